@@ -1,0 +1,126 @@
+//! Cached blobs. They are verified whenever they are used, so they need not be synced.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use futures_util::TryStreamExt;
+use mcpdepot_manifests::graph::{Blob, Target};
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::{Digest, Tag};
+use tokio::io::AsyncWriteExt;
+
+use super::{BLOBS, Cache, LOCKS, TMP};
+use crate::atomic::{self, unless_missing};
+use crate::error::{Fault, Result};
+
+impl Cache {
+    pub(super) fn blob_path(&self, digest: &Digest) -> PathBuf {
+        self.path(BLOBS, digest)
+    }
+
+    /// Whether a blob looks to be there. This does not hash it.
+    pub(crate) fn holds(&self, blob: &Descriptor) -> bool {
+        self.blob_path(&blob.digest).metadata().is_ok_and(|file| file.len() == blob.size)
+    }
+
+    /// Whether the blob's file passes `verifier`.
+    pub(super) fn is_sound(&self, digest: &Digest, mut verifier: Verifier) -> io::Result<bool> {
+        let Some(file) = unless_missing(fs_err::File::open(self.blob_path(digest)))? else {
+            return Ok(false);
+        };
+        verifier.absorb(file)?;
+        Ok(verifier.finish().is_ok())
+    }
+
+    /// A manifest's or a config's bytes, if they are there and sound.
+    pub(crate) fn document(&self, digest: &Digest) -> Result<Option<Vec<u8>>> {
+        let Some(file) = unless_missing(fs_err::File::open(self.blob_path(digest)))? else {
+            return Ok(None);
+        };
+        let mut bytes = Vec::new();
+        file.take(self.limits.document_size().most()).read_to_end(&mut bytes)?;
+        Ok(Verifier::of_any_size(digest).check(&bytes).is_ok().then_some(bytes))
+    }
+
+    pub(crate) fn cached_manifest(&self, digest: &Digest) -> Result<Option<Manifest>> {
+        let parse = |bytes| Manifest::parse(bytes, None, digest.algorithm());
+        Ok(self.document(digest)?.map(parse).transpose()?)
+    }
+
+    pub(crate) fn remove_blob(&self, digest: &Digest) -> io::Result<()> {
+        unless_missing(fs_err::remove_file(self.blob_path(digest))).map(drop)
+    }
+
+    /// Adds the rest of a blob to what `partial` holds of it.
+    async fn download(&self, blob: &Blob<'_, Fault>, partial: &Path) -> Result<()> {
+        let (mut verifier, path) = (Verifier::new(blob.descriptor), partial.to_owned());
+        let (file, verifier) = crate::blocking(move || {
+            let mut file =
+                fs_err::File::options().read(true).append(true).create(true).open(path)?;
+            verifier.absorb(&mut file)?;
+            Ok((file, verifier))
+        })
+        .await?;
+
+        let mut file = fs_err::tokio::File::from_std(file);
+        let mut position = verifier.seen();
+        let mut chunks = blob.open(verifier).await?;
+        let written = async {
+            while let Some(chunk) = chunks.try_next().await? {
+                file.write_all(&chunk).await?;
+                position += chunk.len() as u64;
+                blob.advance_to(position);
+            }
+            Ok(())
+        };
+        let written = written.await;
+        file.flush().await?;
+        written
+    }
+}
+
+#[async_trait]
+impl Target<Fault> for Cache {
+    async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
+        let (digest, verifier) = (blob.digest.clone(), Verifier::new(blob));
+        self.with(move |cache| Ok(cache.is_sound(&digest, verifier)?)).await
+    }
+
+    /// What a broken or killed download leaves is kept, and the next one goes on from there.
+    async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
+        let digest = &blob.descriptor.digest;
+        let lock = atomic::lock_file(&self.path(LOCKS, digest).with_extension("download"))?;
+        let _lock = crate::blocking(move || Ok(lock.lock().map(|()| lock)?)).await?;
+        if self.has_blob(blob.descriptor).await? {
+            return Ok(());
+        }
+
+        let partial = self.path(TMP, digest).with_extension("partial");
+        loop {
+            let resumed = partial.metadata().is_ok_and(|file| file.len() > 0);
+            match self.download(blob, &partial).await {
+                Ok(()) => return Ok(fs_err::rename(&partial, self.blob_path(digest))?),
+                Err(wrong @ Fault::Verify(_)) => {
+                    fs_err::remove_file(&partial)?;
+                    // If we had a part already, that may have been the wrong one.
+                    if !resumed {
+                        return Err(wrong);
+                    }
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+    }
+
+    /// Names are recorded apart, once the connector is unpacked.
+    async fn put_manifest(&self, manifest: &Manifest, _: Option<&Tag>) -> Result<()> {
+        if self.document(manifest.digest())?.is_none() {
+            let file = tempfile::NamedTempFile::new_in(self.tmp())?;
+            fs_err::write(file.path(), manifest.as_str())?;
+            file.persist(self.blob_path(manifest.digest())).map_err(io::Error::from)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! Records of names: what each pulled reference was last seen to be.
+
+use std::path::{Path, PathBuf};
+
+use mcpdepot_manifests::{Digest, Reference, Selector};
+use serde::{Deserialize, Serialize};
+
+use super::{Cache, NAMES};
+use crate::atomic;
+use crate::error::{Fault, Result};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// In full, with a tag or a digest but not both.
+    pub reference: Reference,
+    pub digest: Digest,
+    pub description: Option<String>,
+    /// Of the blobs, as they were downloaded.
+    pub size: u64,
+    pub tree: Digest,
+    /// Every manifest and blob that pulling it took.
+    pub blobs: Vec<Digest>,
+}
+
+impl Record {
+    /// The one spelling that a qualified reference is recorded under.
+    pub(crate) fn name(reference: &Reference) -> Reference {
+        let mut name = reference.clone();
+        (name.tag, name.digest) = match reference.selector() {
+            Selector::Tag(tag) => (Some(tag), None),
+            Selector::Digest(digest) => (None, Some(digest)),
+        };
+        name
+    }
+}
+
+impl Cache {
+    /// Hashed, since tags may differ only in case and a name may be too long for a file.
+    pub(super) fn record_path(&self, reference: &Reference) -> PathBuf {
+        let hash = Digest::of(Record::name(reference).to_string().as_bytes());
+        self.root.join(NAMES).join(hash.hex()).with_extension("json")
+    }
+
+    pub(crate) fn record(&self, reference: &Reference) -> Result<Option<Record>> {
+        read(&self.record_path(reference))
+    }
+
+    pub(crate) fn save_record(&self, record: &Record) -> Result<()> {
+        if self.record(&record.reference)?.as_ref() != Some(record) {
+            atomic::write(&self.record_path(&record.reference), &atomic::encode(record)?)?;
+        }
+        Ok(())
+    }
+
+    /// Every record, in order of name.
+    pub(crate) fn records(&self) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        for path in self.record_files()? {
+            records.extend(read(&path)?);
+        }
+        records.sort_by(|a, b| a.reference.cmp(&b.reference));
+        Ok(records)
+    }
+
+    pub(super) fn record_files(&self) -> Result<Vec<PathBuf>> {
+        let mut files = self.entries(NAMES)?;
+        files.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
+        Ok(files)
+    }
+}
+
+/// A damaged record is as good as none: the next pull writes it again.
+pub(super) fn read(path: &Path) -> Result<Option<Record>> {
+    match atomic::read(path) {
+        Err(Fault::Mistake(_)) => Ok(None),
+        record => record,
+    }
+}

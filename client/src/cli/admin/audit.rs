@@ -1,0 +1,55 @@
+//! `mcpdepot admin audit`.
+
+use mcpdepot_manifests::Namespace;
+use mcpdepot_manifests::api::{Change, ChangeFilter};
+
+use crate::cli::Context;
+use crate::cli::terminal::{or_blank, short, table};
+use crate::remote::Connection;
+
+/// Show who changed what, the newest first
+#[derive(clap::Args)]
+pub(in crate::cli) struct Audit {
+    /// Only this user's changes
+    #[arg(long)]
+    user: Option<String>,
+    /// Only changes in this namespace
+    #[arg(long)]
+    namespace: Option<Namespace>,
+    /// Only changes before the one with this number
+    #[arg(long, value_name = "NUMBER")]
+    before: Option<i64>,
+    /// How many to show
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    limit: u32,
+}
+
+impl Audit {
+    pub(super) async fn run(
+        self,
+        context: &Context,
+        connection: &Connection,
+    ) -> anyhow::Result<()> {
+        let Self { user: actor, namespace, before, limit } = self;
+        let filter = ChangeFilter { actor, namespace, before, limit: Some(limit) };
+        let changes: Vec<Change> = connection.get("admin/audit", &filter).await?;
+        let heading = ["NUMBER", "TIME", "WHO", "ACTION", "SUBJECT", "DIGEST", "DETAIL"];
+        context.terminal.result(&changes, table(heading, changes.iter().map(row)))
+    }
+}
+
+fn row(
+    Change { sequence, at, actor, action, subject, tag, digest, detail }: &Change,
+) -> [String; 7] {
+    let subject = tag.as_ref().map_or_else(|| subject.clone(), |tag| format!("{subject}:{tag}"));
+    let digest = or_blank(&digest.as_ref().map(short));
+    [
+        sequence.to_string(),
+        at.to_string(),
+        actor.clone(),
+        action.clone(),
+        subject,
+        digest,
+        or_blank(detail),
+    ]
+}

@@ -1,0 +1,32 @@
+//! `mcpdepot admin`. It works through the server's API, so from any machine.
+
+mod audit;
+mod key;
+mod store;
+mod user;
+
+use super::Context;
+
+/// Administer a registry
+#[derive(clap::Subcommand)]
+pub(super) enum Admin {
+    #[command(subcommand)]
+    User(user::User),
+    #[command(subcommand)]
+    Key(key::Key),
+    Audit(audit::Audit),
+    #[command(flatten)]
+    Store(store::Store),
+}
+
+impl Admin {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let connection = &context.connect().await?;
+        match self {
+            Self::User(command) => command.run(context, connection).await,
+            Self::Key(command) => command.run(context, connection).await,
+            Self::Audit(command) => command.run(context, connection).await,
+            Self::Store(command) => command.run(context, connection).await,
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! `mcpdepot admin gc`, `scrub` and `backup`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use mcpdepot_manifests::api::{Collect, Collected, Scrubbed};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::backup::{Backup, back_up};
+use crate::cli::terminal::count;
+use crate::cli::{Context, hinted};
+use crate::remote::Connection;
+
+#[derive(clap::Subcommand)]
+pub(in crate::cli) enum Store {
+    /// Remove stale uploads and content that nothing refers to
+    Gc {
+        /// Only say what would go
+        #[arg(long)]
+        dry_run: bool,
+        /// Spare what is younger than this, such as 1h [default: the server's setting]
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        grace: Option<Duration>,
+    },
+    /// Hash everything again, and set damaged blobs aside
+    Scrub,
+    /// Copy the registry, as it is at one moment, into a folder on this machine
+    #[command(after_help = "To restore it: mcpdepot serve --data DIR")]
+    Backup {
+        /// A new or empty folder
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+}
+
+impl Store {
+    pub(super) async fn run(
+        self,
+        Context { terminal, .. }: &Context,
+        connection: &Connection,
+    ) -> anyhow::Result<()> {
+        match self {
+            Self::Gc { dry_run, grace } => {
+                let report =
+                    connection.call(Method::POST, "admin/gc", &Collect { dry_run, grace }).await?;
+                terminal.result(&report, collected(&report))
+            }
+            Self::Scrub => {
+                let report: Scrubbed = connection.call(Method::POST, "admin/scrub", &()).await?;
+                terminal.result(&report, scrubbed(&report))?;
+                match report.damaged.is_empty() {
+                    true => Ok(()),
+                    false => Err(hinted(
+                        "the store is damaged",
+                        "publishing the same content again heals it",
+                    )),
+                }
+            }
+            Self::Backup { folder } => {
+                let Backup { files, bytes } = back_up(connection, &folder).await?;
+                let line = format!(
+                    "Wrote {}, {}, to {}",
+                    count(files, "file"),
+                    ByteSize(bytes),
+                    folder.display()
+                );
+                terminal.result(
+                    &json!({ "path": folder.to_string_lossy(), "files": files, "bytes": bytes }),
+                    [line],
+                )
+            }
+        }
+    }
+}
+
+fn collected(report: &Collected) -> Vec<String> {
+    let mut lines = vec![format!(
+        "{} {}, {} and {} ({})",
+        if report.dry_run { "Would remove" } else { "Removed" },
+        count(report.uploads, "stale upload"),
+        count(report.manifests, "manifest"),
+        count(report.blobs, "blob"),
+        ByteSize(report.bytes)
+    )];
+    lines.extend(
+        report.held_by_backup.then(|| "A backup is running, so blobs stay until next time".into()),
+    );
+    lines
+}
+
+fn scrubbed(report: &Scrubbed) -> Vec<String> {
+    let mut lines = Vec::new();
+    for damage in &report.damaged {
+        lines.push(format!("{} is damaged", damage.digest));
+        lines.extend(damage.affected.iter().map(|reference| format!("  affects {reference}")));
+    }
+    let (blobs, manifests) = (count(report.blobs, "blob"), count(report.manifests, "manifest"));
+    lines.push(format!("Checked {blobs} ({}) and {manifests}", ByteSize(report.bytes)));
+    lines
+}

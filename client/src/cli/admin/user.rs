@@ -1,0 +1,61 @@
+//! `mcpdepot admin user`.
+
+use mcpdepot_manifests::Username;
+use mcpdepot_manifests::api::{self, NewUser, UserChange};
+use reqwest::Method;
+
+use crate::cli::terminal::table;
+use crate::cli::{Context, token};
+use crate::remote::Connection;
+
+/// Add, list and disable users
+#[derive(clap::Subcommand)]
+pub(in crate::cli) enum User {
+    /// Add a user, and print their first token
+    Add {
+        name: Username,
+        /// Make them an administrator
+        #[arg(long)]
+        admin: bool,
+    },
+    /// List the users
+    List,
+    /// Stop all of a user's tokens and keys from working
+    Disable { name: Username },
+    /// Undo `disable`
+    Enable { name: Username },
+}
+
+impl User {
+    pub(super) async fn run(
+        self,
+        context: &Context,
+        connection: &Connection,
+    ) -> anyhow::Result<()> {
+        let lines =
+            |users: &[api::User]| table(["USER", "ROLE", "STATE", "ADDED"], users.iter().map(row));
+        let (name, disabled) = match self {
+            Self::Add { name, admin } => {
+                let issued =
+                    connection.call(Method::POST, "admin/users", &NewUser { name, admin }).await?;
+                return token::show_issued(context, &issued);
+            }
+            Self::List => {
+                let users: Vec<api::User> = connection.get("admin/users", &()).await?;
+                return context.terminal.result(&users, lines(&users));
+            }
+            Self::Disable { name } => (name, true),
+            Self::Enable { name } => (name, false),
+        };
+        let user = connection
+            .call(Method::PATCH, &format!("admin/users/{name}"), &UserChange { disabled })
+            .await?;
+        context.terminal.result(&user, lines(std::slice::from_ref(&user)))
+    }
+}
+
+fn row(user: &api::User) -> [String; 4] {
+    let role = if user.admin { "administrator" } else { "user" };
+    let state = if user.disabled { "disabled" } else { "active" };
+    [user.name.to_string(), role.into(), state.into(), user.created_at.to_string()]
+}

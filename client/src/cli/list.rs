@@ -1,0 +1,41 @@
+//! `mcpdepot list`.
+
+use bytesize::ByteSize;
+use serde_json::{Value, json};
+
+use super::Context;
+use super::terminal::{or_blank, short, table};
+use crate::cache::Record;
+
+/// List the connectors in the cache
+#[derive(clap::Args)]
+pub(super) struct List {}
+
+impl List {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let cache = client.cache().await?;
+        let records = cache.records()?;
+        if records.is_empty() {
+            terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");
+        }
+        let entry = |Record { reference, digest, size, description, tree, .. }: &Record| {
+            json!({
+                "reference": reference,
+                "digest": digest,
+                "size": size,
+                "description": description,
+                "path": cache.files(tree).to_string_lossy(),
+            })
+        };
+        let row = |Record { reference, digest, size, description, .. }: &Record| {
+            [
+                reference.to_string(),
+                short(digest).into(),
+                ByteSize(*size).to_string(),
+                or_blank(description),
+            ]
+        };
+        let lines = table(["REFERENCE", "DIGEST", "SIZE", "DESCRIPTION"], records.iter().map(row));
+        terminal.result(&records.iter().map(entry).collect::<Value>(), lines)
+    }
+}

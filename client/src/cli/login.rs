@@ -1,0 +1,104 @@
+//! `mcpdepot login`.
+
+use std::io::{self, IsTerminal, Read};
+use std::path::PathBuf;
+
+use anyhow::Context as _;
+use serde_json::json;
+
+use super::token::Limits;
+use super::{Context, hinted};
+use crate::Registry;
+use crate::account::LoginKey;
+use crate::credentials::Credential;
+use crate::settings::Settings;
+
+/// Save a login for a registry, and make that the default one
+///
+/// The token or password is asked for, or read from standard input.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcpdepot login depot.example.com < token.txt
+  mcpdepot login depot.example.com --key ~/.ssh/id_ed25519 --username alice")]
+pub(super) struct Login {
+    /// The registry [default: the default registry]
+    #[arg(value_name = "HOST")]
+    host: Option<Registry>,
+    /// Your name there. Other registries need it; with --key it tells the administrator who asks
+    #[arg(long, short, alias = "user", value_name = "NAME")]
+    username: Option<String>,
+    /// Sign in with an OpenSSH ed25519 key. With no FILE, one is made and kept for you
+    #[arg(long, value_name = "FILE")]
+    key: Option<Option<PathBuf>>,
+    #[command(flatten)]
+    limits: Limits,
+    /// Leave the default registry as it is
+    #[arg(long)]
+    no_default: bool,
+    /// For those used to docker. Standard input is read whenever it is not a terminal.
+    #[arg(long, alias = "token-stdin", hide = true)]
+    password_stdin: bool,
+}
+
+impl Login {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let (registry, scope) = (client.registry(self.host.as_ref()), self.limits.scope());
+        let whoami = if let Some(file) = self.key {
+            let mut key = match file {
+                Some(file) => LoginKey::read(&file)?,
+                None => LoginKey::read_or_generate(&client.home.login_key())?,
+            };
+            if key.has_passphrase() {
+                key = key.unlock(&read_secret("The key's passphrase")?)?;
+            }
+            let user = self.username.as_deref().map(str::parse).transpose()?;
+            client.login_with_key(&registry, &key, scope, user).await
+        } else if scope.is_unlimited() {
+            let secret = read_secret(&format!("Token or password for {registry}"))?;
+            client
+                .login(
+                    &registry,
+                    Credential { username: self.username.clone(), ..Credential::token(&secret) },
+                )
+                .await
+        } else {
+            return Err(hinted(
+                "--namespace and --action go with --key",
+                "`token create` makes a limited token",
+            ));
+        };
+        let whoami = whoami.with_context(|| format!("cannot log in to {registry}"))?;
+
+        let saved = client.settings.registry.clone().unwrap_or_default();
+        if !self.no_default && saved != registry {
+            Settings::save_registry(&client.home.settings(), &registry)?;
+            terminal.note(format!("References with no host now point to {registry}."));
+        }
+        let user = whoami.map(|whoami| whoami.user.to_string()).or(self.username);
+        let name = user.as_ref().map(|user| format!(" as {user}")).unwrap_or_default();
+        terminal.result(
+            &json!({ "registry": registry, "user": user }),
+            [format!("Logged in to {registry}{name}")],
+        )
+    }
+}
+
+/// Never an argument, where other users and the shell's history would see it.
+fn read_secret(prompt: &str) -> anyhow::Result<String> {
+    let mut secret = String::new();
+    if io::stdin().is_terminal() {
+        secret = rpassword::prompt_password(format!("{prompt}: "))?;
+    } else {
+        io::stdin()
+            .take(64 * 1024)
+            .read_to_string(&mut secret)
+            .context("cannot read standard input")?;
+    }
+    if secret.trim().is_empty() {
+        return Err(hinted(
+            "no secret was given",
+            "type it when asked, or pipe it to standard input",
+        ));
+    }
+    Ok(secret.trim_end_matches(['\r', '\n']).to_owned())
+}

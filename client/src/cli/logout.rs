@@ -1,0 +1,27 @@
+//! `mcpdepot logout`.
+
+use serde_json::json;
+
+use super::Context;
+use crate::Registry;
+use crate::credentials::Credential;
+
+/// Forget the saved login for a registry. `token revoke` ends the token itself
+#[derive(clap::Args)]
+pub(super) struct Logout {
+    /// The registry [default: the default registry]
+    #[arg(value_name = "HOST")]
+    host: Option<Registry>,
+}
+
+impl Logout {
+    pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let registry = client.registry(self.host.as_ref());
+        let removed = Credential::replace(&client.home, &registry, None)?.is_some();
+        let said = if removed { "Logged out of" } else { "There was no saved login for" };
+        terminal.result(
+            &json!({ "registry": registry, "removed": removed }),
+            [format!("{said} {registry}")],
+        )
+    }
+}

@@ -1,0 +1,100 @@
+//! `mcpdepot namespace`.
+
+use bytesize::ByteSize;
+use mcpdepot_manifests::api::{
+    MemberChange, NamespaceChange, NamespaceDetails, Quota, Role, Storage,
+};
+use mcpdepot_manifests::{Namespace as Name, Username};
+use reqwest::Method;
+
+use super::Context;
+use super::terminal::{or_blank, table};
+
+/// See, hide and share namespaces
+#[derive(clap::Subcommand)]
+pub(super) enum Namespace {
+    /// List your namespaces
+    List,
+    /// Show one namespace
+    Show { name: Name },
+    /// Change a namespace, creating it if need be
+    #[command(after_help = "Example: mcpdepot namespace set acme --private")]
+    #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+    Set {
+        name: Name,
+        /// Only its members may pull
+        #[arg(long, group = "change", conflicts_with = "public")]
+        private: bool,
+        /// Anyone may pull
+        #[arg(long, group = "change")]
+        public: bool,
+        /// Its storage, such as 10GiB, or `none` or `default` (administrators only)
+        #[arg(long, group = "change", value_name = "SIZE", value_parser = quota)]
+        quota: Option<Quota>,
+    },
+    /// Give a user a role in a namespace
+    #[command(after_help = "Example: mcpdepot namespace share acme alice --role publisher")]
+    Share {
+        name: Name,
+        user: Username,
+        /// reader, publisher or owner
+        #[arg(long, default_value = "reader")]
+        role: Role,
+    },
+    /// Take a user's role away
+    Unshare { name: Name, user: Username },
+}
+
+fn quota(text: &str) -> Result<Quota, String> {
+    match text {
+        "none" => Ok(Quota::Unlimited),
+        "default" => Ok(Quota::Default),
+        size => size.parse().map(|ByteSize(bytes)| Quota::Bytes(bytes)),
+    }
+}
+
+impl Namespace {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let connection = context.connect().await?;
+        let path = |name: &Name| format!("namespaces/{name}");
+        let member = |name: &Name, user: &Username| format!("namespaces/{name}/members/{user}");
+        let details: NamespaceDetails = match self {
+            Self::List => {
+                let all: Vec<NamespaceDetails> = connection.get("namespaces", &()).await?;
+                return context.terminal.result(&all, lines(&all));
+            }
+            Self::Show { name } => connection.get(&path(&name), &()).await?,
+            Self::Set { name, private, public, quota } => {
+                let change =
+                    NamespaceChange { private: (private || public).then_some(private), quota };
+                connection.call(Method::PUT, &path(&name), &change).await?
+            }
+            Self::Share { name, user, role } => {
+                connection.call(Method::PUT, &member(&name, &user), &MemberChange { role }).await?
+            }
+            Self::Unshare { name, user } => {
+                connection.call(Method::DELETE, &member(&name, &user), &()).await?
+            }
+        };
+        context.terminal.result(&details, lines(std::slice::from_ref(&details)))
+    }
+}
+
+fn lines(namespaces: &[NamespaceDetails]) -> Vec<String> {
+    let storage = |Storage { used_bytes, quota_bytes }| match quota_bytes {
+        Some(quota) => format!("{} of {}", ByteSize(used_bytes), ByteSize(quota)),
+        None => ByteSize(used_bytes).to_string(),
+    };
+    let row = |details: &NamespaceDetails| {
+        let members: Vec<String> =
+            details.members.iter().map(|m| format!("{} ({})", m.user, m.role)).collect();
+        let access = if details.private { "private" } else { "public" };
+        [
+            details.name.to_string(),
+            access.into(),
+            or_blank(&details.storage.map(storage)),
+            members.join(", "),
+        ]
+    };
+    table(["NAMESPACE", "ACCESS", "STORAGE", "MEMBERS"], namespaces.iter().map(row))
+}

@@ -1,0 +1,29 @@
+//! `mcpdepot remove`.
+
+use bytesize::ByteSize;
+use serde_json::json;
+
+use super::Context;
+use crate::Reference;
+
+/// Take a connector out of the cache. The registry keeps it
+#[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot remove acme/mcp/wiki:1.2.0")]
+pub(super) struct Remove {
+    /// The connector, as `list` shows it
+    #[arg(value_name = "REF")]
+    reference: Reference,
+}
+
+impl Remove {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let (removed, pruned) = client.remove(&self.reference).await?;
+        let lines = removed.iter().map(|reference| format!("Removed {reference}"));
+        terminal.result(&json!({ "removed": removed, "bytes": pruned.bytes }), lines)?;
+        terminal.note(match pruned.in_use {
+            0 => format!("Freed {}.", ByteSize(pruned.bytes)),
+            _ => "Its files are in use; `mcpdepot cache prune` removes them afterwards.".to_owned(),
+        });
+        Ok(())
+    }
+}

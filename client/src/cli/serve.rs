@@ -1,0 +1,198 @@
+//! `mcpdepot serve`: the only code in the client that names the registry crate.
+
+use std::io::{self, IsTerminal};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use mcpdepot_manifests::Limits;
+use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_registry::{LogFormat, Server, Settings, StartError, Tls};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use super::{Context, hinted};
+use crate::Registry;
+use crate::client::variable;
+use crate::credentials::{Credential, Secret};
+use crate::error::Fault;
+
+/// Run a registry
+///
+/// A flag wins over its variable, and both over the settings file, which has more settings.
+#[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot serve --listen 0.0.0.0:5750 --data /srv/mcpdepot")]
+pub(super) struct Serve {
+    /// The address to listen on [default: 127.0.0.1:5750]
+    #[arg(long, env = "MCPDEPOT_LISTEN", value_name = "ADDRESS", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// The data folder [default: `registry` in mcpdepot's home]
+    #[arg(long, env = "MCPDEPOT_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// A TOML settings file
+    #[arg(long, env = "MCPDEPOT_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The address that clients use, if it is not the one listened on
+    #[arg(long, env = "MCPDEPOT_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<Registry>,
+    /// Require a login for everything
+    #[arg(long, env = "MCPDEPOT_PRIVATE", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    private: Option<bool>,
+    /// Let anyone do anything. Only on loopback
+    #[arg(long)]
+    no_auth: bool,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, env = "MCPDEPOT_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, env = "MCPDEPOT_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Believe the X-Forwarded-* headers of these addresses or networks
+    #[arg(long, env = "MCPDEPOT_TRUSTED_PROXIES", value_name = "NETWORK", value_delimiter = ',')]
+    trusted_proxy: Vec<String>,
+    /// How long garbage is kept [default: 24h]
+    #[arg(long, env = "MCPDEPOT_GC_GRACE", value_name = "TIME", value_parser = humantime::parse_duration)]
+    gc_grace: Option<Duration>,
+    /// Revoke the tokens of the user `admin`, and make a new one as the first start did
+    #[arg(long)]
+    reset_admin_token: bool,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    // `localhost` is 127.0.0.1 to the client, so IPv4 comes first.
+    let found = text.to_socket_addrs().ok().and_then(Iterator::min);
+    found.ok_or("write an address and a port, as in 127.0.0.1:5750")
+}
+
+impl Serve {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let Context { client, terminal } = context;
+        let reset = self.reset_admin_token;
+        let settings = self.settings()?;
+        let data =
+            std::path::absolute(settings.data.clone().unwrap_or_else(|| client.home.registry()))?;
+        start_logging(settings.log_format, terminal.is_quiet());
+        let stop = stop_signal()?;
+
+        let server = Server::open(settings.clone(), &data).await.map_err(explain)?;
+        let local = server.local_url();
+        let mut notes = vec![format!("Data is kept in {}", data.display())];
+        if reset || !server.has_admin_token().await? {
+            let registries = std::iter::once(&local).chain(&settings.public_url);
+            notes.push(set_admin_token(context, &server, registries).await?);
+        }
+        let url = format!("{}://{}", local.scheme(), server.address());
+        let result =
+            json!({ "url": url, "address": server.address(), "data": data.to_string_lossy() });
+        terminal.result(&result, [format!("Listening on {url}")])?;
+
+        let public = settings.public_url.unwrap_or(local);
+        let host =
+            if public == client.default_registry { String::new() } else { format!("{public}/") };
+        notes.push(format!("Try: mcpdepot publish ./my-server {host}acme/mcp/my-server:1.0.0"));
+        notes.push(format!("     mcpdepot pull {host}acme/mcp/my-server"));
+        notes.into_iter().for_each(|note| terminal.note(note));
+        if !server.address().ip().is_loopback() && public.scheme() == "http" {
+            client
+                .warn("tokens will cross the network in the clear; serve TLS, or use a TLS proxy");
+        }
+        Ok(server.run(stop).await?)
+    }
+
+    fn settings(self) -> anyhow::Result<Settings> {
+        let mut settings =
+            self.config.as_deref().map(read_settings).transpose()?.unwrap_or_default();
+        settings.listen = self.listen.unwrap_or(settings.listen);
+        settings.data = self.data.or(settings.data);
+        settings.public_url = self.public_url.or(settings.public_url);
+        settings.private = self.private.unwrap_or(settings.private);
+        settings.no_auth = self.no_auth;
+        settings.gc_grace = self.gc_grace.unwrap_or(settings.gc_grace);
+        if let Some((certificate, key)) = self.tls_cert.zip(self.tls_key) {
+            settings.tls = Some(Tls { certificate, key });
+        }
+        if !self.trusted_proxy.is_empty() {
+            let networks = self.trusted_proxy.iter().map(|text| Settings::network(text.trim()));
+            settings.trusted_proxies =
+                networks.collect::<Result<_, _>>().map_err(anyhow::Error::msg)?;
+        }
+        Ok(settings)
+    }
+}
+
+/// Paths in the file are taken from its own folder.
+fn read_settings(path: &Path) -> Result<Settings, Fault> {
+    let file = TextFile::read(path, Limits::default().document_size())?;
+    let mut settings: Settings =
+        file.ok_or_else(|| Mistake::new(path, "there is no such file"))?.toml()?;
+    let tls = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
+    for named in settings.data.iter_mut().chain(tls) {
+        *named = path.parent().unwrap_or(path).join(&named);
+    }
+    Ok(settings)
+}
+
+/// Gives the user `admin` a token, and returns what to say about it.
+async fn set_admin_token(
+    Context { client, .. }: &Context,
+    server: &Server,
+    registries: impl Iterator<Item = &Registry>,
+) -> anyhow::Result<String> {
+    if let Some(chosen) = variable("MCPDEPOT_ADMIN_TOKEN") {
+        server.set_admin_token(Secret::new(&chosen).expose()).await?;
+        return Ok("The administrator's token is the one in MCPDEPOT_ADMIN_TOKEN".to_owned());
+    }
+    // It is saved first, since the server keeps only its hash.
+    let token = Server::generate_token();
+    for registry in registries {
+        Credential::replace(&client.home, registry, Some(Credential::token(&token)))
+            .context("cannot save the administrator's token; MCPDEPOT_ADMIN_TOKEN can give one")?;
+    }
+    server.set_admin_token(&token).await?;
+    Ok(format!(
+        "You are logged in as admin; the token is in {}",
+        client.home.credentials().display()
+    ))
+}
+
+fn explain(error: StartError) -> anyhow::Error {
+    match &error {
+        StartError::Listen { source, .. } if source.kind() == io::ErrorKind::AddrInUse => hinted(
+            format!("{error}: it is in use"),
+            "stop what is there, or choose another with --listen",
+        ),
+        StartError::Locked(_) => {
+            hinted(error, "stop it first, or choose another folder with --data")
+        }
+        StartError::Newer(_) => hinted(error, "upgrade mcpdepot"),
+        _ => error.into(),
+    }
+}
+
+fn start_logging(format: LogFormat, quiet: bool) {
+    let default = if quiet { "warn" } else { "info,actix_server=warn" };
+    let filter = EnvFilter::new(variable("MCPDEPOT_LOG").as_deref().unwrap_or(default));
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+    // A log that cannot be written, as on a full disk, must not take requests down with it.
+    let log = log.with_writer(io::stderr).log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
+    }
+}
+
+/// Resolves on SIGTERM or SIGINT. The handlers are in place as soon as this returns.
+fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,99 @@
+//! `mcpdepot show`.
+
+use anyhow::Context as _;
+use bytesize::ByteSize;
+use mcpdepot_manifests::connector::{Command, Connector, Permissions, Template, Variable};
+use serde_json::{Value, json};
+
+use super::Context;
+use super::terminal::{labelled, or_blank};
+use crate::Reference;
+use crate::pull::Shown;
+
+/// Tell what a connector is and what it needs, without pulling it
+#[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot show acme/mcp/wiki")]
+pub(super) struct Show {
+    /// The connector
+    #[arg(value_name = "REF")]
+    reference: Reference,
+}
+
+impl Show {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let shown = client.show(&self.reference).await;
+        let Shown { reference, digest, manifest, connector } =
+            shown.with_context(|| format!("cannot show {}", client.qualify(&self.reference)))?;
+        let size = manifest.blobs().fold(0, |size: u64, blob| size.saturating_add(blob.size));
+        let version = connector.version.clone().or_else(|| reference.tag.as_ref()?.version());
+
+        let mut facts = vec![
+            ("Reference", reference.to_string()),
+            ("Digest", digest.to_string()),
+            ("Version", or_blank(&version)),
+            ("Size", ByteSize(size).to_string()),
+        ];
+        facts.extend(describe(&connector));
+        let result = json!({
+            "reference": reference,
+            "digest": digest,
+            "name": connector.name,
+            "version": version,
+            "description": connector.description,
+            "size": size,
+            "command": connector.run.as_ref().map(words),
+            "tools": connector.tools.as_deref().unwrap_or_default(),
+            "tools_known": connector.tools.is_some(),
+            "layers": manifest.layers(),
+            "config": serde_json::from_slice::<Value>(&connector.to_config())?,
+        });
+        terminal.result(&result, labelled(facts))
+    }
+}
+
+fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
+    let runtime =
+        connector.runtime.as_ref().map(|r| format!("{} {}", r.name, or_blank(&r.version)));
+    let tools = connector.tools.iter().flatten().map(|tool| tool.name.as_str());
+    let mut facts = vec![
+        ("Name", or_blank(&connector.name)),
+        ("Description", or_blank(&connector.description)),
+        ("Licence", or_blank(&connector.license)),
+        ("Homepage", or_blank(&connector.homepage)),
+        ("Starts", or_blank(&connector.run.as_ref().map(command_line))),
+        ("Remote", or_blank(&connector.remote.as_ref().map(|remote| &remote.url))),
+        (
+            "Requires",
+            runtime.iter().chain(&connector.requires).cloned().collect::<Vec<_>>().join(", "),
+        ),
+    ];
+    facts.extend(connector.env.iter().map(|(name, details)| ("Variable", variable(name, details))));
+    facts.push(("Permissions", or_blank(&connector.permissions.as_ref().map(permissions))));
+    facts.push(("Tools", tools.collect::<Vec<_>>().join(", ")));
+    facts
+}
+
+fn words(command: &Command) -> Vec<String> {
+    command.templates().map(Template::to_string).collect()
+}
+
+fn command_line(command: &Command) -> String {
+    let quote = |word: String| {
+        if word.is_empty() || word.contains(' ') { format!("{word:?}") } else { word }
+    };
+    words(command).into_iter().map(quote).collect::<Vec<_>>().join(" ")
+}
+
+fn variable(name: &str, variable: &Variable) -> String {
+    let mut notes = vec![if variable.required { "required" } else { "optional" }.to_owned()];
+    notes.extend(variable.secret.then(|| "secret".to_owned()));
+    notes.extend(variable.default.as_ref().map(|default| format!("default {default}")));
+    format!("{name} ({}) {}", notes.join(", "), or_blank(&variable.description))
+}
+
+fn permissions(permissions: &Permissions) -> String {
+    let mut grants = vec![if permissions.network { "network" } else { "no network" }.to_owned()];
+    grants.extend(permissions.read.iter().map(|path| format!("read {path}")));
+    grants.extend(permissions.write.iter().map(|path| format!("write {path}")));
+    grants.join(", ")
+}

@@ -1,0 +1,120 @@
+//! `mcpdepot token`.
+
+use std::time::Duration;
+
+use mcpdepot_manifests::api::{self, Action, IssuedToken, NewToken, Scope, Time};
+use mcpdepot_manifests::{Namespace, Username};
+use reqwest::Method;
+
+use super::Context;
+use super::terminal::{or_blank, table};
+
+/// Make, list and revoke tokens
+#[derive(clap::Subcommand)]
+pub(super) enum Token {
+    /// Make a token, and print it this once
+    #[command(
+        after_help = "Example: mcpdepot token create ci --namespace acme --action push --expires 90d"
+    )]
+    Create {
+        /// What it is for
+        #[arg(default_value = "", hide_default_value = true)]
+        name: String,
+        #[command(flatten)]
+        limits: Limits,
+        /// How long it lasts, such as 12h or 90d [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        expires: Option<Duration>,
+        /// Make it for another user (administrators only)
+        #[arg(long)]
+        user: Option<Username>,
+    },
+    /// List your tokens
+    List {
+        /// List another user's (administrators only)
+        #[arg(long)]
+        user: Option<Username>,
+    },
+    /// End a token at once
+    Revoke {
+        /// Its id, as `token list` shows it
+        #[arg(value_parser = id)]
+        id: String,
+    },
+}
+
+/// The flags that limit a token.
+#[derive(clap::Args)]
+pub(super) struct Limits {
+    /// Limit the token to these namespaces
+    #[arg(long = "namespace", value_name = "NAME", value_delimiter = ',')]
+    namespaces: Vec<Namespace>,
+    /// Limit the token to these of pull, push, delete and manage
+    #[arg(long = "action", value_name = "ACTION", value_delimiter = ',')]
+    actions: Vec<Action>,
+}
+
+impl Limits {
+    pub(super) fn scope(self) -> Scope {
+        Scope {
+            namespaces: self.namespaces.into_iter().collect(),
+            actions: self.actions.into_iter().collect(),
+        }
+    }
+}
+
+/// An id goes into a URL, and so into logs, where a token given by mistake must not.
+fn id(text: &str) -> Result<String, &'static str> {
+    let valid = text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    valid.then(|| text.to_owned()).ok_or("give the id that `token list` shows")
+}
+
+impl Token {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let (connection, terminal) = (context.connect().await?, &context.terminal);
+        match self {
+            Self::Create { name, limits, expires, user } => {
+                let new = NewToken { name, user, scope: limits.scope(), expires_in: expires };
+                show_issued(context, &connection.call(Method::POST, "tokens", &new).await?)
+            }
+            Self::List { user } => {
+                let tokens: Vec<api::Token> = connection.get("tokens", &[("user", user)]).await?;
+                terminal.result(
+                    &tokens,
+                    table(["ID", "NAME", "SCOPE", "EXPIRES", "STATE"], tokens.iter().map(row)),
+                )
+            }
+            Self::Revoke { id } => {
+                let token: api::Token =
+                    connection.call(Method::DELETE, &format!("tokens/{id}"), &()).await?;
+                terminal.result(&token, [format!("Revoked {id}")])
+            }
+        }
+    }
+}
+
+/// Prints a new token alone on stdout, so that it can be piped.
+pub(super) fn show_issued(
+    Context { terminal, .. }: &Context,
+    issued: &IssuedToken,
+) -> anyhow::Result<()> {
+    let api::Token { id, user, scope, expires_at, .. } = &issued.details;
+    let until = expires_at.map(|end| format!(", until {end}")).unwrap_or_default();
+    terminal.note(format!("Token {id} of {user}: {scope}{until}. It is not shown again."));
+    terminal.result(issued, [issued.token.clone()])
+}
+
+fn row(token: &api::Token) -> [String; 5] {
+    let state = match token {
+        api::Token { revoked: true, .. } => "revoked",
+        api::Token { expires_at: Some(end), .. } if *end <= Time::now() => "expired",
+        _ => "active",
+    };
+    [
+        token.id.clone(),
+        token.name.clone(),
+        token.scope.to_string(),
+        or_blank(&token.expires_at),
+        state.to_owned(),
+    ]
+}

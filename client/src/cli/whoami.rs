@@ -1,0 +1,51 @@
+//! `mcpdepot whoami`.
+
+use serde_json::json;
+
+use super::terminal::{labelled, or_blank};
+use super::{Context, hinted};
+use crate::Registry;
+
+/// Tell who you are at a registry, and what your token may do
+#[derive(clap::Args)]
+pub(super) struct Whoami {
+    /// The registry [default: the default registry]
+    #[arg(value_name = "HOST")]
+    host: Option<Registry>,
+}
+
+impl Whoami {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let registry = client.registry(self.host.as_ref());
+        let connection = client.connect(&registry).await?;
+        let Some(whoami) = connection.check_login().await? else {
+            let hint = format!("log in with `mcpdepot login {registry} --username NAME`");
+            let user =
+                connection.username().ok_or_else(|| hinted("you are not logged in", hint))?;
+            return terminal.result(
+                &json!({ "registry": registry, "user": user }),
+                [format!("{user} at {registry}")],
+            );
+        };
+
+        let role = if whoami.admin { " (administrator)" } else { "" };
+        let token = whoami.token.as_ref();
+        let mut facts = vec![
+            ("Registry", registry.to_string()),
+            ("User", format!("{}{role}", whoami.user)),
+            ("Token", or_blank(&token.map(|token| format!("{} {}", token.id, token.name)))),
+            ("Scope", or_blank(&token.map(|token| &token.scope))),
+            ("Expires", or_blank(&token.and_then(|token| token.expires_at))),
+        ];
+        facts.extend(whoami.scopes.iter().flatten().map(|scope| ("Granted", scope.clone())));
+        facts.extend(
+            whoami
+                .namespaces
+                .iter()
+                .map(|m| ("Namespace", format!("{} ({})", m.namespace, m.role))),
+        );
+        let mut result = serde_json::to_value(&whoami)?;
+        result["registry"] = json!(registry);
+        terminal.result(&result, labelled(facts))
+    }
+}

@@ -1,0 +1,111 @@
+//! Saved logins, one for each registry, in a file that only its owner can read.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use mcpdepot_manifests::Registry;
+use mcpdepot_manifests::api::{Scope, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::atomic;
+use crate::error::Result;
+use crate::home::Home;
+
+/// A token or a password. It has no `Debug` or `Display`, so that it cannot slip into a message.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Secret(String);
+
+impl Secret {
+    /// Drops the line end and spaces that come with a pasted or piped secret.
+    pub(crate) fn new(text: &str) -> Self {
+        Self(text.trim_start_matches('\u{feff}').trim().to_owned())
+    }
+
+    pub(crate) fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Credential {
+    /// Other registries want one; ours needs only the token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub username: Option<String>,
+    pub secret: Secret,
+    /// Present if a key signed in for the token, and can do so again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renewal: Option<Renewal>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Renewal {
+    pub key: PathBuf,
+    pub scope: Scope,
+    pub expires_at: Option<Time>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Saved {
+    /// The key includes the scheme, so a login made over HTTPS is never sent over plain HTTP.
+    registries: BTreeMap<Registry, Credential>,
+}
+
+impl Credential {
+    pub(crate) fn token(token: &str) -> Self {
+        Self { username: None, secret: Secret::new(token), renewal: None }
+    }
+
+    pub(crate) fn username(&self) -> &str {
+        self.username.as_deref().unwrap_or("token")
+    }
+
+    pub(crate) fn load(home: &Home, registry: &Registry) -> Result<Option<Self>> {
+        let mut saved: Saved = atomic::read(&home.credentials())?.unwrap_or_default();
+        Ok(saved.registries.remove(&registry.canonical()))
+    }
+
+    /// Saves a login, or with `None` forgets it, and returns the one that was there.
+    pub(crate) fn replace(
+        home: &Home,
+        registry: &Registry,
+        new: Option<Self>,
+    ) -> Result<Option<Self>> {
+        let path = home.credentials();
+        let lock = atomic::lock_file(&path.with_extension("lock"))?;
+        lock.lock()?;
+        let mut saved: Saved = atomic::read(&path)?.unwrap_or_default();
+        let old = saved.registries.remove(&registry.canonical());
+        saved.registries.extend(new.map(|new| (registry.canonical(), new)));
+        atomic::write(&path, &atomic::encode(&saved)?)?;
+        Ok(old)
+    }
+
+    /// What `docker login` saved. `Err` says why something that is there cannot be used.
+    pub(crate) fn from_docker(registry: &Registry) -> Result<Option<Self>, String> {
+        use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
+        let server = match registry.authority() {
+            hub if hub == "docker.io" => "https://index.docker.io/v1/".to_owned(),
+            other => other,
+        };
+        match docker_credential::get_credential(&server) {
+            Ok(DockerCredential::UsernamePassword(username, password)) => {
+                Ok(Some(Self { username: Some(username), secret: Secret(password), renewal: None }))
+            }
+            Ok(DockerCredential::IdentityToken(_)) => Err("it is an identity token".to_owned()),
+            Err(Failure::ConfigNotFound | Failure::NoCredentialConfigured) => Ok(None),
+            // The crate reports a config file that is not there as one that cannot be read.
+            Err(Failure::ConfigReadError) if !docker_config_exists() => Ok(None),
+            Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("not found") => Ok(None),
+            Err(Failure::HelperFailure { helper, .. }) => {
+                Err(format!("the helper {helper} failed"))
+            }
+            Err(failure) => Err(failure.to_string()),
+        }
+    }
+}
+
+fn docker_config_exists() -> bool {
+    let in_home = || Some(std::env::home_dir()?.join(".docker"));
+    let folder = std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(in_home);
+    folder.is_some_and(|folder| folder.join("config.json").exists())
+}

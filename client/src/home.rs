@@ -1,0 +1,56 @@
+//! Where a user's state is: all in `MCPDEPOT_HOME`, or else in the platform's usual folders.
+
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+
+use crate::error::{Fault, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Home {
+    config: PathBuf,
+    cache: PathBuf,
+    data: PathBuf,
+}
+
+impl Home {
+    /// `root`, if given, takes the place of `MCPDEPOT_HOME`.
+    pub(crate) fn find(root: Option<PathBuf>) -> Result<Self> {
+        let from_env = || std::env::var_os("MCPDEPOT_HOME").filter(|root| !root.is_empty());
+        if let Some(root) = root.or_else(|| from_env().map(PathBuf::from)) {
+            let root = std::path::absolute(root)?;
+            return Ok(Self { config: root.clone(), cache: root.join("cache"), data: root });
+        }
+        let usual = etcetera::choose_base_strategy().map_err(|_| Fault::NoHome)?;
+        let [config, cache, data] = [usual.config_dir(), usual.cache_dir(), usual.data_dir()]
+            .map(|dir| dir.join("mcpdepot"));
+        Ok(Self { config, cache, data })
+    }
+
+    pub(crate) fn settings(&self) -> PathBuf {
+        self.config.join("settings.toml")
+    }
+
+    pub(crate) fn credentials(&self) -> PathBuf {
+        self.config.join("credentials.json")
+    }
+
+    /// The key that `login --key` makes when it is given none.
+    pub(crate) fn login_key(&self) -> PathBuf {
+        self.config.join("login.key")
+    }
+
+    pub(crate) fn cache(&self) -> &Path {
+        &self.cache
+    }
+
+    /// The data folder of a server that is given none.
+    pub(crate) fn registry(&self) -> PathBuf {
+        self.data.join("registry")
+    }
+
+    /// Every folder of ours, none of which may ever be published.
+    pub(crate) fn folders(&self) -> [&Path; 3] {
+        [&self.config, &self.cache, &self.data]
+    }
+}

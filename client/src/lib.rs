@@ -1,0 +1,48 @@
+//! The client of mcpdepot, a content-addressed registry for MCP connectors.
+//!
+//! A host embeds it with `default-features = false`, which leaves out the command line and the
+//! server. It shares its cache, settings and logins with the `mcpdepot` command, runs on tokio,
+//! and never prints.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = mcpdepot::Client::new(mcpdepot::Options::default())?;
+//! let pulled = client.pull(&"acme/mcp/git:1.2.0".parse()?).await?;
+//! println!("{} is in {}", pulled.digest, pulled.path.display());
+//! # Ok(()) }
+//! ```
+#![cfg_attr(not(feature = "server"), allow(dead_code, reason = "some parts only a command uses"))]
+
+mod account;
+mod atomic;
+mod backup;
+mod cache;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod client;
+mod credentials;
+mod error;
+mod home;
+mod init;
+mod publish;
+mod pull;
+mod remote;
+mod settings;
+mod standalone;
+mod tree;
+
+pub use mcpdepot_manifests::connector::Connector;
+pub use mcpdepot_manifests::{Digest, Reference, ReferenceError, Registry};
+
+pub use crate::client::{Client, Event, Options};
+pub use crate::error::Error;
+pub use crate::publish::{PackOptions, Package, Published};
+pub use crate::pull::Pulled;
+
+/// Runs blocking work off the runtime's own threads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> error::Result<T> + Send + 'static,
+) -> error::Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
+}

@@ -1,0 +1,5 @@
+//! The `mcpdepot` command. Its code is in `cli/`.
+
+fn main() -> std::process::ExitCode {
+    mcpdepot::cli::main()
+}

@@ -1,0 +1,39 @@
+//! Noticing a private key among the author's own files. Dependencies are not searched: they are
+//! public already, and nearly every installed tree has a test key somewhere.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use mcpdepot_manifests::archive::{Entry, Kind};
+use regex::bytes::Regex;
+
+use super::ignore_files::dependency_folder;
+use crate::error::{Fault, Result};
+
+/// How much of each file is searched.
+const SEARCHED: u64 = 4 << 20;
+
+/// A header with key material after it, in a file of its own or in a JSON string. Code that only
+/// mentions the header has a quote there.
+static KEY: LazyLock<Regex> = LazyLock::new(|| {
+    let pem =
+        r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:[\r\n]|\\[rn])+[ \t]*[A-Za-z0-9+/]";
+    Regex::new(&format!(r"{pem}|\APuTTY-User-Key-File-")).expect("the pattern is a constant")
+});
+
+pub(super) fn refuse(folder: &Path, entries: &[Entry]) -> Result<()> {
+    let mut found = Vec::new();
+    let mut content = Vec::new();
+    for Entry { path, kind } in entries {
+        if matches!(kind, Kind::File { .. }) && dependency_folder(path).is_none() {
+            content.clear();
+            fs_err::File::open(folder.join(path))?.take(SEARCHED).read_to_end(&mut content)?;
+            // PKCS #12 is binary, and known by its name.
+            if KEY.is_match(&content) || path.ends_with(".p12") || path.ends_with(".pfx") {
+                found.push(path.clone());
+            }
+        }
+    }
+    if found.is_empty() { Ok(()) } else { Err(Fault::PrivateKeys(found)) }
+}

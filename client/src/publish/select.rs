@@ -1,0 +1,181 @@
+//! Which of a folder's files ship.
+
+use std::collections::BTreeMap;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use mcpdepot_manifests::Limits;
+use mcpdepot_manifests::archive::{Entry, Kind, Violation};
+use mcpdepot_manifests::describe::Description;
+use mcpdepot_manifests::text::Mistake;
+
+use super::ignore_files::{IgnoreFiles, dependency_folder};
+use crate::error::{Fault, Result};
+use crate::standalone;
+
+/// The entries of `root` that ship, in order of path. Nothing in `own_folders` does.
+pub(super) fn select(
+    root: &Path,
+    description: &Description,
+    own_folders: &[&Path],
+    limits: &Limits,
+) -> Result<Vec<Entry>> {
+    let root = &fs_err::canonicalize(root)?;
+    let own_folders: Vec<PathBuf> =
+        own_folders.iter().filter_map(|f| f.canonicalize().ok()).collect();
+    if own_folders.contains(root) {
+        return Err(
+            Mistake::new(root, "this is mcpdepot's own folder, with your logins in it").into()
+        );
+    }
+    let mut ignore_files = IgnoreFiles::new(root, limits.document_size());
+    let rescue = Rescue::new(root, description, &mut ignore_files)?;
+
+    let mut entries = BTreeMap::new();
+    // Each folder to read, with whether it is ignored and read only for what must be rescued.
+    let mut folders = vec![(String::new(), false)];
+    while let Some((prefix, inside_ignored)) = folders.pop() {
+        for found in fs_err::read_dir(root.join(&prefix))? {
+            let found = found?;
+            let (name, metadata) = (found.file_name(), found.metadata()?);
+            let path = format!("{prefix}{}", name.to_string_lossy());
+            if never_ships(&name.to_string_lossy()) || own_folders.contains(&found.path()) {
+                continue;
+            }
+            let is_folder = metadata.is_dir();
+            let ignored = inside_ignored || ignore_files.ignore(&path, is_folder)?;
+            let ships = !ignored || rescue.covers(&path, is_folder);
+            if is_folder && (ships || rescue.may_cover_inside(&path)) {
+                folders.push((format!("{path}/"), ignored));
+            }
+            if ships {
+                let refused = |violation: Violation| Fault::Pack(violation.by(&path));
+                name.to_str().ok_or(Violation::BadName).map_err(refused)?;
+                limits.entries().check(entries.len() as u64 + 1).map_err(|e| refused(e.into()))?;
+                for (at, _) in prefix.match_indices('/').filter(|_| inside_ignored) {
+                    entries.insert(prefix[..at].to_owned(), Kind::Folder);
+                }
+                let kind = kind(&found.path(), &metadata)?.map_err(refused)?;
+                entries.insert(path, kind);
+            }
+        }
+    }
+    Ok(entries.into_iter().map(|(path, kind)| Entry { path, kind }).collect())
+}
+
+fn never_ships(name: &str) -> bool {
+    matches!(name, ".git" | ".npmrc" | standalone::RECORD) || name.starts_with(".env")
+}
+
+fn kind(path: &Path, metadata: &Metadata) -> Result<Result<Kind, Violation>> {
+    Ok(if metadata.is_dir() {
+        Ok(Kind::Folder)
+    } else if metadata.is_file() {
+        Ok(Kind::file(metadata.len(), metadata.mode()))
+    } else if metadata.is_symlink() {
+        let target = fs_err::read_link(path)?.into_os_string().into_string();
+        target.map(|target| Kind::Link { target }).map_err(|_| Violation::BadName)
+    } else {
+        Err(Violation::Special("a device, a pipe or a socket"))
+    })
+}
+
+/// What ships though it is ignored: the files that start the connector, the build output that
+/// they are part of, and what `files` in package.json lists.
+struct Rescue {
+    patterns: Gitignore,
+    /// The plain start of each pattern, and whether a wildcard follows it.
+    stems: Vec<(String, bool)>,
+}
+
+impl Rescue {
+    fn new(
+        root: &Path,
+        description: &Description,
+        ignore_files: &mut IgnoreFiles<'_>,
+    ) -> Result<Self> {
+        // Later patterns win, so `files` cannot take back the entry point.
+        let mut patterns = description.listed.clone();
+        for path in &description.essential {
+            if let Some(name) = path.split('/').find(|name| never_ships(name)) {
+                let needed = format!("the connector needs this, but {name} is never published");
+                let instead = "declare its settings as [env.NAME] in connector.toml";
+                return Err(Mistake::new(&root.join(path), needed).suggest(instead).into());
+            }
+            // The entry point may be a link, as those in node_modules/.bin are.
+            let real = root.join(path).canonicalize().unwrap_or_default();
+            let real = real.strip_prefix(root).ok().and_then(Path::to_str);
+            for path in std::iter::once(path.as_str()).chain(real) {
+                patterns.extend(build_output(root, path, ignore_files)?);
+            }
+        }
+
+        let (mut builder, mut stems) = (GitignoreBuilder::new("."), Vec::new());
+        let mistake =
+            |error| Mistake::new(&root.join("package.json"), error).suggest("correct `files`");
+        for pattern in &patterns {
+            let (negation, pattern) = pattern.split_at(usize::from(pattern.starts_with('!')));
+            let pattern = pattern.trim_start_matches("./").trim_start_matches('/');
+            builder.add_line(None, &format!("{negation}/{pattern}")).map_err(mistake)?;
+            let stem = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+            stems.push((stem.to_owned(), stem != pattern && pattern.contains('/')));
+        }
+        Ok(Self { patterns: builder.build().map_err(mistake)?, stems })
+    }
+
+    fn covers(&self, path: &str, is_folder: bool) -> bool {
+        !self.is_stray_dependency(&format!("{path}/"))
+            && self.patterns.matched_path_or_any_parents(path, is_folder).is_ignore()
+    }
+
+    fn may_cover_inside(&self, folder: &str) -> bool {
+        let folder = format!("{folder}/");
+        !self.is_stray_dependency(&folder)
+            && self.stems.iter().any(|(stem, wild)| {
+                stem.starts_with(&folder) || (*wild && folder.starts_with(stem))
+            })
+    }
+
+    /// As with npm, a wildcard does not bring back ignored dependencies; naming them does.
+    fn is_stray_dependency(&self, path: &str) -> bool {
+        dependency_folder(path)
+            .is_some_and(|name| !self.stems.iter().any(|(stem, _)| stem.contains(name)))
+    }
+}
+
+/// If the essential `path` is ignored, patterns for it and for what was built along with it.
+fn build_output(
+    root: &Path,
+    path: &str,
+    ignore_files: &mut IgnoreFiles<'_>,
+) -> Result<Vec<String>> {
+    let literal = |path: &str| -> String {
+        let special = |c| "*?[]{}!\\ ".contains(c);
+        path.chars().flat_map(|c| special(c).then_some('\\').into_iter().chain([c])).collect()
+    };
+    let folders = || path.match_indices('/').map(|(at, _)| &path[..at]);
+    for folder in folders() {
+        if ignore_files.ignore(folder, true)? {
+            return Ok(vec![literal(folder)]);
+        }
+    }
+    if !ignore_files.ignore(path, root.join(path).is_dir())? {
+        return Ok(Vec::new());
+    }
+    // Asking about a made-up neighbour tells `dist/*` and `*.js` from a pattern for this file.
+    if let Some(folder) = folders().next_back()
+        && ignore_files.ignore(&format!("{folder}/\u{1}"), false)?
+    {
+        return Ok(vec![literal(folder)]);
+    }
+    let mut patterns = vec![literal(path)];
+    if let Some((stem, extension @ ("js" | "mjs" | "cjs"))) = path.rsplit_once('.')
+        && ignore_files.ignore(&format!("{stem}\u{1}.{extension}"), false)?
+    {
+        let top = folders().next().map(literal).unwrap_or_default();
+        patterns.push(format!("{top}/**/*.{extension}"));
+    }
+    Ok(patterns)
+}

@@ -1,0 +1,150 @@
+//! Moving a blob's bytes: downloads that resume, and uploads that notice a stall.
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mcpdepot_manifests::graph::{Blob, Chunks};
+use mcpdepot_manifests::oci::Descriptor;
+use mcpdepot_manifests::verify::Verifier;
+use oci_distribution::client::{BlobResponse, SizedStream};
+use tokio::sync::mpsc;
+
+use super::error::Failure;
+use super::repository::{PATIENCE_FOR_WRITES, Remote};
+use super::retry::{Retries, within};
+use crate::error::{Fault, Result};
+
+/// A download that has come this much further since its last fault gets its retries back.
+const HEADWAY: u64 = 1 << 20;
+
+struct Download {
+    remote: Remote,
+    blob: Descriptor,
+    /// How much of the blob has been passed on.
+    position: u64,
+    /// The body in hand, and the offset in the blob of its next byte.
+    body: Option<(SizedStream, u64)>,
+    retries: Retries,
+    last_fault_at: u64,
+}
+
+impl Download {
+    async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+        loop {
+            match self.read().await {
+                Ok(chunk) => return Ok(chunk),
+                // With every byte in, it is for the verifying reader to say whether they are right.
+                Err(_) if self.body.is_some() && self.position >= self.blob.size => {
+                    return Ok(None);
+                }
+                Err(failure) => {
+                    if self.position >= self.last_fault_at + HEADWAY {
+                        self.retries = Retries::default();
+                    }
+                    (self.body, self.last_fault_at) = (None, self.position);
+                    self.retries.pause(failure).await?;
+                }
+            }
+        }
+    }
+
+    async fn read(&mut self) -> Result<Option<Bytes>, Failure> {
+        let timeout = self.remote.connection.timeout();
+        let (body, offset) = match &mut self.body {
+            Some(body) => body,
+            none => none.insert(self.remote.open(&self.blob, self.position).await?),
+        };
+        loop {
+            let next =
+                async { body.try_next().await.map_err(|error| Failure::Network(error.into())) };
+            let next = match within(timeout, next).await {
+                // The crate's own digest check. A body that it saw the end of is not a broken one.
+                Err(Failure::Network(_)) if body.content_length == Some(*offset) => None,
+                next => next?,
+            };
+            let Some(chunk) = next else { return Ok(None) };
+            // A registry that ignores `Range` starts again from the beginning.
+            let known = self.position.saturating_sub(*offset).min(chunk.len() as u64) as usize;
+            *offset += chunk.len() as u64;
+            if known < chunk.len() {
+                self.position = *offset;
+                return Ok(Some(chunk.slice(known..)));
+            }
+        }
+    }
+}
+
+impl Remote {
+    /// A blob's bytes from `offset` on, across broken connections.
+    pub(super) fn download(&self, blob: &Descriptor, offset: u64) -> Chunks<Fault> {
+        let download = Download {
+            remote: self.clone(),
+            blob: blob.clone(),
+            position: offset,
+            body: None,
+            retries: Retries::default(),
+            last_fault_at: offset,
+        };
+        let chunks = stream::try_unfold(download, |mut download| async {
+            match download.next().await {
+                Ok(chunk) => Ok(chunk.map(|chunk| (chunk, download))),
+                Err(failure) => Err(download.remote.connection.fault(failure)),
+            }
+        });
+        chunks.boxed()
+    }
+
+    /// The crate is given the digest alone, or it would follow a descriptor's `urls`.
+    async fn open(&self, blob: &Descriptor, offset: u64) -> Result<(SizedStream, u64), Failure> {
+        self.authenticate().await?;
+        let (timeout, digest) = (self.connection.timeout(), blob.digest.as_str());
+        if offset == 0 {
+            return Ok((within(timeout, self.oci.pull_blob_stream(&self.image, digest)).await?, 0));
+        }
+        let rest = self.oci.pull_blob_stream_partial(&self.image, digest, offset, None);
+        Ok(match within(timeout, rest).await? {
+            BlobResponse::Partial(body) => (body, offset),
+            BlobResponse::Full(body) => (body, 0),
+        })
+    }
+
+    pub(super) async fn upload(&self, blob: &Blob<'_, Fault>) -> Result<()> {
+        let mut retries = Retries::default();
+        while let Err(failure) = self.try_upload(blob).await? {
+            retries.pause(failure).await.map_err(|failure| self.connection.fault(failure))?;
+        }
+        Ok(())
+    }
+
+    /// The outer error is the source's, and the inner one the registry's.
+    async fn try_upload(&self, blob: &Blob<'_, Fault>) -> Result<Result<(), Failure>> {
+        let (descriptor, timeout) = (blob.descriptor, self.connection.timeout());
+        let mut chunks = blob.open(Verifier::new(descriptor)).await?;
+        let (sender, mut receiver) = mpsc::channel(1);
+        let body = stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok);
+        let push = async {
+            self.authenticate().await?;
+            let (digest, size) = (descriptor.digest.as_str(), Some(descriptor.size));
+            self.oci.push_blob_stream(&self.image, body, digest, size).await?;
+            Ok(())
+        };
+        // An upload may take any time, so what is timed is each step of it.
+        let watch = async {
+            let mut position = 0;
+            while let Some(chunk) = chunks.try_next().await? {
+                position += chunk.len() as u64;
+                match tokio::time::timeout(timeout, sender.send(chunk)).await {
+                    Ok(Ok(())) => blob.advance_to(position),
+                    Ok(Err(_)) => break,
+                    Err(_) => return Ok(Failure::Silent(timeout)),
+                }
+            }
+            drop(sender);
+            tokio::time::sleep(timeout * PATIENCE_FOR_WRITES).await;
+            Ok(Failure::Silent(timeout * PATIENCE_FOR_WRITES))
+        };
+        tokio::select! {
+            pushed = push => Ok(pushed),
+            stalled = watch => stalled.map(Err),
+        }
+    }
+}

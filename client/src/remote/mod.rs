@@ -1,0 +1,16 @@
+//! Talking to a registry, ours or any other.
+//!
+//! oci-distribution gets Bearer tokens and moves blobs. Manifests and lists go through reqwest,
+//! because the crate reads them whole whatever their size, and hides the headers that we need:
+//! `Content-Type`, `Link`, `Retry-After` and `Warning`.
+
+mod api;
+mod blobs;
+mod connection;
+mod error;
+mod repository;
+mod retry;
+
+pub(crate) use self::connection::Connection;
+pub(crate) use self::error::RemoteError;
+pub(crate) use self::repository::{Access, Remote};

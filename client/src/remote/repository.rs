@@ -1,0 +1,209 @@
+//! One repository of a registry, as a source and a target of the graph copy.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use mcpdepot_manifests::graph::{Blob, Chunks, Source, Target};
+use mcpdepot_manifests::oci::{self, Descriptor, Manifest};
+use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::{Algorithm, Digest, Exceeded, Repository, Selector, Tag};
+use oci_distribution::RegistryOperation;
+use reqwest::{Method, RequestBuilder, Url, header};
+use serde::Deserialize;
+use tokio::sync::Mutex;
+
+use super::connection::{Connection, Kind, header_safe, header_text};
+use super::error::Failure;
+use super::retry::{retry, within};
+use crate::error::{Fault, Result};
+
+/// A registry's token is good for at least a minute.
+const TOKEN_REUSE: Duration = Duration::from_secs(45);
+/// Before it answers a write, a registry may hash, sync or check gigabytes.
+pub(super) const PATIENCE_FOR_WRITES: u32 = 15;
+const MOST_TAG_PAGES: usize = 1000;
+
+/// What we mean to do in a repository, and so ask a token for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Pull,
+    Push,
+}
+
+#[derive(Clone)]
+pub(crate) struct Remote {
+    pub connection: Connection,
+    pub(super) oci: oci_distribution::Client,
+    pub(super) image: oci_distribution::Reference,
+    access: Access,
+    token: Arc<Mutex<Option<Token>>>,
+}
+
+struct Token {
+    fetched: Instant,
+    bearer: Option<String>,
+}
+
+impl Remote {
+    pub(crate) fn new(
+        connection: Connection,
+        repository: &Repository,
+        access: Access,
+    ) -> Result<Self> {
+        let oci = connection.oci_client().map_err(|failure| connection.fault(failure))?;
+        let image = connection.image(repository.as_str());
+        Ok(Self { connection, oci, image, access, token: Arc::default() })
+    }
+
+    /// Makes sure that oci-distribution has a fresh token, and returns it. Left to itself, the
+    /// crate would swallow a refusal and go on without one.
+    pub(super) async fn authenticate(&self) -> Result<Option<String>, Failure> {
+        let connection = &self.connection;
+        if connection.kind == Kind::Open
+            || (connection.is_ours() && connection.credential.is_none())
+        {
+            return Ok(None);
+        }
+        let mut token = self.token.lock().await;
+        if let Some(token) = token.as_ref().filter(|token| token.fetched.elapsed() < TOKEN_REUSE) {
+            return Ok(token.bearer.clone());
+        }
+        let (auth, mut bearer) = (connection.oci_auth()?, None);
+        let pushing = (self.access == Access::Push).then_some(RegistryOperation::Push);
+        for operation in std::iter::once(RegistryOperation::Pull).chain(pushing) {
+            let fetched =
+                within(connection.timeout(), self.oci.auth(&self.image, &auth, operation));
+            bearer = fetched.await?.map(header_safe).transpose()?;
+        }
+        *token = Some(Token { fetched: Instant::now(), bearer: bearer.clone() });
+        Ok(bearer)
+    }
+
+    fn url(&self, rest: &str) -> String {
+        self.connection.url(&format!("/v2/{}/{rest}", self.image.repository()))
+    }
+
+    async fn request(&self, method: Method, url: &str) -> Result<RequestBuilder, Failure> {
+        let request = self.connection.http.request(method, url);
+        Ok(self.connection.authorized(request, self.authenticate().await?))
+    }
+
+    pub(super) async fn retrying<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        retry(attempt).await.map_err(|failure| self.connection.fault(failure))
+    }
+
+    /// The manifest that `selector` names, held to its digest, or for a tag to the registry's word.
+    pub(crate) async fn resolve(&self, selector: &Selector) -> Result<Manifest> {
+        let connection = &self.connection;
+        let limit = connection.client.settings.limits.document_size();
+        let fetch = || async {
+            let request =
+                self.request(Method::GET, &self.url(&format!("manifests/{selector}"))).await?;
+            let request = request.header(header::ACCEPT, oci::MANIFEST_TYPES.join(", "));
+            let response = connection.send(request, connection.timeout()).await?;
+            let text = |name| header_text(&response, name).map(str::to_owned);
+            let content_type = text(header::CONTENT_TYPE);
+            let claimed = text(header::HeaderName::from_static("docker-content-digest"));
+            let too_large = || Failure::Protocol(format!("the manifest is {}", Exceeded(limit)));
+            let bytes = connection.body(response, limit.most()).await?.ok_or_else(too_large)?;
+            Ok((bytes, content_type, claimed.and_then(|digest| digest.parse::<Digest>().ok())))
+        };
+        let (bytes, content_type, claimed) = self.retrying(fetch).await?;
+        let expected = match selector {
+            Selector::Digest(digest) => Some(digest),
+            Selector::Tag(_) => claimed.as_ref(),
+        };
+        if let Some(digest) = expected {
+            Verifier::of_any_size(digest).check(&bytes)?;
+        }
+        let algorithm = expected.map_or(Algorithm::Sha256, Digest::algorithm);
+        Ok(Manifest::parse(bytes, content_type.as_deref(), algorithm)?)
+    }
+
+    /// Every tag, over as many pages as there are.
+    pub(crate) async fn tags(&self) -> Result<Vec<Tag>> {
+        #[derive(Deserialize)]
+        struct Page {
+            tags: Option<Vec<String>>,
+        }
+        let connection = &self.connection;
+        let (mut tags, mut url) = (Vec::new(), self.url("tags/list"));
+        for _ in 0..MOST_TAG_PAGES {
+            let fetch = || async {
+                let request = self.request(Method::GET, &url).await?;
+                let response = connection.send(request, connection.timeout()).await?;
+                let next = header_text(&response, header::LINK).map(|link| next_page(&url, link));
+                Ok((next.transpose()?, connection.json::<Page>(response).await?))
+            };
+            let (next, page) = self.retrying(fetch).await?;
+            tags.extend(page.tags.into_iter().flatten().filter_map(|tag| tag.parse().ok()));
+            let Some(next) = next else { return Ok(tags) };
+            url = next;
+        }
+        Err(connection.fault(Failure::Protocol("its list of tags does not end".to_owned())))
+    }
+}
+
+/// Where a `Link` header leads, which must be the same registry since our credential goes there.
+fn next_page(current: &str, link: &str) -> Result<String, Failure> {
+    let resolve = || {
+        let current = Url::parse(current).ok()?;
+        let next = current.join(link.split_once('<')?.1.split_once('>')?.0).ok()?;
+        (next.origin() == current.origin()).then(|| next.into())
+    };
+    resolve().ok_or_else(|| Failure::Protocol("its link to more tags leads elsewhere".to_owned()))
+}
+
+#[async_trait]
+impl Source<Fault> for Remote {
+    async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
+        self.resolve(&Selector::Digest(digest.clone())).await
+    }
+
+    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<Fault>> {
+        Ok(self.download(blob, offset))
+    }
+}
+
+#[async_trait]
+impl Target<Fault> for Remote {
+    async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
+        self.retrying(|| async {
+            self.authenticate().await?;
+            within(
+                self.connection.timeout(),
+                self.oci.blob_exists(&self.image, blob.digest.as_str()),
+            )
+            .await
+        })
+        .await
+        .or_else(|fault| match &fault {
+            // A HEAD has no body to say why it was refused. The upload that follows will.
+            Fault::Remote(error)
+                if matches!(error.failure, Failure::Answer { status: 401 | 403, .. }) =>
+            {
+                Ok(false)
+            }
+            _ => Err(fault),
+        })
+    }
+
+    async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
+        self.upload(blob).await
+    }
+
+    async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<()> {
+        let url =
+            self.url(&format!("manifests/{}", tag.map_or(manifest.digest().as_str(), Tag::as_str)));
+        let put = || async {
+            let request = self.request(Method::PUT, &url).await?.body(manifest.to_bytes());
+            let request = request.header(header::CONTENT_TYPE, manifest.media_type());
+            self.connection.send(request, self.connection.timeout() * PATIENCE_FOR_WRITES).await
+        };
+        self.retrying(put).await.map(drop)
+    }
+}

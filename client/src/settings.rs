@@ -1,0 +1,51 @@
+//! The user's `settings.toml`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::{Limits, Registry};
+use serde::Deserialize;
+
+use crate::atomic;
+use crate::error::Result;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    /// Where a reference with no host points.
+    pub registry: Option<Registry>,
+    /// How long a registry may stay silent.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    pub limits: Limits,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { registry: None, timeout: Duration::from_secs(20), limits: Limits::default() }
+    }
+}
+
+fn read(path: &Path) -> Result<Option<TextFile>> {
+    Ok(TextFile::read(path, Limits::default().document_size())?)
+}
+
+impl Settings {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        Ok(read(path)?.map(|file| file.toml()).transpose()?.unwrap_or_default())
+    }
+
+    /// Changes the default registry, keeping the rest of the file as its owner wrote it.
+    pub(crate) fn save_registry(path: &Path, registry: &Registry) -> Result<()> {
+        let text = read(path)?.map(|file| file.text).unwrap_or_default();
+        let mut document: toml_edit::DocumentMut =
+            text.parse().map_err(|e| Mistake::new(path, e))?;
+        let mut value = toml_edit::Value::from(registry.to_string());
+        if let Some(old) = document.get("registry").and_then(toml_edit::Item::as_value) {
+            *value.decor_mut() = old.decor().clone();
+        }
+        document["registry"] = value.into();
+        Ok(atomic::write(path, document.to_string().as_bytes())?)
+    }
+}

@@ -1,0 +1,372 @@
+//! The documents of our registry's own API, `/api/v1/`, defined once for both ends.
+#![allow(missing_docs, reason = "docs/api.md describes the fields")]
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Namespace, Registry, Repository, Tag, Username};
+
+/// A header on every response, by which a client knows our registry from others.
+pub const HEADER: &str = "mcpdepot-api-version";
+
+/// A moment, written as in RFC 3339.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(#[serde(with = "humantime_serde")] SystemTime);
+
+impl Time {
+    /// The last moment that RFC 3339 can write.
+    const LAST_MILLIS: i64 = 253_402_300_799_999;
+
+    pub fn now() -> Self {
+        Self::from_millis(Self(SystemTime::now()).millis())
+    }
+
+    pub fn from_millis(millis: i64) -> Self {
+        Self(UNIX_EPOCH + Duration::from_millis(millis.clamp(0, Self::LAST_MILLIS).unsigned_abs()))
+    }
+
+    /// Milliseconds since 1970.
+    pub fn millis(self) -> i64 {
+        self.0.duration_since(UNIX_EPOCH).map_or(0, millis)
+    }
+
+    pub fn plus(self, duration: Duration) -> Self {
+        Self::from_millis(self.millis().saturating_add(millis(duration)))
+    }
+
+    pub fn minus(self, duration: Duration) -> Self {
+        Self::from_millis(self.millis().saturating_sub(millis(duration)))
+    }
+}
+
+fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime_serde::re::humantime::format_rfc3339_seconds(self.0).fmt(f)
+    }
+}
+
+/// Something that may be done in a namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Pull,
+    /// Also yanking.
+    Push,
+    Delete,
+    /// Changing the namespace's visibility and members.
+    Manage,
+}
+
+impl Action {
+    pub const ALL: [Self; 4] = [Self::Pull, Self::Push, Self::Delete, Self::Manage];
+
+    /// The least role that may do this.
+    pub fn role(self) -> Role {
+        match self {
+            Self::Pull => Role::Reader,
+            Self::Push => Role::Publisher,
+            Self::Delete | Self::Manage => Role::Owner,
+        }
+    }
+}
+
+/// A user's standing in a namespace. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Reader,
+    Publisher,
+    Owner,
+}
+
+/// Parses and displays a plain enum by the names that serde gives it.
+macro_rules! named_as_in_json {
+    ($($type:ty),*) => {$(
+        impl FromStr for $type {
+            type Err = serde::de::value::Error;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                Self::deserialize(text.into_deserializer())
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+named_as_in_json!(Action, Role);
+
+/// What a token is limited to. An empty set is no limit.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scope {
+    pub namespaces: BTreeSet<Namespace>,
+    pub actions: BTreeSet<Action>,
+}
+
+impl Scope {
+    /// Whether the scope leaves room for `action`. Every action includes pulling.
+    pub fn allows(&self, action: Action, namespace: &Namespace) -> bool {
+        (self.namespaces.is_empty() || self.namespaces.contains(namespace))
+            && (self.actions.is_empty() || action == Action::Pull || self.actions.contains(&action))
+    }
+
+    pub fn is_unlimited(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn list(items: &BTreeSet<impl ToString>, all: &str) -> String {
+            let names: Vec<String> = items.iter().map(ToString::to_string).collect();
+            if names.is_empty() { all.to_owned() } else { names.join(",") }
+        }
+        let (actions, namespaces) = (&self.actions, &self.namespaces);
+        write!(f, "{} in {}", list(actions, "any action"), list(namespaces, "any namespace"))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Whoami {
+    pub user: Username,
+    pub admin: bool,
+    /// Absent when the server runs with `--no-auth`.
+    pub token: Option<Token>,
+    /// For a token from `/token`, the scopes that it was granted.
+    pub scopes: Option<Vec<String>>,
+    pub namespaces: Vec<Membership>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Membership {
+    pub namespace: Namespace,
+    pub user: Username,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Token {
+    pub id: String,
+    pub user: Username,
+    pub name: String,
+    pub scope: Scope,
+    pub created_at: Time,
+    pub expires_at: Option<Time>,
+    pub revoked: bool,
+    /// The fingerprint of the key that signed in for it.
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NewToken {
+    pub name: String,
+    pub user: Option<Username>,
+    pub scope: Scope,
+    #[serde(with = "humantime_serde")]
+    pub expires_in: Option<Duration>,
+}
+
+/// A token with its secret, which is shown this once.
+#[derive(Serialize, Deserialize)]
+pub struct IssuedToken {
+    pub token: String,
+    #[serde(flatten)]
+    pub details: Token,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewUser {
+    pub name: Username,
+    #[serde(default)]
+    pub admin: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct User {
+    pub name: Username,
+    pub admin: bool,
+    pub disabled: bool,
+    pub created_at: Time,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UserChange {
+    pub disabled: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NamespaceDetails {
+    pub name: Namespace,
+    pub private: bool,
+    /// Absent for a caller who is not a member.
+    pub storage: Option<Storage>,
+    pub members: Vec<Membership>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Storage {
+    pub used_bytes: u64,
+    pub quota_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NamespaceChange {
+    pub private: Option<bool>,
+    pub quota: Option<Quota>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quota {
+    /// Whatever the server's settings say.
+    Default,
+    Unlimited,
+    Bytes(u64),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MemberChange {
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Yank {
+    pub reason: String,
+}
+
+/// Where `latest` points after a yank, or after undoing one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Yanked {
+    pub digest: Digest,
+    pub yanked: bool,
+    pub latest: Option<Tag>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Nonce {
+    pub nonce: String,
+}
+
+/// What a key signs to log in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Challenge {
+    pub registry: Registry,
+    pub scope: Scope,
+    pub nonce: String,
+}
+
+impl Challenge {
+    /// The namespace of the SSH signature, which keeps it from meaning anything elsewhere.
+    pub const PURPOSE: &str = "mcpdepot-login-v1";
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyLogin {
+    /// A [`Challenge`] as JSON: the exact text that was signed.
+    pub challenge: String,
+    /// An armoured SSH signature, which carries the public key.
+    pub signature: String,
+    /// Whose key this claims to be, for the administrator who approves it.
+    #[serde(default)]
+    pub user: Option<Username>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Key {
+    pub fingerprint: String,
+    pub user: Option<Username>,
+    pub approved: bool,
+    pub address: String,
+    pub created_at: Time,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyChoice {
+    pub fingerprint: String,
+    #[serde(default)]
+    pub user: Option<Username>,
+}
+
+/// One row of the audit log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub sequence: i64,
+    pub at: Time,
+    pub actor: String,
+    pub action: String,
+    /// The repository, namespace, user, token or key that was changed.
+    pub subject: String,
+    pub tag: Option<Tag>,
+    pub digest: Option<Digest>,
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChangeFilter {
+    pub before: Option<i64>,
+    pub limit: Option<u32>,
+    pub actor: Option<String>,
+    pub namespace: Option<Namespace>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Collect {
+    pub dry_run: bool,
+    #[serde(with = "humantime_serde")]
+    pub grace: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Collected {
+    pub dry_run: bool,
+    pub uploads: u64,
+    pub manifests: u64,
+    pub blobs: u64,
+    pub bytes: u64,
+    /// Whether files were left for next time, because a backup is reading them.
+    pub held_by_backup: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Scrubbed {
+    pub blobs: u64,
+    pub manifests: u64,
+    pub bytes: u64,
+    pub damaged: Vec<Damage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Damage {
+    pub digest: Digest,
+    /// `repository:tag`, or `repository@digest` for a manifest with no tag.
+    pub affected: Vec<String>,
+}
+
+/// The path under `/api/v1/` at which a version is yanked.
+pub fn yank_path(repository: &Repository, tag: &Tag) -> String {
+    format!("repositories/{repository}/versions/{tag}/yank")
+}

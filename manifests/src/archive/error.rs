@@ -1,0 +1,70 @@
+//! The ways in which an archive can be wrong.
+
+use std::io;
+
+use crate::Exceeded;
+
+/// An archive could not be packed, checked or unpacked.
+#[derive(Debug, thiserror::Error)]
+pub enum ArchiveError {
+    /// An entry breaks a rule.
+    #[error("the entry {entry:?} {violation}")]
+    #[allow(missing_docs)]
+    Refused { entry: String, violation: Violation },
+    /// The bytes are not a whole tar.gz.
+    #[error("the layer is not a readable tar.gz archive: {0}")]
+    Malformed(io::Error),
+    /// The disk failed us, through no fault of the archive.
+    #[error("cannot {action} {entry:?}")]
+    #[allow(missing_docs)]
+    Io { action: &'static str, entry: String, source: io::Error },
+}
+
+/// The rule that an entry breaks.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Violation {
+    #[error("has an absolute path")]
+    Absolute,
+    #[error("has `..` in its path")]
+    ParentPart,
+    #[error("has a name or link target that is empty, is not UTF-8 or holds a NUL")]
+    BadName,
+    #[error("has a part longer than 255 bytes, which file systems cannot store")]
+    PartTooLong,
+    #[error("appears twice")]
+    Duplicate,
+    #[error("would be written through the link {0:?}")]
+    ThroughLink(String),
+    #[error("lies beneath {0:?}, which is a file")]
+    BeneathFile(String),
+    #[error("is a link that leads outside the connector's folder")]
+    LinkOutside,
+    #[error("is a link that uses `..` after something that is not a folder of the connector")]
+    LinkUndecidable,
+    #[error("is a link that leads to itself, or through more than 40 others")]
+    LinkLoop,
+    #[error("is a hard link to {0:?}, which is not an earlier file of the archive")]
+    HardLink(String),
+    #[error("is {0}, and only files, folders and links are allowed")]
+    Special(&'static str),
+    #[error("goes {0}")]
+    TooLarge(#[from] Exceeded),
+}
+
+impl Violation {
+    /// The error for this violation by `entry`, whose name may be too long to show whole.
+    pub fn by(self, entry: &str) -> ArchiveError {
+        let shown = &entry[..entry.floor_char_boundary(512)];
+        let cut = if shown.len() < entry.len() { "…" } else { "" };
+        ArchiveError::Refused { entry: format!("{shown}{cut}"), violation: self }
+    }
+}
+
+/// Turns the failure of `action` on `entry` into an error.
+pub(super) fn failed<'a>(
+    action: &'static str,
+    entry: &'a str,
+) -> impl Fn(io::Error) -> ArchiveError + Copy + 'a {
+    move |source| ArchiveError::Io { action, entry: entry.to_owned(), source }
+}

@@ -1,0 +1,49 @@
+//! Layers: packing a folder reproducibly, and reading an archive that nobody vouches for.
+//!
+//! [`pack`], [`check`] and [`unpack`] all hold every entry to the same rules, in `rules.rs`.
+
+mod error;
+mod gzip;
+mod pack;
+mod read;
+mod rules;
+mod unpack;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::error::{ArchiveError, Violation};
+pub use self::pack::{Entry, pack};
+pub use self::read::check;
+pub use self::unpack::unpack;
+use crate::Digest;
+
+/// Everything in an unpacked tree, by path. A folder sorts before what it holds.
+pub type Inventory = BTreeMap<String, Item>;
+
+/// One thing in an unpacked tree.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Item {
+    Folder,
+    File { size: u64, executable: bool, digest: Digest },
+    Link { target: String },
+}
+
+/// What an entry of an archive is. Owners, times and other mode bits are never kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Kind {
+    Folder,
+    File { size: u64, executable: bool },
+    Link { target: String },
+}
+
+impl Kind {
+    /// A regular file with the Unix permission bits `mode`.
+    pub fn file(size: u64, mode: u32) -> Self {
+        Self::File { size, executable: mode & 0o111 != 0 }
+    }
+}

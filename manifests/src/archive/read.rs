@@ -1,0 +1,166 @@
+//! Walking a tar.gz entry by entry, within the limits.
+
+use std::cell::Cell;
+use std::io::{self, BufReader, Read};
+
+use flate2::read::MultiGzDecoder;
+use tar::EntryType;
+
+use super::rules::Rules;
+use super::{ArchiveError, Kind, Violation};
+use crate::{Exceeded, Limit, Limits};
+
+/// The padding and plain headers that may lie between two entries' content.
+const FRAMING: u64 = 8 * 512;
+
+/// An entry that the rules have admitted.
+pub(super) struct Admitted<'a> {
+    pub path: String,
+    pub kind: Kind,
+    /// For a hard link, the path of the earlier file that has its content.
+    pub same_as: Option<String>,
+    pub content: &'a mut dyn Read,
+}
+
+/// Holds a layer to the rules without writing anything.
+pub fn check(layer: impl Read, limits: &Limits) -> Result<(), ArchiveError> {
+    let mut rules = Rules::new(limits);
+    walk(layer, limits, &mut rules, |_| Ok(()))?;
+    rules.finish()
+}
+
+/// Hands each entry of `layer` to `visit` once `rules` has admitted it.
+pub(super) fn walk(
+    layer: impl Read,
+    limits: &Limits,
+    rules: &mut Rules,
+    mut visit: impl FnMut(Admitted<'_>) -> Result<(), ArchiveError>,
+) -> Result<(), ArchiveError> {
+    let meter = Meter::default();
+    let inflated = BufReader::with_capacity(64 * 1024, MultiGzDecoder::new(layer));
+    let mut archive = tar::Archive::new(Metered { inner: inflated, meter: &meter });
+    let mut entries = archive.entries().map_err(ArchiveError::Malformed)?;
+    let mut name = "(the start)".to_owned();
+    let mut extended = 0;
+    loop {
+        // The tar crate reads an extended header whole, however large it claims to be.
+        let allowance = limits.header_size().most().saturating_add(FRAMING);
+        meter.left.set(allowance);
+        let explain = |error| meter.explain(error, limits.header_size(), &name);
+        let Some(mut entry) = entries.next().transpose().map_err(explain)? else { break };
+        if entry.header().entry_type() == EntryType::XGlobalHeader {
+            io::copy(&mut entry, &mut io::sink()).map_err(explain)?;
+        }
+
+        name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        extended += (allowance - meter.left.get()).saturating_sub(FRAMING);
+        let admitted = limits.names_size().check(extended).map_err(Violation::from);
+        let admitted = admitted.and_then(|()| admit(&mut entry, rules));
+        let Some((path, kind, same_as)) = admitted.map_err(|violation| violation.by(&name))? else {
+            continue;
+        };
+
+        let size = entry.size();
+        meter.left.set(size);
+        let mut content = entry.take(size);
+        let visited = visit(Admitted { path, kind, same_as, content: &mut content });
+        match visited {
+            Err(ArchiveError::Io { source, .. }) if meter.broke.get() => {
+                return Err(ArchiveError::Malformed(source));
+            }
+            visited => visited?,
+        }
+        io::copy(&mut content, &mut io::sink()).map_err(ArchiveError::Malformed)?;
+        if content.limit() > 0 {
+            let cut = format!("it ends in the middle of {name:?}");
+            return Err(ArchiveError::Malformed(io::Error::other(cut)));
+        }
+    }
+    // Reading on to the end of the padding has gzip check its checksum.
+    let mut padding = archive.into_inner().inner.take(limits.header_size().most());
+    io::copy(&mut padding, &mut io::sink()).map_err(ArchiveError::Malformed)?;
+    Ok(())
+}
+
+/// The entry's path, kind and hard-link source, or `None` if it makes nothing.
+fn admit(
+    entry: &mut tar::Entry<'_, impl Read>,
+    rules: &mut Rules,
+) -> Result<Option<(String, Kind, Option<String>)>, Violation> {
+    let entry_type = entry.header().entry_type();
+    if entry_type == EntryType::XGlobalHeader {
+        return rules.count(0).map(|()| None);
+    }
+    let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).map_err(|_| Violation::BadName);
+    let name = text(&entry.path_bytes())?;
+    let link = text(&entry.link_name_bytes().unwrap_or_default());
+
+    let mut same_as = None;
+    let kind = match entry_type {
+        _ if is_pax_sparse(entry) => return Err(Violation::Special("a sparse file in PAX form")),
+        EntryType::Directory => Kind::Folder,
+        // Archives from before POSIX mark a folder by its trailing slash alone.
+        EntryType::Regular if name.ends_with('/') => Kind::Folder,
+        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+            Kind::file(entry.size(), entry.header().mode().unwrap_or_default())
+        }
+        EntryType::Symlink => Kind::Link { target: link? },
+        EntryType::Link => {
+            let (path, kind) = rules.earlier_file(&link?)?;
+            same_as = Some(path);
+            kind
+        }
+        EntryType::Char | EntryType::Block => return Err(Violation::Special("a device")),
+        EntryType::Fifo => return Err(Violation::Special("a pipe")),
+        _ => return Err(Violation::Special("of an unknown type")),
+    };
+    let has_content = matches!(kind, Kind::File { .. }) && same_as.is_none();
+    if !has_content && entry.size() > 0 {
+        return Err(Violation::Special("a folder or link with content of its own"));
+    }
+    let path = rules.admit(&name, &kind)?;
+    Ok((!path.is_empty()).then_some((path, kind, same_as)))
+}
+
+/// The tar crate would hand us such a file's map of holes as if it were its content.
+fn is_pax_sparse(entry: &mut tar::Entry<'_, impl Read>) -> bool {
+    // Asking an extension header for its extensions would read it whole.
+    entry.header().entry_type().is_file()
+        && entry.pax_extensions().ok().flatten().is_some_and(|records| {
+            records.flatten().any(|record| record.key_bytes().starts_with(b"GNU.sparse."))
+        })
+}
+
+/// How much more may be read, and whether reading has failed.
+#[derive(Default)]
+struct Meter {
+    left: Cell<u64>,
+    broke: Cell<bool>,
+}
+
+impl Meter {
+    fn explain(&self, error: io::Error, limit: Limit, previous: &str) -> ArchiveError {
+        match self.left.get() {
+            0 => Violation::TooLarge(Exceeded(limit)).by(&format!("after {previous}")),
+            _ => ArchiveError::Malformed(error),
+        }
+    }
+}
+
+struct Metered<'a, R> {
+    inner: R,
+    meter: &'a Meter,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.meter.left.get();
+        if left == 0 {
+            return Err(io::Error::other("more was read than the entry allows"));
+        }
+        let read = (&mut self.inner).take(left).read(buffer);
+        let read = read.inspect_err(|_| self.meter.broke.set(true))?;
+        self.meter.left.set(left - read as u64);
+        Ok(read)
+    }
+}

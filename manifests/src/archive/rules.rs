@@ -1,0 +1,199 @@
+//! The one set of archive rules. They work on a model of the tree and never look at a disk.
+
+use std::collections::HashMap;
+
+use super::{ArchiveError, Kind, Violation};
+use crate::Limits;
+
+/// An index into [`Rules::nodes`].
+type Id = usize;
+const ROOT: Id = 0;
+/// Linux follows no more links than this for one path.
+const MOST_HOPS: usize = 40;
+const LONGEST_PART: usize = 255;
+
+struct Node {
+    parent: Id,
+    kind: Kind,
+    /// False for a folder that so far only the paths of other entries imply.
+    listed: bool,
+}
+
+/// Admits the entries of one tree, in any order.
+pub(super) struct Rules {
+    limits: Limits,
+    nodes: Vec<Node>,
+    children: HashMap<(Id, Box<str>), Id>,
+    links: Vec<(Id, String)>,
+    entries: u64,
+    size: u64,
+    names_size: u64,
+}
+
+impl Rules {
+    pub(super) fn new(limits: &Limits) -> Self {
+        Self {
+            limits: *limits,
+            nodes: vec![Node { parent: ROOT, kind: Kind::Folder, listed: false }],
+            children: HashMap::new(),
+            links: Vec::new(),
+            entries: 0,
+            size: 0,
+            names_size: 0,
+        }
+    }
+
+    /// Adds an entry and returns its plain path, which is empty for the root folder.
+    pub(super) fn admit(&mut self, name: &str, kind: &Kind) -> Result<String, Violation> {
+        let parts = self.split(name)?;
+        let path = parts.join("/");
+        let Some((last, folders)) = parts.split_last() else {
+            self.count(0)?;
+            return if *kind == Kind::Folder { Ok(path) } else { Err(Violation::BadName) };
+        };
+
+        let (mut parent, mut length) = (ROOT, 0);
+        for part in folders {
+            length += part.len();
+            parent = match self.child(parent, part) {
+                Some(id) => id,
+                None => self.insert(parent, part, length, Kind::Folder)?,
+            };
+            match self.nodes[parent].kind {
+                Kind::Folder => length += 1,
+                Kind::File { .. } => return Err(Violation::BeneathFile(path[..length].into())),
+                Kind::Link { .. } => return Err(Violation::ThroughLink(path[..length].into())),
+            }
+        }
+        let id = match self.child(parent, last) {
+            None => self.insert(parent, last, path.len(), kind.clone())?,
+            Some(id) if !self.nodes[id].listed && *kind == Kind::Folder => id,
+            Some(_) => return Err(Violation::Duplicate),
+        };
+        self.nodes[id].listed = true;
+
+        match kind {
+            Kind::Folder => {}
+            Kind::File { size, .. } => {
+                self.size = self.size.saturating_add(*size);
+                self.limits.unpacked_size().check(self.size)?;
+            }
+            Kind::Link { target } => {
+                if target.is_empty() || target.contains('\0') {
+                    return Err(Violation::BadName);
+                }
+                self.limits.path_length().check(target.len() as u64)?;
+                self.remember(target.len())?;
+                self.links.push((id, path.clone()));
+            }
+        }
+        Ok(path)
+    }
+
+    /// The plain path and the kind of the earlier file that a hard link names.
+    pub(super) fn earlier_file(&self, name: &str) -> Result<(String, Kind), Violation> {
+        let refusal = || Violation::HardLink(name[..name.floor_char_boundary(512)].to_owned());
+        let parts = self.split(name).map_err(|_| refusal())?;
+        let found = parts.iter().try_fold(ROOT, |parent, part| self.child(parent, part));
+        match found.map(|id| &self.nodes[id].kind) {
+            Some(kind @ Kind::File { .. }) => Ok((parts.join("/"), kind.clone())),
+            _ => Err(refusal()),
+        }
+    }
+
+    /// Counts an entry against the limits, also one that makes nothing.
+    pub(super) fn count(&mut self, path_length: usize) -> Result<(), Violation> {
+        self.entries += 1;
+        self.limits.entries().check(self.entries)?;
+        self.remember(path_length)
+    }
+
+    /// Checks where the links lead, which is known only once every entry is in.
+    pub(super) fn finish(self) -> Result<(), ArchiveError> {
+        let mut known = HashMap::new();
+        for (id, path) in &self.links {
+            self.follow(*id, 0, &mut known).map_err(|violation| violation.by(path))?;
+        }
+        Ok(())
+    }
+
+    /// The folder that `id` is or leads to; `None` for a file, or for nothing at all.
+    fn follow(
+        &self,
+        id: Id,
+        hops: usize,
+        known: &mut HashMap<Id, Option<Id>>,
+    ) -> Result<Option<Id>, Violation> {
+        let target = match &self.nodes[id].kind {
+            Kind::Folder => return Ok(Some(id)),
+            Kind::File { .. } => return Ok(None),
+            Kind::Link { target } => target,
+        };
+        if let Some(place) = known.get(&id) {
+            return Ok(*place);
+        } else if hops > MOST_HOPS {
+            return Err(Violation::LinkLoop);
+        } else if target.starts_with('/') {
+            return Err(Violation::LinkOutside);
+        }
+        let mut place = Some(self.nodes[id].parent);
+        for part in parts_of(target) {
+            place = match (place, part) {
+                (Some(ROOT), "..") => return Err(Violation::LinkOutside),
+                (Some(folder), "..") => Some(self.nodes[folder].parent),
+                // What is missing here may exist there: under another case, or added later.
+                (None, "..") => return Err(Violation::LinkUndecidable),
+                (Some(folder), _) => match self.child(folder, part) {
+                    Some(next) => self.follow(next, hops + 1, known)?,
+                    None => None,
+                },
+                (None, _) => None,
+            };
+        }
+        known.insert(id, place);
+        Ok(place)
+    }
+
+    fn split<'a>(&self, name: &'a str) -> Result<Vec<&'a str>, Violation> {
+        self.limits.path_length().check(name.len() as u64)?;
+        let parts: Vec<&str> = parts_of(name).collect();
+        if name.starts_with('/') {
+            Err(Violation::Absolute)
+        } else if name.contains('\0') {
+            Err(Violation::BadName)
+        } else if parts.contains(&"..") {
+            Err(Violation::ParentPart)
+        } else if parts.iter().any(|part| part.len() > LONGEST_PART) {
+            Err(Violation::PartTooLong)
+        } else {
+            Ok(parts)
+        }
+    }
+
+    fn child(&self, parent: Id, name: &str) -> Option<Id> {
+        self.children.get(&(parent, name.into())).copied()
+    }
+
+    fn insert(
+        &mut self,
+        parent: Id,
+        name: &str,
+        path_length: usize,
+        kind: Kind,
+    ) -> Result<Id, Violation> {
+        self.count(path_length)?;
+        let id = self.nodes.len();
+        self.nodes.push(Node { parent, kind, listed: false });
+        self.children.insert((parent, name.into()), id);
+        Ok(id)
+    }
+
+    fn remember(&mut self, length: usize) -> Result<(), Violation> {
+        self.names_size += length as u64;
+        Ok(self.limits.names_size().check(self.names_size)?)
+    }
+}
+
+fn parts_of(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|part| !matches!(*part, "" | "."))
+}

@@ -1,0 +1,171 @@
+//! Text with `${…}` placeholders. It is stored parsed, so no client has to agree on the syntax.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// Literal text and placeholders, in order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Template(Vec<Part>);
+
+/// A piece of a [`Template`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Part {
+    Text(String),
+    Folder { folder: Folder },
+    Variable { env: String },
+}
+
+/// A folder whose path is known only on the user's machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Folder {
+    /// The unpacked connector.
+    Root,
+    /// The connector's own writable folder.
+    Data,
+    /// The user's home.
+    Home,
+}
+
+impl Folder {
+    const ALL: [Self; 3] = [Self::Root, Self::Data, Self::Home];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Root => "root",
+            Self::Data => "data",
+            Self::Home => "home",
+        }
+    }
+}
+
+/// Text that is not a template.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TemplateError {
+    /// A placeholder has no end.
+    #[error("`${{` is never closed")]
+    Unclosed,
+    /// A placeholder names nothing that exists.
+    #[error("unknown placeholder `${{{0}}}`")]
+    Unknown(String),
+}
+
+impl TemplateError {
+    /// How to mend it.
+    pub fn suggestion(&self) -> String {
+        match self {
+            Self::Unclosed => "add `}`, or write `$${` for a literal `${`".to_owned(),
+            Self::Unknown(name) => {
+                match crate::text::closest(name, Folder::ALL.map(Folder::name)) {
+                    Some(meant) => format!("did you mean `${{{meant}}}`?"),
+                    None => "use `${root}`, `${data}`, `${home}` or `${env.NAME}`".to_owned(),
+                }
+            }
+        }
+    }
+}
+
+impl Template {
+    /// Text that is taken as it is.
+    pub fn literal(text: &str) -> Self {
+        let mut template = Self::default();
+        template.push_text(text);
+        template
+    }
+
+    /// A path within the unpacked connector; the empty path is the folder itself.
+    pub fn in_root(path: &str) -> Self {
+        let mut template = Self(vec![Part::Folder { folder: Folder::Root }]);
+        if !path.is_empty() {
+            template.push_text(&format!("/{path}"));
+        }
+        template
+    }
+
+    /// The pieces.
+    pub fn parts(&self) -> &[Part] {
+        &self.0
+    }
+
+    /// The variables that it uses.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| match part {
+            Part::Variable { env } => Some(env.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The path within the connector that it ends in, as `${root}/a` and `--x=${root}/a` do.
+    pub fn path_in_root(&self) -> Option<&str> {
+        match &self.0[..] {
+            [.., Part::Folder { folder: Folder::Root }, Part::Text(path)] => path.strip_prefix('/'),
+            _ => None,
+        }
+    }
+
+    fn push_text(&mut self, text: &str) {
+        match self.0.last_mut() {
+            _ if text.is_empty() => {}
+            Some(Part::Text(last)) => last.push_str(text),
+            _ => self.0.push(Part::Text(text.to_owned())),
+        }
+    }
+}
+
+impl FromStr for Template {
+    type Err = TemplateError;
+
+    fn from_str(mut text: &str) -> Result<Self, TemplateError> {
+        let mut template = Self::default();
+        while let Some((before, after)) = text.split_once("${") {
+            template.push_text(before);
+            if before.ends_with('$') {
+                template.push_text("{");
+                text = after;
+                continue;
+            }
+            let (name, rest) = after.split_once('}').ok_or(TemplateError::Unclosed)?;
+            let folder = Folder::ALL.into_iter().find(|folder| folder.name() == name);
+            template.0.push(match (folder, name.strip_prefix("env.")) {
+                (Some(folder), _) => Part::Folder { folder },
+                (_, Some(variable)) => Part::Variable { env: variable.to_owned() },
+                _ => return Err(TemplateError::Unknown(name.to_owned())),
+            });
+            text = rest;
+        }
+        template.push_text(text);
+        Ok(template)
+    }
+}
+
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|part| match part {
+            Part::Text(text) => f.write_str(&text.replace("${", "$${")),
+            Part::Folder { folder } => write!(f, "${{{}}}", folder.name()),
+            Part::Variable { env } => write!(f, "${{env.{env}}}"),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn placeholders_are_stored_parsed_and_other_dollars_stay_text() {
+        let typed = "$5 $$ $${x} ${data}/${env.DB}";
+        let template: Template = typed.parse().unwrap();
+        assert_eq!(
+            serde_json::to_string(&template).unwrap(),
+            r#"["$5 $$ ${x} ",{"folder":"data"},"/",{"env":"DB"}]"#
+        );
+        assert_eq!(template.to_string(), typed);
+    }
+}

@@ -1,0 +1,213 @@
+//! Our own `connector.toml`. Unlike others' formats it is read strictly.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{
+    CONNECTOR_TOML, Description, Folder, VERSION_SUGGESTION, fill, parse_version, plain_path,
+    stays_inside,
+};
+use crate::connector::{
+    Argument, Command, NEEDS_PERMISSIONS, Permissions, Remote, Template, Variable,
+};
+use crate::text::{Mistake, TextFile, closest};
+
+type Text = Spanned<String>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct Written {
+    name: Option<String>,
+    version: Option<Text>,
+    description: Option<String>,
+    license: Option<String>,
+    homepage: Option<String>,
+    tags: Vec<String>,
+    icon: Option<Text>,
+    requires: Vec<String>,
+    run: Option<WrittenCommand>,
+    remote: Option<WrittenRemote>,
+    env: BTreeMap<Text, WrittenVariable>,
+    verify: Option<WrittenCommand>,
+    permissions: Option<WrittenPermissions>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `command` and `args`")]
+struct WrittenCommand {
+    command: Text,
+    #[serde(default)]
+    args: Vec<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `url` and `headers`")]
+struct WrittenRemote {
+    url: Text,
+    #[serde(default)]
+    headers: BTreeMap<String, Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = r#"a table such as { default = "value" }"#)]
+struct WrittenVariable {
+    description: Option<String>,
+    secret: bool,
+    required: bool,
+    default: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table with `network`, `read` and `write`")]
+struct WrittenPermissions {
+    network: bool,
+    read: Vec<Text>,
+    write: Vec<Text>,
+}
+
+pub(super) fn read(
+    folder: &Folder<'_>,
+    file: &TextFile,
+    into: &mut Description,
+) -> Result<(), Mistake> {
+    let written: Written = file.toml()?;
+    let check = Checker { folder, file, declared: &written.env };
+    if let (Some(_), Some(remote)) = (&written.run, &written.remote) {
+        let both = "a connector has either [run] or [remote], not both";
+        return Err(check.mistake(&remote.url, both, "remove one of them"));
+    }
+
+    let connector = &mut into.connector;
+    connector.version = written.version.as_ref().map(|text| check.version(text)).transpose()?;
+    connector.icon = written.icon.as_ref().map(|text| check.icon(text)).transpose()?;
+    connector.run = written.run.as_ref().map(|run| check.command(run)).transpose()?;
+    connector.verify = written.verify.as_ref().map(|run| check.command(run)).transpose()?;
+    connector.remote = written.remote.as_ref().map(|remote| check.remote(remote)).transpose()?;
+    for (name, variable) in &written.env {
+        connector.env.insert(name.get_ref().clone(), check.variable(name, variable)?);
+    }
+    if let Some(WrittenPermissions { network, read, write }) = &written.permissions {
+        let (read, write) = (check.templates(read)?, check.templates(write)?);
+        connector.permissions = Some(Permissions { network: *network, read, write });
+        connector.needs.insert(NEEDS_PERMISSIONS.to_owned());
+    }
+    fill(&mut connector.name, written.name);
+    fill(&mut connector.description, written.description);
+    fill(&mut connector.license, written.license);
+    fill(&mut connector.homepage, written.homepage);
+    connector.tags = written.tags;
+    connector.requires = written.requires;
+    into.essential.push(CONNECTOR_TOML.to_owned());
+    Ok(())
+}
+
+/// Turns what was written into checked values.
+struct Checker<'a> {
+    folder: &'a Folder<'a>,
+    file: &'a TextFile,
+    declared: &'a BTreeMap<Text, WrittenVariable>,
+}
+
+impl Checker<'_> {
+    fn mistake(&self, at: &Text, message: impl ToString, suggestion: impl Into<String>) -> Mistake {
+        self.file.mistake(at.span(), message).suggest(suggestion)
+    }
+
+    fn version(&self, text: &Text) -> Result<semver::Version, Mistake> {
+        parse_version(text.get_ref()).map_err(|why| self.mistake(text, why, VERSION_SUGGESTION))
+    }
+
+    fn icon(&self, text: &Text) -> Result<String, Mistake> {
+        if !self.folder.has_file(text.get_ref()) {
+            let missing = format!("{:?} is not a file in this folder", text.get_ref());
+            return Err(self.mistake(text, missing, r#"give a path such as "icon.png""#));
+        }
+        Ok(plain_path(text.get_ref()))
+    }
+
+    fn template(&self, text: &Text) -> Result<Template, Mistake> {
+        let template = text.get_ref().parse::<Template>();
+        let template = template.map_err(|error| self.mistake(text, &error, error.suggestion()))?;
+        if let Some(name) = template.variables().find(|name| !self.declared.contains_key(*name)) {
+            let declared = self.declared.keys().map(|name| name.get_ref().as_str());
+            let suggestion = match closest(name, declared) {
+                Some(meant) => format!("did you mean `${{env.{meant}}}`?"),
+                None => format!("declare it in a table [env.{name}]"),
+            };
+            let undeclared = format!("the variable `{name}` is not declared");
+            return Err(self.mistake(text, undeclared, suggestion));
+        }
+        Ok(template)
+    }
+
+    fn templates(&self, texts: &[Text]) -> Result<Vec<Template>, Mistake> {
+        texts.iter().map(|text| self.template(text)).collect()
+    }
+
+    /// An argument or a program, which must exist if it is said to be in `${root}`.
+    fn word(&self, text: &Text) -> Result<Template, Mistake> {
+        let template = self.template(text)?;
+        match template.path_in_root().map(plain_path) {
+            Some(path) if !stays_inside(&path) || !self.folder.path.join(&path).exists() => {
+                let missing = format!("{path:?} is not in this folder");
+                let mend = "correct the path or build the project first; \
+                            a file that the connector writes belongs in `${data}`";
+                Err(self.mistake(text, missing, mend))
+            }
+            _ => Ok(template),
+        }
+    }
+
+    fn command(&self, written: &WrittenCommand) -> Result<Command, Mistake> {
+        let program = written.command.get_ref();
+        if program.trim().is_empty() || (program.contains(' ') && !program.starts_with(['$', '/']))
+        {
+            let mend = r#"write command = "python3" and args = ["${root}/server.py"]"#;
+            return Err(self.mistake(&written.command, "`command` must be one program", mend));
+        }
+        // The working directory is `${data}`, so a path relative to the folder would not be found.
+        let program_path = Some(&written.command).filter(|_| program.contains('/'));
+        let script = written.args.first().filter(|arg| arg.get_ref().contains('.'));
+        for text in program_path.into_iter().chain(script) {
+            if self.folder.has_file(text.get_ref()) {
+                let path = plain_path(text.get_ref());
+                let lost =
+                    format!("a connector does not start in its own folder, where {path:?} is");
+                return Err(self.mistake(text, lost, format!("write \"${{root}}/{path}\"")));
+            }
+        }
+        let args = written.args.iter().map(|arg| self.word(arg).map(Argument::Plain));
+        Ok(Command { command: self.word(&written.command)?, args: args.collect::<Result<_, _>>()? })
+    }
+
+    fn remote(&self, WrittenRemote { url, headers }: &WrittenRemote) -> Result<Remote, Mistake> {
+        if !["https://", "http://"].iter().any(|scheme| url.get_ref().starts_with(scheme)) {
+            let mend = r#"write it as "https://example.com/mcp""#;
+            return Err(self.mistake(url, "`url` is not an HTTP address", mend));
+        }
+        let headers = headers.iter().map(|(name, value)| Ok((name.clone(), self.template(value)?)));
+        Ok(Remote { url: self.template(url)?, headers: headers.collect::<Result<_, _>>()? })
+    }
+
+    fn variable(&self, name: &Text, written: &WrittenVariable) -> Result<Variable, Mistake> {
+        let text = name.get_ref();
+        if !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            || !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        {
+            let invalid = format!("{text:?} cannot be the name of an environment variable");
+            return Err(self.mistake(name, invalid, "use letters, digits and `_`, as in API_KEY"));
+        }
+        if let (true, Some(default)) = (written.secret, &written.default) {
+            let public = "a secret cannot have a default, since that would be published";
+            return Err(self.mistake(default, public, "remove `default`"));
+        }
+        Ok(Variable {
+            description: written.description.clone(),
+            secret: written.secret,
+            required: written.required,
+            default: written.default.as_ref().map(|text| self.template(text)).transpose()?,
+        })
+    }
+}

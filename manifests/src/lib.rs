@@ -1,0 +1,22 @@
+//! What an mcpdepot artifact is, for the server and the client alike. No network, no SQL.
+//!
+//! This crate is an inner part of `mcpdepot`, which is the one to depend on.
+
+pub mod api;
+pub mod archive;
+pub mod artifact;
+pub mod connector;
+pub mod describe;
+mod digest;
+pub mod graph;
+mod limits;
+mod name;
+pub mod oci;
+mod reference;
+pub mod text;
+pub mod verify;
+
+pub use digest::{Algorithm, Digest, Hasher};
+pub use limits::{Exceeded, Limit, Limits};
+pub use name::{NameError, Namespace, Repository, Selector, Tag, Username};
+pub use reference::{Reference, ReferenceError, Registry};

@@ -1,0 +1,113 @@
+//! The bounds on an artifact, which the client's and the server's settings share as `[limits]`.
+
+use std::fmt;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+/// The value of every [`Limit`].
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    document_size: ByteSize,
+    blob_size: ByteSize,
+    unpacked_size: ByteSize,
+    entries: u64,
+    path_length: ByteSize,
+    header_size: ByteSize,
+    names_size: ByteSize,
+    index_depth: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            document_size: ByteSize::mib(4),
+            blob_size: ByteSize::gib(4),
+            unpacked_size: ByteSize::gib(4),
+            entries: 500_000,
+            path_length: ByteSize::b(4096),
+            header_size: ByteSize::mib(1),
+            names_size: ByteSize::mib(128),
+            index_depth: 8,
+        }
+    }
+}
+
+impl Limits {
+    /// Bytes of a manifest, a config or a description file.
+    pub fn document_size(&self) -> Limit {
+        Limit::bytes("document_size", self.document_size)
+    }
+
+    /// Bytes of a blob.
+    pub fn blob_size(&self) -> Limit {
+        Limit::bytes("blob_size", self.blob_size)
+    }
+
+    /// Bytes of all the files in a layer.
+    pub fn unpacked_size(&self) -> Limit {
+        Limit::bytes("unpacked_size", self.unpacked_size)
+    }
+
+    /// Files, folders and links in a layer.
+    pub fn entries(&self) -> Limit {
+        Limit { setting: "entries", most: self.entries, unit: Some("entries") }
+    }
+
+    /// Bytes of a path or of a link's target.
+    pub fn path_length(&self) -> Limit {
+        Limit::bytes("path_length", self.path_length)
+    }
+
+    /// Bytes of the extended headers of one entry.
+    pub fn header_size(&self) -> Limit {
+        Limit::bytes("header_size", self.header_size)
+    }
+
+    /// Bytes of all the paths and link targets in a layer, which are held in memory.
+    pub fn names_size(&self) -> Limit {
+        Limit::bytes("names_size", self.names_size)
+    }
+
+    /// Indexes within one another.
+    pub fn index_depth(&self) -> Limit {
+        Limit { setting: "index_depth", most: self.index_depth, unit: Some("nested indexes") }
+    }
+}
+
+/// One bound, which knows the setting that raises it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    setting: &'static str,
+    most: u64,
+    unit: Option<&'static str>,
+}
+
+impl Limit {
+    fn bytes(setting: &'static str, most: ByteSize) -> Self {
+        Self { setting, most: most.as_u64(), unit: None }
+    }
+
+    /// The largest amount allowed.
+    pub fn most(self) -> u64 {
+        self.most
+    }
+
+    /// Refuses an amount past the limit.
+    pub fn check(self, amount: u64) -> Result<(), Exceeded> {
+        if amount <= self.most { Ok(()) } else { Err(Exceeded(self)) }
+    }
+}
+
+/// Something was larger than a [`Limit`] allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Exceeded(pub Limit);
+
+impl fmt::Display for Exceeded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Limit { setting, most, unit } = self.0;
+        let most = unit.map_or_else(|| ByteSize(most).to_string(), |unit| format!("{most} {unit}"));
+        write!(f, "past the limit of {most} (the setting `limits.{setting}` raises it)")
+    }
+}

@@ -1,0 +1,159 @@
+//! The names of the OCI distribution API, as types that can only hold a valid one.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use semver::Version;
+
+use crate::Digest;
+
+/// Text that is not a valid name of its kind.
+#[derive(Debug, thiserror::Error)]
+#[error("{text:?} is not a valid {kind}: {rule}")]
+pub struct NameError {
+    pub(crate) text: String,
+    pub(crate) kind: &'static str,
+    pub(crate) rule: &'static str,
+}
+
+/// Defines a string type that matches `$pattern` and is at most `$length` bytes long.
+macro_rules! name {
+    ($(#[$doc:meta])* $type:ident, $kind:literal, $pattern:expr, $length:literal, $rule:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $type(String);
+
+        impl $type {
+            /// The text, as it is written in a URL.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<String> for $type {
+            type Error = NameError;
+
+            fn try_from(text: String) -> Result<Self, NameError> {
+                static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+                    Regex::new(&format!("^(?:{})$", $pattern)).expect("the pattern is a constant")
+                });
+                if text.len() <= $length && PATTERN.is_match(&text) {
+                    Ok(Self(text))
+                } else {
+                    Err(NameError { text, kind: $kind, rule: $rule })
+                }
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = NameError;
+
+            fn from_str(text: &str) -> Result<Self, NameError> {
+                text.to_owned().try_into()
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+pub(crate) use name;
+
+const PART: &str = r"[a-z0-9]+(?:(?:\.|_|__|-+)[a-z0-9]+)*";
+
+name! {
+    /// The first part of a repository's name, which owns it.
+    Namespace, "namespace", PART, 255,
+    "use lower-case letters and digits, joined by `.`, `_` or `-`"
+}
+
+name! {
+    /// The name of an account on our registry.
+    Username, "user name", PART, 64,
+    "use up to 64 lower-case letters and digits, joined by `.`, `_` or `-`"
+}
+
+name! {
+    /// The path of a repository within a registry, such as `acme/mcp/git`.
+    Repository, "repository name", format!("{PART}(?:/{PART})*"), 255,
+    "each part is lower-case letters and digits, joined by `.`, `_` or `-`, 255 characters in all"
+}
+
+name! {
+    /// A name for a manifest within a repository.
+    Tag, "tag", "[A-Za-z0-9_][A-Za-z0-9._-]*", 128,
+    "use up to 128 letters, digits, `.`, `_` and `-`, not starting with `.` or `-`"
+}
+
+impl Repository {
+    /// The namespace that owns this repository.
+    pub fn namespace(&self) -> Namespace {
+        Namespace(self.0.split_once('/').map_or(&*self.0, |(first, _)| first).to_owned())
+    }
+}
+
+impl Tag {
+    /// The tag that a reference means when it has none.
+    pub fn latest() -> Self {
+        Self("latest".to_owned())
+    }
+
+    /// Reads a tag as people type it. A tag cannot hold `+`, so a version's is written `_`.
+    pub fn from_typed(text: &str) -> Result<Self, NameError> {
+        text.replace('+', "_").try_into()
+    }
+
+    /// The semantic version that this tag spells in full, if it does.
+    pub fn version(&self) -> Option<Version> {
+        self.0.replacen('_', "+", 1).parse().ok()
+    }
+
+    /// For a version that is not a pre-release, text that sorts as such versions do.
+    pub fn stable_rank(&self) -> Option<String> {
+        let Version { major, minor, patch, pre, .. } = self.version()?;
+        pre.is_empty().then(|| format!("{major:020}.{minor:020}.{patch:020} {self}"))
+    }
+
+    /// The tag that `latest` follows: the highest version that is not a pre-release.
+    pub fn highest_stable<'a>(tags: impl IntoIterator<Item = &'a Tag>) -> Option<&'a Tag> {
+        tags.into_iter().filter_map(|tag| Some((tag.stable_rank()?, tag))).max().map(|(_, tag)| tag)
+    }
+}
+
+/// Which manifest of a repository is meant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selector {
+    /// Whichever the tag points at now.
+    Tag(Tag),
+    /// Exactly this one.
+    Digest(Digest),
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tag(tag) => tag.fmt(f),
+            Self::Digest(digest) => digest.fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn latest_follows_the_highest_stable_version_and_no_other_tag() {
+        let tags = ["1.9.0", "1.10.0_b1", "2.0.0-rc.1", "v3.0.0", "4.0", "dev"];
+        let tags = tags.map(|tag| tag.parse::<Tag>().unwrap());
+        assert_eq!(Tag::highest_stable(&tags).unwrap().as_str(), "1.10.0_b1");
+        assert_eq!(Tag::highest_stable(&tags[2..]), None);
+    }
+}

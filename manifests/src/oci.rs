@@ -1,0 +1,231 @@
+//! OCI documents. A manifest keeps the exact bytes it came as, since those are what its digest names.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{Algorithm, Digest};
+
+/// The media type of an OCI image manifest.
+pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+/// The media type of an OCI index.
+pub const INDEX: &str = "application/vnd.oci.image.index.v1+json";
+const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
+const DOCKER_LIST: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
+/// Every kind of manifest that is understood.
+pub const MANIFEST_TYPES: [&str; 4] = [MANIFEST, INDEX, DOCKER_MANIFEST, DOCKER_LIST];
+
+/// Free-form labels on a manifest or a descriptor.
+pub type Annotations = BTreeMap<String, String>;
+
+/// Points at a blob or a manifest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Descriptor {
+    /// What the bytes are.
+    #[serde(default)]
+    pub media_type: String,
+    /// Their hash.
+    pub digest: Digest,
+    /// Their length.
+    pub size: u64,
+    /// For a manifest, the kind of artifact that it holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub artifact_type: Option<String>,
+    /// In an index, the machines that this variant is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub platform: Option<Platform>,
+    /// Labels.
+    #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: Annotations,
+}
+
+/// An operating system and a CPU, in Go's words as OCI has it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Platform {
+    /// Such as `linux`, `darwin` or `windows`.
+    pub os: String,
+    /// Such as `amd64` or `arm64`.
+    pub architecture: String,
+}
+
+impl Descriptor {
+    /// A descriptor with no labels.
+    pub fn new(media_type: &str, digest: Digest, size: u64) -> Self {
+        Self {
+            media_type: media_type.to_owned(),
+            digest,
+            size,
+            artifact_type: None,
+            platform: None,
+            annotations: Annotations::new(),
+        }
+    }
+
+    /// Whether this is a non-distributable layer, which registries need not hold.
+    pub fn is_foreign(&self) -> bool {
+        self.media_type.starts_with("application/vnd.oci.image.layer.nondistributable.")
+            || self.media_type.starts_with("application/vnd.docker.image.rootfs.foreign.")
+    }
+}
+
+/// The fields of a manifest or an index that mean something to us.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Document {
+    pub schema_version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub media_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub artifact_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<Descriptor>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layers: Option<Vec<Descriptor>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifests: Option<Vec<Descriptor>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Descriptor>,
+    #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: Annotations,
+}
+
+/// Go writes an empty map as `null`.
+fn or_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Annotations, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+/// Why some bytes are not a manifest.
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestError {
+    /// They do not parse.
+    #[error("the manifest is malformed: {0}")]
+    Malformed(String),
+    /// They are another version of the format.
+    #[error("the manifest has schemaVersion {0}, and only 2 is supported")]
+    SchemaVersion(u32),
+    /// They are some other kind of document.
+    #[error("{0:?} is not the media type of a manifest or an index")]
+    MediaType(String),
+}
+
+/// An image manifest or an index.
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    text: String,
+    digest: Digest,
+    media_type: &'static str,
+    document: Document,
+}
+
+impl Manifest {
+    /// Reads `bytes`. The `content_type` they came with counts only if they name no type.
+    pub fn parse(
+        bytes: impl Into<Vec<u8>>,
+        content_type: Option<&str>,
+        algorithm: Algorithm,
+    ) -> Result<Self, ManifestError> {
+        let malformed = |why: &dyn ToString| ManifestError::Malformed(why.to_string());
+        let text = String::from_utf8(bytes.into()).map_err(|error| malformed(&error))?;
+        let document: Document = serde_json::from_str(&text).map_err(|error| malformed(&error))?;
+        if document.schema_version != 2 {
+            return Err(ManifestError::SchemaVersion(document.schema_version));
+        }
+
+        let known = |name: &str| MANIFEST_TYPES.into_iter().find(|known| *known == name);
+        let by_shape = if document.config.is_some() { MANIFEST } else { INDEX };
+        let media_type = match document.media_type.as_deref() {
+            None | Some("") => content_type.and_then(known).unwrap_or(by_shape),
+            Some(name) => known(name).ok_or_else(|| ManifestError::MediaType(name.to_owned()))?,
+        };
+
+        let digest = algorithm.digest(text.as_bytes());
+        let manifest = Self { text, digest, media_type, document };
+        // A document that could be read as either kind would mean two things under one digest.
+        if manifest.is_index() {
+            if manifest.config().is_some() || !manifest.layers().is_empty() {
+                return Err(malformed(&"an index cannot have `config` or `layers`"));
+            }
+        } else if manifest.config().is_none() || !manifest.children().is_empty() {
+            return Err(malformed(&"an image manifest has a `config`, and no `manifests`"));
+        }
+        Ok(manifest)
+    }
+
+    pub(crate) fn from_document(document: &Document) -> Self {
+        let bytes = serde_json::to_vec(document).expect("a document has only string keys");
+        Self::parse(bytes, None, Algorithm::Sha256).expect("our own documents are well formed")
+    }
+
+    /// An OCI index of `manifests`.
+    pub fn index(manifests: Vec<Descriptor>) -> Self {
+        Self::from_document(&Document {
+            schema_version: 2,
+            media_type: Some(INDEX.to_owned()),
+            manifests: Some(manifests),
+            ..Document::default()
+        })
+    }
+
+    /// The exact text.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// A copy of the exact bytes.
+    pub fn to_bytes(&self) -> Bytes {
+        Bytes::copy_from_slice(self.text.as_bytes())
+    }
+
+    /// The digest of the bytes.
+    pub fn digest(&self) -> &Digest {
+        &self.digest
+    }
+
+    /// One of [`MANIFEST_TYPES`].
+    pub fn media_type(&self) -> &'static str {
+        self.media_type
+    }
+
+    /// Whether it lists manifests, not blobs.
+    pub fn is_index(&self) -> bool {
+        matches!(self.media_type, INDEX | DOCKER_LIST)
+    }
+
+    /// The config of an image manifest.
+    pub fn config(&self) -> Option<&Descriptor> {
+        self.document.config.as_ref()
+    }
+
+    /// The layers of an image manifest.
+    pub fn layers(&self) -> &[Descriptor] {
+        self.document.layers.as_deref().unwrap_or_default()
+    }
+
+    /// The config and the layers that a registry must hold.
+    pub fn blobs(&self) -> impl Iterator<Item = &Descriptor> {
+        self.config().into_iter().chain(self.layers().iter().filter(|layer| !layer.is_foreign()))
+    }
+
+    /// The manifests of an index.
+    pub fn children(&self) -> &[Descriptor] {
+        self.document.manifests.as_deref().unwrap_or_default()
+    }
+
+    /// The manifest that this one is about, as a signature is about what it signs.
+    pub fn subject(&self) -> Option<&Descriptor> {
+        self.document.subject.as_ref()
+    }
+
+    /// How an index or a list of referrers names this manifest.
+    pub fn descriptor(&self) -> Descriptor {
+        let declared = self.document.artifact_type.clone().filter(|name| !name.is_empty());
+        Descriptor {
+            artifact_type: declared.or_else(|| Some(self.config()?.media_type.clone())),
+            annotations: self.document.annotations.clone(),
+            ..Descriptor::new(self.media_type, self.digest.clone(), self.text.len() as u64)
+        }
+    }
+}

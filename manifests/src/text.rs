@@ -1,0 +1,147 @@
+//! Files that people write: reading them, and pointing at their mistakes.
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use serde::de::DeserializeOwned;
+
+use crate::Limit;
+
+/// Something wrong in a file: where it is, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+pub struct Mistake {
+    file: PathBuf,
+    line: Option<usize>,
+    message: String,
+    suggestion: Option<String>,
+}
+
+impl Mistake {
+    /// A mistake in `file` as a whole.
+    pub fn new(file: &Path, message: impl ToString) -> Self {
+        Self { file: file.to_owned(), line: None, message: message.to_string(), suggestion: None }
+    }
+
+    /// The same mistake, on a line counted from 1.
+    pub fn on_line(self, line: usize) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    /// The same mistake, with a way to mend it.
+    pub fn suggest(self, suggestion: impl Into<String>) -> Self {
+        Self { suggestion: Some(suggestion.into()), ..self }
+    }
+
+    /// How to mend it.
+    pub fn suggestion(&self) -> Option<&str> {
+        self.suggestion.as_deref()
+    }
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        write!(f, "{}{line}: {}", self.file.display(), self.message)
+    }
+}
+
+/// The content of a text file, with the path that its mistakes are reported under.
+#[derive(Debug)]
+pub struct TextFile {
+    /// Where it was read from.
+    pub path: PathBuf,
+    /// Its text, without a byte-order mark.
+    pub text: String,
+}
+
+impl TextFile {
+    /// Reads `path`, or returns `None` if there is no such file.
+    pub fn read(path: &Path, limit: Limit) -> Result<Option<Self>, Mistake> {
+        let mut bytes = Vec::new();
+        let read = std::fs::File::open(path)
+            .and_then(|file| file.take(limit.most().saturating_add(1)).read_to_end(&mut bytes));
+        match read {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) => return Err(Mistake::new(path, error)),
+            Ok(size) => limit.check(size as u64).map_err(|error| Mistake::new(path, error))?,
+        }
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let file = Self { path: path.to_owned(), text: text.into_owned() };
+        match file.text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
+            Some(at) => {
+                Err(file.mistake(at..at, "this is not UTF-8 text").suggest("save it as UTF-8"))
+            }
+            None => Ok(Some(file)),
+        }
+    }
+
+    /// A mistake in the bytes at `span`.
+    pub fn mistake(&self, span: Range<usize>, message: impl ToString) -> Mistake {
+        let newlines = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
+        Mistake::new(&self.path, message).on_line(newlines + 1)
+    }
+
+    /// A mistake on the first line that holds `needle`, for parsers that keep no positions.
+    pub fn mistake_near(&self, needle: &str, message: impl ToString) -> Mistake {
+        match self.text.find(needle) {
+            Some(at) => self.mistake(at..at, message),
+            None => Mistake::new(&self.path, message),
+        }
+    }
+
+    /// Parses the file as TOML.
+    pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+        toml::from_str(&self.text).map_err(|error| {
+            let message = error.message();
+            let mistake = match error.span() {
+                Some(span) => self.mistake(span, message),
+                None => Mistake::new(&self.path, message),
+            };
+            mistake.suggest(suggestion(
+                message,
+                "in TOML, text goes in straight quotes, a list in [ ], and each key is given once",
+            ))
+        })
+    }
+
+    /// Parses the file as JSON.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+        serde_json::from_str(&self.text).map_err(|error| {
+            let message = error.to_string();
+            let message = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+            Mistake::new(&self.path, message).on_line(error.line()).suggest(suggestion(
+                message,
+                "JSON takes straight double quotes, no comments, and no comma before } or ]",
+            ))
+        })
+    }
+}
+
+/// What to do about one of serde's messages, which quote names in backticks.
+fn suggestion(message: &str, about_syntax: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match (message.split(['`', ':']).next().unwrap_or_default(), quoted.next()) {
+        ("unknown field " | "unknown variant ", Some(typed)) => match closest(typed, quoted) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => format!("remove `{typed}`, or move it to the table that it belongs in"),
+        },
+        ("missing field ", Some(missing)) => format!("add `{missing}`"),
+        ("invalid type", _) => match message.rsplit_once("expected ").map(|(_, kind)| kind) {
+            Some("a string") => "put the value in quotes".to_owned(),
+            Some("a sequence") => r#"write a list, such as ["one", "two"]"#.to_owned(),
+            Some("a boolean") => "write true or false, without quotes".to_owned(),
+            kind => format!("write {} here", kind.unwrap_or("another kind of value")),
+        },
+        _ => about_syntax.to_owned(),
+    }
+}
+
+/// The candidate that `typed` is most likely a misspelling of.
+pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let likeness = |candidate: &str| strsim::jaro_winkler(&typed, &candidate.to_lowercase());
+    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, c)| c)
+}

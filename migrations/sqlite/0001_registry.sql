@@ -1,0 +1,152 @@
+-- Values that every server process must share, such as the key that signs short-lived tokens.
+CREATE TABLE secrets (
+    name  TEXT NOT NULL PRIMARY KEY,
+    value TEXT NOT NULL
+);
+
+CREATE TABLE users (
+    name       TEXT   NOT NULL PRIMARY KEY,
+    admin      BIGINT NOT NULL,
+    disabled   BIGINT NOT NULL DEFAULT 0,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE tokens (
+    id          TEXT   NOT NULL PRIMARY KEY,
+    hash        TEXT   NOT NULL UNIQUE,
+    username    TEXT   NOT NULL REFERENCES users,
+    name        TEXT   NOT NULL,
+    scope       TEXT   NOT NULL, -- JSON
+    fingerprint TEXT,            -- of the key that signed in for it
+    created_at  BIGINT NOT NULL,
+    expires_at  BIGINT,
+    revoked     BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX tokens_by_user ON tokens (username);
+
+CREATE TABLE login_keys (
+    fingerprint TEXT   NOT NULL PRIMARY KEY,
+    username    TEXT,            -- only a claim, until the key is approved
+    approved    BIGINT NOT NULL DEFAULT 0,
+    address     TEXT   NOT NULL,
+    created_at  BIGINT NOT NULL
+);
+
+CREATE TABLE used_nonces (
+    nonce      TEXT   NOT NULL PRIMARY KEY,
+    expires_at BIGINT NOT NULL
+);
+
+CREATE TABLE namespaces (
+    name        TEXT   NOT NULL PRIMARY KEY,
+    private     BIGINT NOT NULL,
+    quota_bytes BIGINT,          -- NULL: the server's default; negative: none
+    used_bytes  BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE members (
+    namespace TEXT NOT NULL REFERENCES namespaces,
+    username  TEXT NOT NULL REFERENCES users,
+    role      TEXT NOT NULL,
+    PRIMARY KEY (namespace, username)
+);
+CREATE INDEX members_by_user ON members (username);
+
+CREATE TABLE repositories (
+    name      TEXT NOT NULL PRIMARY KEY,
+    namespace TEXT NOT NULL REFERENCES namespaces
+);
+
+-- A row comes before its file and goes with it, so no file is ever without one.
+CREATE TABLE blobs (
+    digest     TEXT   NOT NULL PRIMARY KEY,
+    size       BIGINT NOT NULL,
+    generation BIGINT NOT NULL DEFAULT 0, -- how often its file has been replaced
+    checked    BIGINT NOT NULL DEFAULT 0, -- it passed the archive rules
+    damaged    BIGINT NOT NULL DEFAULT 0
+);
+
+-- A blob can be read only through a repository that it is linked to.
+CREATE TABLE links (
+    repository TEXT   NOT NULL REFERENCES repositories,
+    digest     TEXT   NOT NULL REFERENCES blobs,
+    namespace  TEXT   NOT NULL,
+    touched_at BIGINT NOT NULL, -- when its grace period began
+    PRIMARY KEY (repository, digest)
+);
+CREATE INDEX links_by_blob ON links (digest, namespace);
+
+CREATE TABLE uploads (
+    id         TEXT   NOT NULL PRIMARY KEY,
+    repository TEXT   NOT NULL REFERENCES repositories,
+    username   TEXT   NOT NULL,
+    size       BIGINT NOT NULL DEFAULT 0, -- bytes that are synced and acknowledged
+    digest     TEXT,                      -- set while its file moves into place, to pin that blob
+    touched_at BIGINT NOT NULL
+);
+CREATE INDEX uploads_by_user ON uploads (username);
+CREATE INDEX uploads_by_blob ON uploads (digest);
+
+CREATE TABLE manifests (
+    repository TEXT   NOT NULL REFERENCES repositories,
+    digest     TEXT   NOT NULL,
+    media_type TEXT   NOT NULL,
+    size       BIGINT NOT NULL,
+    connector  BIGINT NOT NULL,
+    subject    TEXT,
+    touched_at BIGINT NOT NULL,
+    descriptor TEXT,            -- JSON, for the list of its subject's referrers
+    content    TEXT   NOT NULL, -- the exact bytes
+    PRIMARY KEY (repository, digest)
+);
+CREATE INDEX manifests_by_subject ON manifests (repository, subject, digest)
+    WHERE subject IS NOT NULL;
+
+CREATE TABLE manifest_parts (
+    repository TEXT NOT NULL,
+    manifest   TEXT NOT NULL,
+    kind       TEXT NOT NULL, -- 'blob' or 'manifest'
+    part       TEXT NOT NULL,
+    PRIMARY KEY (repository, manifest, kind, part),
+    FOREIGN KEY (repository, manifest) REFERENCES manifests ON DELETE CASCADE
+);
+CREATE INDEX manifest_parts_by_part ON manifest_parts (repository, part, kind);
+
+CREATE TABLE tags (
+    repository TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    digest     TEXT NOT NULL,
+    PRIMARY KEY (repository, name),
+    FOREIGN KEY (repository, digest) REFERENCES manifests
+);
+CREATE INDEX tags_by_manifest ON tags (repository, digest);
+
+-- Never deleted, so that a version cannot come back as other content.
+CREATE TABLE versions (
+    repository  TEXT NOT NULL REFERENCES repositories,
+    tag         TEXT NOT NULL,
+    digest      TEXT NOT NULL,
+    stable_rank TEXT, -- NULL for a pre-release
+    yank_reason TEXT, -- NULL unless it is yanked
+    PRIMARY KEY (repository, tag)
+);
+CREATE INDEX versions_by_rank ON versions (repository, stable_rank);
+CREATE INDEX versions_by_manifest ON versions (repository, digest);
+
+-- While one of these lasts, no blob's file is deleted.
+CREATE TABLE holds (
+    id         TEXT   NOT NULL PRIMARY KEY,
+    expires_at BIGINT NOT NULL
+);
+
+CREATE TABLE changes (
+    sequence  BIGINT NOT NULL PRIMARY KEY,
+    at        BIGINT NOT NULL,
+    actor     TEXT   NOT NULL,
+    action    TEXT   NOT NULL,
+    subject   TEXT   NOT NULL,
+    namespace TEXT,
+    tag       TEXT,
+    digest    TEXT,
+    detail    TEXT
+);

@@ -1,0 +1,64 @@
+//! From a credential to a [`Caller`].
+
+use std::net::IpAddr;
+
+use mcpdepot_manifests::api::Time;
+
+use super::token::Proof;
+use super::{Account, Caller, Grant, PlainToken, first_admin, grant};
+use crate::Depot;
+use crate::error::{Error, Result};
+
+fn unauthorized(why: &'static str) -> Error {
+    Error::Unauthorized { why, scope: None }
+}
+
+impl Depot {
+    /// A credential that is given must be good: it is never quietly taken as anonymous.
+    pub(crate) async fn authenticate(&self, secret: Option<&str>, from: IpAddr) -> Result<Caller> {
+        if self.settings.no_auth {
+            let account = Account { user: first_admin(), admin: true, token: None, proof: None };
+            return Ok(Caller { account: Some(account), grant: None });
+        }
+        let Some(secret) = secret else { return Ok(Caller::default()) };
+        let unknown = || self.throttle.fail(from, unauthorized("the token is not known here"));
+
+        if let Some(grant) = self.signer.open::<Grant>(grant::PREFIX, secret) {
+            if grant.expires_at <= Time::now() {
+                return Err(unauthorized("the grant has expired"));
+            }
+            let account = match grant.proof.clone() {
+                Some(proof) => Some(self.account(proof).await?.ok_or_else(unknown)?),
+                None => None,
+            };
+            return Ok(Caller { account, grant: Some(grant) });
+        }
+
+        // One careless client must not lock out everyone behind the same address, so the limit
+        // stops a right token only where guessing could have found it.
+        let token = PlainToken::new(secret);
+        let account = self.account(token.proof()).await?.ok_or_else(unknown)?;
+        if !token.is_generated() {
+            self.throttle.admit_guessable(from)?;
+        }
+        Ok(Caller { account: Some(account), grant: None })
+    }
+
+    async fn account(&self, proof: Proof) -> Result<Option<Account>> {
+        let found = self.db.read(async |sql| {
+            let Some(token) = sql.token_by_hash(&proof.hashed()).await? else { return Ok(None) };
+            Ok(sql.user(&token.user).await?.map(|user| (user, token)))
+        });
+        let Some((user, token)) = found.await? else { return Ok(None) };
+        if token.revoked {
+            Err(unauthorized("the token has been revoked"))
+        } else if token.expires_at.is_some_and(|end| end <= Time::now()) {
+            Err(unauthorized("the token has expired"))
+        } else if user.disabled {
+            Err(unauthorized("the account has been disabled"))
+        } else {
+            let (token, proof) = (Some(token), Some(proof));
+            Ok(Some(Account { user: user.name, admin: user.admin, token, proof }))
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The access rules. Content is reached only through the permits that this file makes.
+
+use mcpdepot_manifests::api::{Action, Role};
+use mcpdepot_manifests::{Namespace, Repository};
+
+use super::{Account, Caller, grant};
+use crate::Depot;
+use crate::db::{Sql, Standing};
+use crate::error::{Error, Result};
+
+/// Where short names such as `git` resolve, so it must not go to whoever pushes first.
+const LIBRARY: &str = "library";
+
+/// Permission to read a repository.
+pub(crate) struct Readable {
+    pub repository: Repository,
+    /// Whether an anonymous caller could read it too.
+    pub public: bool,
+    /// Whether the caller has a role that lets them push there.
+    pub by_publisher: bool,
+    _private: (),
+}
+
+/// Permission to change a repository.
+pub(crate) struct Writable {
+    pub repository: Repository,
+    pub account: Account,
+    caller: Caller,
+    action: Action,
+}
+
+impl Depot {
+    pub(crate) async fn readable(
+        &self,
+        caller: &Caller,
+        repository: Repository,
+    ) -> Result<Readable> {
+        let standing = self.authorize(caller, Action::Pull, &repository).await?;
+        let publishes = |account: &Account| role(account, standing) >= Some(Role::Publisher);
+        Ok(Readable {
+            repository,
+            public: self.is_public(standing),
+            by_publisher: caller.account.as_ref().is_some_and(publishes),
+            _private: (),
+        })
+    }
+
+    pub(crate) async fn writable(
+        &self,
+        caller: &Caller,
+        action: Action,
+        repository: Repository,
+    ) -> Result<Writable> {
+        self.authorize(caller, action, &repository).await?;
+        let account = caller.signed_in()?.clone();
+        Ok(Writable { repository, account, caller: caller.clone(), action })
+    }
+
+    /// Runs a transaction for the holder of `permit`, in which the repository exists.
+    pub(crate) async fn write<T>(
+        &self,
+        permit: &Writable,
+        work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let Writable { repository, account, caller, action } = permit;
+        let transaction = async |sql: &mut Sql<'_>| {
+            self.claim(sql, caller, *action, &repository.namespace()).await?;
+            sql.ensure_repository(repository).await?;
+            work(sql).await
+        };
+        self.db.write(account.actor(), transaction).await
+    }
+
+    /// Checks the caller's right inside a transaction, where it cannot change, and makes the
+    /// namespace theirs if nobody has it.
+    pub(crate) async fn claim(
+        &self,
+        sql: &mut Sql<'_>,
+        caller: &Caller,
+        action: Action,
+        namespace: &Namespace,
+    ) -> Result<()> {
+        let account = caller.signed_in()?;
+        let standing = sql.standing(namespace, Some(&account.user)).await?;
+        if let Some(why) = self.refusal(caller, action, namespace, standing) {
+            return Err(Error::NotAllowed { action, namespace: namespace.clone(), why });
+        }
+        if standing.is_none() {
+            sql.add_namespace(namespace, &account.user).await?;
+        }
+        Ok(())
+    }
+
+    /// Refuses an anonymous caller of a registry that is private as a whole.
+    pub(crate) fn require_entry(&self, caller: &Caller) -> Result<()> {
+        if self.settings.private { caller.signed_in().map(drop) } else { Ok(()) }
+    }
+
+    /// Refuses a caller who may not list repositories.
+    pub(crate) fn require_catalog(&self, caller: &Caller) -> Result<()> {
+        let lacks_scope = caller.grant.as_ref().is_some_and(|grant| !grant.catalog);
+        if lacks_scope || self.require_entry(caller).is_err() {
+            let scope = Some(grant::CATALOG_SCOPE.to_owned());
+            return Err(Error::Unauthorized { why: "you need to log in for the catalog", scope });
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn standing(
+        &self,
+        caller: &Caller,
+        namespace: &Namespace,
+    ) -> Result<Option<Standing>> {
+        self.db.read(async |sql| sql.standing(namespace, caller.user()).await).await
+    }
+
+    /// Why the caller's account and token do not allow `action`, if they do not. `standing` is
+    /// `None` for a namespace that does not exist.
+    pub(crate) fn refusal(
+        &self,
+        caller: &Caller,
+        action: Action,
+        namespace: &Namespace,
+        standing: Option<Standing>,
+    ) -> Option<String> {
+        if action == Action::Pull && self.is_public(standing) {
+            return None;
+        }
+        let Some(account) = &caller.account else {
+            return Some("you are not logged in".to_owned());
+        };
+        if let Some(token) = account.token.as_ref().filter(|t| !t.scope.allows(action, namespace)) {
+            return Some(format!("your token is limited to {}", token.scope));
+        }
+        let allowed = match standing {
+            _ if role(account, standing) >= Some(action.role()) => true,
+            Some(Standing { private, .. }) => action == Action::Pull && !private,
+            None => action != Action::Delete && namespace.as_str() != LIBRARY,
+        };
+        (!allowed).then(|| format!("that takes the role of {} there", action.role()))
+    }
+
+    /// A refusal is the same for what is private and for what does not exist.
+    async fn authorize(
+        &self,
+        caller: &Caller,
+        action: Action,
+        repository: &Repository,
+    ) -> Result<Option<Standing>> {
+        let namespace = repository.namespace();
+        let standing = self.standing(caller, &namespace).await?;
+        let reading = action == Action::Pull;
+        let challenge = |why| {
+            let actions = if reading { &[action][..] } else { &[Action::Pull, action] };
+            Error::Unauthorized { why, scope: Some(grant::scope(repository, actions)) }
+        };
+
+        match self.refusal(caller, action, &namespace, standing) {
+            // With nothing to hide, a mistyped name can have the plain answer.
+            Some(_) if caller.account.is_none() && reading && !self.hides_anything().await? => {
+                Err(Error::RepositoryUnknown)
+            }
+            Some(_) if caller.account.is_none() && reading => {
+                Err(challenge("there is no such repository, or you need to log in to see it"))
+            }
+            Some(_) if caller.account.is_none() => Err(challenge("you need to log in")),
+            Some(_) if reading => Err(Error::RepositoryUnknown),
+            Some(why) => Err(Error::NotAllowed { action, namespace, why }),
+            None if reading && standing.is_none() => Err(Error::RepositoryUnknown),
+            None if reading && self.is_public(standing) => Ok(standing),
+            None if caller.grant.as_ref().is_some_and(|g| !g.allows(action, repository)) => {
+                Err(challenge("the grant does not cover this"))
+            }
+            None => Ok(standing),
+        }
+    }
+
+    fn is_public(&self, standing: Option<Standing>) -> bool {
+        !self.settings.private && standing.is_some_and(|standing| !standing.private)
+    }
+
+    async fn hides_anything(&self) -> Result<bool> {
+        Ok(self.settings.private
+            || self.db.read(async |sql| sql.has_private_namespace().await).await?)
+    }
+}
+
+/// An administrator owns every namespace.
+fn role(account: &Account, standing: Option<Standing>) -> Option<Role> {
+    if account.admin { Some(Role::Owner) } else { standing?.role }
+}

@@ -1,0 +1,46 @@
+//! Values that the server hands out and later believes, without keeping a copy.
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use hmac::{Hmac, KeyInit, Mac};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::Sha256;
+
+use crate::db::Database;
+use crate::error::Result;
+use crate::random_hex;
+
+const KEY_NAME: &str = "signing";
+
+pub(crate) struct Signer(Hmac<Sha256>);
+
+impl Signer {
+    /// Loads the registry's signing key, which the first start makes.
+    pub(crate) async fn load(db: &Database) -> Result<Self> {
+        let key = match db.read(async |sql| sql.secret(KEY_NAME).await).await? {
+            Some(key) => key,
+            None => {
+                let key = random_hex::<32>();
+                db.write("(server)", async |sql| sql.add_secret(KEY_NAME, &key).await).await?;
+                key
+            }
+        };
+        Ok(Self(Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length")))
+    }
+
+    /// `value`, signed. The `prefix` says what it is for, and is signed with it.
+    pub(crate) fn seal(&self, prefix: &str, value: &impl Serialize) -> String {
+        let json = serde_json::to_vec(value).expect("our own values have only string keys");
+        let body = format!("{prefix}{}", BASE64.encode(json));
+        let signature = self.0.clone().chain_update(&body).finalize().into_bytes();
+        format!("{body}.{}", BASE64.encode(signature))
+    }
+
+    /// The value in `sealed`, if we sealed it with this `prefix`.
+    pub(crate) fn open<T: DeserializeOwned>(&self, prefix: &str, sealed: &str) -> Option<T> {
+        let (body, signature) = sealed.rsplit_once('.')?;
+        self.0.clone().chain_update(body).verify_slice(&BASE64.decode(signature).ok()?).ok()?;
+        serde_json::from_slice(&BASE64.decode(body.strip_prefix(prefix)?).ok()?).ok()
+    }
+}

@@ -1,0 +1,155 @@
+//! Blobs, and their links to repositories.
+
+use mcpdepot_manifests::api::Time;
+use mcpdepot_manifests::{Digest, Namespace, Repository};
+
+use super::query::{parse, unsigned};
+use super::{Change, Sql};
+use crate::error::Result;
+
+/// A blob as one repository has it.
+pub(crate) struct Link {
+    pub size: u64,
+    /// Whether it has passed the archive rules.
+    pub checked: bool,
+    pub touched_at: Time,
+}
+
+/// A blob as the store has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct BlobRow {
+    pub digest: Digest,
+    pub size: u64,
+    pub damaged: bool,
+    generation: i64,
+}
+
+impl Sql<'_> {
+    /// `None` also for a damaged blob, so that the next push sends it again.
+    pub(crate) async fn link(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Option<Link>> {
+        let query = "SELECT size, checked, touched_at FROM links JOIN blobs USING (digest)
+                     WHERE repository = $1 AND digest = $2 AND damaged = 0";
+        let row: Option<(i64, i64, i64)> = self.first(query, &[repository, digest]).await?;
+        Ok(row.map(|(size, checked, touched_at)| Link {
+            size: unsigned(size),
+            checked: checked != 0,
+            touched_at: Time::from_millis(touched_at),
+        }))
+    }
+
+    /// Up to `limit` of the repositories that have a blob.
+    pub(crate) async fn holders(&mut self, digest: &Digest, limit: u64) -> Result<Vec<Repository>> {
+        self.column("SELECT repository FROM links WHERE digest = $1 LIMIT $2", &[digest, &limit])
+            .await
+    }
+
+    pub(crate) async fn namespace_has_blob(
+        &mut self,
+        namespace: &Namespace,
+        digest: &Digest,
+    ) -> Result<bool> {
+        let query = "SELECT 1 FROM links WHERE digest = $1 AND namespace = $2 LIMIT 1";
+        self.exists(query, &[digest, namespace]).await
+    }
+
+    /// Gives a repository a blob. A namespace pays for each blob once.
+    pub(crate) async fn add_link(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<()> {
+        self.charge_for_blob(repository, digest, 1).await?;
+        self.record(Change::to_content("blob.push", repository, digest));
+        let insert = "INSERT INTO links (repository, digest, namespace, touched_at)
+                      VALUES ($1, $2, $3, $4)
+                      ON CONFLICT (repository, digest) DO UPDATE SET touched_at = $4";
+        let namespace = repository.namespace();
+        self.execute(insert, &[repository, digest, &namespace, &Time::now()]).await.map(drop)
+    }
+
+    /// Returns false if the repository did not have the blob.
+    pub(crate) async fn remove_link(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<bool> {
+        let delete = "DELETE FROM links WHERE repository = $1 AND digest = $2";
+        let removed = self.execute(delete, &[repository, digest]).await?;
+        if removed {
+            self.charge_for_blob(repository, digest, -1).await?;
+            self.record(Change::to_content("blob.delete", repository, digest));
+        }
+        Ok(removed)
+    }
+
+    /// Charges or refunds a blob's size, unless the namespace has a link to it at this moment.
+    async fn charge_for_blob(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+        sign: i64,
+    ) -> Result<()> {
+        let namespace = repository.namespace();
+        if self.namespace_has_blob(&namespace, digest).await? {
+            return Ok(());
+        }
+        let size = self.number("SELECT size FROM blobs WHERE digest = $1", &[digest]).await?;
+        self.charge(&namespace, sign * size.cast_signed()).await
+    }
+
+    /// Starts the grace period of a repository's blob or manifest again.
+    pub(crate) async fn touch(&mut self, repository: &Repository, digest: &Digest) -> Result<()> {
+        for update in [
+            "UPDATE links SET touched_at = $3 WHERE repository = $1 AND digest = $2",
+            "UPDATE manifests SET touched_at = $3 WHERE repository = $1 AND digest = $2",
+        ] {
+            self.execute(update, &[repository, digest, &Time::now()]).await?;
+        }
+        Ok(())
+    }
+
+    /// Records that a sound file has just been put in the blob's place.
+    pub(crate) async fn mark_stored(&mut self, digest: &Digest) -> Result<()> {
+        let update = "UPDATE blobs SET damaged = 0, generation = generation + 1 WHERE digest = $1";
+        self.execute(update, &[digest]).await.map(drop)
+    }
+
+    pub(crate) async fn mark_checked(&mut self, digest: &Digest) -> Result<()> {
+        self.execute("UPDATE blobs SET checked = 1 WHERE digest = $1", &[digest]).await.map(drop)
+    }
+
+    /// Returns false if the blob has been collected or replaced since `blob` was read, or is
+    /// being replaced now.
+    pub(crate) async fn mark_damaged(&mut self, blob: &BlobRow) -> Result<bool> {
+        let update = "UPDATE blobs SET damaged = 1 WHERE digest = $1 AND generation = $2
+                      AND NOT EXISTS (SELECT 1 FROM uploads WHERE uploads.digest = $1)";
+        let marked = self.execute(update, &[&blob.digest, &blob.generation]).await?;
+        if marked {
+            self.record(Change::new("blob.damaged", &blob.digest));
+        }
+        Ok(marked)
+    }
+
+    /// The next blobs that some repository has, in order of digest.
+    pub(crate) async fn linked_blobs(&mut self, after: Option<&BlobRow>) -> Result<Vec<BlobRow>> {
+        let query = "SELECT digest, size, damaged, generation FROM blobs WHERE digest > $1
+                     AND EXISTS (SELECT 1 FROM links WHERE links.digest = blobs.digest)
+                     ORDER BY digest LIMIT 500";
+        let rows = self.all(query, &[&after.map_or("", |blob| blob.digest.as_str())]).await?;
+        let blob = |(digest, size, damaged, generation): (String, i64, i64, i64)| {
+            let (digest, size) = (parse(&digest)?, unsigned(size));
+            Ok(BlobRow { digest, size, damaged: damaged != 0, generation })
+        };
+        rows.into_iter().map(blob).collect()
+    }
+
+    /// How many blobs there are, and their total size.
+    pub(crate) async fn blob_totals(&mut self) -> Result<(i64, i64)> {
+        let query = "SELECT COUNT(*), CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM blobs";
+        Ok(self.first(query, &[]).await?.unwrap_or_default())
+    }
+}

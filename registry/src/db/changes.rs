@@ -1,0 +1,90 @@
+//! The log of changes, which every write appends to.
+
+use mcpdepot_manifests::api::{self, ChangeFilter, Time};
+use mcpdepot_manifests::{Digest, Namespace, Repository, Tag};
+
+use super::Sql;
+use super::query::parse_optional;
+use crate::error::Result;
+
+/// Something that a transaction did.
+pub(crate) struct Change {
+    action: &'static str,
+    subject: String,
+    namespace: Option<Namespace>,
+    tag: Option<Tag>,
+    digest: Option<Digest>,
+    detail: Option<String>,
+}
+
+impl Change {
+    /// A change to a user, a token, a key or the registry as a whole.
+    pub(crate) fn new(action: &'static str, subject: impl ToString) -> Self {
+        let subject = subject.to_string();
+        Self { action, subject, namespace: None, tag: None, digest: None, detail: None }
+    }
+
+    pub(super) fn to_namespace(action: &'static str, namespace: &Namespace) -> Self {
+        Self { namespace: Some(namespace.clone()), ..Self::new(action, namespace) }
+    }
+
+    pub(super) fn to_content(
+        action: &'static str,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Self {
+        let (namespace, digest) = (Some(repository.namespace()), Some(digest.clone()));
+        Self { namespace, digest, ..Self::new(action, repository) }
+    }
+
+    pub(super) fn tag(self, tag: &Tag) -> Self {
+        Self { tag: Some(tag.clone()), ..self }
+    }
+
+    pub(crate) fn detail(self, detail: impl ToString) -> Self {
+        Self { detail: Some(detail.to_string()).filter(|detail| !detail.is_empty()), ..self }
+    }
+}
+
+impl Sql<'_> {
+    /// Has `change` logged if the transaction commits.
+    pub(crate) fn record(&mut self, change: Change) {
+        self.changes.push(change);
+    }
+
+    pub(super) async fn append_changes(&mut self, actor: &str) -> Result<()> {
+        for change in std::mem::take(&mut self.changes) {
+            let Change { action, subject, namespace, tag, digest, detail } = change;
+            self.execute(
+                "INSERT INTO changes
+                     (sequence, at, actor, action, subject, namespace, tag, digest, detail)
+                 SELECT COALESCE(MAX(sequence), 0) + 1, $1, $2, $3, $4, $5, $6, $7, $8 FROM changes",
+                &[&Time::now(), &actor, &action, &subject, &namespace, &tag, &digest, &detail],
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Up to `limit` changes that match, the newest first.
+    pub(crate) async fn changes(
+        &mut self,
+        filter: &ChangeFilter,
+        limit: u64,
+    ) -> Result<Vec<api::Change>> {
+        let rows = self
+            .all(
+                "SELECT sequence, at, actor, action, subject, tag, digest, detail FROM changes
+             WHERE sequence < $1 AND ($2 IS NULL OR actor = $2) AND ($3 IS NULL OR namespace = $3)
+             ORDER BY sequence DESC LIMIT $4",
+                &[&filter.before.unwrap_or(i64::MAX), &filter.actor, &filter.namespace, &limit],
+            )
+            .await?;
+        let change = |(sequence, at, actor, action, subject, tag, digest, detail)| {
+            let (at, tag, digest) =
+                (Time::from_millis(at), parse_optional(tag)?, parse_optional(digest)?);
+            Ok(api::Change { sequence, at, actor, action, subject, tag, digest, detail })
+        };
+        rows.into_iter().map(change).collect()
+    }
+}

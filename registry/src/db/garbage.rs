@@ -1,0 +1,102 @@
+//! What garbage collection asks of the database.
+
+use mcpdepot_manifests::api::Time;
+use mcpdepot_manifests::{Digest, Repository};
+
+use super::query::{parse, unsigned};
+use super::{PartKind, Sql};
+use crate::error::Result;
+
+type Pairs = Vec<(String, String)>;
+
+fn digests(pairs: Pairs) -> Result<Vec<(Digest, Digest)>> {
+    pairs.iter().map(|(from, to)| Ok((parse(from)?, parse(to)?))).collect()
+}
+
+fn sized(rows: Vec<(String, i64)>) -> Result<Vec<(Digest, u64)>> {
+    rows.iter().map(|(digest, size)| Ok((parse(digest)?, unsigned(*size)))).collect()
+}
+
+impl Sql<'_> {
+    pub(crate) async fn repositories(&mut self) -> Result<Vec<Repository>> {
+        self.column("SELECT name FROM repositories ORDER BY name", &[]).await
+    }
+
+    /// The manifests that are tagged, were once a version, or were touched after `cutoff`.
+    pub(crate) async fn roots(
+        &mut self,
+        repository: &Repository,
+        cutoff: Time,
+    ) -> Result<Vec<Digest>> {
+        let query = "SELECT digest FROM manifests m WHERE repository = $1 AND (touched_at > $2
+                     OR EXISTS (SELECT 1 FROM tags WHERE repository = $1 AND digest = m.digest)
+                     OR EXISTS (SELECT 1 FROM versions WHERE repository = $1 AND digest = m.digest))";
+        self.column(query, &[repository, &cutoff]).await
+    }
+
+    /// Each manifest with each of its parts of one kind.
+    pub(crate) async fn part_edges(
+        &mut self,
+        repository: &Repository,
+        kind: PartKind,
+    ) -> Result<Vec<(Digest, Digest)>> {
+        let query = "SELECT manifest, part FROM manifest_parts WHERE repository = $1 AND kind = $2";
+        digests(self.all(query, &[repository, &kind.as_str()]).await?)
+    }
+
+    /// Each subject with each of its referrers.
+    pub(crate) async fn referrer_edges(
+        &mut self,
+        repository: &Repository,
+    ) -> Result<Vec<(Digest, Digest)>> {
+        let query =
+            "SELECT subject, digest FROM manifests WHERE repository = $1 AND subject IS NOT NULL";
+        digests(self.all(query, &[repository]).await?)
+    }
+
+    /// The blobs of a repository whose grace period is over.
+    pub(crate) async fn old_links(
+        &mut self,
+        repository: &Repository,
+        cutoff: Time,
+    ) -> Result<Vec<Digest>> {
+        let query = "SELECT digest FROM links WHERE repository = $1 AND touched_at <= $2";
+        self.column(query, &[repository, &cutoff]).await
+    }
+
+    /// A blob's size, if it has exactly `links` links.
+    pub(crate) async fn size_if_linked(
+        &mut self,
+        digest: &Digest,
+        links: u64,
+    ) -> Result<Option<u64>> {
+        let query = "SELECT size FROM blobs WHERE digest = $1
+                     AND (SELECT COUNT(*) FROM links WHERE links.digest = $1) = $2";
+        Ok(self.first(query, &[digest, &links]).await?.map(|(size,)| unsigned(size)))
+    }
+
+    /// The next blobs that no repository has and no upload pins, with their sizes.
+    pub(crate) async fn unlinked_blobs(&mut self, after: &str) -> Result<Vec<(Digest, u64)>> {
+        let query = "SELECT digest, size FROM blobs b WHERE digest > $1
+                     AND NOT EXISTS (SELECT 1 FROM links WHERE digest = b.digest)
+                     AND NOT EXISTS (SELECT 1 FROM uploads WHERE digest = b.digest)
+                     ORDER BY digest LIMIT 200";
+        sized(self.all(query, &[&after]).await?)
+    }
+
+    pub(crate) async fn remove_blob(&mut self, digest: &Digest) -> Result<()> {
+        self.execute("DELETE FROM blobs WHERE digest = $1", &[digest]).await.map(drop)
+    }
+
+    /// Stops files from being deleted until `expires_at`. A time in the past lets go.
+    pub(crate) async fn hold(&mut self, id: &str, expires_at: Time) -> Result<()> {
+        let upsert = "INSERT INTO holds (id, expires_at) VALUES ($1, $2)
+                      ON CONFLICT (id) DO UPDATE SET expires_at = $2";
+        self.execute(upsert, &[&id, &expires_at]).await?;
+        self.execute("DELETE FROM holds WHERE expires_at <= $1", &[&Time::now()]).await.map(drop)
+    }
+
+    pub(crate) async fn is_held(&mut self) -> Result<bool> {
+        self.exists("SELECT 1 FROM holds WHERE expires_at > $1 LIMIT 1", &[&Time::now()]).await
+    }
+}

@@ -1,0 +1,173 @@
+//! Manifests, and what each is made of.
+
+use mcpdepot_manifests::api::Time;
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::{Digest, Repository, Selector};
+
+use super::query::{parse, undecodable, unsigned};
+use super::{Change, Sql};
+use crate::error::Result;
+
+/// A manifest as it is served.
+pub(crate) struct StoredManifest {
+    pub digest: Digest,
+    pub media_type: String,
+    pub content: String,
+    pub touched_at: Time,
+}
+
+/// What a manifest can be made of.
+#[derive(Clone, Copy)]
+pub(crate) enum PartKind {
+    Blob,
+    Manifest,
+}
+
+impl PartKind {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Blob => "blob",
+            Self::Manifest => "manifest",
+        }
+    }
+}
+
+impl Sql<'_> {
+    pub(crate) async fn manifest(
+        &mut self,
+        repository: &Repository,
+        selector: &Selector,
+    ) -> Result<Option<StoredManifest>> {
+        let query = match selector {
+            Selector::Digest(_) => {
+                "SELECT digest, media_type, content, touched_at FROM manifests
+                 WHERE repository = $1 AND digest = $2"
+            }
+            Selector::Tag(_) => {
+                "SELECT digest, media_type, content, touched_at
+                 FROM tags JOIN manifests USING (repository, digest)
+                 WHERE repository = $1 AND name = $2"
+            }
+        };
+        let row = self.first(query, &[repository, &selector.to_string()]).await?;
+        let stored = |(digest, media_type, content, touched_at): (String, _, _, _)| {
+            let (digest, touched_at) = (parse(&digest)?, Time::from_millis(touched_at));
+            Ok(StoredManifest { digest, media_type, content, touched_at })
+        };
+        row.map(stored).transpose()
+    }
+
+    /// A manifest's size, and whether it holds a connector.
+    pub(crate) async fn manifest_summary(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Option<(u64, bool)>> {
+        let query = "SELECT size, connector FROM manifests WHERE repository = $1 AND digest = $2";
+        let row: Option<(i64, i64)> = self.first(query, &[repository, digest]).await?;
+        Ok(row.map(|(size, connector)| (unsigned(size), connector != 0)))
+    }
+
+    /// Stores a manifest with its parts. Storing it again starts its grace period afresh, and
+    /// mends its content.
+    pub(crate) async fn add_manifest(
+        &mut self,
+        repository: &Repository,
+        manifest: &Manifest,
+        connector: bool,
+    ) -> Result<()> {
+        let (digest, content, now) = (manifest.digest(), manifest.as_str(), Time::now());
+        self.record(Change::to_content("manifest.push", repository, digest));
+        let update = "UPDATE manifests SET content = $3, touched_at = $4
+                      WHERE repository = $1 AND digest = $2";
+        if self.execute(update, &[repository, digest, &content, &now]).await? {
+            return Ok(());
+        }
+
+        let (media_type, size) = (manifest.media_type(), content.len() as i64);
+        let subject = manifest.subject().map(|subject| subject.digest.as_str());
+        let descriptor = subject.map(|_| serde_json::to_string(&manifest.descriptor()));
+        let descriptor = descriptor.transpose().map_err(undecodable)?;
+        self.execute(
+            "INSERT INTO manifests (repository, digest, media_type, size, connector, subject,
+                                    descriptor, content, touched_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+            &[
+                repository,
+                digest,
+                &media_type,
+                &size,
+                &connector,
+                &subject,
+                &descriptor,
+                &content,
+                &now,
+            ],
+        )
+        .await?;
+
+        // A non-distributable layer need not be here, but is kept if it is.
+        let blobs = manifest.config().into_iter().chain(manifest.layers());
+        let children = manifest.children().iter().map(|child| (PartKind::Manifest, child));
+        for (kind, part) in blobs.map(|blob| (PartKind::Blob, blob)).chain(children) {
+            let insert = "INSERT INTO manifest_parts (repository, manifest, kind, part)
+                          VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+            self.execute(insert, &[repository, digest, &kind.as_str(), &part.digest]).await?;
+        }
+        self.charge(&repository.namespace(), size).await
+    }
+
+    /// Removes a manifest that no tag points at.
+    pub(crate) async fn remove_manifest(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<()> {
+        let delete = "DELETE FROM manifests WHERE repository = $1 AND digest = $2 RETURNING size";
+        let size = self.number(delete, &[repository, digest]).await?;
+        self.record(Change::to_content("manifest.delete", repository, digest));
+        self.charge(&repository.namespace(), -size.cast_signed()).await
+    }
+
+    /// The blobs and manifests that a manifest names.
+    pub(crate) async fn parts(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Vec<Digest>> {
+        let query = "SELECT part FROM manifest_parts WHERE repository = $1 AND manifest = $2";
+        self.column(query, &[repository, digest]).await
+    }
+
+    /// The manifests that name `part`.
+    pub(crate) async fn wholes(
+        &mut self,
+        repository: &Repository,
+        kind: PartKind,
+        part: &Digest,
+    ) -> Result<Vec<Digest>> {
+        let query =
+            "SELECT manifest FROM manifest_parts WHERE repository = $1 AND part = $2 AND kind = $3";
+        self.column(query, &[repository, part, &kind.as_str()]).await
+    }
+
+    /// The next few manifests whose subject is `subject`, in order of digest.
+    pub(crate) async fn referrers(
+        &mut self,
+        repository: &Repository,
+        subject: &Digest,
+        after: &str,
+    ) -> Result<Vec<Descriptor>> {
+        let query = "SELECT descriptor FROM manifests
+                     WHERE repository = $1 AND subject = $2 AND digest > $3 ORDER BY digest LIMIT 16";
+        let rows: Vec<String> = self.column(query, &[repository, subject, &after]).await?;
+        rows.iter().map(|json| serde_json::from_str(json).map_err(undecodable)).collect()
+    }
+
+    pub(crate) async fn manifest_digests(
+        &mut self,
+        repository: &Repository,
+    ) -> Result<Vec<Digest>> {
+        self.column("SELECT digest FROM manifests WHERE repository = $1", &[repository]).await
+    }
+}

@@ -1,0 +1,148 @@
+//! Namespaces, their members and their repositories.
+
+use mcpdepot_manifests::api::{Membership, Quota, Role};
+use mcpdepot_manifests::{Namespace, Repository, Username};
+
+use super::query::{parse, parse_optional, unsigned};
+use super::{Change, Sql};
+use crate::error::Result;
+
+/// What decides one user's rights in a namespace.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Standing {
+    pub private: bool,
+    pub role: Option<Role>,
+}
+
+fn standing(private: i64, role: Option<String>) -> Result<Standing> {
+    Ok(Standing { private: private != 0, role: parse_optional(role)? })
+}
+
+fn membership((namespace, user, role): (String, String, String)) -> Result<Membership> {
+    Ok(Membership { namespace: parse(&namespace)?, user: parse(&user)?, role: parse(&role)? })
+}
+
+impl Sql<'_> {
+    /// `None` if there is no such namespace.
+    pub(crate) async fn standing(
+        &mut self,
+        namespace: &Namespace,
+        user: Option<&Username>,
+    ) -> Result<Option<Standing>> {
+        let query = "SELECT private, role FROM namespaces
+                     LEFT JOIN members ON namespace = name AND username = $2 WHERE name = $1";
+        let row = self.first(query, &[namespace, &user.map(Username::as_str)]).await?;
+        row.map(|(private, role)| standing(private, role)).transpose()
+    }
+
+    pub(crate) async fn has_private_namespace(&mut self) -> Result<bool> {
+        self.exists("SELECT 1 FROM namespaces WHERE private = 1 LIMIT 1", &[]).await
+    }
+
+    pub(crate) async fn namespaces(&mut self) -> Result<Vec<Namespace>> {
+        self.column("SELECT name FROM namespaces ORDER BY name", &[]).await
+    }
+
+    /// Makes a public namespace.
+    pub(crate) async fn add_namespace(&mut self, name: &Namespace, owner: &Username) -> Result<()> {
+        self.record(Change::to_namespace("namespace.create", name));
+        self.execute("INSERT INTO namespaces (name, private) VALUES ($1, 0)", &[name]).await?;
+        self.set_member(name, owner, Some(Role::Owner)).await
+    }
+
+    pub(crate) async fn set_private(&mut self, name: &Namespace, private: bool) -> Result<()> {
+        let update = "UPDATE namespaces SET private = $2 WHERE name = $1 AND private <> $2";
+        if self.execute(update, &[name, &private]).await? {
+            let action = if private { "namespace.private" } else { "namespace.public" };
+            self.record(Change::to_namespace(action, name));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn set_quota(&mut self, name: &Namespace, quota: Quota) -> Result<()> {
+        let (bytes, detail) = match quota {
+            Quota::Default => (None, "default".to_owned()),
+            Quota::Unlimited => (Some(-1), "unlimited".to_owned()),
+            Quota::Bytes(bytes) => (Some(bytes.try_into().unwrap_or(i64::MAX)), bytes.to_string()),
+        };
+        self.record(Change::to_namespace("namespace.quota", name).detail(detail));
+        let update = "UPDATE namespaces SET quota_bytes = $2 WHERE name = $1";
+        self.execute(update, &[name, &bytes]).await.map(drop)
+    }
+
+    /// The bytes that a namespace uses, and its quota.
+    pub(crate) async fn storage(&mut self, name: &Namespace) -> Result<(u64, Quota)> {
+        let query = "SELECT used_bytes, quota_bytes FROM namespaces WHERE name = $1";
+        let (used, quota): (i64, Option<i64>) =
+            self.first(query, &[name]).await?.unwrap_or_default();
+        let quota = quota.map(|bytes| bytes.try_into().map_or(Quota::Unlimited, Quota::Bytes));
+        Ok((unsigned(used), quota.unwrap_or(Quota::Default)))
+    }
+
+    /// Adds `bytes`, which may be negative, to what a namespace uses.
+    pub(super) async fn charge(&mut self, name: &Namespace, bytes: i64) -> Result<()> {
+        let update = "UPDATE namespaces SET used_bytes = used_bytes + $2 WHERE name = $1";
+        self.execute(update, &[name, &bytes]).await.map(drop)
+    }
+
+    pub(crate) async fn members(&mut self, namespace: &Namespace) -> Result<Vec<Membership>> {
+        let query =
+            "SELECT namespace, username, role FROM members WHERE namespace = $1 ORDER BY username";
+        self.all(query, &[namespace]).await?.into_iter().map(membership).collect()
+    }
+
+    pub(crate) async fn memberships(&mut self, user: &Username) -> Result<Vec<Membership>> {
+        let query =
+            "SELECT namespace, username, role FROM members WHERE username = $1 ORDER BY namespace";
+        self.all(query, &[user]).await?.into_iter().map(membership).collect()
+    }
+
+    /// Gives a user a role, or with `None` takes it away.
+    pub(crate) async fn set_member(
+        &mut self,
+        namespace: &Namespace,
+        user: &Username,
+        role: Option<Role>,
+    ) -> Result<()> {
+        let delete = "DELETE FROM members WHERE namespace = $1 AND username = $2";
+        let was_member = self.execute(delete, &[namespace, user]).await?;
+        if let Some(role) = role {
+            let insert = "INSERT INTO members (namespace, username, role) VALUES ($1, $2, $3)";
+            self.execute(insert, &[namespace, user, &role.to_string()]).await?;
+            let change = Change::to_namespace("member.set", namespace);
+            self.record(change.detail(format!("{user} as {role}")));
+        } else if was_member {
+            self.record(Change::to_namespace("member.remove", namespace).detail(user));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn ensure_repository(&mut self, repository: &Repository) -> Result<()> {
+        let insert =
+            "INSERT INTO repositories (name, namespace) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        self.execute(insert, &[repository, &repository.namespace()]).await.map(drop)
+    }
+
+    pub(crate) async fn has_repository(&mut self, repository: &Repository) -> Result<bool> {
+        self.exists("SELECT 1 FROM repositories WHERE name = $1", &[repository]).await
+    }
+
+    /// The next repositories that hold a manifest, each with the user's standing there.
+    pub(crate) async fn catalog(
+        &mut self,
+        user: Option<&Username>,
+        after: &str,
+        limit: u64,
+    ) -> Result<Vec<(Repository, Standing)>> {
+        let query = "SELECT r.name, n.private, m.role FROM repositories r
+                     JOIN namespaces n ON n.name = r.namespace
+                     LEFT JOIN members m ON m.namespace = n.name AND m.username = $1
+                     WHERE r.name > $2 AND EXISTS (SELECT 1 FROM manifests WHERE repository = r.name)
+                     ORDER BY r.name LIMIT $3";
+        let rows: Vec<(String, _, _)> =
+            self.all(query, &[&user.map(Username::as_str), &after, &limit]).await?;
+        let entry =
+            |(name, private, role): (String, _, _)| Ok((parse(&name)?, standing(private, role)?));
+        rows.into_iter().map(entry).collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! Tags, and the permanent record of versions.
+
+use mcpdepot_manifests::{Digest, Repository, Tag};
+
+use super::query::parse;
+use super::{Change, Sql};
+use crate::error::Result;
+
+impl Sql<'_> {
+    /// Up to `limit` tags that sort after `after`.
+    pub(crate) async fn tags(
+        &mut self,
+        repository: &Repository,
+        after: &str,
+        limit: u64,
+    ) -> Result<Vec<Tag>> {
+        let query =
+            "SELECT name FROM tags WHERE repository = $1 AND name > $2 ORDER BY name LIMIT $3";
+        self.column(query, &[repository, &after, &limit]).await
+    }
+
+    pub(crate) async fn tags_of(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Vec<Tag>> {
+        let query = "SELECT name FROM tags WHERE repository = $1 AND digest = $2";
+        self.column(query, &[repository, digest]).await
+    }
+
+    pub(crate) async fn tagged(
+        &mut self,
+        repository: &Repository,
+        tag: &Tag,
+    ) -> Result<Option<Digest>> {
+        let query = "SELECT digest FROM tags WHERE repository = $1 AND name = $2";
+        Ok(self.column(query, &[repository, tag]).await?.pop())
+    }
+
+    /// Points a tag at a manifest, or with `None` removes it. What it pointed at before starts
+    /// its grace period.
+    pub(crate) async fn set_tag(
+        &mut self,
+        repository: &Repository,
+        tag: &Tag,
+        digest: Option<&Digest>,
+    ) -> Result<()> {
+        let before = self.tagged(repository, tag).await?;
+        if before.as_ref() == digest {
+            return Ok(());
+        }
+        if let Some(before) = &before {
+            let delete = "DELETE FROM tags WHERE repository = $1 AND name = $2";
+            self.execute(delete, &[repository, tag]).await?;
+            self.touch(repository, before).await?;
+            if digest.is_none() {
+                self.record(Change::to_content("tag.delete", repository, before).tag(tag));
+            }
+        }
+        if let Some(digest) = digest {
+            let insert = "INSERT INTO tags (repository, name, digest) VALUES ($1, $2, $3)";
+            self.execute(insert, &[repository, tag, digest]).await?;
+            self.record(Change::to_content("tag.set", repository, digest).tag(tag));
+        }
+        Ok(())
+    }
+
+    /// What a version was published as, even if it has been deleted since.
+    pub(crate) async fn version(
+        &mut self,
+        repository: &Repository,
+        tag: &Tag,
+    ) -> Result<Option<Digest>> {
+        let query = "SELECT digest FROM versions WHERE repository = $1 AND tag = $2";
+        Ok(self.column(query, &[repository, tag]).await?.pop())
+    }
+
+    pub(crate) async fn add_version(
+        &mut self,
+        repository: &Repository,
+        tag: &Tag,
+        digest: &Digest,
+    ) -> Result<()> {
+        let insert = "INSERT INTO versions (repository, tag, digest, stable_rank)
+                      VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+        self.execute(insert, &[repository, tag, digest, &tag.stable_rank()]).await.map(drop)
+    }
+
+    /// Yanks a version for `reason`, or with `None` undoes that.
+    pub(crate) async fn set_yank(
+        &mut self,
+        repository: &Repository,
+        (tag, digest): (&Tag, &Digest),
+        reason: Option<&str>,
+    ) -> Result<()> {
+        let action = if reason.is_some() { "version.yank" } else { "version.unyank" };
+        let change = Change::to_content(action, repository, digest).tag(tag);
+        self.record(change.detail(reason.unwrap_or_default()));
+        let update = "UPDATE versions SET yank_reason = $3 WHERE repository = $1 AND tag = $2";
+        self.execute(update, &[repository, tag, &reason]).await.map(drop)
+    }
+
+    /// The versions that a manifest was published as, each with the reason if it is yanked.
+    pub(crate) async fn versions_of(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Vec<(Tag, Option<String>)>> {
+        let query = "SELECT tag, yank_reason FROM versions WHERE repository = $1 AND digest = $2";
+        let rows: Vec<(String, Option<String>)> = self.all(query, &[repository, digest]).await?;
+        rows.into_iter().map(|(tag, reason)| Ok((parse(&tag)?, reason))).collect()
+    }
+
+    /// The highest stable version that is neither yanked nor deleted.
+    pub(crate) async fn highest_version(
+        &mut self,
+        repository: &Repository,
+    ) -> Result<Option<(Tag, Digest)>> {
+        let query = "SELECT tag, digest FROM versions v
+                     WHERE repository = $1 AND stable_rank IS NOT NULL AND yank_reason IS NULL
+                     AND EXISTS (SELECT 1 FROM tags WHERE repository = $1 AND name = v.tag)
+                     ORDER BY stable_rank DESC LIMIT 1";
+        let row: Option<(String, String)> = self.first(query, &[repository]).await?;
+        row.map(|(tag, digest)| Ok((parse(&tag)?, parse(&digest)?))).transpose()
+    }
+}

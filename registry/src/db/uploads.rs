@@ -1,0 +1,75 @@
+//! Uploads that are under way. They are bookkeeping, and only their outcome is logged.
+
+use mcpdepot_manifests::api::Time;
+use mcpdepot_manifests::{Digest, Repository, Username};
+
+use super::Sql;
+use super::query::unsigned;
+use crate::error::Result;
+use crate::store::UploadId;
+
+impl Sql<'_> {
+    pub(crate) async fn count_uploads(&mut self, user: &Username) -> Result<u64> {
+        self.number("SELECT COUNT(*) FROM uploads WHERE username = $1", &[user]).await
+    }
+
+    pub(crate) async fn add_upload(
+        &mut self,
+        id: &UploadId,
+        repository: &Repository,
+        user: &Username,
+    ) -> Result<()> {
+        let insert =
+            "INSERT INTO uploads (id, repository, username, touched_at) VALUES ($1, $2, $3, $4)";
+        self.execute(insert, &[id, repository, user, &Time::now()]).await.map(drop)
+    }
+
+    /// The acknowledged size of the user's upload, while it can still be written to.
+    pub(crate) async fn upload_size(
+        &mut self,
+        id: &UploadId,
+        repository: &Repository,
+        user: &Username,
+    ) -> Result<Option<u64>> {
+        let query = "SELECT size FROM uploads
+                     WHERE id = $1 AND repository = $2 AND username = $3 AND digest IS NULL";
+        let row = self.first(query, &[id, repository, user]).await?;
+        Ok(row.map(|(size,)| unsigned(size)))
+    }
+
+    /// Returns false if the upload is gone.
+    pub(crate) async fn advance_upload(&mut self, id: &UploadId, size: u64) -> Result<bool> {
+        let update = "UPDATE uploads SET size = $2, touched_at = $3 WHERE id = $1";
+        self.execute(update, &[id, &size, &Time::now()]).await
+    }
+
+    /// Keeps collection away from `digest` for as long as the upload's row lasts. Returns false
+    /// if the upload is gone.
+    pub(crate) async fn pin(&mut self, id: &UploadId, digest: &Digest, size: u64) -> Result<bool> {
+        let insert = "INSERT INTO blobs (digest, size) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        self.execute(insert, &[digest, &size]).await?;
+        let update = "UPDATE uploads SET digest = $2, touched_at = $3 WHERE id = $1";
+        self.execute(update, &[id, digest, &Time::now()]).await
+    }
+
+    /// Returns false if the upload was gone already.
+    pub(crate) async fn remove_upload(&mut self, id: &UploadId) -> Result<bool> {
+        self.execute("DELETE FROM uploads WHERE id = $1", &[id]).await
+    }
+
+    /// Every upload, with the time it was last written to.
+    pub(crate) async fn uploads(&mut self) -> Result<Vec<(UploadId, Time)>> {
+        let rows: Vec<(String, i64)> = self.all("SELECT id, touched_at FROM uploads", &[]).await?;
+        let upload = |(id, at): (String, i64)| Some((UploadId::parse(&id)?, Time::from_millis(at)));
+        Ok(rows.into_iter().filter_map(upload).collect())
+    }
+
+    /// Returns false if the upload has been written to since `cutoff`.
+    pub(crate) async fn remove_stale_upload(
+        &mut self,
+        id: &UploadId,
+        cutoff: Time,
+    ) -> Result<bool> {
+        self.execute("DELETE FROM uploads WHERE id = $1 AND touched_at <= $2", &[id, &cutoff]).await
+    }
+}

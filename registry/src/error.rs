@@ -1,0 +1,150 @@
+//! Why a request is refused, and why a server cannot start.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use mcpdepot_manifests::api::Action;
+use mcpdepot_manifests::archive::ArchiveError;
+use mcpdepot_manifests::oci::ManifestError;
+use mcpdepot_manifests::verify::VerifyError;
+use mcpdepot_manifests::{Digest, Exceeded, NameError, Namespace, Repository, Tag};
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The messages go to callers, so they name nothing that the caller did not already know.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    /// `scope` is what to ask `/token` for.
+    #[error("{why}")]
+    Unauthorized { why: &'static str, scope: Option<String> },
+    #[error("you may not {action} in the namespace {namespace}: {why}")]
+    NotAllowed { action: Action, namespace: Namespace, why: String },
+    #[error("{0}")]
+    Denied(String),
+    #[error("the key {0} is waiting for an administrator to approve it")]
+    KeyPending(String),
+    #[error("{why}")]
+    TooMany { why: String, retry_after: Duration },
+
+    #[error("there is no such repository, or it is not yours to see")]
+    RepositoryUnknown,
+    #[error("the repository has no manifest {0}")]
+    ManifestUnknown(String),
+    #[error("the repository has no blob {0}")]
+    BlobUnknown(Digest),
+    #[error("there is no such upload: it was finished, cancelled or left for too long")]
+    UploadUnknown,
+    #[error("there is no {0}")]
+    NotFound(String),
+    #[error("this route does not take that method")]
+    Method,
+
+    #[error("{0}")]
+    BadRequest(String),
+    #[error("{0}")]
+    BadName(NameError),
+    #[error("{0}")]
+    BadDigest(NameError),
+    #[error("{0}")]
+    BadTag(NameError),
+    #[error("{0}")]
+    Mismatch(#[from] VerifyError),
+    #[error("{0}")]
+    BadManifest(#[from] ManifestError),
+    #[error("the layer {digest} is refused: {cause}")]
+    BadLayer { digest: Digest, cause: ArchiveError },
+    #[error("the manifest names {0}, which has not been pushed to this repository")]
+    PartMissing(Digest),
+    #[error("the manifest gives {digest} the size {claimed}, but it is {actual} bytes")]
+    PartSize { digest: Digest, claimed: u64, actual: u64 },
+    #[error("the {0} is {1}")]
+    TooLarge(&'static str, Exceeded),
+    #[error("the request's body broke off")]
+    BodyBroken,
+    #[error("the request's body stalled for too long")]
+    BodyStalled,
+    #[error("the chunk is {actual} bytes long, but its Content-Range says {claimed}")]
+    ChunkLength { claimed: u64, actual: u64 },
+    #[error("the upload holds {size} bytes, so the next chunk must start there")]
+    ChunkOutOfOrder { size: u64 },
+    #[error("another request is writing to this upload")]
+    UploadBusy,
+    #[error("the blob is {size} bytes long, and that range is not in it")]
+    Range { size: u64 },
+
+    #[error(
+        "{repository}:{tag} was published as {digest}, and a version never points at other \
+         content, even after deletion; publish a new version"
+    )]
+    VersionTaken { repository: Repository, tag: Tag, digest: Digest },
+    #[error("{part} is part of the manifest {whole}; delete that first")]
+    InUse { part: Digest, whole: Digest },
+    #[error("{0}")]
+    Conflict(String),
+    #[error("that would take the namespace {namespace} past its quota of {quota}")]
+    Quota { namespace: Namespace, quota: ByteSize },
+
+    #[error("the registry's disk is full; reads go on, and writes will work when there is room")]
+    DiskFull,
+    #[error(transparent)]
+    Database(sqlx::Error),
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        match error.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge => Self::DiskFull,
+            _ => Self::Io(error),
+        }
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        const SQLITE_FULL: &str = "13";
+        const SQLITE_IOERR_SHMSIZE: &str = "4874";
+        match error.as_database_error().and_then(|error| error.code()).as_deref() {
+            Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE) => Self::DiskFull,
+            _ => Self::Database(error),
+        }
+    }
+}
+
+/// Why a server did not start, or stopped.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum StartError {
+    #[error("cannot listen on {address}")]
+    Listen { address: SocketAddr, source: io::Error },
+    #[error(
+        "--no-auth would make anyone who can reach {0} the administrator, so it is for loopback"
+    )]
+    NoAuthOffLoopback(String),
+    #[error("--no-auth and `private` contradict each other")]
+    NoAuthAndPrivate,
+    #[error("another server is using the data folder {}", .0.display())]
+    Locked(PathBuf),
+    #[error("the data folder {} is from a newer mcpdepot, and was left untouched", .0.display())]
+    Newer(PathBuf),
+    #[error("the data folder {} has blobs but no database; restore it from a backup", .0.display())]
+    DatabaseMissing(PathBuf),
+    #[error("cannot serve TLS with {}: {cause}", .file.display())]
+    Tls { file: PathBuf, cause: String },
+    #[error("cannot use the database")]
+    Database(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl From<Error> for StartError {
+    fn from(error: Error) -> Self {
+        Self::Database(error.into())
+    }
+}

@@ -1,0 +1,62 @@
+//! The data folder: its format version, and the lock that keeps a second server out.
+
+use std::fs::TryLockError;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use crate::StartError;
+
+/// The file that names the folder's layout, and what it says for this one.
+pub(crate) const FORMAT_FILE: &str = "format";
+pub(crate) const FORMAT: &str = "1\n";
+pub(crate) const DATABASE_FILE: &str = "registry.db";
+
+/// A data folder that this process alone is using.
+pub(crate) struct DataFolder {
+    path: PathBuf,
+    _lock: std::fs::File,
+}
+
+impl DataFolder {
+    pub(crate) fn open(path: &Path) -> Result<Self, StartError> {
+        let path = std::path::absolute(path)?;
+        if !path.is_dir() {
+            let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&path);
+            created
+                .map_err(|e| io::Error::other(format!("cannot make {}: {e}", path.display())))?;
+        }
+        let (lock, _) = fs_err::File::open(&path)?.into_parts();
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(StartError::Locked(path)),
+            locked => locked.map_err(io::Error::from)?,
+        }
+
+        match fs_err::read_to_string(path.join(FORMAT_FILE)) {
+            Ok(format) if format.trim() == FORMAT.trim() => {}
+            Ok(_) => return Err(StartError::Newer(path)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let mut marker = tempfile::NamedTempFile::new_in(&path)?;
+                marker.write_all(FORMAT.as_bytes())?;
+                marker.as_file().sync_all()?;
+                marker.persist(path.join(FORMAT_FILE)).map_err(io::Error::from)?;
+                path.ancestors().take(2).try_for_each(sync_folder)?;
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(Self { path, _lock: lock })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn database(&self) -> PathBuf {
+        self.path.join(DATABASE_FILE)
+    }
+}
+
+/// Makes the names in a folder survive a crash.
+pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
+    fs_err::File::open(path)?.sync_all()
+}

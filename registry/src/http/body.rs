@@ -1,0 +1,48 @@
+//! Reading a request's body, within limits of size and time.
+
+use std::time::Duration;
+
+use actix_web::{HttpRequest, web};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use super::{bad_request, header};
+use crate::Depot;
+use crate::error::{Error, Result};
+
+const LARGEST_JSON: u64 = 64 * 1024;
+
+pub(super) fn length(request: &HttpRequest) -> Option<u64> {
+    header(request, "content-length")?.parse().ok()
+}
+
+/// The body as it arrives. It fails if nothing comes for `idle`.
+pub(super) fn stream(
+    body: web::Payload,
+    idle: Duration,
+) -> impl Stream<Item = Result<Bytes>> + Unpin {
+    let chunks = stream::try_unfold(body, move |mut body| async move {
+        let next = timeout(idle, body.next()).await.map_err(|_| Error::BodyStalled)?;
+        Ok(next.transpose().map_err(|_| Error::BodyBroken)?.map(|bytes| (bytes, body)))
+    });
+    Box::pin(chunks.fuse())
+}
+
+/// The whole of a small body, or `None` if it is longer than `most`. It must all come within the
+/// idle timeout, so that a trickle cannot hold a connection.
+pub(super) async fn whole(depot: &Depot, body: web::Payload, most: u64) -> Result<Option<Bytes>> {
+    let read = body.to_bytes_limited(most.try_into().unwrap_or(usize::MAX));
+    match timeout(depot.settings.idle_timeout, read).await.map_err(|_| Error::BodyStalled)? {
+        Ok(bytes) => bytes.map(Some).map_err(|_| Error::BodyBroken),
+        Err(_) => Ok(None),
+    }
+}
+
+/// A JSON body. An empty one is taken as `{}`.
+pub(super) async fn json<T: DeserializeOwned>(depot: &Depot, body: web::Payload) -> Result<T> {
+    let too_long = || bad_request(format!("the body is longer than {LARGEST_JSON} bytes"));
+    let bytes = whole(depot, body, LARGEST_JSON).await?.ok_or_else(too_long)?;
+    serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }).map_err(bad_request)
+}

@@ -1,0 +1,53 @@
+//! The one authorization extractor: every route that needs to know its caller takes a [`Caller`].
+
+use actix_web::dev::Payload;
+use actix_web::{FromRequest, HttpMessage, HttpRequest};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use futures_util::future::LocalBoxFuture;
+
+use super::{header, peer};
+use crate::access::Caller;
+use crate::error::{Error, Result};
+
+impl FromRequest for Caller {
+    type Error = Error;
+    type Future = LocalBoxFuture<'static, Result<Self>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        let request = request.clone();
+        Box::pin(async move {
+            let depot = peer::depot(&request);
+            // With no credential to ask for, any web page open on this machine could write here.
+            if depot.settings.no_auth && header(&request, "origin").is_some() {
+                return Err(Error::Denied("--no-auth does not extend to web pages".to_owned()));
+            }
+            let secret = secret(&request)?;
+            let caller = depot.authenticate(secret.as_deref(), peer::address(&request)).await?;
+            if let Some(user) = caller.user() {
+                request.extensions_mut().insert(user.clone());
+            }
+            Ok(caller)
+        })
+    }
+}
+
+/// The token, from `Bearer` or from the password of `Basic`.
+fn secret(request: &HttpRequest) -> Result<Option<String>> {
+    let Some(value) = request.headers().get("authorization") else { return Ok(None) };
+    let parse = || {
+        let value = value.to_str().ok()?;
+        let (scheme, rest) = value.split_once(' ').unwrap_or((value, ""));
+        match scheme.to_ascii_lowercase().as_str() {
+            "bearer" => Some(rest.trim().to_owned()),
+            "basic" => {
+                let pair = String::from_utf8(BASE64_STANDARD.decode(rest.trim()).ok()?).ok()?;
+                Some(pair.split_once(':')?.1.to_owned())
+            }
+            _ => None,
+        }
+    };
+    let why = "send the token as `Authorization: Bearer`, or as the password of `Basic`";
+    // Some clients send an empty name and password when they have none.
+    Ok(Some(parse().ok_or(Error::Unauthorized { why, scope: None })?).filter(|s| !s.is_empty()))
+}

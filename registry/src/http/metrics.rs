@@ -1,0 +1,77 @@
+//! `/metrics`, for Prometheus. No label holds a name that a caller chose.
+
+use std::time::Duration;
+
+use actix_web::http::{Method, StatusCode};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, web};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use super::Shared;
+use crate::access::Caller;
+use crate::error::Result;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+/// The label for a request that actix's router does not take apart.
+#[derive(Clone, Copy)]
+pub(super) struct RouteName(pub &'static str);
+
+pub(super) struct Metrics {
+    registry: Registry,
+    requests: Family<Labels<3>, Counter>,
+    durations: Family<Labels<1>, Histogram>,
+    blobs: Gauge,
+    blob_bytes: Gauge,
+}
+
+impl Metrics {
+    pub(super) fn new() -> Self {
+        let requests = Family::default();
+        let durations: Family<_, _> =
+            Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9)));
+        let (blobs, blob_bytes) = (Gauge::default(), Gauge::default());
+        let mut registry = Registry::with_prefix("mcpdepot");
+        registry.register("http_requests", "Requests answered", requests.clone());
+        registry.register("http_request_seconds", "Time to a response's head", durations.clone());
+        registry.register("blobs", "Blobs in the store", blobs.clone());
+        registry.register("blob_bytes", "Their total size", blob_bytes.clone());
+        Self { registry, requests, durations, blobs, blob_bytes }
+    }
+
+    pub(super) fn count(&self, request: &HttpRequest, status: StatusCode, took: Duration) {
+        let named = request.extensions().get::<RouteName>().map(|name| name.0.to_owned());
+        let route = ("route", named.or_else(|| request.match_pattern()).unwrap_or_default());
+        let method = match *request.method() {
+            Method::GET
+            | Method::HEAD
+            | Method::POST
+            | Method::PUT
+            | Method::PATCH
+            | Method::DELETE => request.method().as_str(),
+            _ => "other",
+        };
+        let labels = [route.clone(), ("method", method.into()), ("status", status.as_str().into())];
+        self.requests.get_or_create(&labels).inc();
+        self.durations.get_or_create(&[route]).observe(took.as_secs_f64());
+    }
+}
+
+pub(super) async fn render(
+    depot: Shared,
+    caller: Caller,
+    metrics: web::Data<Metrics>,
+) -> Result<HttpResponse> {
+    depot.require_entry(&caller)?;
+    let (blobs, bytes) = depot.db.read(async |sql| sql.blob_totals().await).await?;
+    metrics.blobs.set(blobs);
+    metrics.blob_bytes.set(bytes);
+    let mut text = String::new();
+    encode(&mut text, &metrics.registry).map_err(std::io::Error::other)?;
+    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(HttpResponse::Ok().content_type(content_type).body(text))
+}

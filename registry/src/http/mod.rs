@@ -1,0 +1,91 @@
+//! The HTTP routes. A handler reads its input, calls one operation and renders the result.
+
+mod api;
+mod body;
+mod caller;
+mod health;
+mod idle;
+mod metrics;
+mod observe;
+mod peer;
+mod reply;
+mod token;
+mod v2;
+
+use std::io;
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use actix_web::dev::Server;
+use actix_web::middleware::from_fn;
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, Resource, web};
+use serde::de::DeserializeOwned;
+
+use crate::Depot;
+use crate::error::{Error, Result};
+
+/// How a handler gets at what requests share.
+type Shared = web::Data<Depot>;
+
+pub(crate) fn serve(
+    depot: Arc<Depot>,
+    listener: TcpListener,
+    tls: Option<rustls::ServerConfig>,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> io::Result<Server> {
+    let (idle, drain) = (depot.settings.idle_timeout, depot.settings.drain_timeout);
+    let (depot, metrics) = (Shared::from(depot), web::Data::new(metrics::Metrics::new()));
+    let app = move || {
+        App::new()
+            .app_data(depot.clone())
+            .app_data(metrics.clone())
+            .app_data(
+                web::PathConfig::default().error_handler(|error, _| bad_request(error).into()),
+            )
+            .wrap(from_fn(observe::observe))
+            .wrap(from_fn(idle::pause_while_handling))
+            .configure(routes)
+            .default_service(web::to(async || {
+                Err::<HttpResponse, _>(Error::NotFound("such route".to_owned()))
+            }))
+    };
+    let server = HttpServer::new(app)
+        .on_connect(move |stream, data| idle::watch(stream, data, idle))
+        .client_request_timeout(idle)
+        .keep_alive(idle)
+        .tcp_nodelay(true)
+        .shutdown_signal(stop)
+        .shutdown_timeout(drain.as_secs());
+    let server = match tls {
+        Some(tls) => server.listen_rustls_0_23(listener, tls)?,
+        None => server.listen(listener)?,
+    };
+    Ok(server.run())
+}
+
+fn routes(config: &mut web::ServiceConfig) {
+    config
+        .service(web::scope("/v2").default_service(web::to(v2::dispatch)))
+        .service(web::scope("/api/v1").configure(api::routes))
+        .service(resource("/token").get(token::grant))
+        .service(resource("/healthz").get(health::live).head(health::live))
+        .service(resource("/readyz").get(health::ready).head(health::ready))
+        .service(resource("/metrics").get(metrics::render));
+}
+
+/// A route whose wrong methods get an error in the usual form.
+fn resource(path: &str) -> Resource {
+    web::resource(path).default_service(web::to(async || Err::<HttpResponse, _>(Error::Method)))
+}
+
+fn query<T: DeserializeOwned>(request: &HttpRequest) -> Result<T> {
+    web::Query::from_query(request.query_string()).map(web::Query::into_inner).map_err(bad_request)
+}
+
+fn header<'r>(request: &'r HttpRequest, name: &str) -> Option<&'r str> {
+    request.headers().get(name)?.to_str().ok()
+}
+
+fn bad_request(cause: impl ToString) -> Error {
+    Error::BadRequest(cause.to_string())
+}

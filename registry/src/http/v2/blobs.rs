@@ -1,0 +1,63 @@
+//! `/v2/<name>/blobs/<digest>`.
+
+use std::ops::Range;
+
+use actix_web::HttpResponse;
+use actix_web::body::SizedStream;
+use actix_web::http::{StatusCode, header};
+
+use super::{Call, parse_digest};
+use crate::access::{Readable, Writable};
+use crate::error::{Error, Result};
+
+pub(super) async fn get(call: &Call<'_>, permit: &Readable, digest: &str) -> Result<HttpResponse> {
+    let digest = parse_digest(digest)?;
+    let (blob, size) = call.depot.blob(permit, &digest, call.is_head()).await?;
+    let mut response = match call.content(permit, &digest, true) {
+        Ok(response) => response,
+        Err(unchanged) => return Ok(*unchanged),
+    };
+    response
+        .content_type("application/octet-stream")
+        .insert_header((header::ACCEPT_RANGES, "bytes"));
+    // Ollama's client takes even a 200 for a redirect, and fetches from `Location`.
+    response.insert_header((header::LOCATION, call.url(call.request.path())));
+
+    let asked = crate::http::header(call.request, "range").filter(|_| !call.is_head());
+    let range = match asked.map(|asked| range(asked, size)).transpose()?.flatten() {
+        Some(range) => {
+            let content_range = format!("bytes {}-{}/{size}", range.start, range.end - 1);
+            response.status(StatusCode::PARTIAL_CONTENT);
+            response.insert_header((header::CONTENT_RANGE, content_range));
+            range
+        }
+        None => 0..size,
+    };
+    let length = range.end - range.start;
+    // actix reads a HEAD response's body to its end, only to throw it away.
+    let range = if call.is_head() { 0..0 } else { range };
+    Ok(response.body(SizedStream::new(length, blob.stream(range))))
+}
+
+/// The bytes that a `Range` header asks for. `None` means all: HTTP lets a server ignore other
+/// units, and several ranges at once.
+fn range(asked: &str, size: u64) -> Result<Option<Range<u64>>> {
+    if !asked.starts_with("bytes=") || asked.contains(',') {
+        return Ok(None);
+    }
+    let Ok(header::Range::Bytes(ranges)) = asked.parse() else { return Err(Error::Range { size }) };
+    let (first, last) = ranges
+        .first()
+        .and_then(|range| range.to_satisfiable_range(size))
+        .ok_or(Error::Range { size })?;
+    Ok(Some(first..last + 1))
+}
+
+pub(super) async fn delete(
+    call: &Call<'_>,
+    permit: &Writable,
+    digest: &str,
+) -> Result<HttpResponse> {
+    call.depot.delete_blob(permit, &parse_digest(digest)?).await?;
+    Ok(HttpResponse::Accepted().finish())
+}

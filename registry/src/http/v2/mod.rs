@@ -1,0 +1,126 @@
+//! The OCI distribution API.
+
+mod blobs;
+mod lists;
+mod manifests;
+mod route;
+mod uploads;
+
+use actix_web::http::header;
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, HttpResponseBuilder, web};
+use mcpdepot_manifests::Digest;
+use mcpdepot_manifests::api::Action;
+
+use self::route::{Resource, Route};
+use super::metrics::RouteName;
+use super::{Shared, peer};
+use crate::Depot;
+use crate::access::{Caller, Readable};
+use crate::error::{Error, Result};
+
+const CONTENT_DIGEST: &str = "docker-content-digest";
+
+/// One request to a repository.
+struct Call<'a> {
+    depot: &'a Depot,
+    caller: &'a Caller,
+    request: &'a HttpRequest,
+}
+
+/// The whole API as one table, which also says what right each route takes.
+pub(super) async fn dispatch(
+    depot: Shared,
+    caller: Result<Caller>,
+    request: HttpRequest,
+    body: web::Payload,
+) -> Result<HttpResponse> {
+    let route = Route::parse(request.path())?;
+    request.extensions_mut().insert(RouteName(route.name()));
+    let call = Call { depot: &depot, caller: &caller?, request: &request };
+    let method = request.method().as_str();
+    let (repository, resource) = match (method, route) {
+        ("GET" | "HEAD", Route::Ping) => return ping(&call),
+        ("GET" | "HEAD", Route::Catalog) => return lists::catalog(&call).await,
+        (_, Route::In(repository, resource)) => (repository, resource),
+        _ => return Err(Error::Method),
+    };
+    let read = async || depot.readable(call.caller, repository.clone()).await;
+    let push = async || depot.writable(call.caller, Action::Push, repository.clone()).await;
+    let delete = async || depot.writable(call.caller, Action::Delete, repository.clone()).await;
+
+    use Resource::{Blob, Manifest, Referrers, Tags, Upload, Uploads};
+    match (method, resource) {
+        ("GET" | "HEAD", Manifest(name)) => manifests::get(&call, &read().await?, &name).await,
+        ("PUT", Manifest(name)) => manifests::put(&call, &push().await?, &name, body).await,
+        ("DELETE", Manifest(name)) => manifests::delete(&call, &delete().await?, &name).await,
+        ("GET" | "HEAD", Blob(digest)) => blobs::get(&call, &read().await?, &digest).await,
+        ("DELETE", Blob(digest)) => blobs::delete(&call, &delete().await?, &digest).await,
+        ("POST", Uploads) => uploads::start(&call, &push().await?, body).await,
+        ("GET" | "HEAD", Upload(id)) => uploads::status(&call, &push().await?, &id).await,
+        ("PATCH", Upload(id)) => uploads::append(&call, &push().await?, &id, body).await,
+        ("PUT", Upload(id)) => uploads::finish(&call, &push().await?, &id, body).await,
+        ("DELETE", Upload(id)) => uploads::cancel(&call, &push().await?, &id).await,
+        ("GET" | "HEAD", Tags) => lists::tags(&call, &read().await?).await,
+        ("GET" | "HEAD", Referrers(digest)) => {
+            lists::referrers(&call, &read().await?, &digest).await
+        }
+        _ => Err(Error::Method),
+    }
+}
+
+/// Anonymous callers get a challenge, because after a 200 docker never sends credentials.
+fn ping(call: &Call<'_>) -> Result<HttpResponse> {
+    if call.caller.grant.is_none() {
+        call.caller.signed_in()?;
+    }
+    Ok(HttpResponse::Ok().json(serde_json::json!({})))
+}
+
+impl Call<'_> {
+    /// Whether the caller only asks if something is there.
+    fn is_head(&self) -> bool {
+        self.request.method() == "HEAD"
+    }
+
+    fn url(&self, path: &str) -> String {
+        peer::url(self.request, path)
+    }
+
+    /// Starts the answer with a manifest or a blob. `Err` is the whole answer, for a caller that
+    /// has these bytes already.
+    fn content(
+        &self,
+        permit: &Readable,
+        digest: &Digest,
+        immutable: bool,
+    ) -> Result<HttpResponseBuilder, Box<HttpResponse>> {
+        let etag = format!("\"{digest}\"");
+        let cached = super::header(self.request, "if-none-match").is_some_and(|list| {
+            list.split(',').any(|tag| tag.trim().trim_start_matches("W/") == etag)
+        });
+        let caching = match (permit.public, immutable) {
+            (true, true) => "public, max-age=31536000, immutable",
+            (true, false) => "no-cache",
+            (false, _) => "private, no-cache",
+        };
+        let mut response = if cached { HttpResponse::NotModified() } else { HttpResponse::Ok() };
+        response
+            .insert_header((CONTENT_DIGEST, digest.as_str()))
+            .insert_header((header::ETAG, etag))
+            .insert_header((header::CACHE_CONTROL, caching));
+        if cached { Err(Box::new(response.finish())) } else { Ok(response) }
+    }
+
+    /// Starts the answer to a write that stored `digest` at `path`.
+    fn created(&self, path: &str, digest: &Digest) -> HttpResponseBuilder {
+        let mut response = HttpResponse::Created();
+        response
+            .insert_header((header::LOCATION, self.url(path)))
+            .insert_header((CONTENT_DIGEST, digest.as_str()));
+        response
+    }
+}
+
+fn parse_digest(text: &str) -> Result<Digest> {
+    text.parse().map_err(Error::BadDigest)
+}

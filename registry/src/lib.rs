@@ -1,0 +1,48 @@
+//! The mcpdepot server. Requests go from `http` through `access` and `rules` to `db` and `store`.
+//!
+//! This crate is an inner part of `mcpdepot`, which is the one to depend on.
+
+mod access;
+mod db;
+mod error;
+mod folder;
+mod http;
+mod rules;
+mod server;
+mod settings;
+mod store;
+
+use tokio::sync::Semaphore;
+
+pub use crate::error::StartError;
+pub use crate::server::Server;
+pub use crate::settings::{LogFormat, Settings, Tls};
+
+/// Everything that requests share.
+struct Depot {
+    settings: Settings,
+    db: db::Database,
+    store: store::Store,
+    folder: folder::DataFolder,
+    signer: access::Signer,
+    throttle: access::Throttle,
+    /// Bounds the memory and the cores that checking archives can take.
+    archive_checks: Semaphore,
+}
+
+/// Runs blocking work off the threads that serve requests.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(_) => std::future::pending().await,
+    }
+}
+
+/// `N` random bytes in hexadecimal.
+fn random_hex<const N: usize>() -> String {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
+    hex::encode(bytes)
+}

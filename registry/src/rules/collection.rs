@@ -1,0 +1,155 @@
+//! Garbage collection. It runs beside writers, and only the database stands between them: each
+//! deletion is decided again inside the transaction that carries it out.
+
+use std::collections::{HashMap, HashSet};
+
+use mcpdepot_manifests::api::{Collect, Collected, Time};
+use mcpdepot_manifests::{Digest, Repository};
+
+use crate::Depot;
+use crate::db::{Change, PartKind, Sql};
+use crate::error::{Error, Result};
+
+/// What one repository no longer needs.
+struct Garbage {
+    manifests: Vec<Digest>,
+    links: Vec<Digest>,
+}
+
+impl Depot {
+    pub(crate) async fn collect(&self, actor: &str, request: Collect) -> Result<Collected> {
+        let dry_run = request.dry_run;
+        let cutoff = Time::now().minus(request.grace.unwrap_or(self.settings.gc_grace));
+        let mut report = Collected { dry_run, ..Collected::default() };
+        report.uploads = self.clear_uploads(actor, cutoff, dry_run).await?;
+
+        // In a dry run, how many of each blob's links would have gone.
+        let mut spared_links: HashMap<Digest, u64> = HashMap::new();
+        for repository in self.db.read(async |sql| sql.repositories().await).await? {
+            let mut garbage =
+                self.db.read(async |sql| find(sql, &repository, cutoff).await).await?;
+            if dry_run {
+                garbage
+                    .links
+                    .drain(..)
+                    .for_each(|blob| *spared_links.entry(blob).or_default() += 1);
+            } else if !garbage.manifests.is_empty() || !garbage.links.is_empty() {
+                garbage = self
+                    .db
+                    .write(actor, async |sql| remove(sql, &repository, cutoff).await)
+                    .await?;
+            }
+            report.manifests += garbage.manifests.len() as u64;
+        }
+        for (digest, links) in spared_links {
+            let size = self.db.read(async |sql| sql.size_if_linked(&digest, links).await).await?;
+            report.blobs += u64::from(size.is_some());
+            report.bytes += size.unwrap_or(0);
+        }
+        self.sweep(actor, &mut report).await?;
+        Ok(report)
+    }
+
+    /// Removes the uploads last written to before `cutoff`, and files that no upload owns.
+    async fn clear_uploads(&self, actor: &str, cutoff: Time, dry_run: bool) -> Result<u64> {
+        // Files are listed first. A row is older than its file, so a file with none is a leftover.
+        let mut doomed: HashSet<_> = self.store.uploads().await?.into_iter().collect();
+        let rows: HashMap<_, _> =
+            self.db.read(async |sql| sql.uploads().await).await?.into_iter().collect();
+        doomed.extend(rows.keys().cloned());
+        doomed.retain(|id| rows.get(id).is_none_or(|touched_at| *touched_at <= cutoff));
+        if dry_run {
+            return Ok(doomed.len() as u64);
+        }
+
+        let mut cleared = 0;
+        for id in doomed {
+            let _lock = match self.store.lock_upload(&id).await {
+                Err(Error::UploadBusy) => continue,
+                lock => lock?,
+            };
+            let forget = async |sql: &mut Sql<'_>| sql.remove_stale_upload(&id, cutoff).await;
+            if !rows.contains_key(&id) || self.db.write(actor, forget).await? {
+                self.store.delete_upload(&id).await?;
+                cleared += 1;
+            }
+        }
+        Ok(cleared)
+    }
+
+    /// Deletes the files of blobs that no repository has.
+    async fn sweep(&self, actor: &str, report: &mut Collected) -> Result<()> {
+        let mut after = String::new();
+        loop {
+            let mut batch = self.db.read(async |sql| sql.unlinked_blobs(&after).await).await?;
+            if !report.dry_run && !batch.is_empty() {
+                let Some(deleted) =
+                    self.db.write(actor, async |sql| self.delete_files(sql, &after).await).await?
+                else {
+                    report.held_by_backup = true;
+                    return Ok(());
+                };
+                batch = deleted;
+            }
+            let Some((last, _)) = batch.last() else { return Ok(()) };
+            after = last.to_string();
+            report.blobs += batch.len() as u64;
+            report.bytes += batch.iter().map(|(_, size)| size).sum::<u64>();
+        }
+    }
+
+    /// A file goes inside the transaction, so no upload can pin its blob in between. If the
+    /// transaction then fails, a row is left with no file and no link, which nothing reads.
+    async fn delete_files(
+        &self,
+        sql: &mut Sql<'_>,
+        after: &str,
+    ) -> Result<Option<Vec<(Digest, u64)>>> {
+        if sql.is_held().await? {
+            return Ok(None);
+        }
+        let batch = sql.unlinked_blobs(after).await?;
+        for (digest, size) in &batch {
+            self.store.delete_blob(digest).await?;
+            sql.remove_blob(digest).await?;
+            sql.record(Change::new("blob.collect", digest).detail(format!("{size} bytes")));
+        }
+        Ok(Some(batch))
+    }
+}
+
+/// Marks all that the roots keep alive: an index's children, a subject's referrers, and the
+/// blobs of each of those.
+async fn find(sql: &mut Sql<'_>, repository: &Repository, cutoff: Time) -> Result<Garbage> {
+    let mut keeps: HashMap<Digest, Vec<Digest>> = HashMap::new();
+    let children = sql.part_edges(repository, PartKind::Manifest).await?;
+    for (keeper, kept) in children.into_iter().chain(sql.referrer_edges(repository).await?) {
+        keeps.entry(keeper).or_default().push(kept);
+    }
+    let mut live = HashSet::new();
+    let mut pending = sql.roots(repository, cutoff).await?;
+    while let Some(manifest) = pending.pop() {
+        pending.extend(keeps.remove(&manifest).unwrap_or_default());
+        live.insert(manifest);
+    }
+
+    let blobs = sql.part_edges(repository, PartKind::Blob).await?.into_iter();
+    let needed: HashSet<_> =
+        blobs.filter(|(by, _)| live.contains(by)).map(|(_, blob)| blob).collect();
+    let mut manifests = sql.manifest_digests(repository).await?;
+    manifests.retain(|manifest| !live.contains(manifest));
+    let mut links = sql.old_links(repository, cutoff).await?;
+    links.retain(|blob| !needed.contains(blob));
+    Ok(Garbage { manifests, links })
+}
+
+async fn remove(sql: &mut Sql<'_>, repository: &Repository, cutoff: Time) -> Result<Garbage> {
+    let garbage = find(sql, repository, cutoff).await?;
+    for manifest in &garbage.manifests {
+        sql.remove_manifest(repository, manifest).await?;
+    }
+    for blob in &garbage.links {
+        sql.remove_link(repository, blob).await?;
+    }
+    Ok(garbage)
+}

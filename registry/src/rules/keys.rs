@@ -1,0 +1,168 @@
+//! Signing in with an ed25519 key.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use mcpdepot_manifests::Username;
+use mcpdepot_manifests::api::{Challenge, IssuedToken, Key, KeyChoice, KeyLogin, Time, Token};
+use ssh_key::{Algorithm, HashAlg, PublicKey, SshSig};
+
+use super::accounts::{existing_user, issue, new_token};
+use crate::access::{Account, PlainToken};
+use crate::db::Sql;
+use crate::error::{Error, Result};
+use crate::{Depot, random_hex};
+
+const NONCE_PREFIX: &str = "nonce_";
+const NONCE_LIFETIME: Duration = Duration::from_mins(2);
+const LOGIN_LIFETIME: Duration = Duration::from_hours(12);
+const PENDING_LIFETIME: Duration = Duration::from_hours(7 * 24);
+
+fn refused(why: &'static str) -> Error {
+    Error::Unauthorized { why, scope: None }
+}
+
+impl Depot {
+    /// A nonce is signed and not stored, so that asking for them costs the server nothing.
+    pub(crate) fn nonce(&self) -> String {
+        self.signer.seal(NONCE_PREFIX, &(random_hex::<16>(), Time::now().plus(NONCE_LIFETIME)))
+    }
+
+    /// Exchanges a signed challenge for a token.
+    pub(crate) async fn log_in_with_key(
+        &self,
+        login: &KeyLogin,
+        from: IpAddr,
+    ) -> Result<IssuedToken> {
+        self.try_key(login, from).await.map_err(|error| match error {
+            Error::Database(_) | Error::Io(_) | Error::DiskFull => error,
+            refusal => self.throttle.fail(from, refusal),
+        })
+    }
+
+    async fn try_key(&self, login: &KeyLogin, from: IpAddr) -> Result<IssuedToken> {
+        let (fingerprint, challenge) = verify(login)?;
+        // Our address comes from the settings and never from the request, which another registry
+        // could be relaying.
+        let here = self.settings.public_url.clone().unwrap_or_else(|| self.settings.local_url());
+        if challenge.registry.canonical() != here.canonical() {
+            return Err(Error::Denied(format!(
+                "the key signed for {}, but this registry knows itself as {here}; if both are \
+                 right, its operator needs to set --public-url",
+                challenge.registry
+            )));
+        }
+        let stale = || refused("the nonce is not ours, has expired or has been used");
+        let (nonce, expires_at): (String, Time) =
+            self.signer.open(NONCE_PREFIX, &challenge.nonce).ok_or_else(stale)?;
+
+        let key = self.db.read(async |sql| sql.key(&fingerprint).await).await?;
+        let user = key.filter(|key| key.approved).and_then(|key| key.user);
+        if user.is_none() {
+            self.throttle.check(from)?;
+        }
+        // The nonce is spent even if the key must wait, or this request could be replayed later.
+        let actor = user.as_ref().map_or("(anonymous)", Username::as_str);
+        let log_in = async |sql: &mut Sql<'_>| {
+            if !sql.use_nonce(&nonce, expires_at).await? {
+                return Err(stale());
+            }
+            match sql.key(&fingerprint).await? {
+                Some(Key { approved: true, user: Some(user), .. }) => {
+                    token_for_key(sql, &user, &fingerprint, challenge).await.map(Some)
+                }
+                Some(_) => Ok(None),
+                None => self.enqueue(sql, &fingerprint, &login.user, from).await.map(|()| None),
+            }
+        };
+        self.db.write(actor, log_in).await?.ok_or(Error::KeyPending(fingerprint))
+    }
+
+    async fn enqueue(
+        &self,
+        sql: &mut Sql<'_>,
+        fingerprint: &str,
+        claimed_user: &Option<Username>,
+        from: IpAddr,
+    ) -> Result<()> {
+        let most = self.settings.pending_keys;
+        if sql.count_pending_keys(Time::now().minus(PENDING_LIFETIME)).await? >= most.into() {
+            return Err(Error::TooMany {
+                why: format!(
+                    "{most} keys are waiting for approval, which is the limit \
+                     (the setting `pending_keys` raises it)"
+                ),
+                retry_after: Duration::from_hours(1),
+            });
+        }
+        sql.add_pending_key(fingerprint, claimed_user, &from.to_string()).await
+    }
+
+    /// Lets a waiting key sign in as a user, who is added if need be.
+    pub(crate) async fn approve_key(&self, by: &Account, choice: KeyChoice) -> Result<Key> {
+        let approve = async |sql: &mut Sql<'_>| {
+            let key = existing_key(sql, &choice.fingerprint).await?;
+            if key.approved {
+                return Err(Error::Conflict("that key is already approved".to_owned()));
+            }
+            let unnamed = || Error::BadRequest("say whose key this is, with --user".to_owned());
+            let user = choice.user.clone().or(key.user).ok_or_else(unnamed)?;
+            // Anyone can claim any name, so a claim alone never opens an existing account.
+            if !sql.add_user(&user, false).await? && choice.user.is_none() {
+                return Err(Error::Conflict(format!(
+                    "the key claims to be that of {user}, who already has an account; \
+                     if that is true, approve it with --user {user}"
+                )));
+            }
+            sql.approve_key(&key.fingerprint, &user).await?;
+            Ok(Key { user: Some(user), approved: true, ..key })
+        };
+        self.db.write(by.actor(), approve).await
+    }
+
+    /// Turns a waiting key away, or ends an approved one's logins.
+    pub(crate) async fn remove_key(&self, by: &Account, fingerprint: &str) -> Result<Key> {
+        let remove = async |sql: &mut Sql<'_>| {
+            let key = existing_key(sql, fingerprint).await?;
+            sql.remove_key(fingerprint).await.map(|()| key)
+        };
+        self.db.write(by.actor(), remove).await
+    }
+}
+
+/// The fingerprint of the key that made the signature, and what it signed.
+fn verify(login: &KeyLogin) -> Result<(String, Challenge)> {
+    let forged = || refused("the signature is not an ed25519 signature of the challenge");
+    let signature: SshSig = login.signature.parse().map_err(|_| forged())?;
+    let key = PublicKey::from(signature.public_key().clone());
+    let verified = key.verify(Challenge::PURPOSE, login.challenge.as_bytes(), &signature);
+    if verified.is_err() || key.algorithm() != Algorithm::Ed25519 {
+        return Err(forged());
+    }
+    let challenge = serde_json::from_str(&login.challenge)
+        .map_err(|error| Error::BadRequest(format!("the challenge is malformed: {error}")))?;
+    Ok((key.fingerprint(HashAlg::Sha256).to_string(), challenge))
+}
+
+async fn token_for_key(
+    sql: &mut Sql<'_>,
+    user: &Username,
+    fingerprint: &str,
+    challenge: Challenge,
+) -> Result<IssuedToken> {
+    if existing_user(sql, user).await?.disabled {
+        return Err(refused("the account has been disabled"));
+    }
+    sql.forget_expired_logins(user).await?;
+    let token = Token {
+        scope: challenge.scope,
+        expires_at: Some(Time::now().plus(LOGIN_LIFETIME)),
+        key: Some(fingerprint.to_owned()),
+        ..new_token(user, "key login")
+    };
+    issue(sql, token, PlainToken::generate()).await
+}
+
+async fn existing_key(sql: &mut Sql<'_>, fingerprint: &str) -> Result<Key> {
+    sql.key(fingerprint).await?.ok_or_else(|| Error::NotFound(format!("key {fingerprint:?}")))
+}

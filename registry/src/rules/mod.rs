@@ -1,0 +1,26 @@
+//! What the registry does, as methods of [`Depot`](crate::Depot). Nothing here knows of HTTP.
+
+mod accounts;
+pub(crate) mod backup;
+mod collection;
+mod deleting;
+mod keys;
+mod namespaces;
+mod publishing;
+mod reading;
+mod scrub;
+pub(crate) mod uploads;
+mod versions;
+
+use crate::error::{Error, Result};
+
+/// Refuses text that could not be shown on one short line.
+fn check_label(what: &str, text: &str) -> Result<()> {
+    const LONGEST: usize = 500;
+    if text.len() > LONGEST || text.contains(char::is_control) {
+        return Err(Error::BadRequest(format!(
+            "{what} must be one line of at most {LONGEST} bytes"
+        )));
+    }
+    Ok(())
+}

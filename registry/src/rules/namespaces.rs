@@ -1,0 +1,161 @@
+//! Namespaces: who is in them, who can see them, and how much they may store.
+
+use bytesize::ByteSize;
+use mcpdepot_manifests::api::{Action, NamespaceChange, NamespaceDetails, Quota, Role, Storage};
+use mcpdepot_manifests::{Digest, Namespace, Username};
+
+use super::accounts::existing_user;
+use crate::Depot;
+use crate::access::Caller;
+use crate::db::Sql;
+use crate::error::{Error, Result};
+
+/// What a namespace has left of its quota.
+pub(super) struct Room {
+    namespace: Namespace,
+    storage: Storage,
+}
+
+impl Room {
+    /// Refuses `bytes` more if they do not fit.
+    pub(super) fn check(&self, bytes: u64) -> Result<()> {
+        match self.storage.quota_bytes {
+            Some(quota) if self.storage.used_bytes.saturating_add(bytes) > quota => {
+                Err(Error::Quota { namespace: self.namespace.clone(), quota: ByteSize(quota) })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Depot {
+    /// The room for a blob. One that the namespace already pays for always fits.
+    pub(super) async fn room(&self, namespace: &Namespace, blob: Option<&Digest>) -> Result<Room> {
+        let read = async |sql: &mut Sql<'_>| {
+            let mut room = self.room_in(sql, namespace).await?;
+            if let Some(digest) = blob.filter(|_| room.storage.quota_bytes.is_some())
+                && sql.namespace_has_blob(namespace, digest).await?
+            {
+                room.storage.quota_bytes = None;
+            }
+            Ok(room)
+        };
+        self.db.read(read).await
+    }
+
+    /// Runs `add`, and fails the transaction if that made the namespace grow past its quota.
+    pub(super) async fn within_quota(
+        &self,
+        sql: &mut Sql<'_>,
+        namespace: &Namespace,
+        add: impl AsyncFnOnce(&mut Sql<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let room = self.room_in(sql, namespace).await?;
+        add(sql).await?;
+        match sql.storage(namespace).await?.0.saturating_sub(room.storage.used_bytes) {
+            0 => Ok(()),
+            added => room.check(added),
+        }
+    }
+
+    async fn room_in(&self, sql: &mut Sql<'_>, namespace: &Namespace) -> Result<Room> {
+        let (used_bytes, quota) = sql.storage(namespace).await?;
+        let quota_bytes = match quota {
+            Quota::Default => self.settings.default_quota.map(|size| size.as_u64()),
+            Quota::Unlimited => None,
+            Quota::Bytes(bytes) => Some(bytes),
+        };
+        Ok(Room { namespace: namespace.clone(), storage: Storage { used_bytes, quota_bytes } })
+    }
+
+    /// A namespace as the caller may see it.
+    pub(crate) async fn namespace(
+        &self,
+        caller: &Caller,
+        name: Namespace,
+    ) -> Result<NamespaceDetails> {
+        let account = caller.account_token()?;
+        let standing = self.standing(caller, &name).await?;
+        let visible =
+            standing.filter(|_| self.refusal(caller, Action::Pull, &name, standing).is_none());
+        let standing = visible.ok_or_else(|| Error::NotFound("such namespace".to_owned()))?;
+        let in_scope = account.token.as_ref().is_none_or(|t| t.scope.allows(Action::Pull, &name));
+
+        let (mut storage, mut members) = (None, Vec::new());
+        if in_scope && (account.admin || standing.role.is_some()) {
+            storage = Some(self.room(&name, None).await?.storage);
+            members = self.db.read(async |sql| sql.members(&name).await).await?;
+        }
+        Ok(NamespaceDetails { name, private: standing.private, storage, members })
+    }
+
+    /// The caller's namespaces; for an administrator, all of them.
+    pub(crate) async fn namespaces(&self, caller: &Caller) -> Result<Vec<NamespaceDetails>> {
+        let account = caller.account_token()?;
+        let names = self.db.read(async |sql| match account.admin {
+            true => sql.namespaces().await,
+            false => {
+                Ok(sql.memberships(&account.user).await?.into_iter().map(|m| m.namespace).collect())
+            }
+        });
+        let mut namespaces = Vec::new();
+        for name in names.await? {
+            if account.token.as_ref().is_none_or(|token| token.scope.allows(Action::Pull, &name)) {
+                namespaces.push(self.namespace(caller, name).await?);
+            }
+        }
+        Ok(namespaces)
+    }
+
+    /// Changes a namespace, and makes it first if need be.
+    pub(crate) async fn change_namespace(
+        &self,
+        caller: &Caller,
+        name: Namespace,
+        NamespaceChange { private, quota }: NamespaceChange,
+    ) -> Result<NamespaceDetails> {
+        let account = if quota.is_some() { caller.admin()? } else { caller.account_token()? };
+        let change = async |sql: &mut Sql<'_>| {
+            // Whoever could make it public by pushing may make it private instead.
+            let exists = sql.standing(&name, None).await?.is_some();
+            let can_push = self.refusal(caller, Action::Push, &name, None).is_none();
+            let action = if !exists && can_push { Action::Push } else { Action::Manage };
+            self.claim(sql, caller, action, &name).await?;
+            if let Some(private) = private {
+                sql.set_private(&name, private).await?;
+            }
+            if let Some(quota) = quota {
+                sql.set_quota(&name, quota).await?;
+            }
+            Ok(())
+        };
+        self.db.write(account.actor(), change).await?;
+        self.namespace(caller, name).await
+    }
+
+    /// Gives a user a role, or with `None` takes it away.
+    pub(crate) async fn set_member(
+        &self,
+        caller: &Caller,
+        namespace: &Namespace,
+        user: &Username,
+        role: Option<Role>,
+    ) -> Result<NamespaceDetails> {
+        let change = async |sql: &mut Sql<'_>| {
+            // A mistyped name must not quietly become a new, public namespace.
+            let unknown = || Error::NotFound(format!("namespace {namespace}"));
+            let private = sql.standing(namespace, None).await?.ok_or_else(unknown)?.private;
+            self.claim(sql, caller, Action::Manage, namespace).await?;
+            existing_user(sql, user).await?;
+            sql.set_member(namespace, user, role).await?;
+            let members = sql.members(namespace).await?;
+            if !members.iter().any(|member| member.role == Role::Owner) {
+                let why = format!("{user} is the last owner of {namespace}; name another first");
+                return Err(Error::Conflict(why));
+            }
+            let storage = Some(self.room_in(sql, namespace).await?.storage);
+            Ok(NamespaceDetails { name: namespace.clone(), private, storage, members })
+        };
+        self.db.write(caller.account_token()?.actor(), change).await
+    }
+}

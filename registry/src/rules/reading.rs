@@ -1,0 +1,178 @@
+//! Finding manifests, blobs, tags, referrers and repositories.
+
+use std::time::Duration;
+
+use mcpdepot_manifests::api::{Action, Time};
+use mcpdepot_manifests::oci::Descriptor;
+use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
+
+use crate::Depot;
+use crate::access::{Caller, Readable};
+use crate::db::{Sql, StoredManifest};
+use crate::error::{Error, Result};
+use crate::store::StoredBlob;
+
+/// Some items, and whether there are more after them.
+pub(crate) struct Page<T> {
+    pub items: Vec<T>,
+    pub more: bool,
+}
+
+impl<T> Page<T> {
+    fn cut(mut items: Vec<T>, limit: usize) -> Self {
+        let more = items.len() > limit;
+        items.truncate(limit);
+        Self { items, more }
+    }
+}
+
+/// The error for something that `repository` lacks, which says so only if the repository exists.
+pub(super) async fn missing(sql: &mut Sql<'_>, repository: &Repository, error: Error) -> Error {
+    match sql.has_repository(repository).await {
+        Ok(true) => error,
+        Ok(false) => Error::RepositoryUnknown,
+        Err(error) => error,
+    }
+}
+
+impl Depot {
+    /// A manifest, and a warning if it is a yanked version. With `checking`, the caller only
+    /// wants to know whether it is there.
+    pub(crate) async fn manifest(
+        &self,
+        permit: &Readable,
+        selector: &Selector,
+        checking: bool,
+    ) -> Result<(StoredManifest, Option<String>)> {
+        let repository = &permit.repository;
+        let found = self.db.read(async |sql| {
+            let Some(manifest) = sql.manifest(repository, selector).await? else {
+                let unknown = Error::ManifestUnknown(selector.to_string());
+                return Err(missing(sql, repository, unknown).await);
+            };
+            let versions = sql.versions_of(repository, &manifest.digest).await?;
+            Ok((manifest, yank_warning(selector, &versions)))
+        });
+        let (manifest, warning) = found.await?;
+        if checking {
+            self.keep_for_push(permit, &manifest.digest, manifest.touched_at).await;
+        }
+        Ok((manifest, warning))
+    }
+
+    /// A blob and its size. `checking` is as for [`manifest`](Self::manifest).
+    pub(crate) async fn blob(
+        &self,
+        permit: &Readable,
+        digest: &Digest,
+        checking: bool,
+    ) -> Result<(StoredBlob, u64)> {
+        let unknown = || Error::BlobUnknown(digest.clone());
+        let link = self.db.read(async |sql| match sql.link(&permit.repository, digest).await? {
+            Some(link) => Ok(link),
+            None => Err(missing(sql, &permit.repository, unknown()).await),
+        });
+        let link = link.await?;
+        if checking {
+            self.keep_for_push(permit, digest, link.touched_at).await;
+        }
+        let Some(blob) = self.store.blob(digest, link.size).await? else {
+            tracing::warn!(%digest, "a blob's file is missing or cut short; run `admin scrub`");
+            return Err(unknown());
+        };
+        Ok((blob, link.size))
+    }
+
+    /// A publisher who hears that we have something will not send it, and will name it in a
+    /// manifest soon. So its grace period starts again, unless it only just did.
+    async fn keep_for_push(&self, permit: &Readable, digest: &Digest, touched_at: Time) {
+        let recently = (self.settings.gc_grace / 10).min(Duration::from_mins(1));
+        if permit.by_publisher && touched_at.plus(recently) <= Time::now() {
+            let touch = async |sql: &mut Sql<'_>| sql.touch(&permit.repository, digest).await;
+            if let Err(error) = self.db.write("(server)", touch).await {
+                tracing::warn!(%digest, %error, "cannot extend a grace period");
+            }
+        }
+    }
+
+    pub(crate) async fn tags(
+        &self,
+        permit: &Readable,
+        after: &str,
+        limit: usize,
+    ) -> Result<Page<Tag>> {
+        let tags = self.db.read(async |sql| {
+            if !sql.has_repository(&permit.repository).await? {
+                return Err(Error::RepositoryUnknown);
+            }
+            sql.tags(&permit.repository, after, limit as u64 + 1).await
+        });
+        Ok(Page::cut(tags.await?, limit))
+    }
+
+    /// As many referrers as fit in one index, since several clients read only the first page.
+    pub(crate) async fn referrers(
+        &self,
+        permit: &Readable,
+        subject: &Digest,
+        artifact_type: Option<&str>,
+        after: &str,
+    ) -> Result<Page<Descriptor>> {
+        let mut room = self.settings.limits.document_size().most().saturating_sub(1024);
+        let (mut items, mut after) = (Vec::new(), after.to_owned());
+        loop {
+            let next =
+                async |sql: &mut Sql<'_>| sql.referrers(&permit.repository, subject, &after).await;
+            let batch = self.db.read(next).await?;
+            let Some(last) = batch.last() else { return Ok(Page { items, more: false }) };
+            after = last.digest.to_string();
+            for referrer in batch {
+                if artifact_type.is_none_or(|kind| referrer.artifact_type.as_deref() == Some(kind))
+                {
+                    let size =
+                        serde_json::to_vec(&referrer).map_or(0, |json| json.len() as u64 + 1);
+                    if size > room && !items.is_empty() {
+                        return Ok(Page { items, more: true });
+                    }
+                    room = room.saturating_sub(size);
+                    items.push(referrer);
+                }
+            }
+        }
+    }
+
+    /// The repositories that the caller may read.
+    pub(crate) async fn catalog(
+        &self,
+        caller: &Caller,
+        after: &str,
+        limit: usize,
+    ) -> Result<Page<Repository>> {
+        self.require_catalog(caller)?;
+        let (mut items, mut after) = (Vec::new(), after.to_owned());
+        while items.len() <= limit {
+            let count = limit.clamp(100, 1000) as u64 + 1;
+            let batch = self.db.read(async |sql| sql.catalog(caller.user(), &after, count).await);
+            let batch = batch.await?;
+            let Some((last, _)) = batch.last() else { break };
+            after = last.to_string();
+            items.extend(batch.into_iter().filter_map(|(name, standing)| {
+                let refusal = self.refusal(caller, Action::Pull, &name.namespace(), Some(standing));
+                refusal.is_none().then_some(name)
+            }));
+        }
+        Ok(Page::cut(items, limit))
+    }
+}
+
+/// A version's own tag warns if it is yanked; any other name, if all that the manifest was
+/// published as is yanked.
+fn yank_warning(selector: &Selector, versions: &[(Tag, Option<String>)]) -> Option<String> {
+    let named = versions.iter().find(|(tag, _)| matches!(selector, Selector::Tag(t) if t == tag));
+    let all_yanked = versions.iter().all(|(_, reason)| reason.is_some());
+    let (tag, reason) = named.or(versions.first().filter(|_| all_yanked))?;
+    Some(match reason.as_deref()? {
+        "" => format!("version {tag} has been yanked"),
+        reason => format!("version {tag} has been yanked: {reason}"),
+    })
+}

@@ -1,0 +1,110 @@
+//! Hashing everything again, to find what the disk has lost or changed.
+
+use std::collections::BTreeSet;
+
+use mcpdepot_manifests::api::{Damage, Scrubbed};
+use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::{Digest, Repository, Selector};
+
+use crate::db::{BlobRow, PartKind, Sql};
+use crate::error::Result;
+use crate::{Depot, blocking};
+
+impl Depot {
+    /// Sets damaged blobs aside, so that the next push of them is sent and heals them. The report
+    /// includes what earlier scrubs found, until it is healed.
+    pub(crate) async fn scrub(&self, actor: &str) -> Result<Scrubbed> {
+        let mut report = Scrubbed::default();
+        let mut batch = Vec::new();
+        loop {
+            batch = self.db.read(async |sql| sql.linked_blobs(batch.last()).await).await?;
+            if batch.is_empty() {
+                break;
+            }
+            for blob in &batch {
+                report.blobs += 1;
+                report.bytes += blob.size;
+                if blob.damaged
+                    || (!self.is_sound(blob).await? && self.set_aside(actor, blob).await?)
+                {
+                    report
+                        .damaged
+                        .push(self.db.read(async |sql| blob_damage(sql, blob).await).await?);
+                }
+            }
+        }
+        for repository in self.db.read(async |sql| sql.repositories().await).await? {
+            self.db.read(async |sql| scrub_manifests(sql, &repository, &mut report).await).await?;
+        }
+        Ok(report)
+    }
+
+    async fn is_sound(&self, blob: &BlobRow) -> Result<bool> {
+        let Some(file) = self.store.blob(&blob.digest, blob.size).await? else { return Ok(false) };
+        let mut verifier = Verifier::of_any_size(&blob.digest);
+        // A sector that cannot be read is damage too.
+        let verify =
+            move || verifier.absorb(file.into_reader()).is_ok() && verifier.finish().is_ok();
+        Ok(blocking(verify).await)
+    }
+
+    async fn set_aside(&self, actor: &str, blob: &BlobRow) -> Result<bool> {
+        let set_aside = async |sql: &mut Sql<'_>| {
+            let marked = sql.mark_damaged(blob).await?;
+            if marked {
+                tracing::error!(digest = %blob.digest, "a blob is damaged, and has been set aside");
+                self.store.set_aside(&blob.digest).await?;
+            }
+            Ok(marked)
+        };
+        self.db.write(actor, set_aside).await
+    }
+}
+
+async fn scrub_manifests(
+    sql: &mut Sql<'_>,
+    repository: &Repository,
+    report: &mut Scrubbed,
+) -> Result<()> {
+    for digest in sql.manifest_digests(repository).await? {
+        let selector = Selector::Digest(digest.clone());
+        let Some(stored) = sql.manifest(repository, &selector).await? else { continue };
+        report.manifests += 1;
+        if Verifier::of_any_size(&digest).check(stored.content.as_bytes()).is_err() {
+            let affected = names(sql, repository, vec![digest.clone()]).await?;
+            report.damaged.push(Damage { digest, affected });
+        }
+    }
+    Ok(())
+}
+
+async fn blob_damage(sql: &mut Sql<'_>, blob: &BlobRow) -> Result<Damage> {
+    let mut affected = Vec::new();
+    for repository in sql.holders(&blob.digest, u64::MAX).await? {
+        let manifests = sql.wholes(&repository, PartKind::Blob, &blob.digest).await?;
+        affected.extend(names(sql, &repository, manifests).await?);
+    }
+    Ok(Damage { digest: blob.digest.clone(), affected })
+}
+
+/// The references by which `manifests`, and the indexes above them, are pulled.
+async fn names(
+    sql: &mut Sql<'_>,
+    repository: &Repository,
+    mut manifests: Vec<Digest>,
+) -> Result<Vec<String>> {
+    let (mut names, mut seen) = (BTreeSet::new(), BTreeSet::new());
+    while let Some(digest) = manifests.pop() {
+        if !seen.insert(digest.clone()) {
+            continue;
+        }
+        let tags = sql.tags_of(repository, &digest).await?;
+        let indexes = sql.wholes(repository, PartKind::Manifest, &digest).await?;
+        if tags.is_empty() && indexes.is_empty() {
+            names.insert(format!("{repository}@{digest}"));
+        }
+        names.extend(tags.iter().map(|tag| format!("{repository}:{tag}")));
+        manifests.extend(indexes);
+    }
+    Ok(names.into_iter().collect())
+}

@@ -1,0 +1,268 @@
+//! Taking in blobs: whole, in chunks, or by a mount from another repository.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::{Digest, Repository};
+
+use crate::Depot;
+use crate::access::{Caller, Writable};
+use crate::db::Sql;
+use crate::error::{Error, Result};
+use crate::store::{UploadFile, UploadId};
+
+/// Bytes gathered for one write to the disk.
+const BATCH: u64 = 512 * 1024;
+
+/// The body of one request to an upload.
+pub(crate) struct Chunk<S> {
+    /// Where in the blob the sender says that it belongs.
+    pub range: Option<Range<u64>>,
+    /// Its length, if the sender gave that in advance.
+    pub length: Option<u64>,
+    pub bytes: S,
+}
+
+/// An upload that one request is writing to.
+struct Open {
+    file: UploadFile,
+    size: u64,
+    verifier: Option<Verifier>,
+}
+
+impl Depot {
+    pub(crate) async fn start_upload(&self, permit: &Writable) -> Result<UploadId> {
+        let (id, user, most) =
+            (UploadId::random(), &permit.account.user, self.settings.open_uploads);
+        let start = async |sql: &mut Sql<'_>| {
+            if sql.count_uploads(user).await? >= most.into() {
+                return Err(Error::TooMany {
+                    why: format!(
+                        "you have {most} uploads open, which is the limit (the setting \
+                         `open_uploads` raises it; `admin gc` clears abandoned ones)"
+                    ),
+                    retry_after: Duration::from_secs(5),
+                });
+            }
+            sql.add_upload(&id, &permit.repository, user).await
+        };
+        self.write(permit, start).await?;
+        Ok(id)
+    }
+
+    /// How many bytes an upload holds.
+    pub(crate) async fn upload_size(&self, permit: &Writable, id: &UploadId) -> Result<u64> {
+        let (repository, user) = (&permit.repository, &permit.account.user);
+        let size = self.db.read(async |sql| sql.upload_size(id, repository, user).await).await?;
+        size.ok_or(Error::UploadUnknown)
+    }
+
+    /// Adds a chunk durably, and returns the upload's new size.
+    pub(crate) async fn append(
+        &self,
+        permit: &Writable,
+        id: &UploadId,
+        chunk: Chunk<impl Stream<Item = Result<Bytes>> + Unpin>,
+    ) -> Result<u64> {
+        let mut open = self.open_upload(permit, id, &chunk, None).await?;
+        let received = self.receive(permit, &mut open, chunk, None).await;
+        // What came before a connection broke is kept, so that the sender can go on from there.
+        if let Ok(()) | Err(Error::BodyBroken | Error::BodyStalled) = received {
+            let acknowledged = self.acknowledge(permit, id, &open).await;
+            self.discard_on_error(permit, id, acknowledged).await?;
+            return received.map(|()| open.size);
+        }
+        self.discard_on_error(permit, id, received.map(|()| open.size)).await
+    }
+
+    /// Adds a last chunk, and makes the upload the blob `digest` if that is what it is.
+    pub(crate) async fn finish_upload(
+        &self,
+        permit: &Writable,
+        id: &UploadId,
+        chunk: Chunk<impl Stream<Item = Result<Bytes>> + Unpin>,
+        digest: &Digest,
+    ) -> Result<()> {
+        let mut open = self.open_upload(permit, id, &chunk, Some(digest)).await?;
+        let had_chunks = open.size > 0;
+        let finished = match self.receive(permit, &mut open, chunk, Some(digest)).await {
+            Ok(()) => self.commit(permit, id, open, digest).await,
+            Err(error @ (Error::BodyBroken | Error::BodyStalled)) if had_chunks => {
+                return Err(error);
+            }
+            Err(error) => Err(error),
+        };
+        self.discard_on_error(permit, id, finished).await
+    }
+
+    pub(crate) async fn cancel_upload(&self, permit: &Writable, id: &UploadId) -> Result<()> {
+        self.upload_size(permit, id).await?;
+        self.discard(permit, id).await
+    }
+
+    /// Links a blob that the caller can read elsewhere. Returns false if there is none.
+    pub(crate) async fn mount(
+        &self,
+        caller: &Caller,
+        permit: &Writable,
+        digest: &Digest,
+        from: Option<Repository>,
+    ) -> Result<bool> {
+        let sources = match from {
+            Some(from) => vec![from],
+            None => self.db.read(async |sql| sql.holders(digest, 100).await).await?,
+        };
+        for source in sources {
+            let Ok(source) = self.readable(caller, source).await else { continue };
+            let mount = async |sql: &mut Sql<'_>| {
+                let Some(link) = sql.link(&source.repository, digest).await? else {
+                    return Ok(false);
+                };
+                if self.store.blob(digest, link.size).await?.is_none() {
+                    return Ok(false);
+                }
+                self.link_within_quota(sql, permit, digest).await.map(|()| true)
+            };
+            if self.write(permit, mount).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn open_upload<S>(
+        &self,
+        permit: &Writable,
+        id: &UploadId,
+        chunk: &Chunk<S>,
+        digest: Option<&Digest>,
+    ) -> Result<Open> {
+        self.upload_size(permit, id).await?;
+        let file = self.store.lock_upload(id).await?;
+        // Read again under the lock: whoever held it may have made this very file a blob.
+        let size = self.upload_size(permit, id).await?;
+        if chunk.range.as_ref().is_some_and(|range| range.start != size) {
+            return Err(Error::ChunkOutOfOrder { size });
+        }
+        if !file.rewind_to(size).await? {
+            return self.discard_on_error(permit, id, Err(Error::UploadUnknown)).await;
+        }
+        let verifier = match digest {
+            Some(digest) => Some(file.verifier(digest).await?),
+            None => None,
+        };
+        Ok(Open { file, size, verifier })
+    }
+
+    async fn receive(
+        &self,
+        permit: &Writable,
+        open: &mut Open,
+        mut chunk: Chunk<impl Stream<Item = Result<Bytes>> + Unpin>,
+        digest: Option<&Digest>,
+    ) -> Result<()> {
+        let room = self.room(&permit.repository.namespace(), digest).await?;
+        let check = |size: u64| {
+            self.settings.limits.blob_size().check(size).map_err(|e| Error::TooLarge("blob", e))?;
+            room.check(size)
+        };
+        let start = open.size;
+        check(start.saturating_add(chunk.length.unwrap_or(0)))?;
+
+        let (mut batch, mut end) = (Vec::new(), start);
+        loop {
+            let next = chunk.bytes.next().await;
+            if let Some(Ok(bytes)) = &next {
+                end += bytes.len() as u64;
+                check(end)?;
+                open.verifier.iter_mut().try_for_each(|verifier| verifier.update(bytes))?;
+                batch.push(bytes.clone());
+                if end - open.size < BATCH {
+                    continue;
+                }
+            }
+            if let Err(error) = open.file.append(std::mem::take(&mut batch)).await {
+                // A sender that is cut off mid-body would see a reset, and not the reason.
+                while let Some(Ok(bytes)) = chunk.bytes.next().await {
+                    end += bytes.len() as u64;
+                    check(end)?;
+                }
+                return Err(error.into());
+            }
+            open.size = end;
+            if next.transpose()?.is_none() {
+                break;
+            }
+        }
+        match chunk.range {
+            Some(range) if range.end != end => {
+                Err(Error::ChunkLength { claimed: range.end - start, actual: end - start })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn acknowledge(&self, permit: &Writable, id: &UploadId, open: &Open) -> Result<()> {
+        open.file.sync().await?;
+        let advanced = self.write(permit, async |sql| sql.advance_upload(id, open.size).await);
+        advanced.await?.then_some(()).ok_or(Error::UploadUnknown)
+    }
+
+    /// The pin is committed before the file moves, and collection deletes a file only inside a
+    /// transaction that sees no pin. So the file that is linked in the end is always there.
+    async fn commit(
+        &self,
+        permit: &Writable,
+        id: &UploadId,
+        open: Open,
+        digest: &Digest,
+    ) -> Result<()> {
+        let still_open = |found: bool| found.then_some(()).ok_or(Error::UploadUnknown);
+        open.verifier.map(Verifier::finish).transpose()?;
+        self.write(permit, async |sql| still_open(sql.pin(id, digest, open.size).await?)).await?;
+        self.store.commit(open.file, digest).await?;
+        let link = async |sql: &mut Sql<'_>| {
+            still_open(sql.remove_upload(id).await?)?;
+            sql.mark_stored(digest).await?;
+            self.link_within_quota(sql, permit, digest).await
+        };
+        self.write(permit, link).await
+    }
+
+    async fn link_within_quota(
+        &self,
+        sql: &mut Sql<'_>,
+        permit: &Writable,
+        digest: &Digest,
+    ) -> Result<()> {
+        let link = async |sql: &mut Sql<'_>| sql.add_link(&permit.repository, digest).await;
+        self.within_quota(sql, &permit.repository.namespace(), link).await
+    }
+
+    /// Gives back the room of an upload that cannot succeed. A chunk of the wrong length is only
+    /// left unacknowledged, and can be sent again.
+    async fn discard_on_error<T>(
+        &self,
+        permit: &Writable,
+        id: &UploadId,
+        result: Result<T>,
+    ) -> Result<T> {
+        if result.as_ref().is_err_and(|error| !matches!(error, Error::ChunkLength { .. }))
+            && let Err(error) = self.discard(permit, id).await
+        {
+            tracing::warn!(%error, "a failed upload is left for garbage collection");
+        }
+        result
+    }
+
+    /// The file goes first, since on a full disk the database may need its room.
+    async fn discard(&self, permit: &Writable, id: &UploadId) -> Result<()> {
+        self.store.delete_upload(id).await?;
+        self.db
+            .write(permit.account.actor(), async |sql| sql.remove_upload(id).await.map(drop))
+            .await
+    }
+}

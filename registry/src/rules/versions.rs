@@ -1,0 +1,75 @@
+//! What makes a version more than a tag: it is permanent, can be yanked, and `latest` follows it.
+
+use mcpdepot_manifests::api::Yanked;
+use mcpdepot_manifests::{Digest, Repository, Tag};
+
+use super::check_label;
+use crate::Depot;
+use crate::access::Writable;
+use crate::db::Sql;
+use crate::error::{Error, Result};
+
+/// Points `tag` at a manifest, which holds a connector if `connector` says so.
+pub(super) async fn tag(
+    sql: &mut Sql<'_>,
+    repository: &Repository,
+    tag: &Tag,
+    digest: &Digest,
+    connector: bool,
+) -> Result<()> {
+    if let Some(published) = sql.version(repository, tag).await?.filter(|was| was != digest) {
+        let (repository, tag) = (repository.clone(), tag.clone());
+        return Err(Error::VersionTaken { repository, tag, digest: published });
+    }
+    sql.set_tag(repository, tag, Some(digest)).await?;
+    if connector && tag.version().is_some() {
+        sql.add_version(repository, tag, digest).await?;
+        move_latest(sql, repository, None).await?;
+    }
+    Ok(())
+}
+
+/// Removes a tag.
+pub(super) async fn untag(sql: &mut Sql<'_>, repository: &Repository, tag: &Tag) -> Result<()> {
+    sql.set_tag(repository, tag, None).await?;
+    if let Some(digest) = sql.version(repository, tag).await? {
+        move_latest(sql, repository, Some(&digest)).await?;
+    }
+    Ok(())
+}
+
+/// Points `latest` at the highest version that is left, and returns that. If none is, `latest`
+/// stays where it is, unless that is the version just `withdrawn`.
+async fn move_latest(
+    sql: &mut Sql<'_>,
+    repository: &Repository,
+    withdrawn: Option<&Digest>,
+) -> Result<Option<Tag>> {
+    let latest = Tag::latest();
+    let (highest, digest) = sql.highest_version(repository).await?.unzip();
+    if digest.is_some() || sql.tagged(repository, &latest).await?.as_ref() == withdrawn {
+        sql.set_tag(repository, &latest, digest.as_ref()).await?;
+    }
+    Ok(highest)
+}
+
+impl Depot {
+    /// Yanks a version for `reason`, or with `None` undoes that.
+    pub(crate) async fn yank(
+        &self,
+        permit: &Writable,
+        tag: &Tag,
+        reason: Option<&str>,
+    ) -> Result<Yanked> {
+        check_label("the reason", reason.unwrap_or_default())?;
+        let repository = &permit.repository;
+        let yank = async |sql: &mut Sql<'_>| {
+            let unknown = || Error::NotFound(format!("version {tag} of {repository}"));
+            let digest = sql.version(repository, tag).await?.ok_or_else(unknown)?;
+            sql.set_yank(repository, (tag, &digest), reason).await?;
+            let latest = move_latest(sql, repository, reason.map(|_| &digest)).await?;
+            Ok(Yanked { digest, yanked: reason.is_some(), latest })
+        };
+        self.write(permit, yank).await
+    }
+}

@@ -1,0 +1,162 @@
+//! Starting and stopping a server.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::Arc;
+
+use mcpdepot_manifests::Registry;
+use mcpdepot_manifests::api::Collect;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::sync::Semaphore;
+
+use crate::access::{PlainToken, Signer, Throttle};
+use crate::db::Database;
+use crate::folder::DataFolder;
+use crate::store::Store;
+use crate::{Depot, Settings, StartError, Tls, http};
+
+const ARCHIVE_CHECKS: usize = 2;
+
+/// A server that has its address and its data folder, and is about to answer requests.
+pub struct Server {
+    depot: Arc<Depot>,
+    listener: TcpListener,
+    tls: Option<rustls::ServerConfig>,
+}
+
+impl Server {
+    /// Binds the address, and opens or makes the data folder `data`.
+    pub async fn open(mut settings: Settings, data: &Path) -> Result<Self, StartError> {
+        check_no_auth(&settings)?;
+        let tls = settings.tls.as_ref().map(tls_config).transpose()?;
+        let address = settings.listen;
+        let listener = bind(address).map_err(|source| StartError::Listen { address, source })?;
+        settings.listen = listener.local_addr()?;
+
+        let folder = DataFolder::open(data)?;
+        if Store::was_used(folder.path()) && !folder.database().exists() {
+            return Err(StartError::DatabaseMissing(folder.path().to_owned()));
+        }
+        let db = Database::open(&folder).await?;
+        let depot = Depot {
+            store: Store::open(folder.path())?,
+            signer: Signer::load(&db).await?,
+            throttle: Throttle::new(settings.failed_logins),
+            archive_checks: Semaphore::new(ARCHIVE_CHECKS),
+            settings,
+            db,
+            folder,
+        };
+        depot.ensure_admin().await?;
+        Ok(Self { depot: Arc::new(depot), listener, tls })
+    }
+
+    /// The socket that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.depot.settings.listen
+    }
+
+    /// The address at which this machine reaches it directly.
+    pub fn local_url(&self) -> Registry {
+        self.depot.settings.local_url()
+    }
+
+    /// Whether an administrator token was ever set.
+    pub async fn has_admin_token(&self) -> Result<bool, StartError> {
+        Ok(self.depot.has_admin_token().await?)
+    }
+
+    /// A random token, to be kept safe and then given to [`set_admin_token`](Self::set_admin_token).
+    pub fn generate_token() -> String {
+        PlainToken::generate().expose()
+    }
+
+    /// Makes `token` the only token of the user `admin`. Only its hash is stored.
+    pub async fn set_admin_token(&self, token: &str) -> Result<(), StartError> {
+        Ok(self.depot.replace_admin_token(PlainToken::new(token)).await?)
+    }
+
+    /// Answers requests until `stop` resolves, then lets those under way finish.
+    pub async fn run(
+        self,
+        stop: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<(), StartError> {
+        let serving = http::serve(Arc::clone(&self.depot), self.listener, self.tls, stop)?;
+        tokio::select! {
+            served = serving => served?,
+            () = collect_on_schedule(&self.depot) => {}
+        }
+        self.depot.db.close().await;
+        Ok(())
+    }
+}
+
+impl Settings {
+    pub(crate) fn local_url(&self) -> Registry {
+        let mut address = self.listen;
+        if address.ip().is_unspecified() {
+            address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
+        }
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", SocketAddr::new(address.ip(), address.port()));
+        url.parse().expect("a socket's address is a registry's address")
+    }
+}
+
+fn check_no_auth(settings: &Settings) -> Result<(), StartError> {
+    match settings {
+        Settings { no_auth: false, .. } => Ok(()),
+        Settings { private: true, .. } => Err(StartError::NoAuthAndPrivate),
+        Settings { listen, .. } if listen.ip().is_loopback() => Ok(()),
+        Settings { listen, .. } => Err(StartError::NoAuthOffLoopback(listen.to_string())),
+    }
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    use socket2::{Domain, Socket, Type};
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(&address.into())?;
+    // The standard library's backlog of 128 is too short for a burst of pulls.
+    socket.listen(2048)?;
+    Ok(socket.into())
+}
+
+fn tls_config(Tls { certificate, key }: &Tls) -> Result<rustls::ServerConfig, StartError> {
+    let bad = |file: &Path, cause: &dyn ToString| StartError::Tls {
+        file: file.to_owned(),
+        cause: cause.to_string(),
+    };
+    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
+    let chain = chain.map_err(|error| bad(certificate, &error))?;
+    let private = PrivateKeyDer::from_pem_file(key).map_err(|error| bad(key, &error))?;
+    rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private))
+    .map_err(|error| bad(certificate, &error))
+}
+
+/// Never returns. The first run comes early, so that a server which restarts often still has one.
+async fn collect_on_schedule(depot: &Depot) {
+    let interval = depot.settings.gc_interval;
+    if interval.is_zero() {
+        return std::future::pending().await;
+    }
+    tokio::time::sleep(interval.min(std::time::Duration::from_mins(10))).await;
+    loop {
+        match depot.collect("(schedule)", Collect::default()).await {
+            Ok(report) => tracing::info!(
+                report.uploads,
+                report.manifests,
+                report.blobs,
+                report.bytes,
+                "collected garbage"
+            ),
+            Err(error) => tracing::error!(%error, "garbage collection failed"),
+        }
+        tokio::time::sleep(interval).await;
+    }
+}

@@ -1,0 +1,115 @@
+//! What an operator can set. The settings file has exactly these keys.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use ipnet::IpNet;
+use mcpdepot_manifests::{Limits, Registry};
+use serde::{Deserialize, Deserializer};
+
+/// How a server runs.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The address to listen on.
+    pub listen: SocketAddr,
+    /// The data folder, if not the usual one.
+    pub data: Option<PathBuf>,
+    /// The address at which clients reach the server, if that is not the one it listens on.
+    pub public_url: Option<Registry>,
+    /// Whether even reading needs a login.
+    pub private: bool,
+    /// Whether every caller is the administrator. Too dangerous to leave in a file.
+    #[serde(skip)]
+    pub no_auth: bool,
+    /// The proxies whose `X-Forwarded-*` headers are believed.
+    #[serde(deserialize_with = "networks")]
+    pub trusted_proxies: Vec<IpNet>,
+    /// The certificate to serve HTTPS with.
+    pub tls: Option<Tls>,
+    /// How log lines are written.
+    pub log_format: LogFormat,
+    /// How long a connection may go without progress.
+    #[serde(with = "humantime_serde")]
+    pub idle_timeout: Duration,
+    /// How long requests under way get to finish after SIGTERM.
+    #[serde(with = "humantime_serde")]
+    pub drain_timeout: Duration,
+    /// The time between garbage collections; zero turns the schedule off.
+    #[serde(with = "humantime_serde")]
+    pub gc_interval: Duration,
+    /// How long unreferenced content and unfinished uploads are kept.
+    #[serde(with = "humantime_serde")]
+    pub gc_grace: Duration,
+    /// The storage of a namespace that has no quota of its own.
+    pub default_quota: Option<ByteSize>,
+    /// How many uploads one user may have open.
+    pub open_uploads: u32,
+    /// How many logins from one address may fail in a minute.
+    pub failed_logins: u32,
+    /// How many unknown keys may wait for approval.
+    pub pending_keys: u32,
+    /// The bounds on an artifact.
+    pub limits: Limits,
+}
+
+/// The PEM files of a TLS certificate.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    /// The certificate, followed by its chain.
+    pub certificate: PathBuf,
+    /// Its private key.
+    pub key: PathBuf,
+}
+
+/// How log lines are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    /// `key=value` pairs.
+    Text,
+    /// One JSON object a line.
+    Json,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 5750).into(),
+            data: None,
+            public_url: None,
+            private: false,
+            no_auth: false,
+            trusted_proxies: Vec::new(),
+            tls: None,
+            log_format: LogFormat::Text,
+            idle_timeout: Duration::from_secs(30),
+            drain_timeout: Duration::from_secs(30),
+            gc_interval: Duration::from_hours(6),
+            gc_grace: Duration::from_hours(24),
+            default_quota: None,
+            open_uploads: 100,
+            failed_logins: 20,
+            pending_keys: 100,
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Reads `10.0.0.0/8`, or a single address.
+    pub fn network(text: &str) -> Result<IpNet, String> {
+        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        network
+            .map_err(|_| format!("{text:?} is not an IP address or a network such as 10.0.0.0/8"))
+    }
+}
+
+fn networks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<IpNet>, D::Error> {
+    let texts = Vec::<String>::deserialize(from)?;
+    texts.iter().map(|text| Settings::network(text).map_err(serde::de::Error::custom)).collect()
+}
