@@ -7,7 +7,7 @@ mod deleting;
 mod keys;
 mod namespaces;
 mod publishing;
-mod reading;
+pub(crate) mod reading;
 mod scrub;
 pub(crate) mod uploads;
 mod versions;

@@ -141,7 +141,7 @@ impl Depot {
         digest: Option<&Digest>,
     ) -> Result<Open> {
         self.upload_size(permit, id).await?;
-        let file = self.store.lock_upload(id).await?;
+        let file = self.lock_patiently(id).await?;
         // Read again under the lock: whoever held it may have made this very file a blob.
         let size = self.upload_size(permit, id).await?;
         if chunk.range.as_ref().is_some_and(|range| range.start != size) {
@@ -155,6 +155,17 @@ impl Depot {
             None => None,
         };
         Ok(Open { file, size, verifier })
+    }
+
+    /// Collection, or the sender's own broken request, may hold the lock for a moment.
+    async fn lock_patiently(&self, id: &UploadId) -> Result<UploadFile> {
+        for _ in 0..20 {
+            match self.store.lock_upload(id).await {
+                Err(Error::UploadBusy) => tokio::time::sleep(Duration::from_millis(50)).await,
+                locked => return locked,
+            }
+        }
+        Err(Error::UploadBusy)
     }
 
     async fn receive(

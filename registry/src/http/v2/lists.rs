@@ -9,8 +9,9 @@ use url::form_urlencoded::Serializer;
 
 use super::{Call, parse_digest};
 use crate::access::Readable;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::http::{bad_request, query};
+use crate::rules::reading::Page;
 
 const LONGEST_PAGE: usize = 10_000;
 
@@ -58,14 +59,19 @@ pub(super) async fn catalog(call: &Call<'_>) -> Result<HttpResponse> {
 
 pub(super) async fn referrers(
     call: &Call<'_>,
-    permit: &Readable,
+    permit: Result<Readable>,
     subject: &str,
 ) -> Result<HttpResponse> {
     // A media type's `+` often comes unescaped, and never means a space.
     let parameters = call.request.query_string().replace('+', "%2B");
     let paging = web::Query::<Paging>::from_query(&parameters).map_err(bad_request)?;
     let filter = paging.artifact_type.as_deref().filter(|kind| !kind.is_empty());
-    let page = call.depot.referrers(permit, &parse_digest(subject)?, filter, &paging.last).await?;
+    let subject = parse_digest(subject)?;
+    let page = match permit {
+        // A client would take a 404 to mean that there is no referrers API.
+        Err(Error::RepositoryUnknown) => Page { items: Vec::new(), more: false },
+        permit => call.depot.referrers(&permit?, &subject, filter, &paging.last).await?,
+    };
 
     let mut response =
         paging.respond(call, page.more, page.items.last().map(|r| r.digest.as_str()));

@@ -61,9 +61,7 @@ pub(super) async fn dispatch(
         ("PUT", Upload(id)) => uploads::finish(&call, &push().await?, &id, body).await,
         ("DELETE", Upload(id)) => uploads::cancel(&call, &push().await?, &id).await,
         ("GET" | "HEAD", Tags) => lists::tags(&call, &read().await?).await,
-        ("GET" | "HEAD", Referrers(digest)) => {
-            lists::referrers(&call, &read().await?, &digest).await
-        }
+        ("GET" | "HEAD", Referrers(digest)) => lists::referrers(&call, read().await, &digest).await,
         _ => Err(Error::Method),
     }
 }

@@ -1,0 +1,93 @@
+//! `login`, `logout`, `whoami`, and which credential goes where.
+
+use std::os::unix::fs::PermissionsExt;
+
+use base64::Engine;
+
+use crate::support::*;
+
+#[test]
+fn login_saves_a_good_token_privately_and_makes_its_registry_the_default() {
+    let (server, user) = (Server::start(), User::new());
+    user.home.write("state/settings.toml", "# mine\ntimeout = '9s'\n");
+    user.run_with_input(&["login", &server.host], "wrong").fails("not known here");
+    user.run(&["login", &server.host]).fails("no secret was given");
+    assert!(!user.state("credentials.json").exists());
+
+    user.run_with_input(&["login", &server.host], &format!("{}\r\n", server.token()))
+        .ok()
+        .prints("as admin");
+    assert_eq!(
+        user.state("credentials.json").metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+    assert!(
+        std::fs::read_to_string(user.state("settings.toml"))
+            .unwrap()
+            .starts_with("# mine\ntimeout")
+    );
+    assert_eq!(user.text(&["whoami"], "registry"), server.host);
+    assert_eq!(
+        user.text(&["whoami", &server.host.replace("127.0.0.1", "localhost")], "user"),
+        "admin"
+    );
+
+    user.run(&["logout"]).ok();
+    user.run(&["whoami"]).fails("mcpdepot login");
+    user.run(&["publish", Folder::connector("").arg(), "a/b:1.0.0"]).fails("mcpdepot login");
+}
+
+#[test]
+fn the_flag_wins_over_the_variable_and_that_over_the_setting() {
+    let (folder, user) = (Folder::connector(""), User::new());
+    let host = |user: &User, more: &[&str]| {
+        let reference = user
+            .text(&[&["publish", folder.arg(), "a/b:1", "--dry-run"], more].concat(), "reference");
+        reference.strip_suffix("/a/mcp/b:1").unwrap().to_owned()
+    };
+    user.home.write("state/settings.toml", "registry = 'localhost:1'");
+    assert_eq!(host(&user, &[]), "localhost:1");
+    let user = user.with("MCPDEPOT_REGISTRY", "localhost:2");
+    assert_eq!(host(&user, &[]), "localhost:2");
+    assert_eq!(host(&user, &["--registry", "localhost:3"]), "localhost:3");
+}
+
+#[test]
+fn the_token_variable_goes_to_the_default_registry_and_no_other() {
+    let server = Server::start();
+    server.admin().publish(&Folder::connector(""), "acme/a:1.0.0");
+    let other = Front::of(&server);
+    server.admin().pull(&format!("{}/acme/mcp/a", other.host));
+    let requests = other.take_requests();
+    assert!(
+        requests.len() > 2
+            && requests.iter().all(|request| !request.headers.contains_key("authorization"))
+    );
+}
+
+#[test]
+fn dockers_saved_credentials_work_through_the_bearer_flow_of_another_registry() {
+    let server = Server::with("private = true", &[]);
+    let front = Front::of(&server);
+    front.inject(|_, reply| reply.headers.retain(|(name, _)| !name.starts_with("mcpdepot")));
+    let (user, folder) = (User::of(&front.host), Folder::connector("a"));
+    user.run(&["pull", "acme/a"]).fails("401");
+
+    let auth = base64::prelude::BASE64_STANDARD.encode(format!("me:{}", server.token()));
+    user.home.write(
+        ".docker/config.json",
+        json!({ "auths": { &front.host: { "auth": auth } } }).to_string(),
+    );
+    user.publish(&folder, "acme/a:1.0.0");
+    assert_eq!(snapshot(user.pull("acme/a")), snapshot(folder.path()));
+    assert!(front.take_requests().iter().any(|request| request.path.starts_with("/token")));
+    assert_eq!(user.text(&["whoami"], "user"), "me");
+}
+
+#[test]
+fn logins_saved_by_a_newer_release_are_refused_and_left_alone() {
+    let (user, saved) = (User::new(), r#"{"format":2,"registries":[]}"#);
+    user.home.write("state/credentials.json", saved);
+    user.run(&["logout"]).fails("newer mcpdepot");
+    assert_eq!(std::fs::read_to_string(user.state("credentials.json")).unwrap(), saved);
+}

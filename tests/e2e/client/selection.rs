@@ -1,0 +1,113 @@
+//! Which files `publish` ships.
+
+use std::os::unix::fs::symlink;
+
+use crate::support::*;
+
+fn dry_run(folder: &Folder, more: &[&str]) -> Outcome {
+    User::new()
+        .run(&[&["publish", folder.arg(), "a/b:1.0.0", "--dry-run", "--json"], more].concat())
+}
+
+/// Asserts that of the empty files `kept` and `dropped`, beside `described`, only the first ship.
+#[track_caller]
+fn ships(described: &[(&str, &str)], kept: &[&str], dropped: &[&str]) {
+    let folder = Folder::with(described);
+    kept.iter().chain(dropped).for_each(|path| folder.write(path, ""));
+    let listed = dry_run(&folder, &[]).json()["files"].take();
+    let files = listed.as_array().unwrap().iter().filter(|entry| entry["type"] == "file");
+    let mut shipped: Vec<&str> = files.map(|file| file["path"].as_str().unwrap()).collect();
+    shipped.retain(|path| !described.iter().any(|(name, _)| name == path));
+    let mut kept = kept.to_vec();
+    kept.sort();
+    assert_eq!(shipped, kept);
+}
+
+const BIN: (&str, &str) = ("package.json", r#"{"bin":"dist/index.js"}"#);
+
+#[test]
+fn secrets_and_history_stay_behind_whatever_the_ignore_file_says() {
+    let dropped = [".git/HEAD", ".env", ".env.local", "a/.npmrc", "a/.envrc"];
+    ships(&[(".mcpignore", "!.env")], &["server.py", ".hidden"], &dropped);
+}
+
+#[test]
+fn mcpignore_takes_the_place_of_gitignore() {
+    let git = (".gitignore", "\u{feff}*.log\r\n!keep.log\r\nbuild/\r\n");
+    let nested = ("a/.gitignore", "/here");
+    ships(&[git, nested], &["server.py", "keep.log", "here"], &["a/x.log", "build/x", "a/here"]);
+    ships(&[git, (".mcpignore", "notes")], &["server.py", "x.log"], &["notes/x"]);
+}
+
+#[test]
+fn the_build_output_ships_however_it_is_ignored() {
+    let built = ["dist/index.js", "dist/lib/tool.js"];
+    for patterns in ["dist\nlib/\ntmp", "/dist/*\ntmp", "dist/**\ntmp", "*.js\ntmp", "*"] {
+        ships(&[BIN, (".gitignore", patterns)], &built, &["tmp/x.js"]);
+    }
+    ships(&[(".gitignore", "*")], &["server.py"], &["secrets.json", "other.py"]);
+}
+
+#[test]
+fn what_package_json_lists_ships_too() {
+    let package =
+        ("package.json", r#"{"files":["./assets","gen/**/*.json","**/*.md","!assets/raw"]}"#);
+    let kept = ["index.js", "assets/a.png", "gen/a/b.json"];
+    let dropped = ["gen/a/b.txt", "assets/raw/x", "node_modules/x/README.md"];
+    ships(&[package, (".gitignore", "assets\ngen\nnode_modules")], &kept, &dropped);
+}
+
+#[test]
+fn the_authors_patterns_do_not_reach_into_dependencies() {
+    let patterns = (".gitignore", "dist\n*.md\nnode_modules/.cache");
+    let theirs = ("node_modules/x/.gitignore", "*");
+    let kept = ["index.js", "node_modules/x/dist/a.js", "node_modules/x/README.md"];
+    ships(&[patterns, theirs], &kept, &["dist/a.js", "node_modules/.cache/a"]);
+}
+
+#[test]
+fn leaving_dependencies_behind_is_said_aloud() {
+    let package = ("package.json", r#"{"dependencies":{"x":"1"}}"#);
+    let folder = Folder::with(&[
+        package,
+        (".gitignore", "node_modules"),
+        ("index.js", ""),
+        ("node_modules/x/a", ""),
+    ]);
+    dry_run(&folder, &[]).ok().says("node_modules will not ship");
+}
+
+#[test]
+fn a_private_key_is_refused_unless_it_is_a_dependencys_or_allowed() {
+    let header = ["-----BEGIN", "PRIVATE KEY-----"].join(" ");
+    let (pem, mention) = (format!("{header}\r\nMIIE"), format!("text.startsWith('{header}')"));
+    let folder = Folder::with(&[
+        ("index.js", &mention),
+        ("node_modules/x/test.pem", &pem),
+        ("cert.pem", "public"),
+    ]);
+    dry_run(&folder, &[]).ok();
+    folder.write("notes.txt", &pem);
+    folder.write("account.json", json!({ "private_key": pem }).to_string());
+    dry_run(&folder, &[]).fails("private key: account.json, notes.txt\n");
+    dry_run(&folder, &["--allow-private-keys"]).ok().prints("notes.txt");
+}
+
+#[test]
+fn what_could_not_be_unpacked_is_not_packed() {
+    let folder = Folder::connector("");
+    symlink("../outside", folder.join("link")).unwrap();
+    dry_run(&folder, &[]).fails(r#""link" is a link that leads outside"#);
+    folder.write(".mcpignore", "link");
+    let _socket = std::os::unix::net::UnixListener::bind(folder.join("socket")).unwrap();
+    dry_run(&folder, &[]).fails(r#""socket" is a device, a pipe or a socket"#);
+}
+
+#[test]
+fn our_own_home_never_ships() {
+    let user = User::new();
+    user.home.write("server.py", "");
+    user.home.write("state/credentials.json", "");
+    let listing = user.run(&["publish", ".", "a/b:1.0.0", "--dry-run"]).ok().prints("server.py");
+    assert!(!listing.stdout.contains("state"), "{}", listing.stdout);
+}

@@ -1,0 +1,29 @@
+//! End-to-end tests of the real binary. They need nothing but Rust.
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod client {
+    mod cache;
+    mod faults;
+    mod logins;
+    mod publishing;
+    mod pulling;
+    mod selection;
+    mod standalone;
+}
+
+mod registry {
+    mod access;
+    mod accounts;
+    mod collection;
+    mod connections;
+    mod crashes;
+    mod keys;
+    mod manifests;
+    mod operating;
+    mod repair;
+    mod uploads;
+    mod versions;
+}

@@ -1,0 +1,129 @@
+//! Starting a server, its settings, its data folder, its log and its metrics.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::*;
+
+const ANY_PORT: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
+
+#[test]
+fn the_first_token_is_saved_for_its_user_and_is_nowhere_else() {
+    let mut server = Server::with("log_format = 'json'", &[]);
+    let token = server.token();
+    assert_eq!(
+        server.operator.state("credentials.json").metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+    let grant = server.api().get("/token").text("token");
+    let id =
+        server.api_as(&grant).get(&format!("/v2/?token={token}")).is(200).header("x-request-id");
+
+    let log = server.log();
+    let line: Value =
+        serde_json::from_str(log.lines().find(|line| line.contains(&id)).unwrap()).unwrap();
+    assert_eq!(
+        (&line["path"], &line["status"], &line["user"]),
+        (&json!("/v2/"), &json!(200), &json!("admin"))
+    );
+    assert!(
+        log.contains("Try: mcpdepot publish") && !log.contains(&token) && !log.contains(&grant)
+    );
+    for file in
+        server.data().read_dir().unwrap().filter_map(|entry| fs::read(entry.unwrap().path()).ok())
+    {
+        assert!(!String::from_utf8_lossy(&file).contains(&token));
+    }
+    server.restart();
+    server.api_as(&token).get("/v2/").is(200);
+    assert_eq!(server.token(), token);
+}
+
+#[test]
+fn whoever_owns_the_data_folder_can_replace_a_lost_token() {
+    let mut server = Server::start();
+    server.api().push("a/b", "v1", &Image::plain("x")).is(201);
+    server.kill();
+    let again =
+        Server::with("", &["--data", server.data().to_str().unwrap(), "--reset-admin-token"]);
+    again.api_as(&server.token()).get("/v2/").is(401);
+    again.api().delete("/v2/a/b/manifests/v1").is(202);
+}
+
+#[test]
+fn a_data_folder_that_is_busy_newer_or_missing_its_database_is_refused_untouched() {
+    let mut server = Server::start();
+    server.api().put_blob("a/b", "x").is(201);
+    server.operator.run(&ANY_PORT).fails("another server is using");
+    User::new().run(&["serve", "--listen", &server.host]).fails("in use").says("--listen");
+    server.terminate();
+    server.wait();
+
+    let refused = |why| {
+        let before = snapshot(server.data());
+        server.operator.run(&ANY_PORT).fails(why);
+        assert_eq!(snapshot(server.data()), before);
+    };
+    fs::write(server.data().join("format"), "2\n").unwrap();
+    refused("newer mcpdepot");
+    fs::write(server.data().join("format"), "1\n").unwrap();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        use sqlx::Connection;
+        let url = format!("sqlite://{}", server.data().join("registry.db").display());
+        let mut database = sqlx::SqliteConnection::connect(&url).await.unwrap();
+        let insert = "INSERT INTO _sqlx_migrations VALUES (999, 'future', 0, 1, x'00', 0)";
+        sqlx::raw_sql(insert).execute(&mut database).await.unwrap();
+        database.close().await.unwrap();
+    });
+    refused("newer mcpdepot");
+    fs::remove_file(server.data().join("registry.db")).unwrap();
+    refused("restore it from a backup");
+}
+
+#[test]
+fn a_flag_wins_over_its_variable_and_both_over_the_file() {
+    let realm = |operator, flags: &[&str]| {
+        let server =
+            Server::by(operator, "public_url = 'file.example'\ndata = 'we?ird %41 dir'", flags);
+        assert!(server.operator.home.join("we?ird %41 dir/registry.db").exists());
+        server.anonymous().get("/v2/").header("www-authenticate")
+    };
+    let with_variable = || User::new().with("MCPDEPOT_PUBLIC_URL", "variable.example");
+    assert!(realm(User::new(), &[]).contains("https://file.example/"));
+    assert!(realm(with_variable(), &[]).contains("https://variable.example/"));
+    assert!(
+        realm(with_variable(), &["--public-url", "flag.example"]).contains("https://flag.example/")
+    );
+
+    let user = User::new();
+    user.home.write("typo.toml", "\nprivat = true");
+    user.run(&[&ANY_PORT[..], &["--config", "typo.toml"]].concat())
+        .fails("typo.toml:2")
+        .says("did you mean `private`?");
+}
+
+#[test]
+fn no_auth_opens_everything_but_only_on_loopback_and_not_to_web_pages() {
+    let server = Server::with("", &["--no-auth"]);
+    server.anonymous().get("/v2/").is(200);
+    server.visitor().publish(&Folder::connector(""), "acme/a:1.0.0");
+    server.anonymous().header("origin", "https://example.com").put_blob("a/b", "x").is(403);
+    User::new().run(&["serve", "--no-auth", "--listen", "0.0.0.0:0"]).fails("loopback");
+}
+
+#[test]
+fn metrics_count_requests_and_readiness_follows_the_store() {
+    let server = Server::start();
+    let api = server.anonymous();
+    server.api().put_blob("a/b", "12345").is(201);
+    api.blob("a/b", &digest("12345")).is(200);
+    let metrics = String::from_utf8(api.get("/metrics").is(200).body).unwrap();
+    let counted =
+        r#"mcpdepot_http_requests_total{route="/v2/{name}/blobs",method="GET",status="200"} 1"#;
+    assert!(metrics.contains(counted) && metrics.contains("mcpdepot_blob_bytes 5"), "{metrics}");
+
+    api.get("/readyz").is(200);
+    fs::remove_dir_all(server.data().join("blobs")).unwrap();
+    api.get("/readyz").is(503);
+    api.get("/healthz").is(200);
+}

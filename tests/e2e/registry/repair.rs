@@ -1,0 +1,88 @@
+//! Scrubbing, backups and a disk that takes no more.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::support::*;
+
+#[test]
+fn scrub_sets_a_damaged_blob_aside_names_its_connectors_and_a_push_heals_it() {
+    let server = Server::start();
+    let (admin, folder) = (server.admin(), Folder::connector("a"));
+    admin.publish(&folder, "acme/a:1.0.0");
+    admin.publish(&folder, "other/b:dev");
+    admin.publish(&Folder::connector("sound"), "acme/sound:dev");
+    let layer = server.api().manifest("acme/mcp/a", "1.0.0").json()["layers"][0]["digest"].take();
+    let file = server.blob_file(layer.as_str().unwrap());
+    admin.run(&["admin", "scrub"]).ok();
+
+    let size = file.metadata().unwrap().len() as usize;
+    for damage in
+        [&(|| fs::write(&file, vec![0; size])) as &dyn Fn() -> _, &|| fs::remove_file(&file)]
+    {
+        damage().unwrap();
+        admin.run(&["admin", "backup", "backup"]).fails("admin scrub");
+        assert!(!admin.home.join("backup").exists());
+        for _ in 0..2 {
+            let report = admin.run(&["admin", "scrub", "--json"]).fails("heals it").stdout;
+            let affected = ["acme/mcp/a:1.0.0", "acme/mcp/a:latest", "other/mcp/b:dev"];
+            assert_eq!(
+                serde_json::from_str::<Value>(&report).unwrap()["damaged"],
+                json!([{ "digest": layer, "affected": affected }])
+            );
+        }
+        assert!(!file.exists() && snapshot(server.data().join("damaged")).len() == 1);
+        server.visitor().run(&["pull", "acme/a"]).fails("404");
+
+        assert_eq!(admin.json(&["publish", folder.arg(), "acme/a:1.0.0"])["copied_blobs"], 1);
+        admin.run(&["admin", "scrub"]).ok();
+        server.visitor().pull("other/b:dev");
+    }
+}
+
+#[test]
+fn a_backup_taken_under_pushes_deletes_and_collection_restores_whole() {
+    let (server, done) = (Server::start(), AtomicBool::new(false));
+    let (api, admin, kept) = (server.api(), server.admin(), Image::connector("kept"));
+    api.push("acme/a", "1.0.0", &kept).is(201);
+    let alice = server.add_user("alice");
+    // Enough to keep a backup busy while the moving tag's old blob is collected.
+    api.push("acme/big", "dev", &Image::plain(noise(0, 12 << 20))).is(201);
+    let backups = [(); 3].map(|()| Folder::empty());
+    api.push("acme/a", "moving", &Image::plain("first")).is(201);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for n in (1..5000).take_while(|_| !done.load(Ordering::Relaxed)) {
+                api.push("acme/a", "moving", &Image::plain(noise(n, 1000))).is(201);
+                server.collect();
+            }
+        });
+        let outcomes =
+            backups.each_ref().map(|backup| admin.run(&["admin", "backup", backup.arg()]));
+        done.store(true, Ordering::Relaxed);
+        outcomes.into_iter().for_each(|outcome| drop(outcome.ok()));
+    });
+    admin.run(&["admin", "backup", backups[0].arg()]).fails("already exists");
+
+    for backup in &backups {
+        let restored = Server::with("", &["--data", backup.arg()]);
+        let api = restored.api_as(&server.token());
+        api.has_whole("acme/a", "latest", &kept);
+        let layer = api.manifest("acme/a", "moving").json()["layers"][0]["digest"].take();
+        assert_eq!(digest(api.blob("acme/a", layer.as_str().unwrap()).is(200).body), layer);
+        assert_eq!(api.post("/api/v1/admin/scrub", json!({})).json()["damaged"], json!([]));
+        api.push("acme/a", "1.0.0", &Image::connector("other")).is(409);
+        restored.api_as(&alice).get("/v2/").is(200);
+    }
+}
+
+/// A limit on the size of files stands in for a full disk, which the interop tests also have.
+#[test]
+fn an_upload_that_does_not_fit_is_a_clear_error_and_leaves_nothing() {
+    let limited = ["sh", "-c", r#"trap '' XFSZ; ulimit -f 8192; exec "$@""#, "sh"];
+    let server = Server::under(&limited, User::new(), "", &[]);
+    let (api, big) = (server.api(), noise(1, 12 << 20));
+    assert!(api.put_blob("a/b", &big).refused(507, "UNKNOWN").contains("disk is full"));
+    assert!(!server.blob_file(&digest(big)).exists() && server.upload_files() == 0);
+    api.put_blob("a/b", "small").is(201);
+}

@@ -1,0 +1,31 @@
+//! The builds that `tests/interop/run` made as users and embedders make theirs.
+
+use crate::prepared;
+use crate::support::*;
+
+#[test]
+fn a_binary_installed_from_the_path_from_git_or_from_packages_does_the_whole_job() {
+    for source in ["path", "git", "packages"] {
+        let installed = || {
+            let mut user = User::new();
+            user.binary = prepared(&format!("installed/{source}/bin/mcpdepot"));
+            user
+        };
+        let (server, folder) = (Server::by(installed(), "", &[]), Folder::connector(source));
+        let reference = format!("{}/acme/mcp/a:1.0.0", server.host);
+        server.operator.publish(&folder, &reference);
+        assert_eq!(snapshot(installed().pull(&reference)), snapshot(folder.path()));
+    }
+}
+
+#[test]
+fn the_example_pulls_through_the_library_alone() {
+    let (server, folder) = (Server::start(), Folder::connector("hi"));
+    let digest = server.admin().publish(&folder, "acme/a:1.0.0");
+    let user = server.visitor();
+    let printed =
+        Outcome::of(user.program(prepared("installed/example/bin/pull")).arg("acme/a"), "")
+            .ok()
+            .prints(&digest);
+    assert_eq!(snapshot(printed.stdout.lines().last().unwrap()), snapshot(folder.path()));
+}

@@ -1,0 +1,43 @@
+//! Tests against outside programs. `tests/interop/run` installs those and runs these; a program
+//! that is missing is a failure.
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod clients;
+mod disk;
+mod installing;
+mod other_registry;
+mod real_files;
+
+use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use support::{Outcome, Running, User, eventually};
+
+/// A path that `tests/interop/run` has prepared.
+fn prepared(path: &str) -> PathBuf {
+    let folder = std::env::var_os("MCPDEPOT_INTEROP").expect("run these with tests/interop/run");
+    PathBuf::from(folder).join(path)
+}
+
+/// Runs an outside program as `user`. `line` is split at spaces.
+fn tool(user: &User, line: &str) -> Outcome {
+    tool_with_input(user, line, "")
+}
+
+fn tool_with_input(user: &User, line: &str, input: &str) -> Outcome {
+    let mut words = line.split(' ');
+    Outcome::of(user.program(words.next().unwrap()).args(words), input)
+}
+
+/// Starts a program that cannot choose its own port, and waits until it listens.
+fn daemon(command: impl FnOnce(&str) -> Command) -> (Running, String) {
+    let host = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let process =
+        Running(command(&host).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    eventually("it listens", || TcpStream::connect(&host).is_ok());
+    (process, host)
+}

@@ -1,0 +1,55 @@
+//! Our artifacts and our client, on Debian's docker-registry.
+
+use crate::support::*;
+use crate::{daemon, tool, tool_with_input};
+
+fn docker_registry(operator: &User, more_settings: &str) -> (Running, String) {
+    daemon(|host| {
+        let storage =
+            format!("storage: {{filesystem: {{rootdirectory: {}/store}}}}", operator.home.arg());
+        operator.home.write(
+            "registry.yml",
+            format!("version: 0.1\n{storage}\nhttp: {{addr: '{host}'}}\n{more_settings}"),
+        );
+        let mut command = operator.program("docker-registry");
+        command.args(["serve", "registry.yml"]);
+        command
+    })
+}
+
+#[test]
+fn oras_and_crane_copy_a_connector_there_and_it_pulls_with_the_same_digest() {
+    let (server, user) = (Server::start(), User::new());
+    let (_registry, other) = docker_registry(&user, "");
+    let folder = Folder::with(&[("server.py", "hi"), ("README.md", "# Hi")]);
+    let digest = server.admin().publish(&folder, "acme/a:1.0.0");
+    for (copier, command) in [("oras", "cp --from-plain-http --to-plain-http"), ("crane", "copy")] {
+        let copy = format!("{other}/{copier}/mcp/a:1.0.0");
+        tool(&user, &format!("{copier} {command} {}/acme/mcp/a:1.0.0 {copy}", server.host)).ok();
+        let pulled = User::new().json(&["pull", &copy]);
+        assert_eq!(pulled["digest"], digest);
+        assert_eq!(snapshot(pulled["path"].as_str().unwrap()), snapshot(folder.path()));
+    }
+}
+
+#[test]
+fn publishing_there_uses_its_login_and_moves_latest() {
+    let [author, reader] = [User::new(), User::new()];
+    author.home.write("htpasswd", tool(&author, "htpasswd -nbB me secret").ok().stdout);
+    let (_registry, host) =
+        docker_registry(&author, "auth: {htpasswd: {realm: test, path: htpasswd}}");
+    author.run_with_input(&["login", &host, "--username", "me"], "wrong").fails("401");
+    author.run_with_input(&["login", &host, "--username", "me"], "secret").ok();
+    let digests = ["1.9.0", "1.10.0", "1.2.0", "2.0.0-rc.1"]
+        .map(|tag| author.publish(&Folder::connector(tag), &format!("acme/a:{tag}")));
+    author.publish(
+        &Folder::with(&[("connector.toml", "[remote]\nurl = 'https://example.com'")]),
+        "acme/far:1.0.0",
+    );
+
+    let reference = format!("{host}/acme/mcp/a");
+    reader.run(&["pull", &reference]).fails("mcpdepot login");
+    tool_with_input(&reader, &format!("crane auth login {host} -u me --password-stdin"), "secret")
+        .ok();
+    assert_eq!(reader.text(&["pull", &reference], "digest"), digests[1]);
+}

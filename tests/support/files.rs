@@ -1,0 +1,74 @@
+//! Folders to publish, and comparing folders.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn with(files: &[(&str, &str)]) -> Self {
+        let folder = Self::empty();
+        files.iter().for_each(|(path, content)| folder.write(path, content));
+        folder
+    }
+
+    /// The least that can be published. `marker` makes it differ from others.
+    pub fn connector(marker: &str) -> Self {
+        Self::with(&[("server.py", marker)])
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.join(path).parent().unwrap()).unwrap();
+        fs::write(self.join(path), content).unwrap();
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn join(&self, path: &str) -> PathBuf {
+        self.path().join(path)
+    }
+
+    /// The path, as an argument.
+    pub fn arg(&self) -> &str {
+        self.path().to_str().unwrap()
+    }
+}
+
+/// Everything under `root`: each folder, each link's target, and each file's hash and execute bit.
+pub fn snapshot(root: impl AsRef<Path>) -> BTreeMap<String, String> {
+    let mut all = BTreeMap::new();
+    for entry in fs::read_dir(root).unwrap().map(Result::unwrap) {
+        let (name, metadata) =
+            (entry.file_name().into_string().unwrap(), entry.metadata().unwrap());
+        let what = if metadata.is_dir() {
+            all.extend(
+                snapshot(entry.path())
+                    .into_iter()
+                    .map(|(path, what)| (format!("{name}/{path}"), what)),
+            );
+            "folder".to_owned()
+        } else if metadata.is_symlink() {
+            format!("-> {}", fs::read_link(entry.path()).unwrap().display())
+        } else {
+            let executable = metadata.permissions().mode() & 0o100 != 0;
+            format!("{} {executable}", super::digest(fs::read(entry.path()).unwrap()))
+        };
+        all.insert(name, what);
+    }
+    all
+}
+
+/// Bytes that do not compress, the same for the same seed.
+pub fn noise(seed: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}

@@ -1,0 +1,32 @@
+//! The cast of the tests: users with their own homes, servers, and a front that injects faults.
+//! Everything runs the real binary, on loopback, in temporary folders.
+#![allow(dead_code, unused_imports, reason = "the two test binaries use different parts")]
+
+mod api;
+mod files;
+mod front;
+#[path = "../../manifests/tests/suite/raw_tar.rs"]
+mod raw_tar;
+mod server;
+mod user;
+
+use std::time::{Duration, Instant};
+
+pub use serde_json::{Value, json};
+
+pub use self::api::{Answer, Api, Image, descriptor, digest};
+pub use self::files::{Folder, noise, snapshot};
+pub use self::front::{Front, Reply};
+pub use self::raw_tar::{RawTar, tar};
+pub use self::server::Server;
+pub use self::user::{Outcome, Running, User, isolated};
+
+/// Waits until `condition` holds.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

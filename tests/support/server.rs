@@ -1,0 +1,153 @@
+//! A running `mcpdepot serve`.
+
+use std::fs;
+use std::io::BufReader;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus, Stdio};
+
+use super::{Api, Running, User, Value, json};
+
+pub struct Server {
+    process: Running,
+    /// Whoever started it, and so is logged in as its administrator.
+    pub operator: User,
+    /// `127.0.0.1:PORT`, which changes with each restart.
+    pub host: String,
+    pub url: String,
+    args: Vec<String>,
+}
+
+impl Server {
+    pub fn start() -> Self {
+        Self::with("", &[])
+    }
+
+    /// With a settings file and more flags.
+    pub fn with(settings: &str, flags: &[&str]) -> Self {
+        Self::by(User::new(), settings, flags)
+    }
+
+    pub fn by(operator: User, settings: &str, flags: &[&str]) -> Self {
+        Self::under(&[], operator, settings, flags)
+    }
+
+    /// Run by a `wrapper` command, which is given ours as its last arguments.
+    pub fn under(wrapper: &[&str], operator: User, settings: &str, flags: &[&str]) -> Self {
+        operator.home.write("server.toml", settings);
+        let serve =
+            [operator.binary.to_str().unwrap(), "serve", "--json", "--config", "server.toml"];
+        let args = [wrapper, &serve, &["--listen", "127.0.0.1:0"], flags].concat();
+        let args: Vec<String> = args.into_iter().map(str::to_owned).collect();
+        let (process, host, url) = spawn(&operator, &args);
+        Self { process, operator, host, url, args }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.0.id()
+    }
+
+    /// As `kill -9`.
+    pub fn kill(&mut self) {
+        self.process.0.kill().unwrap();
+        self.wait();
+    }
+
+    pub fn terminate(&self) {
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill {}", self.pid())])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        self.process.0.wait().unwrap()
+    }
+
+    /// Kills it, and starts it again on the same data.
+    pub fn restart(&mut self) {
+        self.kill();
+        (self.process, self.host, self.url) = spawn(&self.operator, &self.args);
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.operator.home.join("server.log")).unwrap()
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.operator.state("registry")
+    }
+
+    pub fn blob_file(&self, digest: &str) -> PathBuf {
+        let (algorithm, hex) = digest.split_once(':').unwrap();
+        self.data().join("blobs").join(algorithm).join(&hex[..2]).join(hex)
+    }
+
+    pub fn upload_files(&self) -> usize {
+        self.data().join("uploads").read_dir().unwrap().count()
+    }
+
+    /// The token that the first start saved.
+    pub fn token(&self) -> String {
+        let saved: Value =
+            serde_json::from_slice(&fs::read(self.operator.state("credentials.json")).unwrap())
+                .unwrap();
+        saved["registries"].as_object().unwrap().values().next().unwrap()["secret"]
+            .as_str()
+            .unwrap()
+            .into()
+    }
+
+    pub fn anonymous(&self) -> Api {
+        Api::new(&self.url, None)
+    }
+
+    pub fn api(&self) -> Api {
+        self.api_as(&self.token())
+    }
+
+    pub fn api_as(&self, token: &str) -> Api {
+        Api::new(&self.url, Some(token))
+    }
+
+    /// Someone with an empty home and no login.
+    pub fn visitor(&self) -> User {
+        User::of(&self.url)
+    }
+
+    pub fn admin(&self) -> User {
+        self.user_with(&self.token())
+    }
+
+    pub fn user_with(&self, token: &str) -> User {
+        self.visitor().with("MCPDEPOT_TOKEN", token)
+    }
+
+    /// Adds a user, and returns their token.
+    pub fn add_user(&self, name: &str) -> String {
+        self.api().post("/api/v1/admin/users", json!({ "name": name })).is(200).text("token")
+    }
+
+    /// Collects garbage with no grace period, and returns the report.
+    pub fn collect(&self) -> Value {
+        self.api().post("/api/v1/admin/gc", json!({ "grace": "0s" })).is(200).json()
+    }
+}
+
+fn spawn(operator: &User, args: &[String]) -> (Running, String, String) {
+    let log = operator.home.join("server.log");
+    let stderr = fs::File::options().create(true).append(true).open(&log).unwrap();
+    let child =
+        operator.program(&args[0]).args(&args[1..]).stdout(Stdio::piped()).stderr(stderr).spawn();
+    let mut process = Running(child.unwrap());
+    let stdout = BufReader::new(process.0.stdout.take().unwrap());
+    let Some(Ok(started)) =
+        serde_json::Deserializer::from_reader(stdout).into_iter::<Value>().next()
+    else {
+        panic!("the server did not start: {}", fs::read_to_string(log).unwrap());
+    };
+    let [host, url] = ["address", "url"].map(|key| started[key].as_str().unwrap().to_owned());
+    (process, host, url)
+}

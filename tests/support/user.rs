@@ -1,0 +1,162 @@
+//! Someone at a terminal, with a home of their own.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use super::{Folder, Value};
+
+/// A command that sees nothing of the real user: only `PATH`, and a scratch `home`.
+pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().env("HOME", home).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.current_dir(home).stdin(Stdio::null());
+    command
+}
+
+/// A process that ends with the test.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        drop(self.0.kill());
+        drop(self.0.wait());
+    }
+}
+
+pub struct User {
+    pub home: Folder,
+    pub binary: PathBuf,
+    variables: Vec<(String, String)>,
+}
+
+impl User {
+    pub fn new() -> Self {
+        let (home, binary) = (Folder::empty(), env!("CARGO_BIN_EXE_mcpdepot").into());
+        let state = home.join("state").display().to_string();
+        Self { home, binary, variables: vec![("MCPDEPOT_HOME".into(), state)] }
+    }
+
+    /// A user whose default registry is at `host`.
+    pub fn of(host: &str) -> Self {
+        Self::new().with("MCPDEPOT_REGISTRY", host)
+    }
+
+    pub fn with(mut self, variable: &str, value: &str) -> Self {
+        self.variables.push((variable.into(), value.into()));
+        self
+    }
+
+    /// A path in `MCPDEPOT_HOME`.
+    pub fn state(&self, path: &str) -> PathBuf {
+        self.home.join("state").join(path)
+    }
+
+    /// Any program, in this user's environment.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = isolated(program, self.home.path());
+        command.envs(self.variables.iter().cloned());
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.program(&self.binary);
+        command.args(args);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Outcome {
+        Outcome::of(&mut self.command(args), "")
+    }
+
+    pub fn run_with_input(&self, args: &[&str], input: &str) -> Outcome {
+        Outcome::of(&mut self.command(args), input)
+    }
+
+    /// The result of a command that must succeed.
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        self.run(&[args, &["--json"]].concat()).json()
+    }
+
+    /// Publishes, and returns the digest.
+    #[track_caller]
+    pub fn publish(&self, folder: &Folder, reference: &str) -> String {
+        self.text(&["publish", folder.arg(), reference], "digest")
+    }
+
+    /// Pulls, and returns the connector's folder.
+    #[track_caller]
+    pub fn pull(&self, reference: &str) -> PathBuf {
+        self.text(&["pull", reference], "path").into()
+    }
+
+    /// One field of the result of a command that must succeed.
+    #[track_caller]
+    pub fn text(&self, args: &[&str], key: &str) -> String {
+        self.json(args)[key].as_str().unwrap().to_owned()
+    }
+
+    /// The names in one folder of the cache.
+    pub fn cached(&self, folder: &str) -> Vec<PathBuf> {
+        let entries = self.state("cache/v1").join(folder).read_dir().into_iter().flatten();
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command, input: &str) -> Self {
+        let child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child =
+            child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+        drop(child.stdin.take().unwrap().write_all(input.as_bytes()));
+        let output = child.wait_with_output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        Self { code: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.ok().stdout).unwrap()
+    }
+
+    /// Asserts exit code 1, with `needle` in the error.
+    #[track_caller]
+    pub fn fails(self, needle: &str) -> Self {
+        assert_eq!(self.code, Some(1), "{}{}", self.stdout, self.stderr);
+        self.says(needle)
+    }
+
+    #[track_caller]
+    pub fn says(self, needle: &str) -> Self {
+        assert!(self.stderr.contains(needle), "{needle:?} is not in:\n{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn prints(self, needle: &str) -> Self {
+        assert!(
+            self.stdout.contains(needle),
+            "{needle:?} is not in:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+}
