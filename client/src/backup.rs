@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use mcpdepot_manifests::api::BACKUP_MISSING;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use crate::error::{Fault, Result};
@@ -13,6 +14,8 @@ use crate::{blocking, tree};
 pub(crate) struct Backup {
     pub files: u64,
     pub bytes: u64,
+    /// The digests of the damaged blobs that it lacks.
+    pub missing: Vec<String>,
 }
 
 /// Makes `folder`, which must be new or empty, a data folder that `serve` can use as it is. It
@@ -49,6 +52,9 @@ fn unpack(tar: impl io::Read, into: &Path) -> io::Result<Backup> {
     }
     // The server sends this file last.
     root.metadata("format")?;
+    if root.exists(BACKUP_MISSING) {
+        backup.missing = root.read_to_string(BACKUP_MISSING)?.lines().map(str::to_owned).collect();
+    }
     tree::walk(&root, |path, _| root.open(path)?.sync_all().map(|()| true))?;
     fs_err::File::open(into)?.sync_all().map(|()| backup)
 }

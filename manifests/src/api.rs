@@ -370,3 +370,6 @@ pub struct Damage {
 pub fn yank_path(repository: &Repository, tag: &Tag) -> String {
     format!("repositories/{repository}/versions/{tag}/yank")
 }
+
+/// The file in a backup that lists, one digest a line, the damaged blobs that it lacks.
+pub const BACKUP_MISSING: &str = "missing";

@@ -129,6 +129,8 @@ pub enum StartError {
     NoAuthOffLoopback(String),
     #[error("--no-auth and `private` contradict each other")]
     NoAuthAndPrivate,
+    #[error("an `idle_timeout` of zero would close every connection at once")]
+    NoIdleTime,
     #[error("another server is using the data folder {}", .0.display())]
     Locked(PathBuf),
     #[error("the data folder {} is from a newer mcpdepot, and was left untouched", .0.display())]

@@ -5,7 +5,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use fs_err::os::unix::fs::OpenOptionsExt;
+
 use crate::StartError;
+use crate::store::Store;
 
 /// The file that names the folder's layout, and what it says for this one.
 pub(crate) const FORMAT_FILE: &str = "format";
@@ -21,11 +24,7 @@ pub(crate) struct DataFolder {
 impl DataFolder {
     pub(crate) fn open(path: &Path) -> Result<Self, StartError> {
         let path = std::path::absolute(path)?;
-        if !path.is_dir() {
-            let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&path);
-            created
-                .map_err(|e| io::Error::other(format!("cannot make {}: {e}", path.display())))?;
-        }
+        create_private(&path)?;
         let (lock, _) = fs_err::File::open(&path)?.into_parts();
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => return Err(StartError::Locked(path)),
@@ -44,6 +43,15 @@ impl DataFolder {
             }
             Err(error) => return Err(error.into()),
         }
+
+        let database = path.join(DATABASE_FILE);
+        if !database.metadata().is_ok_and(|file| file.len() > 0) {
+            if Store::was_used(&path) {
+                return Err(StartError::DatabaseMissing(path));
+            }
+            // The folder may be one that others can read. SQLite's other files copy this mode.
+            fs_err::File::options().append(true).create(true).mode(0o600).open(database)?;
+        }
         Ok(Self { path, _lock: lock })
     }
 
@@ -59,4 +67,10 @@ impl DataFolder {
 /// Makes the names in a folder survive a crash.
 pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
     fs_err::File::open(path)?.sync_all()
+}
+
+/// Makes a folder that only this user can enter, unless there is one.
+pub(crate) fn create_private(path: &Path) -> io::Result<()> {
+    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.map_err(|e| io::Error::new(e.kind(), format!("cannot make {}: {e}", path.display())))
 }

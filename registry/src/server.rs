@@ -28,16 +28,13 @@ pub struct Server {
 impl Server {
     /// Binds the address, and opens or makes the data folder `data`.
     pub async fn open(mut settings: Settings, data: &Path) -> Result<Self, StartError> {
-        check_no_auth(&settings)?;
+        check(&settings)?;
         let tls = settings.tls.as_ref().map(tls_config).transpose()?;
         let address = settings.listen;
         let listener = bind(address).map_err(|source| StartError::Listen { address, source })?;
         settings.listen = listener.local_addr()?;
 
         let folder = DataFolder::open(data)?;
-        if Store::was_used(folder.path()) && !folder.database().exists() {
-            return Err(StartError::DatabaseMissing(folder.path().to_owned()));
-        }
         let db = Database::open(&folder).await?;
         let depot = Depot {
             store: Store::open(folder.path())?,
@@ -49,6 +46,7 @@ impl Server {
             folder,
         };
         depot.ensure_admin().await?;
+        depot.store.fill_reserve().await;
         Ok(Self { depot: Arc::new(depot), listener, tls })
     }
 
@@ -72,7 +70,13 @@ impl Server {
         PlainToken::generate().expose()
     }
 
-    /// Makes `token` the only token of the user `admin`. Only its hash is stored.
+    /// Whether `token` is, or ever was, a token here.
+    pub async fn knows_token(&self, token: &str) -> Result<bool, StartError> {
+        let hashed = PlainToken::new(token).hashed();
+        Ok(self.depot.db.read(async |sql| sql.token_by_hash(&hashed).await).await?.is_some())
+    }
+
+    /// Makes `token` the only way to be the user `admin`. Only its hash is stored.
     pub async fn set_admin_token(&self, token: &str) -> Result<(), StartError> {
         Ok(self.depot.replace_admin_token(PlainToken::new(token)).await?)
     }
@@ -104,8 +108,9 @@ impl Settings {
     }
 }
 
-fn check_no_auth(settings: &Settings) -> Result<(), StartError> {
+fn check(settings: &Settings) -> Result<(), StartError> {
     match settings {
+        Settings { idle_timeout, .. } if idle_timeout.is_zero() => Err(StartError::NoIdleTime),
         Settings { no_auth: false, .. } => Ok(()),
         Settings { private: true, .. } => Err(StartError::NoAuthAndPrivate),
         Settings { listen, .. } if listen.ip().is_loopback() => Ok(()),

@@ -3,7 +3,7 @@
 use std::fs::TryLockError;
 use std::io::{self, Seek, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,12 +13,14 @@ use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
 
 use crate::error::{Error, Result};
-use crate::folder::sync_folder;
+use crate::folder::{create_private, sync_folder};
 use crate::{blocking, random_hex};
 
 const BLOBS: &str = "blobs";
 const UPLOADS: &str = "uploads";
 const DAMAGED: &str = "damaged";
+const RESERVE: &str = "reserve";
+const RESERVE_SIZE: usize = 1 << 20;
 const READ_SIZE: u64 = 256 * 1024;
 
 /// Names an upload. It is random, and safe as a file's name.
@@ -48,7 +50,7 @@ pub(crate) struct Store {
 impl Store {
     pub(crate) fn open(root: &Path) -> io::Result<Self> {
         for folder in [BLOBS, UPLOADS] {
-            fs_err::create_dir_all(root.join(folder))?;
+            create_private(&root.join(folder))?;
         }
         sync_folder(root)?;
         Ok(Self { root: root.into() })
@@ -91,22 +93,28 @@ impl Store {
         let (from, folder) = (self.blob_path(digest), self.root.join(DAMAGED));
         let name = format!("{}-{}", digest.algorithm().as_str(), digest.hex());
         blocking(move || {
-            fs_err::create_dir_all(&folder)?;
+            create_private(&folder)?;
             unless_missing(fs_err::rename(from, folder.join(name))).map(drop)
         })
         .await
     }
 
-    /// Opens an upload's file for this request alone, and makes it if need be.
+    /// Opens an upload's file for this request alone, and makes it if need be. Only the holder of
+    /// the lock moves or removes the file, so its path names the bytes that the holder has seen.
     pub(crate) async fn lock_upload(&self, id: &UploadId) -> Result<UploadFile> {
         let path = self.upload_path(id);
         blocking(move || {
-            let file = fs_err::File::options().read(true).write(true).create(true).open(path)?;
+            let file = fs_err::File::options().read(true).write(true).create(true).open(&path)?;
             match file.file().try_lock() {
-                Err(TryLockError::WouldBlock) => Err(Error::UploadBusy),
-                Err(TryLockError::Error(error)) => Err(error.into()),
-                Ok(()) => Ok(UploadFile(Arc::new(file))),
+                Err(TryLockError::WouldBlock) => return Err(Error::UploadBusy),
+                locked => locked.map_err(io::Error::from)?,
             }
+            // The last holder may have moved or removed it just before letting go.
+            let named = unless_missing(fs_err::metadata(path))?.map(|named| named.ino());
+            if named != Some(file.metadata()?.ino()) {
+                return Err(Error::UploadBusy);
+            }
+            Ok(UploadFile(Arc::new(file)))
         })
         .await
     }
@@ -125,10 +133,6 @@ impl Store {
         .await
     }
 
-    pub(crate) async fn delete_upload(&self, id: &UploadId) -> io::Result<()> {
-        remove(self.upload_path(id)).await
-    }
-
     /// The uploads that have a file.
     pub(crate) async fn uploads(&self) -> io::Result<Vec<UploadId>> {
         let folder = self.root.join(UPLOADS);
@@ -140,9 +144,21 @@ impl Store {
         .await
     }
 
-    /// A path for a temporary file, which collection clears if a crash leaves it behind.
-    pub(crate) fn scratch_path(&self, id: &UploadId) -> PathBuf {
-        self.upload_path(id)
+    /// Takes back the room that is kept for the database to record a deletion on a full disk.
+    pub(crate) async fn fill_reserve(&self) {
+        let path = self.root.join(RESERVE);
+        if !path.metadata().is_ok_and(|file| file.len() == RESERVE_SIZE as u64) {
+            // Random, so that a file system which compresses keeps all of it.
+            let mut filler = vec![0; RESERVE_SIZE];
+            getrandom::fill(&mut filler).expect("the operating system gives random bytes");
+            if let Err(error) = fs_err::tokio::write(path, filler).await {
+                tracing::warn!(%error, "cannot keep room in reserve");
+            }
+        }
+    }
+
+    pub(crate) async fn release_reserve(&self) -> io::Result<()> {
+        remove(self.root.join(RESERVE)).await
     }
 
     /// Fails if the store's folder is gone.
@@ -180,6 +196,15 @@ impl StoredBlob {
 pub(crate) struct UploadFile(Arc<fs_err::File>);
 
 impl UploadFile {
+    /// For use as a temporary file, which collection clears if a crash leaves it behind.
+    pub(crate) fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub(crate) async fn delete(self) -> io::Result<()> {
+        self.with(|file| fs_err::remove_file(file.path())).await
+    }
+
     /// Cuts off whatever lies past `size`, and returns false if the file is shorter than that.
     pub(crate) async fn rewind_to(&self, size: u64) -> io::Result<bool> {
         self.with(move |mut file| {

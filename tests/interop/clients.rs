@@ -34,7 +34,7 @@ fn oras_pushes_pulls_attaches_lists_and_deletes() {
     oras(&format!("attach {host}/acme/mcp/a:1.0.0 --artifact-type text/note file")).ok();
     oras(&format!("discover {host}/acme/mcp/a:1.0.0")).ok().prints("text/note");
     assert_eq!(oras(&format!("repo tags {host}/acme/mcp/a")).ok().stdout, "1.0.0\nlatest\n");
-    oras(&format!("repo ls {host}")).ok().prints("acme/files");
+    tool(&user, &format!("crane catalog {host}")).ok().prints("acme/files");
     oras(&format!("manifest delete --force {host}/acme/files:v1")).ok();
     server.api().manifest("acme/files", "v1").is(404);
 }

@@ -34,7 +34,7 @@ fn a_blob_is_synced_renamed_and_committed_before_it_is_acknowledged() {
 #[test]
 fn on_a_full_disk_writes_fail_clearly_reads_go_on_and_all_recovers() {
     let disk = Folder::empty();
-    let mount = format!(r#"mount -t tmpfs -o size=8m tmpfs {} && exec "$@""#, disk.arg());
+    let mount = format!(r#"mount -t tmpfs -o size=9m tmpfs {} && exec "$@""#, disk.arg());
     let unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c", &mount, "sh"];
     let server = Server::under(&unshare, User::new(), "", &["--data", disk.arg()]);
     let (api, before, after) =
@@ -47,7 +47,7 @@ fn on_a_full_disk_writes_fail_clearly_reads_go_on_and_all_recovers() {
     api.put_blob("a/b", noise(2, 4 << 20)).is(201);
 
     let filler = format!("/proc/{}/root{}/filler", server.pid(), disk.arg());
-    assert!(fs::File::create(&filler).unwrap().write_all(&vec![1; 8 << 20]).is_err());
+    assert!(fs::File::create(&filler).unwrap().write_all(&vec![1; 9 << 20]).is_err());
     assert!(
         api.put_blob("a/b", noise(3, 100_000)).refused(507, "UNKNOWN").contains("disk is full")
     );
@@ -56,6 +56,11 @@ fn on_a_full_disk_writes_fail_clearly_reads_go_on_and_all_recovers() {
     api.has_whole("a/b", "1.0.0", &before);
     server.anonymous().get("/readyz").is(200);
 
+    // Collection has to write before it can free anything.
+    eventually("even the smallest write fails", || {
+        api.put("/api/v1/namespaces/a", json!({ "quota": "unlimited" })).status == 507
+    });
+    assert_eq!(server.collect()["bytes"], 4 << 20);
     fs::remove_file(filler).unwrap();
     api.push("a/b", "1.1.0", &after).is(201);
     api.has_whole("a/b", "latest", &after);

@@ -26,7 +26,8 @@ fn oras_and_crane_copy_a_connector_there_and_it_pulls_with_the_same_digest() {
     for (copier, command) in [("oras", "cp --from-plain-http --to-plain-http"), ("crane", "copy")] {
         let copy = format!("{other}/{copier}/mcp/a:1.0.0");
         tool(&user, &format!("{copier} {command} {}/acme/mcp/a:1.0.0 {copy}", server.host)).ok();
-        let pulled = User::new().json(&["pull", &copy]);
+        let reader = User::new();
+        let pulled = reader.json(&["pull", &copy]);
         assert_eq!(pulled["digest"], digest);
         assert_eq!(snapshot(pulled["path"].as_str().unwrap()), snapshot(folder.path()));
     }

@@ -57,7 +57,7 @@ pub(super) struct Serve {
     /// How long garbage is kept [default: 24h]
     #[arg(long, env = "MCPDEPOT_GC_GRACE", value_name = "TIME", value_parser = humantime::parse_duration)]
     gc_grace: Option<Duration>,
-    /// Revoke the tokens of the user `admin`, and make a new one as the first start did
+    /// Revoke the tokens and keys of the user `admin`, and make a new token as the first start did
     #[arg(long)]
     reset_admin_token: bool,
 }
@@ -84,6 +84,10 @@ impl Serve {
         if reset || !server.has_admin_token().await? {
             let registries = std::iter::once(&local).chain(&settings.public_url);
             notes.push(set_admin_token(context, &server, registries).await?);
+        } else if let Some(chosen) = chosen_token()
+            && !server.knows_token(chosen.expose()).await?
+        {
+            client.warn("a new MCPDEPOT_ADMIN_TOKEN counts only with --reset-admin-token");
         }
         let url = format!("{}://{}", local.scheme(), server.address());
         let result =
@@ -136,14 +140,24 @@ fn read_settings(path: &Path) -> Result<Settings, Fault> {
     Ok(settings)
 }
 
+fn chosen_token() -> Option<Secret> {
+    variable("MCPDEPOT_ADMIN_TOKEN").map(|text| Secret::new(&text))
+}
+
 /// Gives the user `admin` a token, and returns what to say about it.
 async fn set_admin_token(
     Context { client, .. }: &Context,
     server: &Server,
     registries: impl Iterator<Item = &Registry>,
 ) -> anyhow::Result<String> {
-    if let Some(chosen) = variable("MCPDEPOT_ADMIN_TOKEN") {
-        server.set_admin_token(Secret::new(&chosen).expose()).await?;
+    if let Some(chosen) = chosen_token() {
+        if server.knows_token(chosen.expose()).await? {
+            return Err(hinted(
+                "the token in MCPDEPOT_ADMIN_TOKEN has been used here before",
+                "choose a new one, or unset the variable to have one made",
+            ));
+        }
+        server.set_admin_token(chosen.expose()).await?;
         return Ok("The administrator's token is the one in MCPDEPOT_ADMIN_TOKEN".to_owned());
     }
     // It is saved first, since the server keeps only its hash.

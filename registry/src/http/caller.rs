@@ -5,6 +5,7 @@ use actix_web::{FromRequest, HttpMessage, HttpRequest};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures_util::future::LocalBoxFuture;
+use mcpdepot_manifests::Registry;
 
 use super::{header, peer};
 use crate::access::Caller;
@@ -19,7 +20,7 @@ impl FromRequest for Caller {
         Box::pin(async move {
             let depot = peer::depot(&request);
             // With no credential to ask for, any web page open on this machine could write here.
-            if depot.settings.no_auth && header(&request, "origin").is_some() {
+            if depot.settings.no_auth && may_be_from_web_page(&request) {
                 return Err(Error::Denied("--no-auth does not extend to web pages".to_owned()));
             }
             let secret = secret(&request)?;
@@ -30,6 +31,16 @@ impl FromRequest for Caller {
             Ok(caller)
         })
     }
+}
+
+/// A page's own site sends no `Origin` with a read, but it has to use that site's name.
+fn may_be_from_web_page(request: &HttpRequest) -> bool {
+    let public = peer::depot(request).settings.public_url.as_ref();
+    let is_ours = |host: &str| {
+        host.parse().is_ok_and(|named: Registry| named.is_loopback())
+            || public.is_some_and(|public| public.authority() == host)
+    };
+    header(request, "origin").is_some() || !header(request, "host").is_none_or(is_ours)
 }
 
 /// The token, from `Bearer` or from the password of `Basic`.

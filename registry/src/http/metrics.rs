@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, web};
-use prometheus_client::encoding::text::encode;
+use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::Shared;
 use crate::access::Caller;
 use crate::error::Result;
+
+const PREFIX: &str = "mcpdepot";
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -25,8 +27,6 @@ pub(super) struct Metrics {
     registry: Registry,
     requests: Family<Labels<3>, Counter>,
     durations: Family<Labels<1>, Histogram>,
-    blobs: Gauge,
-    blob_bytes: Gauge,
 }
 
 impl Metrics {
@@ -34,13 +34,10 @@ impl Metrics {
         let requests = Family::default();
         let durations: Family<_, _> =
             Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9)));
-        let (blobs, blob_bytes) = (Gauge::default(), Gauge::default());
-        let mut registry = Registry::with_prefix("mcpdepot");
+        let mut registry = Registry::with_prefix(PREFIX);
         registry.register("http_requests", "Requests answered", requests.clone());
         registry.register("http_request_seconds", "Time to a response's head", durations.clone());
-        registry.register("blobs", "Blobs in the store", blobs.clone());
-        registry.register("blob_bytes", "Their total size", blob_bytes.clone());
-        Self { registry, requests, durations, blobs, blob_bytes }
+        Self { registry, requests, durations }
     }
 
     pub(super) fn count(&self, request: &HttpRequest, status: StatusCode, took: Duration) {
@@ -67,11 +64,17 @@ pub(super) async fn render(
     metrics: web::Data<Metrics>,
 ) -> Result<HttpResponse> {
     depot.require_entry(&caller)?;
-    let (blobs, bytes) = depot.db.read(async |sql| sql.blob_totals().await).await?;
-    metrics.blobs.set(blobs);
-    metrics.blob_bytes.set(bytes);
+    let mut totals = Registry::with_prefix(PREFIX);
+    // Anyone who could watch these would learn the size of each private blob as it came.
+    if caller.account.as_ref().is_some_and(|account| account.admin) {
+        let (blobs, bytes) = depot.db.read(async |sql| sql.blob_totals().await).await?;
+        totals.register("blobs", "Blobs in the store", ConstGauge::new(blobs));
+        totals.register("blob_bytes", "Their total size", ConstGauge::new(bytes));
+    }
     let mut text = String::new();
-    encode(&mut text, &metrics.registry).map_err(std::io::Error::other)?;
+    encode_registry(&mut text, &totals)
+        .and_then(|()| encode(&mut text, &metrics.registry))
+        .map_err(std::io::Error::other)?;
     let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(HttpResponse::Ok().content_type(content_type).body(text))
 }

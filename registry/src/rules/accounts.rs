@@ -59,13 +59,16 @@ impl Depot {
             .await
     }
 
-    /// Makes `secret` the only token of the user `admin`.
+    /// Makes `secret` the only way to be the user `admin`: other tokens and all keys go.
     pub(crate) async fn replace_admin_token(&self, secret: PlainToken) -> Result<()> {
         let admin = first_admin();
         let replace = async |sql: &mut Sql<'_>| {
             sql.set_disabled(&admin, false).await?;
             for old in sql.tokens(&admin).await? {
                 sql.revoke_token(&old.id).await?;
+            }
+            for key in sql.keys().await?.iter().filter(|key| key.user.as_ref() == Some(&admin)) {
+                sql.remove_key(&key.fingerprint).await?;
             }
             issue(sql, new_token(&admin, "administrator"), secret).await.map(drop)
         };

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt, stream};
-use mcpdepot_manifests::api::Time;
+use mcpdepot_manifests::api::{BACKUP_MISSING, Time};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::verify::Verifier;
 use tokio::sync::mpsc;
 use tokio_util::io::ReaderStream;
 
 use crate::Depot;
-use crate::db::{BlobRow, Database};
+use crate::db::{BlobRow, Change, Database, Sql};
 use crate::error::{Error, Result};
 use crate::folder::{DATABASE_FILE, FORMAT, FORMAT_FILE};
 use crate::store::{Store, UploadId};
@@ -30,6 +30,12 @@ impl Depot {
     /// that a backup which was cut short can be told from a whole one.
     pub(crate) async fn back_up(&self, actor: &str, tar: &Tar) -> Result<()> {
         let id = UploadId::random();
+        let record = async |sql: &mut Sql<'_>| {
+            sql.record(Change::new("registry.backup", id.as_str()));
+            Ok(())
+        };
+        self.db.write(actor, record).await?;
+        let scratch = self.store.lock_upload(&id).await?;
         let hold = async |until| {
             self.db.write(actor, async |sql| sql.hold(id.as_str(), until).await).await
         };
@@ -41,37 +47,40 @@ impl Depot {
             }
         };
         let written = tokio::select! {
-            written = self.write_backup(&id, tar) => written,
+            written = self.write_backup(scratch.path(), tar) => written,
             failed = renew => failed,
         };
-        self.store.delete_upload(&id).await?;
+        scratch.delete().await?;
         hold(Time::now()).await?;
         written?;
-        let format = stream::iter([Ok(Bytes::from(FORMAT))]);
-        tar.file(Path::new(FORMAT_FILE), FORMAT.len() as u64, format).await?;
+        tar.text(FORMAT_FILE, FORMAT.to_owned()).await?;
         tar.send(vec![0; 2 * BLOCK].into()).await
     }
 
-    async fn write_backup(&self, id: &UploadId, tar: &Tar) -> Result<()> {
-        let (_lock, path) = (self.store.lock_upload(id).await?, self.store.scratch_path(id));
-        let snapshot = Database::snapshot(&self.folder.database(), &path).await?;
+    async fn write_backup(&self, scratch: &Path, tar: &Tar) -> Result<()> {
+        let snapshot = Database::snapshot(&self.folder.database(), scratch).await?;
         let blobs = self.write_blobs(&snapshot, tar).await;
         snapshot.close().await;
         blobs?;
-        let file = fs_err::tokio::File::open(&path).await?;
+        let file = fs_err::tokio::File::open(scratch).await?;
         let size = file.metadata().await?.len();
         let content = ReaderStream::with_capacity(file, 256 * 1024).err_into();
         tar.file(Path::new(DATABASE_FILE), size, content).await
     }
 
+    /// One damaged blob must not cost the operator all the others, so it is listed and left out.
     async fn write_blobs(&self, snapshot: &Database, tar: &Tar) -> Result<()> {
-        let mut batch = Vec::new();
+        let (mut batch, mut missing) = (Vec::new(), String::new());
         loop {
             batch = snapshot.read(async |sql| sql.linked_blobs(batch.last()).await).await?;
             if batch.is_empty() {
-                return Ok(());
+                break;
             }
-            for BlobRow { digest, size, .. } in batch.iter().filter(|blob| !blob.damaged) {
+            for blob @ BlobRow { digest, size, .. } in &batch {
+                if !self.is_sound(blob).await? {
+                    missing += &format!("{digest}\n");
+                    continue;
+                }
                 let damaged = || Error::Conflict(format!("{digest} is damaged; run `admin scrub`"));
                 let file = self.store.blob(digest, *size).await?.ok_or_else(damaged)?;
                 let verifier = Verifier::new(&Descriptor::new("", digest.clone(), *size));
@@ -80,10 +89,15 @@ impl Depot {
                     .await?;
             }
         }
+        if missing.is_empty() { Ok(()) } else { tar.text(BACKUP_MISSING, missing).await }
     }
 }
 
 impl Tar {
+    async fn text(&self, name: &str, text: String) -> Result<()> {
+        self.file(Path::new(name), text.len() as u64, stream::iter([Ok(text.into())])).await
+    }
+
     async fn file(
         &self,
         path: &Path,

@@ -18,6 +18,21 @@ struct Garbage {
 
 impl Depot {
     pub(crate) async fn collect(&self, actor: &str, request: Collect) -> Result<Collected> {
+        self.making_room(async || self.collect_once(actor, &request).await).await
+    }
+
+    /// Runs work that frees room. It has to write first, so on a full disk it gets the reserve.
+    pub(super) async fn making_room<T>(&self, work: impl AsyncFn() -> Result<T>) -> Result<T> {
+        let mut done = work().await;
+        if let Err(Error::DiskFull) = done {
+            self.store.release_reserve().await?;
+            done = work().await;
+        }
+        self.store.fill_reserve().await;
+        done
+    }
+
+    async fn collect_once(&self, actor: &str, request: &Collect) -> Result<Collected> {
         let dry_run = request.dry_run;
         let cutoff = Time::now().minus(request.grace.unwrap_or(self.settings.gc_grace));
         let mut report = Collected { dry_run, ..Collected::default() };
@@ -64,13 +79,13 @@ impl Depot {
 
         let mut cleared = 0;
         for id in doomed {
-            let _lock = match self.store.lock_upload(&id).await {
+            let file = match self.store.lock_upload(&id).await {
                 Err(Error::UploadBusy) => continue,
                 lock => lock?,
             };
             let forget = async |sql: &mut Sql<'_>| sql.remove_stale_upload(&id, cutoff).await;
             if !rows.contains_key(&id) || self.db.write(actor, forget).await? {
-                self.store.delete_upload(&id).await?;
+                file.delete().await?;
                 cleared += 1;
             }
         }

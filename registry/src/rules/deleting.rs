@@ -32,7 +32,7 @@ impl Depot {
             }
             sql.remove_manifest(repository, &digest).await
         };
-        self.write(permit, delete).await
+        self.making_room(async || self.write(permit, delete).await).await
     }
 
     /// Takes a blob out of a repository. Its file is left for garbage collection.
@@ -43,7 +43,7 @@ impl Depot {
             }
             refuse_if_in_use(sql, &permit.repository, PartKind::Blob, digest).await
         };
-        self.write(permit, delete).await
+        self.making_room(async || self.write(permit, delete).await).await
     }
 }
 

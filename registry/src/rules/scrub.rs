@@ -6,7 +6,7 @@ use mcpdepot_manifests::api::{Damage, Scrubbed};
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Repository, Selector};
 
-use crate::db::{BlobRow, PartKind, Sql};
+use crate::db::{BlobRow, Change, PartKind, Sql};
 use crate::error::Result;
 use crate::{Depot, blocking};
 
@@ -24,12 +24,10 @@ impl Depot {
             for blob in &batch {
                 report.blobs += 1;
                 report.bytes += blob.size;
-                if blob.damaged
-                    || (!self.is_sound(blob).await? && self.set_aside(actor, blob).await?)
-                {
+                if !self.scrub_blob(actor, blob).await? {
                     report
                         .damaged
-                        .push(self.db.read(async |sql| blob_damage(sql, blob).await).await?);
+                        .extend(self.db.read(async |sql| blob_damage(sql, blob).await).await?);
                 }
             }
         }
@@ -39,7 +37,25 @@ impl Depot {
         Ok(report)
     }
 
-    async fn is_sound(&self, blob: &BlobRow) -> Result<bool> {
+    /// Returns whether the blob is sound.
+    async fn scrub_blob(&self, actor: &str, blob: &BlobRow) -> Result<bool> {
+        match (self.is_sound(blob).await?, blob.damaged) {
+            // An operator has put the file back.
+            (true, true) => {
+                let restore = async |sql: &mut Sql<'_>| {
+                    sql.record(Change::new("blob.restored", &blob.digest));
+                    sql.mark_stored(&blob.digest).await
+                };
+                self.db.write(actor, restore).await.map(|()| true)
+            }
+            (true, false) => Ok(true),
+            (false, true) => Ok(false),
+            // If an upload stands in the way, it may have healed the blob, or may have crashed.
+            (false, false) => Ok(!self.set_aside(actor, blob).await? && self.is_sound(blob).await?),
+        }
+    }
+
+    pub(super) async fn is_sound(&self, blob: &BlobRow) -> Result<bool> {
         let Some(file) = self.store.blob(&blob.digest, blob.size).await? else { return Ok(false) };
         let mut verifier = Verifier::of_any_size(&blob.digest);
         // A sector that cannot be read is damage too.
@@ -78,13 +94,14 @@ async fn scrub_manifests(
     Ok(())
 }
 
-async fn blob_damage(sql: &mut Sql<'_>, blob: &BlobRow) -> Result<Damage> {
-    let mut affected = Vec::new();
-    for repository in sql.holders(&blob.digest, u64::MAX).await? {
-        let manifests = sql.wholes(&repository, PartKind::Blob, &blob.digest).await?;
-        affected.extend(names(sql, &repository, manifests).await?);
+/// `None` if the blob was only collected while it was being read.
+async fn blob_damage(sql: &mut Sql<'_>, blob: &BlobRow) -> Result<Option<Damage>> {
+    let (holders, mut affected) = (sql.holders(&blob.digest, u64::MAX).await?, Vec::new());
+    for repository in &holders {
+        let manifests = sql.wholes(repository, PartKind::Blob, &blob.digest).await?;
+        affected.extend(names(sql, repository, manifests).await?);
     }
-    Ok(Damage { digest: blob.digest.clone(), affected })
+    Ok((!holders.is_empty()).then(|| Damage { digest: blob.digest.clone(), affected }))
 }
 
 /// The references by which `manifests`, and the indexes above them, are pulled.

@@ -42,7 +42,7 @@ impl Depot {
                 return Err(Error::TooMany {
                     why: format!(
                         "you have {most} uploads open, which is the limit (the setting \
-                         `open_uploads` raises it; `admin gc` clears abandoned ones)"
+                         `open_uploads` raises it; `admin gc --grace 1h` clears abandoned ones)"
                     ),
                     retry_after: Duration::from_secs(5),
                 });
@@ -69,13 +69,15 @@ impl Depot {
     ) -> Result<u64> {
         let mut open = self.open_upload(permit, id, &chunk, None).await?;
         let received = self.receive(permit, &mut open, chunk, None).await;
+        let size = open.size;
         // What came before a connection broke is kept, so that the sender can go on from there.
         if let Ok(()) | Err(Error::BodyBroken | Error::BodyStalled) = received {
-            let acknowledged = self.acknowledge(permit, id, &open).await;
+            let acknowledged = self.acknowledge(permit, id, open).await;
             self.discard_on_error(permit, id, acknowledged).await?;
-            return received.map(|()| open.size);
+            return received.map(|()| size);
         }
-        self.discard_on_error(permit, id, received.map(|()| open.size)).await
+        drop(open);
+        self.discard_on_error(permit, id, received.map(|()| size)).await
     }
 
     /// Adds a last chunk, and makes the upload the blob `digest` if that is what it is.
@@ -93,7 +95,10 @@ impl Depot {
             Err(error @ (Error::BodyBroken | Error::BodyStalled)) if had_chunks => {
                 return Err(error);
             }
-            Err(error) => Err(error),
+            Err(error) => {
+                drop(open);
+                Err(error)
+            }
         };
         self.discard_on_error(permit, id, finished).await
     }
@@ -148,6 +153,7 @@ impl Depot {
             return Err(Error::ChunkOutOfOrder { size });
         }
         if !file.rewind_to(size).await? {
+            drop(file);
             return self.discard_on_error(permit, id, Err(Error::UploadUnknown)).await;
         }
         let verifier = match digest {
@@ -216,7 +222,7 @@ impl Depot {
         }
     }
 
-    async fn acknowledge(&self, permit: &Writable, id: &UploadId, open: &Open) -> Result<()> {
+    async fn acknowledge(&self, permit: &Writable, id: &UploadId, open: Open) -> Result<()> {
         open.file.sync().await?;
         let advanced = self.write(permit, async |sql| sql.advance_upload(id, open.size).await);
         advanced.await?.then_some(()).ok_or(Error::UploadUnknown)
@@ -269,9 +275,10 @@ impl Depot {
         result
     }
 
-    /// The file goes first, since on a full disk the database may need its room.
+    /// Takes the upload's lock. The file goes first, since on a full disk the database may need
+    /// its room.
     async fn discard(&self, permit: &Writable, id: &UploadId) -> Result<()> {
-        self.store.delete_upload(id).await?;
+        self.lock_patiently(id).await?.delete().await?;
         self.db
             .write(permit.account.actor(), async |sql| sql.remove_upload(id).await.map(drop))
             .await

@@ -101,3 +101,16 @@ fn the_queue_of_unknown_keys_is_bounded() {
     assert_eq!(statuses, [403, 403, 429]);
     assert_eq!(server.api().get("/api/v1/admin/keys").json().as_array().unwrap().len(), 2);
 }
+
+#[test]
+fn resetting_the_administrators_token_removes_their_keys_too() {
+    let (mut server, key) = (Server::start(), new_key());
+    log_in(&server.anonymous(), &signed(&server, &key, &server.host)).is(403);
+    let choice =
+        json!({ "fingerprint": key.fingerprint(HashAlg::Sha256).to_string(), "user": "admin" });
+    server.api().post("/api/v1/admin/keys/approve", choice).is(200);
+    server.kill();
+    let again =
+        Server::with("", &["--data", server.data().to_str().unwrap(), "--reset-admin-token"]);
+    log_in(&again.anonymous(), &signed(&again, &key, &again.host)).refused(403, "KEY_PENDING");
+}

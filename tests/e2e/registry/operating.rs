@@ -76,8 +76,36 @@ fn a_data_folder_that_is_busy_newer_or_missing_its_database_is_refused_untouched
         database.close().await.unwrap();
     });
     refused("newer mcpdepot");
+    fs::write(server.data().join("registry.db"), "").unwrap();
+    refused("restore it from a backup");
     fs::remove_file(server.data().join("registry.db")).unwrap();
     refused("restore it from a backup");
+}
+
+#[test]
+fn in_a_folder_that_others_can_read_the_content_is_still_private() {
+    let data = Folder::empty();
+    fs::set_permissions(data.path(), fs::Permissions::from_mode(0o755)).unwrap();
+    let server = Server::with("", &["--data", data.arg()]);
+    server.api().put_blob("a/b", "x").is(201);
+    for name in ["registry.db", "registry.db-wal", "blobs", "uploads"] {
+        assert_eq!(data.join(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+    }
+}
+
+#[test]
+fn a_chosen_token_counts_on_the_first_start_and_on_a_reset() {
+    let data = Folder::empty();
+    let operator = |token| User::new().with("MCPDEPOT_ADMIN_TOKEN", token);
+    let (plain, reset) = (["--data", data.arg()], ["--data", data.arg(), "--reset-admin-token"]);
+    Server::by(operator("first"), "", &plain).api_as("first").get("/v2/").is(200);
+
+    let changed = Server::by(operator("second"), "", &plain);
+    changed.api_as("second").get("/v2/").is(401);
+    assert!(changed.log().contains("only with --reset-admin-token"));
+    drop(changed);
+    operator("first").run(&[&ANY_PORT[..], &reset].concat()).fails("used here before");
+    Server::by(operator("second"), "", &reset).api_as("second").get("/v2/").is(200);
 }
 
 #[test]
@@ -100,6 +128,8 @@ fn a_flag_wins_over_its_variable_and_both_over_the_file() {
     user.run(&[&ANY_PORT[..], &["--config", "typo.toml"]].concat())
         .fails("typo.toml:2")
         .says("did you mean `private`?");
+    user.home.write("zero.toml", "idle_timeout = '0s'");
+    user.run(&[&ANY_PORT[..], &["--config", "zero.toml"]].concat()).fails("idle_timeout");
 }
 
 #[test]
@@ -108,6 +138,7 @@ fn no_auth_opens_everything_but_only_on_loopback_and_not_to_web_pages() {
     server.anonymous().get("/v2/").is(200);
     server.visitor().publish(&Folder::connector(""), "acme/a:1.0.0");
     server.anonymous().header("origin", "https://example.com").put_blob("a/b", "x").is(403);
+    server.anonymous().header("host", "example.com").get("/api/v1/admin/backup").is(403);
     User::new().run(&["serve", "--no-auth", "--listen", "0.0.0.0:0"]).fails("loopback");
 }
 
@@ -117,7 +148,9 @@ fn metrics_count_requests_and_readiness_follows_the_store() {
     let api = server.anonymous();
     server.api().put_blob("a/b", "12345").is(201);
     api.blob("a/b", &digest("12345")).is(200);
-    let metrics = String::from_utf8(api.get("/metrics").is(200).body).unwrap();
+    let [public, metrics] =
+        [&api, &server.api()].map(|api| String::from_utf8(api.get("/metrics").body).unwrap());
+    assert!(public.contains("mcpdepot_http_requests") && !public.contains("mcpdepot_blob"));
     let counted =
         r#"mcpdepot_http_requests_total{route="/v2/{name}/blobs",method="GET",status="200"} 1"#;
     assert!(metrics.contains(counted) && metrics.contains("mcpdepot_blob_bytes 5"), "{metrics}");

@@ -21,9 +21,12 @@ fn scrub_sets_a_damaged_blob_aside_names_its_connectors_and_a_push_heals_it() {
         [&(|| fs::write(&file, vec![0; size])) as &dyn Fn() -> _, &|| fs::remove_file(&file)]
     {
         damage().unwrap();
-        admin.run(&["admin", "backup", "backup"]).fails("admin scrub");
-        assert!(!admin.home.join("backup").exists());
         for _ in 0..2 {
+            let backup = Folder::empty();
+            let left_out = format!("Left out {}", layer.as_str().unwrap());
+            admin.run(&["admin", "backup", backup.arg()]).fails("admin scrub").prints(&left_out);
+            Server::with("", &["--data", backup.arg()]).visitor().pull("acme/sound:dev");
+
             let report = admin.run(&["admin", "scrub", "--json"]).fails("heals it").stdout;
             let affected = ["acme/mcp/a:1.0.0", "acme/mcp/a:latest", "other/mcp/b:dev"];
             assert_eq!(
@@ -38,6 +41,18 @@ fn scrub_sets_a_damaged_blob_aside_names_its_connectors_and_a_push_heals_it() {
         admin.run(&["admin", "scrub"]).ok();
         server.visitor().pull("other/b:dev");
     }
+}
+
+#[test]
+fn a_damaged_blob_can_be_put_back_from_a_backup() {
+    let server = Server::start();
+    let (admin, file) = (server.admin(), server.blob_file(&digest("sound")));
+    server.api().put_blob("a/b", "sound").is(201);
+    fs::write(&file, "wound").unwrap();
+    admin.run(&["admin", "scrub"]).fails("damaged");
+    fs::write(&file, "sound").unwrap();
+    admin.run(&["admin", "scrub"]).ok();
+    assert_eq!(server.api().blob("a/b", &digest("sound")).is(200).body, b"sound");
 }
 
 #[test]
@@ -63,6 +78,7 @@ fn a_backup_taken_under_pushes_deletes_and_collection_restores_whole() {
         outcomes.into_iter().for_each(|outcome| drop(outcome.ok()));
     });
     admin.run(&["admin", "backup", backups[0].arg()]).fails("already exists");
+    admin.run(&["admin", "audit", "--limit", "1000"]).ok().prints("registry.backup");
 
     for backup in &backups {
         let restored = Server::with("", &["--data", backup.arg()]);

@@ -49,6 +49,24 @@ fn what_arrived_before_a_connection_broke_is_kept_and_one_request_writes_at_a_ti
 }
 
 #[test]
+fn cancelling_an_upload_mid_request_cannot_swap_the_bytes_that_were_verified() {
+    let server = Server::start();
+    let api = server.api();
+    api.put_blob("a/shared", "right").is(201);
+    let upload = api.start_upload("a/b").replace(&server.url, "");
+    let mut slow = TcpStream::connect(&server.host).unwrap();
+    let (token, blob) = (server.token(), digest("right"));
+    write!(slow, "PUT {upload}?digest={blob} HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {token}\r\ncontent-length: 5\r\n\r\nri").unwrap();
+    eventually("the first request has the upload", || api.send("PATCH", &upload, "").status == 416);
+    assert!(api.delete(&upload).refused(416, "BLOB_UPLOAD_INVALID").contains("another request"));
+    api.send("PATCH", &upload, "wrong").is(416);
+
+    slow.write_all(b"ght").unwrap();
+    eventually("it is stored", || api.blob("a/b", &blob).status == 200);
+    assert_eq!(api.blob("a/shared", &blob).body, b"right");
+}
+
+#[test]
 fn content_that_is_not_its_digest_is_stored_under_neither() {
     let server = Server::start();
     let api = server.api();

@@ -59,17 +59,26 @@ impl Store {
                 }
             }
             Self::Backup { folder } => {
-                let Backup { files, bytes } = back_up(connection, &folder).await?;
+                let Backup { files, bytes, missing } = back_up(connection, &folder).await?;
                 let line = format!(
                     "Wrote {}, {}, to {}",
                     count(files, "file"),
                     ByteSize(bytes),
                     folder.display()
                 );
+                let path = folder.to_string_lossy();
+                let lacks = missing.iter().map(|digest| format!("Left out {digest}"));
                 terminal.result(
-                    &json!({ "path": folder.to_string_lossy(), "files": files, "bytes": bytes }),
-                    [line],
-                )
+                    &json!({ "path": path, "files": files, "bytes": bytes, "missing": missing }),
+                    lacks.chain([line]),
+                )?;
+                match missing.is_empty() {
+                    true => Ok(()),
+                    false => Err(hinted(
+                        "the store is damaged, so the backup has all but the damaged blobs",
+                        "`mcpdepot admin scrub` names the connectors affected",
+                    )),
+                }
             }
         }
     }
