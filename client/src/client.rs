@@ -22,6 +22,8 @@ pub enum Event<'a> {
     Transfer { digest: &'a Digest, position: u64, size: u64 },
     /// Something that the user should know. The text may come from a registry or a publisher.
     Warning(&'a str),
+    /// A step that may take a while has begun.
+    Note(&'a str),
 }
 
 type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
@@ -87,6 +89,10 @@ impl Client {
 
     pub(crate) fn warn(&self, warning: &str) {
         self.emit(Event::Warning(warning));
+    }
+
+    pub(crate) fn note(&self, note: &str) {
+        self.emit(Event::Note(note));
     }
 
     pub(crate) fn report_transfer(&self, blob: &Descriptor, position: u64) {

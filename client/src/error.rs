@@ -11,6 +11,9 @@ use mcpdepot_manifests::text::Mistake;
 use mcpdepot_manifests::verify::VerifyError;
 use mcpdepot_manifests::{Digest, Namespace, Reference};
 
+use crate::install::InstallError;
+use crate::launch::Need;
+use crate::mcp::Trouble;
 use crate::remote::RemoteError;
 
 pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
@@ -24,6 +27,11 @@ impl Error {
     /// What the user can do about it, where that is known.
     pub fn hint(&self) -> Option<String> {
         self.0.hint()
+    }
+
+    /// The end of what an installer or a connector wrote before it failed.
+    pub fn output(&self) -> Option<&str> {
+        self.0.output()
     }
 }
 
@@ -49,13 +57,38 @@ pub(crate) enum Fault {
     Config(#[from] ConfigError),
     #[error("{0} is not a connector: it has no layer of a type application/vnd.*.mcp")]
     NotConnector(Digest),
-    #[error("there is no variant for this machine, which is {here}; there are: {offered}")]
-    NoVariant { here: String, offered: String },
+    #[error("there is no variant for {wanted}; there are: {offered}")]
+    NoVariant { wanted: String, offered: String },
+    #[error(
+        "a deps layer must hold only node_modules or .pydeps, and the code must not have it too"
+    )]
+    BadDeps,
+    #[error(transparent)]
+    Install(Box<InstallError>),
     #[error(transparent)]
     Unpack(ArchiveError),
     #[error("{} is in the way, and mcpdepot did not put it there", .0.display())]
     InTheWay(PathBuf),
 
+    #[error("the connector needs {}", .0.iter().map(Need::to_string).collect::<Vec<_>>().join(" and "))]
+    Needs(Vec<Need>),
+    #[error("nothing says how to start this connector")]
+    NotStartable,
+    #[error("this release of mcpdepot cannot {0}")]
+    Unsupported(&'static str),
+    #[error("{trouble}")]
+    Connector { trouble: Trouble, stderr: String },
+    #[error("its verify step {how}")]
+    VerifyStep { how: String, output: String },
+
+    #[error("{0}")]
+    Flag(String),
+    #[error("the native code is for {built}, and not for {asked}")]
+    BuiltFor { built: String, asked: String },
+    #[error("the variants cannot go together: {0}")]
+    Join(String),
+    #[error("it does not start as a user's machine would start it")]
+    Probe(#[source] Box<Fault>),
     #[error(transparent)]
     Mistake(#[from] Mistake),
     #[error(transparent)]
@@ -89,11 +122,54 @@ impl From<RemoteError> for Fault {
     }
 }
 
+impl From<InstallError> for Fault {
+    fn from(error: InstallError) -> Self {
+        Self::Install(Box::new(error))
+    }
+}
+
 impl Fault {
+    /// Its own message, and then that of each cause.
+    pub(crate) fn causes(&self) -> Vec<String> {
+        let chain = std::iter::successors(Some(self as &dyn std::error::Error), |e| e.source());
+        chain.map(ToString::to_string).collect()
+    }
+
+    pub(crate) fn output(&self) -> Option<&str> {
+        let output = match self {
+            Self::Install(error) => error.output()?,
+            Self::Probe(cause) => cause.output()?,
+            Self::Connector { stderr: output, .. } | Self::VerifyStep { output, .. } => output,
+            _ => return None,
+        };
+        Some(output.trim()).filter(|output| !output.is_empty())
+    }
+
     pub(crate) fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::Remote(error) => return error.hint(),
             Self::Mistake(mistake) => mistake.suggestion()?,
+            Self::Install(error) => error.hint(),
+            Self::Needs(needs)
+                if needs.iter().any(|need| matches!(need, Need::Variable { .. })) =>
+            {
+                "set a variable in the environment, or pass --env NAME=VALUE"
+            }
+            Self::Connector { trouble: Trouble::Text(_), .. } => "a server's log belongs on stderr",
+            Self::Probe(cause) => match &**cause {
+                Self::Connector { trouble: Trouble::Silent(_), .. } => {
+                    "it has to serve MCP on stdin and stdout, which may take an --arg; \
+                     the setting `probe_timeout` gives it longer, and --no-probe publishes it untried"
+                }
+                Self::Connector { trouble: Trouble::Ended(_), .. } => {
+                    "--arg, --env, --secret and --allow-scripts give it what it needs, and \
+                     --probe-arg and --probe-env what a user would; --no-probe publishes it untried"
+                }
+                other => {
+                    return other.hint().or(Some("--no-probe publishes it untried".to_owned()));
+                }
+            },
+            Self::BuiltFor { .. } => "publish each build with --no-tag, and then use --join",
             Self::NotCached(_) => "pull it once with the network",
             Self::NotListed { others, .. } if others.is_empty() => "`mcpdepot list` shows what is",
             Self::NotListed { others, .. } => {
@@ -104,12 +180,14 @@ impl Fault {
                 "nothing was cached; tell whoever published this connector"
             }
             Self::Pack(ArchiveError::Refused { violation: Violation::TooLarge(_), .. }) => {
-                "list what need not ship in .mcpignore"
+                "list what need not ship in .mcpignore or .gitignore"
             }
-            Self::Pack(ArchiveError::Refused { .. }) => "change it, or list it in .mcpignore",
+            Self::Pack(ArchiveError::Refused { .. }) => {
+                "change it, or list it in .mcpignore or .gitignore"
+            }
             Self::InTheWay(_) => "move it away, or choose another folder; nothing was changed",
             Self::PrivateKeys(_) => {
-                "list them in .mcpignore, or pass --allow-private-keys if they are meant to be public"
+                "list them in .mcpignore or .gitignore, or pass --allow-private-keys if they are meant to be public"
             }
             Self::NoVersion => {
                 "add a tag such as `:1.0.0`, or `version = \"1.0.0\"` to connector.toml"

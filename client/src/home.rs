@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 
 use crate::error::{Fault, Result};
+use crate::identity::Identity;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Home {
@@ -47,6 +48,16 @@ impl Home {
     /// The data folder of a server that is given none.
     pub(crate) fn registry(&self) -> PathBuf {
         self.data.join("registry")
+    }
+
+    /// A connector's `${data}`.
+    pub(crate) fn data_of(&self, connector: &Identity) -> PathBuf {
+        self.data.join("data").join(connector.folder_name())
+    }
+
+    /// Where files go that a connector wrote among its own, when those are replaced or removed.
+    pub(crate) fn rescued(&self) -> PathBuf {
+        self.data.join("rescued")
     }
 
     /// Every folder of ours, none of which may ever be published.

@@ -21,8 +21,8 @@ const EXAMPLES: &str = r#"
 /// The file that was written.
 pub(crate) struct Initialized {
     pub path: PathBuf,
-    /// Whether the start command was found, and is not a guess for the author to correct.
-    pub detected: bool,
+    /// Why no start command was found, if none was.
+    pub undetected: Option<String>,
 }
 
 impl Client {
@@ -32,7 +32,8 @@ impl Client {
             return Err(Fault::Exists(path));
         }
         fs_err::create_dir_all(folder)?;
-        let found = Description::read(folder, &self.settings.limits)?.connector;
+        let description = Description::read(folder, &self.settings.limits)?;
+        let found = &description.connector;
 
         // What another file gives is left to it, so that there is one place to change it.
         let mut text = String::from("# How mcpdepot starts this connector, and what it needs.\n");
@@ -43,16 +44,20 @@ impl Client {
             text += "version = \"0.1.0\"\n";
         }
         let words: Vec<String> = match &found.run {
-            Some(run) => run.templates().map(ToString::to_string).collect(),
+            Some(run) => run.words(),
             None => vec!["python3".to_owned(), "${root}/server.py".to_owned()],
         };
         let (command, args) =
             (toml::Value::from(&*words[0]), toml::Value::from(words[1..].to_vec()));
         text +=
             "\n# ${root} is this folder, read-only. ${data} is writable, and outlives updates.\n";
-        text += &format!("[run]\ncommand = {command}\nargs = {args}\n{EXAMPLES}");
+        // A guess must not stand in the way of what is detected later, as after a build.
+        let off = if found.run.is_some() { "" } else { "# " };
+        text += &format!("{off}[run]\n{off}command = {command}\n{off}args = {args}\n{EXAMPLES}");
 
         fs_err::File::create_new(&path)?.write_all(text.as_bytes())?;
-        Ok(Initialized { path, detected: found.run.is_some() })
+        let why =
+            description.start_mistake().map_or("nothing here says how".into(), ToString::to_string);
+        Ok(Initialized { path, undetected: found.run.is_none().then_some(why) })
     }
 }

@@ -17,14 +17,23 @@ mod account;
 mod atomic;
 mod backup;
 mod cache;
+mod call;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod client;
 mod credentials;
+mod diff;
+mod doctor;
 mod error;
 mod home;
+mod identity;
 mod init;
+mod install;
+mod launch;
+mod mcp;
+mod native;
+mod process;
 mod publish;
 mod pull;
 mod remote;

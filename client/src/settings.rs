@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use mcpdepot_manifests::text::{Mistake, TextFile};
 use mcpdepot_manifests::{Limits, Registry};
 use serde::Deserialize;
@@ -18,12 +19,37 @@ pub(crate) struct Settings {
     /// How long a registry may stay silent.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
+    /// How long npm or uv may take over one connector's dependencies.
+    #[serde(with = "humantime_serde")]
+    pub install_timeout: Duration,
+    /// How long a connector may take to list its tools, or to run its verify step.
+    #[serde(with = "humantime_serde")]
+    pub probe_timeout: Duration,
+    /// How long `call` waits for its result.
+    #[serde(with = "humantime_serde")]
+    pub call_timeout: Duration,
+    /// How much of that result is kept.
+    pub call_result_size: ByteSize,
+    /// How much of what the connector wrote to stderr meanwhile.
+    pub call_stderr_size: ByteSize,
+    /// The longest message that is read from a connector.
+    pub message_size: ByteSize,
     pub limits: Limits,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { registry: None, timeout: Duration::from_secs(20), limits: Limits::default() }
+        Self {
+            registry: None,
+            timeout: Duration::from_secs(20),
+            install_timeout: Duration::from_secs(300),
+            probe_timeout: Duration::from_secs(30),
+            call_timeout: Duration::from_secs(90),
+            call_result_size: ByteSize::kib(256),
+            call_stderr_size: ByteSize::kib(64),
+            message_size: ByteSize::mib(64),
+            limits: Limits::default(),
+        }
     }
 }
 

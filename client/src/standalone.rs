@@ -29,11 +29,11 @@ impl Client {
     ///
     /// The files of the version that was there before are removed, and all others are left alone.
     pub async fn copy_into(&self, pulled: &Pulled, folder: &Path) -> Result<bool, Error> {
-        let (key, to) = (pulled.tree.clone(), folder.to_owned());
+        let (keys, from, to) = (pulled.trees.clone(), pulled.path.clone(), folder.to_owned());
         let copy = move |cache: &crate::cache::Cache| {
-            let _lock = cache.lock_tree(&key)?;
-            let gone = || io::Error::other("the connector has gone from the cache");
-            update(&cache.files(&key), cache.inventory(&key)?.ok_or_else(gone)?, &to)
+            let _locks =
+                keys.iter().map(|key| cache.lock_tree(key)).collect::<io::Result<Vec<_>>>()?;
+            update(&from, cache.merged_inventory(&keys)?, &to)
         };
         Ok(self.cache().await?.with(copy).await?)
     }
@@ -43,7 +43,7 @@ fn update(from: &Path, mut wanted: Inventory, to: &Path) -> Result<bool> {
     fs_err::create_dir_all(to)?;
     let lock = fs_err::File::open(to)?;
     lock.file().lock()?;
-    let (source, target) = (tree::open(from)?, tree::open(to)?);
+    let target = tree::open(to)?;
     wanted.retain(|path, _| !matches!(path.split('/').next(), Some(RECORD | SCRATCH)));
     let before: Record = match unless_missing(target.read(RECORD)).map_err(tree::at(to))? {
         Some(bytes) => atomic::decode(&to.join(RECORD), &bytes)?,
@@ -63,7 +63,7 @@ fn update(from: &Path, mut wanted: Inventory, to: &Path) -> Result<bool> {
         removed.map_err(tree::at(&to.join(path)))?;
     }
     for path in plan.write {
-        write(&source, &target, path, &wanted[path]).map_err(tree::at(&to.join(path)))?;
+        write(from, &target, path, &wanted[path]).map_err(tree::at(&to.join(path)))?;
     }
     save(&target, &after).map_err(tree::at(to))?;
     Ok(true)
@@ -119,12 +119,15 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn write(source: &Dir, target: &Dir, path: &str, item: &Item) -> io::Result<()> {
+fn write(source: &Path, target: &Dir, path: &str, item: &Item) -> io::Result<()> {
     match item {
         Item::Folder => target.create_dir(path),
         Item::Link { target: leads_to } => target.symlink(leads_to, path),
         Item::File { executable, .. } => {
-            io::copy(&mut source.open(path)?.into_std(), &mut scratch(target, *executable)?)?;
+            io::copy(
+                &mut std::fs::File::open(source.join(path))?,
+                &mut scratch(target, *executable)?,
+            )?;
             target.rename(SCRATCH, target, path)
         }
     }

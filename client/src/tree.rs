@@ -1,4 +1,4 @@
-//! Comparing a folder on disk with the inventory of what should be in it.
+//! Folders on disk: listing and copying them, and comparing them with an inventory.
 
 use std::io;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use cap_std::fs::{Dir, Metadata, PermissionsExt};
 use mcpdepot_manifests::Hasher;
-use mcpdepot_manifests::archive::Item;
+use mcpdepot_manifests::archive::{Entry, Item, Kind};
 
 /// Opens a folder so that no path can lead out of it.
 pub(crate) fn open(path: &Path) -> io::Result<Dir> {
@@ -36,6 +36,50 @@ pub(crate) fn walk(
         }
     }
     Ok(())
+}
+
+/// Everything in `folder`, as it would be packed.
+pub(crate) fn entries(folder: &Path) -> io::Result<Vec<Entry>> {
+    let (root, mut entries) = (open(folder)?, Vec::new());
+    walk(&root, |path, found| {
+        let kind = if found.is_dir() {
+            Kind::Folder
+        } else if found.is_symlink() {
+            Kind::Link { target: root.read_link_contents(path)?.to_string_lossy().into() }
+        } else {
+            Kind::file(found.len(), found.permissions().mode())
+        };
+        entries.push(Entry { path: path.to_owned(), kind });
+        Ok(true)
+    })?;
+    entries.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(entries)
+}
+
+/// Copies `entries`, parents first, into the folder `to`. The copies can be written to.
+pub(crate) fn copy(from: &Path, entries: &[Entry], to: &Path) -> io::Result<()> {
+    fs_err::create_dir_all(to)?;
+    entries.iter().try_for_each(|Entry { path, kind }| match kind {
+        Kind::Folder => fs_err::create_dir(to.join(path)),
+        Kind::Link { target } => fs_err::os::unix::fs::symlink(target, to.join(path)),
+        Kind::File { executable, .. } => {
+            fs_err::copy(from.join(path), to.join(path))?;
+            let mode = if *executable { 0o755 } else { 0o644 };
+            fs_err::set_permissions(
+                to.join(path),
+                std::os::unix::fs::PermissionsExt::from_mode(mode),
+            )
+        }
+    })
+}
+
+/// Removes a file or a folder, if it is there.
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    match crate::atomic::unless_missing(fs_err::symlink_metadata(path))? {
+        Some(found) if found.is_dir() => fs_err::remove_dir_all(path),
+        Some(_) => fs_err::remove_file(path),
+        None => Ok(()),
+    }
 }
 
 /// Whether what is at `path` is `item`. A file that has not been written to since `trusted` is

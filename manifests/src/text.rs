@@ -99,10 +99,11 @@ impl TextFile {
                 Some(span) => self.mistake(span, message),
                 None => Mistake::new(&self.path, message),
             };
-            mistake.suggest(suggestion(
-                message,
-                "in TOML, text goes in straight quotes, a list in [ ], and each key is given once",
-            ))
+            let otherwise = match self.text.parse::<toml::Table>() {
+                Ok(_) => r#"a time is written as "30s", a size as "8 GiB", an address as "127.0.0.1:5750""#,
+                Err(_) => "in TOML, text goes in straight quotes, a list in [ ], and each key is given once",
+            };
+            mistake.suggest(suggestion(message, otherwise))
         })
     }
 
@@ -120,7 +121,7 @@ impl TextFile {
 }
 
 /// What to do about one of serde's messages, which quote names in backticks.
-fn suggestion(message: &str, about_syntax: &str) -> String {
+fn suggestion(message: &str, otherwise: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match (message.split(['`', ':']).next().unwrap_or_default(), quoted.next()) {
         ("unknown field " | "unknown variant ", Some(typed)) => match closest(typed, quoted) {
@@ -132,9 +133,10 @@ fn suggestion(message: &str, about_syntax: &str) -> String {
             Some("a string") => "put the value in quotes".to_owned(),
             Some("a sequence") => r#"write a list, such as ["one", "two"]"#.to_owned(),
             Some("a boolean") => "write true or false, without quotes".to_owned(),
+            Some("u32" | "u64") => "write a whole number, without quotes".to_owned(),
             kind => format!("write {} here", kind.unwrap_or("another kind of value")),
         },
-        _ => about_syntax.to_owned(),
+        _ => otherwise.to_owned(),
     }
 }
 

@@ -14,6 +14,15 @@ mod client {
     mod standalone;
 }
 
+mod starting {
+    mod calling;
+    mod dependencies;
+    mod examining;
+    mod platforms;
+    mod probing;
+    mod running;
+}
+
 mod registry {
     mod access;
     mod accounts;

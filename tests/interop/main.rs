@@ -6,10 +6,12 @@
 mod support;
 
 mod clients;
+mod dependencies;
 mod disk;
 mod installing;
 mod other_registry;
 mod real_files;
+mod real_servers;
 
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
@@ -21,6 +23,25 @@ use support::{Outcome, Running, User, eventually};
 fn prepared(path: &str) -> PathBuf {
     let folder = std::env::var_os("MCPDEPOT_INTEROP").expect("run these with tests/interop/run");
     PathBuf::from(folder).join(path)
+}
+
+/// A user whose npm and uv reach the indexes that this machine's do.
+fn with_indexes(user: User) -> User {
+    let is_for_them = |name: &str| {
+        ["NPM_CONFIG_", "UV_", "SSL_CERT_", "NODE_EXTRA_CA_CERTS"]
+            .iter()
+            .any(|start| name.starts_with(start))
+            || name.ends_with("_PROXY")
+    };
+    let settings = std::env::vars().filter(|(name, _)| is_for_them(&name.to_uppercase()));
+    settings.fold(user.probing(), |user, (name, value)| user.with(&name, &value))
+}
+
+/// `program` as `user`, in a network namespace with no route.
+fn cut_off(user: &User, program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = user.program("unshare");
+    command.args(["--map-root-user", "--net"]).arg(program);
+    command
 }
 
 /// Runs an outside program as `user`. `line` is split at spaces.

@@ -1,7 +1,7 @@
 //! Files that real tools made.
 
 use crate::support::*;
-use crate::{prepared, tool};
+use crate::{cut_off, prepared, tool};
 
 #[test]
 fn an_installed_npm_tree_makes_the_round_trip_byte_for_byte_and_still_starts() {
@@ -18,7 +18,7 @@ fn an_installed_npm_tree_makes_the_round_trip_byte_for_byte_and_still_starts() {
 
     let digest = author.publish(&folder, "acme/files:1.0.0");
     let on_one_core = format!(
-        "taskset -c 0 {} publish {} a/b:1 --dry-run",
+        "taskset -c 0 {} publish {} a/b:1 --dry-run --no-probe",
         author.binary.display(),
         folder.arg()
     );
@@ -27,10 +27,8 @@ fn an_installed_npm_tree_makes_the_round_trip_byte_for_byte_and_still_starts() {
     assert!(snapshot(&path) == original);
 
     let hello = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list" });
-    let mut node = user.program("unshare");
-    node.args(["--map-root-user", "--net", "node"])
-        .arg(path.join("node_modules/.bin/mcp-server-filesystem"))
-        .arg(".");
+    let mut node = cut_off(&user, "node");
+    node.arg(path.join("node_modules/.bin/mcp-server-filesystem")).arg(".");
     Outcome::of(&mut node, &format!("{hello}\n")).ok().prints("list_directory");
 }
 

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const MCP_SERVER: &str = include_str!("mcp.sh");
 
 pub struct Folder(tempfile::TempDir);
 
@@ -21,6 +24,33 @@ impl Folder {
     /// The least that can be published. `marker` makes it differ from others.
     pub fn connector(marker: &str) -> Self {
         Self::with(&[("server.py", marker)])
+    }
+
+    /// A connector that really serves MCP, with `more` in its `connector.toml`.
+    pub fn server(more: &str) -> Self {
+        let description = format!("{more}\n[run]\ncommand = 'sh'\nargs = ['${{root}}/mcp.sh']");
+        let tools =
+            r#"[{"name":"sh","description":"Runs a command","inputSchema":{"type":"object"}}]"#;
+        Self::with(&[
+            ("connector.toml", &description),
+            ("mcp.sh", MCP_SERVER),
+            ("tools.json", tools),
+        ])
+    }
+
+    /// Writes a shell script that can be run.
+    pub fn script(&self, path: &str, body: &str) {
+        // By another process, since a file that this one has open for writing cannot be run.
+        self.write(&format!("{path}.new"), format!("#!/bin/sh\n{body}\n"));
+        let install = r#"cp "$0.new" "$0" && chmod 755 "$0" && rm "$0.new""#;
+        assert!(
+            Command::new("sh")
+                .args(["-c", install])
+                .arg(self.join(path))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {

@@ -30,3 +30,13 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(10));
     }
 }
+
+/// Waits until the process whose id is in `file` has ended.
+#[track_caller]
+pub fn ends(file: &std::path::Path) {
+    let id = std::fs::read_to_string(file).unwrap();
+    eventually("the process has ended", || {
+        let state = std::fs::read_to_string(format!("/proc/{}/stat", id.trim()));
+        state.is_err() || state.is_ok_and(|state| state.contains(") Z "))
+    });
+}

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::{Folder, Value};
+use super::{Folder, Value, json};
 
 /// A command that sees nothing of the real user: only `PATH`, and a scratch `home`.
 pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
@@ -29,13 +29,14 @@ pub struct User {
     pub home: Folder,
     pub binary: PathBuf,
     variables: Vec<(String, String)>,
+    probes: bool,
 }
 
 impl User {
     pub fn new() -> Self {
         let (home, binary) = (Folder::empty(), env!("CARGO_BIN_EXE_mcpdepot").into());
         let state = home.join("state").display().to_string();
-        Self { home, binary, variables: vec![("MCPDEPOT_HOME".into(), state)] }
+        Self { home, binary, variables: vec![("MCPDEPOT_HOME".into(), state)], probes: false }
     }
 
     /// A user whose default registry is at `host`.
@@ -46,6 +47,23 @@ impl User {
     pub fn with(mut self, variable: &str, value: &str) -> Self {
         self.variables.push((variable.into(), value.into()));
         self
+    }
+
+    /// One whose `publish` starts the connector. Most tests publish files that are no server.
+    pub fn probing(self) -> Self {
+        Self { probes: true, ..self }
+    }
+
+    /// One who has `bin` in their home first on `PATH`.
+    pub fn with_own_bin(self) -> Self {
+        let path = format!("{}/bin:{}", self.home.arg(), std::env::var("PATH").unwrap());
+        self.with("PATH", &path)
+    }
+
+    /// Has the connector of [`Folder::server`] run a command, and returns what that printed.
+    #[track_caller]
+    pub fn inside(&self, connector: &str, command: &str) -> String {
+        self.text(&["call", connector, "sh", &json!({ "run": command }).to_string()], "text")
     }
 
     /// A path in `MCPDEPOT_HOME`.
@@ -62,7 +80,7 @@ impl User {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.program(&self.binary);
-        command.args(args);
+        command.args(args).args((args[0] == "publish" && !self.probes).then_some("--no-probe"));
         command
     }
 

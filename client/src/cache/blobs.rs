@@ -11,8 +11,8 @@ use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Tag};
 use tokio::io::AsyncWriteExt;
 
-use super::{BLOBS, Cache, LOCKS, TMP};
-use crate::atomic::{self, unless_missing};
+use super::{BLOBS, Cache, TMP};
+use crate::atomic::unless_missing;
 use crate::error::{Fault, Result};
 
 impl Cache {
@@ -40,7 +40,7 @@ impl Cache {
             return Ok(None);
         };
         let mut bytes = Vec::new();
-        file.take(self.limits.document_size().most()).read_to_end(&mut bytes)?;
+        file.take(self.client.settings.limits.document_size().most()).read_to_end(&mut bytes)?;
         Ok(Verifier::of_any_size(digest).check(&bytes).is_ok().then_some(bytes))
     }
 
@@ -91,8 +91,7 @@ impl Target<Fault> for Cache {
     /// What a broken or killed download leaves is kept, and the next one goes on from there.
     async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
         let digest = &blob.descriptor.digest;
-        let lock = atomic::lock_file(&self.path(LOCKS, digest).with_extension("download"))?;
-        let _lock = crate::blocking(move || Ok(lock.lock().map(|()| lock)?)).await?;
+        let _turn = self.take_turn(digest, "download").await?;
         if self.has_blob(blob.descriptor).await? {
             return Ok(());
         }

@@ -3,25 +3,28 @@
 //! ```text
 //! v1/lock                   shared by everything that uses the cache, and exclusive for pruning
 //! v1/blobs/<digest>         manifests, configs and layers, exactly as published
-//! v1/trees/<digest>/files/  an unpacked connector, with inventory.json beside it
+//! v1/trees/<digest>/files/  a connector or its dependencies, with inventory.json beside it
+//! v1/installs/<hash>        the layer that installing some dependencies here gave
+//! v1/runtimes/              what each Node and Python said of itself
 //! v1/names/<hash>.json      what a reference was last seen to be
 //! v1/locks/, v1/tmp/        locks on trees, and work that is not finished
 //! ```
 
 mod blobs;
+mod installs;
 mod names;
 mod trees;
 mod upkeep;
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcpdepot_manifests::{Digest, Limits};
+use mcpdepot_manifests::Digest;
 
 pub(crate) use self::names::Record;
-pub(crate) use self::trees::tree_key;
+pub(crate) use self::trees::{Check, Tree};
 use crate::error::Result;
 use crate::{Client, atomic, blocking};
 
@@ -29,6 +32,7 @@ const LAYOUT: &str = "v1";
 const BLOBS: &str = "blobs";
 const TREES: &str = "trees";
 const NAMES: &str = "names";
+const INSTALLS: &str = "installs";
 const LOCKS: &str = "locks";
 const TMP: &str = "tmp";
 
@@ -36,32 +40,52 @@ const TMP: &str = "tmp";
 #[derive(Clone)]
 pub(crate) struct Cache {
     root: PathBuf,
-    limits: Limits,
+    client: Client,
     _lock: Arc<File>,
 }
 
 impl Client {
     /// Opens the cache beside any other users of it.
     pub(crate) async fn cache(&self) -> Result<Cache> {
-        self.open_cache(File::lock_shared).await
+        self.cache_in(self.home.cache()).await
+    }
+
+    /// Opens a cache other than the user's.
+    pub(crate) async fn cache_in(&self, folder: &Path) -> Result<Cache> {
+        self.open_cache(folder, |_, lock| lock.lock_shared()).await
     }
 
     /// Waits until no pull is under way, and keeps new ones out.
     async fn cache_alone(&self) -> Result<Cache> {
-        self.open_cache(File::lock).await
+        let lock = |client: &Self, lock: &File| match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                client.note("Waiting for another mcpdepot to finish with the cache.");
+                lock.lock()
+            }
+            locked => Ok(locked?),
+        };
+        self.open_cache(self.home.cache(), lock).await
     }
 
-    async fn open_cache(&self, lock: fn(&File) -> io::Result<()>) -> Result<Cache> {
-        let (root, limits) = (self.home.cache().join(LAYOUT), self.settings.limits);
+    async fn open_cache(
+        &self,
+        folder: &Path,
+        lock: fn(&Self, &File) -> io::Result<()>,
+    ) -> Result<Cache> {
+        let (root, client) = (folder.join(LAYOUT), self.clone());
         blocking(move || {
             let file = atomic::lock_file(&root.join("lock"))?;
-            lock(&file)?;
-            for folder in [BLOBS, TREES, NAMES, LOCKS, TMP] {
+            lock(&client, &file)?;
+            for folder in [BLOBS, TREES, NAMES, INSTALLS, LOCKS, TMP] {
                 fs_err::create_dir_all(root.join(folder))?;
             }
-            Ok(Cache { root, limits, _lock: Arc::new(file) })
+            Ok(Cache { root, client, _lock: Arc::new(file) })
         })
         .await
+    }
+
+    pub(crate) fn runtime_answers(&self) -> PathBuf {
+        self.home.cache().join(LAYOUT).join("runtimes")
     }
 }
 
@@ -72,7 +96,7 @@ impl Cache {
     }
 
     fn path(&self, folder: &str, digest: &Digest) -> PathBuf {
-        self.root.join(folder).join(digest.as_str().replace(':', "-"))
+        self.root.join(folder).join(file_name(digest))
     }
 
     fn entries(&self, folder: &str) -> io::Result<Vec<PathBuf>> {
@@ -80,6 +104,12 @@ impl Cache {
         let mut paths = entries.collect::<io::Result<Vec<_>>>()?;
         paths.sort();
         Ok(paths)
+    }
+
+    /// Waits to be the only one who does `job` to the thing named `key`.
+    pub(crate) async fn take_turn(&self, key: &Digest, job: &str) -> Result<File> {
+        let lock = atomic::lock_file(&self.path(LOCKS, key).with_extension(job))?;
+        blocking(move || Ok(lock.lock().map(|()| lock)?)).await
     }
 
     /// Runs blocking work on the cache.
@@ -90,6 +120,10 @@ impl Cache {
         let cache = self.clone();
         blocking(move || work(&cache)).await
     }
+}
+
+fn file_name(digest: &Digest) -> String {
+    digest.as_str().replace(':', "-")
 }
 
 /// The digest that a blob, a tree or a lock is named for.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::{Digest, Reference, Selector};
+use mcpdepot_manifests::{Digest, Reference, Registry, Selector};
 use serde::{Deserialize, Serialize};
 
 use super::{Cache, NAMES};
@@ -17,7 +17,8 @@ pub(crate) struct Record {
     pub description: Option<String>,
     /// Of the blobs, as they were downloaded.
     pub size: u64,
-    pub tree: Digest,
+    /// The connector's own tree, and then those that it takes.
+    pub trees: Vec<Digest>,
     /// Every manifest and blob that pulling it took.
     pub blobs: Vec<Digest>,
 }
@@ -37,7 +38,9 @@ impl Record {
 impl Cache {
     /// Hashed, since tags may differ only in case and a name may be too long for a file.
     pub(super) fn record_path(&self, reference: &Reference) -> PathBuf {
-        let hash = Digest::of(Record::name(reference).to_string().as_bytes());
+        let mut name = Record::name(reference);
+        name.registry = name.registry.as_ref().map(Registry::canonical);
+        let hash = Digest::of(name.to_string().as_bytes());
         self.root.join(NAMES).join(hash.hex()).with_extension("json")
     }
 

@@ -1,4 +1,4 @@
-//! Unpacked connectors.
+//! Unpacked connectors, and their dependencies.
 //!
 //! Syncing thousands of files would take longer than the rest of a pull. Instead a tree carries a
 //! stamp of the boot in which it was last known to be whole. Only a crash can lose unsynced
@@ -6,14 +6,15 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use mcpdepot_manifests::Digest;
-use mcpdepot_manifests::archive::{self, Inventory};
+use mcpdepot_manifests::archive::{self, Inventory, Item};
+use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
 use serde::{Deserialize, Serialize};
 
-use super::{Cache, LOCKS, TREES};
+use super::{Cache, LOCKS, TREES, file_name};
 use crate::atomic::{self, unless_missing};
 use crate::error::{Fault, Result};
 use crate::tree;
@@ -27,14 +28,49 @@ struct Listing {
     entries: Inventory,
 }
 
-/// What the tree of these layers is kept under: a lone layer's own digest.
-pub(crate) fn tree_key(layers: &[Digest]) -> Digest {
-    match layers {
-        [only] => only.clone(),
-        _ => {
-            Digest::of(layers.iter().map(Digest::as_str).collect::<Vec<_>>().join("\n").as_bytes())
+/// What a tree is made of.
+#[derive(Clone)]
+pub(crate) struct Tree {
+    layers: Vec<Digest>,
+    /// The dependencies, which are unpacked once as a tree of their own, and linked into this one.
+    deps: Option<Box<Tree>>,
+}
+
+impl Tree {
+    pub(crate) fn of(layers: Vec<Digest>) -> Self {
+        Self { layers, deps: None }
+    }
+
+    pub(crate) fn with_deps(self, layers: Vec<Digest>) -> Self {
+        Self { deps: (!layers.is_empty()).then(|| Box::new(Self::of(layers))), ..self }
+    }
+
+    /// What it is kept under: a lone layer's own digest.
+    pub(crate) fn key(&self) -> Digest {
+        let deps = self.deps.iter().map(|deps| format!("deps {}", deps.key()));
+        match &self.layers[..] {
+            [only] if self.deps.is_none() => only.clone(),
+            layers => {
+                let lines: Vec<String> = layers.iter().map(Digest::to_string).chain(deps).collect();
+                Digest::of(lines.join("\n").as_bytes())
+            }
         }
     }
+
+    /// Its own key, and that of its dependencies.
+    pub(crate) fn keys(&self) -> Vec<Digest> {
+        std::iter::once(self).chain(self.deps.as_deref()).map(Self::key).collect()
+    }
+}
+
+/// How closely a tree that was whole earlier in this boot is looked at.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Check {
+    /// Each file's size, mode and time.
+    #[default]
+    Files,
+    /// Not at all, since a connector is waiting to start.
+    Stamp,
 }
 
 /// Where the system does not tell one boot from another, a tree is hashed every time.
@@ -66,10 +102,28 @@ impl Cache {
         }
     }
 
+    /// A connector's files with its dependencies in place of the link to them.
+    pub(crate) fn merged_inventory(&self, keys: &[Digest]) -> Result<Inventory> {
+        let mut merged = Inventory::new();
+        for key in keys {
+            let gone = || io::Error::other("the connector has gone from the cache");
+            merged.extend(self.inventory(key)?.ok_or_else(gone)?);
+        }
+        Ok(merged)
+    }
+
     /// Whether a tree can be used as it is.
-    pub(crate) fn is_whole(&self, key: &Digest) -> Result<bool> {
+    pub(crate) fn is_whole(&self, key: &Digest, check: Check) -> Result<bool> {
+        let _lock = self.lock_tree(key)?;
+        self.is_whole_now(key, check)
+    }
+
+    fn is_whole_now(&self, key: &Digest, check: Check) -> Result<bool> {
         let stamp = self.path(TREES, key).join(STAMP);
         let this_boot = boot().is_some() && std::fs::read_to_string(&stamp).ok() == boot();
+        if this_boot && check == Check::Stamp {
+            return Ok(self.files(key).exists());
+        }
         let trusted = if this_boot { Some(stamp.metadata()?.modified()?) } else { None };
         Ok(self.differences(key, trusted)?.is_empty())
     }
@@ -110,20 +164,71 @@ impl Cache {
         Ok(differences)
     }
 
-    /// Unpacks verified blobs beside the tree's place, and renames the result in.
-    pub(crate) fn unpack(&self, layers: &[Digest]) -> Result<()> {
+    /// Unpacks what is not whole of a tree, from blobs that have been verified.
+    pub(crate) fn mend(&self, tree: &Tree) -> Result<()> {
+        let key = tree.key();
+        let _lock = self.lock_tree(&key)?;
+        if !self.is_whole_now(&key, Check::Files)? {
+            self.unpack(tree)
+        } else {
+            tree.deps.iter().try_for_each(|deps| self.mend(deps))
+        }
+    }
+
+    /// Unpacks beside the tree's place, and renames the result in.
+    fn unpack(&self, tree: &Tree) -> Result<()> {
         let work = tempfile::tempdir_in(self.tmp())?;
-        let new = work.path().join("new");
+        let (new, limits) = (work.path().join("new"), &self.client.settings.limits);
         fs_err::create_dir_all(new.join(FILES))?;
         let open = |layer| fs_err::File::open(self.blob_path(layer));
-        let blobs = layers.iter().map(open).collect::<io::Result<Vec<_>>>()?;
-        let entries = archive::unpack(blobs, &tree::open(&new.join(FILES))?, &self.limits);
-        let listing = Listing { entries: entries.map_err(Fault::Unpack)? };
-        fs_err::write(new.join(INVENTORY), atomic::encode(&listing)?)?;
+        let blobs = tree.layers.iter().map(open).collect::<io::Result<Vec<_>>>()?;
+        let entries = archive::unpack(blobs, &tree::open(&new.join(FILES))?, limits);
+        let mut entries = entries.map_err(Fault::Unpack)?;
+        if let Some(deps) = &tree.deps {
+            self.mend(deps)?;
+            let (name, target) = self.link_to(&deps.key())?;
+            if entries.insert(name.into(), Item::Link { target: target.clone() }).is_some() {
+                return Err(Fault::BadDeps);
+            }
+            fs_err::os::unix::fs::symlink(target, new.join(FILES).join(name))?;
+        }
+        fs_err::write(new.join(INVENTORY), atomic::encode(&Listing { entries })?)?;
         fs_err::write(new.join(STAMP), boot().unwrap_or_default())?;
 
-        let place = self.path(TREES, &tree_key(layers));
-        unless_missing(fs_err::rename(&place, work.path().join("old")))?;
-        Ok(fs_err::rename(new, place)?)
+        self.retire(&tree.key(), work.path())?;
+        Ok(fs_err::rename(new, self.path(TREES, &tree.key()))?)
+    }
+
+    /// The one folder of a deps tree, and the way to it from inside another tree.
+    fn link_to(&self, deps: &Digest) -> Result<(&'static str, String)> {
+        let files = self.files(deps);
+        let is_folder = |name: &&str| files.join(name).symlink_metadata().is_ok_and(|m| m.is_dir());
+        let alone = fs_err::read_dir(&files)?.count() == 1;
+        let name = DEPENDENCY_FOLDERS.into_iter().find(is_folder).filter(|_| alone);
+        let name = name.ok_or(Fault::BadDeps)?;
+        Ok((name, format!("../../{}/{FILES}/{name}", file_name(deps))))
+    }
+
+    /// Moves a tree into the folder `away`, to be deleted. Some servers keep their data among
+    /// their own files, so what was added to it is saved first.
+    pub(super) fn retire(&self, key: &Digest, away: &Path) -> Result<()> {
+        let (files, mut saved) = (self.files(key), None);
+        if let Some((root, known)) = tree::open(&files).ok().zip(self.inventory(key)?) {
+            let now = humantime::format_rfc3339_seconds(SystemTime::now());
+            let rescued = self.client.home.rescued().join(format!("{now}-{}", &key.hex()[..12]));
+            tree::walk(&root, |path, found| {
+                if found.is_file() && !known.contains_key(path) {
+                    rescued.join(path).parent().map_or(Ok(()), fs_err::create_dir_all)?;
+                    fs_err::copy(files.join(path), rescued.join(path))?;
+                    saved = Some(rescued.display());
+                }
+                Ok(!path.ends_with("__pycache__"))
+            })?;
+            if let Some(folder) = saved {
+                let warning = "files had been added to a connector's own; they are now in";
+                self.client.warn(&format!("{warning} {folder}"));
+            }
+        }
+        Ok(unless_missing(fs_err::rename(self.path(TREES, key), away.join("old"))).map(drop)?)
     }
 }

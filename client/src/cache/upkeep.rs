@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::{BLOBS, Cache, LOCKS, NAMES, Record, TMP, TREES, digest_of, names};
 use crate::error::{Fault, Result};
+use crate::identity::Identity;
 use crate::{Client, tree};
 
 #[derive(Default, Serialize)]
@@ -46,11 +47,12 @@ impl Client {
     pub(crate) async fn prune_cache(&self, all: bool) -> Result<Pruned> {
         let prune = move |cache: &Cache| {
             for record in cache.records()?.iter().filter(|_| all) {
-                if !cache.is_in_use(&record.tree)? {
+                if !record.trees.first().map_or(Ok(false), |own| cache.is_in_use(own))? {
                     fs_err::remove_file(cache.record_path(&record.reference))?;
                 }
             }
             let mut pruned = cache.sweep(|_| true)?;
+            cache.forget_pruned_installs()?;
             for leftover in cache.entries(TMP)? {
                 pruned.bytes += remove(&leftover)?;
             }
@@ -70,12 +72,10 @@ impl Client {
         let name = Record::name(&self.qualify(reference));
         let remove = move |cache: &Cache| {
             let mut related = cache.records()?;
-            related.retain(|Record { reference, .. }| {
-                (&reference.registry, &reference.repository) == (&name.registry, &name.repository)
+            related.retain(|record| Identity::of(&record.reference) == Identity::of(&name));
+            let (doomed, others): (Vec<_>, Vec<_>) = related.into_iter().partition(|r| {
+                r.reference.selector() == name.selector() || Some(&r.digest) == name.digest.as_ref()
             });
-            let (doomed, others): (Vec<_>, Vec<_>) = related
-                .into_iter()
-                .partition(|r| r.reference == name || Some(&r.digest) == name.digest.as_ref());
             if doomed.is_empty() {
                 let others = others.iter().map(|other| other.reference.to_string()).collect();
                 return Err(Fault::NotListed { reference: Box::new(name), others });
@@ -92,7 +92,7 @@ impl Client {
 
 impl Record {
     fn needs(&self, digest: &Digest) -> bool {
-        self.tree == *digest || self.blobs.contains(digest)
+        self.trees.contains(digest) || self.blobs.contains(digest)
     }
 }
 
@@ -105,7 +105,7 @@ impl Cache {
         let mut blobs: Vec<Digest> =
             stored(BLOBS)?.chain(records.iter().flat_map(|r| r.blobs.clone())).collect();
         let mut trees: Vec<Digest> =
-            stored(TREES)?.chain(records.iter().map(|r| r.tree.clone())).collect();
+            stored(TREES)?.chain(records.iter().flat_map(|r| r.trees.clone())).collect();
         for digests in [&mut blobs, &mut trees] {
             digests.sort();
             digests.dedup();
@@ -155,7 +155,7 @@ impl Cache {
     fn sweep(&self, eligible: impl Fn(&Digest) -> bool) -> Result<Pruned> {
         let records = self.records()?;
         let blobs: HashSet<&Digest> = records.iter().flat_map(|record| &record.blobs).collect();
-        let trees: HashSet<&Digest> = records.iter().map(|record| &record.tree).collect();
+        let trees: HashSet<&Digest> = records.iter().flat_map(|record| &record.trees).collect();
         let mut pruned = Pruned::default();
         for path in self.entries(BLOBS)? {
             if digest_of(&path).is_some_and(|blob| eligible(&blob) && !blobs.contains(&blob)) {
@@ -166,10 +166,10 @@ impl Cache {
         for path in self.entries(TREES)? {
             match digest_of(&path).filter(|key| eligible(key) && !trees.contains(key)) {
                 Some(key) if self.is_in_use(&key)? => pruned.in_use += 1,
-                Some(_) => {
+                Some(key) => {
                     // Moved away first, so that half a tree is never left in a tree's place.
                     let away = tempfile::tempdir_in(self.tmp())?.keep();
-                    fs_err::rename(path, away.join("old"))?;
+                    self.retire(&key, &away)?;
                     pruned.trees += 1;
                     pruned.bytes += remove(&away)?;
                 }

@@ -18,11 +18,11 @@ pub(super) struct Init {
 impl Init {
     pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let written = client.init(&self.folder)?;
-        let result =
-            json!({ "path": written.path.to_string_lossy(), "detected": written.detected });
+        let result = json!({ "path": written.path.to_string_lossy(), "detected": written.undetected.is_none() });
         terminal.result(&result, [format!("Wrote {}", written.path.display())])?;
-        if !written.detected {
-            terminal.note("Nothing here says how to start the server: correct [run] in that file.");
+        if let Some(why) = written.undetected {
+            terminal.note(format!("No way to start the server was found: {why}."));
+            terminal.note("Build the project, or fill in [run] in that file.");
         }
         terminal
             .note(format!("Next: mcpdepot publish {} NAMESPACE/mcp/NAME", self.folder.display()));

@@ -18,13 +18,13 @@ impl List {
         if records.is_empty() {
             terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");
         }
-        let entry = |Record { reference, digest, size, description, tree, .. }: &Record| {
+        let entry = |Record { reference, digest, size, description, trees, .. }: &Record| {
             json!({
                 "reference": reference,
                 "digest": digest,
                 "size": size,
                 "description": description,
-                "path": cache.files(tree).to_string_lossy(),
+                "path": trees.first().map(|own| cache.files(own).display().to_string()),
             })
         };
         let row = |Record { reference, digest, size, description, .. }: &Record| {

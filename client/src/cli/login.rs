@@ -10,6 +10,7 @@ use super::token::Limits;
 use super::{Context, hinted};
 use crate::Registry;
 use crate::account::LoginKey;
+use crate::client::variable;
 use crate::credentials::Credential;
 use crate::settings::Settings;
 
@@ -72,7 +73,11 @@ impl Login {
         let saved = client.settings.registry.clone().unwrap_or_default();
         if !self.no_default && saved != registry {
             Settings::save_registry(&client.home.settings(), &registry)?;
-            terminal.note(format!("References with no host now point to {registry}."));
+            let unless = variable("MCPDEPOT_REGISTRY").map(|_| ", once MCPDEPOT_REGISTRY is unset");
+            terminal.note(format!(
+                "References with no host now point to {registry}{}.",
+                unless.unwrap_or("")
+            ));
         }
         let user = whoami.map(|whoami| whoami.user.to_string()).or(self.username);
         let name = user.as_ref().map(|user| format!(" as {user}")).unwrap_or_default();

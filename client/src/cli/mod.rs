@@ -3,6 +3,9 @@
 
 mod admin;
 mod cache;
+mod call;
+mod diff;
+mod doctor;
 mod init;
 mod list;
 mod login;
@@ -11,9 +14,11 @@ mod namespace;
 mod publish;
 mod pull;
 mod remove;
+mod run;
 #[cfg(feature = "server")]
 mod serve;
 mod show;
+mod start;
 mod terminal;
 mod token;
 mod whoami;
@@ -21,7 +26,8 @@ mod yank;
 
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
 
 use self::terminal::Terminal;
 use crate::error::Fault;
@@ -62,10 +68,14 @@ struct Flags {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Init),
-    Publish(publish::Publish),
+    Publish(Box<publish::Publish>),
     Yank(yank::Yank),
     Pull(pull::Pull),
+    Run(run::Run),
+    Call(call::Call),
     Show(show::Show),
+    Diff(diff::Diff),
+    Doctor(doctor::Doctor),
     List(list::List),
     Remove(remove::Remove),
     #[command(subcommand)]
@@ -103,15 +113,23 @@ pub fn main() -> ExitCode {
     match run(flags, command, terminal.clone()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            let hint = error.chain().find_map(|cause| {
-                let public = cause.downcast_ref::<crate::Error>().map(|error| &error.0);
-                let stated = cause.downcast_ref::<Hinted>().map(|error| error.hint.clone());
-                public.or(cause.downcast_ref()).and_then(Fault::hint).or(stated)
+            let fault = error.chain().find_map(|cause| {
+                cause.downcast_ref::<crate::Error>().map(|error| &error.0).or(cause.downcast_ref())
             });
-            terminal.fail(&error, hint);
+            let stated = error.downcast_ref::<Hinted>().map(|error| error.hint.clone());
+            terminal.fail(
+                &error,
+                fault.and_then(Fault::output),
+                fault.and_then(Fault::hint).or(stated),
+            );
             ExitCode::FAILURE
         }
     }
+}
+
+/// Exits as clap does, for a mistake that it cannot see.
+fn wrong_usage(message: impl std::fmt::Display) -> ! {
+    Cli::command().error(clap::error::ErrorKind::InvalidValue, message).exit()
 }
 
 /// A failure that a command found for itself, with what to do next.
@@ -135,26 +153,63 @@ fn run(flags: Flags, command: Command, terminal: Terminal) -> anyhow::Result<()>
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
-        match command {
-            Command::Init(command) => command.run(context),
-            Command::Publish(command) => command.run(context).await,
-            Command::Yank(command) => command.run(context).await,
-            Command::Pull(command) => command.run(context).await,
-            Command::Show(command) => command.run(context).await,
-            Command::List(command) => command.run(context).await,
-            Command::Remove(command) => command.run(context).await,
-            Command::Cache(command) => command.run(context).await,
-            Command::Login(command) => command.run(context).await,
-            Command::Logout(command) => command.run(context),
-            Command::Whoami(command) => command.run(context).await,
-            Command::Token(command) => command.run(context).await,
-            Command::Namespace(command) => command.run(context).await,
-            #[cfg(feature = "server")]
-            Command::Serve(command) => command.run(context).await,
-            Command::Admin(command) => command.run(context).await,
+        if !command.starts_programs() {
+            return command.run(context).await;
+        }
+        // They are in process groups of their own, which end when the work is dropped.
+        let stop = stop_signal()?;
+        tokio::select! {
+            result = command.run(context) => result,
+            () = stop => Err(anyhow::anyhow!("stopped by a signal")),
         }
     });
     // After a failure, a thread may still be waiting for a lock that nobody needs any more.
     runtime.shutdown_background();
     result
+}
+
+impl Command {
+    fn starts_programs(&self) -> bool {
+        matches!(
+            self,
+            Self::Publish(_) | Self::Pull(_) | Self::Run(_) | Self::Call(_) | Self::Doctor(_)
+        )
+    }
+
+    async fn run(self, context: &Context) -> anyhow::Result<()> {
+        match self {
+            Self::Init(command) => command.run(context),
+            Self::Publish(command) => command.run(context).await,
+            Self::Yank(command) => command.run(context).await,
+            Self::Pull(command) => command.run(context).await,
+            Self::Run(command) => command.run(context).await,
+            Self::Call(command) => command.run(context).await,
+            Self::Show(command) => command.run(context).await,
+            Self::Diff(command) => command.run(context).await,
+            Self::Doctor(command) => command.run(context).await,
+            Self::List(command) => command.run(context).await,
+            Self::Remove(command) => command.run(context).await,
+            Self::Cache(command) => command.run(context).await,
+            Self::Login(command) => command.run(context).await,
+            Self::Logout(command) => command.run(context),
+            Self::Whoami(command) => command.run(context).await,
+            Self::Token(command) => command.run(context).await,
+            Self::Namespace(command) => command.run(context).await,
+            #[cfg(feature = "server")]
+            Self::Serve(command) => command.run(context).await,
+            Self::Admin(command) => command.run(context).await,
+        }
+    }
+}
+
+/// Resolves on SIGTERM or SIGINT. The handlers are in place as soon as this returns.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()> + use<>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }

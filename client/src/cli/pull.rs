@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Context as _;
+use mcpdepot_manifests::connector::Platform;
 use serde_json::json;
 
 use super::Context;
@@ -18,17 +19,22 @@ pub(super) struct Pull {
     /// Also keep a standalone copy up to date in this folder
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
+    /// Take the variant for another machine, such as a container's linux/amd64/musl
+    #[arg(long, value_name = "OS/CPU")]
+    platform: Option<Platform>,
 }
 
 impl Pull {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let pulled = client.pull(&self.reference).await;
+        let how = crate::pull::Pull { platform: self.platform, ..Default::default() };
+        let pulled = client.pull_with(&self.reference, &how).await;
         let pulled =
             pulled.with_context(|| format!("cannot pull {}", client.qualify(&self.reference)))?;
         let (reference, digest, copied) = (&pulled.reference, &pulled.digest, pulled.copied);
         let mut result = json!({
             "reference": reference,
             "digest": digest,
+            "platform": pulled.connector.platform.as_ref().map(Platform::to_string),
             "copied_blobs": copied.copied_blobs,
             "copied_bytes": copied.copied_bytes,
         });

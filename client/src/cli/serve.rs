@@ -10,10 +10,9 @@ use mcpdepot_manifests::Limits;
 use mcpdepot_manifests::text::{Mistake, TextFile};
 use mcpdepot_registry::{LogFormat, Server, Settings, StartError, Tls};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use super::{Context, hinted};
+use super::{Context, hinted, stop_signal};
 use crate::Registry;
 use crate::client::variable;
 use crate::credentials::{Credential, Secret};
@@ -88,6 +87,13 @@ impl Serve {
             && !server.knows_token(chosen.expose()).await?
         {
             client.warn("a new MCPDEPOT_ADMIN_TOKEN counts only with --reset-admin-token");
+        } else if let Ok(Some(saved)) = Credential::load(&client.home, &local)
+            && !server.knows_token(saved.secret.expose()).await?
+        {
+            client.warn(
+                "your saved login for this address is from another data folder; \
+                 log in again, or start with --reset-admin-token",
+            );
         }
         let url = format!("{}://{}", local.scheme(), server.address());
         let result =
@@ -135,6 +141,10 @@ fn read_settings(path: &Path) -> Result<Settings, Fault> {
         file.ok_or_else(|| Mistake::new(path, "there is no such file"))?.toml()?;
     let tls = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
     for named in settings.data.iter_mut().chain(tls) {
+        if named.starts_with("~") {
+            let shell = format!("only a shell knows the `~` in {}", named.display());
+            return Err(Mistake::new(path, shell).suggest("write the whole path").into());
+        }
         *named = path.parent().unwrap_or(path).join(&named);
     }
     Ok(settings)
@@ -163,8 +173,11 @@ async fn set_admin_token(
     // It is saved first, since the server keeps only its hash.
     let token = Server::generate_token();
     for registry in registries {
-        Credential::replace(&client.home, registry, Some(Credential::token(&token)))
+        let old = Credential::replace(&client.home, registry, Some(Credential::token(&token)))
             .context("cannot save the administrator's token; MCPDEPOT_ADMIN_TOKEN can give one")?;
+        if old.is_some_and(|old| old.secret.expose() != token) {
+            client.warn(&format!("your saved login for {registry} has been replaced"));
+        }
     }
     server.set_admin_token(&token).await?;
     Ok(format!(
@@ -197,16 +210,4 @@ fn start_logging(format: LogFormat, quiet: bool) {
         LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
     }
-}
-
-/// Resolves on SIGTERM or SIGINT. The handlers are in place as soon as this returns.
-fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }

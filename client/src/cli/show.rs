@@ -2,7 +2,7 @@
 
 use anyhow::Context as _;
 use bytesize::ByteSize;
-use mcpdepot_manifests::connector::{Command, Connector, Permissions, Template, Variable};
+use mcpdepot_manifests::connector::{Command, Connector, Listed, Permissions, Variable};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -22,16 +22,19 @@ pub(super) struct Show {
 impl Show {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let shown = client.show(&self.reference).await;
-        let Shown { reference, digest, manifest, connector } =
+        let Shown { reference, digest, manifest, connector, platforms } =
             shown.with_context(|| format!("cannot show {}", client.qualify(&self.reference)))?;
         let size = manifest.blobs().fold(0, |size: u64, blob| size.saturating_add(blob.size));
         let version = connector.version.clone().or_else(|| reference.tag.as_ref()?.version());
+
+        let platforms: Vec<String> = platforms.iter().map(ToString::to_string).collect();
 
         let mut facts = vec![
             ("Reference", reference.to_string()),
             ("Digest", digest.to_string()),
             ("Version", or_blank(&version)),
             ("Size", ByteSize(size).to_string()),
+            ("Platforms", platforms.join(", ")),
         ];
         facts.extend(describe(&connector));
         let result = json!({
@@ -41,7 +44,8 @@ impl Show {
             "version": version,
             "description": connector.description,
             "size": size,
-            "command": connector.run.as_ref().map(words),
+            "command": connector.run.as_ref().map(Command::words),
+            "platforms": platforms,
             "tools": connector.tools.as_deref().unwrap_or_default(),
             "tools_known": connector.tools.is_some(),
             "layers": manifest.layers(),
@@ -54,7 +58,8 @@ impl Show {
 fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
     let runtime =
         connector.runtime.as_ref().map(|r| format!("{} {}", r.name, or_blank(&r.version)));
-    let tools = connector.tools.iter().flatten().map(|tool| tool.name.as_str());
+    let names =
+        |list: &Vec<Listed>| list.iter().map(|item| &*item.name).collect::<Vec<_>>().join(", ");
     let mut facts = vec![
         ("Name", or_blank(&connector.name)),
         ("Description", or_blank(&connector.description)),
@@ -69,19 +74,20 @@ fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
     ];
     facts.extend(connector.env.iter().map(|(name, details)| ("Variable", variable(name, details))));
     facts.push(("Permissions", or_blank(&connector.permissions.as_ref().map(permissions))));
-    facts.push(("Tools", tools.collect::<Vec<_>>().join(", ")));
+    facts.push((
+        "Tools",
+        connector.tools.as_ref().map_or("unknown: it was not probed".into(), names),
+    ));
+    facts.push(("Prompts", or_blank(&connector.prompts.as_ref().map(names))));
+    facts.push(("Resources", or_blank(&connector.resources.as_ref().map(names))));
     facts
-}
-
-fn words(command: &Command) -> Vec<String> {
-    command.templates().map(Template::to_string).collect()
 }
 
 fn command_line(command: &Command) -> String {
     let quote = |word: String| {
         if word.is_empty() || word.contains(' ') { format!("{word:?}") } else { word }
     };
-    words(command).into_iter().map(quote).collect::<Vec<_>>().join(" ")
+    command.words().into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
 fn variable(name: &str, variable: &Variable) -> String {
@@ -92,8 +98,6 @@ fn variable(name: &str, variable: &Variable) -> String {
 }
 
 fn permissions(permissions: &Permissions) -> String {
-    let mut grants = vec![if permissions.network { "network" } else { "no network" }.to_owned()];
-    grants.extend(permissions.read.iter().map(|path| format!("read {path}")));
-    grants.extend(permissions.write.iter().map(|path| format!("write {path}")));
-    grants.join(", ")
+    let offline = (!permissions.network).then(|| "no network".to_owned());
+    offline.into_iter().chain(permissions.grants()).collect::<Vec<_>>().join(", ")
 }

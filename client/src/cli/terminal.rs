@@ -5,9 +5,10 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use regex::{NoExpand, Regex};
 use serde::Serialize;
 
 use crate::{Digest, Event};
@@ -64,10 +65,11 @@ impl Terminal {
         }
     }
 
-    pub(super) fn fail(&self, error: &anyhow::Error, hint: Option<String>) {
+    pub(super) fn fail(&self, error: &anyhow::Error, output: Option<&str>, hint: Option<String>) {
         drop(self.progress.clear());
         self.say(&format!("error: {error}"));
         error.chain().skip(1).for_each(|cause| self.say(&format!("  cause: {cause}")));
+        output.into_iter().flat_map(quoted).for_each(|line| self.say(&format!("  {line}")));
         hint.iter().for_each(|hint| self.say(&format!("hint: {hint}")));
     }
 
@@ -75,6 +77,7 @@ impl Terminal {
         match event {
             // A yanked version or a missing dependency matters even to someone who asked for quiet.
             Event::Warning(warning) => self.say(&format!("warning: {warning}")),
+            Event::Note(note) => self.note(note),
             Event::Transfer { digest, position, size } => {
                 let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
                 let bar = bars.entry(digest.clone()).or_insert_with(|| self.bar(digest, size));
@@ -107,12 +110,27 @@ fn printable(line: &str) -> String {
 fn escaped(line: &str, escape: impl Fn(char) -> String) -> String {
     let mut safe = String::with_capacity(line.len());
     for c in line.chars() {
-        match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        match (c.is_control() && c != '\t')
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
             true => safe.push_str(&escape(c)),
             false => safe.push(c),
         }
     }
     safe
+}
+
+/// The last lines of another program's output, marked as such.
+pub(super) fn quoted(output: &str) -> Vec<String> {
+    const MOST: usize = 40;
+    // A stack trace is hard enough to read without these.
+    static IN_CACHE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"/[^\s'"(]*/trees/sha256-[0-9a-f]{64}/files"#)
+            .expect("the pattern is a constant")
+    });
+    let output = IN_CACHE.replace_all(output, NoExpand("${root}"));
+    let lines: Vec<&str> = output.lines().collect();
+    lines[lines.len().saturating_sub(MOST)..].iter().map(|line| format!("| {line}")).collect()
 }
 
 /// Enough of a digest to recognize it by.

@@ -1,17 +1,28 @@
-//! Publishing: a folder is packed into a [`Package`], which is then copied to a registry.
+//! Publishing: a folder or a package is packed into a [`Package`], which is then copied to a
+//! registry.
 
+mod blobs;
+mod draft;
 mod ignore_files;
-mod package;
+mod join;
+mod label;
+mod options;
+pub(crate) mod package;
 mod private_keys;
+mod probe;
+mod recipe;
 mod select;
 
 use mcpdepot_manifests::api::{NamespaceChange, NamespaceDetails};
 use mcpdepot_manifests::graph::{Copied, Route, Target};
-use mcpdepot_manifests::oci::Descriptor;
-use mcpdepot_manifests::{Digest, Namespace, Reference, Tag};
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::{Digest, Namespace, Reference, Tag, artifact};
 use reqwest::Method;
 
-pub use self::package::{PackOptions, Package};
+pub(crate) use self::blobs::pack_layer;
+pub(crate) use self::options::Input;
+pub use self::options::PackOptions;
+pub use self::package::Package;
 use crate::error::{Fault, Result};
 use crate::remote::{Access, Connection, Remote};
 use crate::{Client, Error};
@@ -29,6 +40,18 @@ pub struct Published {
     pub(crate) made_namespace: bool,
 }
 
+/// What one publish sends.
+#[derive(Default)]
+pub(crate) struct Push<'a> {
+    pub package: Option<&'a Package>,
+    /// Variants that the repository has already, to be tagged together with the package.
+    pub join: &'a [Digest],
+    /// Leave it to be named by its digest.
+    pub no_tag: bool,
+    /// Work out its reference and digest, and send nothing.
+    pub dry_run: bool,
+}
+
 impl Client {
     /// Pushes a package. If `reference` has no tag, the connector's version is used.
     pub async fn publish(
@@ -36,49 +59,79 @@ impl Client {
         package: &Package,
         reference: &Reference,
     ) -> Result<Published, Error> {
-        let (reference, tag) = self.destination(package, reference)?;
-        let version = package.connector().version.as_ref();
+        Ok(self.push(Push { package: Some(package), ..Push::default() }, reference).await?)
+    }
+
+    pub(crate) async fn push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
+        let connect = || async {
+            let connection = self.connect(&self.registry(reference.registry.as_ref())).await?;
+            Remote::new(connection, &reference.repository, Access::Push)
+        };
+        let own = push.package.map(|package| &package.manifest);
+        let root = match (own, push.join) {
+            (Some(manifest), []) => manifest.clone(),
+            (_, digests) => {
+                let mut variants = join::pushed(&connect().await?, digests).await?;
+                variants.extend(own.map(join::variants_of).transpose()?.into_iter().flatten());
+                join::index(variants)?
+            }
+        };
+        let reference = self.destination(&root, reference, push.no_tag)?;
+        let (digest, copied) = (root.digest().clone(), Copied::default());
+        let mut published = Published { reference, digest, copied, made_namespace: false };
+        if push.dry_run {
+            return Ok(published);
+        }
+
+        let (remote, tag) = (connect().await?, published.reference.tag.as_ref());
+        let (connection, namespace) =
+            (&remote.connection, published.reference.repository.namespace());
+        published.made_namespace =
+            connection.is_ours() && find_namespace(connection, &namespace).await?.is_none();
+        if let Some(Package { manifest, packed, .. }) = push.package {
+            let progress = &|blob: &Descriptor, position| self.report_transfer(blob, position);
+            let route =
+                Route { source: packed, target: &remote, limits: &self.settings.limits, progress };
+            published.copied = route.copy(manifest, tag.filter(|_| push.join.is_empty())).await?;
+        }
+        if !push.join.is_empty() {
+            remote.put_manifest(&root, tag).await?;
+        }
+
+        // Our own registry moves `latest` in the same transaction.
+        if let Some(tag) = tag.filter(|tag| !connection.is_ours() && tag.stable_rank().is_some()) {
+            let tags = remote.tags().await?;
+            if Tag::highest_stable(tags.iter().chain([tag])) == Some(tag) {
+                remote.put_manifest(&root, Some(&Tag::latest())).await?;
+            }
+        }
+        Ok(published)
+    }
+
+    /// The full reference that `root` is published as.
+    fn destination(
+        &self,
+        root: &Manifest,
+        reference: &Reference,
+        no_tag: bool,
+    ) -> Result<Reference> {
+        let mut reference = self.qualify(reference);
+        if reference.digest.is_some() {
+            return Err(Fault::PublishToDigest);
+        } else if no_tag {
+            (reference.tag, reference.digest) = (None, Some(root.digest().clone()));
+            return Ok(reference);
+        }
+        let version = join::variants_of(root)?.first().and_then(artifact::version);
+        let own = version.as_ref().and_then(|version| Tag::from_typed(&version.to_string()).ok());
+        let tag = reference.tag.take().or(own).ok_or(Fault::NoVersion)?;
         if let Some((own, tagged)) =
-            version.zip(tag.version()).filter(|(own, tagged)| *own != tagged)
+            version.zip(tag.version()).filter(|(own, tagged)| own != tagged)
         {
             self.warn(&format!("publishing as {tagged}, though the connector's files say {own}"));
         }
-
-        let connection = self.connect(&self.registry(reference.registry.as_ref())).await?;
-        let namespace = reference.repository.namespace();
-        let made_namespace =
-            connection.is_ours() && find_namespace(&connection, &namespace).await?.is_none();
-        let remote = Remote::new(connection, &reference.repository, Access::Push)?;
-        let progress = &|blob: &Descriptor, position| self.report_transfer(blob, position);
-        let route =
-            Route { source: package, target: &remote, limits: &self.settings.limits, progress };
-        let copied = route.copy(&package.manifest, Some(&tag)).await?;
-
-        // Our own registry moves `latest` in the same transaction.
-        if !remote.connection.is_ours() && tag.stable_rank().is_some() {
-            let tags = remote.tags().await?;
-            if Tag::highest_stable(tags.iter().chain([&tag])) == Some(&tag) {
-                remote.put_manifest(&package.manifest, Some(&Tag::latest())).await?;
-            }
-        }
-        Ok(Published { reference, digest: package.digest().clone(), copied, made_namespace })
-    }
-
-    /// The full reference that `package` would be published as, and its tag.
-    pub(crate) fn destination(
-        &self,
-        package: &Package,
-        reference: &Reference,
-    ) -> Result<(Reference, Tag)> {
-        if reference.digest.is_some() {
-            return Err(Fault::PublishToDigest);
-        }
-        let version = package.connector().version.as_ref();
-        let own = version.and_then(|version| Tag::from_typed(&version.to_string()).ok());
-        let tag = reference.tag.clone().or(own).ok_or(Fault::NoVersion)?;
-        let mut reference = self.qualify(reference);
-        reference.tag = Some(tag.clone());
-        Ok((reference, tag))
+        reference.tag = Some(tag);
+        Ok(reference)
     }
 
     /// Makes sure that the namespace of `reference` is private, and returns whether this made it.

@@ -1,54 +1,49 @@
-//! Packing a folder into an artifact.
+//! Packing a folder or a package into an artifact, with one variant for each platform.
 
-use std::collections::HashMap;
-use std::io::{self, SeekFrom, Write};
-use std::num::NonZeroUsize;
 use std::path::Path;
 
-use async_trait::async_trait;
-use futures_util::{StreamExt, TryStreamExt};
-use mcpdepot_manifests::archive::{self, Entry, Kind};
-use mcpdepot_manifests::connector::Connector;
-use mcpdepot_manifests::describe::Description;
-use mcpdepot_manifests::graph::{Chunks, Source, TooLarge};
+use mcpdepot_manifests::archive::{Entry, Kind};
+use mcpdepot_manifests::connector::{Connector, Platform};
+use mcpdepot_manifests::graph::TooLarge;
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, artifact};
-use tempfile::{NamedTempFile, TempPath};
-use tokio::io::AsyncSeekExt;
-use tokio_util::io::ReaderStream;
 
-use super::{private_keys, select};
-use crate::cache::Cache;
+use super::blobs::{Packed, pack_layer};
+use super::draft::{Draft, Drafter};
+use super::label;
+use super::options::{Input, PackOptions};
+use super::probe::Probe;
+use crate::cache::{Cache, Check};
 use crate::error::{Fault, Result};
-use crate::{Client, Error, tree};
+use crate::identity::Identity;
+use crate::launch::runtime::{Language, Wanted};
+use crate::native::this_machine;
+use crate::pull::{Assembly, Pull};
+use crate::{Client, Error, Pulled};
 
-/// How a folder is packed.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct PackOptions {
-    /// Ship the author's files even if they hold a private key.
-    pub allow_private_keys: bool,
-}
-
-/// A connector that is packed and ready to publish. The same files give the same digest.
+/// A connector that is packed and ready to publish. The same input gives the same digest.
 pub struct Package {
-    connector: Connector,
+    /// The only variant's manifest, or an index of them all.
     pub(crate) manifest: Manifest,
-    /// What is in the code layer, in order of path.
-    pub(crate) entries: Vec<Entry>,
-    blobs: Blobs,
+    /// There is at least one.
+    pub(crate) variants: Vec<Variant>,
+    pub(super) packed: Packed,
 }
 
-/// Blobs in temporary files, which the cache's lock keeps from being pruned.
-struct Blobs {
-    files: HashMap<Digest, TempPath>,
-    cache: Cache,
+/// The connector for one platform, or for all.
+pub(crate) struct Variant {
+    pub connector: Connector,
+    pub manifest: Manifest,
+    /// Its own files, in order of path.
+    pub files: Vec<Entry>,
+    /// Those of its dependencies.
+    pub deps: Vec<Entry>,
 }
 
 impl Package {
-    /// What the folder's files say it is.
+    /// What it is. If there are variants, this is the first.
     pub fn connector(&self) -> &Connector {
-        &self.connector
+        &self.variants[0].connector
     }
 
     /// The digest that it will have in any registry.
@@ -58,118 +53,145 @@ impl Package {
 }
 
 impl Client {
-    /// Reads and packs a folder. This needs no network.
+    /// Packs a folder with its dependencies, and starts the result to see that it works.
     pub async fn pack(&self, folder: &Path, options: PackOptions) -> Result<Package, Error> {
-        let (client, folder) = (self.clone(), folder.to_owned());
-        Ok(self
-            .cache()
-            .await?
-            .with(move |cache| client.pack_into(cache, &folder, &options))
-            .await?)
+        Ok(self.pack_input(&Input::Path(folder.to_owned()), &options).await?)
     }
 
-    fn pack_into(&self, cache: &Cache, folder: &Path, options: &PackOptions) -> Result<Package> {
-        let (root, limits) = (tree::open(folder)?, &self.settings.limits);
-        let description = Description::read(folder, limits)?.startable(folder)?;
-        let mut entries = select::select(folder, &description, &self.home.folders(), limits)?;
-        let Description { connector, has_node_dependencies, .. } = description;
-        let docs = docs(folder, &connector)?;
-        if connector.remote.is_some() {
-            entries.clear();
-        } else if has_node_dependencies && !entries.iter().any(|entry| entry.path == "node_modules")
+    pub(crate) async fn pack_input(&self, input: &Input, options: &PackOptions) -> Result<Package> {
+        let (mut packed, mut variants) = (Packed::new(self.cache().await?), Vec::new());
+        let asked = options.platforms.iter().map(Some);
+        for target in asked.chain(options.platforms.is_empty().then_some(None)).collect::<Vec<_>>()
         {
-            self.warn(
-                "package.json has dependencies, but node_modules will not ship; to include it, \
-                 run `npm install --omit=dev`, and write an .mcpignore that does not list it",
-            );
+            let draft = Drafter::new(self, &packed.cache, options, target)?.draft(input).await?;
+            variants.push(self.pack_variant(draft, target, options, &mut packed).await?);
         }
-        if !options.allow_private_keys {
-            private_keys::refuse(folder, if entries.is_empty() { &docs } else { &entries })?;
-        }
-
-        let mut blobs = Blobs { files: HashMap::new(), cache: cache.clone() };
-        let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        let mut layers = Vec::new();
-        for (media_type, name, entries) in
-            [(artifact::CODE, "code", &entries), (artifact::DOCS, "docs", &docs)]
-        {
-            if !entries.is_empty() {
-                let pack = |file: &mut _| {
-                    archive::pack(&root, entries, file, threads, limits).map_err(Fault::Pack)
-                };
-                let mut layer = blobs.add(media_type, pack)?;
-                // `oras pull` saves a layer under this name.
-                layer
-                    .annotations
-                    .insert("org.opencontainers.image.title".into(), format!("{name}.tar.gz"));
-                layers.push(layer);
+        let manifest = match &variants[..] {
+            [only] => only.manifest.clone(),
+            several => {
+                super::join::index(several.iter().map(|v| v.manifest.descriptor()).collect())?
             }
+        };
+        Ok(Package { manifest, variants, packed })
+    }
+
+    async fn pack_variant(
+        &self,
+        draft: Draft,
+        target: Option<&Platform>,
+        options: &PackOptions,
+        packed: &mut Packed,
+    ) -> Result<Variant> {
+        let (target, limits) = (target.cloned(), self.settings.limits);
+        let pack = move |cache: &Cache| {
+            let mut draft = draft;
+            draft.connector.platform = label::platform(&draft, target.as_ref())?;
+            let code = if draft.connector.remote.is_some() { &[][..] } else { &draft.code };
+            let docs = docs(&draft.code, &draft.connector);
+            let mut files = Vec::new();
+            for (media_type, name, entries) in [
+                (artifact::CODE, "code", code),
+                (artifact::DEPS, "deps", &draft.deps),
+                (artifact::DOCS, "docs", &docs),
+            ] {
+                if !entries.is_empty() {
+                    files.push((
+                        media_type,
+                        name,
+                        pack_layer(cache, &draft.folder, entries, &limits)?,
+                    ));
+                }
+            }
+            Ok((draft.connector, draft.code, draft.deps, files))
+        };
+        let (mut connector, code, deps, files) = packed.cache.with(pack).await?;
+        let mut layers = Vec::new();
+        for (media_type, name, file) in files {
+            let mut layer = packed.add_file(media_type, file);
+            // `oras pull` saves a layer under this name.
+            layer
+                .annotations
+                .insert("org.opencontainers.image.title".into(), format!("{name}.tar.gz"));
+            layers.push(layer);
         }
         if layers.is_empty() {
-            layers.push(blobs.add_bytes(artifact::EMPTY, b"{}")?);
+            layers.push(packed.add_bytes(artifact::EMPTY, b"{}")?);
         }
-        let config = blobs.add_bytes(artifact::CONFIG, &connector.to_config())?;
+
+        let mut manifest = self.seal(&connector, &layers, packed)?;
+        if !options.no_probe && connector.run.is_some() && self.can_probe(&connector, options).await
+        {
+            self.note("Starting it as a user's machine would.");
+            let probe =
+                Probe { client: self, source: packed, manifest: &manifest, given: &options.probe };
+            probe
+                .record(&packed.cache, &mut connector)
+                .await
+                .map_err(|cause| Fault::Probe(cause.into()))?;
+            manifest = self.seal(&connector, &layers, packed)?;
+        }
+        Ok(Variant { connector, manifest, files: code, deps })
+    }
+
+    fn seal(
+        &self,
+        connector: &Connector,
+        layers: &[Descriptor],
+        packed: &mut Packed,
+    ) -> Result<Manifest> {
+        let config = packed.add_bytes(artifact::CONFIG, &connector.to_config())?;
         let too_large = |exceeded| TooLarge { digest: config.digest.clone(), exceeded };
-        limits.document_size().check(config.size).map_err(too_large)?;
-        Ok(Package {
-            manifest: artifact::manifest(&connector, config, layers),
-            connector,
-            entries,
-            blobs,
-        })
+        self.settings.limits.document_size().check(config.size).map_err(too_large)?;
+        let manifest = artifact::manifest(connector, config, layers.to_vec());
+        packed.add_manifest(&manifest);
+        Ok(manifest)
+    }
+
+    /// Whether a variant is for this machine, and for a runtime that is here if it named one.
+    async fn can_probe(&self, connector: &Connector, options: &PackOptions) -> bool {
+        let Some(platform) = &connector.platform else { return true };
+        let mut here = platform.same_machine(this_machine());
+        if let Some(abi) = platform.abi.as_deref().filter(|_| here && !options.platforms.is_empty())
+        {
+            here = self.interpreter(&Wanted::by(connector, Language::of_abi(abi))).await.is_ok();
+        }
+        if !here {
+            self.warn(&format!(
+                "the variant for {platform} cannot start here, so it is not probed"
+            ));
+        }
+        here
+    }
+
+    /// Puts a folder in the cache as if it had been published without its dependencies, and pulled.
+    pub(crate) async fn pull_folder(&self, folder: &Path) -> Result<Pulled> {
+        let options = PackOptions {
+            allow_private_keys: true,
+            no_deps: true,
+            no_probe: true,
+            ..Default::default()
+        };
+        let identity = Identity::Folder(fs_err::canonicalize(folder)?);
+        let Package { manifest, packed, .. } =
+            self.pack_input(&Input::Path(folder.into()), &options).await?;
+        let how = &Pull { check: Check::Stamp, ..Pull::default() };
+        let assembly = Assembly { client: self, cache: &packed.cache, source: &packed, how };
+        let unpublished = "local/folder".parse().map_err(std::io::Error::other)?;
+        Ok(assembly.ready_to_start(&manifest).await?.named(
+            unpublished,
+            manifest.digest().clone(),
+            identity,
+        ))
     }
 }
 
 /// The README and the icon, which a catalogue shows without fetching the code.
-fn docs(folder: &Path, connector: &Connector) -> Result<Vec<Entry>> {
-    let names =
-        fs_err::read_dir(folder)?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    let readme = names.filter(|name| name.eq_ignore_ascii_case("readme.md")).min();
-    let mut entries = Vec::new();
-    for path in readme.into_iter().chain(connector.icon.clone()) {
-        let metadata = fs_err::symlink_metadata(folder.join(&path))?;
-        if metadata.is_file() {
-            entries.push(Entry { path, kind: Kind::file(metadata.len(), 0) });
-        }
-    }
-    Ok(entries)
-}
-
-impl Blobs {
-    fn add(
-        &mut self,
-        media_type: &str,
-        write: impl FnOnce(&mut NamedTempFile) -> Result<(Digest, u64)>,
-    ) -> Result<Descriptor> {
-        let mut file = NamedTempFile::new_in(self.cache.tmp())?;
-        let (digest, size) = write(&mut file)?;
-        self.files.insert(digest.clone(), file.into_temp_path());
-        Ok(Descriptor::new(media_type, digest, size))
-    }
-
-    fn add_bytes(&mut self, media_type: &str, bytes: &[u8]) -> Result<Descriptor> {
-        self.add(media_type, |file| {
-            Ok(file.write_all(bytes).map(|()| (Digest::of(bytes), bytes.len() as u64))?)
-        })
-    }
-}
-
-fn not_packed(digest: &Digest) -> io::Error {
-    io::Error::new(io::ErrorKind::NotFound, format!("{digest} is not part of this package"))
-}
-
-#[async_trait]
-impl Source<Fault> for Package {
-    async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
-        Ok(Some(self.manifest.clone())
-            .filter(|own| own.digest() == digest)
-            .ok_or_else(|| not_packed(digest))?)
-    }
-
-    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<Fault>> {
-        let path = self.blobs.files.get(&blob.digest).ok_or_else(|| not_packed(&blob.digest))?;
-        let mut file = fs_err::tokio::File::open(path.to_path_buf()).await?;
-        file.seek(SeekFrom::Start(offset)).await?;
-        Ok(ReaderStream::with_capacity(file, 256 * 1024).err_into().boxed())
-    }
+pub(super) fn docs(entries: &[Entry], connector: &Connector) -> Vec<Entry> {
+    let readme = entries.iter().find(|entry| entry.path.eq_ignore_ascii_case("readme.md"));
+    let icon = entries.iter().find(|entry| Some(&entry.path) == connector.icon.as_ref());
+    let plain = |Entry { path, kind }: &Entry| match kind {
+        Kind::File { size, .. } => Some(Entry { path: path.clone(), kind: Kind::file(*size, 0) }),
+        _ => None,
+    };
+    readme.into_iter().chain(icon).filter_map(plain).collect()
 }

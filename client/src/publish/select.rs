@@ -6,25 +6,23 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use mcpdepot_manifests::Limits;
 use mcpdepot_manifests::archive::{Entry, Kind, Violation};
 use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::text::Mistake;
 
 use super::ignore_files::{IgnoreFiles, dependency_folder};
 use crate::error::{Fault, Result};
-use crate::standalone;
+use crate::{Client, standalone};
 
-/// The entries of `root` that ship, in order of path. Nothing in `own_folders` does.
+/// The entries of `root` that ship, in order of path.
 pub(super) fn select(
+    client: &Client,
     root: &Path,
     description: &Description,
-    own_folders: &[&Path],
-    limits: &Limits,
 ) -> Result<Vec<Entry>> {
-    let root = &fs_err::canonicalize(root)?;
+    let (root, limits) = (&fs_err::canonicalize(root)?, &client.settings.limits);
     let own_folders: Vec<PathBuf> =
-        own_folders.iter().filter_map(|f| f.canonicalize().ok()).collect();
+        client.home.folders().iter().filter_map(|f| f.canonicalize().ok()).collect();
     if own_folders.contains(root) {
         return Err(
             Mistake::new(root, "this is mcpdepot's own folder, with your logins in it").into()
@@ -41,12 +39,18 @@ pub(super) fn select(
             let found = found?;
             let (name, metadata) = (found.file_name(), found.metadata()?);
             let path = format!("{prefix}{}", name.to_string_lossy());
-            if never_ships(&name.to_string_lossy()) || own_folders.contains(&found.path()) {
+            let is_folder = metadata.is_dir();
+            if never_ships(&name.to_string_lossy())
+                || own_folders.contains(&found.path())
+                // A virtual environment cannot be moved.
+                || (is_folder && found.path().join("pyvenv.cfg").exists())
+            {
                 continue;
             }
-            let is_folder = metadata.is_dir();
             let ignored = inside_ignored || ignore_files.ignore(&path, is_folder)?;
-            let ships = !ignored || rescue.covers(&path, is_folder);
+            let ships = !ignored
+                || (rescue.covers(&path, is_folder)
+                    && (is_folder || rescue.names(&path) || !ignore_files.single_out(&path)?));
             if is_folder && (ships || rescue.may_cover_inside(&path)) {
                 folders.push((format!("{path}/"), ignored));
             }
@@ -62,11 +66,52 @@ pub(super) fn select(
             }
         }
     }
-    Ok(entries.into_iter().map(|(path, kind)| Entry { path, kind }).collect())
+    let entries: Vec<Entry> =
+        entries.into_iter().map(|(path, kind)| Entry { path, kind }).collect();
+    warn_of_untracked(client, root, &entries, description, &rescue);
+    Ok(entries)
+}
+
+/// What git ignores may be a secret. It ships if `.mcpignore` took the place of `.gitignore`, or
+/// if the pattern is in a file above the folder.
+fn warn_of_untracked(
+    client: &Client,
+    root: &Path,
+    entries: &[Entry],
+    description: &Description,
+    rescue: &Rescue,
+) {
+    const MOST_NAMED: usize = 8;
+    let top = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
+    let mut git = IgnoreFiles::of_git(top, client.settings.limits.document_size());
+    let mut found: Vec<&str> = Vec::new();
+    for Entry { path, kind } in entries {
+        let is_folder = *kind == Kind::Folder;
+        let from_top = root.strip_prefix(top).unwrap_or(root).join(path);
+        let is_needed = || {
+            rescue.covers(path, is_folder)
+                || (is_folder && rescue.may_cover_inside(path))
+                || dependency_folder(&format!("{path}/")).is_some()
+                || description.essential.iter().any(|needed| Path::new(needed).starts_with(path))
+        };
+        // A file of patterns that was not followed must not stop the publish.
+        if git.ignore(&from_top.to_string_lossy(), is_folder).unwrap_or(false) && !is_needed() {
+            found.push(path);
+        }
+    }
+    if !found.is_empty() {
+        let more = if found.len() > MOST_NAMED { ", and more" } else { "" };
+        found.truncate(MOST_NAMED);
+        let names = found.join(", ");
+        client.warn(&format!(
+            "these ship though git ignores them; .mcpignore can list them: {names}{more}"
+        ));
+    }
 }
 
 fn never_ships(name: &str) -> bool {
-    matches!(name, ".git" | ".npmrc" | standalone::RECORD) || name.starts_with(".env")
+    matches!(name, ".git" | ".npmrc" | ".netrc" | ".pypirc" | standalone::RECORD)
+        || name.starts_with(".env")
 }
 
 fn kind(path: &Path, metadata: &Metadata) -> Result<Result<Kind, Violation>> {
@@ -109,6 +154,7 @@ impl Rescue {
             let real = real.strip_prefix(root).ok().and_then(Path::to_str);
             for path in std::iter::once(path.as_str()).chain(real) {
                 patterns.extend(build_output(root, path, ignore_files)?);
+                patterns.extend(root.join(path).is_file().then(|| literal(path)));
             }
         }
 
@@ -128,6 +174,11 @@ impl Rescue {
     fn covers(&self, path: &str, is_folder: bool) -> bool {
         !self.is_stray_dependency(&format!("{path}/"))
             && self.patterns.matched_path_or_any_parents(path, is_folder).is_ignore()
+    }
+
+    /// Whether a pattern is for this file itself, and not only for a folder that it is in.
+    fn names(&self, path: &str) -> bool {
+        self.stems.iter().any(|(stem, _)| stem == path)
     }
 
     fn may_cover_inside(&self, folder: &str) -> bool {
@@ -151,10 +202,13 @@ fn build_output(
     path: &str,
     ignore_files: &mut IgnoreFiles<'_>,
 ) -> Result<Vec<String>> {
-    let literal = |path: &str| -> String {
-        let special = |c| "*?[]{}!\\ ".contains(c);
-        path.chars().flat_map(|c| special(c).then_some('\\').into_iter().chain([c])).collect()
-    };
+    // Beside a settings file or an icon there may be others that are ignored for a reason.
+    let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
+    if ["json", "toml", "yaml", "yml", "ini", "conf", "txt", "db", "png", "svg"]
+        .contains(&extension)
+    {
+        return Ok(Vec::new());
+    }
     let folders = || path.match_indices('/').map(|(at, _)| &path[..at]);
     for folder in folders() {
         if ignore_files.ignore(folder, true)? {
@@ -178,4 +232,10 @@ fn build_output(
         patterns.push(format!("{top}/**/*.{extension}"));
     }
     Ok(patterns)
+}
+
+/// The pattern for exactly this path.
+fn literal(path: &str) -> String {
+    let special = |c| "*?[]{}!\\ ".contains(c);
+    path.chars().flat_map(|c| special(c).then_some('\\').into_iter().chain([c])).collect()
 }

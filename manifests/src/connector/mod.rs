@@ -3,6 +3,7 @@
 //! Published bytes are permanent. A field is only ever added, and is left out when it is empty;
 //! one that an older client must not ignore is also named in [`Connector::needs`].
 
+mod platform;
 mod template;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+pub use self::platform::{Platform, PlatformError};
 pub use self::template::{Folder, Part, Template, TemplateError};
 
 /// The entry of [`Connector::needs`] that goes with [`Connector::permissions`].
@@ -126,22 +128,6 @@ pub struct Runtime {
     pub version: Option<String>,
 }
 
-/// What native code was built for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Platform {
-    /// As in OCI: `linux`, `darwin`, `windows`.
-    pub os: String,
-    /// As in OCI: `amd64`, `arm64`.
-    pub architecture: String,
-    /// `glibc` or `musl`, if it matters.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub libc: Option<String>,
-    /// The runtime's ABI, such as `cp311`, if it matters.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub abi: Option<String>,
-}
-
 /// An environment variable that the user may or must set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -227,7 +213,43 @@ impl Connector {
     }
 }
 
+impl Runtime {
+    /// The runtime `name`, in any of the `versions`.
+    pub fn new(name: &str, versions: Option<String>) -> Self {
+        Self { name: name.to_owned(), version: versions }
+    }
+}
+
+impl Variable {
+    /// Whether `name` can be that of an environment variable.
+    pub fn is_name(name: &str) -> bool {
+        name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    }
+}
+
+impl Listed {
+    /// The same item, with nothing but its name.
+    pub fn name_only(&self) -> Self {
+        Self { name: self.name.clone(), details: BTreeMap::new() }
+    }
+}
+
+impl Permissions {
+    /// Each thing that it allows, in words.
+    pub fn grants(&self) -> Vec<String> {
+        let read = self.read.iter().map(|path| format!("read {path}"));
+        let write = self.write.iter().map(|path| format!("write {path}"));
+        self.network.then(|| "network".to_owned()).into_iter().chain(read).chain(write).collect()
+    }
+}
+
 impl Command {
+    /// Its [`templates`](Self::templates) as they are written.
+    pub fn words(&self) -> Vec<String> {
+        self.templates().map(Template::to_string).collect()
+    }
+
     /// The program and every argument, those in groups included.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
         let args = self.args.iter().flat_map(|argument| match argument {

@@ -1,5 +1,6 @@
 //! Text with `${…}` placeholders. It is stored parsed, so no client has to agree on the syntax.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::str::FromStr;
 
@@ -86,6 +87,18 @@ impl Template {
             template.push_text(&format!("/{path}"));
         }
         template
+    }
+
+    /// Its text, with each placeholder replaced by what `value` gives for it.
+    pub fn expand(&self, value: impl Fn(&Part) -> OsString) -> OsString {
+        let mut expanded = OsString::new();
+        for part in &self.0 {
+            match part {
+                Part::Text(text) => expanded.push(text),
+                placeholder => expanded.push(value(placeholder)),
+            }
+        }
+        expanded
     }
 
     /// The pieces.

@@ -1,6 +1,7 @@
 //! Our own `connector.toml`. Unlike others' formats it is read strictly.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::Deserialize;
 use toml::Spanned;
@@ -82,7 +83,8 @@ pub(super) fn read(
     let connector = &mut into.connector;
     connector.version = written.version.as_ref().map(|text| check.version(text)).transpose()?;
     connector.icon = written.icon.as_ref().map(|text| check.icon(text)).transpose()?;
-    connector.run = written.run.as_ref().map(|run| check.command(run)).transpose()?;
+    let run = written.run.as_ref().filter(|_| folder.bin.is_none());
+    connector.run = run.map(|run| check.command(run)).transpose()?;
     connector.verify = written.verify.as_ref().map(|run| check.command(run)).transpose()?;
     connector.remote = written.remote.as_ref().map(|remote| check.remote(remote)).transpose()?;
     for (name, variable) in &written.env {
@@ -169,10 +171,21 @@ impl Checker<'_> {
         }
         // The working directory is `${data}`, so a path relative to the folder would not be found.
         let program_path = Some(&written.command).filter(|_| program.contains('/'));
-        let script = written.args.first().filter(|arg| arg.get_ref().contains('.'));
-        for text in program_path.into_iter().chain(script) {
-            if self.folder.has_file(text.get_ref()) {
-                let path = plain_path(text.get_ref());
+        let is_script = |word: &str| {
+            [".py", ".js", ".mjs", ".cjs", ".sh"].iter().any(|end| word.ends_with(end))
+        };
+        let first = written.args.first().filter(|arg| arg.get_ref().contains('.'));
+        let scripts = written.args.iter().filter(|arg| is_script(arg.get_ref()));
+        let here = std::path::absolute(self.folder.path).unwrap_or_default();
+        for text in program_path.into_iter().chain(first).chain(scripts) {
+            let word = Path::new(text.get_ref());
+            let word = word
+                .strip_prefix(&here)
+                .or(word.strip_prefix("$root"))
+                .unwrap_or(word)
+                .to_string_lossy();
+            if self.folder.has_file(&word) {
+                let path = plain_path(&word);
                 let lost =
                     format!("a connector does not start in its own folder, where {path:?} is");
                 return Err(self.mistake(text, lost, format!("write \"${{root}}/{path}\"")));
@@ -187,15 +200,20 @@ impl Checker<'_> {
             let mend = r#"write it as "https://example.com/mcp""#;
             return Err(self.mistake(url, "`url` is not an HTTP address", mend));
         }
+        let is_literal_login = |(name, value): &(&String, &Text)| {
+            name.eq_ignore_ascii_case("authorization") && !value.get_ref().contains("${env.")
+        };
+        if let Some((_, value)) = headers.iter().find(is_literal_login) {
+            let mend = r#"declare a secret under [env], and write "Bearer ${env.NAME}""#;
+            return Err(self.mistake(value, "this credential would be published", mend));
+        }
         let headers = headers.iter().map(|(name, value)| Ok((name.clone(), self.template(value)?)));
         Ok(Remote { url: self.template(url)?, headers: headers.collect::<Result<_, _>>()? })
     }
 
     fn variable(&self, name: &Text, written: &WrittenVariable) -> Result<Variable, Mistake> {
         let text = name.get_ref();
-        if !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            || !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        {
+        if !Variable::is_name(text) {
             let invalid = format!("{text:?} cannot be the name of an environment variable");
             return Err(self.mistake(name, invalid, "use letters, digits and `_`, as in API_KEY"));
         }

@@ -1,13 +1,18 @@
 //! Working out what a folder holds. Each format has one small reader into [`Connector`].
 //!
 //! For every field the first source that has it wins: `connector.toml`, `mcp.json`,
-//! `package.json`, `pyproject.toml`, and last a file with a conventional name.
+//! `package.json`, `pyproject.toml`, an installed wheel's metadata, and last a file's name.
 
 mod connector_toml;
 mod mcp_json;
 mod package_json;
 mod pyproject;
+mod python;
+mod wheel;
 
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::connector::{Argument, Command, Connector, Runtime, Template};
@@ -27,8 +32,12 @@ pub struct Description {
     pub essential: Vec<String>,
     /// The patterns that `files` lists in `package.json`.
     pub listed: Vec<String>,
-    /// Whether `package.json` has dependencies.
-    pub has_node_dependencies: bool,
+    /// A README that is not a file of its own, as a wheel's is not.
+    pub readme: Option<String>,
+    /// The names of the programs that a package offers.
+    programs: Vec<String>,
+    /// The versions of each runtime that will do.
+    runtimes: Vec<Runtime>,
     /// Why no start command was found, where a source tried to give one.
     start_mistake: Option<Mistake>,
 }
@@ -37,6 +46,8 @@ pub struct Description {
 struct Folder<'a> {
     path: &'a Path,
     limit: Limit,
+    /// Which of its programs is the server, if the author said.
+    bin: Option<&'a str>,
 }
 
 type Reader = fn(&Folder<'_>, &TextFile, &mut Description) -> Result<(), Mistake>;
@@ -44,27 +55,41 @@ type Reader = fn(&Folder<'_>, &TextFile, &mut Description) -> Result<(), Mistake
 impl Description {
     /// Reads the descriptions in `folder`.
     pub fn read(folder: &Path, limits: &Limits) -> Result<Self, Mistake> {
+        Self::read_for(folder, None, limits)
+    }
+
+    /// Likewise, where `bin` is the server: one of a package's programs, or a file's path.
+    pub fn read_for(folder: &Path, bin: Option<&str>, limits: &Limits) -> Result<Self, Mistake> {
         let readers: [(&str, Reader); 4] = [
             (CONNECTOR_TOML, connector_toml::read),
             ("mcp.json", mcp_json::read),
             ("package.json", package_json::read),
             ("pyproject.toml", pyproject::read),
         ];
-        let folder = Folder { path: folder, limit: limits.document_size() };
+        let folder = Folder { path: folder, limit: limits.document_size(), bin };
         let mut description = Self::default();
         for (name, read) in readers {
             if let Some(file) = folder.read(name)? {
                 read(&folder, &file, &mut description)?;
             }
         }
+        wheel::read(&folder, &mut description)?;
         if description.lacks_start() && description.start_mistake.is_none() {
-            description.start_by_convention(&folder);
+            match bin {
+                Some(bin) => description.start_chosen(&folder, bin),
+                None => description.start_by_convention(&folder),
+            }
         }
+        // Each reader offered the versions of its own runtime, before the command was known.
+        let program = description.connector.run.as_ref().map(|run| run.command.to_string());
+        let starts =
+            |runtime: &Runtime| program.as_ref().is_some_and(|p| p.starts_with(&runtime.name));
+        description.connector.runtime = description.runtimes.drain(..).find(starts);
 
         let commands = [&description.connector.run, &description.connector.verify];
         let named = commands.into_iter().flatten().flat_map(Command::templates);
         let named: Vec<String> = named.filter_map(Template::path_in_root).map(plain_path).collect();
-        description.essential.extend(named);
+        description.essential.extend(named.into_iter().chain(description.connector.icon.clone()));
         Ok(description)
     }
 
@@ -76,32 +101,97 @@ impl Description {
         Err(self.start_mistake.take().unwrap_or_else(|| {
             Mistake::new(folder, "nothing here says how to start the connector").suggest(format!(
                 "add [run] to {CONNECTOR_TOML} (`mcpdepot init` writes one), `bin` to \
-                 package.json or a script to pyproject.toml, or name the file one of {}",
+                 package.json or a script to pyproject.toml, pass --bin FILE, or name the file \
+                 one of {}",
                 CONVENTIONAL.join(", ")
             ))
         }))
+    }
+
+    /// Why nothing says how to start it, if some file came close.
+    pub fn start_mistake(&self) -> Option<&Mistake> {
+        self.start_mistake.as_ref()
     }
 
     fn lacks_start(&self) -> bool {
         self.connector.run.is_none() && self.connector.remote.is_none()
     }
 
+    fn start_chosen(&mut self, folder: &Folder<'_>, bin: &str) {
+        if folder.has_file(bin) {
+            return self.start_file(folder, &plain_path(bin));
+        }
+        let unknown = format!("{bin:?} is neither one of the package's programs nor a file");
+        self.start_mistake =
+            Some(Mistake::new(folder.path, unknown).suggest(self.choose_program()));
+    }
+
+    /// Which of a package's `programs` is the server: the one that the author chose, the only
+    /// one, or the one named after the package, as `npx` has it. `Err` says how to choose.
+    fn choose<'p, T: PartialEq>(
+        &mut self,
+        folder: &Folder<'_>,
+        package: &str,
+        programs: &'p BTreeMap<String, T>,
+    ) -> Result<Option<&'p T>, String> {
+        self.programs.extend(programs.keys().cloned());
+        let first = programs.values().next();
+        if let Some(bin) = folder.bin {
+            Ok(programs.get(bin))
+        } else if programs.values().all(|other| Some(other) == first) {
+            Ok(first)
+        } else {
+            let same = |name: &str| {
+                name.replace('_', "-").eq_ignore_ascii_case(&package.replace('_', "-"))
+            };
+            let named = programs.iter().find(|(name, _)| same(name));
+            named.map(|(_, program)| Some(program)).ok_or_else(|| self.choose_program())
+        }
+    }
+
+    fn choose_program(&self) -> String {
+        match &self.programs[..] {
+            [] => "give --bin the path of the server's file within the folder".to_owned(),
+            programs => format!("choose with --bin: {}", programs.join(", ")),
+        }
+    }
+
+    /// Failing a conventional name, the only executable file is the server, as a compiled one is.
     fn start_by_convention(&mut self, folder: &Folder<'_>) {
-        let found: Vec<&str> = CONVENTIONAL.into_iter().filter(|n| folder.has_file(n)).collect();
-        match found[..] {
+        let mut found: Vec<String> =
+            CONVENTIONAL.into_iter().filter(|name| folder.has_file(name)).map(Into::into).collect();
+        if found.is_empty() {
+            found = folder.names("").into_iter().filter(|name| folder.is_compiled(name)).collect();
+        }
+        match &found[..] {
             [] => {}
-            [file] => self.start_script(file),
+            [file] => self.start_file(folder, file),
             _ => {
                 let doubt = format!("any of {} could be the server", found.join(", "));
-                self.start_mistake = Some(Mistake::new(folder.path, doubt).suggest(format!(
-                    "say which under [run] in {CONNECTOR_TOML} (`mcpdepot init` writes one)"
-                )));
+                self.start_mistake =
+                    Some(Mistake::new(folder.path, doubt).suggest(format!(
+                        "say which with --bin, or under [run] in {CONNECTOR_TOML}"
+                    )));
             }
         }
     }
 
-    fn start_script(&mut self, path: &str) {
-        let program = if path.ends_with(".py") { "python3" } else { "node" };
+    /// A script for Node or Python is given to that runtime; anything else starts by itself.
+    fn start_file(&mut self, folder: &Folder<'_>, path: &str) {
+        let head = folder.head(path);
+        let shebang = head.strip_prefix("#!").and_then(|rest| rest.lines().next());
+        let named = shebang.and_then(|line| line.trim_end().rsplit([' ', '/']).next());
+        let program = match named {
+            Some("node" | "nodejs") => "node",
+            _ if path.ends_with(".py") || named.is_some_and(|name| name.starts_with("python")) => {
+                "python3"
+            }
+            None if !head.contains('\0') => "node",
+            _ => {
+                let command = Template::in_root(path);
+                return self.connector.run = Some(Command { command, args: Vec::new() });
+            }
+        };
         self.start(program, vec![Template::in_root(path)]);
     }
 
@@ -110,12 +200,9 @@ impl Description {
         self.connector.run = Some(Command { command: Template::literal(program), args });
     }
 
-    /// Records the versions of the runtime `name` that will do, if that is what starts it.
-    fn constrain_runtime(&mut self, name: &str, version: Option<String>) {
-        let program = self.connector.run.as_ref().map(|run| run.command.to_string());
-        if version.is_some() && program.is_none_or(|program| program.starts_with(name)) {
-            self.connector.runtime.get_or_insert(Runtime { name: name.to_owned(), version });
-        }
+    /// Records the versions of the runtime `name` that will do, should that be what starts it.
+    fn constrain_runtime(&mut self, name: &str, versions: Option<String>) {
+        self.runtimes.extend(versions.map(|versions| Runtime::new(name, Some(versions))));
     }
 }
 
@@ -127,6 +214,29 @@ impl Folder<'_> {
     /// Whether `path` is a file within the folder.
     fn has_file(&self, path: &str) -> bool {
         stays_inside(path) && self.path.join(path).is_file()
+    }
+
+    /// The names in one of its folders, in order.
+    fn names(&self, path: &str) -> Vec<String> {
+        let entries = self.path.join(path).read_dir().into_iter().flatten().flatten();
+        let mut names: Vec<String> =
+            entries.filter_map(|e| e.file_name().into_string().ok()).collect();
+        names.sort();
+        names
+    }
+
+    /// The first bytes of a file. One that cannot be read is reported when it is packed.
+    fn head(&self, path: &str) -> String {
+        let mut bytes = Vec::new();
+        let file = std::fs::File::open(self.path.join(path));
+        drop(file.and_then(|file| file.take(256).read_to_end(&mut bytes)));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    fn is_compiled(&self, path: &str) -> bool {
+        let runnable =
+            |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+        self.path.join(path).metadata().is_ok_and(runnable) && self.head(path).contains('\0')
     }
 }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{CONNECTOR_TOML, Description, Folder, fill, fill_version, plain_path};
+use super::{Description, Folder, fill, fill_version, plain_path};
+use crate::connector::Template;
 use crate::text::{Mistake, TextFile};
 
 /// Fields that real packages give in several shapes are taken as they come.
@@ -22,7 +23,6 @@ struct Package {
     bin: Value,
     main: Value,
     files: Vec<String>,
-    dependencies: BTreeMap<String, Value>,
 }
 
 pub(super) fn read(
@@ -32,20 +32,16 @@ pub(super) fn read(
 ) -> Result<(), Mistake> {
     let package: Package = file.json()?;
     if into.lacks_start() {
-        match entry_point(folder, file, &package) {
-            Ok(Some(path)) => into.start_script(&path),
-            Ok(None) => {}
-            Err(mistake) => into.start_mistake = Some(mistake),
-        }
+        into.start_mistake = start(folder, file, &package, into).err();
     }
     let text = |value: &Value| value.as_str().map(str::to_owned);
-    if !into.lacks_start() {
-        into.constrain_runtime("node", text(&package.engines["node"]));
-    }
+    into.constrain_runtime("node", text(&package.engines["node"]));
     // Node reads `type` and `imports` from it at run time.
     into.essential.push("package.json".to_owned());
+    // A launcher in `bin/` usually loads this.
+    into.essential
+        .extend(package.main.as_str().map(plain_path).filter(|main| folder.has_file(main)));
     into.listed = package.files;
-    into.has_node_dependencies = !package.dependencies.is_empty();
 
     let connector = &mut into.connector;
     fill(&mut connector.name, package.name);
@@ -59,38 +55,50 @@ pub(super) fn read(
     fill_version(connector, file, package.version)
 }
 
+impl Package {
+    /// The name and path of each program. A lone path is named after the package.
+    fn programs(&self) -> BTreeMap<String, String> {
+        let named = match &self.bin {
+            Value::Object(programs) => {
+                programs.iter().map(|(name, path)| (&**name, path)).collect()
+            }
+            path => vec![(self.short_name(), path)],
+        };
+        let program =
+            |(name, path): (&str, &Value)| Some((name.into(), plain_path(path.as_str()?)));
+        named.into_iter().filter_map(program).collect()
+    }
+
+    fn short_name(&self) -> &str {
+        self.name.as_deref().and_then(|name| name.rsplit('/').next()).unwrap_or_default()
+    }
+}
+
 /// `bin` comes first, since `main` often names a library or nothing at all.
-fn entry_point(
+fn start(
     folder: &Folder<'_>,
     file: &TextFile,
     package: &Package,
-) -> Result<Option<String>, Mistake> {
-    if let Some(bin) = bin(file, package)? {
-        if folder.has_file(&bin) {
-            return Ok(Some(bin));
+    into: &mut Description,
+) -> Result<(), Mistake> {
+    let mistake = |message: &str| file.mistake_near("\"bin\"", message);
+    match into.choose(folder, package.short_name(), &package.programs()) {
+        Ok(Some(bin)) if folder.has_file(bin) => into.start_file(folder, bin),
+        Ok(Some(bin)) => {
+            let missing = format!("`bin` names {bin:?}, which is not a file in this folder");
+            return Err(mistake(&missing).suggest("build the project first"));
         }
-        let missing = format!("`bin` names {bin:?}, which is not a file in this folder");
-        return Err(file.mistake_near("\"bin\"", missing).suggest("build the project first"));
+        Ok(None) => {
+            let main = package.main.as_str().map(plain_path).filter(|_| folder.bin.is_none());
+            let mut spellings = main.iter().flat_map(|main| [main.clone(), format!("{main}.js")]);
+            if let Some(path) = spellings.find(|path| folder.has_file(path)) {
+                into.start("node", vec![Template::in_root(&path)]);
+            }
+        }
+        Err(advice) => {
+            let doubt = "`bin` lists several programs, none named after the package";
+            return Err(mistake(doubt).suggest(advice));
+        }
     }
-    let main = package.main.as_str().map(plain_path);
-    let spellings = main.iter().flat_map(|main| [main.clone(), format!("{main}.js")]);
-    Ok(spellings.into_iter().find(|path| folder.has_file(path)))
-}
-
-/// The only program, or the one that is named after the package, as `npx` chooses.
-fn bin(file: &TextFile, package: &Package) -> Result<Option<String>, Mistake> {
-    let programs = match &package.bin {
-        Value::String(path) => return Ok(Some(plain_path(path))),
-        Value::Object(programs) if !programs.is_empty() => programs,
-        _ => return Ok(None),
-    };
-    let own_name = package.name.as_deref().and_then(|name| name.rsplit('/').next());
-    let first = programs.values().next();
-    let only = first.filter(|first| programs.values().all(|other| other == *first));
-    match only.or_else(|| programs.get(own_name?)).and_then(Value::as_str) {
-        Some(path) => Ok(Some(plain_path(path))),
-        None => Err(file
-            .mistake_near("\"bin\"", "`bin` lists several programs, none named after the package")
-            .suggest(format!("say which is the server under [run] in {CONNECTOR_TOML}"))),
-    }
+    Ok(())
 }

@@ -163,12 +163,46 @@ fn a_mistake_is_reported_with_its_file_its_line_and_a_suggestion() {
 }
 
 #[test]
+fn an_installed_wheel_gives_its_metadata_and_its_console_script() {
+    let metadata = "Name: My_Srv\r\nVersion: 1.2rc1\r\nSummary: Tells: time\r\nRequires-Python: >=3.10\r\n\
+                    Project-URL: Homepage, https://example.com\r\n\r\nName: not a field";
+    let scripts = "[console_scripts]\nhelper = a:b\nmy-srv = my_srv.cli:main\n\n[other]\nx = y:z";
+    let folder = tempfile::tempdir().unwrap();
+    let info = folder.path().join("my_srv-1.dist-info");
+    std::fs::create_dir(&info).unwrap();
+    std::fs::write(info.join("METADATA"), metadata).unwrap();
+    std::fs::write(info.join("entry_points.txt"), scripts).unwrap();
+
+    let Description { connector, readme, .. } =
+        Description::read(folder.path(), &crate::limits("")).unwrap();
+    assert_eq!(connector.version.unwrap().to_string(), "1.2.0-rc.1");
+    assert_eq!(
+        [connector.description, connector.homepage, readme].map(Option::unwrap),
+        ["Tells: time", "https://example.com", "Name: not a field"]
+    );
+    assert_eq!(connector.runtime.unwrap().version.unwrap(), ">=3.10");
+    assert!(connector.run.unwrap().words()[2].contains("from my_srv.cli import main"));
+}
+
+#[test]
+fn what_would_work_only_on_the_authors_machine_or_give_away_a_key_is_refused() {
+    for (written, suggestion) in [
+        ("[run]\ncommand = 'uv'\nargs = ['run', 'server.py']", "${root}/server.py"),
+        ("[run]\ncommand = 'python3'\nargs = ['$root/server.py']", "${root}/server.py"),
+        ("[remote]\nurl = 'https://a'\nheaders.Authorization = 'Bearer abc'", "declare a secret"),
+    ] {
+        let error = read(&[("connector.toml", written), ("server.py", "")]).unwrap_err();
+        assert!(error.contains(":3: ") && error.contains(suggestion), "{error}");
+    }
+}
+
+#[test]
 fn others_formats_get_the_same_care() {
     for (file, content, start, suggestion) in [
         ("package.json", "{\n\"name\": \"a\",\n}", "package.json:3: ", "no comma"),
         ("package.json", "{\n\"version\": \"one\"}", "package.json:2: ", "three numbers"),
         ("package.json", "{\n\"bin\": \"dist/a.js\"}", "package.json:2: ", "build the project"),
-        ("package.json", r#"{"bin":{"a":"a.js","b":"b.js"}}"#, "package.json:1: ", "say which"),
+        ("package.json", r#"{"bin":{"a":"a.js","b":"b.js"}}"#, "package.json:1: ", "--bin: a, b"),
         (
             "pyproject.toml",
             "[project.scripts]\na = 'gone:main'",

@@ -38,6 +38,7 @@ fn verify_names_what_changed_and_the_next_pull_mends_it_offline() {
         user.run(&["pull", "acme/a", "--offline"]).ok();
         assert_eq!(snapshot(&path), snapshot(folder.path()));
     }
+    assert!(snapshot(user.state("rescued")).keys().any(|path| path.ends_with("/os.py")));
 }
 
 #[test]

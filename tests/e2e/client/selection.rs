@@ -66,15 +66,35 @@ fn the_authors_patterns_do_not_reach_into_dependencies() {
 }
 
 #[test]
-fn leaving_dependencies_behind_is_said_aloud() {
-    let package = ("package.json", r#"{"dependencies":{"x":"1"}}"#);
-    let folder = Folder::with(&[
-        package,
-        (".gitignore", "node_modules"),
-        ("index.js", ""),
-        ("node_modules/x/a", ""),
-    ]);
-    dry_run(&folder, &[]).ok().says("node_modules will not ship");
+fn a_rescued_folder_does_not_bring_along_what_is_singled_out_or_beside_a_settings_file() {
+    let ignored = (".mcpignore", "dist\ndist/token.json\ndist/index.js");
+    ships(&[BIN, ignored], &["dist/index.js", "dist/a.json"], &["dist/token.json"]);
+    let run = ("connector.toml", "[run]\ncommand = 'x'\nargs = ['${root}/config/app.json']");
+    ships(&[run, (".gitignore", "config")], &["config/app.json"], &["config/secrets.json"]);
+    let launcher = ("package.json", r#"{"bin":"cli.js","main":"dist/a.js"}"#);
+    ships(&[launcher, (".gitignore", "dist\n*.{a,b}")], &["cli.js", "dist/a.js", "x.a"], &[]);
+    ships(&[], &["server.py"], &[".netrc", ".venv/pyvenv.cfg", ".venv/lib/a.py"]);
+}
+
+#[test]
+fn what_ships_though_git_ignores_it_is_named() {
+    let repository = Folder::with(&[(".git/HEAD", ""), (".gitignore", "keys.json")]);
+    for path in ["a/server.py", "a/keys.json"] {
+        repository.write(path, "");
+    }
+    let publish =
+        || User::new().run(&["publish", &format!("{}/a", repository.arg()), "a/b:1", "--dry-run"]);
+    publish().ok().says("git ignores them").says(": keys.json\n");
+    repository.write("a/.mcpignore", "keys.json");
+    assert_eq!(publish().ok().stderr, "");
+}
+
+#[test]
+fn an_ignored_readme_is_not_in_the_docs_layer_either() {
+    let (with, without) = (Folder::connector(""), Folder::connector(""));
+    [&with, &without].iter().for_each(|folder| folder.write(".mcpignore", "README.md"));
+    with.write("README.md", "private");
+    assert_eq!(dry_run(&with, &[]).json()["digest"], dry_run(&without, &[]).json()["digest"]);
 }
 
 #[test]

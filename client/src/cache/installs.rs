@@ -1,0 +1,47 @@
+//! Dependencies that were installed on this machine. Each lot is kept as a deps layer, so that it
+//! is verified and mended like one that was published.
+
+use mcpdepot_manifests::Digest;
+use mcpdepot_manifests::verify::Verifier;
+use serde::{Deserialize, Serialize};
+use tempfile::TempPath;
+
+use super::{Cache, Check, INSTALLS, Tree, digest_of};
+use crate::atomic;
+use crate::error::Result;
+
+#[derive(Serialize, Deserialize)]
+struct Installed {
+    layer: Digest,
+}
+
+impl Cache {
+    fn installed_as(&self, key: &Digest) -> Option<Digest> {
+        Some(atomic::read::<Installed>(&self.path(INSTALLS, key)).ok()??.layer)
+    }
+
+    /// The layer that the install named `key` gave, if that succeeded and is still here.
+    pub(crate) fn installed(&self, key: &Digest, check: Check) -> Result<Option<Digest>> {
+        let Some(layer) = self.installed_as(key) else { return Ok(None) };
+        let usable = self.is_whole(&Tree::of(vec![layer.clone()]).key(), check)?
+            || self.is_sound(&layer, Verifier::of_any_size(&layer))?;
+        Ok(usable.then_some(layer))
+    }
+
+    /// Marks an install as done, and keeps `file` as the blob `layer`.
+    pub(crate) fn save_install(&self, key: &Digest, layer: Digest, file: TempPath) -> Result<()> {
+        fs_err::rename(&file, self.blob_path(&layer))?;
+        Ok(atomic::write(&self.path(INSTALLS, key), &atomic::encode(&Installed { layer })?)?)
+    }
+
+    /// Forgets the installs whose layer has been pruned.
+    pub(super) fn forget_pruned_installs(&self) -> Result<()> {
+        for path in self.entries(INSTALLS)? {
+            let layer = digest_of(&path).and_then(|key| self.installed_as(&key));
+            if layer.is_none_or(|layer| !self.path(super::TREES, &layer).exists()) {
+                fs_err::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! `mcpdepot call`.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use humantime::format_duration;
+use mcpdepot_manifests::text::closest;
+use serde_json::{Map, Value};
+
+use super::start::{Additions, Subject};
+use super::{Context, hinted};
+use crate::call::Status;
+
+/// Run one tool of a connector, and print its result
+#[derive(clap::Args)]
+#[command(
+    after_help = r#"Example: mcpdepot call acme/mcp/time get_current_time '{"timezone": "UTC"}'"#
+)]
+pub(super) struct Call {
+    /// The connector, or a folder such as ./my-server
+    #[arg(value_name = "REF|DIR")]
+    subject: Subject,
+    /// One of the tools that `show` lists
+    tool: String,
+    /// The tool's arguments as a JSON object, or - to read them from standard input
+    #[arg(value_name = "JSON", default_value = "{}")]
+    arguments: String,
+    /// How long to wait [default: 90s]
+    #[arg(long, value_name = "TIME", value_parser = seconds_or_duration)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    additions: Additions,
+}
+
+fn seconds_or_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}
+
+impl Call {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let text = match &*self.arguments {
+            "-" => {
+                tokio::task::spawn_blocking(|| std::io::read_to_string(std::io::stdin())).await?
+            }
+            _ => Ok(self.arguments),
+        };
+        let text = text.context("cannot read standard input")?;
+        let malformed = |error| {
+            let form = r#"write them as '{"name": "value"}'"#;
+            hinted(format!("the arguments are not a JSON object: {error}"), form)
+        };
+        let arguments: Map<String, Value> =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(malformed)?;
+        let (pulled, tool) = (self.subject.ready(client).await?, &self.tool);
+        let limit = self.timeout.unwrap_or(client.settings.call_timeout);
+        let called =
+            client.call(&pulled, self.additions.given(client), (tool, &arguments), limit).await?;
+
+        terminal.result(&called, called.text.lines().map(str::to_owned))?;
+        if called.truncated {
+            let most = client.settings.call_result_size;
+            client.warn(&format!(
+                "the result was cut at {most} (the setting `call_result_size` raises it)"
+            ));
+        }
+        let tools = pulled.connector.tools.iter().flatten().map(|tool| tool.name.as_str());
+        match (called.status, closest(tool, tools).filter(|meant| meant != tool)) {
+            (Status::Result, _) => Ok(()),
+            (Status::ToolError, Some(meant)) => {
+                Err(hinted(format!("{tool} failed"), format!("did you mean {meant}?")))
+            }
+            (Status::ToolError, None) => bail!("{tool} failed"),
+            (Status::Timeout, _) => Err(hinted(
+                format!("{tool} did not answer within {}", format_duration(limit)),
+                "--timeout gives it longer",
+            )),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! `mcpdepot doctor`.
+
+use anyhow::ensure;
+
+use super::start::Additions;
+use super::terminal::{count, quoted};
+use super::{Context, diff};
+use crate::Reference;
+use crate::doctor::{Health, Report};
+use crate::launch::variables::Origin;
+
+/// Start each connector in the cache, and say which are ready and what the others lack
+#[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot doctor acme/mcp/wiki")]
+pub(super) struct Doctor {
+    /// Only this connector
+    #[arg(value_name = "REF")]
+    reference: Option<Reference>,
+    #[command(flatten)]
+    additions: Additions,
+}
+
+impl Doctor {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let references = match self.reference {
+            Some(reference) => vec![reference],
+            None => client
+                .cache()
+                .await?
+                .records()?
+                .into_iter()
+                .map(|record| record.reference)
+                .collect(),
+        };
+        if references.is_empty() {
+            terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");
+        }
+        let (given, mut reports) = (self.additions.given(client), Vec::new());
+        for reference in &references {
+            reports.push(client.examine(reference, given.clone()).await);
+        }
+        terminal.result(&reports, reports.iter().flat_map(lines))?;
+        let unready = reports.iter().filter(|report| report.status != Health::Ready).count();
+        ensure!(
+            unready == 0,
+            "{unready} of {} cannot be used yet",
+            count(reports.len(), "connector")
+        );
+        Ok(())
+    }
+}
+
+fn lines(report: &Report) -> Vec<String> {
+    let status = match report.status {
+        Health::Ready => format!("ready, with {}", count(report.tools.unwrap_or(0), "tool")),
+        Health::NeedsSetup => "needs set-up".to_owned(),
+        Health::Failing => "failing".to_owned(),
+    };
+    let mut details = report.problems.clone();
+    details.extend(report.output.iter().flat_map(|output| quoted(output)));
+    details.extend(report.variables.iter().map(|(name, origin)| match origin {
+        Origin::Flag => format!("{name} is from --env"),
+        Origin::Environment => format!("{name} is from the environment"),
+        Origin::Default => format!("{name} has its default"),
+    }));
+    details.extend(report.data.iter().map(|folder| format!("its data is in {}", folder.display())));
+    if !report.changes.is_empty() {
+        details.push(
+            "its tools differ from those that were recorded when it was published:".to_owned(),
+        );
+        details.extend(diff::lines(&report.changes));
+    }
+    let heading = format!("{}: {status}", report.reference);
+    std::iter::once(heading).chain(details.iter().map(|line| format!("  {line}"))).collect()
+}

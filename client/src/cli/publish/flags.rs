@@ -1,0 +1,90 @@
+//! The flags of `publish` that decide what is packed.
+
+use std::ffi::OsString;
+
+use mcpdepot_manifests::connector::{Platform, Template};
+
+use crate::PackOptions;
+use crate::cli::start::{assignment, given};
+
+#[derive(clap::Args)]
+pub(super) struct PackFlags {
+    /// Ship files that hold a private key
+    #[arg(long)]
+    allow_private_keys: bool,
+
+    /// Declare a variable with this default, or with NAME alone one that the user must set
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable, help_heading = DESCRIBING)]
+    env: Vec<(String, Option<Template>)>,
+    /// Declare a secret that the user must set
+    #[arg(long, value_name = "NAME", value_parser = assignment, help_heading = DESCRIBING)]
+    secret: Vec<(String, Option<String>)>,
+    /// Add an argument. Here and in --env, ${data}, ${root}, ${home} and ${env.NAME} are filled in
+    #[arg(long, allow_hyphen_values = true, value_parser = template, help_heading = DESCRIBING)]
+    arg: Vec<Template>,
+    /// Name a program that must be installed
+    #[arg(long, value_name = "PROGRAM", help_heading = DESCRIBING)]
+    requires: Vec<String>,
+    /// Say which of the package's programs, or which file, is the server
+    #[arg(long, value_name = "NAME", help_heading = DESCRIBING)]
+    bin: Option<String>,
+    /// The versions of Node or Python that will do, such as '>=20'
+    #[arg(long, value_name = "RANGE", help_heading = DESCRIBING)]
+    runtime: Option<String>,
+
+    /// Run these packages' install scripts, or build them from source
+    #[arg(long, value_name = "PKG", value_delimiter = ',', help_heading = DEPENDENCIES)]
+    allow_scripts: Vec<String>,
+    /// Resolve the dependencies afresh, whatever a lockfile says
+    #[arg(long, help_heading = DEPENDENCIES)]
+    no_lock: bool,
+    /// Leave the dependencies to be installed by whoever pulls it
+    #[arg(long, conflicts_with = "allow_scripts", help_heading = DEPENDENCIES)]
+    no_deps: bool,
+    /// Build a variant for each of these, such as linux/arm64 or darwin/arm64/cp312
+    #[arg(long, value_name = "OS/CPU", value_delimiter = ',', help_heading = DEPENDENCIES)]
+    platform: Vec<Platform>,
+
+    /// Do not start it first, and so leave its tools unknown
+    #[arg(long, help_heading = PROBE)]
+    no_probe: bool,
+    /// An argument that a user would give it, which is not published
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = PROBE)]
+    probe_arg: Vec<OsString>,
+    /// Likewise a variable, where a placeholder will not do
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = assignment, help_heading = PROBE)]
+    probe_env: Vec<(String, Option<String>)>,
+}
+
+const DESCRIBING: &str = "What the package does not say";
+const DEPENDENCIES: &str = "Dependencies";
+const PROBE: &str = "The probe";
+
+fn template(text: &str) -> Result<Template, String> {
+    text.parse::<Template>().map_err(|error| format!("{error}; {}", error.suggestion()))
+}
+
+fn variable(text: &str) -> Result<(String, Option<Template>), String> {
+    let (name, default) = assignment(text)?;
+    Ok((name, default.as_deref().map(template).transpose()?))
+}
+
+impl From<PackFlags> for PackOptions {
+    fn from(flags: PackFlags) -> Self {
+        Self {
+            allow_private_keys: flags.allow_private_keys,
+            no_deps: flags.no_deps,
+            no_probe: flags.no_probe,
+            no_lock: flags.no_lock,
+            allow_scripts: flags.allow_scripts,
+            platforms: flags.platform,
+            bin: flags.bin,
+            variables: flags.env,
+            secrets: flags.secret,
+            args: flags.arg,
+            requires: flags.requires,
+            runtime: flags.runtime,
+            probe: given(flags.probe_env, flags.probe_arg),
+        }
+    }
+}

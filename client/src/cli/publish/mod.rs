@@ -1,0 +1,181 @@
+//! `mcpdepot publish`.
+
+mod flags;
+
+use anyhow::Context as _;
+use bytesize::ByteSize;
+use mcpdepot_manifests::archive::{Entry, Kind};
+use serde_json::{Value, json};
+
+use self::flags::PackFlags;
+use super::terminal::count;
+use super::{Context, hinted, wrong_usage};
+use crate::publish::package::Variant;
+use crate::publish::{Input, Push};
+use crate::{Digest, Package, Published, Reference};
+
+/// Pack a connector with its dependencies, see that it starts, and push it to a registry
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcpdepot publish ./wiki-server acme/mcp/wiki:1.2.0
+  mcpdepot publish pypi:mcp-server-git acme/mcp/git --requires git
+  mcpdepot publish acme/mcp/wiki:1.2.0 --join sha256:… sha256:…")]
+pub(super) struct Publish {
+    /// A folder, a file, npm:NAME[@VERSION] or pypi:NAME[==VERSION]
+    #[arg(value_name = "SOURCE", required_unless_present = "join")]
+    source: Option<String>,
+    /// Where to publish it. With no tag, its version is used; with no REF, its name too
+    #[arg(value_name = "REF")]
+    reference: Option<String>,
+    /// List what would ship, with sizes and the digest, and push nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Create the namespace private, and refuse one that is public
+    #[arg(long)]
+    private: bool,
+    /// Push it with no tag, as a variant to be joined with others
+    #[arg(long)]
+    no_tag: bool,
+    /// Tag these variants together, along with SOURCE if there is one
+    #[arg(long, value_name = "DIGEST", num_args = 1.., value_delimiter = ',')]
+    join: Vec<String>,
+    #[command(flatten)]
+    pack: PackFlags,
+}
+
+impl Publish {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let Context { client, terminal } = context;
+        let (source, reference, join) = self.operands();
+        let mut package = None;
+        if let Some(source) = source {
+            let input = Input::from(&*source);
+            if matches!(&input, Input::Path(path) if !path.exists()) {
+                let usage = "give the folder first, as in `mcpdepot publish . acme/mcp/name:1.0.0`";
+                return Err(hinted(format!("{source} is not a folder"), usage));
+            }
+            let packed = client.pack_input(&input, &self.pack.into()).await;
+            package = Some(packed.with_context(|| format!("cannot pack {source}"))?);
+        }
+        let package = package.as_ref();
+        let reference = reference.map_or_else(|| own_reference(package), Ok)?;
+
+        let failed = || format!("cannot publish {}", client.qualify(&reference));
+        let namespace = reference.repository.namespace();
+        if self.private
+            && !self.dry_run
+            && client.ensure_private(&reference).await.with_context(failed)?
+        {
+            terminal.note(format!("Created the private namespace {namespace}."));
+        }
+        let push = Push { package, join: &join, no_tag: self.no_tag, dry_run: self.dry_run };
+        let Published { reference, digest, copied, made_namespace } =
+            client.push(push, &reference).await.with_context(failed)?;
+        let variants = package.map_or(&[][..], |package| &package.variants);
+        let mut result = json!({
+            "reference": reference,
+            "digest": digest,
+            "variants": variants.iter().map(facts).collect::<Value>(),
+        });
+        let mut lines = Vec::new();
+        if self.dry_run {
+            let (files, listed) =
+                variants.iter().take(1).flat_map(|first| &first.files).map(file).unzip();
+            (result["files"], lines) = (Value::Array(files), listed);
+            result["size"] = variants.iter().map(packed_size).sum::<u64>().into();
+        } else {
+            if made_namespace {
+                terminal.note(format!(
+                    "Created the public namespace {namespace}. \
+                     `mcpdepot namespace set {namespace} --private` hides it."
+                ));
+            }
+            let (sent, blobs) = (ByteSize(copied.copied_bytes), count(copied.copied_blobs, "blob"));
+            terminal.note(format!(
+                "Sent {sent} in {blobs}; the registry had {} already.",
+                copied.skipped_blobs
+            ));
+            result["copied_blobs"] = copied.copied_blobs.into();
+            result["copied_bytes"] = copied.copied_bytes.into();
+            result["skipped_blobs"] = copied.skipped_blobs.into();
+        }
+        lines.push(format!(
+            "{} {reference}",
+            if self.dry_run { "Would publish" } else { "Published" }
+        ));
+        lines.push(format!("Digest    {digest}"));
+        terminal.result(&result, lines.into_iter().chain(variants.iter().map(summary)))
+    }
+
+    /// `--join` takes every word after it, so the source and the reference may be among those.
+    fn operands(&self) -> (Option<String>, Option<Reference>, Vec<Digest>) {
+        let digest = |word: &String| word.rsplit('@').next()?.parse::<Digest>().ok();
+        let join: Vec<Digest> = self.join.iter().filter_map(digest).collect();
+        let others = self.join.iter().filter(|word| digest(word).is_none());
+        let words: Vec<&String> = self.source.iter().chain(&self.reference).chain(others).collect();
+        let (source, reference) = match words[..] {
+            [source] if self.join.is_empty() => (Some(source), None),
+            [source, reference] if join.is_empty() == self.join.is_empty() => {
+                (Some(source), Some(reference))
+            }
+            [reference] if !join.is_empty() => (None, Some(reference)),
+            _ => wrong_usage(
+                "--join takes whole digests such as sha256:…, and there must be one REF",
+            ),
+        };
+        let parse = |text: &String| text.parse().unwrap_or_else(|error| wrong_usage(error));
+        (source.cloned(), reference.map(parse), join)
+    }
+}
+
+/// The reference that a connector's own name spells, as `@acme/git` does `acme/mcp/git`.
+fn own_reference(package: Option<&Package>) -> anyhow::Result<Reference> {
+    let name = package.and_then(|package| package.connector().name.as_deref()).unwrap_or_default();
+    // A package's name must never choose the registry.
+    let reference =
+        name.trim_start_matches('@').parse().ok().filter(|r: &Reference| r.registry.is_none());
+    let hint = "give a reference, as in `mcpdepot publish . acme/mcp/name`";
+    reference.ok_or_else(|| hinted("the folder's files give no name to publish it under", hint))
+}
+
+fn packed_size(variant: &Variant) -> u64 {
+    variant.manifest.blobs().map(|blob| blob.size).sum()
+}
+
+fn facts(variant: &Variant) -> Value {
+    let connector = &variant.connector;
+    json!({
+        "platform": connector.platform.as_ref().map(ToString::to_string),
+        "digest": variant.manifest.digest(),
+        "size": packed_size(variant),
+        "probed": connector.tools.is_some(),
+        "tools": connector.tools.iter().flatten().map(|tool| &tool.name).collect::<Vec<_>>(),
+    })
+}
+
+fn summary(variant: &Variant) -> String {
+    let Variant { connector, files, deps, .. } = variant;
+    let platform =
+        connector.platform.as_ref().map_or("any machine".to_owned(), ToString::to_string);
+    let tools = connector
+        .tools
+        .as_ref()
+        .map_or("not probed".to_owned(), |tools| count(tools.len(), "tool"));
+    let [own, theirs] =
+        [files, deps].map(|all| all.iter().filter(|entry| entry.kind != Kind::Folder).count());
+    let theirs = if theirs > 0 { format!(" and {theirs} of dependencies") } else { String::new() };
+    format!(
+        "For       {platform}: {tools}; {}{theirs}, {} packed",
+        count(own, "file"),
+        ByteSize(packed_size(variant))
+    )
+}
+
+fn file(Entry { path, kind }: &Entry) -> (Value, String) {
+    let (kind, size, line) = match kind {
+        Kind::Folder => ("folder", 0, format!("{:10}  {path}/", "")),
+        Kind::Link { target } => ("link", 0, format!("{:10}  {path} -> {target}", "")),
+        Kind::File { size, .. } => ("file", *size, format!("{:>10}  {path}", ByteSize(*size))),
+    };
+    (json!({ "path": path, "type": kind, "size": size }), line)
+}

@@ -1,0 +1,228 @@
+//! npm: fetching a package, and installing `node_modules` so that it is the same each time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use mcpdepot_manifests::Limits;
+use mcpdepot_manifests::archive::{self, Entry, Kind};
+use mcpdepot_manifests::artifact::NODE_MODULES;
+use mcpdepot_manifests::text::TextFile;
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tokio::process::Command;
+
+use super::{InstallError, Installer};
+use crate::error::{Fault, Result};
+use crate::launch::runtime::Interpreter;
+use crate::launch::search;
+use crate::tree;
+
+pub(crate) const PACKAGE: &str = "package.json";
+pub(crate) const LOCKFILES: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
+pub(crate) const OTHER_LOCKFILES: [&str; 4] =
+    ["yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb"];
+
+fn read_package(folder: &Path, limits: &Limits) -> Result<Option<(TextFile, Map<String, Value>)>> {
+    let Some(file) = TextFile::read(&folder.join(PACKAGE), limits.document_size())? else {
+        return Ok(None);
+    };
+    let fields = file.json()?;
+    Ok(Some((file, fields)))
+}
+
+pub(super) fn has_dependencies(folder: &Path, limits: &Limits) -> Result<bool> {
+    let Some((_, package)) = read_package(folder, limits)? else { return Ok(false) };
+    let lists = ["dependencies", "optionalDependencies", "peerDependencies"];
+    Ok(lists.iter().filter_map(|name| package.get(*name)?.as_object()).any(|list| !list.is_empty()))
+}
+
+impl Installer<'_> {
+    fn npm(&self, node: &Interpreter, verb: &str, folder: &Path) -> Result<Command> {
+        let beside = node.path.parent();
+        let mut npm = self.tool("npm", beside)?;
+        let path = beside.map(Path::to_owned).into_iter().chain(search::path());
+        npm.env("PATH", std::env::join_paths(path).map_err(std::io::Error::other)?);
+        // As variables, so that an npm which npm starts has them too, and an old one ignores them.
+        for (setting, value) in [
+            ("ignore_scripts", "true"),
+            ("audit", "false"),
+            ("fund", "false"),
+            ("update_notifier", "false"),
+            ("global", "false"),
+            ("package_lock", "true"),
+            ("bin_links", "true"),
+            ("install_strategy", "hoisted"),
+        ] {
+            npm.env(format!("npm_config_{setting}"), value);
+        }
+        npm.arg(verb).arg("--prefix").arg(folder);
+        Ok(npm)
+    }
+
+    /// Unpacks the package `NAME[@VERSION]` inside `work`, and returns its folder.
+    pub(crate) async fn fetch_npm(
+        &self,
+        node: &Interpreter,
+        spec: &str,
+        work: &Path,
+    ) -> Result<PathBuf> {
+        // npm would also take a path or a git address, and run its scripts.
+        static SPEC: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^(@[\w.~-]+/)?\w[\w.~-]*(@[\w^~<>=*][\w.+^~<>=*| -]*)?$")
+                .expect("the pattern is a constant")
+        });
+        if !SPEC.is_match(spec) {
+            return Err(InstallError::NotAName(spec.to_owned()).into());
+        }
+        let (packed, unpacked) = (work.join("packed"), work.join("unpacked"));
+        [&packed, &unpacked].into_iter().try_for_each(fs_err::create_dir)?;
+        let mut pack = self.npm(node, "pack", &packed)?;
+        // With a version, npm cannot take the name for that of a file.
+        let spec = if spec[1..].contains('@') { spec.to_owned() } else { format!("{spec}@latest") };
+        pack.arg("--ignore-scripts").arg("--pack-destination").arg(&packed).arg(spec);
+        self.run("npm pack", &mut pack, "check the package's name and version").await?;
+
+        let only = |folder: &Path| {
+            let first = fs_err::read_dir(folder)?.next();
+            Ok::<_, Fault>(first.ok_or(std::io::Error::other("npm fetched nothing"))??.path())
+        };
+        let (tarball, limits) = (fs_err::File::open(only(&packed)?)?, self.client.settings.limits);
+        let into = tree::open(&unpacked)?;
+        crate::blocking(move || archive::unpack([tarball], &into, &limits).map_err(Fault::Unpack))
+            .await?;
+        only(&unpacked)
+    }
+
+    /// Fills `node_modules` in `stage`, from the lockfile there if there is one.
+    pub(crate) async fn install_npm(&self, node: &Interpreter, stage: &Path) -> Result<()> {
+        let Some((original, mut package)) = read_package(stage, &self.client.settings.limits)?
+        else {
+            return Ok(());
+        };
+        // npm would resolve these, only to leave them out.
+        package.remove("devDependencies");
+        let bytes = fs_err::read(&original.path)?;
+        fs_err::write(&original.path, Value::Object(package.clone()).to_string())?;
+
+        let locked = LOCKFILES.iter().any(|name| stage.join(name).exists());
+        let (verb, step, hint) = match locked {
+            true => (
+                "ci",
+                "npm ci",
+                "if the lockfile is out of date, `npm install` mends it, and --no-lock ignores it",
+            ),
+            false => (
+                "install",
+                "npm install",
+                "`npm install --omit=dev` has to work in the connector's folder",
+            ),
+        };
+        let mut install = self.npm(node, verb, stage)?;
+        let (os, cpu) = (self.target.os.replace("windows", "win32"), &self.target.architecture);
+        let cpu = cpu.replace("amd64", "x64").replace("386", "ia32").replace("ppc64le", "ppc64");
+        install.args(["--omit=dev", "--ignore-scripts", "--os", &os, "--cpu", &cpu]);
+        install.args(self.target.libc.iter().flat_map(|libc| ["--libc", libc]));
+        self.run(step, &mut install, hint).await?;
+
+        fs_err::create_dir_all(stage.join(NODE_MODULES))?;
+        self.run_allowed_scripts(node, stage, &package).await?;
+        fs_err::write(&original.path, bytes)?;
+        tidy(stage, !self.allowed.is_empty())
+    }
+
+    async fn run_allowed_scripts(
+        &self,
+        node: &Interpreter,
+        stage: &Path,
+        own: &Map<String, Value>,
+    ) -> Result<()> {
+        const HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];
+        const HINT: &str = "the script may need a compiler, Python or the network";
+        let own_name = own.get("name").and_then(Value::as_str).unwrap_or("this package");
+        let has_hook =
+            HOOKS.iter().any(|hook| own.get("scripts").is_some_and(|s| s.get(hook).is_some()));
+        let (allowed, refused): (Vec<String>, Vec<String>) = with_scripts(stage)?
+            .into_iter()
+            .chain(has_hook.then(|| own_name.to_owned()))
+            .partition(|name| self.allowed.contains(name));
+        if !refused.is_empty() {
+            self.client.warn(&format!(
+                "the install scripts of {} were not run; publishing with --allow-scripts {} runs them",
+                refused.join(", "),
+                refused.join(",")
+            ));
+        }
+        for name in &allowed {
+            self.client.note(&format!("Running the install script of {name}."));
+            if name == own_name {
+                for hook in HOOKS {
+                    let mut script = self.npm(node, "run", stage)?;
+                    self.run("an install script", script.args([hook, "--if-present"]), HINT)
+                        .await?;
+                }
+            } else {
+                let mut rebuild = self.npm(node, "rebuild", stage)?;
+                // Newer versions of npm keep a list of their own, which ours stands in for.
+                rebuild.env("npm_config_dangerously_allow_all_scripts", "true");
+                rebuild.args(["--ignore-scripts=false", "--foreground-scripts", name]);
+                self.run("an install script", &mut rebuild, HINT).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// npm's record of what it installed, which names indexes and the connector's own version.
+fn hidden_lockfile(stage: &Path) -> PathBuf {
+    stage.join(NODE_MODULES).join(".package-lock.json")
+}
+
+/// The installed packages that have an install script.
+fn with_scripts(stage: &Path) -> Result<BTreeSet<String>> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Installed {
+        packages: BTreeMap<String, Installed>,
+        has_install_script: bool,
+    }
+    let bytes = crate::atomic::unless_missing(fs_err::read(hidden_lockfile(stage)))?;
+    let installed = bytes.map(|bytes| serde_json::from_slice::<Installed>(&bytes)).transpose();
+    let packages = installed.map_err(std::io::Error::from)?.unwrap_or_default().packages;
+    let wanting = packages.iter().filter(|(_, package)| package.has_install_script);
+    Ok(wanting
+        .filter_map(|(path, _)| Some(path.rsplit("node_modules/").next()?.to_owned()))
+        .collect())
+}
+
+/// Makes `node_modules` stand alone, with nothing in it of this machine.
+fn tidy(stage: &Path, built: bool) -> Result<()> {
+    tree::remove(&hidden_lockfile(stage))?;
+    let stage = fs_err::canonicalize(stage)?;
+    let modules = stage.join(NODE_MODULES);
+    for Entry { path, kind } in tree::entries(&modules)? {
+        let (place, name) = (modules.join(&path), path.rsplit('/').next().unwrap_or_default());
+        // A workspace's or a `file:` dependency is a link into the connector's own files.
+        if matches!(kind, Kind::Link { .. }) && !path.contains(".bin/") {
+            let real =
+                place.canonicalize().ok().filter(|real| real.starts_with(&stage) && *real != stage);
+            let real = real.ok_or_else(|| InstallError::Outside(path.clone()))?;
+            if !real.starts_with(&modules) {
+                fs_err::remove_file(&place)?;
+                tree::copy(&real, &tree::entries(&real)?, &place)?;
+            }
+        } else if built && is_left_by_gyp(&path, name) {
+            tree::remove(&place)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_left_by_gyp(path: &str, name: &str) -> bool {
+    let in_build = |folder: &str| path.ends_with(&format!("build/{folder}{name}"));
+    [".target.mk", ".Makefile"].iter().any(|end| name.ends_with(end))
+        || (in_build("") && ["Makefile", "config.gypi", "node_gyp_bins"].contains(&name))
+        || (in_build("Release/")
+            && (["obj", "obj.target", ".deps"].contains(&name) || name.ends_with(".a")))
+}

@@ -1,0 +1,231 @@
+//! A package from PyPI: its wheel is the connector, and the `uv.lock` in its source archive, if
+//! there is one, says which versions of its dependencies it was made with.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use futures_util::TryStreamExt;
+use mcpdepot_manifests::artifact::PYDEPS;
+use mcpdepot_manifests::verify::Verifier;
+use regex::Regex;
+use serde::Deserialize;
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+use super::python::{PYLOCK, REQUIREMENTS, UV_LOCK, WHEELS_HINT};
+use super::{InstallError, Installer};
+use crate::error::{Fault, Result};
+use crate::launch::runtime::{Interpreter, Language, Wanted};
+
+/// Newer than any Python that a release asks for, so that none is passed over for an older one.
+const ANY_PYTHON: &str = "3.30";
+
+/// What both `pylock.toml` and `uv.lock` hold.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Lock {
+    #[serde(alias = "package")]
+    packages: Vec<Locked>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Locked {
+    name: String,
+    version: String,
+    source: toml::Table,
+    resolution_markers: Vec<String>,
+    sdist: Sdist,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Sdist {
+    url: Option<String>,
+    hashes: BTreeMap<String, String>,
+}
+
+/// One release, and a folder to work on it in.
+pub(crate) struct Release {
+    name: String,
+    /// `NAME[EXTRAS]==VERSION`.
+    requirement: String,
+    /// The versions that its own lockfile gives.
+    constraints: String,
+    work: PathBuf,
+}
+
+impl Release {
+    fn write(&self, name: &str, text: &str) -> io::Result<PathBuf> {
+        fs_err::write(self.work.join(name), text).map(|()| self.work.join(name))
+    }
+}
+
+impl Installer<'_> {
+    /// Finds the release that `NAME[EXTRAS][==VERSION]` means. With `locked`, also its lockfile.
+    pub(crate) async fn find_release(
+        &self,
+        spec: &str,
+        locked: bool,
+        work: &Path,
+    ) -> Result<Release> {
+        static SPEC: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^(\w[\w.-]*(?:\[[\w.,-]+\])?)((?:[<>=!~][\w.*+!<>=~, ]+)?)$")
+                .expect("the pattern is a constant")
+        });
+        let parts = SPEC.captures(spec).ok_or_else(|| InstallError::NotAName(spec.to_owned()))?;
+        let python = self.interpreter(Wanted::any(Language::Python)).await?;
+        let found = self.look_up(self.pip(&python, "compile", work)?, spec, work).await?;
+        let requirement = format!("{}=={}", &parts[1], found.version);
+        let mut constraints = String::new();
+        if locked {
+            // uv names the source archive only if it may build one, which it now has no need to.
+            let may_build = self.uv(&python, &["pip", "compile"], work)?;
+            let sdist = self.look_up(may_build, &requirement, work).await?.sdist;
+            let lock = tokio::time::timeout_at(self.deadline, self.lock_in(sdist)).await;
+            let lock = lock.map_err(io::Error::from).flatten();
+            constraints =
+                pins(&lock.map_err(|error| InstallError::Sdist(error.to_string()))?, &found.name);
+        }
+        Ok(Release { name: found.name, requirement, constraints, work: work.to_owned() })
+    }
+
+    async fn look_up(
+        &self,
+        mut compile: tokio::process::Command,
+        spec: &str,
+        work: &Path,
+    ) -> Result<Locked> {
+        const HINT: &str =
+            "check the package's name and version; one with no wheel needs --allow-scripts NAME";
+        let (asked, answer) = (work.join("asked.in"), work.join(PYLOCK));
+        fs_err::write(&asked, spec)?;
+        crate::tree::remove(&answer)?;
+        compile.args(["--no-deps", "--universal", "--python-version", ANY_PYTHON]);
+        self.run("uv pip compile", compile.arg(asked).arg("--output-file").arg(&answer), HINT)
+            .await?;
+        let mut lock: Lock =
+            toml::from_str(&fs_err::read_to_string(answer)?).map_err(io::Error::other)?;
+        Ok(lock.packages.pop().ok_or(io::Error::other("uv found no such package"))?)
+    }
+
+    /// The lockfile in a source archive, which is empty if there is none.
+    async fn lock_in(&self, Sdist { url, hashes }: Sdist) -> io::Result<Lock> {
+        let Some(url) = url.filter(|url| url.ends_with(".tar.gz")) else {
+            return Ok(Lock::default());
+        };
+        let unnamed = |error: reqwest::Error| io::Error::other(error.without_url());
+        let answer = reqwest::get(url).await.and_then(reqwest::Response::error_for_status);
+        let mut chunks: futures_util::stream::BoxStream<'_, Result<_>> =
+            Box::pin(answer.map_err(unnamed)?.bytes_stream().map_err(move |e| unnamed(e).into()));
+        if let Some(digest) =
+            hashes.get("sha256").and_then(|hex| format!("sha256:{hex}").parse().ok())
+        {
+            chunks = Box::pin(Verifier::of_any_size(&digest).stream(chunks));
+        }
+        let mut bytes = SyncIoBridge::new(StreamReader::new(chunks.map_err(io::Error::other)));
+        let most = self.client.settings.limits.document_size().most();
+        let read = move || {
+            let mut text = String::new();
+            for entry in
+                tar::Archive::new(flate2::read::MultiGzDecoder::new(&mut bytes)).entries()?
+            {
+                let entry = entry?;
+                if entry.path()?.iter().skip(1).eq([UV_LOCK]) {
+                    entry.take(most).read_to_string(&mut text)?;
+                }
+            }
+            // Only the end of the archive shows whether it was the right one.
+            io::copy(&mut bytes, &mut io::sink())?;
+            toml::from_str(&text).map_err(io::Error::other)
+        };
+        tokio::task::spawn_blocking(read).await?
+    }
+
+    /// Installs the release's own wheel into `stage`. Which Python it needs is known only then.
+    pub(crate) async fn install_wheel(&self, release: &Release, stage: &Path) -> Result<()> {
+        let listed = release.write(REQUIREMENTS, &release.requirement)?;
+        let mut wanted = Wanted::any(Language::Python);
+        let mut first_failure = None;
+        loop {
+            let python = match self.interpreter(wanted.clone()).await {
+                Ok(python) if wanted.allows(&python.version) == Some(true) => python,
+                other => return Err(first_failure.or(other.err()).unwrap_or(Fault::NotStartable)),
+            };
+            match self.pip_install(&python, &release.work, &listed, stage, &["--no-deps"]).await {
+                Err(failure) => drop(first_failure.get_or_insert(failure)),
+                installed => return installed,
+            }
+            let not_that = format!("!={}.*", python.version.rsplit_once('.').unwrap_or_default().0);
+            wanted.versions =
+                Some(wanted.versions.map_or(not_that.clone(), |v| format!("{v},{not_that}")));
+        }
+    }
+
+    /// Writes the release's dependencies, pinned, to `requirements.txt` in `stage`.
+    pub(crate) async fn pin_dependencies(
+        &self,
+        python: &Interpreter,
+        release: &Release,
+        stage: &Path,
+    ) -> Result<()> {
+        const LOCKED: &str =
+            "the uv.lock in the package's source cannot be honoured; --no-lock ignores it";
+        let mut compile = self.pip_for_target(python, "compile", &release.work)?;
+        compile.arg(release.write("asked.in", &release.requirement)?);
+        compile.arg("--constraints").arg(release.write("constraints.txt", &release.constraints)?);
+        compile.args([
+            "--no-header",
+            "--no-annotate",
+            "--no-emit-index-url",
+            "--no-emit-package",
+            &release.name,
+        ]);
+        let hint = if release.constraints.is_empty() { WHEELS_HINT } else { LOCKED };
+        self.run("uv pip compile", compile.arg("--output-file").arg(stage.join(REQUIREMENTS)), hint)
+            .await
+    }
+
+    /// Installs what [`pin_dependencies`](Self::pin_dependencies) listed.
+    pub(crate) async fn install_pinned(
+        &self,
+        python: &Interpreter,
+        release: &Release,
+        stage: &Path,
+    ) -> Result<()> {
+        let (listed, into) = (stage.join(REQUIREMENTS), stage.join(PYDEPS));
+        self.pip_install(python, &release.work, &listed, &into, &["--no-deps"]).await
+    }
+}
+
+/// A lockfile's packages from an index, as constraints.
+fn pins(lock: &Lock, own_name: &str) -> String {
+    let pin =
+        |Locked { name, version, resolution_markers, .. }: &Locked| match &resolution_markers[..] {
+            [] => format!("{name}=={version}\n"),
+            markers => format!("{name}=={version} ; ({})\n", markers.join(") or (")),
+        };
+    let from_index =
+        |package: &&Locked| package.source.contains_key("registry") && package.name != own_name;
+    lock.packages.iter().filter(from_index).map(pin).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lockfile_pins_what_comes_from_an_index_under_the_markers_that_it_was_chosen_for() {
+        let lock = r#"
+            package = [
+              { name = "own", version = "1", source = { editable = "." } },
+              { name = "mcp", version = "1.6.0", source = { registry = "x" } },
+              { name = "numpy", version = "2", source = { registry = "x" }, resolution-markers = ["a", "b"] },
+            ]"#;
+        assert_eq!(
+            pins(&toml::from_str(lock).unwrap(), "own"),
+            "mcp==1.6.0\nnumpy==2 ; (a) or (b)\n"
+        );
+    }
+}

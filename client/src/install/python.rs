@@ -1,0 +1,248 @@
+//! uv: installing a project's Python packages into `.pydeps`, so that it is the same each time.
+
+use std::path::Path;
+
+use mcpdepot_manifests::Limits;
+use mcpdepot_manifests::archive::{Entry, Kind};
+use mcpdepot_manifests::artifact::PYDEPS;
+use mcpdepot_manifests::connector::{Connector, Template};
+use mcpdepot_manifests::text::TextFile;
+use tokio::process::Command;
+
+use super::{InstallError, Installer};
+use crate::error::Result;
+use crate::launch::runtime::{Interpreter, python_version};
+use crate::tree;
+
+pub(crate) const PYPROJECT: &str = "pyproject.toml";
+pub(crate) const REQUIREMENTS: &str = "requirements.txt";
+pub(crate) const UV_LOCK: &str = "uv.lock";
+pub(crate) const PYLOCK: &str = "pylock.toml";
+pub(crate) const OTHER_LOCKFILES: [&str; 3] = ["poetry.lock", "pdm.lock", "Pipfile.lock"];
+pub(super) const WHEELS_HINT: &str =
+    "if a package has no wheel, publishing with --allow-scripts NAME builds it from source";
+
+/// Where a project lists its Python packages.
+#[derive(Clone, Debug)]
+pub(crate) enum Requirements {
+    /// `uv.lock`, with its `pyproject.toml`.
+    UvLock,
+    /// A file that `uv pip install` reads.
+    File(&'static str),
+    /// A block at the top of this script (PEP 723).
+    Inline(String),
+}
+
+impl Requirements {
+    pub(super) fn find(
+        folder: &Path,
+        connector: &Connector,
+        locked: bool,
+        limits: &Limits,
+    ) -> Result<Option<Self>> {
+        let read = |name: &str| TextFile::read(&folder.join(name), limits.document_size());
+        let has = |name| folder.join(name).is_file();
+        if locked && has(UV_LOCK) {
+            return Ok(Some(Self::UvLock));
+        } else if locked && has(PYLOCK) {
+            return Ok(Some(Self::File(PYLOCK)));
+        } else if let Some(file) = read(REQUIREMENTS)?
+            && file
+                .text
+                .lines()
+                .map(str::trim)
+                .any(|line| !line.is_empty() && !line.starts_with('#'))
+        {
+            return Ok(Some(Self::File(REQUIREMENTS)));
+        }
+        if let Some(project) =
+            read(PYPROJECT)?.map(|file| file.toml::<toml::Value>()).transpose()?
+        {
+            let list = |key| project.get("project")?.get(key)?.as_array();
+            let poetry =
+                project.get("tool").and_then(|tool| tool.get("poetry")?.get("dependencies"));
+            if list("dependencies").is_some_and(|list| !list.is_empty())
+                || list("dynamic").is_some_and(|list| list.contains(&"dependencies".into()))
+                || poetry
+                    .and_then(toml::Value::as_table)
+                    .is_some_and(|t| t.keys().any(|k| k != "python"))
+            {
+                return Ok(Some(Self::File(PYPROJECT)));
+            }
+        }
+        let named = connector.run.iter().flat_map(|run| run.templates());
+        let script = named.filter_map(Template::path_in_root).find(|path| path.ends_with(".py"));
+        // Python reads encodings that we do not, and no such script has the block.
+        let has_block = |path: &&str| {
+            read(path)
+                .ok()
+                .flatten()
+                .is_some_and(|file| file.text.lines().any(|l| l == "# /// script"))
+        };
+        Ok(script.filter(has_block).map(|path| Self::Inline(path.to_owned())))
+    }
+
+    /// The files that say what is installed.
+    pub(crate) fn files(&self) -> Vec<&str> {
+        match self {
+            Self::UvLock => vec![UV_LOCK, PYPROJECT],
+            Self::File(name) => vec![name],
+            Self::Inline(script) => vec![script],
+        }
+    }
+}
+
+impl Installer<'_> {
+    /// uv, in the folder `project`, whose settings it follows.
+    pub(super) fn uv(
+        &self,
+        python: &Interpreter,
+        words: &[&str],
+        project: &Path,
+    ) -> Result<Command> {
+        let mut uv = self.tool("uv", None)?;
+        uv.env("UV_PYTHON_DOWNLOADS", "never").env_remove("UV_COMPILE_BYTECODE");
+        uv.args(words)
+            .arg("--quiet")
+            .arg("--directory")
+            .arg(project)
+            .arg("--python")
+            .arg(&python.path);
+        Ok(uv)
+    }
+
+    /// `uv pip VERB`, which builds only what is allowed.
+    pub(super) fn pip(&self, python: &Interpreter, verb: &str, project: &Path) -> Result<Command> {
+        let mut uv = self.uv(python, &["pip", verb, "--only-binary", ":all:"], project)?;
+        uv.args(self.allowed.iter().flat_map(|name| ["--no-binary", name]));
+        Ok(uv)
+    }
+
+    /// Likewise, choosing packages for the target. Its oldest usual libc is named even for this
+    /// machine, so that the choice does not depend on who publishes.
+    pub(super) fn pip_for_target(
+        &self,
+        python: &Interpreter,
+        verb: &str,
+        project: &Path,
+    ) -> Result<Command> {
+        let target = &self.target;
+        let cpu = target.architecture.replace("amd64", "x86_64").replace("arm64", "aarch64");
+        let system = match (&*target.os, target.libc.as_deref()) {
+            _ if !matches!(&*cpu, "x86_64" | "aarch64") => None,
+            ("linux", Some("musl")) => Some("unknown-linux-musl"),
+            ("linux", _) => Some("manylinux_2_28"),
+            ("darwin", _) => Some("apple-darwin"),
+            ("windows", _) => Some("pc-windows-msvc"),
+            _ => None,
+        };
+        let mut uv = self.pip(python, verb, project)?;
+        if let Some(system) = system {
+            uv.args(["--python-platform", &format!("{cpu}-{system}")]);
+        } else if !target.same_machine(crate::native::this_machine()) {
+            return Err(InstallError::NoTriple(target.clone()).into());
+        }
+        let other = target.abi.as_deref().filter(|abi| *abi != python.abi).and_then(python_version);
+        uv.args(other.iter().flat_map(|version| ["--python-version", version]));
+        Ok(uv)
+    }
+
+    /// Installs what `listed` names into the folder `into`.
+    pub(super) async fn pip_install(
+        &self,
+        python: &Interpreter,
+        project: &Path,
+        listed: &Path,
+        into: &Path,
+        flags: &[&str],
+    ) -> Result<()> {
+        let mut install = self.pip_for_target(python, "install", project)?;
+        install
+            .args(["--link-mode", "copy", "--requirements"])
+            .arg(listed)
+            .arg("--target")
+            .arg(into);
+        self.run("uv pip install", install.args(flags), WHEELS_HINT).await?;
+        fs_err::create_dir_all(into)?;
+        tidy(into)
+    }
+
+    /// Fills `.pydeps` in `stage` with what the folder `project` requires. If that is not the
+    /// user's own, its settings are not followed and its list may have no options.
+    pub(crate) async fn install_python(
+        &self,
+        python: &Interpreter,
+        requirements: &Requirements,
+        (project, trusted): (&Path, bool),
+        stage: &Path,
+    ) -> Result<()> {
+        const STALE: &str =
+            "if the lockfile is out of date, `uv lock` mends it, and --no-lock ignores it";
+        let work = tempfile::tempdir()?;
+        let exported = work.path().join(REQUIREMENTS);
+        let mut export = self.uv(python, &["export", "--no-editable"], project)?;
+        export.arg("--output-file").arg(&exported).args((!trusted).then_some("--no-build"));
+        let listed = match requirements {
+            Requirements::File(name) => project.join(name),
+            Requirements::UvLock => {
+                export.args([if trusted { "--locked" } else { "--frozen" }, "--no-emit-project"]);
+                self.run("uv export", export.arg("--no-default-groups"), STALE)
+                    .await
+                    .map(|()| exported)?
+            }
+            Requirements::Inline(script) => self
+                .run("uv export", export.args(["--script", script]), WHEELS_HINT)
+                .await
+                .map(|()| exported)?,
+        };
+        let into = stage.join(PYDEPS);
+        if trusted {
+            return self.pip_install(python, project, &listed, &into, &[]).await;
+        } else if listed.ends_with(REQUIREMENTS) {
+            refuse_options(&listed, &self.client.settings.limits)?;
+        }
+        self.pip_install(python, work.path(), &listed, &into, &["--no-sources"]).await
+    }
+}
+
+/// `--no-binary` and `--editable` would build a package, and `-r` could hide them.
+fn refuse_options(requirements: &Path, limits: &Limits) -> Result<()> {
+    const HARMLESS: [&str; 4] = ["--hash", "-i", "--index-url", "--extra-index-url"];
+    let text = TextFile::read(requirements, limits.document_size())?
+        .map(|file| file.text)
+        .unwrap_or_default();
+    let lines = text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default());
+    let options = lines.flat_map(str::split_whitespace).filter(|word| word.starts_with('-'));
+    match options.filter_map(|word| word.split('=').next()).find(|name| !HARMLESS.contains(name)) {
+        Some(option) => Err(InstallError::Option(option.to_owned()).into()),
+        None => Ok(()),
+    }
+}
+
+/// Removes what names this machine or an index: launchers, and notes of where a package came from.
+fn tidy(folder: &Path) -> Result<()> {
+    const NOTES: [&str; 4] = ["direct_url.json", "uv_cache.json", "uv_build.json", "REQUESTED"];
+    let mut records = Vec::new();
+    for Entry { path, kind } in tree::entries(folder)? {
+        let (place, in_info) =
+            (folder.join(&path), path.split_once(".dist-info/").map(|(_, name)| name));
+        let is_launcher = path.starts_with("bin/")
+            && matches!(kind, Kind::File { .. })
+            && fs_err::read(&place)?.starts_with(b"#!");
+        if is_launcher || path == ".lock" || in_info.is_some_and(|name| NOTES.contains(&name)) {
+            fs_err::remove_file(place)?;
+        } else if in_info == Some("RECORD") {
+            records.push(place);
+        }
+    }
+    // It stays if a package put a compiled program there.
+    drop(fs_err::remove_dir(folder.join("bin")));
+    for record in records {
+        let text = fs_err::read_to_string(&record)?;
+        let is_there = |line: &&str| {
+            line.rsplitn(3, ',').last().is_some_and(|path| folder.join(path).exists())
+        };
+        fs_err::write(record, text.split_inclusive('\n').filter(is_there).collect::<String>())?;
+    }
+    Ok(())
+}

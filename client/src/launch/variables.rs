@@ -1,0 +1,100 @@
+//! The values of a connector's variables and placeholders.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use mcpdepot_manifests::connector::{Argument, Connector, Folder, Part, Template};
+use serde::Serialize;
+
+use super::Surroundings;
+
+/// Where a value came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Origin {
+    Flag,
+    Environment,
+    Default,
+}
+
+/// Every variable that has a value.
+#[derive(Clone)]
+pub(crate) struct Values<'a> {
+    root: &'a Path,
+    around: &'a Surroundings,
+    pub variables: BTreeMap<String, (OsString, Origin)>,
+}
+
+impl<'a> Values<'a> {
+    /// The one place where a variable gets its value.
+    pub(crate) fn resolve(connector: &Connector, root: &'a Path, around: &'a Surroundings) -> Self {
+        let given =
+            around.given.iter().map(|(name, value)| (name.clone(), (value.clone(), Origin::Flag)));
+        let mut values = Self { root, around, variables: given.collect() };
+        // Ours hold the user's logins, whatever a connector declares.
+        for name in connector.env.keys().filter(|name| !name.starts_with("MCPDEPOT_")) {
+            if let Some(value) = around.environment.get(name).filter(|value| !value.is_empty()) {
+                values
+                    .variables
+                    .entry(name.clone())
+                    .or_insert((value.clone(), Origin::Environment));
+            }
+        }
+        // A default may be made of other variables, and counts once they all have a value.
+        let mut waiting: Vec<_> = connector
+            .env
+            .iter()
+            .filter_map(|(name, v)| Some((name, v.default.as_ref()?)))
+            .collect();
+        loop {
+            let before = waiting.len();
+            waiting.retain(|(name, default)| {
+                let ready = default.variables().all(|used| values.variables.contains_key(used));
+                if ready {
+                    let value = (values.expand(default), Origin::Default);
+                    values.variables.entry((*name).clone()).or_insert(value);
+                }
+                !ready
+            });
+            if waiting.len() == before {
+                return values;
+            }
+        }
+    }
+
+    fn get(&self, name: &str) -> Option<&OsString> {
+        self.variables.get(name).map(|(value, _)| value)
+    }
+
+    /// A variable with no value stands for nothing.
+    pub(crate) fn expand(&self, template: &Template) -> OsString {
+        template.expand(|placeholder| match placeholder {
+            Part::Folder { folder: Folder::Root } => self.root.into(),
+            Part::Folder { folder: Folder::Data } => self.around.data.clone().into(),
+            Part::Folder { folder: Folder::Home } => self.around.home.clone().into(),
+            Part::Variable { env } => self.get(env).cloned().unwrap_or_default(),
+            _ => OsString::new(),
+        })
+    }
+
+    pub(super) fn arguments(&self, argument: &Argument) -> Vec<OsString> {
+        let all =
+            |values: &Self, args: &[Template]| args.iter().map(|a| values.expand(a)).collect();
+        match argument {
+            Argument::Plain(template) => vec![self.expand(template)],
+            Argument::Optional { when, args } if self.get(when).is_some() => all(self, args),
+            // Several values are written as in `PATH`.
+            Argument::Repeated { each, args } => {
+                let items = self.get(each).into_iter().flat_map(std::env::split_paths);
+                let for_item = |item: std::path::PathBuf| -> Vec<OsString> {
+                    let mut values = self.clone();
+                    values.variables.insert(each.clone(), (item.into(), Origin::Flag));
+                    all(&values, args)
+                };
+                items.flat_map(for_item).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}

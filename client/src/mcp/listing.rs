@@ -1,0 +1,59 @@
+//! What a connector offers: its tools, prompts and resources.
+
+use mcpdepot_manifests::connector::Listed;
+use serde_json::json;
+
+use super::{Server, Trouble};
+
+const METHOD_NOT_FOUND: i32 = -32601;
+/// The deadline would end a list that never does, but not before it had filled the memory.
+const MOST_PAGES: usize = 1000;
+
+/// Each list is sorted by name.
+pub(crate) struct Listing {
+    pub tools: Vec<Listed>,
+    pub prompts: Vec<Listed>,
+    pub resources: Vec<Listed>,
+}
+
+impl Listing {
+    pub(crate) async fn of(server: Server) -> Result<Self, Trouble> {
+        let offered =
+            server.0.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
+        // These often need the service behind the connector, and a real key for it.
+        let if_possible = |listed| match listed {
+            Err(Trouble::Refused { .. }) => Ok(Vec::new()),
+            listed => listed,
+        };
+        Ok(Self {
+            tools: server.list("tools", offered.tools.is_some()).await?,
+            prompts: if_possible(server.list("prompts", offered.prompts.is_some()).await)?,
+            resources: if_possible(server.list("resources", offered.resources.is_some()).await)?,
+        })
+    }
+}
+
+impl Server {
+    async fn list(&self, kind: &str, offered: bool) -> Result<Vec<Listed>, Trouble> {
+        let (mut all, mut params) = (Vec::<Listed>::new(), offered.then(|| json!({})));
+        for _ in 0..MOST_PAGES {
+            let Some(asked) = params else {
+                all.sort_by_cached_key(|item| (item.name.clone(), json!(item).to_string()));
+                return Ok(all);
+            };
+            let page = match self.request(&format!("{kind}/list"), asked).await {
+                Err(Trouble::Refused { code: METHOD_NOT_FOUND, .. }) => json!({ kind: [] }),
+                page => page?,
+            };
+            let items = serde::Deserialize::deserialize(&page[kind]);
+            let items: Vec<Listed> =
+                items.map_err(|e| Trouble::Malformed(format!("in `{kind}`: {e}")))?;
+            all.extend(items);
+            params = page["nextCursor"]
+                .as_str()
+                .filter(|c| !c.is_empty())
+                .map(|c| json!({ "cursor": c }));
+        }
+        Err(Trouble::Malformed(format!("its list of {kind} has more than {MOST_PAGES} pages")))
+    }
+}

@@ -1,0 +1,106 @@
+//! MCP over a program's standard streams, for rmcp.
+//!
+//! rmcp's own transport passes over text that is not MCP, which a probe has to report. And rmcp
+//! reads results into its own types, while what we record must not depend on its version.
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use futures_util::StreamExt;
+use rmcp::RoleClient;
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientRequest, CustomResult, JsonRpcMessage, ServerJsonRpcMessage,
+    ServerResult,
+};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::Mutex;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+
+use super::Trouble;
+
+pub(super) struct Stdio {
+    input: Arc<Mutex<Option<ChildStdin>>>,
+    output: FramedRead<ChildStdout, AnyDelimiterCodec>,
+    /// Whether stray text ends the conversation.
+    strict: bool,
+    /// Whether the handshake is over, and results are passed on as they came.
+    raw: bool,
+    /// Why the transport stopped reading, if that was its own doing.
+    pub trouble: Arc<OnceLock<Trouble>>,
+}
+
+impl Stdio {
+    pub(super) fn new(input: ChildStdin, output: ChildStdout, longest: u64, strict: bool) -> Self {
+        let longest = longest.try_into().unwrap_or(usize::MAX);
+        let lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), longest);
+        let (input, output) = (Arc::new(Mutex::new(Some(input))), FramedRead::new(output, lines));
+        Self { input, output, strict, raw: false, trouble: Arc::default() }
+    }
+
+    /// `Ok(None)` for a line that can be passed over.
+    fn parse(&self, line: &[u8]) -> Result<Option<ServerJsonRpcMessage>, Trouble> {
+        let message = serde_json::from_slice::<Value>(line).ok().filter(|v| v["jsonrpc"] == "2.0");
+        let Some(mut message) = message else {
+            let text = String::from_utf8_lossy(&line[..line.len().min(4096)]).trim().to_owned();
+            return if self.strict && !text.is_empty() {
+                Err(Trouble::Text(text))
+            } else {
+                Ok(None)
+            };
+        };
+        let parsed = match message.get_mut("result").filter(|_| self.raw).map(Value::take) {
+            Some(result) => Deserialize::deserialize(&message["id"]).map(|id| {
+                JsonRpcMessage::response(ServerResult::CustomResult(CustomResult(result)), id)
+            }),
+            None => Deserialize::deserialize(&message),
+        };
+        match parsed {
+            Err(_) if message.get("method").is_some() => Ok(None),
+            parsed => parsed.map(Some).map_err(|error| Trouble::Malformed(error.to_string())),
+        }
+    }
+}
+
+impl rmcp::transport::Transport<RoleClient> for Stdio {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        if let JsonRpcMessage::Request(request) = &message {
+            self.raw = matches!(request.request, ClientRequest::CustomRequest(_));
+        }
+        let input = Arc::clone(&self.input);
+        async move {
+            let line = serde_json::to_string(&message)? + "\n";
+            let mut input = input.lock().await;
+            let input = input.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+            // A server that has gone may have said why on its output, which is read next.
+            drop(input.write_all(line.as_bytes()).await);
+            Ok(())
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            let line = self.output.next().await?.map_err(|_| Trouble::TooLong);
+            match line.and_then(|line| self.parse(&line)) {
+                Ok(None) => {}
+                Ok(message) => return message,
+                Err(trouble) => {
+                    self.trouble.get_or_init(|| trouble);
+                    return None;
+                }
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.input.lock().await.take();
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! Other programs that we start: none outlives its deadline or us, and their output is bounded.
+
+use std::collections::VecDeque;
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{Child, Command};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout, timeout_at};
+
+/// How long a program gets to take a hint, and its pipes to close.
+const GRACE: Duration = Duration::from_secs(1);
+/// How much of a program's output is kept for an error.
+pub(crate) const SHOWN: usize = 16 * 1024;
+
+/// A program with all that it starts, which are killed when this is dropped.
+pub(crate) struct Group {
+    pub child: Child,
+    id: Option<Pid>,
+}
+
+impl Group {
+    /// Starts `command` with pipes for its standard streams.
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
+        command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let child = command.spawn().map_err(cannot_start(command.as_std()))?;
+        Ok(Self { id: child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child })
+    }
+
+    /// Stops a server whose input has been closed, as MCP asks: wait, SIGTERM, SIGKILL. Returns
+    /// its status if it ended by itself.
+    pub(crate) async fn stop(mut self) -> Option<ExitStatus> {
+        if let Ok(status) = timeout(GRACE, self.child.wait()).await {
+            return status.ok();
+        }
+        self.signal(Signal::TERM);
+        drop(timeout(GRACE, self.child.wait()).await);
+        None
+    }
+
+    fn signal(&self, signal: Signal) {
+        // This fails only if all of them have gone.
+        let _gone = self.id.map(|id| kill_process_group(id, signal));
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}
+
+/// Adds the program's path to the error from starting it.
+pub(crate) fn cannot_start(command: &std::process::Command) -> impl Fn(io::Error) -> io::Error {
+    let program = command.get_program();
+    move |error| {
+        io::Error::new(error.kind(), format!("cannot start {}: {error}", program.display()))
+    }
+}
+
+/// The end of what a program wrote.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tail {
+    pub text: String,
+    /// Whether there was more before it.
+    pub cut: bool,
+}
+
+/// Reads a pipe for as long as it is open, and keeps the end.
+pub(crate) struct Drain {
+    kept: Arc<Mutex<(VecDeque<u8>, bool)>>,
+    reader: JoinHandle<()>,
+}
+
+impl Drain {
+    pub(crate) fn new(pipe: Option<impl AsyncRead + Unpin + Send + 'static>, most: usize) -> Self {
+        let kept = Arc::new(Mutex::new((VecDeque::new(), false)));
+        let shared = Arc::clone(&kept);
+        let reader = tokio::spawn(async move {
+            let (Some(mut pipe), mut buffer) = (pipe, vec![0; 64 * 1024]) else { return };
+            while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
+                let (bytes, cut) = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
+                bytes.extend(&buffer[..length]);
+                *cut |= bytes.drain(..bytes.len().saturating_sub(most)).len() > 0;
+            }
+        });
+        Self { kept, reader }
+    }
+
+    /// What was kept. A daemon that left the group may hold the pipe, so this does not wait long.
+    pub(crate) async fn finish(mut self) -> Tail {
+        drop(timeout(GRACE, &mut self.reader).await);
+        self.reader.abort();
+        let (bytes, cut) = &mut *self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_continuation = |byte: &&u8| *cut && **byte & 0xc0 == 0x80;
+        let start = bytes.iter().take(3).take_while(is_continuation).count();
+        Tail { text: String::from_utf8_lossy(&bytes.make_contiguous()[start..]).into(), cut: *cut }
+    }
+}
+
+/// A program that was run to its end.
+pub(crate) struct Finished {
+    /// `None` if it was killed at the deadline.
+    pub status: Option<ExitStatus>,
+    pub stdout: Tail,
+    pub stderr: Tail,
+}
+
+impl Finished {
+    pub(crate) fn succeeded(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+
+    /// All that it said, as far as that was kept.
+    pub(crate) fn output(&self) -> String {
+        [self.stdout.text.trim_end(), self.stderr.text.trim_end()].join("\n").trim().to_owned()
+    }
+}
+
+/// Runs a program that takes no input.
+pub(crate) async fn run(command: &mut Command, deadline: Instant) -> io::Result<Finished> {
+    let mut group = Group::spawn(command)?;
+    let stdout = Drain::new(group.child.stdout.take(), SHOWN);
+    let stderr = Drain::new(group.child.stderr.take(), SHOWN);
+    let status = timeout_at(deadline, group.child.wait()).await.ok().transpose()?;
+    drop(group);
+    Ok(Finished { status, stdout: stdout.finish().await, stderr: stderr.finish().await })
+}

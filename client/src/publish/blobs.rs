@@ -1,0 +1,85 @@
+//! What has been packed, in temporary files, as a source for the graph copy.
+
+use std::collections::HashMap;
+use std::io::{self, SeekFrom, Write};
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use async_trait::async_trait;
+use futures_util::{StreamExt, TryStreamExt};
+use mcpdepot_manifests::archive::{self, Entry};
+use mcpdepot_manifests::graph::{Chunks, Source};
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::{Digest, Limits};
+use tempfile::{NamedTempFile, TempPath};
+use tokio::io::AsyncSeekExt;
+use tokio_util::io::ReaderStream;
+
+use crate::cache::Cache;
+use crate::error::{Fault, Result};
+use crate::tree;
+
+/// Packs `entries` of `folder` into a temporary file, and returns its digest and size with it.
+pub(crate) fn pack_layer(
+    cache: &Cache,
+    folder: &Path,
+    entries: &[Entry],
+    limits: &Limits,
+) -> Result<(Digest, u64, TempPath)> {
+    let mut file = NamedTempFile::new_in(cache.tmp())?;
+    let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    let packed = archive::pack(&tree::open(folder)?, entries, &mut file, threads, limits);
+    let (digest, size) = packed.map_err(Fault::Pack)?;
+    Ok((digest, size, file.into_temp_path()))
+}
+
+pub(crate) struct Packed {
+    /// Its lock keeps the files from being pruned.
+    pub(super) cache: Cache,
+    files: HashMap<Digest, TempPath>,
+    manifests: HashMap<Digest, Manifest>,
+}
+
+impl Packed {
+    pub(super) fn new(cache: Cache) -> Self {
+        Self { cache, files: HashMap::new(), manifests: HashMap::new() }
+    }
+
+    pub(super) fn add_file(
+        &mut self,
+        media_type: &str,
+        (digest, size, file): (Digest, u64, TempPath),
+    ) -> Descriptor {
+        self.files.insert(digest.clone(), file);
+        Descriptor::new(media_type, digest, size)
+    }
+
+    pub(super) fn add_bytes(&mut self, media_type: &str, bytes: &[u8]) -> Result<Descriptor> {
+        let mut file = NamedTempFile::new_in(self.cache.tmp())?;
+        file.write_all(bytes)?;
+        Ok(self
+            .add_file(media_type, (Digest::of(bytes), bytes.len() as u64, file.into_temp_path())))
+    }
+
+    pub(super) fn add_manifest(&mut self, manifest: &Manifest) {
+        self.manifests.insert(manifest.digest().clone(), manifest.clone());
+    }
+}
+
+fn not_packed(digest: &Digest) -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, format!("{digest} is not part of this package"))
+}
+
+#[async_trait]
+impl Source<Fault> for Packed {
+    async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
+        Ok(self.manifests.get(digest).cloned().ok_or_else(|| not_packed(digest))?)
+    }
+
+    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<Fault>> {
+        let path = self.files.get(&blob.digest).ok_or_else(|| not_packed(&blob.digest))?;
+        let mut file = fs_err::tokio::File::open(path.to_path_buf()).await?;
+        file.seek(SeekFrom::Start(offset)).await?;
+        Ok(ReaderStream::with_capacity(file, 256 * 1024).err_into().boxed())
+    }
+}

@@ -1,0 +1,42 @@
+//! Variants that were built apart, brought together under one index.
+
+use mcpdepot_manifests::graph::Source;
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::{Digest, artifact};
+
+use crate::error::{Fault, Result};
+use crate::remote::Remote;
+
+/// Refuses variants that a pull could not tell apart, or that are not of one version.
+pub(super) fn index(mut variants: Vec<Descriptor>) -> Result<Manifest> {
+    variants.sort_by_key(|variant| (artifact::platform(variant), variant.digest.clone()));
+    variants.dedup_by(|one, other| one.digest == other.digest);
+    for [one, other] in variants.array_windows() {
+        let pair = format!("{} and {}", one.digest, other.digest);
+        if artifact::platform(one) == artifact::platform(other) {
+            let platform = artifact::platform(one).map_or("any machine".into(), |p| p.to_string());
+            return Err(Fault::Join(format!("{pair} are both for {platform}")));
+        } else if artifact::version(one) != artifact::version(other) {
+            return Err(Fault::Join(format!("{pair} are of different versions")));
+        }
+    }
+    Ok(artifact::index(variants))
+}
+
+/// The variants that `manifest` is, or lists.
+pub(super) fn variants_of(manifest: &Manifest) -> Result<Vec<Descriptor>> {
+    match manifest.is_index() {
+        true => Ok(manifest.children().to_vec()),
+        false if artifact::is_connector(manifest) => Ok(vec![manifest.descriptor()]),
+        false => Err(Fault::NotConnector(manifest.digest().clone())),
+    }
+}
+
+/// The variants that were pushed as `digests`.
+pub(super) async fn pushed(remote: &Remote, digests: &[Digest]) -> Result<Vec<Descriptor>> {
+    let mut variants = Vec::new();
+    for digest in digests {
+        variants.extend(variants_of(&remote.manifest(digest).await?)?);
+    }
+    Ok(variants)
+}

@@ -1,0 +1,59 @@
+//! Deciding which machines a variant is for, from the native code in it.
+
+use mcpdepot_manifests::archive::{Entry, Kind};
+use mcpdepot_manifests::connector::Platform;
+
+use super::draft::Draft;
+use crate::error::{Fault, Result};
+use crate::native::{Native, this_machine};
+
+/// `None` if it runs anywhere. `asked` is the platform that the author named, if they did.
+///
+/// Packages often carry code for many platforms, or a helper for Windows. So only the code for
+/// the platform in question counts, unless the server itself is for another.
+pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option<Platform>> {
+    let command = draft.connector.run.as_ref().and_then(|run| run.command.path_in_root());
+    let (mut own, mut modules, mut all) = (Vec::new(), Vec::new(), Vec::new());
+    for Entry { path, kind } in draft.code.iter().chain(&draft.deps) {
+        if matches!(kind, Kind::File { .. })
+            && let Some(Native { mut platforms, needs_node_abi }) =
+                Native::read(&draft.folder.join(path))?
+        {
+            for platform in platforms.iter_mut().filter(|_| needs_node_abi) {
+                platform.abi = draft.installed_with.as_ref().map(|node| node.abi.clone());
+            }
+            if Some(path.as_str()) == command {
+                own.clone_from(&platforms);
+            } else if [".node", ".so", ".pyd"].iter().any(|end| path.ends_with(end)) {
+                modules.extend(platforms.clone());
+            }
+            all.extend(platforms);
+        }
+    }
+    // What the author installed by hand, or built, may be for one other machine.
+    if own.is_empty()
+        && draft.deps.is_empty()
+        && modules.iter().all(|one| one.same_machine(&modules[0]))
+    {
+        own = modules;
+    }
+
+    let wanted = asked.unwrap_or(this_machine());
+    let mut label = match (own.iter().any(|built| built.same_machine(wanted)), own.first(), asked) {
+        (false, Some(built), Some(asked)) => {
+            return Err(Fault::BuiltFor { built: built.to_string(), asked: asked.to_string() });
+        }
+        (false, Some(built), None) => built.clone(),
+        _ => wanted.clone(),
+    };
+    all.retain(|found| found.same_machine(&label));
+    if all.is_empty() && asked.is_none() {
+        return Ok(None);
+    }
+    let said = asked.cloned().unwrap_or_default();
+    label.libc = said.libc.or_else(|| all.iter().filter_map(|found| found.libc.clone()).min());
+    let abis = || all.iter().filter_map(|found| found.abi.clone());
+    let used = draft.installed_with.as_ref().map(|runtime| &runtime.abi);
+    label.abi = said.abi.or_else(|| abis().find(|abi| Some(abi) == used)).or_else(|| abis().max());
+    Ok(Some(label))
+}

@@ -1,0 +1,109 @@
+//! What an author can say about a connector without writing a description.
+
+use std::path::PathBuf;
+
+use mcpdepot_manifests::connector::{Argument, Connector, Platform, Runtime, Template, Variable};
+
+use crate::error::{Fault, Result};
+use crate::launch::Given;
+use crate::launch::runtime::{Language, Wanted};
+
+/// What is published.
+#[derive(Clone, Debug)]
+pub(crate) enum Input {
+    /// A folder, or one file that is the whole server.
+    Path(PathBuf),
+    Npm(String),
+    PyPi(String),
+}
+
+impl From<&str> for Input {
+    fn from(text: &str) -> Self {
+        match text.split_once(':') {
+            Some(("npm", spec)) => Self::Npm(spec.trim().to_owned()),
+            Some(("pypi", spec)) => {
+                Self::PyPi(spec.trim().trim_end_matches("@latest").replace('@', "=="))
+            }
+            _ => Self::Path(text.into()),
+        }
+    }
+}
+
+/// How a connector is packed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PackOptions {
+    /// Ship the author's files even if they hold a private key.
+    pub allow_private_keys: bool,
+    /// Leave the dependencies to be installed by whoever pulls it.
+    pub no_deps: bool,
+    /// Do not start it, and so leave its tools unknown.
+    pub no_probe: bool,
+    pub(crate) no_lock: bool,
+    pub(crate) allow_scripts: Vec<String>,
+    pub(crate) platforms: Vec<Platform>,
+    pub(crate) bin: Option<String>,
+    /// Each with its default, or with none if the user has to set it.
+    pub(crate) variables: Vec<(String, Option<Template>)>,
+    /// Likewise, though a default is refused.
+    pub(crate) secrets: Vec<(String, Option<String>)>,
+    pub(crate) args: Vec<Template>,
+    pub(crate) requires: Vec<String>,
+    pub(crate) runtime: Option<String>,
+    /// What the probe is given, as a user would give it.
+    pub(crate) probe: Given,
+}
+
+impl PackOptions {
+    /// Adds what the options say to what the connector's files did.
+    pub(super) fn amend(&self, connector: &mut Connector) -> Result<()> {
+        for (name, default) in &self.variables {
+            let variable = connector.env.entry(name.clone()).or_default();
+            (variable.required, variable.default) = (default.is_none(), default.clone());
+        }
+        for (name, value) in &self.secrets {
+            let variable = connector.env.entry(name.clone()).or_default();
+            variable.default = variable.default.take().or(value.as_deref().map(Template::literal));
+            (variable.secret, variable.required) = (true, true);
+        }
+        let has_default =
+            |(_, variable): &(_, &Variable)| variable.secret && variable.default.is_some();
+        if let Some((name, _)) = connector.env.iter().find(has_default) {
+            return Err(Fault::Flag(format!(
+                "the secret {name} cannot have a value, since that would be published"
+            )));
+        }
+        let templates =
+            self.args.iter().chain(self.variables.iter().flat_map(|(_, default)| default));
+        if let Some(name) =
+            templates.flat_map(Template::variables).find(|name| !connector.env.contains_key(*name))
+        {
+            return Err(Fault::Flag(format!(
+                "the variable {name} is not declared, by --env or --secret"
+            )));
+        }
+
+        if let Some(run) = &mut connector.run {
+            run.args.extend(self.args.iter().cloned().map(Argument::Plain));
+        } else if !self.args.is_empty() {
+            return Err(Fault::Flag("a remote connector takes no --arg".to_owned()));
+        }
+        for program in &self.requires {
+            connector
+                .requires
+                .extend((!connector.requires.contains(program)).then(|| program.clone()));
+        }
+        if let Some(range) = &self.runtime {
+            let unused =
+                || Fault::Flag("--runtime is for a connector that Node or Python starts".into());
+            let language = Language::of(connector).ok_or_else(unused)?;
+            connector.runtime = Some(Runtime::new(language.name(), Some(range.clone())));
+            if Wanted::by(connector, language).allows("1.0.0").is_none() {
+                return Err(Fault::Flag(format!(
+                    "{range:?} is not a range of versions, as >=20 or >=3.11 is"
+                )));
+            }
+        }
+        Ok(())
+    }
+}

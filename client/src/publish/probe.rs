@@ -1,0 +1,116 @@
+//! Starting a packed connector as a user's machine would, to see that it does and what it offers.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use mcpdepot_manifests::connector::{Connector, Listed};
+use mcpdepot_manifests::graph::Source;
+use mcpdepot_manifests::oci::Manifest;
+
+use crate::Client;
+use crate::cache::{Cache, Check};
+use crate::error::{Fault, Result};
+use crate::launch::{Given, Launch, Surroundings};
+use crate::mcp::{Handshake, Listing, Terms, Trouble};
+use crate::pull::{Assembly, Pull};
+
+/// An older server may never answer the newer handshake, which is no fault of its.
+const DISCOVER_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(super) struct Probe<'a> {
+    pub client: &'a Client,
+    pub source: &'a dyn Source<Fault>,
+    pub manifest: &'a Manifest,
+    pub given: &'a Given,
+}
+
+impl Probe<'_> {
+    /// Records what the connector lists. It is asked twice, in different folders and with
+    /// different secrets, since only what is the same anywhere belongs under a digest.
+    pub(super) async fn record(&self, cache: &Cache, connector: &mut Connector) -> Result<()> {
+        let (client, scratch) = (self.client, tempfile::tempdir_in(cache.tmp())?);
+        let [one, other] = ["one", "another"].map(|name| scratch.path().join(name));
+        let terms = Terms::within(client.settings.probe_timeout);
+        let first = client.converse(&self.launch(&one).await?, terms, Listing::of).await?;
+        let (handshake, first) = (first.handshake, first.or_fail()?);
+
+        fs_err::create_dir(&other)?;
+        fs_err::rename(one.join("cache"), other.join("cache"))?;
+        let (launch, terms) =
+            (self.launch(&other).await?, Terms { handshake: Some(handshake), ..terms });
+        let second = client.converse(&launch, terms, Listing::of).await?.or_fail()?;
+        self.try_other_handshake(&launch, handshake).await?;
+
+        connector.tools = Some(self.agreed("tool", first.tools, &second.tools));
+        connector.prompts = Some(self.agreed("prompt", first.prompts, &second.prompts));
+        connector.resources = Some(self.agreed("resource", first.resources, &second.resources));
+        Ok(())
+    }
+
+    async fn launch(&self, scratch: &Path) -> Result<Launch> {
+        let (client, how) = (self.client, &Pull { check: Check::Stamp, ..Pull::default() });
+        let cache = &client.cache_in(&scratch.join("cache")).await?;
+        let assembly = Assembly { client, cache, source: self.source, how };
+        let unpacked = assembly.ready_to_start(self.manifest).await?;
+
+        let mut given = self.given.clone();
+        let which = scratch.file_name().unwrap_or_default().display();
+        for (name, variable) in &unpacked.connector.env {
+            if variable.required && variable.default.is_none() {
+                given
+                    .variables
+                    .entry(name.clone())
+                    .or_insert(format!("{which}-placeholder").into());
+            }
+        }
+        let around = Surroundings::scratch(scratch, given)?;
+        client.launch(&unpacked.connector, &unpacked.path, &around).await
+    }
+
+    async fn try_other_handshake(&self, launch: &Launch, worked: Handshake) -> Result<()> {
+        let client = self.client;
+        if worked == Handshake::Discover {
+            client.warn("the connector speaks only MCP 2026-07-28, so older hosts cannot start it");
+            return Ok(());
+        }
+        let limit = DISCOVER_PATIENCE.min(client.settings.probe_timeout);
+        let terms = Terms { handshake: Some(Handshake::Discover), ..Terms::within(limit) };
+        let tried = client.converse(launch, terms, Listing::of).await?;
+        match &tried.outcome {
+            Ok(_) | Err(Trouble::NoHandshake(_) | Trouble::Silent(_)) => Ok(()),
+            Err(Trouble::Ended(_) | Trouble::Closed) => {
+                client.warn(
+                    "the connector ends when it gets the handshake of MCP 2026-07-28, \
+                     so a host that tries that first has to start it again",
+                );
+                Ok(())
+            }
+            Err(_) => tried.or_fail().map(drop),
+        }
+    }
+
+    /// What both lists have alike; by name alone, what they describe differently.
+    fn agreed(&self, kind: &str, first: Vec<Listed>, second: &[Listed]) -> Vec<Listed> {
+        let mut unmatched: BTreeMap<&str, Vec<&Listed>> = BTreeMap::new();
+        second.iter().rev().for_each(|item| unmatched.entry(&item.name).or_default().push(item));
+        let warn = |name: &str, outcome: &str| {
+            self.client.warn(&format!(
+                "two probes disagree about the {kind} {name:?}, so it is {outcome}"
+            ));
+        };
+        let mut agreed = Vec::new();
+        for item in first {
+            match unmatched.get_mut(&*item.name).and_then(Vec::pop) {
+                Some(again) if *again == item => agreed.push(item),
+                Some(_) => {
+                    warn(&item.name, "recorded by name only");
+                    agreed.push(item.name_only());
+                }
+                None => warn(&item.name, "left out"),
+            }
+        }
+        unmatched.into_values().flatten().for_each(|item| warn(&item.name, "left out"));
+        agreed
+    }
+}

@@ -1,0 +1,116 @@
+//! The files that say how to install a connector's dependencies. They name indexes, and sometimes
+//! the passwords for them, so they stay behind once that is done.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use mcpdepot_manifests::Limits;
+use mcpdepot_manifests::archive::Entry;
+use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::text::{Mistake, TextFile};
+use regex::Regex;
+
+use super::ignore_files::dependency_folder;
+use crate::error::Result;
+use crate::install::python::{self, PYLOCK, PYPROJECT, Requirements, UV_LOCK};
+use crate::install::{Dependencies, npm};
+use crate::tree;
+
+pub(super) fn has_lockfile(folder: &Path, dependencies: &Dependencies) -> bool {
+    match dependencies {
+        Dependencies::Npm => npm::LOCKFILES.iter().any(|name| folder.join(name).exists()),
+        Dependencies::Python(listed) => {
+            matches!(listed, Requirements::UvLock | Requirements::File(PYLOCK))
+        }
+    }
+}
+
+/// A lockfile of another tool's, if that is all that pins the dependencies.
+pub(super) fn other_lockfile(folder: &Path, dependencies: &Dependencies) -> Option<&'static str> {
+    let others: &[&str] = match dependencies {
+        Dependencies::Npm if !has_lockfile(folder, dependencies) => &npm::OTHER_LOCKFILES,
+        Dependencies::Python(Requirements::File(PYPROJECT)) => &python::OTHER_LOCKFILES,
+        _ => &[],
+    };
+    others.iter().copied().find(|name| folder.join(name).exists())
+}
+
+fn is_recipe(name: &str) -> bool {
+    let ours =
+        [UV_LOCK, PYLOCK, "uv.toml", "pip.conf", "Pipfile", ".npmrc", ".yarnrc", ".yarnrc.yml"];
+    [&ours[..], &npm::LOCKFILES, &npm::OTHER_LOCKFILES, &python::OTHER_LOCKFILES]
+        .concat()
+        .contains(&name)
+        || (name.starts_with("requirements") && name.ends_with(".txt"))
+}
+
+/// Takes them out of `stage`, unless the connector's command names them.
+pub(super) fn remove(stage: &Path, connector: &Connector) -> Result<()> {
+    let named = connector.run.iter().flat_map(|run| run.templates());
+    let named: Vec<&str> = named.filter_map(|word| word.path_in_root()).collect();
+    for entry in fs_err::read_dir(stage)? {
+        let entry = entry?;
+        if entry.file_name().to_str().is_some_and(|name| is_recipe(name) && !named.contains(&name))
+        {
+            tree::remove(&entry.path())?;
+        }
+    }
+    if let Some(file) = read(&stage.join(PYPROJECT))? {
+        let mut project: toml_edit::DocumentMut =
+            file.text.parse().map_err(|e| Mistake::new(&file.path, e))?;
+        if let Some(tools) = project.get_mut("tool").and_then(toml_edit::Item::as_table_like_mut) {
+            tools.remove("uv");
+            for (_, settings) in
+                tools.iter_mut().filter(|(name, _)| ["poetry", "pdm"].contains(&name.get()))
+            {
+                settings.as_table_like_mut().and_then(|settings| settings.remove("source"));
+            }
+            fs_err::write(&file.path, project.to_string())?;
+        }
+    }
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<Option<TextFile>> {
+    Ok(TextFile::read(path, Limits::default().unpacked_size())?)
+}
+
+/// Refuses to ship one of these files, or a package's own description, with a password in it.
+pub(super) fn refuse_credentials(folder: &Path, entries: &[Entry]) -> Result<()> {
+    static IN_ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"https?://[^/\s@$]*:[^/\s@$]+@").expect("the pattern is a constant")
+    });
+    for Entry { path, .. } in
+        entries.iter().filter(|entry| dependency_folder(&entry.path).is_none())
+    {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        if (is_recipe(name) || [npm::PACKAGE, PYPROJECT].contains(&name))
+            && let Ok(Some(mut file)) = read(&folder.join(path))
+            && let Some(found) = IN_ADDRESS.find(&file.text).map(|found| found.range())
+        {
+            file.path = path.into();
+            let mistake =
+                file.mistake(found, "this address holds a password, which would be published");
+            return Err(mistake.suggest("keep it in .npmrc, .netrc or a variable").into());
+        }
+    }
+    Ok(())
+}
+
+/// Many a Python server asks `importlib.metadata` for its own version, which only an installed
+/// project has. Building the project would not give the same bytes each time.
+pub(super) fn stand_in_for_installing(stage: &Path, connector: &Connector) -> Result<()> {
+    let is_plain =
+        |name: &&String| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let named = connector.name.as_ref().filter(is_plain).zip(connector.version.as_ref());
+    if let Some((name, version)) = named.filter(|_| stage.join(PYPROJECT).exists()) {
+        let plain = [name.to_lowercase(), version.to_string()].map(|part| part.replace('-', "_"));
+        let info = stage.join(format!("{}-{}.dist-info", plain[0].replace('.', "_"), plain[1]));
+        fs_err::create_dir_all(&info)?;
+        fs_err::write(
+            info.join("METADATA"),
+            format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"),
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! From a variant's manifest to its trees in a cache. Pulling and publishing's probe share this.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::describe::Description;
+use mcpdepot_manifests::graph::{Copied, Route, Source};
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::{Digest, Reference, artifact};
+
+use super::{Pull, Pulled};
+use crate::Client;
+use crate::cache::{Cache, Tree};
+use crate::error::{Fault, Result};
+use crate::identity::Identity;
+
+pub(crate) struct Assembly<'a> {
+    pub client: &'a Client,
+    pub cache: &'a Cache,
+    pub source: &'a dyn Source<Fault>,
+    pub how: &'a Pull,
+}
+
+/// A connector that is unpacked.
+pub(crate) struct Assembled {
+    pub connector: Connector,
+    pub path: PathBuf,
+    /// Its own tree, and that of its dependencies.
+    pub trees: Vec<Digest>,
+    /// If its dependencies were installed here: the layer that this gave, and its tree without.
+    pub(super) installed: Option<Digest>,
+    pub(super) bare_tree: Option<Digest>,
+    copied: Copied,
+    locks: Vec<File>,
+}
+
+impl Assembled {
+    pub(crate) fn named(self, reference: Reference, digest: Digest, identity: Identity) -> Pulled {
+        let Self { connector, path, trees, copied, locks, .. } = self;
+        Pulled { reference, digest, path, connector, identity, trees, copied, locks }
+    }
+}
+
+fn digests<'a>(layers: impl Iterator<Item = &'a Descriptor>) -> Vec<Digest> {
+    layers.map(|layer| layer.digest.clone()).collect()
+}
+
+impl Assembly<'_> {
+    /// Unpacks a connector, and installs its dependencies if they did not come with it.
+    pub(crate) async fn ready_to_start(&self, manifest: &Manifest) -> Result<Assembled> {
+        let bare = self.as_published(manifest).await?;
+        let Some(layer) = self.client.install_missing(self.cache, &bare, self.how).await? else {
+            return Ok(bare);
+        };
+        let tree =
+            Tree::of(digests(artifact::code_layers(manifest))).with_deps(vec![layer.clone()]);
+        if !self.is_whole(&tree).await? {
+            self.copy(manifest).await?;
+            self.mend(&tree).await?;
+        }
+        Ok(Assembled {
+            path: self.cache.files(&tree.key()),
+            trees: tree.keys(),
+            installed: Some(layer),
+            bare_tree: bare.trees.into_iter().next(),
+            locks: self.use_locks(&tree)?,
+            ..bare
+        })
+    }
+
+    /// Fetches and unpacks what the cache lacks of a connector.
+    pub(super) async fn as_published(&self, manifest: &Manifest) -> Result<Assembled> {
+        let cache = self.cache;
+        let tree = Tree::of(digests(artifact::code_layers(manifest)))
+            .with_deps(digests(artifact::deps_layers(manifest)));
+        let whole = self.is_whole(&tree).await?;
+        let absent: Vec<&Descriptor> = manifest.blobs().filter(|blob| !cache.holds(blob)).collect();
+        let config = || {
+            Ok::<_, Fault>(
+                manifest.config().map(|c| cache.document(&c.digest)).transpose()?.flatten(),
+            )
+        };
+
+        let can_do_without = self.how.prefer_cached || self.client.options.offline;
+        let known = config()?.is_some() && cache.document(manifest.digest())?.is_some();
+        let mut copied = Copied::default();
+        if !(whole && known && (absent.is_empty() || can_do_without)) {
+            copied = self.copy(manifest).await?;
+        }
+
+        let (path, config) = (cache.files(&tree.key()), config()?.unwrap_or_default());
+        let unpacked = async {
+            let own = artifact::own_config(manifest).map(|_| Connector::from_config(&config));
+            let own = own.transpose()?;
+            if !whole {
+                self.mend(&tree).await?;
+            }
+            Ok(own.unwrap_or_else(|| self.describe(&path, &config)))
+        };
+        let connector = unpacked.await.or_else(|refusal: Fault| {
+            let added =
+                absent.iter().map(|blob| &blob.digest).chain((!whole).then(|| manifest.digest()));
+            added.into_iter().try_for_each(|digest| cache.remove_blob(digest))?;
+            Err(refusal)
+        })?;
+        let (trees, locks) = (tree.keys(), self.use_locks(&tree)?);
+        Ok(Assembled { connector, path, trees, installed: None, bare_tree: None, copied, locks })
+    }
+
+    async fn is_whole(&self, tree: &Tree) -> Result<bool> {
+        let (keys, check) = (tree.keys(), self.how.check);
+        let all = move |cache: &Cache| {
+            keys.iter().try_fold(true, |so_far, key| Ok(so_far && cache.is_whole(key, check)?))
+        };
+        self.cache.with(all).await
+    }
+
+    async fn copy(&self, manifest: &Manifest) -> Result<Copied> {
+        let progress = &|blob: &Descriptor, position| self.client.report_transfer(blob, position);
+        let limits = &self.client.settings.limits;
+        Route { source: self.source, target: self.cache, limits, progress }
+            .copy(manifest, None)
+            .await
+    }
+
+    async fn mend(&self, tree: &Tree) -> Result<()> {
+        let tree = tree.clone();
+        self.cache.with(move |cache| cache.mend(&tree)).await
+    }
+
+    fn use_locks(&self, tree: &Tree) -> Result<Vec<File>> {
+        let lock = |key: &Digest| {
+            let lock = self.cache.use_lock(key)?;
+            Ok(lock.lock_shared().map(|()| lock)?)
+        };
+        tree.keys().iter().map(lock).collect()
+    }
+
+    /// Our own config says everything. Of another tool's artifact, the files have to.
+    fn describe(&self, files: &Path, config: &[u8]) -> Connector {
+        let mut connector = match Description::read(files, &self.client.settings.limits) {
+            Ok(description) => description.connector,
+            Err(mistake) => {
+                self.client.warn(&format!("cannot tell how to start this connector: {mistake}"));
+                Connector::default()
+            }
+        };
+        let config: serde_json::Value = serde_json::from_slice(config).unwrap_or_default();
+        let text =
+            |key: &str| config[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+        connector.name = text("name").or(connector.name);
+        connector.description = text("description").or(connector.description);
+        connector
+    }
+}

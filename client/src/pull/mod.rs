@@ -1,0 +1,119 @@
+//! From a reference to a verified, unpacked connector in the cache.
+
+mod assemble;
+mod origin;
+mod variant;
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use mcpdepot_manifests::connector::{Connector, Platform};
+use mcpdepot_manifests::graph::{Copied, Target};
+use mcpdepot_manifests::oci::Manifest;
+use mcpdepot_manifests::{Digest, Reference, artifact};
+
+pub(crate) use self::assemble::{Assembled, Assembly};
+use self::origin::{Origin, Resolved};
+use self::variant::Choice;
+use crate::cache::{Check, Record};
+use crate::error::Result;
+use crate::identity::Identity;
+use crate::{Client, Error};
+
+/// A connector in the cache. Its files are not pruned for as long as this is kept.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Pulled {
+    /// What was asked for, with its registry spelled out.
+    pub reference: Reference,
+    /// The digest that the reference stood for.
+    pub digest: Digest,
+    /// The folder of its files, which must not be changed.
+    pub path: PathBuf,
+    /// What it is, and how to start it.
+    pub connector: Connector,
+    pub(crate) identity: Identity,
+    /// Its own tree, and that of its dependencies.
+    pub(crate) trees: Vec<Digest>,
+    pub(crate) copied: Copied,
+    pub(crate) locks: Vec<File>,
+}
+
+/// How a pull differs from the usual one.
+#[derive(Clone, Default)]
+pub(crate) struct Pull {
+    /// The machine that it is for, if not this one. Such a pull is not listed.
+    pub platform: Option<Platform>,
+    /// Take a tag to be what it was last seen to be, and fetch only what is needed to start.
+    pub prefer_cached: bool,
+    pub check: Check,
+}
+
+/// What `show` tells of a connector.
+pub(crate) struct Shown {
+    pub reference: Reference,
+    pub digest: Digest,
+    pub manifest: Manifest,
+    pub connector: Connector,
+    /// The machines that there are variants for; none if one variant serves all.
+    pub platforms: Vec<Platform>,
+}
+
+impl Client {
+    /// Brings a connector into the cache, mending it if it is damaged there.
+    ///
+    /// A tag is looked up at the registry, unless the client is offline. A digest that is cached
+    /// needs no network.
+    pub async fn pull(&self, reference: &Reference) -> Result<Pulled, Error> {
+        Ok(self.pull_with(reference, &Pull::default()).await?)
+    }
+
+    pub(crate) async fn pull_with(&self, reference: &Reference, how: &Pull) -> Result<Pulled> {
+        let origin = Origin::new(self, reference).await?;
+        let choice = how.platform.as_ref().map_or(Choice::Here, Choice::For);
+        let Resolved { digest, indexes, manifest, .. } =
+            origin.resolve(choice, how.prefer_cached).await?;
+        let assembly = Assembly { client: self, cache: &origin.cache, source: &origin, how };
+        let assembled = assembly.ready_to_start(&manifest).await?;
+        for index in &indexes {
+            origin.cache.put_manifest(index, None).await?;
+        }
+
+        let manifests = indexes.iter().chain([&manifest]).map(Manifest::digest);
+        let blobs = manifests.chain(manifest.blobs().map(|blob| &blob.digest));
+        let record = Record {
+            reference: origin.reference.clone(),
+            digest: digest.clone(),
+            description: assembled.connector.description.clone(),
+            size: manifest.blobs().map(|blob| blob.size).sum(),
+            trees: assembled.trees.iter().chain(&assembled.bare_tree).cloned().collect(),
+            blobs: blobs.chain(&assembled.installed).cloned().collect(),
+        };
+        if how.platform.is_none() {
+            origin.cache.with(move |cache| cache.save_record(&record)).await?;
+        }
+        let identity = Identity::of(&origin.reference);
+        Ok(assembled.named(origin.reference.clone(), digest, identity))
+    }
+
+    /// Unpacks a connector to look at, without installing or listing it.
+    pub(crate) async fn inspect(&self, reference: &Reference) -> Result<Pulled> {
+        let origin = Origin::new(self, reference).await?;
+        let resolved = origin.resolve(Choice::Nearest, false).await?;
+        let assembled = origin.unpack(&resolved.manifest).await?;
+        let identity = Identity::of(&origin.reference);
+        Ok(assembled.named(origin.reference.clone(), resolved.digest, identity))
+    }
+
+    /// Reads a connector's config. Only another tool's artifact, which has none, is downloaded.
+    pub(crate) async fn show(&self, reference: &Reference) -> Result<Shown> {
+        let origin = Origin::new(self, reference).await?;
+        let Resolved { digest, manifest, platforms, .. } =
+            origin.resolve(Choice::Nearest, false).await?;
+        let connector = match artifact::own_config(&manifest) {
+            Some(config) => Connector::from_config(&origin.document(config).await?)?,
+            None => origin.unpack(&manifest).await?.connector,
+        };
+        Ok(Shown { reference: origin.reference, digest, manifest, connector, platforms })
+    }
+}

@@ -1,0 +1,50 @@
+//! Choosing among a connector's variants.
+
+use mcpdepot_manifests::artifact;
+use mcpdepot_manifests::connector::Platform;
+use mcpdepot_manifests::oci::Descriptor;
+
+use crate::Client;
+use crate::error::{Fault, Result};
+use crate::launch::runtime::{Language, Wanted};
+use crate::native::this_machine;
+
+/// Which variant is wanted.
+#[derive(Clone, Copy)]
+pub(super) enum Choice<'a> {
+    Here,
+    For(&'a Platform),
+    /// This machine's if there is one, and otherwise any.
+    Nearest,
+}
+
+impl Choice<'_> {
+    /// A variant that names the machine comes before one that is for any. One whose runtime is
+    /// not installed comes last, so that starting it names that runtime.
+    pub(super) async fn among<'v>(
+        self,
+        variants: &'v [Descriptor],
+        client: &Client,
+    ) -> Result<&'v Descriptor> {
+        let machine = if let Self::For(platform) = self { platform } else { this_machine() };
+        let labelled = || variants.iter().filter_map(|v| Some((v, artifact::platform(v)?)));
+        let fitting: Vec<_> = labelled().filter(|(_, platform)| platform.fits(machine)).collect();
+        for (variant, Platform { abi, .. }) in &fitting {
+            let wanted = abi
+                .as_deref()
+                .map(|name| Wanted { abi: abi.clone(), ..Wanted::any(Language::of_abi(name)) });
+            match wanted.filter(|_| variants.len() > 1 && !matches!(self, Self::For(_))) {
+                Some(wanted) if client.interpreter(&wanted).await.is_err() => {}
+                _ => return Ok(variant),
+            }
+        }
+        let for_any = variants.iter().find(|variant| artifact::platform(variant).is_none());
+        let nearest = variants.first().filter(|_| matches!(self, Self::Nearest));
+        for_any.or(fitting.first().map(|(variant, _)| *variant)).or(nearest).ok_or_else(|| {
+            let here = if matches!(self, Self::For(_)) { "" } else { "this machine, which is " };
+            let offered: Vec<String> =
+                labelled().map(|(_, platform)| platform.to_string()).collect();
+            Fault::NoVariant { wanted: format!("{here}{machine}"), offered: offered.join(", ") }
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! What Python's formats share: console scripts and versions.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use semver::Version;
+
+use super::{CONNECTOR_TOML, Description, Folder};
+use crate::connector::Template;
+use crate::text::Mistake;
+
+pub(super) const SEVERAL_SCRIPTS: &str = "there are several scripts, none named after the project";
+
+/// Starts the console script `module:function` as an installer's wrapper would, but from `${root}`.
+pub(super) fn start_script(
+    folder: &Folder<'_>,
+    script: &str,
+    mistake: impl Fn(&str) -> Mistake,
+    into: &mut Description,
+) -> Result<(), Mistake> {
+    static ENTRY_POINT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^\s*(\w+(?:\.\w+)*)\s*:\s*(\w+)((?:\.\w+)*)\s*(?:\[.*\])?\s*$")
+            .expect("the pattern is a constant")
+    });
+    let Some(parts) = ENTRY_POINT.captures(script) else {
+        let form = r#"write it as "package.module:function""#;
+        return Err(mistake("this script names no function").suggest(form));
+    };
+    let (_, [module, object, attributes]) = parts.extract();
+
+    let path = module.replace('.', "/");
+    let mut places = ["", "src/"].into_iter().flat_map(|base| {
+        [format!("{base}{path}.py"), format!("{base}{path}/__init__.py")].map(|file| (base, file))
+    });
+    let found = places.find(|(_, file)| folder.has_file(file));
+    // In an installed wheel the module may be compiled, or belong to a dependency.
+    if found.is_none() && folder.has_file("pyproject.toml") {
+        let missing = format!("the module `{module}` is neither in this folder nor in src/");
+        let by_hand = format!("say how to start the server under [run] in {CONNECTOR_TOML}");
+        return Err(mistake(&missing).suggest(by_hand));
+    }
+    let (base, source) = found.unzip();
+    // `-c` puts the working directory first on the path; the connector's code takes its place.
+    let code = format!(
+        "import sys; sys.path[0] = sys.argv.pop(1); \
+         from {module} import {object}; sys.exit({object}{attributes}())"
+    );
+    let base = Template::in_root(base.unwrap_or_default().trim_end_matches('/'));
+    into.start("python3", vec![Template::literal("-c"), Template::literal(&code), base]);
+    into.essential.extend(source);
+    Ok(())
+}
+
+/// The semantic version that means the same as a Python one, where there is one.
+pub(super) fn semantic(version: &str) -> Option<Version> {
+    static PEP_440: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?(?:[.-]?(a|b|rc|dev)\.?([0-9]+))?$")
+            .expect("the pattern is a constant")
+    });
+    let Some(parts) = PEP_440.captures(version.trim()) else { return version.parse().ok() };
+    let number = |group| parts.get(group).map_or(Some(0), |part| part.as_str().parse::<u64>().ok());
+    let mut semantic = Version::new(number(1)?, number(2)?, number(3)?);
+    if let Some(stage) = parts.get(4) {
+        semantic.pre = format!("{}.{}", stage.as_str(), number(5)?).parse().ok()?;
+    }
+    Some(semantic)
+}

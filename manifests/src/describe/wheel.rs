@@ -1,0 +1,70 @@
+//! A folder that one Python wheel was installed into: its `METADATA` and `entry_points.txt`.
+
+use std::collections::BTreeMap;
+
+use super::{Description, Folder, fill, python};
+use crate::text::Mistake;
+
+pub(super) fn read(folder: &Folder<'_>, into: &mut Description) -> Result<(), Mistake> {
+    let mut names = folder.names("");
+    names.retain(|name| name.ends_with(".dist-info"));
+    let [info] = &names[..] else { return Ok(()) };
+    let Some(file) = folder.read(&format!("{info}/METADATA"))? else { return Ok(()) };
+
+    let text = file.text.replace("\r\n", "\n");
+    let (head, body) = text.split_once("\n\n").unwrap_or((&text, ""));
+    let fields = || head.lines().filter_map(|line| line.split_once(": "));
+    let field = |name: &str| {
+        fields().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_owned())
+    };
+    let link = fields().filter(|(key, _)| *key == "Project-URL").find_map(|(_, link)| {
+        let (label, url) = link.split_once(", ")?;
+        label.eq_ignore_ascii_case("homepage").then(|| url.to_owned())
+    });
+    if into.lacks_start() {
+        into.start_mistake = start(folder, info, &field("Name").unwrap_or_default(), into).err();
+    }
+    into.constrain_runtime("python", field("Requires-Python"));
+    into.readme = Some(body.to_owned()).filter(|body| !body.trim().is_empty());
+
+    let connector = &mut into.connector;
+    fill(&mut connector.name, field("Name"));
+    fill(&mut connector.description, field("Summary"));
+    fill(&mut connector.homepage, field("Home-page").or(link));
+    fill(&mut connector.license, field("License-Expression").or_else(|| field("License")));
+    if connector.tags.is_empty() {
+        let keywords = field("Keywords").unwrap_or_default();
+        connector.tags = keywords.split_terminator(',').map(|word| word.trim().into()).collect();
+    }
+    if connector.version.is_none() {
+        connector.version = field("Version").as_deref().and_then(python::semantic);
+    }
+    Ok(())
+}
+
+/// A console script, or else a compiled program that the wheel put in `bin/`.
+fn start(
+    folder: &Folder<'_>,
+    info: &str,
+    name: &str,
+    into: &mut Description,
+) -> Result<(), Mistake> {
+    let path = format!("{info}/entry_points.txt");
+    let text = folder.read(&path)?.map(|file| file.text).unwrap_or_default();
+    let section = text.lines().map(str::trim).skip_while(|line| *line != "[console_scripts]");
+    let scripts = section.skip(1).take_while(|line| !line.starts_with('['));
+    let scripts = scripts.filter_map(|line| line.split_once('='));
+    let compiled =
+        folder.names("bin").into_iter().map(|name| (name.clone(), format!("bin/{name}")));
+    let programs: BTreeMap<String, String> =
+        compiled.chain(scripts.map(|(name, to)| (name.trim().into(), to.trim().into()))).collect();
+
+    let mistake = |message: &str| Mistake::new(&folder.path.join(&path), message);
+    match into.choose(folder, name, &programs) {
+        Ok(Some(file)) if folder.has_file(file) => into.start_file(folder, file),
+        Ok(Some(script)) => python::start_script(folder, script, mistake, into)?,
+        Ok(None) => {}
+        Err(advice) => return Err(mistake(python::SEVERAL_SCRIPTS).suggest(advice)),
+    }
+    Ok(())
+}
