@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpdepot_manifests::api::{Challenge, IssuedToken, KeyLogin, Nonce, Scope, Time, Whoami};
-use mcpdepot_manifests::{Registry, Username};
+use mcpdepot_manifests::{Reference, Registry, Username};
 use reqwest::Method;
 use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey};
 
 use crate::client::variable;
 use crate::credentials::{Credential, Renewal};
 use crate::error::{Fault, Result};
-use crate::remote::Connection;
+use crate::remote::{Access, Connection, Remote};
 use crate::{Client, atomic, blocking};
 
 /// A key login is renewed this long before it ends, so that it outlasts the command in hand.
@@ -73,6 +73,15 @@ impl Client {
         let anonymous = Connection::open(self, registry).await?;
         let credential = self.credential(&anonymous).await?;
         Ok(anonymous.with_credential(credential))
+    }
+
+    pub(crate) async fn open_repository(
+        &self,
+        reference: &Reference,
+        access: Access,
+    ) -> Result<Remote> {
+        let connection = self.connect(&self.registry(reference.registry.as_ref())).await?;
+        Remote::new(connection, &reference.repository, access)
     }
 
     /// `MCPDEPOT_TOKEN` for the default registry, else our saved login, else Docker's.

@@ -1,6 +1,7 @@
 //! Our own small files: replaced whole or not at all, and marked with their format.
 
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use mcpdepot_manifests::text::Mistake;
@@ -21,11 +22,22 @@ struct Marked<T> {
 
 /// Replaces `path` with `bytes`, durably, as a file that only its owner can read.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, 0o600)
+}
+
+/// Likewise, as a file that others can read as far as the umask lets them.
+pub(crate) fn write_shared(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, 0o666)
+}
+
+fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     // A link, as dotfile managers make, stays a link.
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(Path::new("."));
     fs_err::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(mode))
+        .tempfile_in(folder)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     fs_err::rename(file.into_temp_path().keep()?, &path)?;
@@ -58,6 +70,19 @@ pub(crate) fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T
 /// Reads a file that [`encode`] made, if it is there.
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     unless_missing(fs_err::read(path))?.map(|bytes| decode(path, &bytes)).transpose()
+}
+
+/// Changes such a file, in turn with any other process that does.
+pub(crate) fn update<F, T>(path: &Path, change: impl FnOnce(&mut F) -> T) -> Result<T>
+where
+    F: Default + Serialize + DeserializeOwned,
+{
+    let lock = lock_file(&path.with_extension("lock"))?;
+    lock.lock()?;
+    let mut content = read(path)?.unwrap_or_default();
+    let outcome = change(&mut content);
+    write(path, &encode(&content)?)?;
+    Ok(outcome)
 }
 
 pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -1,10 +1,11 @@
 //! Saved logins, one for each registry, in a file that only its owner can read.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::Registry;
 use mcpdepot_manifests::api::{Scope, Time};
+use mcpdepot_manifests::text::{Mistake, TextFile};
 use serde::{Deserialize, Serialize};
 
 use crate::atomic;
@@ -55,6 +56,18 @@ impl Credential {
         Self { username: None, secret: Secret::new(token), renewal: None }
     }
 
+    /// Reads a file that holds a token, or `USER:PASSWORD`.
+    pub(crate) fn from_file(path: &Path) -> Result<Self> {
+        let text = TextFile::required(path)?.text;
+        let (username, secret) = text.trim().split_once(':').unzip();
+        if text.trim().is_empty() || text.trim().contains('\n') {
+            return Err(
+                Mistake::new(path, "this must be one line: a token, or USER:PASSWORD").into()
+            );
+        }
+        Ok(Self { username: username.map(str::to_owned), ..Self::token(secret.unwrap_or(&text)) })
+    }
+
     pub(crate) fn username(&self) -> &str {
         self.username.as_deref().unwrap_or("token")
     }
@@ -70,14 +83,11 @@ impl Credential {
         registry: &Registry,
         new: Option<Self>,
     ) -> Result<Option<Self>> {
-        let path = home.credentials();
-        let lock = atomic::lock_file(&path.with_extension("lock"))?;
-        lock.lock()?;
-        let mut saved: Saved = atomic::read(&path)?.unwrap_or_default();
-        let old = saved.registries.remove(&registry.canonical());
-        saved.registries.extend(new.map(|new| (registry.canonical(), new)));
-        atomic::write(&path, &atomic::encode(&saved)?)?;
-        Ok(old)
+        atomic::update(&home.credentials(), |saved: &mut Saved| {
+            let old = saved.registries.remove(&registry.canonical());
+            saved.registries.extend(new.map(|new| (registry.canonical(), new)));
+            old
+        })
     }
 
     /// What `docker login` saved. `Err` says why something that is there cannot be used.

@@ -89,6 +89,12 @@ impl Client {
         report.tools = Some(live.len());
         if let Some(recorded) = &connector.tools {
             report.changes = diff::live_tools(recorded, &live);
+            for change in &mut report.changes {
+                [&mut change.name, &mut change.field]
+                    .into_iter()
+                    .for_each(|text| *text = launch.redact(text));
+                change.after.iter_mut().for_each(|value| launch.redact_json(value));
+            }
         }
         Ok(())
     }

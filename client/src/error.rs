@@ -14,7 +14,9 @@ use mcpdepot_manifests::{Digest, Namespace, Reference};
 use crate::install::InstallError;
 use crate::launch::Need;
 use crate::mcp::Trouble;
+use crate::mirror::MirrorError;
 use crate::remote::RemoteError;
+use crate::trust::Unsigned;
 
 pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
@@ -80,6 +82,17 @@ pub(crate) enum Fault {
     Connector { trouble: Trouble, stderr: String },
     #[error("its verify step {how}")]
     VerifyStep { how: String, output: String },
+
+    #[error("you trust only signed connectors in the namespace {namespace}")]
+    Untrusted {
+        namespace: Namespace,
+        #[source]
+        why: Unsigned,
+    },
+    #[error(transparent)]
+    Unsigned(#[from] Unsigned),
+    #[error(transparent)]
+    Mirror(#[from] MirrorError),
 
     #[error("{0}")]
     Flag(String),
@@ -150,6 +163,7 @@ impl Fault {
             Self::Remote(error) => return error.hint(),
             Self::Mistake(mistake) => mistake.suggestion()?,
             Self::Install(error) => error.hint(),
+            Self::Untrusted { why, .. } | Self::Unsigned(why) => why.hint(),
             Self::Needs(needs)
                 if needs.iter().any(|need| matches!(need, Need::Variable { .. })) =>
             {

@@ -36,6 +36,15 @@ impl Home {
         self.config.join("credentials.json")
     }
 
+    pub(crate) fn trust(&self) -> PathBuf {
+        self.config.join("trust.json")
+    }
+
+    /// Where each mirror has got to.
+    pub(crate) fn mirrors(&self) -> PathBuf {
+        self.data.join("mirrors")
+    }
+
     /// The key that `login --key` makes when it is given none.
     pub(crate) fn login_key(&self) -> PathBuf {
         self.config.join("login.key")

@@ -32,14 +32,17 @@ mod init;
 mod install;
 mod launch;
 mod mcp;
+mod mirror;
 mod native;
 mod process;
 mod publish;
 mod pull;
 mod remote;
 mod settings;
+mod signing;
 mod standalone;
 mod tree;
+mod trust;
 
 pub use mcpdepot_manifests::connector::Connector;
 pub use mcpdepot_manifests::{Digest, Reference, ReferenceError, Registry};

@@ -1,5 +1,6 @@
 //! The user's `settings.toml`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ use crate::error::Result;
 pub(crate) struct Settings {
     /// Where a reference with no host points.
     pub registry: Option<Registry>,
+    /// For each registry, those to try before it.
+    pub mirrors: BTreeMap<Registry, Vec<Registry>>,
     /// How long a registry may stay silent.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
@@ -41,6 +44,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             registry: None,
+            mirrors: BTreeMap::new(),
             timeout: Duration::from_secs(20),
             install_timeout: Duration::from_secs(300),
             probe_timeout: Duration::from_secs(30),

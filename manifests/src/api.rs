@@ -1,7 +1,7 @@
 //! The documents of our registry's own API, `/api/v1/`, defined once for both ends.
 #![allow(missing_docs, reason = "docs/api.md describes the fields")]
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -365,6 +365,54 @@ pub struct Damage {
     /// `repository:tag`, or `repository@digest` for a manifest with no tag.
     pub affected: Vec<String>,
 }
+
+/// All that a repository holds, by name and digest.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Contents {
+    pub tags: BTreeMap<Tag, Digest>,
+    /// Each yanked version, with the reason.
+    pub yanked: BTreeMap<Tag, String>,
+    /// What is kept though it has no tag, as a version whose tag was deleted is.
+    pub untagged: BTreeSet<Digest>,
+    /// By their subject.
+    pub referrers: BTreeMap<Digest, BTreeSet<Digest>>,
+}
+
+/// One page of the change feed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feed {
+    /// The oldest first.
+    pub changes: Vec<FeedItem>,
+    /// What to ask for the changes after.
+    pub cursor: String,
+    pub more: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FeedItem {
+    pub at: Time,
+    pub action: String,
+    pub namespace: Namespace,
+    /// Absent where the namespace as a whole may have come into view.
+    pub repository: Option<Repository>,
+    pub tag: Option<Tag>,
+    pub digest: Option<Digest>,
+}
+
+/// The cursor that asks for no changes, and only for a cursor to go on from.
+pub const FEED_NOW: &str = "now";
+
+/// The text of the `Warning` header on a yanked version.
+pub fn yank_warning(tag: &Tag, reason: &str) -> String {
+    format!("version {tag}{YANKED}{}{reason}", if reason.is_empty() { "" } else { ": " })
+}
+
+/// The reason, if `warning` is a [`yank_warning`].
+pub fn yank_reason(warning: &str) -> Option<&str> {
+    warning.split_once(YANKED).map(|(_, rest)| rest.strip_prefix(": ").unwrap_or(rest))
+}
+
+const YANKED: &str = " has been yanked";
 
 /// The path under `/api/v1/` at which a version is yanked.
 pub fn yank_path(repository: &Repository, tag: &Tag) -> String {

@@ -1,4 +1,5 @@
-//! The one graph copy, from any [`Source`] to any [`Target`]. Publishing and pulling are calls of it.
+//! The one graph copy, from any [`Source`] to any [`Target`]. Publishing, pulling and
+//! mirroring are calls of it.
 
 use std::collections::HashSet;
 

@@ -13,7 +13,9 @@ mod limits;
 mod name;
 pub mod oci;
 mod reference;
+pub mod signature;
 pub mod text;
+pub mod upstream;
 pub mod verify;
 
 pub use digest::{Algorithm, Digest, Hasher};

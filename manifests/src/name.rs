@@ -110,6 +110,17 @@ impl Tag {
         text.replace('+', "_").try_into()
     }
 
+    /// Where a registry with no referrers API keeps the index of `subject`'s referrers.
+    pub fn for_referrers_of(subject: &Digest) -> Self {
+        Self(format!("{}-{:.64}", subject.algorithm().as_str(), subject.hex()))
+    }
+
+    /// The manifest that a tag is about, if it is such a tag, or with a suffix one of cosign 2's.
+    pub fn subject(&self) -> Option<(Digest, Option<&str>)> {
+        let (name, suffix) = self.0.split_once('.').unzip();
+        Some((name.unwrap_or(&self.0).replacen('-', ":", 1).parse().ok()?, suffix))
+    }
+
     /// The semantic version that this tag spells in full, if it does.
     pub fn version(&self) -> Option<Version> {
         self.0.replacen('_', "+", 1).parse().ok()
@@ -128,7 +139,7 @@ impl Tag {
 }
 
 /// Which manifest of a repository is meant.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Selector {
     /// Whichever the tag points at now.
     Tag(Tag),

@@ -77,6 +77,12 @@ impl TextFile {
         }
     }
 
+    /// Reads a file that the user named, within the usual limit.
+    pub fn required(path: &Path) -> Result<Self, Mistake> {
+        let file = Self::read(path, crate::Limits::default().document_size())?;
+        file.ok_or_else(|| Mistake::new(path, "there is no such file"))
+    }
+
     /// A mistake in the bytes at `span`.
     pub fn mistake(&self, span: Range<usize>, message: impl ToString) -> Mistake {
         let newlines = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();

@@ -40,6 +40,7 @@ CREATE TABLE used_nonces (
 CREATE TABLE namespaces (
     name        TEXT   NOT NULL PRIMARY KEY,
     private     BIGINT NOT NULL,
+    cached      BIGINT NOT NULL DEFAULT 0, -- it is a copy of the upstream's
     quota_bytes BIGINT,          -- NULL: the server's default; negative: none
     used_bytes  BIGINT NOT NULL DEFAULT 0
 );

@@ -87,6 +87,10 @@ pub(crate) enum Error {
     #[error("that would take the namespace {namespace} past its quota of {quota}")]
     Quota { namespace: Namespace, quota: ByteSize },
 
+    #[error(
+        "the upstream registry did not give this, or gave it wrong; the log here has the cause"
+    )]
+    Upstream,
     #[error("the registry's disk is full; reads go on, and writes will work when there is room")]
     DiskFull,
     #[error(transparent)]
@@ -131,6 +135,8 @@ pub enum StartError {
     NoAuthAndPrivate,
     #[error("an `idle_timeout` of zero would close every connection at once")]
     NoIdleTime,
+    #[error("a registry cannot be its own upstream")]
+    OwnUpstream,
     #[error("another server is using the data folder {}", .0.display())]
     Locked(PathBuf),
     #[error("the data folder {} is from a newer mcpdepot, and was left untouched", .0.display())]

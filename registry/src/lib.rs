@@ -11,6 +11,7 @@ mod rules;
 mod server;
 mod settings;
 mod store;
+mod through;
 
 use tokio::sync::Semaphore;
 
@@ -26,6 +27,8 @@ struct Depot {
     folder: folder::DataFolder,
     signer: access::Signer,
     throttle: access::Throttle,
+    /// Present in a pull-through cache.
+    through: Option<through::Through>,
     /// Bounds the memory and the cores that checking archives can take.
     archive_checks: Semaphore,
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use mcpdepot_manifests::Registry;
 use mcpdepot_manifests::api::Collect;
+use mcpdepot_manifests::upstream::Upstream;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::sync::Semaphore;
@@ -14,6 +15,7 @@ use crate::access::{PlainToken, Signer, Throttle};
 use crate::db::Database;
 use crate::folder::DataFolder;
 use crate::store::Store;
+use crate::through::Through;
 use crate::{Depot, Settings, StartError, Tls, http};
 
 const ARCHIVE_CHECKS: usize = 2;
@@ -26,13 +28,27 @@ pub struct Server {
 }
 
 impl Server {
-    /// Binds the address, and opens or makes the data folder `data`.
-    pub async fn open(mut settings: Settings, data: &Path) -> Result<Self, StartError> {
+    /// Binds the address, and opens or makes the data folder `data`. `upstream` is how to reach
+    /// the one that the settings name.
+    pub async fn open(
+        mut settings: Settings,
+        data: &Path,
+        upstream: Option<Box<dyn Upstream>>,
+    ) -> Result<Self, StartError> {
         check(&settings)?;
         let tls = settings.tls.as_ref().map(tls_config).transpose()?;
         let address = settings.listen;
         let listener = bind(address).map_err(|source| StartError::Listen { address, source })?;
         settings.listen = listener.local_addr()?;
+
+        let ourselves = [Some(settings.local_url()), settings.public_url.clone()];
+        if settings
+            .upstream
+            .as_ref()
+            .is_some_and(|named| ourselves.contains(&Some(named.canonical())))
+        {
+            return Err(StartError::OwnUpstream);
+        }
 
         let folder = DataFolder::open(data)?;
         let db = Database::open(&folder).await?;
@@ -40,6 +56,7 @@ impl Server {
             store: Store::open(folder.path())?,
             signer: Signer::load(&db).await?,
             throttle: Throttle::new(settings.failed_logins),
+            through: upstream.map(Through::new),
             archive_checks: Semaphore::new(ARCHIVE_CHECKS),
             settings,
             db,

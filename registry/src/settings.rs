@@ -20,6 +20,13 @@ pub struct Settings {
     pub data: Option<PathBuf>,
     /// The address at which clients reach the server, if that is not the one it listens on.
     pub public_url: Option<Registry>,
+    /// The registry that this one is a pull-through cache of.
+    pub upstream: Option<Registry>,
+    /// A file with a token for it, or `USER:PASSWORD`.
+    pub upstream_token_file: Option<PathBuf>,
+    /// How long one of its tags is taken to be what it last was.
+    #[serde(with = "humantime_serde")]
+    pub upstream_recheck: Duration,
     /// Whether even reading needs a login.
     pub private: bool,
     /// Whether every caller is the administrator. Too dangerous to leave in a file.
@@ -82,6 +89,9 @@ impl Default for Settings {
             listen: ([127, 0, 0, 1], 5750).into(),
             data: None,
             public_url: None,
+            upstream: None,
+            upstream_token_file: None,
+            upstream_recheck: Duration::from_mins(1),
             private: false,
             no_auth: false,
             trusted_proxies: Vec::new(),

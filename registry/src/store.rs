@@ -119,6 +119,13 @@ impl Store {
         .await
     }
 
+    /// Opens an upload's file, to read it while its writer fills it.
+    pub(crate) async fn watch_upload(&self, id: &UploadId) -> Result<GrowingBlob> {
+        let path = self.upload_path(id);
+        let open = move || fs_err::File::options().read(true).write(true).create(true).open(path);
+        Ok(GrowingBlob(Arc::new(blocking(open).await?.into_parts().0)))
+    }
+
     /// Makes a verified upload the blob `digest`, durably: file, rename, folders.
     pub(crate) async fn commit(&self, upload: UploadFile, digest: &Digest) -> io::Result<()> {
         let to = self.blob_path(digest);
@@ -189,6 +196,23 @@ impl StoredBlob {
             })
             .await
         })
+    }
+}
+
+/// A blob that is still being written. It stays readable once it has been committed.
+#[derive(Clone)]
+pub(crate) struct GrowingBlob(Arc<std::fs::File>);
+
+impl GrowingBlob {
+    /// Some of what has been written past `offset`, which may be nothing yet.
+    pub(crate) async fn read_from(&self, offset: u64) -> io::Result<Bytes> {
+        let file = Arc::clone(&self.0);
+        blocking(move || {
+            let mut chunk =
+                vec![0; READ_SIZE.min(file.metadata()?.len().saturating_sub(offset)) as usize];
+            file.read_exact_at(&mut chunk, offset).map(|()| chunk.into())
+        })
+        .await
     }
 }
 

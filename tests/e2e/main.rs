@@ -14,6 +14,13 @@ mod client {
     mod standalone;
 }
 
+mod mirrors {
+    mod copying;
+    mod layouts;
+    mod pull_through;
+    mod signing;
+}
+
 mod starting {
     mod calling;
     mod dependencies;

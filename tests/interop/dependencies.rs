@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::support::*;
-use crate::{cut_off, tool, with_indexes};
+use crate::{cut_off, prepared, tool, with_indexes};
 
 fn dry_run(author: &User, folder: &Folder, more: &[&str]) -> Outcome {
     author.run(
@@ -102,7 +102,7 @@ fn uv_chooses_wheels_and_markers_for_other_platforms() {
     for (platform, module, on_windows) in [
         ("windows/amd64", "cp312-win_amd64.pyd", true),
         ("darwin/arm64", "cpython-313-darwin.so", false),
-        ("linux/arm64/musl", "cpython-310-aarch64-linux-musl.so", false),
+        ("linux/arm64/musl", "cpython-310-aarch64-linux-gnu.so", false),
     ] {
         let user = server.visitor();
         user.run(&["pull", "acme/a", "--platform", platform, "--into", "copy"]).ok();
@@ -112,15 +112,55 @@ fn uv_chooses_wheels_and_markers_for_other_platforms() {
 }
 
 #[test]
+fn an_exported_list_builds_nothing_and_markers_narrow_where_it_runs() {
+    let folder = Folder::with(&[("server.py", ""), ("setup.py", "raise SystemExit(1)")]);
+    let author = with_indexes(User::new());
+    let label = |requirements: &str| {
+        folder.write("requirements.txt", requirements);
+        dry_run(&author, &folder, &[]).json()["variants"][0]["platform"].take()
+    };
+    assert_eq!(label("-e .\nsix==1.16.0"), Value::Null);
+    assert!(label("six==1.16.0; sys_platform == 'darwin'").as_str().unwrap().starts_with("linux/"));
+
+    let server = Server::start();
+    folder.write("requirements.txt", "six==1.16.0; python_version < '3.9'");
+    with_indexes(server.admin()).run(&["publish", folder.arg(), "acme/a:dev", "--no-probe"]).ok();
+    server.visitor().run(&["show", "acme/a:dev"]).ok().prints("python ==3.");
+}
+
+#[test]
+fn npm_10_runs_no_script_of_a_local_dependency_either() {
+    let local = r#"{"name":"local","version":"1.0.0","scripts":{"prepare":"touch $HOME/ran"}}"#;
+    let folder = Folder::with(&[
+        ("package.json", r#"{"workspaces":["local"]}"#),
+        ("index.js", ""),
+        ("local/package.json", local),
+    ]);
+    let author = with_indexes(User::new()).with_own_bin();
+    author.home.script(
+        "bin/npm",
+        &format!(
+            r#"exec node {} "$@""#,
+            prepared("npm10/node_modules/npm/bin/npm-cli.js").display()
+        ),
+    );
+    author
+        .run(&["publish", folder.arg(), "a/b:1", "--dry-run", "--no-probe"])
+        .ok()
+        .prints("1 of dependencies");
+    assert!(!author.home.join("ran").exists());
+}
+
+#[test]
 fn a_script_can_list_its_own_packages() {
-    let script =
-        "# /// script\n# dependencies = ['six==1.16.0']\n# ///\nimport six; print(six.__version__)";
+    let script = "# /// script\n# requires-python = '>=3.8.1'\n# dependencies = ['six==1.16.0']\n# ///\nimport six; print(six.__version__)";
     let (server, folder) = (Server::start(), Folder::with(&[("weather.py", script)]));
     let file = format!("{}/weather.py", folder.arg());
     with_indexes(server.admin()).run(&["publish", &file, "acme/a:1.0.0", "--no-probe"]).ok();
     let user = server.visitor();
     user.pull("acme/a");
     assert_eq!(run_offline(&user, "acme/a"), "1.16.0\n");
+    user.run(&["show", "acme/a"]).ok().prints(">=3.8.1");
 }
 
 #[test]

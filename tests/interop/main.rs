@@ -9,6 +9,7 @@ mod clients;
 mod dependencies;
 mod disk;
 mod installing;
+mod mirrors;
 mod other_registry;
 mod real_files;
 mod real_servers;

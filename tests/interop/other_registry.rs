@@ -3,7 +3,7 @@
 use crate::support::*;
 use crate::{daemon, tool, tool_with_input};
 
-fn docker_registry(operator: &User, more_settings: &str) -> (Running, String) {
+pub fn docker_registry(operator: &User, more_settings: &str) -> (Running, String) {
     daemon(|host| {
         let storage =
             format!("storage: {{filesystem: {{rootdirectory: {}/store}}}}", operator.home.arg());

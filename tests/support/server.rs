@@ -125,6 +125,11 @@ impl Server {
         self.visitor().with("MCPDEPOT_TOKEN", token)
     }
 
+    /// All that a repository holds, by name and digest.
+    pub fn contents(&self, repository: &str) -> Value {
+        self.api().get(&format!("/api/v1/repositories/{repository}/contents")).is(200).json()
+    }
+
     /// Adds a user, and returns their token.
     pub fn add_user(&self, name: &str) -> String {
         self.api().post("/api/v1/admin/users", json!({ "name": name })).is(200).text("token")

@@ -104,6 +104,12 @@ impl User {
         self.text(&["publish", folder.arg(), reference], "digest")
     }
 
+    /// Makes `NAME.key` and `NAME.pub` in their home, and returns the paths.
+    pub fn keygen(&self, name: &str) -> [String; 2] {
+        self.run(&["keygen", "--out", name]).ok();
+        ["key", "pub"].map(|end| format!("{}/{name}.{end}", self.home.arg()))
+    }
+
     /// Pulls, and returns the connector's folder.
     #[track_caller]
     pub fn pull(&self, reference: &str) -> PathBuf {

@@ -7,12 +7,14 @@
 //! v1/installs/<hash>        the layer that installing some dependencies here gave
 //! v1/runtimes/              what each Node and Python said of itself
 //! v1/names/<hash>.json      what a reference was last seen to be
+//! v1/signatures/<digest>    the signatures that came with it
 //! v1/locks/, v1/tmp/        locks on trees, and work that is not finished
 //! ```
 
 mod blobs;
 mod installs;
 mod names;
+mod signatures;
 mod trees;
 mod upkeep;
 
@@ -24,6 +26,7 @@ use std::sync::Arc;
 use mcpdepot_manifests::Digest;
 
 pub(crate) use self::names::Record;
+pub(crate) use self::signatures::Signatures;
 pub(crate) use self::trees::{Check, Tree};
 use crate::error::Result;
 use crate::{Client, atomic, blocking};
@@ -33,6 +36,7 @@ const BLOBS: &str = "blobs";
 const TREES: &str = "trees";
 const NAMES: &str = "names";
 const INSTALLS: &str = "installs";
+const SIGNATURES: &str = "signatures";
 const LOCKS: &str = "locks";
 const TMP: &str = "tmp";
 
@@ -76,8 +80,12 @@ impl Client {
         blocking(move || {
             let file = atomic::lock_file(&root.join("lock"))?;
             lock(&client, &file)?;
-            for folder in [BLOBS, TREES, NAMES, INSTALLS, LOCKS, TMP] {
+            for folder in [BLOBS, TREES, NAMES, SIGNATURES, INSTALLS, LOCKS, TMP] {
                 fs_err::create_dir_all(root.join(folder))?;
+            }
+            // Node looks upwards for the nearest, and one in the user's home may say anything.
+            if !root.join("package.json").exists() {
+                atomic::write(&root.join("package.json"), b"{}")?;
             }
             Ok(Cache { root, client, _lock: Arc::new(file) })
         })

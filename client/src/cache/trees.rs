@@ -210,14 +210,19 @@ impl Cache {
     }
 
     /// Moves a tree into the folder `away`, to be deleted. Some servers keep their data among
-    /// their own files, so what was added to it is saved first.
+    /// their own files, so what was written there is saved first.
     pub(super) fn retire(&self, key: &Digest, away: &Path) -> Result<()> {
         let (files, mut saved) = (self.files(key), None);
         if let Some((root, known)) = tree::open(&files).ok().zip(self.inventory(key)?) {
             let now = humantime::format_rfc3339_seconds(SystemTime::now());
             let rescued = self.client.home.rescued().join(format!("{now}-{}", &key.hex()[..12]));
+            let unpacked_at = self.path(TREES, key).join(INVENTORY).metadata()?.modified()?;
             tree::walk(&root, |path, found| {
-                if found.is_file() && !known.contains_key(path) {
+                let is_newer = found.modified()?.into_std() > unpacked_at;
+                let as_it_was = |item| {
+                    !is_newer || tree::matches(&root, path, found, item, None).unwrap_or(true)
+                };
+                if found.is_file() && !known.get(path).is_some_and(as_it_was) {
                     rescued.join(path).parent().map_or(Ok(()), fs_err::create_dir_all)?;
                     fs_err::copy(files.join(path), rescued.join(path))?;
                     saved = Some(rescued.display());
@@ -225,7 +230,7 @@ impl Cache {
                 Ok(!path.ends_with("__pycache__"))
             })?;
             if let Some(folder) = saved {
-                let warning = "files had been added to a connector's own; they are now in";
+                let warning = "files had been written among a connector's own; they are now in";
                 self.client.warn(&format!("{warning} {folder}"));
             }
         }

@@ -8,7 +8,7 @@ use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
-use super::{BLOBS, Cache, LOCKS, NAMES, Record, TMP, TREES, digest_of, names};
+use super::{BLOBS, Cache, LOCKS, NAMES, Record, SIGNATURES, TMP, TREES, digest_of, names};
 use crate::error::{Fault, Result};
 use crate::identity::Identity;
 use crate::{Client, tree};
@@ -157,8 +157,12 @@ impl Cache {
         let blobs: HashSet<&Digest> = records.iter().flat_map(|record| &record.blobs).collect();
         let trees: HashSet<&Digest> = records.iter().flat_map(|record| &record.trees).collect();
         let mut pruned = Pruned::default();
+        let unneeded = |path: &PathBuf| {
+            digest_of(path).is_some_and(|blob| eligible(&blob) && !blobs.contains(&blob))
+        };
+        self.entries(SIGNATURES)?.into_iter().filter(unneeded).try_for_each(fs_err::remove_file)?;
         for path in self.entries(BLOBS)? {
-            if digest_of(&path).is_some_and(|blob| eligible(&blob) && !blobs.contains(&blob)) {
+            if unneeded(&path) {
                 pruned.blobs += 1;
                 pruned.bytes += remove(&path)?;
             }

@@ -7,9 +7,11 @@ mod call;
 mod diff;
 mod doctor;
 mod init;
+mod keygen;
 mod list;
 mod login;
 mod logout;
+mod mirror;
 mod namespace;
 mod publish;
 mod pull;
@@ -18,17 +20,21 @@ mod run;
 #[cfg(feature = "server")]
 mod serve;
 mod show;
+mod sign;
+mod signals;
 mod start;
 mod terminal;
 mod token;
+mod trust;
+mod verify;
 mod whoami;
 mod yank;
 
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
 
+use self::signals::stop_signal;
 use self::terminal::Terminal;
 use crate::error::Fault;
 use crate::remote::Connection;
@@ -70,12 +76,17 @@ enum Command {
     Init(init::Init),
     Publish(Box<publish::Publish>),
     Yank(yank::Yank),
+    Keygen(keygen::Keygen),
+    Sign(sign::Sign),
     Pull(pull::Pull),
     Run(run::Run),
     Call(call::Call),
     Show(show::Show),
     Diff(diff::Diff),
     Doctor(doctor::Doctor),
+    Verify(verify::Verify),
+    #[command(subcommand)]
+    Trust(trust::Trust),
     List(list::List),
     Remove(remove::Remove),
     #[command(subcommand)]
@@ -89,6 +100,7 @@ enum Command {
     Namespace(namespace::Namespace),
     #[cfg(feature = "server")]
     Serve(serve::Serve),
+    Mirror(Box<mirror::Mirror>),
     #[command(subcommand)]
     Admin(admin::Admin),
 }
@@ -197,19 +209,12 @@ impl Command {
             Self::Namespace(command) => command.run(context).await,
             #[cfg(feature = "server")]
             Self::Serve(command) => command.run(context).await,
+            Self::Keygen(command) => command.run(context),
+            Self::Sign(command) => command.run(context).await,
+            Self::Verify(command) => command.run(context).await,
+            Self::Trust(command) => command.run(context),
+            Self::Mirror(command) => command.run(context).await,
             Self::Admin(command) => command.run(context).await,
         }
     }
-}
-
-/// Resolves on SIGTERM or SIGINT. The handlers are in place as soon as this returns.
-fn stop_signal() -> std::io::Result<impl Future<Output = ()> + use<>> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }

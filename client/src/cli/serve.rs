@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context as _;
-use mcpdepot_manifests::Limits;
 use mcpdepot_manifests::text::{Mistake, TextFile};
 use mcpdepot_registry::{LogFormat, Server, Settings, StartError, Tls};
 use serde_json::json;
@@ -17,6 +16,7 @@ use crate::Registry;
 use crate::client::variable;
 use crate::credentials::{Credential, Secret};
 use crate::error::Fault;
+use crate::remote::upstream::RemoteUpstream;
 
 /// Run a registry
 ///
@@ -36,6 +36,15 @@ pub(super) struct Serve {
     /// The address that clients use, if it is not the one listened on
     #[arg(long, env = "MCPDEPOT_PUBLIC_URL", value_name = "URL")]
     public_url: Option<Registry>,
+    /// Be a pull-through cache of this registry, for every namespace that is not here
+    #[arg(long, env = "MCPDEPOT_UPSTREAM", value_name = "URL")]
+    upstream: Option<Registry>,
+    /// A token for the upstream, or USER:PASSWORD, used where it refuses an anonymous request
+    #[arg(long, env = "MCPDEPOT_UPSTREAM_TOKEN_FILE", value_name = "FILE")]
+    upstream_token_file: Option<PathBuf>,
+    /// How long one of its tags is served before it is asked again [default: 1m]
+    #[arg(long, env = "MCPDEPOT_UPSTREAM_RECHECK", value_name = "TIME", value_parser = humantime::parse_duration)]
+    upstream_recheck: Option<Duration>,
     /// Require a login for everything
     #[arg(long, env = "MCPDEPOT_PRIVATE", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
@@ -77,7 +86,13 @@ impl Serve {
         start_logging(settings.log_format, terminal.is_quiet());
         let stop = stop_signal()?;
 
-        let server = Server::open(settings.clone(), &data).await.map_err(explain)?;
+        let login =
+            settings.upstream_token_file.as_deref().map(Credential::from_file).transpose()?;
+        let upstream = settings
+            .upstream
+            .as_ref()
+            .map(|named| Box::new(RemoteUpstream::new(client, named, login)) as _);
+        let server = Server::open(settings.clone(), &data, upstream).await.map_err(explain)?;
         let local = server.local_url();
         let mut notes = vec![format!("Data is kept in {}", data.display())];
         if reset || !server.has_admin_token().await? {
@@ -120,6 +135,9 @@ impl Serve {
         settings.data = self.data.or(settings.data);
         settings.public_url = self.public_url.or(settings.public_url);
         settings.private = self.private.unwrap_or(settings.private);
+        settings.upstream = self.upstream.or(settings.upstream);
+        settings.upstream_token_file = self.upstream_token_file.or(settings.upstream_token_file);
+        settings.upstream_recheck = self.upstream_recheck.unwrap_or(settings.upstream_recheck);
         settings.no_auth = self.no_auth;
         settings.gc_grace = self.gc_grace.unwrap_or(settings.gc_grace);
         if let Some((certificate, key)) = self.tls_cert.zip(self.tls_key) {
@@ -136,11 +154,9 @@ impl Serve {
 
 /// Paths in the file are taken from its own folder.
 fn read_settings(path: &Path) -> Result<Settings, Fault> {
-    let file = TextFile::read(path, Limits::default().document_size())?;
-    let mut settings: Settings =
-        file.ok_or_else(|| Mistake::new(path, "there is no such file"))?.toml()?;
+    let mut settings: Settings = TextFile::required(path)?.toml()?;
     let tls = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
-    for named in settings.data.iter_mut().chain(tls) {
+    for named in settings.data.iter_mut().chain(&mut settings.upstream_token_file).chain(tls) {
         if named.starts_with("~") {
             let shell = format!("only a shell knows the `~` in {}", named.display());
             return Err(Mistake::new(path, shell).suggest("write the whole path").into());

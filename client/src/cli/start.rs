@@ -39,7 +39,7 @@ impl Subject {
                 .await
                 .with_context(|| format!("cannot pack {}", folder.display())),
             Self::Published(reference) => {
-                let how = Pull { prefer_cached: true, check: Check::Stamp, platform: None };
+                let how = Pull { prefer_cached: true, check: Check::Stamp, ..Pull::default() };
                 let pulled = client.pull_with(reference, &how).await;
                 pulled.with_context(|| format!("cannot pull {}", client.qualify(reference)))
             }

@@ -65,6 +65,11 @@ impl Terminal {
         }
     }
 
+    /// A yanked version or a missing dependency matters even to someone who asked for quiet.
+    pub(super) fn warn(&self, warning: &str) {
+        self.say(&format!("warning: {warning}"));
+    }
+
     pub(super) fn fail(&self, error: &anyhow::Error, output: Option<&str>, hint: Option<String>) {
         drop(self.progress.clear());
         self.say(&format!("error: {error}"));
@@ -75,8 +80,7 @@ impl Terminal {
 
     pub(super) fn event(&self, event: Event<'_>) {
         match event {
-            // A yanked version or a missing dependency matters even to someone who asked for quiet.
-            Event::Warning(warning) => self.say(&format!("warning: {warning}")),
+            Event::Warning(warning) => self.warn(warning),
             Event::Note(note) => self.note(note),
             Event::Transfer { digest, position, size } => {
                 let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
@@ -84,6 +88,8 @@ impl Terminal {
                 bar.set_position(position);
                 if position >= size {
                     bar.finish_and_clear();
+                    self.progress.remove(bar);
+                    bars.remove(digest);
                 }
             }
         }

@@ -49,11 +49,18 @@ impl Client {
         entries.retain(|entry| !entry.path.ends_with(".npmrc") && !entry.path.ends_with("uv.toml"));
         tree::copy(root, &entries, stage.path())?;
         match &dependencies {
-            Dependencies::Npm => installer.install_npm(&runtime, stage.path()).await?,
+            Dependencies::Npm => {
+                if let Some(settings) =
+                    how.own_folder.iter().map(|f| f.join(".npmrc")).find(|f| f.exists())
+                {
+                    fs_err::copy(settings, stage.path().join(".npmrc"))?;
+                }
+                installer.install_npm(&runtime, stage.path()).await?;
+            }
             Dependencies::Python(listed) => {
-                installer
-                    .install_python(&runtime, listed, (stage.path(), false), stage.path())
-                    .await?;
+                let project =
+                    how.own_folder.as_deref().map_or((stage.path(), false), |own| (own, true));
+                installer.install_python(&runtime, listed, project, stage.path()).await?;
             }
         }
         let save = move |cache: &Cache| {
@@ -69,7 +76,7 @@ impl Client {
 /// Names an install by all that decides what it gives.
 fn key(bare: &Assembled, dependencies: &Dependencies, machine: &str) -> Result<Digest> {
     static LOCAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?m)file:|"workspaces"|"link": true|^\s*\.\.?/"#)
+        Regex::new(r#"(?m)file:|"workspaces"|"link": true|^\s*(\.|-[rce]|--(req|con|edi))|(editable|directory) = "[^.]"#)
             .expect("the pattern is a constant")
     });
     let names = match dependencies {

@@ -5,9 +5,11 @@
 
 mod at_pull;
 mod error;
+pub(crate) mod markers;
 pub(crate) mod npm;
 pub(crate) mod pypi;
 pub(crate) mod python;
+mod requirements;
 
 use std::path::Path;
 

@@ -24,6 +24,8 @@ pub(crate) const LOCKFILES: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.js
 pub(crate) const OTHER_LOCKFILES: [&str; 4] =
     ["yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb"];
 
+const SCRIPT_SHELL: &str = "script_shell";
+
 fn read_package(folder: &Path, limits: &Limits) -> Result<Option<(TextFile, Map<String, Value>)>> {
     let Some(file) = TextFile::read(&folder.join(PACKAGE), limits.document_size())? else {
         return Ok(None);
@@ -35,7 +37,8 @@ fn read_package(folder: &Path, limits: &Limits) -> Result<Option<(TextFile, Map<
 pub(super) fn has_dependencies(folder: &Path, limits: &Limits) -> Result<bool> {
     let Some((_, package)) = read_package(folder, limits)? else { return Ok(false) };
     let lists = ["dependencies", "optionalDependencies", "peerDependencies"];
-    Ok(lists.iter().filter_map(|name| package.get(*name)?.as_object()).any(|list| !list.is_empty()))
+    let mut lists = lists.iter().filter_map(|name| package.get(*name)?.as_object());
+    Ok(package.contains_key("workspaces") || lists.any(|list| !list.is_empty()))
 }
 
 impl Installer<'_> {
@@ -47,6 +50,8 @@ impl Installer<'_> {
         // As variables, so that an npm which npm starts has them too, and an old one ignores them.
         for (setting, value) in [
             ("ignore_scripts", "true"),
+            // npm 10 runs a local or git dependency's `prepare` even so. This shell does nothing.
+            (SCRIPT_SHELL, "true"),
             ("audit", "false"),
             ("fund", "false"),
             ("update_notifier", "false"),
@@ -58,6 +63,13 @@ impl Installer<'_> {
             npm.env(format!("npm_config_{setting}"), value);
         }
         npm.arg(verb).arg("--prefix").arg(folder);
+        Ok(npm)
+    }
+
+    /// An npm that does run the scripts which it is asked to.
+    fn npm_with_shell(&self, node: &Interpreter, verb: &str, folder: &Path) -> Result<Command> {
+        let mut npm = self.npm(node, verb, folder)?;
+        npm.env_remove(format!("npm_config_{SCRIPT_SHELL}"));
         Ok(npm)
     }
 
@@ -102,7 +114,10 @@ impl Installer<'_> {
             return Ok(());
         };
         // npm would resolve these, only to leave them out.
-        package.remove("devDependencies");
+        let overrides = package.get("overrides").map(Value::to_string).unwrap_or_default();
+        if let Some(Value::Object(for_development)) = package.get_mut("devDependencies") {
+            for_development.retain(|name, _| overrides.contains(&format!("\"${name}\"")));
+        }
         let bytes = fs_err::read(&original.path)?;
         fs_err::write(&original.path, Value::Object(package.clone()).to_string())?;
 
@@ -154,16 +169,21 @@ impl Installer<'_> {
                 refused.join(",")
             ));
         }
+        for name in self.allowed.iter().filter(|name| !allowed.contains(name)) {
+            self.client.warn(&format!(
+                "--allow-scripts names {name}, but no such package has an install script"
+            ));
+        }
         for name in &allowed {
             self.client.note(&format!("Running the install script of {name}."));
             if name == own_name {
                 for hook in HOOKS {
-                    let mut script = self.npm(node, "run", stage)?;
+                    let mut script = self.npm_with_shell(node, "run", stage)?;
                     self.run("an install script", script.args([hook, "--if-present"]), HINT)
                         .await?;
                 }
             } else {
-                let mut rebuild = self.npm(node, "rebuild", stage)?;
+                let mut rebuild = self.npm_with_shell(node, "rebuild", stage)?;
                 // Newer versions of npm keep a list of their own, which ours stands in for.
                 rebuild.env("npm_config_dangerously_allow_all_scripts", "true");
                 rebuild.args(["--ignore-scripts=false", "--foreground-scripts", name]);

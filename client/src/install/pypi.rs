@@ -153,7 +153,10 @@ impl Installer<'_> {
                 Ok(python) if wanted.allows(&python.version) == Some(true) => python,
                 other => return Err(first_failure.or(other.err()).unwrap_or(Fault::NotStartable)),
             };
-            match self.pip_install(&python, &release.work, &listed, stage, &["--no-deps"]).await {
+            match self
+                .pip_install(&python, &release.work, &listed, stage, &["--no-deps".as_ref()])
+                .await
+            {
                 Err(failure) => drop(first_failure.get_or_insert(failure)),
                 installed => return installed,
             }
@@ -195,7 +198,7 @@ impl Installer<'_> {
         stage: &Path,
     ) -> Result<()> {
         let (listed, into) = (stage.join(REQUIREMENTS), stage.join(PYDEPS));
-        self.pip_install(python, &release.work, &listed, &into, &["--no-deps"]).await
+        self.pip_install(python, &release.work, &listed, &into, &["--no-deps".as_ref()]).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! uv: installing a project's Python packages into `.pydeps`, so that it is the same each time.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use mcpdepot_manifests::Limits;
@@ -9,6 +10,7 @@ use mcpdepot_manifests::connector::{Connector, Template};
 use mcpdepot_manifests::text::TextFile;
 use tokio::process::Command;
 
+use super::requirements::{self, List};
 use super::{InstallError, Installer};
 use crate::error::Result;
 use crate::launch::runtime::{Interpreter, python_version};
@@ -47,11 +49,7 @@ impl Requirements {
         } else if locked && has(PYLOCK) {
             return Ok(Some(Self::File(PYLOCK)));
         } else if let Some(file) = read(REQUIREMENTS)?
-            && file
-                .text
-                .lines()
-                .map(str::trim)
-                .any(|line| !line.is_empty() && !line.starts_with('#'))
+            && requirements::lines(&file.text).next().is_some()
         {
             return Ok(Some(Self::File(REQUIREMENTS)));
         }
@@ -154,7 +152,7 @@ impl Installer<'_> {
         project: &Path,
         listed: &Path,
         into: &Path,
-        flags: &[&str],
+        flags: &[&OsStr],
     ) -> Result<()> {
         let mut install = self.pip_for_target(python, "install", project)?;
         install
@@ -168,14 +166,14 @@ impl Installer<'_> {
     }
 
     /// Fills `.pydeps` in `stage` with what the folder `project` requires. If that is not the
-    /// user's own, its settings are not followed and its list may have no options.
+    /// user's own, its settings are not followed. Returns the text that named the packages.
     pub(crate) async fn install_python(
         &self,
         python: &Interpreter,
         requirements: &Requirements,
         (project, trusted): (&Path, bool),
         stage: &Path,
-    ) -> Result<()> {
+    ) -> Result<String> {
         const STALE: &str =
             "if the lockfile is out of date, `uv lock` mends it, and --no-lock ignores it";
         let work = tempfile::tempdir()?;
@@ -195,27 +193,25 @@ impl Installer<'_> {
                 .await
                 .map(|()| exported)?,
         };
-        let into = stage.join(PYDEPS);
-        if trusted {
-            return self.pip_install(python, project, &listed, &into, &[]).await;
-        } else if listed.ends_with(REQUIREMENTS) {
-            refuse_options(&listed, &self.client.settings.limits)?;
+        let (list, name) = match requirements {
+            Requirements::File(PYLOCK) => (List::of_pylock(&listed)?, "pylock.given.toml"),
+            Requirements::File(PYPROJECT) => {
+                (List { text: String::new(), names_project: true }, "given.txt")
+            }
+            _ => (List::of_requirements(&listed, trusted)?, "given.txt"),
+        };
+        // In the stage, since paths in a lockfile are taken from its own folder.
+        let given = tempfile::TempPath::try_from_path(stage.join(name))?;
+        fs_err::write(&given, &list.text)?;
+        let (pyproject, mut text) = (project.join(PYPROJECT), list.text);
+        let mut flags = vec![OsStr::new("--no-editable")];
+        flags.extend((!trusted).then_some(OsStr::new("--no-sources")));
+        if list.names_project && pyproject.exists() {
+            flags.extend(["--requirements".as_ref(), pyproject.as_os_str()]);
+            text += &String::from_utf8_lossy(&fs_err::read(&pyproject)?);
         }
-        self.pip_install(python, work.path(), &listed, &into, &["--no-sources"]).await
-    }
-}
-
-/// `--no-binary` and `--editable` would build a package, and `-r` could hide them.
-fn refuse_options(requirements: &Path, limits: &Limits) -> Result<()> {
-    const HARMLESS: [&str; 4] = ["--hash", "-i", "--index-url", "--extra-index-url"];
-    let text = TextFile::read(requirements, limits.document_size())?
-        .map(|file| file.text)
-        .unwrap_or_default();
-    let lines = text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default());
-    let options = lines.flat_map(str::split_whitespace).filter(|word| word.starts_with('-'));
-    match options.filter_map(|word| word.split('=').next()).find(|name| !HARMLESS.contains(name)) {
-        Some(option) => Err(InstallError::Option(option.to_owned()).into()),
-        None => Ok(()),
+        let settings = if trusted { project } else { work.path() };
+        self.pip_install(python, settings, &given, &stage.join(PYDEPS), &flags).await.map(|()| text)
     }
 }
 

@@ -14,6 +14,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::connector::{Command, Connector};
+use serde_json::Value;
 
 use self::runtime::{Language, NoRuntime, Wanted};
 pub(crate) use self::surroundings::{Given, Surroundings};
@@ -62,6 +63,15 @@ impl Launch {
     /// What the connector wrote, without the secrets that it was given.
     pub(crate) fn redact(&self, text: &str) -> String {
         self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+    }
+
+    pub(crate) fn redact_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
+            _ => {}
+        }
     }
 
     /// Likewise, where the cut may have fallen inside a secret.

@@ -41,7 +41,7 @@ pub(crate) struct Packed {
 }
 
 impl Packed {
-    pub(super) fn new(cache: Cache) -> Self {
+    pub(crate) fn new(cache: Cache) -> Self {
         Self { cache, files: HashMap::new(), manifests: HashMap::new() }
     }
 
@@ -54,7 +54,7 @@ impl Packed {
         Descriptor::new(media_type, digest, size)
     }
 
-    pub(super) fn add_bytes(&mut self, media_type: &str, bytes: &[u8]) -> Result<Descriptor> {
+    pub(crate) fn add_bytes(&mut self, media_type: &str, bytes: &[u8]) -> Result<Descriptor> {
         let mut file = NamedTempFile::new_in(self.cache.tmp())?;
         file.write_all(bytes)?;
         Ok(self

@@ -11,8 +11,8 @@ use super::options::{Input, PackOptions};
 use super::{private_keys, recipe, select};
 use crate::cache::Cache;
 use crate::error::Result;
-use crate::install::{Dependencies, InstallError, Installer, npm, python};
-use crate::launch::runtime::{Interpreter, Language, Wanted};
+use crate::install::{Dependencies, InstallError, Installer, markers, npm, python};
+use crate::launch::runtime::{Interpreter, Language, Wanted, python_version};
 use crate::{Client, tree};
 
 /// One variant, ready to be packed.
@@ -24,6 +24,8 @@ pub(super) struct Draft {
     pub deps: Vec<Entry>,
     /// The runtime that the dependencies were installed with.
     pub installed_with: Option<Interpreter>,
+    /// Whether they were chosen for one system, even if none of them is native.
+    pub for_one_system: bool,
     _work: TempDir,
 }
 
@@ -34,6 +36,7 @@ pub(super) struct Drafter<'a> {
     work: TempDir,
     /// The copy that dependencies are installed in.
     stage: PathBuf,
+    for_one_system: bool,
 }
 
 impl<'a> Drafter<'a> {
@@ -45,7 +48,14 @@ impl<'a> Drafter<'a> {
     ) -> Result<Self> {
         let work = tempfile::tempdir_in(cache.tmp())?;
         let installer = Installer::new(client, target, &options.allow_scripts)?;
-        Ok(Self { client, options, installer, stage: work.path().join("stage"), work })
+        Ok(Self {
+            client,
+            options,
+            installer,
+            stage: work.path().join("stage"),
+            work,
+            for_one_system: false,
+        })
     }
 
     pub(super) async fn draft(self, input: &Input) -> Result<Draft> {
@@ -73,11 +83,11 @@ impl<'a> Drafter<'a> {
         Ok(description)
     }
 
-    async fn folder(self, folder: &Path, bin: Option<&str>) -> Result<Draft> {
+    async fn folder(mut self, folder: &Path, bin: Option<&str>) -> Result<Draft> {
         let (options, limits) = (self.options, &self.client.settings.limits);
         let description = self.describe(folder, bin)?;
         let mut entries = select::select(self.client, folder, &description)?;
-        let Description { connector, essential, .. } = description;
+        let Description { mut connector, essential, .. } = description;
         let found = Dependencies::find(folder, &connector, !options.no_lock, limits)?;
         let found = found.filter(|found| {
             let name = found.folder();
@@ -100,6 +110,15 @@ impl<'a> Drafter<'a> {
             return Err(InstallError::OtherLockfile(other).into());
         }
 
+        if let Some(above) =
+            recipe::lockfile_above(folder, &dependencies).filter(|_| !options.no_lock)
+        {
+            let above = above.display();
+            self.client.warn(&format!(
+                "{above} is outside the folder, so the dependencies are resolved afresh"
+            ));
+        }
+
         entries.retain(|Entry { path, .. }| {
             !path.split('/').any(|part| part == dependencies.folder() || part == "__pycache__")
         });
@@ -119,7 +138,9 @@ impl<'a> Drafter<'a> {
             }
             Dependencies::Python(listed) => {
                 let project = (&*std::path::absolute(folder)?, true);
-                self.installer.install_python(&runtime, listed, project, &self.stage).await?;
+                let listed =
+                    self.installer.install_python(&runtime, listed, project, &self.stage).await?;
+                self.narrow(&listed, &runtime, &mut connector)?;
                 recipe::stand_in_for_installing(&self.stage, &connector)?;
             }
         }
@@ -151,12 +172,12 @@ impl<'a> Drafter<'a> {
         self.installer.install_npm(node, &self.stage).await
     }
 
-    async fn pypi_package(self, spec: &str) -> Result<Draft> {
+    async fn pypi_package(mut self, spec: &str) -> Result<Draft> {
         self.client.note(&format!("Fetching {spec} with uv."));
         let (installer, stage) = (&self.installer, &self.stage);
         let release = installer.find_release(spec, !self.options.no_lock, self.work.path()).await?;
         installer.install_wheel(&release, stage).await?;
-        let Description { connector, readme, .. } = self.describe(stage, None)?;
+        let Description { mut connector, readme, .. } = self.describe(stage, None)?;
         readme.map_or(Ok(()), |text| fs_err::write(stage.join("README.md"), text))?;
 
         let python = self.runtime_for(&connector, Language::Python).await?;
@@ -165,8 +186,21 @@ impl<'a> Drafter<'a> {
             return self.finish_staged(connector, None);
         }
         installer.install_pinned(&python, &release, stage).await?;
+        self.narrow("", &python, &mut connector)?;
         let listed = Dependencies::Python(python::Requirements::File(python::REQUIREMENTS));
         self.finish_staged(connector, Some((listed, python)))
+    }
+
+    fn narrow(
+        &mut self,
+        listed: &str,
+        python: &Interpreter,
+        connector: &mut Connector,
+    ) -> Result<()> {
+        let version = python_version(self.installer.target.abi.as_ref().unwrap_or(&python.abi))
+            .unwrap_or_default();
+        self.for_one_system = markers::narrow(&self.stage, listed, &version, connector)?;
+        Ok(())
     }
 
     async fn runtime_for(&self, connector: &Connector, language: Language) -> Result<Interpreter> {
@@ -213,6 +247,7 @@ impl<'a> Drafter<'a> {
                 *executable |= programs.contains(&Some(path));
             }
         }
-        Ok(Draft { connector, folder, code, deps, installed_with, _work: self.work })
+        let Self { for_one_system, work, .. } = self;
+        Ok(Draft { connector, folder, code, deps, installed_with, for_one_system, _work: work })
     }
 }

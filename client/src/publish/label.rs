@@ -5,6 +5,7 @@ use mcpdepot_manifests::connector::Platform;
 
 use super::draft::Draft;
 use crate::error::{Fault, Result};
+use crate::launch::runtime::Language;
 use crate::native::{Native, this_machine};
 
 /// `None` if it runs anywhere. `asked` is the platform that the author named, if they did.
@@ -47,10 +48,18 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
         _ => wanted.clone(),
     };
     all.retain(|found| found.same_machine(&label));
-    if all.is_empty() && asked.is_none() {
+    if all.is_empty() && asked.is_none() && !draft.for_one_system {
         return Ok(None);
     }
     let said = asked.cloned().unwrap_or_default();
+    if let Some((abi, language)) = said.abi.as_deref().zip(Language::of(&draft.connector))
+        && Language::of_abi(abi) != language
+    {
+        return Err(Fault::Flag(format!(
+            "{abi} is not an ABI of {}, which starts this connector",
+            language.name()
+        )));
+    }
     label.libc = said.libc.or_else(|| all.iter().filter_map(|found| found.libc.clone()).min());
     let abis = || all.iter().filter_map(|found| found.abi.clone());
     let used = draft.installed_with.as_ref().map(|runtime| &runtime.abi);

@@ -6,7 +6,7 @@ mod draft;
 mod ignore_files;
 mod join;
 mod label;
-mod options;
+pub(crate) mod options;
 pub(crate) mod package;
 mod private_keys;
 mod probe;
@@ -16,15 +16,16 @@ mod select;
 use mcpdepot_manifests::api::{NamespaceChange, NamespaceDetails};
 use mcpdepot_manifests::graph::{Copied, Route, Target};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::signature::PrivateKey;
 use mcpdepot_manifests::{Digest, Namespace, Reference, Tag, artifact};
 use reqwest::Method;
 
-pub(crate) use self::blobs::pack_layer;
-pub(crate) use self::options::Input;
+pub(crate) use self::blobs::{Packed, pack_layer};
 pub use self::options::PackOptions;
 pub use self::package::Package;
 use crate::error::{Fault, Result};
-use crate::remote::{Access, Connection, Remote};
+use crate::remote::{Access, Connection, unless_absent};
+use crate::signing::claim_of;
 use crate::{Client, Error};
 
 /// A connector that a registry has accepted.
@@ -50,6 +51,7 @@ pub(crate) struct Push<'a> {
     pub no_tag: bool,
     /// Work out its reference and digest, and send nothing.
     pub dry_run: bool,
+    pub sign_with: Option<&'a PrivateKey>,
 }
 
 impl Client {
@@ -63,10 +65,7 @@ impl Client {
     }
 
     pub(crate) async fn push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
-        let connect = || async {
-            let connection = self.connect(&self.registry(reference.registry.as_ref())).await?;
-            Remote::new(connection, &reference.repository, Access::Push)
-        };
+        let connect = || self.open_repository(reference, Access::Push);
         let own = push.package.map(|package| &package.manifest);
         let root = match (own, push.join) {
             (Some(manifest), []) => manifest.clone(),
@@ -88,13 +87,25 @@ impl Client {
             (&remote.connection, published.reference.repository.namespace());
         published.made_namespace =
             connection.is_ours() && find_namespace(connection, &namespace).await?.is_none();
+        // The tag comes last, so that nobody finds it without its signature.
+        let in_one_go = push.join.is_empty() && push.sign_with.is_none();
         if let Some(Package { manifest, packed, .. }) = push.package {
             let progress = &|blob: &Descriptor, position| self.report_transfer(blob, position);
             let route =
                 Route { source: packed, target: &remote, limits: &self.settings.limits, progress };
-            published.copied = route.copy(manifest, tag.filter(|_| push.join.is_empty())).await?;
+            published.copied = route.copy(manifest, tag.filter(|_| in_one_go)).await?;
         }
-        if !push.join.is_empty() {
+        if let Some(key) = push.sign_with {
+            remote.put_manifest(&root, None).await?;
+            self.attach_signature(
+                &remote,
+                &root,
+                key,
+                &claim_of(&published.reference.repository, tag),
+            )
+            .await?;
+        }
+        if !in_one_go {
             remote.put_manifest(&root, tag).await?;
         }
 
@@ -138,25 +149,32 @@ impl Client {
     /// A public one is refused, not changed: others may depend on what is in it.
     pub(crate) async fn ensure_private(&self, reference: &Reference) -> Result<bool> {
         let connection = self.connect(&self.registry(reference.registry.as_ref())).await?;
-        let namespace = reference.repository.namespace();
-        match find_namespace(&connection, &namespace).await? {
+        connection.ensure_private(&reference.repository.namespace()).await
+    }
+}
+
+impl Connection {
+    pub(crate) async fn ensure_private(&self, namespace: &Namespace) -> Result<bool> {
+        match find_namespace(self, namespace).await? {
             Some(details) if details.private => Ok(false),
-            Some(_) => Err(Fault::NamespaceIsPublic(namespace)),
+            Some(_) => Err(Fault::NamespaceIsPublic(namespace.clone())),
             None => {
                 let change = NamespaceChange { private: Some(true), quota: None };
-                let path = format!("namespaces/{namespace}");
-                connection.call::<NamespaceDetails>(Method::PUT, &path, &change).await.map(|_| true)
+                self.call::<NamespaceDetails>(
+                    Method::PUT,
+                    &format!("namespaces/{namespace}"),
+                    &change,
+                )
+                .await
+                .map(|_| true)
             }
         }
     }
 }
 
-async fn find_namespace(
+pub(crate) async fn find_namespace(
     connection: &Connection,
     name: &Namespace,
 ) -> Result<Option<NamespaceDetails>> {
-    match connection.get(&format!("namespaces/{name}"), &()).await {
-        Err(Fault::Remote(error)) if error.is_not_found() => Ok(None),
-        details => details.map(Some),
-    }
+    unless_absent(connection.get(&format!("namespaces/{name}"), &()).await)
 }

@@ -171,10 +171,11 @@ impl Client {
             no_probe: true,
             ..Default::default()
         };
-        let identity = Identity::Folder(fs_err::canonicalize(folder)?);
+        let real = fs_err::canonicalize(folder)?;
+        let identity = Identity::Folder(real.clone());
         let Package { manifest, packed, .. } =
             self.pack_input(&Input::Path(folder.into()), &options).await?;
-        let how = &Pull { check: Check::Stamp, ..Pull::default() };
+        let how = &Pull { check: Check::Stamp, own_folder: Some(real), ..Pull::default() };
         let assembly = Assembly { client: self, cache: &packed.cache, source: &packed, how };
         let unpublished = "local/folder".parse().map_err(std::io::Error::other)?;
         Ok(assembly.ready_to_start(&manifest).await?.named(

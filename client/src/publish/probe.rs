@@ -8,6 +8,8 @@ use mcpdepot_manifests::connector::{Connector, Listed};
 use mcpdepot_manifests::graph::Source;
 use mcpdepot_manifests::oci::Manifest;
 
+use serde_json::json;
+
 use crate::Client;
 use crate::cache::{Cache, Check};
 use crate::error::{Fault, Result};
@@ -100,8 +102,26 @@ impl Probe<'_> {
             ));
         };
         let mut agreed = Vec::new();
+        // Both probes had what the author gave them, so agreeing on that proves nothing.
+        let given = self.given.args.iter().chain(self.given.variables.values());
+        let given: Vec<_> =
+            given.map(|value| value.to_string_lossy()).filter(|value| value.len() >= 6).collect();
+        let reveals = |item: &Listed| {
+            let text = json!(item).to_string();
+            given.iter().any(|value| text.contains(json!(value).to_string().trim_matches('"')))
+        };
         for item in first {
             match unmatched.get_mut(&*item.name).and_then(Vec::pop) {
+                _ if reveals(&item.name_only()) => {
+                    self.client.warn(&format!(
+                        "a {kind} is named after what the probe was given, so it is left out"
+                    ));
+                }
+                Some(_) if reveals(&item) => {
+                    let name = &item.name;
+                    self.client.warn(&format!("the {kind} {name:?} repeats what the probe was given, so it is recorded by name only"));
+                    agreed.push(item.name_only());
+                }
                 Some(again) if *again == item => agreed.push(item),
                 Some(_) => {
                     warn(&item.name, "recorded by name only");

@@ -1,7 +1,7 @@
 //! The files that say how to install a connector's dependencies. They name indexes, and sometimes
 //! the passwords for them, so they stay behind once that is done.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use mcpdepot_manifests::Limits;
@@ -25,6 +25,22 @@ pub(super) fn has_lockfile(folder: &Path, dependencies: &Dependencies) -> bool {
     }
 }
 
+/// The lockfile of a workspace that `folder` is part of, if it has none of its own.
+pub(super) fn lockfile_above(folder: &Path, dependencies: &Dependencies) -> Option<PathBuf> {
+    let name = match dependencies {
+        Dependencies::Npm if !has_lockfile(folder, dependencies) => npm::LOCKFILES[1],
+        Dependencies::Python(Requirements::File(PYPROJECT)) => UV_LOCK,
+        _ => return None,
+    };
+    folder
+        .canonicalize()
+        .ok()?
+        .ancestors()
+        .take(4)
+        .map(|above| above.join(name))
+        .find(|file| file.exists())
+}
+
 /// A lockfile of another tool's, if that is all that pins the dependencies.
 pub(super) fn other_lockfile(folder: &Path, dependencies: &Dependencies) -> Option<&'static str> {
     let others: &[&str] = match dependencies {
@@ -41,7 +57,12 @@ fn is_recipe(name: &str) -> bool {
     [&ours[..], &npm::LOCKFILES, &npm::OTHER_LOCKFILES, &python::OTHER_LOCKFILES]
         .concat()
         .contains(&name)
-        || (name.starts_with("requirements") && name.ends_with(".txt"))
+        || (is_list(name) && (name.contains("requirements") || name.contains("constraints")))
+}
+
+/// Whether it could be a requirements file, which can have any name.
+fn is_list(name: &str) -> bool {
+    name.ends_with(".txt") || name.ends_with(".in")
 }
 
 /// Takes them out of `stage`, unless the connector's command names them.
@@ -72,21 +93,28 @@ pub(super) fn remove(stage: &Path, connector: &Connector) -> Result<()> {
 }
 
 fn read(path: &Path) -> Result<Option<TextFile>> {
-    Ok(TextFile::read(path, Limits::default().unpacked_size())?)
+    Ok(TextFile::read(path, Limits::default().names_size())?)
 }
 
 /// Refuses to ship one of these files, or a package's own description, with a password in it.
 pub(super) fn refuse_credentials(folder: &Path, entries: &[Entry]) -> Result<()> {
-    static IN_ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"https?://[^/\s@$]*:[^/\s@$]+@").expect("the pattern is a constant")
+    const LOGIN: &str = r"https?://([^/\s@$]*:[^/\s@$]+|[\w-]{20,})@";
+    static IN_ADDRESS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(LOGIN).expect("the pattern is a constant"));
+    // Any other text file may only be showing the form of such an address.
+    static IN_LIST: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r"(?m)(^-[if]|index-url|find-links|git\+| @)[ =]*{LOGIN}"))
+            .expect("the pattern is a constant")
     });
     for Entry { path, .. } in
         entries.iter().filter(|entry| dependency_folder(&entry.path).is_none())
     {
         let name = path.rsplit('/').next().unwrap_or_default();
-        if (is_recipe(name) || [npm::PACKAGE, PYPROJECT].contains(&name))
+        let is_certain = is_recipe(name) || [npm::PACKAGE, PYPROJECT].contains(&name);
+        let pattern = if is_certain { &IN_ADDRESS } else { &IN_LIST };
+        if (is_certain || is_list(name))
             && let Ok(Some(mut file)) = read(&folder.join(path))
-            && let Some(found) = IN_ADDRESS.find(&file.text).map(|found| found.range())
+            && let Some(found) = pattern.find(&file.text).map(|found| found.range())
         {
             file.path = path.into();
             let mistake =

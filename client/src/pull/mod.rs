@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::graph::{Copied, Target};
 use mcpdepot_manifests::oci::Manifest;
+use mcpdepot_manifests::signature::Claim;
 use mcpdepot_manifests::{Digest, Reference, artifact};
 
 pub(crate) use self::assemble::{Assembled, Assembly};
@@ -18,6 +19,7 @@ use self::variant::Choice;
 use crate::cache::{Check, Record};
 use crate::error::Result;
 use crate::identity::Identity;
+use crate::trust::TrustedKey;
 use crate::{Client, Error};
 
 /// A connector in the cache. Its files are not pruned for as long as this is kept.
@@ -47,6 +49,8 @@ pub(crate) struct Pull {
     /// Take a tag to be what it was last seen to be, and fetch only what is needed to start.
     pub prefer_cached: bool,
     pub check: Check,
+    /// The user's own folder that it was packed from, whose settings for npm and uv count.
+    pub own_folder: Option<PathBuf>,
 }
 
 /// What `show` tells of a connector.
@@ -59,6 +63,14 @@ pub(crate) struct Shown {
     pub platforms: Vec<Platform>,
 }
 
+/// A good signature.
+pub(crate) struct Verified {
+    pub digest: Digest,
+    /// The fingerprint of the key that made it.
+    pub key: Digest,
+    pub claim: Claim,
+}
+
 impl Client {
     /// Brings a connector into the cache, mending it if it is damaged there.
     ///
@@ -69,10 +81,14 @@ impl Client {
     }
 
     pub(crate) async fn pull_with(&self, reference: &Reference, how: &Pull) -> Result<Pulled> {
-        let origin = Origin::new(self, reference).await?;
+        self.through_mirrors(reference, |origin| self.pull_from(origin, how)).await
+    }
+
+    async fn pull_from(&self, origin: Origin<'_>, how: &Pull) -> Result<Pulled> {
         let choice = how.platform.as_ref().map_or(Choice::Here, Choice::For);
         let Resolved { digest, indexes, manifest, .. } =
             origin.resolve(choice, how.prefer_cached).await?;
+        origin.check_trust(&digest).await?;
         let assembly = Assembly { client: self, cache: &origin.cache, source: &origin, how };
         let assembled = assembly.ready_to_start(&manifest).await?;
         for index in &indexes {
@@ -98,22 +114,35 @@ impl Client {
 
     /// Unpacks a connector to look at, without installing or listing it.
     pub(crate) async fn inspect(&self, reference: &Reference) -> Result<Pulled> {
-        let origin = Origin::new(self, reference).await?;
-        let resolved = origin.resolve(Choice::Nearest, false).await?;
-        let assembled = origin.unpack(&resolved.manifest).await?;
-        let identity = Identity::of(&origin.reference);
-        Ok(assembled.named(origin.reference.clone(), resolved.digest, identity))
+        self.through_mirrors(reference, |origin| async move {
+            let resolved = origin.resolve(Choice::Nearest, false).await?;
+            let assembled = origin.unpack(&resolved.manifest).await?;
+            let identity = Identity::of(&origin.reference);
+            Ok(assembled.named(origin.reference, resolved.digest, identity))
+        })
+        .await
     }
 
     /// Reads a connector's config. Only another tool's artifact, which has none, is downloaded.
     pub(crate) async fn show(&self, reference: &Reference) -> Result<Shown> {
-        let origin = Origin::new(self, reference).await?;
-        let Resolved { digest, manifest, platforms, .. } =
-            origin.resolve(Choice::Nearest, false).await?;
-        let connector = match artifact::own_config(&manifest) {
-            Some(config) => Connector::from_config(&origin.document(config).await?)?,
-            None => origin.unpack(&manifest).await?.connector,
-        };
-        Ok(Shown { reference: origin.reference, digest, manifest, connector, platforms })
+        self.through_mirrors(reference, |origin| async move {
+            let Resolved { digest, manifest, platforms, .. } =
+                origin.resolve(Choice::Nearest, false).await?;
+            let connector = match artifact::own_config(&manifest) {
+                Some(config) => Connector::from_config(&origin.document(config).await?)?,
+                None => origin.unpack(&manifest).await?.connector,
+            };
+            Ok(Shown { reference: origin.reference, digest, manifest, connector, platforms })
+        })
+        .await
+    }
+
+    /// Finds a signature by one of `keys` that `reference` is what it names.
+    pub(crate) async fn verify(
+        &self,
+        reference: &Reference,
+        keys: &[TrustedKey],
+    ) -> Result<Verified> {
+        self.through_mirrors(reference, |origin| async move { origin.verify(keys).await }).await
     }
 }

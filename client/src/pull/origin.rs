@@ -6,21 +6,28 @@ use futures_util::TryStreamExt;
 use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::graph::{self, Chunks, Source, TooLarge};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::signature::Claim;
 use mcpdepot_manifests::verify::Verifier;
-use mcpdepot_manifests::{Digest, Reference, Selector, artifact};
+use mcpdepot_manifests::{Digest, Reference, Registry, Selector, artifact};
 use tokio::sync::OnceCell;
 
 use super::variant::Choice;
-use super::{Assembled, Assembly, Pull};
+use super::{Assembled, Assembly, Pull, Verified};
 use crate::Client;
-use crate::cache::{Cache, Record};
+use crate::cache::{Cache, Record, Signatures};
 use crate::error::{Fault, Result};
 use crate::remote::{Access, Remote};
+use crate::signing::{claim_of, fetch_signatures};
+use crate::trust::{TrustedKey, vouch};
 
 pub(super) struct Origin<'a> {
     client: &'a Client,
     pub cache: Cache,
     pub reference: Reference,
+    /// What its signature has to say.
+    claim: Claim,
+    /// Its own registry, or a mirror of that.
+    via: Registry,
     remote: OnceCell<Remote>,
 }
 
@@ -33,22 +40,110 @@ pub(super) struct Resolved {
     pub platforms: Vec<Platform>,
 }
 
-impl<'a> Origin<'a> {
-    pub(super) async fn new(client: &'a Client, reference: &Reference) -> Result<Self> {
-        let reference = Record::name(&client.qualify(reference));
-        Ok(Self { client, cache: client.cache().await?, reference, remote: OnceCell::new() })
+impl Client {
+    /// Does `work` through each mirror of the reference's registry, and then through that itself,
+    /// until one gives all that is needed, sound and rightly signed.
+    pub(super) async fn through_mirrors<'a, T, F>(
+        &'a self,
+        reference: &Reference,
+        work: impl Fn(Origin<'a>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let (own, cache) = (self.registry(reference.registry.as_ref()), self.cache().await?);
+        let origin = |via: &Registry| Origin {
+            client: self,
+            cache: cache.clone(),
+            reference: Record::name(&self.qualify(reference)),
+            claim: claim_of(&reference.repository, reference.tag.as_ref()),
+            via: self.registry(Some(via)),
+            remote: OnceCell::new(),
+        };
+        let of_it =
+            |(of, _): &(&Registry, _)| of.canonical().authority() == own.canonical().authority();
+        let mirrors = self.settings.mirrors.iter().find(of_it).filter(|_| !self.options.offline);
+        for mirror in mirrors.map_or(&[][..], |(_, mirrors)| mirrors) {
+            match work(origin(mirror)).await {
+                Err(Fault::Remote(error)) if error.is_not_found() => {}
+                Err(
+                    fault @ (Fault::Remote(_)
+                    | Fault::Verify(_)
+                    | Fault::Manifest(_)
+                    | Fault::Untrusted { .. }
+                    | Fault::Unsigned(_)),
+                ) => {
+                    self.warn(&format!(
+                        "passing over the mirror {mirror}: {}",
+                        fault.causes().join(": ")
+                    ));
+                }
+                done => return done,
+            }
+        }
+        work(origin(&own)).await
     }
+}
 
+impl Origin<'_> {
     async fn remote(&self) -> Result<&Remote> {
         let connect = || async {
             if self.client.options.offline {
                 return Err(Fault::NotCached(Box::new(self.reference.clone())));
             }
-            let registry = self.client.registry(self.reference.registry.as_ref());
-            let connection = self.client.connect(&registry).await?;
+            let connection = self.client.connect(&self.via).await?;
             Remote::new(connection, &self.reference.repository, Access::Pull)
         };
         self.remote.get_or_try_init(connect).await
+    }
+
+    /// The manifest that the reference names.
+    pub(super) async fn root(&self, prefer_cached: bool) -> Result<Manifest> {
+        let recorded = self.cache.record(&self.reference)?;
+        let recorded = recorded.filter(|_| prefer_cached || self.client.options.offline);
+        match (self.reference.selector(), recorded) {
+            (Selector::Digest(digest), _) | (_, Some(Record { digest, .. })) => {
+                self.manifest(&digest).await
+            }
+            (tag, None) => self.remote().await?.resolve(&tag).await,
+        }
+    }
+
+    /// Refuses a digest that the user's trust rule does not allow. The signatures are kept even
+    /// with no rule, so that one which is added later works offline.
+    pub(super) async fn check_trust(&self, digest: &Digest) -> Result<()> {
+        let namespace = self.reference.repository.namespace();
+        let (keys, mut known) =
+            (self.client.trusted_keys(&namespace)?, self.cache.signatures(digest));
+        let allowed = |known: &_| {
+            if keys.is_empty() {
+                Ok(())
+            } else {
+                vouch(&keys, known, digest, &self.claim).map(drop)
+            }
+        };
+        let needed = allowed(&known).is_err() && !self.client.options.offline;
+        if needed || self.remote.initialized() {
+            let fetched =
+                async { fetch_signatures(self.remote().await?, digest, &mut known).await }.await;
+            if let (Err(fault), true) = (fetched, needed) {
+                self.client.warn(&format!("cannot fetch its signatures: {fault}"));
+            }
+        }
+        allowed(&known).map_err(|why| Fault::Untrusted { namespace, why })?;
+        self.cache.save_signatures(digest, known)
+    }
+
+    /// The signature by one of `keys`, among those that the registry has now.
+    pub(super) async fn verify(&self, keys: &[TrustedKey]) -> Result<Verified> {
+        let digest = self.root(false).await?.digest().clone();
+        let mut signatures = Signatures::new();
+        match self.client.options.offline {
+            true => signatures = self.cache.signatures(&digest),
+            false => fetch_signatures(self.remote().await?, &digest, &mut signatures).await?,
+        }
+        let (key, claim) = vouch(keys, &signatures, &digest, &self.claim)?;
+        Ok(Verified { key: key.fingerprint(), claim, digest })
     }
 
     pub(super) async fn resolve(
@@ -56,14 +151,7 @@ impl<'a> Origin<'a> {
         choice: Choice<'_>,
         prefer_cached: bool,
     ) -> Result<Resolved> {
-        let recorded = self.cache.record(&self.reference)?;
-        let recorded = recorded.filter(|_| prefer_cached || self.client.options.offline);
-        let mut manifest = match (self.reference.selector(), recorded) {
-            (Selector::Digest(digest), _) | (_, Some(Record { digest, .. })) => {
-                self.manifest(&digest).await?
-            }
-            (tag, None) => self.remote().await?.resolve(&tag).await?,
-        };
+        let mut manifest = self.root(prefer_cached).await?;
         let (digest, limits) = (manifest.digest().clone(), &self.client.settings.limits);
         let (mut indexes, mut platforms) = (Vec::new(), Vec::new());
         if !manifest.is_index() {
@@ -105,7 +193,7 @@ impl Source<Fault> for Origin<'_> {
     async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
         match self.cache.cached_manifest(digest)? {
             Some(manifest) => Ok(manifest),
-            None => self.remote().await?.manifest(digest).await,
+            None => self.remote().await?.resolve(&Selector::Digest(digest.clone())).await,
         }
     }
 

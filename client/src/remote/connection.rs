@@ -1,5 +1,6 @@
 //! One registry: what kind it is, who we are there, and plain requests to it.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use mcpdepot_manifests::{Registry, api};
@@ -24,6 +25,8 @@ pub(crate) struct Connection {
     pub(super) credential: Option<Credential>,
     pub(super) kind: Kind,
     registry: Registry,
+    /// Making one reads all the system's certificates, and a mirror opens thousands of repositories.
+    oci: Arc<OnceLock<oci_distribution::Client>>,
 }
 
 /// What `GET /v2/` showed.
@@ -52,6 +55,7 @@ impl Connection {
             credential: None,
             kind: Kind::Open,
             registry: registry.clone(),
+            oci: Arc::default(),
         };
         connection.kind = connection.ping().await.map_err(fail)?;
         Ok(connection)
@@ -82,11 +86,15 @@ impl Connection {
     }
 
     pub(crate) fn with_credential(self, credential: Option<Credential>) -> Self {
-        Self { credential, ..self }
+        Self { credential, oci: Arc::default(), ..self }
     }
 
     pub(crate) fn registry(&self) -> &Registry {
         &self.registry
+    }
+
+    pub(crate) fn credential(&self) -> Option<&Credential> {
+        self.credential.as_ref()
     }
 
     pub(crate) fn username(&self) -> Option<&str> {
@@ -116,17 +124,21 @@ impl Connection {
     }
 
     pub(super) fn oci_client(&self) -> Result<oci_distribution::Client, Failure> {
+        if let Some(made) = self.oci.get() {
+            return Ok(made.clone());
+        }
         let plain = self.registry.scheme() == "http";
         // Naming a proxy that nothing goes through is the only way to turn off the system's.
         let direct = |value: &str| self.registry.is_loopback().then(|| value.to_owned());
-        Ok(oci_distribution::Client::try_from(ClientConfig {
+        let new = oci_distribution::Client::try_from(ClientConfig {
             protocol: if plain { ClientProtocol::Http } else { ClientProtocol::Https },
             use_monolithic_push: true,
             user_agent: USER_AGENT,
             http_proxy: direct("http://127.0.0.1"),
             no_proxy: direct("*,0.0.0.0/0,::/0"),
             ..ClientConfig::default()
-        })?)
+        })?;
+        Ok(self.oci.get_or_init(|| new).clone())
     }
 
     pub(super) fn oci_auth(&self) -> Result<RegistryAuth, Failure> {
@@ -149,7 +161,7 @@ impl Connection {
         self.successful(response).await
     }
 
-    async fn successful(&self, response: Response) -> Result<Response, Failure> {
+    pub(super) async fn successful(&self, response: Response) -> Result<Response, Failure> {
         if response.status().is_success() {
             return Ok(response);
         }
@@ -201,7 +213,7 @@ pub(super) fn header_text(response: &Response, name: header::HeaderName) -> Opti
 }
 
 /// The texts of `Warning: 299 - "…"` headers, which the specification asks clients to show.
-fn warnings(headers: &HeaderMap) -> impl Iterator<Item = String> {
+pub(super) fn warnings(headers: &HeaderMap) -> impl Iterator<Item = String> {
     headers.get_all(header::WARNING).into_iter().filter_map(|value| {
         let value = String::from_utf8_lossy(value.as_bytes());
         let quoted = value.strip_prefix("299 - \"")?.strip_suffix('"')?;

@@ -123,6 +123,11 @@ impl RemoteError {
         matches!(self.failure, Failure::Answer { status: 404, .. })
     }
 
+    /// Whether it does not show something, which a registry also answers for what it lacks.
+    pub(crate) fn is_withheld(&self) -> bool {
+        matches!(self.failure, Failure::Answer { status: 401 | 403 | 404, .. })
+    }
+
     pub(crate) fn hint(&self) -> Option<String> {
         let registry = &self.registry;
         Some(match &self.failure {

@@ -6,11 +6,15 @@
 
 mod api;
 mod blobs;
+mod challenge;
 mod connection;
 mod error;
+mod lists;
 mod repository;
 mod retry;
+pub(crate) mod upstream;
 
 pub(crate) use self::connection::Connection;
 pub(crate) use self::error::RemoteError;
+pub(crate) use self::lists::unless_absent;
 pub(crate) use self::repository::{Access, Remote};

@@ -9,11 +9,10 @@ use mcpdepot_manifests::oci::{self, Descriptor, Manifest};
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Algorithm, Digest, Exceeded, Repository, Selector, Tag};
 use oci_distribution::RegistryOperation;
-use reqwest::{Method, RequestBuilder, Url, header};
-use serde::Deserialize;
+use reqwest::{Method, RequestBuilder, header};
 use tokio::sync::Mutex;
 
-use super::connection::{Connection, Kind, header_safe, header_text};
+use super::connection::{Connection, Kind, header_safe, header_text, warnings};
 use super::error::Failure;
 use super::retry::{retry, within};
 use crate::error::{Fault, Result};
@@ -22,7 +21,6 @@ use crate::error::{Fault, Result};
 const TOKEN_REUSE: Duration = Duration::from_secs(45);
 /// Before it answers a write, a registry may hash, sync or check gigabytes.
 pub(super) const PATIENCE_FOR_WRITES: u32 = 15;
-const MOST_TAG_PAGES: usize = 1000;
 
 /// What we mean to do in a repository, and so ask a token for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +32,7 @@ pub(crate) enum Access {
 #[derive(Clone)]
 pub(crate) struct Remote {
     pub connection: Connection,
+    pub repository: Repository,
     pub(super) oci: oci_distribution::Client,
     pub(super) image: oci_distribution::Reference,
     access: Access,
@@ -53,7 +52,14 @@ impl Remote {
     ) -> Result<Self> {
         let oci = connection.oci_client().map_err(|failure| connection.fault(failure))?;
         let image = connection.image(repository.as_str());
-        Ok(Self { connection, oci, image, access, token: Arc::default() })
+        Ok(Self {
+            connection,
+            repository: repository.clone(),
+            oci,
+            image,
+            access,
+            token: Arc::default(),
+        })
     }
 
     /// Makes sure that oci-distribution has a fresh token, and returns it. Left to itself, the
@@ -80,11 +86,15 @@ impl Remote {
         Ok(bearer)
     }
 
-    fn url(&self, rest: &str) -> String {
+    pub(super) fn url(&self, rest: &str) -> String {
         self.connection.url(&format!("/v2/{}/{rest}", self.image.repository()))
     }
 
-    async fn request(&self, method: Method, url: &str) -> Result<RequestBuilder, Failure> {
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        url: &str,
+    ) -> Result<RequestBuilder, Failure> {
         let request = self.connection.http.request(method, url);
         Ok(self.connection.authorized(request, self.authenticate().await?))
     }
@@ -96,23 +106,32 @@ impl Remote {
         retry(attempt).await.map_err(|failure| self.connection.fault(failure))
     }
 
-    /// The manifest that `selector` names, held to its digest, or for a tag to the registry's word.
+    /// The manifest that `selector` names. The user is shown what the registry warns of.
     pub(crate) async fn resolve(&self, selector: &Selector) -> Result<Manifest> {
+        let (manifest, warnings) = self.fetch(selector).await?;
+        warnings.iter().for_each(|warning| self.connection.client.warn(warning));
+        Ok(manifest)
+    }
+
+    /// That manifest, held to its digest, or for a tag to the registry's word; and those warnings.
+    pub(crate) async fn fetch(&self, selector: &Selector) -> Result<(Manifest, Vec<String>)> {
         let connection = &self.connection;
         let limit = connection.client.settings.limits.document_size();
         let fetch = || async {
             let request =
                 self.request(Method::GET, &self.url(&format!("manifests/{selector}"))).await?;
             let request = request.header(header::ACCEPT, oci::MANIFEST_TYPES.join(", "));
-            let response = connection.send(request, connection.timeout()).await?;
+            let response =
+                connection.successful(within(connection.timeout(), request.send()).await?).await?;
+            let said: Vec<String> = warnings(response.headers()).collect();
             let text = |name| header_text(&response, name).map(str::to_owned);
             let content_type = text(header::CONTENT_TYPE);
-            let claimed = text(header::HeaderName::from_static("docker-content-digest"));
+            let claimed = claimed_digest(&response);
             let too_large = || Failure::Protocol(format!("the manifest is {}", Exceeded(limit)));
             let bytes = connection.body(response, limit.most()).await?.ok_or_else(too_large)?;
-            Ok((bytes, content_type, claimed.and_then(|digest| digest.parse::<Digest>().ok())))
+            Ok((bytes, content_type, claimed, said))
         };
-        let (bytes, content_type, claimed) = self.retrying(fetch).await?;
+        let (bytes, content_type, claimed, said) = self.retrying(fetch).await?;
         let expected = match selector {
             Selector::Digest(digest) => Some(digest),
             Selector::Tag(_) => claimed.as_ref(),
@@ -121,47 +140,18 @@ impl Remote {
             Verifier::of_any_size(digest).check(&bytes)?;
         }
         let algorithm = expected.map_or(Algorithm::Sha256, Digest::algorithm);
-        Ok(Manifest::parse(bytes, content_type.as_deref(), algorithm)?)
-    }
-
-    /// Every tag, over as many pages as there are.
-    pub(crate) async fn tags(&self) -> Result<Vec<Tag>> {
-        #[derive(Deserialize)]
-        struct Page {
-            tags: Option<Vec<String>>,
-        }
-        let connection = &self.connection;
-        let (mut tags, mut url) = (Vec::new(), self.url("tags/list"));
-        for _ in 0..MOST_TAG_PAGES {
-            let fetch = || async {
-                let request = self.request(Method::GET, &url).await?;
-                let response = connection.send(request, connection.timeout()).await?;
-                let next = header_text(&response, header::LINK).map(|link| next_page(&url, link));
-                Ok((next.transpose()?, connection.json::<Page>(response).await?))
-            };
-            let (next, page) = self.retrying(fetch).await?;
-            tags.extend(page.tags.into_iter().flatten().filter_map(|tag| tag.parse().ok()));
-            let Some(next) = next else { return Ok(tags) };
-            url = next;
-        }
-        Err(connection.fault(Failure::Protocol("its list of tags does not end".to_owned())))
+        Ok((Manifest::parse(bytes, content_type.as_deref(), algorithm)?, said))
     }
 }
 
-/// Where a `Link` header leads, which must be the same registry since our credential goes there.
-fn next_page(current: &str, link: &str) -> Result<String, Failure> {
-    let resolve = || {
-        let current = Url::parse(current).ok()?;
-        let next = current.join(link.split_once('<')?.1.split_once('>')?.0).ok()?;
-        (next.origin() == current.origin()).then(|| next.into())
-    };
-    resolve().ok_or_else(|| Failure::Protocol("its link to more tags leads elsewhere".to_owned()))
+pub(super) fn claimed_digest(response: &reqwest::Response) -> Option<Digest> {
+    header_text(response, header::HeaderName::from_static("docker-content-digest"))?.parse().ok()
 }
 
 #[async_trait]
 impl Source<Fault> for Remote {
     async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
-        self.resolve(&Selector::Digest(digest.clone())).await
+        Ok(self.fetch(&Selector::Digest(digest.clone())).await?.0)
     }
 
     async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<Fault>> {
@@ -204,6 +194,10 @@ impl Target<Fault> for Remote {
             let request = request.header(header::CONTENT_TYPE, manifest.media_type());
             self.connection.send(request, self.connection.timeout() * PATIENCE_FOR_WRITES).await
         };
-        self.retrying(put).await.map(drop)
+        let indexed = self.retrying(put).await?.headers().contains_key("oci-subject");
+        match manifest.subject().filter(|_| !indexed) {
+            Some(subject) => self.list_as_referrer(&subject.digest, manifest).await,
+            None => Ok(()),
+        }
     }
 }

@@ -192,6 +192,9 @@ impl Description {
                 return self.connector.run = Some(Command { command, args: Vec::new() });
             }
         };
+        if program == "python3" {
+            self.constrain_runtime("python", python::versions_in_script(folder, path));
+        }
         self.start(program, vec![Template::in_root(path)]);
     }
 

@@ -51,6 +51,15 @@ pub(super) fn start_script(
     Ok(())
 }
 
+/// The `requires-python` in a script's own block of metadata (PEP 723).
+pub(super) fn versions_in_script(folder: &Folder<'_>, path: &str) -> Option<String> {
+    let script = folder.read(path).ok()??.text;
+    let block = script.lines().skip_while(|line| *line != "# /// script").skip(1);
+    let block = block.take_while(|line| *line != "# ///").map(|line| line.trim_start_matches('#'));
+    let metadata: toml::Table = block.collect::<Vec<_>>().join("\n").parse().ok()?;
+    metadata.get("requires-python")?.as_str().map(str::to_owned)
+}
+
 /// The semantic version that means the same as a Python one, where there is one.
 pub(super) fn semantic(version: &str) -> Option<Version> {
     static PEP_440: LazyLock<Regex> = LazyLock::new(|| {

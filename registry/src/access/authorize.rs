@@ -25,8 +25,32 @@ pub(crate) struct Readable {
 pub(crate) struct Writable {
     pub repository: Repository,
     pub account: Account,
-    caller: Caller,
-    action: Action,
+    right: Right,
+}
+
+enum Right {
+    Of(Box<Caller>, Action),
+    /// The server's own, to keep a copy of what the upstream gave, perhaps only to its login.
+    Caching {
+        with_login: bool,
+    },
+}
+
+impl Writable {
+    pub(crate) fn for_caching(repository: Repository, with_login: bool) -> Self {
+        let user = "upstream".parse().expect("the name is a constant");
+        let account = Account { user, admin: false, token: None, proof: None };
+        Self { repository, account, right: Right::Caching { with_login } }
+    }
+
+    pub(crate) fn is_for_caching(&self) -> bool {
+        matches!(self.right, Right::Caching { .. })
+    }
+
+    /// The name that its changes are logged under.
+    pub(crate) fn actor(&self) -> &str {
+        if self.is_for_caching() { "(upstream)" } else { self.account.actor() }
+    }
 }
 
 impl Depot {
@@ -53,7 +77,7 @@ impl Depot {
     ) -> Result<Writable> {
         self.authorize(caller, action, &repository).await?;
         let account = caller.signed_in()?.clone();
-        Ok(Writable { repository, account, caller: caller.clone(), action })
+        Ok(Writable { repository, account, right: Right::Of(caller.clone().into(), action) })
     }
 
     /// Runs a transaction for the holder of `permit`, in which the repository exists.
@@ -62,13 +86,20 @@ impl Depot {
         permit: &Writable,
         work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
     ) -> Result<T> {
-        let Writable { repository, account, caller, action } = permit;
+        let (repository, namespace) = (&permit.repository, permit.repository.namespace());
         let transaction = async |sql: &mut Sql<'_>| {
-            self.claim(sql, caller, *action, &repository.namespace()).await?;
+            match &permit.right {
+                Right::Of(caller, action) => self.claim(sql, caller, *action, &namespace).await?,
+                Right::Caching { .. } if !sql.ensure_cached_namespace(&namespace).await? => {
+                    return Err(Error::RepositoryUnknown);
+                }
+                Right::Caching { with_login: true } => sql.set_private(&namespace, true).await?,
+                Right::Caching { with_login: false } => {}
+            }
             sql.ensure_repository(repository).await?;
             work(sql).await
         };
-        self.db.write(account.actor(), transaction).await
+        self.db.write(permit.actor(), transaction).await
     }
 
     /// Checks the caller's right inside a transaction, where it cannot change, and makes the
@@ -133,8 +164,13 @@ impl Depot {
             return Some(format!("your token is limited to {}", token.scope));
         }
         let allowed = match standing {
+            Some(Standing { cached: true, .. }) if action == Action::Push => {
+                return Some("it is a copy of the upstream's".to_owned());
+            }
             _ if role(account, standing) >= Some(action.role()) => true,
-            Some(Standing { private, .. }) => action == Action::Pull && !private,
+            Some(Standing { private, cached, .. }) => {
+                action == Action::Pull && (!private || cached)
+            }
             None => action != Action::Delete && namespace.as_str() != LIBRARY,
         };
         (!allowed).then(|| format!("that takes the role of {} there", action.role()))
@@ -181,6 +217,7 @@ impl Depot {
 
     async fn hides_anything(&self) -> Result<bool> {
         Ok(self.settings.private
+            || self.through.as_ref().is_some_and(|through| through.has_login())
             || self.db.read(async |sql| sql.has_private_namespace().await).await?)
     }
 }

@@ -37,6 +37,12 @@ impl Signer {
         format!("{body}.{}", BASE64.encode(signature))
     }
 
+    /// Bits that depend on `salt`, and that nobody else can work out.
+    pub(crate) fn mask(&self, salt: i64) -> u64 {
+        let hash = self.0.clone().chain_update(format!("mask_{salt}")).finalize().into_bytes();
+        hash.iter().take(8).fold(0, |bits, byte| bits << 8 | u64::from(*byte))
+    }
+
     /// The value in `sealed`, if we sealed it with this `prefix`.
     pub(crate) fn open<T: DeserializeOwned>(&self, prefix: &str, sealed: &str) -> Option<T> {
         let (body, signature) = sealed.rsplit_once('.')?;

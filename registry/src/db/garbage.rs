@@ -22,16 +22,18 @@ impl Sql<'_> {
         self.column("SELECT name FROM repositories ORDER BY name", &[]).await
     }
 
-    /// The manifests that are tagged, were once a version, or were touched after `cutoff`.
+    /// The manifests that are tagged, were once a version, were touched after `cutoff`, or are
+    /// copies of the upstream's, which may not be there to give them again.
     pub(crate) async fn roots(
         &mut self,
         repository: &Repository,
         cutoff: Time,
     ) -> Result<Vec<Digest>> {
         let query = "SELECT digest FROM manifests m WHERE repository = $1 AND (touched_at > $2
+                     OR (subject IS NULL AND EXISTS (SELECT 1 FROM namespaces WHERE name = $3 AND cached = 1))
                      OR EXISTS (SELECT 1 FROM tags WHERE repository = $1 AND digest = m.digest)
                      OR EXISTS (SELECT 1 FROM versions WHERE repository = $1 AND digest = m.digest))";
-        self.column(query, &[repository, &cutoff]).await
+        self.column(query, &[repository, &cutoff, &repository.namespace()]).await
     }
 
     /// Each manifest with each of its parts of one kind.

@@ -3,6 +3,7 @@
 mod accounts;
 mod blobs;
 mod changes;
+mod feed;
 mod garbage;
 mod keys;
 mod manifests;
@@ -19,6 +20,7 @@ use sqlx::{AnyConnection, AnyPool};
 
 pub(crate) use self::blobs::BlobRow;
 pub(crate) use self::changes::Change;
+pub(crate) use self::feed::FeedRow;
 pub(crate) use self::manifests::{PartKind, StoredManifest};
 pub(crate) use self::namespaces::Standing;
 use crate::StartError;

@@ -11,11 +11,13 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Standing {
     pub private: bool,
+    /// Whether it is a copy of the upstream's, which has no members.
+    pub cached: bool,
     pub role: Option<Role>,
 }
 
-fn standing(private: i64, role: Option<String>) -> Result<Standing> {
-    Ok(Standing { private: private != 0, role: parse_optional(role)? })
+pub(super) fn standing(private: i64, cached: i64, role: Option<String>) -> Result<Standing> {
+    Ok(Standing { private: private != 0, cached: cached != 0, role: parse_optional(role)? })
 }
 
 fn membership((namespace, user, role): (String, String, String)) -> Result<Membership> {
@@ -29,10 +31,10 @@ impl Sql<'_> {
         namespace: &Namespace,
         user: Option<&Username>,
     ) -> Result<Option<Standing>> {
-        let query = "SELECT private, role FROM namespaces
+        let query = "SELECT private, cached, role FROM namespaces
                      LEFT JOIN members ON namespace = name AND username = $2 WHERE name = $1";
         let row = self.first(query, &[namespace, &user.map(Username::as_str)]).await?;
-        row.map(|(private, role)| standing(private, role)).transpose()
+        row.map(|(private, cached, role)| standing(private, cached, role)).transpose()
     }
 
     pub(crate) async fn has_private_namespace(&mut self) -> Result<bool> {
@@ -48,6 +50,16 @@ impl Sql<'_> {
         self.record(Change::to_namespace("namespace.create", name));
         self.execute("INSERT INTO namespaces (name, private) VALUES ($1, 0)", &[name]).await?;
         self.set_member(name, owner, Some(Role::Owner)).await
+    }
+
+    /// Makes a namespace for copies of the upstream's content, unless the name is taken. Returns
+    /// false if it is taken by a local one.
+    pub(crate) async fn ensure_cached_namespace(&mut self, name: &Namespace) -> Result<bool> {
+        let insert = "INSERT INTO namespaces (name, private, cached) VALUES ($1, 0, 1) ON CONFLICT DO NOTHING";
+        if self.execute(insert, &[name]).await? {
+            self.record(Change::to_namespace("namespace.create", name).detail("from upstream"));
+        }
+        Ok(self.standing(name, None).await?.is_some_and(|standing| standing.cached))
     }
 
     pub(crate) async fn set_private(&mut self, name: &Namespace, private: bool) -> Result<()> {
@@ -134,15 +146,16 @@ impl Sql<'_> {
         after: &str,
         limit: u64,
     ) -> Result<Vec<(Repository, Standing)>> {
-        let query = "SELECT r.name, n.private, m.role FROM repositories r
+        let query = "SELECT r.name, n.private, n.cached, m.role FROM repositories r
                      JOIN namespaces n ON n.name = r.namespace
                      LEFT JOIN members m ON m.namespace = n.name AND m.username = $1
                      WHERE r.name > $2 AND EXISTS (SELECT 1 FROM manifests WHERE repository = r.name)
                      ORDER BY r.name LIMIT $3";
-        let rows: Vec<(String, _, _)> =
+        let rows: Vec<(String, _, _, _)> =
             self.all(query, &[&user.map(Username::as_str), &after, &limit]).await?;
-        let entry =
-            |(name, private, role): (String, _, _)| Ok((parse(&name)?, standing(private, role)?));
+        let entry = |(name, private, cached, role): (String, _, _, _)| {
+            Ok((parse(&name)?, standing(private, cached, role)?))
+        };
         rows.into_iter().map(entry).collect()
     }
 }

@@ -34,6 +34,7 @@ impl Error {
             Self::ChunkOutOfOrder { .. } | Self::UploadBusy => (416, "BLOB_UPLOAD_INVALID"),
             Self::Range { .. } => (416, "SIZE_INVALID"),
             Self::VersionTaken { .. } | Self::InUse { .. } | Self::Conflict(_) => (409, "DENIED"),
+            Self::Upstream => (502, "UNKNOWN"),
             Self::DiskFull => (507, "UNKNOWN"),
             Self::Database(sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed) => (503, "UNKNOWN"),
             Self::Database(_) | Self::Io(_) => (500, "UNKNOWN"),

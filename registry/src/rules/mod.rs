@@ -4,6 +4,7 @@ mod accounts;
 pub(crate) mod backup;
 mod collection;
 mod deleting;
+mod feed;
 mod keys;
 mod namespaces;
 mod publishing;

@@ -44,7 +44,7 @@ impl Depot {
     }
 
     /// Runs `add`, and fails the transaction if that made the namespace grow past its quota.
-    pub(super) async fn within_quota(
+    pub(crate) async fn within_quota(
         &self,
         sql: &mut Sql<'_>,
         namespace: &Namespace,

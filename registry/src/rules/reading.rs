@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpdepot_manifests::api::{Action, Time};
+use mcpdepot_manifests::api::{self, Action, Time};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
@@ -19,7 +19,7 @@ pub(crate) struct Page<T> {
 }
 
 impl<T> Page<T> {
-    fn cut(mut items: Vec<T>, limit: usize) -> Self {
+    pub(crate) fn cut(mut items: Vec<T>, limit: usize) -> Self {
         let more = items.len() > limit;
         items.truncate(limit);
         Self { items, more }
@@ -171,8 +171,5 @@ fn yank_warning(selector: &Selector, versions: &[(Tag, Option<String>)]) -> Opti
     let named = versions.iter().find(|(tag, _)| matches!(selector, Selector::Tag(t) if t == tag));
     let all_yanked = versions.iter().all(|(_, reason)| reason.is_some());
     let (tag, reason) = named.or(versions.first().filter(|_| all_yanked))?;
-    Some(match reason.as_deref()? {
-        "" => format!("version {tag} has been yanked"),
-        reason => format!("version {tag} has been yanked: {reason}"),
-    })
+    Some(api::yank_warning(tag, reason.as_deref()?))
 }

@@ -38,7 +38,7 @@ impl Depot {
         let (id, user, most) =
             (UploadId::random(), &permit.account.user, self.settings.open_uploads);
         let start = async |sql: &mut Sql<'_>| {
-            if sql.count_uploads(user).await? >= most.into() {
+            if !permit.is_for_caching() && sql.count_uploads(user).await? >= most.into() {
                 return Err(Error::TooMany {
                     why: format!(
                         "you have {most} uploads open, which is the limit (the setting \
@@ -197,7 +197,8 @@ impl Depot {
                 check(end)?;
                 open.verifier.iter_mut().try_for_each(|verifier| verifier.update(bytes))?;
                 batch.push(bytes.clone());
-                if end - open.size < BATCH {
+                // Those who wait for what the upstream sends are reading this file as it grows.
+                if end - open.size < BATCH && !permit.is_for_caching() {
                     continue;
                 }
             }
@@ -279,8 +280,6 @@ impl Depot {
     /// its room.
     async fn discard(&self, permit: &Writable, id: &UploadId) -> Result<()> {
         self.lock_patiently(id).await?.delete().await?;
-        self.db
-            .write(permit.account.actor(), async |sql| sql.remove_upload(id).await.map(drop))
-            .await
+        self.db.write(permit.actor(), async |sql| sql.remove_upload(id).await.map(drop)).await
     }
 }

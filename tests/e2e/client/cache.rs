@@ -42,6 +42,16 @@ fn verify_names_what_changed_and_the_next_pull_mends_it_offline() {
 }
 
 #[test]
+fn what_a_connector_wrote_into_one_of_its_own_files_is_saved_before_that_is_mended() {
+    let (_server, user, _, path) = stage();
+    fs::remove_file(path.join("lib/a")).unwrap();
+    fs::write(path.join("lib/a"), "notes").unwrap();
+    user.run(&["pull", "acme/a"]).ok().says("rescued");
+    let rescued = snapshot(user.state("rescued")).into_values().filter(|what| what != "folder");
+    assert_eq!(rescued.collect::<Vec<_>>(), [format!("{} false", digest("notes"))]);
+}
+
+#[test]
 fn a_damaged_blob_is_found_and_fetched_again() {
     let (_server, user, _, _) = stage();
     for blob in user.cached("blobs") {

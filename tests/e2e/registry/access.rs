@@ -66,6 +66,8 @@ const ROUTES: &str = "
     DELETE @/blobs/uploads/absent                    401 403 404 404 403 404
     PUT    ~/repositories/acme/mcp/a/versions/1.0.0/yank 401 403 200 200 403 200
     DELETE ~/repositories/acme/mcp/a/versions/1.0.0/yank 401 403 200 200 403 200
+    GET    ~/repositories/acme/mcp/a/contents          R 200 200 200   R 200
+    GET    ~/changes                                 200 200 200 200 200 200
     GET    ~/whoami                                  401 200 200 200 200 200
     GET    ~/tokens                                  401 200 200 200 200 200
     GET    ~/tokens?user=owner                       401 403 403 200 403 200

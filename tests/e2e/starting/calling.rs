@@ -69,7 +69,12 @@ fn arguments_come_from_the_line_or_from_stdin_and_must_be_an_object() {
 #[test]
 fn a_signal_ends_the_connector_too() {
     let (user, folder) = (User::new(), Folder::server(""));
-    folder.write("before.sh", "sleep 60 & echo $! > $HOME/child; kill $PPID; wait");
-    user.run(&["call", folder.arg(), "sh"]).fails("stopped by a signal");
-    ends(&user.home.join("child"));
+    for signal in ["TERM", "INT"] {
+        folder.write(
+            "before.sh",
+            format!("sleep 60 & echo $! > $HOME/child; kill -{signal} $PPID; wait"),
+        );
+        user.run(&["call", folder.arg(), "sh"]).fails("stopped by a signal");
+        ends(&user.home.join("child"));
+    }
 }

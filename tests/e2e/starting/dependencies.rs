@@ -87,6 +87,18 @@ fn what_cannot_be_honoured_or_must_not_ship_is_refused() {
     publish(&["--no-deps"]).fails("yarn.lock:2: this address holds a password");
     publish(&["--no-lock", "--offline"]).fails("--offline");
     publish(&["--no-lock", "--allow-scripts", "x", "--platform", "windows/386"]).fails("--join");
+    for line in [
+        "--extra-index-url https://me:pw@index.example",
+        "x @ git+https://ghp_0123456789abcdefghij@host/x",
+    ] {
+        let python = Folder::with(&[
+            ("server.py", ""),
+            ("lists/dev.in", line),
+            ("a.txt", "as in https://user:pw@host"),
+        ]);
+        user.run(&["publish", python.arg(), "a/b:1", "--dry-run"])
+            .fails("lists/dev.in:1: this address");
+    }
     for package in ["npm:../folder", "npm:a@git+ssh://host/a", "npm:--global", "pypi:a @ file:///a"]
     {
         user.run(&["publish", package, "a/b"]).fails("not a package's name");

@@ -50,6 +50,22 @@ fn a_tool_that_differs_between_two_probes_is_recorded_by_name() {
 }
 
 #[test]
+fn what_the_probe_was_given_is_not_published_even_if_a_tool_repeats_it() {
+    let (server, folder) = (Server::start(), Folder::server(""));
+    folder.write(
+        "tools.json",
+        r#"[{"name":"a","description":"Queries me:hunter2@db"},{"name":"me:hunter2@db"}]"#,
+    );
+    let author = server.admin().probing().with("DB", "me:hunter2@db");
+    let published = author
+        .run(&["publish", folder.arg(), "acme/a:dev", "--secret", "DB", "--probe-env", "DB"])
+        .ok();
+    assert_eq!(author.json(&["show", "acme/a:dev"])["tools"], json!([{ "name": "a" }]));
+    let examined = author.run(&["doctor", "acme/a:dev"]).ok().prints("+ tool [secret]");
+    assert!(![published.stderr, examined.stdout].concat().contains("hunter2"));
+}
+
+#[test]
 fn a_crash_a_hang_or_text_on_stdout_stops_the_publish_with_the_end_of_stderr() {
     let (server, folder) = (Server::start(), Folder::server(""));
     let author = server.admin().probing();

@@ -2,16 +2,20 @@
 
 mod flags;
 
+use std::path::PathBuf;
+
 use anyhow::Context as _;
 use bytesize::ByteSize;
 use mcpdepot_manifests::archive::{Entry, Kind};
 use serde_json::{Value, json};
 
 use self::flags::PackFlags;
-use super::terminal::count;
+use super::terminal::{count, short};
 use super::{Context, hinted, wrong_usage};
+use crate::publish::Push;
+use crate::publish::options::Input;
 use crate::publish::package::Variant;
-use crate::publish::{Input, Push};
+use crate::signing::read_private_key;
 use crate::{Digest, Package, Published, Reference};
 
 /// Pack a connector with its dependencies, see that it starts, and push it to a registry
@@ -33,6 +37,9 @@ pub(super) struct Publish {
     /// Create the namespace private, and refuse one that is public
     #[arg(long)]
     private: bool,
+    /// Sign it with this private key
+    #[arg(long, value_name = "KEY")]
+    sign: Option<PathBuf>,
     /// Push it with no tag, as a variant to be joined with others
     #[arg(long)]
     no_tag: bool,
@@ -47,6 +54,7 @@ impl Publish {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let Context { client, terminal } = context;
         let (source, reference, join) = self.operands();
+        let key = self.sign.as_deref().map(read_private_key).transpose()?;
         let mut package = None;
         if let Some(source) = source {
             let input = Input::from(&*source);
@@ -68,7 +76,13 @@ impl Publish {
         {
             terminal.note(format!("Created the private namespace {namespace}."));
         }
-        let push = Push { package, join: &join, no_tag: self.no_tag, dry_run: self.dry_run };
+        let push = Push {
+            package,
+            join: &join,
+            no_tag: self.no_tag,
+            dry_run: self.dry_run,
+            sign_with: key.as_ref(),
+        };
         let Published { reference, digest, copied, made_namespace } =
             client.push(push, &reference).await.with_context(failed)?;
         let variants = package.map_or(&[][..], |package| &package.variants);
@@ -95,6 +109,10 @@ impl Publish {
                 "Sent {sent} in {blobs}; the registry had {} already.",
                 copied.skipped_blobs
             ));
+            if let Some(key) = &key {
+                terminal
+                    .note(format!("Signed with the key {}.", short(&key.public().fingerprint())));
+            }
             result["copied_blobs"] = copied.copied_blobs.into();
             result["copied_bytes"] = copied.copied_bytes.into();
             result["skipped_blobs"] = copied.skipped_blobs.into();

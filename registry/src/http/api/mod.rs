@@ -2,6 +2,7 @@
 
 mod accounts;
 mod admin;
+mod feed;
 mod namespaces;
 
 use actix_web::web;
@@ -27,6 +28,8 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
                 .put(namespaces::yank)
                 .delete(namespaces::unyank),
         )
+        .service(resource("/repositories/{name:.+}/contents").get(feed::contents))
+        .service(resource("/changes").get(feed::changes))
         .service(resource("/admin/users").get(admin::users).post(admin::add_user))
         .service(resource("/admin/users/{name}").patch(admin::change_user))
         .service(resource("/admin/keys").get(admin::keys))

@@ -5,25 +5,54 @@ use std::ops::Range;
 use actix_web::HttpResponse;
 use actix_web::body::SizedStream;
 use actix_web::http::{StatusCode, header};
+use bytes::Bytes;
+use futures_util::stream;
+use mcpdepot_manifests::Repository;
 
 use super::{Call, parse_digest};
-use crate::access::{Readable, Writable};
+use crate::access::Writable;
 use crate::error::{Error, Result};
 
-pub(super) async fn get(call: &Call<'_>, permit: &Readable, digest: &str) -> Result<HttpResponse> {
-    let digest = parse_digest(digest)?;
+pub(super) async fn get(
+    call: &Call<'_>,
+    repository: Repository,
+    digest: &str,
+) -> Result<HttpResponse> {
+    let (fetch, digest) = (call.fetch(&repository).await?, parse_digest(digest));
+    let missing = match (&fetch, &digest) {
+        (Some(fetch), Ok(digest)) => fetch.missing_blob(digest).await?,
+        _ => None,
+    };
+    let (permit, digest) = (&call.readable(repository).await?, digest?);
+    let asked = crate::http::header(call.request, "range").filter(|_| !call.is_head());
+    let start = || {
+        let mut response = call.content(permit, &digest, true)?;
+        response
+            .content_type("application/octet-stream")
+            .insert_header((header::ACCEPT_RANGES, "bytes"));
+        // Ollama's client takes even a 200 for a redirect, and fetches from `Location`.
+        response.insert_header((header::LOCATION, call.url(call.request.path())));
+        Ok::<_, Box<HttpResponse>>(response)
+    };
+
+    if let (Some((fetch, size)), Ok(mut response)) = (fetch.zip(missing), start()) {
+        if call.is_head() {
+            return Ok(response.body(SizedStream::new(size, stream::empty::<Result<Bytes>>())));
+        }
+        match fetch.blob(&digest, size).await? {
+            // A part of it cannot be known to be right until all of it is here.
+            Some(arriving) if asked.is_some() || size == 0 => arriving.stored().await?,
+            Some(arriving) => {
+                return Ok(response.body(SizedStream::new(arriving.size, arriving.stream().await?)));
+            }
+            None => {}
+        }
+    }
     let (blob, size) = call.depot.blob(permit, &digest, call.is_head()).await?;
-    let mut response = match call.content(permit, &digest, true) {
+    let mut response = match start() {
         Ok(response) => response,
         Err(unchanged) => return Ok(*unchanged),
     };
-    response
-        .content_type("application/octet-stream")
-        .insert_header((header::ACCEPT_RANGES, "bytes"));
-    // Ollama's client takes even a 200 for a redirect, and fetches from `Location`.
-    response.insert_header((header::LOCATION, call.url(call.request.path())));
-
-    let asked = crate::http::header(call.request, "range").filter(|_| !call.is_head());
     let range = match asked.map(|asked| range(asked, size)).transpose()?.flatten() {
         Some(range) => {
             let content_range = format!("bytes {}-{}/{size}", range.start, range.end - 1);

@@ -2,13 +2,13 @@
 
 use actix_web::http::header;
 use actix_web::{HttpResponse, HttpResponseBuilder, web};
+use mcpdepot_manifests::Repository;
 use mcpdepot_manifests::oci::{self, Manifest};
 use serde::Deserialize;
 use serde_json::json;
 use url::form_urlencoded::Serializer;
 
 use super::{Call, parse_digest};
-use crate::access::Readable;
 use crate::error::{Error, Result};
 use crate::http::{bad_request, query};
 use crate::rules::reading::Page;
@@ -43,9 +43,19 @@ impl Paging {
     }
 }
 
-pub(super) async fn tags(call: &Call<'_>, permit: &Readable) -> Result<HttpResponse> {
-    let paging: Paging = query(call.request)?;
-    let page = call.depot.tags(permit, &paging.last, paging.limit()).await?;
+pub(super) async fn tags(call: &Call<'_>, repository: Repository) -> Result<HttpResponse> {
+    let upstreams = match call.fetch(&repository).await? {
+        Some(fetch) => fetch.tags().await?,
+        None => None,
+    };
+    let (permit, paging): (_, Paging) = (&call.readable(repository).await?, query(call.request)?);
+    let page = match upstreams {
+        Some(tags) => {
+            let after = tags.iter().filter(|tag| tag.as_str() > &*paging.last);
+            Page::cut(after.take(paging.limit() + 1).cloned().collect(), paging.limit())
+        }
+        None => call.depot.tags(permit, &paging.last, paging.limit()).await?,
+    };
     let mut response = paging.respond(call, page.more, page.items.last().map(|tag| tag.as_str()));
     Ok(response.json(json!({ "name": permit.repository, "tags": page.items })))
 }
@@ -59,7 +69,7 @@ pub(super) async fn catalog(call: &Call<'_>) -> Result<HttpResponse> {
 
 pub(super) async fn referrers(
     call: &Call<'_>,
-    permit: Result<Readable>,
+    repository: Repository,
     subject: &str,
 ) -> Result<HttpResponse> {
     // A media type's `+` often comes unescaped, and never means a space.
@@ -67,7 +77,10 @@ pub(super) async fn referrers(
     let paging = web::Query::<Paging>::from_query(&parameters).map_err(bad_request)?;
     let filter = paging.artifact_type.as_deref().filter(|kind| !kind.is_empty());
     let subject = parse_digest(subject)?;
-    let page = match permit {
+    if let Some(fetch) = call.fetch(&repository).await? {
+        fetch.referrers(&subject).await?;
+    }
+    let page = match call.readable(repository).await {
         // A client would take a 404 to mean that there is no referrers API.
         Err(Error::RepositoryUnknown) => Page { items: Vec::new(), more: false },
         permit => call.depot.referrers(&permit?, &subject, filter, &paging.last).await?,

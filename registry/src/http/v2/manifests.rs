@@ -4,10 +4,10 @@ use actix_web::http::header::{self, HeaderValue};
 use actix_web::{HttpMessage, HttpResponse, web};
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::verify::Verifier;
-use mcpdepot_manifests::{Algorithm, Exceeded, Selector};
+use mcpdepot_manifests::{Algorithm, Exceeded, Repository, Selector};
 
 use super::{Call, parse_digest};
-use crate::access::{Readable, Writable};
+use crate::access::Writable;
 use crate::error::{Error, Result};
 use crate::http::body;
 
@@ -26,8 +26,16 @@ fn existing(name: &str) -> Result<Selector> {
     })
 }
 
-pub(super) async fn get(call: &Call<'_>, permit: &Readable, name: &str) -> Result<HttpResponse> {
-    let selector = existing(name)?;
+pub(super) async fn get(
+    call: &Call<'_>,
+    repository: Repository,
+    name: &str,
+) -> Result<HttpResponse> {
+    let selector = existing(name);
+    if let (Some(fetch), Ok(selector)) = (call.fetch(&repository).await?, &selector) {
+        fetch.manifest(selector).await?;
+    }
+    let (permit, selector) = (&call.readable(repository).await?, selector?);
     let (manifest, warning) = call.depot.manifest(permit, &selector, call.is_head()).await?;
     let by_digest = matches!(selector, Selector::Digest(_));
     let mut response = match call.content(permit, &manifest.digest, by_digest) {

@@ -6,10 +6,12 @@ mod manifests;
 mod route;
 mod uploads;
 
+use std::sync::Arc;
+
 use actix_web::http::header;
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, HttpResponseBuilder, web};
-use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::api::Action;
+use mcpdepot_manifests::{Digest, Repository};
 
 use self::route::{Resource, Route};
 use super::metrics::RouteName;
@@ -17,17 +19,19 @@ use super::{Shared, peer};
 use crate::Depot;
 use crate::access::{Caller, Readable};
 use crate::error::{Error, Result};
+use crate::through::Fetch;
 
 const CONTENT_DIGEST: &str = "docker-content-digest";
 
 /// One request to a repository.
 struct Call<'a> {
-    depot: &'a Depot,
+    depot: &'a Arc<Depot>,
     caller: &'a Caller,
     request: &'a HttpRequest,
 }
 
-/// The whole API as one table, which also says what right each route takes.
+/// The whole API as one table, which also says what right each write takes. A read gets its permit
+/// after the upstream, if there is one, has had its turn.
 pub(super) async fn dispatch(
     depot: Shared,
     caller: Result<Caller>,
@@ -44,24 +48,23 @@ pub(super) async fn dispatch(
         (_, Route::In(repository, resource)) => (repository, resource),
         _ => return Err(Error::Method),
     };
-    let read = async || depot.readable(call.caller, repository.clone()).await;
     let push = async || depot.writable(call.caller, Action::Push, repository.clone()).await;
     let delete = async || depot.writable(call.caller, Action::Delete, repository.clone()).await;
 
     use Resource::{Blob, Manifest, Referrers, Tags, Upload, Uploads};
     match (method, resource) {
-        ("GET" | "HEAD", Manifest(name)) => manifests::get(&call, &read().await?, &name).await,
+        ("GET" | "HEAD", Manifest(name)) => manifests::get(&call, repository, &name).await,
         ("PUT", Manifest(name)) => manifests::put(&call, &push().await?, &name, body).await,
         ("DELETE", Manifest(name)) => manifests::delete(&call, &delete().await?, &name).await,
-        ("GET" | "HEAD", Blob(digest)) => blobs::get(&call, &read().await?, &digest).await,
+        ("GET" | "HEAD", Blob(digest)) => blobs::get(&call, repository, &digest).await,
         ("DELETE", Blob(digest)) => blobs::delete(&call, &delete().await?, &digest).await,
         ("POST", Uploads) => uploads::start(&call, &push().await?, body).await,
         ("GET" | "HEAD", Upload(id)) => uploads::status(&call, &push().await?, &id).await,
         ("PATCH", Upload(id)) => uploads::append(&call, &push().await?, &id, body).await,
         ("PUT", Upload(id)) => uploads::finish(&call, &push().await?, &id, body).await,
         ("DELETE", Upload(id)) => uploads::cancel(&call, &push().await?, &id).await,
-        ("GET" | "HEAD", Tags) => lists::tags(&call, &read().await?).await,
-        ("GET" | "HEAD", Referrers(digest)) => lists::referrers(&call, read().await, &digest).await,
+        ("GET" | "HEAD", Tags) => lists::tags(&call, repository).await,
+        ("GET" | "HEAD", Referrers(digest)) => lists::referrers(&call, repository, &digest).await,
         _ => Err(Error::Method),
     }
 }
@@ -78,6 +81,14 @@ impl Call<'_> {
     /// Whether the caller only asks if something is there.
     fn is_head(&self) -> bool {
         self.request.method() == "HEAD"
+    }
+
+    async fn fetch(&self, repository: &Repository) -> Result<Option<Fetch<'_>>> {
+        self.depot.fetch_for(self.caller, repository).await
+    }
+
+    async fn readable(&self, repository: Repository) -> Result<Readable> {
+        self.depot.readable(self.caller, repository).await
     }
 
     fn url(&self, path: &str) -> String {

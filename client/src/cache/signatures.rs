@@ -1,0 +1,35 @@
+//! The signatures that came with each digest, so that a trust rule can be checked offline. They are
+//! kept as they came, and verified each time.
+
+use std::collections::BTreeMap;
+
+use mcpdepot_manifests::Digest;
+use mcpdepot_manifests::signature::Bundle;
+use serde::{Deserialize, Serialize};
+
+use super::{Cache, SIGNATURES};
+use crate::atomic;
+use crate::error::Result;
+
+/// By the digest of the referrer that each was in.
+pub(crate) type Signatures = BTreeMap<Digest, Bundle>;
+
+#[derive(Serialize, Deserialize)]
+struct Kept {
+    bundles: Signatures,
+}
+
+impl Cache {
+    /// A damaged file is as good as none.
+    pub(crate) fn signatures(&self, subject: &Digest) -> Signatures {
+        let kept = atomic::read::<Kept>(&self.path(SIGNATURES, subject));
+        kept.ok().flatten().map(|kept| kept.bundles).unwrap_or_default()
+    }
+
+    pub(crate) fn save_signatures(&self, subject: &Digest, bundles: Signatures) -> Result<()> {
+        if bundles != self.signatures(subject) {
+            atomic::write(&self.path(SIGNATURES, subject), &atomic::encode(&Kept { bundles })?)?;
+        }
+        Ok(())
+    }
+}

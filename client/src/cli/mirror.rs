@@ -1,0 +1,136 @@
+//! `mcpdepot mirror`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context as _, ensure};
+use bytesize::ByteSize;
+use serde_json::json;
+
+use super::terminal::{Terminal, count};
+use super::{Context, stop_signal};
+use crate::credentials::Credential;
+use crate::mirror::end::{End, Filter, Pattern};
+use crate::mirror::tally::Summary;
+use crate::mirror::{self, Plan};
+
+const EVERY_SECOND: Duration = Duration::from_secs(1);
+const EVERY_MINUTE: Duration = Duration::from_mins(1);
+
+/// Copy connectors with their digests and signatures, to another registry or across an air gap
+///
+/// Each end is HOST, HOST/NAMESPACE/, a reference with its host, oci:DIR or oci:FILE.tar.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcpdepot mirror depot.example.com/acme/ mirror.example.com --follow
+  mcpdepot mirror depot.example.com/acme/mcp/wiki:1.2.0 oci:wiki.tar")]
+pub(super) struct Mirror {
+    /// Where they are
+    source: End,
+    /// Where they should be too
+    target: End,
+    /// Take only these, such as 'acme/mcp/*' or '*:1.*'
+    #[arg(long, value_name = "PATTERN")]
+    include: Vec<Pattern>,
+    /// Leave these out
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<Pattern>,
+    /// Say what would be done, and write nothing
+    #[arg(long, conflicts_with = "follow")]
+    dry_run: bool,
+    /// Also remove from the target what has been deleted at the source
+    #[arg(long)]
+    prune: bool,
+    /// Let what was read with a login, or from a layout, be public on the target
+    #[arg(long)]
+    public: bool,
+    /// Compare everything, and not only what has changed since the last run
+    #[arg(long)]
+    full: bool,
+    /// Keep running, and copy what is new as it comes
+    #[arg(long)]
+    follow: bool,
+    /// How often to look [default: 1s, or 1m for another kind of registry]
+    #[arg(long, value_name = "TIME", requires = "follow", value_parser = humantime::parse_duration)]
+    interval: Option<Duration>,
+    /// A token for the source, or USER:PASSWORD, in place of a saved login
+    #[arg(long, value_name = "FILE")]
+    source_token_file: Option<PathBuf>,
+    /// Likewise for the target
+    #[arg(long, value_name = "FILE")]
+    target_token_file: Option<PathBuf>,
+}
+
+impl Mirror {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let failed = format!("cannot mirror {} to {}", self.source, self.target);
+        let login = |file: &Option<PathBuf>| file.as_deref().map(Credential::from_file).transpose();
+        let logins = [login(&self.source_token_file)?, login(&self.target_token_file)?];
+        let Self { source, target, include, exclude, dry_run, prune, public, full, .. } = self;
+        let plan = Plan {
+            source,
+            target,
+            logins,
+            filter: Filter { include, exclude },
+            dry_run,
+            prune,
+            public,
+            full,
+        };
+        let mut mirror = mirror::Mirror::new(client, plan);
+
+        let stop = self.follow.then(stop_signal).transpose()?;
+        let mut last = mirror.run().await.with_context(|| failed.clone())?;
+        report(terminal, &last, dry_run)?;
+        let Some(stop) = stop else {
+            ensure!(
+                last.failures.is_empty(),
+                "{} could not be mirrored",
+                count(last.failures.len(), "name")
+            );
+            return Ok(());
+        };
+        let follow = async {
+            // While an end cannot be reached, it is tried less and less often.
+            let mut backoff = Duration::ZERO;
+            loop {
+                let usual = if mirror.has_feed() { EVERY_SECOND } else { EVERY_MINUTE };
+                tokio::time::sleep(self.interval.unwrap_or(usual) + backoff).await;
+                match mirror.run().await {
+                    Ok(summary) => {
+                        if !summary.changes.is_empty() || summary.failures != last.failures {
+                            report(terminal, &summary, false)?;
+                        }
+                        (backoff, last) = (Duration::ZERO, summary);
+                    }
+                    Err(fault) => {
+                        client.warn(&format!("{failed} for now: {}", fault.causes().join(": ")));
+                        backoff = (backoff * 2 + EVERY_SECOND).min(EVERY_MINUTE / 4);
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            failure = follow => failure,
+            () = stop => Ok(()),
+        }
+    }
+}
+
+fn report(terminal: &Terminal, summary: &Summary, dry_run: bool) -> anyhow::Result<()> {
+    let Summary { copied_blobs, copied_bytes, skipped_blobs, changes, failures } = summary;
+    failures.iter().for_each(|(name, cause)| terminal.warn(&format!("{name} failed: {cause}")));
+    let total = format!(
+        "{} {} in {}; the target had {skipped_blobs} already; {} failed",
+        if dry_run { "Would copy" } else { "Copied" },
+        ByteSize(*copied_bytes),
+        count(*copied_blobs, "blob"),
+        failures.len()
+    );
+    let mut result = json!(summary);
+    (result["failed"], result["dry_run"]) = (failures.len().into(), dry_run.into());
+    terminal.result(
+        &result,
+        changes.iter().map(|(name, what)| format!("{what:8}  {name}")).chain([total]),
+    )
+}

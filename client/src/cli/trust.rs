@@ -1,0 +1,117 @@
+//! `mcpdepot trust`.
+
+use std::path::PathBuf;
+
+use mcpdepot_manifests::Namespace;
+use serde_json::{Value, json};
+
+use super::terminal::{count, short, table};
+use super::{Context, hinted};
+use crate::signing::read_public_key;
+use crate::trust::TrustedKey;
+
+/// Say whose signatures a namespace's connectors must have
+#[derive(clap::Subcommand)]
+pub(super) enum Trust {
+    /// Pull and run only what this key, or another of the namespace's, has signed
+    #[command(after_help = "Example: mcpdepot trust add acme --key acme.pub")]
+    Add {
+        /// The first part of the connectors' names, at any registry
+        #[arg(value_parser = namespace)]
+        namespace: Namespace,
+        /// The public key
+        #[arg(long, value_name = "PUB")]
+        key: PathBuf,
+        /// Also take signatures that name only a digest, as cosign's own do
+        #[arg(long)]
+        allow_unnamed: bool,
+    },
+    /// List the rules
+    #[command(after_help = "Example: mcpdepot trust list")]
+    List,
+    /// Stop trusting a key. A namespace with none left needs no signature
+    #[command(after_help = "Example: mcpdepot trust remove acme --key old.pub")]
+    Remove {
+        /// The namespace
+        #[arg(value_parser = namespace)]
+        namespace: Namespace,
+        /// The public key, or its fingerprint as `trust list` shows it [default: all]
+        #[arg(long, value_name = "PUB")]
+        key: Option<PathBuf>,
+    },
+}
+
+fn namespace(text: &str) -> Result<Namespace, mcpdepot_manifests::NameError> {
+    text.trim_end_matches('/').to_ascii_lowercase().parse()
+}
+
+impl Trust {
+    pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        match self {
+            Self::Add { namespace, key, allow_unnamed } => {
+                let key = read_public_key(&key)?;
+                let fingerprint = key.fingerprint();
+                client.change_trust(&namespace, |keys| {
+                    keys.retain(|trusted| trusted.key != key);
+                    keys.push(TrustedKey { key, allow_unnamed });
+                })?;
+                let said = format!(
+                    "Connectors in {namespace} must now be signed; {} is trusted",
+                    short(&fingerprint)
+                );
+                terminal.result(&json!({ "namespace": namespace, "key": fingerprint }), [said])
+            }
+            Self::List => {
+                let rules = client.trust_rules()?.namespaces;
+                let all = || {
+                    rules
+                        .iter()
+                        .flat_map(|(namespace, keys)| keys.iter().map(move |key| (namespace, key)))
+                };
+                let rows = all().map(|(namespace, TrustedKey { key, allow_unnamed })| {
+                    [
+                        namespace.to_string(),
+                        short(&key.fingerprint()).into(),
+                        if *allow_unnamed { "allowed" } else { "" }.into(),
+                    ]
+                });
+                let result = all().map(|(namespace, TrustedKey { key, allow_unnamed })| {
+                    json!({ "namespace": namespace, "key": key.fingerprint(), "allow_unnamed": allow_unnamed })
+                });
+                terminal.result(
+                    &result.collect::<Value>(),
+                    table(["NAMESPACE", "KEY", "UNNAMED"], rows),
+                )
+            }
+            Self::Remove { namespace, key } => {
+                let named = match key {
+                    Some(file) if file.exists() => {
+                        Some(short(&read_public_key(&file)?.fingerprint()).to_owned())
+                    }
+                    typed => typed.map(|typed| typed.display().to_string()),
+                };
+                let (removed, left) = client.change_trust(&namespace, |keys| {
+                    let is_it = |trusted: &mut TrustedKey| {
+                        named
+                            .as_ref()
+                            .is_none_or(|named| short(&trusted.key.fingerprint()) == named)
+                    };
+                    (keys.extract_if(.., is_it).count(), keys.len())
+                })?;
+                if removed == 0 {
+                    return Err(hinted(
+                        format!("you trust no such key for {namespace}"),
+                        "`mcpdepot trust list` shows the rules",
+                    ));
+                }
+                let now = if left == 0 {
+                    "which now needs no signature".to_owned()
+                } else {
+                    format!("which has {left} left")
+                };
+                let said = format!("Removed {} of {namespace}, {now}", count(removed, "key"));
+                terminal.result(&json!({ "namespace": namespace, "removed": removed }), [said])
+            }
+        }
+    }
+}

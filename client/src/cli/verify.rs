@@ -1,0 +1,67 @@
+//! `mcpdepot verify`.
+
+use std::path::PathBuf;
+
+use anyhow::Context as _;
+use serde_json::json;
+
+use super::terminal::short;
+use super::{Context, hinted};
+use crate::Reference;
+use crate::pull::Verified;
+use crate::signing::read_public_key;
+use crate::trust::{TrustedKey, in_words};
+
+/// Check that a connector was signed, and as what
+#[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot verify acme/mcp/wiki:1.2.0 --key acme.pub")]
+pub(super) struct Verify {
+    /// The connector
+    #[arg(value_name = "REF")]
+    reference: Reference,
+    /// The public key [default: those that you trust for its namespace]
+    #[arg(long, value_name = "PUB")]
+    key: Option<PathBuf>,
+}
+
+impl Verify {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let reference = client.qualify(&self.reference);
+        let namespace = reference.repository.namespace();
+        let keys = match &self.key {
+            Some(file) => vec![TrustedKey { key: read_public_key(file)?, allow_unnamed: true }],
+            None => client.trusted_keys(&namespace)?,
+        };
+        if keys.is_empty() {
+            return Err(hinted(
+                format!("you trust no key for the namespace {namespace}"),
+                "name one with --key",
+            ));
+        }
+        let verified = client.verify(&reference, &keys).await;
+        let Verified { digest, key, claim } =
+            verified.with_context(|| format!("{reference} is not verified"))?;
+        let named = claim.repository.is_some();
+        let said = match named {
+            true => format!("as {}", in_words(&claim)),
+            false => {
+                "unnamed: the signature names only the digest, and not which connector that is"
+                    .to_owned()
+            }
+        };
+        let lines = [
+            format!("Verified {reference}"),
+            format!("Digest   {digest}"),
+            format!("Signed   by {}, {said}", short(&key)),
+        ];
+        let result = json!({
+            "reference": reference,
+            "digest": digest,
+            "key": key,
+            "named": named,
+            "repository": claim.repository,
+            "version": claim.version,
+        });
+        terminal.result(&result, lines)
+    }
+}

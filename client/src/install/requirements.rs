@@ -1,0 +1,108 @@
+//! The list of Python packages that uv is given, made safe to install from.
+//!
+//! uv builds an editable package even when told to build nothing, and leaves its path behind. So
+//! nothing stays editable, and the project itself, which `uv export` lists, is taken out.
+
+use std::path::Path;
+
+use mcpdepot_manifests::text::{Mistake, TextFile};
+
+use super::InstallError;
+use crate::error::Result;
+
+/// All that a stranger's list may have. `--no-binary` would build a package.
+const HARMLESS: [&str; 4] = ["--hash", "-i", "--index-url", "--extra-index-url"];
+const MOST_FILES: usize = 100;
+
+/// A list with everything that it includes.
+#[derive(Default)]
+pub(super) struct List {
+    pub text: String,
+    /// Whether it named the project itself, and so means its dependencies too.
+    pub names_project: bool,
+}
+
+/// The lines that say something, whichever way they end.
+pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let lines =
+        text.split(['\n', '\r']).map(|line| line.split(" #").next().unwrap_or_default().trim());
+    lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// What follows an option, however that is spelled.
+fn value_of<'a>(line: &'a str, [short, long]: [&str; 2]) -> Option<&'a str> {
+    Some(line.strip_prefix(long).or(line.strip_prefix(short))?.trim_start_matches([' ', '\t', '=']))
+}
+
+impl List {
+    /// Reads a requirements file. If it is not `trusted`, it may have next to no options.
+    pub(super) fn of_requirements(path: &Path, trusted: bool) -> Result<Self> {
+        let (mut list, mut pending) = (Self::default(), vec![path.to_owned()]);
+        for _ in 0..MOST_FILES {
+            let Some(path) = pending.pop() else { return Ok(list) };
+            for line in lines(&TextFile::required(&path)?.text) {
+                let included = value_of(line, ["-r", "--requirement"]);
+                let line = value_of(line, ["-e", "--editable"]).unwrap_or(line);
+                let mut options = line.split_whitespace().filter_map(|word| word.split('=').next());
+                let refused = options
+                    .find(|word| !trusted && word.starts_with('-') && !HARMLESS.contains(word));
+                if let Some(name) = included
+                    .filter(|name| trusted || !(name.starts_with('/') || name.contains("..")))
+                {
+                    pending.push(path.with_file_name(name));
+                } else if let Some(option) = refused {
+                    return Err(InstallError::Option(option.to_owned()).into());
+                } else if let Some(name) =
+                    value_of(line, ["-c", "--constraint"]).filter(|name| !name.contains("://"))
+                {
+                    list.text += &format!("-c {}\n", path.with_file_name(name).display());
+                } else if matches!(line.split(['[', ' ']).next(), Some("." | "./")) {
+                    list.names_project = true;
+                } else {
+                    list.text += &format!("{line}\n");
+                }
+            }
+        }
+        Err(Mistake::new(path, format!("it includes itself, or more than {MOST_FILES} files"))
+            .into())
+    }
+
+    pub(super) fn of_pylock(path: &Path) -> Result<Self> {
+        let mut lock: toml::Table = TextFile::required(path)?.toml()?;
+        if let Some(toml::Value::Array(packages)) = lock.get_mut("packages") {
+            packages.retain_mut(|package| {
+                let Some(toml::Value::Table(folder)) = package.get_mut("directory") else {
+                    return true;
+                };
+                folder.remove("editable");
+                !matches!(folder.get("path").and_then(toml::Value::as_str), Some("." | "" | "./"))
+            });
+        }
+        Ok(Self { text: lock.to_string(), names_project: false })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn includes_are_followed_nothing_stays_editable_and_a_strangers_options_are_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let list = |text: &str, trusted| {
+            fs_err::write(folder.path().join("base.txt"), "# base\r--editable=./lib").unwrap();
+            fs_err::write(folder.path().join("r.txt"), text).unwrap();
+            List::of_requirements(&folder.path().join("r.txt"), trusted)
+        };
+        let read =
+            list("-e .[extra]\r\nsix==1 \\\n  --hash=sha256:a # why\n-rbase.txt", false).unwrap();
+        assert_eq!(
+            (&*read.text, read.names_project),
+            ("six==1 \\\n--hash=sha256:a\n./lib\n", true)
+        );
+        for text in ["six --no-binary=six", "-c base.txt", "-r /etc/passwd"] {
+            assert!(list(text, false).is_err(), "{text}");
+        }
+        assert!(list("--no-binary six", true).is_ok() && list("-r r.txt", true).is_err());
+    }
+}

@@ -1,0 +1,180 @@
+//! The two ends of a mirror as they are typed, and what a repository is called at the other.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use globset::{Glob, GlobMatcher};
+use mcpdepot_manifests::{Digest, Namespace, Reference, ReferenceError, Registry, Repository, Tag};
+
+use super::MirrorError;
+
+#[derive(Clone, Debug)]
+pub(crate) enum End {
+    Registry(Registry, Part),
+    /// An OCI image layout: a folder, or a tar of one.
+    Layout(PathBuf),
+}
+
+/// How much of a registry.
+#[derive(Clone, Debug)]
+pub(crate) enum Part {
+    All,
+    Namespace(Namespace),
+    Repository { name: Repository, tag: Option<Tag>, digest: Option<Digest> },
+}
+
+impl FromStr for End {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let form =
+            || "write HOST, HOST/NAMESPACE/, a reference with its host, or oci:PATH".to_owned();
+        if let Some(path) = text.strip_prefix("oci:") {
+            return std::path::absolute(path).map(Self::Layout).map_err(|_| form());
+        }
+        // A registry or a namespace is read as the start of a reference, so that there is one parser.
+        let path = text.split_once("://").map_or(text, |(_, rest)| rest);
+        let is_start = text.ends_with('/') || !path.contains('/');
+        let whole =
+            if is_start { format!("{}/x", text.trim_end_matches('/')) } else { text.to_owned() };
+        let Reference { registry, repository, tag, digest, .. } =
+            whole.parse().map_err(|error| match error {
+                ReferenceError::Path(_) => "write oci: before a path".to_owned(),
+                other => other.to_string(),
+            })?;
+        let part = match repository.as_str().matches('/').count() {
+            _ if !is_start => Part::Repository { name: repository, tag, digest },
+            0 => Part::All,
+            1 => Part::Namespace(repository.namespace()),
+            _ => return Err(form()),
+        };
+        Ok(Self::Registry(registry.ok_or_else(form)?, part))
+    }
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Layout(path) => write!(f, "oci:{}", path.display()),
+            Self::Registry(registry, Part::All) => registry.fmt(f),
+            Self::Registry(registry, Part::Namespace(name)) => write!(f, "{registry}/{name}/"),
+            Self::Registry(registry, Part::Repository { name, tag, digest }) => {
+                write!(f, "{registry}/{name}")?;
+                tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
+                digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
+            }
+        }
+    }
+}
+
+impl End {
+    pub(super) fn part(&self) -> &Part {
+        match self {
+            Self::Registry(_, part) => part,
+            Self::Layout(_) => &Part::All,
+        }
+    }
+}
+
+impl Part {
+    /// The one tag and the one digest that it names, if it does.
+    pub(super) fn selection(&self) -> (Option<&Tag>, Option<&Digest>) {
+        match self {
+            Self::Repository { tag, digest, .. } => (tag.as_ref(), digest.as_ref()),
+            _ => (None, None),
+        }
+    }
+
+    pub(super) fn holds(&self, repository: &Repository) -> bool {
+        match self {
+            Self::All => true,
+            Self::Namespace(namespace) => repository.namespace() == *namespace,
+            Self::Repository { name, .. } => name == repository,
+        }
+    }
+
+    /// The name within this part of `repository`, which is within `source`. A namespace takes the
+    /// place of the source's; all of a registry goes beneath it, so that no two names collide.
+    pub(super) fn name_for(
+        &self,
+        repository: &Repository,
+        source: &Self,
+    ) -> Result<Repository, MirrorError> {
+        let name = match (self, source) {
+            (Self::Repository { name, .. }, _) => return Ok(name.clone()),
+            _ if self.holds(repository) => return Ok(repository.clone()),
+            (Self::Namespace(namespace), Self::All) => format!("{namespace}/{repository}"),
+            (Self::Namespace(namespace), _) => {
+                format!(
+                    "{namespace}/{}",
+                    repository
+                        .as_str()
+                        .split_once('/')
+                        .map_or(repository.as_str(), |(_, rest)| rest)
+                )
+            }
+            (Self::All, _) => repository.to_string(),
+        };
+        name.parse().map_err(MirrorError::Name)
+    }
+}
+
+/// `REPOSITORY[:TAG]`, where `*` stands for anything.
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern {
+    repository: GlobMatcher,
+    tag: Option<GlobMatcher>,
+}
+
+impl FromStr for Pattern {
+    type Err = globset::Error;
+
+    fn from_str(text: &str) -> Result<Self, globset::Error> {
+        let (repository, tag) =
+            text.split_once(':').map_or((text, None), |(name, tag)| (name, Some(tag)));
+        let glob = |text: &str| Glob::new(text).map(|glob| glob.compile_matcher());
+        Ok(Self { repository: glob(repository)?, tag: tag.map(glob).transpose()? })
+    }
+}
+
+/// Which of the source's names are mirrored.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Filter {
+    pub include: Vec<Pattern>,
+    pub exclude: Vec<Pattern>,
+}
+
+impl Filter {
+    /// Whether it takes any tag of `repository`.
+    pub(super) fn may_take(&self, repository: &Repository) -> bool {
+        let names = |pattern: &Pattern| pattern.repository.is_match(repository.as_str());
+        (self.include.is_empty() || self.include.iter().any(names))
+            && !self.exclude.iter().any(|pattern| pattern.tag.is_none() && names(pattern))
+    }
+
+    /// Whether it takes one tag, or with `None` what has no tag.
+    pub(super) fn takes(&self, repository: &Repository, tag: Option<&Tag>) -> bool {
+        let names = |pattern: &Pattern| {
+            pattern.repository.is_match(repository.as_str())
+                && pattern
+                    .tag
+                    .as_ref()
+                    .is_none_or(|glob| tag.is_some_and(|tag| glob.is_match(tag.as_str())))
+        };
+        (self.include.is_empty() || self.include.iter().any(names))
+            && !self.exclude.iter().any(names)
+    }
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (sign, patterns) in [('+', &self.include), ('-', &self.exclude)] {
+            for Pattern { repository, tag } in patterns {
+                write!(f, " {sign}{}", repository.glob())?;
+                tag.iter().try_for_each(|tag| write!(f, ":{}", tag.glob()))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! The files of an OCI image layout: in a folder, or in a tar that is read where it lies.
+//!
+//! What is added to a tar waits in a folder beside it, so that a killed run loses nothing, and the
+//! tar is replaced whole in the end.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use mcpdepot_manifests::Digest;
+
+use crate::atomic::unless_missing;
+
+pub(super) const INDEX: &str = "index.json";
+pub(super) const MARKER: &str = "oci-layout";
+
+pub(super) fn blob_name(digest: &Digest) -> String {
+    format!("blobs/{}/{}", digest.algorithm().as_str(), digest.hex())
+}
+
+pub(super) struct Files {
+    /// Where files are written.
+    pub folder: PathBuf,
+    /// The tar, and where each file is in it.
+    tar: Option<(PathBuf, BTreeMap<String, Range<u64>>)>,
+}
+
+impl Files {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        if path.is_dir() || !(path.is_file() || path.extension().is_some_and(|end| end == "tar")) {
+            return Ok(Self { folder: path.to_owned(), tar: None });
+        }
+        let mut places = BTreeMap::new();
+        if let Some(file) = unless_missing(fs_err::File::open(path))? {
+            let not_tar = |error| {
+                io::Error::other(format!(
+                    "{} is not a whole, uncompressed tar: {error}",
+                    path.display()
+                ))
+            };
+            for entry in tar::Archive::new(file).entries_with_seek()? {
+                let entry = entry.map_err(not_tar)?;
+                let (name, start) =
+                    (entry.path()?.to_string_lossy().into_owned(), entry.raw_file_position());
+                places
+                    .insert(name.trim_start_matches("./").to_owned(), start..start + entry.size());
+            }
+        }
+        Ok(Self {
+            folder: path.with_added_extension("partial"),
+            tar: Some((path.to_owned(), places)),
+        })
+    }
+
+    pub(super) fn is_tar(&self) -> bool {
+        self.tar.is_some()
+    }
+
+    /// A file from `offset` on, and how long that is.
+    pub(super) fn read(
+        &self,
+        name: &str,
+        offset: u64,
+    ) -> io::Result<Option<io::Take<std::fs::File>>> {
+        let loose = unless_missing(fs_err::File::open(self.folder.join(name)))?;
+        let (place, file) = match (loose, &self.tar) {
+            (Some(file), _) => (file.metadata().map(|found| 0..found.len())?, file),
+            (None, Some((tar, places))) if places.contains_key(name) => {
+                (places[name].clone(), fs_err::File::open(tar)?)
+            }
+            _ => return Ok(None),
+        };
+        let (mut file, _) = file.into_parts();
+        file.seek(SeekFrom::Start(place.start + offset))?;
+        Ok(Some(file.take((place.end - place.start).saturating_sub(offset))))
+    }
+
+    /// Leaves just the files that `names` lists: in the folder, or as a new tar.
+    pub(super) fn keep_only(&self, names: &BTreeSet<String>) -> io::Result<()> {
+        let Some((path, _)) = &self.tar else {
+            let blobs = crate::tree::entries(&self.folder)?.into_iter().map(|entry| entry.path);
+            let mut stale = blobs.filter(|name| {
+                name.starts_with("blobs/")
+                    && name.matches('/').count() == 2
+                    && !names.contains(name)
+            });
+            return stale.try_for_each(|name| fs_err::remove_file(self.folder.join(name)));
+        };
+        let new = self.folder.join("new.tar");
+        let mut tar = tar::Builder::new(io::BufWriter::new(fs_err::File::create(&new)?));
+        for name in names {
+            let Some(content) = self.read(name, 0)? else { continue };
+            let mut header = tar::Header::new_gnu();
+            header.set_mode(0o644);
+            header.set_mtime(0);
+            header.set_size(content.limit());
+            tar.append_data(&mut header, name, content)?;
+        }
+        tar.into_inner()?.into_inner()?.sync_all()?;
+        fs_err::rename(new, path)
+    }
+}

@@ -1,0 +1,179 @@
+//! An OCI image layout as an end of a mirror.
+//!
+//! One layout holds many repositories. Each tag is an entry of `index.json` that is named
+//! `REPOSITORY:TAG`; a referrer has no name, and says in an annotation which repository it is in.
+
+mod files;
+mod shelf;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use mcpdepot_manifests::graph::TooLarge;
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::text::Mistake;
+use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::{Algorithm, Digest, Limits, Reference, Repository, Tag};
+
+use self::files::{Files, INDEX, MARKER, blob_name};
+pub(super) use self::shelf::InLayout;
+use super::MirrorError;
+use crate::atomic;
+use crate::error::Result;
+
+const NAME: &str = "org.opencontainers.image.ref.name";
+/// Where containerd and docker put the whole name.
+const FULL_NAME: &str = "io.containerd.image.name";
+const REPOSITORY: &str = "vnd.mcpdepot.repository";
+const YANKED: &str = "vnd.mcpdepot.yanked";
+
+/// The entries of the index, by repository. Other tools' layouts name none.
+type Entries = BTreeMap<Option<Repository>, Vec<Descriptor>>;
+
+pub(super) struct Layout {
+    files: Files,
+    limits: Limits,
+    entries: Mutex<Entries>,
+    /// The entries as they were last saved.
+    saved: Mutex<Entries>,
+    _lock: Option<std::fs::File>,
+}
+
+/// The repository and the tag that an entry is for.
+fn name_of(entry: &Descriptor) -> (Option<Repository>, Option<Tag>) {
+    let note = |key| entry.annotations.get(key).map(String::as_str);
+    if let Some((repository, tag)) = note(NAME).and_then(|name| name.rsplit_once(':'))
+        && let (Ok(repository), Ok(tag)) = (repository.parse::<Repository>(), tag.parse())
+        && (note(REPOSITORY).is_some() || !repository.namespace().as_str().contains('.'))
+    {
+        return (Some(repository), Some(tag));
+    }
+    let with_host = note(FULL_NAME).or(note(NAME)).and_then(|name| name.parse::<Reference>().ok());
+    match with_host.filter(|reference| reference.registry.is_some()) {
+        Some(Reference { repository, tag, .. }) => (Some(repository), tag),
+        None => (
+            note(REPOSITORY).and_then(|name| name.parse().ok()),
+            note(NAME).and_then(|name| name.parse().ok()),
+        ),
+    }
+}
+
+impl Layout {
+    /// With `writing`, it is made if need be, and no other mirror can write to it meanwhile.
+    pub(super) fn open(path: &Path, writing: bool, limits: Limits) -> Result<Self> {
+        let mut lock = None;
+        if writing {
+            let folder = Files::open(path)?.folder;
+            fs_err::create_dir_all(&folder)?;
+            let file = lock.insert(fs_err::File::open(&folder)?.into_parts().0);
+            file.try_lock().map_err(|_| MirrorError::Busy(path.to_owned()))?;
+        }
+        let (files, mut entries) = (Files::open(path)?, Entries::new());
+        match files.read(INDEX, 0)? {
+            Some(index) => {
+                let malformed =
+                    |error: &dyn ToString| Mistake::new(&path.join(INDEX), error.to_string());
+                let text = io::read_to_string(index.take(limits.names_size().most()))
+                    .map_err(|e| malformed(&e))?;
+                let index =
+                    Manifest::parse(text, None, Algorithm::Sha256).map_err(|e| malformed(&e))?;
+                index.children().iter().for_each(|entry| {
+                    entries.entry(name_of(entry).0).or_default().push(entry.clone())
+                });
+            }
+            None if path.is_file()
+                || (path.is_dir()
+                    && !path.join(MARKER).exists()
+                    && fs_err::read_dir(path)?.next().is_some()) =>
+            {
+                return Err(MirrorError::NotLayout(path.to_owned()).into());
+            }
+            None => {}
+        }
+        if writing {
+            atomic::write_shared(&files.folder.join(MARKER), br#"{"imageLayoutVersion":"1.0.0"}"#)?;
+        }
+        Ok(Self {
+            files,
+            limits,
+            saved: Mutex::new(entries.clone()),
+            entries: Mutex::new(entries),
+            _lock: lock,
+        })
+    }
+
+    fn entries(&self) -> MutexGuard<'_, Entries> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` among them stands for the entries that name no repository.
+    pub(super) fn repositories(&self) -> Vec<Option<Repository>> {
+        self.entries().keys().cloned().collect()
+    }
+
+    /// Takes the entries that name no repository for those of `repository`.
+    pub(super) fn name_the_unnamed(&self, repository: &Repository) {
+        let mut entries = self.entries();
+        let unnamed = entries.remove(&None).unwrap_or_default();
+        entries.entry(Some(repository.clone())).or_default().extend(unnamed);
+    }
+
+    fn index(&self) -> Manifest {
+        let mut all: Vec<Descriptor> = self.entries().values().flatten().cloned().collect();
+        all.sort_by_cached_key(|entry| (name_of(entry), entry.digest.clone()));
+        Manifest::index(all)
+    }
+
+    /// Changes whenever an entry does.
+    pub(super) fn fingerprint(&self) -> String {
+        self.index().digest().to_string()
+    }
+
+    fn manifest(&self, digest: &Digest) -> Result<Manifest> {
+        let mut file = self
+            .files
+            .read(&blob_name(digest), 0)?
+            .ok_or_else(|| MirrorError::Lacks(digest.clone()))?;
+        let (limit, mut bytes) = (self.limits.document_size(), Vec::new());
+        limit
+            .check(file.limit())
+            .map_err(|exceeded| TooLarge { digest: digest.clone(), exceeded })?;
+        file.read_to_end(&mut bytes)?;
+        Verifier::of_any_size(digest).check(&bytes)?;
+        Ok(Manifest::parse(bytes, None, digest.algorithm())?)
+    }
+
+    /// Writes the index, which is when new tags appear. With `sweep`, what it does not lead to goes.
+    pub(super) fn save(&self, sweep: bool) -> Result<()> {
+        let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
+        let (index, folder) = (self.index(), &self.files.folder);
+        let is_new = self.files.read(INDEX, 0)?.is_none();
+        let unfinished = self.files.is_tar() && folder.join(INDEX).exists();
+        if *saved != *self.entries() || is_new || unfinished {
+            atomic::write_shared(&folder.join(INDEX), index.as_str().as_bytes())?;
+            if sweep || self.files.is_tar() {
+                self.files.keep_only(&self.reachable(&index)?)?;
+            }
+            saved.clone_from(&self.entries());
+        }
+        if self.files.is_tar() {
+            fs_err::remove_dir_all(folder)?;
+        }
+        Ok(())
+    }
+
+    fn reachable(&self, index: &Manifest) -> Result<BTreeSet<String>> {
+        let (mut names, mut pending) =
+            (BTreeSet::from([INDEX.into(), MARKER.into()]), index.children().to_vec());
+        while let Some(Descriptor { digest, .. }) = pending.pop() {
+            if names.insert(blob_name(&digest)) {
+                let manifest = self.manifest(&digest)?;
+                names.extend(manifest.blobs().map(|blob| blob_name(&blob.digest)));
+                pending.extend_from_slice(manifest.children());
+            }
+        }
+        Ok(names)
+    }
+}

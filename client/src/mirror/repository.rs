@@ -1,0 +1,350 @@
+//! Bringing one repository of the target into line with one of the source.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mcpdepot_manifests::api::Contents;
+use mcpdepot_manifests::graph::{self, Route, Target};
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
+
+use super::end::Part;
+use super::shelf::Shelf;
+use super::tally::Counted;
+use super::{MirrorError, Run};
+use crate::error::{Fault, Result};
+use crate::remote::{Access, RemoteError, unless_absent};
+
+/// One side of the comparison.
+struct Side {
+    name: Repository,
+    shelf: Box<dyn Shelf>,
+    contents: Contents,
+    /// Whether it has to be asked for each manifest's referrers.
+    must_ask: bool,
+}
+
+impl Side {
+    /// Tags that stand in for the referrers API are read as referrers, and are not copied as tags:
+    /// each end then keeps referrers in its own way.
+    async fn read(
+        name: &Repository,
+        shelf: Box<dyn Shelf>,
+        means_empty: impl Fn(&RemoteError) -> bool,
+        wanted: &(dyn Fn(&Tag) -> bool + Sync),
+    ) -> Result<Self> {
+        let mut contents = match shelf.contents(&|tag| tag.subject().is_some() || wanted(tag)).await
+        {
+            Err(Fault::Remote(error)) if means_empty(&error) => Contents::default(),
+            contents => contents?,
+        };
+        for (tag, digest) in contents.tags.clone() {
+            if let Some((subject, None)) = tag.subject()
+                && let index = shelf.manifest(&digest).await?
+                && index.is_index()
+            {
+                contents.tags.remove(&tag);
+                contents
+                    .referrers
+                    .entry(subject)
+                    .or_default()
+                    .extend(index.children().iter().map(|r| r.digest.clone()));
+            }
+        }
+        Ok(Self { name: name.clone(), must_ask: !shelf.tells_all(), shelf, contents })
+    }
+
+    async fn referrers(&mut self, subject: &Digest) -> Result<BTreeSet<Digest>> {
+        let mut all = self.contents.referrers.get(subject).cloned().unwrap_or_default();
+        if self.must_ask {
+            let more = self.shelf.more_referrers(subject).await?;
+            self.must_ask = more.is_some();
+            all.extend(more.into_iter().flatten());
+        }
+        Ok(all)
+    }
+
+    /// cosign 2's signatures and attestations of `subject`, which are tags.
+    fn attachments(&self, subject: &Digest) -> Vec<(Tag, Digest)> {
+        let from = self.contents.tags.range(Tag::for_referrers_of(subject)..);
+        let about = from.take_while(|(tag, _)| tag.subject().is_some_and(|(of, _)| of == *subject));
+        about.map(|(tag, digest)| (tag.clone(), digest.clone())).collect()
+    }
+}
+
+pub(super) struct Pair<'a> {
+    run: &'a Run<'a>,
+    from: Side,
+    to: Side,
+    /// Each tag of the target with the source's tag and digest.
+    wanted: BTreeMap<Tag, (Tag, Digest)>,
+    /// The manifests that are on the target with all that is attached to them.
+    done: BTreeSet<Digest>,
+    failed: bool,
+}
+
+impl<'a> Pair<'a> {
+    pub(super) async fn read(
+        run: &'a Run<'a>,
+        source: &Repository,
+        target: &Repository,
+    ) -> Result<Self> {
+        let (only, digest) = run.plan.source.part().selection();
+        let renamed = run.plan.target.part().selection().0;
+        let takes = |tag: &Tag| run.takes(source, Some(tag));
+        // What the source no longer shows has been deleted, unless it is the very thing asked for.
+        let shelf = run.source.shelf(source, Access::Pull)?;
+        let (is_named, is_ours) =
+            (matches!(run.plan.source.part(), Part::Repository { .. }), shelf.tells_all());
+        let is_gone = |error: &RemoteError| {
+            !is_named && (error.is_not_found() || is_ours && error.is_withheld())
+        };
+        let mut from = Side::read(source, shelf, is_gone, &takes).await?;
+        let access = if run.tally.dry_run { Access::Pull } else { Access::Push };
+        let to = Side::read(
+            target,
+            run.target.shelf(target, access)?,
+            RemoteError::is_withheld,
+            &|tag| run.plan.prune || renamed == Some(tag) || takes(tag),
+        )
+        .await?;
+
+        let mut tags: BTreeMap<Tag, Digest> = from.contents.tags.clone();
+        tags.retain(|tag, _| takes(tag) && !(tag.subject().is_some() && only.is_none()));
+        from.contents.untagged.retain(|_| run.takes(source, None));
+        match (only.or(renamed), digest) {
+            (Some(tag), Some(digest)) => tags = [(tag.clone(), digest.clone())].into(),
+            (None, Some(digest)) => from.contents.untagged = [digest.clone()].into(),
+            (Some(tag), None) if only.is_none() || !tags.contains_key(tag) && !run.plan.prune => {
+                return Err(MirrorError::NoSuchTag(tag.clone()).into());
+            }
+            _ => {}
+        }
+        let wanted = tags
+            .into_iter()
+            .map(|(tag, digest)| (renamed.unwrap_or(&tag).clone(), (tag, digest)))
+            .collect();
+        Ok(Self { run, from, to, wanted, done: BTreeSet::new(), failed: false })
+    }
+
+    /// Returns whether all of it succeeded. One tag's failure does not stop the others.
+    pub(super) async fn reconcile(mut self) -> bool {
+        let mut order: Vec<(Tag, (Tag, Digest))> = self.wanted.clone().into_iter().collect();
+        // Our registry moves `latest` by itself, so it is set when nothing more can move it.
+        let latest =
+            order.iter().position(|(tag, _)| *tag == Tag::latest()).map(|at| order.remove(at));
+        let (mut broken, mut moved) = (BTreeSet::new(), false);
+        for (tag, (from_tag, digest)) in &order {
+            let outcome = self.copy_tag(tag, from_tag, digest).await;
+            moved |= outcome.as_ref().is_ok_and(|changed| *changed);
+            broken.extend(outcome.is_err().then_some(digest));
+            self.note_failure(&format!(":{from_tag}"), outcome.map(drop));
+        }
+        for digest in self.from.contents.untagged.clone() {
+            let outcome = self.copy_untagged(&digest).await;
+            self.note_failure(&format!("@{digest}"), outcome);
+        }
+        if self.run.plan.prune {
+            let outcome = self.prune().await;
+            moved |= outcome.as_ref().is_ok_and(|changed| *changed);
+            self.note_failure("", outcome.map(drop));
+        }
+        if let Some((tag, (from_tag, digest))) =
+            latest.filter(|(_, (_, digest))| !broken.contains(digest))
+        {
+            let outcome = async {
+                if moved && !self.run.tally.dry_run && self.to.shelf.tells_all() {
+                    self.to.contents.tags = self.to.shelf.contents(&|_| true).await?.tags;
+                }
+                self.copy_tag(&tag, &from_tag, &digest).await.map(drop)
+            };
+            let outcome = outcome.await;
+            self.note_failure(&format!(":{from_tag}"), outcome);
+        }
+        !self.failed
+    }
+
+    fn note_failure(&mut self, suffix: &str, outcome: Result<()>) {
+        if let Err(fault) = outcome {
+            self.failed = true;
+            self.run.fail(format!("{}{suffix}", self.from.name), &fault);
+        }
+    }
+
+    fn note(&self, selector: &Selector, what: &'static str) {
+        let joint = if matches!(selector, Selector::Tag(_)) { ':' } else { '@' };
+        self.run
+            .tally
+            .summary()
+            .changes
+            .entry(format!("{}{joint}{selector}", self.to.name))
+            .or_insert(what);
+    }
+
+    fn target(&self) -> Counted<'_> {
+        Counted { tally: &self.run.tally, shelf: &*self.to.shelf, repository: &self.to.name }
+    }
+
+    /// Returns whether the tag or its yank changed.
+    async fn copy_tag(&mut self, tag: &Tag, from_tag: &Tag, digest: &Digest) -> Result<bool> {
+        let there = self.to.contents.tags.get(tag).cloned();
+        if let Some(other) =
+            there.clone().filter(|there| there != digest && tag.version().is_some())
+        {
+            return Err(MirrorError::VersionDiffers {
+                source_has: digest.clone(),
+                target_has: other,
+            }
+            .into());
+        }
+        let (selector, is_there) = (Selector::Tag(tag.clone()), there.as_ref() == Some(digest));
+        if !is_there || self.may_lack_attachments() {
+            let root = self.from.shelf.manifest(digest).await?;
+            let attached = self.copy_whole(&root, is_there).await?;
+            if !is_there {
+                self.run.admit(&self.from.name, &self.to.name).await?;
+                self.target().put_manifest(&root, Some(tag)).await?;
+                self.note(&selector, "copied");
+            } else if attached {
+                self.note(&selector, "attached");
+            }
+        }
+
+        let reason = self.from.contents.yanked.get(from_tag);
+        let differs = self.from.shelf.tells_all()
+            && tag.version().is_some()
+            && reason != self.to.contents.yanked.get(tag);
+        if differs && !self.to.shelf.tells_all() {
+            self.run.warn_once("the target cannot record that a version is yanked");
+        } else if differs {
+            if !self.run.tally.dry_run {
+                self.to.shelf.set_yank(tag, reason.map(String::as_str)).await?;
+            }
+            self.note(&selector, if reason.is_some() { "yanked" } else { "restored" });
+        }
+        Ok(!is_there || differs)
+    }
+
+    async fn copy_untagged(&mut self, digest: &Digest) -> Result<()> {
+        let is_there = self.to.shelf.manifest(digest).await.is_ok();
+        let root = self.from.shelf.manifest(digest).await?;
+        if self.copy_whole(&root, is_there).await? || !is_there {
+            self.note(
+                &Selector::Digest(digest.clone()),
+                if is_there { "attached" } else { "copied" },
+            );
+        }
+        if !self.run.tally.dry_run {
+            self.to.shelf.keep(&root).await;
+        }
+        Ok(())
+    }
+
+    /// False where the two lists of contents show that the target has every signature already.
+    fn may_lack_attachments(&self) -> bool {
+        let (from, to) = (&self.from.contents, &self.to.contents);
+        self.from.must_ask
+            || from.referrers.iter().any(|(subject, all)| {
+                to.referrers.get(subject).is_none_or(|has| !all.is_subset(has))
+            })
+            || from
+                .tags
+                .iter()
+                .any(|(tag, digest)| tag.subject().is_some() && to.tags.get(tag) != Some(digest))
+    }
+
+    /// Copies a manifest unless it `is_there`, and all that is attached to it or to any manifest
+    /// beneath it. Returns whether anything was attached.
+    async fn copy_whole(&mut self, root: &Manifest, is_there: bool) -> Result<bool> {
+        if self.done.contains(root.digest()) {
+            return Ok(false);
+        } else if !is_there {
+            self.copy_graph(root, None).await?;
+        }
+        let (mut seen, mut pending, mut attached) =
+            (BTreeSet::new(), vec![(root.clone(), 1)], false);
+        while let Some((manifest, depth)) = pending.pop() {
+            let (subject, limits) = (manifest.digest(), &self.run.client.settings.limits);
+            for child in
+                manifest.children().iter().filter(|child| seen.insert(child.digest.clone()))
+            {
+                pending.push((
+                    graph::child(&*self.from.shelf, child, depth, limits).await?,
+                    depth + 1,
+                ));
+            }
+            let referrers = self.from.referrers(subject).await?;
+            let has = if referrers.is_empty() {
+                BTreeSet::new()
+            } else {
+                self.to.referrers(subject).await?
+            };
+            for digest in referrers.into_iter().filter(|digest| seen.insert(digest.clone())) {
+                let referrer = self.from.shelf.manifest(&digest).await?;
+                if !has.contains(&digest) {
+                    self.copy_graph(&referrer, None).await?;
+                    attached = true;
+                }
+                pending.push((referrer, depth));
+            }
+            for (tag, digest) in self.from.attachments(subject) {
+                if self.to.contents.tags.get(&tag) != Some(&digest) {
+                    self.copy_graph(&self.from.shelf.manifest(&digest).await?, Some(&tag)).await?;
+                    attached = true;
+                }
+            }
+        }
+        self.done.insert(root.digest().clone());
+        Ok(attached)
+    }
+
+    async fn copy_graph(&self, root: &Manifest, tag: Option<&Tag>) -> Result<()> {
+        let client = self.run.client;
+        self.run.admit(&self.from.name, &self.to.name).await?;
+        let progress = &|blob: &Descriptor, position| client.report_transfer(blob, position);
+        let route = Route {
+            source: &*self.from.shelf,
+            target: &self.target(),
+            limits: &client.settings.limits,
+            progress,
+        };
+        route.copy(root, tag).await.map(drop)
+    }
+
+    /// Removes the tags and referrers that the source no longer has. Returns whether there were any.
+    async fn prune(&mut self) -> Result<bool> {
+        let (from, to, name) = (&self.from.contents, &self.to.contents, &self.from.name);
+        let only = self.run.plan.target.part().selection().0;
+        let (gone, kept): (Vec<_>, Vec<_>) = to.tags.iter().partition(|(tag, _)| {
+            let ours = only.map_or_else(|| self.run.takes(name, Some(tag)), |only| only == *tag);
+            ours && !self.wanted.contains_key(tag) && !from.tags.contains_key(tag)
+        });
+        let needed: BTreeSet<&Digest> = kept
+            .iter()
+            .map(|(_, digest)| *digest)
+            .chain(from.tags.values())
+            .chain(&from.untagged)
+            .collect();
+        let mut removals: Vec<_> =
+            gone.iter().map(|(tag, digest)| (Selector::Tag((*tag).clone()), *digest)).collect();
+        if self.run.takes(name, None) && self.from.shelf.tells_all() && self.to.shelf.tells_all() {
+            let stale = to.referrers.iter().flat_map(|(subject, all)| {
+                all.iter().filter(move |digest| {
+                    !from.referrers.get(subject).is_some_and(|has| has.contains(digest))
+                })
+            });
+            let stale = stale.chain(to.untagged.iter()).filter(|digest| !needed.contains(digest));
+            removals.extend(stale.map(|digest| (Selector::Digest(digest.clone()), digest)));
+        }
+        for (selector, digest) in &removals {
+            // Many a registry deletes only whole manifests. Ours refuses one that an index names.
+            let whole = Selector::Digest((*digest).clone());
+            if !self.run.tally.dry_run
+                && (needed.contains(digest) || self.to.shelf.remove(&whole).await.is_err())
+            {
+                unless_absent(self.to.shelf.remove(selector).await)?;
+            }
+            self.note(selector, "removed");
+        }
+        Ok(!removals.is_empty())
+    }
+}

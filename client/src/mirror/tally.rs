@@ -1,0 +1,101 @@
+//! A target that counts what is written to it, moves each blob once however many repositories have
+//! it, and in a dry run writes nothing.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use mcpdepot_manifests::graph::{Blob, Target};
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::{Digest, Repository, Tag};
+use serde::Serialize;
+
+use super::shelf::Shelf;
+use crate::error::{Fault, Result};
+
+/// What one run did, or in a dry run would do.
+#[derive(Default, Serialize)]
+pub(crate) struct Summary {
+    pub copied_blobs: u64,
+    pub copied_bytes: u64,
+    /// Blobs of what was copied that the target already had.
+    pub skipped_blobs: u64,
+    /// Each name on the target with what happened to it: `copied`, `signed`, `yanked` and so on.
+    pub changes: BTreeMap<String, &'static str>,
+    /// Each name on the source that could not be mirrored, with the cause.
+    pub failures: BTreeMap<String, String>,
+}
+
+/// The repository that a blob has been put in, with a lock that is held while it is being put there.
+type Whereabouts = Arc<tokio::sync::Mutex<Option<Repository>>>;
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub dry_run: bool,
+    summary: Mutex<Summary>,
+    blobs: Mutex<HashMap<Digest, Whereabouts>>,
+}
+
+impl Tally {
+    pub(super) fn new(dry_run: bool) -> Self {
+        Self { dry_run, ..Self::default() }
+    }
+
+    pub(super) fn summary(&self) -> MutexGuard<'_, Summary> {
+        self.summary.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn whereabouts(&self, digest: &Digest) -> Whereabouts {
+        Arc::clone(
+            self.blobs
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(digest.clone())
+                .or_default(),
+        )
+    }
+}
+
+pub(super) struct Counted<'a> {
+    pub tally: &'a Tally,
+    pub shelf: &'a dyn Shelf,
+    pub repository: &'a Repository,
+}
+
+#[async_trait]
+impl Target<Fault> for Counted<'_> {
+    async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
+        let has = self.shelf.has_blob(blob).await?;
+        if has {
+            self.tally
+                .whereabouts(&blob.digest)
+                .lock()
+                .await
+                .get_or_insert_with(|| self.repository.clone());
+            self.tally.summary().skipped_blobs += 1;
+        }
+        Ok(has)
+    }
+
+    async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
+        let Descriptor { digest, size, .. } = blob.descriptor;
+        let mut whereabouts = self.tally.whereabouts(digest).lock_owned().await;
+        if let Some(there) = &*whereabouts
+            && (self.tally.dry_run || self.shelf.adopt(digest, there).await)
+        {
+            self.tally.summary().skipped_blobs += 1;
+            return Ok(());
+        } else if !self.tally.dry_run {
+            self.shelf.put_blob(blob).await?;
+        }
+        *whereabouts = Some(self.repository.clone());
+        let mut summary = self.tally.summary();
+        summary.copied_blobs += 1;
+        summary.copied_bytes += size;
+        Ok(())
+    }
+
+    async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<()> {
+        if self.tally.dry_run { Ok(()) } else { self.shelf.put_manifest(manifest, tag).await }
+    }
+}

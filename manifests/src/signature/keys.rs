@@ -1,0 +1,112 @@
+//! ECDSA P-256 keys, in the PEM forms that cosign and OpenSSL read.
+
+use p256::ecdsa::signature::{Signer, Verifier};
+use p256::ecdsa::{DerSignature, Signature, SigningKey, VerifyingKey};
+use p256::elliptic_curve::rand_core::OsRng;
+use p256::pkcs8::{
+    DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+
+/// Text that is not the key that was wanted.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct KeyError(&'static str);
+
+/// The block that starts with `-----BEGIN`, whatever an editor did to its lines.
+fn tidy(text: &str) -> String {
+    let lines = text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
+    lines
+        .skip_while(|line| !line.starts_with("-----BEGIN"))
+        .map(|line| format!("{line}\n"))
+        .collect()
+}
+
+/// The key that signs. It has no `Debug`, so that it cannot slip into a message.
+pub struct PrivateKey(SigningKey);
+
+impl PrivateKey {
+    /// A new, random key.
+    pub fn generate() -> Self {
+        Self(SigningKey::random(&mut OsRng))
+    }
+
+    /// Reads PKCS #8, or OpenSSL's older form.
+    pub fn from_pem(text: &str) -> Result<Self, KeyError> {
+        let pem = tidy(text);
+        let key = SigningKey::from_pkcs8_pem(&pem).ok();
+        let key = key.or_else(|| p256::SecretKey::from_sec1_pem(&pem).ok().map(Into::into));
+        key.map(Self).ok_or(KeyError(match () {
+            () if pem.contains("PUBLIC KEY") => {
+                "this is the public half, and signing takes the private one"
+            }
+            () if pem.contains("ENCRYPTED") => {
+                "this key is encrypted, and only cosign itself can use it"
+            }
+            () => "this is not a P-256 private key in PEM form",
+        }))
+    }
+
+    /// PKCS #8, with no passphrase.
+    pub fn to_pem(&self) -> String {
+        self.0.to_pkcs8_pem(LineEnding::LF).expect("a key can be encoded").to_string()
+    }
+
+    /// Its public half.
+    pub fn public(&self) -> PublicKey {
+        PublicKey(*self.0.verifying_key())
+    }
+
+    /// The same message always gets the same signature (RFC 6979).
+    pub(super) fn sign(&self, message: &[u8]) -> Vec<u8> {
+        Signer::<DerSignature>::sign(&self.0, message).as_bytes().to_vec()
+    }
+}
+
+/// The key that verifies.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct PublicKey(VerifyingKey);
+
+impl PublicKey {
+    /// Reads the form that `cosign.pub` has.
+    pub fn from_pem(text: &str) -> Result<Self, KeyError> {
+        VerifyingKey::from_public_key_pem(&tidy(text)).map(Self).map_err(|_| {
+            match text.contains("PRIVATE KEY") {
+                true => KeyError("this is a private key, and verifying takes its public half"),
+                false => KeyError("this is not a P-256 public key in PEM form"),
+            }
+        })
+    }
+
+    /// That same form.
+    pub fn to_pem(&self) -> String {
+        self.0.to_public_key_pem(LineEnding::LF).expect("a key can be encoded")
+    }
+
+    /// The hash of its DER form.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(self.0.to_public_key_der().expect("a key can be encoded").as_bytes())
+    }
+
+    pub(super) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
+        Signature::from_der(signature)
+            .is_ok_and(|signature| self.0.verify(message, &signature).is_ok())
+    }
+}
+
+impl TryFrom<String> for PublicKey {
+    type Error = KeyError;
+
+    fn try_from(text: String) -> Result<Self, KeyError> {
+        Self::from_pem(&text)
+    }
+}
+
+impl From<PublicKey> for String {
+    fn from(key: PublicKey) -> Self {
+        key.to_pem()
+    }
+}

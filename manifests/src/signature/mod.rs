@@ -1,0 +1,163 @@
+//! Signatures, as cosign 3 makes them with a key: a Sigstore bundle that holds a DSSE envelope over
+//! an in-toto statement, stored as a referrer.
+//!
+//! Ours also name the repository and the version, as annotations of the statement's subject.
+
+mod keys;
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD as BASE64;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use self::keys::{KeyError, PrivateKey, PublicKey};
+use crate::oci::{self, Descriptor, Document, Manifest};
+use crate::{Digest, Repository, Tag, artifact};
+
+/// The `artifactType` of a signature's manifest, and the type of its one layer.
+pub const BUNDLE: &str = "application/vnd.dev.sigstore.bundle.v0.3+json";
+const PAYLOAD: &str = "application/vnd.in-toto+json";
+const PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
+const REPOSITORY: &str = "vnd.mcpdepot.repository";
+const VERSION: &str = "vnd.mcpdepot.version";
+
+/// What a signer says that a digest is. cosign's own signatures say neither.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Claim {
+    /// The repository, without its host.
+    pub repository: Option<String>,
+    /// The version's tag.
+    pub version: Option<String>,
+}
+
+impl Claim {
+    /// That it is `version` of `repository`, or something there that is no version.
+    pub fn new(repository: &Repository, version: Option<&Tag>) -> Self {
+        Self { repository: Some(repository.to_string()), version: version.map(Tag::to_string) }
+    }
+
+    /// Whether it covers what was `asked` for. Any version will do for a name that is none.
+    pub fn covers(&self, asked: &Self) -> bool {
+        self.repository == asked.repository
+            && (asked.version.is_none() || self.version == asked.version)
+    }
+}
+
+/// A bundle's exact text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bundle(pub String);
+
+/// What DSSE signs: the payload with its type, so that it cannot be taken for another kind.
+fn message(payload: &[u8]) -> Vec<u8> {
+    [format!("DSSEv1 {} {PAYLOAD} {} ", PAYLOAD.len(), payload.len()).as_bytes(), payload].concat()
+}
+
+impl Bundle {
+    /// The same key, digest and claim give the same bundle.
+    pub fn sign(key: &PrivateKey, digest: &Digest, claim: &Claim) -> Self {
+        let names = [(REPOSITORY, &claim.repository), (VERSION, &claim.version)];
+        let names: BTreeMap<_, _> =
+            names.into_iter().filter_map(|(key, name)| Some((key, name.as_ref()?))).collect();
+        let payload = json!({
+            "_type": "https://in-toto.io/Statement/v1",
+            "predicate": {},
+            "predicateType": PREDICATE,
+            "subject": [{ "annotations": names, "digest": { digest.algorithm().as_str(): digest.hex() } }],
+        });
+        let payload = payload.to_string().into_bytes();
+        let hint = hex::decode(key.public().fingerprint().hex()).unwrap_or_default();
+        let bundle = json!({
+            "dsseEnvelope": {
+                "payload": BASE64.encode(&payload),
+                "payloadType": PAYLOAD,
+                "signatures": [{ "sig": BASE64.encode(key.sign(&message(&payload))) }],
+            },
+            "mediaType": BUNDLE,
+            "verificationMaterial": { "publicKey": { "hint": BASE64.encode(hint) } },
+        });
+        Self(bundle.to_string())
+    }
+
+    /// What it claims, if it is `key`'s signature of `digest`.
+    pub fn verify(&self, key: &PublicKey, digest: &Digest) -> Option<Claim> {
+        let bundle: Value = serde_json::from_str(&self.0).ok()?;
+        let (envelope, bytes) =
+            (&bundle["dsseEnvelope"], |text: &Value| BASE64.decode(text.as_str()?).ok());
+        let payload = bytes(&envelope["payload"])?;
+        let signature = bytes(&envelope["signatures"][0]["sig"])?;
+        key.signed(&message(&payload), &signature).then_some(())?;
+
+        // The same key may have attested something else of it, such as a scan that it failed.
+        let statement = serde_json::from_slice::<Value>(&payload)
+            .ok()
+            .filter(|s| s["predicateType"] == PREDICATE)?;
+        let is_it =
+            |subject: &&Value| subject["digest"][digest.algorithm().as_str()] == digest.hex();
+        let names = &statement["subject"].as_array()?.iter().find(is_it)?["annotations"];
+        let [repository, version] =
+            [REPOSITORY, VERSION].map(|key| names[key].as_str().map(str::to_owned));
+        Some(Claim { repository, version })
+    }
+
+    /// The referrer that attaches it to `subject`. Its config is OCI's empty `{}`.
+    pub fn manifest(&self, subject: &Manifest) -> Manifest {
+        let blob =
+            |kind, bytes: &[u8]| Descriptor::new(kind, Digest::of(bytes), bytes.len() as u64);
+        let notes = [
+            ("dev.sigstore.bundle.content", "dsse-envelope"),
+            ("dev.sigstore.bundle.predicateType", PREDICATE),
+        ];
+        Manifest::from_document(&Document {
+            schema_version: 2,
+            media_type: Some(oci::MANIFEST.to_owned()),
+            artifact_type: Some(BUNDLE.to_owned()),
+            config: Some(blob(artifact::EMPTY, b"{}")),
+            layers: Some(vec![blob(BUNDLE, self.0.as_bytes())]),
+            subject: Some(Descriptor::new(
+                subject.media_type(),
+                subject.digest().clone(),
+                subject.as_str().len() as u64,
+            )),
+            annotations: notes.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+            ..Document::default()
+        })
+    }
+}
+
+/// The layer with the bundle, if `referrer` is a signature.
+pub fn bundle_layer(referrer: &Manifest) -> Option<&Descriptor> {
+    referrer.layers().iter().find(|layer| layer.media_type == BUNDLE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bundle_verifies_only_for_its_key_its_digest_and_its_own_words() {
+        let (key, digest) = (PrivateKey::generate(), Digest::of(b"a"));
+        let claim = Claim::new(&"acme/mcp/a".parse().unwrap(), Some(&"1.0.0".parse().unwrap()));
+        let bundle = Bundle::sign(&key, &digest, &claim);
+        assert_eq!(bundle.verify(&key.public(), &digest), Some(claim));
+        assert_eq!(bundle.verify(&PrivateKey::generate().public(), &digest), None);
+        assert_eq!(bundle.verify(&key.public(), &Digest::of(b"b")), None);
+
+        let payload = |bundle: &Bundle| {
+            serde_json::from_str::<Value>(&bundle.0).unwrap()["dsseEnvelope"]["payload"].to_string()
+        };
+        let other = Bundle::sign(&key, &digest, &Claim::default());
+        let forged = Bundle(bundle.0.replace(&payload(&bundle), &payload(&other)));
+        assert_eq!(forged.verify(&key.public(), &digest), None);
+    }
+
+    #[test]
+    fn keys_are_read_as_editors_save_them() {
+        let key = PrivateKey::generate();
+        let mangled =
+            |pem: String| format!("our key\r\n\r\n  {}\r\n", pem.replace('\n', " \r\n  "));
+        assert_eq!(PrivateKey::from_pem(&mangled(key.to_pem())).unwrap().public(), key.public());
+        assert_eq!(PublicKey::from_pem(&mangled(key.public().to_pem())).unwrap(), key.public());
+    }
+}

@@ -1,0 +1,192 @@
+//! Fetching a blob once, while all who want it read it as it comes.
+//!
+//! It is stored as an upload is. The verifying reader holds back the last chunk until the digest is
+//! right, so no reader ever has the whole of a blob that is wrong.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::upstream::UpstreamError;
+use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::{Digest, Repository, Selector};
+use tokio::sync::{Mutex, watch};
+use tracing::Instrument;
+
+use super::{Fetch, not_stored, unless_needless};
+use crate::Depot;
+use crate::access::Writable;
+use crate::db::{PartKind, Sql};
+use crate::error::{Error, Result};
+use crate::rules::uploads::Chunk;
+use crate::store::GrowingBlob;
+
+/// By digest alone, so that a blob which two repositories share is fetched once.
+#[derive(Default)]
+pub(super) struct Downloads(Mutex<HashMap<Digest, Arriving>>);
+
+/// A blob on its way here.
+#[derive(Clone)]
+pub(crate) struct Arriving {
+    pub size: u64,
+    repository: Repository,
+    file: GrowingBlob,
+    /// Changes as the file grows, and holds in the end whether it was stored.
+    progress: watch::Receiver<Option<bool>>,
+}
+
+impl Arriving {
+    /// Waits until it is stored.
+    pub(crate) async fn stored(mut self) -> Result<()> {
+        let ended = self.progress.wait_for(Option::is_some).await;
+        ended.is_ok_and(|stored| *stored == Some(true)).then_some(()).ok_or(Error::Upstream)
+    }
+
+    /// The bytes past `offset`, as soon as there are some.
+    async fn next(&mut self, offset: u64) -> Result<Bytes> {
+        loop {
+            let ended = self.progress.borrow_and_update().is_some();
+            let bytes = self.file.read_from(offset).await?;
+            if !bytes.is_empty() {
+                return Ok(bytes);
+            } else if ended || self.progress.changed().await.is_err() {
+                return Err(Error::Upstream);
+            }
+        }
+    }
+
+    /// All its bytes. If the first do not come, that is an error here and not in the stream.
+    pub(crate) async fn stream(mut self) -> Result<impl Stream<Item = Result<Bytes>>> {
+        self.next(0).await?;
+        Ok(stream::try_unfold((self, 0), |(mut arriving, offset)| async move {
+            if offset >= arriving.size {
+                return Ok(None);
+            }
+            let bytes = arriving.next(offset).await?;
+            let end = offset + bytes.len() as u64;
+            Ok(Some((bytes, (arriving, end))))
+        }))
+    }
+}
+
+impl Fetch<'_> {
+    /// The size of a blob that the upstream has and we lack; `None` for any other.
+    pub(crate) async fn missing_blob(&self, digest: &Digest) -> Result<Option<u64>> {
+        if self.has_blob(digest).await? {
+            return Ok(None);
+        } else if let Some(size) =
+            self.depot.db.read(async |sql| self.size_in_manifest(sql, digest).await).await?
+        {
+            return Ok(Some(size));
+        }
+        let ask = self.upstream(async |lookup, permit| {
+            let size = lookup.blob_size(digest).await?;
+            self.depot.write(&permit, async |_| Ok(size)).await.map_err(not_stored)
+        });
+        let sized = self
+            .through
+            .sizes
+            .answer(self.key(digest.clone()), async || self.timed(false, ask).await);
+        unless_needless(sized.await, false)
+    }
+
+    async fn has_blob(&self, digest: &Digest) -> Result<bool> {
+        Ok(match self.depot.db.read(async |sql| sql.link(&self.repository, digest).await).await? {
+            Some(link) => self.depot.store.blob(digest, link.size).await?.is_some(),
+            None => false,
+        })
+    }
+
+    async fn size_in_manifest(&self, sql: &mut Sql<'_>, digest: &Digest) -> Result<Option<u64>> {
+        let Some(whole) = sql.wholes(&self.repository, PartKind::Blob, digest).await?.pop() else {
+            return Ok(None);
+        };
+        let Some(stored) = sql.manifest(&self.repository, &Selector::Digest(whole)).await? else {
+            return Ok(None);
+        };
+        let manifest =
+            Manifest::parse(stored.content, Some(&stored.media_type), stored.digest.algorithm())?;
+        Ok(manifest.blobs().find(|blob| blob.digest == *digest).map(|blob| blob.size))
+    }
+
+    /// Starts fetching a blob, or joins in. `None` if it is here by now.
+    pub(crate) async fn blob(&self, digest: &Digest, size: u64) -> Result<Option<Arriving>> {
+        let limit = self.depot.settings.limits.blob_size();
+        limit.check(size).map_err(|exceeded| Error::TooLarge("blob", exceeded))?;
+        loop {
+            let mut downloads = self.through.arriving.0.lock().await;
+            match downloads.get(digest).cloned() {
+                Some(arriving) if arriving.repository == self.repository => {
+                    return Ok(Some(arriving));
+                }
+                // Whether it may be shared is decided once it is here.
+                Some(elsewhere) => {
+                    drop(downloads);
+                    drop(elsewhere.stored().await);
+                }
+                None if self.has_blob(digest).await? || self.share(digest).await? => {
+                    return Ok(None);
+                }
+                None => {
+                    let arriving = self.start(Descriptor::new("", digest.clone(), size)).await?;
+                    downloads.insert(digest.clone(), arriving.clone());
+                    return Ok(Some(arriving));
+                }
+            }
+        }
+    }
+
+    /// Links a blob that a public repository here has. A manifest can name any digest, so that of
+    /// a private one has to come from the upstream.
+    async fn share(&self, digest: &Digest) -> Result<bool> {
+        let permit = Writable::for_caching(self.repository.clone(), false);
+        self.depot.mount(&Default::default(), &permit, digest, None).await
+    }
+
+    /// On a task of its own, so that it goes on if the first to ask goes away.
+    async fn start(&self, blob: Descriptor) -> Result<Arriving> {
+        let id =
+            self.depot.start_upload(&Writable::for_caching(self.repository.clone(), false)).await?;
+        let (file, (tell, progress)) =
+            (self.depot.store.watch_upload(&id).await?, watch::channel(None));
+        let arriving =
+            Arriving { size: blob.size, repository: self.repository.clone(), file, progress };
+
+        let (depot, repository): (Arc<Depot>, _) =
+            (Arc::clone(self.depot), self.repository.clone());
+        let (needs_login, may_use_login) = (self.needs_login, self.may_use_login);
+        let download = async move {
+            let Some(through) = &depot.through else { return };
+            let fetch = Fetch { depot: &depot, through, repository, needs_login, may_use_login };
+            let store = fetch.upstream(async |lookup, permit| {
+                let mut chunks = Verifier::new(&blob).stream(lookup.blob(&blob, 0).await?).boxed();
+                let first = chunks.try_next().await?;
+                depot.write(&permit, async |_| Ok(())).await.map_err(not_stored)?;
+                let mut chunks =
+                    stream::iter(first.map(Ok)).chain(chunks).map_err(|error: UpstreamError| {
+                        tracing::warn!(%error, "the upstream's blob broke off, or was wrong");
+                        Error::Upstream
+                    });
+                // The writer comes back for more once it has written what it had.
+                let bytes = stream::poll_fn(|context| {
+                    tell.send_modify(|_| {});
+                    chunks.poll_next_unpin(context)
+                });
+                let chunk = Chunk { range: None, length: Some(blob.size), bytes };
+                depot.finish_upload(&permit, &id, chunk, &blob.digest).await.map_err(not_stored)
+            });
+            let stored = fetch.timed(false, store).await.0.is_ok();
+            if !stored {
+                drop(
+                    depot.cancel_upload(&Writable::for_caching(fetch.repository, false), &id).await,
+                );
+            }
+            through.arriving.0.lock().await.remove(&blob.digest);
+            tell.send_replace(Some(stored));
+        };
+        tokio::task::spawn_local(download.in_current_span());
+        Ok(arriving)
+    }
+}

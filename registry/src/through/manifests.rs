@@ -1,0 +1,123 @@
+//! Fetching manifests and referrers. What a manifest names is fetched when it is asked for.
+
+use mcpdepot_manifests::oci::Manifest;
+use mcpdepot_manifests::upstream::UpstreamError;
+use mcpdepot_manifests::{Digest, Selector, Tag, artifact};
+
+use super::{Asked, Fetch, not_stored, unless_needless};
+use crate::access::Writable;
+use crate::db::Sql;
+use crate::error::Result;
+
+/// Anyone who can push upstream can attach referrers.
+const MOST_REFERRERS: usize = 1000;
+
+impl Fetch<'_> {
+    async fn has(&self, selector: &Selector) -> Result<bool> {
+        Ok(self
+            .depot
+            .db
+            .read(async |sql| sql.manifest(&self.repository, selector).await)
+            .await?
+            .is_some())
+    }
+
+    /// Brings a manifest here, or a tag up to date.
+    pub(crate) async fn manifest(&self, selector: &Selector) -> Result<()> {
+        let have_copy = self.has(selector).await?;
+        let tag = match selector {
+            Selector::Digest(_) if have_copy => return Ok(()),
+            Selector::Digest(_) => None,
+            Selector::Tag(tag) => Some(tag),
+        };
+        let fetch =
+            self.upstream(async |lookup, permit| match (lookup.resolve(selector).await, tag) {
+                (Err(UpstreamError::Gone), Some(tag)) if have_copy => {
+                    let untag =
+                        async |sql: &mut Sql<'_>| sql.set_tag(&self.repository, tag, None).await;
+                    self.depot
+                        .write(&permit, untag)
+                        .await
+                        .map_err(not_stored)
+                        .and(Err(UpstreamError::Gone))
+                }
+                (found, tag) => {
+                    let (manifest, yanked) = found?;
+                    self.keep(&permit, &manifest, tag.map(|tag| (tag, yanked))).await
+                }
+            });
+        let ask = async || match self.timed(have_copy, fetch).await {
+            // It is in the database now, and if it is deleted from there it is wanted again.
+            (outcome, _) if tag.is_none() => (outcome, Default::default()),
+            (Err(UpstreamError::Gone), _) => (Err(UpstreamError::Gone), Default::default()),
+            timed => timed,
+        };
+        let fetched = self.through.manifests.answer(self.key(selector.clone()), ask).await;
+        unless_needless(fetched, have_copy).map(drop)
+    }
+
+    async fn keep(
+        &self,
+        permit: &Writable,
+        manifest: &Manifest,
+        named: Option<(&Tag, Option<String>)>,
+    ) -> Asked<()> {
+        let (repository, digest) = (&self.repository, manifest.digest());
+        let is_variant =
+            |child| artifact::version(child).is_some() || artifact::platform(child).is_some();
+        let connector = artifact::is_connector(manifest)
+            || manifest
+                .children()
+                .iter()
+                .any(|child| child.artifact_type.is_some() && is_variant(child));
+        let store = async |sql: &mut Sql<'_>| {
+            if sql.manifest_summary(repository, digest).await?.is_none() {
+                let add = async |sql: &mut Sql<'_>| {
+                    sql.add_manifest(repository, manifest, connector).await
+                };
+                self.depot.within_quota(sql, &repository.namespace(), add).await?;
+            }
+            let Some((tag, yanked)) = &named else { return Ok(()) };
+            if let Some(kept) = sql.version(repository, tag).await?.filter(|kept| kept != digest) {
+                tracing::error!(%repository, %tag, %kept, now = %digest, "the upstream has changed a version");
+                return Ok(());
+            }
+            sql.set_tag(repository, tag, Some(digest)).await?;
+            if connector && tag.version().is_some() {
+                sql.add_version(repository, tag, digest).await?;
+                if !sql
+                    .versions_of(repository, digest)
+                    .await?
+                    .contains(&((*tag).clone(), yanked.clone()))
+                {
+                    sql.set_yank(repository, (tag, digest), yanked.as_deref()).await?;
+                }
+            }
+            Ok(())
+        };
+        self.depot.write(permit, store).await.map_err(not_stored)
+    }
+
+    /// Brings here the referrers of `subject`, its signatures among them.
+    pub(crate) async fn referrers(&self, subject: &Digest) -> Result<()> {
+        let known =
+            self.depot.db.read(async |sql| sql.referrers(&self.repository, subject, "").await);
+        let have_copy = !known.await?.is_empty();
+        let fetch = self.upstream(async |lookup, permit| {
+            for digest in lookup.referrers(subject).await?.into_iter().take(MOST_REFERRERS) {
+                if !self.has(&Selector::Digest(digest.clone())).await.map_err(not_stored)? {
+                    self.keep(&permit, &lookup.manifest(&digest).await?, None).await?;
+                }
+            }
+            Ok(())
+        });
+        // That it has none is as much a copy as a list of them would be.
+        let have_copy = have_copy || self.has(&Selector::Digest(subject.clone())).await?;
+        let ask = async || self.timed(have_copy, fetch).await;
+        unless_needless(
+            self.through.referrers.answer(self.key(subject.clone()), ask).await,
+            have_copy,
+        )
+        .map(drop)
+    }
+}

@@ -1,0 +1,156 @@
+//! The pull-through cache. Before a read is answered, what it needs is fetched from the upstream
+//! into a namespace that is marked as a copy, and from there on it is content like any other.
+
+mod blobs;
+mod flights;
+mod manifests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpdepot_manifests::api::Action;
+use mcpdepot_manifests::upstream::{Lookup, Upstream, UpstreamError};
+use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
+
+use self::flights::Flights;
+use crate::Depot;
+use crate::access::{Caller, Writable};
+use crate::error::{Error, Result};
+
+/// How long a caller waits for the upstream when we have something to answer with.
+const PATIENCE_WITH_A_COPY: Duration = Duration::from_secs(3);
+/// How long a copy is then served without asking again, unless the usual time is shorter.
+const RESPITE: Duration = Duration::from_secs(30);
+
+type Asked<T> = Result<T, UpstreamError>;
+/// A repository, whether the upstream's login may be used, and what is asked of it.
+type Key<Q> = (Repository, bool, Q);
+
+pub(crate) struct Through {
+    upstream: Box<dyn Upstream>,
+    manifests: Flights<Key<Selector>, Asked<()>>,
+    referrers: Flights<Key<Digest>, Asked<()>>,
+    tags: Flights<Key<()>, Asked<Arc<BTreeSet<Tag>>>>,
+    sizes: Flights<Key<Digest>, Asked<u64>>,
+    arriving: blobs::Downloads,
+}
+
+impl Through {
+    pub(crate) fn new(upstream: Box<dyn Upstream>) -> Self {
+        let (manifests, referrers, tags, sizes, arriving) = Default::default();
+        Self { upstream, manifests, referrers, tags, sizes, arriving }
+    }
+
+    pub(crate) fn has_login(&self) -> bool {
+        self.upstream.has_login()
+    }
+}
+
+/// One caller's leave to have one repository fetched.
+pub(crate) struct Fetch<'a> {
+    depot: &'a Arc<Depot>,
+    through: &'a Through,
+    repository: Repository,
+    /// Whether the namespace has needed the login before, and whether this caller may have it used.
+    needs_login: bool,
+    may_use_login: bool,
+}
+
+impl Depot {
+    /// `None` if `repository` is not for the upstream to answer, or not for this caller to read.
+    pub(crate) async fn fetch_for<'a>(
+        self: &'a Arc<Self>,
+        caller: &Caller,
+        repository: &Repository,
+    ) -> Result<Option<Fetch<'a>>> {
+        let Some(through) = self.through.as_ref().filter(|_| self.require_entry(caller).is_ok())
+        else {
+            return Ok(None);
+        };
+        let namespace = repository.namespace();
+        let standing = self.standing(caller, &namespace).await?;
+        if standing.is_some_and(|s| {
+            !s.cached || self.refusal(caller, Action::Pull, &namespace, standing).is_some()
+        }) {
+            return Ok(None);
+        }
+        let in_scope = |account: &crate::access::Account| {
+            account.token.as_ref().is_none_or(|token| token.scope.allows(Action::Pull, &namespace))
+        };
+        Ok(Some(Fetch {
+            depot: self,
+            through,
+            repository: repository.clone(),
+            needs_login: standing.is_some_and(|standing| standing.private),
+            may_use_login: through.has_login() && caller.account.as_ref().is_some_and(in_scope),
+        }))
+    }
+}
+
+impl Fetch<'_> {
+    fn key<Q>(&self, question: Q) -> Key<Q> {
+        (self.repository.clone(), self.may_use_login, question)
+    }
+
+    /// Does `work` anonymously, and with the login only if that is refused. So what is public
+    /// upstream stays public here, and the permit for anything else makes its namespace private.
+    async fn upstream<T>(&self, work: impl AsyncFn(&dyn Lookup, Writable) -> Asked<T>) -> Asked<T> {
+        let attempt = async |with_login| {
+            let lookup = self.through.upstream.open(&self.repository, with_login).await?;
+            work(&*lookup, Writable::for_caching(self.repository.clone(), with_login)).await
+        };
+        let at_once = self.needs_login && self.may_use_login;
+        match attempt(at_once).await {
+            Err(UpstreamError::Withheld) if self.may_use_login && !at_once => attempt(true).await,
+            outcome => outcome,
+        }
+    }
+
+    /// An answer with how long it is good for. With a copy to serve, a failure is soon given up on.
+    async fn timed<T>(
+        &self,
+        have_copy: bool,
+        asking: impl Future<Output = Asked<T>>,
+    ) -> (Asked<T>, Duration) {
+        let usual = self.depot.settings.upstream_recheck;
+        let patience = if have_copy { PATIENCE_WITH_A_COPY } else { Duration::MAX };
+        let outcome = tokio::time::timeout(patience, asking).await;
+        match outcome.unwrap_or_else(|_| Err(UpstreamError::Failed("it is slow to answer".into())))
+        {
+            Ok(value) => (Ok(value), usual),
+            Err(error) => {
+                if let UpstreamError::Failed(cause) = &error {
+                    tracing::warn!(repository = %self.repository, cause, "the upstream failed");
+                }
+                (Err(error), if have_copy { usual.min(RESPITE) } else { Duration::ZERO })
+            }
+        }
+    }
+
+    /// The upstream's tags, or `None` if it does not give them and those here will have to do.
+    pub(crate) async fn tags(&self) -> Result<Option<Arc<BTreeSet<Tag>>>> {
+        let have_copy =
+            self.depot.db.read(async |sql| sql.has_repository(&self.repository).await).await?;
+        let list = self.upstream(async |lookup, permit| {
+            let tags = lookup.tags().await?;
+            self.depot.write(&permit, async |_| Ok(())).await.map_err(not_stored)?;
+            Ok(Arc::new(tags.into_iter().collect()))
+        });
+        let listed =
+            self.through.tags.answer(self.key(()), async || self.timed(have_copy, list).await);
+        unless_needless(listed.await, have_copy)
+    }
+}
+
+/// What the upstream lacks is then reported as anything missing is, and a copy excuses a failure.
+fn unless_needless<T>(asked: Asked<T>, have_copy: bool) -> Result<Option<T>> {
+    match asked {
+        Err(UpstreamError::Failed(_)) if !have_copy => Err(Error::Upstream),
+        asked => Ok(asked.ok()),
+    }
+}
+
+fn not_stored(error: Error) -> UpstreamError {
+    UpstreamError::Failed(format!("what it gave cannot be stored: {error}"))
+}
