@@ -376,6 +376,9 @@ pub struct Contents {
     pub untagged: BTreeSet<Digest>,
     /// By their subject.
     pub referrers: BTreeMap<Digest, BTreeSet<Digest>>,
+    /// Whether this is only as much as a pull-through cache has been asked for.
+    #[serde(default)]
+    pub partial: bool,
 }
 
 /// One page of the change feed.

@@ -17,6 +17,7 @@ mod client {
 mod mirrors {
     mod copying;
     mod layouts;
+    mod pruning;
     mod pull_through;
     mod signing;
 }

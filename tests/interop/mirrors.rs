@@ -45,7 +45,7 @@ fn digests_and_signatures_cross_docker_registry_and_a_tar_and_cosign_verifies_at
         [(&*first.host, &*middle), (&middle, "oci:gap.tar"), ("oci:gap.tar", &second.host)]
     {
         carrier.run(&["mirror", from, to, "--public"]).ok();
-        assert_eq!(carrier.json(&["mirror", from, to, "--full"])["changes"], json!({}));
+        assert_eq!(carrier.json(&["mirror", from, to, "--full", "--public"])["changes"], json!({}));
     }
     for name in ["acme/mcp/a", "acme/mcp/b"] {
         assert_eq!(second.contents(name), first.contents(name));
@@ -60,9 +60,7 @@ fn digests_and_signatures_cross_docker_registry_and_a_tar_and_cosign_verifies_at
     tool(&carrier, &format!("oras discover --oci-layout gap.tar@{}", digest.as_str().unwrap()))
         .ok()
         .prints("sigstore.bundle");
-    tool(&carrier, "oras resolve --oci-layout-path gap.tar acme/mcp/b:1.0.0")
-        .ok()
-        .prints(digest.as_str().unwrap());
+    tool(&carrier, "oras repo tags --oci-layout gap.tar").ok().prints("acme/mcp/b:1.0.0");
     let inspected =
         tool(&carrier, "skopeo inspect --raw oci-archive:gap.tar:acme/mcp/b:1.0.0").ok().stdout;
     assert_eq!(crate::support::digest(inspected), digest);
@@ -106,4 +104,18 @@ fn a_layout_that_oras_wrote_is_read_and_docker_registry_can_be_an_upstream() {
     let reader = cache.visitor();
     reader.run(&["trust", "add", "acme", "--key", &public]).ok();
     assert_eq!(snapshot(reader.pull("acme/a:1.0.0")), snapshot(folder.path()));
+}
+
+#[test]
+fn pruning_docker_registry_spares_a_manifest_that_a_kept_index_names() {
+    let (server, child) = (Server::start(), Image::connector("child"));
+    server.api().push("acme/x", "dev", &child).is(201);
+    server.api().push("acme/x", "all", &Image::index(&[child.descriptor()])).is(201);
+    let user = server.admin();
+    let (_registry, other) = docker_registry(&user, "");
+    user.run(&["mirror", &server.host, &other]).ok();
+    server.api().delete("/v2/acme/x/manifests/dev").is(202);
+    // It cannot remove a tag alone.
+    user.run(&["mirror", &server.host, &other, "--prune"]).fails("could not be mirrored");
+    user.run(&["mirror", &format!("{other}/acme/x:all"), "oci:whole"]).ok();
 }

@@ -33,6 +33,9 @@ impl FromStr for End {
         if let Some(path) = text.strip_prefix("oci:") {
             return std::path::absolute(path).map(Self::Layout).map_err(|_| form());
         }
+        if text.ends_with(".tar") && !text.contains(':') {
+            return Err(format!("write oci:{text}"));
+        }
         // A registry or a namespace is read as the start of a reference, so that there is one parser.
         let path = text.split_once("://").map_or(text, |(_, rest)| rest);
         let is_start = text.ends_with('/') || !path.contains('/');
@@ -95,7 +98,7 @@ impl Part {
     }
 
     /// The name within this part of `repository`, which is within `source`. A namespace takes the
-    /// place of the source's; all of a registry goes beneath it, so that no two names collide.
+    /// place of the source's; all of a registry goes beneath it, but for what is in it already.
     pub(super) fn name_for(
         &self,
         repository: &Repository,

@@ -36,15 +36,31 @@ pub(crate) enum MirrorError {
         "the target's namespace {0} is public, and this may be private; --public copies it even so"
     )]
     WouldExpose(Namespace),
-    #[error("the source has no tag {0}, or none was named for it")]
+    #[error("the source has no tag {0}")]
     NoSuchTag(Tag),
-    #[error("the source has several repositories, and the target is only one")]
-    Several,
+    #[error(
+        "the source has no such repository, or nothing in it; a namespace is written HOST/NAME/"
+    )]
+    Empty,
+    #[error("the source is a pull-through cache, which cannot tell what has been deleted")]
+    PruneByCache,
+    #[error(
+        "the source has lost the history that was mirrored; if it is right as it is now, pass --full"
+    )]
+    PruneByStranger,
+    #[error("a layout cannot be compressed; name it FILE.tar")]
+    Compressed,
+    #[error(
+        "several repositories of the source would all become {0}; a namespace is written HOST/NAME/"
+    )]
+    Several(Repository),
+    #[error("the target names the tag {0}, so the source has to name one too")]
+    OneTag(Tag),
     #[error(
         "the layout does not name its repository, so the target has to: HOST/NAMESPACE/mcp/NAME"
     )]
     Unnamed,
-    #[error("{} is not an OCI image layout", .0.display())]
+    #[error("{} is not an OCI image layout, or not all of one", .0.display())]
     NotLayout(PathBuf),
     #[error("another mirror is writing to {}", .0.display())]
     Busy(PathBuf),
@@ -75,6 +91,7 @@ pub(crate) struct Mirror<'a> {
     plan: Plan,
     /// To the source and the target, for as long as they work.
     connections: [Option<Connection>; 2],
+    has_feed: bool,
     warned: Mutex<BTreeSet<&'static str>>,
 }
 
@@ -92,12 +109,12 @@ struct Run<'a> {
 
 impl<'a> Mirror<'a> {
     pub(crate) fn new(client: &'a Client, plan: Plan) -> Self {
-        Self { client, plan, connections: [None, None], warned: Mutex::default() }
+        Self { client, plan, connections: [None, None], has_feed: true, warned: Mutex::default() }
     }
 
     /// Whether a run that finds nothing new is cheap.
     pub(crate) fn has_feed(&self) -> bool {
-        self.connections[0].as_ref().is_none_or(Connection::is_ours)
+        self.has_feed
     }
 
     pub(crate) async fn run(&mut self) -> Result<Summary> {
@@ -118,10 +135,9 @@ impl<'a> Mirror<'a> {
         run.copy_all().await?;
 
         let summary = std::mem::take(&mut *run.tally.summary());
+        self.has_feed = !matches!(&run.source, Site::Registry(source) if !source.is_ours());
         self.connections = [run.source, run.target].map(|site| match site {
-            Site::Registry(connection) if summary.failures.is_empty() || !connection.is_ours() => {
-                Some(*connection)
-            }
+            Site::Registry(connection) if summary.failures.is_empty() => Some(*connection),
             _ => None,
         });
         self.plan.full = false;
@@ -138,6 +154,11 @@ impl<'a> Mirror<'a> {
     ) -> Result<Site> {
         let client = self.client;
         let connection = match (end, kept) {
+            (End::Layout(path), _)
+                if path.extension().is_some_and(|end| end == "gz" || end == "tgz") =>
+            {
+                return Err(MirrorError::Compressed.into());
+            }
             (End::Layout(path), _) if writing.is_none() && !path.exists() => {
                 return Err(MirrorError::NotLayout(path.clone()).into());
             }
@@ -173,11 +194,12 @@ impl Run<'_> {
             .iter()
             .map(|from| Ok((from.clone(), name(from)?)))
             .collect::<Result<BTreeMap<_, _>>>()?;
-        if pairs.len() > 1 && matches!(self.plan.target.part(), Part::Repository { .. }) {
-            return Err(MirrorError::Several.into());
+        let mut taken = BTreeSet::new();
+        if let Some(name) = pairs.values().find(|name| !taken.insert(*name)) {
+            return Err(MirrorError::Several(name.clone()).into());
         } else if is_all && pairs.is_empty() {
             self.warn_once(
-                "the source shows nothing to mirror; what is private there needs a login",
+                "the source shows nothing that matches; what is private there needs a login",
             );
         } else if is_all && self.plan.prune {
             self.add_orphans(&mut pairs).await?;

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use mcpdepot_manifests::{Digest, Repository};
 use serde::{Deserialize, Serialize};
 
-use super::Run;
 use super::end::Part;
 use super::site::Site;
+use super::{MirrorError, Run};
 use crate::atomic;
 use crate::error::Result;
 use crate::remote::Access;
@@ -55,11 +55,19 @@ impl Run<'_> {
             .as_deref()
             .filter(|_| !self.plan.full && (progress.pruned || !self.plan.prune));
         let news = if let Some(mark) = mark { self.source.news(mark).await? } else { None };
+        let is_ours = matches!(&self.source, Site::Registry(source) if source.is_ours());
+        if self.plan.prune && is_ours && mark.is_some() && news.is_none() {
+            return Err(MirrorError::PruneByStranger.into());
+        }
         let disturbed = if news.is_some() { self.disturbed(progress).await? } else { None };
         let Some((news, mut due)) = news.zip(disturbed) else {
             (progress.source, progress.pruned) = (self.source.mark().await?, self.plan.prune);
-            let gone = progress.repositories.keys().filter(|_| self.plan.prune).cloned();
-            return Ok((self.listed().await?.into_iter().chain(gone).collect(), true));
+            let listed = self.listed().await?;
+            // A namespace that is out of sight altogether may only have been made private.
+            let shown: BTreeSet<_> = listed.iter().map(Repository::namespace).collect();
+            let known = progress.repositories.keys().cloned();
+            let gone = known.filter(|name| self.plan.prune && shown.contains(&name.namespace()));
+            return Ok((listed.into_iter().chain(gone).collect(), true));
         };
         if !news.namespaces.is_empty() {
             due.extend(

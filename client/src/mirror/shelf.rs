@@ -47,11 +47,11 @@ impl Shelf for Remote {
         &self,
         wanted: &(dyn for<'t> Fn(&'t Tag) -> bool + Sync),
     ) -> Result<Contents> {
-        if self.tells_all() {
-            return self
-                .connection
-                .get(&format!("repositories/{}/contents", self.repository), &())
-                .await;
+        let path = format!("repositories/{}/contents", self.repository);
+        if self.tells_all()
+            && let whole @ Contents { partial: false, .. } = self.connection.get(&path, &()).await?
+        {
+            return Ok(whole);
         }
         let mut tags = self.tags().await?;
         tags.retain(wanted);
@@ -64,7 +64,13 @@ impl Shelf for Remote {
             .try_collect()
             .await?;
         let tags = found.into_iter().filter_map(|(digest, tag)| Some((tag, digest?))).collect();
-        Ok(Contents { tags, ..Contents::default() })
+        // A cache has now learned which of these are yanked.
+        let known: Contents = if self.tells_all() {
+            self.connection.get(&path, &()).await?
+        } else {
+            Contents::default()
+        };
+        Ok(Contents { tags, ..known })
     }
 
     fn tells_all(&self) -> bool {
@@ -72,7 +78,7 @@ impl Shelf for Remote {
     }
 
     async fn more_referrers(&self, subject: &Digest) -> Result<Option<Vec<Digest>>> {
-        let listed = if self.tells_all() { None } else { self.listed_referrers(subject).await? };
+        let listed = self.listed_referrers(subject).await?;
         Ok(listed.map(|referrers| referrers.into_iter().map(|referrer| referrer.digest).collect()))
     }
 

@@ -66,19 +66,16 @@ impl Client {
         for mirror in mirrors.map_or(&[][..], |(_, mirrors)| mirrors) {
             match work(origin(mirror)).await {
                 Err(Fault::Remote(error)) if error.is_not_found() => {}
-                Err(
-                    fault @ (Fault::Remote(_)
-                    | Fault::Verify(_)
-                    | Fault::Manifest(_)
-                    | Fault::Untrusted { .. }
-                    | Fault::Unsigned(_)),
-                ) => {
+                // These are this machine's own, and would be the same anywhere.
+                done @ (Ok(_) | Err(Fault::Io(_) | Fault::Install(_) | Fault::Mistake(_))) => {
+                    return done;
+                }
+                Err(fault) => {
                     self.warn(&format!(
                         "passing over the mirror {mirror}: {}",
                         fault.causes().join(": ")
                     ));
                 }
-                done => return done,
             }
         }
         work(origin(&own)).await

@@ -123,6 +123,11 @@ impl RemoteError {
         matches!(self.failure, Failure::Answer { status: 404, .. })
     }
 
+    /// Whether the registry itself says that it lacks a repository. Any proxy can answer 404.
+    pub(crate) fn is_unknown_name(&self) -> bool {
+        matches!(&self.failure, Failure::Answer { status: 404, code, .. } if code == "NAME_UNKNOWN")
+    }
+
     /// Whether it does not show something, which a registry also answers for what it lacks.
     pub(crate) fn is_withheld(&self) -> bool {
         matches!(self.failure, Failure::Answer { status: 401 | 403 | 404, .. })

@@ -4,7 +4,9 @@ use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::upstream::UpstreamError;
 use mcpdepot_manifests::{Digest, Selector, Tag, artifact};
 
-use super::{Asked, Fetch, not_stored, unless_needless};
+use super::{
+    Asked, Fetch, PATIENCE_FOR_SIGNATURES, PATIENCE_WITH_A_COPY, not_stored, unless_needless,
+};
 use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::Result;
@@ -102,7 +104,7 @@ impl Fetch<'_> {
     pub(crate) async fn referrers(&self, subject: &Digest) -> Result<()> {
         let known =
             self.depot.db.read(async |sql| sql.referrers(&self.repository, subject, "").await);
-        let have_copy = !known.await?.is_empty();
+        let has_some = !known.await?.is_empty();
         let fetch = self.upstream(async |lookup, permit| {
             for digest in lookup.referrers(subject).await?.into_iter().take(MOST_REFERRERS) {
                 if !self.has(&Selector::Digest(digest.clone())).await.map_err(not_stored)? {
@@ -112,8 +114,9 @@ impl Fetch<'_> {
             Ok(())
         });
         // That it has none is as much a copy as a list of them would be.
-        let have_copy = have_copy || self.has(&Selector::Digest(subject.clone())).await?;
-        let ask = async || self.timed(have_copy, fetch).await;
+        let have_copy = has_some || self.has(&Selector::Digest(subject.clone())).await?;
+        let patience = if has_some { PATIENCE_WITH_A_COPY } else { PATIENCE_FOR_SIGNATURES };
+        let ask = async || self.timed_by(have_copy.then_some(patience), fetch).await;
         unless_needless(
             self.through.referrers.answer(self.key(subject.clone()), ask).await,
             have_copy,

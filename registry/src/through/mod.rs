@@ -20,6 +20,8 @@ use crate::error::{Error, Result};
 
 /// How long a caller waits for the upstream when we have something to answer with.
 const PATIENCE_WITH_A_COPY: Duration = Duration::from_secs(3);
+/// The same, when all we could say is that there is no signature. A client waits 20 seconds.
+const PATIENCE_FOR_SIGNATURES: Duration = Duration::from_secs(15);
 /// How long a copy is then served without asking again, unless the usual time is shorter.
 const RESPITE: Duration = Duration::from_secs(30);
 
@@ -113,9 +115,17 @@ impl Fetch<'_> {
         have_copy: bool,
         asking: impl Future<Output = Asked<T>>,
     ) -> (Asked<T>, Duration) {
-        let usual = self.depot.settings.upstream_recheck;
-        let patience = if have_copy { PATIENCE_WITH_A_COPY } else { Duration::MAX };
-        let outcome = tokio::time::timeout(patience, asking).await;
+        self.timed_by(have_copy.then_some(PATIENCE_WITH_A_COPY), asking).await
+    }
+
+    /// `patience` is `None` if there is no copy.
+    async fn timed_by<T>(
+        &self,
+        patience: Option<Duration>,
+        asking: impl Future<Output = Asked<T>>,
+    ) -> (Asked<T>, Duration) {
+        let (usual, have_copy) = (self.depot.settings.upstream_recheck, patience.is_some());
+        let outcome = tokio::time::timeout(patience.unwrap_or(Duration::MAX), asking).await;
         match outcome.unwrap_or_else(|_| Err(UpstreamError::Failed("it is slow to answer".into())))
         {
             Ok(value) => (Ok(value), usual),

@@ -254,32 +254,6 @@ fn filters_and_ends_choose_what_is_copied_and_under_what_name() {
 }
 
 #[test]
-fn deletions_pass_only_with_prune_and_never_touch_other_namespaces() {
-    let (source, target) = (Server::start(), Server::start());
-    fill(&source);
-    source.api().push("acme/b", "dev", &Image::plain("b")).is(201);
-    let user = target.admin();
-    let mirror = |more: &[&str]| {
-        user.json(&[&["mirror", &source.host, &target.host], more].concat())["changes"].take()
-    };
-    mirror(&[]);
-    for name in ["local/x", "acme/only-here"] {
-        target.api().push(name, "dev", &Image::plain("x")).is(201);
-    }
-    let old = Image::connector("old").digest();
-    source.api().delete(&format!("/v2/acme/mcp/a/manifests/{old}")).is(202);
-    source.api().delete("/v2/acme/b/manifests/dev").is(202);
-
-    assert_eq!(mirror(&[]), json!({}));
-    let removed = json!({ "acme/b:dev": "removed", "acme/mcp/a:2.0.0": "removed", "acme/only-here:dev": "removed" });
-    assert_eq!(mirror(&["--prune", "--dry-run"]), removed);
-    assert_eq!(mirror(&["--prune"]), removed);
-    assert_eq!(target.contents("acme/mcp/a"), source.contents("acme/mcp/a"));
-    target.api().manifest("acme/mcp/a", &old).is(404);
-    target.api().manifest("local/x", "dev").is(200);
-}
-
-#[test]
 fn what_was_read_with_a_login_does_not_turn_public_by_accident() {
     let (source, target) = (Server::start(), Server::start());
     source.api().put("/api/v1/namespaces/acme", json!({ "private": true })).is(200);

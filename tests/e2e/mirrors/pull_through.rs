@@ -208,3 +208,33 @@ fn a_client_tries_its_mirrors_first_and_keeps_the_origins_name_and_token_to_the_
         lying.take_requests().iter().all(|request| !request.headers.contains_key("authorization"))
     );
 }
+
+#[test]
+fn an_anonymous_caller_cannot_join_a_download_that_needed_the_login() {
+    let (upstream, image) = (Server::start(), Image::plain(noise(1, 100_000)));
+    upstream.api().push("acme/a", "dev", &image).is(201);
+    let (front, token) = (Front::of(&upstream), Folder::with(&[("token", &upstream.token())]));
+    let token = format!("{}/token", token.arg());
+    let cache = Server::with("", &["--upstream", &front.host, "--upstream-token-file", &token]);
+    cache.anonymous().manifest("acme/a", "dev").is(200);
+    upstream.api().put("/api/v1/namespaces/acme", json!({ "private": true })).is(200);
+
+    let (layer, (asked, is_asked)) = (image.layer(), std::sync::mpsc::channel());
+    front.inject(move |request, _| {
+        if request.is_for_blob(&layer) && asked.send(()).is_ok() {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+        }
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| drop(cache.api().blob("acme/a", &image.layer()).is(200)));
+        is_asked.recv().unwrap();
+        cache.anonymous().blob("acme/a", &image.layer()).is(401);
+    });
+}
+
+#[test]
+fn a_new_local_namespace_takes_a_push_while_the_upstream_fails() {
+    let (_upstream, front, cache) = stage("");
+    front.inject(|_, reply| *reply = Reply::new(400, ""));
+    cache.admin().publish(&Folder::connector(""), "mine/a:1.0.0");
+}

@@ -33,11 +33,9 @@ impl Files {
         }
         let mut places = BTreeMap::new();
         if let Some(file) = unless_missing(fs_err::File::open(path))? {
-            let not_tar = |error| {
-                io::Error::other(format!(
-                    "{} is not a whole, uncompressed tar: {error}",
-                    path.display()
-                ))
+            // The crate's own message quotes the bytes that it could not read.
+            let not_tar = |_| {
+                io::Error::other(format!("{} is not a whole, uncompressed tar", path.display()))
             };
             for entry in tar::Archive::new(file).entries_with_seek()? {
                 let entry = entry.map_err(not_tar)?;

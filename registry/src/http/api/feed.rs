@@ -27,5 +27,11 @@ pub(super) async fn contents(
     caller: Caller,
     name: Path<Repository>,
 ) -> Result<Json<Contents>> {
-    depot.contents(&depot.readable(&caller, name.into_inner()).await?).await.map(Json)
+    let mut partial = false;
+    if let Some(fetch) = depot.fetch_for(&caller, &name).await? {
+        fetch.tags().await?;
+        partial = true;
+    }
+    let contents = depot.contents(&depot.readable(&caller, name.into_inner()).await?).await?;
+    Ok(Json(Contents { partial, ..contents }))
 }

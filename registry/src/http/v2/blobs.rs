@@ -20,7 +20,11 @@ pub(super) async fn get(
 ) -> Result<HttpResponse> {
     let (fetch, digest) = (call.fetch(&repository).await?, parse_digest(digest));
     let missing = match (&fetch, &digest) {
-        (Some(fetch), Ok(digest)) => fetch.missing_blob(digest).await?,
+        (Some(fetch), Ok(digest)) => match fetch.missing_blob(digest).await {
+            // A push starts by asking this, and must not depend on the upstream.
+            Err(Error::Upstream) if call.is_head() && call.caller.account.is_some() => None,
+            missing => missing?,
+        },
         _ => None,
     };
     let (permit, digest) = (&call.readable(repository).await?, digest?);
@@ -39,13 +43,18 @@ pub(super) async fn get(
         if call.is_head() {
             return Ok(response.body(SizedStream::new(size, stream::empty::<Result<Bytes>>())));
         }
-        match fetch.blob(&digest, size).await? {
+        let streamed = match fetch.blob(&digest, size).await? {
             // A part of it cannot be known to be right until all of it is here.
-            Some(arriving) if asked.is_some() || size == 0 => arriving.stored().await?,
-            Some(arriving) => {
-                return Ok(response.body(SizedStream::new(arriving.size, arriving.stream().await?)));
+            Some(arriving) if asked.is_some() || size == 0 => {
+                arriving.stored().await.map(|()| None)?
             }
-            None => {}
+            Some(arriving) => Some(SizedStream::new(arriving.size, arriving.stream().await?)),
+            None => None,
+        };
+        // Another caller's download may have needed the login, which makes the namespace private.
+        call.readable(permit.repository.clone()).await?;
+        if let Some(body) = streamed {
+            return Ok(response.body(body));
         }
     }
     let (blob, size) = call.depot.blob(permit, &digest, call.is_head()).await?;

@@ -1,5 +1,7 @@
 //! Bringing one repository of the target into line with one of the source.
 
+mod prune;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcpdepot_manifests::api::Contents;
@@ -12,7 +14,7 @@ use super::shelf::Shelf;
 use super::tally::Counted;
 use super::{MirrorError, Run};
 use crate::error::{Fault, Result};
-use crate::remote::{Access, RemoteError, unless_absent};
+use crate::remote::{Access, RemoteError};
 
 /// One side of the comparison.
 struct Side {
@@ -50,7 +52,12 @@ impl Side {
                     .extend(index.children().iter().map(|r| r.digest.clone()));
             }
         }
-        Ok(Self { name: name.clone(), must_ask: !shelf.tells_all(), shelf, contents })
+        Ok(Self {
+            name: name.clone(),
+            must_ask: !shelf.tells_all() || contents.partial,
+            shelf,
+            contents,
+        })
     }
 
     async fn referrers(&mut self, subject: &Digest) -> Result<BTreeSet<Digest>> {
@@ -91,14 +98,19 @@ impl<'a> Pair<'a> {
         let (only, digest) = run.plan.source.part().selection();
         let renamed = run.plan.target.part().selection().0;
         let takes = |tag: &Tag| run.takes(source, Some(tag));
-        // What the source no longer shows has been deleted, unless it is the very thing asked for.
+        // Only the source's own word makes a deletion, and not for the very thing asked for.
         let shelf = run.source.shelf(source, Access::Pull)?;
-        let (is_named, is_ours) =
-            (matches!(run.plan.source.part(), Part::Repository { .. }), shelf.tells_all());
-        let is_gone = |error: &RemoteError| {
-            !is_named && (error.is_not_found() || is_ours && error.is_withheld())
-        };
+        let is_named = matches!(run.plan.source.part(), Part::Repository { .. });
+        let is_gone = |error: &RemoteError| !is_named && error.is_unknown_name();
         let mut from = Side::read(source, shelf, is_gone, &takes).await?;
+        let Contents { tags, untagged, partial, .. } = &from.contents;
+        if *partial && run.plan.prune {
+            return Err(MirrorError::PruneByCache.into());
+        } else if is_named && digest.is_none() && tags.is_empty() && untagged.is_empty() {
+            return Err(only
+                .map_or(MirrorError::Empty, |tag| MirrorError::NoSuchTag(tag.clone()))
+                .into());
+        }
         let access = if run.tally.dry_run { Access::Pull } else { Access::Push };
         let to = Side::read(
             target,
@@ -114,7 +126,10 @@ impl<'a> Pair<'a> {
         match (only.or(renamed), digest) {
             (Some(tag), Some(digest)) => tags = [(tag.clone(), digest.clone())].into(),
             (None, Some(digest)) => from.contents.untagged = [digest.clone()].into(),
-            (Some(tag), None) if only.is_none() || !tags.contains_key(tag) && !run.plan.prune => {
+            (Some(tag), None) if only.is_none() => {
+                return Err(MirrorError::OneTag(tag.clone()).into());
+            }
+            (Some(tag), None) if !tags.contains_key(tag) => {
                 return Err(MirrorError::NoSuchTag(tag.clone()).into());
             }
             _ => {}
@@ -126,7 +141,8 @@ impl<'a> Pair<'a> {
         Ok(Self { run, from, to, wanted, done: BTreeSet::new(), failed: false })
     }
 
-    /// Returns whether all of it succeeded. One tag's failure does not stop the others.
+    /// Returns whether it can be left until a change feed names it again, which a cache's may not.
+    /// One tag's failure does not stop the others.
     pub(super) async fn reconcile(mut self) -> bool {
         let mut order: Vec<(Tag, (Tag, Digest))> = self.wanted.clone().into_iter().collect();
         // Our registry moves `latest` by itself, so it is set when nothing more can move it.
@@ -160,7 +176,7 @@ impl<'a> Pair<'a> {
             let outcome = outcome.await;
             self.note_failure(&format!(":{from_tag}"), outcome);
         }
-        !self.failed
+        !self.failed && !self.from.contents.partial
     }
 
     fn note_failure(&mut self, suffix: &str, outcome: Result<()>) {
@@ -197,7 +213,7 @@ impl<'a> Pair<'a> {
             .into());
         }
         let (selector, is_there) = (Selector::Tag(tag.clone()), there.as_ref() == Some(digest));
-        if !is_there || self.may_lack_attachments() {
+        if !is_there || self.run.plan.full || self.may_lack_attachments() {
             let root = self.from.shelf.manifest(digest).await?;
             let attached = self.copy_whole(&root, is_there).await?;
             if !is_there {
@@ -257,7 +273,7 @@ impl<'a> Pair<'a> {
     async fn copy_whole(&mut self, root: &Manifest, is_there: bool) -> Result<bool> {
         if self.done.contains(root.digest()) {
             return Ok(false);
-        } else if !is_there {
+        } else if !is_there || self.run.plan.full {
             self.copy_graph(root, None).await?;
         }
         let (mut seen, mut pending, mut attached) =
@@ -280,9 +296,9 @@ impl<'a> Pair<'a> {
             };
             for digest in referrers.into_iter().filter(|digest| seen.insert(digest.clone())) {
                 let referrer = self.from.shelf.manifest(&digest).await?;
-                if !has.contains(&digest) {
+                if !has.contains(&digest) || self.run.plan.full {
                     self.copy_graph(&referrer, None).await?;
-                    attached = true;
+                    attached |= !has.contains(&digest);
                 }
                 pending.push((referrer, depth));
             }
@@ -308,43 +324,5 @@ impl<'a> Pair<'a> {
             progress,
         };
         route.copy(root, tag).await.map(drop)
-    }
-
-    /// Removes the tags and referrers that the source no longer has. Returns whether there were any.
-    async fn prune(&mut self) -> Result<bool> {
-        let (from, to, name) = (&self.from.contents, &self.to.contents, &self.from.name);
-        let only = self.run.plan.target.part().selection().0;
-        let (gone, kept): (Vec<_>, Vec<_>) = to.tags.iter().partition(|(tag, _)| {
-            let ours = only.map_or_else(|| self.run.takes(name, Some(tag)), |only| only == *tag);
-            ours && !self.wanted.contains_key(tag) && !from.tags.contains_key(tag)
-        });
-        let needed: BTreeSet<&Digest> = kept
-            .iter()
-            .map(|(_, digest)| *digest)
-            .chain(from.tags.values())
-            .chain(&from.untagged)
-            .collect();
-        let mut removals: Vec<_> =
-            gone.iter().map(|(tag, digest)| (Selector::Tag((*tag).clone()), *digest)).collect();
-        if self.run.takes(name, None) && self.from.shelf.tells_all() && self.to.shelf.tells_all() {
-            let stale = to.referrers.iter().flat_map(|(subject, all)| {
-                all.iter().filter(move |digest| {
-                    !from.referrers.get(subject).is_some_and(|has| has.contains(digest))
-                })
-            });
-            let stale = stale.chain(to.untagged.iter()).filter(|digest| !needed.contains(digest));
-            removals.extend(stale.map(|digest| (Selector::Digest(digest.clone()), digest)));
-        }
-        for (selector, digest) in &removals {
-            // Many a registry deletes only whole manifests. Ours refuses one that an index names.
-            let whole = Selector::Digest((*digest).clone());
-            if !self.run.tally.dry_run
-                && (needed.contains(digest) || self.to.shelf.remove(&whole).await.is_err())
-            {
-                unless_absent(self.to.shelf.remove(selector).await)?;
-            }
-            self.note(selector, "removed");
-        }
-        Ok(!removals.is_empty())
     }
 }

@@ -1,0 +1,66 @@
+//! Removing from the target what the source no longer has.
+
+use std::collections::BTreeSet;
+
+use mcpdepot_manifests::{Digest, Selector};
+
+use super::Pair;
+use crate::error::Result;
+use crate::remote::unless_absent;
+
+impl Pair<'_> {
+    /// Removes such tags and referrers. Returns whether there were any.
+    pub(super) async fn prune(&self) -> Result<bool> {
+        let (from, to, name) = (&self.from.contents, &self.to.contents, &self.from.name);
+        let only = self.run.plan.target.part().selection().0;
+        let (gone, kept): (Vec<_>, Vec<_>) = to.tags.iter().partition(|(tag, _)| {
+            let ours = only.map_or_else(|| self.run.takes(name, Some(tag)), |only| only == *tag);
+            ours && !self.wanted.contains_key(tag) && !from.tags.contains_key(tag)
+        });
+        let kept = kept.iter().map(|(_, digest)| *digest);
+        let mut needed: BTreeSet<Digest> =
+            kept.chain(from.tags.values()).chain(&from.untagged).cloned().collect();
+        let mut removals: Vec<_> =
+            gone.iter().map(|(tag, digest)| (Selector::Tag((*tag).clone()), *digest)).collect();
+        if self.run.takes(name, None) && self.from.shelf.tells_all() {
+            let stale = to.referrers.iter().flat_map(|(subject, all)| {
+                all.iter().filter(move |digest| {
+                    !from.referrers.get(subject).is_some_and(|has| has.contains(digest))
+                })
+            });
+            let mut stale = stale.chain(&to.untagged).filter(|digest| !needed.contains(digest));
+            if self.to.shelf.tells_all() {
+                removals.extend(stale.map(|digest| (Selector::Digest(digest.clone()), digest)));
+            } else if stale.next().is_some() {
+                self.run.warn_once("the target keeps signatures that the source has deleted");
+            }
+        }
+        if !removals.is_empty() && !self.to.shelf.tells_all() {
+            self.add_children(&mut needed).await?;
+        }
+        for (selector, digest) in &removals {
+            // Many a registry deletes only whole manifests. Ours refuses one that an index names.
+            let whole = Selector::Digest((*digest).clone());
+            if !self.run.tally.dry_run
+                && (needed.contains(digest) || self.to.shelf.remove(&whole).await.is_err())
+            {
+                unless_absent(self.to.shelf.remove(selector).await)?;
+            }
+            self.note(selector, "removed");
+        }
+        Ok(!removals.is_empty())
+    }
+
+    /// Adds all that the target's indexes among `manifests` lead to.
+    async fn add_children(&self, manifests: &mut BTreeSet<Digest>) -> Result<()> {
+        let mut pending = Vec::from_iter(manifests.clone());
+        while let Some(digest) = pending.pop() {
+            let Some(found) = unless_absent(self.to.shelf.manifest(&digest).await)? else {
+                continue;
+            };
+            let children = found.children().iter().map(|child| child.digest.clone());
+            pending.extend(children.filter(|child| manifests.insert(child.clone())));
+        }
+        Ok(())
+    }
+}
