@@ -40,18 +40,22 @@ impl Client {
         (tool, arguments): (&str, &Map<String, Value>),
         limit: Duration,
     ) -> Result<Called> {
-        let around = self.surroundings(pulled, given)?;
+        let around = self.surroundings(pulled, given).await?;
         let launch = self.launch(&pulled.connector, &pulled.path, &around).await?;
         let [most, stderr_size] = [self.settings.call_result_size, self.settings.call_stderr_size]
             .map(|size| usize::try_from(size.0).unwrap_or(usize::MAX));
         let terms = Terms { strict: false, stderr_size, ..Terms::within(limit) };
+        let is_remote = pulled.connector.remote.is_some();
         let call = |server: Server| async move {
+            // The bridge learns from the list whether the tool has changed.
+            server.list("tools", is_remote).await?;
             server.request("tools/call", json!({ "name": tool, "arguments": arguments })).await
         };
         let Conversation { outcome, stderr, .. } = self.converse(&launch, terms, call).await?;
 
         let (status, mut text, result) = match outcome {
-            Ok(result) if result["isError"] == true => {
+            Ok(mut result) if result["isError"] == true => {
+                launch.secrets().redact_json(&mut result);
                 (Status::ToolError, text_of(&result), Some(result))
             }
             Ok(result) => (Status::Result, text_of(&result), Some(result)),

@@ -22,6 +22,11 @@ impl Secret {
         Self(text.trim_start_matches('\u{feff}').trim().to_owned())
     }
 
+    /// Takes `text` as it is.
+    pub(crate) fn exact(text: String) -> Self {
+        Self(text)
+    }
+
     pub(crate) fn expose(&self) -> &str {
         &self.0
     }

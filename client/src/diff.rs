@@ -123,7 +123,7 @@ fn settings(connector: &Connector) -> Named {
     let remote = connector.remote.as_ref().map(|remote| {
         let headers: Named =
             remote.headers.iter().map(|(name, v)| (name.clone(), json!(v.to_string()))).collect();
-        json!({ "url": remote.url.to_string(), "headers": headers })
+        json!({ "url": remote.url.to_string(), "headers": headers, "client_id": remote.client_id, "scopes": remote.scopes })
     });
     let all = [
         ("version", json!(connector.version)),

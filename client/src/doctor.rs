@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use humantime::format_duration;
 use mcpdepot_manifests::Reference;
+use mcpdepot_manifests::connector::Permissions;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::diff::{self, Change};
+use crate::diff::{self, Change, How};
 use crate::error::{Fault, Result};
 use crate::launch::variables::{Origin, Values};
-use crate::launch::{Given, Surroundings};
-use crate::mcp::{Listing, Terms};
+use crate::launch::{Given, Need, Surroundings};
 use crate::pull::Pull;
 use crate::{Client, Pulled, process};
 
@@ -35,9 +35,11 @@ pub(crate) struct Report {
     /// Where each variable that has a value got it.
     pub variables: BTreeMap<String, Origin>,
     pub data: Option<PathBuf>,
+    /// All that it is granted, if it runs confined.
+    pub confined: Option<Vec<String>>,
     /// How many tools it lists now.
     pub tools: Option<usize>,
-    /// How they differ from those that were recorded when it was published.
+    /// How they differ from those that were recorded.
     pub changes: Vec<Change>,
 }
 
@@ -50,6 +52,7 @@ impl Client {
             output: None,
             variables: BTreeMap::new(),
             data: None,
+            confined: None,
             tools: None,
             changes: Vec::new(),
         };
@@ -57,7 +60,8 @@ impl Client {
             Ok(()) => {}
             Err(Fault::Needs(needs)) => {
                 report.status = Health::NeedsSetup;
-                report.problems = needs.iter().map(|need| format!("it needs {need}")).collect();
+                report.problems =
+                    needs.iter().map(|need| format!("it {}", need.in_full())).collect();
             }
             Err(fault) => {
                 report.status = Health::Failing;
@@ -77,41 +81,48 @@ impl Client {
         let pulled =
             self.pull_with(reference, &Pull { prefer_cached: true, ..Pull::default() }).await?;
         let Pulled { connector, path, .. } = &pulled;
-        let around = self.surroundings(&pulled, given)?;
+        let around = self.surroundings(&pulled, given).await?;
         let values = Values::resolve(connector, path, &around).variables;
         report.variables = values.into_iter().map(|(name, (_, origin))| (name, origin)).collect();
-        report.data = Some(around.data.clone());
+        report.data = connector.remote.is_none().then(|| around.data.clone());
+        report.confined = around
+            .permissions
+            .as_ref()
+            .filter(|_| connector.remote.is_none())
+            .map(Permissions::grants);
 
-        let launch = self.launch(connector, path, &around).await?;
+        let launch = self.launch(connector, path, &around).await?.unscreened();
         self.run_verify_step(&pulled, &around).await?;
-        let terms = Terms::within(self.settings.probe_timeout);
-        let live = self.converse(&launch, terms, Listing::of).await?.or_fail()?.tools;
+        let live = self.live_tools(&launch).await?;
         report.tools = Some(live.len());
-        if let Some(recorded) = &connector.tools {
-            report.changes = diff::live_tools(recorded, &live);
-            for change in &mut report.changes {
-                [&mut change.name, &mut change.field]
-                    .into_iter()
-                    .for_each(|text| *text = launch.redact(text));
-                change.after.iter_mut().for_each(|value| launch.redact_json(value));
-            }
+        if connector.remote.is_none() {
+            report
+                .changes
+                .extend(connector.tools.iter().flat_map(|tools| diff::live_tools(tools, &live)));
+            return Ok(());
         }
-        Ok(())
+        let record = self.record_of(&pulled.identity, connector);
+        let Some(recorded) = record.tools()? else { return record.accept(live) };
+        report.changes = diff::live_tools(&recorded, &live);
+        match report.changes.iter().all(|change| change.change == How::Removed) {
+            true => Ok(()),
+            false => Err(Fault::Needs(vec![Need::Acceptance(pulled.identity)])),
+        }
     }
 
     async fn run_verify_step(&self, pulled: &Pulled, around: &Surroundings) -> Result<()> {
         let Some(step) = &pulled.connector.verify else { return Ok(()) };
-        let launch = self.launch_command(step, &pulled.connector, &pulled.path, around).await?;
+        let program = self.program(step, &pulled.connector, &pulled.path, around).await?;
         let limit = self.settings.probe_timeout;
         let mut finished =
-            process::run(&mut launch.command().into(), Instant::now() + limit).await?;
+            process::run(&mut program.command()?.into(), Instant::now() + limit).await?;
         let how = match finished.status {
             _ if finished.succeeded() => return Ok(()),
             Some(status) => format!("failed ({status})"),
             None => format!("did not end within {}", format_duration(limit)),
         };
-        finished.stdout = launch.redact_tail(finished.stdout);
-        finished.stderr = launch.redact_tail(finished.stderr);
+        finished.stdout = program.secrets.redact_tail(finished.stdout);
+        finished.stderr = program.secrets.redact_tail(finished.stderr);
         Err(Fault::VerifyStep { how, output: finished.output() })
     }
 }

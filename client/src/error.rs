@@ -11,12 +11,16 @@ use mcpdepot_manifests::text::Mistake;
 use mcpdepot_manifests::verify::VerifyError;
 use mcpdepot_manifests::{Digest, Namespace, Reference};
 
+use crate::bridge::BridgeError;
+use crate::confine::Refused;
 use crate::install::InstallError;
 use crate::launch::Need;
 use crate::mcp::Trouble;
 use crate::mirror::MirrorError;
+use crate::oauth::OAuthError;
 use crate::remote::RemoteError;
 use crate::trust::Unsigned;
+use crate::vault::VaultError;
 
 pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
@@ -76,10 +80,22 @@ pub(crate) enum Fault {
     Needs(Vec<Need>),
     #[error("nothing says how to start this connector")]
     NotStartable,
-    #[error("this release of mcpdepot cannot {0}")]
-    Unsupported(&'static str),
+    #[error(transparent)]
+    Grant(#[from] Refused),
+    #[error("this system cannot keep the connector from {0}")]
+    Unenforced(String),
+    #[error(transparent)]
+    Vault(#[from] VaultError),
+    #[error(transparent)]
+    Bridge(#[from] BridgeError),
+    #[error(transparent)]
+    OAuth(#[from] OAuthError),
     #[error("{trouble}")]
     Connector { trouble: Trouble, stderr: String },
+    #[error("the connector has no recorded tool {0}")]
+    UnknownTool(String),
+    #[error("this is not a remote connector")]
+    NotRemote,
     #[error("its verify step {how}")]
     VerifyStep { how: String, output: String },
 
@@ -164,11 +180,16 @@ impl Fault {
             Self::Mistake(mistake) => mistake.suggestion()?,
             Self::Install(error) => error.hint(),
             Self::Untrusted { why, .. } | Self::Unsigned(why) => why.hint(),
-            Self::Needs(needs)
-                if needs.iter().any(|need| matches!(need, Need::Variable { .. })) =>
-            {
-                "set a variable in the environment, or pass --env NAME=VALUE"
+            Self::Needs(needs) => {
+                let remedies = needs.iter().filter_map(Need::remedy).collect::<Vec<_>>().join("; ");
+                return Some(remedies).filter(|remedies| !remedies.is_empty());
             }
+            Self::Grant(Refused::Ours { .. }) => {
+                "the kernel can allow a folder only as a whole, so grant the ones in it that are needed"
+            }
+            Self::Unenforced(_) => "without --require-sandbox, it runs with the rest enforced",
+            Self::Vault(error) => error.hint(),
+            Self::OAuth(error) => error.hint()?,
             Self::Connector { trouble: Trouble::Text(_), .. } => "a server's log belongs on stderr",
             Self::Probe(cause) => match &**cause {
                 Self::Connector { trouble: Trouble::Silent(_), .. } => {
@@ -177,7 +198,8 @@ impl Fault {
                 }
                 Self::Connector { trouble: Trouble::Ended(_), .. } => {
                     "--arg, --env, --secret and --allow-scripts give it what it needs, and \
-                     --probe-arg and --probe-env what a user would; --no-probe publishes it untried"
+                     --probe-arg, --probe-env and --probe-network what a user would; it is confined, \
+                     so it can write only in ${data}, its home and $TMPDIR; --no-probe publishes it untried"
                 }
                 other => {
                     return other.hint().or(Some("--no-probe publishes it untried".to_owned()));

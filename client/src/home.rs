@@ -40,6 +40,29 @@ impl Home {
         self.config.join("trust.json")
     }
 
+    pub(crate) fn grants(&self) -> PathBuf {
+        self.config.join("grants.json")
+    }
+
+    pub(crate) fn vault(&self) -> PathBuf {
+        self.data.join("vault.json")
+    }
+
+    /// Where the vault's key is if there is no keyring.
+    pub(crate) fn vault_key(&self, label: &str) -> PathBuf {
+        self.config.join(label).with_extension("key")
+    }
+
+    /// Files that processes take turns by.
+    pub(crate) fn locks(&self) -> PathBuf {
+        self.data.join("locks")
+    }
+
+    /// The tools that the user has accepted of remote connectors.
+    pub(crate) fn accepted_tools(&self) -> PathBuf {
+        self.data.join("tools")
+    }
+
     /// Where each mirror has got to.
     pub(crate) fn mirrors(&self) -> PathBuf {
         self.data.join("mirrors")
@@ -64,9 +87,21 @@ impl Home {
         self.data.join("data").join(connector.folder_name())
     }
 
+    /// Where a confined connector's temporary folders are.
+    pub(crate) fn temporary_of(&self, connector: &Identity) -> PathBuf {
+        self.data.join("tmp").join(connector.folder_name())
+    }
+
     /// Where files go that a connector wrote among its own, when those are replaced or removed.
     pub(crate) fn rescued(&self) -> PathBuf {
         self.data.join("rescued")
+    }
+
+    /// What no confined connector may reach. The files may be links to somewhere else.
+    pub(crate) fn private(&self) -> Vec<PathBuf> {
+        let files =
+            [self.credentials(), self.vault(), self.grants(), self.trust(), self.settings()];
+        self.folders().map(Path::to_owned).into_iter().chain(files).collect()
     }
 
     /// Every folder of ours, none of which may ever be published.

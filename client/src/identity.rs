@@ -20,6 +20,11 @@ impl Identity {
         Self::Published { authority, repository: reference.repository.clone() }
     }
 
+    /// How it is written in a command that we suggest.
+    pub(crate) fn word(&self) -> String {
+        word(&self.to_string())
+    }
+
     /// A name for a folder of its own: one that people recognize, and a hash that makes it unique.
     pub(crate) fn folder_name(&self) -> String {
         let whole = self.to_string();
@@ -36,4 +41,9 @@ impl fmt::Display for Identity {
             Self::Folder(path) => path.display().fmt(f),
         }
     }
+}
+
+/// `text` as one word of a command that we suggest.
+pub(crate) fn word(text: &str) -> String {
+    shlex::try_quote(text).map(Into::into).unwrap_or_default()
 }

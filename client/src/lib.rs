@@ -16,16 +16,19 @@
 mod account;
 mod atomic;
 mod backup;
+mod bridge;
 mod cache;
 mod call;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod client;
+mod confine;
 mod credentials;
 mod diff;
 mod doctor;
 mod error;
+mod grants;
 mod home;
 mod identity;
 mod init;
@@ -34,6 +37,7 @@ mod launch;
 mod mcp;
 mod mirror;
 mod native;
+mod oauth;
 mod process;
 mod publish;
 mod pull;
@@ -43,6 +47,7 @@ mod signing;
 mod standalone;
 mod tree;
 mod trust;
+mod vault;
 
 pub use mcpdepot_manifests::connector::Connector;
 pub use mcpdepot_manifests::{Digest, Reference, ReferenceError, Registry};

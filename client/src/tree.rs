@@ -106,3 +106,9 @@ pub(crate) fn matches(
         }
     })
 }
+
+/// Makes a folder that only its owner can enter, unless it is there.
+pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
+    use std::os::unix::fs::DirBuilderExt;
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(at(folder))
+}

@@ -14,6 +14,13 @@ mod client {
     mod standalone;
 }
 
+mod guarding {
+    #[cfg(target_os = "linux")]
+    mod confinement;
+    mod remote;
+    mod secrets;
+}
+
 mod mirrors {
     mod copying;
     mod layouts;

@@ -10,6 +10,7 @@ mod dependencies;
 mod disk;
 mod installing;
 mod mirrors;
+mod oauth;
 mod other_registry;
 mod real_files;
 mod real_servers;

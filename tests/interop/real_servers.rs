@@ -2,7 +2,7 @@
 //! driven with no network by the official TypeScript SDK, through the installed binary.
 
 use crate::support::*;
-use crate::{cut_off, prepared, with_indexes};
+use crate::{cut_off, prepared, tool, with_indexes};
 
 /// Starts its arguments as a host does, with little more than a bare `PATH`, and prints the tools.
 const HOST: &str = r#"
@@ -42,25 +42,30 @@ pub fn call(user: &User, args: &[&str]) -> Outcome {
 }
 
 #[test]
-fn filesystem_reads_the_folder_that_its_user_names() {
+fn filesystem_reads_the_folder_that_its_user_names_and_confined_only_if_that_is_granted() {
     let (_server, user) = published("npm:@modelcontextprotocol/server-filesystem@2026.8.31", 14);
     let notes = Folder::with(&[("a.txt", "héllo")]);
     let path = json!({ "path": notes.join("a.txt") }).to_string();
-    call(&user, &["acme/real", "read_text_file", &path, "--", notes.arg()]).ok().prints("héllo");
+    let read = |more: &[&str]| {
+        call(&user, &[&["acme/real", "read_text_file", &path], more, &["--", notes.arg()]].concat())
+    };
+    read(&[]).ok().prints("héllo");
+    read(&["--require-sandbox"]).fails("").prints("EACCES");
+    read(&["--require-sandbox", "--allow-read", notes.arg()]).ok().prints("héllo");
 }
 
 #[test]
-fn memory_keeps_its_data_across_an_update() {
+fn memory_is_confined_and_keeps_its_data_across_an_update() {
     let (package, file) = (
         "npm:@modelcontextprotocol/server-memory@2026.8.31",
         "MEMORY_FILE_PATH=${data}/memory.jsonl",
     );
-    let (server, user) = published(&format!("{package} --env {file}"), 9);
+    let (server, user) = published(&format!("{package} --env {file} --no-network"), 9);
     let entities =
         json!({ "entities": [{ "name": "Ada", "entityType": "person", "observations": [] }] });
     call(&user, &["acme/real", "create_entities", &entities.to_string()]).ok();
 
-    let newer = ["publish", package, "acme/real:2027.0.0", "--env", file, "--env", "NEW=1"];
+    let newer = ["publish", package, "acme/real:2027.0.0", "--env", file, "--allow-network"];
     with_indexes(server.admin()).run(&newer).ok();
     assert_eq!(user.json(&["pull", "acme/real"])["copied_blobs"], 1);
     user.run(&["cache", "prune"]).ok();
@@ -87,6 +92,23 @@ fn sqlite_gets_the_versions_in_the_lockfile_of_its_source() {
     call(&user, &["acme/real", "list_tables"]).ok().prints("kept");
 }
 
+#[test]
+fn git_commits_confined_in_the_repository_that_it_is_granted() {
+    let (_server, user) =
+        published("pypi:mcp-server-git==2026.10.19 --requires git --no-network", 12);
+    user.home.write(".gitconfig", "[user]\nname = Ada\nemail = ada@example.com");
+    user.home.write("project/a", "x");
+    tool(&user, "git init project").ok();
+    let about =
+        json!({ "repo_path": user.home.join("project"), "files": ["a"], "message": "First" })
+            .to_string();
+    call(&user, &["acme/real", "git_status", &about]).fails("git_status failed");
+    user.run(&["grant", "acme/real", "--allow-write", "project"]).ok();
+    call(&user, &["acme/real", "git_add", &about, "--require-sandbox"]).ok();
+    call(&user, &["acme/real", "git_commit", &about, "--allow-read", ".gitconfig"]).ok();
+    tool(&user, "git -C project log").ok().prints("Ada").prints("First");
+}
+
 macro_rules! also {
     ($($name:ident, $tools:literal: $source:literal;)*) => {$(
         #[test]
@@ -105,6 +127,5 @@ also! {
     notion, 24: "npm:@notionhq/notion-mcp-server@2.5.2";
     brave_search, 8: "npm:@brave/brave-search-mcp-server@2.1.4 --secret BRAVE_API_KEY";
     native_sqlite, 5: "npm:mcp-server-sqlite-npx@0.8.0 --allow-scripts sqlite3 --arg ${data}/db";
-    git, 12: "pypi:mcp-server-git==2026.10.19 --requires git";
     fetch, 1: "pypi:mcp-server-fetch==2026.10.24 --no-lock";
 }

@@ -96,6 +96,14 @@ pub fn snapshot(root: impl AsRef<Path>) -> BTreeMap<String, String> {
     all
 }
 
+/// The files under `root` that have `text` in them.
+pub fn files_holding(text: &str, root: &Path) -> Vec<String> {
+    let holds = |path: &String| {
+        fs::read(root.join(path)).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))
+    };
+    snapshot(root).into_keys().filter(holds).collect()
+}
+
 /// Bytes that do not compress, the same for the same seed.
 pub fn noise(seed: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];

@@ -16,6 +16,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// The body, or null.
+    pub fn json(&self) -> super::Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
     pub fn is_for_blob(&self, digest: &str) -> bool {
         self.method == "GET" && self.path.ends_with(&format!("/blobs/{digest}"))
     }
@@ -35,6 +40,11 @@ pub struct Reply {
 impl Reply {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
         Self { status, body: body.into(), ..Self::default() }
+    }
+
+    pub fn with(mut self, header: &str, value: &str) -> Self {
+        self.headers.push((header.into(), value.into()));
+        self
     }
 }
 
@@ -83,7 +93,7 @@ impl Front {
         }))
     }
 
-    fn new(answer: Answerer) -> Self {
+    pub fn new(answer: Answerer) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let host = listener.local_addr().unwrap().to_string();
         let shared = Arc::new(Shared {

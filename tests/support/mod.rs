@@ -5,6 +5,7 @@
 mod api;
 mod files;
 mod front;
+mod host;
 #[path = "../../manifests/tests/suite/raw_tar.rs"]
 mod raw_tar;
 mod server;
@@ -15,8 +16,9 @@ use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 
 pub use self::api::{Answer, Api, Image, descriptor, digest};
-pub use self::files::{Folder, noise, snapshot};
-pub use self::front::{Front, Reply};
+pub use self::files::{Folder, files_holding, noise, snapshot};
+pub use self::front::{Front, Reply, Request};
+pub use self::host::Host;
 pub use self::raw_tar::{RawTar, tar};
 pub use self::server::Server;
 pub use self::user::{Outcome, Running, User, isolated};

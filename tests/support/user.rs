@@ -11,7 +11,7 @@ use super::{Folder, Value, json};
 pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("HOME", home).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    command.current_dir(home).stdin(Stdio::null());
+    command.env("MCPDEPOT_NO_KEYRING", "1").current_dir(home).stdin(Stdio::null());
     command
 }
 
@@ -64,6 +64,11 @@ impl User {
     #[track_caller]
     pub fn inside(&self, connector: &str, command: &str) -> String {
         self.text(&["call", connector, "sh", &json!({ "run": command }).to_string()], "text")
+    }
+
+    #[track_caller]
+    pub fn set_secret(&self, connector: &str, name: &str, value: &str) -> Outcome {
+        self.run_with_input(&["secret", "set", connector, name], value).ok()
     }
 
     /// A path in `MCPDEPOT_HOME`.

@@ -54,7 +54,7 @@ impl Call {
         let (pulled, tool) = (self.subject.ready(client).await?, &self.tool);
         let limit = self.timeout.unwrap_or(client.settings.call_timeout);
         let called =
-            client.call(&pulled, self.additions.given(client), (tool, &arguments), limit).await?;
+            client.call(&pulled, self.additions.given(client)?, (tool, &arguments), limit).await?;
 
         terminal.result(&called, called.text.lines().map(str::to_owned))?;
         if called.truncated {

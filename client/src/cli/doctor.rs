@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 
+use super::allow::in_words;
 use super::start::Additions;
 use super::terminal::{count, quoted};
 use super::{Context, diff};
@@ -35,7 +36,7 @@ impl Doctor {
         if references.is_empty() {
             terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");
         }
-        let (given, mut reports) = (self.additions.given(client), Vec::new());
+        let (given, mut reports) = (self.additions.given(client)?, Vec::new());
         for reference in &references {
             reports.push(client.examine(reference, given.clone()).await);
         }
@@ -61,13 +62,16 @@ fn lines(report: &Report) -> Vec<String> {
     details.extend(report.variables.iter().map(|(name, origin)| match origin {
         Origin::Flag => format!("{name} is from --env"),
         Origin::Environment => format!("{name} is from the environment"),
+        Origin::Vault => format!("{name} is from the vault"),
+        Origin::EnvFile => format!("{name} is from --env-file"),
         Origin::Default => format!("{name} has its default"),
     }));
     details.extend(report.data.iter().map(|folder| format!("its data is in {}", folder.display())));
+    details.extend(
+        report.confined.iter().map(|grants| format!("it is confined: {}", in_words(grants))),
+    );
     if !report.changes.is_empty() {
-        details.push(
-            "its tools differ from those that were recorded when it was published:".to_owned(),
-        );
+        details.push("its tools differ from those that were recorded:".to_owned());
         details.extend(diff::lines(&report.changes));
     }
     let heading = format!("{}: {status}", report.reference);

@@ -1,11 +1,11 @@
 //! `mcpdepot login`.
 
-use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 
 use anyhow::Context as _;
 use serde_json::json;
 
+use super::prompt::read_secret;
 use super::token::Limits;
 use super::{Context, hinted};
 use crate::Registry;
@@ -86,24 +86,4 @@ impl Login {
             [format!("Logged in to {registry}{name}")],
         )
     }
-}
-
-/// Never an argument, where other users and the shell's history would see it.
-fn read_secret(prompt: &str) -> anyhow::Result<String> {
-    let mut secret = String::new();
-    if io::stdin().is_terminal() {
-        secret = rpassword::prompt_password(format!("{prompt}: "))?;
-    } else {
-        io::stdin()
-            .take(64 * 1024)
-            .read_to_string(&mut secret)
-            .context("cannot read standard input")?;
-    }
-    if secret.trim().is_empty() {
-        return Err(hinted(
-            "no secret was given",
-            "type it when asked, or pipe it to standard input",
-        ));
-    }
-    Ok(secret.trim_end_matches(['\r', '\n']).to_owned())
 }

@@ -2,10 +2,13 @@
 //! rendering the result. Nothing outside this module prints.
 
 mod admin;
+mod allow;
+mod authorize;
 mod cache;
 mod call;
 mod diff;
 mod doctor;
+mod grant;
 mod init;
 mod keygen;
 mod list;
@@ -13,10 +16,12 @@ mod login;
 mod logout;
 mod mirror;
 mod namespace;
+mod prompt;
 mod publish;
 mod pull;
 mod remove;
 mod run;
+mod secret;
 #[cfg(feature = "server")]
 mod serve;
 mod show;
@@ -84,6 +89,10 @@ enum Command {
     Show(show::Show),
     Diff(diff::Diff),
     Doctor(doctor::Doctor),
+    #[command(subcommand)]
+    Secret(secret::Secret),
+    Authorize(authorize::Authorize),
+    Grant(grant::Grant),
     Verify(verify::Verify),
     #[command(subcommand)]
     Trust(trust::Trust),
@@ -212,7 +221,10 @@ impl Command {
             Self::Keygen(command) => command.run(context),
             Self::Sign(command) => command.run(context).await,
             Self::Verify(command) => command.run(context).await,
-            Self::Trust(command) => command.run(context),
+            Self::Trust(command) => command.run(context).await,
+            Self::Secret(command) => command.run(context).await,
+            Self::Authorize(command) => command.run(context).await,
+            Self::Grant(command) => command.run(context),
             Self::Mirror(command) => command.run(context).await,
             Self::Admin(command) => command.run(context).await,
         }

@@ -6,6 +6,7 @@ use mcpdepot_manifests::connector::{Command, Connector, Listed, Permissions, Var
 use serde_json::{Value, json};
 
 use super::Context;
+use super::allow::in_words;
 use super::terminal::{labelled, or_blank};
 use crate::Reference;
 use crate::pull::Shown;
@@ -46,6 +47,7 @@ impl Show {
             "size": size,
             "command": connector.run.as_ref().map(Command::words),
             "platforms": platforms,
+            "permissions": connector.permissions.as_ref().map(Permissions::grants),
             "tools": connector.tools.as_deref().unwrap_or_default(),
             "tools_known": connector.tools.is_some(),
             "layers": manifest.layers(),
@@ -73,7 +75,11 @@ fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
         ),
     ];
     facts.extend(connector.env.iter().map(|(name, details)| ("Variable", variable(name, details))));
-    facts.push(("Permissions", or_blank(&connector.permissions.as_ref().map(permissions))));
+    let unconfined =
+        connector.run.as_ref().map(|_| "all of yours, unless it is run with --sandbox".to_owned());
+    let confined =
+        connector.permissions.as_ref().map(|permissions| in_words(&permissions.grants()));
+    facts.push(("Permissions", or_blank(&confined.or(unconfined))));
     facts.push((
         "Tools",
         connector.tools.as_ref().map_or("unknown: it was not probed".into(), names),
@@ -95,9 +101,4 @@ fn variable(name: &str, variable: &Variable) -> String {
     notes.extend(variable.secret.then(|| "secret".to_owned()));
     notes.extend(variable.default.as_ref().map(|default| format!("default {default}")));
     format!("{name} ({}) {}", notes.join(", "), or_blank(&variable.description))
-}
-
-fn permissions(permissions: &Permissions) -> String {
-    let offline = (!permissions.network).then(|| "no network".to_owned());
-    offline.into_iter().chain(permissions.grants()).collect::<Vec<_>>().join(", ")
 }

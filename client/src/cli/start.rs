@@ -7,7 +7,9 @@ use std::str::FromStr;
 use anyhow::Context as _;
 use mcpdepot_manifests::connector::Variable;
 
+use super::allow::{Allow, from_here};
 use crate::cache::Check;
+use crate::identity::Identity;
 use crate::launch::Given;
 use crate::pull::Pull;
 use crate::{Client, Pulled, Reference, ReferenceError};
@@ -31,6 +33,16 @@ impl FromStr for Subject {
 }
 
 impl Subject {
+    pub(super) fn identity(&self, client: &Client) -> anyhow::Result<Identity> {
+        Ok(match self {
+            Self::Published(reference) => Identity::of(&client.qualify(reference)),
+            // What a folder was given can be taken back after it has gone.
+            Self::Folder(folder) => {
+                Identity::Folder(folder.canonicalize().or_else(|_| std::path::absolute(folder))?)
+            }
+        })
+    }
+
     /// From the cache if it is there, with no request to any registry.
     pub(super) async fn ready(&self, client: &Client) -> anyhow::Result<Pulled> {
         match self {
@@ -47,19 +59,44 @@ impl Subject {
     }
 }
 
+/// Where a connector's variables come from, beside the environment and the vault.
 #[derive(clap::Args)]
-pub(super) struct Additions {
-    /// Give the connector a variable, declared or not. NAME alone passes yours on
+pub(super) struct Variables {
+    /// Give the connector a variable, declared or not. NAME alone passes on yours, or its secret
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = assignment)]
     env: Vec<(String, Option<String>)>,
+    /// Look in this .env file for the variables that it declares
+    #[arg(long, value_name = "FILE")]
+    env_file: Vec<PathBuf>,
+}
+
+impl From<Variables> for Given {
+    fn from(Variables { env, env_file }: Variables) -> Self {
+        Self { env_files: env_file, ..given(env) }
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Additions {
+    #[command(flatten)]
+    variables: Variables,
     /// More arguments for the connector
     #[arg(last = true, value_name = "ARGS")]
     args: Vec<OsString>,
+    #[command(flatten)]
+    allow: Allow,
+    /// Confine it, even if it does not ask to be
+    #[arg(long)]
+    sandbox: bool,
+    /// Likewise, and refuse to start it if this system cannot enforce every rule
+    #[arg(long)]
+    require_sandbox: bool,
 }
 
 impl Additions {
-    pub(super) fn given(self, client: &Client) -> Given {
-        for path in self.args.iter().map(Path::new) {
+    pub(super) fn given(self, client: &Client) -> anyhow::Result<Given> {
+        let Self { variables, args, allow, sandbox, require_sandbox } = self;
+        for path in args.iter().map(Path::new) {
             let looks_like_a_path =
                 path.starts_with(".") || path.starts_with("..") || path.iter().count() > 1;
             if looks_like_a_path && path.is_relative() && path.exists() {
@@ -69,16 +106,20 @@ impl Additions {
                 ));
             }
         }
-        given(self.env, self.args)
+        let grants = allow.permissions(sandbox || require_sandbox, from_here)?;
+        Ok(Given { args, grants, require_sandbox, ..variables.into() })
     }
 }
 
-pub(super) fn given(variables: Vec<(String, Option<String>)>, args: Vec<OsString>) -> Given {
-    let value = |(name, value): (String, Option<String>)| {
-        let value = value.map(OsString::from).or_else(|| std::env::var_os(&name))?;
-        Some((name, value))
-    };
-    Given { args, variables: variables.into_iter().filter_map(value).collect() }
+pub(super) fn given(variables: Vec<(String, Option<String>)>) -> Given {
+    let mut given = Given::default();
+    for (name, value) in variables {
+        match value.map(OsString::from).or_else(|| std::env::var_os(&name)) {
+            Some(value) => given.variables.extend([(name, value)]),
+            None => given.wanted.extend([name]),
+        }
+    }
+    given
 }
 
 /// Reads `NAME` or `NAME=VALUE`.

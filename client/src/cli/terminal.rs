@@ -102,7 +102,8 @@ impl Terminal {
         self.progress.add(bar.with_prefix(short(digest).to_owned()))
     }
 
-    fn say(&self, line: &str) {
+    /// Says something that the user has to see, quiet or not.
+    pub(super) fn say(&self, line: &str) {
         // With stderr gone there is nobody to tell.
         drop(self.progress.suspend(|| writeln!(io::stderr(), "{}", printable(line))));
     }

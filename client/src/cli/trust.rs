@@ -5,12 +5,16 @@ use std::path::PathBuf;
 use mcpdepot_manifests::Namespace;
 use serde_json::{Value, json};
 
+use super::prompt::confirm;
+use super::start::{Subject, Variables};
 use super::terminal::{count, short, table};
 use super::{Context, hinted};
+use crate::diff;
+use crate::error::Fault;
 use crate::signing::read_public_key;
 use crate::trust::TrustedKey;
 
-/// Say whose signatures a namespace's connectors must have
+/// Say whose signatures a namespace's connectors must have, or accept a remote one's new tools
 #[derive(clap::Subcommand)]
 pub(super) enum Trust {
     /// Pull and run only what this key, or another of the namespace's, has signed
@@ -25,6 +29,15 @@ pub(super) enum Trust {
         /// Also take signatures that name only a digest, as cosign's own do
         #[arg(long)]
         allow_unnamed: bool,
+    },
+    /// Show how a remote connector's tools have changed, and accept them as they are now
+    #[command(after_help = "Example: mcpdepot trust tools acme/mcp/tracker")]
+    Tools {
+        /// The connector
+        #[arg(value_name = "REF|DIR")]
+        subject: Subject,
+        #[command(flatten)]
+        variables: Variables,
     },
     /// List the rules
     #[command(after_help = "Example: mcpdepot trust list")]
@@ -46,8 +59,10 @@ fn namespace(text: &str) -> Result<Namespace, mcpdepot_manifests::NameError> {
 }
 
 impl Trust {
-    pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let Context { client, terminal } = context;
         match self {
+            Self::Tools { subject, variables } => accept_tools(context, &subject, variables).await,
             Self::Add { namespace, key, allow_unnamed } => {
                 let key = read_public_key(&key)?;
                 let fingerprint = key.fingerprint();
@@ -114,4 +129,30 @@ impl Trust {
             }
         }
     }
+}
+
+async fn accept_tools(
+    Context { client, terminal }: &Context,
+    subject: &Subject,
+    variables: Variables,
+) -> anyhow::Result<()> {
+    let pulled = subject.ready(client).await?;
+    let (identity, connector) = (&pulled.identity, &pulled.connector);
+    connector.remote.as_ref().ok_or(Fault::NotRemote)?;
+    let around = client.surroundings(&pulled, variables.into()).await?;
+    let launch = client.launch(connector, &pulled.path, &around).await?.unscreened();
+    let (record, live) = (client.record_of(identity, connector), client.live_tools(&launch).await?);
+    let changes = diff::live_tools(&record.tools()?.unwrap_or_default(), &live);
+
+    super::diff::lines(&changes).iter().for_each(|line| terminal.say(line));
+    anyhow::ensure!(
+        changes.is_empty() || confirm("Accept these?")? != Some(false),
+        "nothing was accepted"
+    );
+    let said = match changes.is_empty() {
+        true => format!("The tools of {identity} are as they were recorded"),
+        false => format!("Accepted the {} of {identity}", count(live.len(), "tool")),
+    };
+    record.accept(live)?;
+    terminal.result(&json!({ "connector": identity.to_string(), "changes": changes }), [said])
 }

@@ -1,125 +1,147 @@
-//! The one launch plan: a connector's program, arguments and environment. `run`, `call`, `doctor`,
-//! the verify step and publishing's probe all start a connector through it.
+//! The one launch plan: a connector's program, arguments, environment and confinement, or its
+//! address. `run`, `call`, `doctor`, the verify step and publishing's probe all start from it.
 
+mod env_file;
+mod need;
 mod python;
+mod redact;
 pub(crate) mod runtime;
+mod sandbox;
 pub(crate) mod search;
 mod surroundings;
 pub(crate) mod variables;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fmt;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::connector::{Command, Connector};
-use serde_json::Value;
+use mcpdepot_manifests::connector::{Command, Connector, Remote};
 
-use self::runtime::{Language, NoRuntime, Wanted};
+pub(crate) use self::need::Need;
+pub(crate) use self::redact::Secrets;
+use self::runtime::{Language, Wanted};
 pub(crate) use self::surroundings::{Given, Surroundings};
 use self::variables::Values;
 use crate::Client;
+use crate::bridge::{Endpoint, Owner};
+use crate::confine::{Confinement, Reach};
 use crate::error::{Fault, Result};
-use crate::process::Tail;
 
-/// Something that the user has to provide before a connector can start.
-#[derive(Debug)]
-pub(crate) enum Need {
-    Runtime(NoRuntime),
-    Program(String),
-    Variable { name: String, description: Option<String> },
+/// Everything that it takes to reach a connector's server.
+pub(crate) enum Launch {
+    Program(Program),
+    Remote(Box<Endpoint>),
 }
 
-impl fmt::Display for Need {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Launch {
+    pub(crate) fn secrets(&self) -> &Secrets {
         match self {
-            Self::Runtime(missing) => missing.fmt(f),
-            Self::Program(name) => write!(f, "the program {name} (not found on PATH)"),
-            Self::Variable { name, description: None } => write!(f, "the variable {name}"),
-            Self::Variable { name, description: Some(what) } => {
-                write!(f, "the variable {name} ({what})")
-            }
+            Self::Program(program) => &program.secrets,
+            Self::Remote(endpoint) => &endpoint.secrets,
         }
+    }
+
+    /// The same, but showing all of a remote's tools, to compare them with the record.
+    pub(crate) fn unscreened(mut self) -> Self {
+        if let Self::Remote(endpoint) = &mut self {
+            endpoint.record = None;
+        }
+        self
     }
 }
 
 /// Everything that it takes to start one of a connector's commands.
-pub(crate) struct Launch {
-    program: PathBuf,
+pub(crate) struct Program {
+    path: PathBuf,
     args: Vec<OsString>,
     environment: BTreeMap<String, OsString>,
     folder: PathBuf,
-    secrets: Vec<String>,
+    /// With the lock that keeps its temporary folder.
+    pub confinement: Option<(Confinement, File)>,
+    pub secrets: Secrets,
 }
 
-impl Launch {
-    pub(crate) fn command(&self) -> std::process::Command {
-        let mut command = std::process::Command::new(&self.program);
+impl Program {
+    pub(crate) fn command(&self) -> io::Result<std::process::Command> {
+        let mut command = std::process::Command::new(&self.path);
         command.args(&self.args).env_clear().envs(&self.environment).current_dir(&self.folder);
-        command
-    }
-
-    /// What the connector wrote, without the secrets that it was given.
-    pub(crate) fn redact(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
-    }
-
-    pub(crate) fn redact_json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.redact(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
-            _ => {}
+        if let Some((confinement, _)) = &self.confinement {
+            confinement.apply_to(&mut command)?;
         }
-    }
-
-    /// Likewise, where the cut may have fallen inside a secret.
-    pub(crate) fn redact_tail(&self, Tail { text, cut }: Tail) -> Tail {
-        let ends = self
-            .secrets
-            .iter()
-            .flat_map(|secret| secret.char_indices().map(|(at, _)| &secret[at..]));
-        let start = ends.filter(|end| cut && text.starts_with(end)).map(str::len).max();
-        Tail { text: self.redact(&text[start.unwrap_or(0)..]), cut }
+        Ok(command)
     }
 }
 
 impl Client {
-    /// How to start the server of the connector that is unpacked at `root`.
+    /// How to reach the server of the connector that is unpacked at `root`.
     pub(crate) async fn launch(
         &self,
         connector: &Connector,
         root: &Path,
         around: &Surroundings,
     ) -> Result<Launch> {
+        if let Some(remote) = &connector.remote {
+            return Ok(Launch::Remote(self.endpoint(remote, connector, root, around)?.into()));
+        }
         let run = connector.run.as_ref().ok_or(Fault::NotStartable)?;
-        let mut launch = self.launch_command(run, connector, root, around).await?;
-        launch.args.extend(around.args.iter().cloned());
-        Ok(launch)
+        let mut program = self.program(run, connector, root, around).await?;
+        program.args.extend(around.given.args.iter().cloned());
+        Ok(Launch::Program(program))
+    }
+
+    fn endpoint(
+        &self,
+        remote: &Remote,
+        connector: &Connector,
+        root: &Path,
+        around: &Surroundings,
+    ) -> Result<Endpoint> {
+        let values = Values::resolve(connector, root, around);
+        let needs = values.lacking(connector);
+        if !needs.is_empty() {
+            return Err(Fault::Needs(needs));
+        } else if !around.given.args.is_empty() {
+            return Err(Fault::Flag("a remote connector takes no arguments".to_owned()));
+        }
+        // A header that is made of an optional variable is itself optional.
+        let headers = remote.headers.iter().filter(|(_, value)| values.can_fill(value));
+        let headers = headers.map(|(name, value)| (name.as_str(), values.expand(value)));
+        let mut endpoint =
+            Endpoint::new(&values.expand(&remote.url), headers, self.options.insecure)?;
+        endpoint.secrets = values.secrets(connector);
+        endpoint.owner = around.identity.as_ref().map(|identity| Owner::of(identity, connector));
+        endpoint.record =
+            around.identity.as_ref().map(|identity| self.record_of(identity, connector));
+        Ok(endpoint)
     }
 
     /// How to start any of its commands. An error names all that is missing at once.
-    pub(crate) async fn launch_command(
+    pub(crate) async fn program(
         &self,
         command: &Command,
         connector: &Connector,
         root: &Path,
         around: &Surroundings,
-    ) -> Result<Launch> {
+    ) -> Result<Program> {
         let values = Values::resolve(connector, root, around);
         let word = values.expand(&command.command);
         let named = word.to_str().and_then(Language::named);
         let (mut needs, mut path) = (Vec::new(), search::path());
-        let mut environment = around.base();
+        let (mut environment, mut reach) = (around.base.clone(), Reach::default());
+        environment.insert("HOME".into(), around.home.clone().into());
 
         let mut runtime = None;
         if let Some(language) = named.or(Language::of(connector)) {
             match self.interpreter(&Wanted::by(connector, language)).await {
                 Ok(python) if language == Language::Python => {
                     let own = python::Environment::of(root, &python)?;
-                    environment.insert("PYTHONPYCACHEPREFIX".into(), own.bytecode().into());
+                    let bytecode = own.bytecode(around)?;
+                    environment.insert("PYTHONPYCACHEPREFIX".into(), bytecode.clone().into());
                     runtime = Some(own.python());
+                    (reach.own_read, reach.own_write) = (vec![own.folder], vec![bytecode]);
+                    reach.programs.push(python.path);
                 }
                 Ok(node) => runtime = Some(node.path),
                 Err(missing) => needs.push(Need::Runtime(missing)),
@@ -134,12 +156,7 @@ impl Client {
         let program = if named.is_some() { runtime.clone() } else { find(word.as_ref()) };
         let required: Vec<_> =
             connector.requires.iter().filter_map(|name| find(name.as_ref())).collect();
-        for (name, variable) in &connector.env {
-            if variable.required && !values.variables.contains_key(name) {
-                let (name, description) = (name.clone(), variable.description.clone());
-                needs.push(Need::Variable { name, description });
-            }
-        }
+        needs.extend(values.lacking(connector));
         let Some(program) = program.filter(|_| needs.is_empty()) else {
             return Err(Fault::Needs(needs));
         };
@@ -156,17 +173,19 @@ impl Client {
         environment.insert("PATH".into(), path);
 
         let args = command.args.iter().flat_map(|argument| values.arguments(argument)).collect();
-        let mut secrets = Vec::new();
-        for (name, (value, _)) in values.variables {
-            if connector.env.get(&name).is_some_and(|variable| variable.secret) && !value.is_empty()
-            {
-                secrets.push(value.to_string_lossy().into_owned());
-            }
-            environment.insert(name, value);
+        environment.extend(
+            values.variables.iter().map(|(name, (value, _))| (name.clone(), value.clone())),
+        );
+        let (folder, secrets) = (around.data.clone(), values.secrets(connector));
+        crate::tree::create_private(&folder)?;
+        // What a connector names as a program could be any file of the user's.
+        let named = required.into_iter().chain([program.clone()]);
+        reach.programs.extend(named.filter(|path| search::is_installed(path)).chain(runtime));
+        let mut program =
+            Program { path: program, args, environment, folder, confinement: None, secrets };
+        if let Some(permissions) = &around.permissions {
+            self.confine(&mut program, reach, permissions, &values)?;
         }
-        let folder = around.data.clone();
-        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-        made.map_err(crate::tree::at(&folder))?;
-        Ok(Launch { program, args, environment, folder, secrets })
+        Ok(program)
     }
 }

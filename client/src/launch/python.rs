@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::artifact::PYDEPS;
 
+use super::Surroundings;
 use super::runtime::{Interpreter, python_version};
 
 pub(super) struct Environment {
-    folder: PathBuf,
+    pub folder: PathBuf,
 }
 
 impl Environment {
@@ -32,8 +33,11 @@ impl Environment {
         self.folder.join("bin/python3")
     }
 
-    pub(super) fn bytecode(&self) -> PathBuf {
-        self.folder.join("bytecode")
+    /// What a confined connector writes is kept from those that are not, and from each other.
+    pub(super) fn bytecode(&self, around: &Surroundings) -> io::Result<PathBuf> {
+        let owner = around.permissions.as_ref().and(around.data.file_name());
+        let folder = self.folder.join("bytecode").join(owner.unwrap_or("unconfined".as_ref()));
+        fs_err::create_dir_all(&folder).map(|()| folder)
     }
 }
 

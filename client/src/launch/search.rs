@@ -65,3 +65,8 @@ pub(crate) fn program(name: impl AsRef<Path>, also: Option<&Path>) -> Option<Pat
     let folders = path().into_iter().chain(also.map(Path::to_owned)).chain(usual());
     folders.map(|folder| folder.join(&name)).find(|path| is_program(path))
 }
+
+/// Whether `program` is in a folder where programs are looked for.
+pub(super) fn is_installed(program: &Path) -> bool {
+    path().into_iter().chain(usual()).any(|folder| program.parent() == Some(&folder))
+}

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use mcpdepot_manifests::connector::{Argument, Connector, Folder, Part, Template};
+use mcpdepot_manifests::connector::{Argument, Connector, Folder, Part, Template, Variable};
 use serde::Serialize;
 
-use super::Surroundings;
+use super::{Need, Secrets, Surroundings};
 
 /// Where a value came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -15,30 +15,37 @@ use super::Surroundings;
 pub(crate) enum Origin {
     Flag,
     Environment,
+    Vault,
+    EnvFile,
     Default,
 }
 
 /// Every variable that has a value.
 #[derive(Clone)]
 pub(crate) struct Values<'a> {
-    root: &'a Path,
-    around: &'a Surroundings,
+    pub(super) root: &'a Path,
+    pub(super) around: &'a Surroundings,
     pub variables: BTreeMap<String, (OsString, Origin)>,
 }
 
 impl<'a> Values<'a> {
     /// The one place where a variable gets its value.
     pub(crate) fn resolve(connector: &Connector, root: &'a Path, around: &'a Surroundings) -> Self {
-        let given =
-            around.given.iter().map(|(name, value)| (name.clone(), (value.clone(), Origin::Flag)));
+        let given = around
+            .given
+            .variables
+            .iter()
+            .map(|(name, value)| (name.clone(), (value.clone(), Origin::Flag)));
         let mut values = Self { root, around, variables: given.collect() };
-        // Ours hold the user's logins, whatever a connector declares.
-        for name in connector.env.keys().filter(|name| !name.starts_with("MCPDEPOT_")) {
-            if let Some(value) = around.environment.get(name).filter(|value| !value.is_empty()) {
-                values
-                    .variables
-                    .entry(name.clone())
-                    .or_insert((value.clone(), Origin::Environment));
+        for name in connector.env.keys().chain(&around.given.wanted) {
+            let from = |(origin, source): &(Origin, BTreeMap<String, OsString>)| {
+                source
+                    .get(name)
+                    .filter(|value| !value.is_empty())
+                    .map(|value| (value.clone(), *origin))
+            };
+            if let Some(found) = around.sources.iter().find_map(from) {
+                values.variables.entry(name.clone()).or_insert(found);
             }
         }
         // A default may be made of other variables, and counts once they all have a value.
@@ -50,7 +57,7 @@ impl<'a> Values<'a> {
         loop {
             let before = waiting.len();
             waiting.retain(|(name, default)| {
-                let ready = default.variables().all(|used| values.variables.contains_key(used));
+                let ready = values.can_fill(default);
                 if ready {
                     let value = (values.expand(default), Origin::Default);
                     values.variables.entry((*name).clone()).or_insert(value);
@@ -65,6 +72,35 @@ impl<'a> Values<'a> {
 
     fn get(&self, name: &str) -> Option<&OsString> {
         self.variables.get(name).map(|(value, _)| value)
+    }
+
+    /// Whether each variable in `template` has a value.
+    pub(super) fn can_fill(&self, template: &Template) -> bool {
+        template.variables().all(|name| self.variables.contains_key(name))
+    }
+
+    /// The required variables that have no value.
+    pub(super) fn lacking(&self, connector: &Connector) -> Vec<Need> {
+        let lacking = connector
+            .env
+            .iter()
+            .filter(|(name, variable)| variable.required && self.get(name).is_none());
+        let need = |(name, variable): (&String, &Variable)| Need::Variable {
+            name: name.clone(),
+            description: variable.description.clone(),
+            of: self.around.identity.clone().filter(|_| variable.secret),
+        };
+        lacking.map(need).collect()
+    }
+
+    /// The values that are declared secret, or were kept as if they were.
+    pub(super) fn secrets(&self, connector: &Connector) -> Secrets {
+        let is_secret = |name: &String, origin: Origin| {
+            origin == Origin::Vault
+                || connector.env.get(name).is_some_and(|variable| variable.secret)
+        };
+        let secret = self.variables.iter().filter(|(name, (_, origin))| is_secret(name, *origin));
+        secret.map(|(_, (value, _))| value.to_string_lossy().into_owned()).collect()
     }
 
     /// A variable with no value stands for nothing.

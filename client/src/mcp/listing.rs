@@ -34,7 +34,7 @@ impl Listing {
 }
 
 impl Server {
-    async fn list(&self, kind: &str, offered: bool) -> Result<Vec<Listed>, Trouble> {
+    pub(crate) async fn list(&self, kind: &str, offered: bool) -> Result<Vec<Listed>, Trouble> {
         let (mut all, mut params) = (Vec::<Listed>::new(), offered.then(|| json!({})));
         for _ in 0..MOST_PAGES {
             let Some(asked) = params else {

@@ -3,21 +3,26 @@
 mod listing;
 mod transport;
 
+use std::future::pending;
 use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use humantime::format_duration;
+use mcpdepot_manifests::connector::Listed;
 use rmcp::model::{
     ClientCapabilities, ClientConfig, ClientRequest, CustomRequest, CustomResult, Implementation,
     ProtocolVersion, ServerResult,
 };
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
 use rmcp::{Peer, RoleClient, ServiceError};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(crate) use self::listing::Listing;
+pub(crate) use self::transport::lines;
 use crate::Client;
+use crate::bridge::Bridge;
 use crate::error::{Fault, Result};
 use crate::launch::Launch;
 use crate::process::{self, Drain, Group, Tail};
@@ -126,32 +131,62 @@ impl Client {
         terms: Terms,
         work: impl Fn(Server) -> F,
     ) -> Result<Conversation<T>> {
-        let mut group = Group::spawn(&mut launch.command().into())?;
-        let stderr = Drain::new(group.child.stderr.take(), terms.stderr_size);
-        let pipes = group.child.stdin.take().zip(group.child.stdout.take());
-        let (input, output) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
-        let stdio =
-            transport::Stdio::new(input, output, self.settings.message_size.0, terms.strict);
-        let noticed = stdio.trouble.clone();
-
-        let talk = async {
-            let service = greet(stdio, handshake).await?;
-            work(Server(service.peer().clone())).await
+        let talk = async |input, output| {
+            let stdio =
+                transport::Stdio::new(input, output, self.settings.message_size.0, terms.strict);
+            let noticed = stdio.trouble.clone();
+            let talk = async {
+                let service = greet(stdio, handshake).await?;
+                work(Server(service.peer().clone())).await
+            };
+            let outcome = tokio::time::timeout(terms.limit, talk).await;
+            let outcome = outcome.unwrap_or(Err(Trouble::Silent(terms.limit)));
+            outcome.map_err(|trouble| noticed.get().cloned().unwrap_or(trouble))
         };
-        let outcome = tokio::time::timeout(terms.limit, talk).await;
-        let status = group.stop().await;
-        let outcome = outcome.unwrap_or(Err(Trouble::Silent(terms.limit))).map_err(|trouble| {
-            match noticed.get().cloned().unwrap_or(trouble) {
-                Trouble::Closed => status.map_or(Trouble::Closed, Trouble::Ended),
-                Trouble::Text(text) => Trouble::Text(launch.redact(&text)),
-                Trouble::NoHandshake(why) => Trouble::NoHandshake(launch.redact(&why)),
-                Trouble::Refused { code, message } => {
-                    Trouble::Refused { code, message: launch.redact(&message) }
-                }
-                other => other,
+        let (outcome, status, stderr) = match launch {
+            Launch::Program(program) => {
+                let mut group = Group::spawn(&mut program.command()?.into())?;
+                let stderr = Drain::new(group.child.stderr.take(), terms.stderr_size);
+                let pipes = group.child.stdin.take().zip(group.child.stdout.take());
+                let (input, output) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
+                let outcome = talk(Box::new(input), Box::new(output)).await;
+                (outcome, group.stop().await, stderr.finish().await)
             }
+            Launch::Remote(endpoint) => {
+                let bridge = Bridge::new(self, endpoint, false)?;
+                let [(input, requests), (output, answers)] =
+                    [(); 2].map(|()| tokio::io::duplex(64 * 1024));
+                let outcome = tokio::select! {
+                    outcome = talk(Box::new(input), Box::new(output)) => outcome,
+                    // The conversation may have closed the streams, and still has to say why.
+                    never = bridge.serve(requests, answers).then(|_| pending()) => never,
+                };
+                if let Some(fault) = bridge.close().await.filter(|_| outcome.is_err()) {
+                    return Err(fault);
+                }
+                (outcome, None, Tail::default())
+            }
+        };
+        let secrets = launch.secrets();
+        let outcome = outcome.map_err(|trouble| match trouble {
+            Trouble::Closed => status.map_or(Trouble::Closed, Trouble::Ended),
+            Trouble::Text(text) => Trouble::Text(secrets.redact(&text)),
+            Trouble::Malformed(why) => Trouble::Malformed(secrets.redact(&why)),
+            Trouble::NoHandshake(why) => Trouble::NoHandshake(secrets.redact(&why)),
+            Trouble::Refused { code, message } => {
+                Trouble::Refused { code, message: secrets.redact(&message) }
+            }
+            other => other,
         });
-        Ok(Conversation { outcome, handshake, stderr: launch.redact_tail(stderr.finish().await) })
+        Ok(Conversation { outcome, handshake, stderr: secrets.redact_tail(stderr) })
+    }
+
+    /// The tools that a connector lists now, without any secret that they repeat.
+    pub(crate) async fn live_tools(&self, launch: &Launch) -> Result<Vec<Listed>> {
+        let terms = Terms::within(self.settings.probe_timeout);
+        let mut tools = json!(self.converse(launch, terms, Listing::of).await?.or_fail()?.tools);
+        launch.secrets().redact_json(&mut tools);
+        Ok(serde_json::from_value(tools).map_err(io::Error::from)?)
     }
 }
 

@@ -1,4 +1,4 @@
-//! MCP over a program's standard streams, for rmcp.
+//! MCP over a program's standard streams, or the bridge's, for rmcp.
 //!
 //! rmcp's own transport passes over text that is not MCP, which a probe has to report. And rmcp
 //! reads results into its own types, while what we record must not depend on its version.
@@ -14,16 +14,27 @@ use rmcp::model::{
 };
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::io::AsyncWriteExt;
-use tokio::process::{ChildStdin, ChildStdout};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Mutex;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::Trouble;
 
+type Input = Box<dyn AsyncWrite + Send + Unpin>;
+type Output = Box<dyn AsyncRead + Send + Unpin>;
+
+/// The lines of `stream`, with an error for one that is longer than `longest`.
+pub(crate) fn lines<R: AsyncRead>(stream: R, longest: u64) -> FramedRead<R, AnyDelimiterCodec> {
+    let longest = longest.try_into().unwrap_or(usize::MAX);
+    FramedRead::new(
+        stream,
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), longest),
+    )
+}
+
 pub(super) struct Stdio {
-    input: Arc<Mutex<Option<ChildStdin>>>,
-    output: FramedRead<ChildStdout, AnyDelimiterCodec>,
+    input: Arc<Mutex<Option<Input>>>,
+    output: FramedRead<Output, AnyDelimiterCodec>,
     /// Whether stray text ends the conversation.
     strict: bool,
     /// Whether the handshake is over, and results are passed on as they came.
@@ -33,10 +44,8 @@ pub(super) struct Stdio {
 }
 
 impl Stdio {
-    pub(super) fn new(input: ChildStdin, output: ChildStdout, longest: u64, strict: bool) -> Self {
-        let longest = longest.try_into().unwrap_or(usize::MAX);
-        let lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), longest);
-        let (input, output) = (Arc::new(Mutex::new(Some(input))), FramedRead::new(output, lines));
+    pub(super) fn new(input: Input, output: Output, longest: u64, strict: bool) -> Self {
+        let (input, output) = (Arc::new(Mutex::new(Some(input))), lines(output, longest));
         Self { input, output, strict, raw: false, trouble: Arc::default() }
     }
 

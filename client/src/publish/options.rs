@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use mcpdepot_manifests::connector::{Argument, Connector, Platform, Runtime, Template, Variable};
+use mcpdepot_manifests::connector::{
+    Argument, Connector, Permissions, Platform, Runtime, Template, Variable,
+};
 
 use crate::error::{Fault, Result};
 use crate::launch::Given;
@@ -40,6 +42,7 @@ pub struct PackOptions {
     /// Do not start it, and so leave its tools unknown.
     pub no_probe: bool,
     pub(crate) no_lock: bool,
+    pub(crate) no_network: bool,
     pub(crate) allow_scripts: Vec<String>,
     pub(crate) platforms: Vec<Platform>,
     pub(crate) bin: Option<String>,
@@ -50,6 +53,8 @@ pub struct PackOptions {
     pub(crate) args: Vec<Template>,
     pub(crate) requires: Vec<String>,
     pub(crate) runtime: Option<String>,
+    /// If present, it is to run confined.
+    pub(crate) permissions: Option<Permissions>,
     /// What the probe is given, as a user would give it.
     pub(crate) probe: Given,
 }
@@ -73,8 +78,13 @@ impl PackOptions {
                 "the secret {name} cannot have a value, since that would be published"
             )));
         }
-        let templates =
-            self.args.iter().chain(self.variables.iter().flat_map(|(_, default)| default));
+        let granted =
+            self.permissions.iter().flat_map(|p| p.read.iter().chain(&p.write).chain(&p.sockets));
+        let templates = self
+            .args
+            .iter()
+            .chain(granted)
+            .chain(self.variables.iter().flat_map(|(_, default)| default));
         if let Some(name) =
             templates.flat_map(Template::variables).find(|name| !connector.env.contains_key(*name))
         {
@@ -87,6 +97,10 @@ impl PackOptions {
             run.args.extend(self.args.iter().cloned().map(Argument::Plain));
         } else if !self.args.is_empty() {
             return Err(Fault::Flag("a remote connector takes no --arg".to_owned()));
+        }
+        self.permissions.iter().for_each(|more| connector.permit(more));
+        if let Some(permissions) = connector.permissions.as_mut().filter(|_| self.no_network) {
+            permissions.network = false;
         }
         for program in &self.requires {
             connector

@@ -119,8 +119,7 @@ impl Client {
         }
 
         let mut manifest = self.seal(&connector, &layers, packed)?;
-        if !options.no_probe && connector.run.is_some() && self.can_probe(&connector, options).await
-        {
+        if !options.no_probe && self.can_probe(&connector, options).await {
             self.note("Starting it as a user's machine would.");
             let probe =
                 Probe { client: self, source: packed, manifest: &manifest, given: &options.probe };
@@ -149,6 +148,12 @@ impl Client {
 
     /// Whether a variant is for this machine, and for a runtime that is here if it named one.
     async fn can_probe(&self, connector: &Connector, options: &PackOptions) -> bool {
+        if connector.remote.is_some()
+            && !options.probe.grants.as_ref().is_some_and(|grants| grants.network)
+        {
+            self.note("Its tools are left unknown; --probe-network asks the server for them.");
+            return false;
+        }
         let Some(platform) = &connector.platform else { return true };
         let mut here = platform.same_machine(this_machine());
         if let Some(abi) = platform.abi.as_deref().filter(|_| here && !options.platforms.is_empty())

@@ -66,7 +66,7 @@ impl Probe<'_> {
                     .or_insert(format!("{which}-placeholder").into());
             }
         }
-        let around = Surroundings::scratch(scratch, given)?;
+        let around = Surroundings::scratch(scratch, &unpacked.connector, given)?;
         client.launch(&unpacked.connector, &unpacked.path, &around).await
     }
 

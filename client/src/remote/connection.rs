@@ -15,7 +15,7 @@ use crate::Client;
 use crate::credentials::Credential;
 use crate::error::{Fault, Result};
 
-const USER_AGENT: &str = concat!("mcpdepot/", env!("CARGO_PKG_VERSION"));
+pub(crate) const USER_AGENT: &str = concat!("mcpdepot/", env!("CARGO_PKG_VERSION"));
 const LARGEST_ERROR: u64 = 64 * 1024;
 
 #[derive(Clone)]

@@ -15,6 +15,7 @@ mod retry;
 pub(crate) mod upstream;
 
 pub(crate) use self::connection::Connection;
+pub(crate) use self::connection::USER_AGENT;
 pub(crate) use self::error::RemoteError;
 pub(crate) use self::lists::unless_absent;
 pub(crate) use self::repository::{Access, Remote};

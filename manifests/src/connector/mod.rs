@@ -3,6 +3,7 @@
 //! Published bytes are permanent. A field is only ever added, and is left out when it is empty;
 //! one that an older client must not ignore is also named in [`Connector::needs`].
 
+mod permissions;
 mod platform;
 mod template;
 
@@ -11,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+pub use self::permissions::Permissions;
 pub use self::platform::{Platform, PlatformError};
 pub use self::template::{Folder, Part, Template, TemplateError};
 
@@ -115,6 +117,12 @@ pub struct Remote {
     /// Headers to send with every request.
     #[serde(default, skip_serializing_if = "is_default")]
     pub headers: BTreeMap<String, Template>,
+    /// The OAuth client that is registered there for this connector.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub client_id: Option<String>,
+    /// The OAuth scopes to ask for, in place of those that the server names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scopes: Vec<String>,
 }
 
 /// An interpreter.
@@ -145,22 +153,6 @@ pub struct Variable {
     /// Its value when the user gives none.
     #[serde(skip_serializing_if = "is_default")]
     pub default: Option<Template>,
-}
-
-/// What a confined connector may reach beyond its own folders.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Permissions {
-    /// Whether it may use the network.
-    #[serde(skip_serializing_if = "is_default")]
-    pub network: bool,
-    /// Paths that it may read.
-    #[serde(skip_serializing_if = "is_default")]
-    pub read: Vec<Template>,
-    /// Paths that it may write.
-    #[serde(skip_serializing_if = "is_default")]
-    pub write: Vec<Template>,
 }
 
 /// A tool, a prompt or a resource.
@@ -205,6 +197,26 @@ impl Connector {
         }
     }
 
+    /// Makes it one that runs confined, and allows it `more`.
+    pub fn permit(&mut self, more: &Permissions) {
+        self.permissions.get_or_insert_default().add(more);
+        self.needs.insert(NEEDS_PERMISSIONS.to_owned());
+    }
+
+    /// All that its publisher decides of where a remote connector's credentials go: the URL up to
+    /// its path and, if a variable is part of that, the defaults.
+    pub fn origin(&self) -> Option<String> {
+        let url = self.remote.as_ref()?.url.to_string();
+        let mut origin = url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        if origin.contains("${") {
+            let default = |(name, variable): (_, &Variable)| {
+                Some(format!(" {name}={}", variable.default.as_ref()?))
+            };
+            origin.extend(self.env.iter().filter_map(default));
+        }
+        Some(origin)
+    }
+
     /// The artifact's config: the same bytes for the same connector.
     pub fn to_config(&self) -> Vec<u8> {
         let mut value = serde_json::to_value(self).expect("a connector has only string keys");
@@ -232,15 +244,6 @@ impl Listed {
     /// The same item, with nothing but its name.
     pub fn name_only(&self) -> Self {
         Self { name: self.name.clone(), details: BTreeMap::new() }
-    }
-}
-
-impl Permissions {
-    /// Each thing that it allows, in words.
-    pub fn grants(&self) -> Vec<String> {
-        let read = self.read.iter().map(|path| format!("read {path}"));
-        let write = self.write.iter().map(|path| format!("write {path}"));
-        self.network.then(|| "network".to_owned()).into_iter().chain(read).chain(write).collect()
     }
 }
 

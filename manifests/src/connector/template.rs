@@ -89,6 +89,20 @@ impl Template {
         template
     }
 
+    /// The same path with `${home}` for a leading `~`; `None` if it is relative.
+    pub fn into_absolute(mut self) -> Option<Self> {
+        match self.0.first_mut()? {
+            Part::Text(text) if text == "~" || text.starts_with("~/") => {
+                text.remove(0);
+                self.0.retain(|part| *part != Part::Text(String::new()));
+                self.0.insert(0, Part::Folder { folder: Folder::Home });
+            }
+            Part::Text(text) if !text.starts_with('/') => return None,
+            _ => {}
+        }
+        Some(self)
+    }
+
     /// Its text, with each placeholder replaced by what `value` gives for it.
     pub fn expand(&self, value: impl Fn(&Part) -> OsString) -> OsString {
         let mut expanded = OsString::new();

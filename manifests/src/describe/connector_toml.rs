@@ -10,9 +10,7 @@ use super::{
     CONNECTOR_TOML, Description, Folder, VERSION_SUGGESTION, fill, parse_version, plain_path,
     stays_inside,
 };
-use crate::connector::{
-    Argument, Command, NEEDS_PERMISSIONS, Permissions, Remote, Template, Variable,
-};
+use crate::connector::{Argument, Command, Permissions, Remote, Template, Variable};
 use crate::text::{Mistake, TextFile, closest};
 
 type Text = Spanned<String>;
@@ -49,6 +47,9 @@ struct WrittenRemote {
     url: Text,
     #[serde(default)]
     headers: BTreeMap<String, Text>,
+    client_id: Option<String>,
+    #[serde(default)]
+    scopes: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,11 +62,16 @@ struct WrittenVariable {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table with `network`, `read` and `write`")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table with `network`, `read`, `write` and `sockets`"
+)]
 struct WrittenPermissions {
     network: bool,
     read: Vec<Text>,
     write: Vec<Text>,
+    sockets: Vec<Text>,
 }
 
 pub(super) fn read(
@@ -90,10 +96,10 @@ pub(super) fn read(
     for (name, variable) in &written.env {
         connector.env.insert(name.get_ref().clone(), check.variable(name, variable)?);
     }
-    if let Some(WrittenPermissions { network, read, write }) = &written.permissions {
-        let (read, write) = (check.templates(read)?, check.templates(write)?);
-        connector.permissions = Some(Permissions { network: *network, read, write });
-        connector.needs.insert(NEEDS_PERMISSIONS.to_owned());
+    if let Some(WrittenPermissions { network, read, write, sockets }) = &written.permissions {
+        let (read, write, sockets) =
+            (check.paths(read)?, check.paths(write)?, check.paths(sockets)?);
+        connector.permit(&Permissions { network: *network, read, write, sockets });
     }
     fill(&mut connector.name, written.name);
     fill(&mut connector.description, written.description);
@@ -144,8 +150,13 @@ impl Checker<'_> {
         Ok(template)
     }
 
-    fn templates(&self, texts: &[Text]) -> Result<Vec<Template>, Mistake> {
-        texts.iter().map(|text| self.template(text)).collect()
+    fn paths(&self, texts: &[Text]) -> Result<Vec<Template>, Mistake> {
+        let mend = "start it with `${home}/` or `/`; its own files and `${data}` need no grant";
+        let path = |text| {
+            let path = self.template(text)?.into_absolute();
+            path.ok_or_else(|| self.mistake(text, "this path is relative", mend))
+        };
+        texts.iter().map(path).collect()
     }
 
     /// An argument or a program, which must exist if it is said to be in `${root}`.
@@ -195,7 +206,8 @@ impl Checker<'_> {
         Ok(Command { command: self.word(&written.command)?, args: args.collect::<Result<_, _>>()? })
     }
 
-    fn remote(&self, WrittenRemote { url, headers }: &WrittenRemote) -> Result<Remote, Mistake> {
+    fn remote(&self, written: &WrittenRemote) -> Result<Remote, Mistake> {
+        let WrittenRemote { url, headers, client_id, scopes } = written;
         if !["https://", "http://"].iter().any(|scheme| url.get_ref().starts_with(scheme)) {
             let mend = r#"write it as "https://example.com/mcp""#;
             return Err(self.mistake(url, "`url` is not an HTTP address", mend));
@@ -208,7 +220,12 @@ impl Checker<'_> {
             return Err(self.mistake(value, "this credential would be published", mend));
         }
         let headers = headers.iter().map(|(name, value)| Ok((name.clone(), self.template(value)?)));
-        Ok(Remote { url: self.template(url)?, headers: headers.collect::<Result<_, _>>()? })
+        Ok(Remote {
+            url: self.template(url)?,
+            headers: headers.collect::<Result<_, _>>()?,
+            client_id: client_id.clone(),
+            scopes: scopes.clone(),
+        })
     }
 
     fn variable(&self, name: &Text, written: &WrittenVariable) -> Result<Variable, Mistake> {

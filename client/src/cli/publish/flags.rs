@@ -2,10 +2,13 @@
 
 use std::ffi::OsString;
 
-use mcpdepot_manifests::connector::{Platform, Template};
+use mcpdepot_manifests::connector::{Permissions, Platform, Template};
 
 use crate::PackOptions;
+use crate::cli::allow::{Allow, template};
+use crate::cli::hinted;
 use crate::cli::start::{assignment, given};
+use crate::launch::Given;
 
 #[derive(clap::Args)]
 pub(super) struct PackFlags {
@@ -54,24 +57,38 @@ pub(super) struct PackFlags {
     /// Likewise a variable, where a placeholder will not do
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = assignment, help_heading = PROBE)]
     probe_env: Vec<(String, Option<String>)>,
+    /// Let it use the network while it is probed. A remote connector is not probed without this
+    #[arg(long, help_heading = PROBE)]
+    probe_network: bool,
+
+    #[command(flatten)]
+    allow: Allow,
+    /// Confine it, with no network
+    #[arg(long, conflicts_with = "allow_network")]
+    no_network: bool,
 }
 
 const DESCRIBING: &str = "What the package does not say";
 const DEPENDENCIES: &str = "Dependencies";
 const PROBE: &str = "The probe";
 
-fn template(text: &str) -> Result<Template, String> {
-    text.parse::<Template>().map_err(|error| format!("{error}; {}", error.suggestion()))
-}
-
 fn variable(text: &str) -> Result<(String, Option<Template>), String> {
     let (name, default) = assignment(text)?;
     Ok((name, default.as_deref().map(template).transpose()?))
 }
 
-impl From<PackFlags> for PackOptions {
-    fn from(flags: PackFlags) -> Self {
-        Self {
+impl TryFrom<PackFlags> for PackOptions {
+    type Error = anyhow::Error;
+
+    fn try_from(flags: PackFlags) -> anyhow::Result<Self> {
+        let relative = |path: &str| {
+            Err(hinted(format!("the path {path} is relative"), "start it with '${home}/' or /"))
+        };
+        let mut probe = Permissions::default();
+        probe.network = flags.probe_network;
+        Ok(Self {
+            no_network: flags.no_network,
+            permissions: flags.allow.permissions(flags.no_network, relative)?,
             allow_private_keys: flags.allow_private_keys,
             no_deps: flags.no_deps,
             no_probe: flags.no_probe,
@@ -84,7 +101,7 @@ impl From<PackFlags> for PackOptions {
             args: flags.arg,
             requires: flags.requires,
             runtime: flags.runtime,
-            probe: given(flags.probe_env, flags.probe_arg),
-        }
+            probe: Given { args: flags.probe_arg, grants: Some(probe), ..given(flags.probe_env) },
+        })
     }
 }

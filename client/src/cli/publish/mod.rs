@@ -10,6 +10,7 @@ use mcpdepot_manifests::archive::{Entry, Kind};
 use serde_json::{Value, json};
 
 use self::flags::PackFlags;
+use super::allow::in_words;
 use super::terminal::{count, short};
 use super::{Context, hinted, wrong_usage};
 use crate::publish::Push;
@@ -62,7 +63,7 @@ impl Publish {
                 let usage = "give the folder first, as in `mcpdepot publish . acme/mcp/name:1.0.0`";
                 return Err(hinted(format!("{source} is not a folder"), usage));
             }
-            let packed = client.pack_input(&input, &self.pack.into()).await;
+            let packed = client.pack_input(&input, &self.pack.try_into()?).await;
             package = Some(packed.with_context(|| format!("cannot pack {source}"))?);
         }
         let package = package.as_ref();
@@ -122,7 +123,12 @@ impl Publish {
             if self.dry_run { "Would publish" } else { "Published" }
         ));
         lines.push(format!("Digest    {digest}"));
-        terminal.result(&result, lines.into_iter().chain(variants.iter().map(summary)))
+        lines.extend(variants.iter().map(summary));
+        let permissions = package.and_then(|package| package.connector().permissions.as_ref());
+        lines.extend(
+            permissions.map(|permissions| format!("Confined  {}", in_words(&permissions.grants()))),
+        );
+        terminal.result(&result, lines)
     }
 
     /// `--join` takes every word after it, so the source and the reference may be among those.

@@ -1,0 +1,327 @@
+//! Streamable HTTP's sessions and streams, and getting them back when they are lost.
+//!
+//! A message is sent again only if the server cannot have acted on it, or if twice does no harm.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use mcpdepot_manifests::connector::Listed;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, Response, StatusCode};
+use serde_json::json;
+use tokio::sync::{Mutex, watch};
+
+use super::link::{header, is_stream};
+use super::message::Message;
+use super::{Bridge, BridgeError, Outbox, headers};
+use crate::error::{Fault, Result};
+
+const SESSION: &str = "mcp-session-id";
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// Before any session, an address that does not answer is more likely wrong than restarting.
+const FIRST_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Default)]
+struct Session {
+    /// Counts up with each new one.
+    number: u64,
+    id: String,
+    version: String,
+    /// The host's own `initialize`, with which another can be opened.
+    opening: Option<Message>,
+    /// Whether the handshake is over.
+    ready: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Sessions {
+    current: watch::Sender<Session>,
+    reopening: Mutex<()>,
+}
+
+impl Session {
+    fn headers(&self, last_event: &str) -> HeaderMap {
+        let all = [
+            (ACCEPT, "application/json, text/event-stream"),
+            (HeaderName::from_static(SESSION), &self.id),
+            (HeaderName::from_static(headers::VERSION), &self.version),
+            (HeaderName::from_static("last-event-id"), last_event),
+        ];
+        let given = all.into_iter().filter(|(_, value)| !value.is_empty());
+        given.filter_map(|(name, value)| Some((name, HeaderValue::from_str(value).ok()?))).collect()
+    }
+}
+
+/// Pauses that double up to a cap.
+#[derive(Default)]
+struct Backoff {
+    waited: Duration,
+}
+
+impl Backoff {
+    /// Waits, unless it has already for longer than `patience`.
+    async fn pause(&mut self, patience: Duration) -> bool {
+        if self.waited >= patience {
+            return false;
+        }
+        let pause = (self.waited + FIRST_PAUSE).min(LONGEST_PAUSE);
+        tokio::time::sleep(pause).await;
+        self.waited += pause;
+        true
+    }
+}
+
+/// How far a stream of events has been read.
+#[derive(Default)]
+struct Position {
+    last_event: String,
+    /// How long the server asks us to stay away when it closes the stream.
+    retry: Duration,
+    backoff: Backoff,
+}
+
+impl Bridge<'_> {
+    fn session(&self) -> Session {
+        self.sessions.current.borrow().clone()
+    }
+
+    /// Gets a message to the server, and returns the answer if it is a request.
+    pub(super) async fn deliver(
+        &self,
+        message: &Message,
+        tool: Option<&Listed>,
+        outbox: &Outbox,
+    ) -> Result<Option<Message>> {
+        let (mut backoff, mut reopened) = (Backoff::default(), false);
+        loop {
+            let session = self.session();
+            let outcome = match message.method() {
+                Some("initialize") => self.open(message, outbox).await.map(|(session, answer)| {
+                    self.sessions.current.send_replace(session);
+                    answer
+                }),
+                _ => self.exchange(message, tool, &session, outbox).await.map(|(_, answer)| answer),
+            };
+            let Err(Fault::Bridge(failure)) = outcome else {
+                if outcome.is_ok() && message.method() == Some("notifications/initialized") {
+                    self.sessions.current.send_modify(|session| session.ready = true);
+                }
+                return outcome;
+            };
+            let patience =
+                if session.ready { self.client.settings.timeout } else { FIRST_PATIENCE };
+            match &failure {
+                BridgeError::SessionEnded if !reopened && message.method().is_some() => {
+                    self.reopen(&session, outbox).await?;
+                    reopened = true;
+                }
+                BridgeError::Lost(_) if !message.is_repeatable() => {
+                    return Err(BridgeError::NotRepeated(failure.to_string()).into());
+                }
+                BridgeError::Unreachable(_) | BridgeError::Lost(_)
+                    if backoff.pause(patience).await => {}
+                _ => return Err(failure.into()),
+            }
+        }
+    }
+
+    async fn open(&self, opening: &Message, outbox: &Outbox) -> Result<(Session, Option<Message>)> {
+        let (id, answer) = self.exchange(opening, None, &Session::default(), outbox).await?;
+        let version =
+            answer.as_ref().and_then(|answer| answer.value["result"]["protocolVersion"].as_str());
+        let (number, version) = (self.session().number + 1, version.unwrap_or_default().to_owned());
+        Ok((Session { number, id, version, opening: Some(opening.clone()), ready: false }, answer))
+    }
+
+    /// Replaces a session that the server has forgotten, without the host's knowing.
+    async fn reopen(&self, ended: &Session, outbox: &Outbox) -> Result<()> {
+        let _turn = self.sessions.reopening.lock().await;
+        if let Some(opening) =
+            ended.opening.as_ref().filter(|_| self.session().number == ended.number)
+        {
+            let (session, _) = self.open(opening, outbox).await?;
+            let done = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
+            self.exchange(&done.into(), None, &session, outbox).await?;
+            self.sessions.current.send_replace(Session { ready: true, ..session });
+        }
+        Ok(())
+    }
+
+    /// One POST. Returns the session's id that it gave, and the answer.
+    async fn exchange(
+        &self,
+        message: &Message,
+        tool: Option<&Listed>,
+        session: &Session,
+        outbox: &Outbox,
+    ) -> Result<(String, Option<Message>)> {
+        let mut all = session.headers("");
+        all.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        all.extend(headers::of(message, tool));
+        let response = self.link.send(Method::POST, all, &message.text).await?;
+        let (status, id) = (response.status(), header(&response, SESSION).to_owned());
+        if status.is_success() && message.request_id().is_none() {
+            return Ok((id, None));
+        } else if is_stream(&response) {
+            let session = if id.is_empty() {
+                session.clone()
+            } else {
+                Session { id: id.clone(), ..session.clone() }
+            };
+            return Ok((id, Some(self.await_answer(response, message, &session, outbox).await?)));
+        }
+
+        let body = self.link.body(response).await?;
+        let mut messages = Message::parse(&body).unwrap_or_default();
+        let answer = messages.extract_if(.., |answer| answer.answers(message)).next();
+        if has_ended(session, status, &body) {
+            Err(BridgeError::SessionEnded.into())
+        } else if answer.is_some() {
+            self.pass_on(messages, outbox).await.map(|()| (id, answer))
+        } else if status.is_server_error() {
+            Err(BridgeError::Lost(format!("it answered {status}")).into())
+        } else if let Some((mut refusal, asked)) =
+            messages.pop().filter(|m| m.value["error"].is_object()).zip(message.request_id())
+        {
+            // A server that refuses a request unread gives no id.
+            refusal.value["id"] = asked.clone();
+            Ok((id, Some(refusal.value.into())))
+        } else {
+            Err(if status.is_success() { BridgeError::NotMcp } else { BridgeError::Status(status) }
+                .into())
+        }
+    }
+
+    /// Reads a request's stream up to the answer, taking it up again where it breaks off. The
+    /// request has arrived, so no failure here may look as if it had not.
+    async fn await_answer(
+        &self,
+        response: Response,
+        request: &Message,
+        session: &Session,
+        outbox: &Outbox,
+    ) -> Result<Message> {
+        let (mut response, mut position) = (Some(response), Position::default());
+        loop {
+            if let Some(response) = response
+                && let Some(answer) =
+                    self.read_events(response, Some(request), &mut position, outbox).await?
+            {
+                return Ok(answer);
+            }
+            let lost = || BridgeError::Lost("its stream ended too soon".to_owned()).into();
+            if position.last_event.is_empty()
+                || !position.backoff.pause(self.client.settings.timeout).await
+            {
+                return Err(lost());
+            }
+            response = match self.resume(session, &position).await {
+                Ok(stream) if is_stream(&stream) => Some(stream),
+                Ok(refusal) if !refusal.status().is_server_error() => return Err(lost()),
+                _ => None,
+            };
+        }
+    }
+
+    async fn resume(&self, session: &Session, position: &Position) -> Result<Response> {
+        tokio::time::sleep(position.retry).await;
+        self.link.send(Method::GET, session.headers(&position.last_event), "").await
+    }
+
+    /// Passes on a stream's messages until it ends or `request` is answered.
+    async fn read_events(
+        &self,
+        response: Response,
+        request: Option<&Message>,
+        position: &mut Position,
+        outbox: &Outbox,
+    ) -> Result<Option<Message>> {
+        let mut events = self.link.events(response);
+        while let Some(event) = events.next().await {
+            let event = match event {
+                Err(BridgeError::Lost(_)) => break,
+                event => event?,
+            };
+            if let Some(id) = event.id {
+                (position.last_event, position.backoff) = (id, Backoff::default());
+            }
+            if let Some(retry) = event.retry {
+                position.retry = Duration::from_millis(retry).min(self.client.settings.timeout);
+            }
+            let data = event.data.filter(|_| event.event.is_none_or(|kind| kind == "message"));
+            let mut messages =
+                Message::parse(data.unwrap_or_default().as_bytes()).unwrap_or_default();
+            let answer =
+                request.and_then(|request| messages.extract_if(.., |m| m.answers(request)).next());
+            self.pass_on(messages, outbox).await?;
+            if answer.is_some() {
+                return Ok(answer);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Passes on what the server says unasked, in each session that there is.
+    pub(super) async fn listen(&self, outbox: &Outbox) -> Infallible {
+        let mut sessions = self.sessions.current.subscribe();
+        loop {
+            let session = sessions.borrow_and_update().clone();
+            tokio::select! {
+                () = self.listen_in(&session, outbox), if session.ready => drop(sessions.changed().await),
+                _ = sessions.changed() => {}
+            }
+        }
+    }
+
+    /// Returns if the server has no such stream, or the session is over.
+    async fn listen_in(&self, session: &Session, outbox: &Outbox) {
+        let (mut position, mut has_worked) = (Position::default(), false);
+        loop {
+            match self.resume(session, &position).await {
+                Ok(stream) if is_stream(&stream) => {
+                    has_worked = true;
+                    if let Err(fault) = self.read_events(stream, None, &mut position, outbox).await
+                    {
+                        self.client.warn(&fault.to_string());
+                    }
+                }
+                // It may not have noticed yet that the last stream has gone.
+                Ok(busy)
+                    if busy.status().is_server_error() || busy.status() == StatusCode::CONFLICT => {
+                }
+                // Many a server answers 404 for having no such stream.
+                Ok(refusal) => {
+                    let (status, body) =
+                        (refusal.status(), self.link.body(refusal).await.unwrap_or_default());
+                    if !(has_worked && has_ended(session, status, &body))
+                        || self.reopen(session, outbox).await.is_ok()
+                    {
+                        return;
+                    }
+                }
+                Err(Fault::Bridge(BridgeError::Unreachable(_) | BridgeError::Lost(_))) => {}
+                Err(_) if has_worked => {}
+                Err(_) => return,
+            }
+            position.backoff.pause(Duration::MAX).await;
+        }
+    }
+
+    pub(super) async fn end_session(&self) {
+        let session = self.session();
+        if !session.id.is_empty() {
+            // The server ends it by itself in time.
+            let ending = self.link.send(Method::DELETE, session.headers(""), "");
+            drop(tokio::time::timeout(FIRST_PATIENCE, ending).await);
+        }
+    }
+}
+
+/// The specification says 404, but servers that follow the official examples answer 400.
+fn has_ended(session: &Session, status: StatusCode, body: &[u8]) -> bool {
+    let names_it = || String::from_utf8_lossy(body).to_lowercase().contains("session");
+    !session.id.is_empty()
+        && (status == StatusCode::NOT_FOUND || (status == StatusCode::BAD_REQUEST && names_it()))
+}

@@ -1,0 +1,162 @@
+//! Holding a remote connector to the tools that were recorded for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use mcpdepot_manifests::Digest;
+use mcpdepot_manifests::connector::{Connector, Listed};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::message::Message;
+use crate::error::{Fault, Result};
+use crate::identity::Identity;
+use crate::launch::{Need, Secrets};
+use crate::{Client, atomic, diff};
+
+/// The tools that a connector was published with, or those that the user has accepted since.
+#[derive(Clone)]
+pub(crate) struct Record {
+    identity: Identity,
+    published: Option<Vec<Listed>>,
+    file: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Accepted {
+    tools: Vec<Listed>,
+}
+
+impl Client {
+    /// What was accepted holds for the versions that have the same origin and the same tools.
+    pub(crate) fn record_of(&self, identity: &Identity, connector: &Connector) -> Record {
+        let basis = Digest::of(json!([connector.origin(), connector.tools]).to_string().as_bytes());
+        let name = format!("{}-{}.json", identity.folder_name(), &basis.hex()[..32]);
+        Record {
+            identity: identity.clone(),
+            published: connector.tools.clone(),
+            file: self.home.accepted_tools().join(name),
+        }
+    }
+}
+
+impl Record {
+    /// `None` until there has been a first list.
+    pub(crate) fn tools(&self) -> Result<Option<Vec<Listed>>> {
+        let accepted: Option<Accepted> = atomic::read(&self.file)?;
+        Ok(accepted.map(|accepted| accepted.tools).or_else(|| self.published.clone()))
+    }
+
+    pub(crate) fn accept(&self, tools: Vec<Listed>) -> Result<()> {
+        Ok(atomic::write(&self.file, &atomic::encode(&Accepted { tools })?)?)
+    }
+}
+
+pub(super) struct Screen<'a> {
+    client: &'a Client,
+    record: &'a Record,
+    secrets: &'a Secrets,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Whether the first list ever has more pages to come.
+    is_learning: bool,
+    /// Each tool that is being withheld, as the server now lists it.
+    withheld: BTreeMap<String, Listed>,
+}
+
+/// Whether `live` is as it was recorded.
+fn is_recorded(recorded: &BTreeMap<&str, &Listed>, live: &Listed) -> bool {
+    let alone = std::slice::from_ref;
+    recorded
+        .get(&*live.name)
+        .is_some_and(|recorded| diff::live_tools(alone(recorded), alone(live)).is_empty())
+}
+
+fn by_name(tools: &[Listed]) -> BTreeMap<&str, &Listed> {
+    tools.iter().map(|tool| (&*tool.name, tool)).collect()
+}
+
+impl<'a> Screen<'a> {
+    pub(super) fn new(client: &'a Client, record: &'a Record, secrets: &'a Secrets) -> Self {
+        Self { client, record, secrets, state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn need(&self) -> Need {
+        Need::Acceptance(self.record.identity.clone())
+    }
+
+    /// The tool that `message` calls, if it calls one. That must not be withheld or unknown.
+    pub(super) fn admit(&self, message: &Message) -> Result<Option<Listed>> {
+        let Some(name) = message.value["params"]["name"]
+            .as_str()
+            .filter(|_| message.method() == Some("tools/call"))
+        else {
+            return Ok(None);
+        };
+        let Some(recorded) = self.record.tools()? else { return Ok(None) };
+        let recorded = by_name(&recorded);
+        match (self.state().withheld.get(name), recorded.get(name)) {
+            (Some(live), _) if !is_recorded(&recorded, live) => {
+                Err(Fault::Needs(vec![self.need()]))
+            }
+            (_, None) => Err(Fault::UnknownTool(name.to_owned())),
+            (_, Some(tool)) => Ok(Some((*tool).clone())),
+        }
+    }
+
+    /// Takes the new and the changed tools out of any list. Which request a message answers is
+    /// not asked, since hosts match ids more loosely than we would.
+    pub(super) fn withhold(&self, message: &mut Message) -> Result<()> {
+        let has_more =
+            message.value["result"]["nextCursor"].as_str().is_some_and(|cursor| !cursor.is_empty());
+        let Some(Value::Array(listed)) = message.value.pointer_mut("/result/tools") else {
+            return Ok(());
+        };
+        let read = |tool: &Value| {
+            let mut tool = tool.clone();
+            self.secrets.redact_json(&mut tool);
+            serde_json::from_value::<Listed>(tool).ok()
+        };
+        let (mut state, recorded) = (self.state(), self.record.tools()?);
+        state.is_learning |= recorded.is_none();
+        let mut recorded = recorded.unwrap_or_default();
+        if state.is_learning {
+            let mut names: BTreeSet<String> =
+                recorded.iter().map(|tool| tool.name.clone()).collect();
+            recorded.extend(
+                listed.iter().filter_map(read).filter(|tool| names.insert(tool.name.clone())),
+            );
+            self.record.accept(recorded.clone())?;
+            state.is_learning = has_more;
+        }
+
+        let (recorded, count, mut names) = (by_name(&recorded), listed.len(), BTreeSet::new());
+        listed.retain(|tool| match read(tool) {
+            Some(tool) if is_recorded(&recorded, &tool) => {
+                state.withheld.remove(&tool.name);
+                true
+            }
+            Some(tool) => {
+                names.insert(tool.name.clone());
+                state.withheld.insert(tool.name.clone(), tool);
+                false
+            }
+            None => false,
+        });
+        if listed.len() < count {
+            let names = Vec::from_iter(names).join(", ");
+            self.client
+                .warn(&format!("withholding {names}: the connector {}", self.need().in_full()));
+            message.text = message.value.to_string();
+        }
+        Ok(())
+    }
+}

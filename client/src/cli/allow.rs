@@ -1,0 +1,57 @@
+//! The flags that grant something to a confined connector.
+
+use mcpdepot_manifests::connector::{Permissions, Template};
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Confinement")]
+pub(super) struct Allow {
+    /// Confine it, and let it read this file or folder
+    #[arg(long, value_name = "PATH", value_parser = template)]
+    allow_read: Vec<Template>,
+    /// Likewise, to read and write
+    #[arg(long, value_name = "PATH", value_parser = template)]
+    allow_write: Vec<Template>,
+    /// Likewise, to connect to this Unix socket
+    #[arg(long, value_name = "PATH", value_parser = template)]
+    allow_socket: Vec<Template>,
+    /// Likewise, to use the network
+    #[arg(long)]
+    allow_network: bool,
+}
+
+pub(super) fn template(text: &str) -> Result<Template, String> {
+    text.parse::<Template>().map_err(|error| format!("{error}; {}", error.suggestion()))
+}
+
+impl Allow {
+    /// `None` if nothing is granted, unless it is to be `confined` even so. `relative` gives the
+    /// path that a relative one stands for.
+    pub(super) fn permissions(
+        self,
+        confined: bool,
+        relative: impl Fn(&str) -> anyhow::Result<Template>,
+    ) -> anyhow::Result<Option<Permissions>> {
+        let paths = |typed: Vec<Template>| {
+            let absolute = |path: Template| {
+                path.clone().into_absolute().map_or_else(|| relative(&path.to_string()), Ok)
+            };
+            typed.into_iter().map(absolute).collect::<anyhow::Result<_>>()
+        };
+        let mut granted = Permissions::default();
+        (granted.read, granted.write) = (paths(self.allow_read)?, paths(self.allow_write)?);
+        (granted.sockets, granted.network) = (paths(self.allow_socket)?, self.allow_network);
+        Ok((confined || granted != Permissions::default()).then_some(granted))
+    }
+}
+
+/// A path from the current folder.
+pub(super) fn from_here(path: &str) -> anyhow::Result<Template> {
+    let whole = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    Ok(Template::literal(&whole.to_string_lossy()))
+}
+
+/// What a confined connector is granted, in a line.
+pub(super) fn in_words(grants: &[String]) -> String {
+    let offline = (!grants.iter().any(|grant| grant == "network")).then(|| "no network".to_owned());
+    offline.iter().chain(grants).cloned().collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,106 @@
+//! `mcpdepot authorize`.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use reqwest::Url;
+use serde_json::json;
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use super::Context;
+use super::start::{Subject, Variables};
+use super::terminal::Terminal;
+use crate::client::variable;
+use crate::credentials::Secret;
+use crate::error::Fault;
+use crate::oauth::{Callback, OAuthError, Request};
+
+const PATIENCE: Duration = Duration::from_mins(10);
+
+/// Log in to a remote connector in the browser. The tokens go in the vault
+///
+/// Over SSH or in a container, open the address on any machine, and paste here the one that the
+/// browser ends up at.
+#[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot authorize acme/mcp/tracker")]
+pub(super) struct Authorize {
+    /// The connector
+    #[arg(value_name = "REF|DIR")]
+    subject: Subject,
+    /// A client that is registered with the provider. Its secret goes in MCPDEPOT_CLIENT_SECRET
+    #[arg(long, value_name = "ID")]
+    client_id: Option<String>,
+    /// What to ask for [default: what the connector or its server names]
+    #[arg(long, value_name = "SCOPE", value_delimiter = ' ')]
+    scope: Vec<String>,
+    /// Where the browser is sent back to: HOST:PORT, or a whole URL
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0", value_parser = callback)]
+    callback: Url,
+    /// Only print the address to open
+    #[arg(long)]
+    no_browser: bool,
+    /// Let the server name an authorization server on a private network
+    #[arg(long)]
+    private_network: bool,
+    #[command(flatten)]
+    variables: Variables,
+}
+
+fn callback(text: &str) -> Result<Url, &'static str> {
+    let whole =
+        if text.contains("://") { text.to_owned() } else { format!("http://{text}/callback") };
+    let url = Url::parse(&whole).ok().filter(|url| url.scheme() == "http");
+    url.ok_or("write it as 127.0.0.1:8976, or as http://localhost:8976/callback")
+}
+
+impl Authorize {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let pulled = self.subject.ready(client).await?;
+        let failed = || format!("cannot authorize {}", pulled.identity);
+        let callback = Callback::at(self.callback).await.map_err(Fault::from)?;
+        let request = Request {
+            redirect_uri: callback.url.to_string(),
+            client_id: self.client_id,
+            client_secret: variable("MCPDEPOT_CLIENT_SECRET").as_deref().map(Secret::new),
+            scopes: self.scope,
+            is_private: self.private_network,
+        };
+        let pending = client
+            .begin_authorizing(&pulled, self.variables.into(), request)
+            .await
+            .with_context(failed)?;
+
+        terminal.say("Open this address. If the browser cannot get back to this machine, paste here where it ends up.");
+        terminal.say(pending.url.as_str());
+        if !self.no_browser && io::stdin().is_terminal() && variable("SSH_CONNECTION").is_none() {
+            // If there is no browser, the address is on the screen.
+            drop(open::that_detached(pending.url.as_str()));
+        }
+        let answer = tokio::select! {
+            answer = callback.answer() => answer?,
+            Some(answer) = pasted(terminal) => answer,
+            () = tokio::time::sleep(PATIENCE) => return Err(Fault::from(OAuthError::NoAnswer).into()),
+        };
+        let scopes = client.finish_authorizing(pending, &answer).await.with_context(failed)?;
+        let connector = pulled.identity.to_string();
+        terminal.result(
+            &json!({ "connector": connector, "scopes": scopes }),
+            [format!("Authorized {connector}")],
+        )
+    }
+}
+
+async fn pasted(terminal: &Terminal) -> Option<Url> {
+    let mut lines = BufReader::new(tokio::io::stdin()).lines();
+    loop {
+        let line = lines.next_line().await.ok()??;
+        // An address bar may hide the scheme, and only the query counts.
+        let query = line.trim().trim_matches(['"', '\'']).split_once('?').map(|(_, query)| query);
+        match query.and_then(|query| Url::parse(&format!("http://localhost/?{query}")).ok()) {
+            Some(url) if Callback::is_answer(&url) => return Some(url),
+            _ if line.trim().is_empty() => {}
+            _ => terminal.say("That is not it: the address has `code=` in it."),
+        }
+    }
+}

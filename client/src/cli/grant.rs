@@ -1,0 +1,57 @@
+//! `mcpdepot grant`.
+
+use serde_json::{Value, json};
+
+use super::allow::{Allow, from_here, in_words};
+use super::start::Subject;
+use super::terminal::table;
+use super::{Context, hinted};
+
+/// Confine a connector from now on, and grant it more than it declares. Alone, list such grants
+#[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot grant acme/mcp/files --allow-write ~/notes")]
+pub(super) struct Grant {
+    /// The connector
+    #[arg(value_name = "REF|DIR")]
+    subject: Option<Subject>,
+    /// Take back all of it, and leave the connector as it was published
+    #[arg(long, requires = "subject", conflicts_with = "Allow")]
+    clear: bool,
+    #[command(flatten)]
+    allow: Allow,
+}
+
+impl Grant {
+    pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let more = self.allow.permissions(false, from_here)?;
+        let Some(subject) = self.subject else {
+            if more.is_some() {
+                super::wrong_usage("name the connector that this is granted to");
+            }
+            let all = client.grants()?;
+            let result = all.iter().map(|(connector, granted)| json!({ "connector": connector, "granted": granted.grants() }));
+            let rows = all
+                .iter()
+                .map(|(connector, granted)| [connector.clone(), in_words(&granted.grants())]);
+            return terminal
+                .result(&result.collect::<Value>(), table(["CONNECTOR", "GRANTED"], rows));
+        };
+        let identity = subject.identity(client)?;
+        let (granted, said) = if !self.clear {
+            let granted = client.grant(&identity, &more.unwrap_or_default())?.grants();
+            let words = if granted.is_empty() { "nothing".to_owned() } else { granted.join(", ") };
+            (
+                Some(granted),
+                format!("{identity} runs confined. Beyond what it declares, you grant it: {words}"),
+            )
+        } else if client.revoke_grants(&identity)? {
+            (None, format!("{identity} runs as it was published"))
+        } else {
+            return Err(hinted(
+                format!("you have granted {identity} nothing"),
+                "`mcpdepot grant` lists the grants",
+            ));
+        };
+        terminal.result(&json!({ "connector": identity.to_string(), "granted": granted }), [said])
+    }
+}

@@ -1,0 +1,166 @@
+//! The vault's master key, and the three places where it can be kept.
+
+use std::io;
+
+use aes_gcm::aead::{Aead, Payload};
+use aes_gcm::{Aes256Gcm, KeyInit};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use mcpdepot_manifests::Digest;
+use serde::{Deserialize, Serialize};
+
+use super::VaultError;
+use crate::client::variable;
+use crate::error::Result;
+use crate::home::Home;
+use crate::{Client, atomic};
+
+pub(crate) const VARIABLE: &str = "MCPDEPOT_VAULT_KEY";
+pub(super) const NEXT: &str = "MCPDEPOT_NEW_VAULT_KEY";
+const NO_KEYRING: &str = "MCPDEPOT_NO_KEYRING";
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Keeper {
+    Environment,
+    Keyring,
+    File,
+}
+
+/// What the vault says of its key. The hash tells a wrong key from a damaged vault.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct KeyName {
+    hash: Digest,
+    pub kept_in: Keeper,
+}
+
+impl KeyName {
+    /// Each key has a place of its own, so that two can be kept while one replaces the other.
+    fn label(&self) -> String {
+        format!("vault-{}", &self.hash.hex()[..16])
+    }
+
+    fn in_keyring(&self) -> Result<keyring::Entry, String> {
+        if variable(NO_KEYRING).is_some() {
+            return Err(format!("{NO_KEYRING} is set"));
+        }
+        keyring::Entry::new("mcpdepot", &self.label()).map_err(|error| error.to_string())
+    }
+}
+
+pub(super) struct Key {
+    bytes: [u8; 32],
+    pub name: KeyName,
+}
+
+impl Key {
+    fn new(bytes: [u8; 32], kept_in: Keeper) -> Self {
+        Self { bytes, name: KeyName { hash: Digest::of(&bytes), kept_in } }
+    }
+
+    fn parse(text: &str, kept_in: Keeper) -> Option<Self> {
+        Some(Self::new(BASE64_STANDARD.decode(text.trim()).ok()?.try_into().ok()?, kept_in))
+    }
+
+    fn from_variable(name: &'static str) -> Result<Option<Self>, VaultError> {
+        let parse =
+            |text: String| Self::parse(&text, Keeper::Environment).ok_or(VaultError::NotAKey(name));
+        variable(name).map(parse).transpose()
+    }
+
+    /// The key of a vault: the one in the environment, or else the one where the vault says.
+    pub(super) fn find(home: &Home, name: &KeyName) -> Result<Self, VaultError> {
+        let file = home.vault_key(&name.label());
+        let (place, text) = match (Self::from_variable(VARIABLE)?, name.kept_in) {
+            (Some(key), _) => (VARIABLE.to_owned(), Ok(BASE64_STANDARD.encode(key.bytes))),
+            (_, Keeper::Environment) => (VARIABLE.to_owned(), Err("which is not set".to_owned())),
+            (_, Keeper::Keyring) => {
+                let text = name
+                    .in_keyring()
+                    .and_then(|entry| entry.get_password().map_err(|e| e.to_string()));
+                (
+                    "the keyring".to_owned(),
+                    text.map_err(|why| format!("which does not give it: {why}")),
+                )
+            }
+            (_, Keeper::File) => {
+                let text = std::fs::read_to_string(&file);
+                (
+                    file.display().to_string(),
+                    text.map_err(|why| format!("which cannot be read: {why}")),
+                )
+            }
+        };
+        let text = text.map_err(|why| VaultError::NoKey { place: place.clone(), why })?;
+        let key = Self::parse(&text, name.kept_in).filter(|key| key.name.hash == name.hash);
+        key.ok_or(VaultError::WrongKey(place))
+    }
+
+    /// The key for a new vault.
+    pub(super) fn first(client: &Client) -> Result<Self> {
+        Self::from_variable(VARIABLE)?.map_or_else(|| Self::generate(client), Ok)
+    }
+
+    /// The key to replace a vault's.
+    pub(super) fn next(client: &Client) -> Result<Self> {
+        match Self::from_variable(NEXT)? {
+            Some(key) => Ok(key),
+            None if variable(VARIABLE).is_some() => Err(VaultError::NoNextKey.into()),
+            None => Self::generate(client),
+        }
+    }
+
+    fn generate(client: &Client) -> Result<Self> {
+        let mut key = Self::new(random()?, Keeper::Keyring);
+        let text = BASE64_STANDARD.encode(key.bytes);
+        let kept = key
+            .name
+            .in_keyring()
+            .and_then(|entry| entry.set_password(&text).map_err(|e| e.to_string()));
+        if let Err(why) = kept {
+            let file = client.home.vault_key(&key.name.label());
+            atomic::write(&file, text.as_bytes())?;
+            key.name.kept_in = Keeper::File;
+            client.warn(&format!(
+                "there is no keyring to use ({why}), so the vault's key is in {}, a file that only you can read",
+                file.display()
+            ));
+        }
+        Ok(key)
+    }
+
+    pub(super) fn forget(&self, home: &Home) -> Result<(), String> {
+        match self.name.kept_in {
+            Keeper::Environment => Ok(()),
+            Keeper::Keyring => {
+                self.name.in_keyring()?.delete_credential().map_err(|e| e.to_string())
+            }
+            Keeper::File => {
+                fs_err::remove_file(home.vault_key(&self.name.label())).map_err(|e| e.to_string())
+            }
+        }
+    }
+
+    /// A random nonce and the ciphertext, in base64.
+    pub(super) fn seal(&self, msg: &[u8], aad: &[u8]) -> io::Result<String> {
+        let nonce: [u8; 12] = random()?;
+        let sealed = self.cipher().encrypt(&nonce.into(), Payload { msg, aad });
+        let sealed = sealed.map_err(|_| io::Error::other("the secrets are too long to encrypt"))?;
+        Ok(BASE64_STANDARD.encode([&nonce[..], &sealed].concat()))
+    }
+
+    pub(super) fn open(&self, sealed: &str, aad: &[u8]) -> Option<Vec<u8>> {
+        let bytes = BASE64_STANDARD.decode(sealed).ok()?;
+        let (nonce, msg) = bytes.split_first_chunk::<12>()?;
+        self.cipher().decrypt(nonce.into(), Payload { msg, aad }).ok()
+    }
+
+    fn cipher(&self) -> Aes256Gcm {
+        Aes256Gcm::new(&self.bytes.into())
+    }
+}
+
+fn random<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+    Ok(bytes)
+}

@@ -1,0 +1,49 @@
+//! What a confined connector is granted.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Template, is_default};
+
+/// What a confined connector may reach beyond its own folders.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Permissions {
+    /// Whether it may use the network.
+    #[serde(skip_serializing_if = "is_default")]
+    pub network: bool,
+    /// Paths that it may read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub read: Vec<Template>,
+    /// Paths that it may write.
+    #[serde(skip_serializing_if = "is_default")]
+    pub write: Vec<Template>,
+    /// Unix sockets that it may connect to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sockets: Vec<Template>,
+}
+
+impl Permissions {
+    /// Each thing that it allows, in words.
+    pub fn grants(&self) -> Vec<String> {
+        let lists = [("read", &self.read), ("write", &self.write), ("socket", &self.sockets)];
+        let paths = lists
+            .into_iter()
+            .flat_map(|(what, paths)| paths.iter().map(move |path| format!("{what} {path}")));
+        self.network.then(|| "network".to_owned()).into_iter().chain(paths).collect()
+    }
+
+    /// Allows what `more` does, too.
+    pub fn add(&mut self, more: &Self) {
+        self.network |= more.network;
+        for (own, more) in [
+            (&mut self.read, &more.read),
+            (&mut self.write, &more.write),
+            (&mut self.sockets, &more.sockets),
+        ] {
+            for path in more {
+                own.extend((!own.contains(path)).then(|| path.clone()));
+            }
+        }
+    }
+}

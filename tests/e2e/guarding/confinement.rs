@@ -1,0 +1,216 @@
+//! A confined connector gets what it declared or was granted, and nothing else.
+
+use std::net::TcpListener;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::path::Path;
+
+use crate::support::*;
+
+/// A server with `try.pl` beside it, which opens a socket of the kind that it is told to.
+fn connector(more: &str) -> Folder {
+    let folder = Folder::server(more);
+    folder.write("try.pl", r#"use IO::Socket; my ($kind, $to) = @ARGV; $to =~ s/^@/\0/;
+        ($kind eq 'unix' ? IO::Socket::UNIX->new($to) : IO::Socket::INET->new(PeerAddr => $to, Proto => $kind)) or exit 1"#);
+    folder
+}
+
+/// Asserts which of the commands succeed inside `connector`.
+#[track_caller]
+fn check(user: &User, connector: &[&str], expected: &[(&str, bool)]) {
+    let each = |(command, _): &(&str, bool)| {
+        format!("if ({command}) >/dev/null; then echo true; else echo false; fi")
+    };
+    let script =
+        json!({ "run": expected.iter().map(each).collect::<Vec<_>>().join("; ") }).to_string();
+    let text =
+        user.text(&[&["call", connector[0], "sh", &script], &connector[1..]].concat(), "text");
+    let found: Vec<_> = expected
+        .iter()
+        .zip(text.lines())
+        .map(|((command, _), line)| (*command, line == "true"))
+        .collect();
+    assert_eq!(found, expected);
+}
+
+fn with_notes(user: User) -> User {
+    ["notes/a", "diary/a", "out/a"].iter().for_each(|path| user.home.write(path, "x"));
+    user
+}
+
+#[test]
+fn each_undeclared_read_and_write_is_denied_and_each_declared_one_allowed() {
+    let server = Server::start();
+    let user = with_notes(server.admin());
+    let folder = connector(
+        "env.T.secret = true\n[permissions]\nread = ['${home}/notes']\nwrite = ['~/out', '~/new/deep']",
+    );
+    user.publish(&folder, "acme/a:1.0.0");
+    user.publish(&connector(""), "acme/b:1.0.0");
+    user.inside("acme/b", "touch theirs");
+    user.set_secret("acme/a", "T", "x");
+    user.run(&["show", "acme/a"]).ok().prints("no network, read ${home}/notes, write ${home}/out");
+    let commands = [
+        ("cat ~/notes/a /etc/passwd $here/mcp.sh", true),
+        ("touch ~/out/b ~/new/deep/b b $TMPDIR/b && mkdir d && mv b d/ && echo >~/out/a", true),
+        ("cat ~/diary/a", false),
+        ("ls ~", false),
+        ("touch ~/notes/b", false),
+        ("echo >~/notes/a", false),
+        ("rm ~/notes/a", false),
+        ("ln ~/diary/a stolen", false),
+        ("ln -s ~/diary link && cat link/a", false),
+        ("mktemp -p /tmp", false),
+        ("chmod u+w $here; touch $here/b", false),
+        ("cat ~/state/vault.json", false),
+        ("cat ~/state/vault-*.key", false),
+        ("ls ~/state/data/b-*", false),
+        ("cat /proc/$PPID/environ", false),
+    ];
+    check(&user, &["acme/a"], &commands);
+    check(&user, &["acme/b"], &[("cat ~/diary/a ~/state/vault.json", true)]);
+    check(&user, &["acme/b", "--sandbox"], &[("cat theirs", true), ("cat ~/notes/a", false)]);
+}
+
+#[test]
+fn the_network_and_each_unix_socket_are_closed_unless_granted() {
+    let (user, listener) = (User::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let _sockets = ["out/one", "out/two"].map(|name| {
+        user.home.write("out/a", "");
+        UnixListener::bind(user.home.join(name)).unwrap()
+    });
+    let _abstract =
+        UnixListener::bind_addr(&SocketAddr::from_abstract_name(user.home.arg()).unwrap()).unwrap();
+    let address = listener.local_addr().unwrap();
+    let tries = [
+        format!("tcp {address}"),
+        format!("udp {address}"),
+        "unix ~/out/one".into(),
+        "unix ~/out/two".into(),
+        "unix @$HOME".into(),
+    ];
+    let tries = tries.map(|to| format!("perl $here/try.pl {to}"));
+    let outcomes = |permissions: &str, more: &[&str], expected: [bool; 5]| {
+        let (folder, expected) =
+            (connector(permissions), tries.iter().map(String::as_str).zip(expected));
+        check(&user, &[&[folder.arg()], more].concat(), &expected.collect::<Vec<_>>());
+    };
+    outcomes("", &[], [true; 5]);
+    outcomes("permissions.write = ['~/out']", &[], [false; 5]);
+    outcomes("permissions.network = true", &[], [true, true, false, false, false]);
+    outcomes("", &["--allow-network"], [true, true, false, false, false]);
+    // An older kernel cannot tell one socket from another, and then has to say so.
+    let folder = connector("");
+    let refused =
+        user.run(&["call", folder.arg(), "sh", "--allow-socket", "out/one", "--require-sandbox"]);
+    let all = refused.stderr.contains("any Unix socket");
+    check(
+        &user,
+        &[folder.arg(), "--allow-socket", "out/one"],
+        &[(&tries[0], false), (&tries[2], true), (&tries[3], all)],
+    );
+}
+
+#[test]
+fn a_grant_is_kept_for_one_connector_until_it_is_cleared() {
+    let (user, one, other) =
+        (with_notes(User::new()), connector("permissions = {}"), connector("permissions = {}"));
+    user.run(&["grant", one.arg(), "--allow-read", "notes"]).ok();
+    user.run(&["grant"]).ok().prints("/notes");
+    check(&user, &[one.arg()], &[("cat ~/notes/a", true), ("cat ~/diary/a", false)]);
+    check(&user, &[other.arg()], &[("cat ~/notes/a", false)]);
+    user.run(&["grant", one.arg(), "--clear"]).ok();
+    check(&user, &[one.arg()], &[("cat ~/notes/a", false)]);
+}
+
+#[test]
+fn a_grant_that_would_reach_our_folders_or_follow_the_connectors_own_link_is_refused() {
+    let user = with_notes(User::new());
+    std::os::unix::fs::symlink(user.state(""), user.home.join("innocent")).unwrap();
+    for (permissions, cause) in [
+        ("read = ['${home}']", "where mcpdepot keeps"),
+        ("read = ['/']", "where mcpdepot keeps"),
+        ("read = ['~/state/credentials.json']", "where mcpdepot keeps"),
+        ("read = ['~/innocent']", "where mcpdepot keeps"),
+        ("write = ['${root}']", "where mcpdepot keeps"),
+        ("read = ['${data}/..']", "not a whole path"),
+        ("read = ['notes']", "connector.toml:2: this path is relative"),
+    ] {
+        user.run(&["run", connector(&format!("[permissions]\n{permissions}")).arg()]).fails(cause);
+    }
+    let folder = connector("permissions.read = ['${data}/link']");
+    user.inside(folder.arg(), "ln -s ~/diary link");
+    user.run(&["run", folder.arg()]).fails("a link that the connector could have made");
+}
+
+#[test]
+fn run_confines_too_and_each_start_has_a_temporary_folder_that_outlives_no_next_one() {
+    let (user, folder) = (with_notes(User::new()), connector(""));
+    let start = || {
+        let mut host = Host::of(user.command(&["run", folder.arg(), "--sandbox"]));
+        let run = json!({ "name": "sh", "arguments": { "run": "cat ~/notes/a; echo $TMPDIR" } });
+        let text = host.ask("tools/call", run)["result"]["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        (host, text)
+    };
+    let ((mut first, one), (_second, two)) = (start(), start());
+    assert!(one != two && Path::new(&one).is_dir(), "{one}");
+    assert!(first.finish().contains("Permission denied"));
+    drop(first);
+    start();
+    assert_eq!([one, two].map(|folder| Path::new(&folder).exists()), [false, true]);
+}
+
+#[test]
+fn the_probe_is_confined_and_has_the_network_only_when_asked() {
+    let (server, listener) = (Server::start(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (user, folder) =
+        (with_notes(server.admin().probing()), connector("permissions.network = true"));
+    let (home, address) = (user.home.arg(), listener.local_addr().unwrap());
+    folder.write(
+        "before.sh",
+        format!("cat {home}/diary/a >&2 && exit; perl $here/try.pl tcp {address} || exit 9"),
+    );
+    user.run(&["publish", folder.arg(), "acme/a:1.0.0"])
+        .fails("exit status: 9")
+        .says("--probe-network");
+    user.run(&["publish", folder.arg(), "acme/a:1.0.0", "--probe-network"]).ok();
+
+    let plain = connector("");
+    user.run(&["publish", plain.arg(), "acme/b:1.0.0", "--allow-read", "~/notes", "--no-network"])
+        .ok()
+        .prints("no network, read ${home}/notes");
+    assert_eq!(user.json(&["show", "acme/b"])["config"]["needs"], json!(["permissions"]));
+    check(&user, &["acme/b"], &[("cat ~/notes/a", true), ("cat ~/diary/a", false)]);
+    user.run(&["publish", plain.arg(), "acme/c:1.0.0", "--allow-write", "out"]).fails("relative");
+}
+
+#[test]
+fn without_landlock_it_says_what_is_not_enforced_and_require_sandbox_refuses() {
+    use seccompiler::{SeccompAction, SeccompFilter};
+    let (user, folder) = (User::new(), connector("permissions = {}"));
+    // On a thread of its own, which passes the filter on to what it starts.
+    std::thread::spawn(move || {
+        let absent = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
+        let calls = [(libc::SYS_landlock_create_ruleset, vec![])].into();
+        let filter = SeccompFilter::new(
+            calls,
+            SeccompAction::Allow,
+            absent,
+            std::env::consts::ARCH.try_into().unwrap(),
+        );
+        seccompiler::apply_filter(&seccompiler::BpfProgram::try_from(filter.unwrap()).unwrap())
+            .unwrap();
+        let warning = user
+            .run(&["call", folder.arg(), "sh"])
+            .ok()
+            .says("reading and writing any file")
+            .stderr;
+        assert!(!warning.contains("network"));
+        user.run(&["run", folder.arg(), "--require-sandbox"]).fails("no Landlock");
+    })
+    .join()
+    .unwrap();
+}
