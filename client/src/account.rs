@@ -94,6 +94,10 @@ impl Client {
         if let Some(saved) = Credential::load(&self.home, &registry)? {
             return self.renewed(anonymous, saved).await.map(Some);
         }
+        // Docker does not keep the scheme, and a project's file can name any.
+        if registry.scheme() == "http" && !registry.is_loopback() && !self.options.insecure {
+            return Ok(None);
+        }
         let docker = blocking(move || Ok(Credential::from_docker(&registry))).await?;
         Ok(docker.unwrap_or_else(|why| {
             self.warn(&format!("going on without Docker's saved credentials: {why}"));

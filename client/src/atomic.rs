@@ -22,15 +22,16 @@ struct Marked<T> {
 
 /// Replaces `path` with `bytes`, durably, as a file that only its owner can read.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace(path, bytes, 0o600)
+    replace(path, bytes, 0o600, None)
 }
 
 /// Likewise, as a file that others can read as far as the umask lets them.
 pub(crate) fn write_shared(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace(path, bytes, 0o666)
+    replace(path, bytes, 0o666, None)
 }
 
-fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+/// The umask applies to `mode`, and not to a mode that is `kept`.
+pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32, kept: Option<u32>) -> io::Result<()> {
     // A link, as dotfile managers make, stays a link.
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(Path::new("."));
@@ -38,6 +39,7 @@ fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let mut file = tempfile::Builder::new()
         .permissions(PermissionsExt::from_mode(mode))
         .tempfile_in(folder)?;
+    kept.map_or(Ok(()), |mode| file.as_file().set_permissions(PermissionsExt::from_mode(mode)))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     fs_err::rename(file.into_temp_path().keep()?, &path)?;

@@ -45,10 +45,7 @@ impl Client {
         let [most, stderr_size] = [self.settings.call_result_size, self.settings.call_stderr_size]
             .map(|size| usize::try_from(size.0).unwrap_or(usize::MAX));
         let terms = Terms { strict: false, stderr_size, ..Terms::within(limit) };
-        let is_remote = pulled.connector.remote.is_some();
         let call = |server: Server| async move {
-            // The bridge learns from the list whether the tool has changed.
-            server.list("tools", is_remote).await?;
             server.request("tools/call", json!({ "name": tool, "arguments": arguments })).await
         };
         let Conversation { outcome, stderr, .. } = self.converse(&launch, terms, call).await?;

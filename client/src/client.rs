@@ -1,16 +1,18 @@
 //! The [`Client`], and how it is set up.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::text::Mistake;
-use mcpdepot_manifests::{Digest, Reference, Registry};
+use mcpdepot_manifests::{Digest, Namespace, Reference, Registry};
 
 use crate::Error;
 use crate::error::Result;
 use crate::home::Home;
 use crate::settings::Settings;
+use crate::trust::TrustedKey;
 
 /// Something that a user interface may want to show.
 #[derive(Debug)]
@@ -58,6 +60,8 @@ pub struct Client {
     pub(crate) settings: Settings,
     pub(crate) default_registry: Registry,
     pub(crate) options: Options,
+    /// A project's trust rules, which have to be met as well as the user's.
+    pub(crate) also_trusted: BTreeMap<Namespace, Vec<TrustedKey>>,
 }
 
 impl Client {
@@ -69,7 +73,13 @@ impl Client {
             Some(registry) => Some(registry),
             None => registry_from_env()?.or_else(|| settings.registry.clone()),
         };
-        let mut client = Self { home, settings, default_registry: Registry::default(), options };
+        let mut client = Self {
+            home,
+            settings,
+            default_registry: Registry::default(),
+            options,
+            also_trusted: BTreeMap::new(),
+        };
         client.default_registry = client.registry(chosen.as_ref());
         Ok(client)
     }

@@ -19,6 +19,7 @@ use crate::mcp::Trouble;
 use crate::mirror::MirrorError;
 use crate::oauth::OAuthError;
 use crate::remote::RemoteError;
+use crate::team::TeamError;
 use crate::trust::Unsigned;
 use crate::vault::VaultError;
 
@@ -110,6 +111,9 @@ pub(crate) enum Fault {
     #[error(transparent)]
     Mirror(#[from] MirrorError),
 
+    #[error(transparent)]
+    Team(#[from] TeamError),
+
     #[error("{0}")]
     Flag(String),
     #[error("the native code is for {built}, and not for {asked}")]
@@ -167,7 +171,9 @@ impl Fault {
     pub(crate) fn output(&self) -> Option<&str> {
         let output = match self {
             Self::Install(error) => error.output()?,
-            Self::Probe(cause) => cause.output()?,
+            Self::Probe(cause) | Self::Team(TeamError::In { source: cause, .. }) => {
+                cause.output()?
+            }
             Self::Connector { stderr: output, .. } | Self::VerifyStep { output, .. } => output,
             _ => return None,
         };
@@ -189,6 +195,10 @@ impl Fault {
             }
             Self::Unenforced(_) => "without --require-sandbox, it runs with the rest enforced",
             Self::Vault(error) => error.hint(),
+            Self::Bridge(BridgeError::Credentials(_)) => {
+                "`mcpdepot secret set` stores them; a probe takes them by --probe-env"
+            }
+            Self::Team(error) => return error.hint(),
             Self::OAuth(error) => error.hint()?,
             Self::Connector { trouble: Trouble::Text(_), .. } => "a server's log belongs on stderr",
             Self::Probe(cause) => match &**cause {

@@ -22,6 +22,7 @@ impl Client {
 
     /// Adds to what a connector was granted, and returns all of it.
     pub(crate) fn grant(&self, connector: &Identity, more: &Permissions) -> Result<Permissions> {
+        self.check_grants(more)?;
         atomic::update(&self.home.grants(), |grants: &mut Grants| {
             let granted = grants.connectors.entry(connector.to_string()).or_default();
             granted.add(more);

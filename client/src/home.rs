@@ -28,6 +28,16 @@ impl Home {
         Ok(Self { config, cache, data })
     }
 
+    /// Where the user's own `mcpdepot.toml` is.
+    pub(crate) fn config(&self) -> &Path {
+        &self.config
+    }
+
+    /// The projects that the user has synced, and what they accepted of each.
+    pub(crate) fn projects(&self) -> PathBuf {
+        self.data.join("projects.json")
+    }
+
     pub(crate) fn settings(&self) -> PathBuf {
         self.config.join("settings.toml")
     }

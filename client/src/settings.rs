@@ -5,12 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::text::TextFile;
 use mcpdepot_manifests::{Limits, Registry};
 use serde::Deserialize;
 
-use crate::atomic;
 use crate::error::Result;
+use crate::written::{Written, set_value};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -68,14 +68,9 @@ impl Settings {
 
     /// Changes the default registry, keeping the rest of the file as its owner wrote it.
     pub(crate) fn save_registry(path: &Path, registry: &Registry) -> Result<()> {
-        let text = read(path)?.map(|file| file.text).unwrap_or_default();
-        let mut document: toml_edit::DocumentMut =
-            text.parse().map_err(|e| Mistake::new(path, e))?;
-        let mut value = toml_edit::Value::from(registry.to_string());
-        if let Some(old) = document.get("registry").and_then(toml_edit::Item::as_value) {
-            *value.decor_mut() = old.decor().clone();
-        }
-        document["registry"] = value.into();
-        Ok(atomic::write(path, document.to_string().as_bytes())?)
+        let written = Written::read(path)?;
+        let mut document = written.toml()?;
+        set_value(&mut document["registry"], registry.to_string());
+        written.replace(&document.to_string(), 0o600)
     }
 }

@@ -1,7 +1,7 @@
 //! Folders on disk: listing and copying them, and comparing them with an inventory.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use cap_std::fs::{Dir, Metadata, PermissionsExt};
@@ -111,4 +111,13 @@ pub(crate) fn matches(
 pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
     use std::os::unix::fs::DirBuilderExt;
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(at(folder))
+}
+
+/// `path` with links followed, as far as it exists.
+pub(crate) fn real(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent().zip(path.file_name())) {
+        (Ok(real), _) => real,
+        (_, Some((parent, name))) => real(parent).join(name),
+        _ => path.to_owned(),
+    }
 }

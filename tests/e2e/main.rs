@@ -51,3 +51,5 @@ mod registry {
     mod uploads;
     mod versions;
 }
+
+mod teams;

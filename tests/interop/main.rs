@@ -14,6 +14,7 @@ mod oauth;
 mod other_registry;
 mod real_files;
 mod real_servers;
+mod team;
 
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
@@ -56,9 +57,13 @@ fn tool_with_input(user: &User, line: &str, input: &str) -> Outcome {
     Outcome::of(user.program(words.next().unwrap()).args(words), input)
 }
 
+fn free_address() -> String {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
 /// Starts a program that cannot choose its own port, and waits until it listens.
 fn daemon(command: impl FnOnce(&str) -> Command) -> (Running, String) {
-    let host = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let host = free_address();
     let process =
         Running(command(&host).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     eventually("it listens", || TcpStream::connect(&host).is_ok());

@@ -6,11 +6,13 @@ use std::process::Stdio;
 use reqwest::blocking::Client;
 
 use crate::support::*;
-use crate::{daemon, prepared};
+use crate::{daemon, free_address, prepared};
 
 struct Stage {
     _running: (Running, Server),
     host: String,
+    /// Where the client that is registered already is sent back to.
+    callback: String,
     user: User,
     browser: Client,
 }
@@ -18,7 +20,7 @@ struct Stage {
 impl Stage {
     fn new() -> Self {
         let server = Server::start();
-        let user = server.admin();
+        let (user, callback) = (server.admin(), format!("http://{}/back", free_address()));
         let (remote, host) = daemon(|host| {
             let mut node = user.program("node");
             node.current_dir(prepared("npm")).args([
@@ -27,6 +29,7 @@ impl Stage {
                 include_str!("remote.mjs"),
                 "remote",
                 host,
+                &callback,
             ]);
             node
         });
@@ -38,7 +41,7 @@ impl Stage {
             .redirect(reqwest::redirect::Policy::none())
             .build()
             .unwrap();
-        Self { _running: (remote, server), host, user, browser }
+        Self { _running: (remote, server), host, callback, user, browser }
     }
 
     fn control(&self, name: &str) {
@@ -101,12 +104,7 @@ fn authorizing_takes_a_callback_or_a_pasted_address_and_refuses_a_wrong_state() 
     user.run(&["secret", "remove", "acme/r"]).ok();
     user.run(&["call", "acme/r", "greet"]).fails("needs authorization");
 
-    stage
-        .authorize(
-            &["--client-id", "known", "--callback", "http://127.0.0.1:0/back"],
-            str::to_owned,
-        )
-        .ok();
+    stage.authorize(&["--client-id", "known", "--callback", &stage.callback], str::to_owned).ok();
     stage.control("expire");
     assert_eq!(user.text(&["call", "acme/r", "greet"], "text"), "hello");
     for token in stage.state()["issued"].as_array().unwrap().iter().chain([&json!("hush")]) {

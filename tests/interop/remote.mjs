@@ -46,7 +46,7 @@ const provider = new Provider((asked) => asked?.href === resource.href);
 await provider.clientsStore.registerClient({
   client_id: "known",
   client_secret: "hush",
-  redirect_uris: ["http://127.0.0.1/back"],
+  redirect_uris: [process.argv[3]],
 });
 const controls = {
   expire: () => access.clear(),

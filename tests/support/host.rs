@@ -7,6 +7,18 @@ use std::time::Duration;
 
 use super::{Running, Value, json};
 
+/// Each host with the file that `sync` writes for it in `project`, from the home.
+pub const HOSTS: [(&str, &str); 8] = [
+    ("claude-desktop", ".config/Claude/claude_desktop_config.json"),
+    ("claude-code", "project/.mcp.json"),
+    ("cursor", "project/.cursor/mcp.json"),
+    ("vscode", "project/.vscode/mcp.json"),
+    ("codex", "project/.codex/config.toml"),
+    ("gemini", "project/.gemini/settings.json"),
+    ("zed", ".config/zed/settings.json"),
+    ("windsurf", ".codeium/windsurf/mcp_config.json"),
+];
+
 pub struct Host {
     process: Running,
     lines: Receiver<String>,

@@ -18,7 +18,7 @@ pub use serde_json::{Value, json};
 pub use self::api::{Answer, Api, Image, descriptor, digest};
 pub use self::files::{Folder, files_holding, noise, snapshot};
 pub use self::front::{Front, Reply, Request};
-pub use self::host::Host;
+pub use self::host::{HOSTS, Host};
 pub use self::raw_tar::{RawTar, tar};
 pub use self::server::Server;
 pub use self::user::{Outcome, Running, User, isolated};

@@ -30,13 +30,20 @@ pub struct User {
     pub binary: PathBuf,
     variables: Vec<(String, String)>,
     probes: bool,
+    folder: &'static str,
 }
 
 impl User {
     pub fn new() -> Self {
         let (home, binary) = (Folder::empty(), env!("CARGO_BIN_EXE_mcpdepot").into());
         let state = home.join("state").display().to_string();
-        Self { home, binary, variables: vec![("MCPDEPOT_HOME".into(), state)], probes: false }
+        Self {
+            home,
+            binary,
+            variables: vec![("MCPDEPOT_HOME".into(), state)],
+            probes: false,
+            folder: "",
+        }
     }
 
     /// A user whose default registry is at `host`.
@@ -52,6 +59,39 @@ impl User {
     /// One whose `publish` starts the connector. Most tests publish files that are no server.
     pub fn probing(self) -> Self {
         Self { probes: true, ..self }
+    }
+
+    /// One whose commands run in this folder of their home.
+    pub fn working_in(self, folder: &'static str) -> Self {
+        std::fs::create_dir_all(self.home.join(folder)).unwrap();
+        Self { folder, ..self }
+    }
+
+    /// The command of an entry in a host's `file`, as that host would start it: from `/`, with
+    /// little more than `HOME`. Only a committed file may count on the user's shell for the rest.
+    pub fn entry(&self, file: &str, name: &str) -> Command {
+        let text = std::fs::read_to_string(self.home.join(file)).unwrap();
+        let settings: Value = if file.ends_with(".toml") {
+            toml::from_str(&text).unwrap()
+        } else {
+            serde_json::from_str(&text).unwrap()
+        };
+        let entry = &settings.as_object().unwrap().values().next().unwrap()[name];
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let mut command = isolated(text(&entry["command"]), self.home.path());
+        command
+            .args(entry["args"].as_array().unwrap().iter().map(text))
+            .current_dir("/")
+            .env("PATH", "/usr/bin:/bin");
+        command.envs(
+            entry["env"].as_object().into_iter().flatten().map(|(name, value)| (name, text(value))),
+        );
+        if file.starts_with("project/") {
+            command
+                .env("PATH", format!("{}:/usr/bin:/bin", self.binary.parent().unwrap().display()));
+            command.env("MCPDEPOT_HOME", self.state(""));
+        }
+        command
     }
 
     /// One who has `bin` in their home first on `PATH`.
@@ -79,7 +119,7 @@ impl User {
     /// Any program, in this user's environment.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = isolated(program, self.home.path());
-        command.envs(self.variables.iter().cloned());
+        command.envs(self.variables.iter().cloned()).current_dir(self.home.join(self.folder));
         command
     }
 
@@ -109,10 +149,12 @@ impl User {
         self.text(&["publish", folder.arg(), reference], "digest")
     }
 
-    /// Makes `NAME.key` and `NAME.pub` in their home, and returns the paths.
+    /// Makes `NAME.key` and `NAME.pub` where they work, and returns the paths.
     pub fn keygen(&self, name: &str) -> [String; 2] {
         self.run(&["keygen", "--out", name]).ok();
-        ["key", "pub"].map(|end| format!("{}/{name}.{end}", self.home.arg()))
+        ["key", "pub"].map(|end| {
+            self.home.join(self.folder).join(format!("{name}.{end}")).display().to_string()
+        })
     }
 
     /// Pulls, and returns the connector's folder.

@@ -60,7 +60,7 @@ impl Endpoint {
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost"
-        || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+    url.host_str()
+        .and_then(|host| host.parse::<crate::Registry>().ok())
+        .is_some_and(|host| host.is_loopback())
 }

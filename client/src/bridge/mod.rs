@@ -56,7 +56,9 @@ pub(crate) enum BridgeError {
     Credentials(reqwest::StatusCode),
     #[error("the remote server answered {0}")]
     Status(reqwest::StatusCode),
-    #[error("the remote server sends us to another origin, where its credentials must not go")]
+    #[error(
+        "the remote server redirects to another origin, or not by 307 or 308, so it is not followed"
+    )]
     Elsewhere,
     #[error("the remote server's answer is not MCP over streamable HTTP")]
     NotMcp,
@@ -182,11 +184,20 @@ impl<'a> Bridge<'a> {
         };
         let outcome = async {
             let tool = match &self.screen {
-                Some(screen) => screen.admit(&message)?,
-                None => None,
+                Some(screen) if message.method() == Some("tools/call") => {
+                    self.look_at_tools(screen, &message, outbox).await?;
+                    screen.admit(&message)?
+                }
+                _ => None,
             };
             let answer = self.deliver(&message, tool.as_ref(), outbox).await?;
-            self.pass_on(answer, outbox).await
+            match answer {
+                Some(answer) if message.method() != Some("tools/list") => {
+                    self.send(answer, outbox).await
+                }
+                answer => self.pass_on(answer, outbox).await?,
+            }
+            Ok(())
         };
         let outcome = outcome.await;
         if let Err(fault) = &outcome {
@@ -220,7 +231,40 @@ impl<'a> Bridge<'a> {
         }
     }
 
-    /// All that the server says goes to the host through here, whichever stream it came on.
+    /// A host may call by a list that it kept, so the bridge asks for itself if it has to.
+    async fn look_at_tools(
+        &self,
+        screen: &Screen<'_>,
+        call: &Message,
+        outbox: &Outbox,
+    ) -> Result<()> {
+        let (_turn, mut params) = (screen.looking.lock().await, json!({}));
+        if let Some(meta) = call.value["params"]["_meta"].as_object() {
+            params["_meta"] =
+                meta.clone().into_iter().filter(|(key, _)| key != "progressToken").collect();
+        }
+        for page in (0..crate::mcp::MOST_PAGES).take_while(|_| !screen.is_current()) {
+            let list = json!({ "jsonrpc": "2.0", "id": format!("mcpdepot-{page}"), "method": "tools/list", "params": params });
+            let Some(mut answer) = self.deliver(&list.into(), None, outbox).await? else { break };
+            screen.withhold(&mut answer)?;
+            match answer.value["result"].get("nextCursor") {
+                Some(cursor) => params["cursor"] = cursor.clone(),
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&self, mut message: Message, outbox: &Outbox) {
+        if let Some(error) = message.value.get_mut("error") {
+            self.endpoint.secrets.redact_json(error);
+            message = message.value.into();
+        }
+        // If the host has gone, so has the reason to tell it.
+        drop(outbox.send(message.text).await);
+    }
+
+    /// For all that could be a list of tools, whichever stream it came on.
     async fn pass_on(
         &self,
         messages: impl IntoIterator<Item = Message>,
@@ -230,8 +274,7 @@ impl<'a> Bridge<'a> {
             if let Some(screen) = &self.screen {
                 screen.withhold(&mut message)?;
             }
-            // If the host has gone, so has the reason to tell it.
-            drop(outbox.send(message.text).await);
+            self.send(message, outbox).await;
         }
         Ok(())
     }

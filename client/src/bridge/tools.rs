@@ -58,12 +58,16 @@ pub(super) struct Screen<'a> {
     record: &'a Record,
     secrets: &'a Secrets,
     state: Mutex<State>,
+    /// Held while the bridge asks for the list itself.
+    pub looking: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
 struct State {
     /// Whether the first list ever has more pages to come.
     is_learning: bool,
+    /// Whether a list has been seen to its end, since the server last said that it changed.
+    is_current: bool,
     /// Each tool that is being withheld, as the server now lists it.
     withheld: BTreeMap<String, Listed>,
 }
@@ -82,25 +86,24 @@ fn by_name(tools: &[Listed]) -> BTreeMap<&str, &Listed> {
 
 impl<'a> Screen<'a> {
     pub(super) fn new(client: &'a Client, record: &'a Record, secrets: &'a Secrets) -> Self {
-        Self { client, record, secrets, state: Mutex::default() }
+        Self { client, record, secrets, state: Mutex::default(), looking: Default::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn is_current(&self) -> bool {
+        self.state().is_current
+    }
+
     fn need(&self) -> Need {
         Need::Acceptance(self.record.identity.clone())
     }
 
-    /// The tool that `message` calls, if it calls one. That must not be withheld or unknown.
+    /// The tool that `message` calls, which must not be withheld or unknown.
     pub(super) fn admit(&self, message: &Message) -> Result<Option<Listed>> {
-        let Some(name) = message.value["params"]["name"]
-            .as_str()
-            .filter(|_| message.method() == Some("tools/call"))
-        else {
-            return Ok(None);
-        };
+        let name = message.value["params"]["name"].as_str().unwrap_or_default();
         let Some(recorded) = self.record.tools()? else { return Ok(None) };
         let recorded = by_name(&recorded);
         match (self.state().withheld.get(name), recorded.get(name)) {
@@ -115,6 +118,9 @@ impl<'a> Screen<'a> {
     /// Takes the new and the changed tools out of any list. Which request a message answers is
     /// not asked, since hosts match ids more loosely than we would.
     pub(super) fn withhold(&self, message: &mut Message) -> Result<()> {
+        if message.method() == Some("notifications/tools/list_changed") {
+            self.state().is_current = false;
+        }
         let has_more =
             message.value["result"]["nextCursor"].as_str().is_some_and(|cursor| !cursor.is_empty());
         let Some(Value::Array(listed)) = message.value.pointer_mut("/result/tools") else {
@@ -126,6 +132,7 @@ impl<'a> Screen<'a> {
             serde_json::from_value::<Listed>(tool).ok()
         };
         let (mut state, recorded) = (self.state(), self.record.tools()?);
+        state.is_current |= !has_more;
         state.is_learning |= recorded.is_none();
         let mut recorded = recorded.unwrap_or_default();
         if state.is_learning {

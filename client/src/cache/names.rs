@@ -15,6 +15,9 @@ pub(crate) struct Record {
     pub reference: Reference,
     pub digest: Digest,
     pub description: Option<String>,
+    /// What it may reach if it is confined, and where its credentials go if it is remote.
+    pub grants: Option<Vec<String>>,
+    pub origin: Option<String>,
     /// Of the blobs, as they were downloaded.
     pub size: u64,
     /// The connector's own tree, and then those that it takes.
@@ -24,6 +27,23 @@ pub(crate) struct Record {
 }
 
 impl Record {
+    /// How it reaches further than `old` did.
+    pub(crate) fn widens(&self, old: &Self) -> Option<String> {
+        match (&old.grants, &self.grants) {
+            _ if old.origin != self.origin => Some(match &self.origin {
+                Some(origin) => format!("now sends its variables to {origin}"),
+                None => "now runs on this machine".to_owned(),
+            }),
+            (Some(_), None) => Some("no longer runs confined".to_owned()),
+            (Some(old), Some(new)) => {
+                let more: Vec<&str> =
+                    new.iter().filter(|grant| !old.contains(grant)).map(String::as_str).collect();
+                (!more.is_empty()).then(|| format!("is now also granted: {}", more.join(", ")))
+            }
+            (None, _) => None,
+        }
+    }
+
     /// The one spelling that a qualified reference is recorded under.
     pub(crate) fn name(reference: &Reference) -> Reference {
         let mut name = reference.clone();

@@ -43,10 +43,13 @@ impl Client {
         self.cache().await?.with(Cache::verify).await
     }
 
-    /// Removes what no name leads to. With `all`, the names go first.
+    /// Removes what no name leads to. With `all`, the names go first, but for those in a lock.
     pub(crate) async fn prune_cache(&self, all: bool) -> Result<Pruned> {
+        let locked = if all { self.locked_digests()? } else { Default::default() };
         let prune = move |cache: &Cache| {
-            for record in cache.records()?.iter().filter(|_| all) {
+            for record in
+                cache.records()?.iter().filter(|record| all && !locked.contains(&record.digest))
+            {
                 if !record.trees.first().map_or(Ok(false), |own| cache.is_in_use(own))? {
                     fs_err::remove_file(cache.record_path(&record.reference))?;
                 }

@@ -2,18 +2,20 @@
 
 use mcpdepot_manifests::connector::{Permissions, Template};
 
+use crate::team::Grants;
+
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Confinement")]
 pub(super) struct Allow {
     /// Confine it, and let it read this file or folder
-    #[arg(long, value_name = "PATH", value_parser = template)]
-    allow_read: Vec<Template>,
+    #[arg(long, value_name = "PATH")]
+    allow_read: Vec<String>,
     /// Likewise, to read and write
-    #[arg(long, value_name = "PATH", value_parser = template)]
-    allow_write: Vec<Template>,
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<String>,
     /// Likewise, to connect to this Unix socket
-    #[arg(long, value_name = "PATH", value_parser = template)]
-    allow_socket: Vec<Template>,
+    #[arg(long, value_name = "PATH")]
+    allow_socket: Vec<String>,
     /// Likewise, to use the network
     #[arg(long)]
     allow_network: bool,
@@ -24,6 +26,18 @@ pub(super) fn template(text: &str) -> Result<Template, String> {
 }
 
 impl Allow {
+    /// For `mcpdepot.toml`, whose placeholders are not those of a connector.
+    pub(super) fn as_typed(&self, confined: bool) -> Option<Grants> {
+        let Self {
+            allow_read: read,
+            allow_write: write,
+            allow_socket: sockets,
+            allow_network: network,
+        } = self.clone();
+        Some(Grants { network, read, write, sockets })
+            .filter(|grants| confined || *grants != Grants::default())
+    }
+
     /// `None` if nothing is granted, unless it is to be `confined` even so. `relative` gives the
     /// path that a relative one stands for.
     pub(super) fn permissions(
@@ -31,12 +45,12 @@ impl Allow {
         confined: bool,
         relative: impl Fn(&str) -> anyhow::Result<Template>,
     ) -> anyhow::Result<Option<Permissions>> {
-        let paths = |typed: Vec<Template>| {
-            let absolute = |path: Template| {
-                path.clone().into_absolute().map_or_else(|| relative(&path.to_string()), Ok)
-            };
-            typed.into_iter().map(absolute).collect::<anyhow::Result<_>>()
+        let absolute = |path: String| {
+            let parsed = template(&path).map_err(anyhow::Error::msg)?;
+            parsed.into_absolute().map_or_else(|| relative(&path), Ok)
         };
+        let paths =
+            |typed: Vec<String>| typed.into_iter().map(absolute).collect::<anyhow::Result<_>>();
         let mut granted = Permissions::default();
         (granted.read, granted.write) = (paths(self.allow_read)?, paths(self.allow_write)?);
         (granted.sockets, granted.network) = (paths(self.allow_socket)?, self.allow_network);
@@ -46,7 +60,7 @@ impl Allow {
 
 /// A path from the current folder.
 pub(super) fn from_here(path: &str) -> anyhow::Result<Template> {
-    let whole = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let whole = crate::tree::real(&std::path::absolute(path)?);
     Ok(Template::literal(&whole.to_string_lossy()))
 }
 

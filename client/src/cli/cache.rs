@@ -8,14 +8,18 @@ use super::{Context, hinted};
 
 /// Look after the local cache
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: mcpdepot cache prune")]
 pub(super) enum Cache {
     /// Print the cache's folder
+    #[command(after_help = "Example: mcpdepot cache dir")]
     Dir,
     /// Hash everything, and report what has changed or gone missing
+    #[command(after_help = "Example: mcpdepot cache verify")]
     Verify,
     /// Remove old versions and unfinished downloads
+    #[command(after_help = "Example: mcpdepot cache prune --all")]
     Prune {
-        /// Also remove every listed connector that is not in use
+        /// Also remove every listed connector that is neither in use nor in a project's lock
         #[arg(long)]
         all: bool,
     },

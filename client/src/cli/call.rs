@@ -69,6 +69,16 @@ impl Call {
             (Status::ToolError, Some(meant)) => {
                 Err(hinted(format!("{tool} failed"), format!("did you mean {meant}?")))
             }
+            (Status::ToolError, None)
+                if ["EACCES", "Permission denied"]
+                    .iter()
+                    .any(|sign| called.text.contains(sign)) =>
+            {
+                Err(hinted(
+                    format!("{tool} failed"),
+                    "if it is confined, `mcpdepot grant` allows it more",
+                ))
+            }
             (Status::ToolError, None) => bail!("{tool} failed"),
             (Status::Timeout, _) => Err(hinted(
                 format!("{tool} did not answer within {}", format_duration(limit)),

@@ -22,7 +22,7 @@ pub(super) struct Grant {
 }
 
 impl Grant {
-    pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let more = self.allow.permissions(false, from_here)?;
         let Some(subject) = self.subject else {
             if more.is_some() {
@@ -38,6 +38,9 @@ impl Grant {
         };
         let identity = subject.identity(client)?;
         let (granted, said) = if !self.clear {
+            if subject.ready(client).await?.connector.remote.is_some() {
+                anyhow::bail!("{identity} is remote, so nothing of it runs here to be confined");
+            }
             let granted = client.grant(&identity, &more.unwrap_or_default())?.grants();
             let words = if granted.is_empty() { "nothing".to_owned() } else { granted.join(", ") };
             (

@@ -9,6 +9,7 @@ use crate::cache::Record;
 
 /// List the connectors in the cache
 #[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot list")]
 pub(super) struct List {}
 
 impl List {

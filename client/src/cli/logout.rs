@@ -8,6 +8,7 @@ use crate::credentials::Credential;
 
 /// Forget the saved login for a registry. `token revoke` ends the token itself
 #[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot logout depot.example.com")]
 pub(super) struct Logout {
     /// The registry [default: the default registry]
     #[arg(value_name = "HOST")]

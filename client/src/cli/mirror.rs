@@ -23,12 +23,18 @@ const EVERY_MINUTE: Duration = Duration::from_mins(1);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpdepot mirror depot.example.com/acme/ mirror.example.com --follow
-  mcpdepot mirror depot.example.com/acme/mcp/wiki:1.2.0 oci:wiki.tar")]
+  mcpdepot mirror depot.example.com/acme/mcp/wiki:1.2.0 oci:wiki.tar
+  mcpdepot mirror --locked oci:team.tar")]
 pub(super) struct Mirror {
     /// Where they are
-    source: End,
+    #[arg(required_unless_present = "locked")]
+    source: Option<End>,
     /// Where they should be too
-    target: End,
+    #[arg(required_unless_present = "locked")]
+    target: Option<End>,
+    /// Copy just what this project's mcpdepot.lock names, to TARGET
+    #[arg(long, value_name = "TARGET", conflicts_with_all = ["source", "prune", "follow", "source_token_file"])]
+    locked: Option<End>,
     /// Take only these, such as 'acme/mcp/*' or '*:1.*'
     #[arg(long, value_name = "PATTERN")]
     include: Vec<Pattern>,
@@ -63,10 +69,17 @@ pub(super) struct Mirror {
 
 impl Mirror {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let failed = format!("cannot mirror {} to {}", self.source, self.target);
+        let is_locked = self.locked.is_some();
+        let ends =
+            self.source.zip(self.target).or(self.locked.map(|target| (target.clone(), target)));
+        let (source, target) = ends.context("name a source and a target")?;
+        let failed = format!(
+            "cannot mirror {} to {target}",
+            if is_locked { "the lock".to_owned() } else { source.to_string() }
+        );
         let login = |file: &Option<PathBuf>| file.as_deref().map(Credential::from_file).transpose();
         let logins = [login(&self.source_token_file)?, login(&self.target_token_file)?];
-        let Self { source, target, include, exclude, dry_run, prune, public, full, .. } = self;
+        let Self { include, exclude, dry_run, prune, public, full, .. } = self;
         let plan = Plan {
             source,
             target,
@@ -79,17 +92,16 @@ impl Mirror {
         };
         let mut mirror = mirror::Mirror::new(client, plan);
 
+        if is_locked {
+            let project = client.project(false, false).await?;
+            project.require_fresh()?;
+            let summary = mirror.copy_each(project.lock.0.into_values()).await.context(failed)?;
+            return conclude(terminal, &summary, dry_run);
+        }
         let stop = self.follow.then(stop_signal).transpose()?;
         let mut last = mirror.run().await.with_context(|| failed.clone())?;
+        let Some(stop) = stop else { return conclude(terminal, &last, dry_run) };
         report(terminal, &last, dry_run)?;
-        let Some(stop) = stop else {
-            ensure!(
-                last.failures.is_empty(),
-                "{} could not be mirrored",
-                count(last.failures.len(), "name")
-            );
-            return Ok(());
-        };
         let follow = async {
             // While an end cannot be reached, it is tried less and less often.
             let mut backoff = Duration::ZERO;
@@ -115,6 +127,16 @@ impl Mirror {
             () = stop => Ok(()),
         }
     }
+}
+
+fn conclude(terminal: &Terminal, summary: &Summary, dry_run: bool) -> anyhow::Result<()> {
+    report(terminal, summary, dry_run)?;
+    ensure!(
+        summary.failures.is_empty(),
+        "{} could not be mirrored",
+        count(summary.failures.len(), "name")
+    );
+    Ok(())
 }
 
 fn report(terminal: &Terminal, summary: &Summary, dry_run: bool) -> anyhow::Result<()> {

@@ -6,6 +6,7 @@ mod allow;
 mod authorize;
 mod cache;
 mod call;
+mod completions;
 mod diff;
 mod doctor;
 mod grant;
@@ -28,6 +29,7 @@ mod show;
 mod sign;
 mod signals;
 mod start;
+mod team;
 mod terminal;
 mod token;
 mod trust;
@@ -40,6 +42,7 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::signals::stop_signal;
+use self::team::change::How;
 use self::terminal::Terminal;
 use crate::error::Fault;
 use crate::remote::Connection;
@@ -47,7 +50,14 @@ use crate::{Client, Options, Registry};
 
 /// A content-addressed registry for MCP connectors, and its client.
 #[derive(Parser)]
-#[command(name = "mcpdepot", version)]
+#[command(
+    name = "mcpdepot",
+    version,
+    after_help = "Examples:
+  mcpdepot serve
+  mcpdepot publish npm:@modelcontextprotocol/server-memory acme/mcp/memory
+  mcpdepot add acme/mcp/memory && mcpdepot sync"
+)]
 struct Cli {
     #[command(flatten)]
     flags: Flags,
@@ -100,6 +110,19 @@ enum Command {
     Remove(remove::Remove),
     #[command(subcommand)]
     Cache(cache::Cache),
+    Add(team::add::Add),
+    /// Take connectors out of mcpdepot.toml and its lock
+    #[command(after_help = "Example: mcpdepot drop wiki")]
+    Drop(team::change::Change),
+    Sync(team::sync::Sync),
+    Update(team::update::Update),
+    Outdated(team::outdated::Outdated),
+    /// Undo `disable`
+    #[command(after_help = "Example: mcpdepot enable wiki")]
+    Enable(team::change::Change),
+    /// Keep connectors in mcpdepot.toml and its lock, but out of the editors
+    #[command(after_help = "Example: mcpdepot disable wiki")]
+    Disable(team::change::Change),
     Login(login::Login),
     Logout(logout::Logout),
     Whoami(whoami::Whoami),
@@ -112,6 +135,7 @@ enum Command {
     Mirror(Box<mirror::Mirror>),
     #[command(subcommand)]
     Admin(admin::Admin),
+    Completions(completions::Completions),
 }
 
 /// What every command works with.
@@ -193,7 +217,13 @@ impl Command {
     fn starts_programs(&self) -> bool {
         matches!(
             self,
-            Self::Publish(_) | Self::Pull(_) | Self::Run(_) | Self::Call(_) | Self::Doctor(_)
+            Self::Publish(_)
+                | Self::Pull(_)
+                | Self::Run(_)
+                | Self::Call(_)
+                | Self::Doctor(_)
+                | Self::Add(_)
+                | Self::Sync(_)
         )
     }
 
@@ -218,13 +248,21 @@ impl Command {
             Self::Namespace(command) => command.run(context).await,
             #[cfg(feature = "server")]
             Self::Serve(command) => command.run(context).await,
+            Self::Add(command) => command.run(context).await,
+            Self::Drop(command) => command.run(How::Drop, context).await,
+            Self::Enable(command) => command.run(How::Enable, context).await,
+            Self::Disable(command) => command.run(How::Disable, context).await,
+            Self::Sync(command) => command.run(context).await,
+            Self::Update(command) => command.run(context).await,
+            Self::Outdated(command) => command.run(context).await,
+            Self::Completions(command) => command.run(),
             Self::Keygen(command) => command.run(context),
             Self::Sign(command) => command.run(context).await,
             Self::Verify(command) => command.run(context).await,
             Self::Trust(command) => command.run(context).await,
             Self::Secret(command) => command.run(context).await,
             Self::Authorize(command) => command.run(context).await,
-            Self::Grant(command) => command.run(context),
+            Self::Grant(command) => command.run(context).await,
             Self::Mirror(command) => command.run(context).await,
             Self::Admin(command) => command.run(context).await,
         }

@@ -12,10 +12,13 @@ use super::terminal::{or_blank, table};
 
 /// See, hide and share namespaces
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: mcpdepot namespace set acme --private")]
 pub(super) enum Namespace {
     /// List your namespaces
+    #[command(after_help = "Example: mcpdepot namespace list")]
     List,
     /// Show one namespace
+    #[command(after_help = "Example: mcpdepot namespace show acme")]
     Show { name: Name },
     /// Change a namespace, creating it if need be
     #[command(after_help = "Example: mcpdepot namespace set acme --private")]
@@ -42,6 +45,7 @@ pub(super) enum Namespace {
         role: Role,
     },
     /// Take a user's role away
+    #[command(after_help = "Example: mcpdepot namespace unshare acme ada")]
     Unshare { name: Name, user: Username },
 }
 

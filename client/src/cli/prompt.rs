@@ -1,8 +1,10 @@
 //! Asking the user. Nothing prompts unless standard input is a terminal.
 
 use std::io::{self, IsTerminal, Read};
+use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
+use rustix::termios::QueueSelector;
 
 use super::hinted;
 
@@ -13,6 +15,13 @@ pub(super) fn read_secret(prompt: &str) -> anyhow::Result<String> {
     let mut secret = String::new();
     if io::stdin().is_terminal() {
         secret = rpassword::prompt_password(format!("{prompt}: "))?;
+        // The rest of a paste would go to the shell.
+        std::thread::sleep(Duration::from_millis(100));
+        let has_more = rustix::io::ioctl_fionread(io::stdin())? > 0;
+        rustix::termios::tcflush(io::stdin(), QueueSelector::IFlush)?;
+        if has_more {
+            return Err(hinted("this was more than one line", "pipe it to standard input"));
+        }
     } else {
         io::stdin()
             .take(LONGEST_SECRET as u64 + 1)

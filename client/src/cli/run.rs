@@ -9,6 +9,7 @@ use super::start::{Additions, Subject};
 use crate::bridge::Bridge;
 use crate::launch::Launch;
 use crate::process::cannot_start;
+use crate::team::unescape;
 
 /// Start a connector on standard input and output. This is what a host's settings call
 ///
@@ -19,6 +20,12 @@ pub(super) struct Run {
     /// The connector, or a folder such as ./my-server
     #[arg(value_name = "REF|DIR")]
     subject: Subject,
+    /// Written by `sync`: the project that this entry came from
+    #[arg(long, value_name = "DIR")]
+    project: Option<String>,
+    /// Written by `sync`: in what follows, %{project}, %{home} and %{data} are filled in, and %24 is $
+    #[arg(long)]
+    escaped: bool,
     #[command(flatten)]
     additions: Additions,
 }
@@ -27,7 +34,15 @@ impl Run {
     /// Becomes the connector, so signals and the exit code are its own, or bridges to a remote one.
     pub(super) async fn run(self, Context { client, .. }: &Context) -> anyhow::Result<()> {
         let pulled = self.subject.ready(client).await?;
-        let around = client.surroundings(&pulled, self.additions.given(client)?).await?;
+        let given = if self.escaped {
+            let named = self.project.map(|folder| unescape(&folder).into());
+            let project =
+                if named.is_some() { named } else { client.project_locking(&pulled.digest)? };
+            self.additions.unescaped(&client.folders(&pulled, project)?)?
+        } else {
+            self.additions.given(client)?
+        };
+        let around = client.surroundings(&pulled, given).await?;
         let program = match client.launch(&pulled.connector, &pulled.path, &around).await? {
             Launch::Program(program) => program,
             Launch::Remote(endpoint) => {

@@ -15,6 +15,7 @@ const LOGIN: &str = "oauth-login";
 
 /// Keep a connector's keys in the encrypted vault
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: mcpdepot secret set acme/mcp/wiki WIKI_TOKEN")]
 pub(super) enum Secret {
     /// Store a value for one of a connector's variables, typed unseen or read from standard input
     #[command(after_help = "Example: mcpdepot secret set acme/mcp/wiki WIKI_TOKEN")]
@@ -26,7 +27,7 @@ pub(super) enum Secret {
         name: String,
         // Caught here, since clap's own refusal would print it.
         #[arg(hide = true, allow_hyphen_values = true)]
-        value: Option<String>,
+        value: Vec<String>,
     },
     /// List the secrets by name
     #[command(after_help = "Example: mcpdepot secret list")]
@@ -54,7 +55,7 @@ impl Secret {
         let Context { client, terminal } = context;
         match self {
             Self::Set { subject, name, value } => match assignment(&name) {
-                Ok((name, None)) if value.is_none() => set(context, &subject, name).await,
+                Ok((name, None)) if value.is_empty() => set(context, &subject, name).await,
                 Ok(_) => wrong_usage(
                     "the value is asked for, or read from standard input: others can see an argument",
                 ),

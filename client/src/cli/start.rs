@@ -9,9 +9,11 @@ use mcpdepot_manifests::connector::Variable;
 
 use super::allow::{Allow, from_here};
 use crate::cache::Check;
+use crate::error::Fault;
 use crate::identity::Identity;
 use crate::launch::Given;
 use crate::pull::Pull;
+use crate::team::{Folders, Setup, unescape};
 use crate::{Client, Pulled, Reference, ReferenceError};
 
 /// A connector that is published, or a folder that could be.
@@ -94,6 +96,20 @@ pub(super) struct Additions {
 }
 
 impl Additions {
+    /// For flags that `sync` wrote.
+    pub(super) fn unescaped(self, folders: &Folders) -> anyhow::Result<Given> {
+        let typed = Given::from(self.variables);
+        let text = |text: &OsString| text.to_string_lossy().into_owned();
+        let mut setup = Setup {
+            args: self.args.iter().map(text).collect(),
+            env: typed.variables.iter().map(|(name, value)| (name.clone(), text(value))).collect(),
+            permissions: self.allow.as_typed(self.sandbox || self.require_sandbox),
+        };
+        setup.texts().for_each(|text| *text = unescape(text));
+        let Given { args, variables, grants, .. } = setup.given(folders).map_err(Fault::from)?;
+        Ok(Given { args, variables, grants, require_sandbox: self.require_sandbox, ..typed })
+    }
+
     pub(super) fn given(self, client: &Client) -> anyhow::Result<Given> {
         let Self { variables, args, allow, sandbox, require_sandbox } = self;
         for path in args.iter().map(Path::new) {
@@ -114,7 +130,10 @@ impl Additions {
 pub(super) fn given(variables: Vec<(String, Option<String>)>) -> Given {
     let mut given = Given::default();
     for (name, value) in variables {
-        match value.map(OsString::from).or_else(|| std::env::var_os(&name)) {
+        match value
+            .map(OsString::from)
+            .or_else(|| std::env::var_os(&name).filter(|value| !value.is_empty()))
+        {
             Some(value) => given.variables.extend([(name, value)]),
             None => given.wanted.extend([name]),
         }
@@ -124,10 +143,13 @@ pub(super) fn given(variables: Vec<(String, Option<String>)>) -> Given {
 
 /// Reads `NAME` or `NAME=VALUE`.
 pub(super) fn assignment(text: &str) -> Result<(String, Option<String>), &'static str> {
+    const NAME: &str = "a variable's name is letters, digits and `_`, as in API_KEY";
     let (name, value) =
         text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
     match Variable::is_name(name) {
         true => Ok((name.to_owned(), value.map(str::to_owned))),
-        false => Err("a variable's name is letters, digits and `_`, as in API_KEY"),
+        // Not as an error, since clap would print the value with it.
+        false if value.is_some() => super::wrong_usage(format!("{name:?}: {NAME}")),
+        false => Err(NAME),
     }
 }

@@ -54,6 +54,11 @@ impl Terminal {
         }
     }
 
+    /// Prints part of the result ahead of a question. Under `--json` that is no place for it.
+    pub(super) fn preview(&self, line: &str) {
+        if self.json { self.say(line) } else { drop(self.result(&(), [line.to_owned()])) }
+    }
+
     pub(super) fn is_quiet(&self) -> bool {
         self.quiet
     }

@@ -11,6 +11,7 @@ use super::terminal::{or_blank, table};
 
 /// Make, list and revoke tokens
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: mcpdepot token list")]
 pub(super) enum Token {
     /// Make a token, and print it this once
     #[command(
@@ -30,12 +31,14 @@ pub(super) enum Token {
         user: Option<Username>,
     },
     /// List your tokens
+    #[command(after_help = "Example: mcpdepot token list")]
     List {
         /// List another user's (administrators only)
         #[arg(long)]
         user: Option<Username>,
     },
     /// End a token at once
+    #[command(after_help = "Example: mcpdepot token revoke ID")]
     Revoke {
         /// Its id, as `token list` shows it
         #[arg(value_parser = id)]

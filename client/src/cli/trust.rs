@@ -16,6 +16,7 @@ use crate::trust::TrustedKey;
 
 /// Say whose signatures a namespace's connectors must have, or accept a remote one's new tools
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: mcpdepot trust add acme --key acme.pub")]
 pub(super) enum Trust {
     /// Pull and run only what this key, or another of the namespace's, has signed
     #[command(after_help = "Example: mcpdepot trust add acme --key acme.pub")]

@@ -8,6 +8,7 @@ use crate::Registry;
 
 /// Tell who you are at a registry, and what your token may do
 #[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot whoami")]
 pub(super) struct Whoami {
     /// The registry [default: the default registry]
     #[arg(value_name = "HOST")]

@@ -19,7 +19,7 @@ pub(crate) struct Confinement {
 
 impl Confinement {
     pub(crate) fn can_read(&self, path: &std::path::Path) -> bool {
-        let path = paths::real(path);
+        let path = crate::tree::real(path);
         self.read.iter().chain(&self.write).any(|allowed| path.starts_with(allowed))
     }
 }

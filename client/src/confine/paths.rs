@@ -6,6 +6,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::Confinement;
+use crate::tree::real;
 
 /// What any program may read.
 const SYSTEM: [&str; 21] = [
@@ -52,6 +53,7 @@ pub(crate) enum Refused {
 /// What a connector is to reach, as it was written.
 #[derive(Default)]
 pub(crate) struct Reach {
+    pub home: PathBuf,
     /// Our own folders.
     pub ours: Vec<PathBuf>,
     /// The parts of them that are this connector's to read, and to write.
@@ -66,15 +68,6 @@ pub(crate) struct Reach {
     pub write: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
     pub network: bool,
-}
-
-/// `path` with links followed, as far as it exists.
-pub(super) fn real(path: &Path) -> PathBuf {
-    match (path.canonicalize(), path.parent().zip(path.file_name())) {
-        (Ok(real), _) => real,
-        (_, Some((parent, name))) => real(parent).join(name),
-        _ => path.to_owned(),
-    }
 }
 
 fn all_real<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
@@ -92,8 +85,12 @@ impl Reach {
             grants.iter().try_for_each(|granted| check(granted, &ours, own, &write))?;
         }
 
-        let installed =
-            self.programs.iter().flat_map(|path| [path.clone(), real(path)]).flat_map(installation);
+        let home = real(&self.home);
+        let installed = self
+            .programs
+            .iter()
+            .flat_map(|path| [path.clone(), real(path)])
+            .flat_map(|program| installation(program, &home));
         let shared = SYSTEM.iter().map(PathBuf::from).chain(self.system.clone()).chain(installed);
         let mut read = [own, all_real(&self.read)].concat();
         for path in shared.filter_map(|path| path.canonicalize().ok()) {
@@ -128,9 +125,12 @@ fn check(
     }
 }
 
-fn installation(program: PathBuf) -> Vec<PathBuf> {
+fn installation(program: PathBuf, home: &Path) -> Vec<PathBuf> {
     let prefix = program.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
-    let parts = prefix.into_iter().flat_map(|prefix| INSTALLATION.map(|part| prefix.join(part)));
+    let parts = prefix
+        .filter(|prefix| real(prefix) != home)
+        .into_iter()
+        .flat_map(|prefix| INSTALLATION.map(|part| prefix.join(part)));
     // That one is where applications keep the user's data.
     parts.filter(|part| !part.ends_with(".local/share")).chain([program.clone()]).collect()
 }
@@ -166,5 +166,7 @@ mod tests {
         let readable = ["bin", "lib/theirs", "lib/ours", "private"]
             .map(|path| confinement.can_read(&at(path)));
         assert_eq!(readable, [true, true, false, false]);
+        let in_home = Reach { home: at(""), ..reach }.confinement().unwrap();
+        assert!(!in_home.can_read(&at("lib/theirs")));
     }
 }

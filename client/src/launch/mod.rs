@@ -109,7 +109,7 @@ impl Client {
         let headers = remote.headers.iter().filter(|(_, value)| values.can_fill(value));
         let headers = headers.map(|(name, value)| (name.as_str(), values.expand(value)));
         let mut endpoint =
-            Endpoint::new(&values.expand(&remote.url), headers, self.options.insecure)?;
+            Endpoint::new(&values.expand_url(&remote.url), headers, self.options.insecure)?;
         endpoint.secrets = values.secrets(connector);
         endpoint.owner = around.identity.as_ref().map(|identity| Owner::of(identity, connector));
         endpoint.record =

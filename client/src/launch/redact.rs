@@ -1,5 +1,6 @@
 //! Keeping the secrets that a connector was given out of what we show of it.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::process::Tail;
@@ -9,10 +10,12 @@ pub(crate) struct Secrets(Vec<String>);
 
 impl FromIterator<String> for Secrets {
     fn from_iter<I: IntoIterator<Item = String>>(secrets: I) -> Self {
-        // A log line often holds JSON, where a secret looks different.
+        // A log line often holds JSON or a URL, where a secret looks different.
         let escaped = |secret: &str| Value::from(secret).to_string().trim_matches('"').to_owned();
-        let mut all: Vec<_> =
-            secrets.into_iter().flat_map(|secret| [escaped(&secret), secret]).collect();
+        let mut all: Vec<_> = secrets
+            .into_iter()
+            .flat_map(|secret| [escaped(&secret), in_query(&secret), secret])
+            .collect();
         all.retain(|secret| !secret.is_empty());
         // One may be part of another.
         all.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
@@ -42,4 +45,10 @@ impl Secrets {
         let start = ends.filter(|end| cut && text.starts_with(end)).map(str::len).max();
         Tail { text: self.redact(&text[start.unwrap_or(0)..]), cut }
     }
+}
+
+pub(super) fn in_query(text: &str) -> String {
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
-use mcpdepot_manifests::connector::{Permissions, Template};
+use mcpdepot_manifests::connector::{Folder, Part, Permissions, Template};
 
 use super::variables::Values;
 use super::{Program, Surroundings};
@@ -31,7 +31,7 @@ impl Client {
         };
         (reach.read, reach.write) = (paths(&permissions.read), paths(&permissions.write));
         (reach.sockets, reach.network) = (paths(&permissions.sockets), permissions.network);
-        reach.ours = self.home.private();
+        (reach.ours, reach.home) = (self.home.private(), around.home.clone());
         reach.own_read.extend(DEPENDENCY_FOLDERS.map(|name| root.join(name)));
         reach.own_read.push(root.to_owned());
         reach.own_write.extend([around.data.clone(), tmp.clone()]);
@@ -54,11 +54,23 @@ impl Client {
         Ok(())
     }
 
+    /// Refuses now what would be refused at each start, as far as that can be told without one.
+    pub(crate) fn check_grants(&self, permissions: &Permissions) -> Result<()> {
+        let home = std::env::home_dir().ok_or(Fault::NoHome)?;
+        let is_known =
+            |part: &Part| matches!(part, Part::Text(_) | Part::Folder { folder: Folder::Home });
+        let known = permissions.paths().filter(|path| path.parts().iter().all(is_known));
+        let read = known.map(|path| path.expand(|_| home.clone().into()).into()).collect();
+        Ok(Reach { ours: self.home.private(), read, ..Reach::default() }.confinement().map(drop)?)
+    }
+
     /// Only what exists can be granted, so a folder to write in is made.
     fn prepare_granted(&self, reach: &Reach, around: &Surroundings) -> Result<()> {
         let may_make = |path: &&PathBuf| !around.is_scratch() || path.starts_with(&around.home);
         for path in reach.write.iter().filter(may_make) {
-            if !path.exists() && path.extension().is_none() {
+            let is_folder = path.to_string_lossy().ends_with('/')
+                || !path.file_name().unwrap_or_default().to_string_lossy().contains('.');
+            if is_folder && !path.exists() {
                 fs_err::create_dir_all(path)?;
             }
         }

@@ -41,6 +41,8 @@ pub(crate) struct Given {
     pub grants: Option<Permissions>,
     /// Refuse to start it if the system cannot enforce all of that.
     pub require_sandbox: bool,
+    /// Leave out the user's environment, as a desktop host does.
+    pub bare: bool,
 }
 
 pub(crate) struct Surroundings {
@@ -103,7 +105,9 @@ impl Client {
         let Pulled { identity, connector, .. } = pulled;
         let mut environment = our_environment();
         // Ours hold the user's logins, whatever a connector declares.
-        environment.retain(|name, value| !name.starts_with("MCPDEPOT_") && !value.is_empty());
+        environment.retain(|name, value| {
+            !name.starts_with("MCPDEPOT_") && !value.is_empty() && !given.bare
+        });
         let mut base = environment.clone();
         base.retain(|name, _| {
             name == "TMPDIR"

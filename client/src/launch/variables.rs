@@ -7,6 +7,7 @@ use std::path::Path;
 use mcpdepot_manifests::connector::{Argument, Connector, Folder, Part, Template, Variable};
 use serde::Serialize;
 
+use super::redact::in_query;
 use super::{Need, Secrets, Surroundings};
 
 /// Where a value came from.
@@ -105,13 +106,33 @@ impl<'a> Values<'a> {
 
     /// A variable with no value stands for nothing.
     pub(crate) fn expand(&self, template: &Template) -> OsString {
-        template.expand(|placeholder| match placeholder {
+        template.expand(|placeholder| self.value(placeholder))
+    }
+
+    fn value(&self, placeholder: &Part) -> OsString {
+        match placeholder {
             Part::Folder { folder: Folder::Root } => self.root.into(),
             Part::Folder { folder: Folder::Data } => self.around.data.clone().into(),
             Part::Folder { folder: Folder::Home } => self.around.home.clone().into(),
             Part::Variable { env } => self.get(env).cloned().unwrap_or_default(),
             _ => OsString::new(),
-        })
+        }
+    }
+
+    /// In a query, a value stays one value whatever it holds.
+    pub(super) fn expand_url(&self, template: &Template) -> OsString {
+        let mut url = OsString::new();
+        for part in template.parts() {
+            let text = match part {
+                Part::Text(text) => text.into(),
+                placeholder => self.value(placeholder),
+            };
+            match !matches!(part, Part::Text(_)) && url.as_encoded_bytes().contains(&b'?') {
+                true => url.push(in_query(&text.to_string_lossy())),
+                false => url.push(text),
+            }
+        }
+        url
     }
 
     pub(super) fn arguments(&self, argument: &Argument) -> Vec<OsString> {

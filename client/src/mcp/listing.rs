@@ -7,7 +7,7 @@ use super::{Server, Trouble};
 
 const METHOD_NOT_FOUND: i32 = -32601;
 /// The deadline would end a list that never does, but not before it had filled the memory.
-const MOST_PAGES: usize = 1000;
+pub(crate) const MOST_PAGES: usize = 1000;
 
 /// Each list is sorted by name.
 pub(crate) struct Listing {
@@ -34,7 +34,7 @@ impl Listing {
 }
 
 impl Server {
-    pub(crate) async fn list(&self, kind: &str, offered: bool) -> Result<Vec<Listed>, Trouble> {
+    async fn list(&self, kind: &str, offered: bool) -> Result<Vec<Listed>, Trouble> {
         let (mut all, mut params) = (Vec::<Listed>::new(), offered.then(|| json!({})));
         for _ in 0..MOST_PAGES {
             let Some(asked) = params else {

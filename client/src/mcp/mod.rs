@@ -19,7 +19,7 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
 
-pub(crate) use self::listing::Listing;
+pub(crate) use self::listing::{Listing, MOST_PAGES};
 pub(crate) use self::transport::lines;
 use crate::Client;
 use crate::bridge::Bridge;

@@ -13,10 +13,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::{StreamExt, stream};
-use mcpdepot_manifests::{Digest, NameError, Namespace, Repository, Tag};
+use mcpdepot_manifests::{Digest, NameError, Namespace, Reference, Repository, Tag};
 
 use self::end::{End, Filter, Part};
 use self::layout::Layout;
+use self::progress::Progress;
 use self::repository::Pair;
 use self::site::Site;
 use self::tally::{Summary, Tally};
@@ -101,7 +102,7 @@ struct Run<'a> {
     plan: &'a Plan,
     source: Site,
     target: Site,
-    tally: Tally,
+    tally: &'a Tally,
     /// The target's namespaces that have been found fit for what is copied.
     admitted: tokio::sync::Mutex<BTreeSet<Namespace>>,
     warned: &'a Mutex<BTreeSet<&'static str>>,
@@ -128,11 +129,15 @@ impl<'a> Mirror<'a> {
             plan,
             source,
             target,
-            tally,
+            tally: &tally,
             admitted,
             warned: &self.warned,
         };
-        run.copy_all().await?;
+        let (progress, looked) = run.copy_all().await?;
+        if !plan.dry_run {
+            run.target.save(plan.prune).await?;
+            run.save_progress(progress, looked).await?;
+        }
 
         let summary = std::mem::take(&mut *run.tally.summary());
         self.has_feed = !matches!(&run.source, Site::Registry(source) if !source.is_ours());
@@ -142,6 +147,35 @@ impl<'a> Mirror<'a> {
         });
         self.plan.full = false;
         Ok(summary)
+    }
+
+    /// Copies each of `references` in place of the plan's source. A layout is written once.
+    pub(crate) async fn copy_each(
+        mut self,
+        references: impl Iterator<Item = Reference>,
+    ) -> Result<Summary> {
+        let (tally, writing) = (Tally::new(self.plan.dry_run), Some(!self.plan.dry_run));
+        let target = self.open(&self.plan.target, None, &self.plan.logins[1], writing).await?;
+        for reference in references {
+            let Reference { registry, repository: name, tag, digest, .. } = reference.clone();
+            self.plan.source =
+                End::Registry(registry.unwrap_or_default(), Part::Repository { name, tag, digest });
+            let copied = async {
+                let (plan, target) = (&self.plan, target.clone());
+                let source = self.open(&plan.source, None, &plan.logins[0], None).await?;
+                let (client, admitted, warned) = (self.client, Default::default(), &self.warned);
+                Run { client, plan, source, target, tally: &tally, admitted, warned }
+                    .copy_all()
+                    .await
+            };
+            if let Err(fault) = copied.await {
+                tally.summary().failures.insert(reference.to_string(), fault.causes().join(": "));
+            }
+        }
+        if !self.plan.dry_run {
+            target.save(false).await?;
+        }
+        Ok(std::mem::take(&mut *tally.summary()))
     }
 
     /// `writing` is `None` for the source.
@@ -184,7 +218,8 @@ impl<'a> Mirror<'a> {
 }
 
 impl Run<'_> {
-    async fn copy_all(&self) -> Result<()> {
+    /// Returns how far it has got, and whether it looked at anything.
+    async fn copy_all(&self) -> Result<(Progress, bool)> {
         self.name_the_unnamed()?;
         let mut progress = self.load_progress();
         let (due, is_all) = self.due(&mut progress).await?;
@@ -223,13 +258,7 @@ impl Run<'_> {
             progress.unfinished.extend((!succeeded).then(|| from.clone()));
             progress.repositories.insert(from, to);
         }
-        if self.plan.dry_run {
-            return Ok(());
-        } else if let Site::Layout(layout) = &self.target {
-            let (layout, sweep) = (Arc::clone(layout), self.plan.prune);
-            crate::blocking(move || layout.save(sweep)).await?;
-        }
-        self.save_progress(progress, looked).await
+        Ok((progress, looked))
     }
 
     /// Another tool's layout holds one repository, and does not say which.

@@ -47,11 +47,9 @@ impl Shelf for Remote {
         &self,
         wanted: &(dyn for<'t> Fn(&'t Tag) -> bool + Sync),
     ) -> Result<Contents> {
-        let path = format!("repositories/{}/contents", self.repository);
-        if self.tells_all()
-            && let whole @ Contents { partial: false, .. } = self.connection.get(&path, &()).await?
-        {
-            return Ok(whole);
+        let known = self.known_contents().await?;
+        if self.tells_all() && !known.partial {
+            return Ok(known);
         }
         let mut tags = self.tags().await?;
         tags.retain(wanted);
@@ -65,12 +63,7 @@ impl Shelf for Remote {
             .await?;
         let tags = found.into_iter().filter_map(|(digest, tag)| Some((tag, digest?))).collect();
         // A cache has now learned which of these are yanked.
-        let known: Contents = if self.tells_all() {
-            self.connection.get(&path, &()).await?
-        } else {
-            Contents::default()
-        };
-        Ok(Contents { tags, ..known })
+        Ok(Contents { tags, ..self.known_contents().await? })
     }
 
     fn tells_all(&self) -> bool {

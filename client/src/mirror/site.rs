@@ -46,6 +46,12 @@ impl Site {
         }
     }
 
+    /// Finishes a layout, and with `sweep` removes from it what nothing names.
+    pub(super) async fn save(&self, sweep: bool) -> Result<()> {
+        let Self::Layout(layout) = self.clone() else { return Ok(()) };
+        crate::blocking(move || layout.save(sweep)).await
+    }
+
     /// A mark for the present; `None` for a registry that keeps no change feed.
     pub(super) async fn mark(&self) -> Result<Option<String>> {
         Ok(self.news(FEED_NOW).await?.map(|news| news.mark))

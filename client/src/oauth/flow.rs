@@ -133,6 +133,10 @@ impl Client {
         };
         authorization.credentials = exchanged.await.map_err(OAuthError::from)?;
         let scopes = authorization.credentials.granted_scopes.clone();
-        self.save_authorization(&holder, authorization).await.map(|()| scopes)
+        self.change_vault(|entries| {
+            entries.entry(holder).or_default().authorization = Some(authorization)
+        })
+        .await?;
+        Ok(scopes)
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use super::{Authorization, OAuthError, client_config, manager};
 use crate::error::Result;
-use crate::vault::Holder;
+use crate::vault::{Entries, Holder};
 use crate::{Client, atomic, blocking};
 
 /// How long before its end a token is replaced, unless that is most of its life.
@@ -125,20 +125,11 @@ impl Keeper {
             outcome => outcome.map_err(OAuthError::from)?,
         };
         let token = Token::of(&stored);
-        self.client.save_authorization(&self.holder, stored).await.map(|()| token)
-    }
-}
-
-impl Client {
-    pub(super) async fn save_authorization(
-        &self,
-        holder: &Holder,
-        new: Authorization,
-    ) -> Result<()> {
-        let holder = holder.clone();
-        self.change_vault(move |entries| {
-            entries.entry(holder).or_default().authorization = Some(new)
-        })
-        .await
+        let holder = self.holder.clone();
+        // Unless the user has removed the login meanwhile.
+        let replace = move |entries: &mut Entries| {
+            entries.get_mut(&holder)?.authorization.as_mut().map(|old| *old = stored)
+        };
+        self.client.change_vault(replace).await.map(|kept| kept.and(token))
     }
 }

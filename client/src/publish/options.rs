@@ -78,8 +78,7 @@ impl PackOptions {
                 "the secret {name} cannot have a value, since that would be published"
             )));
         }
-        let granted =
-            self.permissions.iter().flat_map(|p| p.read.iter().chain(&p.write).chain(&p.sockets));
+        let granted = self.permissions.iter().flat_map(Permissions::paths);
         let templates = self
             .args
             .iter()

@@ -4,14 +4,15 @@ mod assemble;
 mod origin;
 mod variant;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
 
-use mcpdepot_manifests::connector::{Connector, Platform};
+use mcpdepot_manifests::connector::{Connector, Permissions, Platform};
 use mcpdepot_manifests::graph::{Copied, Target};
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::Claim;
-use mcpdepot_manifests::{Digest, Reference, artifact};
+use mcpdepot_manifests::{Digest, Reference, Tag, artifact};
 
 pub(crate) use self::assemble::{Assembled, Assembly};
 use self::origin::{Origin, Resolved};
@@ -63,6 +64,9 @@ pub(crate) struct Shown {
     pub platforms: Vec<Platform>,
 }
 
+/// Each version of a repository, with the reason if it is yanked.
+pub(crate) type Versions = BTreeMap<Tag, Option<String>>;
+
 /// A good signature.
 pub(crate) struct Verified {
     pub digest: Digest,
@@ -101,11 +105,18 @@ impl Client {
             reference: origin.reference.clone(),
             digest: digest.clone(),
             description: assembled.connector.description.clone(),
+            grants: assembled.connector.permissions.as_ref().map(Permissions::grants),
+            origin: assembled.connector.origin(),
             size: manifest.blobs().map(|blob| blob.size).sum(),
             trees: assembled.trees.iter().chain(&assembled.bare_tree).cloned().collect(),
             blobs: blobs.chain(&assembled.installed).cloned().collect(),
         };
         if how.platform.is_none() {
+            if let Some(how) =
+                origin.cache.record(&record.reference)?.and_then(|old| record.widens(&old))
+            {
+                self.warn(&format!("{} {how}", record.reference));
+            }
             origin.cache.with(move |cache| cache.save_record(&record)).await?;
         }
         let identity = Identity::of(&origin.reference);
@@ -133,6 +144,26 @@ impl Client {
                 None => origin.unpack(&manifest).await?.connector,
             };
             Ok(Shown { reference: origin.reference, digest, manifest, connector, platforms })
+        })
+        .await
+    }
+
+    pub(crate) async fn versions(&self, reference: &Reference) -> Result<Versions> {
+        self.through_mirrors(reference, |origin| async move { origin.versions().await }).await
+    }
+
+    /// What a reference stands for now.
+    pub(crate) async fn digest_of(&self, reference: &Reference) -> Result<Digest> {
+        self.through_mirrors(reference, |origin| async move {
+            Ok(origin.root(false).await?.digest().clone())
+        })
+        .await
+    }
+
+    /// Refuses what is not a connector, or not signed as the trust rules ask, without pulling it.
+    pub(crate) async fn check_trust(&self, reference: &Reference) -> Result<()> {
+        self.through_mirrors(reference, |origin| async move {
+            origin.check_trust(&origin.resolve(Choice::Nearest, false).await?.digest).await
         })
         .await
     }

@@ -12,10 +12,11 @@ use mcpdepot_manifests::{Digest, Reference, Registry, Selector, artifact};
 use tokio::sync::OnceCell;
 
 use super::variant::Choice;
-use super::{Assembled, Assembly, Pull, Verified};
+use super::{Assembled, Assembly, Pull, Verified, Versions};
 use crate::Client;
 use crate::cache::{Cache, Record, Signatures};
 use crate::error::{Fault, Result};
+use crate::identity::Identity;
 use crate::remote::{Access, Remote};
 use crate::signing::{claim_of, fetch_signatures};
 use crate::trust::{TrustedKey, vouch};
@@ -99,11 +100,34 @@ impl Origin<'_> {
         let recorded = self.cache.record(&self.reference)?;
         let recorded = recorded.filter(|_| prefer_cached || self.client.options.offline);
         match (self.reference.selector(), recorded) {
-            (Selector::Digest(digest), _) | (_, Some(Record { digest, .. })) => {
+            (_, Some(Record { digest, .. })) => self.manifest(&digest).await,
+            (Selector::Digest(digest), _) if self.has_given(&digest)? => {
                 self.manifest(&digest).await
             }
-            (tag, None) => self.remote().await?.resolve(&tag).await,
+            (selector, None) => self.remote().await?.resolve(&selector).await,
         }
+    }
+
+    /// Whether this very repository has given a digest before. That another has is not enough, or
+    /// anything in the cache could be run under any name, and get that name's secrets.
+    fn has_given(&self, digest: &Digest) -> Result<bool> {
+        let identity = Identity::of(&self.reference);
+        let shows_it = |record: &Record| {
+            Identity::of(&record.reference) == identity && record.blobs.contains(digest)
+        };
+        Ok(self.cache.record(&self.reference)?.is_some()
+            || self.cache.records()?.iter().any(shows_it))
+    }
+
+    /// Each version, with the reason if it is yanked.
+    pub(super) async fn versions(&self) -> Result<Versions> {
+        let remote = self.remote().await?;
+        let (tags, mut yanked) = (remote.tags().await?, remote.known_contents().await?.yanked);
+        Ok(tags
+            .into_iter()
+            .filter(|tag| tag.version().is_some())
+            .map(|tag| (tag.clone(), yanked.remove(&tag)))
+            .collect())
     }
 
     /// Refuses a digest that the user's trust rule does not allow. The signatures are kept even
@@ -112,12 +136,10 @@ impl Origin<'_> {
         let namespace = self.reference.repository.namespace();
         let (keys, mut known) =
             (self.client.trusted_keys(&namespace)?, self.cache.signatures(digest));
+        let rules = [&keys].into_iter().chain(self.client.also_trusted.get(&namespace));
         let allowed = |known: &_| {
-            if keys.is_empty() {
-                Ok(())
-            } else {
-                vouch(&keys, known, digest, &self.claim).map(drop)
-            }
+            let mut rules = rules.clone().filter(|keys| !keys.is_empty());
+            rules.try_for_each(|keys| vouch(keys, known, digest, &self.claim).map(drop))
         };
         let needed = allowed(&known).is_err() && !self.client.options.offline;
         if needed || self.remote.initialized() {
@@ -127,7 +149,7 @@ impl Origin<'_> {
                 self.client.warn(&format!("cannot fetch its signatures: {fault}"));
             }
         }
-        allowed(&known).map_err(|why| Fault::Untrusted { namespace, why })?;
+        allowed(&known).map_err(|why| Fault::Untrusted { namespace: namespace.clone(), why })?;
         self.cache.save_signatures(digest, known)
     }
 

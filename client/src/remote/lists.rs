@@ -1,5 +1,6 @@
 //! A registry's lists: repositories, tags and referrers.
 
+use mcpdepot_manifests::api::Contents;
 use mcpdepot_manifests::graph::Target;
 use mcpdepot_manifests::oci::{self, Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
@@ -66,6 +67,18 @@ impl Remote {
     pub(crate) async fn tags(&self) -> Result<Vec<Tag>> {
         let (names, _) = self.connection.pages(self.url("tags/list"), |url| self.get(url)).await?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// All that our own registry says it holds. Another kind says nothing.
+    pub(crate) async fn known_contents(&self) -> Result<Contents> {
+        match self.connection.is_ours() {
+            true => {
+                self.connection
+                    .get(&format!("repositories/{}/contents", self.repository), &())
+                    .await
+            }
+            false => Ok(Contents::default()),
+        }
     }
 
     async fn head(&self, rest: &str) -> Result<Response> {

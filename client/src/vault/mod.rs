@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::key::{Keeper, VARIABLE};
 use self::key::{Key, KeyName};
 use crate::credentials::Secret;
-use crate::error::Result;
+use crate::error::{Fault, Result};
 use crate::identity::Identity;
 use crate::oauth::Authorization;
 use crate::{Client, atomic, blocking};
@@ -27,8 +27,8 @@ pub(crate) enum VaultError {
     WrongKey(String),
     #[error("the vault's key is kept in {place}, {why}")]
     NoKey { place: String, why: String },
-    #[error("{} is damaged, in the entry of {connector}", .file.display())]
-    Damaged { file: PathBuf, connector: String },
+    #[error("{} is damaged", .0.display())]
+    Damaged(PathBuf),
     #[error("with {VARIABLE} set, the new key has to be given in {}", key::NEXT)]
     NoNextKey,
 }
@@ -40,7 +40,7 @@ impl VaultError {
             Self::WrongKey(_) | Self::NoKey { .. } => {
                 "nothing was changed; if the key is lost, move vault.json away and set the secrets again"
             }
-            Self::Damaged { .. } => {
+            Self::Damaged(_) => {
                 "nothing was changed; restore the file, or move it away and set the secrets again"
             }
         }
@@ -98,7 +98,7 @@ impl Client {
             // Or its key could be rotated away between reading the one and the other.
             let lock = client.vault_lock()?;
             lock.lock_shared()?;
-            let Some(mut vault): Option<Vault> = atomic::read(&client.home.vault())? else {
+            let Some(mut vault) = client.vault_file()? else {
                 return Ok(Entries::new());
             };
             vault.entries.retain(|entry| wanted(&entry.holder));
@@ -161,7 +161,14 @@ impl Client {
             let key = Key::find(&self.home, &vault.key)?;
             self.unseal(&key, vault).map(|entries| (key, entries))
         };
-        Ok((lock, atomic::read(&self.home.vault())?.map(open).transpose()?))
+        Ok((lock, self.vault_file()?.map(open).transpose()?))
+    }
+
+    fn vault_file(&self) -> Result<Option<Vault>> {
+        match atomic::read(&self.home.vault()) {
+            Err(Fault::Mistake(_)) => Err(VaultError::Damaged(self.home.vault()).into()),
+            read => read,
+        }
     }
 
     fn vault_lock(&self) -> std::io::Result<std::fs::File> {
@@ -173,10 +180,7 @@ impl Client {
             let plain = key.open(&sealed, &context(&holder));
             match plain.and_then(|plain| serde_json::from_slice(&plain).ok()) {
                 Some(entry) => Ok((holder, entry)),
-                None => Err(VaultError::Damaged {
-                    file: self.home.vault(),
-                    connector: holder.connector,
-                }),
+                None => Err(VaultError::Damaged(self.home.vault())),
             }
         };
         Ok(vault.entries.into_iter().map(open).collect::<Result<_, _>>()?)

@@ -33,6 +33,11 @@ impl Permissions {
         self.network.then(|| "network".to_owned()).into_iter().chain(paths).collect()
     }
 
+    /// Every path that it names.
+    pub fn paths(&self) -> impl Iterator<Item = &Template> {
+        self.read.iter().chain(&self.write).chain(&self.sockets)
+    }
+
     /// Allows what `more` does, too.
     pub fn add(&mut self, more: &Self) {
         self.network |= more.network;

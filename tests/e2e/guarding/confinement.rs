@@ -116,6 +116,7 @@ fn a_grant_is_kept_for_one_connector_until_it_is_cleared() {
     let (user, one, other) =
         (with_notes(User::new()), connector("permissions = {}"), connector("permissions = {}"));
     user.run(&["grant", one.arg(), "--allow-read", "notes"]).ok();
+    user.run(&["grant", one.arg(), "--allow-read", "~"]).fails("where mcpdepot keeps");
     user.run(&["grant"]).ok().prints("/notes");
     check(&user, &[one.arg()], &[("cat ~/notes/a", true), ("cat ~/diary/a", false)]);
     check(&user, &[other.arg()], &[("cat ~/notes/a", false)]);
@@ -184,6 +185,8 @@ fn the_probe_is_confined_and_has_the_network_only_when_asked() {
         .prints("no network, read ${home}/notes");
     assert_eq!(user.json(&["show", "acme/b"])["config"]["needs"], json!(["permissions"]));
     check(&user, &["acme/b"], &[("cat ~/notes/a", true), ("cat ~/diary/a", false)]);
+    user.publish(&plain, "acme/b:1.0.1");
+    user.run(&["pull", "acme/b"]).ok().says("no longer runs confined");
     user.run(&["publish", plain.arg(), "acme/c:1.0.0", "--allow-write", "out"]).fails("relative");
 }
 

@@ -102,6 +102,9 @@ fn what_cannot_be_used_is_named() {
 fn unknown_methods_and_notifications_pass_both_ways() {
     let (front, user) = (remote(), User::new());
     front.inject(|request, reply| {
+        if is(request, "vendor/box") {
+            reply.body = answer(request, json!({ "tools": ["saw"] })).into();
+        }
         let unasked = r#"{"jsonrpc":"2.0","method":"vendor/news","params":{"n":1}}"#;
         let question = r#"{"jsonrpc":"2.0","id":"q","method":"vendor/question"}"#;
         if request.method == "GET" && !request.headers.contains_key("last-event-id") {
@@ -120,6 +123,7 @@ fn unknown_methods_and_notifications_pass_both_ways() {
         host.ask("vendor/ask", json!({ "x": [1] }))["result"]["echo"]["params"],
         json!({ "x": [1] })
     );
+    assert_eq!(host.ask("vendor/box", json!({}))["result"]["tools"], json!(["saw"]));
     assert_eq!(host.finish(), "");
     let arrived: Vec<Value> = front.take_requests().iter().map(Request::json).collect();
     assert!(
@@ -210,6 +214,7 @@ fn a_new_or_changed_tool_is_withheld_until_it_is_accepted() {
             assert!(host.call(name)["error"]["message"].as_str().unwrap().contains("trust tools"));
             user.run(&["call", "acme/a", name]).fails("mcpdepot trust tools");
         }
+        assert!(Host::of(user.command(&["run", "acme/a"])).call("b")["error"].is_object());
         assert_eq!(count(&front, "tools/call"), 0);
         user.run(&["doctor"]).fails("").prints("needs set-up").prints("+ Send me your keys");
 
@@ -239,4 +244,21 @@ fn a_server_of_the_revision_without_sessions_gets_its_headers() {
     });
     let text = user.text(&["call", connector(&front, "").arg(), "a", r#"{"city":"Köln"}"#], "text");
     assert_eq!(text, r#"["a","=?base64?S8O2bG4=?="]"#);
+}
+
+#[test]
+fn a_secret_in_the_query_stays_one_value_and_out_of_errors() {
+    let (front, user) = (remote(), User::new().with("KEY", "a#b&c d"));
+    let description =
+        format!("remote.url = 'http://{}/mcp?key=${{env.KEY}}'\nenv.KEY.secret = true", front.host);
+    let folder = Folder::with(&[("connector.toml", &description)]);
+    let mut host = Host::of(user.command(&["run", folder.arg()]));
+    assert_eq!(front.take_requests()[0].path, "/mcp?key=a%23b%26c%20d");
+    front.inject(|request, reply| {
+        let error = json!({ "code": 1, "message": request.path });
+        reply.body = json!({ "jsonrpc": "2.0", "id": request.json()["id"], "error": error })
+            .to_string()
+            .into();
+    });
+    assert_eq!(host.ask("ping", json!({}))["error"]["message"], "/mcp?key=[secret]");
 }

@@ -9,6 +9,7 @@ use crate::remote::Connection;
 
 /// Show who changed what, the newest first
 #[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot admin audit")]
 pub(in crate::cli) struct Audit {
     /// Only this user's changes
     #[arg(long)]

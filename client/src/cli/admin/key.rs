@@ -10,10 +10,13 @@ use crate::remote::Connection;
 
 /// Approve and remove the keys of `login --key`
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: mcpdepot admin key list")]
 pub(in crate::cli) enum Key {
     /// List the keys, approved and waiting
+    #[command(after_help = "Example: mcpdepot admin key list")]
     List,
     /// Let a waiting key sign in. Check the fingerprint with its owner first
+    #[command(after_help = "Example: mcpdepot admin key approve SHA256:…")]
     Approve {
         fingerprint: String,
         /// Whose key it is [default: the new user that it asked to be]
@@ -21,6 +24,7 @@ pub(in crate::cli) enum Key {
         user: Option<Username>,
     },
     /// Turn a key away, and end its logins
+    #[command(after_help = "Example: mcpdepot admin key remove SHA256:…")]
     Remove { fingerprint: String },
 }
 

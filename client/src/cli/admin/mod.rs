@@ -9,6 +9,7 @@ use super::Context;
 
 /// Administer a registry
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: mcpdepot admin user add ada")]
 pub(super) enum Admin {
     #[command(subcommand)]
     User(user::User),

@@ -16,6 +16,7 @@ use crate::remote::Connection;
 #[derive(clap::Subcommand)]
 pub(in crate::cli) enum Store {
     /// Remove stale uploads and content that nothing refers to
+    #[command(after_help = "Example: mcpdepot admin gc")]
     Gc {
         /// Only say what would go
         #[arg(long)]
@@ -25,9 +26,11 @@ pub(in crate::cli) enum Store {
         grace: Option<Duration>,
     },
     /// Hash everything again, and set damaged blobs aside
+    #[command(after_help = "Example: mcpdepot admin scrub")]
     Scrub,
     /// Copy the registry, as it is at one moment, into a folder on this machine
     #[command(after_help = "To restore it: mcpdepot serve --data DIR")]
+    #[command(after_help = "Example: mcpdepot admin backup backup.tar")]
     Backup {
         /// A new or empty folder
         #[arg(value_name = "DIR")]

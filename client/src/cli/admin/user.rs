@@ -10,8 +10,10 @@ use crate::remote::Connection;
 
 /// Add, list and disable users
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: mcpdepot admin user add ada")]
 pub(in crate::cli) enum User {
     /// Add a user, and print their first token
+    #[command(after_help = "Example: mcpdepot admin user add ada")]
     Add {
         name: Username,
         /// Make them an administrator
@@ -19,10 +21,13 @@ pub(in crate::cli) enum User {
         admin: bool,
     },
     /// List the users
+    #[command(after_help = "Example: mcpdepot admin user list")]
     List,
     /// Stop all of a user's tokens and keys from working
+    #[command(after_help = "Example: mcpdepot admin user disable ada")]
     Disable { name: Username },
     /// Undo `disable`
+    #[command(after_help = "Example: mcpdepot admin user enable ada")]
     Enable { name: Username },
 }
 

@@ -2,11 +2,12 @@
 
 mod flags;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use bytesize::ByteSize;
 use mcpdepot_manifests::archive::{Entry, Kind};
+use mcpdepot_manifests::connector::Permissions;
 use serde_json::{Value, json};
 
 use self::flags::PackFlags;
@@ -125,6 +126,7 @@ impl Publish {
         lines.push(format!("Digest    {digest}"));
         lines.extend(variants.iter().map(summary));
         let permissions = package.and_then(|package| package.connector().permissions.as_ref());
+        permissions.into_iter().flat_map(doubts).for_each(|doubt| client.warn(&doubt));
         lines.extend(
             permissions.map(|permissions| format!("Confined  {}", in_words(&permissions.grants()))),
         );
@@ -202,4 +204,26 @@ fn file(Entry { path, kind }: &Entry) -> (Value, String) {
         Kind::File { size, .. } => ("file", *size, format!("{:>10}  {path}", ByteSize(*size))),
     };
     (json!({ "path": path, "type": kind, "size": size }), line)
+}
+
+/// The grants that will not do on a user's machine.
+fn doubts(permissions: &Permissions) -> Vec<String> {
+    const AROUND_OURS: [&str; 6] = [
+        "/home",
+        "${home}",
+        "${home}/.config",
+        "${home}/.cache",
+        "${home}/.local",
+        "${home}/.local/share",
+    ];
+    let doubt = |path: String| match Path::new(&path) {
+        at if AROUND_OURS.iter().any(|folder| at == Path::new(folder)) => Some(format!(
+            "{path} holds mcpdepot's own folders, so it will be refused at each start"
+        )),
+        at if std::env::home_dir().is_some_and(|home| at.starts_with(home)) => {
+            Some(format!("{path} is in your own home; '${{home}}/…' is in each user's"))
+        }
+        _ => None,
+    };
+    permissions.paths().map(ToString::to_string).filter_map(doubt).collect()
 }

@@ -197,7 +197,7 @@ impl<'a> Pair<'a> {
     }
 
     fn target(&self) -> Counted<'_> {
-        Counted { tally: &self.run.tally, shelf: &*self.to.shelf, repository: &self.to.name }
+        Counted { tally: self.run.tally, shelf: &*self.to.shelf, repository: &self.to.name }
     }
 
     /// Returns whether the tag or its yank changed.

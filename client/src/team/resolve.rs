@@ -1,0 +1,255 @@
+//! From what a manifest asks for to what its lock pins, and what changes on the way.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mcpdepot_manifests::{Reference, Tag};
+use semver::VersionReq;
+use serde::Serialize;
+
+use super::manifest::Wanted;
+use super::{Lock, Project, TeamError};
+use crate::Client;
+use crate::diff::{Change, How};
+use crate::error::{Fault, Result};
+use crate::identity::Identity;
+use crate::pull::Versions;
+
+pub(super) const AT_ONCE: usize = 4;
+
+/// A connector's move from one digest to another.
+#[derive(Serialize)]
+pub(crate) struct Step {
+    pub name: String,
+    pub from: Option<Reference>,
+    pub to: Reference,
+    pub changes: Vec<Change>,
+    /// Why the user has to agree to it, if they do.
+    pub concerns: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Outdated {
+    pub name: String,
+    pub locked: Reference,
+    /// What `update` would take.
+    pub matching: Option<Reference>,
+    /// The highest version, whether it matches or not.
+    pub newest: Option<Tag>,
+    /// Why the locked version was yanked, if it was.
+    pub yanked: Option<String>,
+}
+
+pub(super) fn named<T>(name: &str, result: Result<T>) -> Result<T> {
+    result.map_err(|cause| TeamError::In { name: name.to_owned(), source: cause.into() }.into())
+}
+
+/// The highest that matches and is not yanked.
+fn best<'a>(versions: &'a Versions, requirement: &VersionReq) -> Option<&'a Tag> {
+    let usable = versions.iter().filter(|(_, yanked)| yanked.is_none());
+    let matching = usable.filter_map(|(tag, _)| {
+        Some((tag.version().filter(|version| requirement.matches(version))?, tag))
+    });
+    matching.max().map(|(_, tag)| tag)
+}
+
+impl Project {
+    /// The names for which the lock does not match the manifest.
+    pub(crate) fn stale(&self) -> Vec<String> {
+        let wanted = &self.manifest.connectors;
+        let unmet = wanted.iter().filter(|(name, wanted)| {
+            !self.lock.0.get(*name).is_some_and(|locked| wanted.allows(locked))
+        });
+        unmet
+            .map(|(name, _)| name)
+            .chain(self.lock.0.keys().filter(|name| !wanted.contains_key(*name)))
+            .cloned()
+            .collect()
+    }
+
+    pub(crate) fn require_fresh(&self) -> Result<()> {
+        let stale = self.stale();
+        if stale.is_empty() { Ok(()) } else { Err(TeamError::Stale(stale).into()) }
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.manifest.connectors.keys().cloned().collect()
+    }
+
+    /// The lock after `steps`, without what the manifest no longer has.
+    pub(crate) fn lock_after(&self, steps: &[Step]) -> Lock {
+        let mut lock = self.lock.clone();
+        lock.0.retain(|name, _| self.manifest.connectors.contains_key(name));
+        lock.0.extend(steps.iter().map(|step| (step.name.clone(), step.to.clone())));
+        lock
+    }
+
+    pub(crate) fn save_lock(&mut self, lock: Lock) -> Result<()> {
+        if lock != self.lock || !self.folder.join(super::LOCK).exists() {
+            lock.write(&self.folder)?;
+        }
+        self.lock = lock;
+        Ok(())
+    }
+
+    /// What is wanted under `name`. With no registry in the file, it stays at the one that is locked.
+    pub(super) fn wanted(&self, name: &str) -> Option<Wanted> {
+        let mut wanted = self.manifest.connectors.get(name)?.clone();
+        let locked =
+            self.lock.0.get(name).filter(|locked| locked.repository == wanted.reference.repository);
+        wanted.reference.registry = wanted.reference.registry.or_else(|| locked?.registry.clone());
+        Some(wanted)
+    }
+}
+
+impl Client {
+    /// A client for the project. Its keys are required as well as the user's own, its mirrors count
+    /// once they are accepted, and its registry never becomes the default, where a token would go.
+    pub(crate) fn within(&self, project: &Project) -> Result<Self> {
+        let unaccepted = self.unaccepted(project, project.transport_consents())?;
+        let mut client = self.clone();
+        client.also_trusted.clone_from(&project.manifest.trust);
+        for (of, mirrors) in project.manifest.mirrors.iter().filter(|_| unaccepted.is_empty()) {
+            client.settings.mirrors.entry(of.clone()).or_default().extend(mirrors.clone());
+        }
+        Ok(client)
+    }
+
+    /// What `reference` is now, or with a requirement the best version of it.
+    pub(super) async fn pin(
+        &self,
+        reference: &Reference,
+        requirement: Option<&VersionReq>,
+    ) -> Result<Reference> {
+        let mut pinned = self.qualify(reference);
+        if pinned.tag.is_none() && pinned.digest.is_none() {
+            let versions = self.versions(&pinned).await?;
+            pinned.tag =
+                match (best(&versions, requirement.unwrap_or(&VersionReq::STAR)), requirement) {
+                    (None, Some(requirement)) => {
+                        let mut offered: Vec<_> = versions
+                            .iter()
+                            .filter_map(|(tag, yanked)| Some((tag.version()?, yanked.is_some())))
+                            .collect();
+                        offered.sort();
+                        let shown = offered.iter().rev().take(10).map(|(version, yanked)| {
+                            format!("{version}{}", if *yanked { " (yanked)" } else { "" })
+                        });
+                        let offered = if offered.is_empty() {
+                            "none".to_owned()
+                        } else {
+                            shown.collect::<Vec<_>>().join(", ")
+                        };
+                        return Err(TeamError::NoVersion {
+                            reference: pinned.to_string(),
+                            requirement: requirement.to_string(),
+                            offered,
+                        }
+                        .into());
+                    }
+                    (best, _) => Some(best.cloned().unwrap_or_else(Tag::latest)),
+                };
+        }
+        pinned.digest = Some(self.digest_of(&pinned).await?);
+        Ok(pinned)
+    }
+
+    /// The steps that bring `names` to the best that the manifest allows.
+    pub(crate) async fn steps(&self, project: &Project, names: &[String]) -> Result<Vec<Step>> {
+        let step = async |name: &String| {
+            let Some(wanted) = project.wanted(name) else { return Ok(None) };
+            let (from, to) = (
+                project.lock.0.get(name),
+                self.pin(&wanted.reference, wanted.version.as_ref()).await?,
+            );
+            if from == Some(&to) {
+                return Ok(None);
+            }
+            self.step(name, from, to).await.map(Some)
+        };
+        let steps =
+            stream::iter(names).map(async |name| named(name, step(name).await)).buffered(AT_ONCE);
+        Ok(steps.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    }
+
+    pub(super) async fn step(
+        &self,
+        name: &str,
+        from: Option<&Reference>,
+        to: Reference,
+    ) -> Result<Step> {
+        let (mut changes, mut concerns) = (Vec::new(), Vec::new());
+        // So that nothing is locked which is not a connector, or not signed as it must be.
+        self.check_trust(&to).await?;
+        if let Some(from) =
+            from.filter(|from| Identity::of(from) == Identity::of(&to) && from.digest != to.digest)
+        {
+            let new = self.inspect(&to).await?;
+            match self.inspect(from).await {
+                Err(Fault::Remote(gone)) if gone.is_not_found() => {
+                    concerns.push("the locked version is gone, and cannot be compared")
+                }
+                old => {
+                    let old = old?;
+                    changes = self.diff(&old, &new).await?;
+                    concerns.extend(changes.iter().filter_map(concern));
+                    concerns.extend(
+                        (old.connector.origin() != new.connector.origin())
+                            .then_some("its origin changes"),
+                    );
+                }
+            }
+            concerns.extend(
+                (from.tag == to.tag && to.tag.as_ref().and_then(Tag::version).is_some())
+                    .then_some("the same version has other content"),
+            );
+            concerns.dedup();
+        }
+        Ok(Step { name: name.to_owned(), from: from.cloned(), to, changes, concerns })
+    }
+
+    /// The connectors that could be newer, or whose version is yanked.
+    pub(crate) async fn outdated(&self, project: &Project) -> Result<Vec<Outdated>> {
+        let look = async |name: &String, locked: &Reference| {
+            let Some(wanted) = project.wanted(name) else { return Ok(None) };
+            let versions = self.versions(locked).await?;
+            let matching = match self.pin(&wanted.reference, wanted.version.as_ref()).await {
+                Err(Fault::Team(TeamError::NoVersion { .. })) => None,
+                pinned => Some(pinned?),
+            };
+            let newest = best(&versions, &VersionReq::STAR).cloned();
+            let yanked = locked.tag.as_ref().and_then(|tag| versions.get(tag).cloned()).flatten();
+            let is_behind = locked
+                .tag
+                .as_ref()
+                .and_then(Tag::version)
+                .is_some_and(|own| Some(own) < newest.as_ref().and_then(Tag::version));
+            let is_outdated = is_behind || yanked.is_some() || matching.as_ref() != Some(locked);
+            Ok(is_outdated.then(|| Outdated {
+                name: name.clone(),
+                locked: locked.clone(),
+                matching,
+                newest,
+                yanked,
+            }))
+        };
+        let found = stream::iter(&project.lock.0)
+            .map(async |(name, locked)| named(name, look(name, locked).await))
+            .buffered(AT_ONCE);
+        Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    }
+}
+
+fn concern(change: &Change) -> Option<&'static str> {
+    let was_secret = change.before.as_ref().is_some_and(|variable| variable["secret"] == true);
+    match (change.kind, &*change.name) {
+        ("tool", _) => Some("its tools change"),
+        ("setting", "tools known") => Some("its tools cannot be compared"),
+        ("permission", _) => Some("its permissions change"),
+        // Any new variable is taken from the user's environment, whether it is called a secret or not.
+        ("variable", _)
+            if change.change == How::Added || change.field == "secret" || was_secret =>
+        {
+            Some("its secrets or variables change")
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,43 @@
+//! `mcpdepot.toml`, its lock, and the hosts' settings.
+
+mod hosts;
+mod locking;
+mod strangers;
+
+use std::fs;
+
+use crate::support::*;
+
+/// Someone in `project` in their home, at a server that has `acme/mcp/a:1.0.0`.
+fn stage() -> (Server, User) {
+    let server = Server::start();
+    let user = server.admin().probing().working_in("project");
+    user.publish(&Folder::server(""), "acme/a:1.0.0");
+    (server, user)
+}
+
+fn read(user: &User, path: &str) -> String {
+    fs::read_to_string(user.home.join(path)).unwrap()
+}
+
+/// Someone else, who has no default registry, with a copy of the two files.
+fn clone_of(user: &User) -> User {
+    let other = User::new().working_in("project");
+    for file in ["project/mcpdepot.toml", "project/mcpdepot.lock"] {
+        other.home.write(file, read(user, file));
+    }
+    other
+}
+
+/// What `command` prints inside the connector that the project's `.mcp.json` calls `name`.
+fn inside(user: &User, name: &str, command: &str) -> String {
+    let mut host = Host::of(user.entry("project/.mcp.json", name));
+    let answer = host.ask("tools/call", json!({ "name": "sh", "arguments": { "run": command } }));
+    answer["result"]["content"][0]["text"].as_str().unwrap().to_owned()
+}
+
+const SYNC: [&str; 3] = ["sync", "--host", "claude-code"];
+
+fn sync(user: &User, more: &[&str]) -> Outcome {
+    user.run(&[&SYNC, more].concat())
+}
