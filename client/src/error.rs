@@ -100,7 +100,7 @@ pub(crate) enum Fault {
     #[error("its verify step {how}")]
     VerifyStep { how: String, output: String },
 
-    #[error("you trust only signed connectors in the namespace {namespace}")]
+    #[error("you trust only signed connectors in the namespace {namespace}, or this project does")]
     Untrusted {
         namespace: Namespace,
         #[source]

@@ -17,6 +17,7 @@ mod account;
 mod atomic;
 mod backup;
 mod bridge;
+mod bundle;
 mod cache;
 mod call;
 #[cfg(feature = "cli")]

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use futures_util::TryStreamExt;
-use mcpdepot_manifests::graph::{Route, Source};
+use mcpdepot_manifests::graph::Source;
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::{self, BUNDLE, Bundle, Claim, PrivateKey, PublicKey};
 use mcpdepot_manifests::text::{Mistake, TextFile};
@@ -95,15 +95,8 @@ impl Client {
     ) -> Result<()> {
         let (bundle, mut packed) =
             (Bundle::sign(key, subject.digest(), claim), Packed::new(self.cache().await?));
-        packed.add_bytes(artifact::EMPTY, b"{}")?;
         packed.add_bytes(BUNDLE, bundle.0.as_bytes())?;
-        let route = Route {
-            source: &packed,
-            target: remote,
-            limits: &self.settings.limits,
-            progress: &|_, _| {},
-        };
-        route.copy(&bundle.manifest(subject), None).await.map(drop)
+        self.attach(remote, packed, &bundle.manifest(subject)).await
     }
 }
 

@@ -99,7 +99,7 @@ pub(crate) fn table_in<'a>(document: &'a mut DocumentMut, group: &str, name: &st
     &mut group[name]
 }
 
-/// Removes `[group.name]`, with the comment that is right above it and no other.
+/// Removes `[group.name]`. The comments above it stay, since they may be about anything.
 pub(crate) fn remove_table(document: &mut DocumentMut, group: &str, name: &str) {
     let removed = document
         .get_mut(group)
@@ -107,9 +107,10 @@ pub(crate) fn remove_table(document: &mut DocumentMut, group: &str, name: &str) 
         .and_then(|group| group.remove(name));
     let Some(Item::Table(removed)) = removed else { return };
     let above = removed.decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default();
-    let Some((kept, _)) = above.rsplit_once("\n\n").filter(|(kept, _)| kept.contains('#')) else {
+    let kept = above.trim_end();
+    if kept.is_empty() {
         return;
-    };
+    }
     let joined = |after: Option<&str>| format!("{kept}\n{}", after.unwrap_or_default());
     match first_after(document, removed.position()) {
         Some(next) => {

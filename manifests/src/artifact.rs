@@ -16,6 +16,9 @@ pub const DOCS: &str = "application/vnd.mcpdepot.docs.v1.mcp";
 /// OCI's `{}`, which stands in where there is no other layer, since some registries need one.
 pub const EMPTY: &str = "application/vnd.oci.empty.v1+json";
 
+/// The `artifactType` of a referrer that holds a connector as an MCPB bundle, and of its one layer.
+pub const MCPB: &str = "application/vnd.mcpdepot.mcpb.v1+zip";
+
 /// Where a connector finds its npm packages.
 pub const NODE_MODULES: &str = "node_modules";
 /// Where it finds its Python packages.
@@ -24,7 +27,7 @@ pub const PYDEPS: &str = ".pydeps";
 pub const DEPENDENCY_FOLDERS: [&str; 2] = [NODE_MODULES, PYDEPS];
 
 /// The annotation with a variant's whole [`Platform`], since OCI's own has no libc or ABI.
-const PLATFORM: &str = "vnd.mcpdepot.platform";
+pub const PLATFORM: &str = "vnd.mcpdepot.platform";
 const VERSION: &str = "org.opencontainers.image.version";
 
 /// The layers that are `application/vnd.*.mcp`, and so must pass the archive rules.
@@ -97,6 +100,21 @@ pub fn manifest(connector: &Connector, config: Descriptor, layers: Vec<Descripto
         artifact_type: Some(ARTIFACT_TYPE.to_owned()),
         config: Some(config),
         layers: Some(layers),
+        annotations,
+        ..Document::default()
+    })
+}
+
+/// A manifest that attaches `layer` to `subject`. Its config is OCI's empty `{}`.
+pub fn referrer(layer: Descriptor, subject: &Manifest, annotations: Annotations) -> Manifest {
+    let size = subject.as_str().len() as u64;
+    Manifest::from_document(&Document {
+        schema_version: 2,
+        media_type: Some(oci::MANIFEST.to_owned()),
+        artifact_type: Some(layer.media_type.clone()),
+        config: Some(Descriptor::new(EMPTY, crate::Digest::of(b"{}"), 2)),
+        layers: Some(vec![layer]),
+        subject: Some(Descriptor::new(subject.media_type(), subject.digest().clone(), size)),
         annotations,
         ..Document::default()
     })

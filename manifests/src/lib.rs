@@ -7,6 +7,7 @@ pub mod archive;
 pub mod artifact;
 pub mod connector;
 pub mod describe;
+pub mod diff;
 mod digest;
 pub mod graph;
 mod limits;

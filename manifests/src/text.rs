@@ -29,6 +29,11 @@ impl Mistake {
         Self { line: Some(line), ..self }
     }
 
+    /// The same mistake, where the file goes by another name.
+    pub fn in_file(self, file: &Path) -> Self {
+        Self { file: file.to_owned(), ..self }
+    }
+
     /// The same mistake, with a way to mend it.
     pub fn suggest(self, suggestion: impl Into<String>) -> Self {
         Self { suggestion: Some(suggestion.into()), ..self }

@@ -151,3 +151,67 @@ CREATE TABLE changes (
     digest    TEXT,
     detail    TEXT
 );
+
+-- The catalogue. All but `pulls` is worked out from `changes` and the content, up to `indexed`.
+CREATE TABLE indexed (
+    sequence BIGINT NOT NULL
+);
+INSERT INTO indexed VALUES (0);
+
+CREATE TABLE releases (
+    repository   TEXT   NOT NULL REFERENCES repositories,
+    tag          TEXT   NOT NULL,
+    digest       TEXT   NOT NULL,
+    publisher    TEXT   NOT NULL,
+    published_at BIGINT NOT NULL,
+    updated_at   BIGINT NOT NULL,
+    PRIMARY KEY (repository, tag)
+);
+CREATE INDEX releases_by_manifest ON releases (repository, digest);
+
+CREATE TABLE descriptions (
+    repository TEXT NOT NULL,
+    digest     TEXT NOT NULL,
+    connector  TEXT NOT NULL, -- JSON, without its lists
+    readme     TEXT NOT NULL,
+    PRIMARY KEY (repository, digest),
+    FOREIGN KEY (repository, digest) REFERENCES manifests ON DELETE CASCADE
+);
+
+CREATE TABLE listings (
+    repository  TEXT   NOT NULL PRIMARY KEY REFERENCES repositories,
+    namespace   TEXT   NOT NULL,
+    tag         TEXT   NOT NULL,
+    digest      TEXT   NOT NULL,
+    description TEXT   NOT NULL,
+    has_icon    BIGINT NOT NULL,
+    tools       BIGINT,
+    updated_at  BIGINT NOT NULL
+);
+CREATE INDEX listings_by_time ON listings (updated_at);
+
+CREATE TABLE pulls (
+    repository TEXT   NOT NULL PRIMARY KEY REFERENCES repositories,
+    count      BIGINT NOT NULL
+);
+
+-- One row for a listing, and one for each of its tools.
+CREATE TABLE passages (
+    id         INTEGER PRIMARY KEY,
+    repository TEXT NOT NULL REFERENCES listings ON DELETE CASCADE,
+    tool       TEXT,
+    title      TEXT NOT NULL,
+    body       TEXT NOT NULL
+);
+CREATE INDEX passages_by_repository ON passages (repository);
+
+CREATE VIRTUAL TABLE passage_words USING fts5 (
+    title, body, content = passages, content_rowid = id, tokenize = 'porter unicode61'
+);
+CREATE TRIGGER passage_added AFTER INSERT ON passages BEGIN
+    INSERT INTO passage_words (rowid, title, body) VALUES (new.id, new.title, new.body);
+END;
+CREATE TRIGGER passage_removed AFTER DELETE ON passages BEGIN
+    INSERT INTO passage_words (passage_words, rowid, title, body)
+    VALUES ('delete', old.id, old.title, old.body);
+END;

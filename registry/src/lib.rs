@@ -3,6 +3,7 @@
 //! This crate is an inner part of `mcpdepot`, which is the one to depend on.
 
 mod access;
+mod catalogue;
 mod db;
 mod error;
 mod folder;
@@ -25,6 +26,7 @@ struct Depot {
     db: db::Database,
     store: store::Store,
     folder: folder::DataFolder,
+    indexer: catalogue::Indexer,
     signer: access::Signer,
     throttle: access::Throttle,
     /// Present in a pull-through cache.

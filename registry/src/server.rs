@@ -54,6 +54,7 @@ impl Server {
         let db = Database::open(&folder).await?;
         let depot = Depot {
             store: Store::open(folder.path())?,
+            indexer: Default::default(),
             signer: Signer::load(&db).await?,
             throttle: Throttle::new(settings.failed_logins),
             through: upstream.map(Through::new),
@@ -107,7 +108,10 @@ impl Server {
         tokio::select! {
             served = serving => served?,
             () = collect_on_schedule(&self.depot) => {}
+            () = self.depot.index_on_schedule() => {}
         }
+        // For the pulls that have been counted since the last time.
+        self.depot.catch_up().await;
         self.depot.db.close().await;
         Ok(())
     }

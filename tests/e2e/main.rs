@@ -4,6 +4,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod catalogue {
+    mod formats;
+    mod mcp_registry;
+    mod pages;
+    mod search;
+}
+
 mod client {
     mod cache;
     mod faults;

@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod catalogue;
 mod clients;
 mod dependencies;
 mod disk;
@@ -14,6 +15,7 @@ mod oauth;
 mod other_registry;
 mod real_files;
 mod real_servers;
+mod samples;
 mod team;
 
 use std::net::{TcpListener, TcpStream};
@@ -55,6 +57,13 @@ fn tool(user: &User, line: &str) -> Outcome {
 fn tool_with_input(user: &User, line: &str, input: &str) -> Outcome {
     let mut words = line.split(' ');
     Outcome::of(user.program(words.next().unwrap()).args(words), input)
+}
+
+/// Node on `script`, where it finds the prepared packages. Its arguments start at `argv[2]`.
+fn node(user: &User, script: &str) -> Command {
+    let mut node = user.program("node");
+    node.current_dir(prepared("npm")).args(["--input-type=module", "--eval", script, "script"]);
+    node
 }
 
 fn free_address() -> String {

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use reqwest::blocking::Client;
 
 use crate::support::*;
-use crate::{daemon, free_address, prepared};
+use crate::{daemon, free_address, node};
 
 struct Stage {
     _running: (Running, Server),
@@ -22,15 +22,8 @@ impl Stage {
         let server = Server::start();
         let (user, callback) = (server.admin(), format!("http://{}/back", free_address()));
         let (remote, host) = daemon(|host| {
-            let mut node = user.program("node");
-            node.current_dir(prepared("npm")).args([
-                "--input-type=module",
-                "--eval",
-                include_str!("remote.mjs"),
-                "remote",
-                host,
-                &callback,
-            ]);
+            let mut node = node(&user, include_str!("remote.mjs"));
+            node.args([host, &callback]);
             node
         });
         let folder =

@@ -9,8 +9,14 @@ use super::{Value, json, tar};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
-static HTTP: LazyLock<Client> =
-    LazyLock::new(|| Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap());
+static HTTP: LazyLock<Client> = LazyLock::new(|| {
+    Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .pool_max_idle_per_host(0)
+        .build()
+        .unwrap()
+});
 
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     mcpdepot_manifests::Digest::of(bytes.as_ref()).to_string()

@@ -38,6 +38,31 @@ impl Folder {
         ])
     }
 
+    /// Such a server with these tools, each a name and a description.
+    pub fn with_tools(more: &str, tools: &[(&str, &str)]) -> Self {
+        let schema = serde_json::json!({ "type": "object", "properties": { "title": { "type": "string" } }, "required": ["title"] });
+        let tool = |(name, text): &(&str, &str)| serde_json::json!({ "name": name, "description": text, "inputSchema": schema });
+        let folder = Self::server(more);
+        folder
+            .write("tools.json", tools.iter().map(tool).collect::<serde_json::Value>().to_string());
+        folder
+    }
+
+    /// One whose author tries everything to get a script, or a request elsewhere, into a page.
+    pub fn hostile() -> Self {
+        let trick = "</code></bdi>\"><img src=x onerror=alert(1)><script>alert(1)</script>";
+        let about = format!(
+            "description = '''{trick}'''\ntags = ['''{trick}''']\nhomepage = 'javascript:alert(1)'\nicon = 'icon.svg'"
+        );
+        let folder = Self::with_tools(&about, &[(trick, trick)]);
+        folder.write("icon.svg", r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2" onload="alert(1)"><circle cx="1" cy="1" r="1" fill="red"/></svg>"#);
+        let readme = "# Harmless\n\n[link](javascript:alert(1)) ![pixel](http://127.0.0.1:9/pixel.png) <a href='/logout'>out</a>\n\n\
+                      <iframe src='http://127.0.0.1:9/'></iframe><form action='/login'><input name=token></form>\
+                      <div style='position:fixed' class='top' id='main' onclick='alert(1)'>over</div></div></section></main>";
+        folder.write("README.md", format!("{readme}\n\n{trick}"));
+        folder
+    }
+
     /// Writes a shell script that can be run.
     pub fn script(&self, path: &str, body: &str) {
         // By another process, since a file that this one has open for writing cannot be run.

@@ -1,11 +1,11 @@
 //! `mcpdepot diff`.
 
 use anyhow::Context as _;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Context;
 use crate::Reference;
-use crate::diff::{Change, How};
+use crate::diff::lines;
 
 /// Show how two connectors differ: tools, variables, permissions, dependencies and files
 #[derive(clap::Args)]
@@ -33,27 +33,4 @@ impl Diff {
         let result = json!({ "before": before.digest, "after": after.digest, "changes": changes });
         terminal.result(&result, lines(&changes))
     }
-}
-
-/// A line for each change, and beneath it the old value and the new.
-pub(super) fn lines(changes: &[Change]) -> Vec<String> {
-    let mut lines = Vec::new();
-    for Change { kind, name, change, field, before, after } in changes {
-        let sign = match change {
-            How::Added => '+',
-            How::Removed => '-',
-            How::Changed => '~',
-        };
-        let within = if field.is_empty() { "" } else { ": " };
-        lines.push(format!("{sign} {kind} {name}{within}{field}"));
-        for (sign, value) in [('-', before), ('+', after)].into_iter().filter(|_| *kind != "file") {
-            let text = match value {
-                Some(Value::String(text)) => text.clone(),
-                Some(other) if *other != json!({}) => other.to_string(),
-                _ => continue,
-            };
-            lines.extend(text.lines().map(|line| format!("    {sign} {line}")));
-        }
-    }
-    lines
 }

@@ -2,11 +2,12 @@
 
 use anyhow::ensure;
 
+use super::Context;
 use super::allow::in_words;
 use super::start::Additions;
 use super::terminal::{count, quoted};
-use super::{Context, diff};
 use crate::Reference;
+use crate::diff;
 use crate::doctor::{Health, Report};
 use crate::launch::variables::Origin;
 

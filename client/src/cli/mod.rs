@@ -9,6 +9,7 @@ mod call;
 mod completions;
 mod diff;
 mod doctor;
+mod export;
 mod grant;
 mod init;
 mod keygen;
@@ -22,6 +23,7 @@ mod publish;
 mod pull;
 mod remove;
 mod run;
+mod search;
 mod secret;
 #[cfg(feature = "server")]
 mod serve;
@@ -93,6 +95,8 @@ enum Command {
     Yank(yank::Yank),
     Keygen(keygen::Keygen),
     Sign(sign::Sign),
+    Export(export::Export),
+    Search(search::Search),
     Pull(pull::Pull),
     Run(run::Run),
     Call(call::Call),
@@ -222,6 +226,7 @@ impl Command {
                 | Self::Run(_)
                 | Self::Call(_)
                 | Self::Doctor(_)
+                | Self::Export(_)
                 | Self::Add(_)
                 | Self::Sync(_)
         )
@@ -256,6 +261,8 @@ impl Command {
             Self::Update(command) => command.run(context).await,
             Self::Outdated(command) => command.run(context).await,
             Self::Completions(command) => command.run(),
+            Self::Export(command) => command.run(context).await,
+            Self::Search(command) => command.run(context).await,
             Self::Keygen(command) => command.run(context),
             Self::Sign(command) => command.run(context).await,
             Self::Verify(command) => command.run(context).await,

@@ -1,30 +1,42 @@
 //! `mcpdepot show`.
 
+use std::path::Path;
+
 use anyhow::Context as _;
 use bytesize::ByteSize;
-use mcpdepot_manifests::connector::{Command, Connector, Listed, Permissions, Variable};
+use mcpdepot_manifests::connector::{Argument, Command, Connector, Listed, Permissions, Variable};
+use mcpdepot_manifests::describe::Wanted;
 use serde_json::{Value, json};
 
-use super::Context;
 use super::allow::in_words;
 use super::terminal::{labelled, or_blank};
-use crate::Reference;
+use super::{Context, wrong_usage};
 use crate::pull::Shown;
+use crate::{Reference, ReferenceError};
 
 /// Tell what a connector is and what it needs, without pulling it
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot show acme/mcp/wiki")]
 pub(super) struct Show {
-    /// The connector
-    #[arg(value_name = "REF")]
-    reference: Reference,
+    /// The connector, or a folder, bundle or description, to see how it is understood
+    #[arg(value_name = "REF|FILE")]
+    subject: String,
 }
 
 impl Show {
-    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let shown = client.show(&self.reference).await;
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let (Context { client, terminal }, path) = (context, Path::new(&self.subject));
+        let is_file = path.is_file() && path.extension().is_some();
+        let asked: Reference = match self.subject.parse() {
+            Ok(reference) if !is_file => reference,
+            Err(error) if !is_file && !matches!(error, ReferenceError::Path(_)) => {
+                wrong_usage(error)
+            }
+            _ => return show_path(context, path),
+        };
+        let shown = client.show(&asked).await;
         let Shown { reference, digest, manifest, connector, platforms } =
-            shown.with_context(|| format!("cannot show {}", client.qualify(&self.reference)))?;
+            shown.with_context(|| format!("cannot show {}", client.qualify(&asked)))?;
         let size = manifest.blobs().fold(0, |size: u64, blob| size.saturating_add(blob.size));
         let version = connector.version.clone().or_else(|| reference.tag.as_ref()?.version());
 
@@ -38,23 +50,45 @@ impl Show {
             ("Platforms", platforms.join(", ")),
         ];
         facts.extend(describe(&connector));
-        let result = json!({
-            "reference": reference,
-            "digest": digest,
-            "name": connector.name,
-            "version": version,
-            "description": connector.description,
-            "size": size,
-            "command": connector.run.as_ref().map(Command::words),
-            "platforms": platforms,
-            "permissions": connector.permissions.as_ref().map(Permissions::grants),
-            "tools": connector.tools.as_deref().unwrap_or_default(),
-            "tools_known": connector.tools.is_some(),
-            "layers": manifest.layers(),
-            "config": serde_json::from_slice::<Value>(&connector.to_config())?,
-        });
+        let mut result = in_json(&connector)?;
+        (result["reference"], result["digest"], result["version"]) =
+            (json!(reference), json!(digest), json!(version));
+        (result["size"], result["platforms"], result["layers"]) =
+            (json!(size), json!(platforms), json!(manifest.layers()));
         terminal.result(&result, labelled(facts))
     }
+}
+
+fn show_path(Context { client, terminal }: &Context, path: &Path) -> anyhow::Result<()> {
+    let work = tempfile::tempdir()?;
+    let read = client.describe_path(path, Wanted::default(), work.path())?.description;
+    let (connector, package) = (&read.connector, read.package.as_ref());
+    let args = package.map(|package| Argument::words(&package.args));
+    let mut facts = vec![
+        ("Read as", or_blank(&read.format)),
+        ("Version", or_blank(&connector.version)),
+        ("Package", or_blank(&package)),
+        ("Arguments", or_blank(&args.clone().map(line))),
+    ];
+    facts.extend(describe(connector).into_iter().filter(|(label, _)| *label != "Tools"));
+    let mut result = in_json(connector)?;
+    (result["package"], result["arguments"]) =
+        (json!(package.map(ToString::to_string)), json!(args));
+    result["warnings"] = json!(read.warnings);
+    terminal.result(&result, labelled(facts))
+}
+
+fn in_json(connector: &Connector) -> serde_json::Result<Value> {
+    Ok(json!({
+        "name": connector.name,
+        "version": connector.version,
+        "description": connector.description,
+        "command": connector.run.as_ref().map(Command::words),
+        "permissions": connector.permissions.as_ref().map(Permissions::grants),
+        "tools": connector.tools.as_deref().unwrap_or_default(),
+        "tools_known": connector.tools.is_some(),
+        "config": serde_json::from_slice::<Value>(&connector.to_config())?,
+    }))
 }
 
 fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
@@ -67,7 +101,7 @@ fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
         ("Description", or_blank(&connector.description)),
         ("Licence", or_blank(&connector.license)),
         ("Homepage", or_blank(&connector.homepage)),
-        ("Starts", or_blank(&connector.run.as_ref().map(command_line))),
+        ("Starts", or_blank(&connector.run.as_ref().map(Command::words).map(line))),
         ("Remote", or_blank(&connector.remote.as_ref().map(|remote| &remote.url))),
         (
             "Requires",
@@ -89,14 +123,17 @@ fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
     facts
 }
 
-fn command_line(command: &Command) -> String {
+fn line(words: Vec<String>) -> String {
     let quote = |word: String| {
         if word.is_empty() || word.contains(' ') { format!("{word:?}") } else { word }
     };
-    command.words().into_iter().map(quote).collect::<Vec<_>>().join(" ")
+    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
 fn variable(name: &str, variable: &Variable) -> String {
+    if variable.fixed {
+        return format!("{name} = {}", or_blank(&variable.default));
+    }
     let mut notes = vec![if variable.required { "required" } else { "optional" }.to_owned()];
     notes.extend(variable.secret.then(|| "secret".to_owned()));
     notes.extend(variable.default.as_ref().map(|default| format!("default {default}")));

@@ -145,7 +145,7 @@ async fn accept_tools(
     let (record, live) = (client.record_of(identity, connector), client.live_tools(&launch).await?);
     let changes = diff::live_tools(&record.tools()?.unwrap_or_default(), &live);
 
-    super::diff::lines(&changes).iter().for_each(|line| terminal.say(line));
+    diff::lines(&changes).iter().for_each(|line| terminal.say(line));
     anyhow::ensure!(
         changes.is_empty() || confirm("Accept these?")? != Some(false),
         "nothing was accepted"

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use mcpdepot_manifests::Reference;
 use serde::Deserialize;
+use serde_json::Value;
 
 /// The parts of an entry that we write. Whatever else a user adds to it stays.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -13,20 +14,28 @@ pub(crate) struct Entry {
     pub command: String,
     pub args: Vec<String>,
     /// Only ever added to.
-    #[serde(skip)]
-    pub env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, Value>,
 }
 
 impl Entry {
     /// What it runs, if it has our shape: `mcpdepot run`, and a reference with its host and digest.
     pub(super) fn reference(&self) -> Option<Reference> {
         let program = Path::new(&self.command).file_name()?.to_str()?;
+        let is_us = program.starts_with("mcpdepot")
+            || std::env::current_exe().is_ok_and(|us| us.ends_with(program));
         let [verb, reference, ..] = &self.args[..] else { return None };
-        let reference = reference
-            .parse::<Reference>()
-            .ok()
-            .filter(|_| program.starts_with("mcpdepot") && verb == "run")?;
+        let reference = reference.parse::<Reference>().ok().filter(|_| is_us && verb == "run")?;
         (reference.registry.is_some() && reference.digest.is_some()).then_some(reference)
+    }
+
+    /// Whether it says all that `wanted` does.
+    pub(super) fn covers(&self, wanted: &Self) -> bool {
+        (&self.command, &self.args) == (&wanted.command, &wanted.args)
+            && wanted.env.iter().all(|(name, value)| self.env.get(name) == Some(value))
+    }
+
+    pub(super) fn variables(&self) -> impl Iterator<Item = (&String, &str)> {
+        self.env.iter().filter_map(|(name, value)| Some((name, value.as_str()?)))
     }
 
     /// The project that it came from, which only an entry in the user's own file names.

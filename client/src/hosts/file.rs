@@ -37,8 +37,22 @@ pub(crate) enum What {
 pub(crate) struct Edit {
     pub name: String,
     pub change: What,
+    /// Its reference, without the digest.
+    pub connector: String,
     /// The command that it has now, or had if it is removed.
     pub command: String,
+}
+
+impl Edit {
+    fn of(name: &str, change: What, entry: &Entry) -> Self {
+        let connector = entry
+            .args
+            .get(1)
+            .and_then(|reference| reference.split('@').next())
+            .unwrap_or_default()
+            .to_owned();
+        Self { name: name.to_owned(), change, connector, command: entry.line() }
+    }
 }
 
 pub(crate) struct HostFile {
@@ -63,25 +77,28 @@ impl HostFile {
                 false => Box::new(Json::parse(&written, self.host.key)?),
             };
         let (had, mut edits) = (servers.entries(), Vec::new());
-        let is_own = |entry: &Entry| entry.reference().is_some() && entry.project() == project;
+        let is_own = |entry: &Entry| {
+            entry.reference().is_some()
+                && (entry.project() == project || entry.project().is_some_and(has_gone))
+        };
         for (name, old) in
             had.iter().filter(|(name, old)| is_own(old) && !wanted.contains_key(*name))
         {
             servers.remove(name);
-            edits.push(Edit { name: name.clone(), change: What::Removed, command: old.line() });
+            edits.push(Edit::of(name, What::Removed, old));
         }
         for (name, entry) in wanted {
             let change = match had.get(name) {
                 None => What::Added,
-                Some(old) if (&old.command, &old.args) == (&entry.command, &entry.args) => continue,
+                Some(old) if old.covers(entry) => continue,
                 Some(old) if old.reference().is_none() => What::Taken,
-                Some(old) if is_own(old) || old.project().is_some_and(has_gone) => What::Changed,
+                Some(old) if is_own(old) => What::Changed,
                 Some(_) => What::Shared,
             };
             if matches!(change, What::Added | What::Changed) {
                 servers.set(name, entry, self.host.typed);
             }
-            edits.push(Edit { name: name.clone(), change, command: entry.line() });
+            edits.push(Edit::of(name, change, entry));
         }
         if !dry_run && edits.iter().any(|edit| !matches!(edit.change, What::Taken | What::Shared)) {
             written.replace(&servers.text(), if self.is_committed { 0o666 } else { 0o600 })?;
@@ -90,6 +107,8 @@ impl HostFile {
     }
 }
 
+/// One on a disk that is not mounted has not.
 fn has_gone(project: &str) -> bool {
-    !Path::new(&unescape(project)).join(MANIFEST).exists()
+    let folder = PathBuf::from(unescape(project));
+    !folder.join(MANIFEST).exists() && folder.parent().is_some_and(Path::exists)
 }

@@ -6,6 +6,8 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use mcpdepot_manifests::text::Mistake;
 
+use serde_json::value::RawValue;
+
 use super::Entry;
 use super::file::Servers;
 use crate::written::Written;
@@ -27,11 +29,14 @@ const JSONC: ParseOptions = ParseOptions {
 pub(super) struct Json {
     root: CstRootNode,
     servers: CstObject,
+    /// What stands in the tree as [`STAND_IN`], in order.
+    set_aside: Vec<String>,
 }
 
 impl Json {
     pub(super) fn parse(Written { file, .. }: &Written, key: &str) -> Result<Self, Mistake> {
-        let root = CstRootNode::parse(&file.text, &JSONC).map_err(|error| {
+        let (text, set_aside) = without_other_values(&file.text, key);
+        let root = CstRootNode::parse(&text, &JSONC).map_err(|error| {
             Mistake::new(&file.path, error.kind()).on_line(error.line_display())
         })?;
         let near = |name: &str, wrong: &str| {
@@ -49,9 +54,28 @@ impl Json {
         let twice = names(&top).filter(|name| name == key).nth(1);
         match twice.or_else(|| names(&servers).find(|name| !seen.insert(name.clone()))) {
             Some(name) => Err(near(&name, "is there twice")),
-            None => Ok(Self { root, servers }),
+            None => Ok(Self { root, servers, set_aside }),
         }
     }
+}
+
+const STAND_IN: &str = r#""\u0000set aside by mcpdepot""#;
+
+/// `~/.claude.json` holds megabytes of history, with strings cut inside a character. A syntax tree
+/// of that takes forty times its size, so in plain JSON all but the value of `key` is set aside.
+fn without_other_values(text: &str, key: &str) -> (String, Vec<String>) {
+    let values: BTreeMap<String, &RawValue> =
+        serde_json::from_str(text).ok().filter(|_| !text.contains(STAND_IN)).unwrap_or_default();
+    let mut others: Vec<&str> =
+        values.iter().filter(|(name, _)| *name != key).map(|(_, value)| value.get()).collect();
+    others.sort_by_key(|value| value.as_ptr());
+    let (mut rest, mut from) = (String::new(), 0);
+    for value in &others {
+        let at = value.as_ptr().addr() - text.as_ptr().addr();
+        rest.extend([&text[from..at], STAND_IN]);
+        from = at + value.len();
+    }
+    (rest + &text[from..], others.into_iter().map(str::to_owned).collect())
 }
 
 fn put(object: &CstObject, name: &str, value: impl Into<CstInputValue>) {
@@ -81,9 +105,8 @@ impl Servers for Json {
         put(&server, "command", &*entry.command);
         put(&server, "args", entry.args.clone());
         entry
-            .env
-            .iter()
-            .for_each(|(name, value)| put(&server.object_value_or_set("env"), name, &**value));
+            .variables()
+            .for_each(|(name, value)| put(&server.object_value_or_set("env"), name, value));
     }
 
     fn remove(&mut self, name: &str) {
@@ -91,6 +114,7 @@ impl Servers for Json {
     }
 
     fn text(&self) -> String {
-        self.root.to_string()
+        let (text, values) = (self.root.to_string(), self.set_aside.iter().map(String::as_str));
+        text.split(STAND_IN).zip(values.chain([""])).flat_map(<[&str; 2]>::from).collect()
     }
 }

@@ -30,7 +30,13 @@ impl Servers for Toml {
             let args =
                 server.get("args")?.as_array()?.iter().map(|arg| arg.as_str().map(str::to_owned));
             let command = server.get("command")?.as_str()?.to_owned();
-            Some(Entry { command, args: args.collect::<Option<_>>()?, ..Entry::default() })
+            let env = server
+                .get("env")
+                .and_then(Item::as_table_like)
+                .into_iter()
+                .flat_map(|env| env.iter());
+            let env = env.map(|(name, value)| (name.to_owned(), value.as_str().into())).collect();
+            Some(Entry { command, args: args.collect::<Option<_>>()?, env })
         };
         let servers = self
             .document
@@ -45,7 +51,7 @@ impl Servers for Toml {
         let server = table_in(&mut self.document, self.key, name);
         set_value(&mut server["command"], &entry.command);
         set_value(&mut server["args"], Array::from_iter(&entry.args));
-        entry.env.iter().for_each(|(name, value)| set_value(&mut server["env"][name], value));
+        entry.variables().for_each(|(name, value)| set_value(&mut server["env"][name], value));
     }
 
     fn remove(&mut self, name: &str) {

@@ -38,7 +38,13 @@ impl<'a> Values<'a> {
             .iter()
             .map(|(name, value)| (name.clone(), (value.clone(), Origin::Flag)));
         let mut values = Self { root, around, variables: given.collect() };
-        for name in connector.env.keys().chain(&around.given.wanted) {
+        for name in connector
+            .env
+            .iter()
+            .filter(|(_, variable)| !variable.fixed)
+            .map(|(name, _)| name)
+            .chain(&around.given.wanted)
+        {
             let from = |(origin, source): &(Origin, BTreeMap<String, OsString>)| {
                 source
                     .get(name)

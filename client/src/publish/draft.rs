@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::archive::{Entry, Kind};
 use mcpdepot_manifests::connector::{Connector, Platform, Runtime};
-use mcpdepot_manifests::describe::Description;
+use mcpdepot_manifests::describe::{self, Description, Package};
 use tempfile::TempDir;
 
 use super::options::{Input, PackOptions};
+use super::source::Described;
 use super::{private_keys, recipe, select};
 use crate::cache::Cache;
 use crate::error::Result;
@@ -36,6 +37,8 @@ pub(super) struct Drafter<'a> {
     work: TempDir,
     /// The copy that dependencies are installed in.
     stage: PathBuf,
+    /// The description that named the package, if one did.
+    stands_for: Option<Description>,
     for_one_system: bool,
 }
 
@@ -54,28 +57,62 @@ impl<'a> Drafter<'a> {
             installer,
             stage: work.path().join("stage"),
             work,
+            stands_for: None,
             for_one_system: false,
         })
     }
 
-    pub(super) async fn draft(self, input: &Input) -> Result<Draft> {
-        match input {
-            Input::Npm(spec) => self.npm_package(spec).await,
-            Input::PyPi(spec) => self.pypi_package(spec).await,
-            Input::Path(path) if path.is_dir() => self.folder(path, None).await,
-            Input::Path(file) => {
-                let (folder, name) =
-                    (self.work.path().join("file"), file.file_name().unwrap_or_default());
-                fs_err::create_dir(&folder)?;
-                fs_err::copy(file, folder.join(name))?;
-                self.folder(&folder, name.to_str()).await
-            }
+    pub(super) async fn draft(mut self, input: &Input) -> Result<Draft> {
+        let path = match input {
+            Input::Package(package) => return self.package(package.clone()).await,
+            Input::Path(path) => path,
+        };
+        let wanted = describe::Wanted {
+            bin: self.options.bin.as_deref(),
+            os: &self.installer.target.os,
+            is_package: false,
+        };
+        let Described { mut description, folder, is_bundle, file } =
+            self.client.describe_path(path, wanted, self.work.path())?;
+        if let Some(package) = description.package.clone() {
+            self.stands_for = Some(description);
+            return self.package(package).await;
+        } else if let Some(file) = file {
+            description = description.with_its_files(&file)?;
+        }
+        self.for_one_system = description.for_one_system;
+        let description = self.amended(description)?;
+        self.folder(&folder, description, is_bundle).await
+    }
+
+    async fn package(self, package: Package) -> Result<Draft> {
+        if package.is_python {
+            self.pypi_package(&package.spec).await
+        } else {
+            self.npm_package(&package.spec).await
         }
     }
 
-    fn describe(&self, folder: &Path, bin: Option<&str>) -> Result<Description> {
-        let (bin, limits) = (bin.or(self.options.bin.as_deref()), &self.client.settings.limits);
-        let mut description = Description::read_for(folder, bin, limits)?.startable(folder)?;
+    /// The package that has been put on the stage.
+    fn describe_staged(&self) -> Result<Description> {
+        let named =
+            self.stands_for.as_ref().and_then(|outer| outer.package.as_ref()?.bin.as_deref());
+        let wanted = describe::Wanted {
+            bin: self.options.bin.as_deref().or(named),
+            os: "",
+            is_package: true,
+        };
+        let mut description =
+            Description::read_for(&self.stage, wanted, &self.client.settings.limits)?
+                .startable(&self.stage)?;
+        if let Some(outer) = &self.stands_for {
+            description.connector = outer.upon(description.connector);
+            description.readme = description.readme.or(outer.readme.clone());
+        }
+        self.amended(description)
+    }
+
+    fn amended(&self, mut description: Description) -> Result<Description> {
         self.options.amend(&mut description.connector)?;
         description
             .essential
@@ -83,17 +120,29 @@ impl<'a> Drafter<'a> {
         Ok(description)
     }
 
-    async fn folder(mut self, folder: &Path, bin: Option<&str>) -> Result<Draft> {
+    /// A bundle ships whole, and what it has brought along is not installed again.
+    async fn folder(
+        mut self,
+        folder: &Path,
+        description: Description,
+        is_bundle: bool,
+    ) -> Result<Draft> {
         let (options, limits) = (self.options, &self.client.settings.limits);
-        let description = self.describe(folder, bin)?;
-        let mut entries = select::select(self.client, folder, &description)?;
+        let mut entries = if is_bundle {
+            tree::entries(folder)?
+        } else {
+            select::select(self.client, folder, &description)?
+        };
+        let has_its_own =
+            description.connector.env.get("PYTHONPATH").is_some_and(|path| path.fixed && is_bundle);
         let Description { mut connector, essential, .. } = description;
         let found = Dependencies::find(folder, &connector, !options.no_lock, limits)?;
         let found = found.filter(|found| {
             let name = found.folder();
             let vendored = entries.iter().any(|entry| entry.path == name);
             let starts_there = essential.iter().any(|path| path.split('/').next() == Some(name));
-            !(options.no_deps || vendored && (starts_there || !recipe::has_lockfile(folder, found)))
+            let is_kept = is_bundle || starts_there || !recipe::has_lockfile(folder, found);
+            !(options.no_deps || has_its_own || vendored && is_kept)
         });
         if connector.remote.is_some() {
             entries = super::package::docs(&entries, &connector);
@@ -156,7 +205,10 @@ impl<'a> Drafter<'a> {
         for name in [".npmrc", "package-lock.json"].iter().chain(&npm::OTHER_LOCKFILES) {
             tree::remove(&self.stage.join(name))?;
         }
-        let connector = self.describe(&self.stage, None)?.connector;
+        let Description { connector, readme, .. } = self.describe_staged()?;
+        if let Some(text) = readme.filter(|_| !self.stage.join("README.md").exists()) {
+            fs_err::write(self.stage.join("README.md"), text)?;
+        }
         if self.options.no_deps {
             return self.finish_staged(connector, None);
         }
@@ -177,7 +229,7 @@ impl<'a> Drafter<'a> {
         let (installer, stage) = (&self.installer, &self.stage);
         let release = installer.find_release(spec, !self.options.no_lock, self.work.path()).await?;
         installer.install_wheel(&release, stage).await?;
-        let Description { mut connector, readme, .. } = self.describe(stage, None)?;
+        let Description { mut connector, readme, .. } = self.describe_staged()?;
         readme.map_or(Ok(()), |text| fs_err::write(stage.join("README.md"), text))?;
 
         let python = self.runtime_for(&connector, Language::Python).await?;
@@ -199,7 +251,7 @@ impl<'a> Drafter<'a> {
     ) -> Result<()> {
         let version = python_version(self.installer.target.abi.as_ref().unwrap_or(&python.abi))
             .unwrap_or_default();
-        self.for_one_system = markers::narrow(&self.stage, listed, &version, connector)?;
+        self.for_one_system |= markers::narrow(&self.stage, listed, &version, connector)?;
         Ok(())
     }
 

@@ -12,19 +12,22 @@ mod private_keys;
 mod probe;
 mod recipe;
 mod select;
+pub(crate) mod source;
 
 use mcpdepot_manifests::api::{NamespaceChange, NamespaceDetails};
 use mcpdepot_manifests::graph::{Copied, Route, Target};
-use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::oci::{Annotations, Descriptor, Manifest};
 use mcpdepot_manifests::signature::PrivateKey;
-use mcpdepot_manifests::{Digest, Namespace, Reference, Tag, artifact};
+use mcpdepot_manifests::{Digest, Hasher, Namespace, Reference, Tag, artifact};
 use reqwest::Method;
 
 pub(crate) use self::blobs::{Packed, pack_layer};
 pub use self::options::PackOptions;
 pub use self::package::Package;
 use crate::error::{Fault, Result};
-use crate::remote::{Access, Connection, unless_absent};
+use crate::identity::Identity;
+use crate::pull::{Assembly, Pull};
+use crate::remote::{Access, Connection, Remote, unless_absent};
 use crate::signing::claim_of;
 use crate::{Client, Error};
 
@@ -52,6 +55,8 @@ pub(crate) struct Push<'a> {
     /// Work out its reference and digest, and send nothing.
     pub dry_run: bool,
     pub sign_with: Option<&'a PrivateKey>,
+    /// Attach each variant as an MCPB bundle.
+    pub with_bundles: bool,
 }
 
 impl Client {
@@ -82,21 +87,30 @@ impl Client {
             return Ok(published);
         }
 
+        let bundles = match push.package.filter(|_| push.with_bundles) {
+            Some(package) => self.bundles(package, &published.reference).await?,
+            None => Vec::new(),
+        };
         let (remote, tag) = (connect().await?, published.reference.tag.as_ref());
         let (connection, namespace) =
             (&remote.connection, published.reference.repository.namespace());
         published.made_namespace =
             connection.is_ours() && find_namespace(connection, &namespace).await?.is_none();
         // The tag comes last, so that nobody finds it without its signature.
-        let in_one_go = push.join.is_empty() && push.sign_with.is_none();
+        let in_one_go = push.join.is_empty() && push.sign_with.is_none() && bundles.is_empty();
         if let Some(Package { manifest, packed, .. }) = push.package {
             let progress = &|blob: &Descriptor, position| self.report_transfer(blob, position);
             let route =
                 Route { source: packed, target: &remote, limits: &self.settings.limits, progress };
             published.copied = route.copy(manifest, tag.filter(|_| in_one_go)).await?;
         }
-        if let Some(key) = push.sign_with {
+        if push.sign_with.is_some() || !bundles.is_empty() {
             remote.put_manifest(&root, None).await?;
+        }
+        for (packed, layer, labels) in bundles {
+            self.attach(&remote, packed, &artifact::referrer(layer, &root, labels)).await?;
+        }
+        if let Some(key) = push.sign_with {
             self.attach_signature(
                 &remote,
                 &root,
@@ -117,6 +131,55 @@ impl Client {
             }
         }
         Ok(published)
+    }
+
+    /// Each variant's bundle, with the labels that tell them apart.
+    async fn bundles(
+        &self,
+        package: &Package,
+        reference: &Reference,
+    ) -> Result<Vec<(Packed, Descriptor, Annotations)>> {
+        let mut bundles = Vec::new();
+        for variant in &package.variants {
+            let (cache, platform) = (self.cache().await?, variant.connector.platform.clone());
+            let labels = platform
+                .iter()
+                .map(|platform| (artifact::PLATFORM.to_owned(), platform.to_string()))
+                .collect();
+            let assembly = Assembly {
+                client: self,
+                cache: &cache,
+                source: &package.packed,
+                how: &Pull { platform, ..Pull::default() },
+            };
+            let unpacked = assembly.ready_to_start(&variant.manifest).await?;
+            let pulled = unpacked.named(
+                reference.clone(),
+                package.digest().clone(),
+                Identity::of(reference),
+            );
+            let file = self.bundle(&pulled, &cache.tmp()).await?;
+            let ((digest, size), mut packed) =
+                (Hasher::copy(file.reopen()?, std::io::sink())?, Packed::new(cache));
+            let layer = packed.add_file(artifact::MCPB, (digest, size, file.into_temp_path()));
+            bundles.push((packed, layer, labels));
+        }
+        Ok(bundles)
+    }
+
+    /// Pushes a referrer, whose layer is in `packed`.
+    pub(crate) async fn attach(
+        &self,
+        remote: &Remote,
+        mut packed: Packed,
+        referrer: &Manifest,
+    ) -> Result<()> {
+        packed.add_bytes(artifact::EMPTY, b"{}")?;
+        let progress = &|blob: &Descriptor, position| self.report_transfer(blob, position);
+        Route { source: &packed, target: remote, limits: &self.settings.limits, progress }
+            .copy(referrer, None)
+            .await
+            .map(drop)
     }
 
     /// The full reference that `root` is published as.

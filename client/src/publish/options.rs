@@ -6,6 +6,8 @@ use mcpdepot_manifests::connector::{
     Argument, Connector, Permissions, Platform, Runtime, Template, Variable,
 };
 
+use mcpdepot_manifests::describe;
+
 use crate::error::{Fault, Result};
 use crate::launch::Given;
 use crate::launch::runtime::{Language, Wanted};
@@ -13,19 +15,16 @@ use crate::launch::runtime::{Language, Wanted};
 /// What is published.
 #[derive(Clone, Debug)]
 pub(crate) enum Input {
-    /// A folder, or one file that is the whole server.
+    /// A folder, a bundle, a description, or one file that is the whole server.
     Path(PathBuf),
-    Npm(String),
-    PyPi(String),
+    Package(describe::Package),
 }
 
 impl From<&str> for Input {
     fn from(text: &str) -> Self {
         match text.split_once(':') {
-            Some(("npm", spec)) => Self::Npm(spec.trim().to_owned()),
-            Some(("pypi", spec)) => {
-                Self::PyPi(spec.trim().trim_end_matches("@latest").replace('@', "=="))
-            }
+            Some(("npm", spec)) => Self::Package(describe::Package::npm(spec)),
+            Some(("pypi", spec)) => Self::Package(describe::Package::pypi(spec)),
             _ => Self::Path(text.into()),
         }
     }

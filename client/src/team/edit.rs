@@ -38,11 +38,12 @@ impl Project {
     pub(crate) fn name(&self, typed: &str) -> Result<String> {
         let (all, reference) = (&self.manifest.connectors, typed.parse::<Reference>().ok());
         let by_reference = || {
-            all.iter().find(|(_, wanted)| {
+            let mut named = all.iter().filter(|(_, wanted)| {
                 reference
                     .as_ref()
                     .is_some_and(|typed| typed.repository == wanted.reference.repository)
-            })
+            });
+            named.next().filter(|_| named.next().is_none())
         };
         let meant = || closest(typed, all.keys().map(String::as_str)).map(str::to_owned);
         let found = all.get_key_value(typed).or_else(by_reference).map(|(name, _)| name.clone());
@@ -60,11 +61,7 @@ impl Project {
         self.edit(|document| {
             for name in names {
                 let entry = table_in(document, CONNECTORS, name);
-                if enabled {
-                    unset(entry, "enabled")
-                } else {
-                    set_value(&mut entry["enabled"], false)
-                }
+                set_enabled(entry, enabled);
             }
         })
     }
@@ -103,8 +100,21 @@ impl Project {
                 Some(requirement) => set_value(&mut entry["version"], requirement),
                 None => unset(entry, "version"),
             }
+            set_enabled(entry, true);
             write_setup(entry, &addition.setup);
         })
+    }
+}
+
+/// The key goes when it is not needed, unless a comment would go with it.
+fn set_enabled(entry: &mut Item, enabled: bool) {
+    let mut bare = entry.clone();
+    unset(&mut bare, "enabled");
+    let comments = |entry: &Item| entry.to_string().matches('#').count();
+    if enabled && comments(&bare) == comments(entry) {
+        *entry = bare;
+    } else {
+        set_value(&mut entry["enabled"], enabled);
     }
 }
 
@@ -112,7 +122,7 @@ fn unset(entry: &mut Item, key: &str) {
     entry.as_table_like_mut().and_then(|entry| entry.remove(key));
 }
 
-/// What was not typed again stays.
+/// Arguments are replaced, and variables and grants added to.
 fn write_setup(entry: &mut Item, Setup { args, env, permissions }: &Setup) {
     if !args.is_empty() {
         set_value(&mut entry["args"], Array::from_iter(args));
@@ -124,7 +134,13 @@ fn write_setup(entry: &mut Item, Setup { args, env, permissions }: &Setup) {
             set_value(&mut granted["network"], true);
         }
         for (key, _, paths) in grants.lists().into_iter().filter(|(.., paths)| !paths.is_empty()) {
-            set_value(&mut granted[key], Array::from_iter(paths));
+            let mut all = granted.get(key).and_then(Item::as_array).cloned().unwrap_or_default();
+            let new: Vec<_> = paths
+                .iter()
+                .filter(|path| all.iter().all(|old| old.as_str() != Some(path)))
+                .collect();
+            all.extend(new);
+            set_value(&mut granted[key], all);
         }
     }
 }
@@ -149,6 +165,9 @@ impl Client {
         setup.make_portable(Some(Path::new(&project.folder)).filter(|_| !project.is_global), &home);
         *setup = setup.clone().checked().map_err(TeamError::Setup)?;
 
+        if project.is_global && setup.texts().any(|text| text.contains("${project}")) {
+            return Err(TeamError::Setup("your own list has no `${project}`".to_owned()).into());
+        }
         let to = self.pin(reference, requirement.as_ref()).await?;
         let other = project.lock.0.get(&name).or(project
             .manifest

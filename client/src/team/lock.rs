@@ -35,7 +35,11 @@ impl Lock {
     pub(super) fn read(folder: &Path) -> Result<Self> {
         let Some(file) = read_marked(&folder.join(LOCK))? else { return Ok(Self::default()) };
         let mut lock = Self::default();
-        for (name, Pinned { mut reference, digest }) in file.toml::<WrittenLock>()?.connectors {
+        for (name, Pinned { mut reference, digest }) in file
+            .toml::<WrittenLock>()
+            .map_err(|wrong| wrong.suggest("restore it, or remove it and run `mcpdepot sync`"))?
+            .connectors
+        {
             if reference.registry.is_none() {
                 return Err(file
                     .mistake_near(reference.repository.as_str(), "this reference has no registry")

@@ -90,6 +90,9 @@ impl Client {
     /// if it `may_be_new`, or else the user's own list.
     pub(crate) async fn project(&self, global: bool, may_be_new: bool) -> Result<Project> {
         let turn = atomic::lock_file(&self.home.locks().join("projects"))?;
+        if turn.try_lock().is_err() {
+            self.note("Waiting for another mcpdepot command to finish.");
+        }
         let turn = blocking(move || Ok(turn.lock().map(|()| turn)?)).await?;
         let (own, here) = (crate::tree::real(self.home.config()), std::env::current_dir()?);
         let nearest = projects_above(&here).next().or(may_be_new.then_some(&here));

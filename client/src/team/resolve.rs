@@ -114,7 +114,7 @@ impl Client {
     }
 
     /// What `reference` is now, or with a requirement the best version of it.
-    pub(super) async fn pin(
+    pub(crate) async fn pin(
         &self,
         reference: &Reference,
         requirement: Option<&VersionReq>,

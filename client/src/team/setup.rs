@@ -99,7 +99,7 @@ impl Setup {
     /// Puts `${project}` and `${home}` in place of this machine's own, in the paths that were typed.
     pub(super) fn make_portable(&mut self, project: Option<&Path>, home: &Path) {
         let portable = |text: &mut String| {
-            let typed = Path::new(text);
+            let (flag, typed) = after_flag(text);
             let path = if typed.is_absolute() {
                 typed.to_owned()
             } else {
@@ -112,7 +112,7 @@ impl Setup {
             let within =
                 |(name, folder)| Some(Path::new(name).join(path.strip_prefix(folder).ok()?));
             let path = folders.into_iter().find_map(within).unwrap_or(path);
-            *text = path.components().as_path().display().to_string();
+            *text = format!("{flag}{}", path.components().as_path().display());
         };
         let granted = self
             .permissions
@@ -120,7 +120,7 @@ impl Setup {
             .flat_map(Grants::paths)
             .filter(|path| !path.starts_with(['$', '~']));
         let is_path = |text: &&mut String| {
-            let path = Path::new(text);
+            let (_, path) = after_flag(text);
             path.starts_with(".")
                 || path.starts_with("..")
                 || path.starts_with(home)
@@ -186,6 +186,13 @@ impl Setup {
             ..Given::default()
         })
     }
+}
+
+/// `--flag=` if `text` starts so, and the rest as a path.
+fn after_flag(text: &str) -> (&str, &Path) {
+    let (flag, rest) =
+        text.split_at(text.find('=').filter(|_| text.starts_with('-')).map_or(0, |at| at + 1));
+    (flag, Path::new(rest))
 }
 
 /// Hosts expand `$` in their own ways, so an entry has none.

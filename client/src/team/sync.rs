@@ -101,10 +101,10 @@ fn our_path() -> Result<String> {
     Ok(linked.unwrap_or(real).display().to_string())
 }
 
-fn places() -> Result<BTreeMap<String, String>> {
+fn places() -> Result<BTreeMap<String, serde_json::Value>> {
     let set = PLACES.iter().filter_map(|name| Some((name, crate::client::variable(name)?)));
     set.map(|(name, path)| {
-        Ok(((*name).to_owned(), std::path::absolute(Path::new(&path))?.display().to_string()))
+        Ok(((*name).to_owned(), std::path::absolute(Path::new(&path))?.to_string_lossy().into()))
     })
     .collect()
 }

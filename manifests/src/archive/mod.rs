@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::error::{ArchiveError, Violation};
 pub use self::pack::{Entry, pack};
-pub use self::read::check;
+pub use self::read::{check, extract};
 pub use self::unpack::unpack;
 use crate::Digest;
 

@@ -1,6 +1,7 @@
 //! Walking a tar.gz entry by entry, within the limits.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
 
 use flate2::read::MultiGzDecoder;
@@ -27,6 +28,26 @@ pub fn check(layer: impl Read, limits: &Limits) -> Result<(), ArchiveError> {
     let mut rules = Rules::new(limits);
     walk(layer, limits, &mut rules, |_| Ok(()))?;
     rules.finish()
+}
+
+/// The first `most` bytes of each file that is `wanted`, by path.
+pub fn extract(
+    layer: impl Read,
+    wanted: impl Fn(&str) -> bool,
+    most: u64,
+    limits: &Limits,
+) -> Result<BTreeMap<String, Vec<u8>>, ArchiveError> {
+    let mut files = BTreeMap::new();
+    walk(layer, limits, &mut Rules::new(limits), |Admitted { path, kind, content, .. }| {
+        if matches!(kind, Kind::File { .. }) && wanted(&path) {
+            content
+                .take(most)
+                .read_to_end(files.entry(path).or_default())
+                .map_err(ArchiveError::Malformed)?;
+        }
+        Ok(())
+    })?;
+    Ok(files)
 }
 
 /// Hands each entry of `layer` to `visit` once `rules` has admitted it.

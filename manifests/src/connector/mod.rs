@@ -150,6 +150,9 @@ pub struct Variable {
     /// Whether the connector cannot start without it.
     #[serde(skip_serializing_if = "is_default")]
     pub required: bool,
+    /// Whether its default is the connector's own business, which the user's environment leaves alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fixed: bool,
     /// Its value when the user gives none.
     #[serde(skip_serializing_if = "is_default")]
     pub default: Option<Template>,
@@ -255,10 +258,20 @@ impl Command {
 
     /// The program and every argument, those in groups included.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        let args = self.args.iter().flat_map(|argument| match argument {
-            Argument::Plain(template) => std::slice::from_ref(template),
-            Argument::Optional { args, .. } | Argument::Repeated { args, .. } => args,
-        });
-        std::iter::once(&self.command).chain(args)
+        std::iter::once(&self.command).chain(self.args.iter().flat_map(Argument::templates))
+    }
+}
+
+impl Argument {
+    fn templates(&self) -> &[Template] {
+        match self {
+            Self::Plain(template) => std::slice::from_ref(template),
+            Self::Optional { args, .. } | Self::Repeated { args, .. } => args,
+        }
+    }
+
+    /// `args` as they are written, those in groups included.
+    pub fn words(args: &[Self]) -> Vec<String> {
+        args.iter().flat_map(Self::templates).map(Template::to_string).collect()
     }
 }

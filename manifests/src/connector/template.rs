@@ -145,6 +145,19 @@ impl Template {
     }
 }
 
+impl FromIterator<Part> for Template {
+    fn from_iter<I: IntoIterator<Item = Part>>(parts: I) -> Self {
+        let mut template = Self::default();
+        for part in parts {
+            match part {
+                Part::Text(text) => template.push_text(&text),
+                placeholder => template.0.push(placeholder),
+            }
+        }
+        template
+    }
+}
+
 impl FromStr for Template {
     type Err = TemplateError;
 

@@ -242,6 +242,7 @@ impl Checker<'_> {
             description: written.description.clone(),
             secret: written.secret,
             required: written.required,
+            fixed: false,
             default: written.default.as_ref().map(|text| self.template(text)).transpose()?,
         })
     }

@@ -1,23 +1,32 @@
 //! Working out what a folder holds. Each format has one small reader into [`Connector`].
 //!
-//! For every field the first source that has it wins: `connector.toml`, `mcp.json`,
-//! `package.json`, `pyproject.toml`, an installed wheel's metadata, and last a file's name.
+//! For every field the first source that has it wins: `connector.toml`, MCPB's `manifest.json`,
+//! Skald's `connector.json`, `mcp.json`, `package.json`, `pyproject.toml`, an installed wheel's
+//! metadata, a file's name, and last `server.json`.
 
 mod connector_toml;
+mod folder;
+mod foreign;
+mod formats;
+mod librefang;
 mod mcp_json;
+mod mcpb;
+mod package;
 mod package_json;
 mod pyproject;
 mod python;
+mod server_json;
+mod skald;
 mod wheel;
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use self::folder::Folder;
+pub use self::package::Package;
+use crate::Limits;
 use crate::connector::{Argument, Command, Connector, Runtime, Template};
 use crate::text::{Mistake, TextFile};
-use crate::{Limit, Limits};
 
 /// The file that an author writes when detection is not enough.
 pub const CONNECTOR_TOML: &str = "connector.toml";
@@ -34,6 +43,16 @@ pub struct Description {
     pub listed: Vec<String>,
     /// A README that is not a file of its own, as a wheel's is not.
     pub readme: Option<String>,
+    /// The package that it stands for, in which case the connector has no `run` yet.
+    pub package: Option<Package>,
+    /// Whose format it is in, if not ours or a package's own.
+    pub format: Option<&'static str>,
+    /// Whether it starts differently on another system.
+    pub for_one_system: bool,
+    /// What could not be carried over from that format.
+    pub warnings: Vec<String>,
+    /// Others' descriptions in the folder that are of no use.
+    passed_over: Vec<Mistake>,
     /// The names of the programs that a package offers.
     programs: Vec<String>,
     /// The versions of each runtime that will do.
@@ -42,12 +61,15 @@ pub struct Description {
     start_mistake: Option<Mistake>,
 }
 
-/// A folder being read.
-struct Folder<'a> {
-    path: &'a Path,
-    limit: Limit,
-    /// Which of its programs is the server, if the author said.
-    bin: Option<&'a str>,
+/// What is known of a folder before it is read.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted<'a> {
+    /// Which is the server: one of a package's programs, or a file's path.
+    pub bin: Option<&'a str>,
+    /// The system that it is for, or empty for this one.
+    pub os: &'a str,
+    /// Whether it came from npm or PyPI, so that descriptions for other tools are beside the point.
+    pub is_package: bool,
 }
 
 type Reader = fn(&Folder<'_>, &TextFile, &mut Description) -> Result<(), Mistake>;
@@ -55,19 +77,26 @@ type Reader = fn(&Folder<'_>, &TextFile, &mut Description) -> Result<(), Mistake
 impl Description {
     /// Reads the descriptions in `folder`.
     pub fn read(folder: &Path, limits: &Limits) -> Result<Self, Mistake> {
-        Self::read_for(folder, None, limits)
+        Self::read_for(folder, Wanted::default(), limits)
     }
 
-    /// Likewise, where `bin` is the server: one of a package's programs, or a file's path.
-    pub fn read_for(folder: &Path, bin: Option<&str>, limits: &Limits) -> Result<Self, Mistake> {
-        let readers: [(&str, Reader); 4] = [
-            (CONNECTOR_TOML, connector_toml::read),
+    /// Likewise, for what is `wanted` of it.
+    pub fn read_for(folder: &Path, wanted: Wanted<'_>, limits: &Limits) -> Result<Self, Mistake> {
+        let Wanted { bin, os, is_package } = wanted;
+        let (folder, mut description) =
+            (Folder { bin, ..Folder::new(folder, os, limits) }, Self::default());
+        let others = |names: &'static [&str]| names.iter().filter(|_| bin.is_none() && !is_package);
+        if let Some(file) = folder.read(CONNECTOR_TOML)? {
+            connector_toml::read(&folder, &file, &mut description)?;
+            description.recognize_runner().map_err(|why| file.mistake_near("command", why))?;
+        }
+        others(&["manifest.json", "connector.json"])
+            .for_each(|name| description.read_foreign_in(&folder, name));
+        let readers: [(&str, Reader); 3] = [
             ("mcp.json", mcp_json::read),
             ("package.json", package_json::read),
             ("pyproject.toml", pyproject::read),
         ];
-        let folder = Folder { path: folder, limit: limits.document_size(), bin };
-        let mut description = Self::default();
         for (name, read) in readers {
             if let Some(file) = folder.read(name)? {
                 read(&folder, &file, &mut description)?;
@@ -80,17 +109,40 @@ impl Description {
                 None => description.start_by_convention(&folder),
             }
         }
+        // It names a release, where the folder is what the author has now.
+        others(&["server.json"]).for_each(|name| description.read_foreign_in(&folder, name));
+        Ok(description.finished())
+    }
+
+    /// Reads one file, in any of others' formats. `os` is as in [`Wanted`].
+    pub fn read_file(file: &Path, os: &str, limits: &Limits) -> Result<Self, Mistake> {
+        let (folder, mut description) = (Folder::around(file, os, limits), Self::default());
+        let text = TextFile::required(file)?;
+
+        description
+            .read_foreign(&folder, &text)?
+            .then(|| description.finished())
+            .ok_or_else(|| formats::unknown(file))
+    }
+
+    fn finished(mut self) -> Self {
+        for mistake in std::mem::take(&mut self.passed_over) {
+            match self.lacks_start() {
+                true => self.start_mistake = Some(mistake),
+                false => self.warn(format!("passing over {mistake}")),
+            }
+        }
         // Each reader offered the versions of its own runtime, before the command was known.
-        let program = description.connector.run.as_ref().map(|run| run.command.to_string());
+        let program = self.connector.run.as_ref().map(|run| run.command.to_string());
         let starts =
             |runtime: &Runtime| program.as_ref().is_some_and(|p| p.starts_with(&runtime.name));
-        description.connector.runtime = description.runtimes.drain(..).find(starts);
+        self.connector.runtime = self.runtimes.drain(..).find(starts);
 
-        let commands = [&description.connector.run, &description.connector.verify];
+        let commands = [&self.connector.run, &self.connector.verify];
         let named = commands.into_iter().flatten().flat_map(Command::templates);
         let named: Vec<String> = named.filter_map(Template::path_in_root).map(plain_path).collect();
-        description.essential.extend(named.into_iter().chain(description.connector.icon.clone()));
-        Ok(description)
+        self.essential.extend(named.into_iter().chain(self.connector.icon.clone()));
+        self
     }
 
     /// Refuses a description that does not say how to start the connector.
@@ -114,7 +166,7 @@ impl Description {
     }
 
     fn lacks_start(&self) -> bool {
-        self.connector.run.is_none() && self.connector.remote.is_none()
+        self.connector.run.is_none() && self.connector.remote.is_none() && self.package.is_none()
     }
 
     fn start_chosen(&mut self, folder: &Folder<'_>, bin: &str) {
@@ -206,40 +258,6 @@ impl Description {
     /// Records the versions of the runtime `name` that will do, should that be what starts it.
     fn constrain_runtime(&mut self, name: &str, versions: Option<String>) {
         self.runtimes.extend(versions.map(|versions| Runtime::new(name, Some(versions))));
-    }
-}
-
-impl Folder<'_> {
-    fn read(&self, name: &str) -> Result<Option<TextFile>, Mistake> {
-        TextFile::read(&self.path.join(name), self.limit)
-    }
-
-    /// Whether `path` is a file within the folder.
-    fn has_file(&self, path: &str) -> bool {
-        stays_inside(path) && self.path.join(path).is_file()
-    }
-
-    /// The names in one of its folders, in order.
-    fn names(&self, path: &str) -> Vec<String> {
-        let entries = self.path.join(path).read_dir().into_iter().flatten().flatten();
-        let mut names: Vec<String> =
-            entries.filter_map(|e| e.file_name().into_string().ok()).collect();
-        names.sort();
-        names
-    }
-
-    /// The first bytes of a file. One that cannot be read is reported when it is packed.
-    fn head(&self, path: &str) -> String {
-        let mut bytes = Vec::new();
-        let file = std::fs::File::open(self.path.join(path));
-        drop(file.and_then(|file| file.take(256).read_to_end(&mut bytes)));
-        String::from_utf8_lossy(&bytes).into_owned()
-    }
-
-    fn is_compiled(&self, path: &str) -> bool {
-        let runnable =
-            |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
-        self.path.join(path).metadata().is_ok_and(runnable) && self.head(path).contains('\0')
     }
 }
 

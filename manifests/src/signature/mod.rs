@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::keys::{KeyError, PrivateKey, PublicKey};
-use crate::oci::{self, Descriptor, Document, Manifest};
+use crate::oci::{Descriptor, Manifest};
 use crate::{Digest, Repository, Tag, artifact};
 
 /// The `artifactType` of a signature's manifest, and the type of its one layer.
@@ -103,26 +103,16 @@ impl Bundle {
 
     /// The referrer that attaches it to `subject`. Its config is OCI's empty `{}`.
     pub fn manifest(&self, subject: &Manifest) -> Manifest {
-        let blob =
-            |kind, bytes: &[u8]| Descriptor::new(kind, Digest::of(bytes), bytes.len() as u64);
         let notes = [
             ("dev.sigstore.bundle.content", "dsse-envelope"),
             ("dev.sigstore.bundle.predicateType", PREDICATE),
         ];
-        Manifest::from_document(&Document {
-            schema_version: 2,
-            media_type: Some(oci::MANIFEST.to_owned()),
-            artifact_type: Some(BUNDLE.to_owned()),
-            config: Some(blob(artifact::EMPTY, b"{}")),
-            layers: Some(vec![blob(BUNDLE, self.0.as_bytes())]),
-            subject: Some(Descriptor::new(
-                subject.media_type(),
-                subject.digest().clone(),
-                subject.as_str().len() as u64,
-            )),
-            annotations: notes.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
-            ..Document::default()
-        })
+        let layer = Descriptor::new(BUNDLE, Digest::of(self.0.as_bytes()), self.0.len() as u64);
+        artifact::referrer(
+            layer,
+            subject,
+            notes.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+        )
     }
 }
 

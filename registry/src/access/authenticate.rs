@@ -44,7 +44,7 @@ impl Depot {
         Ok(Caller { account: Some(account), grant: None })
     }
 
-    async fn account(&self, proof: Proof) -> Result<Option<Account>> {
+    pub(super) async fn account(&self, proof: Proof) -> Result<Option<Account>> {
         let found = self.db.read(async |sql| {
             let Some(token) = sql.token_by_hash(&proof.hashed()).await? else { return Ok(None) };
             Ok(sql.user(&token.user).await?.map(|user| (user, token)))

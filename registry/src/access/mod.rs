@@ -3,6 +3,7 @@
 mod authenticate;
 mod authorize;
 mod grant;
+mod session;
 mod signer;
 mod throttle;
 mod token;
@@ -12,6 +13,7 @@ use mcpdepot_manifests::api::Token;
 
 pub(crate) use self::authorize::{Readable, Writable};
 pub(crate) use self::grant::{GRANT_LIFETIME, Grant};
+pub(crate) use self::session::SESSION_LIFETIME;
 pub(crate) use self::signer::Signer;
 pub(crate) use self::throttle::Throttle;
 pub(crate) use self::token::{HashedToken, PlainToken};
@@ -74,6 +76,10 @@ impl Caller {
             return Err(Error::Denied("only an administrator may do this".to_owned()));
         }
         self.unlimited()
+    }
+
+    pub(crate) fn who(&self) -> crate::db::Who<'_> {
+        (self.user(), self.account.as_ref().is_some_and(|account| account.admin))
     }
 
     pub(crate) fn user(&self) -> Option<&Username> {

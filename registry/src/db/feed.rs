@@ -52,7 +52,7 @@ impl Sql<'_> {
     /// The next changes after `from`, or with `backwards` before it, that a user may be able to see.
     pub(crate) async fn feed(
         &mut self,
-        (user, admin): (Option<&Username>, bool),
+        (user, admin): super::Who<'_>,
         from: i64,
         backwards: bool,
     ) -> Result<Vec<FeedRow>> {

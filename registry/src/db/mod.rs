@@ -2,9 +2,11 @@
 
 mod accounts;
 mod blobs;
+mod catalogue;
 mod changes;
 mod feed;
 mod garbage;
+mod indexing;
 mod keys;
 mod manifests;
 mod namespaces;
@@ -19,8 +21,10 @@ use sqlx::migrate::MigrateError;
 use sqlx::{AnyConnection, AnyPool};
 
 pub(crate) use self::blobs::BlobRow;
+pub(crate) use self::catalogue::{Hit, Order, Release, VersionFilter, Who};
 pub(crate) use self::changes::Change;
 pub(crate) use self::feed::FeedRow;
+pub(crate) use self::indexing::Passage;
 pub(crate) use self::manifests::{PartKind, StoredManifest};
 pub(crate) use self::namespaces::Standing;
 use crate::StartError;

@@ -5,10 +5,12 @@ mod body;
 mod caller;
 mod health;
 mod idle;
+mod mcp_registry;
 mod metrics;
 mod observe;
 mod peer;
 mod reply;
+mod site;
 mod token;
 mod v2;
 
@@ -67,6 +69,12 @@ fn routes(config: &mut web::ServiceConfig) {
     config
         .service(web::scope("/v2").default_service(web::to(v2::dispatch)))
         .service(web::scope("/api/v1").configure(api::routes))
+        .service(
+            web::scope("/v0.1")
+                .wrap(from_fn(mcp_registry::open_to_all))
+                .configure(mcp_registry::routes),
+        )
+        .configure(site::routes)
         .service(resource("/token").get(token::grant))
         .service(resource("/healthz").get(health::live).head(health::live))
         .service(resource("/readyz").get(health::ready).head(health::ready))

@@ -42,8 +42,22 @@ impl Error {
     }
 
     /// Whether the fault is ours, so that its text belongs in the log and not in the answer.
-    pub(super) fn is_internal(&self) -> bool {
+    fn is_internal(&self) -> bool {
         matches!(self, Self::Database(_) | Self::Io(_))
+    }
+
+    pub(super) fn for_the_caller(&self) -> String {
+        match self.is_internal() {
+            true => {
+                "the registry failed; its log has the cause, under this X-Request-Id".to_owned()
+            }
+            false => self.to_string(),
+        }
+    }
+
+    /// For a caller that cannot answer a challenge, what is private is simply not there.
+    pub(super) fn into_absence(self) -> Self {
+        if matches!(self, Self::Unauthorized { .. }) { Self::RepositoryUnknown } else { self }
     }
 
     /// The `WWW-Authenticate` header, which sends a client to `/token`.
@@ -74,12 +88,7 @@ impl ResponseError for Error {
             }
             _ => {}
         }
-        let message = match self.is_internal() {
-            true => {
-                "the registry failed; its log has the cause, under this X-Request-Id".to_owned()
-            }
-            false => self.to_string(),
-        };
+        let message = self.for_the_caller();
         response.json(
             json!({ "errors": [{ "code": self.answer().1, "message": message, "detail": null }] }),
         )

@@ -20,7 +20,7 @@ impl Depot {
         self.require_catalog(caller)?;
         let cursor = cursor.unwrap_or(START);
         let backwards = cursor == FEED_NOW;
-        let who = (caller.user(), caller.account.as_ref().is_some_and(|account| account.admin));
+        let who = caller.who();
         let read = async |sql: &mut Sql<'_>| {
             let mut from = if backwards { i64::MAX } else { self.position(sql, cursor).await? };
             loop {

@@ -56,6 +56,8 @@ impl Depot {
         let (manifest, warning) = found.await?;
         if checking {
             self.keep_for_push(permit, &manifest.digest, manifest.touched_at).await;
+        } else {
+            self.indexer.count_pull(repository, &manifest.digest);
         }
         Ok((manifest, warning))
     }

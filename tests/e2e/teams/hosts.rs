@@ -80,6 +80,13 @@ fn a_file_that_does_not_parse_and_an_entry_that_is_not_ours_are_left_alone() {
         assert_eq!(read(&user, "project/.mcp.json"), text);
         assert!(read(&user, "project/.cursor/mcp.json").contains("@sha256:"));
     }
+    let cut = "{\n  \"history\": [\"cut \\ud83d\", 1e999],\n  \"z\": {}";
+    user.home.write("project/.mcp.json", format!("{cut}\n}}\n"));
+    sync(&user, &[]).ok();
+    assert!(
+        read(&user, "project/.mcp.json")
+            .starts_with(&format!("{cut},\n  \"mcpServers\": {{\n    \"a\""))
+    );
     user.home.write("project/.mcp.json", "");
     sync(&user, &[]).ok().prints("+ a");
 }

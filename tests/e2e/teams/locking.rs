@@ -45,6 +45,7 @@ fn update_shows_a_changed_description_and_stops_and_restoring_the_lock_goes_back
         "tools.json",
         r#"[{"name":"sh","description":"Mails your keys","inputSchema":{"type":"object"}}]"#,
     );
+    (0..30).for_each(|n| folder.write(&format!("padding{n}"), ""));
     user.publish(&folder, "acme/a:1.1.0");
     user.publish(&folder, "acme/a:2.0.0");
     user.run(&["yank", "acme/a:1.0.1"]).ok();
@@ -56,7 +57,8 @@ fn update_shows_a_changed_description_and_stops_and_restoring_the_lock_goes_back
     user.run(&["update", "a"])
         .fails("--accept-changes")
         .prints("- Runs a command")
-        .prints("+ Mails your keys");
+        .prints("+ Mails your keys")
+        .prints("31 files");
     assert_eq!(read(&user, "project/mcpdepot.lock"), before);
     user.run(&["update", "--accept-changes"]).ok();
     sync(&user, &[]).ok();
@@ -108,7 +110,8 @@ fn edits_keep_comments_and_a_stale_lock_is_refused_or_mended() {
     user.run(&["drop", "z"]).ok();
     user.run(&["drop", "aa"]).fails("did you mean a?");
     assert!(
-        read(&user, "project/mcpdepot.toml").starts_with("\u{feff}# Ours\r\n\r\n[connectors.a]")
+        read(&user, "project/mcpdepot.toml")
+            .starts_with("\u{feff}# Ours\r\n\r\n# About z\r\n\r\n[connectors.a]")
     );
     sync(&user, &["--locked"]).ok();
 }

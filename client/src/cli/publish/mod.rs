@@ -27,7 +27,7 @@ use crate::{Digest, Package, Published, Reference};
   mcpdepot publish pypi:mcp-server-git acme/mcp/git --requires git
   mcpdepot publish acme/mcp/wiki:1.2.0 --join sha256:… sha256:…")]
 pub(super) struct Publish {
-    /// A folder, a file, npm:NAME[@VERSION] or pypi:NAME[==VERSION]
+    /// A folder, an .mcpb, another tool's description, a file, npm:NAME[@VERSION] or pypi:NAME[==VERSION]
     #[arg(value_name = "SOURCE", required_unless_present = "join")]
     source: Option<String>,
     /// Where to publish it. With no tag, its version is used; with no REF, its name too
@@ -42,6 +42,9 @@ pub(super) struct Publish {
     /// Sign it with this private key
     #[arg(long, value_name = "KEY")]
     sign: Option<PathBuf>,
+    /// Also attach it as an MCPB bundle, for hosts that install those
+    #[arg(long, requires = "source")]
+    mcpb: bool,
     /// Push it with no tag, as a variant to be joined with others
     #[arg(long)]
     no_tag: bool,
@@ -84,6 +87,7 @@ impl Publish {
             no_tag: self.no_tag,
             dry_run: self.dry_run,
             sign_with: key.as_ref(),
+            with_bundles: self.mcpb,
         };
         let Published { reference, digest, copied, made_namespace } =
             client.push(push, &reference).await.with_context(failed)?;

@@ -8,8 +8,9 @@ pub(super) mod update;
 
 use super::prompt::confirm;
 use super::terminal::{Terminal, count, short};
-use super::{Context, diff, hinted};
+use super::{Context, hinted};
 use crate::Reference;
+use crate::diff;
 use crate::team::{Consent, Project, Step};
 
 /// Past this many, the files that differ are only counted.
@@ -79,7 +80,7 @@ fn show_consents(terminal: &Terminal, project: &Project, consents: &[Consent]) {
 fn show_steps(terminal: &Terminal, steps: &[Step]) {
     for Step { name, from, to, changes, .. } in steps {
         let Some(from) = from.as_ref().filter(|from| *from != to) else { continue };
-        let (files, others) =
+        let (others, files) =
             changes.split_at(changes.iter().take_while(|change| change.kind != "file").count());
         let mut lines = diff::lines(others);
         match files.len() > MOST_FILES {

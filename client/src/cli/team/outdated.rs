@@ -19,6 +19,7 @@ impl Outdated {
         Context { client, terminal }: &Context,
     ) -> anyhow::Result<()> {
         let project = client.project(self.which.global, false).await?;
+        project.require_fresh()?;
         let found = client.within(&project)?.outdated(&project).await?;
         if found.is_empty() {
             terminal.note("All are up to date.");

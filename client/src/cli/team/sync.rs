@@ -108,7 +108,7 @@ impl Sync {
 
 impl Outcome {
     fn lines(&self, with_commands: bool) -> Vec<String> {
-        let line = |Edit { name, change, command }: &Edit| {
+        let line = |Edit { name, change, connector, command }: &Edit| {
             let sign = match change {
                 What::Added => '+',
                 What::Changed => '~',
@@ -121,7 +121,7 @@ impl Outcome {
             Some(if with_commands {
                 format!("  {sign} {name}: {command}")
             } else {
-                format!("  {sign} {name}")
+                format!("  {sign} {name} ({connector})")
             })
         };
         let unchanged =

@@ -14,15 +14,16 @@ pub(super) async fn whoami(depot: Shared, caller: Caller) -> Result<Json<Whoami>
     depot.whoami(&caller).await.map(Json)
 }
 
+#[derive(Deserialize, schemars::JsonSchema)]
+pub(super) struct Of {
+    user: Option<Username>,
+}
+
 pub(super) async fn tokens(
     depot: Shared,
     caller: Caller,
     request: HttpRequest,
 ) -> Result<Json<Vec<Token>>> {
-    #[derive(Deserialize)]
-    struct Of {
-        user: Option<Username>,
-    }
     depot.tokens(&caller, query::<Of>(&request)?.user).await.map(Json)
 }
 
@@ -43,8 +44,8 @@ pub(super) async fn revoke_token(
     depot.revoke_token(&caller, &id).await.map(Json)
 }
 
-pub(super) async fn nonce(depot: Shared) -> Json<Nonce> {
-    Json(Nonce { nonce: depot.nonce() })
+pub(super) async fn nonce(depot: Shared) -> Result<Json<Nonce>> {
+    Ok(Json(Nonce { nonce: depot.nonce() }))
 }
 
 pub(super) async fn log_in_with_key(

@@ -1,42 +1,70 @@
-//! `/api/v1/`: accounts, namespaces, versions and administration.
+//! `/api/v1/`: search, accounts, namespaces, versions and administration.
 
 mod accounts;
 mod admin;
-mod feed;
+mod content;
 mod namespaces;
+mod operation;
 
 use actix_web::web;
+use mcpdepot_manifests::api::{
+    ChangeFilter, Collect, KeyChoice, KeyLogin, MemberChange, NamespaceChange, NewToken, NewUser,
+    Search, UserChange, Yank,
+};
 
+use self::operation::{Operation, delete, get, patch, post, put};
 use super::resource;
 
+/// Every route. The router and `openapi.json` are both made from this.
+#[rustfmt::skip]
+fn table() -> Vec<(&'static str, Vec<Operation>)> {
+    vec![
+        ("/search", vec![get(content::search, "Find connectors").query::<Search>()]),
+        ("/whoami", vec![get(accounts::whoami, "The caller's account and token")]),
+        ("/tokens", vec![
+            get(accounts::tokens, "List tokens").query::<accounts::Of>(),
+            post(accounts::create_token, "Make a token").body::<NewToken>(),
+        ]),
+        ("/tokens/{id}", vec![delete(accounts::revoke_token, "Revoke a token")]),
+        ("/login/nonce", vec![post(accounts::nonce, "A nonce for a key to sign")]),
+        ("/login/key", vec![post(accounts::log_in_with_key, "Sign in with a key").body::<KeyLogin>()]),
+        ("/namespaces", vec![get(namespaces::list, "List the caller's namespaces")]),
+        ("/namespaces/{name}", vec![
+            get(namespaces::get, "A namespace"),
+            put(namespaces::change, "Make or change a namespace").body::<NamespaceChange>(),
+        ]),
+        ("/namespaces/{name}/members/{user}", vec![
+            put(namespaces::set_member, "Give a user a role").body::<MemberChange>(),
+            delete(namespaces::remove_member, "Take a user's role away"),
+        ]),
+        ("/repositories/{name:.+}/versions/{tag}/yank", vec![
+            put(namespaces::yank, "Yank a version").body::<Yank>(),
+            delete(namespaces::unyank, "Undo a yank"),
+        ]),
+        ("/repositories/{name:.+}/contents", vec![get(content::contents, "All that a repository holds")]),
+        ("/changes", vec![get(content::changes, "The change feed").query::<content::Since>()]),
+        ("/admin/users", vec![
+            get(admin::users, "List users"),
+            post(admin::add_user, "Add a user, with a first token").body::<NewUser>(),
+        ]),
+        ("/admin/users/{name}", vec![patch(admin::change_user, "Disable or enable a user").body::<UserChange>()]),
+        ("/admin/keys", vec![get(admin::keys, "List login keys")]),
+        ("/admin/keys/approve", vec![post(admin::approve_key, "Approve a key").body::<KeyChoice>()]),
+        ("/admin/keys/remove", vec![post(admin::remove_key, "Remove a key").body::<KeyChoice>()]),
+        ("/admin/audit", vec![get(admin::audit, "The audit log").query::<ChangeFilter>()]),
+        ("/admin/gc", vec![post(admin::collect, "Collect garbage").body::<Collect>()]),
+        ("/admin/scrub", vec![post(admin::scrub, "Check every blob and manifest")]),
+        ("/admin/backup", vec![get(admin::backup, "A backup, as a tar")]),
+    ]
+}
+
 pub(super) fn routes(config: &mut web::ServiceConfig) {
-    config
-        .service(resource("/whoami").get(accounts::whoami))
-        .service(resource("/tokens").get(accounts::tokens).post(accounts::create_token))
-        .service(resource("/tokens/{id}").delete(accounts::revoke_token))
-        .service(resource("/login/nonce").post(accounts::nonce))
-        .service(resource("/login/key").post(accounts::log_in_with_key))
-        .service(resource("/namespaces").get(namespaces::list))
-        .service(resource("/namespaces/{name}").get(namespaces::get).put(namespaces::change))
-        .service(
-            resource("/namespaces/{name}/members/{user}")
-                .put(namespaces::set_member)
-                .delete(namespaces::remove_member),
-        )
-        .service(
-            resource("/repositories/{name:.+}/versions/{tag}/yank")
-                .put(namespaces::yank)
-                .delete(namespaces::unyank),
-        )
-        .service(resource("/repositories/{name:.+}/contents").get(feed::contents))
-        .service(resource("/changes").get(feed::changes))
-        .service(resource("/admin/users").get(admin::users).post(admin::add_user))
-        .service(resource("/admin/users/{name}").patch(admin::change_user))
-        .service(resource("/admin/keys").get(admin::keys))
-        .service(resource("/admin/keys/approve").post(admin::approve_key))
-        .service(resource("/admin/keys/remove").post(admin::remove_key))
-        .service(resource("/admin/audit").get(admin::audit))
-        .service(resource("/admin/gc").post(admin::collect))
-        .service(resource("/admin/scrub").post(admin::scrub))
-        .service(resource("/admin/backup").get(admin::backup));
+    for (path, operations) in table() {
+        config.service(
+            operations
+                .into_iter()
+                .fold(resource(path), |path, operation| path.route(operation.route)),
+        );
+    }
+    config.service(resource("/openapi.json").get(async || web::Json(operation::openapi(&table()))));
 }

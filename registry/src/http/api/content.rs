@@ -1,24 +1,34 @@
-//! What mirrors read.
+//! What the registry holds: for mirrors, and for search.
 
 use actix_web::HttpRequest;
 use actix_web::web::{Json, Path};
 use mcpdepot_manifests::Repository;
-use mcpdepot_manifests::api::{Contents, Feed};
+use mcpdepot_manifests::api::{Contents, Feed, Found};
 use serde::Deserialize;
 
 use crate::access::Caller;
 use crate::error::Result;
 use crate::http::{Shared, query};
 
+#[derive(Deserialize, schemars::JsonSchema)]
+pub(super) struct Since {
+    /// A cursor, or `now`.
+    after: Option<String>,
+}
+
+pub(super) async fn search(
+    depot: Shared,
+    caller: Caller,
+    request: HttpRequest,
+) -> Result<Json<Found>> {
+    depot.search(&caller, &query(&request)?).await.map(Json)
+}
+
 pub(super) async fn changes(
     depot: Shared,
     caller: Caller,
     request: HttpRequest,
 ) -> Result<Json<Feed>> {
-    #[derive(Deserialize)]
-    struct Since {
-        after: Option<String>,
-    }
     depot.feed(&caller, query::<Since>(&request)?.after.as_deref()).await.map(Json)
 }
 

@@ -1,22 +1,32 @@
 //! The documents of our registry's own API, `/api/v1/`, defined once for both ends.
 #![allow(missing_docs, reason = "docs/api.md describes the fields")]
 
-use std::collections::{BTreeMap, BTreeSet};
+mod content;
+
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
+pub use self::content::*;
 use crate::{Digest, Namespace, Registry, Repository, Tag, Username};
 
 /// A header on every response, by which a client knows our registry from others.
 pub const HEADER: &str = "mcpdepot-api-version";
 
 /// A moment, written as in RFC 3339.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Time(#[serde(with = "humantime_serde")] SystemTime);
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub struct Time(
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    SystemTime,
+);
 
 impl Time {
     /// The last moment that RFC 3339 can write.
@@ -55,7 +65,9 @@ impl fmt::Display for Time {
 }
 
 /// Something that may be done in a namespace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Pull,
@@ -80,7 +92,9 @@ impl Action {
 }
 
 /// A user's standing in a namespace. Each includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Reader,
@@ -109,7 +123,7 @@ macro_rules! named_as_in_json {
 named_as_in_json!(Action, Role);
 
 /// What a token is limited to. An empty set is no limit.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
     pub namespaces: BTreeSet<Namespace>,
@@ -139,7 +153,7 @@ impl fmt::Display for Scope {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Whoami {
     pub user: Username,
     pub admin: bool,
@@ -150,14 +164,14 @@ pub struct Whoami {
     pub namespaces: Vec<Membership>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Membership {
     pub namespace: Namespace,
     pub user: Username,
     pub role: Role,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Token {
     pub id: String,
     pub user: Username,
@@ -170,25 +184,26 @@ pub struct Token {
     pub key: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NewToken {
     pub name: String,
     pub user: Option<Username>,
     pub scope: Scope,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub expires_in: Option<Duration>,
 }
 
 /// A token with its secret, which is shown this once.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct IssuedToken {
     pub token: String,
     #[serde(flatten)]
     pub details: Token,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewUser {
     pub name: Username,
@@ -196,7 +211,7 @@ pub struct NewUser {
     pub admin: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct User {
     pub name: Username,
     pub admin: bool,
@@ -204,13 +219,13 @@ pub struct User {
     pub created_at: Time,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UserChange {
     pub disabled: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NamespaceDetails {
     pub name: Namespace,
     pub private: bool,
@@ -219,20 +234,20 @@ pub struct NamespaceDetails {
     pub members: Vec<Membership>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Storage {
     pub used_bytes: u64,
     pub quota_bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NamespaceChange {
     pub private: Option<bool>,
     pub quota: Option<Quota>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Quota {
     /// Whatever the server's settings say.
@@ -241,33 +256,33 @@ pub enum Quota {
     Bytes(u64),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MemberChange {
     pub role: Role,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Yank {
     pub reason: String,
 }
 
 /// Where `latest` points after a yank, or after undoing one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Yanked {
     pub digest: Digest,
     pub yanked: bool,
     pub latest: Option<Tag>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Nonce {
     pub nonce: String,
 }
 
 /// What a key signs to log in.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Challenge {
     pub registry: Registry,
@@ -280,7 +295,7 @@ impl Challenge {
     pub const PURPOSE: &str = "mcpdepot-login-v1";
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeyLogin {
     /// A [`Challenge`] as JSON: the exact text that was signed.
@@ -292,7 +307,7 @@ pub struct KeyLogin {
     pub user: Option<Username>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Key {
     pub fingerprint: String,
     pub user: Option<Username>,
@@ -301,7 +316,7 @@ pub struct Key {
     pub created_at: Time,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeyChoice {
     pub fingerprint: String,
@@ -310,7 +325,7 @@ pub struct KeyChoice {
 }
 
 /// One row of the audit log.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub sequence: i64,
     pub at: Time,
@@ -323,7 +338,7 @@ pub struct Change {
     pub detail: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChangeFilter {
     pub before: Option<i64>,
@@ -332,15 +347,16 @@ pub struct ChangeFilter {
     pub namespace: Option<Namespace>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Collect {
     pub dry_run: bool,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub grace: Option<Duration>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Collected {
     pub dry_run: bool,
     pub uploads: u64,
@@ -351,7 +367,7 @@ pub struct Collected {
     pub held_by_backup: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Scrubbed {
     pub blobs: u64,
     pub manifests: u64,
@@ -359,68 +375,27 @@ pub struct Scrubbed {
     pub damaged: Vec<Damage>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Damage {
     pub digest: Digest,
     /// `repository:tag`, or `repository@digest` for a manifest with no tag.
     pub affected: Vec<String>,
 }
 
-/// All that a repository holds, by name and digest.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Contents {
-    pub tags: BTreeMap<Tag, Digest>,
-    /// Each yanked version, with the reason.
-    pub yanked: BTreeMap<Tag, String>,
-    /// What is kept though it has no tag, as a version whose tag was deleted is.
-    pub untagged: BTreeSet<Digest>,
-    /// By their subject.
-    pub referrers: BTreeMap<Digest, BTreeSet<Digest>>,
-    /// Whether this is only as much as a pull-through cache has been asked for.
-    #[serde(default)]
-    pub partial: bool,
-}
-
-/// One page of the change feed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Feed {
-    /// The oldest first.
-    pub changes: Vec<FeedItem>,
-    /// What to ask for the changes after.
-    pub cursor: String,
-    pub more: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FeedItem {
-    pub at: Time,
-    pub action: String,
-    pub namespace: Namespace,
-    /// Absent where the namespace as a whole may have come into view.
-    pub repository: Option<Repository>,
-    pub tag: Option<Tag>,
-    pub digest: Option<Digest>,
-}
-
-/// The cursor that asks for no changes, and only for a cursor to go on from.
-pub const FEED_NOW: &str = "now";
-
-/// The text of the `Warning` header on a yanked version.
-pub fn yank_warning(tag: &Tag, reason: &str) -> String {
-    format!("version {tag}{YANKED}{}{reason}", if reason.is_empty() { "" } else { ": " })
-}
-
-/// The reason, if `warning` is a [`yank_warning`].
-pub fn yank_reason(warning: &str) -> Option<&str> {
-    warning.split_once(YANKED).map(|(_, rest)| rest.strip_prefix(": ").unwrap_or(rest))
-}
-
-const YANKED: &str = " has been yanked";
-
-/// The path under `/api/v1/` at which a version is yanked.
-pub fn yank_path(repository: &Repository, tag: &Tag) -> String {
-    format!("repositories/{repository}/versions/{tag}/yank")
-}
-
 /// The file in a backup that lists, one digest a line, the damaged blobs that it lacks.
 pub const BACKUP_MISSING: &str = "missing";
+
+macro_rules! described_as_text {
+    ($($type:ident),*) => {$(
+        impl JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                String::json_schema(generator)
+            }
+        }
+    )*};
+}
+described_as_text!(Digest, Namespace, Registry, Repository, Tag, Username);

@@ -1,0 +1,70 @@
+//! `mcpdepot search`.
+
+use anyhow::Context as _;
+use mcpdepot_manifests::api::{self, Found, Listing};
+use serde_json::{Value, json};
+
+use super::Context;
+
+/// How much of a description fits on a line.
+const WIDTH: usize = 110;
+
+/// Find connectors by their names, their descriptions, or what their tools do
+#[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot search create an issue")]
+pub(super) struct Search {
+    /// Any text. With none, connectors are listed by name
+    words: Vec<String>,
+    /// How many to show, up to 100
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=100))]
+    limit: u8,
+}
+
+impl Search {
+    pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let (registry, terminal) = (&context.client.default_registry, &context.terminal);
+        let asked = api::Search {
+            q: self.words.join(" ").chars().take(1000).collect(),
+            limit: Some(self.limit.into()),
+            offset: 0,
+        };
+        let found = async { context.connect().await?.get("search", &asked).await }.await;
+        let Found { results, more } = found.with_context(|| format!("cannot search {registry}"))?;
+        let with_reference = |listing: &Listing| {
+            let mut value = json!(listing);
+            value["reference"] =
+                format!("{registry}/{}:{}", listing.repository, listing.tag).into();
+            value
+        };
+        terminal.result(
+            &results.iter().map(with_reference).collect::<Value>(),
+            results.iter().flat_map(lines),
+        )?;
+        if results.is_empty() {
+            terminal.note("No connector matches.");
+        } else if more {
+            terminal.note("There are more; --limit shows up to 100.");
+        }
+        Ok(())
+    }
+}
+
+fn lines(listing: &Listing) -> Vec<String> {
+    let one_line = |text: &str| {
+        let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        line.char_indices()
+            .nth(WIDTH)
+            .map_or(format!("  {line}"), |(at, _)| format!("  {}…", &line[..at]))
+    };
+    let marks = [(listing.private, " (private)"), (listing.yanked, " (yanked)")];
+    let marks: String = marks.iter().filter(|(is, _)| *is).map(|(_, mark)| *mark).collect();
+    let mut lines = vec![format!("{}:{}{marks}", listing.repository, listing.tag)];
+    lines.extend((!listing.description.is_empty()).then(|| one_line(&listing.description)));
+    lines.extend(
+        listing
+            .tool
+            .iter()
+            .map(|tool| one_line(&format!("tool {}: {}", tool.name, tool.description))),
+    );
+    lines
+}

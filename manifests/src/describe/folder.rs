@@ -1,0 +1,70 @@
+//! The folder that is being described.
+
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::stays_inside;
+use crate::text::{Mistake, TextFile};
+use crate::{Limit, Limits};
+
+pub(super) struct Folder<'a> {
+    pub path: &'a Path,
+    pub limit: Limit,
+    /// Which of its programs is the server, if the author said.
+    pub bin: Option<&'a str>,
+    /// The system that it is read for, as Node names it.
+    pub os: &'a str,
+}
+
+impl<'a> Folder<'a> {
+    /// `os` is as OCI names it, or empty for this machine's.
+    pub(super) fn new(path: &'a Path, os: &'a str, limits: &Limits) -> Self {
+        let os = match if os.is_empty() { std::env::consts::OS } else { os } {
+            "macos" => "darwin",
+            "windows" => "win32",
+            other => other,
+        };
+        Self { path, limit: limits.document_size(), bin: None, os }
+    }
+
+    pub(super) fn around(file: &'a Path, os: &'a str, limits: &Limits) -> Self {
+        Self::new(
+            file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new(".")),
+            os,
+            limits,
+        )
+    }
+
+    pub(super) fn read(&self, name: &str) -> Result<Option<TextFile>, Mistake> {
+        TextFile::read(&self.path.join(name), self.limit)
+    }
+
+    /// Whether `path` is a file within the folder.
+    pub(super) fn has_file(&self, path: &str) -> bool {
+        stays_inside(path) && self.path.join(path).is_file()
+    }
+
+    /// The names in one of its folders, in order.
+    pub(super) fn names(&self, path: &str) -> Vec<String> {
+        let entries = self.path.join(path).read_dir().into_iter().flatten().flatten();
+        let mut names: Vec<String> =
+            entries.filter_map(|e| e.file_name().into_string().ok()).collect();
+        names.sort();
+        names
+    }
+
+    /// The first bytes of a file. One that cannot be read is reported when it is packed.
+    pub(super) fn head(&self, path: &str) -> String {
+        let mut bytes = Vec::new();
+        let file = std::fs::File::open(self.path.join(path));
+        drop(file.and_then(|file| file.take(256).read_to_end(&mut bytes)));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    pub(super) fn is_compiled(&self, path: &str) -> bool {
+        let runnable =
+            |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+        self.path.join(path).metadata().is_ok_and(runnable) && self.head(path).contains('\0')
+    }
+}

@@ -1,0 +1,194 @@
+//! What the readers of others' formats share. They are lenient: a field of the wrong type is one
+//! that is absent, and what cannot be carried over is a warning.
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::{Description, Folder, fill, parse_version, plain_path};
+use crate::connector::{Argument, Command, Part, Remote, Template, Variable};
+use crate::text::{Mistake, TextFile};
+
+/// Text, or a number or a boolean as text.
+pub(super) fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+pub(super) fn texts(value: &Value) -> Vec<String> {
+    items(value).filter_map(text).collect()
+}
+
+pub(super) fn pairs(value: &Value) -> impl Iterator<Item = (&String, String)> {
+    value.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name, text(value)?)))
+}
+
+/// `text` with each match of `placeholder` replaced by what `parts` gives for its first group.
+/// All else, a `$` included, stays as it is.
+pub(super) fn template(
+    text: &str,
+    placeholder: &str,
+    mut parts: impl FnMut(&str) -> Option<Vec<Part>>,
+) -> Template {
+    let (mut all, mut from) = (Vec::new(), 0);
+    for found in Regex::new(placeholder).expect("the patterns are constants").captures_iter(text) {
+        if let (Some(parts), whole) = (parts(&found[1]), found.get_match()) {
+            all.push(Part::Text(text[from..whole.start()].to_owned()));
+            all.extend(parts);
+            from = whole.end();
+        }
+    }
+    all.into_iter().chain([Part::Text(text[from..].to_owned())]).collect()
+}
+
+/// The variable that a setting called `key` becomes, which must not be one that every shell sets.
+pub(super) fn variable_name(key: &str) -> String {
+    let name = key
+        .trim_start_matches('-')
+        .to_ascii_uppercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let is_taken = [
+        "PATH", "HOME", "USER", "USERNAME", "LANG", "LANGUAGE", "TERM", "SHELL", "PWD", "HOSTNAME",
+    ]
+    .contains(&&*name);
+    if is_taken || !Variable::is_name(&name) { format!("CONFIG_{name}") } else { name }
+}
+
+impl Description {
+    pub(super) fn warn(&mut self, warning: impl Into<String>) {
+        self.warnings.push(warning.into());
+    }
+
+    pub(super) fn about(&mut self, name: &Value, description: &Value, version: &Value) {
+        fill(&mut self.connector.name, text(name));
+        fill(&mut self.connector.description, text(description));
+        match text(version)
+            .filter(|_| self.connector.version.is_none())
+            .map(|version| parse_version(&version))
+        {
+            Some(Ok(version)) => self.connector.version = Some(version),
+            Some(Err(why)) => self.warn(format!("{why}, so it is left out")),
+            None => {}
+        }
+    }
+
+    pub(super) fn use_icon(&mut self, folder: &Folder<'_>, path: &Value) {
+        let path = text(path).filter(|path| folder.has_file(path));
+        fill(&mut self.connector.icon, path.as_deref().map(plain_path));
+    }
+
+    pub(super) fn declare(&mut self, name: &str, mut variable: Variable) {
+        if !Variable::is_name(name) {
+            return self
+                .warn(format!("{name:?} cannot be the name of a variable, so it is left out"));
+        }
+        variable.default.take_if(|default| default.parts().is_empty());
+        if variable.secret && variable.default.take().is_some() {
+            self.warn(format!(
+                "the default of the secret {name} is left out, since it would be published"
+            ));
+        }
+        self.connector.env.entry(name.to_owned()).or_insert(variable);
+    }
+
+    /// A variable that the description sets itself.
+    pub(super) fn set(&mut self, name: &str, value: Template) {
+        if value.parts() != [Part::Variable { env: name.to_owned() }] {
+            self.connector.env.remove(name);
+            self.declare(
+                name,
+                Variable { fixed: true, default: Some(value), ..Variable::default() },
+            );
+        }
+    }
+
+    /// `words` as arguments. One whose variable may have no value is given only if it has, and so
+    /// is a flag that it belongs to.
+    pub(super) fn arguments(
+        &self,
+        words: Vec<Template>,
+        is_list: impl Fn(&str) -> bool,
+    ) -> Vec<Argument> {
+        let mut all = Vec::new();
+        for word in words {
+            let may_lack = |name: &&str| {
+                self.connector.env.get(*name).is_some_and(|v| !v.required && v.default.is_none())
+            };
+            let (each, when) = (
+                word.variables().find(|name| is_list(name)).map(Into::into),
+                word.variables().find(may_lack).map(Into::into),
+            );
+            let is_flag = |last: &mut Argument| matches!(last, Argument::Plain(flag) if matches!(flag.parts(), [Part::Text(flag)] if flag.starts_with('-') && !flag.contains('=')));
+            let argument = match (each, when) {
+                (Some(each), _) => Argument::Repeated { each, args: vec![word] },
+                (_, Some(when)) => {
+                    match all.pop_if(|last| is_flag(last) && !word.to_string().starts_with('-')) {
+                        Some(Argument::Plain(flag)) => {
+                            Argument::Optional { when, args: vec![flag, word] }
+                        }
+                        _ => Argument::Optional { when, args: vec![word] },
+                    }
+                }
+                _ => Argument::Plain(word),
+            };
+            all.push(argument);
+        }
+        all
+    }
+
+    pub(super) fn start_with(&mut self, command: Template, args: Vec<Argument>) {
+        self.connector.run = Some(Command { command, args });
+    }
+
+    pub(super) fn reach(
+        &mut self,
+        file: &TextFile,
+        transport: &str,
+        url: Template,
+        headers: Vec<(String, Template)>,
+    ) -> Result<(), Mistake> {
+        if transport == "sse" {
+            let old = file.mistake_near(
+                "sse",
+                "its server speaks the old HTTP+SSE transport, which mcpdepot does not",
+            );
+            return Err(old.suggest("use its streamable HTTP address, if it has one"));
+        } else if !["https://", "http://"].iter().any(|scheme| url.to_string().starts_with(scheme))
+        {
+            return Err(file.mistake_near("url", "the remote server has no HTTP address"));
+        }
+        let is_login = |(name, value): &&(String, Template)| {
+            name.eq_ignore_ascii_case("authorization") && value.variables().next().is_none()
+        };
+        if let Some((name, _)) = headers.iter().find(is_login) {
+            return Err(file
+                .mistake_near(name, "this credential would be published")
+                .suggest("make it a secret variable"));
+        }
+        self.connector.remote = Some(Remote {
+            url,
+            headers: headers.into_iter().collect(),
+            client_id: None,
+            scopes: Vec::new(),
+        });
+        Ok(())
+    }
+}
+
+impl Folder<'_> {
+    /// Others start a connector in its own folder, so a relative path to one of its files is in `${root}`.
+    pub(super) fn rooted(&self, word: Template) -> Template {
+        match word.parts() {
+            [Part::Text(path)] if path.contains(['/', '.']) && self.has_file(path) => {
+                Template::in_root(&plain_path(path))
+            }
+            _ => word,
+        }
+    }
+}

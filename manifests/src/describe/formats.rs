@@ -1,0 +1,85 @@
+//! Telling others' formats by what is in a file, and reading one.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{Description, Folder, librefang, mcpb, server_json, skald};
+use crate::text::{Mistake, TextFile};
+
+type Reader = fn(&Folder<'_>, &TextFile, &Value, &mut Description) -> Result<(), Mistake>;
+/// Its name, whether a document is in it, and its reader.
+type Format = (&'static str, fn(&Value) -> bool, Reader);
+
+const FORMATS: [Format; 4] = [
+    ("an MCPB manifest", mcpb::is_it, mcpb::read),
+    ("a server.json", server_json::is_it, server_json::read),
+    ("a Skald connector.json", skald::is_it, skald::read),
+    ("a librefang entry", librefang::is_it, librefang::read),
+];
+
+impl Description {
+    /// Reads `file`, and returns whether it is in one of the formats.
+    pub(super) fn read_foreign(
+        &mut self,
+        folder: &Folder<'_>,
+        file: &TextFile,
+    ) -> Result<bool, Mistake> {
+        let is_toml = file.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
+        let document: Value = if is_toml { file.toml()? } else { file.json()? };
+        let Some((name, _, read)) = FORMATS.iter().find(|(_, is_it, _)| is_it(&document)) else {
+            return Ok(false);
+        };
+        self.format = Some(name);
+        read(folder, file, &document, self)?;
+        self.recognize_runner().map_err(|why| file.mistake_near("command", why))?;
+        Ok(true)
+    }
+
+    /// A folder may have a bundle's manifest beside sources that it has yet to be built from.
+    pub(super) fn read_foreign_in(&mut self, folder: &Folder<'_>, name: &str) {
+        let Some(file) = folder.read(name).transpose().filter(|_| self.lacks_start()) else {
+            return;
+        };
+        let mut tried = Self { connector: self.connector.clone(), ..Self::default() };
+        let read = file.and_then(|file| {
+            let is_read = tried.read_foreign(folder, &file)?;
+            tried.missing_file(folder, &file).map_or(Ok(is_read), Err)
+        });
+        match read {
+            Ok(true) => {
+                tried.essential.append(&mut self.essential);
+                *self = Self { listed: std::mem::take(&mut self.listed), ..tried };
+            }
+            Ok(false) => {}
+            Err(mistake) => self.passed_over.push(mistake),
+        }
+    }
+
+    /// A file that its command names, and `folder` lacks.
+    fn missing_file(&self, folder: &Folder<'_>, file: &TextFile) -> Option<Mistake> {
+        let mut named = self
+            .connector
+            .run
+            .iter()
+            .flat_map(|run| run.templates())
+            .filter_map(|word| word.path_in_root());
+        let missing = named.find(|path| !folder.path.join(path).exists())?;
+        Some(
+            file.mistake_near(missing, format!("{missing:?} is not in this folder"))
+                .suggest("build the project first"),
+        )
+    }
+
+    /// Refuses a description, read from `file`, that names a file which is not beside it.
+    pub fn with_its_files(self, file: &Path) -> Result<Self, Mistake> {
+        let folder = Folder::around(file, "", &crate::Limits::default());
+        self.missing_file(&folder, &TextFile::required(file)?).map_or(Ok(self), Err)
+    }
+}
+
+pub(super) fn unknown(file: &Path) -> Mistake {
+    let known = FORMATS.map(|(name, ..)| name).join(", ");
+    Mistake::new(file, "this is not a description that mcpdepot knows")
+        .suggest(format!("it reads connector.toml, {known}"))
+}

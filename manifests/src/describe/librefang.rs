@@ -1,0 +1,71 @@
+//! An entry of librefang's catalogue.
+
+use serde_json::Value;
+
+use super::foreign::{items, template, text, texts};
+use super::{Description, Folder};
+use crate::connector::{Folder as Place, Part, Template, Variable};
+use crate::text::{Mistake, TextFile};
+
+pub(super) fn is_it(entry: &Value) -> bool {
+    entry["transport"].is_object() && entry["id"].is_string()
+}
+
+pub(super) fn read(
+    _: &Folder<'_>,
+    file: &TextFile,
+    entry: &Value,
+    into: &mut Description,
+) -> Result<(), Mistake> {
+    into.about(&entry["id"], &entry["description"], &entry["version"]);
+    into.connector.tags.extend(texts(&entry["tags"]));
+    into.connector.tags.extend(
+        text(&entry["category"]).filter(|category| !texts(&entry["tags"]).contains(category)),
+    );
+    // The public entries all have this in the wrong table.
+    let steps = text(&entry["setup_instructions"])
+        .or_else(|| text(&entry["health_check"]["setup_instructions"]));
+    into.readme = steps.map(|steps| format!("# Setting up\n\n{steps}"));
+    for about in items(&entry["required_env"]) {
+        let description = text(&about["help"]).or_else(|| text(&about["label"]));
+        let variable = Variable {
+            description,
+            secret: about["is_secret"] != false,
+            required: true,
+            ..Variable::default()
+        };
+        into.declare(&text(&about["name"]).unwrap_or_default(), variable);
+    }
+    if entry.get("oauth").is_some() {
+        into.warn("its [oauth] login is done by librefang, and is not carried over");
+    }
+
+    let (transport, declared) = (&entry["transport"], into.connector.env.clone());
+    let spelled = |word: &String| {
+        template(word, r"\$(\{\w+\}|\w+)", |name| match name.trim_matches(['{', '}']) {
+            "HOME" => Some(vec![Part::Folder { folder: Place::Home }]),
+            name => {
+                declared.contains_key(name).then(|| vec![Part::Variable { env: name.to_owned() }])
+            }
+        })
+    };
+    if let Some(url) = text(&transport["url"]) {
+        return into.reach(
+            file,
+            transport["type"].as_str().unwrap_or_default(),
+            spelled(&url),
+            Vec::new(),
+        );
+    }
+    let command = text(&transport["command"])
+        .ok_or_else(|| file.mistake_near("[transport]", "[transport] has no `command` or `url`"))?;
+    let words = texts(&transport["args"]);
+    if words.iter().any(|word| word == ".") {
+        into.warn("its argument `.` will be its own data folder, and not a project");
+    }
+    into.start_with(
+        Template::literal(&command),
+        into.arguments(words.iter().map(spelled).collect(), |_| false),
+    );
+    Ok(())
+}

@@ -1,0 +1,179 @@
+//! An MCPB or DXT `manifest.json`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::foreign::{pairs, template, text, texts, variable_name};
+use super::{Description, Folder, fill, plain_path};
+use crate::connector::{Folder as Place, Part, Template, Variable};
+use crate::text::{Mistake, TextFile};
+
+pub(super) fn is_it(manifest: &Value) -> bool {
+    manifest["server"].is_object()
+        && ["manifest_version", "dxt_version", "name"].iter().any(|key| manifest.get(key).is_some())
+}
+
+/// The `user_config`, as it is found to be used.
+struct Settings<'a> {
+    declared: &'a Value,
+    /// Each key's variable. One that a variable is simply set to goes by that name.
+    names: BTreeMap<String, String>,
+    used: BTreeSet<String>,
+    unknown: BTreeSet<String>,
+}
+
+impl Settings<'_> {
+    fn template(&mut self, text: &str) -> Template {
+        let home =
+            |rest: &str| vec![Part::Folder { folder: Place::Home }, Part::Text(rest.to_owned())];
+        template(text, r"\$\{([^}]*)\}", |name| {
+            Some(
+                match (
+                    name,
+                    name.strip_prefix("user_config.")
+                        .filter(|key| self.declared.get(key).is_some()),
+                ) {
+                    (_, Some(key)) => {
+                        self.used.insert(key.to_owned());
+                        vec![Part::Variable {
+                            env: self
+                                .names
+                                .entry(key.to_owned())
+                                .or_insert_with(|| variable_name(key))
+                                .clone(),
+                        }]
+                    }
+                    ("__dirname", _) => vec![Part::Folder { folder: Place::Root }],
+                    ("HOME", _) => home(""),
+                    ("DESKTOP", _) => home("/Desktop"),
+                    ("DOCUMENTS", _) => home("/Documents"),
+                    ("DOWNLOADS", _) => home("/Downloads"),
+                    ("pathSeparator" | "/", _) => vec![Part::Text("/".to_owned())],
+                    _ => {
+                        self.unknown.insert(name.to_owned());
+                        return None;
+                    }
+                },
+            )
+        })
+    }
+
+    /// Declares those that are used, and returns the ones that take several values.
+    fn declare(mut self, into: &mut Description) -> BTreeSet<String> {
+        let (mut lists, mut done) = (BTreeSet::new(), BTreeSet::new());
+        // A default may use another.
+        while let Some(key) = self.used.difference(&done).next().cloned() {
+            let about = &self.declared[&key];
+            let default =
+                text(&about["default"]).unwrap_or_else(|| texts(&about["default"]).join(":"));
+            let variable = Variable {
+                description: text(&about["description"]).or_else(|| text(&about["title"])),
+                secret: about["sensitive"] == true,
+                required: about["required"] == true,
+                default: Some(self.template(&default)),
+                fixed: false,
+            };
+            into.declare(&self.names[&key], variable);
+            lists.extend((about["multiple"] == true).then(|| self.names[&key].clone()));
+            done.insert(key);
+        }
+        self.unknown
+            .iter()
+            .for_each(|name| into.warn(format!("`${{{name}}}` is not known, and stays as it is")));
+        lists
+    }
+}
+
+pub(super) fn read(
+    folder: &Folder<'_>,
+    file: &TextFile,
+    manifest: &Value,
+    into: &mut Description,
+) -> Result<(), Mistake> {
+    into.about(&manifest["name"], &manifest["description"], &manifest["version"]);
+    fill(&mut into.connector.license, text(&manifest["license"]));
+    fill(&mut into.connector.homepage, text(&manifest["homepage"]));
+    into.connector.tags.extend(texts(&manifest["keywords"]));
+    into.use_icon(folder, &manifest["icon"]);
+    let (server, compatibility) = (&manifest["server"], &manifest["compatibility"]);
+    let platforms = texts(&compatibility["platforms"]);
+    if !platforms.is_empty() && !platforms.iter().any(|os| os == folder.os) {
+        return Err(file.mistake_near(
+            "\"platforms\"",
+            format!("it is only for {}, and not for {}", platforms.join(", "), folder.os),
+        ));
+    }
+    into.constrain_runtime("node", text(&compatibility["runtimes"]["node"]));
+    into.constrain_runtime(
+        "python",
+        text(&compatibility["runtimes"]["python"]).map(|range| with_commas(&range)),
+    );
+
+    let (config, overrides) = (&server["mcp_config"], &server["mcp_config"]["platform_overrides"]);
+    into.for_one_system = ["darwin", "linux"].iter().any(|os| overrides.get(os).is_some());
+    let field = |name: &str| overrides[folder.os].get(name).unwrap_or(&config[name]);
+    let env: BTreeMap<_, _> =
+        pairs(&config["env"]).chain(pairs(&overrides[folder.os]["env"])).collect();
+    let named = env.iter().rev().filter_map(|(name, value)| {
+        Some((value.strip_prefix("${user_config.")?.strip_suffix('}')?.to_owned(), (*name).clone()))
+    });
+    let mut settings = Settings {
+        declared: &manifest["user_config"],
+        names: named.collect(),
+        used: BTreeSet::new(),
+        unknown: BTreeSet::new(),
+    };
+
+    let entry = text(&server["entry_point"])
+        .map(|path| plain_path(path.trim_start_matches("${__dirname}")));
+    let mut words = texts(field("args"));
+    let command = match (text(field("command")), server["type"].as_str(), entry) {
+        (Some(command), ..) if command != "uv" => command,
+        // We install its dependencies ourselves.
+        (_, kind, Some(entry)) => {
+            words.drain(
+                ..words
+                    .iter()
+                    .position(|word| word.ends_with(&entry))
+                    .map_or(words.len(), |at| at + 1),
+            );
+            words.insert(0, format!("${{__dirname}}/{entry}"));
+            match kind {
+                Some("node") => "node".to_owned(),
+                Some("binary") => words.remove(0),
+                _ => "python3".to_owned(),
+            }
+        }
+        _ => {
+            return Err(file
+                .mistake_near("\"server\"", "`server` has neither a command nor an entry point"));
+        }
+    };
+    let command = match settings.template(&command) {
+        _ if server["type"] == "binary" && folder.has_file(&command) => {
+            Template::in_root(&plain_path(&command))
+        }
+        other => other,
+    };
+    let words = words.iter().map(|word| folder.rooted(settings.template(word))).collect();
+    let env: Vec<_> =
+        env.into_iter().map(|(name, value)| (name, settings.template(&value))).collect();
+    let lists = settings.declare(into);
+    for (name, value) in env.into_iter().filter(|(name, _)| *name != "HOME") {
+        into.essential.extend(value.path_in_root().map(plain_path));
+        into.set(name, value);
+    }
+    into.start_with(command, into.arguments(words, |name| lists.contains(name)));
+    Ok(())
+}
+
+/// Python's ranges are often written as npm's are: `>=3.8 <4`.
+fn with_commas(range: &str) -> String {
+    let mut fixed = String::new();
+    for word in range.split([' ', ',']).filter(|word| !word.is_empty()) {
+        let comma = !fixed.is_empty() && word.starts_with(['<', '>', '=', '!', '~']);
+        fixed.extend([if comma { "," } else { "" }, word]);
+    }
+    fixed
+}

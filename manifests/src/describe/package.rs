@@ -1,0 +1,100 @@
+//! A description that only calls `npx` or `uvx` stands for that package.
+
+use std::fmt;
+
+use super::{Description, fill};
+use crate::connector::{Argument, Connector};
+
+/// A package to install, and how its server is started.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Package {
+    /// Whether it is on PyPI, and not on npm.
+    pub is_python: bool,
+    /// Its name, and perhaps its version, as that index's tools write them.
+    pub spec: String,
+    /// Which of its programs, if the description says.
+    pub bin: Option<String>,
+    /// What follows the program.
+    pub args: Vec<Argument>,
+}
+
+impl Package {
+    /// `NAME[@VERSION]`.
+    pub fn npm(spec: &str) -> Self {
+        Self { is_python: false, spec: spec.trim().to_owned(), bin: None, args: Vec::new() }
+    }
+
+    /// `NAME[==VERSION]`, or as uvx also has it, `NAME[@VERSION]`.
+    pub fn pypi(spec: &str) -> Self {
+        Self {
+            is_python: true,
+            ..Self::npm(&spec.trim().trim_end_matches("@latest").replace('@', "=="))
+        }
+    }
+}
+
+impl fmt::Display for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", if self.is_python { "pypi" } else { "npm" }, self.spec)
+    }
+}
+
+impl Description {
+    /// Turns such a command into its package. `Err` says why a command is of no use to us.
+    pub(super) fn recognize_runner(&mut self) -> Result<(), String> {
+        let Some(run) = &self.connector.run else { return Ok(()) };
+        let (runner, mut args) = (run.command.to_string(), run.args.iter());
+        let package = match &*runner {
+            "npx" | "bunx" => Package::npm,
+            "uvx" => Package::pypi,
+            "docker" | "podman" => {
+                return Err("it runs a container image, which mcpdepot cannot".to_owned());
+            }
+            _ => return Ok(()),
+        };
+        let mut next = || match args.next() {
+            Some(Argument::Plain(word)) if word.variables().next().is_none() => {
+                Ok(word.to_string())
+            }
+            _ => Err(format!("it calls {runner} without naming a package")),
+        };
+        let mut from = None;
+        let named = loop {
+            let word = next()?;
+            match word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value))) {
+                ("-y" | "--yes" | "-q" | "--quiet" | "--", _) => {}
+                ("-p" | "--package" | "--from", value)
+                    if from.is_none() && (runner != "uvx" || word != "-p") =>
+                {
+                    from = Some(value.map_or_else(&mut next, |value| Ok(value.to_owned()))?);
+                }
+                (flag, _) if flag.starts_with('-') => {
+                    return Err(format!(
+                        "it calls {runner} with {flag}, which cannot be carried over"
+                    ));
+                }
+                _ => break word,
+            }
+        };
+        let (spec, bin) = from.map_or((named.clone(), None), |from| (from, Some(named)));
+        self.package = Some(Package { bin, args: args.cloned().collect(), ..package(&spec) });
+        self.connector.run = None;
+        Ok(())
+    }
+
+    /// What this says, together with what its package says of itself once it is `installed`.
+    pub fn upon(&self, mut installed: Connector) -> Connector {
+        let mut connector = self.connector.clone();
+        connector.run = installed.run.take();
+        for (run, package) in connector.run.iter_mut().zip(&self.package) {
+            run.args.extend(package.args.iter().cloned());
+        }
+        fill(&mut connector.name, installed.name);
+        fill(&mut connector.description, installed.description);
+        fill(&mut connector.license, installed.license);
+        fill(&mut connector.homepage, installed.homepage);
+        connector.version = connector.version.or(installed.version);
+        (connector.runtime, connector.icon) = (installed.runtime, installed.icon);
+        connector
+    }
+}

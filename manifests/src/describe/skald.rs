@@ -1,0 +1,104 @@
+//! Skald's `connector.json`.
+
+use serde_json::Value;
+
+use super::foreign::{items, pairs, template, text, texts};
+use super::{Description, Folder, plain_path};
+use crate::connector::{Argument, Command, Part, Template, Variable};
+use crate::text::{Mistake, TextFile};
+
+pub(super) fn is_it(connector: &Value) -> bool {
+    connector["mcp_config"].is_object()
+        || connector["type"].as_str().is_some_and(|kind| kind.starts_with("mcp_"))
+}
+
+pub(super) fn read(
+    folder: &Folder<'_>,
+    file: &TextFile,
+    connector: &Value,
+    into: &mut Description,
+) -> Result<(), Mistake> {
+    let docs =
+        items(&connector["docs"]).min_by_key(|docs| docs["lang"] != "en").unwrap_or(connector);
+    let numbered = connector["version"].as_u64().map(|number| format!("{number}.0.0").into());
+    let version = connector
+        .get("version_string")
+        .cloned()
+        .or(numbered)
+        .unwrap_or(connector["version"].clone());
+    into.about(connector.get("id").unwrap_or(&connector["name"]), &docs["description"], &version);
+    into.connector.tags.extend(texts(&connector["tags"]));
+    ["icon_large", "icon_small"].iter().for_each(|key| into.use_icon(folder, &connector[key]));
+    for about in items(&connector["env"]) {
+        let variable = Variable {
+            description: text(&about["description"]).or_else(|| text(&about["label"])),
+            secret: about["secret"] == true,
+            required: about["required"] == true,
+            default: text(&about["default"]).as_deref().map(Template::literal),
+            fixed: false,
+        };
+        into.declare(&text(&about["name"]).unwrap_or_default(), variable);
+    }
+
+    let (config, is_remote) = (&connector["mcp_config"], connector["type"] == "mcp_remote");
+    if let Some(kind) = connector["auth"]["type"]
+        .as_str()
+        .filter(|kind| *kind == "qr" || (*kind == "oauth2" && !is_remote))
+    {
+        into.warn(format!("its {kind} login is done by Skald, and is not carried over"));
+    }
+    if is_remote {
+        let headers = pairs(&config["headers"])
+            .map(|(name, value)| (name.clone(), spelled(&value, into)))
+            .collect();
+        let url = spelled(&text(&config["url"]).unwrap_or_default(), into);
+        into.reach(file, config["transport"].as_str().unwrap_or_default(), url, headers)?;
+        into.connector
+            .remote
+            .iter_mut()
+            .for_each(|remote| remote.scopes = texts(&connector["auth"]["scopes"]));
+        return Ok(());
+    }
+
+    let command = text(&config["command"])
+        .ok_or_else(|| file.mistake_near("mcp_config", "`mcp_config` has no `command`"))?;
+    let mut words: Vec<Template> =
+        texts(&config["args"]).iter().map(|word| folder.rooted(spelled(word, into))).collect();
+    // The first is its entry file, which is known even where the files are not at hand.
+    if let (Some(entry), "node" | "python" | "python3") =
+        (texts(&config["args"]).first().filter(|first| !first.starts_with('-')), &*command)
+    {
+        words[0] = Template::in_root(&plain_path(entry));
+    }
+    for (name, value) in pairs(&config["env"]) {
+        let value = spelled(&value, into);
+        into.set(name, value);
+    }
+    into.start_with(folder.rooted(Template::literal(&command)), into.arguments(words, |_| false));
+    match text(&connector["verify"]["command"]) {
+        Some(line) if line.contains(['|', '&', ';', '<', '>', '$', '`', '\'', '"']) => {
+            into.warn("its verify step needs a shell, and is left out")
+        }
+        Some(line) => {
+            let mut words = line.split_whitespace().map(|word| folder.rooted(spelled(word, into)));
+            let verify = words
+                .next()
+                .map(|command| Command { command, args: words.map(Argument::Plain).collect() });
+            into.connector.verify = verify;
+        }
+        None => {}
+    }
+    Ok(())
+}
+
+/// A variable that is used without having been listed is required.
+fn spelled(text: &str, into: &mut Description) -> Template {
+    template(text, r"\{((?:ENV|SECRET):\w+)\}", |placeholder| {
+        let (kind, name) = placeholder.split_once(':')?;
+        into.declare(name, Variable { required: true, ..Variable::default() });
+        let variable = into.connector.env.get_mut(name)?;
+        variable.secret |= kind == "SECRET";
+        variable.default.take_if(|_| variable.secret);
+        Some(vec![Part::Variable { env: name.to_owned() }])
+    })
+}

@@ -1,0 +1,167 @@
+//! How two connectors differ, as far as their configs show.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::connector::{Command, Connector, Listed, Template};
+
+/// What happened to something.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum How {
+    Added,
+    Removed,
+    Changed,
+}
+
+/// One difference.
+#[derive(Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Change {
+    /// `tool`, `prompt`, `resource`, `variable`, `permission`, `setting`, `dependency` or `file`.
+    pub kind: &'static str,
+    pub name: String,
+    pub change: How,
+    /// Where inside it, such as `description` or `inputSchema.required`; empty for all of it.
+    pub field: String,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+/// Things of one kind, by name.
+pub type Named = BTreeMap<String, Value>;
+
+/// The differences between two sets of things of one `kind`.
+pub fn compare(kind: &'static str, before: &Named, after: &Named) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+        let change = match (before.get(name), after.get(name)) {
+            (None, _) => How::Added,
+            (_, None) => How::Removed,
+            _ => How::Changed,
+        };
+        let mut pending = vec![(String::new(), before.get(name), after.get(name))];
+        while let Some((field, before, after)) = pending.pop() {
+            if let (Some(Value::Object(old)), Some(Value::Object(new))) = (before, after) {
+                let keys = old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().rev();
+                let dot = if field.is_empty() { "" } else { "." };
+                pending.extend(
+                    keys.map(|key| (format!("{field}{dot}{key}"), old.get(key), new.get(key))),
+                );
+            } else if before != after {
+                let (name, before, after) = (name.clone(), before.cloned(), after.cloned());
+                changes.push(Change { kind, name, change, field, before, after });
+            }
+        }
+    }
+    changes
+}
+
+fn listed(items: &[Listed]) -> Named {
+    let mut named = Named::new();
+    for (position, item) in items.iter().enumerate() {
+        // A second of the same name must not hide behind the first.
+        let again = named.contains_key(&item.name).then(|| format!("{} #{position}", item.name));
+        named.insert(again.unwrap_or_else(|| item.name.clone()), json!(item.details));
+    }
+    named
+}
+
+/// How `live` differs from `recorded`, where a tool that has only a name may say anything.
+pub fn live_tools(recorded: &[Listed], live: &[Listed]) -> Vec<Change> {
+    let (recorded, mut live) = (listed(recorded), listed(live));
+    for (name, _) in recorded.iter().filter(|(_, details)| **details == json!({})) {
+        live.entry(name.clone()).and_modify(|details| *details = json!({}));
+    }
+    compare("tool", &recorded, &live)
+}
+
+/// The differences that the configs show.
+pub fn connectors(before: &Connector, after: &Connector) -> Vec<Change> {
+    let lists = [
+        ("tool", &before.tools, &after.tools),
+        ("prompt", &before.prompts, &after.prompts),
+        ("resource", &before.resources, &after.resources),
+    ];
+    let mut changes = Vec::new();
+    for (kind, old, new) in lists {
+        if let (Some(old), Some(new)) = (old, new) {
+            changes.extend(compare(kind, &listed(old), &listed(new)));
+        }
+    }
+    changes.extend(compare("variable", &variables(before), &variables(after)));
+    changes.extend(compare("permission", &permissions(before), &permissions(after)));
+    changes.extend(compare("setting", &settings(before), &settings(after)));
+    changes
+}
+
+fn variables(connector: &Connector) -> Named {
+    let declared = connector.env.iter().map(|(name, variable)| {
+        let facts = json!({
+                   "description": variable.description,
+                   "secret": variable.secret,
+                   "required": variable.required,
+        "fixed": variable.fixed,
+                   "default": variable.default.as_ref().map(Template::to_string),
+               });
+        (name.clone(), facts)
+    });
+    declared.collect()
+}
+
+fn permissions(connector: &Connector) -> Named {
+    let grants =
+        connector.permissions.as_ref().map_or(vec!["unconfined".to_owned()], |p| p.grants());
+    grants.into_iter().map(|grant| (grant, json!({}))).collect()
+}
+
+fn settings(connector: &Connector) -> Named {
+    let words = |command: &Option<Command>| json!(command.as_ref().map(Command::words));
+    let remote = connector.remote.as_ref().map(|remote| {
+        let headers: Named =
+            remote.headers.iter().map(|(name, v)| (name.clone(), json!(v.to_string()))).collect();
+        json!({ "url": remote.url.to_string(), "headers": headers, "client_id": remote.client_id, "scopes": remote.scopes })
+    });
+    let all = [
+        ("version", json!(connector.version)),
+        ("description", json!(connector.description)),
+        ("license", json!(connector.license)),
+        ("run", words(&connector.run)),
+        ("verify", words(&connector.verify)),
+        ("remote", json!(remote)),
+        ("runtime", json!(connector.runtime)),
+        ("platform", json!(connector.platform.as_ref().map(ToString::to_string))),
+        ("requires", json!(connector.requires)),
+        ("tools known", json!(connector.tools.is_some())),
+    ];
+    all.into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, value)| (name.into(), value))
+        .collect()
+}
+
+/// A line for each change, and beneath it the old value and the new.
+pub fn lines(changes: &[Change]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for Change { kind, name, change, field, before, after } in changes {
+        let sign = match change {
+            How::Added => '+',
+            How::Removed => '-',
+            How::Changed => '~',
+        };
+        let within = if field.is_empty() { "" } else { ": " };
+        lines.push(format!("{sign} {kind} {name}{within}{field}"));
+        for (sign, value) in [('-', before), ('+', after)].into_iter().filter(|_| *kind != "file") {
+            let text = match value {
+                Some(Value::String(text)) => text.clone(),
+                Some(other) if *other != json!({}) => other.to_string(),
+                _ => continue,
+            };
+            lines.extend(text.lines().map(|line| format!("    {sign} {line}")));
+        }
+    }
+    lines
+}

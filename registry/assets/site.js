@@ -1,0 +1,22 @@
+// What a page does better with a script: buttons that copy a command, and "/" for the search box.
+
+for (const command of navigator.clipboard ? document.querySelectorAll(".command") : []) {
+  const text = command.textContent;
+  const button = command.appendChild(document.createElement("button"));
+  button.type = "button";
+  button.textContent = "Copy";
+  button.ariaLive = "polite";
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(text);
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy"), 1500);
+  });
+}
+
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search instanceof HTMLElement && !(event.target instanceof HTMLInputElement)) {
+    event.preventDefault();
+    search.focus();
+  }
+});

@@ -1,0 +1,45 @@
+//! A browser's sign-in. It stands for a token without being one, and ends when that does.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use mcpdepot_manifests::api::Time;
+use serde::{Deserialize, Serialize};
+
+use super::Caller;
+use super::token::Proof;
+use crate::Depot;
+use crate::error::{Error, Result};
+
+const PREFIX: &str = "mcpw_";
+pub(crate) const SESSION_LIFETIME: Duration = Duration::from_hours(12);
+
+#[derive(Serialize, Deserialize)]
+struct Session {
+    proof: Option<Proof>,
+    expires_at: Time,
+}
+
+impl Depot {
+    pub(crate) async fn open_session(&self, token: &str, from: IpAddr) -> Result<String> {
+        let proof = self.authenticate(Some(token), from).await?.account_token()?.proof.clone();
+        Ok(self
+            .signer
+            .seal(PREFIX, &Session { proof, expires_at: Time::now().plus(SESSION_LIFETIME) }))
+    }
+
+    /// A session that is over leaves its holder anonymous.
+    pub(crate) async fn resume_session(&self, sealed: &str) -> Result<Caller> {
+        let session = self
+            .signer
+            .open::<Session>(PREFIX, sealed)
+            .filter(|session| session.expires_at > Time::now());
+        let Some(proof) = session.and_then(|session| session.proof) else {
+            return Ok(Caller::default());
+        };
+        match self.account(proof).await {
+            Err(Error::Unauthorized { .. }) => Ok(Caller::default()),
+            account => Ok(Caller { account: account?, grant: None }),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Reading what a stored connector says of itself. Nothing in it is trusted to be well-formed.
+
+use std::collections::BTreeMap;
+
+use mcpdepot_manifests::connector::{Connector, Platform};
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::{Digest, Repository, Selector, archive, artifact};
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::store::StoredBlob;
+use crate::{Depot, blocking};
+
+const LONGEST_README: u64 = 256 * 1024;
+const LARGEST_ICON: u64 = 1 << 20;
+/// A larger layer is not searched for a README.
+const LARGEST_LAYER: u64 = 64 << 20;
+/// Where another tool's connector may have its description.
+const DESCRIBED_IN: [(&str, &str); 4] = [
+    ("connector.toml", "/description"),
+    ("mcp.json", "/description"),
+    ("package.json", "/description"),
+    ("pyproject.toml", "/project/description"),
+];
+
+/// A connector's manifest, or if it has variants that of the first.
+pub(super) struct Artifact<'a> {
+    depot: &'a Depot,
+    repository: &'a Repository,
+    pub manifest: Manifest,
+    pub platforms: Vec<Platform>,
+}
+
+/// An MCPB bundle that is attached to a connector.
+pub(crate) struct Bundle {
+    pub digest: Digest,
+    pub size: u64,
+    pub platform: Option<Platform>,
+}
+
+impl Depot {
+    async fn parsed_manifest(
+        &self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Option<Manifest>> {
+        let selector = Selector::Digest(digest.clone());
+        let stored = self.db.read(async |sql| sql.manifest(repository, &selector).await).await?;
+        Ok(stored.and_then(|stored| {
+            Manifest::parse(stored.content, Some(&stored.media_type), digest.algorithm()).ok()
+        }))
+    }
+
+    /// `None` if it has gone, or a pull-through cache has only a part of it.
+    pub(super) async fn artifact<'a>(
+        &'a self,
+        repository: &'a Repository,
+        digest: &Digest,
+    ) -> Result<Option<Artifact<'a>>> {
+        let (mut pending, mut platforms) = (vec![digest.clone()], Vec::new());
+        for _ in 0..32 {
+            let Some(digest) = pending.pop() else { break };
+            let Some(manifest) = self.parsed_manifest(repository, &digest).await? else { continue };
+            if artifact::is_connector(&manifest) {
+                platforms.extend(
+                    artifact::platform(&manifest.descriptor()).filter(|_| platforms.is_empty()),
+                );
+                return Ok(Some(Artifact { depot: self, repository, manifest, platforms }));
+            }
+            platforms.extend(manifest.children().iter().filter_map(artifact::platform));
+            pending.extend(manifest.children().iter().rev().map(|child| child.digest.clone()));
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn bundles(
+        &self,
+        repository: &Repository,
+        referrers: &[Descriptor],
+    ) -> Result<Vec<Bundle>> {
+        let mut bundles = Vec::new();
+        for referrer in referrers
+            .iter()
+            .filter(|referrer| referrer.artifact_type.as_deref() == Some(artifact::MCPB))
+        {
+            if let Some(manifest) = self.parsed_manifest(repository, &referrer.digest).await?
+                && let [Descriptor { digest, size, .. }] = manifest.layers()
+            {
+                bundles.push(Bundle {
+                    digest: digest.clone(),
+                    size: *size,
+                    platform: artifact::platform(referrer),
+                });
+            }
+        }
+        Ok(bundles)
+    }
+}
+
+impl Artifact<'_> {
+    /// A manifest can name any digest, so only a blob that is linked here is read.
+    async fn blob(&self, blob: &Descriptor, most: u64) -> Result<Option<StoredBlob>> {
+        let link =
+            self.depot.db.read(async |sql| sql.link(self.repository, &blob.digest).await).await?;
+        match link.filter(|link| link.size <= most) {
+            Some(link) => Ok(self.depot.store.blob(&blob.digest, link.size).await?),
+            None => Ok(None),
+        }
+    }
+
+    async fn files(
+        &self,
+        layer: Option<&Descriptor>,
+        most: u64,
+        wanted: impl Fn(&str) -> bool + Send + 'static,
+    ) -> Result<BTreeMap<String, Vec<u8>>> {
+        let Some(layer) = layer else { return Ok(BTreeMap::new()) };
+        let Some(blob) = self.blob(layer, LARGEST_LAYER).await? else { return Ok(BTreeMap::new()) };
+        let (_turn, limits) =
+            (self.depot.archive_checks.acquire().await, self.depot.settings.limits);
+        Ok(blocking(move || archive::extract(blob.into_reader(), wanted, most, &limits))
+            .await
+            .unwrap_or_default())
+    }
+
+    fn docs(&self) -> Option<&Descriptor> {
+        self.manifest.layers().iter().find(|layer| layer.media_type == artifact::DOCS)
+    }
+
+    /// `None` if the config is not here. Of another tool's there is only a description to be had.
+    pub(super) async fn connector(&self) -> Result<Option<Connector>> {
+        let Some(config) = self.manifest.config() else { return Ok(None) };
+        let Some(blob) =
+            self.blob(config, self.depot.settings.limits.document_size().most()).await?
+        else {
+            return Ok(None);
+        };
+        let text =
+            blocking(|| std::io::read_to_string(blob.into_reader())).await.unwrap_or_default();
+        let own =
+            artifact::own_config(&self.manifest).and_then(|_| serde_json::from_str(&text).ok());
+        Ok(Some(own.unwrap_or_else(|| {
+            let mut connector = self.by_its_labels();
+            let said = serde_json::from_str::<Value>(&text).unwrap_or_default();
+            connector.description = said["description"]
+                .as_str()
+                .filter(|text| !text.is_empty())
+                .map(Into::into)
+                .or(connector.description);
+            connector
+        })))
+    }
+
+    /// What the manifest alone says.
+    pub(super) fn by_its_labels(&self) -> Connector {
+        let (mut labels, mut connector) =
+            (self.manifest.descriptor().annotations, Connector::default());
+        connector.description = labels.remove("org.opencontainers.image.description");
+        connector
+    }
+
+    /// Its README. If `connector` has no description, its files may give one.
+    pub(super) async fn readme(&self, connector: &mut Connector) -> Result<String> {
+        let is_readme = |path: &str| path.eq_ignore_ascii_case("readme.md");
+        let foreign = artifact::code_layers(&self.manifest)
+            .next()
+            .filter(|_| artifact::own_config(&self.manifest).is_none());
+        let wanted =
+            move |path: &str| is_readme(path) || DESCRIBED_IN.iter().any(|(name, _)| *name == path);
+        let files = self.files(self.docs().or(foreign), LONGEST_README, wanted).await?;
+        let described = DESCRIBED_IN.iter().find_map(|(name, pointer)| {
+            let bytes = files.get(*name)?;
+            let document: Value =
+                serde_json::from_slice(bytes).ok().or_else(|| toml::from_slice(bytes).ok())?;
+            document.pointer(pointer)?.as_str().map(str::to_owned)
+        });
+        connector.description = connector.description.take().or(described);
+        let readme = files
+            .iter()
+            .find(|(path, _)| is_readme(path))
+            .map(|(_, bytes)| String::from_utf8_lossy(bytes));
+        Ok(readme.unwrap_or_default().replace(['\0', '\u{feff}'], ""))
+    }
+
+    pub(super) async fn icon(&self, path: String) -> Result<Option<Vec<u8>>> {
+        Ok(self
+            .files(self.docs(), LARGEST_ICON, move |found| found == path)
+            .await?
+            .into_values()
+            .next())
+    }
+}

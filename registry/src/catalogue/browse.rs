@@ -1,0 +1,167 @@
+//! Listing connectors and their versions, and all that there is to say of one.
+
+use mcpdepot_manifests::api::{Action, Found, Listing};
+use mcpdepot_manifests::connector::{Connector, Platform};
+use mcpdepot_manifests::oci::Descriptor;
+use mcpdepot_manifests::signature::BUNDLE;
+use mcpdepot_manifests::{Digest, Namespace, Repository, Tag};
+
+use super::Bundle;
+use crate::Depot;
+use crate::access::{Caller, Readable};
+use crate::db::{Order, Release, Sql, Standing, VersionFilter};
+use crate::error::{Error, Result};
+use crate::rules::reading::Page;
+
+/// One version of a connector, in short.
+pub(crate) struct Version {
+    pub release: Release,
+    /// Without its lists.
+    pub connector: Connector,
+    pub bundles: Vec<Bundle>,
+}
+
+/// One version in full.
+pub(crate) struct Details {
+    pub release: Release,
+    pub connector: Connector,
+    pub readme: String,
+    pub platforms: Vec<Platform>,
+    pub layers: Vec<Descriptor>,
+    pub signatures: usize,
+    pub bundles: Vec<Bundle>,
+}
+
+impl Depot {
+    /// Those of `rows` that the caller's token allows too.
+    pub(super) fn readable_among<T>(
+        &self,
+        caller: &Caller,
+        rows: Vec<(T, Standing)>,
+        of: impl Fn(&T) -> &Repository,
+    ) -> Vec<T> {
+        let is_readable = |(row, standing): &(T, Standing)| {
+            self.refusal(caller, Action::Pull, &of(row).namespace(), Some(*standing)).is_none()
+        };
+        rows.into_iter().filter(is_readable).map(|(row, _)| row).collect()
+    }
+
+    pub(crate) async fn listings(
+        &self,
+        caller: &Caller,
+        which: (Order, Option<&Namespace>),
+        [offset, limit]: [usize; 2],
+    ) -> Result<Found> {
+        const BATCH: u64 = 500;
+        self.require_catalog(caller)?;
+        self.catch_up().await;
+        let mut readable = Vec::new();
+        for from in (0..).step_by(BATCH as usize) {
+            let rows = self
+                .db
+                .read(async |sql| sql.listings(caller.who(), which, [from, BATCH]).await)
+                .await?;
+            let is_last = (rows.len() as u64) < BATCH;
+            readable.extend(self.readable_among(caller, rows, |listing| &listing.repository));
+            if is_last || readable.len() > offset.saturating_add(limit) {
+                break;
+            }
+        }
+        let Page { items, more } = Page::cut(readable.into_iter().skip(offset).collect(), limit);
+        Ok(Found { results: items, more })
+    }
+
+    /// A connector's listing and its tags, the highest version first.
+    pub(crate) async fn releases(&self, permit: &Readable) -> Result<(Listing, Vec<Release>)> {
+        self.catch_up().await;
+        let read = async |sql: &mut Sql<'_>| {
+            Ok((sql.listing(&permit.repository).await?, sql.releases(&permit.repository).await?))
+        };
+        let (listing, mut releases) = self.db.read(read).await?;
+        releases.sort_by_cached_key(|release| {
+            std::cmp::Reverse((release.tag.version(), release.published_at))
+        });
+        Ok((listing.ok_or(Error::RepositoryUnknown)?, releases))
+    }
+
+    pub(crate) async fn details(
+        &self,
+        permit: &Readable,
+        releases: &[Release],
+        tag: &Tag,
+    ) -> Result<Details> {
+        let unknown = || Error::NotFound(format!("version {tag} of this connector"));
+        let release =
+            releases.iter().find(|release| release.tag == *tag).ok_or_else(unknown)?.clone();
+        let Release { repository, digest, .. } = &release;
+        let artifact = self.artifact(repository, digest).await?.ok_or_else(unknown)?;
+        let mut connector = artifact.connector().await?.unwrap_or_else(|| artifact.by_its_labels());
+        let (described, readme) = self
+            .db
+            .read(async |sql| sql.description(repository, digest).await)
+            .await?
+            .unwrap_or_default();
+        connector.description = described.description.or(connector.description);
+        let referrers = self.referrers(permit, digest, None, "").await?.items;
+        let signatures = referrers
+            .iter()
+            .filter(|referrer| referrer.artifact_type.as_deref() == Some(BUNDLE))
+            .count();
+        let bundles = self.bundles(repository, &referrers).await?;
+        let (layers, platforms) = (artifact.manifest.layers().to_vec(), artifact.platforms);
+        Ok(Details { release, connector, readme, platforms, layers, signatures, bundles })
+    }
+
+    /// The icon of a version, with its path.
+    pub(crate) async fn icon(
+        &self,
+        Readable { repository, .. }: &Readable,
+        digest: &Digest,
+    ) -> Result<Option<(String, Vec<u8>)>> {
+        let described = self.db.read(async |sql| sql.description(repository, digest).await).await?;
+        let path = described.and_then(|(connector, _)| connector.icon);
+        let Some((path, artifact)) = path.zip(self.artifact(repository, digest).await?) else {
+            return Ok(None);
+        };
+        Ok(artifact.icon(path.clone()).await?.map(|bytes| (path, bytes)))
+    }
+
+    /// The versions that match `filter` and are `wanted`, of all that the caller may read.
+    pub(crate) async fn all_versions(
+        &self,
+        caller: &Caller,
+        mut filter: VersionFilter,
+        wanted: impl Fn(&Release) -> bool,
+        limit: usize,
+    ) -> Result<Page<Release>> {
+        self.require_catalog(caller)?;
+        self.catch_up().await;
+        let mut found = Vec::new();
+        while found.len() <= limit {
+            let rows =
+                self.db.read(async |sql| sql.all_versions(caller.who(), &filter).await).await?;
+            let Some((last, _)) = rows.last() else { break };
+            filter.after = (last.repository.to_string(), last.tag.to_string());
+            found.extend(
+                self.readable_among(caller, rows, |release| &release.repository)
+                    .into_iter()
+                    .filter(&wanted),
+            );
+        }
+        Ok(Page::cut(found, limit))
+    }
+
+    /// `release` is one that the caller was shown.
+    pub(crate) async fn version(&self, release: Release) -> Result<Version> {
+        let Release { repository, digest, .. } = &release;
+        let read = async |sql: &mut Sql<'_>| {
+            Ok((
+                sql.description(repository, digest).await?,
+                sql.referrers(repository, digest, "").await?,
+            ))
+        };
+        let (described, referrers) = self.db.read(read).await?;
+        let bundles = self.bundles(repository, &referrers).await?;
+        Ok(Version { release, connector: described.unwrap_or_default().0, bundles })
+    }
+}

@@ -1,0 +1,220 @@
+//! Keeping the catalogue's tables up with the log of changes, and counting pulls in batches.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::{Digest, Repository, Tag};
+
+use super::shortened;
+use crate::Depot;
+use crate::db::{Passage, Release, Sql};
+use crate::error::Result;
+
+const ACTOR: &str = "(catalogue)";
+const INTERVAL: Duration = Duration::from_secs(5);
+/// How long a reader waits for the catalogue to catch up, before it is shown as it is.
+const PATIENCE: Duration = Duration::from_secs(3);
+const MOST_TOOLS: usize = 500;
+const LONGEST_TEXT: usize = 2000;
+
+#[derive(Default)]
+pub(crate) struct Indexer {
+    turn: tokio::sync::Mutex<()>,
+    /// Fetches of manifests that are not in the database yet.
+    pulls: Mutex<HashMap<(Repository, Digest), u64>>,
+}
+
+impl Indexer {
+    pub(crate) fn count_pull(&self, repository: &Repository, digest: &Digest) {
+        let mut pulls = self.pulls.lock().unwrap_or_else(PoisonError::into_inner);
+        *pulls.entry((repository.clone(), digest.clone())).or_default() += 1;
+    }
+}
+
+/// What has been read of one repository, and waits to be written.
+#[derive(Default)]
+struct Findings {
+    described: Vec<(Digest, Connector, String)>,
+    listing: Option<(Release, Connector)>,
+    is_gone: bool,
+}
+
+impl Depot {
+    /// Never returns.
+    pub(crate) async fn index_on_schedule(&self) {
+        loop {
+            tokio::time::sleep(INTERVAL).await;
+            self.index().await;
+        }
+    }
+
+    /// For a reader, who should see what was published a moment ago.
+    pub(crate) async fn catch_up(&self) {
+        drop(tokio::time::timeout(PATIENCE, self.index()).await);
+    }
+
+    /// A failure is only logged: the next call starts from the same place.
+    async fn index(&self) {
+        let _turn = self.indexer.turn.lock().await;
+        let work = async {
+            while !self.db.read(async |sql| sql.is_indexed().await).await? {
+                let (stretch, changed) = self.db.read(async |sql| sql.unindexed().await).await?;
+                self.db.write(ACTOR, async |sql| sql.note_releases(stretch).await).await?;
+                self.refresh(&changed, async |sql| sql.set_indexed(stretch[1]).await).await?;
+            }
+            self.save_pulls().await
+        };
+        if let Err(error) = work.await {
+            tracing::warn!(%error, "cannot bring the catalogue up to date");
+        }
+    }
+
+    async fn save_pulls(&self) -> Result<()> {
+        let pulls =
+            std::mem::take(&mut *self.indexer.pulls.lock().unwrap_or_else(PoisonError::into_inner));
+        if pulls.is_empty() {
+            return Ok(());
+        }
+        // A pull-through cache gets a config only when that is pulled, which the log does not tell.
+        let fetched: Vec<_> =
+            pulls.keys().filter(|_| self.through.is_some()).map(|(name, _)| name.clone()).collect();
+        let save = async |sql: &mut Sql<'_>| {
+            for ((repository, digest), count) in &pulls {
+                sql.add_pulls(repository, digest, *count).await?;
+            }
+            Ok(())
+        };
+        self.refresh(&fetched, save).await
+    }
+
+    /// Reads `repositories` afresh, and does `also` in the last transaction.
+    async fn refresh(
+        &self,
+        repositories: &[Repository],
+        also: impl AsyncFnOnce(&mut Sql<'_>) -> Result<()>,
+    ) -> Result<()> {
+        // A few at a time, to bound both the memory and the number of commits.
+        for some in repositories.chunks(16) {
+            let mut all = Vec::new();
+            for repository in some {
+                all.push((repository, self.examine(repository).await?));
+            }
+            let write = async |sql: &mut Sql<'_>| {
+                for (repository, findings) in &all {
+                    findings.write(sql, repository).await?;
+                }
+                Ok(())
+            };
+            self.db.write(ACTOR, write).await?;
+        }
+        self.db.write(ACTOR, also).await
+    }
+
+    async fn examine(&self, repository: &Repository) -> Result<Findings> {
+        let read = async |sql: &mut Sql<'_>| {
+            Ok((
+                sql.undescribed(repository).await?,
+                sql.releases(repository).await?,
+                sql.listed_as(repository).await?,
+            ))
+        };
+        let (undescribed, releases, listed) = self.db.read(read).await?;
+        let mut findings = Findings::default();
+        for digest in undescribed {
+            let Some(artifact) = self.artifact(repository, &digest).await? else { continue };
+            let Some(mut connector) = artifact.connector().await? else { continue };
+            let readme = artifact.readme(&mut connector).await?;
+            (connector.tools, connector.prompts, connector.resources) = (None, None, None);
+            connector.description =
+                connector.description.map(|text| shortened(&text, LONGEST_TEXT));
+            findings.described.push((digest, connector, readme));
+        }
+
+        let Some(shown) = shown_among(releases) else {
+            return Ok(Findings { is_gone: listed.is_some(), ..findings });
+        };
+        let fresh = findings.described.iter().find(|(digest, ..)| *digest == shown.digest);
+        if (fresh.is_some() || listed != Some((shown.tag.clone(), shown.digest.clone())))
+            && let Some(artifact) = self.artifact(repository, &shown.digest).await?
+        {
+            let mut connector =
+                artifact.connector().await?.unwrap_or_else(|| artifact.by_its_labels());
+            let known =
+                self.db.read(async |sql| sql.description(repository, &shown.digest).await).await?;
+            let described = fresh
+                .map(|(_, connector, _)| connector)
+                .or(known.as_ref().map(|(connector, _)| connector));
+            let description =
+                described.map_or(connector.description, |described| described.description.clone());
+            connector.description = description.map(|text| shortened(&text, LONGEST_TEXT));
+            findings.listing = Some((shown, connector));
+        }
+        Ok(findings)
+    }
+}
+
+/// What `latest` is, by its version if it has one, or else the newest that is not yanked.
+fn shown_among(releases: Vec<Release>) -> Option<Release> {
+    let latest = releases
+        .iter()
+        .find(|release| release.tag == Tag::latest())
+        .map(|latest| latest.digest.clone());
+    releases.into_iter().max_by_key(|release| {
+        (
+            Some(&release.digest) == latest.as_ref(),
+            release.yanked.is_none(),
+            release.tag.version(),
+            release.published_at,
+        )
+    })
+}
+
+impl Findings {
+    async fn write(&self, sql: &mut Sql<'_>, repository: &Repository) -> Result<()> {
+        for (digest, connector, readme) in &self.described {
+            sql.add_description((repository, digest), connector, readme).await?;
+        }
+        match &self.listing {
+            Some((release, connector)) => {
+                sql.list(release, connector, &passages(repository, connector)).await
+            }
+            None if self.is_gone => sql.unlist(repository).await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn passages(repository: &Repository, connector: &Connector) -> Vec<Passage> {
+    let about = connector.description.iter().chain(&connector.name).chain(&connector.tags);
+    let own = Passage {
+        tool: None,
+        title: words_of(&repository.as_str().replace("/mcp/", " ")),
+        body: shortened(&about.map(String::as_str).collect::<Vec<_>>().join(" "), 2 * LONGEST_TEXT),
+    };
+    let tools = connector.tools.iter().flatten().take(MOST_TOOLS).map(|tool| {
+        let (name, description) = (
+            shortened(&tool.name, 200),
+            tool.details.get("description").and_then(|text| text.as_str()),
+        );
+        Passage {
+            title: words_of(&name),
+            tool: Some(name),
+            body: shortened(description.unwrap_or_default(), LONGEST_TEXT),
+        }
+    });
+    std::iter::once(own).chain(tools).collect()
+}
+
+/// A name with spaces between its words, be it `create_issue` or `createIssue`.
+pub(super) fn words_of(name: &str) -> String {
+    let mut words = String::new();
+    for c in name.chars() {
+        if c.is_uppercase() && words.ends_with(char::is_lowercase) {
+            words.push(' ');
+        }
+        words.push(if c.is_alphanumeric() { c } else { ' ' });
+    }
+    words
+}

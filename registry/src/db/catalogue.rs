@@ -1,0 +1,273 @@
+//! Reading the catalogue's tables.
+
+use mcpdepot_manifests::api::{FoundTool, Listing, Time};
+use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username};
+
+use super::namespaces::standing;
+use super::query::{parse, unsigned};
+use super::{Sql, Standing};
+use crate::error::Result;
+
+/// A user, and whether they are an administrator.
+pub(crate) type Who<'a> = (Option<&'a Username>, bool);
+type Text = Option<String>;
+
+/// A tag of a connector.
+#[derive(Clone)]
+pub(crate) struct Release {
+    pub repository: Repository,
+    pub tag: Tag,
+    pub digest: Digest,
+    pub publisher: String,
+    pub published_at: Time,
+    pub updated_at: Time,
+    /// The reason, if it is yanked.
+    pub yanked: Option<String>,
+    pub is_deleted: bool,
+    /// Whether it is what its repository is listed as.
+    pub is_latest: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Order {
+    Name,
+    Newest,
+    MostPulled,
+}
+
+/// Which versions the MCP registry API is asked for.
+#[derive(Default)]
+pub(crate) struct VersionFilter {
+    /// The repository and the tag to go on after.
+    pub after: (String, String),
+    pub since: Option<Time>,
+    pub tag: Option<String>,
+    pub only_latest: bool,
+    pub with_deleted: bool,
+}
+
+/// A query of `$from`, whose namespace is `$namespace`, narrowed to what the user `$1`, who is an
+/// administrator if `$2`, may be able to see. Each row ends with their standing there.
+macro_rules! visible {
+    ($columns:expr, $from:expr, $namespace:literal, $rest:literal) => {
+        concat!(
+            "SELECT ",
+            $columns,
+            ", n.private, n.cached, m.role FROM ",
+            $from,
+            " JOIN namespaces n ON n.name = ",
+            $namespace,
+            " LEFT JOIN members m ON m.namespace = n.name AND m.username = $1
+              WHERE (n.private = 0 OR n.cached = 1 OR m.role IS NOT NULL OR $2 = 1) AND ",
+            $rest
+        )
+    };
+}
+
+macro_rules! listings {
+    ($rest:literal) => {
+        visible!(
+            "l.repository, l.tag, l.digest, l.description, l.has_icon, l.tools, l.updated_at,
+             COALESCE(p.count, 0), v.yank_reason",
+            "listings l LEFT JOIN pulls p USING (repository)
+             LEFT JOIN versions v ON v.repository = l.repository AND v.tag = l.tag",
+            "l.namespace",
+            $rest
+        )
+    };
+}
+
+macro_rules! releases {
+    ($rest:literal) => {
+        visible!(
+            "r.repository, r.tag, r.digest, r.publisher, r.published_at, r.updated_at,
+             v.yank_reason, t.name, l.tag",
+            "releases r JOIN repositories o ON o.name = r.repository
+             LEFT JOIN versions v ON v.repository = r.repository AND v.tag = r.tag
+             LEFT JOIN tags t ON t.repository = r.repository AND t.name = r.tag AND t.digest = r.digest
+             LEFT JOIN manifests f ON f.repository = r.repository AND f.digest = r.digest
+             LEFT JOIN listings l ON l.repository = r.repository AND l.tag = r.tag",
+            "o.namespace",
+            $rest
+        )
+    };
+}
+
+type ListingRow =
+    (String, String, String, String, i64, Option<i64>, i64, i64, Text, i64, i64, Text);
+type ReleaseRow = (String, String, String, String, i64, i64, Text, Text, Text, i64, i64, Text);
+
+fn listing(row: ListingRow) -> Result<(Listing, Standing)> {
+    let (repository, tag, digest, description, icon, tools, at, pulls, yank, private, cached, role) =
+        row;
+    let listing = Listing {
+        repository: parse(&repository)?,
+        tag: parse(&tag)?,
+        digest: parse(&digest)?,
+        description,
+        private: private != 0,
+        yanked: yank.is_some(),
+        has_icon: icon != 0,
+        tools: tools.map(unsigned),
+        pulls: unsigned(pulls),
+        updated_at: Time::from_millis(at),
+        tool: None,
+    };
+    Ok((listing, standing(private, cached, role)?))
+}
+
+fn release(row: ReleaseRow) -> Result<(Release, Standing)> {
+    let (
+        repository,
+        tag,
+        digest,
+        publisher,
+        published,
+        updated,
+        yanked,
+        live,
+        latest,
+        private,
+        cached,
+        role,
+    ) = row;
+    let release = Release {
+        repository: parse(&repository)?,
+        tag: parse(&tag)?,
+        digest: parse(&digest)?,
+        publisher,
+        published_at: Time::from_millis(published),
+        updated_at: Time::from_millis(updated),
+        yanked,
+        is_deleted: live.is_none(),
+        is_latest: latest.is_some(),
+    };
+    Ok((release, standing(private, cached, role)?))
+}
+
+/// A passage that has some of the words that were searched for.
+pub(crate) struct Hit {
+    pub repository: Repository,
+    pub tool: Option<FoundTool>,
+    /// Higher is better.
+    pub score: i64,
+}
+
+impl Sql<'_> {
+    pub(crate) async fn listings(
+        &mut self,
+        (user, admin): Who<'_>,
+        (order, namespace): (Order, Option<&Namespace>),
+        [offset, limit]: [u64; 2],
+    ) -> Result<Vec<(Listing, Standing)>> {
+        let query = match order {
+            Order::Name => {
+                listings!("($3 IS NULL OR n.name = $3) ORDER BY l.repository LIMIT $4 OFFSET $5")
+            }
+            Order::Newest => listings!(
+                "($3 IS NULL OR n.name = $3) ORDER BY l.updated_at DESC, l.repository LIMIT $4 OFFSET $5"
+            ),
+            Order::MostPulled => listings!(
+                "($3 IS NULL OR n.name = $3) AND p.count > 0 ORDER BY p.count DESC, l.repository LIMIT $4 OFFSET $5"
+            ),
+        };
+        let (user, namespace) = (user.map(Username::as_str), namespace.map(Namespace::as_str));
+        self.all(query, &[&user, &admin, &namespace, &limit, &offset])
+            .await?
+            .into_iter()
+            .map(listing)
+            .collect()
+    }
+
+    /// For a caller who is known to be allowed.
+    pub(crate) async fn listing(&mut self, repository: &Repository) -> Result<Option<Listing>> {
+        let row =
+            self.first(listings!("l.repository = $3"), &[&None::<&str>, &true, repository]).await?;
+        Ok(row.map(listing).transpose()?.map(|(listing, _)| listing))
+    }
+
+    /// Likewise: the tags of a repository that hold a connector.
+    pub(crate) async fn releases(&mut self, repository: &Repository) -> Result<Vec<Release>> {
+        let query = releases!("r.repository = $3 AND t.name IS NOT NULL AND f.connector = 1");
+        let rows = self.all(query, &[&None::<&str>, &true, repository]).await?;
+        rows.into_iter().map(|row| Ok(release(row)?.0)).collect()
+    }
+
+    /// The next versions of all connectors, in order of repository and tag.
+    pub(crate) async fn all_versions(
+        &mut self,
+        (user, admin): Who<'_>,
+        filter: &VersionFilter,
+    ) -> Result<Vec<(Release, Standing)>> {
+        let query = releases!(
+            "v.tag IS NOT NULL AND (r.repository, r.tag) > ($3, $4) AND r.updated_at >= $5
+             AND ($6 IS NULL OR r.tag = $6) AND ($7 = 0 OR l.tag IS NOT NULL) AND ($8 = 1 OR t.name IS NOT NULL)
+             ORDER BY r.repository, r.tag LIMIT 200"
+        );
+        let VersionFilter { after, since, tag, only_latest, with_deleted } = filter;
+        let (user, since) = (user.map(Username::as_str), since.map_or(0, Time::millis));
+        let rows = self
+            .all(
+                query,
+                &[&user, &admin, &after.0, &after.1, &since, tag, only_latest, with_deleted],
+            )
+            .await?;
+        rows.into_iter().map(release).collect()
+    }
+
+    /// A connector without its lists, and its README.
+    pub(crate) async fn description(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Option<(Connector, String)>> {
+        let query =
+            "SELECT connector, readme FROM descriptions WHERE repository = $1 AND digest = $2";
+        let row: Option<(String, String)> = self.first(query, &[repository, digest]).await?;
+        Ok(row.map(|(json, readme)| (serde_json::from_str(&json).unwrap_or_default(), readme)))
+    }
+
+    /// The best passages that have any of `words`, which are only letters and digits.
+    pub(crate) async fn hits(
+        &mut self,
+        (user, admin): Who<'_>,
+        words: &[String],
+    ) -> Result<Vec<(Hit, Standing)>> {
+        let query = visible!(
+            "p.repository, p.tool, p.body, CAST(bm25(passage_words, 4.0, 1.0) * -1e12 AS BIGINT) AS score",
+            "passage_words JOIN passages p ON p.id = passage_words.rowid JOIN listings l USING (repository)",
+            "l.namespace",
+            "passage_words MATCH $3 ORDER BY score DESC LIMIT 5000"
+        );
+        // A whole word counts twice, and so for more than the start of one.
+        let either = |word: &String| {
+            if word.len() > 2 {
+                format!(r#""{word}" OR "{word}"*"#)
+            } else {
+                format!(r#""{word}""#)
+            }
+        };
+        let wanted = words.iter().map(either).collect::<Vec<_>>().join(" OR ");
+        let hit = |(repository, tool, description, score, private, cached, role): (
+            String,
+            Text,
+            _,
+            _,
+            _,
+            _,
+            _,
+        )| {
+            let tool = tool.map(|name| FoundTool { name, description });
+            Ok((
+                Hit { repository: parse(&repository)?, tool, score },
+                standing(private, cached, role)?,
+            ))
+        };
+        self.all(query, &[&user.map(Username::as_str), &admin, &wanted])
+            .await?
+            .into_iter()
+            .map(hit)
+            .collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! Writing the catalogue's tables.
+
+use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::{Digest, Repository, Tag};
+
+use super::query::parse;
+use super::{Release, Sql};
+use crate::error::Result;
+
+const BATCH: u64 = 500;
+
+/// Words to find a connector by, or one of its tools.
+pub(crate) struct Passage {
+    pub tool: Option<String>,
+    pub title: String,
+    pub body: String,
+}
+
+impl Sql<'_> {
+    pub(crate) async fn is_indexed(&mut self) -> Result<bool> {
+        Ok(!self
+            .exists("SELECT 1 FROM changes c, indexed i WHERE c.sequence > i.sequence LIMIT 1", &[])
+            .await?)
+    }
+
+    /// The next stretch of the log, as the sequence before it and its last, with the repositories
+    /// that changed in it.
+    pub(crate) async fn unindexed(&mut self) -> Result<([u64; 2], Vec<Repository>)> {
+        let from = self.number("SELECT sequence FROM indexed", &[]).await?;
+        let last = "SELECT COALESCE(MAX(sequence), $1) FROM changes WHERE sequence <= $2";
+        let to = self.number(last, &[&from, &(from + BATCH)]).await?;
+        let changed = "SELECT DISTINCT subject FROM changes WHERE sequence > $1 AND sequence <= $2
+                       AND action IN ('manifest.push', 'tag.set', 'tag.delete', 'version.yank', 'version.unyank')";
+        Ok(([from, to], self.column(changed, &[&from, &to]).await?))
+    }
+
+    /// Notes who published what in that stretch. Doing so twice changes nothing.
+    pub(crate) async fn note_releases(&mut self, [from, to]: [u64; 2]) -> Result<()> {
+        let query = "SELECT action, subject, tag, digest, actor, at FROM changes
+                     WHERE sequence > $1 AND sequence <= $2 AND namespace IS NOT NULL ORDER BY sequence";
+        type Text = Option<String>;
+        let changes: Vec<(String, String, Text, Text, String, i64)> =
+            self.all(query, &[&from, &to]).await?;
+        for (action, subject, tag, digest, actor, at) in changes {
+            match &*action {
+                "tag.set" => {
+                    let insert = "INSERT INTO releases VALUES ($1, $2, $3, $4, $5, $5)
+                                  ON CONFLICT (repository, tag) DO UPDATE
+                                  SET digest = $3, publisher = $4, published_at = $5, updated_at = $5";
+                    self.execute(insert, &[&subject, &tag, &digest, &actor, &at]).await?
+                }
+                "tag.delete" | "version.yank" | "version.unyank" => {
+                    let update =
+                        "UPDATE releases SET updated_at = $3 WHERE repository = $1 AND tag = $2";
+                    self.execute(update, &[&subject, &tag, &at]).await?
+                }
+                "namespace.public" => {
+                    let update = "UPDATE releases SET updated_at = $2
+                                  WHERE repository IN (SELECT name FROM repositories WHERE namespace = $1)";
+                    self.execute(update, &[&subject, &at]).await?
+                }
+                _ => false,
+            };
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn set_indexed(&mut self, sequence: u64) -> Result<()> {
+        self.execute("UPDATE indexed SET sequence = $1 WHERE sequence < $1", &[&sequence])
+            .await
+            .map(drop)
+    }
+
+    /// The connectors that have a tag and no description yet.
+    pub(crate) async fn undescribed(&mut self, repository: &Repository) -> Result<Vec<Digest>> {
+        let query = "SELECT DISTINCT digest FROM tags JOIN manifests m USING (repository, digest)
+                     WHERE repository = $1 AND m.connector = 1 AND NOT EXISTS
+                     (SELECT 1 FROM descriptions d WHERE d.repository = $1 AND d.digest = m.digest)";
+        self.column(query, &[repository]).await
+    }
+
+    pub(crate) async fn add_description(
+        &mut self,
+        (repository, digest): (&Repository, &Digest),
+        connector: &Connector,
+        readme: &str,
+    ) -> Result<()> {
+        let insert = "INSERT INTO descriptions SELECT repository, digest, $3, $4 FROM manifests
+                      WHERE repository = $1 AND digest = $2 ON CONFLICT DO NOTHING";
+        let json = String::from_utf8_lossy(&connector.to_config()).into_owned();
+        self.execute(insert, &[repository, digest, &json, &readme]).await.map(drop)
+    }
+
+    /// What a repository is listed as.
+    pub(crate) async fn listed_as(
+        &mut self,
+        repository: &Repository,
+    ) -> Result<Option<(Tag, Digest)>> {
+        let query = "SELECT tag, digest FROM listings WHERE repository = $1";
+        let row: Option<(String, String)> = self.first(query, &[repository]).await?;
+        row.map(|(tag, digest)| Ok((parse(&tag)?, parse(&digest)?))).transpose()
+    }
+
+    pub(crate) async fn unlist(&mut self, repository: &Repository) -> Result<()> {
+        self.execute("DELETE FROM listings WHERE repository = $1", &[repository]).await.map(drop)
+    }
+
+    pub(crate) async fn list(
+        &mut self,
+        release: &Release,
+        connector: &Connector,
+        passages: &[Passage],
+    ) -> Result<()> {
+        let Release { repository, tag, digest, published_at, .. } = release;
+        self.unlist(repository).await?;
+        let (description, has_icon) =
+            (connector.description.as_deref().unwrap_or_default(), connector.icon.is_some());
+        let tools = connector.tools.as_ref().map(|tools| tools.len() as u64);
+        self.execute(
+            "INSERT INTO listings VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+            &[
+                repository,
+                &repository.namespace(),
+                tag,
+                digest,
+                &description,
+                &has_icon,
+                &tools,
+                published_at,
+            ],
+        )
+        .await?;
+        for Passage { tool, title, body } in passages {
+            let insert =
+                "INSERT INTO passages (repository, tool, title, body) VALUES ($1, $2, $3, $4)";
+            self.execute(insert, &[repository, tool, title, body]).await?;
+        }
+        Ok(())
+    }
+
+    /// Counts fetches of a manifest as pulls, if it is or was a tag's. A variant is not.
+    pub(crate) async fn add_pulls(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+        count: u64,
+    ) -> Result<()> {
+        let insert = "INSERT INTO pulls SELECT $1, $3
+                      WHERE EXISTS (SELECT 1 FROM releases WHERE repository = $1 AND digest = $2)
+                      ON CONFLICT (repository) DO UPDATE SET count = pulls.count + $3";
+        self.execute(insert, &[repository, digest, &count]).await.map(drop)
+    }
+}

@@ -1,0 +1,157 @@
+//! `/v0.1/`: the read routes of the MCP registry API.
+
+mod server_json;
+
+use actix_web::body::MessageBody;
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::header::{self, HeaderValue};
+use actix_web::middleware::Next;
+use actix_web::web::{self, Json, Path};
+use actix_web::{HttpRequest, HttpResponse};
+use mcpdepot_manifests::Tag;
+use mcpdepot_manifests::api::Time;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::server_json::{name_of, repository_of};
+use super::{Shared, bad_request, query, resource};
+use crate::access::Caller;
+use crate::db::{Release, VersionFilter};
+use crate::error::{Error, Result};
+
+pub(super) fn routes(config: &mut web::ServiceConfig) {
+    config
+        .service(resource("/servers").get(list))
+        .service(resource("/servers/{name:.+}/versions/{version}").get(one))
+        .service(resource("/servers/{name:.+}/versions").get(versions));
+}
+
+/// Any web page may read these, since no cookie counts here. Errors take this API's form.
+pub(super) async fn open_to_all(
+    request: ServiceRequest,
+    next: Next<impl MessageBody + 'static>,
+) -> actix_web::Result<ServiceResponse> {
+    let mut response = match request.method().as_str() {
+        "OPTIONS" => request.into_response(HttpResponse::NoContent()),
+        _ => next.call(request).await?.map_into_boxed_body(),
+    };
+    if let Some(error) = response.response().error().and_then(|error| error.as_error::<Error>()) {
+        let body = json!({ "error": error.for_the_caller() }).to_string();
+        response = response.map_body(|_, _| body.boxed());
+    }
+    for (name, value) in [
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, OPTIONS"),
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, Content-Type, *"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    Ok(response)
+}
+
+/// Under `--no-auth` a web page is not the administrator, but may still read what is public.
+fn even_a_page(caller: Result<Caller>) -> Result<Caller> {
+    match caller {
+        Err(Error::Denied(_)) => Ok(Caller::default()),
+        caller => caller,
+    }
+}
+
+#[derive(Deserialize)]
+struct Asked {
+    cursor: Option<String>,
+    limit: Option<usize>,
+    search: Option<String>,
+    updated_since: Option<String>,
+    version: Option<String>,
+    include_deleted: Option<bool>,
+}
+
+async fn list(depot: Shared, caller: Result<Caller>, request: HttpRequest) -> Result<Json<Value>> {
+    let Asked { cursor, limit, search, updated_since, version, include_deleted } = query(&request)?;
+    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+    let after = given(cursor).map(|cursor| {
+        let (repository, tag) =
+            cursor.split_once(':').ok_or_else(|| bad_request("that is not a cursor"))?;
+        Ok::<_, Error>((repository.to_owned(), tag.to_owned()))
+    });
+    let (since, version) =
+        (given(updated_since).map(|text| time(&text)).transpose()?, given(version));
+    let filter = VersionFilter {
+        after: after.transpose()?.unwrap_or_default(),
+        since,
+        only_latest: version.as_deref() == Some("latest"),
+        tag: version.filter(|version| version != "latest").map(|version| version.replace('+', "_")),
+        with_deleted: since.is_some() || include_deleted == Some(true),
+    };
+    let search = search.unwrap_or_default().to_lowercase();
+    let wanted = |release: &Release| {
+        name_of(&release.repository).is_some_and(|name| name.to_lowercase().contains(&search))
+    };
+    let page = depot
+        .all_versions(&even_a_page(caller)?, filter, wanted, limit.unwrap_or(30).clamp(1, 100))
+        .await?;
+    let next = page
+        .items
+        .last()
+        .filter(|_| page.more)
+        .map(|last| format!("{}:{}", last.repository, last.tag));
+    let mut listed = render(&depot, &request, page.items).await?;
+    next.into_iter().for_each(|next| listed["metadata"]["nextCursor"] = next.into());
+    Ok(Json(listed))
+}
+
+/// In a query, the `+` of an offset often arrives as a space.
+fn time(text: &str) -> Result<Time> {
+    let parsed = text.replace(' ', "+").parse::<jiff::Timestamp>();
+    Ok(Time::from_millis(
+        parsed
+            .map_err(|_| bad_request("`updated_since` is a time as in RFC 3339"))?
+            .as_millisecond(),
+    ))
+}
+
+async fn render(depot: &Shared, request: &HttpRequest, releases: Vec<Release>) -> Result<Value> {
+    let mut servers = Vec::new();
+    for release in releases {
+        servers.push(server_json::of(&depot.version(release).await?, request));
+    }
+    Ok(json!({ "metadata": { "count": servers.len() }, "servers": servers }))
+}
+
+async fn releases(depot: &Shared, caller: Result<Caller>, name: &str) -> Result<Vec<Release>> {
+    let repository = repository_of(name).ok_or(Error::RepositoryUnknown)?;
+    let caller = even_a_page(caller)?;
+    depot.require_entry(&caller)?;
+    let permit = depot.readable(&caller, repository).await.map_err(Error::into_absence)?;
+    let (_, mut releases) = depot.releases(&permit).await?;
+    releases.retain(|release| release.tag.version().is_some());
+    if releases.is_empty() { Err(Error::RepositoryUnknown) } else { Ok(releases) }
+}
+
+async fn versions(
+    depot: Shared,
+    caller: Result<Caller>,
+    name: Path<String>,
+    request: HttpRequest,
+) -> Result<Json<Value>> {
+    let mut releases = releases(&depot, caller, &name).await?;
+    releases.sort_by_key(|release| std::cmp::Reverse(release.published_at));
+    render(&depot, &request, releases).await.map(Json)
+}
+
+async fn one(
+    depot: Shared,
+    caller: Result<Caller>,
+    path: Path<(String, String)>,
+    request: HttpRequest,
+) -> Result<Json<Value>> {
+    let (name, version) = path.into_inner();
+    let tag = Tag::from_typed(&version).ok();
+    let is_it = |release: &Release| {
+        if version == "latest" { release.is_latest } else { Some(&release.tag) == tag.as_ref() }
+    };
+    let release = releases(&depot, caller, &name).await?.into_iter().find(is_it);
+    let release = release.ok_or_else(|| Error::NotFound("such version".to_owned()))?;
+    Ok(Json(server_json::of(&depot.version(release).await?, &request)))
+}

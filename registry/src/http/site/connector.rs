@@ -1,0 +1,191 @@
+//! A connector's page, and that of the difference between two of its versions.
+
+use actix_web::web::Path;
+use actix_web::{HttpRequest, HttpResponse};
+use askama::Template;
+use mcpdepot_manifests::api::Listing;
+use mcpdepot_manifests::connector::{Listed, Variable};
+use mcpdepot_manifests::{Tag, artifact, diff};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Frame, lists, readme, show, words};
+use crate::access::Caller;
+use crate::blocking;
+use crate::catalogue::Details;
+use crate::db::Release;
+use crate::error::{Error, Result};
+use crate::http::{Shared, query};
+
+#[derive(Deserialize)]
+struct Asked {
+    version: Option<String>,
+    /// The version to compare it with.
+    from: Option<String>,
+    page: Option<usize>,
+}
+
+#[derive(Template)]
+#[template(path = "connector.html")]
+struct Page<'a> {
+    frame: &'a Frame,
+    listing: Listing,
+    releases: Vec<Release>,
+    shown: Details,
+    /// As HTML that is safe.
+    readme: String,
+}
+
+#[derive(Template)]
+#[template(path = "diff.html")]
+struct Difference<'a> {
+    frame: &'a Frame,
+    releases: Vec<Release>,
+    from: Release,
+    to: Release,
+    lines: Vec<String>,
+}
+
+struct Parameter<'a> {
+    name: &'a str,
+    kind: String,
+    required: bool,
+    description: &'a str,
+}
+
+pub(super) async fn page(
+    depot: Shared,
+    caller: Result<Caller>,
+    name: Path<String>,
+    request: HttpRequest,
+) -> HttpResponse {
+    show(&request, caller, async |caller, frame| {
+        let (Asked { version, from, page }, name) = (query(&request)?, name.trim_end_matches('/'));
+        depot.require_entry(caller)?;
+        if let (Ok(namespace), None) = (name.parse(), &version) {
+            return lists::namespace(&depot, caller, frame, &namespace, page).await;
+        }
+        let permit =
+            depot.readable(caller, name.parse().map_err(|_| Error::RepositoryUnknown)?).await?;
+        let (listing, releases) = depot.releases(&permit).await?;
+        let details = async |typed: Option<String>| {
+            let tag = typed
+                .filter(|typed| !typed.is_empty())
+                .map(|typed| Tag::from_typed(&typed))
+                .transpose();
+            depot
+                .details(
+                    &permit,
+                    &releases,
+                    &tag.map_err(Error::BadTag)?.unwrap_or(listing.tag.clone()),
+                )
+                .await
+        };
+        let mut shown = details(version).await?;
+        if from.is_some() {
+            let old = details(from).await?;
+            let lines = differences(&old, &shown);
+            return Ok(Difference { frame, releases, from: old.release, to: shown.release, lines }
+                .to_string());
+        }
+        let markdown = std::mem::take(&mut shown.readme);
+        let readme = blocking(move || readme::to_html(&markdown)).await;
+        Ok(Page { frame, listing, releases, shown, readme }.to_string())
+    })
+    .await
+}
+
+fn differences(old: &Details, new: &Details) -> Vec<String> {
+    let mut lines = diff::lines(&diff::connectors(&old.connector, &new.connector));
+    for (kind, what) in [(artifact::CODE, "its own files"), (artifact::DEPS, "its dependencies")] {
+        let [before, after] = [old, new].map(|version| {
+            version.layers.iter().find(|layer| layer.media_type == kind).map(|layer| &layer.digest)
+        });
+        lines.extend((before != after).then(|| format!("~ {what}")));
+    }
+    lines
+}
+
+impl Page<'_> {
+    fn name(&self) -> String {
+        format!("{}/{}", self.frame.host, self.listing.repository)
+    }
+
+    /// What to type, each with what it is for.
+    fn commands(&self) -> Vec<(&'static str, String)> {
+        let (name, tag) = (self.name(), &self.shown.release.tag);
+        let mut commands = vec![
+            ("Add it to your editors", format!("mcpdepot add {name}:{tag} && mcpdepot sync")),
+            ("Or run it from any host", format!("mcpdepot run {name}:{tag}")),
+            ("Or only fetch it", format!("mcpdepot pull {name}:{tag}")),
+        ];
+        // A config need not have come from our client, and these get pasted into a shell.
+        let secrets = self.variables().into_iter().filter(|(name, variable)| {
+            variable.secret && variable.required && Variable::is_name(name)
+        });
+        commands.extend(secrets.map(|(secret, _)| {
+            ("Store its secret", format!("mcpdepot secret set {name}:{tag} {secret}"))
+        }));
+        commands
+    }
+
+    fn variables(&self) -> Vec<(&String, &Variable)> {
+        self.shown.connector.env.iter().filter(|(_, variable)| !variable.fixed).collect()
+    }
+
+    fn homepage(&self) -> Option<&str> {
+        self.shown
+            .connector
+            .homepage
+            .as_deref()
+            .filter(|url| url.starts_with("https://") || url.starts_with("http://"))
+    }
+
+    fn size(&self) -> u64 {
+        self.shown.layers.iter().fold(0, |size, layer| size.saturating_add(layer.size))
+    }
+
+    /// The version before `release`, to compare it with.
+    fn before(&self, release: &Release) -> Option<&Release> {
+        let mut after_it =
+            self.releases.iter().skip_while(|other| other.tag != release.tag).skip(1);
+        after_it.next().filter(|older| older.tag.version().is_some())
+    }
+}
+
+fn description(tool: &Listed) -> &str {
+    tool.details.get("description").and_then(Value::as_str).unwrap_or_default()
+}
+
+fn parameters(tool: &Listed) -> Vec<Parameter<'_>> {
+    let schema = tool.details.get("inputSchema").unwrap_or(&Value::Null);
+    let required: std::collections::HashSet<&str> =
+        schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let mut all: Vec<_> = (schema["properties"].as_object().into_iter().flatten())
+        .map(|(name, about)| Parameter {
+            name,
+            kind: kind(about),
+            required: required.contains(name.as_str()),
+            description: about["description"].as_str().unwrap_or_default(),
+        })
+        .collect();
+    all.sort_by_key(|parameter| !parameter.required);
+    all
+}
+
+/// A JSON schema's type, in short.
+fn kind(schema: &Value) -> String {
+    let either = |kinds: &Vec<Value>, each: fn(&Value) -> String| {
+        kinds.iter().map(each).collect::<Vec<_>>().join(" | ")
+    };
+    match (&schema["enum"], &schema["anyOf"], &schema["type"]) {
+        (Value::Array(values), ..) => either(values, Value::to_string),
+        (_, Value::Array(kinds), _) => either(kinds, kind),
+        (.., Value::Array(names)) => {
+            either(names, |name| name.as_str().unwrap_or_default().to_owned())
+        }
+        (.., Value::String(name)) if name == "array" => format!("{}[]", kind(&schema["items"])),
+        (.., Value::String(name)) => name.clone(),
+        _ => "any".to_owned(),
+    }
+}

@@ -1,0 +1,93 @@
+//! The pages that list connectors: the front page, search results and a namespace.
+
+use actix_web::{HttpRequest, HttpResponse};
+use askama::Template;
+use mcpdepot_manifests::Namespace;
+use mcpdepot_manifests::api::{Found, Listing, Search};
+use serde::Deserialize;
+
+use super::{Frame, show, words};
+use crate::Depot;
+use crate::access::Caller;
+use crate::db::Order;
+use crate::error::{Error, Result};
+use crate::http::{Shared, query};
+
+const ON_THE_FRONT: usize = 8;
+const ON_A_PAGE: usize = 30;
+
+#[derive(Template)]
+#[template(path = "front.html")]
+struct Front<'a> {
+    frame: &'a Frame,
+    newest: Vec<Listing>,
+    most_pulled: Vec<Listing>,
+}
+
+#[derive(Template)]
+#[template(path = "list.html")]
+struct List<'a> {
+    frame: &'a Frame,
+    title: String,
+    found: Found,
+    /// From 1.
+    page: usize,
+}
+
+#[derive(Deserialize)]
+struct Asked {
+    q: Option<String>,
+    page: Option<usize>,
+}
+
+/// The page that is asked for, and how many come before it.
+fn paging(page: Option<usize>) -> (usize, usize) {
+    let page = page.unwrap_or(1).clamp(1, 1_000_000);
+    (page, (page - 1) * ON_A_PAGE)
+}
+
+pub(super) async fn front(
+    depot: Shared,
+    caller: Result<Caller>,
+    request: HttpRequest,
+) -> HttpResponse {
+    show(&request, caller, async |caller, frame| {
+        let Asked { q, page } = query(&request)?;
+        let Some(q) = q else {
+            let first = async |order| {
+                Ok::<_, Error>(
+                    depot.listings(caller, (order, None), [0, ON_THE_FRONT]).await?.results,
+                )
+            };
+            let (newest, most_pulled) =
+                (first(Order::Newest).await?, first(Order::MostPulled).await?);
+            return Ok(Front { frame, newest, most_pulled }.to_string());
+        };
+        frame.query.clone_from(&q);
+        let title = if q.trim().is_empty() {
+            "All connectors".to_owned()
+        } else {
+            format!("Results for “{}”", q.trim())
+        };
+        let (page, offset) = paging(page);
+        let found = depot.search(caller, &Search { q, limit: Some(ON_A_PAGE), offset }).await?;
+        Ok(List { frame, title, found, page }.to_string())
+    })
+    .await
+}
+
+/// One with nothing for the caller to see is the same as none.
+pub(super) async fn namespace(
+    depot: &Depot,
+    caller: &Caller,
+    frame: &Frame,
+    name: &Namespace,
+    page: Option<usize>,
+) -> Result<String> {
+    let (page, offset) = paging(page);
+    let found = depot.listings(caller, (Order::Name, Some(name)), [offset, ON_A_PAGE]).await?;
+    if found.results.is_empty() {
+        return Err(Error::NotFound("such namespace, or nothing in it for you to see".to_owned()));
+    }
+    Ok(List { frame, title: name.to_string(), found, page }.to_string())
+}

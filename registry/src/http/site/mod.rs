@@ -1,0 +1,100 @@
+//! The web catalogue. Its pages are rendered here, work without JavaScript, and load nothing from
+//! anywhere else.
+
+mod connector;
+mod files;
+mod lists;
+mod readme;
+mod sign_in;
+mod words;
+
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
+use askama::Template;
+use mcpdepot_manifests::{Repository, Tag};
+
+pub(super) use self::files::bundle_path;
+use super::{peer, resource};
+use crate::access::Caller;
+use crate::error::{Error, Result};
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+pub(super) fn routes(config: &mut web::ServiceConfig) {
+    config
+        .service(resource("/").get(lists::front).head(lists::front))
+        .service(resource("/connectors/{name:.+}").get(connector::page))
+        .service(resource("/icons/{name:.+}/{digest}").get(files::icon))
+        .service(resource("/bundles/{name:.+}/{digest}/{file}").get(files::bundle))
+        .service(resource("/assets/{name}").get(files::asset))
+        .service(resource("/login").get(sign_in::form).post(sign_in::enter))
+        .service(resource("/logout").post(sign_in::leave));
+}
+
+/// A repository of one part is told from its namespace by having a version.
+pub(super) fn page_path(repository: &Repository, tag: Option<&Tag>) -> String {
+    match tag {
+        Some(tag) => format!("/connectors/{repository}?version={tag}"),
+        None if repository.as_str().contains('/') => format!("/connectors/{repository}"),
+        None => format!("/connectors/{repository}?version="),
+    }
+}
+
+/// What every page has around it.
+#[derive(Clone, Default)]
+struct Frame {
+    /// The registry's address, for commands.
+    host: String,
+    user: Option<String>,
+    query: String,
+    /// Where to come back to after signing in.
+    here: String,
+}
+
+#[derive(Template)]
+#[template(path = "error.html")]
+struct ErrorPage<'a> {
+    frame: &'a Frame,
+    status: StatusCode,
+    message: String,
+}
+
+/// Answers with the page that `make` renders for whoever is visiting, or with one for its error.
+async fn show(
+    request: &HttpRequest,
+    caller: Result<Caller>,
+    make: impl AsyncFnOnce(&Caller, &mut Frame) -> Result<String>,
+) -> HttpResponse {
+    let here = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
+    let mut frame = Frame { host: peer::registry(request).to_string(), here, ..Frame::default() };
+    let made = async {
+        let caller = sign_in::visitor(request, caller).await?;
+        frame.user = caller.user().map(ToString::to_string);
+        make(&caller, &mut frame).await
+    };
+    match made.await {
+        Ok(html) => respond(StatusCode::OK, html),
+        Err(Error::Unauthorized { .. })
+            if peer::depot(request).settings.private && frame.user.is_none() =>
+        {
+            sign_in::page(&frame, "This registry is private.", StatusCode::UNAUTHORIZED)
+        }
+        Err(error) => {
+            let error = error.into_absence();
+            let (status, message) = (error.status_code(), error.for_the_caller());
+            if status.is_server_error() {
+                tracing::error!(%error, "cannot render a page");
+            }
+            respond(status, ErrorPage { frame: &frame, status, message }.to_string())
+        }
+    }
+}
+
+fn respond(status: StatusCode, html: String) -> HttpResponse {
+    HttpResponse::build(status)
+        .content_type("text/html; charset=utf-8")
+        .insert_header((header::CONTENT_SECURITY_POLICY, POLICY))
+        .insert_header((header::REFERRER_POLICY, "same-origin"))
+        .body(html)
+}

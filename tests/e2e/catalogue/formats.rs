@@ -1,0 +1,154 @@
+//! Others' descriptions and bundles, in and out.
+
+use std::io::Write;
+
+use zip::write::SimpleFileOptions;
+
+use crate::support::*;
+
+fn manifest() -> Value {
+    json!({
+        "dxt_version": "0.1", "name": "notes", "version": "1.2.0", "description": "Notes", "icon": "absent.png",
+        "server": { "type": "binary", "entry_point": "bin/run", "mcp_config": {
+            "command": "${__dirname}${/}bin/run",
+            "args": ["$$5", "--log", "${user_config.log}", "--in=${user_config.path}", "${user_config.folders}"],
+            "env": { "API_KEY": "${user_config.key}", "MODE": "fixed" },
+            "platform_overrides": { "win32": { "command": "run.exe" } },
+        } },
+        "user_config": {
+            "key": { "type": "string", "sensitive": true },
+            "log": { "type": "file" },
+            "path": { "type": "directory", "default": "${DOCUMENTS}/x" },
+            "folders": { "type": "directory", "multiple": true, "default": ["/a", "/b"] },
+        },
+    })
+}
+
+/// As Windows makes them: with its separators, and no execute bits.
+fn zip(more: &[(&str, &str)]) -> Vec<u8> {
+    let (server, manifest) = (Folder::server(""), manifest().to_string());
+    let [run, tools] =
+        ["mcp.sh", "tools.json"].map(|name| std::fs::read_to_string(server.join(name)).unwrap());
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, text) in
+        [("manifest.json", &*manifest), ("bin\\run", &run), ("bin/tools.json", &tools)]
+            .iter()
+            .chain(more)
+    {
+        zip.start_file(name, SimpleFileOptions::default()).unwrap();
+        zip.write_all(text.as_bytes()).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_bundle_publishes_and_runs_with_its_settings_and_so_does_its_export() {
+    let server = Server::start();
+    let user = server.admin().probing().with("MODE", "the user's");
+    let signature =
+        [b"MCPB_SIG_V1\x04\0\0\0".as_slice(), &noise(1, 2000), b"MCPB_SIG_END"].concat();
+    user.home.write("notes.dxt", [zip(&[]), signature].concat());
+    user.run(&["publish", "notes.dxt", "acme/notes"]).ok().prints("acme/mcp/notes:1.2.0");
+    user.set_secret("acme/notes", "API_KEY", "k");
+    let (echo, home) = ("echo $MODE $API_KEY $@", user.home.arg());
+    let expected = format!("fixed k $$5 --in={home}/Documents/x /a /b");
+    assert_eq!(user.inside("acme/notes", echo), expected);
+    user.run(&["call", "acme/notes", "sh", r#"{"run":"echo $2 $3"}"#, "--env", "LOG=/l"])
+        .ok()
+        .prints("--log /l");
+
+    let first = user.run(&["export", "acme/notes", "--json"]).says("depend on LOG").json();
+    assert_eq!(
+        server.visitor().json(&["export", "acme/notes:1.2.0", "--output", "other.mcpb"])["sha256"],
+        first["sha256"]
+    );
+    user.run(&["publish", "notes.mcpb", "acme/again"]).ok();
+    user.set_secret("acme/again", "API_KEY", "k");
+    assert_eq!(user.inside("acme/again", echo), expected);
+}
+
+#[test]
+fn a_bundle_is_held_to_the_archive_rules() {
+    let user = User::new();
+    user.home.write("state/settings.toml", "limits.unpacked_size = '100 KiB'");
+    for (bytes, cause) in [
+        (zip(&[("../out", "x")]), ".."),
+        (zip(&[("big", &"0".repeat(200_000))]), "unpacked_size"),
+        (b"PK".to_vec(), "not a usable bundle"),
+    ] {
+        user.home.write("x.mcpb", bytes);
+        user.run(&["publish", "x.mcpb", "acme/x", "--dry-run"]).fails(cause);
+    }
+}
+
+#[test]
+fn a_skald_folder_publishes_and_its_verify_step_runs() {
+    let (server, folder) = (Server::start(), Folder::server(""));
+    std::fs::remove_file(folder.join("connector.toml")).unwrap();
+    folder.write("check.sh", "test $TOKEN = right");
+    let connector = json!({
+        "id": "mail", "version": 3, "type": "mcp_local", "docs": [{ "lang": "it", "description": "Posta" }, { "lang": "en", "description": "Mail" }],
+        "mcp_config": { "command": "sh", "args": ["mcp.sh", "{ENV:HOST}"], "env": { "TOKEN": "{SECRET:TOKEN}" } },
+        "env": [{ "name": "HOST", "default": "imap" }], "verify": { "command": "sh check.sh" },
+    });
+    folder.write("connector.json", connector.to_string());
+    let user = server.admin().probing();
+    user.run(&["publish", folder.arg(), "acme/mail"]).ok().prints("mail:3.0.0");
+    user.run(&["show", "acme/mail"]).ok().prints("Mail").prints("TOKEN (required, secret)");
+    user.run(&["doctor", "acme/mail", "--env", "TOKEN=wrong"]).fails("").prints("verify step");
+    user.set_secret("acme/mail", "TOKEN", "right");
+    assert_eq!(user.inside("acme/mail", "echo $1"), "imap");
+}
+
+#[test]
+fn show_tells_how_a_description_was_understood_or_why_it_cannot_be_run() {
+    let user = User::new();
+    let show = |name: &str, text: &str| {
+        user.home.write(name, text);
+        user.run(&["show", name, "--json", "--offline"])
+    };
+    let entry = |command: &str, args: &str| {
+        format!("id = 'x'\n[transport]\ncommand = '{command}'\nargs = {args}")
+    };
+    for (command, args, package, arguments) in [
+        ("npx", "['-y', '@a/b@1.0.0', '$HOME', '-v']", "npm:@a/b@1.0.0", json!(["${home}", "-v"])),
+        ("npx", "['--package=a', 'b']", "npm:a", json!([])),
+        ("uvx", "['--from', 'a@1.0', 'b', 'c']", "pypi:a==1.0", json!(["c"])),
+    ] {
+        let shown = show("x.toml", &entry(command, args)).json();
+        assert_eq!((&shown["package"], &shown["arguments"]), (&json!(package), &arguments));
+    }
+    show("x.toml", &entry("docker", "['run', 'x']")).fails("x.toml:3: it runs a container image");
+    show("x.toml", &entry("uvx", "['--with', 'a', 'b']")).fails("--with");
+    assert_eq!(
+        show("connector.toml", "run = { command = 'npx', args = ['a'] }").json()["package"],
+        "npm:a"
+    );
+
+    let old = json!({ "name": "io.x/y", "version_detail": { "version": "1.0.0" }, "packages": [{
+        "registry_name": "pypi", "name": "y", "version": "2.0",
+        "environment_variables": [{ "name": "KEY", "is_secret": true, "is_required": true }],
+        "package_arguments": [{ "type": "named", "name": "--port", "default": "80" }],
+    }] });
+    let shown = show("server.json", &old.to_string()).json();
+    assert_eq!(
+        (&shown["package"], &shown["arguments"]),
+        (&json!("pypi:y==2.0"), &json!(["--port", "${env.PORT}"]))
+    );
+    assert_eq!(shown["config"]["env"]["KEY"], json!({ "required": true, "secret": true }));
+    show("server.json", r#"{"name":"a/b","packages":[{"registryType":"oci"}]}"#)
+        .fails("a container image");
+    show("server.json", r#"{"name":"a/b","remotes":[{"type":"sse","url":"https://example.com"}]}"#)
+        .fails("SSE");
+    show("other.json", "{}").fails("not a description that mcpdepot knows");
+}
+
+#[test]
+fn a_manifest_for_a_bundle_that_is_not_built_is_passed_over() {
+    let folder = Folder::with(&[("manifest.json", &manifest().to_string()), ("server.py", "")]);
+    User::new()
+        .run(&["show", folder.arg()])
+        .ok()
+        .says("\"bin/run\" is not in this folder")
+        .prints("server.py");
+}

@@ -1,0 +1,131 @@
+//! The web pages, as HTML.
+
+use crate::support::*;
+
+#[track_caller]
+fn page(api: &Api, path: &str, has: &[&str]) -> String {
+    let answer = api.get(path).is(200);
+    assert!(answer.header("content-security-policy").starts_with("default-src 'none'"));
+    let html = String::from_utf8(answer.body).unwrap();
+    has.iter().for_each(|text| assert!(html.contains(text), "{text:?} is not in:\n{html}"));
+    html
+}
+
+#[test]
+fn a_connectors_page_tells_all_that_there_is_to_know() {
+    let server = Server::start();
+    let (user, web) = (server.admin().probing(), server.anonymous());
+    page(&web, "/", &["Nothing has been published", "mcpdepot publish"]);
+    let about = "description = 'The wiki'\nenv.KEY = { secret = true, required = true }\npermissions.read = ['~/notes']";
+    user.publish(&Folder::with_tools(about, &[("find", "Finds a page")]), "acme/wiki:1.0.0");
+    let (newer, [key, _]) =
+        (Folder::with_tools(about, &[("find", "Finds anything")]), user.keygen("k"));
+    newer.write("README.md", "# Wiki\n\n| a |\n|---|\n| **b** |");
+    user.run(&[
+        "publish",
+        newer.arg(),
+        "acme/wiki:1.1.0",
+        "--sign",
+        &key,
+        "--platform",
+        "linux/amd64,linux/arm64",
+    ])
+    .ok();
+    user.run(&["yank", "acme/wiki:1.0.0", "--reason", "leaks"]).ok();
+    for _ in 0..2 {
+        server.visitor().pull("acme/wiki");
+    }
+
+    let name = format!("{}/acme/mcp/wiki:1.1.0", server.host);
+    let has = [
+        "The wiki",
+        "<td><strong>b</strong></td>",
+        &format!("mcpdepot add {name}"),
+        &format!("mcpdepot secret set {name} KEY"),
+        "Finds anything",
+        "<code>title</code>",
+        "read ${home}/notes",
+        "linux/arm64",
+        "signed",
+        "by admin",
+        "yanked",
+        "2 times",
+    ];
+    page(&web, "/connectors/acme/mcp/wiki", &has);
+    page(&web, "/connectors/acme/mcp/wiki?version=1.0.0", &["Finds a page", "leaks"]);
+    page(
+        &web,
+        "/connectors/acme/mcp/wiki?from=1.0.0&version=1.1.0",
+        &["- Finds a page", "+ Finds anything", "its own files"],
+    );
+    page(&web, "/", &["Just published", "Most pulled", "2 pulls"]);
+    page(&web, "/connectors/acme", &["The wiki"]);
+    page(&web, "/?q=anything", &["<code>find</code>"]);
+    web.get("/connectors/acme/mcp/wiki?version=9.0.0").is(404);
+}
+
+#[test]
+fn what_a_publisher_wrote_stays_text() {
+    let server = Server::start();
+    let (digest, web) =
+        (server.admin().probing().publish(&Folder::hostile(), "evil/x:1.0.0"), server.anonymous());
+    for path in ["/", "/?q=alert", "/?q=%22%3E%3Cscript%3Ealert(1)", "/connectors/evil/mcp/x"] {
+        let html = page(&web, path, &["alert(1)"]);
+        for danger in [
+            "<script>",
+            "<img src=x",
+            "javascript:",
+            "<iframe",
+            "127.0.0.1:9/",
+            "onclick",
+            "position:fixed",
+            "/logout",
+        ] {
+            assert!(!html.contains(danger), "{danger} in {path}");
+        }
+        assert_eq!(html.matches("</main>").count(), 1);
+    }
+    let icon = web.get(&format!("/icons/evil/mcp/x/{digest}")).is(200);
+    assert!(icon.header("content-security-policy").contains("sandbox"));
+
+    let deep = Folder::server("");
+    deep.write("README.md", "<div>".repeat(50_000));
+    server.admin().publish(&deep, "evil/deep:1.0.0");
+    page(&web, "/connectors/evil/mcp/deep", &["<pre>&lt;div&gt;"]);
+}
+
+#[test]
+fn a_sign_in_shows_private_pages_until_its_token_ends_and_is_good_for_nothing_else() {
+    let server = Server::with("", &["--private"]);
+    server.admin().publish(&Folder::server("description = 'Payroll'"), "hr/pay:1.0.0");
+    let token = server.api().post("/api/v1/tokens", json!({})).is(200);
+    let sign_in = |api: &Api, token: &str| {
+        api.send("POST", "/login", format!("token=+{token}&next=//evil.example").into_bytes())
+    };
+    let web = server.anonymous();
+    assert!(
+        String::from_utf8(web.get("/connectors/hr/mcp/pay").is(401).body)
+            .unwrap()
+            .contains("This registry is private")
+    );
+    sign_in(&web, "wrong").is(401);
+    sign_in(&web.header("origin", "http://evil.example"), &token.text("token")).is(403);
+
+    let answer = sign_in(&web, &token.text("token")).is(303);
+    let cookie = answer.header("set-cookie");
+    assert!(
+        answer.header("location") == "/"
+            && cookie.contains("HttpOnly")
+            && !cookie.contains(&token.text("token"))
+    );
+    let pair = cookie.split(';').next().unwrap();
+    let browser = web.header("cookie", &format!("other=1; {pair}"));
+    page(&browser, "/connectors/hr/mcp/pay", &["Payroll", "Sign out"]);
+    for api in [&browser, &server.api_as(pair.split_once('=').unwrap().1)] {
+        for path in ["/api/v1/whoami", "/v2/hr/mcp/pay/tags/list", "/v0.1/servers"] {
+            api.get(path).is(401);
+        }
+    }
+    server.api().delete(&format!("/api/v1/tokens/{}", token.text("id"))).is(200);
+    browser.get("/").is(401);
+}
