@@ -57,6 +57,7 @@ CREATE TABLE repositories (
     name      TEXT NOT NULL PRIMARY KEY,
     namespace TEXT NOT NULL REFERENCES namespaces
 );
+CREATE INDEX repositories_by_namespace ON repositories (namespace);
 
 -- A row comes before its file and goes with it, so no file is ever without one.
 CREATE TABLE blobs (
@@ -64,7 +65,8 @@ CREATE TABLE blobs (
     size       BIGINT NOT NULL,
     generation BIGINT NOT NULL DEFAULT 0, -- how often its file has been replaced
     checked    BIGINT NOT NULL DEFAULT 0, -- it passed the archive rules
-    damaged    BIGINT NOT NULL DEFAULT 0
+    damaged    BIGINT NOT NULL DEFAULT 0,
+    doomed_until BIGINT NOT NULL DEFAULT 0 -- its file may be being deleted, so no upload may pin it
 );
 
 -- A blob can be read only through a repository that it is linked to.
@@ -87,6 +89,14 @@ CREATE TABLE uploads (
 );
 CREATE INDEX uploads_by_user ON uploads (username);
 CREATE INDEX uploads_by_blob ON uploads (digest);
+
+-- In a bucket, each acknowledged chunk of an upload is an object of its own.
+CREATE TABLE upload_parts (
+    upload TEXT   NOT NULL REFERENCES uploads ON DELETE CASCADE,
+    start  BIGINT NOT NULL,
+    name   TEXT   NOT NULL,
+    PRIMARY KEY (upload, start)
+);
 
 CREATE TABLE manifests (
     repository TEXT   NOT NULL REFERENCES repositories,
@@ -140,6 +150,13 @@ CREATE TABLE holds (
     expires_at BIGINT NOT NULL
 );
 
+-- Work that one server does at a time.
+CREATE TABLE leases (
+    name       TEXT   NOT NULL PRIMARY KEY,
+    holder     TEXT   NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+
 CREATE TABLE changes (
     sequence  BIGINT NOT NULL PRIMARY KEY,
     at        BIGINT NOT NULL,
@@ -189,11 +206,13 @@ CREATE TABLE listings (
     updated_at  BIGINT NOT NULL
 );
 CREATE INDEX listings_by_time ON listings (updated_at);
+CREATE INDEX listings_by_namespace ON listings (namespace, repository);
 
 CREATE TABLE pulls (
     repository TEXT   NOT NULL PRIMARY KEY REFERENCES repositories,
     count      BIGINT NOT NULL
 );
+CREATE INDEX pulls_by_count ON pulls (count);
 
 -- One row for a listing, and one for each of its tools.
 CREATE TABLE passages (

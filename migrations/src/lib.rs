@@ -7,13 +7,25 @@
 use sqlx::SqlStr;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 
-const SQLITE: &[(i64, &str, &str)] =
-    &[(1, "registry", include_str!("../sqlite/0001_registry.sql"))];
+type Scripts = &'static [(i64, &'static str, &'static str)];
+
+const SQLITE: Scripts = &[(1, "registry", include_str!("../sqlite/0001_registry.sql"))];
+
+const POSTGRES: Scripts = &[(1, "registry", include_str!("../postgres/0001_registry.sql"))];
 
 /// Brings a SQLite database up to date.
 pub fn sqlite() -> Migrator {
+    migrator(SQLITE)
+}
+
+/// Brings a PostgreSQL database up to date. Servers that start together take turns at it.
+pub fn postgres() -> Migrator {
+    migrator(POSTGRES)
+}
+
+fn migrator(scripts: Scripts) -> Migrator {
     let migration = |&(version, name, sql): &(i64, &'static str, &'static str)| {
         Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
     };
-    Migrator::with_migrations(SQLITE.iter().map(migration).collect())
+    Migrator::with_migrations(scripts.iter().map(migration).collect())
 }

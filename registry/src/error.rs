@@ -14,6 +14,9 @@ use mcpdepot_manifests::{Digest, Exceeded, NameError, Namespace, Repository, Tag
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The kind of an I/O error that means that the object store cannot be used just now.
+pub(crate) const AWAY: io::ErrorKind = io::ErrorKind::NetworkDown;
+
 /// The messages go to callers, so they name nothing that the caller did not already know.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -93,6 +96,9 @@ pub(crate) enum Error {
     Upstream,
     #[error("the registry's disk is full; reads go on, and writes will work when there is room")]
     DiskFull,
+    /// The cause is for the log alone.
+    #[error("{0}")]
+    Unavailable(Box<dyn std::error::Error + Send + Sync>),
     #[error(transparent)]
     Database(sqlx::Error),
     #[error(transparent)]
@@ -104,6 +110,7 @@ impl From<io::Error> for Error {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
         match error.kind() {
             StorageFull | QuotaExceeded | FileTooLarge => Self::DiskFull,
+            AWAY => Self::Unavailable(error.into()),
             _ => Self::Io(error),
         }
     }
@@ -113,8 +120,21 @@ impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         const SQLITE_FULL: &str = "13";
         const SQLITE_IOERR_SHMSIZE: &str = "4874";
+        use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Protocol, Tls};
+        const POSTGRES_FULL: &str = "53100";
+        const POSTGRES_NUL: &str = "22021";
+        /// No connection, a replica that takes no writes, no resources, and a shutdown or a timeout.
+        const POSTGRES_AWAY: [&str; 4] = ["08", "25", "53", "57"];
+        let is_away = |code: &str| {
+            code.len() == 5 && POSTGRES_AWAY.iter().any(|class| code.starts_with(class))
+        };
         match error.as_database_error().and_then(|error| error.code()).as_deref() {
-            Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE) => Self::DiskFull,
+            Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE | POSTGRES_FULL) => Self::DiskFull,
+            Some(POSTGRES_NUL) => Self::BadRequest("text cannot have a NUL in it".to_owned()),
+            Some(code) if is_away(code) => Self::Unavailable(error.into()),
+            None if matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed) => {
+                Self::Unavailable(error.into())
+            }
             _ => Self::Database(error),
         }
     }
@@ -145,6 +165,18 @@ pub enum StartError {
     DatabaseMissing(PathBuf),
     #[error("cannot serve TLS with {}: {cause}", .file.display())]
     Tls { file: PathBuf, cause: String },
+    #[error("the database is from a newer mcpdepot, and was left untouched")]
+    NewerDatabase,
+    #[error("cannot use the object store: {0}")]
+    Storage(String),
+    #[error("that bucket and prefix belong to a registry with another database")]
+    OthersBucket,
+    #[error("this registry's blobs are not in that bucket and prefix; `admin migrate` moves them")]
+    BlobsElsewhere,
+    #[error("`redirect` needs blobs to be in an object store")]
+    NothingToRedirectTo,
+    #[error("cannot migrate: {0}")]
+    Moving(String),
     #[error("cannot use the database")]
     Database(#[source] Box<dyn std::error::Error + Send + Sync>),
     #[error(transparent)]

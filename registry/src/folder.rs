@@ -7,26 +7,27 @@ use std::path::{Path, PathBuf};
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 
-use crate::StartError;
 use crate::store::Store;
+use crate::{Settings, StartError};
 
 /// The file that names the folder's layout, and what it says for this one.
 pub(crate) const FORMAT_FILE: &str = "format";
 pub(crate) const FORMAT: &str = "1\n";
 pub(crate) const DATABASE_FILE: &str = "registry.db";
 
-/// A data folder that this process alone is using.
+/// A data folder that this process alone is using, unless nothing lasting is in it.
 pub(crate) struct DataFolder {
     path: PathBuf,
     _lock: std::fs::File,
 }
 
 impl DataFolder {
-    pub(crate) fn open(path: &Path) -> Result<Self, StartError> {
+    pub(crate) fn open(path: &Path, settings: &Settings) -> Result<Self, StartError> {
         let path = std::path::absolute(path)?;
         create_private(&path)?;
         let (lock, _) = fs_err::File::open(&path)?.into_parts();
-        match lock.try_lock() {
+        let is_scratch = settings.database.is_some() && settings.storage.is_some();
+        match if is_scratch { lock.try_lock_shared() } else { lock.try_lock() } {
             Err(TryLockError::WouldBlock) => return Err(StartError::Locked(path)),
             locked => locked.map_err(io::Error::from)?,
         }
@@ -45,7 +46,7 @@ impl DataFolder {
         }
 
         let database = path.join(DATABASE_FILE);
-        if !database.metadata().is_ok_and(|file| file.len() > 0) {
+        if settings.database.is_none() && !database.metadata().is_ok_and(|file| file.len() > 0) {
             if Store::was_used(&path) {
                 return Err(StartError::DatabaseMissing(path));
             }

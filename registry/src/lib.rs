@@ -8,6 +8,7 @@ mod db;
 mod error;
 mod folder;
 mod http;
+mod moving;
 mod rules;
 mod server;
 mod settings;
@@ -17,11 +18,16 @@ mod through;
 use tokio::sync::Semaphore;
 
 pub use crate::error::StartError;
+pub use crate::moving::{Moved, move_to};
 pub use crate::server::Server;
-pub use crate::settings::{LogFormat, Settings, Tls};
+pub use crate::settings::{DatabaseUrl, LogFormat, Settings, Tls};
 
 /// Everything that requests share.
 struct Depot {
+    /// Tells this server from others over the same database.
+    id: String,
+    /// Held during a collection or a scrub.
+    upkeep: tokio::sync::Mutex<()>,
     settings: Settings,
     db: db::Database,
     store: store::Store,

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcpdepot_manifests::Registry;
 use mcpdepot_manifests::api::Collect;
@@ -12,13 +13,15 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::sync::Semaphore;
 
 use crate::access::{PlainToken, Signer, Throttle};
-use crate::db::Database;
+use crate::db::{Database, Dialect};
+use crate::error::Error;
 use crate::folder::DataFolder;
 use crate::store::Store;
 use crate::through::Through;
-use crate::{Depot, Settings, StartError, Tls, http};
+use crate::{Depot, Settings, StartError, Tls, http, random_hex};
 
 const ARCHIVE_CHECKS: usize = 2;
+const STARTING: &str = "starting";
 
 /// A server that has its address and its data folder, and is about to answer requests.
 pub struct Server {
@@ -50,10 +53,17 @@ impl Server {
             return Err(StartError::OwnUpstream);
         }
 
-        let folder = DataFolder::open(data)?;
-        let db = Database::open(&folder).await?;
+        let (folder, id) = (DataFolder::open(data, &settings)?, random_hex::<8>());
+        let store = Store::open(folder.path(), &settings)?;
+        let db = match &settings.database {
+            Some(url) => Database::connect(url).await?,
+            None => Database::open(&folder).await?,
+        };
+        take_turn_to_start(&db, &id).await?;
         let depot = Depot {
-            store: Store::open(folder.path())?,
+            id,
+            upkeep: Default::default(),
+            store,
             indexer: Default::default(),
             signer: Signer::load(&db).await?,
             throttle: Throttle::new(settings.failed_logins),
@@ -63,6 +73,13 @@ impl Server {
             db,
             folder,
         };
+        let has_blobs = !depot.db.read(async |sql| sql.linked_blobs(None).await).await?.is_empty();
+        if has_blobs && depot.settings.storage.is_none() && !Store::was_used(depot.folder.path()) {
+            tracing::warn!(
+                "the database names blobs, and the data folder has none; is --storage missing?"
+            );
+        }
+        depot.store.claim(&depot.signer.registry_id(), has_blobs).await?;
         depot.ensure_admin().await?;
         depot.store.fill_reserve().await;
         Ok(Self { depot: Arc::new(depot), listener, tls })
@@ -104,6 +121,12 @@ impl Server {
         self,
         stop: impl Future<Output = ()> + Send + 'static,
     ) -> Result<(), StartError> {
+        if self.depot.db.dialect == Dialect::Postgres {
+            self.depot
+                .db
+                .write("(server)", async |sql| sql.end_lease(STARTING, &self.depot.id).await)
+                .await?;
+        }
         let serving = http::serve(Arc::clone(&self.depot), self.listener, self.tls, stop)?;
         tokio::select! {
             served = serving => served?,
@@ -129,9 +152,25 @@ impl Settings {
     }
 }
 
+/// Of servers that start together, one makes the signing key and the first token. Its turn lasts
+/// until it runs.
+async fn take_turn_to_start(db: &Database, id: &str) -> Result<(), StartError> {
+    if db.dialect == Dialect::Sqlite {
+        return Ok(db.write("(server)", async |sql| sql.end_all_leases().await).await?);
+    }
+    while !db
+        .write("(server)", async |sql| sql.lease(STARTING, id, Duration::from_secs(10)).await)
+        .await?
+    {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
+}
+
 fn check(settings: &Settings) -> Result<(), StartError> {
     match settings {
         Settings { idle_timeout, .. } if idle_timeout.is_zero() => Err(StartError::NoIdleTime),
+        Settings { redirect: true, storage: None, .. } => Err(StartError::NothingToRedirectTo),
         Settings { no_auth: false, .. } => Ok(()),
         Settings { private: true, .. } => Err(StartError::NoAuthAndPrivate),
         Settings { listen, .. } if listen.ip().is_loopback() => Ok(()),
@@ -171,7 +210,7 @@ async fn collect_on_schedule(depot: &Depot) {
     if interval.is_zero() {
         return std::future::pending().await;
     }
-    tokio::time::sleep(interval.min(std::time::Duration::from_mins(10))).await;
+    tokio::time::sleep(interval.min(Duration::from_mins(10))).await;
     loop {
         match depot.collect("(schedule)", Collect::default()).await {
             Ok(report) => tracing::info!(
@@ -181,6 +220,7 @@ async fn collect_on_schedule(depot: &Depot) {
                 report.bytes,
                 "collected garbage"
             ),
+            Err(Error::Conflict(_)) => tracing::info!("another server is collecting garbage"),
             Err(error) => tracing::error!(%error, "garbage collection failed"),
         }
         tokio::time::sleep(interval).await;

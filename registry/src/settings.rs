@@ -18,6 +18,14 @@ pub struct Settings {
     pub listen: SocketAddr,
     /// The data folder, if not the usual one.
     pub data: Option<PathBuf>,
+    /// A PostgreSQL database, in place of SQLite in the data folder.
+    pub database: Option<DatabaseUrl>,
+    /// `s3://BUCKET/PREFIX`, in place of the data folder for blobs.
+    pub storage: Option<String>,
+    /// Whether, with no `AWS_ACCESS_KEY_ID`, the machine's cloud is asked for credentials.
+    pub instance_credentials: bool,
+    /// Whether a blob is fetched from the bucket itself, by a presigned URL.
+    pub redirect: bool,
     /// The address at which clients reach the server, if that is not the one it listens on.
     pub public_url: Option<Registry>,
     /// The registry that this one is a pull-through cache of.
@@ -63,6 +71,33 @@ pub struct Settings {
     pub limits: Limits,
 }
 
+/// A `postgres://` URL. It may hold a password, so it is never shown.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DatabaseUrl(String);
+
+impl DatabaseUrl {
+    pub(crate) fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for DatabaseUrl {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_one = url::Url::parse(&text)
+            .is_ok_and(|url| ["postgres", "postgresql"].contains(&url.scheme()));
+        is_one.then_some(Self(text)).ok_or("write the database as postgres://USER:PASSWORD@HOST/NAME, with any / ? # in the password percent-encoded")
+    }
+}
+
+impl std::fmt::Debug for DatabaseUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("postgres://…")
+    }
+}
+
 /// The PEM files of a TLS certificate.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -88,6 +123,10 @@ impl Default for Settings {
         Self {
             listen: ([127, 0, 0, 1], 5750).into(),
             data: None,
+            database: None,
+            storage: None,
+            instance_credentials: false,
+            redirect: false,
             public_url: None,
             upstream: None,
             upstream_token_file: None,

@@ -29,6 +29,11 @@ impl Signer {
         Ok(Self(Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length")))
     }
 
+    /// A name for the registry, which all its servers share and no other has.
+    pub(crate) fn registry_id(&self) -> String {
+        format!("{:016x}", self.mask(-1))
+    }
+
     /// `value`, signed. The `prefix` says what it is for, and is signed with it.
     pub(crate) fn seal(&self, prefix: &str, value: &impl Serialize) -> String {
         let json = serde_json::to_vec(value).expect("our own values have only string keys");

@@ -7,9 +7,9 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Selector, archive, artifact};
 use serde_json::Value;
 
+use crate::Depot;
 use crate::error::Result;
 use crate::store::StoredBlob;
-use crate::{Depot, blocking};
 
 const LONGEST_README: u64 = 256 * 1024;
 const LARGEST_ICON: u64 = 1 << 20;
@@ -118,8 +118,9 @@ impl Artifact<'_> {
         let Some(blob) = self.blob(layer, LARGEST_LAYER).await? else { return Ok(BTreeMap::new()) };
         let (_turn, limits) =
             (self.depot.archive_checks.acquire().await, self.depot.settings.limits);
-        Ok(blocking(move || archive::extract(blob.into_reader(), wanted, most, &limits))
-            .await
+        Ok(blob
+            .read_with(move |layer| archive::extract(layer, wanted, most, &limits))
+            .await?
             .unwrap_or_default())
     }
 
@@ -135,8 +136,7 @@ impl Artifact<'_> {
         else {
             return Ok(None);
         };
-        let text =
-            blocking(|| std::io::read_to_string(blob.into_reader())).await.unwrap_or_default();
+        let text = blob.read_with(|text| std::io::read_to_string(text)).await?.unwrap_or_default();
         let own =
             artifact::own_config(&self.manifest).and_then(|_| serde_json::from_str(&text).ok());
         Ok(Some(own.unwrap_or_else(|| {

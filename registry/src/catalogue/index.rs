@@ -10,12 +10,13 @@ use mcpdepot_manifests::{Digest, Repository, Tag};
 use super::shortened;
 use crate::Depot;
 use crate::db::{Passage, Release, Sql};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const ACTOR: &str = "(catalogue)";
 const INTERVAL: Duration = Duration::from_secs(5);
 /// How long a reader waits for the catalogue to catch up, before it is shown as it is.
 const PATIENCE: Duration = Duration::from_secs(3);
+const LEASE: Duration = Duration::from_secs(20);
 const MOST_TOOLS: usize = 500;
 const LONGEST_TEXT: usize = 2000;
 
@@ -60,15 +61,29 @@ impl Depot {
         let _turn = self.indexer.turn.lock().await;
         let work = async {
             while !self.db.read(async |sql| sql.is_indexed().await).await? {
-                let (stretch, changed) = self.db.read(async |sql| sql.unindexed().await).await?;
-                self.db.write(ACTOR, async |sql| sql.note_releases(stretch).await).await?;
-                self.refresh(&changed, async |sql| sql.set_indexed(stretch[1]).await).await?;
+                self.index_a_stretch().await?;
             }
             self.save_pulls().await
         };
         if let Err(error) = work.await {
             tracing::warn!(%error, "cannot bring the catalogue up to date");
         }
+    }
+
+    /// Or waits a moment, if another server is at it.
+    async fn index_a_stretch(&self) -> Result<()> {
+        let begin = async |sql: &mut Sql<'_>| {
+            if !sql.lease(ACTOR, &self.id, LEASE).await? {
+                return Ok(None);
+            }
+            let (stretch, changed) = sql.unindexed().await?;
+            sql.note_releases(stretch).await.map(|()| Some((stretch[1], changed)))
+        };
+        let Some((last, changed)) = self.db.write(ACTOR, begin).await? else {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            return Ok(());
+        };
+        self.refresh(&changed, async |sql| sql.set_indexed(last).await).await
     }
 
     async fn save_pulls(&self) -> Result<()> {
@@ -102,6 +117,9 @@ impl Depot {
                 all.push((repository, self.examine(repository).await?));
             }
             let write = async |sql: &mut Sql<'_>| {
+                if !sql.lease(ACTOR, &self.id, LEASE).await? {
+                    return Err(Error::Conflict("another server has taken over".to_owned()));
+                }
                 for (repository, findings) in &all {
                     findings.write(sql, repository).await?;
                 }
@@ -109,7 +127,11 @@ impl Depot {
             };
             self.db.write(ACTOR, write).await?;
         }
-        self.db.write(ACTOR, also).await
+        let end = async |sql: &mut Sql<'_>| {
+            also(sql).await?;
+            sql.end_lease(ACTOR, &self.id).await
+        };
+        self.db.write(ACTOR, end).await
     }
 
     async fn examine(&self, repository: &Repository) -> Result<Findings> {

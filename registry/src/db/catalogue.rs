@@ -6,7 +6,7 @@ use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username};
 
 use super::namespaces::standing;
 use super::query::{parse, unsigned};
-use super::{Sql, Standing};
+use super::{Dialect, Sql, Standing};
 use crate::error::Result;
 
 /// A user, and whether they are an administrator.
@@ -234,21 +234,35 @@ impl Sql<'_> {
         (user, admin): Who<'_>,
         words: &[String],
     ) -> Result<Vec<(Hit, Standing)>> {
-        let query = visible!(
-            "p.repository, p.tool, p.body, CAST(bm25(passage_words, 4.0, 1.0) * -1e12 AS BIGINT) AS score",
-            "passage_words JOIN passages p ON p.id = passage_words.rowid JOIN listings l USING (repository)",
-            "l.namespace",
-            "passage_words MATCH $3 ORDER BY score DESC LIMIT 5000"
-        );
         // A whole word counts twice, and so for more than the start of one.
-        let either = |word: &String| {
-            if word.len() > 2 {
-                format!(r#""{word}" OR "{word}"*"#)
-            } else {
-                format!(r#""{word}""#)
-            }
+        let (query, [whole, start, or]) = match self.dialect {
+            Dialect::Sqlite => (
+                visible!(
+                    "p.repository, p.tool, p.body, CAST(bm25(passage_words, 4.0, 1.0) * -1e12 AS BIGINT) AS score",
+                    "passage_words JOIN passages p ON p.id = passage_words.rowid JOIN listings l USING (repository)",
+                    "l.namespace",
+                    "passage_words MATCH $3 ORDER BY score DESC LIMIT 5000"
+                ),
+                [r#""W""#, r#""W"*"#, " OR "],
+            ),
+            Dialect::Postgres => (
+                visible!(
+                    "p.repository, p.tool, p.body, CAST(ts_rank(p.words, wanted) * 1e12 AS BIGINT) AS score",
+                    "to_tsquery('english', replace(plain($3), ' *', ':*')) wanted JOIN passages p ON p.words @@ wanted JOIN listings l USING (repository)",
+                    "l.namespace",
+                    "TRUE ORDER BY score DESC LIMIT 5000"
+                ),
+                ["W", "W:*", " | "],
+            ),
         };
-        let wanted = words.iter().map(either).collect::<Vec<_>>().join(" OR ");
+        let forms = |word: &String| {
+            [whole, start].map(|form| form.replace('W', word)).into_iter().take(if word.len() > 2 {
+                2
+            } else {
+                1
+            })
+        };
+        let wanted = words.iter().flat_map(forms).collect::<Vec<_>>().join(or);
         let hit = |(repository, tool, description, score, private, cached, role): (
             String,
             Text,

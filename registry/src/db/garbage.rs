@@ -86,8 +86,26 @@ impl Sql<'_> {
         sized(self.all(query, &[&after]).await?)
     }
 
-    pub(crate) async fn remove_blob(&mut self, digest: &Digest) -> Result<()> {
-        self.execute("DELETE FROM blobs WHERE digest = $1", &[digest]).await.map(drop)
+    /// Keeps uploads of a blob waiting until then, so that its file can be deleted.
+    pub(crate) async fn doom(&mut self, digest: &Digest, until: Time) -> Result<()> {
+        self.execute("UPDATE blobs SET doomed_until = $2 WHERE digest = $1", &[digest, &until])
+            .await
+            .map(drop)
+    }
+
+    pub(crate) async fn is_doomed(&mut self, digest: &Digest) -> Result<bool> {
+        self.exists(
+            "SELECT 1 FROM blobs WHERE digest = $1 AND doomed_until > $2",
+            &[digest, &Time::now()],
+        )
+        .await
+    }
+
+    /// Removes the row of a blob that is still doomed as it was.
+    pub(crate) async fn remove_blob(&mut self, digest: &Digest, until: Time) -> Result<()> {
+        let delete =
+            "DELETE FROM blobs WHERE digest = $1 AND doomed_until = $2 AND doomed_until > $3";
+        self.execute(delete, &[digest, &until, &Time::now()]).await.map(drop)
     }
 
     /// Stops files from being deleted until `expires_at`. A time in the past lets go.

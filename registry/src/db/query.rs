@@ -83,7 +83,7 @@ impl Sql<'_> {
         values: Values<'_>,
     ) -> Result<bool> {
         let done = sqlx::query_with(query, arguments(values)?).execute(&mut *self.connection);
-        Ok(done.await?.rows_affected() > 0)
+        Ok(self.dialect.wait(done).await?.rows_affected() > 0)
     }
 
     pub(super) async fn all<R: Row>(
@@ -91,7 +91,9 @@ impl Sql<'_> {
         query: &'static str,
         values: Values<'_>,
     ) -> Result<Vec<R>> {
-        Ok(sqlx::query_as_with(query, arguments(values)?).fetch_all(&mut *self.connection).await?)
+        self.dialect
+            .wait(sqlx::query_as_with(query, arguments(values)?).fetch_all(&mut *self.connection))
+            .await
     }
 
     pub(super) async fn first<R: Row>(

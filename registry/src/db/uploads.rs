@@ -1,5 +1,7 @@
 //! Uploads that are under way. They are bookkeeping, and only their outcome is logged.
 
+use std::ops::Range;
+
 use mcpdepot_manifests::api::Time;
 use mcpdepot_manifests::{Digest, Repository, Username};
 
@@ -37,10 +39,33 @@ impl Sql<'_> {
         Ok(row.map(|(size,)| unsigned(size)))
     }
 
-    /// Returns false if the upload is gone.
-    pub(crate) async fn advance_upload(&mut self, id: &UploadId, size: u64) -> Result<bool> {
-        let update = "UPDATE uploads SET size = $2, touched_at = $3 WHERE id = $1";
-        self.execute(update, &[id, &size, &Time::now()]).await
+    /// Acknowledges `bytes`, which the store may keep as a `part`. Returns false if the upload is
+    /// gone, or a request to another server has moved it on.
+    pub(crate) async fn advance_upload(
+        &mut self,
+        id: &UploadId,
+        bytes: Range<u64>,
+        part: Option<String>,
+    ) -> Result<bool> {
+        let update = "UPDATE uploads SET size = $3, touched_at = $4 WHERE id = $1 AND size = $2 AND digest IS NULL";
+        let advanced = self.execute(update, &[id, &bytes.start, &bytes.end, &Time::now()]).await?;
+        if advanced && part.is_some() && !bytes.is_empty() {
+            self.execute(
+                "INSERT INTO upload_parts VALUES ($1, $2, $3)",
+                &[id, &bytes.start, &part],
+            )
+            .await?;
+        }
+        Ok(advanced)
+    }
+
+    /// The parts that hold an upload's first `size` bytes, in order.
+    pub(crate) async fn upload_parts(&mut self, id: &UploadId, size: u64) -> Result<Vec<String>> {
+        self.column(
+            "SELECT name FROM upload_parts WHERE upload = $1 AND start < $2 ORDER BY start",
+            &[id, &size],
+        )
+        .await
     }
 
     /// Keeps collection away from `digest` for as long as the upload's row lasts. Returns false
@@ -48,7 +73,8 @@ impl Sql<'_> {
     pub(crate) async fn pin(&mut self, id: &UploadId, digest: &Digest, size: u64) -> Result<bool> {
         let insert = "INSERT INTO blobs (digest, size) VALUES ($1, $2) ON CONFLICT DO NOTHING";
         self.execute(insert, &[digest, &size]).await?;
-        let update = "UPDATE uploads SET digest = $2, touched_at = $3 WHERE id = $1";
+        let update =
+            "UPDATE uploads SET digest = $2, touched_at = $3 WHERE id = $1 AND digest IS NULL";
         self.execute(update, &[id, digest, &Time::now()]).await
     }
 

@@ -36,23 +36,19 @@ impl Error {
             Self::VersionTaken { .. } | Self::InUse { .. } | Self::Conflict(_) => (409, "DENIED"),
             Self::Upstream => (502, "UNKNOWN"),
             Self::DiskFull => (507, "UNKNOWN"),
-            Self::Database(sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed) => (503, "UNKNOWN"),
+            Self::Unavailable(_) => (503, "UNKNOWN"),
             Self::Database(_) | Self::Io(_) => (500, "UNKNOWN"),
         }
     }
 
-    /// Whether the fault is ours, so that its text belongs in the log and not in the answer.
-    fn is_internal(&self) -> bool {
-        matches!(self, Self::Database(_) | Self::Io(_))
-    }
-
+    /// The text of a fault of ours belongs in the log, and not in the answer.
     pub(super) fn for_the_caller(&self) -> String {
-        match self.is_internal() {
-            true => {
-                "the registry failed; its log has the cause, under this X-Request-Id".to_owned()
-            }
-            false => self.to_string(),
-        }
+        let what = match self {
+            Self::Unavailable(_) => "cannot reach its database or its store just now",
+            Self::Database(_) | Self::Io(_) => "failed",
+            refusal => return refusal.to_string(),
+        };
+        format!("the registry {what}; its log has the cause, under this X-Request-Id")
     }
 
     /// For a caller that cannot answer a challenge, what is private is simply not there.

@@ -76,8 +76,8 @@ impl Depot {
             if batch.is_empty() {
                 break;
             }
-            for blob @ BlobRow { digest, size, .. } in &batch {
-                if !self.is_sound(blob).await? {
+            for BlobRow { digest, size, .. } in &batch {
+                if !self.store.is_sound(digest, *size).await? {
                     missing += &format!("{digest}\n");
                     continue;
                 }

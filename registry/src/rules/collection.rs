@@ -1,14 +1,18 @@
 //! Garbage collection. It runs beside writers, and only the database stands between them: each
-//! deletion is decided again inside the transaction that carries it out.
+//! deletion is decided again inside a transaction.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::api::{Collect, Collected, Time};
 use mcpdepot_manifests::{Digest, Repository};
 
 use crate::Depot;
 use crate::db::{Change, PartKind, Sql};
 use crate::error::{Error, Result};
+
+const DOOM: Duration = Duration::from_mins(2);
 
 /// What one repository no longer needs.
 struct Garbage {
@@ -18,7 +22,12 @@ struct Garbage {
 
 impl Depot {
     pub(crate) async fn collect(&self, actor: &str, request: Collect) -> Result<Collected> {
-        self.making_room(async || self.collect_once(actor, &request).await).await
+        let once = || self.collect_once(actor, &request);
+        if request.dry_run {
+            once().await
+        } else {
+            self.making_room(async || self.alone(once()).await).await
+        }
     }
 
     /// Runs work that frees room. It has to write first, so on a full disk it gets the reserve.
@@ -86,6 +95,7 @@ impl Depot {
             let forget = async |sql: &mut Sql<'_>| sql.remove_stale_upload(&id, cutoff).await;
             if !rows.contains_key(&id) || self.db.write(actor, forget).await? {
                 file.delete().await?;
+                self.store.delete_parts(&id).await?;
                 cleared += 1;
             }
         }
@@ -98,9 +108,7 @@ impl Depot {
         loop {
             let mut batch = self.db.read(async |sql| sql.unlinked_blobs(&after).await).await?;
             if !report.dry_run && !batch.is_empty() {
-                let Some(deleted) =
-                    self.db.write(actor, async |sql| self.delete_files(sql, &after).await).await?
-                else {
+                let Some(deleted) = self.delete_files(actor, &after).await? else {
                     report.held_by_backup = true;
                     return Ok(());
                 };
@@ -113,23 +121,35 @@ impl Depot {
         }
     }
 
-    /// A file goes inside the transaction, so no upload can pin its blob in between. If the
-    /// transaction then fails, a row is left with no file and no link, which nothing reads.
-    async fn delete_files(
-        &self,
-        sql: &mut Sql<'_>,
-        after: &str,
-    ) -> Result<Option<Vec<(Digest, u64)>>> {
-        if sql.is_held().await? {
-            return Ok(None);
-        }
-        let batch = sql.unlinked_blobs(after).await?;
-        for (digest, size) in &batch {
-            self.store.delete_blob(digest).await?;
-            sql.remove_blob(digest).await?;
-            sql.record(Change::new("blob.collect", digest).detail(format!("{size} bytes")));
-        }
-        Ok(Some(batch))
+    /// Dooms some blobs, deletes their files, and then their rows; `None` during a backup. A bucket
+    /// may carry out a deletion late, so the doom outlasts the last attempt by far. After a failure,
+    /// a row is left with no link, which nothing reads.
+    async fn delete_files(&self, actor: &str, after: &str) -> Result<Option<Vec<(Digest, u64)>>> {
+        let (until, last_attempt) = (Time::now().plus(DOOM), Time::now().plus(DOOM / 4));
+        let doom = async |sql: &mut Sql<'_>| {
+            if sql.is_held().await? {
+                return Ok(None);
+            }
+            let batch = sql.unlinked_blobs(after).await?;
+            for (digest, _) in &batch {
+                sql.doom(digest, until).await?;
+            }
+            Ok(Some(batch))
+        };
+        let Some(batch) = self.db.write(actor, doom).await? else { return Ok(None) };
+        let delete = async |(digest, _): &(Digest, u64)| match Time::now() < last_attempt {
+            true => Ok(self.store.delete_blob(digest).await?),
+            false => Err(Error::Unavailable("deleting blobs took too long".into())),
+        };
+        stream::iter(&batch).map(delete).buffer_unordered(8).try_collect::<()>().await?;
+        let forget = async |sql: &mut Sql<'_>| {
+            for (digest, size) in &batch {
+                sql.remove_blob(digest, until).await?;
+                sql.record(Change::new("blob.collect", digest).detail(format!("{size} bytes")));
+            }
+            Ok(())
+        };
+        self.db.write(actor, forget).await.map(|()| Some(batch))
     }
 }
 

@@ -6,10 +6,12 @@ mod collection;
 mod deleting;
 mod feed;
 mod keys;
+mod linking;
 mod namespaces;
 mod publishing;
 pub(crate) mod reading;
 mod scrub;
+mod turns;
 pub(crate) mod uploads;
 mod versions;
 

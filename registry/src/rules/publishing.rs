@@ -6,10 +6,10 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Tag, archive, artifact};
 
 use super::versions;
+use crate::Depot;
 use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::{Error, Result};
-use crate::{Depot, blocking};
 
 impl Depot {
     /// Stores a manifest, its references and its tag in one transaction, if all that it names is
@@ -55,7 +55,7 @@ impl Depot {
         let blob = self.store.blob(digest, size).await?;
         let blob = blob.ok_or_else(|| Error::PartMissing(digest.clone()))?;
         let limits = self.settings.limits;
-        let checked = blocking(move || archive::check(blob.into_reader(), &limits)).await;
+        let checked = blob.read_with(move |layer| archive::check(layer, &limits)).await?;
         checked.map_err(|cause| Error::BadLayer { digest: digest.clone(), cause })
     }
 }

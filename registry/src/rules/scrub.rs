@@ -6,14 +6,18 @@ use mcpdepot_manifests::api::{Damage, Scrubbed};
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Repository, Selector};
 
+use crate::Depot;
 use crate::db::{BlobRow, Change, PartKind, Sql};
 use crate::error::Result;
-use crate::{Depot, blocking};
 
 impl Depot {
     /// Sets damaged blobs aside, so that the next push of them is sent and heals them. The report
     /// includes what earlier scrubs found, until it is healed.
     pub(crate) async fn scrub(&self, actor: &str) -> Result<Scrubbed> {
+        self.alone(self.scrub_all(actor)).await
+    }
+
+    async fn scrub_all(&self, actor: &str) -> Result<Scrubbed> {
         let mut report = Scrubbed::default();
         let mut batch = Vec::new();
         loop {
@@ -39,7 +43,7 @@ impl Depot {
 
     /// Returns whether the blob is sound.
     async fn scrub_blob(&self, actor: &str, blob: &BlobRow) -> Result<bool> {
-        match (self.is_sound(blob).await?, blob.damaged) {
+        match (self.store.is_sound(&blob.digest, blob.size).await?, blob.damaged) {
             // An operator has put the file back.
             (true, true) => {
                 let restore = async |sql: &mut Sql<'_>| {
@@ -51,17 +55,9 @@ impl Depot {
             (true, false) => Ok(true),
             (false, true) => Ok(false),
             // If an upload stands in the way, it may have healed the blob, or may have crashed.
-            (false, false) => Ok(!self.set_aside(actor, blob).await? && self.is_sound(blob).await?),
+            (false, false) => Ok(!self.set_aside(actor, blob).await?
+                && self.store.is_sound(&blob.digest, blob.size).await?),
         }
-    }
-
-    pub(super) async fn is_sound(&self, blob: &BlobRow) -> Result<bool> {
-        let Some(file) = self.store.blob(&blob.digest, blob.size).await? else { return Ok(false) };
-        let mut verifier = Verifier::of_any_size(&blob.digest);
-        // A sector that cannot be read is damage too.
-        let verify =
-            move || verifier.absorb(file.into_reader()).is_ok() && verifier.finish().is_ok();
-        Ok(blocking(verify).await)
     }
 
     async fn set_aside(&self, actor: &str, blob: &BlobRow) -> Result<bool> {

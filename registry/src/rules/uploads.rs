@@ -1,21 +1,23 @@
-//! Taking in blobs: whole, in chunks, or by a mount from another repository.
+//! Taking in blobs: whole, or in chunks.
 
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
+use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
-use mcpdepot_manifests::{Digest, Repository};
 
 use crate::Depot;
-use crate::access::{Caller, Writable};
+use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::{Error, Result};
 use crate::store::{UploadFile, UploadId};
 
 /// Bytes gathered for one write to the disk.
 const BATCH: u64 = 512 * 1024;
+
+const WAIT_FOR_COLLECTION: Duration = Duration::from_secs(10);
 
 /// The body of one request to an upload.
 pub(crate) struct Chunk<S> {
@@ -29,6 +31,8 @@ pub(crate) struct Chunk<S> {
 /// An upload that one request is writing to.
 struct Open {
     file: UploadFile,
+    /// Its size before this request, and now.
+    start: u64,
     size: u64,
     verifier: Option<Verifier>,
 }
@@ -73,7 +77,10 @@ impl Depot {
         // What came before a connection broke is kept, so that the sender can go on from there.
         if let Ok(()) | Err(Error::BodyBroken | Error::BodyStalled) = received {
             let acknowledged = self.acknowledge(permit, id, open).await;
-            self.discard_on_error(permit, id, acknowledged).await?;
+            match acknowledged {
+                Err(Error::ChunkOutOfOrder { .. } | Error::Unavailable(_)) => acknowledged?,
+                _ => self.discard_on_error(permit, id, acknowledged).await?,
+            }
             return received.map(|()| size);
         }
         drop(open);
@@ -108,36 +115,6 @@ impl Depot {
         self.discard(permit, id).await
     }
 
-    /// Links a blob that the caller can read elsewhere. Returns false if there is none.
-    pub(crate) async fn mount(
-        &self,
-        caller: &Caller,
-        permit: &Writable,
-        digest: &Digest,
-        from: Option<Repository>,
-    ) -> Result<bool> {
-        let sources = match from {
-            Some(from) => vec![from],
-            None => self.db.read(async |sql| sql.holders(digest, 100).await).await?,
-        };
-        for source in sources {
-            let Ok(source) = self.readable(caller, source).await else { continue };
-            let mount = async |sql: &mut Sql<'_>| {
-                let Some(link) = sql.link(&source.repository, digest).await? else {
-                    return Ok(false);
-                };
-                if self.store.blob(digest, link.size).await?.is_none() {
-                    return Ok(false);
-                }
-                self.link_within_quota(sql, permit, digest).await.map(|()| true)
-            };
-            if self.write(permit, mount).await? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
     async fn open_upload<S>(
         &self,
         permit: &Writable,
@@ -152,7 +129,13 @@ impl Depot {
         if chunk.range.as_ref().is_some_and(|range| range.start != size) {
             return Err(Error::ChunkOutOfOrder { size });
         }
-        if !file.rewind_to(size).await? {
+        let parts = match digest {
+            Some(_) if size > 0 => {
+                Some(self.db.read(async |sql| sql.upload_parts(id, size).await).await?)
+            }
+            _ => None,
+        };
+        if !self.store.resume(&file, size, parts).await? {
             drop(file);
             return self.discard_on_error(permit, id, Err(Error::UploadUnknown)).await;
         }
@@ -160,7 +143,7 @@ impl Depot {
             Some(digest) => Some(file.verifier(digest).await?),
             None => None,
         };
-        Ok(Open { file, size, verifier })
+        Ok(Open { file, start: size, size, verifier })
     }
 
     /// Collection, or the sender's own broken request, may hold the lock for a moment.
@@ -224,13 +207,18 @@ impl Depot {
     }
 
     async fn acknowledge(&self, permit: &Writable, id: &UploadId, open: Open) -> Result<()> {
-        open.file.sync().await?;
-        let advanced = self.write(permit, async |sql| sql.advance_upload(id, open.size).await);
-        advanced.await?.then_some(()).ok_or(Error::UploadUnknown)
+        let part = self.store.keep(id, &open.file).await?;
+        if self
+            .write(permit, async |sql| sql.advance_upload(id, open.start..open.size, part).await)
+            .await?
+        {
+            return Ok(());
+        }
+        Err(Error::ChunkOutOfOrder { size: self.upload_size(permit, id).await? })
     }
 
-    /// The pin is committed before the file moves, and collection deletes a file only inside a
-    /// transaction that sees no pin. So the file that is linked in the end is always there.
+    /// The pin is committed before the file moves. Collection dooms only a blob with no pin, and a
+    /// doomed one takes none. So the file that is linked in the end is always there.
     async fn commit(
         &self,
         permit: &Writable,
@@ -240,24 +228,30 @@ impl Depot {
     ) -> Result<()> {
         let still_open = |found: bool| found.then_some(()).ok_or(Error::UploadUnknown);
         open.verifier.map(Verifier::finish).transpose()?;
-        self.write(permit, async |sql| still_open(sql.pin(id, digest, open.size).await?)).await?;
+        let pin = async |sql: &mut Sql<'_>| match sql.is_doomed(digest).await? {
+            true => Ok(false),
+            false => still_open(sql.pin(id, digest, open.size).await?).map(|()| true),
+        };
+        let deadline = Instant::now() + WAIT_FOR_COLLECTION;
+        while !self.write(permit, &pin).await? {
+            if Instant::now() > deadline {
+                return Err(Error::Unavailable("the same blob is being collected".into()));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
         self.store.commit(open.file, digest).await?;
         let link = async |sql: &mut Sql<'_>| {
             still_open(sql.remove_upload(id).await?)?;
             sql.mark_stored(digest).await?;
             self.link_within_quota(sql, permit, digest).await
         };
-        self.write(permit, link).await
-    }
-
-    async fn link_within_quota(
-        &self,
-        sql: &mut Sql<'_>,
-        permit: &Writable,
-        digest: &Digest,
-    ) -> Result<()> {
-        let link = async |sql: &mut Sql<'_>| sql.add_link(&permit.repository, digest).await;
-        self.within_quota(sql, &permit.repository.namespace(), link).await
+        self.write(permit, link).await?;
+        if open.start > 0
+            && let Err(error) = self.store.delete_parts(id).await
+        {
+            tracing::warn!(%error, "an upload's parts are left for garbage collection");
+        }
+        Ok(())
     }
 
     /// Gives back the room of an upload that cannot succeed. A chunk of the wrong length is only
@@ -280,6 +274,13 @@ impl Depot {
     /// its room.
     async fn discard(&self, permit: &Writable, id: &UploadId) -> Result<()> {
         self.lock_patiently(id).await?.delete().await?;
-        self.db.write(permit.actor(), async |sql| sql.remove_upload(id).await.map(drop)).await
+        let forget = async |sql: &mut Sql<'_>| {
+            let had_parts = !sql.upload_parts(id, u64::MAX).await?.is_empty();
+            sql.remove_upload(id).await.map(|_| had_parts)
+        };
+        if self.db.write(permit.actor(), forget).await? {
+            self.store.delete_parts(id).await?;
+        }
+        Ok(())
     }
 }

@@ -16,6 +16,8 @@ pub(super) enum Admin {
     #[command(subcommand)]
     Key(key::Key),
     Audit(audit::Audit),
+    #[cfg(feature = "server")]
+    Migrate(super::serve::migrate::Migrate),
     #[command(flatten)]
     Store(store::Store),
 }
@@ -26,6 +28,8 @@ impl Admin {
         match self {
             Self::User(command) => command.run(context, connection).await,
             Self::Key(command) => command.run(context, connection).await,
+            #[cfg(feature = "server")]
+            Self::Migrate(command) => command.run(context).await,
             Self::Audit(command) => command.run(context, connection).await,
             Self::Store(command) => command.run(context, connection).await,
         }

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use crate::access::Caller;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::http::{Shared, body, query};
 use crate::rules::backup::Tar;
 
@@ -79,6 +79,12 @@ pub(super) async fn scrub(depot: Shared, caller: Caller) -> Result<Json<Scrubbed
 
 pub(super) async fn backup(depot: Shared, caller: Caller) -> Result<HttpResponse> {
     let admin = caller.admin()?.clone();
+    if depot.settings.database.is_some() {
+        return Err(Error::Conflict(
+            "this registry is in PostgreSQL, so back it up with pg_dump and a copy of its blobs"
+                .into(),
+        ));
+    }
     let (sender, mut receiver) = mpsc::channel(4);
     // On a task of its own, so that it cleans up even if the caller goes away.
     let back_up = async move {

@@ -12,6 +12,7 @@ use mcpdepot_manifests::Repository;
 use super::{Call, parse_digest};
 use crate::access::Writable;
 use crate::error::{Error, Result};
+use crate::store::StoredBlob;
 
 pub(super) async fn get(
     call: &Call<'_>,
@@ -62,6 +63,12 @@ pub(super) async fn get(
         Ok(response) => response,
         Err(unchanged) => return Ok(*unchanged),
     };
+    if let (StoredBlob::Object(object), true) =
+        (&blob, call.depot.settings.redirect && !call.is_head())
+    {
+        let elsewhere = (header::LOCATION, object.signed_url().await?);
+        return Ok(HttpResponse::TemporaryRedirect().insert_header(elsewhere).finish());
+    }
     let range = match asked.map(|asked| range(asked, size)).transpose()?.flatten() {
         Some(range) => {
             let content_range = format!("bytes {}-{}/{size}", range.start, range.end - 1);

@@ -1,21 +1,23 @@
-//! `mcpdepot serve`: the only code in the client that names the registry crate.
+//! `mcpdepot serve`. This folder is the only code in the client that names the registry crate.
+
+pub(super) mod migrate;
+mod places;
 
 use std::io::{self, IsTerminal};
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use mcpdepot_manifests::text::{Mistake, TextFile};
-use mcpdepot_registry::{LogFormat, Server, Settings, StartError, Tls};
+use mcpdepot_registry::{LogFormat, Server, Settings, Tls};
 use serde_json::json;
 use tracing_subscriber::EnvFilter;
 
+use self::places::{Places, data_folder, explain};
 use super::{Context, hinted, stop_signal};
 use crate::Registry;
 use crate::client::variable;
 use crate::credentials::{Credential, Secret};
-use crate::error::Fault;
 use crate::remote::upstream::RemoteUpstream;
 
 /// Run a registry
@@ -27,12 +29,11 @@ pub(super) struct Serve {
     /// The address to listen on [default: 127.0.0.1:5750]
     #[arg(long, env = "MCPDEPOT_LISTEN", value_name = "ADDRESS", value_parser = address)]
     listen: Option<SocketAddr>,
-    /// The data folder [default: `registry` in mcpdepot's home]
-    #[arg(long, env = "MCPDEPOT_DATA", value_name = "DIR")]
-    data: Option<PathBuf>,
-    /// A TOML settings file
-    #[arg(long, env = "MCPDEPOT_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    places: Places,
+    /// Send those who fetch a blob to a presigned URL in the bucket
+    #[arg(long, env = "MCPDEPOT_REDIRECT", value_parser = clap::builder::BoolishValueParser::new())]
+    redirect: bool,
     /// The address that clients use, if it is not the one listened on
     #[arg(long, env = "MCPDEPOT_PUBLIC_URL", value_name = "URL")]
     public_url: Option<Registry>,
@@ -81,8 +82,7 @@ impl Serve {
         let Context { client, terminal } = context;
         let reset = self.reset_admin_token;
         let settings = self.settings()?;
-        let data =
-            std::path::absolute(settings.data.clone().unwrap_or_else(|| client.home.registry()))?;
+        let data = data_folder(client, &settings)?;
         start_logging(settings.log_format, terminal.is_quiet());
         let stop = stop_signal()?;
 
@@ -94,7 +94,15 @@ impl Serve {
             .map(|named| Box::new(RemoteUpstream::new(client, named, login)) as _);
         let server = Server::open(settings.clone(), &data, upstream).await.map_err(explain)?;
         let local = server.local_url();
-        let mut notes = vec![format!("Data is kept in {}", data.display())];
+        let blobs = settings.storage.clone().unwrap_or_else(|| data.display().to_string());
+        let mut notes = vec![match (&settings.database, &settings.storage) {
+            (None, None) => format!("Data is kept in {blobs}"),
+            (None, Some(_)) => format!("Data is kept in {} and {blobs}", data.display()),
+            (Some(_), Some(_)) => format!("Data is kept in PostgreSQL and {blobs}"),
+            (Some(_), None) => {
+                format!("Data is kept in PostgreSQL and {blobs}; a second server needs --storage")
+            }
+        }];
         if reset || !server.has_admin_token().await? {
             let registries = std::iter::once(&local).chain(&settings.public_url);
             notes.push(set_admin_token(context, &server, registries).await?);
@@ -129,10 +137,9 @@ impl Serve {
     }
 
     fn settings(self) -> anyhow::Result<Settings> {
-        let mut settings =
-            self.config.as_deref().map(read_settings).transpose()?.unwrap_or_default();
+        let mut settings = self.places.settings()?;
+        settings.redirect |= self.redirect;
         settings.listen = self.listen.unwrap_or(settings.listen);
-        settings.data = self.data.or(settings.data);
         settings.public_url = self.public_url.or(settings.public_url);
         settings.private = self.private.unwrap_or(settings.private);
         settings.upstream = self.upstream.or(settings.upstream);
@@ -150,20 +157,6 @@ impl Serve {
         }
         Ok(settings)
     }
-}
-
-/// Paths in the file are taken from its own folder.
-fn read_settings(path: &Path) -> Result<Settings, Fault> {
-    let mut settings: Settings = TextFile::required(path)?.toml()?;
-    let tls = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
-    for named in settings.data.iter_mut().chain(&mut settings.upstream_token_file).chain(tls) {
-        if named.starts_with("~") {
-            let shell = format!("only a shell knows the `~` in {}", named.display());
-            return Err(Mistake::new(path, shell).suggest("write the whole path").into());
-        }
-        *named = path.parent().unwrap_or(path).join(&named);
-    }
-    Ok(settings)
 }
 
 fn chosen_token() -> Option<Secret> {
@@ -200,20 +193,6 @@ async fn set_admin_token(
         "You are logged in as admin; the token is in {}",
         client.home.credentials().display()
     ))
-}
-
-fn explain(error: StartError) -> anyhow::Error {
-    match &error {
-        StartError::Listen { source, .. } if source.kind() == io::ErrorKind::AddrInUse => hinted(
-            format!("{error}: it is in use"),
-            "stop what is there, or choose another with --listen",
-        ),
-        StartError::Locked(_) => {
-            hinted(error, "stop it first, or choose another folder with --data")
-        }
-        StartError::Newer(_) => hinted(error, "upgrade mcpdepot"),
-        _ => error.into(),
-    }
 }
 
 fn start_logging(format: LogFormat, quiet: bool) {

@@ -1,0 +1,31 @@
+//! Leases on work that one server does at a time. One whose holder has died runs out.
+
+use std::time::Duration;
+
+use mcpdepot_manifests::api::Time;
+
+use super::Sql;
+use crate::error::Result;
+
+impl Sql<'_> {
+    /// Takes or renews a lease. Returns false if another holds it.
+    pub(crate) async fn lease(&mut self, name: &str, holder: &str, time: Duration) -> Result<bool> {
+        let upsert = "INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE
+                      SET holder = $2, expires_at = $3 WHERE leases.holder = $2 OR leases.expires_at <= $4";
+        self.execute(upsert, &[&name, &holder, &Time::now().plus(time), &Time::now()]).await
+    }
+
+    pub(crate) async fn end_lease(&mut self, name: &str, holder: &str) -> Result<()> {
+        self.execute("DELETE FROM leases WHERE name = $1 AND holder = $2", &[&name, &holder])
+            .await
+            .map(drop)
+    }
+
+    /// For a server that knows that it is the only one, so that what a crash left is over.
+    pub(crate) async fn end_all_leases(&mut self) -> Result<()> {
+        self.execute("DELETE FROM leases", &[]).await?;
+        self.execute("UPDATE blobs SET doomed_until = 0 WHERE doomed_until > 0", &[])
+            .await
+            .map(drop)
+    }
+}

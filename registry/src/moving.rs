@@ -1,0 +1,98 @@
+//! Moving a registry from SQLite and a disk to PostgreSQL and a bucket.
+//!
+//! Blobs go first, and one that is there already is not sent again. The rows go last, in one
+//! transaction, so a move that is cut short leaves a database that is still empty.
+
+use std::path::Path;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mcpdepot_manifests::Digest;
+use serde::Serialize;
+
+use crate::access::Signer;
+use crate::db::{BlobRow, Database, Sql};
+use crate::error::Error;
+use crate::folder::{DATABASE_FILE, DataFolder};
+use crate::store::Store;
+use crate::{Settings, StartError};
+
+const AT_ONCE: usize = 4;
+
+/// What [`move_to`] did.
+#[derive(Default, Serialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Moved {
+    pub copied_blobs: u64,
+    pub copied_bytes: u64,
+    /// Those that an earlier attempt had copied.
+    pub skipped_blobs: u64,
+    /// Those that a scrub had found damaged. A push of one mends it, as before.
+    pub damaged_blobs: u64,
+    pub rows: u64,
+}
+
+/// Copies the registry in the folder `data`, which no server may be using, to the database and the
+/// storage of `settings`. Every blob and row is read back and compared. The folder stays usable.
+pub async fn move_to(
+    data: &Path,
+    settings: &Settings,
+    progress: impl Fn(&Moved),
+) -> Result<Moved, StartError> {
+    let refusal = |why: &str| StartError::Moving(why.to_owned());
+    let url = settings.database.as_ref().filter(|_| settings.storage.is_some());
+    let url = url.ok_or_else(|| refusal("name both --database and --storage"))?;
+    if !data.join(DATABASE_FILE).exists() {
+        return Err(refusal(&format!("there is no registry in {}", data.display())));
+    }
+    let folder = DataFolder::open(data, &Settings::default())?;
+    let (disk, bucket) =
+        (Store::open(folder.path(), &Settings::default())?, Store::open(folder.path(), settings)?);
+    let (source, target) = (Database::open(&folder).await?, Database::connect(url).await?);
+    if !target.read(async |sql| sql.users().await).await?.is_empty() {
+        return Err(refusal(
+            "that database holds a registry already; if an earlier migration ended, there is nothing to do",
+        ));
+    }
+    bucket.claim(&Signer::load(&source).await?.registry_id(), false).await?;
+
+    let copy = async |digest: &Digest, size| {
+        if bucket.is_sound(digest, size).await? {
+            return Ok(false);
+        } else if !disk.is_sound(digest, size).await? {
+            return Err(refusal(&format!("{digest} is damaged here; run `admin scrub` first")));
+        }
+        bucket.copy_in(&folder.path().join(Store::relative_path(digest)), digest).await?;
+        bucket
+            .is_sound(digest, size)
+            .await?
+            .then_some(true)
+            .ok_or_else(|| refusal(&format!("{digest} did not arrive as it was sent")))
+    };
+    let (mut moved, mut batch) = (Moved::default(), Vec::new());
+    loop {
+        batch = source.read(async |sql| sql.linked_blobs(batch.last()).await).await?;
+        if batch.is_empty() {
+            break;
+        }
+        moved.damaged_blobs += batch.iter().filter(|blob| blob.damaged).count() as u64;
+        let each = async |blob: &BlobRow| {
+            copy(&blob.digest, blob.size).await.map(|is_copied| is_copied.then_some(blob.size))
+        };
+        let mut copies = stream::iter(batch.iter().filter(|blob| !blob.damaged))
+            .map(each)
+            .buffer_unordered(AT_ONCE);
+        while let Some(copied) = copies.try_next().await? {
+            moved.copied_blobs += u64::from(copied.is_some());
+            moved.skipped_blobs += u64::from(copied.is_none());
+            moved.copied_bytes += copied.unwrap_or(0);
+        }
+        progress(&moved);
+    }
+    let fill = async |from: &mut Sql<'_>| {
+        target.write("(migration)", async |to| to.fill_from(from).await).await
+    };
+    moved.rows = source.read(fill).await.map_err(|error: Error| refusal(&error.to_string()))?;
+    source.close().await;
+    Ok(moved)
+}

@@ -1,0 +1,49 @@
+//! Giving a repository a blob that is stored: after an upload, or by a mount from another.
+
+use mcpdepot_manifests::{Digest, Repository};
+
+use crate::Depot;
+use crate::access::{Caller, Writable};
+use crate::db::Sql;
+use crate::error::Result;
+
+impl Depot {
+    /// Links a blob that the caller can read elsewhere. Returns false if there is none.
+    pub(crate) async fn mount(
+        &self,
+        caller: &Caller,
+        permit: &Writable,
+        digest: &Digest,
+        from: Option<Repository>,
+    ) -> Result<bool> {
+        let sources = match from {
+            Some(from) => vec![from],
+            None => self.db.read(async |sql| sql.holders(digest, 100).await).await?,
+        };
+        for source in sources {
+            let Ok(source) = self.readable(caller, source).await else { continue };
+            let link = async |sql: &mut Sql<'_>| sql.link(&source.repository, digest).await;
+            let Some(found) = self.db.read(&link).await? else { continue };
+            let mount = async |sql: &mut Sql<'_>| match link(sql).await? {
+                Some(_) => self.link_within_quota(sql, permit, digest).await.map(|()| true),
+                None => Ok(false),
+            };
+            if self.store.blob(digest, found.size).await?.is_some()
+                && self.write(permit, mount).await?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) async fn link_within_quota(
+        &self,
+        sql: &mut Sql<'_>,
+        permit: &Writable,
+        digest: &Digest,
+    ) -> Result<()> {
+        let link = async |sql: &mut Sql<'_>| sql.add_link(&permit.repository, digest).await;
+        self.within_quota(sql, &permit.repository.namespace(), link).await
+    }
+}

@@ -1,0 +1,155 @@
+//! An S3 bucket, or a prefix in one.
+
+use std::io;
+use std::ops::Range;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::path::Path;
+use object_store::signer::Signer;
+use object_store::{ClientConfigKey, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use tokio::io::AsyncReadExt;
+
+use crate::error::AWAY;
+use crate::{Settings, StartError};
+
+/// How long a request without a body may take, with its retries.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// How long one part of an object may take to send.
+const SENDING: Duration = Duration::from_secs(60);
+const PART: u64 = 8 << 20;
+const MOST_PARTS: u64 = 10_000;
+const SIGNED_FOR: Duration = Duration::from_mins(5);
+
+#[derive(Clone)]
+pub(super) struct Bucket {
+    s3: AmazonS3,
+    prefix: String,
+}
+
+pub(crate) struct Object {
+    s3: AmazonS3,
+    path: Path,
+    pub(super) size: u64,
+}
+
+fn away(error: object_store::Error) -> io::Error {
+    let is_absent = matches!(error, object_store::Error::NotFound { .. });
+    io::Error::new(if is_absent { io::ErrorKind::NotFound } else { AWAY }, error)
+}
+
+async fn within<T>(
+    limit: Duration,
+    request: impl Future<Output = object_store::Result<T>>,
+) -> io::Result<T> {
+    let silent = |_| io::Error::new(AWAY, "the object store does not answer");
+    tokio::time::timeout(limit, request).await.map_err(silent)?.map_err(away)
+}
+
+impl Bucket {
+    /// `url` is `s3://BUCKET[/PREFIX]`. The rest comes from the usual `AWS_*` variables.
+    pub(super) fn open(url: &str, settings: &Settings) -> Result<Self, StartError> {
+        let wrong = |why: &dyn ToString| StartError::Storage(why.to_string());
+        let named =
+            url.strip_prefix("s3://").map(|rest| rest.split_once('/').unwrap_or((rest, "")));
+        let (name, prefix) = named
+            .filter(|(name, _)| !name.is_empty())
+            .ok_or_else(|| wrong(&"write it as s3://BUCKET/PREFIX"))?;
+        let builder = AmazonS3Builder::from_env()
+            .with_bucket_name(name)
+            .with_retry(RetryConfig { max_retries: 3, ..RetryConfig::default() })
+            .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "1day")
+            .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::ReadTimeout), "60s");
+        let value = |key| builder.get_config_value(&key).filter(|value| !value.is_empty());
+        if value(AmazonS3ConfigKey::AccessKeyId).is_none() && !settings.instance_credentials {
+            return Err(wrong(
+                &"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or pass --instance-credentials to ask this machine's cloud",
+            ));
+        }
+        Ok(Self {
+            s3: builder.build().map_err(|why| wrong(&why))?,
+            prefix: prefix.trim_matches('/').to_owned(),
+        })
+    }
+
+    fn path(&self, name: &str) -> Path {
+        format!("{}/{name}", self.prefix).into()
+    }
+
+    pub(super) async fn object(&self, name: &str) -> io::Result<Option<Object>> {
+        let path = self.path(name);
+        let found = super::unless_missing(within(PATIENCE, self.s3.head(&path)).await)?;
+        Ok(found.map(|found| Object { s3: self.s3.clone(), path, size: found.size }))
+    }
+
+    pub(super) async fn put_bytes(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
+        // What is small has no reason to be slow.
+        let limit = PATIENCE + SENDING.mul_f64(bytes.len() as f64 / PART as f64);
+        within(limit, self.s3.put(&self.path(name), bytes.into())).await.map(drop)
+    }
+
+    /// The object appears whole, or not at all.
+    pub(super) async fn put_file(&self, name: &str, file: &std::path::Path) -> io::Result<()> {
+        let mut file = fs_err::tokio::File::open(file).await?;
+        let size = file.metadata().await?.len();
+        let length = PART.max(size.div_ceil(MOST_PARTS));
+        let mut next = async || {
+            let mut part = Vec::with_capacity(length.min(size) as usize);
+            (&mut file).take(length).read_to_end(&mut part).await.map(|_| part)
+        };
+        if size <= length {
+            return self.put_bytes(name, next().await?).await;
+        }
+        let mut upload = within(PATIENCE, self.s3.put_multipart(&self.path(name))).await?;
+        let sent = async {
+            for _ in 0..size.div_ceil(length) {
+                within(SENDING, upload.put_part(next().await?.into())).await?;
+            }
+            within(SENDING, upload.complete()).await.map(drop)
+        };
+        let sent = sent.await;
+        if sent.is_err() {
+            drop(within(PATIENCE, upload.abort()).await);
+        }
+        sent
+    }
+
+    pub(super) async fn delete(&self, name: &str) -> io::Result<()> {
+        super::unless_missing(within(PATIENCE, self.s3.delete(&self.path(name))).await).map(drop)
+    }
+
+    /// The names of the objects and the folders right inside `folder`.
+    pub(super) async fn list(&self, folder: &str) -> io::Result<Vec<String>> {
+        let listed = within(SENDING, self.s3.list_with_delimiter(Some(&self.path(folder)))).await?;
+        let paths = listed
+            .common_prefixes
+            .iter()
+            .chain(listed.objects.iter().map(|object| &object.location));
+        Ok(paths.filter_map(|path| path.filename().map(str::to_owned)).collect())
+    }
+}
+
+impl Object {
+    pub(super) fn stream(self, range: Range<u64>) -> BoxStream<'static, io::Result<Bytes>> {
+        if range.is_empty() {
+            return stream::empty().boxed();
+        }
+        let get = async move {
+            let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
+            within(PATIENCE, self.s3.get_opts(&self.path, options))
+                .await
+                .map(|answer| answer.into_stream().map_err(away))
+        };
+        stream::once(get).try_flatten().boxed()
+    }
+
+    /// An address from which anyone can fetch it, for a few minutes.
+    pub(crate) async fn signed_url(&self) -> io::Result<String> {
+        Ok(within(PATIENCE, self.s3.signed_url(http::Method::GET, &self.path, SIGNED_FOR))
+            .await?
+            .into())
+    }
+}

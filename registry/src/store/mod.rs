@@ -1,0 +1,308 @@
+//! The blob store: the only code that knows where a blob's or an upload's bytes are.
+//!
+//! They are in the data folder, or under the same names in a bucket. Then an upload passes through
+//! the folder one request at a time, so that the rules see a file either way.
+
+mod blob;
+mod bucket;
+mod upload;
+
+use std::fs::TryLockError;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use mcpdepot_manifests::Digest;
+use mcpdepot_manifests::verify::Verifier;
+
+pub(crate) use self::blob::StoredBlob;
+use self::bucket::Bucket;
+pub(crate) use self::upload::{GrowingBlob, UploadFile};
+use crate::error::{Error, Result};
+use crate::folder::{create_private, sync_folder};
+use crate::{Settings, StartError, blocking, random_hex};
+
+const BLOBS: &str = "blobs";
+const UPLOADS: &str = "uploads";
+const DAMAGED: &str = "damaged";
+/// The object that says whose a bucket is.
+const OWNER: &str = "registry";
+const RESERVE: &str = "reserve";
+const RESERVE_SIZE: usize = 1 << 20;
+const READ_SIZE: u64 = 256 * 1024;
+
+/// Names an upload. It is random, and safe as a file's name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct UploadId(String);
+
+impl UploadId {
+    pub(crate) fn random() -> Self {
+        Self(random_hex::<16>())
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let valid = text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        valid.then(|| Self(text.to_owned()))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Store {
+    root: Arc<Path>,
+    bucket: Option<Bucket>,
+}
+
+impl Store {
+    pub(crate) fn open(root: &Path, settings: &Settings) -> Result<Self, StartError> {
+        let bucket =
+            settings.storage.as_deref().map(|url| Bucket::open(url, settings)).transpose()?;
+        for folder in [BLOBS, UPLOADS] {
+            create_private(&root.join(folder))?;
+        }
+        sync_folder(root)?;
+        Ok(Self { root: root.into(), bucket })
+    }
+
+    /// Sees to it that a bucket is that of the registry `owner`, since collection in one registry
+    /// would delete another's blobs. An empty one is taken unless the registry `has_blobs` elsewhere.
+    pub(crate) async fn claim(&self, owner: &str, has_blobs: bool) -> Result<(), StartError> {
+        let Some(bucket) = &self.bucket else { return Ok(()) };
+        let (mark, failed) = (format!("format 1, of {owner}\n"), |why: io::Error| {
+            StartError::Storage(why.to_string())
+        });
+        let Some(object) = bucket.object(OWNER).await.map_err(failed)? else {
+            return if has_blobs {
+                Err(StartError::BlobsElsewhere)
+            } else {
+                bucket.put_bytes(OWNER, mark.into()).await.map_err(failed)
+            };
+        };
+        let found = StoredBlob::Object(object)
+            .read_with(|text| io::read_to_string(text))
+            .await
+            .map_err(failed)?;
+        if found.is_ok_and(|found| found == mark) { Ok(()) } else { Err(StartError::OthersBucket) }
+    }
+
+    /// Whether the folder `root` has ever held a blob.
+    pub(crate) fn was_used(root: &Path) -> bool {
+        root.join(BLOBS).read_dir().is_ok_and(|mut entries| entries.next().is_some())
+    }
+
+    /// Where a blob is, from the data folder.
+    pub(crate) fn relative_path(digest: &Digest) -> PathBuf {
+        [BLOBS, digest.algorithm().as_str(), &digest.hex()[..2], digest.hex()].iter().collect()
+    }
+
+    fn blob_name(digest: &Digest) -> String {
+        Self::relative_path(digest).display().to_string()
+    }
+
+    fn blob_path(&self, digest: &Digest) -> PathBuf {
+        self.root.join(Self::relative_path(digest))
+    }
+
+    fn upload_path(&self, id: &UploadId) -> PathBuf {
+        self.root.join(UPLOADS).join(id.as_str())
+    }
+
+    /// Opens a blob, unless its file is missing or is not `size` bytes long.
+    pub(crate) async fn blob(&self, digest: &Digest, size: u64) -> io::Result<Option<StoredBlob>> {
+        if let Some(bucket) = &self.bucket {
+            let object = bucket.object(&Self::blob_name(digest)).await?;
+            return Ok(object.filter(|object| object.size == size).map(StoredBlob::Object));
+        }
+        let path = self.blob_path(digest);
+        blocking(move || {
+            let Some(file) = unless_missing(fs_err::File::open(path))? else { return Ok(None) };
+            Ok((file.metadata()?.len() == size).then(|| StoredBlob::File(file.into_parts().0)))
+        })
+        .await
+    }
+
+    /// Whether a blob is there, and is what its digest says.
+    pub(crate) async fn is_sound(&self, digest: &Digest, size: u64) -> io::Result<bool> {
+        let Some(blob) = self.blob(digest, size).await? else { return Ok(false) };
+        let mut verifier = Verifier::of_any_size(digest);
+        // A sector that cannot be read is damage too.
+        blob.read_with(move |bytes| verifier.absorb(bytes).is_ok() && verifier.finish().is_ok())
+            .await
+    }
+
+    pub(crate) async fn delete_blob(&self, digest: &Digest) -> io::Result<()> {
+        match &self.bucket {
+            Some(bucket) => bucket.delete(&Self::blob_name(digest)).await,
+            None => remove(self.blob_path(digest)).await,
+        }
+    }
+
+    /// Moves a blob's file to where it is kept for the operator, and not served. An object stays
+    /// until a push replaces it.
+    pub(crate) async fn set_aside(&self, digest: &Digest) -> io::Result<()> {
+        if self.bucket.is_some() {
+            return Ok(());
+        }
+        let (from, folder) = (self.blob_path(digest), self.root.join(DAMAGED));
+        let name = format!("{}-{}", digest.algorithm().as_str(), digest.hex());
+        blocking(move || {
+            create_private(&folder)?;
+            unless_missing(fs_err::rename(from, folder.join(name))).map(drop)
+        })
+        .await
+    }
+
+    /// Opens an upload's file for this request alone, and makes it if need be. Only the holder of
+    /// the lock moves or removes the file, so its path names the bytes that the holder has seen.
+    pub(crate) async fn lock_upload(&self, id: &UploadId) -> Result<UploadFile> {
+        let (path, is_passing) = (self.upload_path(id), self.bucket.is_some());
+        blocking(move || {
+            let file = fs_err::File::options().read(true).write(true).create(true).open(&path)?;
+            match file.file().try_lock() {
+                Err(TryLockError::WouldBlock) => return Err(Error::UploadBusy),
+                locked => locked.map_err(io::Error::from)?,
+            }
+            // The last holder may have moved or removed it just before letting go.
+            let named = unless_missing(fs_err::metadata(path))?.map(|named| named.ino());
+            if named != Some(file.metadata()?.ino()) {
+                return Err(Error::UploadBusy);
+            }
+            Ok(UploadFile { file: Arc::new(file), is_passing })
+        })
+        .await
+    }
+
+    /// Opens an upload's file, to read it while its writer fills it.
+    pub(crate) async fn watch_upload(&self, id: &UploadId) -> Result<GrowingBlob> {
+        let path = self.upload_path(id);
+        let open = move || fs_err::File::options().read(true).write(true).create(true).open(path);
+        Ok(GrowingBlob(Arc::new(blocking(open).await?.into_parts().0)))
+    }
+
+    /// Readies `file` for the bytes that follow the acknowledged `size`. With `parts`, all before
+    /// them has to be in it too. Returns false if some of that is lost.
+    pub(crate) async fn resume(
+        &self,
+        file: &UploadFile,
+        size: u64,
+        parts: Option<Vec<String>>,
+    ) -> io::Result<bool> {
+        let Some(bucket) = &self.bucket else { return file.rewind_to(size).await };
+        file.rewind_to(0).await?;
+        let Some(parts) = parts else { return Ok(true) };
+        for name in parts {
+            let Some(part) = bucket.object(&name).await? else { return Ok(false) };
+            let whole = 0..part.size;
+            part.stream(whole).try_for_each(|bytes| file.append(vec![bytes])).await?;
+        }
+        file.rewind_to(size).await
+    }
+
+    /// Makes what was appended to `file` survive a crash, and names the part if it made one.
+    pub(crate) async fn keep(
+        &self,
+        id: &UploadId,
+        file: &UploadFile,
+    ) -> io::Result<Option<String>> {
+        let Some(bucket) = &self.bucket else { return file.sync().await.map(|()| None) };
+        let name = format!("{UPLOADS}/{}/{}", id.as_str(), random_hex::<8>());
+        bucket.put_file(&name, file.path()).await.map(|()| Some(name))
+    }
+
+    /// Deletes the parts of an upload, if there are any.
+    pub(crate) async fn delete_parts(&self, id: &UploadId) -> io::Result<()> {
+        let (Some(bucket), folder) = (&self.bucket, format!("{UPLOADS}/{}", id.as_str())) else {
+            return Ok(());
+        };
+        for name in bucket.list(&folder).await? {
+            bucket.delete(&format!("{folder}/{name}")).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts a verified `file` in the bucket as the blob `digest`.
+    pub(crate) async fn copy_in(&self, file: &Path, digest: &Digest) -> io::Result<()> {
+        self.bucket
+            .as_ref()
+            .ok_or(io::ErrorKind::Unsupported)?
+            .put_file(&Self::blob_name(digest), file)
+            .await
+    }
+
+    /// Makes a verified upload the blob `digest`, durably: on disk by file, rename, folders.
+    pub(crate) async fn commit(&self, upload: UploadFile, digest: &Digest) -> io::Result<()> {
+        if self.bucket.is_some() {
+            return self.copy_in(upload.path(), digest).await;
+        }
+        let to = self.blob_path(digest);
+        blocking(move || {
+            upload.file.sync_all()?;
+            let folders = || to.ancestors().skip(1).take(3);
+            folders().take(1).try_for_each(fs_err::create_dir_all)?;
+            fs_err::rename(upload.file.path(), &to)?;
+            // The upper folders may be new, made by a request that has not yet synced them.
+            folders().try_for_each(sync_folder)
+        })
+        .await
+    }
+
+    /// The uploads that have a file here, or parts.
+    pub(crate) async fn uploads(&self) -> io::Result<Vec<UploadId>> {
+        let in_parts = match &self.bucket {
+            Some(bucket) => bucket.list(UPLOADS).await?,
+            None => Vec::new(),
+        };
+        let folder = self.root.join(UPLOADS);
+        blocking(move || {
+            let names = fs_err::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));
+            let names = names.collect::<io::Result<Vec<_>>>()?;
+            let names = names
+                .iter()
+                .filter_map(|name| name.to_str())
+                .chain(in_parts.iter().map(String::as_str));
+            Ok(names.filter_map(UploadId::parse).collect())
+        })
+        .await
+    }
+
+    /// Takes back the room that is kept for the database to record a deletion on a full disk.
+    pub(crate) async fn fill_reserve(&self) {
+        let path = self.root.join(RESERVE);
+        if !path.metadata().is_ok_and(|file| file.len() == RESERVE_SIZE as u64) {
+            // Random, so that a file system which compresses keeps all of it.
+            let mut filler = vec![0; RESERVE_SIZE];
+            getrandom::fill(&mut filler).expect("the operating system gives random bytes");
+            if let Err(error) = fs_err::tokio::write(path, filler).await {
+                tracing::warn!(%error, "cannot keep room in reserve");
+            }
+        }
+    }
+
+    pub(crate) async fn release_reserve(&self) -> io::Result<()> {
+        remove(self.root.join(RESERVE)).await
+    }
+
+    /// Fails if the store's folder or bucket is gone.
+    pub(crate) async fn ping(&self) -> io::Result<()> {
+        if let Some(bucket) = &self.bucket {
+            bucket.object(OWNER).await?.ok_or(io::ErrorKind::NotFound)?;
+        }
+        fs_err::tokio::metadata(self.root.join(BLOBS)).await.map(drop)
+    }
+}
+
+async fn remove(path: PathBuf) -> io::Result<()> {
+    unless_missing(fs_err::tokio::remove_file(path).await).map(drop)
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
