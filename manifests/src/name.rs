@@ -93,6 +93,11 @@ name! {
 }
 
 impl Repository {
+    /// Its last part.
+    pub fn name(&self) -> &str {
+        self.0.rsplit_once('/').map_or(&self.0, |(_, last)| last)
+    }
+
     /// The namespace that owns this repository.
     pub fn namespace(&self) -> Namespace {
         Namespace(self.0.split_once('/').map_or(&*self.0, |(first, _)| first).to_owned())

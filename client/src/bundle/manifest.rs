@@ -28,17 +28,19 @@ impl<'a> Translation<'a> {
             Fault::Flag("only a connector that runs on the user's machine can be a bundle".into())
         })?;
         let mut translation = Self { connector, warnings: BTreeSet::new(), lists: BTreeSet::new() };
-        let name = reference.repository.as_str().rsplit('/').next();
+        let name = reference.repository.name();
         let version =
             reference.tag.as_ref().and_then(|tag| tag.version()).or(connector.version.clone());
-        let tools = connector.tools.iter().flatten().map(|tool| {
-            json!({ "name": tool.name, "description": tool.details.get("description").and_then(Value::as_str).unwrap_or_default() })
-        });
+        let tools = connector
+            .tools
+            .iter()
+            .flatten()
+            .map(|tool| json!({ "name": tool.name, "description": tool.description() }));
         let mut manifest = json!({
             "manifest_version": "0.3",
             "name": name,
             "version": version.map_or("0.0.0".to_owned(), |version| version.to_string()),
-            "description": connector.description.as_deref().or(name),
+            "description": connector.description.as_deref().unwrap_or(name),
             "author": { "name": reference.repository.namespace() },
             "server": translation.server(run, files),
             "user_config": translation.user_config(),
@@ -179,8 +181,12 @@ impl<'a> Translation<'a> {
                     .as_ref()
                     .map(|default| self.spelled(default))
                     .unwrap_or_default();
-                setting["default"] =
-                    if is_list { default.split_terminator(':').collect() } else { default.into() };
+                let values = Argument::values(default.as_ref());
+                setting["default"] = if is_list {
+                    values.iter().map(|value| value.to_string_lossy()).collect()
+                } else {
+                    default.into()
+                };
             }
             settings.insert(name.to_lowercase(), setting);
         }

@@ -19,6 +19,9 @@ impl Client {
         let inventory = self.cache().await?.merged_inventory(&pulled.trees)?;
         let (manifest, warnings) = Translation::of(pulled, &inventory)?;
         warnings.iter().for_each(|warning| self.warn(warning));
+        if inventory.iter().any(|(path, _)| path == MANIFEST) {
+            self.warn(&format!("the bundle's {MANIFEST} takes the place of the connector's own"));
+        }
         let (client, root, file) =
             (self.clone(), pulled.path.clone(), NamedTempFile::new_in(folder)?);
         blocking(move || {

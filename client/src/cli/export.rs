@@ -31,7 +31,7 @@ pub(super) struct Export {
 impl Export {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let failed = || format!("cannot export {}", client.qualify(&self.reference));
-        let name = self.reference.repository.as_str().rsplit('/').next().unwrap_or_default();
+        let name = self.reference.repository.name();
         let output =
             std::path::absolute(self.output.unwrap_or_else(|| format!("{name}.mcpb").into()))?;
         let how = Pull { platform: self.platform, ..Pull::default() };
@@ -43,7 +43,13 @@ impl Export {
             pulled.reference.tag =
                 highest.tag.filter(|_| highest.digest.as_ref() == Some(&pulled.digest));
         }
-        let file = client.bundle(&pulled, &output.with_file_name("")).await.with_context(failed)?;
+        let folder = output.with_file_name("");
+        anyhow::ensure!(
+            folder.is_dir(),
+            "cannot write {}: its folder does not exist",
+            output.display()
+        );
+        let file = client.bundle(&pulled, &folder).await.with_context(failed)?;
         let (digest, size) = Hasher::copy(file.reopen()?, std::io::sink())?;
         file.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
         file.persist(&output).with_context(|| format!("cannot write {}", output.display()))?;

@@ -26,7 +26,9 @@ pub(super) struct Show {
 impl Show {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let (Context { client, terminal }, path) = (context, Path::new(&self.subject));
-        let is_file = path.is_file() && path.extension().is_some();
+        let is_description = |end: &str| self.subject.ends_with(end);
+        let is_file = (path.is_file() && path.extension().is_some())
+            || [".json", ".toml", ".mcpb", ".dxt"].into_iter().any(is_description);
         let asked: Reference = match self.subject.parse() {
             Ok(reference) if !is_file => reference,
             Err(error) if !is_file && !matches!(error, ReferenceError::Path(_)) => {
@@ -68,7 +70,7 @@ fn show_path(Context { client, terminal }: &Context, path: &Path) -> anyhow::Res
         ("Read as", or_blank(&read.format)),
         ("Version", or_blank(&connector.version)),
         ("Package", or_blank(&package)),
-        ("Arguments", or_blank(&args.clone().map(line))),
+        ("Arguments", or_blank(&package.map(|package| line(&package.args)))),
     ];
     facts.extend(describe(connector).into_iter().filter(|(label, _)| *label != "Tools"));
     let mut result = in_json(connector)?;
@@ -94,6 +96,8 @@ fn in_json(connector: &Connector) -> serde_json::Result<Value> {
 fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
     let runtime =
         connector.runtime.as_ref().map(|r| format!("{} {}", r.name, or_blank(&r.version)));
+    let starts =
+        |run: &Command| line(&[&[Argument::Plain(run.command.clone())], &run.args[..]].concat());
     let names =
         |list: &Vec<Listed>| list.iter().map(|item| &*item.name).collect::<Vec<_>>().join(", ");
     let mut facts = vec![
@@ -101,7 +105,7 @@ fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
         ("Description", or_blank(&connector.description)),
         ("Licence", or_blank(&connector.license)),
         ("Homepage", or_blank(&connector.homepage)),
-        ("Starts", or_blank(&connector.run.as_ref().map(Command::words).map(line))),
+        ("Starts", or_blank(&connector.run.as_ref().map(starts))),
         ("Remote", or_blank(&connector.remote.as_ref().map(|remote| &remote.url))),
         (
             "Requires",
@@ -123,11 +127,21 @@ fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
     facts
 }
 
-fn line(words: Vec<String>) -> String {
+/// As in a usage line: `[optional] repeated…`.
+fn line(args: &[Argument]) -> String {
     let quote = |word: String| {
         if word.is_empty() || word.contains(' ') { format!("{word:?}") } else { word }
     };
-    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+    let group = |argument: &Argument| {
+        let words = Argument::words(std::slice::from_ref(argument));
+        let words = words.into_iter().map(quote).collect::<Vec<_>>().join(" ");
+        match argument {
+            Argument::Optional { .. } => format!("[{words}]"),
+            Argument::Repeated { .. } => format!("{words}…"),
+            _ => words,
+        }
+    };
+    args.iter().map(group).collect::<Vec<_>>().join(" ")
 }
 
 fn variable(name: &str, variable: &Variable) -> String {

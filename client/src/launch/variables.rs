@@ -147,12 +147,11 @@ impl<'a> Values<'a> {
         match argument {
             Argument::Plain(template) => vec![self.expand(template)],
             Argument::Optional { when, args } if self.get(when).is_some() => all(self, args),
-            // Several values are written as in `PATH`.
             Argument::Repeated { each, args } => {
-                let items = self.get(each).into_iter().flat_map(std::env::split_paths);
-                let for_item = |item: std::path::PathBuf| -> Vec<OsString> {
+                let items = self.get(each).into_iter().flat_map(|text| Argument::values(text));
+                let for_item = |item: OsString| -> Vec<OsString> {
                     let mut values = self.clone();
-                    values.variables.insert(each.clone(), (item.into(), Origin::Flag));
+                    values.variables.insert(each.clone(), (item, Origin::Flag));
                     all(&values, args)
                 };
                 items.flat_map(for_item).collect()

@@ -152,9 +152,7 @@ impl Client {
         if reference.registry.is_none() && self.options.registry.is_none() {
             reference.registry.clone_from(&project.manifest.registry);
         }
-        let own_name = || {
-            reference.repository.as_str().rsplit('/').next().unwrap_or_default().replace('.', "-")
-        };
+        let own_name = || reference.repository.name().replace('.', "-");
         let name = name.clone().unwrap_or_else(own_name);
         if !is_name(&name) {
             return Err(

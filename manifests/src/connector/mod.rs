@@ -8,6 +8,7 @@ mod platform;
 mod template;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
@@ -244,6 +245,11 @@ impl Variable {
 }
 
 impl Listed {
+    /// What the server said that it does, which may be nothing.
+    pub fn description(&self) -> &str {
+        self.details.get("description").and_then(serde_json::Value::as_str).unwrap_or_default()
+    }
+
     /// The same item, with nothing but its name.
     pub fn name_only(&self) -> Self {
         Self { name: self.name.clone(), details: BTreeMap::new() }
@@ -267,6 +273,23 @@ impl Argument {
         match self {
             Self::Plain(template) => std::slice::from_ref(template),
             Self::Optional { args, .. } | Self::Repeated { args, .. } => args,
+        }
+    }
+
+    /// The several values in a variable's `text`: a JSON array of strings, or else as in `PATH`.
+    pub fn values(text: &OsStr) -> Vec<OsString> {
+        match serde_json::from_slice::<Vec<String>>(text.as_encoded_bytes()) {
+            Ok(values) => values.into_iter().map(Into::into).collect(),
+            Err(_) if text.is_empty() => Vec::new(),
+            Err(_) => std::env::split_paths(text).map(Into::into).collect(),
+        }
+    }
+
+    /// The text that has these [`values`](Self::values).
+    pub(crate) fn joined(values: &[String]) -> String {
+        match values.iter().any(|value| value.contains([':', '['])) {
+            true => serde_json::json!(values).to_string(),
+            false => values.join(":"),
         }
     }
 

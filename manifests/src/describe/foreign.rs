@@ -47,17 +47,20 @@ pub(super) fn template(
     all.into_iter().chain([Part::Text(text[from..].to_owned())]).collect()
 }
 
-/// The variable that a setting called `key` becomes, which must not be one that every shell sets.
-pub(super) fn variable_name(key: &str) -> String {
+/// The variable that a setting called `key` becomes: not one that every shell sets, nor one that
+/// `is_taken`.
+pub(super) fn variable_name(key: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let name = key
         .trim_start_matches('-')
         .to_ascii_uppercase()
         .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    let is_taken = [
+    let is_common = [
         "PATH", "HOME", "USER", "USERNAME", "LANG", "LANGUAGE", "TERM", "SHELL", "PWD", "HOSTNAME",
     ]
     .contains(&&*name);
-    if is_taken || !Variable::is_name(&name) { format!("CONFIG_{name}") } else { name }
+    let name = if is_common || !Variable::is_name(&name) { format!("CONFIG_{name}") } else { name };
+    let numbered = (2..).map(|number| format!("{name}_{number}"));
+    std::iter::once(name.clone()).chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
 }
 
 impl Description {
@@ -108,41 +111,51 @@ impl Description {
         }
     }
 
-    /// `words` as arguments. One whose variable may have no value is given only if it has, and so
-    /// is a flag that it belongs to.
-    pub(super) fn arguments(
-        &self,
-        words: Vec<Template>,
-        is_list: impl Fn(&str) -> bool,
-    ) -> Vec<Argument> {
-        let mut all = Vec::new();
-        for word in words {
-            let may_lack = |name: &&str| {
-                self.connector.env.get(*name).is_some_and(|v| !v.required && v.default.is_none())
-            };
-            let (each, when) = (
-                word.variables().find(|name| is_list(name)).map(Into::into),
-                word.variables().find(may_lack).map(Into::into),
-            );
-            let is_flag = |last: &mut Argument| matches!(last, Argument::Plain(flag) if matches!(flag.parts(), [Part::Text(flag)] if flag.starts_with('-') && !flag.contains('=')));
-            let argument = match (each, when) {
-                (Some(each), _) => Argument::Repeated { each, args: vec![word] },
-                (_, Some(when)) => {
-                    match all.pop_if(|last| is_flag(last) && !word.to_string().starts_with('-')) {
-                        Some(Argument::Plain(flag)) => {
-                            Argument::Optional { when, args: vec![flag, word] }
-                        }
-                        _ => Argument::Optional { when, args: vec![word] },
-                    }
-                }
-                _ => Argument::Plain(word),
-            };
-            all.push(argument);
-        }
-        all
+    /// A variable in `word` that may have no value.
+    pub(super) fn may_lack(&self, word: &Template) -> Option<String> {
+        let may_lack = |name: &&str| {
+            self.connector.env.get(*name).is_some_and(|v| !v.required && v.default.is_none())
+        };
+        word.variables().find(may_lack).map(Into::into)
     }
 
-    pub(super) fn start_with(&mut self, command: Template, args: Vec<Argument>) {
+    /// A word whose variable may have no value is given only if it has. So is a flag before it,
+    /// which is a guess.
+    pub(super) fn start_with(
+        &mut self,
+        command: Template,
+        words: Vec<Template>,
+        is_list: impl Fn(&str) -> bool,
+    ) {
+        let mut args = Vec::new();
+        for word in words {
+            let is_flag = |last: &mut Argument| {
+                let Argument::Plain(flag) = last else { return false };
+                matches!(flag.parts(), [Part::Text(flag)] if flag.starts_with('-') && !flag.contains('='))
+            };
+            let (when, mut group) = (self.may_lack(&word), Vec::new());
+            if let Some(when) = when.as_ref().filter(|_| !word.to_string().starts_with('-'))
+                && let Some(Argument::Plain(flag)) = args.pop_if(is_flag)
+            {
+                self.warn(format!(
+                    "`{flag}` is taken to belong to {when}, and is left out when that has no value"
+                ));
+                group.push(flag);
+            }
+            let each = word.variables().find(|name| is_list(name)).map(String::from);
+            let repeated = match each {
+                Some(each) => Some(Argument::Repeated { each, args: vec![word] }),
+                None => {
+                    group.push(word);
+                    None
+                }
+            };
+            match when.filter(|_| !group.is_empty()) {
+                Some(when) => args.push(Argument::Optional { when, args: group }),
+                None => args.extend(group.into_iter().map(Argument::Plain)),
+            }
+            args.extend(repeated);
+        }
         self.connector.run = Some(Command { command, args });
     }
 
@@ -170,6 +183,17 @@ impl Description {
             return Err(file
                 .mistake_near(name, "this credential would be published")
                 .suggest("make it a secret variable"));
+        }
+        let templates = || headers.iter().map(|(_, value)| value).chain([&url]);
+        let is_sent =
+            |name: &&String| templates().flat_map(Template::variables).any(|used| used == *name);
+        let unsent: Vec<_> =
+            self.connector.env.keys().filter(|name| !is_sent(name)).cloned().collect();
+        for name in unsent {
+            self.connector.env.remove(&name);
+            self.warn(format!(
+                "{name} is left out, since neither its URL nor a header says how to send it"
+            ));
         }
         self.connector.remote = Some(Remote {
             url,

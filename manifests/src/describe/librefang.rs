@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::foreign::{items, template, text, texts};
+use super::foreign::{items, pairs, template, text, texts};
 use super::{Description, Folder};
 use crate::connector::{Folder as Place, Part, Template, Variable};
 use crate::text::{Mistake, TextFile};
@@ -50,11 +50,19 @@ pub(super) fn read(
         })
     };
     if let Some(url) = text(&transport["url"]) {
+        let lines = texts(&transport["headers"]);
+        let in_lines = lines
+            .iter()
+            .filter_map(|line| line.split_once(':'))
+            .map(|(name, value)| (name, value.trim().to_owned()));
+        let in_table = pairs(&transport["headers"]).map(|(name, value)| (name.as_str(), value));
+        let headers =
+            in_lines.chain(in_table).map(|(name, value)| (name.to_owned(), spelled(&value)));
         return into.reach(
             file,
             transport["type"].as_str().unwrap_or_default(),
             spelled(&url),
-            Vec::new(),
+            headers.collect(),
         );
     }
     let command = text(&transport["command"])
@@ -63,9 +71,6 @@ pub(super) fn read(
     if words.iter().any(|word| word == ".") {
         into.warn("its argument `.` will be its own data folder, and not a project");
     }
-    into.start_with(
-        Template::literal(&command),
-        into.arguments(words.iter().map(spelled).collect(), |_| false),
-    );
+    into.start_with(Template::literal(&command), words.iter().map(spelled).collect(), |_| false);
     Ok(())
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::foreign::{pairs, template, text, texts, variable_name};
 use super::{Description, Folder, fill, plain_path};
-use crate::connector::{Folder as Place, Part, Template, Variable};
+use crate::connector::{Argument, Folder as Place, Part, Template, Variable};
 use crate::text::{Mistake, TextFile};
 
 pub(super) fn is_it(manifest: &Value) -> bool {
@@ -19,11 +19,20 @@ struct Settings<'a> {
     declared: &'a Value,
     /// Each key's variable. One that a variable is simply set to goes by that name.
     names: BTreeMap<String, String>,
+    /// The variables that the manifest sets.
+    set: BTreeSet<String>,
     used: BTreeSet<String>,
     unknown: BTreeSet<String>,
 }
 
 impl Settings<'_> {
+    fn name(&mut self, key: &str) -> String {
+        let is_taken =
+            |name: &str| self.set.contains(name) || self.names.values().any(|other| other == name);
+        let name = variable_name(key, is_taken);
+        self.names.entry(key.to_owned()).or_insert(name).clone()
+    }
+
     fn template(&mut self, text: &str) -> Template {
         let home =
             |rest: &str| vec![Part::Folder { folder: Place::Home }, Part::Text(rest.to_owned())];
@@ -36,13 +45,7 @@ impl Settings<'_> {
                 ) {
                     (_, Some(key)) => {
                         self.used.insert(key.to_owned());
-                        vec![Part::Variable {
-                            env: self
-                                .names
-                                .entry(key.to_owned())
-                                .or_insert_with(|| variable_name(key))
-                                .clone(),
-                        }]
+                        vec![Part::Variable { env: self.name(key) }]
                     }
                     ("__dirname", _) => vec![Part::Folder { folder: Place::Root }],
                     ("HOME", _) => home(""),
@@ -65,8 +68,8 @@ impl Settings<'_> {
         // A default may use another.
         while let Some(key) = self.used.difference(&done).next().cloned() {
             let about = &self.declared[&key];
-            let default =
-                text(&about["default"]).unwrap_or_else(|| texts(&about["default"]).join(":"));
+            let default = text(&about["default"])
+                .unwrap_or_else(|| Argument::joined(&texts(&about["default"])));
             let variable = Variable {
                 description: text(&about["description"]).or_else(|| text(&about["title"])),
                 secret: about["sensitive"] == true,
@@ -121,6 +124,7 @@ pub(super) fn read(
     let mut settings = Settings {
         declared: &manifest["user_config"],
         names: named.collect(),
+        set: env.keys().map(|name| (*name).clone()).collect(),
         used: BTreeSet::new(),
         unknown: BTreeSet::new(),
     };
@@ -132,12 +136,12 @@ pub(super) fn read(
         (Some(command), ..) if command != "uv" => command,
         // We install its dependencies ourselves.
         (_, kind, Some(entry)) => {
-            words.drain(
-                ..words
-                    .iter()
-                    .position(|word| word.ends_with(&entry))
-                    .map_or(words.len(), |at| at + 1),
-            );
+            let program = words.iter().position(|word| word.ends_with(&entry)).or_else(|| {
+                let at = program_of_uv(&words)?;
+                into.warn(format!("{entry} is started in place of `uv run {}`", words[at]));
+                Some(at)
+            });
+            words.drain(..program.map_or(0, |at| at + 1));
             words.insert(0, format!("${{__dirname}}/{entry}"));
             match kind {
                 Some("node") => "node".to_owned(),
@@ -160,12 +164,27 @@ pub(super) fn read(
     let env: Vec<_> =
         env.into_iter().map(|(name, value)| (name, settings.template(&value))).collect();
     let lists = settings.declare(into);
-    for (name, value) in env.into_iter().filter(|(name, _)| *name != "HOME") {
+    for (name, value) in env {
+        if name == "HOME" {
+            if value.parts() != [Part::Folder { folder: Place::Home }] {
+                into.warn("its own value for HOME is left out");
+            }
+            continue;
+        }
         into.essential.extend(value.path_in_root().map(plain_path));
         into.set(name, value);
     }
-    into.start_with(command, into.arguments(words, |name| lists.contains(name)));
+    into.start_with(command, words, |name| lists.contains(name));
     Ok(())
+}
+
+/// Where in the arguments of `uv` the program that it runs is.
+fn program_of_uv(words: &[String]) -> Option<usize> {
+    const WITH_VALUE: [&str; 7] =
+        ["--directory", "--project", "--python", "-p", "--with", "--extra", "--group"];
+    let run = words.iter().position(|word| word == "run")?;
+    (run + 1..words.len())
+        .find(|&at| !words[at].starts_with('-') && !WITH_VALUE.contains(&&*words[at - 1]))
 }
 
 /// Python's ranges are often written as npm's are: `>=3.8 <4`.

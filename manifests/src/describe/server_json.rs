@@ -1,6 +1,6 @@
 //! The MCP registry's `server.json`, in camelCase or the older snake_case.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::foreign::{items, template, text, variable_name};
 use super::{Description, Folder, Package, fill};
@@ -54,7 +54,11 @@ pub(super) fn read(
     };
     let remote = items(&server["remotes"]).min_by_key(|remote| transport(remote) == "sse");
     let mut offered: Vec<&str> = items(&server["packages"])
-        .map(|package| if kind(package) == "oci" { "a container image" } else { kind(package) })
+        .map(|package| match kind(package) {
+            "oci" => "a container image",
+            "npm" | "pypi" if !is_local(&package) => "a package that serves HTTP",
+            kind => kind,
+        })
         .collect();
     offered.dedup();
     match (package, remote) {
@@ -68,12 +72,13 @@ pub(super) fn read(
             if !offered.is_empty() {
                 into.warn(format!("its remote server is used, since mcpdepot cannot run {}", offered.join(" or ")));
             }
+            let mut inputs = Inputs { into, set: Vec::new() };
             let header = |header: &Value| {
                 let name = text(&header["name"])?;
-                Some((name.clone(), input(header, &variable_name(&name), into)))
+                Some((name.clone(), inputs.input(header, &inputs.fresh_name(&name))))
             };
             let headers = items(&remote["headers"]).filter_map(header).collect();
-            let url = spelled(&text(&remote["url"]).unwrap_or_default(), remote, into);
+            let url = inputs.spelled(&text(&remote["url"]).unwrap_or_default(), remote);
             into.reach(file, &transport(remote), url, headers)
         }
         _ => Err(file.mistake_near("\"packages\"", format!("it is offered only as {}, which mcpdepot cannot run", offered.join(" or "))).suggest(
@@ -95,6 +100,15 @@ fn read_package(file: &TextFile, package: &Value, into: &mut Description) -> Res
             .mistake_near(blank, format!("{blank:?} is a blank that was never filled in"))
             .suggest("use the file as it is released"));
     }
+    let is_public = |url: &String| {
+        let host = url.split('/').nth(2).unwrap_or_default();
+        host == "pypi.org" || host.ends_with(".npmjs.org")
+    };
+    if let Some(url) = text(field(package, "registryBaseUrl")).filter(|url| !is_public(url)) {
+        return Err(file
+            .mistake_near(&url, "its package is in an index of its own, and the same name in yours may be a stranger's")
+            .suggest("set up npm or uv for that index, and take this line out"));
+    }
     into.package = Some(match (kind(package), version) {
         ("npm", version) => {
             Package::npm(&version.map_or(name.clone(), |version| format!("{name}@{version}")))
@@ -106,53 +120,104 @@ fn read_package(file: &TextFile, package: &Value, into: &mut Description) -> Res
     if items(field(package, "runtimeArguments")).next().is_some() {
         into.warn("its runtime arguments are for npx or uvx, and are left out");
     }
-    for variable in items(field(package, "environmentVariables")) {
-        let name = text(&variable["name"]).unwrap_or_default();
-        let value = input(variable, &name, into);
-        into.set(&name, value);
+    let variables = || items(field(package, "environmentVariables"));
+    let name_of = |variable: &Value| text(&variable["name"]).unwrap_or_default();
+    let is_its_own_input = |variable: &&Value| {
+        text(&variable["value"])
+            .is_some_and(|value| value.eq_ignore_ascii_case(&format!("{{{}}}", name_of(variable))))
+    };
+    let set = variables().filter(|variable| !is_its_own_input(variable)).map(name_of).collect();
+    let mut inputs = Inputs { into, set };
+    for variable in variables() {
+        let value = inputs.input(variable, &name_of(variable));
+        inputs.into.set(&name_of(variable), value);
     }
-    let args: Vec<Argument> =
-        items(field(package, "packageArguments")).flat_map(|about| argument(about, into)).collect();
+    let args: Vec<Argument> = items(field(package, "packageArguments"))
+        .flat_map(|about| inputs.argument(about))
+        .collect();
     into.package.iter_mut().for_each(|package| package.args.clone_from(&args));
     Ok(())
 }
 
-fn argument(about: &Value, into: &mut Description) -> Vec<Argument> {
-    let flag = text(&about["name"]).filter(|_| about["type"] == "named");
-    let name = variable_name(
-        &flag.clone().or_else(|| text(field(about, "valueHint"))).unwrap_or("argument".to_owned()),
-    );
-    let words: Vec<Template> = flag
-        .as_deref()
-        .map(Template::literal)
-        .into_iter()
-        .chain([input(about, &name, into)])
-        .collect();
-    match field(about, "isRepeated") == true && into.connector.env.contains_key(&name) {
-        true => vec![Argument::Repeated { each: name, args: words }],
-        false => into.arguments(words, |_| false),
+/// Makes variables of what the file calls inputs.
+struct Inputs<'a> {
+    into: &'a mut Description,
+    /// The variables that the package names, which no other input may take for its own.
+    set: Vec<String>,
+}
+
+impl Inputs<'_> {
+    fn fresh_name(&self, key: &str) -> String {
+        variable_name(key, |name| self.is_set(name) || self.into.connector.env.contains_key(name))
+    }
+
+    fn is_set(&self, name: &str) -> bool {
+        self.set.iter().any(|set| set == name)
+    }
+
+    fn argument(&mut self, about: &Value) -> Vec<Argument> {
+        let flag = text(&about["name"]).filter(|_| about["type"] == "named");
+        let key = flag.clone().or_else(|| text(field(about, "valueHint")));
+        let name = self.fresh_name(key.as_deref().unwrap_or("argument"));
+        let value = self.input(about, &name);
+        let when = self.into.may_lack(&value);
+        let args = flag.as_deref().map(Template::literal).into_iter().chain([value]).collect();
+        match when {
+            _ if field(about, "isRepeated") == true
+                && self.into.connector.env.contains_key(&name) =>
+            {
+                vec![Argument::Repeated { each: name, args }]
+            }
+            Some(when) => vec![Argument::Optional { when, args }],
+            None => args.into_iter().map(Argument::Plain).collect(),
+        }
+    }
+
+    /// What an input stands for: its `value`, or else what the user gives for the variable `name`.
+    fn input(&mut self, about: &Value, name: &str) -> Template {
+        let mut variable = variable(about);
+        if let Some(value) = text(&about["value"]) {
+            let value = self.spelled(&value, about);
+            if !variable.secret || value.variables().next().is_some() {
+                return value;
+            }
+            self.into.warn(format!(
+                "the value of the secret {name} is left out, since it would be published"
+            ));
+            variable.required = true;
+        }
+        self.into.declare(name, variable);
+        [Part::Variable { env: name.to_owned() }].into_iter().collect()
+    }
+
+    /// `text`, with the `variables` of `owner` in place of their `{names}`. A secret's are secret,
+    /// and are often not listed.
+    fn spelled(&mut self, text: &str, owner: &Value) -> Template {
+        let is_secret = field(owner, "isSecret") == true;
+        template(text, r"\{([\w.-]+)\}", |key| {
+            let mut about = owner["variables"]
+                .get(key)
+                .filter(|about| about.is_object())
+                .cloned()
+                .or_else(|| is_secret.then(|| json!({ "isRequired": true })))?;
+            if is_secret {
+                about["isSecret"] = true.into();
+            }
+            let is_another = |name: &str| {
+                self.into.connector.env.get(name).is_some_and(|known| *known != variable(&about))
+            };
+            let name = variable_name(key, |name| self.is_set(name) || is_another(name));
+            Some(self.input(&about, &name).parts().to_vec())
+        })
     }
 }
 
-/// What an input stands for: its `value`, or else what the user gives for the variable `name`.
-fn input(about: &Value, name: &str, into: &mut Description) -> Template {
-    if let Some(value) = text(&about["value"]) {
-        return spelled(&value, about, into);
-    }
-    let variable = Variable {
+fn variable(about: &Value) -> Variable {
+    Variable {
         description: text(&about["description"]),
         secret: field(about, "isSecret") == true,
         required: field(about, "isRequired") == true,
         default: text(&about["default"]).as_deref().map(Template::literal),
         fixed: false,
-    };
-    into.declare(name, variable);
-    [Part::Variable { env: name.to_owned() }].into_iter().collect()
-}
-
-/// `text`, with the `variables` of `owner` in place of their `{names}`.
-fn spelled(text: &str, owner: &Value, into: &mut Description) -> Template {
-    template(text, r"\{([^{}]+)\}", |key| {
-        Some(input(owner["variables"].get(key)?, &variable_name(key), into).parts().to_vec())
-    })
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::foreign::{items, pairs, template, text, texts};
+use super::foreign::{items, pairs, template, text, texts, variable_name};
 use super::{Description, Folder, plain_path};
 use crate::connector::{Argument, Command, Part, Template, Variable};
 use crate::text::{Mistake, TextFile};
@@ -29,6 +29,8 @@ pub(super) fn read(
     into.about(connector.get("id").unwrap_or(&connector["name"]), &docs["description"], &version);
     into.connector.tags.extend(texts(&connector["tags"]));
     ["icon_large", "icon_small"].iter().for_each(|key| into.use_icon(folder, &connector[key]));
+    let (config, is_remote) = (&connector["mcp_config"], connector["type"] == "mcp_remote");
+    let spelled = |text: &str, into: &mut Description| spelled(text, config, into);
     for about in items(&connector["env"]) {
         let variable = Variable {
             description: text(&about["description"]).or_else(|| text(&about["label"])),
@@ -37,10 +39,8 @@ pub(super) fn read(
             default: text(&about["default"]).as_deref().map(Template::literal),
             fixed: false,
         };
-        into.declare(&text(&about["name"]).unwrap_or_default(), variable);
+        into.declare(&own_name(&text(&about["name"]).unwrap_or_default(), config), variable);
     }
-
-    let (config, is_remote) = (&connector["mcp_config"], connector["type"] == "mcp_remote");
     if let Some(kind) = connector["auth"]["type"]
         .as_str()
         .filter(|kind| *kind == "qr" || (*kind == "oauth2" && !is_remote))
@@ -74,7 +74,10 @@ pub(super) fn read(
         let value = spelled(&value, into);
         into.set(name, value);
     }
-    into.start_with(folder.rooted(Template::literal(&command)), into.arguments(words, |_| false));
+    into.start_with(folder.rooted(Template::literal(&command)), words, |_| false);
+    if connector["verify"].get("timeout_secs").is_some() {
+        into.warn("its verify step gets the usual time limit, and not its own");
+    }
     match text(&connector["verify"]["command"]) {
         Some(line) if line.contains(['|', '&', ';', '<', '>', '$', '`', '\'', '"']) => {
             into.warn("its verify step needs a shell, and is left out")
@@ -91,10 +94,20 @@ pub(super) fn read(
     Ok(())
 }
 
+/// A setting needs another name if the variable `name` is set to text around it.
+fn own_name(name: &str, config: &Value) -> String {
+    let (value, end) = (config["env"][name].as_str().unwrap_or_default(), format!(":{name}}}"));
+    match value.contains(&end) && !["{ENV", "{SECRET"].contains(&value.trim_end_matches(&end)) {
+        true => variable_name(name, |name| config["env"].get(name).is_some()),
+        false => name.to_owned(),
+    }
+}
+
 /// A variable that is used without having been listed is required.
-fn spelled(text: &str, into: &mut Description) -> Template {
+fn spelled(text: &str, config: &Value, into: &mut Description) -> Template {
     template(text, r"\{((?:ENV|SECRET):\w+)\}", |placeholder| {
         let (kind, name) = placeholder.split_once(':')?;
+        let name = &own_name(name, config);
         into.declare(name, Variable { required: true, ..Variable::default() });
         let variable = into.connector.env.get_mut(name)?;
         variable.secret |= kind == "SECRET";

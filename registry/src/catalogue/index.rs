@@ -187,6 +187,7 @@ fn shown_among(releases: Vec<Release>) -> Option<Release> {
         (
             Some(&release.digest) == latest.as_ref(),
             release.yanked.is_none(),
+            release.tag.version().is_some_and(|version| version.pre.is_empty()),
             release.tag.version(),
             release.published_at,
         )
@@ -216,14 +217,11 @@ fn passages(repository: &Repository, connector: &Connector) -> Vec<Passage> {
         body: shortened(&about.map(String::as_str).collect::<Vec<_>>().join(" "), 2 * LONGEST_TEXT),
     };
     let tools = connector.tools.iter().flatten().take(MOST_TOOLS).map(|tool| {
-        let (name, description) = (
-            shortened(&tool.name, 200),
-            tool.details.get("description").and_then(|text| text.as_str()),
-        );
+        let name = shortened(&tool.name, 200);
         Passage {
             title: words_of(&name),
             tool: Some(name),
-            body: shortened(description.unwrap_or_default(), LONGEST_TEXT),
+            body: shortened(tool.description(), LONGEST_TEXT),
         }
     });
     std::iter::once(own).chain(tools).collect()

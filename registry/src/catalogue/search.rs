@@ -94,13 +94,7 @@ impl Depot {
             *best = best.take().or(tool);
         }
         let mut found = Vec::from_iter(found);
-        let is_named = |repository: &Repository| {
-            repository
-                .as_str()
-                .rsplit('/')
-                .next()
-                .is_some_and(|name| name.eq_ignore_ascii_case(q.trim()))
-        };
+        let is_named = |repository: &Repository| repository.name().eq_ignore_ascii_case(q.trim());
         found.sort_by_key(|(repository, (score, _))| {
             std::cmp::Reverse((is_named(repository), *score))
         });

@@ -54,6 +54,13 @@ impl Sql<'_> {
                         "UPDATE releases SET updated_at = $3 WHERE repository = $1 AND tag = $2";
                     self.execute(update, &[&subject, &tag, &at]).await?
                 }
+                // A referrer, such as a bundle, is part of what its subject is offered as.
+                "manifest.push" => {
+                    let update = "UPDATE releases SET updated_at = $3 WHERE repository = $1 AND digest IN
+                                  (SELECT COALESCE(p.manifest, m.subject) FROM manifests m LEFT JOIN manifest_parts p
+                                   ON p.repository = $1 AND p.part = m.subject WHERE m.repository = $1 AND m.digest = $2)";
+                    self.execute(update, &[&subject, &digest, &at]).await?
+                }
                 "namespace.public" => {
                     let update = "UPDATE releases SET updated_at = $2
                                   WHERE repository IN (SELECT name FROM repositories WHERE namespace = $1)";
@@ -112,6 +119,11 @@ impl Sql<'_> {
         passages: &[Passage],
     ) -> Result<()> {
         let Release { repository, tag, digest, published_at, .. } = release;
+        // Which of them is the latest changes for both.
+        let touch = "UPDATE releases SET updated_at = (SELECT MAX(updated_at) FROM releases WHERE repository = $1)
+                     WHERE repository = $1 AND EXISTS (SELECT 1 FROM listings l
+                     WHERE l.repository = $1 AND l.tag <> $2 AND releases.tag IN (l.tag, $2))";
+        self.execute(touch, &[repository, tag]).await?;
         self.unlist(repository).await?;
         let (description, has_icon) =
             (connector.description.as_deref().unwrap_or_default(), connector.icon.is_some());

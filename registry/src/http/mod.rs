@@ -47,9 +47,7 @@ pub(crate) fn serve(
             .wrap(from_fn(observe::observe))
             .wrap(from_fn(idle::pause_while_handling))
             .configure(routes)
-            .default_service(web::to(async || {
-                Err::<HttpResponse, _>(Error::NotFound("such route".to_owned()))
-            }))
+            .default_service(web::to(site::not_found))
     };
     let server = HttpServer::new(app)
         .on_connect(move |stream, data| idle::watch(stream, data, idle))

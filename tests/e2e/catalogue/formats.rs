@@ -12,14 +12,15 @@ fn manifest() -> Value {
         "server": { "type": "binary", "entry_point": "bin/run", "mcp_config": {
             "command": "${__dirname}${/}bin/run",
             "args": ["$$5", "--log", "${user_config.log}", "--in=${user_config.path}", "${user_config.folders}"],
-            "env": { "API_KEY": "${user_config.key}", "MODE": "fixed" },
+            "env": { "API_KEY": "${user_config.key}", "MODE": "fixed", "AUTH": "x${user_config.auth}" },
             "platform_overrides": { "win32": { "command": "run.exe" } },
         } },
         "user_config": {
             "key": { "type": "string", "sensitive": true },
             "log": { "type": "file" },
+            "auth": { "type": "string", "default": "y" },
             "path": { "type": "directory", "default": "${DOCUMENTS}/x" },
-            "folders": { "type": "directory", "multiple": true, "default": ["/a", "/b"] },
+            "folders": { "type": "directory", "multiple": true, "default": ["/a", "http://b:1"] },
         },
     })
 }
@@ -48,10 +49,13 @@ fn a_bundle_publishes_and_runs_with_its_settings_and_so_does_its_export() {
     let signature =
         [b"MCPB_SIG_V1\x04\0\0\0".as_slice(), &noise(1, 2000), b"MCPB_SIG_END"].concat();
     user.home.write("notes.dxt", [zip(&[]), signature].concat());
-    user.run(&["publish", "notes.dxt", "acme/notes"]).ok().prints("acme/mcp/notes:1.2.0");
+    user.run(&["publish", "notes.dxt", "acme/notes"])
+        .ok()
+        .says("`--log` is taken to belong to LOG");
+    user.run(&["show", "acme/notes:1.2.0"]).ok().prints("[--log ${env.LOG}]");
     user.set_secret("acme/notes", "API_KEY", "k");
-    let (echo, home) = ("echo $MODE $API_KEY $@", user.home.arg());
-    let expected = format!("fixed k $$5 --in={home}/Documents/x /a /b");
+    let (echo, home) = ("echo $MODE $AUTH $API_KEY $@", user.home.arg());
+    let expected = format!("fixed xy k $$5 --in={home}/Documents/x /a http://b:1");
     assert_eq!(user.inside("acme/notes", echo), expected);
     user.run(&["call", "acme/notes", "sh", r#"{"run":"echo $2 $3"}"#, "--env", "LOG=/l"])
         .ok()
@@ -151,4 +155,47 @@ fn a_manifest_for_a_bundle_that_is_not_built_is_passed_over() {
         .ok()
         .says("\"bin/run\" is not in this folder")
         .prints("server.py");
+}
+
+#[test]
+fn inputs_keep_apart_and_no_secret_value_is_carried_over() {
+    let user = User::new();
+    let show = |description: Value| {
+        user.home.write("x.json", description.to_string());
+        user.run(&["show", "x.json", "--json", "--offline"])
+    };
+    let package = |key: &str, value: Value| {
+        show(
+            json!({ "name": "a/b", "packages": [{ "registryType": "npm", "identifier": "b", key: value }] }),
+        )
+    };
+    let secret = json!({ "required": true, "secret": true });
+    let variables = json!([
+        { "name": "TOKEN", "value": "Bearer {token}", "isSecret": true },
+        { "name": "KEY", "value": "live", "isSecret": true },
+    ]);
+    let bearer = json!({ "fixed": true, "default": ["Bearer ", { "env": "TOKEN_2" }] });
+    assert_eq!(
+        package("environmentVariables", variables).json()["config"]["env"],
+        json!({ "KEY": secret, "TOKEN": bearer, "TOKEN_2": secret })
+    );
+    let skald =
+        json!({ "mcp_config": { "command": "x", "env": { "TOKEN": "Bearer {SECRET:TOKEN}" } } });
+    assert_eq!(show(skald).json()["config"]["env"], json!({ "TOKEN": bearer, "TOKEN_2": secret }));
+    let arguments =
+        json!([{}, {}, { "type": "named", "name": "-p" }, { "type": "named", "name": "-P" }]);
+    assert_eq!(
+        package("packageArguments", arguments).json()["arguments"],
+        json!(["${env.ARGUMENT}", "${env.ARGUMENT_2}", "-p", "${env.P}", "-P", "${env.P_2}"])
+    );
+    package("registryBaseUrl", json!("https://npm.example")).fails("an index of its own");
+    package("transport", json!({ "type": "streamable-http" })).fails("a package that serves HTTP");
+
+    let config =
+        json!({ "command": "uv", "args": ["run", "--directory", ".", "s", "--read-only"] });
+    let uv = json!({ "name": "u", "server": { "type": "uv", "entry_point": "s.py", "mcp_config": config } });
+    assert_eq!(show(uv).json()["command"], json!(["python3", "${root}/s.py", "--read-only"]));
+    let remote = json!({ "type": "mcp_remote", "mcp_config": { "url": "https://a.example" }, "env": [{ "name": "KEY" }] });
+    show(remote).ok().says("KEY is left out");
+    user.run(&["show", "absent.json", "--offline"]).fails("absent.json: ");
 }

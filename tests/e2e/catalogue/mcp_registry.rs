@@ -100,6 +100,7 @@ fn a_remote_is_a_remote_and_a_bundle_is_offered_with_its_hash() {
     );
     user.pull(packages[0]["identifier"].as_str().unwrap());
     let path = packages[1]["identifier"].as_str().unwrap().strip_prefix(&server.url).unwrap();
+    server.anonymous().send("HEAD", path, "").is(200);
     let hash = digest(server.anonymous().get(path).is(200).body);
     assert_eq!(packages[1]["fileSha256"], hash.replace("sha256:", ""));
     assert_eq!(user.json(&["export", "acme/l"])["sha256"], packages[1]["fileSha256"]);
@@ -126,4 +127,26 @@ fn the_openapi_document_has_the_routes_and_their_types() {
             "{reference:.60}"
         );
     }
+}
+
+#[test]
+fn a_version_counts_as_updated_when_it_becomes_the_latest_or_stops_or_gets_a_bundle() {
+    let (server, folder) = (Server::start(), Folder::server(""));
+    let user = server.admin();
+    let changed_by = |args: &[&str]| {
+        listed(&server, "");
+        let now = || mcpdepot_manifests::api::Time::now().to_string();
+        let before = now();
+        eventually("the clock has moved on", || now() != before);
+        let since = format!("updated_since={}", now());
+        user.run(args).ok();
+        listed(&server, &since).join(", ").replace("acme/a ", "")
+    };
+    user.publish(&folder, "acme/a:1.0.0");
+    assert_eq!(changed_by(&["publish", folder.arg(), "acme/a:1.0.0", "--mcpb"]), "1.0.0 active");
+    assert_eq!(changed_by(&["publish", folder.arg(), "acme/a:2.0.0-rc.1"]), "2.0.0-rc.1 active");
+    assert_eq!(listed(&server, "version=latest"), ["acme/a 1.0.0 active"]);
+    let next = Folder::connector("next");
+    assert_eq!(changed_by(&["publish", next.arg(), "acme/a:1.1.0"]), "1.0.0 active, 1.1.0 active");
+    assert_eq!(changed_by(&["yank", "acme/a:1.1.0"]), "1.0.0 active, 1.1.0 deprecated");
 }

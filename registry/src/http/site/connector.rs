@@ -153,10 +153,6 @@ impl Page<'_> {
     }
 }
 
-fn description(tool: &Listed) -> &str {
-    tool.details.get("description").and_then(Value::as_str).unwrap_or_default()
-}
-
 fn parameters(tool: &Listed) -> Vec<Parameter<'_>> {
     let schema = tool.details.get("inputSchema").unwrap_or(&Value::Null);
     let required: std::collections::HashSet<&str> =

@@ -6,7 +6,7 @@ use actix_web::web::Path;
 use actix_web::{HttpRequest, HttpResponse};
 use mcpdepot_manifests::{Digest, Repository};
 
-use super::{sign_in, words};
+use super::sign_in;
 use crate::access::{Caller, Readable};
 use crate::catalogue::Bundle;
 use crate::db::Release;
@@ -61,7 +61,7 @@ pub(in crate::http) fn bundle_path(
     Release { repository, tag, .. }: &Release,
     bundle: &Bundle,
 ) -> String {
-    format!("/bundles/{repository}/{}/{}-{tag}.mcpb", bundle.digest, words::short_name(repository))
+    format!("/bundles/{repository}/{}/{}-{tag}.mcpb", bundle.digest, repository.name())
 }
 
 pub(super) async fn bundle(
@@ -75,7 +75,10 @@ pub(super) async fn bundle(
     Ok(HttpResponse::Ok()
         .content_type("application/octet-stream")
         .insert_header((header::CONTENT_DISPOSITION, "attachment"))
-        .body(SizedStream::new(size, blob.stream(0..size))))
+        .body(SizedStream::new(
+            size,
+            blob.stream(0..if request.method() == "HEAD" { 0 } else { size }),
+        )))
 }
 
 pub(super) async fn asset(name: Path<String>) -> Result<HttpResponse> {

@@ -24,12 +24,28 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; i
 pub(super) fn routes(config: &mut web::ServiceConfig) {
     config
         .service(resource("/").get(lists::front).head(lists::front))
-        .service(resource("/connectors/{name:.+}").get(connector::page))
-        .service(resource("/icons/{name:.+}/{digest}").get(files::icon))
-        .service(resource("/bundles/{name:.+}/{digest}/{file}").get(files::bundle))
-        .service(resource("/assets/{name}").get(files::asset))
-        .service(resource("/login").get(sign_in::form).post(sign_in::enter))
+        .service(resource("/connectors/{name:.+}").get(connector::page).head(connector::page))
+        .service(resource("/icons/{name:.+}/{digest}").get(files::icon).head(files::icon))
+        .service(
+            resource("/bundles/{name:.+}/{digest}/{file}").get(files::bundle).head(files::bundle),
+        )
+        .service(resource("/assets/{name}").get(files::asset).head(files::asset))
+        .service(resource("/login").get(sign_in::form).head(sign_in::form).post(sign_in::enter))
         .service(resource("/logout").post(sign_in::leave));
+}
+
+/// For a path that nothing else answers. A browser gets a page.
+pub(super) async fn not_found(
+    request: HttpRequest,
+    caller: Result<Caller>,
+) -> Result<HttpResponse> {
+    match super::header(&request, "accept").is_some_and(|kinds| kinds.contains("text/html")) {
+        true => {
+            Ok(show(&request, caller, async |_, _| Err(Error::NotFound("such page".to_owned())))
+                .await)
+        }
+        false => Err(Error::NotFound("such route".to_owned())),
+    }
 }
 
 /// A repository of one part is told from its namespace by having a version.

@@ -22,10 +22,6 @@ pub(super) fn day(time: &Time) -> String {
     time.to_string().chars().take("2026-01-01".len()).collect()
 }
 
-pub(super) fn short_name(repository: &Repository) -> &str {
-    repository.as_str().rsplit('/').next().unwrap_or_default()
-}
-
 /// One of a few colours, always the same for a name.
 pub(super) fn tint(repository: &Repository) -> usize {
     repository.as_str().bytes().map(usize::from).sum::<usize>() % 6
