@@ -11,7 +11,10 @@
 //! println!("{} is in {}", pulled.digest, pulled.path.display());
 //! # Ok(()) }
 //! ```
-#![cfg_attr(not(feature = "server"), allow(dead_code, reason = "some parts only a command uses"))]
+#![cfg_attr(
+    not(feature = "server"),
+    allow(dead_code, unused_imports, reason = "some parts only a command uses")
+)]
 
 mod account;
 mod atomic;

@@ -1,7 +1,7 @@
 //! Other clients, on our registry, with authentication on.
 
 use crate::support::*;
-use crate::{daemon, tool, tool_with_input};
+use crate::{tool, tool_with_input};
 
 /// A private namespace holding one connector, its digest, and its owner's token.
 fn stage() -> (Server, String, String) {

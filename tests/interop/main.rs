@@ -7,6 +7,7 @@ mod support;
 
 mod catalogue;
 mod clients;
+mod cluster;
 mod dependencies;
 mod disk;
 mod installing;
@@ -18,11 +19,10 @@ mod real_servers;
 mod samples;
 mod team;
 
-use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use support::{Outcome, Running, User, eventually};
+use support::{Outcome, User};
 
 /// A path that `tests/interop/run` has prepared.
 fn prepared(path: &str) -> PathBuf {
@@ -64,17 +64,4 @@ fn node(user: &User, script: &str) -> Command {
     let mut node = user.program("node");
     node.current_dir(prepared("npm")).args(["--input-type=module", "--eval", script, "script"]);
     node
-}
-
-fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
-}
-
-/// Starts a program that cannot choose its own port, and waits until it listens.
-fn daemon(command: impl FnOnce(&str) -> Command) -> (Running, String) {
-    let host = free_address();
-    let process =
-        Running(command(&host).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-    eventually("it listens", || TcpStream::connect(&host).is_ok());
-    (process, host)
 }

@@ -1,6 +1,5 @@
 //! Mirrors and signatures, with docker-registry, cosign, oras and skopeo.
 
-use crate::other_registry::docker_registry;
 use crate::support::*;
 use crate::tool;
 

@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use reqwest::blocking::Client;
 
+use crate::node;
 use crate::support::*;
-use crate::{daemon, free_address, node};
 
 struct Stage {
     _running: (Running, Server),

@@ -1,21 +1,7 @@
 //! Our artifacts and our client, on Debian's docker-registry.
 
 use crate::support::*;
-use crate::{daemon, tool, tool_with_input};
-
-pub fn docker_registry(operator: &User, more_settings: &str) -> (Running, String) {
-    daemon(|host| {
-        let storage =
-            format!("storage: {{filesystem: {{rootdirectory: {}/store}}}}", operator.home.arg());
-        operator.home.write(
-            "registry.yml",
-            format!("version: 0.1\n{storage}\nhttp: {{addr: '{host}'}}\n{more_settings}"),
-        );
-        let mut command = operator.program("docker-registry");
-        command.args(["serve", "registry.yml"]);
-        command
-    })
-}
+use crate::{tool, tool_with_input};
 
 #[test]
 fn oras_and_crane_copy_a_connector_there_and_it_pulls_with_the_same_digest() {

@@ -1,11 +1,15 @@
 //! The cast of the tests: users with their own homes, servers, and a front that injects faults.
 //! Everything runs the real binary, on loopback, in temporary folders.
-#![allow(dead_code, unused_imports, reason = "the two test binaries use different parts")]
+#![allow(dead_code, unused_imports, reason = "the test binaries use different parts")]
 
 mod api;
+mod backends;
 mod files;
 mod front;
 mod host;
+pub mod keys;
+pub mod load;
+mod peers;
 #[path = "../../manifests/tests/suite/raw_tar.rs"]
 mod raw_tar;
 mod server;
@@ -16,9 +20,11 @@ use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 
 pub use self::api::{Answer, Api, Image, descriptor, digest};
+pub use self::backends::Backends;
 pub use self::files::{Folder, files_holding, noise, snapshot};
 pub use self::front::{Front, Reply, Request};
 pub use self::host::{HOSTS, Host};
+pub use self::peers::{daemon, docker_registry, free_address, listening, nginx};
 pub use self::raw_tar::{RawTar, tar};
 pub use self::server::Server;
 pub use self::user::{Outcome, Running, User, isolated};

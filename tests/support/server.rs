@@ -5,7 +5,7 @@ use std::io::BufReader;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 
-use super::{Api, Running, User, Value, json};
+use super::{Api, Backends, Running, User, Value, json};
 
 pub struct Server {
     process: Running,
@@ -144,9 +144,14 @@ impl Server {
 fn spawn(operator: &User, args: &[String]) -> (Running, String, String) {
     let log = operator.home.join("server.log");
     let stderr = fs::File::options().create(true).append(true).open(&log).unwrap();
-    let child =
-        operator.program(&args[0]).args(&args[1..]).stdout(Stdio::piped()).stderr(stderr).spawn();
-    let mut process = Running(child.unwrap());
+    let mut command = operator.program(&args[0]);
+    if let Some(backends) = Backends::from_env() {
+        let data = args.iter().skip_while(|arg| *arg != "--data").nth(1);
+        let data = data.map_or(operator.state("registry"), |data| operator.home.join(data));
+        command.envs(backends.variables(data.to_str().unwrap()));
+    }
+    let mut process =
+        Running(command.args(&args[1..]).stdout(Stdio::piped()).stderr(stderr).spawn().unwrap());
     let stdout = BufReader::new(process.0.stdout.take().unwrap());
     let Some(Ok(started)) =
         serde_json::Deserializer::from_reader(stdout).into_iter::<Value>().next()

@@ -35,7 +35,7 @@ impl Depot {
         from: IpAddr,
     ) -> Result<IssuedToken> {
         self.try_key(login, from).await.map_err(|error| match error {
-            Error::Database(_) | Error::Io(_) | Error::DiskFull => error,
+            Error::Database(_) | Error::Io(_) | Error::DiskFull | Error::Unavailable(_) => error,
             refusal => self.throttle.fail(from, refusal),
         })
     }

@@ -116,6 +116,9 @@ fn every_route_answers_every_caller_as_the_table_says() {
                     ("R", false, _) => 200,
                     ("R", true, 0) => 401,
                     ("R", true, _) => 404,
+                    ("200", ..) if path.ends_with("backup") && Backends::from_env().is_some() => {
+                        409
+                    }
                     (status, ..) => status.parse().unwrap(),
                 }
             });

@@ -136,5 +136,6 @@ fn sigterm_lets_an_upload_under_way_finish() {
     assert_eq!(&answer, b"HTTP/1.1 201");
     let stopping = std::time::Instant::now();
     assert!(server.wait().success() && stopping.elapsed() < Duration::from_secs(10));
-    assert!(server.blob_file(&digest("ab")).exists());
+    server.restart();
+    server.api().blob("a/b", &digest("ab")).is(200);
 }

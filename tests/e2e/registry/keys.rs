@@ -1,30 +1,9 @@
 //! `login --key`.
 
-use mcpdepot_manifests::api::Challenge;
-use ssh_key::rand_core::OsRng;
-use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey};
+use ssh_key::{HashAlg, LineEnding};
 
+use crate::support::keys::{log_in, new_key, sign, signed};
 use crate::support::*;
-
-fn new_key() -> PrivateKey {
-    PrivateKey::random(&mut OsRng, Algorithm::Ed25519).unwrap()
-}
-
-fn signed(server: &Server, key: &PrivateKey, registry: &str) -> Value {
-    let nonce = server.anonymous().post("/api/v1/login/nonce", json!({})).text("nonce");
-    let challenge =
-        json!({ "registry": registry, "scope": { "actions": ["pull"] }, "nonce": nonce });
-    sign(key, &challenge.to_string())
-}
-
-fn sign(key: &PrivateKey, challenge: &str) -> Value {
-    let signature = key.sign(Challenge::PURPOSE, HashAlg::Sha512, challenge.as_bytes()).unwrap();
-    json!({ "challenge": challenge, "signature": signature.to_pem(LineEnding::LF).unwrap() })
-}
-
-fn log_in(api: &Api, login: &Value) -> Answer {
-    api.post("/api/v1/login/key", login.clone())
-}
 
 #[test]
 fn a_new_key_waits_for_approval_and_then_signs_in_and_renews_itself() {

@@ -1,4 +1,4 @@
-//! `mcpdepot admin`. It works through the server's API, so from any machine.
+//! `mcpdepot admin`. All but `migrate` work through the server's API, so from any machine.
 
 mod audit;
 mod key;
@@ -24,14 +24,13 @@ pub(super) enum Admin {
 
 impl Admin {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
-        let connection = &context.connect().await?;
         match self {
-            Self::User(command) => command.run(context, connection).await,
-            Self::Key(command) => command.run(context, connection).await,
+            Self::User(command) => command.run(context, &context.connect().await?).await,
+            Self::Key(command) => command.run(context, &context.connect().await?).await,
             #[cfg(feature = "server")]
             Self::Migrate(command) => command.run(context).await,
-            Self::Audit(command) => command.run(context, connection).await,
-            Self::Store(command) => command.run(context, connection).await,
+            Self::Audit(command) => command.run(context, &context.connect().await?).await,
+            Self::Store(command) => command.run(context, &context.connect().await?).await,
         }
     }
 }
