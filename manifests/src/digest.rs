@@ -98,6 +98,7 @@ impl Hasher {
     pub fn copy(mut from: impl io::Read, to: impl io::Write) -> io::Result<(Digest, u64)> {
         let mut writer = HashingWriter::new(to);
         io::copy(&mut from, &mut writer)?;
+        io::Write::flush(&mut writer)?;
         Ok(writer.finish())
     }
 }

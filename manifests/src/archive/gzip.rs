@@ -3,9 +3,12 @@
 //! The input is cut into fixed blocks. Each is deflated on its own, primed with the bytes before
 //! it and flushed to a byte boundary, so that the pieces join into one ordinary gzip member.
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
+use std::mem::replace;
 use std::num::NonZeroUsize;
-use std::{panic, thread};
+use std::panic;
+use std::thread::{self, JoinHandle};
 
 use flate2::{Compress, Compression, Crc, FlushCompress};
 
@@ -19,23 +22,27 @@ const LAST_BLOCK: [u8; 2] = [3, 0];
 
 pub(super) struct GzipWriter<W> {
     out: W,
-    /// How many bytes are gathered before they are compressed: one block for each thread.
-    batch: usize,
-    /// The end of what was already compressed, `primed` bytes long, and then what was not.
+    threads: usize,
+    /// The end of the last block, `primed` bytes long, and then what there is of the next.
     buffer: Vec<u8>,
     primed: usize,
+    /// The blocks that are being compressed, in order.
+    blocks: VecDeque<JoinHandle<io::Result<Vec<u8>>>>,
     crc: Crc,
-    started: bool,
 }
 
 impl<W: Write> GzipWriter<W> {
-    pub(super) fn new(out: W, threads: NonZeroUsize) -> Self {
-        let batch = threads.get().min(MOST_THREADS) * BLOCK;
-        Self { out, batch, buffer: Vec::new(), primed: 0, crc: Crc::new(), started: false }
+    pub(super) fn new(mut out: W, threads: NonZeroUsize) -> io::Result<Self> {
+        out.write_all(&HEADER)?;
+        let (threads, blocks) = (threads.get().min(MOST_THREADS), VecDeque::new());
+        Ok(Self { out, threads, buffer: Vec::new(), primed: 0, blocks, crc: Crc::new() })
     }
 
     pub(super) fn finish(mut self) -> io::Result<W> {
-        self.compress()?;
+        if self.buffer.len() > self.primed {
+            self.start_block()?;
+        }
+        self.write_blocks(0)?;
         self.out.write_all(&LAST_BLOCK)?;
         self.out.write_all(&self.crc.sum().to_le_bytes())?;
         self.out.write_all(&self.crc.amount().to_le_bytes())?;
@@ -43,26 +50,22 @@ impl<W: Write> GzipWriter<W> {
         Ok(self.out)
     }
 
-    fn compress(&mut self) -> io::Result<()> {
-        if !std::mem::replace(&mut self.started, true) {
-            self.out.write_all(&HEADER)?;
-        }
-        let buffer = &self.buffer;
-        thread::scope(|scope| {
-            let spawn = |start: usize| {
-                let (before, rest) = buffer.split_at(start);
-                let window = &before[start.saturating_sub(WINDOW)..];
-                scope.spawn(move || deflate(window, &rest[..rest.len().min(BLOCK)]))
-            };
-            let blocks: Vec<_> = (self.primed..buffer.len()).step_by(BLOCK).map(spawn).collect();
-            self.crc.update(&buffer[self.primed..]);
-            blocks.into_iter().try_for_each(|block| {
-                self.out.write_all(&block.join().unwrap_or_else(|p| panic::resume_unwind(p))?)
-            })
-        })?;
-        self.buffer.drain(..self.buffer.len().saturating_sub(WINDOW));
-        self.primed = self.buffer.len();
-        Ok(())
+    fn start_block(&mut self) -> io::Result<()> {
+        let mut next = Vec::with_capacity(WINDOW + BLOCK);
+        next.extend(&self.buffer[self.buffer.len().saturating_sub(WINDOW)..]);
+        let (primed, full) =
+            (replace(&mut self.primed, next.len()), replace(&mut self.buffer, next));
+        self.crc.update(&full[primed..]);
+        let compress = move || deflate(&full[..primed], &full[primed..]);
+        self.blocks.push_back(thread::Builder::new().spawn(compress)?);
+        self.write_blocks(self.threads)
+    }
+
+    /// Waits for the oldest blocks, until at most `left` are under way.
+    fn write_blocks(&mut self, left: usize) -> io::Result<()> {
+        self.blocks.drain(..self.blocks.len().saturating_sub(left)).try_for_each(|block| {
+            self.out.write_all(&block.join().unwrap_or_else(|p| panic::resume_unwind(p))?)
+        })
     }
 }
 
@@ -82,11 +85,11 @@ fn deflate(window: &[u8], block: &[u8]) -> io::Result<Vec<u8>> {
 
 impl<W: Write> Write for GzipWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let full = self.primed + self.batch;
+        let full = self.primed + BLOCK;
         let taken = bytes.len().min(full - self.buffer.len());
         self.buffer.extend_from_slice(&bytes[..taken]);
         if self.buffer.len() == full {
-            self.compress()?;
+            self.start_block()?;
         }
         Ok(taken)
     }

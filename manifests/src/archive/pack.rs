@@ -39,7 +39,8 @@ pub fn pack(
     }
     rules.finish()?;
 
-    let mut tar = tar::Builder::new(GzipWriter::new(HashingWriter::new(out), threads));
+    let gzip = GzipWriter::new(HashingWriter::new(out), threads).map_err(failed("pack", "."))?;
+    let mut tar = tar::Builder::new(gzip);
     for entry in entries {
         append(&mut tar, from, entry).map_err(failed("pack", &entry.path))?;
     }

@@ -1,14 +1,38 @@
-//! Writing layers into an empty folder.
+//! Writing layers into an empty folder. Making a small file takes longer than inflating it, so
+//! other threads help with those.
 
 use std::io::{self, Read};
+use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+use std::sync::{Mutex, PoisonError};
+use std::{panic, thread};
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 
 use super::error::failed;
 use super::read::{Admitted, walk};
 use super::rules::Rules;
 use super::{ArchiveError, Inventory, Item, Kind};
-use crate::{Hasher, Limits};
+use crate::{Digest, Hasher, Limits};
+
+const MOST_HELPERS: usize = 3;
+const SMALL_FILE: u64 = 128 << 10;
+const FILES_IN_A_BATCH: usize = 32;
+
+/// A small file that waits to be written.
+struct Small {
+    path: String,
+    executable: bool,
+    content: Vec<u8>,
+}
+
+struct Unpacker<'a> {
+    into: &'a Dir,
+    inventory: Inventory,
+    batch: Vec<Small>,
+    helpers: SyncSender<Vec<Small>>,
+    /// Each hard link, with the earlier file that it is to be a copy of.
+    twins: Vec<(String, String)>,
+}
 
 /// Unpacks `layers`, as one tree, into the empty folder `into`. Files are made read-only.
 ///
@@ -18,16 +42,27 @@ pub fn unpack(
     into: &Dir,
     limits: &Limits,
 ) -> Result<Inventory, ArchiveError> {
-    let mut rules = Rules::new(limits);
-    let mut inventory = Inventory::new();
-    for layer in layers {
-        walk(layer, limits, &mut rules, |entry| {
-            let path = entry.path.clone();
-            write(entry, into, &mut inventory).map_err(failed("write", &path))
-        })?;
-    }
-    rules.finish()?;
+    let count =
+        thread::available_parallelism().map_or(1, |cores| cores.get().clamp(1, MOST_HELPERS));
+    let (helpers, batches) = mpsc::sync_channel(2 * count);
+    let batches = Mutex::new(batches);
+    let (mut inventory, twins) = thread::scope(|scope| {
+        let helping: Vec<_> = (0..count).map(|_| scope.spawn(|| help(into, &batches))).collect();
+        let (inventory, batch, twins) = Default::default();
+        let read = Unpacker { into, inventory, batch, helpers, twins }.read(layers, limits);
+        for helper in helping {
+            helper.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?;
+        }
+        read
+    })?;
 
+    for (path, earlier) in twins {
+        let item = inventory[&earlier].clone();
+        let executable = matches!(item, Item::File { executable: true, .. });
+        let copy = || io::copy(&mut into.open(&earlier)?, &mut create(into, &path, executable)?);
+        copy().map_err(failed("write", &path))?;
+        inventory.insert(path, item);
+    }
     // Links come last, so nothing is ever written while one exists, whatever the file system
     // makes of names that differ only in case.
     for (path, item) in &inventory {
@@ -38,31 +73,86 @@ pub fn unpack(
     Ok(inventory)
 }
 
-fn write(entry: Admitted<'_>, into: &Dir, inventory: &mut Inventory) -> io::Result<()> {
-    let Admitted { path, kind, same_as, content } = entry;
-    let parents = path.rmatch_indices('/').map(|(at, _)| &path[..at]);
-    let missing: Vec<&str> =
-        parents.take_while(|parent| !inventory.contains_key(*parent)).collect();
-    for folder in missing.into_iter().rev() {
-        into.create_dir(folder)?;
-        inventory.insert(folder.to_owned(), Item::Folder);
+impl Unpacker<'_> {
+    fn read(
+        mut self,
+        layers: impl IntoIterator<Item = impl Read>,
+        limits: &Limits,
+    ) -> Result<(Inventory, Vec<(String, String)>), ArchiveError> {
+        let mut rules = Rules::new(limits);
+        for layer in layers {
+            walk(layer, limits, &mut rules, |entry| {
+                let path = entry.path.clone();
+                self.add(entry).map_err(failed("write", &path))?;
+                if self.batch.len() < FILES_IN_A_BATCH {
+                    return Ok(());
+                }
+                match self.helpers.try_send(std::mem::take(&mut self.batch)) {
+                    Ok(()) => Ok(()),
+                    Err(TrySendError::Full(own) | TrySendError::Disconnected(own)) => {
+                        write(self.into, own)
+                    }
+                }
+            })?;
+        }
+        rules.finish()?;
+        write(self.into, self.batch)?;
+        Ok((self.inventory, self.twins))
     }
 
-    let item = match kind {
-        Kind::Folder if inventory.contains_key(&path) => return Ok(()),
-        Kind::Folder => into.create_dir(&path).map(|()| Item::Folder)?,
-        Kind::Link { target } => Item::Link { target },
-        Kind::File { executable, .. } => {
-            let mode = if executable { 0o555 } else { 0o444 };
-            let file =
-                into.open_with(&path, OpenOptions::new().write(true).create_new(true).mode(mode))?;
-            let (digest, size) = match same_as {
-                Some(earlier) => Hasher::copy(into.open(earlier)?, file)?,
-                None => Hasher::copy(content, file)?,
-            };
-            Item::File { size, executable, digest }
+    fn add(&mut self, Admitted { path, kind, same_as, content }: Admitted<'_>) -> io::Result<()> {
+        let parents = path.rmatch_indices('/').map(|(at, _)| &path[..at]);
+        let missing: Vec<&str> =
+            parents.take_while(|parent| !self.inventory.contains_key(*parent)).collect();
+        for folder in missing.into_iter().rev() {
+            self.into.create_dir(folder)?;
+            self.inventory.insert(folder.to_owned(), Item::Folder);
         }
-    };
-    inventory.insert(path, item);
-    Ok(())
+        if let Some(earlier) = same_as {
+            self.twins.push((path, earlier));
+            return Ok(());
+        }
+
+        let item = match kind {
+            Kind::Folder if self.inventory.contains_key(&path) => return Ok(()),
+            Kind::Folder => self.into.create_dir(&path).map(|()| Item::Folder)?,
+            Kind::Link { target } => Item::Link { target },
+            Kind::File { size: size @ ..=SMALL_FILE, executable } => {
+                let mut bytes = Vec::with_capacity(size as usize);
+                content.read_to_end(&mut bytes)?;
+                let digest = Digest::of(&bytes);
+                self.batch.push(Small { path: path.clone(), executable, content: bytes });
+                Item::File { size, executable, digest }
+            }
+            Kind::File { executable, .. } => {
+                let file = io::BufWriter::with_capacity(
+                    SMALL_FILE as usize,
+                    create(self.into, &path, executable)?,
+                );
+                let (digest, size) = Hasher::copy(content, file)?;
+                Item::File { size, executable, digest }
+            }
+        };
+        self.inventory.insert(path, item);
+        Ok(())
+    }
+}
+
+/// Stops at the first failure. The reader then writes what no helper takes.
+fn help(into: &Dir, batches: &Mutex<Receiver<Vec<Small>>>) -> Result<(), ArchiveError> {
+    let next = || batches.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
+    std::iter::from_fn(next).try_for_each(|batch| write(into, batch))
+}
+
+fn write(into: &Dir, batch: Vec<Small>) -> Result<(), ArchiveError> {
+    batch.into_iter().try_for_each(|Small { path, executable, content }| {
+        let written = create(into, &path, executable)
+            .and_then(|mut file| io::Write::write_all(&mut file, &content));
+        written.map_err(failed("write", &path))
+    })
+}
+
+fn create(into: &Dir, path: &str, executable: bool) -> io::Result<File> {
+    let mode = if executable { 0o555 } else { 0o444 };
+    into.open_with(path, OpenOptions::new().write(true).create_new(true).mode(mode))
 }
