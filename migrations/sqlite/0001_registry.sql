@@ -205,14 +205,14 @@ CREATE TABLE listings (
     tools       BIGINT,
     updated_at  BIGINT NOT NULL
 );
-CREATE INDEX listings_by_time ON listings (updated_at);
+CREATE INDEX listings_by_time ON listings (updated_at DESC, repository);
 CREATE INDEX listings_by_namespace ON listings (namespace, repository);
 
 CREATE TABLE pulls (
     repository TEXT   NOT NULL PRIMARY KEY REFERENCES repositories,
     count      BIGINT NOT NULL
 );
-CREATE INDEX pulls_by_count ON pulls (count);
+CREATE INDEX pulls_by_count ON pulls (count DESC, repository);
 
 -- One row for a listing, and one for each of its tools.
 CREATE TABLE passages (

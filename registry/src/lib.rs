@@ -9,6 +9,7 @@ mod error;
 mod folder;
 mod http;
 mod moving;
+mod recent;
 mod rules;
 mod server;
 mod settings;
@@ -31,6 +32,7 @@ struct Depot {
     settings: Settings,
     db: db::Database,
     store: store::Store,
+    recent: recent::Recent,
     folder: folder::DataFolder,
     indexer: catalogue::Indexer,
     signer: access::Signer,
@@ -41,13 +43,18 @@ struct Depot {
     archive_checks: Semaphore,
 }
 
-/// Runs blocking work off the threads that serve requests.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(value) => value,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(_) => std::future::pending().await,
+/// Starts blocking work at once, off the threads that serve requests.
+fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> impl Future<Output = T> {
+    let started = tokio::task::spawn_blocking(work);
+    async {
+        match started.await {
+            Ok(value) => value,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            // The runtime is shutting down, and is about to drop this task too.
+            Err(_) => std::future::pending().await,
+        }
     }
 }
 

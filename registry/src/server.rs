@@ -16,6 +16,7 @@ use crate::access::{PlainToken, Signer, Throttle};
 use crate::db::{Database, Dialect};
 use crate::error::Error;
 use crate::folder::DataFolder;
+use crate::recent::Recent;
 use crate::store::Store;
 use crate::through::Through;
 use crate::{Depot, Settings, StartError, Tls, http, random_hex};
@@ -64,6 +65,7 @@ impl Server {
             id,
             upkeep: Default::default(),
             store,
+            recent: Recent::new(),
             indexer: Default::default(),
             signer: Signer::load(&db).await?,
             throttle: Throttle::new(settings.failed_logins),

@@ -3,6 +3,8 @@
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
+use rustix::process::{Pid, Signal, kill_process_group};
+
 use super::{Running, User, eventually};
 
 pub fn free_address() -> String {
@@ -40,10 +42,7 @@ pub struct Nginx(Running);
 
 impl Drop for Nginx {
     fn drop(&mut self) {
-        drop(rustix::process::kill_process_group(
-            rustix::process::Pid::from_child(&self.0.0),
-            rustix::process::Signal::KILL,
-        ));
+        let _ = kill_process_group(Pid::from_child(&self.0.0), Signal::KILL);
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::BufReader;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 
-use super::{Api, Backends, Running, User, Value, json};
+use super::{Api, Backends, Running, User, Value, eventually, json};
 
 pub struct Server {
     process: Running,
@@ -74,6 +74,13 @@ impl Server {
 
     pub fn log(&self) -> String {
         fs::read_to_string(self.operator.home.join("server.log")).unwrap()
+    }
+
+    /// The log, once every request that has been answered is in it.
+    pub fn whole_log(&self) -> String {
+        let id = self.anonymous().get("/healthz").header("x-request-id");
+        eventually("the log has caught up", || self.log().contains(&id));
+        self.log()
     }
 
     pub fn data(&self) -> PathBuf {

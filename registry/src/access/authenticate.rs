@@ -1,12 +1,14 @@
 //! From a credential to a [`Caller`].
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use mcpdepot_manifests::api::Time;
 
 use super::token::Proof;
 use super::{Account, Caller, Grant, PlainToken, first_admin, grant};
 use crate::Depot;
+use crate::db::Sql;
 use crate::error::{Error, Result};
 
 fn unauthorized(why: &'static str) -> Error {
@@ -45,11 +47,20 @@ impl Depot {
     }
 
     pub(super) async fn account(&self, proof: Proof) -> Result<Option<Account>> {
-        let found = self.db.read(async |sql| {
-            let Some(token) = sql.token_by_hash(&proof.hashed()).await? else { return Ok(None) };
-            Ok(sql.user(&token.user).await?.map(|user| (user, token)))
-        });
-        let Some((user, token)) = found.await? else { return Ok(None) };
+        let absent = || Error::NotFound("such token".to_owned());
+        let find = async |sql: &mut Sql<'_>| {
+            let token = sql.token_by_hash(&proof.hashed()).await?.ok_or_else(absent)?;
+            Ok(Arc::new((sql.user(&token.user).await?.ok_or_else(absent)?, token)))
+        };
+        let found = self
+            .recent
+            .tokens
+            .get(&proof, self.db.editions.of(None), async || self.db.read(find).await);
+        let found = match found.await {
+            Err(Error::NotFound(_)) => return Ok(None),
+            found => found?,
+        };
+        let (user, token) = &*found;
         if token.revoked {
             Err(unauthorized("the token has been revoked"))
         } else if token.expires_at.is_some_and(|end| end <= Time::now()) {
@@ -57,8 +68,8 @@ impl Depot {
         } else if user.disabled {
             Err(unauthorized("the account has been disabled"))
         } else {
-            let (token, proof) = (Some(token), Some(proof));
-            Ok(Some(Account { user: user.name, admin: user.admin, token, proof }))
+            let (token, proof) = (Some(token.clone()), Some(proof));
+            Ok(Some(Account { user: user.name.clone(), admin: user.admin, token, proof }))
         }
     }
 }

@@ -184,7 +184,7 @@ impl Depot {
         repository: &Repository,
     ) -> Result<Option<Standing>> {
         let namespace = repository.namespace();
-        let standing = self.standing(caller, &namespace).await?;
+        let standing = self.standing_for(caller, action, &namespace).await?;
         let reading = action == Action::Pull;
         let challenge = |why| {
             let actions = if reading { &[action][..] } else { &[Action::Pull, action] };
@@ -208,6 +208,25 @@ impl Depot {
                 Err(challenge("the grant does not cover this"))
             }
             None => Ok(standing),
+        }
+    }
+
+    /// A standing from memory can allow `action`, but only a fresh one refuses it.
+    async fn standing_for(
+        &self,
+        caller: &Caller,
+        action: Action,
+        namespace: &Namespace,
+    ) -> Result<Option<Standing>> {
+        let (key, edition) =
+            ((namespace.clone(), caller.user().cloned()), self.db.editions.of(None));
+        let find = async || self.standing(caller, namespace).await?.ok_or(Error::RepositoryUnknown);
+        match self.recent.standings.get(&key, edition, find).await {
+            Err(Error::RepositoryUnknown) => Ok(None),
+            Ok(known) if self.refusal(caller, action, namespace, Some(known)).is_some() => {
+                Box::pin(self.standing(caller, namespace)).await
+            }
+            known => known.map(Some),
         }
     }
 

@@ -16,7 +16,7 @@ pub(crate) use self::grant::{GRANT_LIFETIME, Grant};
 pub(crate) use self::session::SESSION_LIFETIME;
 pub(crate) use self::signer::Signer;
 pub(crate) use self::throttle::Throttle;
-pub(crate) use self::token::{HashedToken, PlainToken};
+pub(crate) use self::token::{HashedToken, PlainToken, Proof};
 use crate::error::{Error, Result};
 
 /// Whoever made a request.

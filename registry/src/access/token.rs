@@ -13,8 +13,8 @@ pub(crate) struct PlainToken(String);
 
 /// The hash of a token. It is not itself a token, and is not in the database, so neither the
 /// holder of a grant nor the reader of a backup can get further with what they have.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Proof(String);
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Proof(String);
 
 /// The hash of a [`Proof`], which is all that is stored.
 pub(crate) struct HashedToken(Digest);

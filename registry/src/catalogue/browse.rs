@@ -4,7 +4,7 @@ use mcpdepot_manifests::api::{Action, Found, Listing};
 use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::signature::BUNDLE;
-use mcpdepot_manifests::{Digest, Namespace, Repository, Tag};
+use mcpdepot_manifests::{Digest, Repository, Tag};
 
 use super::Bundle;
 use crate::Depot;
@@ -49,19 +49,19 @@ impl Depot {
     pub(crate) async fn listings(
         &self,
         caller: &Caller,
-        which: (Order, Option<&Namespace>),
+        order: Order<'_>,
         [offset, limit]: [usize; 2],
     ) -> Result<Found> {
-        const BATCH: u64 = 500;
         self.require_catalog(caller)?;
         self.catch_up().await;
         let mut readable = Vec::new();
-        for from in (0..).step_by(BATCH as usize) {
+        let batch = offset.saturating_add(limit).saturating_add(1).clamp(50, 5000);
+        for from in (0..).step_by(batch) {
             let rows = self
                 .db
-                .read(async |sql| sql.listings(caller.who(), which, [from, BATCH]).await)
+                .read(async |sql| sql.listings(caller.who(), order, [from, batch as u64]).await)
                 .await?;
-            let is_last = (rows.len() as u64) < BATCH;
+            let is_last = rows.len() < batch;
             readable.extend(self.readable_among(caller, rows, |listing| &listing.repository));
             if is_last || readable.len() > offset.saturating_add(limit) {
                 break;

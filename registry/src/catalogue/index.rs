@@ -28,9 +28,9 @@ pub(crate) struct Indexer {
 }
 
 impl Indexer {
-    pub(crate) fn count_pull(&self, repository: &Repository, digest: &Digest) {
+    pub(crate) fn count_pull(&self, repository: Repository, digest: &Digest) {
         let mut pulls = self.pulls.lock().unwrap_or_else(PoisonError::into_inner);
-        *pulls.entry((repository.clone(), digest.clone())).or_default() += 1;
+        *pulls.entry((repository, digest.clone())).or_default() += 1;
     }
 }
 

@@ -73,7 +73,7 @@ impl Depot {
     ) -> Result<Found> {
         let limit = limit.unwrap_or(20).min(100);
         if q.trim().is_empty() {
-            return self.listings(caller, (Order::Name, None), [*offset, limit]).await;
+            return self.listings(caller, Order::Name, [*offset, limit]).await;
         }
         self.require_catalog(caller)?;
         self.catch_up().await;

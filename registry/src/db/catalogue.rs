@@ -5,7 +5,7 @@ use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username};
 
 use super::namespaces::standing;
-use super::query::{parse, unsigned};
+use super::query::{Bind, parse, unsigned};
 use super::{Dialect, Sql, Standing};
 use crate::error::Result;
 
@@ -30,8 +30,9 @@ pub(crate) struct Release {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Order {
+pub(crate) enum Order<'a> {
     Name,
+    NameWithin(&'a Namespace),
     Newest,
     MostPulled,
 }
@@ -158,26 +159,26 @@ impl Sql<'_> {
     pub(crate) async fn listings(
         &mut self,
         (user, admin): Who<'_>,
-        (order, namespace): (Order, Option<&Namespace>),
+        order: Order<'_>,
         [offset, limit]: [u64; 2],
     ) -> Result<Vec<(Listing, Standing)>> {
+        let user = user.map(Username::as_str);
+        let mut values: Vec<&dyn Bind> = vec![&user, &admin, &limit, &offset];
+        // Each order is that of an index, so that a page reads no more than it shows.
         let query = match order {
-            Order::Name => {
-                listings!("($3 IS NULL OR n.name = $3) ORDER BY l.repository LIMIT $4 OFFSET $5")
+            Order::Name => listings!("TRUE ORDER BY l.repository LIMIT $3 OFFSET $4"),
+            Order::NameWithin(namespace) => {
+                values.push(namespace);
+                listings!("l.namespace = $5 ORDER BY l.repository LIMIT $3 OFFSET $4")
             }
-            Order::Newest => listings!(
-                "($3 IS NULL OR n.name = $3) ORDER BY l.updated_at DESC, l.repository LIMIT $4 OFFSET $5"
-            ),
-            Order::MostPulled => listings!(
-                "($3 IS NULL OR n.name = $3) AND p.count > 0 ORDER BY p.count DESC, l.repository LIMIT $4 OFFSET $5"
-            ),
+            Order::Newest => {
+                listings!("TRUE ORDER BY l.updated_at DESC, l.repository LIMIT $3 OFFSET $4")
+            }
+            Order::MostPulled => {
+                listings!("p.count > 0 ORDER BY p.count DESC, p.repository LIMIT $3 OFFSET $4")
+            }
         };
-        let (user, namespace) = (user.map(Username::as_str), namespace.map(Namespace::as_str));
-        self.all(query, &[&user, &admin, &namespace, &limit, &offset])
-            .await?
-            .into_iter()
-            .map(listing)
-            .collect()
+        self.all(query, &values).await?.into_iter().map(listing).collect()
     }
 
     /// For a caller who is known to be allowed.

@@ -37,6 +37,11 @@ impl Change {
         Self { namespace, digest, ..Self::new(action, repository) }
     }
 
+    /// The repository, if nothing but its content changed.
+    pub(super) fn repository(&self) -> Option<&str> {
+        self.digest.as_ref().map(|_| self.subject.as_str())
+    }
+
     pub(super) fn tag(self, tag: &Tag) -> Self {
         Self { tag: Some(tag.clone()), ..self }
     }
@@ -53,16 +58,17 @@ impl Sql<'_> {
     }
 
     pub(super) async fn append_changes(&mut self, actor: &str) -> Result<()> {
-        for change in std::mem::take(&mut self.changes) {
-            let Change { action, subject, namespace, tag, digest, detail } = change;
+        let changes = std::mem::take(&mut self.changes);
+        for Change { action, subject, namespace, tag, digest, detail } in &changes {
             self.execute(
                 "INSERT INTO changes
                      (sequence, at, actor, action, subject, namespace, tag, digest, detail)
                  SELECT COALESCE(MAX(sequence), 0) + 1, $1, $2, $3, $4, $5, $6, $7, $8 FROM changes",
-                &[&Time::now(), &actor, &action, &subject, &namespace, &tag, &digest, &detail],
+                &[&Time::now(), &actor, action, subject, namespace, tag, digest, detail],
             )
             .await?;
         }
+        self.changes = changes;
         Ok(())
     }
 

@@ -7,7 +7,8 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{AnyPool, Connection};
 
-use super::Database;
+use super::write::Turn;
+use super::{Database, Editions};
 use crate::StartError;
 use crate::error::{Error, Result};
 use crate::folder::DataFolder;
@@ -15,8 +16,7 @@ use crate::settings::DatabaseUrl;
 
 const SQLITE_READERS: u32 = 4;
 const SQLITE_READER: &str = "PRAGMA query_only = ON";
-const SQLITE_WRITER: &str =
-    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
+const SQLITE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY";
 
 const POSTGRES_READERS: u32 = 16;
 /// A server that freezes in a transaction must not keep the others from writing for long. And a
@@ -108,7 +108,7 @@ impl Database {
     }
 
     fn of(dialect: Dialect, readers: AnyPool, writer: AnyPool) -> Self {
-        Self { dialect, readers, writer, turn: Default::default() }
+        Self { dialect, readers, writer, turn: Turn::new(), editions: Editions::new().into() }
     }
 }
 

@@ -5,6 +5,7 @@ mod blobs;
 mod catalogue;
 mod changes;
 mod connect;
+mod editions;
 mod feed;
 mod garbage;
 mod indexing;
@@ -16,6 +17,9 @@ mod query;
 mod tags;
 mod transfer;
 mod uploads;
+mod write;
+
+use std::sync::Arc;
 
 use sqlx::{AnyConnection, AnyPool};
 
@@ -23,9 +27,10 @@ pub(crate) use self::blobs::BlobRow;
 pub(crate) use self::catalogue::{Hit, Order, Release, VersionFilter, Who};
 pub(crate) use self::changes::Change;
 pub(crate) use self::connect::Dialect;
+use self::editions::Editions;
 pub(crate) use self::feed::FeedRow;
 pub(crate) use self::indexing::Passage;
-pub(crate) use self::manifests::{PartKind, StoredManifest};
+pub(crate) use self::manifests::PartKind;
 pub(crate) use self::namespaces::Standing;
 use crate::error::Result;
 
@@ -34,7 +39,8 @@ pub(crate) struct Database {
     readers: AnyPool,
     writer: AnyPool,
     /// This server's writers queue here, and not in the database.
-    turn: tokio::sync::Mutex<()>,
+    turn: write::Turn,
+    pub editions: Arc<Editions>,
 }
 
 impl Database {
@@ -46,24 +52,6 @@ impl Database {
         let mut connection = self.readers.acquire().await?;
         work(&mut Sql { connection: &mut connection, dialect: self.dialect, changes: Vec::new() })
             .await
-    }
-
-    /// The one way to write: a transaction, which also logs each change it records as `actor`'s.
-    /// When this returns, the write survives a crash.
-    pub(crate) async fn write<T>(
-        &self,
-        actor: &str,
-        work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let _turn = self.turn.lock().await;
-        let mut transaction =
-            self.dialect.wait(self.writer.begin_with(self.dialect.begin())).await?;
-        let mut sql =
-            Sql { connection: &mut transaction, dialect: self.dialect, changes: Vec::new() };
-        let value = work(&mut sql).await?;
-        sql.append_changes(actor).await?;
-        self.dialect.wait(transaction.commit()).await?;
-        Ok(value)
     }
 
     pub(crate) async fn close(&self) {

@@ -19,7 +19,7 @@ pub(super) enum Value<'a> {
 }
 
 /// What can be bound to a query.
-pub(super) trait Bind {
+pub(super) trait Bind: Sync {
     fn value(&self) -> Value<'_>;
 }
 

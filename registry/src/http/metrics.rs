@@ -1,8 +1,9 @@
 //! `/metrics`, for Prometheus. No label holds a name that a caller chose.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
-use actix_web::http::{Method, StatusCode};
+use actix_web::http::StatusCode;
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, web};
 use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
@@ -16,8 +17,9 @@ use crate::access::Caller;
 use crate::error::Result;
 
 const PREFIX: &str = "mcpdepot";
+const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
 
-type Labels<const N: usize> = [(&'static str, String); N];
+type Labels<const N: usize> = [(&'static str, Cow<'static, str>); N];
 
 /// The label for a request that actix's router does not take apart.
 #[derive(Clone, Copy)]
@@ -41,18 +43,15 @@ impl Metrics {
     }
 
     pub(super) fn count(&self, request: &HttpRequest, status: StatusCode, took: Duration) {
-        let named = request.extensions().get::<RouteName>().map(|name| name.0.to_owned());
-        let route = ("route", named.or_else(|| request.match_pattern()).unwrap_or_default());
-        let method = match *request.method() {
-            Method::GET
-            | Method::HEAD
-            | Method::POST
-            | Method::PUT
-            | Method::PATCH
-            | Method::DELETE => request.method().as_str(),
-            _ => "other",
-        };
-        let labels = [route.clone(), ("method", method.into()), ("status", status.as_str().into())];
+        let named = request.extensions().get::<RouteName>().map(|name| name.0.into());
+        let route = named.or_else(|| request.match_pattern().map(Cow::from));
+        let route = ("route", route.unwrap_or_default());
+        let method = METHODS.into_iter().find(|known| request.method() == known).unwrap_or("other");
+        let labels = [
+            route.clone(),
+            ("method", method.into()),
+            ("status", status.as_str().to_owned().into()),
+        ];
         self.requests.get_or_create(&labels).inc();
         self.durations.get_or_create(&[route]).observe(took.as_secs_f64());
     }

@@ -13,14 +13,13 @@ use tracing::Instrument;
 use super::metrics::Metrics;
 use super::peer;
 use crate::error::Error;
-use crate::random_hex;
 
 pub(super) async fn observe(
     metrics: web::Data<Metrics>,
     request: ServiceRequest,
     next: Next<impl MessageBody>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
-    let (started, id) = (Instant::now(), random_hex::<8>());
+    let (started, id) = (Instant::now(), hex::encode(fastrand::u64(..).to_be_bytes()));
     let span = tracing::info_span!("request", id);
     let mut response = next.call(request).instrument(span.clone()).await?;
     let (request, status, elapsed) = (response.request(), response.status(), started.elapsed());

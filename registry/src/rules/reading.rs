@@ -1,16 +1,38 @@
 //! Finding manifests, blobs, tags, referrers and repositories.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::TryStreamExt;
 use mcpdepot_manifests::api::{self, Action, Time};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
 use crate::Depot;
 use crate::access::{Caller, Readable};
-use crate::db::{Sql, StoredManifest};
+use crate::db::Sql;
 use crate::error::{Error, Result};
 use crate::store::StoredBlob;
+
+/// A blob up to this size is served from memory.
+const SMALL_BLOB: u64 = 128 << 10;
+
+pub(crate) struct ServedManifest {
+    pub digest: Digest,
+    pub media_type: String,
+    pub content: Bytes,
+    /// Present for a yanked version.
+    pub warning: Option<String>,
+    touched_at: Time,
+}
+
+#[derive(Clone)]
+pub(crate) struct ServedBlob {
+    size: u64,
+    /// Present for a small one.
+    pub content: Option<Bytes>,
+}
 
 /// Some items, and whether there are more after them.
 pub(crate) struct Page<T> {
@@ -36,30 +58,27 @@ pub(super) async fn missing(sql: &mut Sql<'_>, repository: &Repository, error: E
 }
 
 impl Depot {
-    /// A manifest, and a warning if it is a yanked version. With `checking`, the caller only
-    /// wants to know whether it is there.
+    /// With `checking`, the caller only wants to know whether the manifest is there.
     pub(crate) async fn manifest(
         &self,
         permit: &Readable,
-        selector: &Selector,
+        selector: Selector,
         checking: bool,
-    ) -> Result<(StoredManifest, Option<String>)> {
-        let repository = &permit.repository;
-        let found = self.db.read(async |sql| {
-            let Some(manifest) = sql.manifest(repository, selector).await? else {
-                let unknown = Error::ManifestUnknown(selector.to_string());
-                return Err(missing(sql, repository, unknown).await);
-            };
-            let versions = sql.versions_of(repository, &manifest.digest).await?;
-            Ok((manifest, yank_warning(selector, &versions)))
-        });
-        let (manifest, warning) = found.await?;
-        if checking {
-            self.keep_for_push(permit, &manifest.digest, manifest.touched_at).await;
-        } else {
-            self.indexer.count_pull(repository, &manifest.digest);
+    ) -> Result<Arc<ServedManifest>> {
+        let key = (permit.repository.clone(), selector);
+        let (repository, selector) = &key;
+        let find = async || self.db.read(async |sql| served(sql, repository, selector).await).await;
+        if checking && permit.by_publisher {
+            let manifest = Box::pin(find()).await?;
+            Box::pin(self.keep_for_push(permit, &manifest.digest, manifest.touched_at)).await;
+            return Ok(manifest);
         }
-        Ok((manifest, warning))
+        let edition = self.db.editions.of(Some(repository));
+        let manifest = self.recent.manifests.get(&key, edition, find).await?;
+        if !checking {
+            self.indexer.count_pull(key.0, &manifest.digest);
+        }
+        Ok(manifest)
     }
 
     /// A blob and its size. `checking` is as for [`manifest`](Self::manifest).
@@ -69,20 +88,44 @@ impl Depot {
         digest: &Digest,
         checking: bool,
     ) -> Result<(StoredBlob, u64)> {
-        let unknown = || Error::BlobUnknown(digest.clone());
+        let served = if checking {
+            Box::pin(self.find_blob(permit, digest, true)).await?
+        } else {
+            let key = (permit.repository.clone(), digest.clone());
+            let find = async || self.find_blob(permit, digest, false).await;
+            self.recent.blobs.get(&key, self.db.editions.of(Some(&key.0)), find).await?
+        };
+        match served.content {
+            Some(content) => Ok((StoredBlob::Memory(content), served.size)),
+            None => Ok((Box::pin(self.stored(digest, served.size)).await?, served.size)),
+        }
+    }
+
+    async fn find_blob(
+        &self,
+        permit: &Readable,
+        digest: &Digest,
+        checking: bool,
+    ) -> Result<ServedBlob> {
         let link = self.db.read(async |sql| match sql.link(&permit.repository, digest).await? {
             Some(link) => Ok(link),
-            None => Err(missing(sql, &permit.repository, unknown()).await),
+            None => Err(missing(sql, &permit.repository, Error::BlobUnknown(digest.clone())).await),
         });
-        let link = link.await?;
+        let (link, mut content) = (link.await?, None);
         if checking {
             self.keep_for_push(permit, digest, link.touched_at).await;
+        } else if link.size <= SMALL_BLOB && !self.settings.redirect {
+            let chunks = self.stored(digest, link.size).await?.stream(0..link.size);
+            content = Some(chunks.try_collect::<Vec<_>>().await?.concat().into());
         }
-        let Some(blob) = self.store.blob(digest, link.size).await? else {
+        Ok(ServedBlob { size: link.size, content })
+    }
+
+    async fn stored(&self, digest: &Digest, size: u64) -> Result<StoredBlob> {
+        self.store.blob(digest, size).await?.ok_or_else(|| {
             tracing::warn!(%digest, "a blob's file is missing or cut short; run `admin scrub`");
-            return Err(unknown());
-        };
-        Ok((blob, link.size))
+            Error::BlobUnknown(digest.clone())
+        })
     }
 
     /// A publisher who hears that we have something will not send it, and will name it in a
@@ -165,6 +208,23 @@ impl Depot {
         }
         Ok(Page::cut(items, limit))
     }
+}
+
+async fn served(
+    sql: &mut Sql<'_>,
+    repository: &Repository,
+    selector: &Selector,
+) -> Result<Arc<ServedManifest>> {
+    let Some(stored) = sql.manifest(repository, selector).await? else {
+        return Err(missing(sql, repository, Error::ManifestUnknown(selector.to_string())).await);
+    };
+    Ok(Arc::new(ServedManifest {
+        warning: yank_warning(selector, &sql.versions_of(repository, &stored.digest).await?),
+        digest: stored.digest,
+        media_type: stored.media_type,
+        content: stored.content.into(),
+        touched_at: stored.touched_at,
+    }))
 }
 
 /// A version's own tag warns if it is yanked; any other name, if all that the manifest was

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use futures_util::{Stream, StreamExt};
 use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
@@ -140,6 +141,7 @@ impl Depot {
             return self.discard_on_error(permit, id, Err(Error::UploadUnknown)).await;
         }
         let verifier = match digest {
+            Some(digest) if size == 0 => Some(Verifier::of_any_size(digest)),
             Some(digest) => Some(file.verifier(digest).await?),
             None => None,
         };
@@ -172,7 +174,7 @@ impl Depot {
         let start = open.size;
         check(start.saturating_add(chunk.length.unwrap_or(0)))?;
 
-        let (mut batch, mut end) = (Vec::new(), start);
+        let (mut batch, mut end, mut writing) = (Vec::new(), start, None);
         loop {
             let next = chunk.bytes.next().await;
             if let Some(Ok(bytes)) = &next {
@@ -185,7 +187,17 @@ impl Depot {
                     continue;
                 }
             }
-            if let Err(error) = open.file.append(std::mem::take(&mut batch)).await {
+            // One batch is written while the next arrives and is hashed.
+            let written = async {
+                OptionFuture::from(writing.take()).await.transpose()?;
+                let write = open.file.append(std::mem::take(&mut batch));
+                if matches!(next, Some(Ok(_))) && !permit.is_for_caching() {
+                    writing = Some(write);
+                    return Ok(());
+                }
+                write.await
+            };
+            if let Err(error) = written.await {
                 // A sender that is cut off mid-body would see a reset, and not the reason.
                 while let Some(Ok(bytes)) = chunk.bytes.next().await {
                     end += bytes.len() as u64;

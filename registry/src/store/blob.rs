@@ -17,6 +17,7 @@ pub(crate) enum StoredBlob {
     /// It stays readable even if it is collected meanwhile.
     File(std::fs::File),
     Object(Object),
+    Memory(Bytes),
 }
 
 impl StoredBlob {
@@ -28,6 +29,7 @@ impl StoredBlob {
     ) -> io::Result<T> {
         let object = match self {
             Self::File(mut file) => return Ok(blocking(move || work(&mut file)).await),
+            Self::Memory(bytes) => return Ok(blocking(move || work(&mut &*bytes)).await),
             Self::Object(object) => object,
         };
         let (failed, failures) = std::sync::mpsc::channel();
@@ -46,19 +48,38 @@ impl StoredBlob {
         let file = match self {
             Self::File(file) => file,
             Self::Object(object) => return object.stream(range),
+            Self::Memory(bytes) => {
+                let part = bytes.slice(range.start as usize..range.end as usize);
+                return stream::iter((!part.is_empty()).then_some(Ok(part))).boxed();
+            }
         };
         let chunks = stream::try_unfold((file, range), |(file, range)| async move {
             if range.is_empty() {
                 return Ok(None);
             }
-            let length = READ_SIZE.min(range.end - range.start);
+            let mut chunk = vec![0; READ_SIZE.min(range.end - range.start) as usize];
+            let rest = range.start + chunk.len() as u64..range.end;
+            if read_if_cached(&file, &mut chunk, range.start) {
+                return Ok(Some((chunk.into(), (file, rest))));
+            }
             blocking(move || {
-                let mut chunk = vec![0; length as usize];
                 file.read_exact_at(&mut chunk, range.start)?;
-                Ok(Some((chunk.into(), (file, range.start + length..range.end))))
+                Ok(Some((chunk.into(), (file, rest))))
             })
             .await
         });
         chunks.boxed()
     }
+}
+
+/// Fills `chunk` if the kernel has all of it in memory, which needs no other thread.
+#[cfg(target_os = "linux")]
+fn read_if_cached(file: &std::fs::File, chunk: &mut [u8], offset: u64) -> bool {
+    let (length, flags) = (chunk.len(), rustix::io::ReadWriteFlags::NOWAIT);
+    rustix::io::preadv2(file, &mut [io::IoSliceMut::new(chunk)], offset, flags) == Ok(length)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_if_cached(_: &std::fs::File, _: &mut [u8], _: u64) -> bool {
+    false
 }

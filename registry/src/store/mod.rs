@@ -7,11 +7,12 @@ mod blob;
 mod bucket;
 mod upload;
 
+use std::collections::HashSet;
 use std::fs::TryLockError;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::TryStreamExt;
 use mcpdepot_manifests::Digest;
@@ -56,6 +57,8 @@ impl UploadId {
 pub(crate) struct Store {
     root: Arc<Path>,
     bucket: Option<Bucket>,
+    /// The folders of blobs whose own names are known to be synced.
+    durable: Arc<Mutex<HashSet<PathBuf>>>,
 }
 
 impl Store {
@@ -66,7 +69,7 @@ impl Store {
             create_private(&root.join(folder))?;
         }
         sync_folder(root)?;
-        Ok(Self { root: root.into(), bucket })
+        Ok(Self { root: root.into(), bucket, durable: Arc::default() })
     }
 
     /// Sees to it that a bucket is that of the registry `owner`, since collection in one registry
@@ -169,10 +172,11 @@ impl Store {
             }
             // The last holder may have moved or removed it just before letting go.
             let named = unless_missing(fs_err::metadata(path))?.map(|named| named.ino());
-            if named != Some(file.metadata()?.ino()) {
+            let held = file.metadata()?;
+            if named != Some(held.ino()) {
                 return Err(Error::UploadBusy);
             }
-            Ok(UploadFile { file: Arc::new(file), is_passing })
+            Ok(UploadFile { file: Arc::new(file), is_passing, was_empty: held.len() == 0 })
         })
         .await
     }
@@ -239,14 +243,19 @@ impl Store {
         if self.bucket.is_some() {
             return self.copy_in(upload.path(), digest).await;
         }
-        let to = self.blob_path(digest);
+        let (to, durable) = (self.blob_path(digest), Arc::clone(&self.durable));
         blocking(move || {
             upload.file.sync_all()?;
-            let folders = || to.ancestors().skip(1).take(3);
-            folders().take(1).try_for_each(fs_err::create_dir_all)?;
+            let (folder, durable) = (to.parent().unwrap_or(&to), || {
+                durable.lock().unwrap_or_else(PoisonError::into_inner)
+            });
+            if !(folder.exists() && durable().contains(folder)) {
+                fs_err::create_dir_all(folder)?;
+                folder.ancestors().skip(1).take(2).try_for_each(sync_folder)?;
+                durable().insert(folder.to_owned());
+            }
             fs_err::rename(upload.file.path(), &to)?;
-            // The upper folders may be new, made by a request that has not yet synced them.
-            folders().try_for_each(sync_folder)
+            sync_folder(folder)
         })
         .await
     }

@@ -35,6 +35,8 @@ pub(crate) struct UploadFile {
     pub(super) file: Arc<fs_err::File>,
     /// Whether it is only on its way to a bucket, and goes with the request.
     pub(super) is_passing: bool,
+    /// As it is for most uploads, which come in one request.
+    pub(super) was_empty: bool,
 }
 
 impl Drop for UploadFile {
@@ -57,8 +59,11 @@ impl UploadFile {
         self.with(|file| fs_err::remove_file(file.path())).await
     }
 
-    /// Cuts off whatever lies past `size`, and returns false if the file is shorter than that.
+    /// Before anything is added: cuts off whatever lies past `size`, and returns false if the file is shorter than that.
     pub(super) async fn rewind_to(&self, size: u64) -> io::Result<bool> {
+        if size == 0 && self.was_empty {
+            return Ok(true);
+        }
         self.with(move |mut file| {
             if file.metadata()?.len() < size {
                 return Ok(false);
@@ -79,8 +84,19 @@ impl UploadFile {
         .await
     }
 
-    pub(crate) async fn append(&self, chunks: Vec<Bytes>) -> io::Result<()> {
-        self.with(move |mut file| chunks.iter().try_for_each(|chunk| file.write_all(chunk))).await
+    /// Starts at once, so that the caller can gather the next bytes meanwhile.
+    pub(crate) fn append(
+        &self,
+        chunks: Vec<Bytes>,
+    ) -> impl Future<Output = io::Result<()>> + use<> {
+        let (file, is_kept) = (Arc::clone(&self.file), !self.is_passing);
+        blocking(move || {
+            chunks.iter().try_for_each(|chunk| (&*file).write_all(chunk))?;
+            if is_kept {
+                start_writing_out(&file, chunks.iter().map(|chunk| chunk.len() as u64).sum())?;
+            }
+            Ok(())
+        })
     }
 
     /// Makes what was appended survive a crash.
@@ -99,4 +115,22 @@ impl UploadFile {
         let file = Arc::clone(&self.file);
         blocking(move || work(&file)).await
     }
+}
+
+/// Has the disk begin on each stretch that the last `added` bytes have completed, so that the sync
+/// at the end finds little to do. Linux does that on this advice, and keeps the pages even so.
+#[cfg(target_os = "linux")]
+fn start_writing_out(mut file: &fs_err::File, added: u64) -> io::Result<()> {
+    const STRETCH: u64 = 4 << 20;
+    let end = file.stream_position()?;
+    let [from, to] = [end.saturating_sub(added), end].map(|at| at - at % STRETCH);
+    if let Some(length) = std::num::NonZeroU64::new(to - from) {
+        rustix::fs::fadvise(file, from, Some(length), rustix::fs::Advice::DontNeed)?;
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_writing_out(_: &fs_err::File, _: u64) -> io::Result<()> {
+    Ok(())
 }

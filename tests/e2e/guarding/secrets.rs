@@ -45,7 +45,7 @@ fn a_secret_reaches_its_own_connector_and_is_in_no_file_or_output() {
         call("true").fails("starting with [secret]"),
         user.run(&["doctor", "acme/a", "--json"]).prints("[secret]"),
     ]);
-    assert!(!format!("{shown:?}").contains("pl@nted") && !server.log().contains("pl@nted"));
+    assert!(!format!("{shown:?}").contains("pl@nted") && !server.whole_log().contains("pl@nted"));
     assert_eq!(files_holding("pl@nted", user.home.path()), [""; 0]);
     for file in key_files(&user).iter().map(String::as_str).chain(["vault.json"]) {
         assert_eq!(user.state(file).metadata().unwrap().permissions().mode() & 0o777, 0o600);

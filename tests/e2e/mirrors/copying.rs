@@ -103,7 +103,13 @@ fn with_a_thousand_connectors_a_second_run_makes_four_requests_and_a_third_only_
     let user = target.admin();
     let requests = || {
         [&source, &target]
-            .map(|server| server.log().matches("status=").count())
+            .map(|server| {
+                server
+                    .whole_log()
+                    .lines()
+                    .filter(|line| line.contains("status=") && !line.contains("/healthz"))
+                    .count()
+            })
             .iter()
             .sum::<usize>()
     };

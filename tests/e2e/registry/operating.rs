@@ -19,7 +19,7 @@ fn the_first_token_is_saved_for_its_user_and_is_nowhere_else() {
     let id =
         server.api_as(&grant).get(&format!("/v2/?token={token}")).is(200).header("x-request-id");
 
-    let log = server.log();
+    let log = server.whole_log();
     let line: Value =
         serde_json::from_str(log.lines().find(|line| line.contains(&id)).unwrap()).unwrap();
     assert_eq!(

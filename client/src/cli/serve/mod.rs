@@ -1,18 +1,18 @@
 //! `mcpdepot serve`. This folder is the only code in the client that names the registry crate.
 
+mod log;
 pub(super) mod migrate;
 mod places;
 
-use std::io::{self, IsTerminal};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use mcpdepot_registry::{LogFormat, Server, Settings, Tls};
+use mcpdepot_registry::{Server, Settings, Tls};
 use serde_json::json;
-use tracing_subscriber::EnvFilter;
 
+use self::log::Log;
 use self::places::{Places, data_folder, explain};
 use super::{Context, hinted, stop_signal};
 use crate::Registry;
@@ -83,7 +83,7 @@ impl Serve {
         let reset = self.reset_admin_token;
         let settings = self.settings()?;
         let data = data_folder(client, &settings)?;
-        start_logging(settings.log_format, terminal.is_quiet());
+        let _log = Log::start(settings.log_format, terminal.is_quiet());
         let stop = stop_signal()?;
 
         let login =
@@ -193,16 +193,4 @@ async fn set_admin_token(
         "You are logged in as admin; the token is in {}",
         client.home.credentials().display()
     ))
-}
-
-fn start_logging(format: LogFormat, quiet: bool) {
-    let default = if quiet { "warn" } else { "info,actix_server=warn" };
-    let filter = EnvFilter::new(variable("MCPDEPOT_LOG").as_deref().unwrap_or(default));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    // A log that cannot be written, as on a full disk, must not take requests down with it.
-    let log = log.with_writer(io::stderr).log_internal_errors(false);
-    match format {
-        LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
-        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
-    }
 }

@@ -55,9 +55,7 @@ pub(super) async fn front(
         let Asked { q, page } = query(&request)?;
         let Some(q) = q else {
             let first = async |order| {
-                Ok::<_, Error>(
-                    depot.listings(caller, (order, None), [0, ON_THE_FRONT]).await?.results,
-                )
+                Ok::<_, Error>(depot.listings(caller, order, [0, ON_THE_FRONT]).await?.results)
             };
             let (newest, most_pulled) =
                 (first(Order::Newest).await?, first(Order::MostPulled).await?);
@@ -85,7 +83,7 @@ pub(super) async fn namespace(
     page: Option<usize>,
 ) -> Result<String> {
     let (page, offset) = paging(page);
-    let found = depot.listings(caller, (Order::Name, Some(name)), [offset, ON_A_PAGE]).await?;
+    let found = depot.listings(caller, Order::NameWithin(name), [offset, ON_A_PAGE]).await?;
     if found.results.is_empty() {
         return Err(Error::NotFound("such namespace, or nothing in it for you to see".to_owned()));
     }

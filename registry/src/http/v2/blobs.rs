@@ -1,7 +1,5 @@
 //! `/v2/<name>/blobs/<digest>`.
 
-use std::ops::Range;
-
 use actix_web::HttpResponse;
 use actix_web::body::SizedStream;
 use actix_web::http::{StatusCode, header};
@@ -9,7 +7,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use mcpdepot_manifests::Repository;
 
-use super::{Call, parse_digest};
+use super::{Call, parse_digest, ranges};
 use crate::access::Writable;
 use crate::error::{Error, Result};
 use crate::store::StoredBlob;
@@ -21,7 +19,7 @@ pub(super) async fn get(
 ) -> Result<HttpResponse> {
     let (fetch, digest) = (call.fetch(&repository).await?, parse_digest(digest));
     let missing = match (&fetch, &digest) {
-        (Some(fetch), Ok(digest)) => match fetch.missing_blob(digest).await {
+        (Some(fetch), Ok(digest)) => match Box::pin(fetch.missing_blob(digest)).await {
             // A push starts by asking this, and must not depend on the upstream.
             Err(Error::Upstream) if call.is_head() && call.caller.account.is_some() => None,
             missing => missing?,
@@ -44,7 +42,7 @@ pub(super) async fn get(
         if call.is_head() {
             return Ok(response.body(SizedStream::new(size, stream::empty::<Result<Bytes>>())));
         }
-        let streamed = match fetch.blob(&digest, size).await? {
+        let streamed = match Box::pin(fetch.blob(&digest, size)).await? {
             // A part of it cannot be known to be right until all of it is here.
             Some(arriving) if asked.is_some() || size == 0 => {
                 arriving.stored().await.map(|()| None)?
@@ -66,10 +64,10 @@ pub(super) async fn get(
     if let (StoredBlob::Object(object), true) =
         (&blob, call.depot.settings.redirect && !call.is_head())
     {
-        let elsewhere = (header::LOCATION, object.signed_url().await?);
+        let elsewhere = (header::LOCATION, Box::pin(object.signed_url()).await?);
         return Ok(HttpResponse::TemporaryRedirect().insert_header(elsewhere).finish());
     }
-    let range = match asked.map(|asked| range(asked, size)).transpose()?.flatten() {
+    let range = match asked.map(|asked| ranges::asked(asked, size)).transpose()?.flatten() {
         Some(range) => {
             let content_range = format!("bytes {}-{}/{size}", range.start, range.end - 1);
             response.status(StatusCode::PARTIAL_CONTENT);
@@ -82,20 +80,6 @@ pub(super) async fn get(
     // actix reads a HEAD response's body to its end, only to throw it away.
     let range = if call.is_head() { 0..0 } else { range };
     Ok(response.body(SizedStream::new(length, blob.stream(range))))
-}
-
-/// The bytes that a `Range` header asks for. `None` means all: HTTP lets a server ignore other
-/// units, and several ranges at once.
-fn range(asked: &str, size: u64) -> Result<Option<Range<u64>>> {
-    if !asked.starts_with("bytes=") || asked.contains(',') {
-        return Ok(None);
-    }
-    let Ok(header::Range::Bytes(ranges)) = asked.parse() else { return Err(Error::Range { size }) };
-    let (first, last) = ranges
-        .first()
-        .and_then(|range| range.to_satisfiable_range(size))
-        .ok_or(Error::Range { size })?;
-    Ok(Some(first..last + 1))
 }
 
 pub(super) async fn delete(

@@ -33,16 +33,18 @@ pub(super) async fn get(
 ) -> Result<HttpResponse> {
     let selector = existing(name);
     if let (Some(fetch), Ok(selector)) = (call.fetch(&repository).await?, &selector) {
-        fetch.manifest(selector).await?;
+        Box::pin(fetch.manifest(selector)).await?;
     }
     let (permit, selector) = (&call.readable(repository).await?, selector?);
-    let (manifest, warning) = call.depot.manifest(permit, &selector, call.is_head()).await?;
     let by_digest = matches!(selector, Selector::Digest(_));
+    let manifest = call.depot.manifest(permit, selector, call.is_head()).await?;
     let mut response = match call.content(permit, &manifest.digest, by_digest) {
-        Ok(mut response) => response.content_type(manifest.media_type).body(manifest.content),
+        Ok(mut response) => {
+            response.content_type(&*manifest.media_type).body(manifest.content.clone())
+        }
         Err(unchanged) => *unchanged,
     };
-    if let Some(warning) = warning {
+    if let Some(warning) = &manifest.warning {
         let quoted = format!("299 - \"{}\"", warning.replace('\\', "\\\\").replace('"', "\\\""));
         let value = HeaderValue::from_bytes(quoted.as_bytes()).map_err(std::io::Error::other)?;
         response.headers_mut().insert(header::WARNING, value);

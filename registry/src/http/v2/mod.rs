@@ -3,6 +3,7 @@
 mod blobs;
 mod lists;
 mod manifests;
+mod ranges;
 mod route;
 mod uploads;
 
@@ -30,8 +31,7 @@ struct Call<'a> {
     request: &'a HttpRequest,
 }
 
-/// The whole API as one table, which also says what right each write takes. A read gets its permit
-/// after the upstream, if there is one, has had its turn.
+/// A read gets its permit after the upstream, if there is one, has had its turn.
 pub(super) async fn dispatch(
     depot: Shared,
     caller: Result<Caller>,
@@ -44,27 +44,43 @@ pub(super) async fn dispatch(
     let method = request.method().as_str();
     let (repository, resource) = match (method, route) {
         ("GET" | "HEAD", Route::Ping) => return ping(&call),
-        ("GET" | "HEAD", Route::Catalog) => return lists::catalog(&call).await,
+        ("GET" | "HEAD", Route::Catalog) => return Box::pin(lists::catalog(&call)).await,
         (_, Route::In(repository, resource)) => (repository, resource),
         _ => return Err(Error::Method),
     };
-    let push = async || depot.writable(call.caller, Action::Push, repository.clone()).await;
-    let delete = async || depot.writable(call.caller, Action::Delete, repository.clone()).await;
+    match (method, resource) {
+        ("GET" | "HEAD", Resource::Manifest(name)) => {
+            manifests::get(&call, repository, &name).await
+        }
+        ("GET" | "HEAD", Resource::Blob(digest)) => blobs::get(&call, repository, &digest).await,
+        // Boxed, since it takes many times the room of the two that most requests are.
+        (_, resource) => Box::pin(the_rest(&call, repository, resource, body)).await,
+    }
+}
+
+/// The table also says what right each write takes.
+async fn the_rest(
+    call: &Call<'_>,
+    repository: Repository,
+    resource: Resource,
+    body: web::Payload,
+) -> Result<HttpResponse> {
+    let push = async || call.depot.writable(call.caller, Action::Push, repository.clone()).await;
+    let delete =
+        async || call.depot.writable(call.caller, Action::Delete, repository.clone()).await;
 
     use Resource::{Blob, Manifest, Referrers, Tags, Upload, Uploads};
-    match (method, resource) {
-        ("GET" | "HEAD", Manifest(name)) => manifests::get(&call, repository, &name).await,
-        ("PUT", Manifest(name)) => manifests::put(&call, &push().await?, &name, body).await,
-        ("DELETE", Manifest(name)) => manifests::delete(&call, &delete().await?, &name).await,
-        ("GET" | "HEAD", Blob(digest)) => blobs::get(&call, repository, &digest).await,
-        ("DELETE", Blob(digest)) => blobs::delete(&call, &delete().await?, &digest).await,
-        ("POST", Uploads) => uploads::start(&call, &push().await?, body).await,
-        ("GET" | "HEAD", Upload(id)) => uploads::status(&call, &push().await?, &id).await,
-        ("PATCH", Upload(id)) => uploads::append(&call, &push().await?, &id, body).await,
-        ("PUT", Upload(id)) => uploads::finish(&call, &push().await?, &id, body).await,
-        ("DELETE", Upload(id)) => uploads::cancel(&call, &push().await?, &id).await,
-        ("GET" | "HEAD", Tags) => lists::tags(&call, repository).await,
-        ("GET" | "HEAD", Referrers(digest)) => lists::referrers(&call, repository, &digest).await,
+    match (call.request.method().as_str(), resource) {
+        ("PUT", Manifest(name)) => manifests::put(call, &push().await?, &name, body).await,
+        ("DELETE", Manifest(name)) => manifests::delete(call, &delete().await?, &name).await,
+        ("DELETE", Blob(digest)) => blobs::delete(call, &delete().await?, &digest).await,
+        ("POST", Uploads) => uploads::start(call, &push().await?, body).await,
+        ("GET" | "HEAD", Upload(id)) => uploads::status(call, &push().await?, &id).await,
+        ("PATCH", Upload(id)) => uploads::append(call, &push().await?, &id, body).await,
+        ("PUT", Upload(id)) => uploads::finish(call, &push().await?, &id, body).await,
+        ("DELETE", Upload(id)) => uploads::cancel(call, &push().await?, &id).await,
+        ("GET" | "HEAD", Tags) => lists::tags(call, repository).await,
+        ("GET" | "HEAD", Referrers(digest)) => lists::referrers(call, repository, &digest).await,
         _ => Err(Error::Method),
     }
 }
@@ -84,7 +100,10 @@ impl Call<'_> {
     }
 
     async fn fetch(&self, repository: &Repository) -> Result<Option<Fetch<'_>>> {
-        self.depot.fetch_for(self.caller, repository).await
+        match self.depot.through {
+            Some(_) => Box::pin(self.depot.fetch_for(self.caller, repository)).await,
+            None => Ok(None),
+        }
     }
 
     async fn readable(&self, repository: Repository) -> Result<Readable> {

@@ -7,7 +7,7 @@ use futures_util::Stream;
 use mcpdepot_manifests::Digest;
 use serde::Deserialize;
 
-use super::{Call, parse_digest};
+use super::{Call, parse_digest, ranges};
 use crate::access::Writable;
 use crate::error::{Error, Result};
 use crate::http::reply::upload_range;
@@ -87,17 +87,10 @@ fn chunk(
     call: &Call<'_>,
     body: web::Payload,
 ) -> Result<Chunk<impl Stream<Item = Result<Bytes>> + Unpin + use<>>> {
-    // The specification has no unit here, but some clients write HTTP's `bytes 0-99/*`.
-    let parse = |text: &str| {
-        let text = text.trim_start_matches("bytes").trim_start_matches([' ', '=']);
-        let (first, last) = text.split('/').next()?.split_once('-')?;
-        let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
-        (first <= last).then_some(first..last.checked_add(1)?)
-    };
     let range = crate::http::header(call.request, "content-range");
     let malformed = || bad_request("Content-Range must be FIRST-LAST, as in 0-99");
     Ok(Chunk {
-        range: range.map(|range| parse(range).ok_or_else(malformed)).transpose()?,
+        range: range.map(|range| ranges::sent(range).ok_or_else(malformed)).transpose()?,
         length: body::length(call.request),
         bytes: body::stream(body, call.depot.settings.idle_timeout),
     })

@@ -1,0 +1,36 @@
+//! Telling, without a query, that this server has committed a change.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use mcpdepot_manifests::Repository;
+
+const SHARED_BY_ALL: usize = 1024;
+
+/// Counts of changes: to each repository's content, and to anything else.
+pub(crate) struct Editions {
+    hasher: RandomState,
+    repositories: [AtomicU64; SHARED_BY_ALL],
+    rest: AtomicU64,
+}
+
+impl Editions {
+    pub(super) fn new() -> Self {
+        let repositories = [const { AtomicU64::new(0) }; SHARED_BY_ALL];
+        Self { hasher: RandomState::new(), repositories, rest: AtomicU64::new(0) }
+    }
+
+    /// A number that grows whenever an answer about `repository`, or else about access, may change.
+    pub(crate) fn of(&self, repository: Option<&Repository>) -> u64 {
+        let own = repository.map_or(0, |name| self.count(name.as_str()).load(Ordering::Acquire));
+        own + self.rest.load(Ordering::Acquire)
+    }
+
+    pub(super) fn advance(&self, repository: Option<&str>) {
+        repository.map_or(&self.rest, |name| self.count(name)).fetch_add(1, Ordering::Release);
+    }
+
+    fn count(&self, repository: &str) -> &AtomicU64 {
+        &self.repositories[self.hasher.hash_one(repository) as usize % SHARED_BY_ALL]
+    }
+}

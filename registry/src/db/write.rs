@@ -1,0 +1,177 @@
+//! Writing. Writers take turns, and those who were waiting together share one commit, which is
+//! what takes the time. A savepoint keeps each apart from the others.
+
+use std::sync::Arc;
+
+use sqlx::{Any, Transaction};
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, watch};
+
+use super::{Change, Database, Dialect, Editions, Sql};
+use crate::error::{Error, Result};
+
+type Outcome = Option<Result<(), Arc<Error>>>;
+
+pub(super) struct Turn {
+    /// The lock is fair, so a batch is committed after those who were waiting when it began.
+    batch: Arc<Mutex<Option<Batch>>>,
+    /// It outlives those of the requests, and so a commit is never cut off.
+    runtime: Handle,
+}
+
+struct Batch {
+    transaction: Transaction<'static, Any>,
+    dialect: Dialect,
+    /// Whether the last writer failed or was dropped, and so has to be undone.
+    is_soiled: bool,
+    changes: Vec<Change>,
+    outcome: watch::Sender<Outcome>,
+}
+
+impl Turn {
+    pub(super) fn new() -> Self {
+        Self { batch: Arc::default(), runtime: Handle::current() }
+    }
+}
+
+impl Database {
+    /// The one way to write: all of `work` or none, with each change it records logged as `actor`'s.
+    /// When this returns, the write survives a crash.
+    pub(crate) async fn write<T>(
+        &self,
+        actor: &str,
+        work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let mut open = self.turn.batch.lock().await;
+        let batch = match &mut *open {
+            Some(batch) => batch,
+            none => none.insert(self.begin().await?),
+        };
+        let mut outcome = batch.outcome.subscribe();
+        let value = match batch.add(actor, work).await {
+            Ok(value) => value,
+            Err(failure) => {
+                let failure = Arc::new(failure);
+                batch.outcome.send_replace(Some(Err(Arc::clone(&failure))));
+                *open = None;
+                return Err(shared(&failure));
+            }
+        };
+        drop(open);
+        // A refusal waits too, since it may rest on an earlier write of the batch.
+        match outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone()) {
+            Some(Ok(())) => value,
+            Some(Err(failure)) => Err(shared(&failure)),
+            None => Err(Error::Unavailable("the server is stopping".into())),
+        }
+    }
+
+    async fn begin(&self) -> Result<Batch> {
+        let dialect = self.dialect;
+        let transaction = dialect.wait(self.writer.begin_with(dialect.begin())).await?;
+        let (open, editions) = (Arc::clone(&self.turn.batch), Arc::clone(&self.editions));
+        self.turn.runtime.spawn(async move {
+            let mut open = open.lock().await;
+            if let Some(batch) = open.take() {
+                batch.commit(&editions).await;
+            }
+        });
+        let outcome = watch::Sender::new(None);
+        Ok(Batch { transaction, dialect, is_soiled: false, changes: Vec::new(), outcome })
+    }
+}
+
+impl Batch {
+    /// The outer error ends the whole batch, and the inner one only this write.
+    async fn add<T>(
+        &mut self,
+        actor: &str,
+        work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
+    ) -> Result<Result<T>> {
+        self.clean().await?;
+        self.sql().execute("SAVEPOINT one_write", &[]).await?;
+        self.is_soiled = true;
+        let mut sql = self.sql();
+        let logged = async {
+            let value = work(&mut sql).await?;
+            sql.append_changes(actor).await.map(|()| value)
+        };
+        match logged.await {
+            Ok(value) => {
+                let changes = sql.changes;
+                self.changes.extend(changes);
+                self.is_soiled = false;
+                Ok(Ok(value))
+            }
+            Err(failure @ (Error::DiskFull | Error::Unavailable(_))) => Err(failure),
+            refused => Ok(refused),
+        }
+    }
+
+    async fn clean(&mut self) -> Result<()> {
+        if self.is_soiled {
+            self.sql().execute("ROLLBACK TO one_write", &[]).await?;
+            self.is_soiled = false;
+        }
+        Ok(())
+    }
+
+    async fn commit(mut self, editions: &Editions) {
+        let committed = match self.clean().await {
+            Ok(()) => self.dialect.wait(self.transaction.commit()).await,
+            failed => failed,
+        };
+        self.changes.iter().for_each(|change| editions.advance(change.repository()));
+        self.outcome.send_replace(Some(committed.map_err(Arc::new)));
+    }
+
+    fn sql(&mut self) -> Sql<'_> {
+        Sql { connection: &mut self.transaction, dialect: self.dialect, changes: Vec::new() }
+    }
+}
+
+/// A batch's failure, for one of its writers.
+fn shared(failure: &Arc<Error>) -> Error {
+    match **failure {
+        Error::DiskFull => Error::DiskFull,
+        Error::Unavailable(_) => Error::Unavailable(Box::new(Arc::clone(failure))),
+        _ => Error::Io(std::io::Error::other(Arc::clone(failure))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+
+    use super::*;
+    use crate::folder::DataFolder;
+
+    #[tokio::test]
+    async fn a_write_that_is_refused_or_dropped_leaves_nothing_and_spoils_no_other() {
+        let home = tempfile::tempdir().expect("a folder");
+        let folder = DataFolder::open(home.path(), &Default::default()).expect("it is new");
+        let db = Database::open(&folder).await.expect("it is new");
+        let names = ["first", "refused", "between", "dropped", "last", "refused last"];
+        let write = async |name: &str| {
+            let (reached, gone) = tokio::sync::oneshot::channel();
+            let work = async |sql: &mut Sql<'_>| {
+                sql.add_secret(name, "").await?;
+                if name == "dropped" {
+                    reached.send(()).expect("it is waited for");
+                    std::future::pending::<()>().await;
+                }
+                if name.starts_with("refused") { Err(Error::Method) } else { Ok(()) }
+            };
+            tokio::select! {
+                written = db.write("test", work) => written.is_ok(),
+                Ok(()) = gone => false,
+            }
+        };
+        let answers = join_all(names.map(write)).await;
+        assert_eq!(answers, [true, false, true, false, true, false]);
+        for (name, answer) in names.into_iter().zip(answers) {
+            let found = db.read(async |sql| sql.secret(name).await).await.expect("it reads");
+            assert_eq!(found.is_some(), answer, "{name}");
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Answers that were just given, kept in memory for the next request that asks the same.
+//!
+//! One is dropped at once by a change that this server makes, and after half a second in any case,
+//! which is how another server's changes take effect. Only what was found is kept.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mcpdepot_manifests::api::{Token, User};
+use mcpdepot_manifests::{Digest, Namespace, Repository, Selector, Username};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+use crate::access::Proof;
+use crate::db::Standing;
+use crate::error::Result;
+use crate::rules::reading::{ServedBlob, ServedManifest};
+
+const LIFETIME: Duration = Duration::from_millis(500);
+/// About what an entry takes beside its content.
+const OVERHEAD: usize = 1024;
+
+pub(crate) struct Recent {
+    pub tokens: Answers<Proof, Arc<(User, Token)>>,
+    pub standings: Answers<(Namespace, Option<Username>), Standing>,
+    pub manifests: Answers<(Repository, Selector), Arc<ServedManifest>>,
+    pub blobs: Answers<(Repository, Digest), ServedBlob>,
+}
+
+impl Recent {
+    pub(crate) fn new() -> Self {
+        Self {
+            tokens: Answers::new(1 << 20, |_| 0),
+            standings: Answers::new(1 << 20, |_| 0),
+            manifests: Answers::new(4 << 20, |manifest| manifest.content.len()),
+            blobs: Answers::new(8 << 20, |blob| blob.content.as_ref().map_or(0, |all| all.len())),
+        }
+    }
+}
+
+pub(crate) struct Answers<K, V>(Cache<K, Entry<V>, BySize<V>>);
+
+#[derive(Clone)]
+struct Entry<V> {
+    value: V,
+    edition: u64,
+    asked_at: Instant,
+}
+
+#[derive(Clone)]
+struct BySize<V>(fn(&V) -> usize);
+
+impl<K, V> Weighter<K, Entry<V>> for BySize<V> {
+    fn weight(&self, _: &K, entry: &Entry<V>) -> u64 {
+        (OVERHEAD + self.0(&entry.value)) as u64
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> Answers<K, V> {
+    fn new(bytes: u64, size: fn(&V) -> usize) -> Self {
+        Self(Cache::with_weighter(256, bytes, BySize(size)))
+    }
+
+    /// The answer for `key` as of `edition`, which `find` gives if it is not at hand.
+    pub(crate) async fn get(
+        &self,
+        key: &K,
+        edition: u64,
+        find: impl AsyncFnOnce() -> Result<V>,
+    ) -> Result<V> {
+        let asked_at = Instant::now();
+        let holds =
+            |kept: &Entry<V>| kept.edition == edition && asked_at < kept.asked_at + LIFETIME;
+        if let Some(kept) = self.0.get(key).filter(holds) {
+            return Ok(kept.value);
+        }
+        // Boxed, so that a request which needs no query does not carry the room for one.
+        let value = Box::pin(find()).await?;
+        self.0.insert(key.clone(), Entry { value: value.clone(), edition, asked_at });
+        Ok(value)
+    }
+}
