@@ -1,0 +1,121 @@
+//! The client beside oras and node, on the installed filesystem server, against one registry.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+
+use crate::measure::Target::AtMost;
+use crate::measure::{heading, medians, millis, row, settle};
+use crate::support::*;
+use crate::wire::Wire;
+
+const ENTRY: &str = "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js";
+const MIRRORED: usize = 200;
+
+fn timed(mut command: Command) -> f64 {
+    settle();
+    millis(|| drop(Outcome::of(&mut command, "").ok()))
+}
+
+fn oras(user: &User, line: &str) -> Command {
+    let mut oras = user.program("oras");
+    oras.args(line.split(' '));
+    oras
+}
+
+/// From the start of a server to its list of tools.
+fn to_the_tools(mut command: Command) -> f64 {
+    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "bench", "version": "1" } });
+    let messages = [
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello }),
+        json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }),
+        json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/list" }),
+    ];
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut server = None;
+    millis(|| {
+        let Running(child) = server.insert(Running(command.spawn().unwrap()));
+        messages
+            .iter()
+            .for_each(|message| writeln!(child.stdin.as_ref().unwrap(), "{message}").unwrap());
+        let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains("list_directory")));
+    })
+}
+
+pub fn run() {
+    let (server, folder) = (Server::with("", &["--no-auth"]), Folder::empty());
+    let (host, author) = (&server.host, server.visitor());
+    let installed = format!("{}/npm/.", std::env::var("MCPDEPOT_BENCH").unwrap());
+    Outcome::of(author.program("cp").args(["-a", &installed, folder.arg()]), "").ok();
+    folder
+        .write("connector.toml", format!("[run]\ncommand = 'node'\nargs = ['${{root}}/{ENTRY}']"));
+    heading("mcpdepot", "Peer");
+
+    // Each round has other dependencies, so that the registry has none of the bytes yet.
+    let publish = |round: usize| {
+        folder.write("node_modules/round", round.to_string());
+        timed(author.command(&["publish", folder.arg(), &format!("acme/files:1.{round}.0")]))
+    };
+    let push = |round: usize| {
+        let mut push = oras(&author, &format!("push --plain-http {host}/oras/files:{round} ."));
+        push.current_dir(folder.path());
+        timed(push)
+    };
+    let [ours, theirs] = medians(9, [&publish, &push]);
+    row("pack and push", " ms", ours, ("`oras push`", theirs), AtMost(0.33));
+
+    let users = [(); 9].map(|()| server.visitor());
+    let pull = |round: usize, version: &str| {
+        timed(users[round].command(&["pull", &format!("acme/files:{version}")]))
+    };
+    let fetch = |round: usize| {
+        timed(oras(&users[round], &format!("pull --plain-http {host}/oras/files:8 -o copy")))
+    };
+    let [ours, theirs] = medians(9, [&|round| pull(round, "1.8.0"), &fetch]);
+    row("cold pull and unpack", " ms", ours, ("`oras pull`", theirs), AtMost(0.5));
+    folder.write("NEWS", "Only the code has changed.");
+    author.publish(&folder, "acme/files:2.0.0");
+    let [ours] = medians(9, [&|round| pull(round, "2.0.0")]);
+    row("a new version, same dependencies", " ms", ours, ("`oras pull`", theirs), AtMost(0.1));
+
+    let (user, entry) = (&users[0], users[0].pull("acme/files:2.0.0").join(ENTRY));
+    let node = |_| {
+        let mut node = user.program("node");
+        node.arg(&entry).arg("/usr");
+        to_the_tools(node)
+    };
+    let run = |flags: &[&str]| {
+        to_the_tools(user.command(&[&["run", "acme/files:2.0.0"], flags, &["--", "/usr"]].concat()))
+    };
+    let [free, confined, plain] =
+        medians(31, [&|_| run(&[]), &|_| run(&["--require-sandbox"]), &node]);
+    let bound = ((plain + 15.0) / plain * 1000.0).floor() / 1000.0;
+    row("`run` to the tool list", " ms", free, ("`node`", plain), AtMost(bound));
+    row("the same, confined", " ms", confined, ("`node`", plain), AtMost(bound));
+
+    let mut wire = Wire::to(host, None);
+    for n in 0..MIRRORED {
+        let code =
+            tar().entry(tar::EntryType::Regular, 0o644, "server.py", &noise(n as u64, 64 << 10));
+        wire.push(&format!("many/mcp/c{n}"), "1.0.0", &Image::with_code(code.gz()));
+    }
+    let mirror = |_| {
+        let target = Server::with("", &["--no-auth"]);
+        timed(User::new().command(&["mirror", &format!("{host}/many/"), &target.host]))
+    };
+    let copy_each = |_| {
+        let target = Server::with("", &["--no-auth"]);
+        let copy = |n| {
+            format!(
+                "cp -r --from-plain-http --to-plain-http {host}/many/mcp/c{n}:1.0.0 {}/many/mcp/c{n}:1.0.0",
+                target.host
+            )
+        };
+        settle();
+        millis(|| {
+            (0..MIRRORED).for_each(|n| drop(Outcome::of(&mut oras(&author, &copy(n)), "").ok()))
+        })
+    };
+    let [ours, theirs] = medians(3, [&mirror, &copy_each]);
+    row("`mirror` of 200 connectors", " ms", ours, ("`oras cp -r`", theirs), AtMost(0.2));
+}

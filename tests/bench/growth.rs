@@ -1,0 +1,75 @@
+//! A registry of 10,000 versions beside one of 100,000.
+
+use crate::measure::Target::AtMost;
+use crate::measure::{heading, in_parallel, medians, millis, row};
+use crate::support::*;
+use crate::wire::Wire;
+
+const WRITERS: usize = 16;
+const VERSIONS_EACH: usize = 10;
+
+/// Words such as `w7x`, of which the lower numbers are the commoner, as in real text.
+fn text(random: &mut fastrand::Rng, words: usize, joint: &str) -> String {
+    let word = |_| format!("w{}x", 20_000_f64.powf(random.f64()) as u32);
+    (0..words).map(word).collect::<Vec<_>>().join(joint)
+}
+
+fn connector(seed: usize) -> Image {
+    let random = &mut fastrand::Rng::with_seed(seed as u64);
+    let tool = |_| json!({ "name": text(random, 2, "_"), "description": text(random, 15, " ") });
+    let tools: Value = (0..10).map(tool).collect();
+    let config = json!({ "description": text(random, 10, " "), "tools": tools }).to_string();
+    let code = tar().file("server.py", &seed.to_string()).gz();
+    Image::new(
+        ("application/vnd.mcpdepot.config.v1+json", &config),
+        ("application/vnd.mcpdepot.code.v1.mcp", code),
+    )
+}
+
+/// Connectors of ten versions and ten tools, and one that has a tenth as many tags as they all do.
+fn filled(versions: usize) -> Server {
+    let server = Server::with("gc_interval = '0s'", &["--quiet"]);
+    let plain = Image::plain("x");
+    server.api().push("acme/tags", "first", &plain).is(201);
+    in_parallel(WRITERS, |writer| {
+        let mut wire = Wire::to(&server.host, Some(&server.token()));
+        for n in (writer..versions / VERSIONS_EACH).step_by(WRITERS) {
+            let (repository, image) = (format!("team{}/mcp/c{n}", n % 100), connector(n));
+            wire.push(&repository, "1.0.0", &image);
+            for patch in 1..VERSIONS_EACH {
+                let next = image.clone().set("annotations", json!({ "patch": patch.to_string() }));
+                wire.tag(&repository, &format!("1.0.{patch}"), &next);
+            }
+            wire.tag("acme/tags", &format!("t{n}"), &plain);
+            wire.send("GET", &format!("/v2/{repository}/manifests/latest"), b"");
+        }
+    });
+    server.api().push("acme/mcp/last", "1.0.0", &connector(0)).is(201);
+    while server.api().get("/api/v1/search?q=last").is(200).json()["results"] == json!([]) {}
+    server
+}
+
+pub fn run() {
+    let [large, small] = &[100_000, 10_000].map(filled);
+    heading("100,000 versions", "10,000");
+    for (work, path) in [
+        ("100 tags", "/v2/acme/tags/tags/list?n=100&last=t5"),
+        ("100 of `_catalog`", "/v2/_catalog?n=100&last=team5"),
+        ("the front page", "/"),
+        ("a page of all connectors", "/api/v1/search"),
+        ("a page of `/v0.1/servers`", "/v0.1/servers"),
+        ("search, a word in most tools", "/api/v1/search?q=w1x"),
+        ("search, a word in 1 tool of 200", "/api/v1/search?q=w300x"),
+        ("search, a question of four words", "/api/v1/search?q=w2x+w30x+w300x+w3000x"),
+    ] {
+        let page = |server: &Server| {
+            let mut wire = Wire::to(&server.host, None);
+            millis(|| (0..5).for_each(|_| drop(wire.send("GET", path, b"")))) / 5.0
+        };
+        let [at_large, at_small] = medians(9, [&|_| page(large), &|_| page(small)]);
+        row(work, " ms", at_large, ("", at_small), AtMost(2.0));
+    }
+    let collect = |server: &Server| millis(|| drop(server.collect()));
+    let [at_large, at_small] = medians(3, [&|_| collect(large), &|_| collect(small)]);
+    row("collection", " ms", at_large, ("", at_small), AtMost(12.0));
+}

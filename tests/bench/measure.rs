@@ -1,0 +1,67 @@
+//! Taking medians, and setting them against a target.
+
+use std::process::Command;
+use std::time::Instant;
+
+use crate::support::{Outcome, Server};
+
+pub const MIB: f64 = 1_048_576.0;
+
+/// The median of each contender's results. They take turns, so that a slow moment hits all alike.
+pub fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn(usize) -> f64; N]) -> [f64; N] {
+    let results: Vec<_> = (0..rounds).map(|round| contenders.map(|run| run(round))).collect();
+    std::array::from_fn(|contender| {
+        let mut own: Vec<f64> = results.iter().map(|round| round[contender]).collect();
+        own.sort_by(f64::total_cmp);
+        own[rounds / 2]
+    })
+}
+
+pub fn millis(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64() * 1000.0
+}
+
+/// Has the disk finish what was written, so that the next contender does not pay for it.
+pub fn settle() {
+    Outcome::of(&mut Command::new("sync"), "").ok();
+}
+
+/// Runs `work` for each of `0..count` at once.
+pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
+    let work = &work;
+    std::thread::scope(|scope| (0..count).for_each(|n| drop(scope.spawn(move || work(n)))));
+}
+
+/// A server's memory in MiB: `VmRSS` now, or `VmHWM` at its peak.
+pub fn memory(server: &Server, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
+pub enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+pub fn heading(ours: &str, other: &str) {
+    println!("| Work | {ours} | {other} | Ratio | Target |\n|---|---|---|---|---|");
+}
+
+pub fn row(work: &str, unit: &str, ours: f64, (name, other): (&str, f64), target: Target) {
+    let ratio = ours / other;
+    let (sign, bound, is_met) = match target {
+        Target::AtLeast(bound) => ('≥', bound, ratio >= bound),
+        Target::AtMost(bound) => ('≤', bound, ratio <= bound),
+    };
+    let shown = |value: f64| format!("{value:.*}{unit}", if value < 10.0 { 2 } else { 0 });
+    let (theirs, missed) =
+        (format!("{name} {}", shown(other)), if is_met { "" } else { ", missed" });
+    println!(
+        "| {work} | {} | {} | {ratio:.2} | {sign} {bound}{missed} |",
+        shown(ours),
+        theirs.trim()
+    );
+}

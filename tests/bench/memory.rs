@@ -1,0 +1,118 @@
+//! Memory: for large layers, for input past the limits, and over time.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use crate::measure::Target::AtMost;
+use crate::measure::{heading, in_parallel, memory, millis, row};
+use crate::support::*;
+use crate::wire::Wire;
+
+const SOAK: Duration = Duration::from_mins(10);
+
+/// A command's peak, in MiB.
+fn peak(user: &User, args: &[&str]) -> f64 {
+    let mut time = user.program("/usr/bin/time");
+    time.args(["--format=%M", "--output=peak"]).arg(&user.binary).args(args);
+    Outcome::of(&mut time, "").ok();
+    std::fs::read_to_string(user.home.join("peak")).unwrap().trim().parse::<f64>().unwrap() / 1024.0
+}
+
+pub fn large() {
+    let [long, many] = ["long", "many"].map(Folder::connector);
+    let mut file = std::fs::File::create(long.join("model")).unwrap();
+    (0..128).for_each(|seed| file.write_all(&noise(seed, 16 << 20)).unwrap());
+    (0..200_000).for_each(|n| {
+        many.write(&format!("data/package-{}/lib/module-{n}.js", n / 100), n.to_string())
+    });
+    heading("Peak", "Limit");
+    for (name, folder) in [("2 GiB", long), ("200,000 files", many)] {
+        let server = Server::start();
+        for (who, peak) in [
+            (
+                "`publish`",
+                peak(&server.admin(), &["publish", folder.arg(), "acme/a:1.0.0", "--no-probe"]),
+            ),
+            ("`pull`", peak(&server.visitor(), &["pull", "acme/a"])),
+            ("the server", memory(&server, "VmHWM")),
+        ] {
+            row(&format!("{name}: {who}"), " MiB", peak, ("", 128.0), AtMost(1.0));
+        }
+    }
+}
+
+/// The time is that of the whole request, and so includes reading up to the limit.
+pub fn limits() {
+    let server = Server::under(&["prlimit", "--data=536870912"], User::new(), "", &[]);
+    let (api, pax) = (server.api(), tar::EntryType::XHeader);
+    let long = |n: usize| format!("{n}{}", format!("/{}", "x".repeat(250)).repeat(15));
+    let layers = [
+        ("unpacked_size", tar().raw((tar::EntryType::Regular, 0o644), (b"a", ""), 5 << 30, b"")),
+        ("entries", (0..500_001).fold(tar(), |tar, n| tar.file(&n.to_string(), ""))),
+        ("path_length", tar().pax(pax, "path", &"a/".repeat(3000)).file("a", "")),
+        ("header_size", tar().pax(pax, "comment", &"a".repeat(200 << 20)).file("a", "")),
+        (
+            "names_size",
+            (0..5000).fold(tar(), |tar, n| tar.pax(pax, "path", &long(n)).file("a", "")),
+        ),
+    ];
+    heading("Refused in", "Limit");
+    let refusal = |limit: &str, send: &dyn Fn() -> Answer| {
+        let took =
+            millis(|| assert!(String::from_utf8(send().body).unwrap().contains(limit), "{limit}"));
+        row(&format!("`{limit}`"), " ms", took, ("", 1000.0), AtMost(1.0));
+    };
+    for (limit, layer) in layers {
+        let image = Image::with_code(layer.gz());
+        image.blobs.iter().for_each(|blob| drop(api.put_blob("acme/a", blob).is(201)));
+        refusal(limit, &|| api.put_manifest("acme/a", "dev", &image));
+    }
+    refusal("document_size", &|| {
+        api.send("PUT", "/v2/acme/a/manifests/dev", vec![b' '; (4 << 20) + 1])
+    });
+    let upload = api.start_upload("acme/a");
+    refusal("blob_size", &|| {
+        api.header("content-length", "5000000000").send("PATCH", &upload, "x")
+    });
+
+    let mut nested = Image::connector("");
+    for _ in 0..10 {
+        api.push("acme/mcp/deep", "dev", &nested).is(201);
+        nested = Image::index(&[nested.descriptor()]);
+    }
+    let took =
+        millis(|| drop(server.visitor().run(&["pull", "acme/deep:dev"]).fails("index_depth")));
+    row("`index_depth`, at `pull`", " ms", took, ("", 1000.0), AtMost(1.0));
+    println!("\nThe server's peak was {:.0} MiB.", memory(&server, "VmHWM"));
+}
+
+/// Pushes, pulls, searches, deletions and collection, with new connections all the time.
+pub fn soak() {
+    let (server, start) =
+        (Server::with("gc_interval = '20s'\ngc_grace = '10s'", &[]), Instant::now());
+    let load = |worker: usize| {
+        for seed in (worker as u64..).step_by(4).take_while(|_| start.elapsed() < SOAK) {
+            let (api, mut wire) = (server.api(), Wire::to(&server.host, Some(&server.token())));
+            let (repository, image) = (format!("acme/mcp/c{}", seed % 1000), load::image(seed));
+            wire.push(&repository, "dev", &image);
+            api.has_whole(&repository, &image.digest(), &image);
+            for path in ["/", "/api/v1/search?q=acme", "/v2/_catalog?n=100"] {
+                wire.send("GET", path, b"");
+            }
+            wire.tag(&repository, &format!("t{seed}"), &image);
+            wire.send("DELETE", &format!("/v2/{repository}/manifests/t{seed}"), b"");
+        }
+    };
+    println!("| Minute | Memory | Open files |\n|---|---|---|");
+    let watch = || {
+        for minute in 1..=SOAK.as_secs() / 60 {
+            std::thread::sleep(
+                Duration::from_secs(minute * 60 - 1).saturating_sub(start.elapsed()),
+            );
+            let files = std::fs::read_dir(format!("/proc/{}/fd", server.pid())).unwrap().count();
+            println!("| {minute} | {:.0} MiB | {files} |", memory(&server, "VmRSS"));
+        }
+    };
+    in_parallel(5, |worker| if worker == 4 { watch() } else { load(worker) });
+    println!("\nThere were {} requests.", server.log().lines().count());
+}

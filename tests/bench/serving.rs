@@ -1,0 +1,127 @@
+//! The server, with its default settings and its log, beside nginx and docker-registry.
+
+use std::process::Command;
+
+use crate::measure::Target::{AtLeast, AtMost};
+use crate::measure::{MIB, heading, in_parallel, medians, memory, millis, row, settle};
+use crate::support::*;
+use crate::wire::Wire;
+
+const LARGE: usize = 256 << 20;
+const WRITERS: usize = 8;
+
+/// Requests, and MiB, a second.
+fn wrk(host: &str, path: &str, token: Option<&str>) -> [f64; 2] {
+    let mut wrk = Command::new("wrk");
+    wrk.args(["-t1", "-c32", "-d3s", "--timeout", "60s", &format!("http://{host}{path}")]);
+    wrk.args(
+        token.iter().flat_map(|token| ["-H".into(), format!("authorization: Bearer {token}")]),
+    );
+    let report = Outcome::of(&mut wrk, "").ok().stdout;
+    assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
+    let after =
+        |label: &str| report.split(label).nth(1).unwrap().split_whitespace().next().unwrap();
+    let (amount, unit) = after("Transfer/sec:").split_at(after("Transfer/sec:").len() - 2);
+    let scale = if unit == "GB" { 1024.0 } else { f64::from(unit == "MB") };
+    [after("Requests/sec:").parse().unwrap(), amount.parse::<f64>().unwrap() * scale]
+}
+
+/// Pushes a second, when each writer has `push` take `each` seeds of its own.
+fn pushes(
+    host: &str,
+    token: Option<&str>,
+    each: usize,
+    push: impl Fn(&mut Wire, &str, u64) + Sync,
+) -> f64 {
+    settle();
+    let took = millis(|| {
+        in_parallel(WRITERS, |writer| {
+            let (mut wire, repository) = (Wire::to(host, token), format!("acme/mcp/w{writer}"));
+            (0..each).for_each(|_| push(&mut wire, &repository, fastrand::u64(..)));
+        });
+    });
+    (WRITERS * each) as f64 * 1000.0 / took
+}
+
+pub fn run() {
+    let (server, peers) = (Server::start(), User::new());
+    let (ours, token) = (&server.host, server.token());
+    let token = Some(&*token);
+    let (image, small, large) = (Image::connector("x"), noise(1, 64 << 10), noise(2, LARGE));
+    server.api().put("/api/v1/namespaces/hr", json!({ "private": true })).is(200);
+    server.api().push("hr/mcp/a", "1.0.0", &image).is(201);
+    server.api().push("acme/mcp/a", "1.0.0", &image).is(201);
+    let [small, large] = [small, large].map(|blob| {
+        Wire::to(ours, token).upload("acme/mcp/a", &digest(&blob), &blob);
+        let path = format!("/v2/acme/mcp/a/blobs/{}", digest(&blob));
+        peers.home.write(&format!("www{path}"), blob);
+        path
+    });
+    let manifest = "/v2/acme/mcp/a/manifests/1.0.0";
+    peers.home.write(&format!("www{manifest}"), image.bytes());
+    let (_nginx, nginx) =
+        nginx(&peers, "sendfile on; tcp_nopush on; keepalive_requests 1000000;", "root www;");
+    let (_registry, registry) =
+        docker_registry(&peers, "log: {level: error, accesslog: {disabled: true}}");
+    settle();
+
+    heading("mcpdepot", "Peer");
+    let private = manifest.replace("acme", "hr");
+    let [open, closed, limit] = medians(
+        5,
+        [&|_| wrk(ours, manifest, None)[0], &|_| wrk(ours, &private, token)[0], &|_| {
+            wrk(&nginx, manifest, None)[0]
+        }],
+    );
+    row("manifest by tag", "/s", open, ("nginx", limit), AtLeast(0.9));
+    row("the same, private, with a token", "/s", closed, ("nginx", limit), AtLeast(0.7));
+    for (work, path, (measure, unit), target) in
+        [("64 KiB blob", small, (0, "/s"), 0.85), ("256 MiB download", large, (1, " MiB/s"), 0.9)]
+    {
+        let [rate, limit] = medians(
+            5,
+            [&|_| wrk(ours, &path, None)[measure], &|_| wrk(&nginx, &path, None)[measure]],
+        );
+        row(work, unit, rate, ("nginx", limit), AtLeast(target));
+    }
+
+    let speed = |millis: f64| LARGE as f64 / MIB * 1000.0 / millis;
+    let upload = |round: usize| {
+        let blob = noise(10 + round as u64, LARGE);
+        let (digest, mut wire) = (digest(&blob), Wire::to(ours, token));
+        settle();
+        speed(millis(|| wire.upload("acme/mcp/a", &digest, &blob)))
+    };
+    let blob = noise(3, LARGE);
+    let [rate, limit] = medians(5, [&upload, &|_| speed(millis(|| drop(digest(&blob))))]);
+    row("256 MiB upload, synced", " MiB/s", rate, ("SHA-256", limit), AtLeast(0.5));
+
+    let blob = |wire: &mut Wire, repository: &str, seed| {
+        let blob = noise(seed, 4096);
+        wire.upload(repository, &digest(&blob), &blob);
+    };
+    let [rate, theirs] =
+        medians(5, [&|_| pushes(ours, token, 250, blob), &|_| pushes(&registry, None, 40, blob)]);
+    row(
+        "4 KiB blobs pushed, 8 writers, synced",
+        "/s",
+        rate,
+        ("docker-registry", theirs),
+        AtLeast(6.0),
+    );
+    let connector = |wire: &mut Wire, repository: &str, seed: u64| {
+        wire.push(repository, &format!("1.0.{seed}"), &Image::connector(&seed.to_string()));
+    };
+    let [rate, theirs] = medians(
+        5,
+        [&|_| pushes(ours, token, 80, connector), &|_| pushes(&registry, None, 15, connector)],
+    );
+    row("whole small connectors, likewise", "/s", rate, ("docker-registry", theirs), AtLeast(6.0));
+    row(
+        "peak memory under all that",
+        " MiB",
+        memory(&server, "VmHWM"),
+        ("limit", 64.0),
+        AtMost(1.0),
+    );
+}

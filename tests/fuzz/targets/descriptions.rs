@@ -1,0 +1,31 @@
+//! Whatever a description is read as can be published, and comes back the same.
+#![no_main]
+
+use mcpdepot_manifests::Limits;
+use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::describe::Description;
+
+libfuzzer_sys::fuzz_target!(|content: &[u8]| {
+    let (folder, limits) = (tempfile::tempdir().unwrap(), Limits::default());
+    for name in ["server.py", "index.js"] {
+        std::fs::write(folder.path().join(name), "").unwrap();
+    }
+    for name in
+        ["connector.toml", "mcp.json", "package.json", "pyproject.toml", "other.json", "other.toml"]
+    {
+        let file = folder.path().join(name);
+        std::fs::write(&file, content).unwrap();
+        let read = match name.starts_with("other") {
+            true => Description::read_file(&file, "", &limits),
+            false => Description::read(folder.path(), &limits),
+        };
+        match read {
+            Ok(Description { connector, .. }) => {
+                let config = connector.to_config();
+                assert_eq!(Connector::from_config(&config).unwrap().to_config(), config);
+            }
+            Err(mistake) => assert!(mistake.to_string().contains(name), "{mistake}"),
+        }
+        std::fs::remove_file(file).unwrap();
+    }
+});

@@ -1,0 +1,13 @@
+//! A reference that parses is written out as one that means the same.
+#![no_main]
+
+use mcpdepot_manifests::{Reference, Registry};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    if let Ok(reference) = text.parse::<Reference>() {
+        assert_eq!(reference.to_string().parse::<Reference>().unwrap(), reference);
+    }
+    if let Ok(registry) = text.parse::<Registry>() {
+        assert_eq!(registry.to_string().parse::<Registry>().unwrap(), registry);
+    }
+});
