@@ -2,6 +2,7 @@
 //! what takes the time. A savepoint keeps each apart from the others.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use sqlx::{Any, Transaction};
 use tokio::runtime::Handle;
@@ -14,9 +15,30 @@ type Outcome = Option<Result<(), Arc<Error>>>;
 
 pub(super) struct Turn {
     /// The lock is fair, so a batch is committed after those who were waiting when it began.
-    batch: Arc<Mutex<Option<Batch>>>,
+    state: Arc<Mutex<State>>,
     /// It outlives those of the requests, and so a commit is never cut off.
     runtime: Handle,
+}
+
+#[derive(Default)]
+struct State {
+    batch: Option<Batch>,
+    /// When the database was last found to be away. Those who were waiting then do not each try it.
+    outage: Option<(Instant, Arc<Error>)>,
+}
+
+impl State {
+    /// Ends the batch, for all its writers.
+    fn fail(&mut self, failure: Error) -> Error {
+        let failure = Arc::new(failure);
+        if let Some(batch) = self.batch.take() {
+            batch.outcome.send_replace(Some(Err(Arc::clone(&failure))));
+        }
+        if matches!(*failure, Error::Unavailable(_)) {
+            self.outage = Some((Instant::now(), Arc::clone(&failure)));
+        }
+        shared(&failure)
+    }
 }
 
 struct Batch {
@@ -30,7 +52,7 @@ struct Batch {
 
 impl Turn {
     pub(super) fn new() -> Self {
-        Self { batch: Arc::default(), runtime: Handle::current() }
+        Self { state: Arc::default(), runtime: Handle::current() }
     }
 }
 
@@ -42,22 +64,20 @@ impl Database {
         actor: &str,
         work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut open = self.turn.batch.lock().await;
-        let batch = match &mut *open {
-            Some(batch) => batch,
-            none => none.insert(self.begin().await?),
+        let asked_at = Instant::now();
+        let mut state = self.turn.state.lock().await;
+        if let Some((_, failure)) = state.outage.as_ref().filter(|(at, _)| *at > asked_at) {
+            return Err(shared(failure));
+        }
+        let added = async {
+            let batch = match &mut state.batch {
+                Some(batch) => batch,
+                none => none.insert(self.begin().await?),
+            };
+            Ok((batch.outcome.subscribe(), batch.add(actor, work).await?))
         };
-        let mut outcome = batch.outcome.subscribe();
-        let value = match batch.add(actor, work).await {
-            Ok(value) => value,
-            Err(failure) => {
-                let failure = Arc::new(failure);
-                batch.outcome.send_replace(Some(Err(Arc::clone(&failure))));
-                *open = None;
-                return Err(shared(&failure));
-            }
-        };
-        drop(open);
+        let (mut outcome, value) = added.await.map_err(|failure| state.fail(failure))?;
+        drop(state);
         // A refusal waits too, since it may rest on an earlier write of the batch.
         match outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone()) {
             Some(Ok(())) => value,
@@ -69,10 +89,10 @@ impl Database {
     async fn begin(&self) -> Result<Batch> {
         let dialect = self.dialect;
         let transaction = dialect.wait(self.writer.begin_with(dialect.begin())).await?;
-        let (open, editions) = (Arc::clone(&self.turn.batch), Arc::clone(&self.editions));
+        let (state, editions) = (Arc::clone(&self.turn.state), Arc::clone(&self.editions));
         self.turn.runtime.spawn(async move {
-            let mut open = open.lock().await;
-            if let Some(batch) = open.take() {
+            let mut state = state.lock().await;
+            if let Some(batch) = state.batch.take() {
                 batch.commit(&editions).await;
             }
         });
