@@ -212,8 +212,14 @@ CREATE INDEX pulls_by_count ON pulls (count DESC, repository);
 CREATE FUNCTION plain(TEXT) RETURNS TEXT IMMUTABLE LANGUAGE SQL
     RETURN translate(regexp_replace(normalize($1, NFD), '[\u0300-\u036f]', '', 'g'), '/._-:@<>', '        ');
 
+-- A search. It has `=` for `:`, which `plain` would take out.
+CREATE FUNCTION wanted(TEXT) RETURNS tsquery IMMUTABLE LANGUAGE SQL
+    RETURN to_tsquery('english', replace(plain($1), '=', ':'));
+
 CREATE TABLE passages (
+    id         BIGINT GENERATED ALWAYS AS IDENTITY,
     repository TEXT COLLATE "C" NOT NULL REFERENCES listings ON DELETE CASCADE,
+    namespace  TEXT COLLATE "C" NOT NULL,
     tool       TEXT COLLATE "C",
     title      TEXT COLLATE "C" NOT NULL,
     body       TEXT COLLATE "C" NOT NULL,

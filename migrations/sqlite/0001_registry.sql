@@ -218,6 +218,7 @@ CREATE INDEX pulls_by_count ON pulls (count DESC, repository);
 CREATE TABLE passages (
     id         INTEGER PRIMARY KEY,
     repository TEXT NOT NULL REFERENCES listings ON DELETE CASCADE,
+    namespace  TEXT NOT NULL,
     tool       TEXT,
     title      TEXT NOT NULL,
     body       TEXT NOT NULL

@@ -73,12 +73,24 @@ pub fn run() {
     };
     let [ours, theirs] = medians(9, [&|round| pull(round, "1.8.0"), &fetch]);
     row("cold pull and unpack", " ms", ours, ("`oras pull`", theirs), AtMost(0.5));
-    folder.write("NEWS", "Only the code has changed.");
-    author.publish(&folder, "acme/files:2.0.0");
-    let [ours] = medians(9, [&|round| pull(round, "2.0.0")]);
+
+    // As it starts from outside `node_modules`, that is installed and becomes a layer of its own.
+    folder.write("connector.toml", "[run]\ncommand = 'node'\nargs = ['${root}/main.mjs']");
+    let installer = with_indexes(server.visitor());
+    for version in ["1.9.0", "2.0.0"] {
+        folder.write("main.mjs", format!("import './{ENTRY}'; // {version}"));
+        installer
+            .run(&["publish", folder.arg(), &format!("acme/files:{version}"), "--no-probe"])
+            .ok();
+    }
+    let update = |round| {
+        pull(round, "1.9.0");
+        pull(round, "2.0.0")
+    };
+    let [ours] = medians(9, [&update]);
     row("a new version, same dependencies", " ms", ours, ("`oras pull`", theirs), AtMost(0.1));
 
-    let (user, entry) = (&users[0], users[0].pull("acme/files:2.0.0").join(ENTRY));
+    let (user, entry) = (&users[0], users[0].pull("acme/files:2.0.0").join("main.mjs"));
     let node = |_| {
         let mut node = user.program("node");
         node.arg(&entry).arg("/usr");

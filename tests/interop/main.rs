@@ -22,24 +22,12 @@ mod team;
 use std::path::PathBuf;
 use std::process::Command;
 
-use support::{Outcome, User};
+use support::{Outcome, User, with_indexes};
 
 /// A path that `tests/interop/run` has prepared.
 fn prepared(path: &str) -> PathBuf {
     let folder = std::env::var_os("MCPDEPOT_INTEROP").expect("run these with tests/interop/run");
     PathBuf::from(folder).join(path)
-}
-
-/// A user whose npm and uv reach the indexes that this machine's do.
-fn with_indexes(user: User) -> User {
-    let is_for_them = |name: &str| {
-        ["NPM_CONFIG_", "UV_", "SSL_CERT_", "NODE_EXTRA_CA_CERTS"]
-            .iter()
-            .any(|start| name.starts_with(start))
-            || name.ends_with("_PROXY")
-    };
-    let settings = std::env::vars().filter(|(name, _)| is_for_them(&name.to_uppercase()));
-    settings.fold(user.probing(), |user, (name, value)| user.with(&name, &value))
 }
 
 /// `program` as `user`, in a network namespace with no route.

@@ -24,7 +24,7 @@ pub use self::backends::Backends;
 pub use self::files::{Folder, files_holding, noise, snapshot};
 pub use self::front::{Front, Reply, Request};
 pub use self::host::{HOSTS, Host};
-pub use self::peers::{daemon, docker_registry, free_address, listening, nginx};
+pub use self::peers::{daemon, docker_registry, free_address, listening, nginx, with_indexes};
 pub use self::raw_tar::{RawTar, tar};
 pub use self::server::Server;
 pub use self::user::{Outcome, Running, User, isolated};

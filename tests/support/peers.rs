@@ -1,4 +1,4 @@
-//! Others' servers, on loopback.
+//! Others' servers, on loopback, and the package indexes.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
@@ -62,4 +62,16 @@ pub fn nginx(user: &User, http: &str, server: &str) -> (Nginx, String) {
         command
     });
     (Nginx(process), host)
+}
+
+/// A user whose npm and uv reach the indexes that this machine's do.
+pub fn with_indexes(user: User) -> User {
+    let is_for_them = |name: &str| {
+        ["NPM_CONFIG_", "UV_", "SSL_CERT_", "NODE_EXTRA_CA_CERTS"]
+            .iter()
+            .any(|start| name.starts_with(start))
+            || name.ends_with("_PROXY")
+    };
+    let settings = std::env::vars().filter(|(name, _)| is_for_them(&name.to_uppercase()));
+    settings.fold(user.probing(), |user, (name, value)| user.with(&name, &value))
 }

@@ -27,7 +27,7 @@ use crate::error::{Fault, Result};
 use crate::publish::find_namespace;
 use crate::remote::Connection;
 
-const PARALLEL_REPOSITORIES: usize = 4;
+const PARALLEL_REPOSITORIES: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum MirrorError {

@@ -1,6 +1,7 @@
 //! One registry: what kind it is, who we are there, and plain requests to it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use mcpdepot_manifests::{Registry, api};
@@ -27,7 +28,11 @@ pub(crate) struct Connection {
     registry: Registry,
     /// Making one reads all the system's certificates, and a mirror opens thousands of repositories.
     oci: Arc<OnceLock<oci_distribution::Client>>,
+    /// The first, which is being made on another thread. It has seen no credential.
+    spare: Arc<Mutex<Option<JoinHandle<OciClient>>>>,
 }
+
+type OciClient = oci_distribution::errors::Result<oci_distribution::Client>;
 
 /// What `GET /v2/` showed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +51,8 @@ impl Connection {
         if client.options.offline {
             return Err(Fault::Offline);
         }
+        let named = registry.clone();
+        let spare = thread::Builder::new().spawn(move || new_oci_client(&named))?;
         let builder = reqwest::Client::builder().user_agent(USER_AGENT);
         let http = if registry.is_loopback() { builder.no_proxy() } else { builder }.build();
         let fail = |failure| RemoteError { registry: registry.clone(), failure };
@@ -56,6 +63,7 @@ impl Connection {
             kind: Kind::Open,
             registry: registry.clone(),
             oci: Arc::default(),
+            spare: Arc::new(Mutex::new(Some(spare))),
         };
         connection.kind = connection.ping().await.map_err(fail)?;
         Ok(connection)
@@ -127,17 +135,8 @@ impl Connection {
         if let Some(made) = self.oci.get() {
             return Ok(made.clone());
         }
-        let plain = self.registry.scheme() == "http";
-        // Naming a proxy that nothing goes through is the only way to turn off the system's.
-        let direct = |value: &str| self.registry.is_loopback().then(|| value.to_owned());
-        let new = oci_distribution::Client::try_from(ClientConfig {
-            protocol: if plain { ClientProtocol::Http } else { ClientProtocol::Https },
-            use_monolithic_push: true,
-            user_agent: USER_AGENT,
-            http_proxy: direct("http://127.0.0.1"),
-            no_proxy: direct("*,0.0.0.0/0,::/0"),
-            ..ClientConfig::default()
-        })?;
+        let spare = self.spare.lock().ok().and_then(|mut spare| spare.take()?.join().ok());
+        let new = spare.unwrap_or_else(|| new_oci_client(&self.registry))?;
         Ok(self.oci.get_or_init(|| new).clone())
     }
 
@@ -198,6 +197,20 @@ impl Connection {
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
             .map_err(|error| malformed(format!("is malformed: {error}")))
     }
+}
+
+fn new_oci_client(registry: &Registry) -> OciClient {
+    let plain = registry.scheme() == "http";
+    // Naming a proxy that nothing goes through is the only way to turn off the system's.
+    let direct = |value: &str| registry.is_loopback().then(|| value.to_owned());
+    oci_distribution::Client::try_from(ClientConfig {
+        protocol: if plain { ClientProtocol::Http } else { ClientProtocol::Https },
+        use_monolithic_push: true,
+        user_agent: USER_AGENT,
+        http_proxy: direct("http://127.0.0.1"),
+        no_proxy: direct("*,0.0.0.0/0,::/0"),
+        ..ClientConfig::default()
+    })
 }
 
 /// Refuses a token that cannot go in a header, on which oci-distribution would panic.

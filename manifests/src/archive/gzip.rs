@@ -14,6 +14,8 @@ use flate2::{Compress, Compression, Crc, FlushCompress};
 
 const BLOCK: usize = 1 << 20;
 const WINDOW: usize = 32 << 10;
+/// Part of what a digest depends on.
+const LEVEL: u32 = 4;
 const MOST_THREADS: usize = 16;
 /// Deflate, with no name, no time and an unknown operating system.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
@@ -70,7 +72,7 @@ impl<W: Write> GzipWriter<W> {
 }
 
 fn deflate(window: &[u8], block: &[u8]) -> io::Result<Vec<u8>> {
-    let mut deflater = Compress::new(Compression::new(6), false);
+    let mut deflater = Compress::new(Compression::new(LEVEL), false);
     if !window.is_empty() {
         deflater.set_dictionary(window)?;
     }

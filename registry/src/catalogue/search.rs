@@ -1,5 +1,6 @@
 //! Finding connectors by what they are called, say of themselves, and can do.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcpdepot_manifests::Repository;
@@ -8,44 +9,18 @@ use mcpdepot_manifests::api::{Found, Listing, Search};
 use super::index::words_of;
 use crate::Depot;
 use crate::access::Caller;
-use crate::db::{Hit, Order};
-use crate::error::Result;
+use crate::db::{Hit, Order, Sql, Within};
+use crate::error::{Error, Result};
 
 const MOST_WORDS: usize = 24;
+/// Passages read for one word, so that a search does not take longer as the catalogue grows.
+const MOST_HITS: u64 = 1000;
 /// What a question is made of, and every connector would match.
+#[rustfmt::skip]
 const FILLER: [&str; 32] = [
-    "a",
-    "an",
-    "and",
-    "are",
-    "can",
-    "connector",
-    "connectors",
-    "do",
-    "does",
-    "for",
-    "from",
-    "how",
-    "i",
-    "in",
-    "is",
-    "it",
-    "let",
-    "lets",
-    "mcp",
-    "me",
-    "my",
-    "of",
-    "on",
-    "or",
-    "server",
-    "that",
-    "the",
-    "to",
-    "tool",
-    "what",
-    "which",
-    "with",
+    "a", "an", "and", "are", "can", "connector", "connectors", "do", "does", "for", "from", "how",
+    "i", "in", "is", "it", "let", "lets", "mcp", "me", "my", "of", "on", "or", "server", "that",
+    "the", "to", "tool", "what", "which", "with",
 ];
 
 /// No character of a query has a meaning, so any text will do.
@@ -56,6 +31,8 @@ fn words(query: &str) -> Vec<String> {
     let (filler, telling): (Vec<_>, Vec<_>) = both
         .split_whitespace()
         .filter(|word| seen.insert(*word))
+        // Accents are dropped, and some count as letters.
+        .filter(|word| word.contains(|c| !('\u{300}'..='\u{36f}').contains(&c)))
         .partition(|word| FILLER.contains(word));
     if telling.is_empty() { filler } else { telling }
         .into_iter()
@@ -77,16 +54,8 @@ impl Depot {
         }
         self.require_catalog(caller)?;
         self.catch_up().await;
-        let words = words(q);
-        let hits = if words.is_empty() {
-            Vec::new()
-        } else {
-            self.db.read(async |sql| sql.hits(caller.who(), &words).await).await?
-        };
         let mut found: BTreeMap<Repository, (i64, Option<_>)> = BTreeMap::new();
-        for Hit { repository, tool, score } in
-            self.readable_among(caller, hits, |hit| &hit.repository)
-        {
+        for Hit { repository, tool, score, .. } in self.hits(caller, &words(q)).await? {
             let (total, best) = found.entry(repository).or_default();
             if tool.is_none() || best.is_none() {
                 *total += score;
@@ -95,9 +64,7 @@ impl Depot {
         }
         let mut found = Vec::from_iter(found);
         let is_named = |repository: &Repository| repository.name().eq_ignore_ascii_case(q.trim());
-        found.sort_by_key(|(repository, (score, _))| {
-            std::cmp::Reverse((is_named(repository), *score))
-        });
+        found.sort_by_key(|(repository, (score, _))| Reverse((is_named(repository), *score)));
 
         let (more, mut results) = (found.len() > offset.saturating_add(limit), Vec::new());
         for (repository, (_, tool)) in found.into_iter().skip(*offset).take(limit) {
@@ -105,5 +72,40 @@ impl Depot {
             results.extend(listing.map(|listing| Listing { tool, ..listing }));
         }
         Ok(Found { results, more })
+    }
+
+    /// Passages that have any of `words`, the best first. Only so many are read for each word. If
+    /// that leaves some out, the likeliest among them are asked for: those that have all the words.
+    async fn hits(&self, caller: &Caller, words: &[String]) -> Result<Vec<Hit>> {
+        let ask = async |words: &[String], within| {
+            let read =
+                async |sql: &mut Sql<'_>| sql.hits(caller.who(), words, within, MOST_HITS).await;
+            let hits = self.db.read(read).await?;
+            let is_cut = hits.len() as u64 == MOST_HITS;
+            Ok::<_, Error>((self.readable_among(caller, hits, |hit| &hit.repository), is_cut))
+        };
+        let (mut found, mut are_cut) = (BTreeMap::<i64, Hit>::new(), false);
+        let mut note = |hits: Vec<Hit>, combine: fn(i64, i64) -> i64| {
+            for hit in hits {
+                let known = found.entry(hit.passage);
+                known
+                    .and_modify(|known| known.score = combine(known.score, hit.score))
+                    .or_insert(hit);
+            }
+        };
+        for word in words.chunks(1) {
+            let (hits, is_cut) = ask(word, Within::Anywhere).await?;
+            are_cut |= is_cut;
+            note(hits, i64::saturating_add);
+        }
+        if are_cut && words.len() > 1 {
+            note(ask(words, Within::Anywhere).await?.0, i64::max);
+        }
+        if are_cut {
+            note(ask(words, Within::Title).await?.0, i64::max);
+        }
+        let mut hits = Vec::from_iter(found.into_values());
+        hits.sort_by_key(|hit| Reverse(hit.score));
+        Ok(hits)
     }
 }

@@ -93,12 +93,9 @@ impl Sql<'_> {
         digest: &Digest,
         sign: i64,
     ) -> Result<()> {
-        let namespace = repository.namespace();
-        if self.namespace_has_blob(&namespace, digest).await? {
-            return Ok(());
-        }
-        let size = self.number("SELECT size FROM blobs WHERE digest = $1", &[digest]).await?;
-        self.charge(&namespace, sign * size.cast_signed()).await
+        let update = "UPDATE namespaces SET used_bytes = used_bytes + $3 * (SELECT size FROM blobs WHERE digest = $2)
+                      WHERE name = $1 AND NOT EXISTS (SELECT 1 FROM links WHERE digest = $2 AND namespace = $1)";
+        self.execute(update, &[&repository.namespace(), digest, &sign]).await.map(drop)
     }
 
     /// Starts the grace period of a repository's blob or manifest again.

@@ -1,12 +1,12 @@
 //! Reading the catalogue's tables.
 
-use mcpdepot_manifests::api::{FoundTool, Listing, Time};
+use mcpdepot_manifests::api::{Listing, Time};
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username};
 
 use super::namespaces::standing;
 use super::query::{Bind, parse, unsigned};
-use super::{Dialect, Sql, Standing};
+use super::{Sql, Standing};
 use crate::error::Result;
 
 /// A user, and whether they are an administrator.
@@ -65,6 +65,8 @@ macro_rules! visible {
         )
     };
 }
+
+pub(super) use visible;
 
 macro_rules! listings {
     ($rest:literal) => {
@@ -147,14 +149,6 @@ fn release(row: ReleaseRow) -> Result<(Release, Standing)> {
     Ok((release, standing(private, cached, role)?))
 }
 
-/// A passage that has some of the words that were searched for.
-pub(crate) struct Hit {
-    pub repository: Repository,
-    pub tool: Option<FoundTool>,
-    /// Higher is better.
-    pub score: i64,
-}
-
 impl Sql<'_> {
     pub(crate) async fn listings(
         &mut self,
@@ -227,62 +221,5 @@ impl Sql<'_> {
             "SELECT connector, readme FROM descriptions WHERE repository = $1 AND digest = $2";
         let row: Option<(String, String)> = self.first(query, &[repository, digest]).await?;
         Ok(row.map(|(json, readme)| (serde_json::from_str(&json).unwrap_or_default(), readme)))
-    }
-
-    /// The best passages that have any of `words`, which are only letters and digits.
-    pub(crate) async fn hits(
-        &mut self,
-        (user, admin): Who<'_>,
-        words: &[String],
-    ) -> Result<Vec<(Hit, Standing)>> {
-        // A whole word counts twice, and so for more than the start of one.
-        let (query, [whole, start, or]) = match self.dialect {
-            Dialect::Sqlite => (
-                visible!(
-                    "p.repository, p.tool, p.body, CAST(bm25(passage_words, 4.0, 1.0) * -1e12 AS BIGINT) AS score",
-                    "passage_words JOIN passages p ON p.id = passage_words.rowid JOIN listings l USING (repository)",
-                    "l.namespace",
-                    "passage_words MATCH $3 ORDER BY score DESC LIMIT 5000"
-                ),
-                [r#""W""#, r#""W"*"#, " OR "],
-            ),
-            Dialect::Postgres => (
-                visible!(
-                    "p.repository, p.tool, p.body, CAST(ts_rank(p.words, wanted) * 1e12 AS BIGINT) AS score",
-                    "to_tsquery('english', replace(plain($3), ' *', ':*')) wanted JOIN passages p ON p.words @@ wanted JOIN listings l USING (repository)",
-                    "l.namespace",
-                    "TRUE ORDER BY score DESC LIMIT 5000"
-                ),
-                ["W", "W:*", " | "],
-            ),
-        };
-        let forms = |word: &String| {
-            [whole, start].map(|form| form.replace('W', word)).into_iter().take(if word.len() > 2 {
-                2
-            } else {
-                1
-            })
-        };
-        let wanted = words.iter().flat_map(forms).collect::<Vec<_>>().join(or);
-        let hit = |(repository, tool, description, score, private, cached, role): (
-            String,
-            Text,
-            _,
-            _,
-            _,
-            _,
-            _,
-        )| {
-            let tool = tool.map(|name| FoundTool { name, description });
-            Ok((
-                Hit { repository: parse(&repository)?, tool, score },
-                standing(private, cached, role)?,
-            ))
-        };
-        self.all(query, &[&user.map(Username::as_str), &admin, &wanted])
-            .await?
-            .into_iter()
-            .map(hit)
-            .collect()
     }
 }

@@ -1,7 +1,10 @@
 //! Opening SQLite or PostgreSQL. The little else that tells them apart asks for the [`Dialect`].
 
+use std::future::poll_fn;
 use std::path::Path;
-use std::time::Duration;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migrator};
@@ -14,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::folder::DataFolder;
 use crate::settings::DatabaseUrl;
 
+const AWAKE: Duration = Duration::from_micros(150);
 const SQLITE_READERS: u32 = 4;
 const SQLITE_READER: &str = "PRAGMA query_only = ON";
 const SQLITE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY";
@@ -47,11 +51,26 @@ impl Dialect {
     /// Waits for the database. One that is across a network may never answer.
     pub(super) async fn wait<T>(self, answer: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
         if self == Self::Sqlite {
-            return Ok(answer.await?);
+            return Ok(briefly_awake(answer).await?);
         }
         let silent = |_| Error::Unavailable("the database does not answer".into());
         Ok(tokio::time::timeout(ANSWERING, answer).await.map_err(silent)??)
     }
+}
+
+/// sqlx runs SQLite on a thread of its own. Most statements take less time than to sleep and be
+/// woken by that thread, so this stays awake for a moment.
+async fn briefly_awake<T>(answer: impl Future<Output = T>) -> T {
+    let (mut answer, start) = (pin!(answer), Instant::now());
+    poll_fn(|context| {
+        loop {
+            match answer.as_mut().poll(context) {
+                Poll::Pending if start.elapsed() < AWAKE => std::thread::yield_now(),
+                polled => return polled,
+            }
+        }
+    })
+    .await
 }
 
 impl Database {

@@ -93,14 +93,6 @@ impl Sql<'_> {
             .map(drop)
     }
 
-    pub(crate) async fn is_doomed(&mut self, digest: &Digest) -> Result<bool> {
-        self.exists(
-            "SELECT 1 FROM blobs WHERE digest = $1 AND doomed_until > $2",
-            &[digest, &Time::now()],
-        )
-        .await
-    }
-
     /// Removes the row of a blob that is still doomed as it was.
     pub(crate) async fn remove_blob(&mut self, digest: &Digest, until: Time) -> Result<()> {
         let delete =

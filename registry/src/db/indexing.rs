@@ -143,9 +143,8 @@ impl Sql<'_> {
         )
         .await?;
         for Passage { tool, title, body } in passages {
-            let insert =
-                "INSERT INTO passages (repository, tool, title, body) VALUES ($1, $2, $3, $4)";
-            self.execute(insert, &[repository, tool, title, body]).await?;
+            let insert = "INSERT INTO passages (repository, namespace, tool, title, body) VALUES ($1, $2, $3, $4, $5)";
+            self.execute(insert, &[repository, &repository.namespace(), tool, title, body]).await?;
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ mod leases;
 mod manifests;
 mod namespaces;
 mod query;
+mod search;
 mod tags;
 mod transfer;
 mod uploads;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 use sqlx::{AnyConnection, AnyPool};
 
 pub(crate) use self::blobs::BlobRow;
-pub(crate) use self::catalogue::{Hit, Order, Release, VersionFilter, Who};
+pub(crate) use self::catalogue::{Order, Release, VersionFilter, Who};
 pub(crate) use self::changes::Change;
 pub(crate) use self::connect::Dialect;
 use self::editions::Editions;
@@ -32,6 +33,7 @@ pub(crate) use self::feed::FeedRow;
 pub(crate) use self::indexing::Passage;
 pub(crate) use self::manifests::PartKind;
 pub(crate) use self::namespaces::Standing;
+pub(crate) use self::search::{Hit, Within};
 use crate::error::Result;
 
 pub(crate) struct Database {

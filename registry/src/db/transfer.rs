@@ -60,7 +60,8 @@ impl Sql<'_> {
         let mut total = 0;
         for table in TABLES {
             let described = "SELECT CAST(column_name AS TEXT), CAST(data_type AS TEXT) FROM information_schema.columns
-                             WHERE table_schema = current_schema() AND table_name = $1 AND is_generated = 'NEVER'";
+                             WHERE table_schema = current_schema() AND table_name = $1
+                             AND is_generated = 'NEVER' AND is_identity = 'NO'";
             let columns = self.all::<(String, String)>(described, &[&table]).await?;
             let columns: Columns =
                 columns.into_iter().map(|(name, kind)| (name, kind == "text")).collect();

@@ -7,23 +7,22 @@ use mcpdepot_manifests::{Digest, Repository, Username};
 
 use super::Sql;
 use super::query::unsigned;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::UploadId;
 
 impl Sql<'_> {
-    pub(crate) async fn count_uploads(&mut self, user: &Username) -> Result<u64> {
-        self.number("SELECT COUNT(*) FROM uploads WHERE username = $1", &[user]).await
-    }
-
+    /// Returns false if the user has `most` open already.
     pub(crate) async fn add_upload(
         &mut self,
         id: &UploadId,
         repository: &Repository,
         user: &Username,
-    ) -> Result<()> {
+        most: u64,
+    ) -> Result<bool> {
         let insert =
-            "INSERT INTO uploads (id, repository, username, touched_at) VALUES ($1, $2, $3, $4)";
-        self.execute(insert, &[id, repository, user, &Time::now()]).await.map(drop)
+            "INSERT INTO uploads (id, repository, username, touched_at) SELECT $1, $2, $3, $4
+                      WHERE (SELECT COUNT(*) FROM uploads WHERE username = $3) < $5";
+        self.execute(insert, &[id, repository, user, &Time::now(), &most]).await
     }
 
     /// The acknowledged size of the user's upload, while it can still be written to.
@@ -69,13 +68,17 @@ impl Sql<'_> {
     }
 
     /// Keeps collection away from `digest` for as long as the upload's row lasts. Returns false
-    /// if the upload is gone.
+    /// if the blob is doomed.
     pub(crate) async fn pin(&mut self, id: &UploadId, digest: &Digest, size: u64) -> Result<bool> {
-        let insert = "INSERT INTO blobs (digest, size) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        self.execute(insert, &[digest, &size]).await?;
+        let insert = "INSERT INTO blobs (digest, size) VALUES ($1, $2)
+                      ON CONFLICT (digest) DO UPDATE SET size = $2 WHERE blobs.doomed_until <= $3";
+        if !self.execute(insert, &[digest, &size, &Time::now()]).await? {
+            return Ok(false);
+        }
         let update =
             "UPDATE uploads SET digest = $2, touched_at = $3 WHERE id = $1 AND digest IS NULL";
-        self.execute(update, &[id, digest, &Time::now()]).await
+        let is_open = self.execute(update, &[id, digest, &Time::now()]).await?;
+        is_open.then_some(true).ok_or(Error::UploadUnknown)
     }
 
     /// Returns false if the upload was gone already.

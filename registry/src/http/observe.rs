@@ -14,6 +14,16 @@ use super::metrics::Metrics;
 use super::peer;
 use crate::error::Error;
 
+const COMMON: [(HeaderName, HeaderValue); 3] = [
+    constant("docker-distribution-api-version", "registry/2.0"),
+    constant(api::HEADER, "1"),
+    constant("x-content-type-options", "nosniff"),
+];
+
+const fn constant(name: &'static str, value: &'static str) -> (HeaderName, HeaderValue) {
+    (HeaderName::from_static(name), HeaderValue::from_static(value))
+}
+
 pub(super) async fn observe(
     metrics: web::Data<Metrics>,
     request: ServiceRequest,
@@ -49,14 +59,10 @@ pub(super) async fn observe(
 
     let challenge = error.and_then(|error| error.challenge(request));
     let headers = response.headers_mut();
-    for (name, value) in [
-        ("docker-distribution-api-version", "registry/2.0"),
-        (api::HEADER, "1"),
-        ("x-content-type-options", "nosniff"),
-    ] {
-        headers.insert(HeaderName::from_static(name), HeaderValue::from_static(value));
+    for (name, value) in COMMON {
+        headers.insert(name, value);
     }
-    headers.insert(HeaderName::from_static("x-request-id"), id.try_into()?);
+    headers.insert(const { HeaderName::from_static("x-request-id") }, id.try_into()?);
     if let Some(challenge) = challenge {
         headers.insert(header::WWW_AUTHENTICATE, challenge.try_into()?);
     }

@@ -52,6 +52,9 @@ impl Depot {
     ) -> Result<()> {
         let room = self.room_in(sql, namespace).await?;
         add(sql).await?;
+        if room.storage.quota_bytes.is_none() {
+            return Ok(());
+        }
         match sql.storage(namespace).await?.0.saturating_sub(room.storage.used_bytes) {
             0 => Ok(()),
             added => room.check(added),

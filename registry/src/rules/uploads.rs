@@ -42,8 +42,9 @@ impl Depot {
     pub(crate) async fn start_upload(&self, permit: &Writable) -> Result<UploadId> {
         let (id, user, most) =
             (UploadId::random(), &permit.account.user, self.settings.open_uploads);
+        let allowed = if permit.is_for_caching() { u64::MAX } else { most.into() };
         let start = async |sql: &mut Sql<'_>| {
-            if !permit.is_for_caching() && sql.count_uploads(user).await? >= most.into() {
+            if !sql.add_upload(&id, &permit.repository, user, allowed).await? {
                 return Err(Error::TooMany {
                     why: format!(
                         "you have {most} uploads open, which is the limit (the setting \
@@ -52,7 +53,7 @@ impl Depot {
                     retry_after: Duration::from_secs(5),
                 });
             }
-            sql.add_upload(&id, &permit.repository, user).await
+            Ok(())
         };
         self.write(permit, start).await?;
         Ok(id)
@@ -238,14 +239,10 @@ impl Depot {
         open: Open,
         digest: &Digest,
     ) -> Result<()> {
-        let still_open = |found: bool| found.then_some(()).ok_or(Error::UploadUnknown);
         open.verifier.map(Verifier::finish).transpose()?;
-        let pin = async |sql: &mut Sql<'_>| match sql.is_doomed(digest).await? {
-            true => Ok(false),
-            false => still_open(sql.pin(id, digest, open.size).await?).map(|()| true),
-        };
+        let pin = async |sql: &mut Sql<'_>| sql.pin(id, digest, open.size).await;
         let deadline = Instant::now() + WAIT_FOR_COLLECTION;
-        while !self.write(permit, &pin).await? {
+        while !self.db.write(permit.actor(), &pin).await? {
             if Instant::now() > deadline {
                 return Err(Error::Unavailable("the same blob is being collected".into()));
             }
@@ -253,7 +250,7 @@ impl Depot {
         }
         self.store.commit(open.file, digest).await?;
         let link = async |sql: &mut Sql<'_>| {
-            still_open(sql.remove_upload(id).await?)?;
+            sql.remove_upload(id).await?.then_some(()).ok_or(Error::UploadUnknown)?;
             sql.mark_stored(digest).await?;
             self.link_within_quota(sql, permit, digest).await
         };

@@ -118,14 +118,19 @@ impl UploadFile {
 }
 
 /// Has the disk begin on each stretch that the last `added` bytes have completed, so that the sync
-/// at the end finds little to do. Linux does that on this advice, and keeps the pages even so.
+/// at the end finds little to do. Linux does that on this advice, and drops the pages that are
+/// written already. So a long upload uses the same memory again, and crowds nothing out of the cache.
 #[cfg(target_os = "linux")]
 fn start_writing_out(mut file: &fs_err::File, added: u64) -> io::Result<()> {
     const STRETCH: u64 = 4 << 20;
+    const KEPT: u64 = 16 << 20;
     let end = file.stream_position()?;
     let [from, to] = [end.saturating_sub(added), end].map(|at| at - at % STRETCH);
-    if let Some(length) = std::num::NonZeroU64::new(to - from) {
-        rustix::fs::fadvise(file, from, Some(length), rustix::fs::Advice::DontNeed)?;
+    if to > from {
+        // A layer is read again when its manifest comes, and most are short.
+        let from = if from < KEPT { from } else { from - KEPT };
+        let length = std::num::NonZeroU64::new(to - from);
+        rustix::fs::fadvise(file, from, length, rustix::fs::Advice::DontNeed)?;
     }
     Ok(())
 }

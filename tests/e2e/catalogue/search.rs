@@ -45,7 +45,8 @@ fn a_question_finds_the_tool_that_answers_it_and_any_text_is_a_query() {
     {
         assert_eq!(found(&user, words), ["acme/mcp/files"], "{words}");
     }
-    for words in ["*", "\"\"", "日本語", "\u{1b}[2J", "ा", &"x ".repeat(5000)] {
+    for words in ["*", "\"\"", "日本語", "\u{1b}[2J", "ा", "\u{345}\u{345}", &"x ".repeat(5000)]
+    {
         assert_eq!(found(&user, words), [""; 0]);
     }
     assert_eq!(
@@ -66,6 +67,37 @@ fn a_question_finds_the_tool_that_answers_it_and_any_text_is_a_query() {
         ))
         .is(202);
     assert_eq!(found(&user, "storage"), [""; 0]);
+}
+
+#[test]
+fn a_word_that_very_many_tools_have_does_not_hide_the_best_of_them() {
+    let server = Server::start();
+    let publish = |name: &str, tools: Vec<Value>| {
+        let config = json!({ "tools": tools }).to_string();
+        let image = Image::new(
+            ("application/vnd.mcpdepot.config.v1+json", &config),
+            ("application/vnd.mcpdepot.code.v1.mcp", tar().file("server.py", "").gz()),
+        );
+        server.api().push(&format!("acme/mcp/{name}"), "1.0.0", &image).is(201);
+        server.api().get("/api/v1/search").is(200);
+    };
+    let crowd = |text: &str, from: usize| {
+        for n in from..from + 3 {
+            publish(&format!("c{n}"), vec![json!({ "name": "other", "description": text }); 400]);
+        }
+    };
+    crowd("Sends a query somewhere", 0);
+    crowd("Knows a table somewhere", 3);
+    publish("titled", vec![json!({ "name": "query" })]);
+    publish("both", vec![json!({ "name": "sql", "description": "Query a table" })]);
+    publish("rare", vec![json!({ "name": "connect", "description": "Speaks to Postgres" })]);
+    crowd("Sends a query somewhere", 6);
+    crowd("Knows a table somewhere", 9);
+
+    let user = server.visitor();
+    assert_eq!(found(&user, "query")[0], "acme/mcp/titled#query");
+    assert!(found(&user, "query table")[..2].contains(&"acme/mcp/both#sql".to_owned()));
+    assert!(found(&user, "query postgres").contains(&"acme/mcp/rare#connect".to_owned()));
 }
 
 #[test]

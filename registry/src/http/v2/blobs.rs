@@ -34,7 +34,7 @@ pub(super) async fn get(
             .content_type("application/octet-stream")
             .insert_header((header::ACCEPT_RANGES, "bytes"));
         // Ollama's client takes even a 200 for a redirect, and fetches from `Location`.
-        response.insert_header((header::LOCATION, call.url(call.request.path())));
+        response.insert_header((header::LOCATION, call.request.path()));
         Ok::<_, Box<HttpResponse>>(response)
     };
 

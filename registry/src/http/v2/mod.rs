@@ -9,7 +9,7 @@ mod uploads;
 
 use std::sync::Arc;
 
-use actix_web::http::header;
+use actix_web::http::header::{self, HeaderName};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, HttpResponseBuilder, web};
 use mcpdepot_manifests::api::Action;
 use mcpdepot_manifests::{Digest, Repository};
@@ -22,7 +22,7 @@ use crate::access::{Caller, Readable};
 use crate::error::{Error, Result};
 use crate::through::Fetch;
 
-const CONTENT_DIGEST: &str = "docker-content-digest";
+const CONTENT_DIGEST: HeaderName = HeaderName::from_static("docker-content-digest");
 
 /// One request to a repository.
 struct Call<'a> {
