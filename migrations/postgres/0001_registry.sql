@@ -179,6 +179,7 @@ CREATE TABLE releases (
     PRIMARY KEY (repository, tag)
 );
 CREATE INDEX releases_by_manifest ON releases (repository, digest);
+CREATE INDEX releases_by_time ON releases (updated_at);
 
 CREATE TABLE descriptions (
     repository TEXT COLLATE "C" NOT NULL,

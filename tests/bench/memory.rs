@@ -1,6 +1,7 @@
 //! Memory: for large layers, for input past the limits, and over time.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use crate::measure::Target::AtMost;
@@ -28,12 +29,14 @@ pub fn large() {
     heading("Peak", "Limit");
     for (name, folder) in [("2 GiB", long), ("200,000 files", many)] {
         let server = Server::start();
+        let user = server.visitor();
         for (who, peak) in [
             (
                 "`publish`",
                 peak(&server.admin(), &["publish", folder.arg(), "acme/a:1.0.0", "--no-probe"]),
             ),
-            ("`pull`", peak(&server.visitor(), &["pull", "acme/a"])),
+            ("`pull`", peak(&user, &["pull", "acme/a"])),
+            ("`pull` again", peak(&user, &["pull", "acme/a"])),
             ("the server", memory(&server, "VmHWM")),
         ] {
             row(&format!("{name}: {who}"), " MiB", peak, ("", 128.0), AtMost(1.0));
@@ -57,22 +60,26 @@ pub fn limits() {
         ),
     ];
     heading("Refused in", "Limit");
-    let refusal = |limit: &str, send: &dyn Fn() -> Answer| {
+    let refusal = |limit: &str, send: &dyn Fn() -> Vec<u8>| {
         let took =
-            millis(|| assert!(String::from_utf8(send().body).unwrap().contains(limit), "{limit}"));
+            millis(|| assert!(String::from_utf8(send()).unwrap().contains(limit), "{limit}"));
         row(&format!("`{limit}`"), " ms", took, ("", 1000.0), AtMost(1.0));
     };
     for (limit, layer) in layers {
         let image = Image::with_code(layer.gz());
         image.blobs.iter().for_each(|blob| drop(api.put_blob("acme/a", blob).is(201)));
-        refusal(limit, &|| api.put_manifest("acme/a", "dev", &image));
+        refusal(limit, &|| api.put_manifest("acme/a", "dev", &image).body);
     }
-    refusal("document_size", &|| {
-        api.send("PUT", "/v2/acme/a/manifests/dev", vec![b' '; (4 << 20) + 1])
-    });
-    let upload = api.start_upload("acme/a");
+    let long = vec![b' '; (4 << 20) + 1];
+    refusal("document_size", &|| api.send("PUT", "/v2/acme/a/manifests/dev", long.clone()).body);
+    let (upload, token) = (api.start_upload("acme/a"), server.token());
     refusal("blob_size", &|| {
-        api.header("content-length", "5000000000").send("PATCH", &upload, "x")
+        let (mut stream, mut answer) = (TcpStream::connect(&server.host).unwrap(), Vec::new());
+        let headers =
+            format!("host: x\r\nauthorization: Bearer {token}\r\ncontent-length: 5000000000");
+        write!(stream, "PATCH {upload} HTTP/1.1\r\n{headers}\r\n\r\nx").unwrap();
+        BufReader::new(stream).read_until(b'}', &mut answer).unwrap();
+        answer
     });
 
     let mut nested = Image::connector("");

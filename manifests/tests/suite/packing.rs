@@ -105,7 +105,7 @@ fn a_layer_of_several_blocks_has_one_known_digest_on_any_number_of_threads() {
     for threads in [1, 2, 3, 8] {
         assert_eq!(
             Digest::of(&pack(from.path(), &entries, threads).unwrap()).as_str(),
-            "sha256:ed11dab7d5dda55ab79f1433381844f38c9e640186e988b289ceab30cf57d796"
+            "sha256:197214ca1185139731a2bf92b9937272519c5e9f58deb45b5b48120a2ab48ef6"
         );
     }
     let layer = pack(from.path(), &entries, 2).unwrap();

@@ -196,9 +196,9 @@ impl Sql<'_> {
         filter: &VersionFilter,
     ) -> Result<Vec<(Release, Standing)>> {
         let query = releases!(
-            "v.tag IS NOT NULL AND (r.repository, r.tag) > ($3, $4) AND r.updated_at >= $5
+            "v.repository >= $3 AND (v.repository, v.tag) > ($3, $4) AND r.updated_at >= $5
              AND ($6 IS NULL OR r.tag = $6) AND ($7 = 0 OR l.tag IS NOT NULL) AND ($8 = 1 OR t.name IS NOT NULL)
-             ORDER BY r.repository, r.tag LIMIT 200"
+             ORDER BY v.repository, v.tag LIMIT 200"
         );
         let VersionFilter { after, since, tag, only_latest, with_deleted } = filter;
         let (user, since) = (user.map(Username::as_str), since.map_or(0, Time::millis));

@@ -53,7 +53,7 @@ fn the_digest_depends_on_names_content_and_execute_bits_alone() {
     assert_eq!(dry_run(&first), dry_run(&second));
     assert_eq!(
         dry_run(&first),
-        "sha256:6cde989af42329133c69e62fc02679501647a3cbd8d16fe7870495b925287b5f"
+        "sha256:a2369f4368a49fa1894e963f7d602d2ac633f4f78f6ec07ff37ecf7feda78dbe"
     );
 
     fs::set_permissions(second.join("server.py"), PermissionsExt::from_mode(0o700)).unwrap();

@@ -213,7 +213,13 @@ impl<'a> Pair<'a> {
             .into());
         }
         let (selector, is_there) = (Selector::Tag(tag.clone()), there.as_ref() == Some(digest));
-        if !is_there || self.run.plan.full || self.may_lack_attachments() {
+        let must_look = self.run.plan.full || self.may_lack_attachments();
+        if !is_there && !must_look && !self.done.contains(digest) {
+            // Nothing has to come between the manifest and its tag, so they go in one request.
+            self.copy_graph(&self.from.shelf.manifest(digest).await?, Some(tag)).await?;
+            self.done.insert(digest.clone());
+            self.note(&selector, "copied");
+        } else if !is_there || must_look {
             let root = self.from.shelf.manifest(digest).await?;
             let attached = self.copy_whole(&root, is_there).await?;
             if !is_there {

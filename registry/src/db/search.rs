@@ -1,0 +1,83 @@
+//! Asking each database's own full-text index.
+
+use mcpdepot_manifests::api::FoundTool;
+use mcpdepot_manifests::{Repository, Username};
+
+use super::catalogue::{Who, visible};
+use super::namespaces::standing;
+use super::query::parse;
+use super::{Dialect, Sql, Standing};
+use crate::error::Result;
+
+/// A passage that has the words that were asked for.
+pub(crate) struct Hit {
+    pub repository: Repository,
+    pub passage: i64,
+    pub tool: Option<FoundTool>,
+    /// Higher is better. It is the sum of what each word alone would give.
+    pub score: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Within {
+    Title,
+    Anywhere,
+}
+
+type HitRow = (String, i64, Option<String>, String, i64, i64, i64, Option<String>);
+
+const SQLITE: &str = visible!(
+    "p.repository, p.id, p.tool, p.body, CAST(bm25(passage_words, 4.0, 1.0) * -1e12 AS BIGINT)",
+    "passage_words CROSS JOIN passages p ON p.id = passage_words.rowid",
+    "p.namespace",
+    "passage_words MATCH $3 ORDER BY passage_words.rowid DESC LIMIT $4"
+);
+
+/// `ts_rank` gives the mean over the words, of which there are `$5`.
+const POSTGRES: &str = visible!(
+    "p.repository, p.id, p.tool, p.body, CAST(ts_rank(p.words, (SELECT wanted(replace($3, '&', '|')))) * 1e12 * $5 AS BIGINT)",
+    "passages p",
+    "p.namespace",
+    "p.words @@ wanted($3) LIMIT $4"
+);
+
+impl Sql<'_> {
+    /// Up to `most` passages that have all of `words`, which are only letters and digits. They are
+    /// not the best ones, since finding those would take scoring them all.
+    pub(crate) async fn hits(
+        &mut self,
+        (user, admin): Who<'_>,
+        words: &[String],
+        within: Within,
+        most: u64,
+    ) -> Result<Vec<(Hit, Standing)>> {
+        // A whole word counts twice, and so for more than the start of one.
+        let ([whole, start], or, and) = match (self.dialect, within) {
+            (Dialect::Sqlite, Within::Title) => {
+                ([r#"title:"W""#, r#"title:"W"*"#], " OR ", " AND ")
+            }
+            (Dialect::Sqlite, Within::Anywhere) => ([r#""W""#, r#""W"*"#], " OR ", " AND "),
+            (Dialect::Postgres, Within::Title) => (["W=A", "W=*A"], " | ", " & "),
+            (Dialect::Postgres, Within::Anywhere) => (["W", "W=*"], " | ", " & "),
+        };
+        let term = |word: &String| {
+            let forms = if word.len() > 2 { format!("({whole}{or}{start})") } else { whole.into() };
+            forms.replace('W', word)
+        };
+        let wanted = words.iter().map(term).collect::<Vec<_>>().join(and);
+        let (user, count) = (user.map(Username::as_str), words.len() as u64);
+        let rows: Vec<HitRow> = match self.dialect {
+            Dialect::Sqlite => self.all(SQLITE, &[&user, &admin, &wanted, &most]).await?,
+            Dialect::Postgres => {
+                self.all(POSTGRES, &[&user, &admin, &wanted, &most, &count]).await?
+            }
+        };
+        let hit =
+            |(repository, passage, tool, description, score, private, cached, role): HitRow| {
+                let tool = tool.map(|name| FoundTool { name, description });
+                let hit = Hit { repository: parse(&repository)?, passage, tool, score };
+                Ok((hit, standing(private, cached, role)?))
+            };
+        rows.into_iter().map(hit).collect()
+    }
+}
