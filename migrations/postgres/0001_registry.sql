@@ -213,9 +213,14 @@ CREATE INDEX pulls_by_count ON pulls (count DESC, repository);
 CREATE FUNCTION plain(TEXT) RETURNS TEXT IMMUTABLE LANGUAGE SQL
     RETURN translate(regexp_replace(normalize($1, NFD), '[\u0300-\u036f]', '', 'g'), '/._-:@<>', '        ');
 
+-- English without its stop words, since a connector may be called `now`.
+CREATE TEXT SEARCH DICTIONARY stems (TEMPLATE = snowball, LANGUAGE = english);
+CREATE TEXT SEARCH CONFIGURATION stems (COPY = english);
+ALTER TEXT SEARCH CONFIGURATION stems ALTER MAPPING REPLACE english_stem WITH stems;
+
 -- A search. It has `=` for `:`, which `plain` would take out.
 CREATE FUNCTION wanted(TEXT) RETURNS tsquery IMMUTABLE LANGUAGE SQL
-    RETURN to_tsquery('english', replace(plain($1), '=', ':'));
+    RETURN to_tsquery('stems', replace(plain($1), '=', ':'));
 
 CREATE TABLE passages (
     id         BIGINT GENERATED ALWAYS AS IDENTITY,
@@ -225,8 +230,8 @@ CREATE TABLE passages (
     title      TEXT COLLATE "C" NOT NULL,
     body       TEXT COLLATE "C" NOT NULL,
     words      tsvector GENERATED ALWAYS AS (
-        setweight(to_tsvector('english', plain(title)), 'A')
-        || setweight(to_tsvector('english', plain(body)), 'C')
+        setweight(to_tsvector('stems', plain(title)), 'A')
+        || setweight(to_tsvector('stems', plain(body)), 'C')
     ) STORED
 );
 CREATE INDEX passages_by_repository ON passages (repository);

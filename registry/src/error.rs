@@ -173,6 +173,8 @@ pub enum StartError {
     OthersBucket,
     #[error("this registry's blobs are not in that bucket and prefix; `admin migrate` moves them")]
     BlobsElsewhere,
+    #[error("this registry's blobs are in a bucket; name it with --storage")]
+    BlobsInBucket,
     #[error("`redirect` needs blobs to be in an object store")]
     NothingToRedirectTo,
     #[error("cannot migrate: {0}")]

@@ -10,7 +10,7 @@ use mcpdepot_manifests::Digest;
 use serde::Serialize;
 
 use crate::access::Signer;
-use crate::db::{BlobRow, Database, Sql};
+use crate::db::{BlobRow, Database, Dialect, Sql};
 use crate::error::Error;
 use crate::folder::{DATABASE_FILE, DataFolder};
 use crate::store::Store;
@@ -54,7 +54,9 @@ pub async fn move_to(
             "that database holds a registry already; if an earlier migration ended, there is nothing to do",
         ));
     }
-    bucket.claim(&Signer::load(&source).await?.registry_id(), false).await?;
+    let signer = Signer::load(&source).await?;
+    let [former, owner] = [Dialect::Sqlite, Dialect::Postgres].map(|kind| signer.registry_id(kind));
+    bucket.claim(&owner, Some(&former), false).await?;
 
     let copy = async |digest: &Digest, size| {
         if bucket.is_sound(digest, size).await? {
@@ -90,7 +92,11 @@ pub async fn move_to(
         progress(&moved);
     }
     let fill = async |from: &mut Sql<'_>| {
-        target.write("(migration)", async |to| to.fill_from(from).await).await
+        let fill = async |to: &mut Sql<'_>| {
+            let rows = to.fill_from(from).await?;
+            to.note_bucket().await.map(|()| rows)
+        };
+        target.write("(migration)", fill).await
     };
     moved.rows = source.read(fill).await.map_err(|error: Error| refusal(&error.to_string()))?;
     source.close().await;

@@ -17,7 +17,7 @@ use crate::db::Standing;
 use crate::error::Result;
 use crate::rules::reading::{ServedBlob, ServedManifest};
 
-const LIFETIME: Duration = Duration::from_millis(500);
+pub(crate) const LIFETIME: Duration = Duration::from_millis(500);
 /// About what an entry takes beside its content.
 const OVERHEAD: usize = 1024;
 

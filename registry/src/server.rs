@@ -75,13 +75,7 @@ impl Server {
             db,
             folder,
         };
-        let has_blobs = !depot.db.read(async |sql| sql.linked_blobs(None).await).await?.is_empty();
-        if has_blobs && depot.settings.storage.is_none() && !Store::was_used(depot.folder.path()) {
-            tracing::warn!(
-                "the database names blobs, and the data folder has none; is --storage missing?"
-            );
-        }
-        depot.store.claim(&depot.signer.registry_id(), has_blobs).await?;
+        check_store(&depot).await?;
         depot.ensure_admin().await?;
         depot.store.fill_reserve().await;
         Ok(Self { depot: Arc::new(depot), listener, tls })
@@ -165,6 +159,29 @@ async fn take_turn_to_start(db: &Database, id: &str) -> Result<(), StartError> {
         .await?
     {
         tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
+}
+
+/// A server with another store than its database's would take every blob for lost.
+async fn check_store(
+    Depot { db, store, settings, folder, signer, .. }: &Depot,
+) -> Result<(), StartError> {
+    let has_blobs = !db.read(async |sql| sql.linked_blobs(None).await).await?.is_empty();
+    store.claim(&signer.registry_id(db.dialect), None, has_blobs).await?;
+    // SQLite's backup has the blobs in it, and so may be restored to a disk.
+    let is_shared = db.dialect == Dialect::Postgres;
+    match &settings.storage {
+        Some(_) if is_shared => db.write("(server)", async |sql| sql.note_bucket().await).await?,
+        None if db.read(async |sql| sql.has_bucket().await).await? => {
+            return Err(StartError::BlobsInBucket);
+        }
+        None if has_blobs && !Store::was_used(folder.path()) => {
+            tracing::warn!(
+                "the database names blobs, and the data folder has none; is --storage missing?"
+            );
+        }
+        _ => {}
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::Sha256;
 
-use crate::db::Database;
+use crate::db::{Database, Dialect};
 use crate::error::Result;
 use crate::random_hex;
 
@@ -29,9 +29,14 @@ impl Signer {
         Ok(Self(Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length")))
     }
 
-    /// A name for the registry, which all its servers share and no other has.
-    pub(crate) fn registry_id(&self) -> String {
-        format!("{:016x}", self.mask(-1))
+    /// A name for the registry, which all its servers share and no other has. Moving to another kind
+    /// of database changes it, since the old one lives on.
+    pub(crate) fn registry_id(&self, dialect: Dialect) -> String {
+        let salt = match dialect {
+            Dialect::Sqlite => -1,
+            Dialect::Postgres => -2,
+        };
+        format!("{:016x}", self.mask(salt))
     }
 
     /// `value`, signed. The `prefix` says what it is for, and is signed with it.

@@ -49,6 +49,17 @@ impl Sql<'_> {
         self.execute(insert, &[&name, &value]).await.map(drop)
     }
 
+    /// Whether a server has ever kept this registry's blobs in a bucket.
+    pub(crate) async fn has_bucket(&mut self) -> Result<bool> {
+        Ok(self.secret("bucket").await?.is_some())
+    }
+
+    pub(crate) async fn note_bucket(&mut self) -> Result<()> {
+        self.execute("INSERT INTO secrets VALUES ('bucket', '') ON CONFLICT DO NOTHING", &[])
+            .await
+            .map(drop)
+    }
+
     pub(crate) async fn user(&mut self, name: &Username) -> Result<Option<User>> {
         let query = "SELECT name, admin, disabled, created_at FROM users WHERE name = $1";
         self.first(query, &[name]).await?.map(user).transpose()

@@ -42,6 +42,12 @@ impl Change {
         self.digest.as_ref().map(|_| self.subject.as_str())
     }
 
+    /// Whether someone may now read less than before.
+    pub(super) fn may_narrow_access(&self) -> bool {
+        let kinds = ["namespace.private", "member.", "user.disable", "token.revoke", "key.remove"];
+        kinds.iter().any(|kind| self.action.starts_with(kind))
+    }
+
     pub(super) fn tag(self, tag: &Tag) -> Self {
         Self { tag: Some(tag.clone()), ..self }
     }

@@ -91,7 +91,10 @@ impl Database {
     /// Likewise for PostgreSQL.
     pub(crate) async fn connect(url: &DatabaseUrl) -> Result<Self, StartError> {
         sqlx::any::install_default_drivers();
-        let failed = |error: sqlx::Error| StartError::Database(error.into());
+        let failed = |error: sqlx::Error| {
+            let said = error.as_database_error().map(|error| error.message().to_owned());
+            StartError::Database(said.unwrap_or_else(|| error.to_string()).into())
+        };
         // A pool would only say that it timed out, and not why.
         let first =
             tokio::time::timeout(ANSWERING, sqlx::AnyConnection::connect(url.expose())).await;
@@ -106,10 +109,10 @@ impl Database {
                 .acquire_timeout(CONNECTING)
                 .before_acquire(|connection, known| {
                     Box::pin(async move {
-                        Ok(known.idle_for < Duration::from_secs(1)
-                            || connection.ping().await.is_ok())
+                        Ok(known.idle_for < Duration::from_secs(1) || answers(connection).await?)
                     })
-                });
+                })
+                .after_release(|connection, _| Box::pin(answers(connection)));
             options.connect_lazy(url.expose()).map_err(failed)
         };
         Ok(Self::of(Dialect::Postgres, postgres(POSTGRES_READERS)?, postgres(2)?))
@@ -129,6 +132,13 @@ impl Database {
     fn of(dialect: Dialect, readers: AnyPool, writer: AnyPool) -> Self {
         Self { dialect, readers, writer, turn: Turn::new(), editions: Editions::new().into() }
     }
+}
+
+/// On an error the pool drops the connection. Its own check has no deadline, so one that has gone
+/// silent, as after a failover, would keep its place for as long as TCP keeps trying.
+async fn answers(connection: &mut sqlx::AnyConnection) -> sqlx::Result<bool> {
+    let pinged = tokio::time::timeout(Duration::from_secs(1), connection.ping()).await;
+    pinged.map_err(std::io::Error::from)?.map(|()| true)
 }
 
 async fn migrate(

@@ -48,7 +48,7 @@ impl Sql<'_> {
     ) -> Result<bool> {
         let update = "UPDATE uploads SET size = $3, touched_at = $4 WHERE id = $1 AND size = $2 AND digest IS NULL";
         let advanced = self.execute(update, &[id, &bytes.start, &bytes.end, &Time::now()]).await?;
-        if advanced && part.is_some() && !bytes.is_empty() {
+        if advanced && part.is_some() {
             self.execute(
                 "INSERT INTO upload_parts VALUES ($1, $2, $3)",
                 &[id, &bytes.start, &part],
@@ -79,6 +79,10 @@ impl Sql<'_> {
             "UPDATE uploads SET digest = $2, touched_at = $3 WHERE id = $1 AND digest IS NULL";
         let is_open = self.execute(update, &[id, digest, &Time::now()]).await?;
         is_open.then_some(true).ok_or(Error::UploadUnknown)
+    }
+
+    pub(crate) async fn unpin(&mut self, id: &UploadId) -> Result<()> {
+        self.execute("UPDATE uploads SET digest = NULL WHERE id = $1", &[id]).await.map(drop)
     }
 
     /// Returns false if the upload was gone already.

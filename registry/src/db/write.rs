@@ -10,6 +10,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::{Change, Database, Dialect, Editions, Sql};
 use crate::error::{Error, Result};
+use crate::recent;
 
 type Outcome = Option<Result<(), Arc<Error>>>;
 
@@ -74,12 +75,20 @@ impl Database {
                 Some(batch) => batch,
                 none => none.insert(self.begin().await?),
             };
-            Ok((batch.outcome.subscribe(), batch.add(actor, work).await?))
+            let earlier = batch.changes.len();
+            let value = batch.add(actor, work).await?;
+            let narrows = batch.changes[earlier..].iter().any(Change::may_narrow_access);
+            Ok((batch.outcome.subscribe(), value, narrows))
         };
-        let (mut outcome, value) = added.await.map_err(|failure| state.fail(failure))?;
+        let (mut outcome, value, narrows) = added.await.map_err(|failure| state.fail(failure))?;
         drop(state);
         // A refusal waits too, since it may rest on an earlier write of the batch.
         match outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone()) {
+            // What is pushed next must not be read on the strength of what other servers remember.
+            Some(Ok(())) if narrows && self.dialect == Dialect::Postgres => {
+                tokio::time::sleep(recent::LIFETIME).await;
+                value
+            }
             Some(Ok(())) => value,
             Some(Err(failure)) => Err(shared(&failure)),
             None => Err(Error::Unavailable("the server is stopping".into())),

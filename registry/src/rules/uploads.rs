@@ -101,15 +101,19 @@ impl Depot {
         let had_chunks = open.size > 0;
         let finished = match self.receive(permit, &mut open, chunk, Some(digest)).await {
             Ok(()) => self.commit(permit, id, open, digest).await,
-            Err(error @ (Error::BodyBroken | Error::BodyStalled)) if had_chunks => {
-                return Err(error);
-            }
             Err(error) => {
                 drop(open);
                 Err(error)
             }
         };
-        self.discard_on_error(permit, id, finished).await
+        match finished {
+            // A request to another server may be finishing it.
+            Err(Error::UploadUnknown) => finished,
+            Err(Error::BodyBroken | Error::BodyStalled | Error::Unavailable(_)) if had_chunks => {
+                finished
+            }
+            _ => self.discard_on_error(permit, id, finished).await,
+        }
     }
 
     pub(crate) async fn cancel_upload(&self, permit: &Writable, id: &UploadId) -> Result<()> {
@@ -220,6 +224,9 @@ impl Depot {
     }
 
     async fn acknowledge(&self, permit: &Writable, id: &UploadId, open: Open) -> Result<()> {
+        if open.size == open.start {
+            return Ok(());
+        }
         let part = self.store.keep(id, &open.file).await?;
         if self
             .write(permit, async |sql| sql.advance_upload(id, open.start..open.size, part).await)
@@ -248,7 +255,11 @@ impl Depot {
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        self.store.commit(open.file, digest).await?;
+        if let Err(error) = self.store.commit(open.file, digest).await {
+            // So that it can be tried again. If this fails too, collection clears it.
+            drop(self.db.write(permit.actor(), async |sql| sql.unpin(id).await).await);
+            return Err(error.into());
+        }
         let link = async |sql: &mut Sql<'_>| {
             sql.remove_upload(id).await?.then_some(()).ok_or(Error::UploadUnknown)?;
             sql.mark_stored(digest).await?;

@@ -72,25 +72,37 @@ impl Store {
         Ok(Self { root: root.into(), bucket, durable: Arc::default() })
     }
 
-    /// Sees to it that a bucket is that of the registry `owner`, since collection in one registry
-    /// would delete another's blobs. An empty one is taken unless the registry `has_blobs` elsewhere.
-    pub(crate) async fn claim(&self, owner: &str, has_blobs: bool) -> Result<(), StartError> {
+    /// Sees to it that a bucket is that of `owner`, since collection in one registry would delete
+    /// another's blobs. It is taken over from `former`, or if it is nobody's, unless the registry
+    /// `has_blobs` elsewhere.
+    pub(crate) async fn claim(
+        &self,
+        owner: &str,
+        former: Option<&str>,
+        has_blobs: bool,
+    ) -> Result<(), StartError> {
         let Some(bucket) = &self.bucket else { return Ok(()) };
-        let (mark, failed) = (format!("format 1, of {owner}\n"), |why: io::Error| {
-            StartError::Storage(why.to_string())
-        });
-        let Some(object) = bucket.object(OWNER).await.map_err(failed)? else {
-            return if has_blobs {
-                Err(StartError::BlobsElsewhere)
-            } else {
-                bucket.put_bytes(OWNER, mark.into()).await.map_err(failed)
-            };
+        let mark = |owner| format!("format 1, of {owner}\n");
+        let failed = |why: io::Error| {
+            StartError::Storage(format!(
+                "check the address, the keys, and that the bucket exists ({why})"
+            ))
         };
-        let found = StoredBlob::Object(object)
-            .read_with(|text| io::read_to_string(text))
-            .await
-            .map_err(failed)?;
-        if found.is_ok_and(|found| found == mark) { Ok(()) } else { Err(StartError::OthersBucket) }
+        let found = match bucket.object(OWNER).await.map_err(failed)? {
+            Some(object) => {
+                let read = StoredBlob::Object(object).read_with(|text| io::read_to_string(text));
+                Some(read.await.map_err(failed)?.unwrap_or_default())
+            }
+            None => None,
+        };
+        match found {
+            Some(found) if found == mark(owner) => Ok(()),
+            Some(found) if former.is_none_or(|former| found != mark(former)) => {
+                Err(StartError::OthersBucket)
+            }
+            None if has_blobs => Err(StartError::BlobsElsewhere),
+            _ => bucket.put_bytes(OWNER, mark(owner).into()).await.map_err(failed),
+        }
     }
 
     /// Whether the folder `root` has ever held a blob.

@@ -53,6 +53,8 @@ fn a_question_finds_the_tool_that_answers_it_and_any_text_is_a_query() {
         server.anonymous().get("/api/v1/search?q=%00&offset=99").json()["results"],
         json!([])
     );
+    user.publish(&Folder::with_tools("", &[]), "acme/after:1.0.0");
+    assert_eq!(found(&user, "after"), ["acme/mcp/after"]);
     user.run(&["search", "ticket"]).ok().prints("tool createIssue: Opens a ticket");
 
     user.publish(&Folder::with_tools("", &[("blame", "")]), "acme/git:2.0.0");

@@ -17,8 +17,10 @@ type Entry<'a> = (u8, &'a [u8], &'a str, i8, &'a [u8]);
 libfuzzer_sys::fuzz_target!(|entries: Vec<Entry<'_>>| {
     let add = |tar: raw_tar::RawTar, (kind, name, link, error, content): Entry<'_>| {
         let names = (&name[..name.len().min(100)], &link[..link.floor_char_boundary(100)]);
-        let size = (content.len() as u64).saturating_add_signed(error.into());
-        tar.raw((EntryType::new(kind), 0o755), names, size, content)
+        let size = (content.len() as u64).saturating_add_signed((error / 100).into());
+        // Mostly the types that are admitted, so that later entries are reached.
+        let kind = b"0000555222111xLKgS3467".get(usize::from(kind % 24)).unwrap_or(&kind);
+        tar.raw((EntryType::new(*kind), 0o755), names, size, content)
     };
     let (layer, limits) = (entries.into_iter().fold(raw_tar::tar(), add).gz(), Limits::default());
     let outer = tempfile::tempdir().unwrap();

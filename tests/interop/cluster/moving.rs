@@ -43,6 +43,10 @@ fn a_registry_moves_whole_also_when_the_first_attempt_is_cut_short() {
     let moved = migrate().json();
     assert!(moved["skipped_blobs"] != 0 && moved["copied_blobs"] != 0, "{moved}");
     migrate().fails("holds a registry already");
+    let of_the_bucket = cluster.backends.variables("").into_iter().skip(1);
+    let forgetful = of_the_bucket.fold(User::new(), |user, (name, value)| user.with(name, &value));
+    let serve = ["serve", "--listen", "127.0.0.1:0", "--data", data.to_str().unwrap()];
+    forgetful.run(&serve).fails("another database");
 
     let new = Server::by(operator, "", &[]);
     assert_eq!(view(&new), before);

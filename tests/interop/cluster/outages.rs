@@ -4,9 +4,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Cluster, TOKEN, signal, start_s3};
+use super::{Cluster, TOKEN, at_once, signal, start_s3};
 use crate::support::load::{self, WRITERS};
 use crate::support::*;
 
@@ -62,6 +62,7 @@ fn a_start_that_cannot_work_says_why() {
         ("", "AWS_SECRET_ACCESS_KEY", "wrong", "cannot use the object store"),
         ("", "MCPDEPOT_STORAGE", "s3://depottest/other", "not in that bucket"),
         ("", "MCPDEPOT_STORAGE", "gs://depottest", "s3://BUCKET/PREFIX"),
+        ("", "AWS_ALLOW_HTTP", "false", "AWS_ALLOW_HTTP=true"),
         ("", "MCPDEPOT_DATABASE", &nowhere, "refused"),
         ("another", "MCPDEPOT_STORAGE", &bucket, "another database"),
     ] {
@@ -69,6 +70,42 @@ fn a_start_that_cannot_work_says_why() {
         let refused = operator.run(&["serve", "--listen", "127.0.0.1:0"]).fails(why);
         assert!(!refused.stderr.contains("hush"));
     }
+    let [(_, database), ..] = cluster.backends.variables("");
+    User::new()
+        .run(&["serve", "--listen", "127.0.0.1:0", "--database", &database])
+        .fails("--storage");
+}
+
+#[test]
+fn connections_that_go_silent_are_replaced() {
+    let cluster = Cluster::start();
+    let (_node, api) = cluster.node("", &[]);
+    at_once(8, |seed| load::push(&api, seed as u64).unwrap());
+    let others = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
+    let pids = cluster.backends.sql(others).ok().stdout;
+    let signal_all = |signal| {
+        let pids = pids.lines().filter_map(|pid| Pid::from_raw(pid.parse().unwrap()));
+        pids.for_each(|pid| kill_process(pid, signal).unwrap());
+    };
+    signal_all(Signal::STOP);
+    at_once(24, |n| (api.get("/readyz"), api.put_blob("acme/a", n.to_string())));
+    let recovered =
+        (0..10).any(|_| load::push(&api, 8).is_ok() && api.get("/readyz").status == 200);
+    signal_all(Signal::CONT);
+    assert!(recovered);
+}
+
+#[test]
+fn an_upload_can_be_finished_once_the_store_is_back() {
+    let mut cluster = Cluster::start();
+    let (_node, api) = cluster.node("", &[]);
+    let upload = api.start_upload("acme/a");
+    api.send("PATCH", &upload, "chunk").is(202);
+    let finish = || api.send("PUT", &format!("{upload}?digest={}", digest("chunk")), "");
+    signal(&cluster.s3, Signal::KILL);
+    finish().is(503);
+    cluster.s3 = start_s3(&cluster.owner, &cluster.backends);
+    finish().is(201);
 }
 
 #[test]

@@ -4,17 +4,9 @@ use std::time::{Duration, Instant};
 
 use ssh_key::HashAlg;
 
-use super::{Cluster, TOKEN};
+use super::{Cluster, TOKEN, at_once};
 use crate::support::keys::{log_in, new_key, signed};
 use crate::support::*;
-
-fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    std::thread::scope(|scope| {
-        let work = &work;
-        let all: Vec<_> = (0..count).map(|n| scope.spawn(move || work(n))).collect();
-        all.into_iter().map(|thread| thread.join().unwrap()).collect()
-    })
-}
 
 /// Asserts that `holds` does for a request that starts no later than a second from now.
 #[track_caller]
@@ -63,6 +55,20 @@ fn an_upload_goes_on_at_another_node_in_chunks_of_any_size() {
 }
 
 #[test]
+fn of_two_nodes_that_are_asked_to_finish_one_upload_one_does() {
+    let cluster = Cluster::start();
+    let nodes = [(); 2].map(|()| cluster.node("", &[]));
+    let (first, api) = &nodes[0];
+    for blob in ["a", "b", "c", "d"] {
+        let upload = api.start_upload("acme/a").replace(&first.url, "");
+        api.send("PATCH", &upload, blob).is(202);
+        let finish = format!("{upload}?digest={}", digest(blob));
+        assert!(at_once(2, |n| nodes[n].1.send("PUT", &finish, "").status).contains(&201));
+        api.blob("acme/a", &digest(blob)).is(200);
+    }
+}
+
+#[test]
 fn what_one_node_does_holds_on_the_other() {
     let cluster = Cluster::start();
     let [(a, at_a), (b, at_b)] =
@@ -78,7 +84,7 @@ fn what_one_node_does_holds_on_the_other() {
 
     b.anonymous().has_whole("acme/a", &new.digest(), &new);
     at_a.put("/api/v1/namespaces/acme", json!({ "private": true })).is(200);
-    within_a_second(|| b.anonymous().manifest("acme/a", &new.digest()).status == 401);
+    b.anonymous().manifest("acme/a", &new.digest()).is(401);
     b.anonymous().blob("acme/a", &new.layer()).is(401);
 
     let made = at_a.post("/api/v1/tokens", json!({ "name": "ci" })).is(200).json();
@@ -88,9 +94,7 @@ fn what_one_node_does_holds_on_the_other() {
     let bearer = b.api_as(&granted.text("token"));
     [&holder, &bearer].iter().for_each(|api| api.has_whole("acme/a", &new.digest(), &new));
     at_a.delete(&format!("/api/v1/tokens/{}", made["id"].as_str().unwrap())).is(200);
-    within_a_second(|| {
-        [&holder, &bearer].iter().all(|api| api.manifest("acme/a", &new.digest()).status == 401)
-    });
+    [&holder, &bearer].iter().for_each(|api| drop(api.manifest("acme/a", &new.digest()).is(401)));
 
     let key = new_key();
     log_in(&a.anonymous(), &signed(&b, &key, "http://depot.test")).refused(403, "KEY_PENDING");

@@ -55,7 +55,7 @@ pub(super) struct Log;
 
 impl Log {
     pub(super) fn start(format: LogFormat, quiet: bool) -> Self {
-        let default = if quiet { "warn" } else { "info,actix_server=warn" };
+        let default = if quiet { "warn" } else { "info,actix_server=warn,sqlx=warn" };
         let filter = EnvFilter::new(variable("MCPDEPOT_LOG").as_deref().unwrap_or(default));
         let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
         let log = log.with_writer(|| Writer);
