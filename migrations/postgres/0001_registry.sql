@@ -176,8 +176,10 @@ CREATE TABLE releases (
     publisher    TEXT COLLATE "C" NOT NULL,
     published_at BIGINT NOT NULL,
     updated_at   BIGINT NOT NULL,
+    is_version   BIGINT NOT NULL,
     PRIMARY KEY (repository, tag)
 );
+CREATE INDEX releases_of_versions ON releases (repository, tag) WHERE is_version = 1;
 CREATE INDEX releases_by_manifest ON releases (repository, digest);
 CREATE INDEX releases_by_time ON releases (updated_at);
 

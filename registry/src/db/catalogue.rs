@@ -195,10 +195,12 @@ impl Sql<'_> {
         (user, admin): Who<'_>,
         filter: &VersionFilter,
     ) -> Result<Vec<(Release, Standing)>> {
+        // With `IS NOT NULL` PostgreSQL makes an inner join, expects few rows of it, and sorts them all.
         let query = releases!(
-            "v.repository >= $3 AND (v.repository, v.tag) > ($3, $4) AND r.updated_at >= $5
-             AND ($6 IS NULL OR r.tag = $6) AND ($7 = 0 OR l.tag IS NOT NULL) AND ($8 = 1 OR t.name IS NOT NULL)
-             ORDER BY v.repository, v.tag LIMIT 200"
+            "r.is_version = 1 AND COALESCE(v.tag, '') <> '' AND (r.repository, r.tag) > ($3, $4) AND r.updated_at >= $5
+             AND ($6 IS NULL OR r.tag = $6) AND ($7 = 0 OR COALESCE(l.tag, '') <> '')
+             AND ($8 = 1 OR COALESCE(t.name, '') <> '')
+             ORDER BY r.repository, r.tag LIMIT 200"
         );
         let VersionFilter { after, since, tag, only_latest, with_deleted } = filter;
         let (user, since) = (user.map(Username::as_str), since.map_or(0, Time::millis));

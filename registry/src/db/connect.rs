@@ -24,9 +24,11 @@ const SQLITE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FUL
 
 const POSTGRES_READERS: u32 = 16;
 /// A server that freezes in a transaction must not keep the others from writing for long. And a
-/// write has to see all that was committed while it waited for its turn.
+/// write has to see all that was committed while it waited for its turn. A merge join would
+/// read each index from its start, for a page that begins anywhere.
 const POSTGRES_SETUP: &str = "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '10s'; \
-                              SET default_transaction_isolation = 'read committed'; SET client_min_messages = error";
+                              SET default_transaction_isolation = 'read committed'; SET client_min_messages = error; \
+                              SET enable_mergejoin = off";
 const CONNECTING: Duration = Duration::from_secs(2);
 const ANSWERING: Duration = Duration::from_secs(5);
 

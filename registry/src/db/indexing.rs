@@ -18,9 +18,8 @@ pub(crate) struct Passage {
 
 impl Sql<'_> {
     pub(crate) async fn is_indexed(&mut self) -> Result<bool> {
-        Ok(!self
-            .exists("SELECT 1 FROM changes c, indexed i WHERE c.sequence > i.sequence LIMIT 1", &[])
-            .await?)
+        let behind = "SELECT 1 FROM indexed WHERE sequence < (SELECT MAX(sequence) FROM changes)";
+        Ok(!self.exists(behind, &[]).await?)
     }
 
     /// The next stretch of the log, as the sequence before it and its last, with the repositories
@@ -44,10 +43,13 @@ impl Sql<'_> {
         for (action, subject, tag, digest, actor, at) in changes {
             match &*action {
                 "tag.set" => {
-                    let insert = "INSERT INTO releases VALUES ($1, $2, $3, $4, $5, $5)
+                    let insert = "INSERT INTO releases VALUES ($1, $2, $3, $4, $5, $5, $6)
                                   ON CONFLICT (repository, tag) DO UPDATE
                                   SET digest = $3, publisher = $4, published_at = $5, updated_at = $5";
-                    self.execute(insert, &[&subject, &tag, &digest, &actor, &at]).await?
+                    let is_version =
+                        parse::<Tag>(tag.as_deref().unwrap_or_default())?.version().is_some();
+                    self.execute(insert, &[&subject, &tag, &digest, &actor, &at, &is_version])
+                        .await?
                 }
                 "tag.delete" | "version.yank" | "version.unyank" => {
                     let update =
