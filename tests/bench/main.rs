@@ -31,6 +31,10 @@ fn main() {
     for name in asked {
         let part = PARTS.iter().find(|(known, _)| *known == name);
         println!("\n{name}\n");
-        part.expect("the parts are named in tests/bench/run").1();
+        let stolen = measure::stolen(part.expect("the parts are named in tests/bench/run").1);
+        println!(
+            "\nThe host gave {:.0}% of the processors' time to other machines.",
+            stolen * 100.0
+        );
     }
 }

@@ -23,6 +23,21 @@ pub fn millis(work: impl FnOnce()) -> f64 {
     start.elapsed().as_secs_f64() * 1000.0
 }
 
+/// The share of time during `work` that a virtual machine waited for its host. It slows most what
+/// passes between threads.
+pub fn stolen(work: fn()) -> f64 {
+    let ticks = || {
+        let stat = std::fs::read_to_string("/proc/stat").unwrap();
+        let kinds: Vec<f64> =
+            stat.split_whitespace().skip(1).take(8).map(|n| n.parse().unwrap()).collect();
+        (kinds[7], kinds.iter().sum::<f64>())
+    };
+    let before = ticks();
+    work();
+    let after = ticks();
+    (after.0 - before.0) / (after.1 - before.1)
+}
+
 /// Has the disk finish what was written, so that the next contender does not pay for it.
 pub fn settle() {
     Outcome::of(&mut Command::new("sync"), "").ok();
