@@ -1,7 +1,7 @@
 //! A registry of 10,000 versions beside one of 100,000.
 
 use crate::measure::Target::AtMost;
-use crate::measure::{heading, in_parallel, medians, millis, row};
+use crate::measure::{heading, medians, millis, row};
 use crate::support::*;
 use crate::wire::Wire;
 
@@ -31,7 +31,7 @@ fn filled(versions: usize) -> Server {
     let server = Server::with("gc_interval = '0s'", &["--quiet"]);
     let plain = Image::plain("x");
     server.api().push("acme/tags", "first", &plain).is(201);
-    in_parallel(WRITERS, |writer| {
+    at_once(WRITERS, |writer| {
         let mut wire = Wire::to(&server.host, Some(&server.token()));
         for n in (writer..versions / VERSIONS_EACH).step_by(WRITERS) {
             let (repository, image) = (format!("team{}/mcp/c{n}", n % 100), connector(n));

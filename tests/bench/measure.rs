@@ -43,12 +43,6 @@ pub fn settle() {
     Outcome::of(&mut Command::new("sync"), "").ok();
 }
 
-/// Runs `work` for each of `0..count` at once.
-pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
-    let work = &work;
-    std::thread::scope(|scope| (0..count).for_each(|n| drop(scope.spawn(move || work(n)))));
-}
-
 /// A server's memory in MiB: `VmRSS` now, or `VmHWM` at its peak.
 pub fn memory(server: &Server, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use crate::measure::Target::AtMost;
-use crate::measure::{heading, in_parallel, memory, millis, row};
+use crate::measure::{heading, memory, millis, row};
 use crate::support::*;
 use crate::wire::Wire;
 
@@ -120,6 +120,6 @@ pub fn soak() {
             println!("| {minute} | {:.0} MiB | {files} |", memory(&server, "VmRSS"));
         }
     };
-    in_parallel(5, |worker| if worker == 4 { watch() } else { load(worker) });
+    at_once(5, |worker| if worker == 4 { watch() } else { load(worker) });
     println!("\nThere were {} requests.", server.log().lines().count());
 }

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::measure::Target::{AtLeast, AtMost};
-use crate::measure::{MIB, heading, in_parallel, medians, memory, millis, row, settle};
+use crate::measure::{MIB, heading, medians, memory, millis, row, settle};
 use crate::support::*;
 use crate::wire::Wire;
 
@@ -35,7 +35,7 @@ fn pushes(
 ) -> f64 {
     settle();
     let took = millis(|| {
-        in_parallel(WRITERS, |writer| {
+        at_once(WRITERS, |writer| {
             let (mut wire, repository) = (Wire::to(host, token), format!("acme/mcp/w{writer}"));
             (0..each).for_each(|_| push(&mut wire, &repository, fastrand::u64(..)));
         });

@@ -48,3 +48,12 @@ pub fn ends(file: &std::path::Path) {
         state.is_err() || state.is_ok_and(|state| state.contains(") Z "))
     });
 }
+
+/// Runs `work` for each of `0..count`, on a thread each.
+pub fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let work = &work;
+        let all: Vec<_> = (0..count).map(|n| scope.spawn(move || work(n))).collect();
+        all.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}

@@ -13,7 +13,7 @@ use crate::db::{Hit, Order, Sql, Within};
 use crate::error::{Error, Result};
 
 const MOST_WORDS: usize = 24;
-/// Passages read for one word, so that a search does not take longer as the catalogue grows.
+/// Passages read for one word, since ranking all that have a common one would take seconds.
 const MOST_HITS: u64 = 1000;
 /// What a question is made of, and every connector would match.
 #[rustfmt::skip]

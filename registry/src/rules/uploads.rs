@@ -247,6 +247,7 @@ impl Depot {
         digest: &Digest,
     ) -> Result<()> {
         open.verifier.map(Verifier::finish).transpose()?;
+        // A pin gives the repository nothing, so the right is checked again only for the link.
         let pin = async |sql: &mut Sql<'_>| sql.pin(id, digest, open.size).await;
         let deadline = Instant::now() + WAIT_FOR_COLLECTION;
         while !self.db.write(permit.actor(), &pin).await? {

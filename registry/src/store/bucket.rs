@@ -69,7 +69,8 @@ impl Bucket {
                 &"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or pass --instance-credentials to ask this machine's cloud",
             ));
         }
-        let is_plain = std::env::var("AWS_ENDPOINT_URL").is_ok_and(|url| url.starts_with("http:"));
+        let is_plain =
+            value(AmazonS3ConfigKey::Endpoint).is_some_and(|url| url.starts_with("http:"));
         let allows_it = value(AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp));
         if is_plain && allows_it.is_none_or(|allows| allows == "false") {
             return Err(wrong(&"its address has no TLS, which AWS_ALLOW_HTTP=true permits"));

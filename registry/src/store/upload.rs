@@ -59,7 +59,8 @@ impl UploadFile {
         self.with(|file| fs_err::remove_file(file.path())).await
     }
 
-    /// Before anything is added: cuts off whatever lies past `size`, and returns false if the file is shorter than that.
+    /// Cuts off whatever lies past `size`, and returns false if the file is shorter than that.
+    /// With a `size` of zero it is for before anything is added.
     pub(super) async fn rewind_to(&self, size: u64) -> io::Result<bool> {
         if size == 0 && self.was_empty {
             return Ok(true);

@@ -46,14 +46,6 @@ fn start_s3(owner: &User, backends: &Backends) -> Running {
     process
 }
 
-fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    std::thread::scope(|scope| {
-        let work = &work;
-        let all: Vec<_> = (0..count).map(|n| scope.spawn(move || work(n))).collect();
-        all.into_iter().map(|thread| thread.join().unwrap()).collect()
-    })
-}
-
 fn signal(process: &Running, signal: Signal) {
     kill_process(Pid::from_child(&process.0), signal).unwrap();
 }

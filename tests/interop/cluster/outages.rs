@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Cluster, TOKEN, at_once, signal, start_s3};
+use super::{Cluster, TOKEN, signal, start_s3};
 use crate::support::load::{self, WRITERS};
 use crate::support::*;
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ssh_key::HashAlg;
 
-use super::{Cluster, TOKEN, at_once};
+use super::{Cluster, TOKEN};
 use crate::support::keys::{log_in, new_key, signed};
 use crate::support::*;
 
