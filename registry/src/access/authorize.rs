@@ -25,6 +25,8 @@ pub(crate) struct Readable {
 pub(crate) struct Writable {
     pub repository: Repository,
     pub account: Account,
+    /// Whether its namespace is known to exist.
+    pub has_namespace: bool,
     right: Right,
 }
 
@@ -40,7 +42,7 @@ impl Writable {
     pub(crate) fn for_caching(repository: Repository, with_login: bool) -> Self {
         let user = "upstream".parse().expect("the name is a constant");
         let account = Account { user, admin: false, token: None, proof: None };
-        Self { repository, account, right: Right::Caching { with_login } }
+        Self { repository, account, has_namespace: false, right: Right::Caching { with_login } }
     }
 
     pub(crate) fn is_for_caching(&self) -> bool {
@@ -75,9 +77,10 @@ impl Depot {
         action: Action,
         repository: Repository,
     ) -> Result<Writable> {
-        self.authorize(caller, action, &repository).await?;
-        let account = caller.signed_in()?.clone();
-        Ok(Writable { repository, account, right: Right::Of(caller.clone().into(), action) })
+        let has_namespace = self.authorize(caller, action, &repository).await?.is_some();
+        let (account, right) =
+            (caller.signed_in()?.clone(), Right::Of(caller.clone().into(), action));
+        Ok(Writable { repository, account, has_namespace, right })
     }
 
     /// Runs a transaction for the holder of `permit`, in which the repository exists.

@@ -9,7 +9,7 @@ use mcpdepot_manifests::api::{Found, Listing, Search};
 use super::index::words_of;
 use crate::Depot;
 use crate::access::Caller;
-use crate::db::{Hit, Order, Sql, Within};
+use crate::db::{Hit, Order, Sql, Within, Word};
 use crate::error::{Error, Result};
 
 const MOST_WORDS: usize = 24;
@@ -55,7 +55,7 @@ impl Depot {
         self.require_catalog(caller)?;
         self.catch_up().await;
         let mut found: BTreeMap<Repository, (i64, Option<_>)> = BTreeMap::new();
-        for Hit { repository, tool, score, .. } in self.hits(caller, &words(q)).await? {
+        for Hit { repository, tool, score, .. } in self.hits(caller, words(q)).await? {
             let (total, best) = found.entry(repository).or_default();
             if tool.is_none() || best.is_none() {
                 *total += score;
@@ -76,8 +76,14 @@ impl Depot {
 
     /// Passages that have any of `words`, the best first. Only so many are read for each word. If
     /// that leaves some out, the likeliest among them are asked for: those that have all the words.
-    async fn hits(&self, caller: &Caller, words: &[String]) -> Result<Vec<Hit>> {
-        let ask = async |words: &[String], within| {
+    async fn hits(&self, caller: &Caller, texts: Vec<String>) -> Result<Vec<Hit>> {
+        let mut words = Vec::new();
+        for text in texts {
+            words.push(
+                self.db.read(async |sql| sql.word(caller.who(), text, MOST_HITS).await).await?,
+            );
+        }
+        let ask = async |words: &[Word], within| {
             let read =
                 async |sql: &mut Sql<'_>| sql.hits(caller.who(), words, within, MOST_HITS).await;
             let hits = self.db.read(read).await?;
@@ -99,10 +105,10 @@ impl Depot {
             note(hits, i64::saturating_add);
         }
         if are_cut && words.len() > 1 {
-            note(ask(words, Within::Anywhere).await?.0, i64::max);
+            note(ask(&words, Within::Anywhere).await?.0, i64::max);
         }
         if are_cut {
-            note(ask(words, Within::Title).await?.0, i64::max);
+            note(ask(&words, Within::Title).await?.0, i64::max);
         }
         let mut hits = Vec::from_iter(found.into_values());
         hits.sort_by_key(|hit| Reverse(hit.score));

@@ -46,7 +46,7 @@ impl Sql<'_> {
 
     pub(crate) async fn add_secret(&mut self, name: &str, value: &str) -> Result<()> {
         let insert = "INSERT INTO secrets (name, value) VALUES ($1, $2)";
-        self.execute(insert, &[&name, &value]).await.map(drop)
+        self.send(insert, &[&name, &value]).await
     }
 
     /// Whether a server has ever kept this registry's blobs in a bucket.
@@ -55,9 +55,7 @@ impl Sql<'_> {
     }
 
     pub(crate) async fn note_bucket(&mut self) -> Result<()> {
-        self.execute("INSERT INTO secrets VALUES ('bucket', '') ON CONFLICT DO NOTHING", &[])
-            .await
-            .map(drop)
+        self.send("INSERT INTO secrets VALUES ('bucket', '') ON CONFLICT DO NOTHING", &[]).await
     }
 
     pub(crate) async fn user(&mut self, name: &Username) -> Result<Option<User>> {
@@ -84,7 +82,8 @@ impl Sql<'_> {
     pub(crate) async fn set_disabled(&mut self, name: &Username, disabled: bool) -> Result<()> {
         let update = "UPDATE users SET disabled = $2 WHERE name = $1 AND disabled <> $2";
         if self.execute(update, &[name, &disabled]).await? {
-            self.record(Change::new(if disabled { "user.disable" } else { "user.enable" }, name));
+            let action = if disabled { "user.disable" } else { "user.enable" };
+            self.record(Change::new(action, name).narrowing(disabled));
         }
         Ok(())
     }
@@ -118,7 +117,7 @@ impl Sql<'_> {
     pub(crate) async fn revoke_token(&mut self, id: &str) -> Result<()> {
         let update = "UPDATE tokens SET revoked = 1 WHERE id = $1 AND revoked = 0";
         if self.execute(update, &[&id]).await? {
-            self.record(Change::new("token.revoke", id));
+            self.record(Change::new("token.revoke", id).narrowing(true));
         }
         Ok(())
     }

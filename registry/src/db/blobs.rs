@@ -68,7 +68,7 @@ impl Sql<'_> {
                       VALUES ($1, $2, $3, $4)
                       ON CONFLICT (repository, digest) DO UPDATE SET touched_at = $4";
         let namespace = repository.namespace();
-        self.execute(insert, &[repository, digest, &namespace, &Time::now()]).await.map(drop)
+        self.send(insert, &[repository, digest, &namespace, &Time::now()]).await
     }
 
     /// Returns false if the repository did not have the blob.
@@ -95,7 +95,7 @@ impl Sql<'_> {
     ) -> Result<()> {
         let update = "UPDATE namespaces SET used_bytes = used_bytes + $3 * (SELECT size FROM blobs WHERE digest = $2)
                       WHERE name = $1 AND NOT EXISTS (SELECT 1 FROM links WHERE digest = $2 AND namespace = $1)";
-        self.execute(update, &[&repository.namespace(), digest, &sign]).await.map(drop)
+        self.send(update, &[&repository.namespace(), digest, &sign]).await
     }
 
     /// Starts the grace period of a repository's blob or manifest again.
@@ -104,7 +104,7 @@ impl Sql<'_> {
             "UPDATE links SET touched_at = $3 WHERE repository = $1 AND digest = $2",
             "UPDATE manifests SET touched_at = $3 WHERE repository = $1 AND digest = $2",
         ] {
-            self.execute(update, &[repository, digest, &Time::now()]).await?;
+            self.send(update, &[repository, digest, &Time::now()]).await?;
         }
         Ok(())
     }
@@ -112,11 +112,11 @@ impl Sql<'_> {
     /// Records that a sound file has just been put in the blob's place.
     pub(crate) async fn mark_stored(&mut self, digest: &Digest) -> Result<()> {
         let update = "UPDATE blobs SET damaged = 0, generation = generation + 1 WHERE digest = $1";
-        self.execute(update, &[digest]).await.map(drop)
+        self.send(update, &[digest]).await
     }
 
     pub(crate) async fn mark_checked(&mut self, digest: &Digest) -> Result<()> {
-        self.execute("UPDATE blobs SET checked = 1 WHERE digest = $1", &[digest]).await.map(drop)
+        self.send("UPDATE blobs SET checked = 1 WHERE digest = $1", &[digest]).await
     }
 
     /// Returns false if the blob has been collected or replaced since `blob` was read, or is

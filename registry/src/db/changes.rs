@@ -15,13 +15,23 @@ pub(crate) struct Change {
     tag: Option<Tag>,
     digest: Option<Digest>,
     detail: Option<String>,
+    /// Whether someone may now do less than before.
+    pub(super) narrows_access: bool,
 }
 
 impl Change {
     /// A change to a user, a token, a key or the registry as a whole.
     pub(crate) fn new(action: &'static str, subject: impl ToString) -> Self {
         let subject = subject.to_string();
-        Self { action, subject, namespace: None, tag: None, digest: None, detail: None }
+        Self {
+            action,
+            subject,
+            namespace: None,
+            tag: None,
+            digest: None,
+            detail: None,
+            narrows_access: false,
+        }
     }
 
     pub(super) fn to_namespace(action: &'static str, namespace: &Namespace) -> Self {
@@ -42,10 +52,8 @@ impl Change {
         self.digest.as_ref().map(|_| self.subject.as_str())
     }
 
-    /// Whether someone may now read less than before.
-    pub(super) fn may_narrow_access(&self) -> bool {
-        let kinds = ["namespace.private", "member.", "user.disable", "token.revoke", "key.remove"];
-        kinds.iter().any(|kind| self.action.starts_with(kind))
+    pub(super) fn narrowing(self, narrows_access: bool) -> Self {
+        Self { narrows_access, ..self }
     }
 
     pub(super) fn tag(self, tag: &Tag) -> Self {
@@ -65,8 +73,8 @@ impl Sql<'_> {
 
     pub(super) async fn append_changes(&mut self, actor: &str) -> Result<()> {
         let changes = std::mem::take(&mut self.changes);
-        for Change { action, subject, namespace, tag, digest, detail } in &changes {
-            self.execute(
+        for Change { action, subject, namespace, tag, digest, detail, .. } in &changes {
+            self.send(
                 "INSERT INTO changes
                      (sequence, at, actor, action, subject, namespace, tag, digest, detail)
                  SELECT COALESCE(MAX(sequence), 0) + 1, $1, $2, $3, $4, $5, $6, $7, $8 FROM changes",

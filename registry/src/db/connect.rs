@@ -1,10 +1,7 @@
 //! Opening SQLite or PostgreSQL. The little else that tells them apart asks for the [`Dialect`].
 
-use std::future::poll_fn;
 use std::path::Path;
-use std::pin::pin;
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migrator};
@@ -17,7 +14,6 @@ use crate::error::{Error, Result};
 use crate::folder::DataFolder;
 use crate::settings::DatabaseUrl;
 
-const AWAKE: Duration = Duration::from_micros(150);
 const SQLITE_READERS: u32 = 4;
 const SQLITE_READER: &str = "PRAGMA query_only = ON";
 const SQLITE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY";
@@ -40,12 +36,13 @@ pub(crate) enum Dialect {
 
 impl Dialect {
     /// Writers take turns, also across servers. So each rule sees all earlier writes, and the log of
-    /// changes is in the order of commits.
+    /// changes is in the order of commits. The savepoint is the first writer's.
     pub(super) fn begin(self) -> &'static str {
         match self {
-            Self::Sqlite => "BEGIN IMMEDIATE",
+            Self::Sqlite => "BEGIN IMMEDIATE; SAVEPOINT one_write",
             Self::Postgres => {
-                "BEGIN; SELECT pg_advisory_xact_lock(hashtext('mcpdepot'), hashtext(current_schema()))"
+                "BEGIN; SELECT pg_advisory_xact_lock(hashtext('mcpdepot'), hashtext(current_schema())); \
+                 SAVEPOINT one_write"
             }
         }
     }
@@ -53,26 +50,11 @@ impl Dialect {
     /// Waits for the database. One that is across a network may never answer.
     pub(super) async fn wait<T>(self, answer: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
         if self == Self::Sqlite {
-            return Ok(briefly_awake(answer).await?);
+            return Ok(answer.await?);
         }
         let silent = |_| Error::Unavailable("the database does not answer".into());
         Ok(tokio::time::timeout(ANSWERING, answer).await.map_err(silent)??)
     }
-}
-
-/// sqlx runs SQLite on a thread of its own. Most statements take less time than to sleep and be
-/// woken by that thread, so this stays awake for a moment.
-async fn briefly_awake<T>(answer: impl Future<Output = T>) -> T {
-    let (mut answer, start) = (pin!(answer), Instant::now());
-    poll_fn(|context| {
-        loop {
-            match answer.as_mut().poll(context) {
-                Poll::Pending if start.elapsed() < AWAKE => std::thread::yield_now(),
-                polled => return polled,
-            }
-        }
-    })
-    .await
 }
 
 impl Database {
@@ -127,12 +109,13 @@ impl Database {
         let copied = sqlx::query("VACUUM INTO $1").bind(file_url(to)?).execute(&source).await;
         source.close().await;
         copied?;
-        let readers = sqlite(to, 1, SQLITE_READER)?;
+        let readers = sqlite(to, SQLITE_READERS, SQLITE_READER)?;
         Ok(Self::of(Dialect::Sqlite, readers.clone(), readers))
     }
 
     fn of(dialect: Dialect, readers: AnyPool, writer: AnyPool) -> Self {
-        Self { dialect, readers, writer, turn: Turn::new(), editions: Editions::new().into() }
+        let (turn, editions) = (Turn::new(), Editions::new().into());
+        Self { dialect, readers, first_reader: Default::default(), writer, turn, editions }
     }
 }
 

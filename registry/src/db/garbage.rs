@@ -22,6 +22,25 @@ impl Sql<'_> {
         self.column("SELECT name FROM repositories ORDER BY name", &[]).await
     }
 
+    /// The next repositories, each with whether it may hold garbage: a manifest with no tag or a blob
+    /// in no manifest, last touched by `cutoff`.
+    pub(crate) async fn suspects(
+        &mut self,
+        after: &str,
+        cutoff: Time,
+    ) -> Result<Vec<(Repository, bool)>> {
+        let query = "SELECT name, CAST(CASE WHEN
+                     EXISTS (SELECT 1 FROM manifests m WHERE m.repository = r.name AND NOT EXISTS
+                         (SELECT 1 FROM tags t WHERE t.repository = r.name AND t.digest = m.digest) AND m.touched_at <= $2)
+                     OR EXISTS (SELECT 1 FROM links l WHERE l.repository = r.name AND NOT EXISTS
+                         (SELECT 1 FROM manifest_parts p WHERE p.repository = r.name AND p.part = l.digest AND p.kind = 'blob')
+                         AND l.touched_at <= $2)
+                     THEN 1 ELSE 0 END AS BIGINT)
+                     FROM repositories r WHERE name > $1 ORDER BY name LIMIT 100";
+        let rows: Vec<(String, i64)> = self.all(query, &[&after, &cutoff]).await?;
+        rows.into_iter().map(|(name, is_suspect)| Ok((parse(&name)?, is_suspect != 0))).collect()
+    }
+
     /// The manifests that are tagged, were once a version, were touched after `cutoff`, or are
     /// copies of the upstream's, which may not be there to give them again.
     pub(crate) async fn roots(
@@ -88,24 +107,22 @@ impl Sql<'_> {
 
     /// Keeps uploads of a blob waiting until then, so that its file can be deleted.
     pub(crate) async fn doom(&mut self, digest: &Digest, until: Time) -> Result<()> {
-        self.execute("UPDATE blobs SET doomed_until = $2 WHERE digest = $1", &[digest, &until])
-            .await
-            .map(drop)
+        self.send("UPDATE blobs SET doomed_until = $2 WHERE digest = $1", &[digest, &until]).await
     }
 
     /// Removes the row of a blob that is still doomed as it was.
     pub(crate) async fn remove_blob(&mut self, digest: &Digest, until: Time) -> Result<()> {
         let delete =
             "DELETE FROM blobs WHERE digest = $1 AND doomed_until = $2 AND doomed_until > $3";
-        self.execute(delete, &[digest, &until, &Time::now()]).await.map(drop)
+        self.send(delete, &[digest, &until, &Time::now()]).await
     }
 
     /// Stops files from being deleted until `expires_at`. A time in the past lets go.
     pub(crate) async fn hold(&mut self, id: &str, expires_at: Time) -> Result<()> {
         let upsert = "INSERT INTO holds (id, expires_at) VALUES ($1, $2)
                       ON CONFLICT (id) DO UPDATE SET expires_at = $2";
-        self.execute(upsert, &[&id, &expires_at]).await?;
-        self.execute("DELETE FROM holds WHERE expires_at <= $1", &[&Time::now()]).await.map(drop)
+        self.send(upsert, &[&id, &expires_at]).await?;
+        self.send("DELETE FROM holds WHERE expires_at <= $1", &[&Time::now()]).await
     }
 
     pub(crate) async fn is_held(&mut self) -> Result<bool> {

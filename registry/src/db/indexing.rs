@@ -48,36 +48,33 @@ impl Sql<'_> {
                                   SET digest = $3, publisher = $4, published_at = $5, updated_at = $5";
                     let is_version =
                         parse::<Tag>(tag.as_deref().unwrap_or_default())?.version().is_some();
-                    self.execute(insert, &[&subject, &tag, &digest, &actor, &at, &is_version])
-                        .await?
+                    self.send(insert, &[&subject, &tag, &digest, &actor, &at, &is_version]).await?
                 }
                 "tag.delete" | "version.yank" | "version.unyank" => {
                     let update =
                         "UPDATE releases SET updated_at = $3 WHERE repository = $1 AND tag = $2";
-                    self.execute(update, &[&subject, &tag, &at]).await?
+                    self.send(update, &[&subject, &tag, &at]).await?
                 }
                 // A referrer, such as a bundle, is part of what its subject is offered as.
                 "manifest.push" => {
                     let update = "UPDATE releases SET updated_at = $3 WHERE repository = $1 AND digest IN
                                   (SELECT COALESCE(p.manifest, m.subject) FROM manifests m LEFT JOIN manifest_parts p
                                    ON p.repository = $1 AND p.part = m.subject WHERE m.repository = $1 AND m.digest = $2)";
-                    self.execute(update, &[&subject, &digest, &at]).await?
+                    self.send(update, &[&subject, &digest, &at]).await?
                 }
                 "namespace.public" => {
                     let update = "UPDATE releases SET updated_at = $2
                                   WHERE repository IN (SELECT name FROM repositories WHERE namespace = $1)";
-                    self.execute(update, &[&subject, &at]).await?
+                    self.send(update, &[&subject, &at]).await?
                 }
-                _ => false,
-            };
+                _ => {}
+            }
         }
         Ok(())
     }
 
     pub(crate) async fn set_indexed(&mut self, sequence: u64) -> Result<()> {
-        self.execute("UPDATE indexed SET sequence = $1 WHERE sequence < $1", &[&sequence])
-            .await
-            .map(drop)
+        self.send("UPDATE indexed SET sequence = $1 WHERE sequence < $1", &[&sequence]).await
     }
 
     /// The connectors that have a tag and no description yet.
@@ -97,7 +94,7 @@ impl Sql<'_> {
         let insert = "INSERT INTO descriptions SELECT repository, digest, $3, $4 FROM manifests
                       WHERE repository = $1 AND digest = $2 ON CONFLICT DO NOTHING";
         let json = String::from_utf8_lossy(&connector.to_config()).into_owned();
-        self.execute(insert, &[repository, digest, &json, &readme]).await.map(drop)
+        self.send(insert, &[repository, digest, &json, &readme]).await
     }
 
     /// What a repository is listed as.
@@ -111,7 +108,7 @@ impl Sql<'_> {
     }
 
     pub(crate) async fn unlist(&mut self, repository: &Repository) -> Result<()> {
-        self.execute("DELETE FROM listings WHERE repository = $1", &[repository]).await.map(drop)
+        self.send("DELETE FROM listings WHERE repository = $1", &[repository]).await
     }
 
     pub(crate) async fn list(
@@ -125,12 +122,12 @@ impl Sql<'_> {
         let touch = "UPDATE releases SET updated_at = (SELECT MAX(updated_at) FROM releases WHERE repository = $1)
                      WHERE repository = $1 AND EXISTS (SELECT 1 FROM listings l
                      WHERE l.repository = $1 AND l.tag <> $2 AND releases.tag IN (l.tag, $2))";
-        self.execute(touch, &[repository, tag]).await?;
+        self.send(touch, &[repository, tag]).await?;
         self.unlist(repository).await?;
         let (description, has_icon) =
             (connector.description.as_deref().unwrap_or_default(), connector.icon.is_some());
         let tools = connector.tools.as_ref().map(|tools| tools.len() as u64);
-        self.execute(
+        self.send(
             "INSERT INTO listings VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
             &[
                 repository,
@@ -146,7 +143,7 @@ impl Sql<'_> {
         .await?;
         for Passage { tool, title, body } in passages {
             let insert = "INSERT INTO passages (repository, namespace, tool, title, body) VALUES ($1, $2, $3, $4, $5)";
-            self.execute(insert, &[repository, &repository.namespace(), tool, title, body]).await?;
+            self.send(insert, &[repository, &repository.namespace(), tool, title, body]).await?;
         }
         Ok(())
     }
@@ -161,6 +158,6 @@ impl Sql<'_> {
         let insert = "INSERT INTO pulls SELECT $1, $3
                       WHERE EXISTS (SELECT 1 FROM releases WHERE repository = $1 AND digest = $2)
                       ON CONFLICT (repository) DO UPDATE SET count = pulls.count + $3";
-        self.execute(insert, &[repository, digest, &count]).await.map(drop)
+        self.send(insert, &[repository, digest, &count]).await
     }
 }

@@ -30,7 +30,7 @@ impl Sql<'_> {
     /// Forgets the keys that have waited since before `cutoff`, and counts the rest.
     pub(crate) async fn count_pending_keys(&mut self, cutoff: Time) -> Result<u64> {
         let delete = "DELETE FROM login_keys WHERE approved = 0 AND created_at < $1";
-        self.execute(delete, &[&cutoff]).await?;
+        self.send(delete, &[&cutoff]).await?;
         self.number("SELECT COUNT(*) FROM login_keys WHERE approved = 0", &[]).await
     }
 
@@ -43,36 +43,33 @@ impl Sql<'_> {
         self.record(Change::new("key.request", fingerprint).detail(format!("from {address}")));
         let insert = "INSERT INTO login_keys (fingerprint, username, address, created_at)
                       VALUES ($1, $2, $3, $4)";
-        self.execute(insert, &[&fingerprint, claimed_user, &address, &Time::now()]).await.map(drop)
+        self.send(insert, &[&fingerprint, claimed_user, &address, &Time::now()]).await
     }
 
     pub(crate) async fn approve_key(&mut self, fingerprint: &str, user: &Username) -> Result<()> {
         self.record(Change::new("key.approve", fingerprint).detail(format!("for {user}")));
         let update = "UPDATE login_keys SET approved = 1, username = $2 WHERE fingerprint = $1";
-        self.execute(update, &[&fingerprint, user]).await.map(drop)
+        self.send(update, &[&fingerprint, user]).await
     }
 
     /// Forgets a key, and revokes the tokens that it signed in for.
     pub(crate) async fn remove_key(&mut self, fingerprint: &str) -> Result<()> {
-        self.record(Change::new("key.remove", fingerprint));
-        self.execute("UPDATE tokens SET revoked = 1 WHERE fingerprint = $1", &[&fingerprint])
-            .await?;
-        self.execute("DELETE FROM login_keys WHERE fingerprint = $1", &[&fingerprint])
-            .await
-            .map(drop)
+        self.record(Change::new("key.remove", fingerprint).narrowing(true));
+        self.send("UPDATE tokens SET revoked = 1 WHERE fingerprint = $1", &[&fingerprint]).await?;
+        self.send("DELETE FROM login_keys WHERE fingerprint = $1", &[&fingerprint]).await
     }
 
     /// Forgets the expired tokens that a key signed in for.
     pub(crate) async fn forget_expired_logins(&mut self, user: &Username) -> Result<()> {
         let delete = "DELETE FROM tokens
                       WHERE username = $1 AND fingerprint IS NOT NULL AND expires_at < $2";
-        self.execute(delete, &[user, &Time::now()]).await.map(drop)
+        self.send(delete, &[user, &Time::now()]).await
     }
 
     /// Returns false if the nonce was used before, or has expired.
     pub(crate) async fn use_nonce(&mut self, nonce: &str, expires_at: Time) -> Result<bool> {
         let now = Time::now();
-        self.execute("DELETE FROM used_nonces WHERE expires_at < $1", &[&now]).await?;
+        self.send("DELETE FROM used_nonces WHERE expires_at < $1", &[&now]).await?;
         let insert =
             "INSERT INTO used_nonces (nonce, expires_at) VALUES ($1, $2) ON CONFLICT DO NOTHING";
         Ok(expires_at >= now && self.execute(insert, &[&nonce, &expires_at]).await?)

@@ -16,16 +16,12 @@ impl Sql<'_> {
     }
 
     pub(crate) async fn end_lease(&mut self, name: &str, holder: &str) -> Result<()> {
-        self.execute("DELETE FROM leases WHERE name = $1 AND holder = $2", &[&name, &holder])
-            .await
-            .map(drop)
+        self.send("DELETE FROM leases WHERE name = $1 AND holder = $2", &[&name, &holder]).await
     }
 
     /// For a server that knows that it is the only one, so that what a crash left is over.
     pub(crate) async fn end_all_leases(&mut self) -> Result<()> {
-        self.execute("DELETE FROM leases", &[]).await?;
-        self.execute("UPDATE blobs SET doomed_until = 0 WHERE doomed_until > 0", &[])
-            .await
-            .map(drop)
+        self.send("DELETE FROM leases", &[]).await?;
+        self.send("UPDATE blobs SET doomed_until = 0 WHERE doomed_until > 0", &[]).await
     }
 }

@@ -88,7 +88,7 @@ impl Sql<'_> {
         let subject = manifest.subject().map(|subject| subject.digest.as_str());
         let descriptor = subject.map(|_| serde_json::to_string(&manifest.descriptor()));
         let descriptor = descriptor.transpose().map_err(undecodable)?;
-        self.execute(
+        self.send(
             "INSERT INTO manifests (repository, digest, media_type, size, connector, subject,
                                     descriptor, content, touched_at)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
@@ -112,7 +112,7 @@ impl Sql<'_> {
         for (kind, part) in blobs.map(|blob| (PartKind::Blob, blob)).chain(children) {
             let insert = "INSERT INTO manifest_parts (repository, manifest, kind, part)
                           VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-            self.execute(insert, &[repository, digest, &kind.as_str(), &part.digest]).await?;
+            self.send(insert, &[repository, digest, &kind.as_str(), &part.digest]).await?;
         }
         self.charge(&repository.namespace(), size).await
     }

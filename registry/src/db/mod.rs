@@ -14,6 +14,7 @@ mod leases;
 mod manifests;
 mod namespaces;
 mod query;
+mod script;
 mod search;
 mod tags;
 mod transfer;
@@ -21,8 +22,11 @@ mod uploads;
 mod write;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use sqlx::{AnyConnection, AnyPool};
+use sqlx::pool::PoolConnection;
+use sqlx::{Any, AnyConnection, AnyPool};
+use tokio::sync::Mutex;
 
 pub(crate) use self::blobs::BlobRow;
 pub(crate) use self::catalogue::{Order, Release, VersionFilter, Who};
@@ -33,12 +37,16 @@ pub(crate) use self::feed::FeedRow;
 pub(crate) use self::indexing::Passage;
 pub(crate) use self::manifests::PartKind;
 pub(crate) use self::namespaces::Standing;
-pub(crate) use self::search::{Hit, Within};
+use self::script::Script;
+pub(crate) use self::search::{Hit, Within, Word};
 use crate::error::Result;
 
 pub(crate) struct Database {
     pub dialect: Dialect,
     readers: AnyPool,
+    /// One of SQLite's stays out of the pool, which spends as long on checking a connection that
+    /// comes back as a query takes.
+    first_reader: Mutex<Option<PoolConnection<Any>>>,
     writer: AnyPool,
     /// This server's writers queue here, and not in the database.
     turn: write::Turn,
@@ -51,12 +59,18 @@ impl Database {
         &self,
         work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut connection = self.readers.acquire().await?;
-        work(&mut Sql { connection: &mut connection, dialect: self.dialect, changes: Vec::new() })
-            .await
+        let (mut first, mut passing) = (self.first_reader.try_lock().ok(), None);
+        first.take_if(|_| self.dialect == Dialect::Postgres);
+        let connection = match first.as_deref_mut().unwrap_or(&mut passing) {
+            Some(connection) => connection,
+            none => none.insert(self.readers.acquire().await?),
+        };
+        work(&mut Sql::new(connection, self.dialect)).await
     }
 
     pub(crate) async fn close(&self) {
+        self.first_reader.lock().await.take();
+        self.turn.end().await;
         let close = async {
             self.readers.close().await;
             self.writer.close().await;
@@ -71,9 +85,23 @@ pub(crate) struct Sql<'c> {
     connection: &'c mut AnyConnection,
     dialect: Dialect,
     changes: Vec<Change>,
+    unsent: Script,
+    /// How long it waits for an answer without going to sleep.
+    awake: Duration,
 }
 
-impl Sql<'_> {
+impl<'c> Sql<'c> {
+    fn new(connection: &'c mut AnyConnection, dialect: Dialect) -> Self {
+        let (unsent, awake) = (Script::default(), Duration::ZERO);
+        Self { connection, dialect, changes: Vec::new(), unsent, awake }
+    }
+
+    /// Other writers are waiting, and most of SQLite's answers come sooner than a thread wakes.
+    fn for_writer(connection: &'c mut AnyConnection, dialect: Dialect) -> Self {
+        let awake = Duration::from_micros(if dialect == Dialect::Sqlite { 150 } else { 0 });
+        Self { awake, ..Self::new(connection, dialect) }
+    }
+
     /// Fails if the database cannot be read.
     pub(crate) async fn ping(&mut self) -> Result<()> {
         self.exists("SELECT 1 FROM secrets LIMIT 1", &[]).await.map(drop)

@@ -48,7 +48,7 @@ impl Sql<'_> {
     /// Makes a public namespace.
     pub(crate) async fn add_namespace(&mut self, name: &Namespace, owner: &Username) -> Result<()> {
         self.record(Change::to_namespace("namespace.create", name));
-        self.execute("INSERT INTO namespaces (name, private) VALUES ($1, 0)", &[name]).await?;
+        self.send("INSERT INTO namespaces (name, private) VALUES ($1, 0)", &[name]).await?;
         self.set_member(name, owner, Some(Role::Owner)).await
     }
 
@@ -66,7 +66,7 @@ impl Sql<'_> {
         let update = "UPDATE namespaces SET private = $2 WHERE name = $1 AND private <> $2";
         if self.execute(update, &[name, &private]).await? {
             let action = if private { "namespace.private" } else { "namespace.public" };
-            self.record(Change::to_namespace(action, name));
+            self.record(Change::to_namespace(action, name).narrowing(private));
         }
         Ok(())
     }
@@ -79,7 +79,7 @@ impl Sql<'_> {
         };
         self.record(Change::to_namespace("namespace.quota", name).detail(detail));
         let update = "UPDATE namespaces SET quota_bytes = $2 WHERE name = $1";
-        self.execute(update, &[name, &bytes]).await.map(drop)
+        self.send(update, &[name, &bytes]).await
     }
 
     /// The bytes that a namespace uses, and its quota.
@@ -94,7 +94,7 @@ impl Sql<'_> {
     /// Adds `bytes`, which may be negative, to what a namespace uses.
     pub(super) async fn charge(&mut self, name: &Namespace, bytes: i64) -> Result<()> {
         let update = "UPDATE namespaces SET used_bytes = used_bytes + $2 WHERE name = $1";
-        self.execute(update, &[name, &bytes]).await.map(drop)
+        self.send(update, &[name, &bytes]).await
     }
 
     pub(crate) async fn members(&mut self, namespace: &Namespace) -> Result<Vec<Membership>> {
@@ -120,11 +120,13 @@ impl Sql<'_> {
         let was_member = self.execute(delete, &[namespace, user]).await?;
         if let Some(role) = role {
             let insert = "INSERT INTO members (namespace, username, role) VALUES ($1, $2, $3)";
-            self.execute(insert, &[namespace, user, &role.to_string()]).await?;
-            let change = Change::to_namespace("member.set", namespace);
+            self.send(insert, &[namespace, user, &role.to_string()]).await?;
+            let change = Change::to_namespace("member.set", namespace).narrowing(was_member);
             self.record(change.detail(format!("{user} as {role}")));
         } else if was_member {
-            self.record(Change::to_namespace("member.remove", namespace).detail(user));
+            self.record(
+                Change::to_namespace("member.remove", namespace).narrowing(true).detail(user),
+            );
         }
         Ok(())
     }
@@ -132,7 +134,7 @@ impl Sql<'_> {
     pub(crate) async fn ensure_repository(&mut self, repository: &Repository) -> Result<()> {
         let insert =
             "INSERT INTO repositories (name, namespace) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        self.execute(insert, &[repository, &repository.namespace()]).await.map(drop)
+        self.send(insert, &[repository, &repository.namespace()]).await
     }
 
     pub(crate) async fn has_repository(&mut self, repository: &Repository) -> Result<bool> {

@@ -1,15 +1,24 @@
 //! Running a query: binding our types to it, and reading them back from its rows.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::str::FromStr;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
+use futures_util::TryStreamExt;
 use mcpdepot_manifests::api::Time;
 use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username};
 use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::{Arguments, FromRow};
+use sqlx::query::Query;
+use sqlx::{Any, AssertSqlSafe, Executor, FromRow};
 
-use super::Sql;
+use super::{Dialect, Sql};
 use crate::error::{Error, Result};
 use crate::store::UploadId;
+
+/// sqlx prepares each distinct script once, so a loop must not make ever longer ones.
+const MOST_UNSENT: usize = 7;
 
 /// A value for a `$n` in a query. Columns are only ever text or integers.
 #[derive(Clone, Copy)]
@@ -57,33 +66,32 @@ bind! { Integer:
     Time => |time: &Time| time.millis(),
 }
 
-type Values<'a> = &'a [&'a dyn Bind];
-
-fn arguments(values: Values<'_>) -> Result<AnyArguments> {
-    let mut arguments = AnyArguments::default();
-    for value in values {
-        let added = match value.value() {
-            Value::Text(text) => arguments.add(text.map(str::to_owned)),
-            Value::Integer(number) => arguments.add(number),
-        };
-        added.map_err(sqlx::Error::Encode)?;
-    }
-    Ok(arguments)
-}
+pub(super) type Values<'a> = &'a [&'a dyn Bind];
 
 /// A tuple of columns.
 pub(super) trait Row: for<'r> FromRow<'r, AnyRow> + Send + Unpin {}
 impl<T: for<'r> FromRow<'r, AnyRow> + Send + Unpin> Row for T {}
 
 impl Sql<'_> {
+    /// Has a statement run before any later one. On SQLite it travels with the next that is waited
+    /// for, or at the end of the write, and fails there if it fails.
+    pub(super) async fn send(&mut self, query: &'static str, values: Values<'_>) -> Result<()> {
+        if self.dialect == Dialect::Sqlite && self.unsent.statements < MOST_UNSENT {
+            return self.unsent.add(query, values);
+        }
+        self.execute(query, values).await.map(drop)
+    }
+
     /// Runs a statement, and returns whether it touched any row.
     pub(super) async fn execute(
         &mut self,
         query: &'static str,
         values: Values<'_>,
     ) -> Result<bool> {
-        let done = sqlx::query_with(query, arguments(values)?).execute(&mut *self.connection);
-        Ok(self.dialect.wait(done).await?.rows_affected() > 0)
+        let query = self.with_unsent(query, values)?;
+        let results = self.connection.execute_many(query);
+        let last = results.try_fold(0, async |_, done| Ok(done.rows_affected()));
+        Ok(self.dialect.wait(awake_for(self.awake, last)).await? > 0)
     }
 
     pub(super) async fn all<R: Row>(
@@ -91,9 +99,18 @@ impl Sql<'_> {
         query: &'static str,
         values: Values<'_>,
     ) -> Result<Vec<R>> {
-        self.dialect
-            .wait(sqlx::query_as_with(query, arguments(values)?).fetch_all(&mut *self.connection))
-            .await
+        let rows = self.with_unsent(query, values)?.try_map(|row| R::from_row(&row));
+        self.dialect.wait(awake_for(self.awake, rows.fetch_all(&mut *self.connection))).await
+    }
+
+    fn with_unsent(
+        &mut self,
+        query: &'static str,
+        values: Values<'_>,
+    ) -> Result<Query<'static, Any, AnyArguments>> {
+        let mut script = std::mem::take(&mut self.unsent);
+        script.add(query, values)?;
+        Ok(sqlx::query_with(AssertSqlSafe(script.text), script.arguments))
     }
 
     pub(super) async fn first<R: Row>(
@@ -121,6 +138,20 @@ impl Sql<'_> {
     ) -> Result<Vec<T>> {
         self.all::<(String,)>(query, values).await?.iter().map(|(text,)| parse(text)).collect()
     }
+}
+
+/// Waits for `answer`, and goes to sleep only after `moment`.
+async fn awake_for<T>(moment: Duration, answer: impl Future<Output = T>) -> T {
+    let (mut answer, start) = (pin!(answer), Instant::now());
+    poll_fn(|context| {
+        loop {
+            match answer.as_mut().poll(context) {
+                Poll::Pending if start.elapsed() < moment => std::thread::yield_now(),
+                polled => return polled,
+            }
+        }
+    })
+    .await
 }
 
 /// A type that is stored as its text.

@@ -18,6 +18,13 @@ pub(crate) struct Hit {
     pub score: i64,
 }
 
+/// Only letters and digits.
+pub(crate) struct Word {
+    text: String,
+    /// Whether it also finds the words that start with it.
+    is_prefix: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Within {
     Title,
@@ -33,6 +40,13 @@ const SQLITE: &str = visible!(
     "passage_words MATCH $3 ORDER BY passage_words.rowid DESC LIMIT $4"
 );
 
+const SQLITE_NTH: &str = visible!(
+    "p.id",
+    "passage_words CROSS JOIN passages p ON p.id = passage_words.rowid",
+    "p.namespace",
+    "passage_words MATCH $3 LIMIT 1 OFFSET $4"
+);
+
 /// `ts_rank` gives the mean over the words, of which there are `$5`.
 const POSTGRES: &str = visible!(
     "p.repository, p.id, p.tool, p.body, CAST(ts_rank(p.words, (SELECT wanted(replace($3, '&', '|')))) * 1e12 * $5 AS BIGINT)",
@@ -42,12 +56,27 @@ const POSTGRES: &str = visible!(
 );
 
 impl Sql<'_> {
-    /// Up to `most` passages that have all of `words`, which are only letters and digits. They are
-    /// not the best ones, since finding those would take scoring them all.
+    /// SQLite reads every match of a prefix before it gives the first. So a word that alone has more
+    /// than `most` matches, which would rank higher anyway, is not taken as one.
+    pub(crate) async fn word(
+        &mut self,
+        (user, admin): Who<'_>,
+        text: String,
+        most: u64,
+    ) -> Result<Word> {
+        let (user, quoted) = (user.map(Username::as_str), format!(r#""{text}""#));
+        let is_prefix = text.len() > 2
+            && !(self.dialect == Dialect::Sqlite
+                && self.exists(SQLITE_NTH, &[&user, &admin, &quoted, &most]).await?);
+        Ok(Word { text, is_prefix })
+    }
+
+    /// Up to `most` passages that have all of `words`. They are not the best ones, since finding
+    /// those would take scoring them all.
     pub(crate) async fn hits(
         &mut self,
         (user, admin): Who<'_>,
-        words: &[String],
+        words: &[Word],
         within: Within,
         most: u64,
     ) -> Result<Vec<(Hit, Standing)>> {
@@ -60,9 +89,9 @@ impl Sql<'_> {
             (Dialect::Postgres, Within::Title) => (["W=A", "W=*A"], " | ", " & "),
             (Dialect::Postgres, Within::Anywhere) => (["W", "W=*"], " | ", " & "),
         };
-        let term = |word: &String| {
-            let forms = if word.len() > 2 { format!("({whole}{or}{start})") } else { whole.into() };
-            forms.replace('W', word)
+        let term = |Word { text, is_prefix }: &Word| {
+            let forms = if *is_prefix { format!("({whole}{or}{start})") } else { whole.into() };
+            forms.replace('W', text)
         };
         let wanted = words.iter().map(term).collect::<Vec<_>>().join(and);
         let (user, count) = (user.map(Username::as_str), words.len() as u64);

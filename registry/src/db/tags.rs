@@ -51,7 +51,7 @@ impl Sql<'_> {
         }
         if let Some(before) = &before {
             let delete = "DELETE FROM tags WHERE repository = $1 AND name = $2";
-            self.execute(delete, &[repository, tag]).await?;
+            self.send(delete, &[repository, tag]).await?;
             self.touch(repository, before).await?;
             if digest.is_none() {
                 self.record(Change::to_content("tag.delete", repository, before).tag(tag));
@@ -59,7 +59,7 @@ impl Sql<'_> {
         }
         if let Some(digest) = digest {
             let insert = "INSERT INTO tags (repository, name, digest) VALUES ($1, $2, $3)";
-            self.execute(insert, &[repository, tag, digest]).await?;
+            self.send(insert, &[repository, tag, digest]).await?;
             self.record(Change::to_content("tag.set", repository, digest).tag(tag));
         }
         Ok(())
@@ -83,7 +83,7 @@ impl Sql<'_> {
     ) -> Result<()> {
         let insert = "INSERT INTO versions (repository, tag, digest, stable_rank)
                       VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-        self.execute(insert, &[repository, tag, digest, &tag.stable_rank()]).await.map(drop)
+        self.send(insert, &[repository, tag, digest, &tag.stable_rank()]).await
     }
 
     /// Yanks a version for `reason`, or with `None` undoes that.
@@ -97,7 +97,7 @@ impl Sql<'_> {
         let change = Change::to_content(action, repository, digest).tag(tag);
         self.record(change.detail(reason.unwrap_or_default()));
         let update = "UPDATE versions SET yank_reason = $3 WHERE repository = $1 AND tag = $2";
-        self.execute(update, &[repository, tag, &reason]).await.map(drop)
+        self.send(update, &[repository, tag, &reason]).await
     }
 
     /// The versions that a manifest was published as, each with the reason if it is yanked.

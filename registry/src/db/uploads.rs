@@ -49,11 +49,8 @@ impl Sql<'_> {
         let update = "UPDATE uploads SET size = $3, touched_at = $4 WHERE id = $1 AND size = $2 AND digest IS NULL";
         let advanced = self.execute(update, &[id, &bytes.start, &bytes.end, &Time::now()]).await?;
         if advanced && part.is_some() {
-            self.execute(
-                "INSERT INTO upload_parts VALUES ($1, $2, $3)",
-                &[id, &bytes.start, &part],
-            )
-            .await?;
+            self.send("INSERT INTO upload_parts VALUES ($1, $2, $3)", &[id, &bytes.start, &part])
+                .await?;
         }
         Ok(advanced)
     }
@@ -72,17 +69,19 @@ impl Sql<'_> {
     pub(crate) async fn pin(&mut self, id: &UploadId, digest: &Digest, size: u64) -> Result<bool> {
         let insert = "INSERT INTO blobs (digest, size) VALUES ($1, $2)
                       ON CONFLICT (digest) DO UPDATE SET size = $2 WHERE blobs.doomed_until <= $3";
-        if !self.execute(insert, &[digest, &size, &Time::now()]).await? {
-            return Ok(false);
+        let now = Time::now();
+        self.send(insert, &[digest, &size, &now]).await?;
+        let update = "UPDATE uploads SET digest = $2, touched_at = $3 WHERE id = $1 AND digest IS NULL
+                      AND EXISTS (SELECT 1 FROM blobs WHERE blobs.digest = $2 AND doomed_until <= $3)";
+        if self.execute(update, &[id, digest, &now]).await? {
+            return Ok(true);
         }
-        let update =
-            "UPDATE uploads SET digest = $2, touched_at = $3 WHERE id = $1 AND digest IS NULL";
-        let is_open = self.execute(update, &[id, digest, &Time::now()]).await?;
-        is_open.then_some(true).ok_or(Error::UploadUnknown)
+        let is_open = "SELECT 1 FROM uploads WHERE id = $1 AND digest IS NULL";
+        self.exists(is_open, &[id]).await?.then_some(false).ok_or(Error::UploadUnknown)
     }
 
     pub(crate) async fn unpin(&mut self, id: &UploadId) -> Result<()> {
-        self.execute("UPDATE uploads SET digest = NULL WHERE id = $1", &[id]).await.map(drop)
+        self.send("UPDATE uploads SET digest = NULL WHERE id = $1", &[id]).await
     }
 
     /// Returns false if the upload was gone already.

@@ -12,6 +12,9 @@ use super::{Change, Database, Dialect, Editions, Sql};
 use crate::error::{Error, Result};
 use crate::recent;
 
+const SAVE: &str = "SAVEPOINT one_write";
+const UNDO: &str = "ROLLBACK TO one_write";
+
 type Outcome = Option<Result<(), Arc<Error>>>;
 
 pub(super) struct Turn {
@@ -24,6 +27,9 @@ pub(super) struct Turn {
 #[derive(Default)]
 struct State {
     batch: Option<Batch>,
+    /// SQLite's connection between batches, for the same reason as [`Database::first_reader`]. It
+    /// is still wrapped, so that whatever is open when it is dropped is rolled back.
+    idle: Option<Transaction<'static, Any>>,
     /// When the database was last found to be away. Those who were waiting then do not each try it.
     outage: Option<(Instant, Arc<Error>)>,
 }
@@ -45,15 +51,28 @@ impl State {
 struct Batch {
     transaction: Transaction<'static, Any>,
     dialect: Dialect,
-    /// Whether the last writer failed or was dropped, and so has to be undone.
-    is_soiled: bool,
+    since_savepoint: Since,
     changes: Vec<Change>,
     outcome: watch::Sender<Outcome>,
+}
+
+/// What the transaction holds past its newest savepoint.
+#[derive(Clone, Copy, PartialEq)]
+enum Since {
+    Nothing,
+    WholeWrite,
+    /// Its writer is at work, has failed, or was dropped.
+    PartOfWrite,
 }
 
 impl Turn {
     pub(super) fn new() -> Self {
         Self { state: Arc::default(), runtime: Handle::current() }
+    }
+
+    /// Waits for the last commit, and gives the connection back.
+    pub(super) async fn end(&self) {
+        self.state.lock().await.idle = None;
     }
 }
 
@@ -71,13 +90,14 @@ impl Database {
             return Err(shared(failure));
         }
         let added = async {
-            let batch = match &mut state.batch {
+            let State { batch, idle, .. } = &mut *state;
+            let batch = match batch {
                 Some(batch) => batch,
-                none => none.insert(self.begin().await?),
+                none => none.insert(self.begin(idle.take()).await?),
             };
             let earlier = batch.changes.len();
             let value = batch.add(actor, work).await?;
-            let narrows = batch.changes[earlier..].iter().any(Change::may_narrow_access);
+            let narrows = batch.changes[earlier..].iter().any(|change| change.narrows_access);
             Ok((batch.outcome.subscribe(), value, narrows))
         };
         let (mut outcome, value, narrows) = added.await.map_err(|failure| state.fail(failure))?;
@@ -95,18 +115,24 @@ impl Database {
         }
     }
 
-    async fn begin(&self) -> Result<Batch> {
+    async fn begin(&self, idle: Option<Transaction<'static, Any>>) -> Result<Batch> {
         let dialect = self.dialect;
-        let transaction = dialect.wait(self.writer.begin_with(dialect.begin())).await?;
+        let transaction = match idle {
+            Some(mut idle) => {
+                Sql::for_writer(&mut idle, dialect).execute(dialect.begin(), &[]).await?;
+                idle
+            }
+            None => dialect.wait(self.writer.begin_with(dialect.begin())).await?,
+        };
         let (state, editions) = (Arc::clone(&self.turn.state), Arc::clone(&self.editions));
         self.turn.runtime.spawn(async move {
             let mut state = state.lock().await;
             if let Some(batch) = state.batch.take() {
-                batch.commit(&editions).await;
+                state.idle = batch.commit(&editions).await;
             }
         });
-        let outcome = watch::Sender::new(None);
-        Ok(Batch { transaction, dialect, is_soiled: false, changes: Vec::new(), outcome })
+        let (since_savepoint, outcome) = (Since::Nothing, watch::Sender::new(None));
+        Ok(Batch { transaction, dialect, since_savepoint, changes: Vec::new(), outcome })
     }
 }
 
@@ -117,45 +143,50 @@ impl Batch {
         actor: &str,
         work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
     ) -> Result<Result<T>> {
-        self.clean().await?;
-        self.sql().execute("SAVEPOINT one_write", &[]).await?;
-        self.is_soiled = true;
-        let mut sql = self.sql();
+        let mut sql = Sql::for_writer(&mut self.transaction, self.dialect);
+        match self.since_savepoint {
+            Since::Nothing => {}
+            Since::WholeWrite => drop(sql.execute(SAVE, &[]).await?),
+            Since::PartOfWrite => drop(sql.execute(UNDO, &[]).await?),
+        }
+        self.since_savepoint = Since::PartOfWrite;
         let logged = async {
             let value = work(&mut sql).await?;
-            sql.append_changes(actor).await.map(|()| value)
+            sql.append_changes(actor).await?;
+            // Before the savepoint, which may be made even if this writer is dropped meanwhile.
+            self.changes.append(&mut sql.changes);
+            self.since_savepoint = match sql.unsent.statements {
+                0 => Since::WholeWrite,
+                _ => sql.execute(SAVE, &[]).await.map(|_| Since::Nothing)?,
+            };
+            Ok(value)
         };
         match logged.await {
-            Ok(value) => {
-                let changes = sql.changes;
-                self.changes.extend(changes);
-                self.is_soiled = false;
-                Ok(Ok(value))
-            }
             Err(failure @ (Error::DiskFull | Error::Unavailable(_))) => Err(failure),
-            refused => Ok(refused),
+            answer => Ok(answer),
         }
     }
 
-    async fn clean(&mut self) -> Result<()> {
-        if self.is_soiled {
-            self.sql().execute("ROLLBACK TO one_write", &[]).await?;
-            self.is_soiled = false;
-        }
-        Ok(())
-    }
-
-    async fn commit(mut self, editions: &Editions) {
-        let committed = match self.clean().await {
-            Ok(()) => self.dialect.wait(self.transaction.commit()).await,
-            failed => failed,
+    /// Tells its writers the outcome, and returns the connection if that is to be kept.
+    async fn commit(self, editions: &Editions) -> Option<Transaction<'static, Any>> {
+        let Self { mut transaction, dialect, since_savepoint, changes, outcome } = self;
+        let committed = async {
+            if since_savepoint == Since::PartOfWrite {
+                Sql::for_writer(&mut transaction, dialect).execute(UNDO, &[]).await?;
+            }
+            if dialect == Dialect::Postgres {
+                return dialect.wait(transaction.commit()).await.map(|()| None);
+            }
+            Sql::new(&mut transaction, dialect).execute("COMMIT", &[]).await?;
+            Ok(Some(transaction))
         };
-        self.changes.iter().for_each(|change| editions.advance(change.repository()));
-        self.outcome.send_replace(Some(committed.map_err(Arc::new)));
-    }
-
-    fn sql(&mut self) -> Sql<'_> {
-        Sql { connection: &mut self.transaction, dialect: self.dialect, changes: Vec::new() }
+        let (kept, committed) = match committed.await {
+            Ok(kept) => (kept, Ok(())),
+            Err(failure) => (None, Err(Arc::new(failure))),
+        };
+        changes.iter().for_each(|change| editions.advance(change.repository()));
+        outcome.send_replace(Some(committed));
+        kept
     }
 }
 
@@ -176,16 +207,34 @@ mod tests {
     use crate::folder::DataFolder;
 
     #[tokio::test]
-    async fn a_write_that_is_refused_or_dropped_leaves_nothing_and_spoils_no_other() {
+    async fn a_write_that_is_refused_dropped_or_broken_leaves_nothing_and_spoils_no_other() {
         let home = tempfile::tempdir().expect("a folder");
         let folder = DataFolder::open(home.path(), &Default::default()).expect("it is new");
         let db = Database::open(&folder).await.expect("it is new");
-        let names = ["first", "refused", "between", "dropped", "last", "refused last"];
+        let names = [
+            "first",
+            "refused",
+            "between",
+            "dropped",
+            "unsent",
+            "refused unsent",
+            "after",
+            "dropped unsent",
+            "broken unsent",
+            "last",
+            "refused last",
+        ];
         let write = async |name: &str| {
             let (reached, gone) = tokio::sync::oneshot::channel();
             let work = async |sql: &mut Sql<'_>| {
                 sql.add_secret(name, "").await?;
-                if name == "dropped" {
+                if !name.ends_with("unsent") {
+                    assert!(sql.secret(name).await?.is_some());
+                }
+                if name.starts_with("broken") {
+                    sql.send("INSERT INTO secrets VALUES ('no value', NULL)", &[]).await?;
+                }
+                if name.starts_with("dropped") {
                     reached.send(()).expect("it is waited for");
                     std::future::pending::<()>().await;
                 }
@@ -197,8 +246,9 @@ mod tests {
             }
         };
         let answers = join_all(names.map(write)).await;
-        assert_eq!(answers, [true, false, true, false, true, false]);
         for (name, answer) in names.into_iter().zip(answers) {
+            let fails = ["refused", "dropped", "broken"].iter().any(|how| name.starts_with(how));
+            assert_eq!(answer, !fails, "{name}");
             let found = db.read(async |sql| sql.secret(name).await).await.expect("it reads");
             assert_eq!(found.is_some(), answer, "{name}");
         }

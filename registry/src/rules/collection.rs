@@ -49,7 +49,7 @@ impl Depot {
 
         // In a dry run, how many of each blob's links would have gone.
         let mut spared_links: HashMap<Digest, u64> = HashMap::new();
-        for repository in self.db.read(async |sql| sql.repositories().await).await? {
+        for repository in self.suspects(cutoff).await? {
             let mut garbage =
                 self.db.read(async |sql| find(sql, &repository, cutoff).await).await?;
             if dry_run {
@@ -72,6 +72,17 @@ impl Depot {
         }
         self.sweep(actor, &mut report).await?;
         Ok(report)
+    }
+
+    /// The repositories that are worth a closer look.
+    async fn suspects(&self, cutoff: Time) -> Result<Vec<Repository>> {
+        let (mut suspects, mut after) = (Vec::new(), String::new());
+        loop {
+            let batch = self.db.read(async |sql| sql.suspects(&after, cutoff).await).await?;
+            let Some((last, _)) = batch.last() else { return Ok(suspects) };
+            after = last.to_string();
+            suspects.extend(batch.into_iter().filter_map(|(name, is)| is.then_some(name)));
+        }
     }
 
     /// Removes the uploads last written to before `cutoff`, and files that no upload owns.

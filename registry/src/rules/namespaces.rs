@@ -11,6 +11,7 @@ use crate::db::Sql;
 use crate::error::{Error, Result};
 
 /// What a namespace has left of its quota.
+#[derive(Clone)]
 pub(super) struct Room {
     namespace: Namespace,
     storage: Storage,
@@ -30,17 +31,24 @@ impl Room {
 
 impl Depot {
     /// The room for a blob. One that the namespace already pays for always fits.
-    pub(super) async fn room(&self, namespace: &Namespace, blob: Option<&Digest>) -> Result<Room> {
-        let read = async |sql: &mut Sql<'_>| {
-            let mut room = self.room_in(sql, namespace).await?;
-            if let Some(digest) = blob.filter(|_| room.storage.quota_bytes.is_some())
-                && sql.namespace_has_blob(namespace, digest).await?
-            {
-                room.storage.quota_bytes = None;
-            }
-            Ok(room)
+    pub(super) async fn room(
+        &self,
+        sql: &mut Sql<'_>,
+        namespace: &Namespace,
+        blob: Option<&Digest>,
+    ) -> Result<Room> {
+        let (used_bytes, quota) = sql.storage(namespace).await?;
+        let mut quota_bytes = match quota {
+            Quota::Default => self.settings.default_quota.map(|size| size.as_u64()),
+            Quota::Unlimited => None,
+            Quota::Bytes(bytes) => Some(bytes),
         };
-        self.db.read(read).await
+        if let Some(digest) = blob.filter(|_| quota_bytes.is_some())
+            && sql.namespace_has_blob(namespace, digest).await?
+        {
+            quota_bytes = None;
+        }
+        Ok(Room { namespace: namespace.clone(), storage: Storage { used_bytes, quota_bytes } })
     }
 
     /// Runs `add`, and fails the transaction if that made the namespace grow past its quota.
@@ -50,7 +58,7 @@ impl Depot {
         namespace: &Namespace,
         add: impl AsyncFnOnce(&mut Sql<'_>) -> Result<()>,
     ) -> Result<()> {
-        let room = self.room_in(sql, namespace).await?;
+        let room = self.room(sql, namespace, None).await?;
         add(sql).await?;
         if room.storage.quota_bytes.is_none() {
             return Ok(());
@@ -59,16 +67,6 @@ impl Depot {
             0 => Ok(()),
             added => room.check(added),
         }
-    }
-
-    async fn room_in(&self, sql: &mut Sql<'_>, namespace: &Namespace) -> Result<Room> {
-        let (used_bytes, quota) = sql.storage(namespace).await?;
-        let quota_bytes = match quota {
-            Quota::Default => self.settings.default_quota.map(|size| size.as_u64()),
-            Quota::Unlimited => None,
-            Quota::Bytes(bytes) => Some(bytes),
-        };
-        Ok(Room { namespace: namespace.clone(), storage: Storage { used_bytes, quota_bytes } })
     }
 
     /// A namespace as the caller may see it.
@@ -86,7 +84,8 @@ impl Depot {
 
         let (mut storage, mut members) = (None, Vec::new());
         if in_scope && (account.admin || standing.role.is_some()) {
-            storage = Some(self.room(&name, None).await?.storage);
+            storage =
+                Some(self.db.read(async |sql| self.room(sql, &name, None).await).await?.storage);
             members = self.db.read(async |sql| sql.members(&name).await).await?;
         }
         Ok(NamespaceDetails { name, private: standing.private, storage, members })
@@ -156,7 +155,7 @@ impl Depot {
                 let why = format!("{user} is the last owner of {namespace}; name another first");
                 return Err(Error::Conflict(why));
             }
-            let storage = Some(self.room_in(sql, namespace).await?.storage);
+            let storage = Some(self.room(sql, namespace, None).await?.storage);
             Ok(NamespaceDetails { name: namespace.clone(), private, storage, members })
         };
         self.db.write(caller.account_token()?.actor(), change).await

@@ -4,20 +4,19 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use futures_util::future::OptionFuture;
 use futures_util::{Stream, StreamExt};
 use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
 
-use crate::Depot;
+use super::namespaces::Room;
 use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::{Error, Result};
-use crate::store::{UploadFile, UploadId};
+use crate::store::{Batches, UploadFile, UploadId};
+use crate::{Depot, blocking};
 
-/// Bytes gathered for one write to the disk.
-const BATCH: u64 = 512 * 1024;
-
+/// Up to this many bytes take less time to hash than to hand over.
+const QUICK_TO_HASH: usize = 128 << 10;
 const WAIT_FOR_COLLECTION: Duration = Duration::from_secs(10);
 
 /// The body of one request to an upload.
@@ -35,7 +34,23 @@ struct Open {
     /// Its size before this request, and now.
     start: u64,
     size: u64,
+    room: Room,
     verifier: Option<Verifier>,
+}
+
+impl Open {
+    /// Writes on one thread, and hashes on another.
+    async fn add(&mut self, batch: Bytes) -> Result<()> {
+        let (written, length) = (self.file.append(batch.clone()), batch.len());
+        if let Some(mut verifier) = self.verifier.take() {
+            let hash = move || verifier.update(&batch).map(|()| verifier);
+            self.verifier =
+                Some(if length > QUICK_TO_HASH { blocking(hash).await } else { hash() }?);
+        }
+        written.await?;
+        self.size += length as u64;
+        Ok(())
+    }
 }
 
 impl Depot {
@@ -44,6 +59,7 @@ impl Depot {
             (UploadId::random(), &permit.account.user, self.settings.open_uploads);
         let allowed = if permit.is_for_caching() { u64::MAX } else { most.into() };
         let start = async |sql: &mut Sql<'_>| {
+            sql.ensure_repository(&permit.repository).await?;
             if !sql.add_upload(&id, &permit.repository, user, allowed).await? {
                 return Err(Error::TooMany {
                     why: format!(
@@ -55,7 +71,12 @@ impl Depot {
             }
             Ok(())
         };
-        self.write(permit, start).await?;
+        // An open upload gives the repository nothing, so the right is checked again only to claim
+        // a namespace.
+        match permit.has_namespace {
+            true => self.db.write(permit.actor(), start).await?,
+            false => self.write(permit, start).await?,
+        }
         Ok(id)
     }
 
@@ -74,7 +95,7 @@ impl Depot {
         chunk: Chunk<impl Stream<Item = Result<Bytes>> + Unpin>,
     ) -> Result<u64> {
         let mut open = self.open_upload(permit, id, &chunk, None).await?;
-        let received = self.receive(permit, &mut open, chunk, None).await;
+        let received = self.receive(permit, &mut open, chunk).await;
         let size = open.size;
         // What came before a connection broke is kept, so that the sender can go on from there.
         if let Ok(()) | Err(Error::BodyBroken | Error::BodyStalled) = received {
@@ -99,7 +120,7 @@ impl Depot {
     ) -> Result<()> {
         let mut open = self.open_upload(permit, id, &chunk, Some(digest)).await?;
         let had_chunks = open.size > 0;
-        let finished = match self.receive(permit, &mut open, chunk, Some(digest)).await {
+        let finished = match self.receive(permit, &mut open, chunk).await {
             Ok(()) => self.commit(permit, id, open, digest).await,
             Err(error) => {
                 drop(open);
@@ -128,10 +149,17 @@ impl Depot {
         chunk: &Chunk<S>,
         digest: Option<&Digest>,
     ) -> Result<Open> {
-        self.upload_size(permit, id).await?;
+        // The lock comes first, since whoever held it may have made this very file a blob.
         let file = self.lock_patiently(id).await?;
-        // Read again under the lock: whoever held it may have made this very file a blob.
-        let size = self.upload_size(permit, id).await?;
+        let read = async |sql: &mut Sql<'_>| {
+            let size = sql.upload_size(id, &permit.repository, &permit.account.user).await?;
+            let size = size.ok_or(Error::UploadUnknown)?;
+            Ok((size, self.room(sql, &permit.repository.namespace(), digest).await?))
+        };
+        let (size, room) = match self.db.read(read).await {
+            Err(error) if file.was_empty => return file.delete().await.map(|()| Err(error))?,
+            read => read?,
+        };
         if chunk.range.as_ref().is_some_and(|range| range.start != size) {
             return Err(Error::ChunkOutOfOrder { size });
         }
@@ -150,7 +178,7 @@ impl Depot {
             Some(digest) => Some(file.verifier(digest).await?),
             None => None,
         };
-        Ok(Open { file, start: size, size, verifier })
+        Ok(Open { file, start: size, size, room, verifier })
     }
 
     /// Collection, or the sender's own broken request, may hold the lock for a moment.
@@ -168,53 +196,32 @@ impl Depot {
         &self,
         permit: &Writable,
         open: &mut Open,
-        mut chunk: Chunk<impl Stream<Item = Result<Bytes>> + Unpin>,
-        digest: Option<&Digest>,
+        chunk: Chunk<impl Stream<Item = Result<Bytes>> + Unpin>,
     ) -> Result<()> {
-        let room = self.room(&permit.repository.namespace(), digest).await?;
+        let (start, mut end, room) = (open.size, open.size, open.room.clone());
         let check = |size: u64| {
             self.settings.limits.blob_size().check(size).map_err(|e| Error::TooLarge("blob", e))?;
             room.check(size)
         };
-        let start = open.size;
         check(start.saturating_add(chunk.length.unwrap_or(0)))?;
+        let checked = chunk.bytes.map(|bytes| {
+            let bytes = bytes?;
+            end += bytes.len() as u64;
+            check(end).map(|()| bytes)
+        });
 
-        let (mut batch, mut end, mut writing) = (Vec::new(), start, None);
-        loop {
-            let next = chunk.bytes.next().await;
-            if let Some(Ok(bytes)) = &next {
-                end += bytes.len() as u64;
-                check(end)?;
-                open.verifier.iter_mut().try_for_each(|verifier| verifier.update(bytes))?;
-                batch.push(bytes.clone());
-                // Those who wait for what the upstream sends are reading this file as it grows.
-                if end - open.size < BATCH && !permit.is_for_caching() {
-                    continue;
-                }
-            }
-            // One batch is written while the next arrives and is hashed.
-            let written = async {
-                OptionFuture::from(writing.take()).await.transpose()?;
-                let write = open.file.append(std::mem::take(&mut batch));
-                if matches!(next, Some(Ok(_))) && !permit.is_for_caching() {
-                    writing = Some(write);
-                    return Ok(());
-                }
-                write.await
+        // Those who wait for what the upstream sends are reading this file as it grows.
+        let is_watched = permit.is_for_caching();
+        let mut batches = Batches::new(checked, start, is_watched);
+        let (mut added, mut next) = (Ok(()), batches.next().await);
+        while let Some(batch) = next.filter(|_| added.is_ok()) {
+            (added, next) = match is_watched {
+                true => (open.add(batch).await, batches.next().await),
+                false => tokio::join!(open.add(batch), batches.next()),
             };
-            if let Err(error) = written.await {
-                // A sender that is cut off mid-body would see a reset, and not the reason.
-                while let Some(Ok(bytes)) = chunk.bytes.next().await {
-                    end += bytes.len() as u64;
-                    check(end)?;
-                }
-                return Err(error.into());
-            }
-            open.size = end;
-            if next.transpose()?.is_none() {
-                break;
-            }
         }
+        // Even after a failure: a sender that is cut off mid-body would see a reset, and no reason.
+        added.and(batches.end().await)?;
         match chunk.range {
             Some(range) if range.end != end => {
                 Err(Error::ChunkLength { claimed: range.end - start, actual: end - start })

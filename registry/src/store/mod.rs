@@ -3,6 +3,7 @@
 //! They are in the data folder, or under the same names in a bucket. Then an upload passes through
 //! the folder one request at a time, so that the rules see a file either way.
 
+mod batches;
 mod blob;
 mod bucket;
 mod upload;
@@ -18,6 +19,7 @@ use futures_util::TryStreamExt;
 use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
 
+pub(crate) use self::batches::Batches;
 pub(crate) use self::blob::StoredBlob;
 use self::bucket::Bucket;
 pub(crate) use self::upload::{GrowingBlob, UploadFile};
@@ -214,7 +216,7 @@ impl Store {
         for name in parts {
             let Some(part) = bucket.object(&name).await? else { return Ok(false) };
             let whole = 0..part.size;
-            part.stream(whole).try_for_each(|bytes| file.append(vec![bytes])).await?;
+            part.stream(whole).try_for_each(|bytes| file.append(bytes)).await?;
         }
         file.rewind_to(size).await
     }

@@ -10,8 +10,13 @@ use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
 
 use super::READ_SIZE;
+use super::batches::BATCH;
 use crate::blocking;
 use crate::folder::sync_folder;
+
+/// So much of an upload stays in the kernel's cache. A layer is read again when its manifest comes,
+/// and most are short.
+const CACHED: u64 = 8 << 20;
 
 /// A blob that is still being written. It stays readable once it has been committed.
 #[derive(Clone)]
@@ -36,7 +41,7 @@ pub(crate) struct UploadFile {
     /// Whether it is only on its way to a bucket, and goes with the request.
     pub(super) is_passing: bool,
     /// As it is for most uploads, which come in one request.
-    pub(super) was_empty: bool,
+    pub was_empty: bool,
 }
 
 impl Drop for UploadFile {
@@ -85,18 +90,13 @@ impl UploadFile {
         .await
     }
 
-    /// Starts at once, so that the caller can gather the next bytes meanwhile.
-    pub(crate) fn append(
-        &self,
-        chunks: Vec<Bytes>,
-    ) -> impl Future<Output = io::Result<()>> + use<> {
+    /// Starts at once, so that the caller can hash the bytes meanwhile.
+    pub(crate) fn append(&self, bytes: Bytes) -> impl Future<Output = io::Result<()>> + use<> {
         let (file, is_kept) = (Arc::clone(&self.file), !self.is_passing);
         blocking(move || {
-            chunks.iter().try_for_each(|chunk| (&*file).write_all(chunk))?;
-            if is_kept {
-                start_writing_out(&file, chunks.iter().map(|chunk| chunk.len() as u64).sum())?;
-            }
-            Ok(())
+            let is_far = is_kept && bytes.len() == BATCH && (&*file).stream_position()? >= CACHED;
+            let written = if is_far { write_uncached(&file, &bytes)? } else { 0 };
+            (&*file).write_all(&bytes[written..])
         })
     }
 
@@ -118,25 +118,21 @@ impl UploadFile {
     }
 }
 
-/// Has the disk begin on each stretch that the last `added` bytes have completed, so that the sync
-/// at the end finds little to do. Linux does that on this advice, and drops the pages that are
-/// written already. So a long upload uses the same memory again, and crowds nothing out of the cache.
+/// Writes as much as the file system takes past the kernel's cache, which may be nothing. That
+/// spares the processor most of its work, crowds nothing out, and leaves little for the last sync.
 #[cfg(target_os = "linux")]
-fn start_writing_out(mut file: &fs_err::File, added: u64) -> io::Result<()> {
-    const STRETCH: u64 = 4 << 20;
-    const KEPT: u64 = 16 << 20;
-    let end = file.stream_position()?;
-    let [from, to] = [end.saturating_sub(added), end].map(|at| at - at % STRETCH);
-    if to > from {
-        // A layer is read again when its manifest comes, and most are short.
-        let from = if from < KEPT { from } else { from - KEPT };
-        let length = std::num::NonZeroU64::new(to - from);
-        rustix::fs::fadvise(file, from, length, rustix::fs::Advice::DontNeed)?;
+fn write_uncached(mut file: &fs_err::File, bytes: &[u8]) -> io::Result<usize> {
+    use rustix::fs::{OFlags, fcntl_setfl};
+    if fcntl_setfl(file, OFlags::DIRECT).is_err() {
+        return Ok(0);
     }
-    Ok(())
+    // If the cause is a real one, the ordinary write that follows reports it.
+    let written = file.write(bytes).unwrap_or(0);
+    fcntl_setfl(file, OFlags::empty())?;
+    Ok(written)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn start_writing_out(_: &fs_err::File, _: u64) -> io::Result<()> {
-    Ok(())
+fn write_uncached(_: &fs_err::File, _: &[u8]) -> io::Result<usize> {
+    Ok(0)
 }

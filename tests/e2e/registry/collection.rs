@@ -28,6 +28,19 @@ fn what_nothing_needs_goes_after_the_grace_period_as_the_dry_run_said() {
 }
 
 #[test]
+fn garbage_is_found_in_any_of_very_many_repositories() {
+    let (server, image) = (Server::start(), Image::plain("kept"));
+    at_once(8, |writer| {
+        for n in (writer..104).step_by(8) {
+            server.api().put_blob(&format!("a/r{n:03}"), n.to_string()).is(201);
+        }
+    });
+    server.api().push("a/r050", "kept", &image).is(201);
+    assert_eq!(server.collect()["blobs"], 104);
+    server.api().has_whole("a/r050", "kept", &image);
+}
+
+#[test]
 fn an_indexs_children_their_referrers_and_former_versions_all_stay() {
     let server = Server::start();
     let (api, child, version) = (server.api(), Image::plain("child"), Image::connector("v"));

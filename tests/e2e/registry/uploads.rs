@@ -27,8 +27,20 @@ fn chunks_must_come_in_order_and_an_upload_outlives_a_restart() {
     assert!(!server.blob_file(&digest("abcdefgh")).exists());
     let location = chunk(&server, "PUT", &closing, "6-7", "gh").is(201).header("location");
     assert_eq!(server.anonymous().get(&location).is(200).body, b"abcdefgh");
-    server.api().get(&upload).refused(404, "BLOB_UPLOAD_UNKNOWN");
+    for method in ["GET", "PATCH", "PUT"] {
+        chunk(&server, method, &closing, "0-0", "a").refused(404, "BLOB_UPLOAD_UNKNOWN");
+    }
     assert_eq!(server.upload_files(), 0);
+}
+
+#[test]
+fn a_long_blob_in_chunks_of_odd_lengths_is_stored_as_it_was_sent() {
+    let (server, blob) = (Server::start(), noise(1, (14 << 20) + 5));
+    let (api, upload) = (server.api(), server.api().start_upload("a/b"));
+    let (first, rest) = blob.split_at((10 << 20) + 7);
+    api.send("PATCH", &upload, first.to_vec()).is(202);
+    api.send("PUT", &format!("{upload}?digest={}", digest(&blob)), rest.to_vec()).is(201);
+    assert!(api.blob("a/b", &digest(&blob)).is(200).body == blob);
 }
 
 #[test]
@@ -64,6 +76,19 @@ fn cancelling_an_upload_mid_request_cannot_swap_the_bytes_that_were_verified() {
     slow.write_all(b"ght").unwrap();
     eventually("it is stored", || api.blob("a/b", &blob).status == 200);
     assert_eq!(api.blob("a/shared", &blob).body, b"right");
+}
+
+#[test]
+fn someone_else_who_has_an_uploads_address_can_neither_add_to_it_nor_spoil_it() {
+    let server = Server::start();
+    let (api, other) = (server.api(), server.api_as(&server.add_user("other")));
+    let upload = api.start_upload("a/b");
+    for bytes in ["ab", "cd"] {
+        let as_theirs = upload.replace("/a/b/", "/other/b/");
+        other.send("PATCH", &as_theirs, "x").refused(404, "BLOB_UPLOAD_UNKNOWN");
+        api.send("PATCH", &upload, bytes).is(202);
+    }
+    api.send("PUT", &format!("{upload}?digest={}", digest("abcd")), "").is(201);
 }
 
 #[test]

@@ -79,7 +79,12 @@ pub(super) async fn get(
     let length = range.end - range.start;
     // actix reads a HEAD response's body to its end, only to throw it away.
     let range = if call.is_head() { 0..0 } else { range };
-    Ok(response.body(SizedStream::new(length, blob.stream(range))))
+    Ok(match blob {
+        StoredBlob::Memory(all) => {
+            response.body(all.slice(range.start as usize..range.end as usize))
+        }
+        blob => response.body(SizedStream::new(length, blob.stream(range))),
+    })
 }
 
 pub(super) async fn delete(

@@ -1,0 +1,55 @@
+//! Statements that go to SQLite together. sqlx runs it on a thread of its own, and the way there
+//! and back takes several times as long as most statements do.
+
+use std::fmt::Write;
+
+use sqlx::Arguments;
+use sqlx::any::AnyArguments;
+
+use super::query::{Value, Values};
+use crate::error::Result;
+
+#[derive(Default)]
+pub(super) struct Script {
+    pub text: String,
+    pub arguments: AnyArguments,
+    pub statements: usize,
+}
+
+impl Script {
+    /// Adds a statement in which each `$` starts the number of one of `values`.
+    pub(super) fn add(&mut self, statement: &'static str, values: Values<'_>) -> Result<()> {
+        if self.statements > 0 {
+            self.text.push(';');
+        }
+        self.statements += 1;
+        let mut pieces = statement.split('$');
+        self.text.extend(pieces.next());
+        for piece in pieces {
+            let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
+            let number: usize = piece[..piece.len() - rest.len()].parse().expect("a parameter");
+            write!(self.text, "${}{rest}", self.arguments.len() + number).expect("it is a string");
+        }
+        for value in values {
+            let added = match value.value() {
+                Value::Text(text) => self.arguments.add(text.map(str::to_owned)),
+                Value::Integer(number) => self.arguments.add(number),
+            };
+            added.map_err(sqlx::Error::Encode)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_statement_keeps_its_own_values() {
+        let mut script = Script::default();
+        script.add("SELECT $2, $1", &[&"a", &"b"]).expect("they are text");
+        script.add("SELECT $1 + $10", &[&0_i64 as _; 10]).expect("they are numbers");
+        assert_eq!((&*script.text, script.arguments.len()), ("SELECT $2, $1;SELECT $3 + $12", 12));
+    }
+}

@@ -1,0 +1,81 @@
+//! Gathering what arrives into batches that a disk takes quickly.
+
+use bytes::{Buf, Bytes, BytesMut};
+use futures_util::{Stream, StreamExt};
+
+use crate::error::Result;
+
+/// The size of a full batch. It starts at a multiple of this in the file, and past the first, on a
+/// page in memory, as an uncached write has to.
+pub(super) const BATCH: usize = 1 << 20;
+const PAGE: usize = 4096;
+
+pub(crate) struct Batches<S> {
+    source: S,
+    /// Where in the file the next batch goes.
+    offset: u64,
+    is_eager: bool,
+    left_over: Bytes,
+    ending: Option<Result<()>>,
+}
+
+impl<S: Stream<Item = Result<Bytes>> + Unpin> Batches<S> {
+    /// If it `is_eager`, each piece is passed on as it comes.
+    pub(crate) fn new(source: S, offset: u64, is_eager: bool) -> Self {
+        Self { source, offset, is_eager, left_over: Bytes::new(), ending: None }
+    }
+
+    /// `None` once all has been given that came before the source ended or failed.
+    pub(crate) async fn next(&mut self) -> Option<Bytes> {
+        let (mut batch, room) = (BytesMut::new(), BATCH - (self.offset % BATCH as u64) as usize);
+        if room == BATCH && self.offset > 0 {
+            batch.reserve(PAGE + BATCH);
+            batch.resize(batch.as_ptr().align_offset(PAGE), 0);
+            batch.advance(batch.len());
+        }
+        while batch.len() < room && self.ending.is_none() {
+            if !self.left_over.is_empty() {
+                let fits = self.left_over.len().min(room - batch.len());
+                batch.extend_from_slice(&self.left_over.split_to(fits));
+            } else if self.is_eager && !batch.is_empty() {
+                break;
+            } else {
+                match self.source.next().await.transpose() {
+                    Ok(Some(bytes)) => self.left_over = bytes,
+                    ending => self.ending = Some(ending.map(drop)),
+                }
+            }
+        }
+        self.offset += batch.len() as u64;
+        (!batch.is_empty()).then(|| batch.freeze())
+    }
+
+    /// Discards what is left, and tells how the source ended.
+    pub(crate) async fn end(mut self) -> Result<()> {
+        while self.next().await.is_some() {}
+        self.ending.unwrap_or(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::stream;
+
+    use super::*;
+    use crate::error::Error;
+
+    #[tokio::test]
+    async fn full_batches_are_aligned_and_what_came_before_a_failure_is_not_lost() {
+        let all = Bytes::from_iter((0..3 * BATCH).map(|at| (at % 251) as u8));
+        let pieces = all.chunks(70_001).map(|piece| Ok(all.slice_ref(piece)));
+        let mut batches =
+            Batches::new(stream::iter(pieces.chain([Err(Error::BodyBroken)])), 10, false);
+        let mut given = Vec::new();
+        while let Some(batch) = batches.next().await {
+            given.push(batch);
+        }
+        assert_eq!(Vec::from_iter(given.iter().map(Bytes::len)), [BATCH - 10, BATCH, BATCH, 10]);
+        assert!(given[1..3].iter().all(|batch| batch.as_ptr().addr().is_multiple_of(PAGE)));
+        assert!(given.concat() == all && matches!(batches.end().await, Err(Error::BodyBroken)));
+    }
+}
