@@ -34,11 +34,13 @@ pub(crate) struct Tree {
     layers: Vec<Digest>,
     /// The dependencies, which are unpacked once as a tree of their own, and linked into this one.
     deps: Option<Box<Tree>>,
+    /// Whether it has just been found whole.
+    is_checked: bool,
 }
 
 impl Tree {
     pub(crate) fn of(layers: Vec<Digest>) -> Self {
-        Self { layers, deps: None }
+        Self { layers, deps: None, is_checked: false }
     }
 
     pub(crate) fn with_deps(self, layers: Vec<Digest>) -> Self {
@@ -164,8 +166,19 @@ impl Cache {
         Ok(differences)
     }
 
+    /// The part of [`mend`](Self::mend) that takes longest for a new version, and needs no blob.
+    pub(crate) fn check_deps(&self, mut tree: Tree) -> Result<Tree> {
+        if let Some(deps) = &mut tree.deps {
+            deps.is_checked = self.is_whole(&deps.key(), Check::Files)?;
+        }
+        Ok(tree)
+    }
+
     /// Unpacks what is not whole of a tree, from blobs that have been verified.
     pub(crate) fn mend(&self, tree: &Tree) -> Result<()> {
+        if tree.is_checked {
+            return Ok(());
+        }
         let key = tree.key();
         let _lock = self.lock_tree(&key)?;
         if !self.is_whole_now(&key, Check::Files)? {

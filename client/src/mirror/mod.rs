@@ -27,7 +27,8 @@ use crate::error::{Fault, Result};
 use crate::publish::find_namespace;
 use crate::remote::Connection;
 
-const PARALLEL_REPOSITORIES: usize = 8;
+/// With four blobs each, they stay below the number of uploads that our server lets a user open.
+const PARALLEL_REPOSITORIES: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum MirrorError {

@@ -79,13 +79,18 @@ impl Target<Fault> for Counted<'_> {
 
     async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
         let Descriptor { digest, size, .. } = blob.descriptor;
-        let mut whereabouts = self.tally.whereabouts(digest).lock_owned().await;
-        if let Some(there) = &*whereabouts
-            && (self.tally.dry_run || self.shelf.adopt(digest, there).await)
-        {
-            self.tally.summary().skipped_blobs += 1;
-            return Ok(());
-        } else if !self.tally.dry_run {
+        let place = self.tally.whereabouts(digest);
+        let mut whereabouts = place.lock().await;
+        if let Some(there) = whereabouts.clone() {
+            // Any number of repositories can take it from there at once.
+            drop(whereabouts);
+            if self.tally.dry_run || self.shelf.adopt(digest, &there).await {
+                self.tally.summary().skipped_blobs += 1;
+                return Ok(());
+            }
+            whereabouts = place.lock().await;
+        }
+        if !self.tally.dry_run {
             self.shelf.put_blob(blob).await?;
         }
         *whereabouts = Some(self.repository.clone());

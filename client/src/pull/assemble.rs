@@ -72,7 +72,7 @@ impl Assembly<'_> {
     /// Fetches and unpacks what the cache lacks of a connector.
     pub(super) async fn as_published(&self, manifest: &Manifest) -> Result<Assembled> {
         let cache = self.cache;
-        let tree = Tree::of(digests(artifact::code_layers(manifest)))
+        let mut tree = Tree::of(digests(artifact::code_layers(manifest)))
             .with_deps(digests(artifact::deps_layers(manifest)));
         let whole = self.is_whole(&tree).await?;
         let absent: Vec<&Descriptor> = manifest.blobs().filter(|blob| !cache.holds(blob)).collect();
@@ -86,7 +86,9 @@ impl Assembly<'_> {
         let known = config()?.is_some() && cache.document(manifest.digest())?.is_some();
         let mut copied = Copied::default();
         if !(whole && known && (absent.is_empty() || can_do_without)) {
-            copied = self.copy(manifest).await?;
+            let checked =
+                cache.with(move |cache| if whole { Ok(tree) } else { cache.check_deps(tree) });
+            (tree, copied) = tokio::try_join!(checked, self.copy(manifest))?;
         }
 
         let (path, config) = (cache.files(&tree.key()), config()?.unwrap_or_default());
