@@ -100,7 +100,7 @@ pub fn run() {
         to_the_tools(user.command(&[&["run", "acme/files:2.0.0"], flags, &["--", "/usr"]].concat()))
     };
     let [free, confined, plain] =
-        medians(31, [&|_| run(&[]), &|_| run(&["--require-sandbox"]), &node]);
+        medians(61, [&|_| run(&[]), &|_| run(&["--require-sandbox"]), &node]);
     let bound = ((plain + 15.0) / plain * 1000.0).floor() / 1000.0;
     row("`run` to the tool list", " ms", free, ("`node`", plain), AtMost(bound));
     row("the same, confined", " ms", confined, ("`node`", plain), AtMost(bound));

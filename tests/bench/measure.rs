@@ -7,11 +7,16 @@ use crate::support::{Outcome, Server};
 
 pub const MIB: f64 = 1_048_576.0;
 
-/// The median of each contender's results. They take turns, so that a slow moment hits all alike.
+/// The median of each contender's results. They take turns, so that a slow moment hits all alike,
+/// and each round starts with another.
 pub fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn(usize) -> f64; N]) -> [f64; N] {
-    let results: Vec<_> = (0..rounds).map(|round| contenders.map(|run| run(round))).collect();
-    std::array::from_fn(|contender| {
-        let mut own: Vec<f64> = results.iter().map(|round| round[contender]).collect();
+    let mut results = [const { Vec::new() }; N];
+    for round in 0..rounds {
+        for contender in (round..round + N).map(|turn| turn % N) {
+            results[contender].push(contenders[contender](round));
+        }
+    }
+    results.map(|mut own: Vec<f64>| {
         own.sort_by(f64::total_cmp);
         own[rounds / 2]
     })
