@@ -21,8 +21,7 @@ pub(crate) struct Hit {
 /// Only letters and digits.
 pub(crate) struct Word {
     text: String,
-    /// Whether it also finds the words that start with it.
-    is_prefix: bool,
+    is_common: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +56,7 @@ const POSTGRES: &str = visible!(
 
 impl Sql<'_> {
     /// SQLite reads every match of a prefix before it gives the first. So a word that alone has more
-    /// than `most` matches, which would rank higher anyway, is not taken as one.
+    /// than `most` matches is taken as a prefix only in titles.
     pub(crate) async fn word(
         &mut self,
         (user, admin): Who<'_>,
@@ -65,10 +64,9 @@ impl Sql<'_> {
         most: u64,
     ) -> Result<Word> {
         let (user, quoted) = (user.map(Username::as_str), format!(r#""{text}""#));
-        let is_prefix = text.len() > 2
-            && !(self.dialect == Dialect::Sqlite
-                && self.exists(SQLITE_NTH, &[&user, &admin, &quoted, &most]).await?);
-        Ok(Word { text, is_prefix })
+        let is_common = self.dialect == Dialect::Sqlite
+            && self.exists(SQLITE_NTH, &[&user, &admin, &quoted, &most]).await?;
+        Ok(Word { text, is_common })
     }
 
     /// Up to `most` passages that have all of `words`. They are not the best ones, since finding
@@ -89,8 +87,9 @@ impl Sql<'_> {
             (Dialect::Postgres, Within::Title) => (["W=A", "W=*A"], " | ", " & "),
             (Dialect::Postgres, Within::Anywhere) => (["W", "W=*"], " | ", " & "),
         };
-        let term = |Word { text, is_prefix }: &Word| {
-            let forms = if *is_prefix { format!("({whole}{or}{start})") } else { whole.into() };
+        let term = |Word { text, is_common }: &Word| {
+            let is_prefix = text.len() > 2 && (within == Within::Title || !is_common);
+            let forms = if is_prefix { format!("({whole}{or}{start})") } else { whole.into() };
             forms.replace('W', text)
         };
         let wanted = words.iter().map(term).collect::<Vec<_>>().join(and);

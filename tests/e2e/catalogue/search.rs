@@ -91,6 +91,7 @@ fn a_word_that_very_many_tools_have_does_not_hide_the_best_of_them() {
     crowd("Sends a query somewhere", 0);
     crowd("Knows a table somewhere", 3);
     publish("titled", vec![json!({ "name": "query" })]);
+    publish("tableau", vec![json!({ "name": "draw" })]);
     publish("both", vec![json!({ "name": "sql", "description": "Query a table" })]);
     publish("rare", vec![json!({ "name": "connect", "description": "Speaks to Postgres" })]);
     crowd("Sends a query somewhere", 6);
@@ -99,6 +100,7 @@ fn a_word_that_very_many_tools_have_does_not_hide_the_best_of_them() {
     let user = server.visitor();
     assert_eq!(found(&user, "query")[0], "acme/mcp/titled#query");
     assert!(found(&user, "query table")[..2].contains(&"acme/mcp/both#sql".to_owned()));
+    assert!(found(&user, "table").contains(&"acme/mcp/tableau".to_owned()));
     assert!(found(&user, "query postgres").contains(&"acme/mcp/rare#connect".to_owned()));
 }
 
