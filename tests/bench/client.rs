@@ -52,11 +52,13 @@ pub fn run() {
     heading("mcpdepot", "Peer");
 
     // Each round has other dependencies, so that the registry has none of the bytes yet.
+    let vary = |round: usize| folder.write("node_modules/round", round.to_string());
     let publish = |round: usize| {
-        folder.write("node_modules/round", round.to_string());
+        vary(round);
         timed(author.command(&["publish", folder.arg(), &format!("acme/files:1.{round}.0")]))
     };
     let push = |round: usize| {
+        vary(round);
         let mut push = oras(&author, &format!("push --plain-http {host}/oras/files:{round} ."));
         push.current_dir(folder.path());
         timed(push)
@@ -68,10 +70,11 @@ pub fn run() {
     let pull = |round: usize, version: &str| {
         timed(users[round].command(&["pull", &format!("acme/files:{version}")]))
     };
-    let fetch = |round: usize| {
-        timed(oras(&users[round], &format!("pull --plain-http {host}/oras/files:8 -o copy")))
+    let fetch = |round: usize, folder: &str| {
+        timed(oras(&users[round], &format!("pull --plain-http {host}/oras/files:8 -o {folder}")))
     };
-    let [ours, theirs] = medians(9, [&|round| pull(round, "1.8.0"), &fetch]);
+    let [ours, theirs] =
+        medians(9, [&|round| pull(round, "1.8.0"), &|round| fetch(round, "first")]);
     row("cold pull and unpack", " ms", ours, ("`oras pull`", theirs), AtMost(0.5));
 
     // As it starts from outside `node_modules`, that is installed and becomes a layer of its own.
@@ -87,7 +90,7 @@ pub fn run() {
         pull(round, "1.9.0");
         pull(round, "2.0.0")
     };
-    let [ours] = medians(9, [&update]);
+    let [ours, theirs] = medians(9, [&update, &|round| fetch(round, "second")]);
     row("a new version, same dependencies", " ms", ours, ("`oras pull`", theirs), AtMost(0.1));
 
     let (user, entry) = (&users[0], users[0].pull("acme/files:2.0.0").join("main.mjs"));
@@ -111,23 +114,25 @@ pub fn run() {
             tar().entry(tar::EntryType::Regular, 0o644, "server.py", &noise(n as u64, 64 << 10));
         wire.push(&format!("many/mcp/c{n}"), "1.0.0", &Image::with_code(code.gz()));
     }
-    let mirror = |_| {
+    let to_new_registry = |copy: &dyn Fn(&str)| {
         let target = Server::with("", &["--no-auth"]);
-        timed(User::new().command(&["mirror", &format!("{host}/many/"), &target.host]))
-    };
-    let copy_each = |_| {
-        let target = Server::with("", &["--no-auth"]);
-        let copy = |n| {
-            format!(
-                "cp -r --from-plain-http --to-plain-http {host}/many/mcp/c{n}:1.0.0 {}/many/mcp/c{n}:1.0.0",
-                target.host
-            )
-        };
         settle();
-        millis(|| {
-            (0..MIRRORED).for_each(|n| drop(Outcome::of(&mut oras(&author, &copy(n)), "").ok()))
-        })
+        let took = millis(|| copy(&target.host));
+        (0..MIRRORED).for_each(|n| {
+            drop(target.anonymous().manifest(&format!("many/mcp/c{n}"), "1.0.0").is(200))
+        });
+        took
     };
-    let [ours, theirs] = medians(3, [&mirror, &copy_each]);
+    let mirror =
+        |target: &str| drop(User::new().run(&["mirror", &format!("{host}/many/"), target]).ok());
+    let copy_each = |target: &str| {
+        for name in (0..MIRRORED).map(|n| format!("many/mcp/c{n}:1.0.0")) {
+            let line =
+                format!("cp -r --from-plain-http --to-plain-http {host}/{name} {target}/{name}");
+            Outcome::of(&mut oras(&author, &line), "").ok();
+        }
+    };
+    let [ours, theirs] =
+        medians(5, [&|_| to_new_registry(&mirror), &|_| to_new_registry(&copy_each)]);
     row("`mirror` of 200 connectors", " ms", ours, ("`oras cp -r`", theirs), AtMost(0.2));
 }

@@ -1,10 +1,11 @@
 //! A registry of 10,000 versions beside one of 100,000.
 
 use crate::measure::Target::AtMost;
-use crate::measure::{heading, medians, millis, row};
+use crate::measure::{heading, medians, millis, row, settle};
 use crate::support::*;
 use crate::wire::Wire;
 
+const SIZES: [usize; 2] = [100_000, 10_000];
 const WRITERS: usize = 16;
 const VERSIONS_EACH: usize = 10;
 
@@ -26,7 +27,12 @@ fn connector(seed: usize) -> Image {
     )
 }
 
+fn repository(n: usize) -> String {
+    format!("team{}/mcp/c{n}", n % 100)
+}
+
 /// Connectors of ten versions and ten tools, and one that has a tenth as many tags as they all do.
+/// Every third has a referrer, as a signed one would.
 fn filled(versions: usize) -> Server {
     let server = Server::with("gc_interval = '0s'", &["--quiet"]);
     let plain = Image::plain("x");
@@ -34,11 +40,15 @@ fn filled(versions: usize) -> Server {
     at_once(WRITERS, |writer| {
         let mut wire = Wire::to(&server.host, Some(&server.token()));
         for n in (writer..versions / VERSIONS_EACH).step_by(WRITERS) {
-            let (repository, image) = (format!("team{}/mcp/c{n}", n % 100), connector(n));
+            let (repository, image) = (repository(n), connector(n));
             wire.push(&repository, "1.0.0", &image);
             for patch in 1..VERSIONS_EACH {
                 let next = image.clone().set("annotations", json!({ "patch": patch.to_string() }));
                 wire.tag(&repository, &format!("1.0.{patch}"), &next);
+            }
+            if n % 3 == 0 {
+                let referrer = plain.clone().set("subject", image.descriptor());
+                wire.push(&repository, &referrer.digest(), &referrer);
             }
             wire.tag("acme/tags", &format!("t{n}"), &plain);
             wire.send("GET", &format!("/v2/{repository}/manifests/latest"), b"");
@@ -49,8 +59,26 @@ fn filled(versions: usize) -> Server {
     server
 }
 
+/// The time to collect a manifest and its layer from every tenth connector.
+fn collection(server: &Server, versions: usize) -> f64 {
+    let littered = versions / VERSIONS_EACH / 10;
+    at_once(WRITERS, |writer| {
+        let mut wire = Wire::to(&server.host, Some(&server.token()));
+        for n in (writer..littered).step_by(WRITERS) {
+            let image = Image::plain(format!("litter {n}"));
+            wire.push(&repository(n * 10), &image.digest(), &image);
+        }
+    });
+    server.api().get("/api/v1/search").is(200);
+    settle();
+    millis(|| {
+        let report = server.collect();
+        assert_eq!([&report["manifests"], &report["blobs"]], [littered; 2]);
+    })
+}
+
 pub fn run() {
-    let [large, small] = &[100_000, 10_000].map(filled);
+    let [large, small] = &SIZES.map(filled);
     heading("100,000 versions", "10,000");
     for (work, path) in [
         ("100 tags", "/v2/acme/tags/tags/list?n=100&last=t5"),
@@ -62,6 +90,12 @@ pub fn run() {
         ("search, a word in 1 tool of 200", "/api/v1/search?q=w300x"),
         ("search, a question of four words", "/api/v1/search?q=w2x+w30x+w300x+w3000x"),
     ] {
+        for server in [large, small] {
+            assert!(
+                server.anonymous().get(path).is(200).body.len() > 500,
+                "{path} shows too little"
+            );
+        }
         let page = |server: &Server| {
             let mut wire = Wire::to(&server.host, None);
             millis(|| (0..5).for_each(|_| drop(wire.send("GET", path, b"")))) / 5.0
@@ -69,7 +103,7 @@ pub fn run() {
         let [at_large, at_small] = medians(9, [&|_| page(large), &|_| page(small)]);
         row(work, " ms", at_large, ("", at_small), AtMost(2.0));
     }
-    let collect = |server: &Server| millis(|| drop(server.collect()));
-    let [at_large, at_small] = medians(3, [&|_| collect(large), &|_| collect(small)]);
+    let [at_large, at_small] =
+        medians(5, [&|_| collection(large, SIZES[0]), &|_| collection(small, SIZES[1])]);
     row("collection", " ms", at_large, ("", at_small), AtMost(12.0));
 }

@@ -44,14 +44,13 @@ pub fn large() {
     }
 }
 
-/// The time is that of the whole request, and so includes reading up to the limit.
+/// The time is that of the whole request, but for `entries`, where reaching the limit is most of it.
 pub fn limits() {
     let server = Server::under(&["prlimit", "--data=536870912"], User::new(), "", &[]);
     let (api, pax) = (server.api(), tar::EntryType::XHeader);
     let long = |n: usize| format!("{n}{}", format!("/{}", "x".repeat(250)).repeat(15));
     let layers = [
         ("unpacked_size", tar().raw((tar::EntryType::Regular, 0o644), (b"a", ""), 5 << 30, b"")),
-        ("entries", (0..500_001).fold(tar(), |tar, n| tar.file(&n.to_string(), ""))),
         ("path_length", tar().pax(pax, "path", &"a/".repeat(3000)).file("a", "")),
         ("header_size", tar().pax(pax, "comment", &"a".repeat(200 << 20)).file("a", "")),
         (
@@ -60,16 +59,29 @@ pub fn limits() {
         ),
     ];
     heading("Refused in", "Limit");
-    let refusal = |limit: &str, send: &dyn Fn() -> Vec<u8>| {
-        let took =
-            millis(|| assert!(String::from_utf8(send()).unwrap().contains(limit), "{limit}"));
-        row(&format!("`{limit}`"), " ms", took, ("", 1000.0), AtMost(1.0));
+    let time_to_refuse = |limit: &str, send: &dyn Fn() -> Vec<u8>| {
+        millis(|| assert!(String::from_utf8(send()).unwrap().contains(limit), "{limit}"))
     };
-    for (limit, layer) in layers {
-        let image = Image::with_code(layer.gz());
+    let refusal = |limit: &str, send: &dyn Fn() -> Vec<u8>| {
+        row(&format!("`{limit}`"), " ms", time_to_refuse(limit, send), ("", 1000.0), AtMost(1.0));
+    };
+    let uploaded = |layer: Vec<u8>| {
+        let image = Image::with_code(layer);
         image.blobs.iter().for_each(|blob| drop(api.put_blob("acme/a", blob).is(201)));
-        refusal(limit, &|| api.put_manifest("acme/a", "dev", &image).body);
+        image
+    };
+    let publish = |image: &Image| api.put_manifest("acme/a", "dev", image);
+    for (limit, layer) in layers {
+        let image = uploaded(layer.gz());
+        refusal(limit, &|| publish(&image).body);
     }
+    let [full, far_past] = [500_000, 2_000_000].map(|entries| {
+        uploaded((0..entries).fold(tar(), |tar, n| tar.file(&n.to_string(), "")).gz())
+    });
+    let reached = millis(|| drop(publish(&full).is(201)));
+    let later = time_to_refuse("entries", &|| publish(&far_past).body) - reached;
+    let work = format!("`entries`, past the {reached:.0} ms that a layer at the limit takes");
+    row(&work, " ms", later, ("", 1000.0), AtMost(1.0));
     let long = vec![b' '; (4 << 20) + 1];
     refusal("document_size", &|| api.send("PUT", "/v2/acme/a/manifests/dev", long.clone()).body);
     let (upload, token) = (api.start_upload("acme/a"), server.token());
@@ -111,13 +123,22 @@ pub fn soak() {
         }
     };
     println!("| Minute | Memory | Open files |\n|---|---|---|");
+    let sample = |minute: u64| {
+        std::thread::sleep(Duration::from_secs(minute * 60 - 1).saturating_sub(start.elapsed()));
+        let files = std::fs::read_dir(format!("/proc/{}/fd", server.pid())).unwrap().count();
+        let used = memory(&server, "VmRSS");
+        println!("| {minute} | {used:.0} MiB | {files} |");
+        [used, files as f64]
+    };
     let watch = || {
-        for minute in 1..=SOAK.as_secs() / 60 {
-            std::thread::sleep(
-                Duration::from_secs(minute * 60 - 1).saturating_sub(start.elapsed()),
-            );
-            let files = std::fs::read_dir(format!("/proc/{}/fd", server.pid())).unwrap().count();
-            println!("| {minute} | {:.0} MiB | {files} |", memory(&server, "VmRSS"));
+        let samples: Vec<_> = (1..=SOAK.as_secs() / 60).map(sample).collect();
+        // The caches fill during the first half.
+        let (first, second) = samples.split_at(samples.len() / 2);
+        let most = |half: &[[f64; 2]], of: usize| half.iter().map(|s| s[of]).fold(0.0, f64::max);
+        println!();
+        heading("Second half", "First");
+        for (of, (work, unit)) in [("memory", " MiB"), ("open files", "")].into_iter().enumerate() {
+            row(work, unit, most(second, of), ("", most(first, of)), AtMost(1.1));
         }
     };
     at_once(5, |worker| if worker == 4 { watch() } else { load(worker) });

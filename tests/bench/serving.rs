@@ -11,14 +11,16 @@ const LARGE: usize = 256 << 20;
 const WRITERS: usize = 8;
 
 /// Requests, and MiB, a second.
-fn wrk(host: &str, path: &str, token: Option<&str>) -> [f64; 2] {
+fn wrk(host: &str, path: &str, token: Option<&str>, time: &str) -> [f64; 2] {
     let mut wrk = Command::new("wrk");
-    wrk.args(["-t1", "-c32", "-d3s", "--timeout", "60s", &format!("http://{host}{path}")]);
+    wrk.args(["-t1", "-c32", "-d", time, "--timeout", "60s", &format!("http://{host}{path}")]);
     wrk.args(
         token.iter().flat_map(|token| ["-H".into(), format!("authorization: Bearer {token}")]),
     );
     let report = Outcome::of(&mut wrk, "").ok().stdout;
     assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
+    let finished = report.split(" requests in").next().unwrap().split_whitespace().last().unwrap();
+    assert!(finished.parse::<u64>().unwrap() >= 16, "{report}");
     let after =
         |label: &str| report.split(label).nth(1).unwrap().split_whitespace().next().unwrap();
     let (amount, unit) = after("Transfer/sec:").split_at(after("Transfer/sec:").len() - 2);
@@ -59,30 +61,39 @@ pub fn run() {
     });
     let manifest = "/v2/acme/mcp/a/manifests/1.0.0";
     peers.home.write(&format!("www{manifest}"), image.bytes());
-    let (_nginx, nginx) =
-        nginx(&peers, "sendfile on; tcp_nopush on; keepalive_requests 1000000;", "root www;");
+    // Either way of sending a file may be the faster, and the faster counts.
+    let (users, root) = ([(); 2].map(|()| User::new()), format!("root {}/www;", peers.home.arg()));
+    let [(_first, sending), (_second, copying)] = [
+        nginx(&users[0], "keepalive_requests 1000000; sendfile on; tcp_nopush on;", &root),
+        nginx(&users[1], "keepalive_requests 1000000; output_buffers 1 256k;", &root),
+    ];
     let (_registry, registry) =
         docker_registry(&peers, "log: {level: error, accesslog: {disabled: true}}");
     settle();
 
     heading("mcpdepot", "Peer");
     let private = manifest.replace("acme", "hr");
-    let [open, closed, limit] = medians(
+    let rate = |host, path, token| wrk(host, path, token, "3s")[0];
+    let [open, closed, sent, copied] = medians(
         5,
-        [&|_| wrk(ours, manifest, None)[0], &|_| wrk(ours, &private, token)[0], &|_| {
-            wrk(&nginx, manifest, None)[0]
-        }],
+        [
+            &|_| rate(ours, manifest, None),
+            &|_| rate(ours, &private, token),
+            &|_| rate(&sending, manifest, None),
+            &|_| rate(&copying, manifest, None),
+        ],
     );
-    row("manifest by tag", "/s", open, ("nginx", limit), AtLeast(0.9));
-    row("the same, private, with a token", "/s", closed, ("nginx", limit), AtLeast(0.7));
-    for (work, path, (measure, unit), target) in
-        [("64 KiB blob", small, (0, "/s"), 0.85), ("256 MiB download", large, (1, " MiB/s"), 0.9)]
-    {
-        let [rate, limit] = medians(
-            5,
-            [&|_| wrk(ours, &path, None)[measure], &|_| wrk(&nginx, &path, None)[measure]],
-        );
-        row(work, unit, rate, ("nginx", limit), AtLeast(target));
+    let limit = ("nginx", sent.max(copied));
+    row("manifest by tag", "/s", open, limit, AtLeast(0.9));
+    row("the same, private, with a token", "/s", closed, limit, AtLeast(0.7));
+    for (work, path, (measure, unit), (rounds, time), target) in [
+        ("64 KiB blob", small, (0, "/s"), (5, "3s"), 0.85),
+        ("256 MiB download", large, (1, " MiB/s"), (3, "12s"), 0.9),
+    ] {
+        let of = |host| wrk(host, &path, None, time)[measure];
+        let [rate, sent, copied] =
+            medians(rounds, [&|_| of(ours), &|_| of(&sending), &|_| of(&copying)]);
+        row(work, unit, rate, ("nginx", sent.max(copied)), AtLeast(target));
     }
 
     let speed = |millis: f64| LARGE as f64 / MIB * 1000.0 / millis;
