@@ -1,5 +1,7 @@
 //! The server, with its default settings and its log, beside nginx and docker-registry.
 
+use std::fs::File;
+use std::io::Write;
 use std::process::Command;
 
 use crate::measure::Target::{AtLeast, AtMost};
@@ -40,6 +42,24 @@ fn pushes(
         at_once(WRITERS, |writer| {
             let (mut wire, repository) = (Wire::to(host, token), format!("acme/mcp/w{writer}"));
             (0..each).for_each(|_| push(&mut wire, &repository, fastrand::u64(..)));
+        });
+    });
+    (WRITERS * each) as f64 * 1000.0 / took
+}
+
+/// Files a second that as many writers can sync and rename into place, with no server or database.
+fn bare_files(folder: &Folder, each: usize) -> f64 {
+    settle();
+    let took = millis(|| {
+        at_once(WRITERS, |writer| {
+            for n in 0..each {
+                let [from, to] =
+                    ["new", "kept"].map(|state| folder.join(&format!("{state}-{writer}-{n}")));
+                let mut file = File::create(&from).unwrap();
+                file.write_all(&[1; 4096]).and_then(|()| file.sync_all()).unwrap();
+                std::fs::rename(from, to).unwrap();
+                File::open(folder.path()).unwrap().sync_all().unwrap();
+            }
         });
     });
     (WRITERS * each) as f64 * 1000.0 / took
@@ -111,8 +131,13 @@ pub fn run() {
         let blob = noise(seed, 4096);
         wire.upload(repository, &digest(&blob), &blob);
     };
-    let [rate, theirs] =
-        medians(5, [&|_| pushes(ours, token, 250, blob), &|_| pushes(&registry, None, 40, blob)]);
+    let folders = [(); 5].map(|()| Folder::empty());
+    let [rate, theirs, bare] = medians(
+        5,
+        [&|_| pushes(ours, token, 250, blob), &|_| pushes(&registry, None, 40, blob), &|round| {
+            bare_files(&folders[round], 250)
+        }],
+    );
     row(
         "4 KiB blobs pushed, 8 writers, synced",
         "/s",
@@ -135,4 +160,5 @@ pub fn run() {
         ("limit", 64.0),
         AtMost(1.0),
     );
+    println!("\nThe disk alone took {bare:.0} synced files of 4 KiB a second.");
 }
