@@ -59,8 +59,9 @@ impl Database {
         &self,
         work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (mut first, mut passing) = (self.first_reader.try_lock().ok(), None);
-        first.take_if(|_| self.dialect == Dialect::Postgres);
+        let mut first =
+            self.first_reader.try_lock().ok().filter(|_| self.dialect == Dialect::Sqlite);
+        let mut passing = None;
         let connection = match first.as_deref_mut().unwrap_or(&mut passing) {
             Some(connection) => connection,
             none => none.insert(self.readers.acquire().await?),

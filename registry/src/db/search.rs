@@ -21,7 +21,8 @@ pub(crate) struct Hit {
 /// Only letters and digits.
 pub(crate) struct Word {
     text: String,
-    is_common: bool,
+    /// Where it also finds the words that start with it.
+    prefix: Option<Within>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,10 +64,13 @@ impl Sql<'_> {
         text: String,
         most: u64,
     ) -> Result<Word> {
+        if text.len() <= 2 {
+            return Ok(Word { text, prefix: None });
+        }
         let (user, quoted) = (user.map(Username::as_str), format!(r#""{text}""#));
         let is_common = self.dialect == Dialect::Sqlite
             && self.exists(SQLITE_NTH, &[&user, &admin, &quoted, &most]).await?;
-        Ok(Word { text, is_common })
+        Ok(Word { text, prefix: Some(if is_common { Within::Title } else { Within::Anywhere }) })
     }
 
     /// Up to `most` passages that have all of `words`. They are not the best ones, since finding
@@ -87,8 +91,9 @@ impl Sql<'_> {
             (Dialect::Postgres, Within::Title) => (["W=A", "W=*A"], " | ", " & "),
             (Dialect::Postgres, Within::Anywhere) => (["W", "W=*"], " | ", " & "),
         };
-        let term = |Word { text, is_common }: &Word| {
-            let is_prefix = text.len() > 2 && (within == Within::Title || !is_common);
+        let term = |Word { text, prefix }: &Word| {
+            let is_prefix =
+                prefix.is_some_and(|place| place == Within::Anywhere || place == within);
             let forms = if is_prefix { format!("({whole}{or}{start})") } else { whole.into() };
             forms.replace('W', text)
         };

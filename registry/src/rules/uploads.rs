@@ -157,7 +157,11 @@ impl Depot {
             Ok((size, self.room(sql, &permit.repository.namespace(), digest).await?))
         };
         let (size, room) = match self.db.read(read).await {
-            Err(error) if file.was_empty => return file.delete().await.map(|()| Err(error))?,
+            Err(error) if file.was_empty => {
+                // Locking may have just made it.
+                file.delete().await?;
+                return Err(error);
+            }
             read => read?,
         };
         if chunk.range.as_ref().is_some_and(|range| range.start != size) {

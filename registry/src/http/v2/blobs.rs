@@ -77,9 +77,9 @@ pub(super) async fn get(
         None => 0..size,
     };
     let length = range.end - range.start;
-    // actix reads a HEAD response's body to its end, only to throw it away.
-    let range = if call.is_head() { 0..0 } else { range };
     Ok(match blob {
+        // actix reads a HEAD response's body to its end, only to throw it away.
+        blob if call.is_head() => response.body(SizedStream::new(length, blob.stream(0..0))),
         StoredBlob::Memory(all) => {
             response.body(all.slice(range.start as usize..range.end as usize))
         }
