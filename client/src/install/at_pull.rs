@@ -1,13 +1,13 @@
 //! Installing the dependencies of an artifact that came without them: once for each content,
 //! runtime and platform, running nothing of the connector's or of any package's.
 
-use std::sync::LazyLock;
+use std::path::Path;
 
 use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
-use regex::bytes::Regex;
 
-use super::{Dependencies, Installer, npm};
+use super::python::{PYLOCK, PYPROJECT, REQUIREMENTS, UV_LOCK};
+use super::{Dependencies, Installer};
 use crate::atomic::unless_missing;
 use crate::cache::Cache;
 use crate::error::Result;
@@ -34,7 +34,8 @@ impl Client {
         let installer = Installer::new(self, how.platform.as_ref(), &[])?;
         let runtime =
             installer.interpreter(Wanted::by(&bare.connector, dependencies.language())).await?;
-        let key = key(bare, &dependencies, &format!("{} {}", installer.target, runtime.abi))?;
+        let machine = format!("{} {} {dependencies:?}", installer.target, runtime.abi);
+        let key = key(bare, &machine, how.own_folder.as_deref())?;
 
         let _turn = cache.take_turn(&key, "install").await?;
         let (done, check) = (key.clone(), how.check);
@@ -73,23 +74,17 @@ impl Client {
     }
 }
 
-/// Names an install by all that decides what it gives.
-fn key(bare: &Assembled, dependencies: &Dependencies, machine: &str) -> Result<Digest> {
-    static LOCAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?m)file:|"workspaces"|"link": true|^\s*(\.|-[rce]|--(req|con|edi))|(editable|directory) = "[^.]"#)
-            .expect("the pattern is a constant")
-    });
-    let names = match dependencies {
-        Dependencies::Npm => [&[npm::PACKAGE][..], &npm::LOCKFILES].concat(),
-        Dependencies::Python(requirements) => requirements.files(),
-    };
+/// Names an install by everything that it could read. A dependency can be a path to any of the
+/// connector's files, so the key covers all of them. An install for the user's own folder also
+/// reads that folder's ignored settings, so it is never shared with another connector.
+fn key(bare: &Assembled, machine: &str, own_folder: Option<&Path>) -> Result<Digest> {
     let mut facts = vec![machine.to_owned()];
-    for name in names {
-        let bytes = unless_missing(fs_err::read(bare.path.join(name)))?.unwrap_or_default();
-        facts.push(format!("{name} {}", Digest::of(&bytes)));
-        // Such a dependency is among the connector's own files.
-        if LOCAL.is_match(&bytes) {
-            facts.extend(bare.trees.iter().map(Digest::to_string));
+    facts.extend(bare.trees.iter().map(Digest::to_string));
+    if let Some(folder) = own_folder {
+        facts.push(folder.display().to_string());
+        for name in [".npmrc", "uv.toml", UV_LOCK, PYLOCK, PYPROJECT, REQUIREMENTS] {
+            let bytes = unless_missing(fs_err::read(folder.join(name)))?.unwrap_or_default();
+            facts.push(Digest::of(&bytes).to_string());
         }
     }
     Ok(Digest::of(facts.join("\n").as_bytes()))

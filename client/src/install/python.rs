@@ -79,15 +79,6 @@ impl Requirements {
         };
         Ok(script.filter(has_block).map(|path| Self::Inline(path.to_owned())))
     }
-
-    /// The files that say what is installed.
-    pub(crate) fn files(&self) -> Vec<&str> {
-        match self {
-            Self::UvLock => vec![UV_LOCK, PYPROJECT],
-            Self::File(name) => vec![name],
-            Self::Inline(script) => vec![script],
-        }
-    }
 }
 
 impl Installer<'_> {

@@ -110,7 +110,6 @@ fn without_a_deps_layer_they_are_installed_at_pull_once_and_again_after_a_failur
     let server = Server::start();
     let folder = project("1.0.0");
     server.admin().run(&["publish", folder.arg(), "acme/a", "--no-deps"]).ok();
-    folder.write("other", "");
     server.admin().run(&["publish", folder.arg(), "acme/b", "--no-deps"]).ok();
 
     let user = with_npm(server.visitor(), r#"test -e "$HOME/works""#);
@@ -143,5 +142,20 @@ fn a_deps_layer_that_is_not_one_folder_of_dependencies_is_refused() {
         User::of(&Front::serving(&image).host)
             .run(&["pull", "a/b"])
             .fails("a deps layer must hold only");
+    }
+}
+
+#[test]
+fn two_connectors_with_the_same_package_json_never_share_a_local_dependency() {
+    let server = Server::start();
+    let user = with_npm(server.visitor(), "cp lib/index.js node_modules/x/");
+    for name in ["acme/first", "acme/second"] {
+        let folder = project("1.0.0");
+        folder.write("package.json", r#"{"version":"1.0.0","dependencies":{"x":"./lib"}}"#);
+        folder.write("lib/index.js", name);
+        server.admin().run(&["publish", folder.arg(), name, "--no-deps"]).ok();
+        assert_eq!(user.run(&["run", name]).ok().stdout, name);
+        folder.write("lib/index.js", "edited");
+        assert_eq!(user.run(&["run", folder.arg()]).ok().stdout, "edited");
     }
 }
