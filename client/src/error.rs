@@ -128,6 +128,8 @@ pub(crate) enum Fault {
     Pack(ArchiveError),
     #[error("these files hold a private key: {}", .0.join(", "))]
     PrivateKeys(Vec<String>),
+    #[error("{refusal}")]
+    VersionTaken { refusal: Box<RemoteError>, file: &'static str },
     #[error("nothing gives a version, and the reference has no tag")]
     NoVersion,
     #[error("a reference to publish to cannot have a digest, since the content decides that")]
@@ -209,7 +211,8 @@ impl Fault {
                 Self::Connector { trouble: Trouble::Ended(_), .. } => {
                     "--arg, --env, --secret and --allow-scripts give it what it needs, and \
                      --probe-arg, --probe-env and --probe-network what a user would; it is confined, \
-                     so it can write only in ${data}, its home and $TMPDIR; --no-probe publishes it untried"
+                     so it gets only ${data}, a scratch home, $TMPDIR and what --allow-read, --allow-write \
+                     and --allow-socket grant; --no-probe publishes it untried"
                 }
                 other => {
                     return other.hint().or(Some("--no-probe publishes it untried".to_owned()));
@@ -234,6 +237,11 @@ impl Fault {
             Self::InTheWay(_) => "move it away, or choose another folder; nothing was changed",
             Self::PrivateKeys(_) => {
                 "list them in .mcpignore or .gitignore, or pass --allow-private-keys if they are meant to be public"
+            }
+            Self::VersionTaken { file, .. } => {
+                return Some(format!(
+                    "earlier releases of mcpdepot did not follow {file}, so the same files may now have another digest; raise the version"
+                ));
             }
             Self::NoVersion => {
                 "add a tag such as `:1.0.0`, or `version = \"1.0.0\"` to connector.toml"

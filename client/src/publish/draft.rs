@@ -27,6 +27,8 @@ pub(super) struct Draft {
     pub installed_with: Option<Interpreter>,
     /// Whether they were chosen for one system, even if none of them is native.
     pub for_one_system: bool,
+    /// The packaging tool's ignore file, if that left anything out.
+    pub narrowed_by: Option<&'static str>,
     _work: TempDir,
 }
 
@@ -40,6 +42,7 @@ pub(super) struct Drafter<'a> {
     /// The description that named the package, if one did.
     stands_for: Option<Description>,
     for_one_system: bool,
+    narrowed_by: Option<&'static str>,
 }
 
 impl<'a> Drafter<'a> {
@@ -59,6 +62,7 @@ impl<'a> Drafter<'a> {
             work,
             stands_for: None,
             for_one_system: false,
+            narrowed_by: None,
         })
     }
 
@@ -131,7 +135,9 @@ impl<'a> Drafter<'a> {
         let mut entries = if is_bundle {
             tree::entries(folder)?
         } else {
-            select::select(self.client, folder, &description)?
+            let selection = select::select(self.client, folder, &description)?;
+            self.narrowed_by = selection.narrowed_by;
+            selection.entries
         };
         let has_its_own =
             description.connector.env.get("PYTHONPATH").is_some_and(|path| path.fixed && is_bundle);
@@ -299,7 +305,16 @@ impl<'a> Drafter<'a> {
                 *executable |= programs.contains(&Some(path));
             }
         }
-        let Self { for_one_system, work, .. } = self;
-        Ok(Draft { connector, folder, code, deps, installed_with, for_one_system, _work: work })
+        let Self { for_one_system, narrowed_by, work, .. } = self;
+        Ok(Draft {
+            connector,
+            folder,
+            code,
+            deps,
+            installed_with,
+            for_one_system,
+            narrowed_by,
+            _work: work,
+        })
     }
 }

@@ -1,4 +1,5 @@
 //! The author's ignore files: `.mcpignore` if the folder has one, and otherwise `.gitignore`.
+//! The ignore file of the folder's own packaging tool, such as `.npmignore`, is followed as well.
 //! Only those inside the folder count, so that the same files give the same digest anywhere.
 
 use std::collections::HashMap;
@@ -8,10 +9,13 @@ use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use mcpdepot_manifests::Limit;
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
+use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::text::{Mistake, TextFile};
 
 const MCPIGNORE: &str = ".mcpignore";
 const GITIGNORE: &str = ".gitignore";
+const NPMIGNORE: &str = ".npmignore";
+const BUNDLE_IGNORE_FILES: [&str; 2] = [".mcpbignore", ".dxtignore"];
 
 /// The name of the folder of installed dependencies that `path` is inside, if it is.
 pub(super) fn dependency_folder(path: &str) -> Option<&str> {
@@ -20,10 +24,17 @@ pub(super) fn dependency_folder(path: &str) -> Option<&str> {
 
 pub(super) struct IgnoreFiles<'a> {
     root: &'a Path,
-    name: &'static str,
+    pub name: &'static str,
     limit: Limit,
     /// By the path of the folder that each is in, with its trailing slash.
     read: HashMap<String, Option<Patterns>>,
+}
+
+/// The pattern that ignores a path.
+struct Found {
+    pattern: String,
+    /// Whether it is in the top folder's file.
+    is_in_root: bool,
 }
 
 struct Patterns {
@@ -44,9 +55,47 @@ impl<'a> IgnoreFiles<'a> {
         Self { name: GITIGNORE, ..Self::new(root, limit) }
     }
 
+    /// The ignore files of the tool that usually packs this folder: mcpb or npm.
+    pub(super) fn of_packager(
+        root: &'a Path,
+        description: &Description,
+        limit: Limit,
+    ) -> Option<Self> {
+        let name = match Self::bundle_file_in(root).filter(|_| description.is_mcpb()) {
+            Some(name) => name,
+            // An author who wrote `.mcpignore` has said how this differs from the npm package.
+            None if root.join("package.json").exists() && !root.join(MCPIGNORE).exists() => {
+                NPMIGNORE
+            }
+            None => return None,
+        };
+        Some(Self { name, ..Self::new(root, limit) })
+    }
+
+    /// The name of mcpb's ignore file, if `root` has one.
+    pub(super) fn bundle_file_in(root: &Path) -> Option<&'static str> {
+        BUNDLE_IGNORE_FILES.into_iter().find(|name| root.join(name).exists())
+    }
+
+    /// Whether the packaging tool would leave `path` out. `is_listed` says that `files` in
+    /// package.json covers it, which npm ranks above the top `.npmignore` and below deeper ones.
+    pub(super) fn packager_excludes(
+        &mut self,
+        path: &str,
+        is_folder: bool,
+        is_listed: bool,
+    ) -> Result<bool, Mistake> {
+        let Some(found) = self.pattern_for(path, is_folder)? else { return Ok(false) };
+        let is_overruled = self.name == NPMIGNORE && found.is_in_root && is_listed;
+        let name = path.to_ascii_lowercase();
+        let npm_keeps =
+            ["readme", "license", "licence"].contains(&name.split('.').next().unwrap_or_default());
+        Ok(!(is_overruled || name == "package.json" || (self.name == NPMIGNORE && npm_keeps)))
+    }
+
     /// Whether `.mcpignore` names this very file, with no wildcard.
     pub(super) fn single_out(&mut self, path: &str) -> Result<bool, Mistake> {
-        let plain = |pattern: String| !pattern.contains(['*', '?', '[']);
+        let plain = |found: Found| !found.pattern.contains(['*', '?', '[']);
         Ok(self.name == MCPIGNORE && self.pattern_for(path, false)?.is_some_and(plain))
     }
 
@@ -55,7 +104,7 @@ impl<'a> IgnoreFiles<'a> {
         Ok(self.pattern_for(path, is_folder)?.is_some())
     }
 
-    fn pattern_for(&mut self, path: &str, is_folder: bool) -> Result<Option<String>, Mistake> {
+    fn pattern_for(&mut self, path: &str, is_folder: bool) -> Result<Option<Found>, Mistake> {
         let in_dependencies = dependency_folder(path).is_some();
         for start in path.rmatch_indices('/').map(|(at, _)| at + 1).chain([0]) {
             let (folder, rest) = path.split_at(start);
@@ -73,7 +122,12 @@ impl<'a> IgnoreFiles<'a> {
             match patterns.matched(rest, is_folder) {
                 Match::None => {}
                 Match::Whitelist(_) => break,
-                Match::Ignore(pattern) => return Ok(Some(pattern.original().to_owned())),
+                Match::Ignore(glob) => {
+                    return Ok(Some(Found {
+                        pattern: glob.original().to_owned(),
+                        is_in_root: start == 0,
+                    }));
+                }
             }
         }
         Ok(None)
@@ -84,12 +138,15 @@ impl Patterns {
     fn parse(file: &TextFile) -> Result<Self, Mistake> {
         let (mut all, mut for_dependencies) =
             (GitignoreBuilder::new("."), GitignoreBuilder::new("."));
+        // mcpb and npm trim each line, and match letters in either case.
+        let is_gits = [GITIGNORE, MCPIGNORE].iter().any(|name| file.path.ends_with(name));
         let mistake =
             |error| Mistake::new(&file.path, error).suggest("patterns are as in .gitignore");
+        all.case_insensitive(!is_gits).map_err(mistake)?;
         for (number, line) in file.text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
             let on_line = |error| mistake(error).on_line(number + 1);
             // To git, braces are plain characters.
-            let line = &line
+            let line = &if is_gits { line } else { line.trim() }
                 .replace("\\{", "{")
                 .replace("\\}", "}")
                 .replace('{', "\\{")

@@ -70,6 +70,16 @@ impl Client {
     }
 
     pub(crate) async fn push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
+        let narrowed_by = push.package.and_then(|package| package.variants[0].narrowed_by);
+        self.try_push(push, reference).await.map_err(|fault| match (fault, narrowed_by) {
+            (Fault::Remote(refusal), Some(file)) if refusal.is_conflict() => {
+                Fault::VersionTaken { refusal, file }
+            }
+            (fault, _) => fault,
+        })
+    }
+
+    async fn try_push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
         let connect = || self.open_repository(reference, Access::Push);
         let own = push.package.map(|package| &package.manifest);
         let root = match (own, push.join) {

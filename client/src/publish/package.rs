@@ -38,6 +38,8 @@ pub(crate) struct Variant {
     pub files: Vec<Entry>,
     /// Those of its dependencies.
     pub deps: Vec<Entry>,
+    /// The packaging tool's ignore file, if that left anything out.
+    pub narrowed_by: Option<&'static str>,
 }
 
 impl Package {
@@ -82,7 +84,8 @@ impl Client {
         options: &PackOptions,
         packed: &mut Packed,
     ) -> Result<Variant> {
-        let (target, limits) = (target.cloned(), self.settings.limits);
+        let (target, limits, narrowed_by) =
+            (target.cloned(), self.settings.limits, draft.narrowed_by);
         let pack = move |cache: &Cache| {
             let mut draft = draft;
             draft.connector.platform = label::platform(&draft, target.as_ref())?;
@@ -129,7 +132,7 @@ impl Client {
                 .map_err(|cause| Fault::Probe(cause.into()))?;
             manifest = self.seal(&connector, &layers, packed)?;
         }
-        Ok(Variant { connector, manifest, files: code, deps })
+        Ok(Variant { connector, manifest, files: code, deps, narrowed_by })
     }
 
     fn seal(

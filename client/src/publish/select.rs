@@ -14,12 +14,15 @@ use super::ignore_files::{IgnoreFiles, dependency_folder};
 use crate::error::{Fault, Result};
 use crate::{Client, standalone};
 
-/// The entries of `root` that ship, in order of path.
-pub(super) fn select(
-    client: &Client,
-    root: &Path,
-    description: &Description,
-) -> Result<Vec<Entry>> {
+/// The files that ship.
+pub(super) struct Selection {
+    /// In order of path.
+    pub entries: Vec<Entry>,
+    /// The packaging tool's ignore file, if it left out something that would otherwise ship.
+    pub narrowed_by: Option<&'static str>,
+}
+
+pub(super) fn select(client: &Client, root: &Path, description: &Description) -> Result<Selection> {
     let (root, limits) = (&fs_err::canonicalize(root)?, &client.settings.limits);
     let own_folders: Vec<PathBuf> =
         client.home.folders().iter().filter_map(|f| f.canonicalize().ok()).collect();
@@ -31,7 +34,15 @@ pub(super) fn select(
     let mut ignore_files = IgnoreFiles::new(root, limits.document_size());
     let rescue = Rescue::new(root, description, &mut ignore_files)?;
 
-    let mut entries = BTreeMap::new();
+    let listed = Rescue::of_patterns(root, &description.listed)?;
+    let mut packager = IgnoreFiles::of_packager(root, description, limits.document_size());
+    if let Some(name) = IgnoreFiles::bundle_file_in(root).filter(|_| !description.is_mcpb()) {
+        client.warn(&format!(
+            "{name} is not followed, because no MCPB manifest describes this folder; copy its patterns to .mcpignore"
+        ));
+    }
+
+    let (mut entries, mut narrowed_by) = (BTreeMap::new(), None);
     // Each folder to read, with whether it is ignored and read only for what must be rescued.
     let mut folders = vec![(String::new(), false)];
     while let Some((prefix, inside_ignored)) = folders.pop() {
@@ -51,6 +62,15 @@ pub(super) fn select(
             let ships = !ignored
                 || (rescue.covers(&path, is_folder)
                     && (is_folder || rescue.names(&path) || !ignore_files.single_out(&path)?));
+            let is_listed =
+                listed.covers(&path, is_folder) || (is_folder && listed.may_cover_inside(&path));
+            if let Some(packager) = &mut packager
+                && !leads_to_essential(description, &path)
+                && packager.packager_excludes(&path, is_folder, is_listed)?
+            {
+                narrowed_by = narrowed_by.or(ships.then_some(packager.name));
+                continue;
+            }
             if is_folder && (ships || rescue.may_cover_inside(&path)) {
                 folders.push((format!("{path}/"), ignored));
             }
@@ -69,7 +89,7 @@ pub(super) fn select(
     let entries: Vec<Entry> =
         entries.into_iter().map(|(path, kind)| Entry { path, kind }).collect();
     warn_of_untracked(client, root, &entries, description, &rescue);
-    Ok(entries)
+    Ok(Selection { entries, narrowed_by })
 }
 
 /// What git ignores may be a secret. It ships if `.mcpignore` took the place of `.gitignore`, or
@@ -92,7 +112,7 @@ fn warn_of_untracked(
             rescue.covers(path, is_folder)
                 || (is_folder && rescue.may_cover_inside(path))
                 || dependency_folder(&format!("{path}/")).is_some()
-                || description.essential.iter().any(|needed| Path::new(needed).starts_with(path))
+                || leads_to_essential(description, path)
         };
         // A file of patterns that was not followed must not stop the publish.
         if git.ignore(&from_top.to_string_lossy(), is_folder).unwrap_or(false) && !is_needed() {
@@ -107,6 +127,11 @@ fn warn_of_untracked(
             "these ship though git ignores them; .mcpignore can list them: {names}{more}"
         ));
     }
+}
+
+/// Whether `path` is a file that starts the connector, or a folder above one.
+fn leads_to_essential(description: &Description, path: &str) -> bool {
+    description.essential.iter().any(|needed| Path::new(needed).starts_with(path))
 }
 
 fn never_ships(name: &str) -> bool {
@@ -158,10 +183,14 @@ impl Rescue {
             }
         }
 
+        Self::of_patterns(root, &patterns)
+    }
+
+    fn of_patterns(root: &Path, patterns: &[String]) -> Result<Self> {
         let (mut builder, mut stems) = (GitignoreBuilder::new("."), Vec::new());
         let mistake =
             |error| Mistake::new(&root.join("package.json"), error).suggest("correct `files`");
-        for pattern in &patterns {
+        for pattern in patterns {
             let (negation, pattern) = pattern.split_at(usize::from(pattern.starts_with('!')));
             let pattern = pattern.trim_start_matches("./").trim_start_matches('/');
             builder.add_line(None, &format!("{negation}/{pattern}")).map_err(mistake)?;

@@ -123,6 +123,10 @@ impl RemoteError {
         matches!(self.failure, Failure::Answer { status: 404, .. })
     }
 
+    pub(crate) fn is_conflict(&self) -> bool {
+        matches!(self.failure, Failure::Answer { status: 409, .. })
+    }
+
     /// Whether the registry itself says that it lacks a repository. Any proxy can answer 404.
     pub(crate) fn is_unknown_name(&self) -> bool {
         matches!(&self.failure, Failure::Answer { status: 404, code, .. } if code == "NAME_UNKNOWN")

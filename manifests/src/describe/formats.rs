@@ -11,14 +11,20 @@ type Reader = fn(&Folder<'_>, &TextFile, &Value, &mut Description) -> Result<(),
 /// Its name, whether a document is in it, and its reader.
 type Format = (&'static str, fn(&Value) -> bool, Reader);
 
+const MCPB: &str = "an MCPB manifest";
 const FORMATS: [Format; 4] = [
-    ("an MCPB manifest", mcpb::is_it, mcpb::read),
+    (MCPB, mcpb::is_it, mcpb::read),
     ("a server.json", server_json::is_it, server_json::read),
     ("a Skald connector.json", skald::is_it, skald::read),
     ("a librefang entry", librefang::is_it, librefang::read),
 ];
 
 impl Description {
+    /// Whether it was read from an MCPB or DXT manifest.
+    pub fn is_mcpb(&self) -> bool {
+        self.format == Some(MCPB)
+    }
+
     /// Reads `file`, and returns whether it is in one of the formats.
     pub(super) fn read_foreign(
         &mut self,

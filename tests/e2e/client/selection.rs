@@ -131,3 +131,56 @@ fn our_own_home_never_ships() {
     let listing = user.run(&["publish", ".", "a/b:1.0.0", "--dry-run"]).ok().prints("server.py");
     assert!(!listing.stdout.contains("state"), "{}", listing.stdout);
 }
+
+fn files_that_ship(folder: &Folder) -> Vec<String> {
+    let listed = User::new().json(&["publish", folder.arg(), "acme/a:dev", "--dry-run"]);
+    let files = listed["files"].as_array().unwrap().iter().filter(|file| file["type"] == "file");
+    let paths = files.map(|file| file["path"].as_str().unwrap().to_owned());
+    paths.filter(|path| !path.starts_with('.')).collect()
+}
+
+#[test]
+fn a_bundles_ignore_file_is_followed_in_a_folder_that_its_manifest_describes() {
+    let manifest = r#"{"name":"a","server":{"type":"node","entry_point":"dist/index.js"}}"#;
+    for name in [".mcpbignore", ".dxtignore"] {
+        let folder = Folder::with(&[
+            ("manifest.json", manifest),
+            (".gitignore", "dist\nuntracked"),
+            (name, "\u{feff}# Logins\r\n  *.Login  \r\nprofile/\r\n!keep.login\r\n*.js"),
+            ("dist/index.js", ""),
+            ("dist/saved.login", ""),
+            ("profile/cookies", ""),
+            ("keep.login", ""),
+            ("untracked", ""),
+        ]);
+        assert_eq!(files_that_ship(&folder), ["dist/index.js", "keep.login", "manifest.json"]);
+    }
+    let other = Folder::with(&[("server.py", ""), (".mcpbignore", "login"), ("login", "")]);
+    let publish = ["publish", other.arg(), "acme/a:dev", "--dry-run"];
+    User::new().run(&publish).ok().says(".mcpbignore is not followed").prints("login");
+}
+
+#[test]
+fn npmignore_is_followed_as_npm_follows_it_and_a_refused_version_says_so() {
+    let folder = Folder::with(&[
+        ("package.json", r#"{"bin":"index.js","files":["assets"]}"#),
+        ("index.js", ""),
+        ("README.md", ""),
+        ("login.json", ""),
+        ("assets/a.json", ""),
+        ("assets/private/key.json", ""),
+    ]);
+    let server = Server::start();
+    server.admin().publish(&folder, "acme/a:1.0.0");
+    folder.write(".npmignore", "*.json\n*.md");
+    folder.write("assets/.npmignore", "private");
+    assert_eq!(
+        files_that_ship(&folder)
+            .into_iter()
+            .filter(|path| !path.contains("/."))
+            .collect::<Vec<_>>(),
+        ["README.md", "assets/a.json", "index.js", "package.json"]
+    );
+    let refused = server.admin().run(&["publish", folder.arg(), "acme/a:1.0.0"]);
+    refused.fails("never points at other").says("did not follow .npmignore");
+}
