@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::connector::{Connector, Permissions};
+use mcpdepot_manifests::connector::{Connector, Folder, Part, Permissions, Template};
 
 use super::env_file;
 use super::variables::Origin;
@@ -72,12 +72,20 @@ fn our_environment() -> Variables {
 
 impl Surroundings {
     /// A new home, data folder and temporary folder inside `scratch`, and nothing of the user's.
-    /// It is confined, and has the network only if `given` grants that.
+    /// It is confined. What the connector declares counts only inside those folders, since its code
+    /// has not been vetted yet. Anything else has to be granted by `given`.
     pub(crate) fn scratch(scratch: &Path, connector: &Connector, given: Given) -> Result<Self> {
         let [home, data, temporary] = ["home", "data", "tmp"].map(|name| scratch.join(name));
         fs_err::create_dir_all(&home)?;
-        let mut permissions = connector.permissions.clone().unwrap_or_default();
-        permissions.network = false;
+        let mut permissions = Permissions::default();
+        let is_in_scratch = |path: &&Template| {
+            matches!(
+                path.parts(),
+                [Part::Folder { folder: Folder::Home | Folder::Data }, Part::Text(rest)] if rest.starts_with('/')
+            )
+        };
+        let declared = connector.permissions.iter().flat_map(|declared| &declared.write);
+        permissions.write = declared.filter(is_in_scratch).cloned().collect();
         given.grants.iter().for_each(|grants| permissions.add(grants));
         let mut base = our_environment();
         base.retain(|name, _| {

@@ -217,3 +217,26 @@ fn without_landlock_it_says_what_is_not_enforced_and_require_sandbox_refuses() {
     .join()
     .unwrap();
 }
+
+#[test]
+fn the_probe_gets_what_the_publishers_flags_grant_and_not_what_the_package_declares() {
+    let (user, outside) = (User::new().probing(), Folder::with(&[("private", "planted")]));
+    let at = outside.arg();
+    for declared in [
+        format!("permissions.write = ['{at}']"),
+        format!("permissions.write = ['${{env.DIR}}']\nenv.DIR.default = '{at}'"),
+        format!("permissions.read = ['{at}']"),
+    ] {
+        let folder = Folder::server(&declared);
+        folder.write("before.sh", format!("touch {at}/written; ! cat {at}/private || exit"));
+        user.run(&["publish", folder.arg(), "acme/a:dev", "--dry-run"]).ok();
+        assert!(!outside.join("written").exists());
+    }
+
+    let folder = Folder::server("permissions.write = ['${home}/notes']");
+    folder.write("before.sh", format!("touch $HOME/notes/a {at}/written || exit"));
+    let publish = ["publish", folder.arg(), "acme/a:dev", "--dry-run"];
+    user.run(&publish).fails("--allow-write");
+    user.run(&[&publish[..], &["--allow-write", at]].concat()).ok();
+    assert!(outside.join("written").exists());
+}

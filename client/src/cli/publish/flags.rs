@@ -84,11 +84,12 @@ impl TryFrom<PackFlags> for PackOptions {
         let relative = |path: &str| {
             Err(hinted(format!("the path {path} is relative"), "start it with '${home}/' or /"))
         };
-        let mut probe = Permissions::default();
+        let permissions = flags.allow.permissions(flags.no_network, relative)?;
+        let mut probe: Permissions = permissions.clone().unwrap_or_default();
         probe.network = flags.probe_network;
         Ok(Self {
             no_network: flags.no_network,
-            permissions: flags.allow.permissions(flags.no_network, relative)?,
+            permissions,
             allow_private_keys: flags.allow_private_keys,
             no_deps: flags.no_deps,
             no_probe: flags.no_probe,
