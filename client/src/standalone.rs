@@ -31,8 +31,12 @@ impl Client {
     pub async fn copy_into(&self, pulled: &Pulled, folder: &Path) -> Result<bool, Error> {
         let (keys, from, to) = (pulled.trees.clone(), pulled.path.clone(), folder.to_owned());
         let copy = move |cache: &crate::cache::Cache| {
-            let _locks =
-                keys.iter().map(|key| cache.lock_tree(key)).collect::<io::Result<Vec<_>>>()?;
+            // Dependencies first, which is the order in which a pull takes these locks.
+            let _locks = keys
+                .iter()
+                .rev()
+                .map(|key| cache.lock_tree(key))
+                .collect::<io::Result<Vec<_>>>()?;
             update(&from, cache.merged_inventory(&keys)?, &to)
         };
         Ok(self.cache().await?.with(copy).await?)

@@ -6,7 +6,7 @@ use mcpdepot_manifests::verify::Verifier;
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use super::{Cache, Check, INSTALLS, Tree, digest_of};
+use super::{BLOBS, Cache, Check, INSTALLS, TREES, Tree, digest_of};
 use crate::atomic;
 use crate::error::Result;
 
@@ -38,7 +38,9 @@ impl Cache {
     pub(super) fn forget_pruned_installs(&self) -> Result<()> {
         for path in self.entries(INSTALLS)? {
             let layer = digest_of(&path).and_then(|key| self.installed_as(&key));
-            if layer.is_none_or(|layer| !self.path(super::TREES, &layer).exists()) {
+            let is_cached =
+                |layer| [TREES, BLOBS].iter().any(|folder| self.path(folder, &layer).exists());
+            if !layer.is_some_and(is_cached) {
                 fs_err::remove_file(path)?;
             }
         }

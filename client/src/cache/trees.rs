@@ -3,8 +3,11 @@
 //! Syncing thousands of files would take longer than the rest of a pull. Instead a tree carries a
 //! stamp of the boot in which it was last known to be whole. Only a crash can lose unsynced
 //! writes, and a crash means a new boot, in which the tree is hashed once before it is used.
+//!
+//! A tree that is in use is never replaced, because a running connector may be writing in it. If
+//! such a tree has changed, a clean copy is unpacked beside it, as the tree's next generation.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -36,11 +39,16 @@ pub(crate) struct Tree {
     deps: Option<Box<Tree>>,
     /// Whether it has just been found whole.
     is_checked: bool,
+    /// How many earlier copies were skipped because they had changed and were still in use.
+    generation: u32,
 }
+
+/// The locks that keep others from using or unpacking a tree while it is replaced.
+type Exclusive = [File; 2];
 
 impl Tree {
     pub(crate) fn of(layers: Vec<Digest>) -> Self {
-        Self { layers, deps: None, is_checked: false }
+        Self { layers, deps: None, is_checked: false, generation: 0 }
     }
 
     pub(crate) fn with_deps(self, layers: Vec<Digest>) -> Self {
@@ -50,10 +58,12 @@ impl Tree {
     /// What it is kept under: a lone layer's own digest.
     pub(crate) fn key(&self) -> Digest {
         let deps = self.deps.iter().map(|deps| format!("deps {}", deps.key()));
+        let generation = (self.generation > 0).then(|| format!("generation {}", self.generation));
         match &self.layers[..] {
-            [only] if self.deps.is_none() => only.clone(),
+            [only] if self.deps.is_none() && generation.is_none() => only.clone(),
             layers => {
-                let lines: Vec<String> = layers.iter().map(Digest::to_string).chain(deps).collect();
+                let lines: Vec<String> =
+                    layers.iter().map(Digest::to_string).chain(deps).chain(generation).collect();
                 Digest::of(lines.join("\n").as_bytes())
             }
         }
@@ -174,22 +184,50 @@ impl Cache {
         Ok(tree)
     }
 
-    /// Unpacks what is not whole of a tree, from blobs that have been verified.
-    pub(crate) fn mend(&self, tree: &Tree) -> Result<()> {
-        if tree.is_checked {
-            return Ok(());
+    /// Unpacks the parts of a tree that are missing or damaged, from blobs that have been verified.
+    /// Returns the generation to use.
+    pub(crate) fn mend(&self, mut tree: Tree) -> Result<Tree> {
+        let deps_lock = tree.deps.as_mut().map(|deps| self.choose_generation(deps)).transpose()?;
+        let own_lock = self.choose_generation(&mut tree)?;
+        let unpack_deps = || match tree.deps.as_ref().zip(deps_lock.flatten()) {
+            Some((deps, _lock)) => self.unpack(deps, || Ok(())),
+            None => Ok(()),
+        };
+        match own_lock {
+            Some(_lock) => self.unpack(&tree, unpack_deps)?,
+            None => unpack_deps()?,
         }
-        let key = tree.key();
-        let _lock = self.lock_tree(&key)?;
-        if !self.is_whole_now(&key, Check::Files)? {
-            self.unpack(tree)
-        } else {
-            tree.deps.iter().try_for_each(|deps| self.mend(deps))
+        Ok(tree)
+    }
+
+    /// Moves `tree` to its first generation that is either intact or unused. In the second case it
+    /// has to be unpacked, and the locks for doing that are returned.
+    fn choose_generation(&self, tree: &mut Tree) -> Result<Option<Exclusive>> {
+        loop {
+            let key = tree.key();
+            let unpacking = self.lock_tree(&key)?;
+            if tree.is_checked || self.is_whole_now(&key, Check::Files)? {
+                return Ok(None);
+            } else if let Some(unused) = self.lock_if_unused(&key)? {
+                return Ok(Some([unused, unpacking]));
+            }
+            tree.generation += 1;
         }
     }
 
-    /// Unpacks beside the tree's place, and renames the result in.
-    fn unpack(&self, tree: &Tree) -> Result<()> {
+    /// Keeps everyone from using a tree. Returns `None` if someone is using it now.
+    pub(super) fn lock_if_unused(&self, key: &Digest) -> io::Result<Option<File>> {
+        let lock = self.use_lock(key)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(lock)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// Unpacks beside the tree's place, and renames the result in. The dependencies are unpacked
+    /// only once the tree's own layers have been accepted.
+    fn unpack(&self, tree: &Tree, unpack_deps: impl FnOnce() -> Result<()>) -> Result<()> {
         let work = tempfile::tempdir_in(self.tmp())?;
         let (new, limits) = (work.path().join("new"), &self.client.settings.limits);
         fs_err::create_dir_all(new.join(FILES))?;
@@ -197,8 +235,8 @@ impl Cache {
         let blobs = tree.layers.iter().map(open).collect::<io::Result<Vec<_>>>()?;
         let entries = archive::unpack(blobs, &tree::open(&new.join(FILES))?, limits);
         let mut entries = entries.map_err(Fault::Unpack)?;
+        unpack_deps()?;
         if let Some(deps) = &tree.deps {
-            self.mend(deps)?;
             let (name, target) = self.link_to(&deps.key())?;
             if entries.insert(name.into(), Item::Link { target: target.clone() }).is_some() {
                 return Err(Fault::BadDeps);

@@ -148,10 +148,7 @@ impl Cache {
     }
 
     fn is_in_use(&self, key: &Digest) -> io::Result<bool> {
-        match self.use_lock(key)?.try_lock() {
-            Err(std::fs::TryLockError::WouldBlock) => Ok(true),
-            locked => Ok(locked.map(|()| false)?),
-        }
+        Ok(self.lock_if_unused(key)?.is_none())
     }
 
     /// Removes the blobs and trees that `eligible` picks, unless a name or a program needs them.

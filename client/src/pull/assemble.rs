@@ -53,11 +53,11 @@ impl Assembly<'_> {
         let Some(layer) = self.client.install_missing(self.cache, &bare, self.how).await? else {
             return Ok(bare);
         };
-        let tree =
+        let mut tree =
             Tree::of(digests(artifact::code_layers(manifest))).with_deps(vec![layer.clone()]);
         if !self.is_whole(&tree).await? {
             self.copy(manifest).await?;
-            self.mend(&tree).await?;
+            tree = self.mend(tree).await?;
         }
         Ok(Assembled {
             path: self.cache.files(&tree.key()),
@@ -91,16 +91,15 @@ impl Assembly<'_> {
             (tree, copied) = tokio::try_join!(checked, self.copy(manifest))?;
         }
 
-        let (path, config) = (cache.files(&tree.key()), config()?.unwrap_or_default());
+        let config = config()?.unwrap_or_default();
         let unpacked = async {
             let own = artifact::own_config(manifest).map(|_| Connector::from_config(&config));
             let own = own.transpose()?;
-            if !whole {
-                self.mend(&tree).await?;
-            }
-            Ok(own.unwrap_or_else(|| self.describe(&path, &config)))
+            let tree = if whole { tree } else { self.mend(tree).await? };
+            let path = cache.files(&tree.key());
+            Ok((own.unwrap_or_else(|| self.describe(&path, &config)), tree, path))
         };
-        let connector = unpacked.await.or_else(|refusal: Fault| {
+        let (connector, tree, path) = unpacked.await.or_else(|refusal: Fault| {
             let added =
                 absent.iter().map(|blob| &blob.digest).chain((!whole).then(|| manifest.digest()));
             added.into_iter().try_for_each(|digest| cache.remove_blob(digest))?;
@@ -126,9 +125,8 @@ impl Assembly<'_> {
             .await
     }
 
-    async fn mend(&self, tree: &Tree) -> Result<()> {
-        let tree = tree.clone();
-        self.cache.with(move |cache| cache.mend(&tree)).await
+    async fn mend(&self, tree: Tree) -> Result<Tree> {
+        self.cache.with(move |cache| cache.mend(tree)).await
     }
 
     fn use_locks(&self, tree: &Tree) -> Result<Vec<File>> {

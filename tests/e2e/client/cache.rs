@@ -103,3 +103,32 @@ async fn prune_removes_an_old_version_once_no_program_is_using_it() {
             .all(|folder| user.cached(folder).is_empty())
     );
 }
+
+#[test]
+fn a_tree_that_a_running_connector_has_written_in_is_not_replaced_under_it() {
+    let server = Server::start();
+    let user = server.admin();
+    user.publish(&Folder::server(""), "acme/a:1.0.0");
+    let (used, pristine) = (user.pull("acme/a"), snapshot(user.pull("acme/a")));
+    let mut host = Host::of(user.command(&["run", "acme/a"]));
+    let mut run = |command: &str| {
+        let answer =
+            host.ask("tools/call", json!({ "name": "sh", "arguments": { "run": command } }));
+        assert_eq!(answer["result"]["isError"], false, "{answer}");
+    };
+    run("chmod u+w $here; echo early >> $here/notes");
+
+    let fresh = user.pull("acme/a");
+    assert_eq!(snapshot(&fresh), pristine);
+    user.run(&["cache", "prune"]).ok();
+    assert_eq!(user.inside("acme/a", "echo $here"), fresh.to_str().unwrap());
+    run("echo late >> $here/notes");
+    assert_eq!(std::fs::read_to_string(used.join("notes")).unwrap(), "early\nlate\n");
+
+    host.finish();
+    user.run(&["pull", "acme/a"]).ok().says("rescued");
+    assert_eq!(files_holding("early\nlate", &user.state("rescued")).len(), 1);
+    user.run(&["cache", "prune"]).ok();
+    user.run(&["cache", "verify"]).ok();
+    assert_eq!(user.cached("trees").len(), 1);
+}
