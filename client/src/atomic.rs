@@ -13,6 +13,9 @@ use crate::error::{Fault, Result};
 /// The format of every JSON file that the client keeps.
 const FORMAT: u32 = 1;
 
+/// How the name of a file starts while it is being written.
+pub(crate) const TEMPORARY_PREFIX: &str = ".tmp";
+
 #[derive(Serialize, Deserialize)]
 struct Marked<T> {
     format: u32,
@@ -37,6 +40,7 @@ pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32, kept: Option<u32>) -
     let folder = path.parent().unwrap_or(Path::new("."));
     fs_err::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new()
+        .prefix(TEMPORARY_PREFIX)
         .permissions(PermissionsExt::from_mode(mode))
         .tempfile_in(folder)?;
     kept.map_or(Ok(()), |mode| file.as_file().set_permissions(PermissionsExt::from_mode(mode)))?;

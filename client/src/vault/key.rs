@@ -1,6 +1,7 @@
 //! The vault's master key, and the three places where it can be kept.
 
 use std::io;
+use std::path::PathBuf;
 
 use aes_gcm::aead::{Aead, Payload};
 use aes_gcm::{Aes256Gcm, KeyInit};
@@ -16,6 +17,8 @@ use crate::{Client, atomic};
 
 pub(crate) const VARIABLE: &str = "MCPDEPOT_VAULT_KEY";
 pub(super) const NEXT: &str = "MCPDEPOT_NEW_VAULT_KEY";
+/// The extension of an empty file that stands for a key in the keyring.
+pub(super) const KEYRING_NOTE: &str = "keyring";
 const NO_KEYRING: &str = "MCPDEPOT_NO_KEYRING";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,15 +38,43 @@ pub(super) struct KeyName {
 
 impl KeyName {
     /// Each key has a place of its own, so that two can be kept while one replaces the other.
-    fn label(&self) -> String {
+    pub(super) fn label(&self) -> String {
         format!("vault-{}", &self.hash.hex()[..16])
     }
 
-    fn in_keyring(&self) -> Result<keyring::Entry, String> {
-        if variable(NO_KEYRING).is_some() {
-            return Err(format!("{NO_KEYRING} is set"));
+    /// A keyring cannot be listed. So while a key in it may become stale, an empty file names it.
+    pub(super) fn note_if_in_keyring(&self, home: &Home) -> io::Result<()> {
+        match self.kept_in {
+            Keeper::Keyring => atomic::write(&self.keyring_note(home), b""),
+            _ => Ok(()),
         }
-        keyring::Entry::new("mcpdepot", &self.label()).map_err(|error| error.to_string())
+    }
+
+    fn keyring_note(&self, home: &Home) -> PathBuf {
+        home.vault_key(&self.label()).with_extension(KEYRING_NOTE)
+    }
+}
+
+pub(super) fn is_label(text: &str) -> bool {
+    let hash = text.strip_prefix("vault-").unwrap_or_default();
+    hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+pub(super) fn is_key(text: &str) -> bool {
+    Key::parse(text, Keeper::File).is_some()
+}
+
+fn in_keyring(label: &str) -> Result<keyring::Entry, String> {
+    if variable(NO_KEYRING).is_some() {
+        return Err(format!("{NO_KEYRING} is set"));
+    }
+    keyring::Entry::new("mcpdepot", label).map_err(|error| error.to_string())
+}
+
+pub(super) fn remove_from_keyring(label: &str) -> Result<(), String> {
+    match in_keyring(label)?.delete_credential() {
+        Ok(()) | Err(keyring::Error::NoEntry) => Ok(()),
+        Err(error) => Err(error.to_string()),
     }
 }
 
@@ -74,8 +105,7 @@ impl Key {
             (Some(key), _) => (VARIABLE.to_owned(), Ok(BASE64_STANDARD.encode(key.bytes))),
             (_, Keeper::Environment) => (VARIABLE.to_owned(), Err("which is not set".to_owned())),
             (_, Keeper::Keyring) => {
-                let text = name
-                    .in_keyring()
+                let text = in_keyring(&name.label())
                     .and_then(|entry| entry.get_password().map_err(|e| e.to_string()));
                 (
                     "the keyring".to_owned(),
@@ -112,11 +142,11 @@ impl Key {
     fn generate(client: &Client) -> Result<Self> {
         let mut key = Self::new(random()?, Keeper::Keyring);
         let text = BASE64_STANDARD.encode(key.bytes);
-        let kept = key
-            .name
-            .in_keyring()
+        key.name.note_if_in_keyring(&client.home)?;
+        let kept = in_keyring(&key.name.label())
             .and_then(|entry| entry.set_password(&text).map_err(|e| e.to_string()));
         if let Err(why) = kept {
+            fs_err::remove_file(key.name.keyring_note(&client.home))?;
             let file = client.home.vault_key(&key.name.label());
             atomic::write(&file, text.as_bytes())?;
             key.name.kept_in = Keeper::File;
@@ -126,18 +156,6 @@ impl Key {
             ));
         }
         Ok(key)
-    }
-
-    pub(super) fn forget(&self, home: &Home) -> Result<(), String> {
-        match self.name.kept_in {
-            Keeper::Environment => Ok(()),
-            Keeper::Keyring => {
-                self.name.in_keyring()?.delete_credential().map_err(|e| e.to_string())
-            }
-            Keeper::File => {
-                fs_err::remove_file(home.vault_key(&self.name.label())).map_err(|e| e.to_string())
-            }
-        }
     }
 
     /// A random nonce and the ciphertext, in base64.

@@ -4,6 +4,7 @@
 //! entry is sealed together with its holder's name, and cannot be moved to another.
 
 mod key;
+mod leftovers;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -144,10 +145,9 @@ impl Client {
             let (_lock, Some((old, entries))) = client.open_vault()? else { return Ok(None) };
             // In this order, a crash leaves the vault with a key that is still kept.
             let new = Key::next(&client)?;
+            old.name.note_if_in_keyring(&client.home)?;
             client.write_vault(&new, &entries)?;
-            if let Err(why) = old.forget(&client.home) {
-                client.warn(&format!("the old key could not be removed: {why}"));
-            }
+
             Ok(Some(new.name.kept_in))
         })
         .await
@@ -193,7 +193,9 @@ impl Client {
         };
         let entries = entries.iter().map(seal).collect::<std::io::Result<_>>()?;
         let vault = Vault { key: key.name.clone(), entries };
-        Ok(atomic::write(&self.home.vault(), &atomic::encode(&vault)?)?)
+        atomic::write(&self.home.vault(), &atomic::encode(&vault)?)?;
+        leftovers::remove(&self.home, &key.name).iter().for_each(|failure| self.warn(failure));
+        Ok(())
     }
 }
 

@@ -184,3 +184,24 @@ fn a_wrong_key_or_a_damaged_vault_is_named_and_never_written_over() {
     with(KEYS[0], &set).fails("not the one");
     with(KEYS[1], &["call", folder.arg(), "sh", r#"{"run":"echo $TOKEN"}"#]).ok().prints("value");
 }
+
+#[test]
+fn the_next_write_removes_the_keys_and_copies_that_a_killed_rotation_left() {
+    let (user, folder) = (User::new(), Folder::server("env.KEY.secret = true"));
+    user.set_secret(folder.arg(), "KEY", "planted");
+    let files = || snapshot(user.state("")).into_keys().filter(|path| !path.contains('/'));
+    let key = files().find(|name| name.ends_with(".key")).unwrap();
+    let [old_key, old_vault] =
+        [&key, "vault.json"].map(|name| std::fs::read(user.state(name)).unwrap());
+    user.run(&["secret", "rotate-key"]).ok();
+    user.home.write("state/.tmpOthers", r#"{"format":1,"registries":{}}"#);
+    user.home.write("state/login.key", &old_key);
+    let clean: Vec<String> = files().collect();
+
+    user.home.write(&format!("state/{key}"), &old_key);
+    user.home.write("state/.tmpAbc123", &old_key);
+    user.home.write("state/.tmpDef456", &old_vault);
+    user.home.write("state/.tmpGhi789", &old_vault[..old_vault.len() - 9]);
+    user.run(&["secret", "remove", folder.arg(), "KEY"]).ok();
+    assert_eq!(files().collect::<Vec<_>>(), clean);
+}
