@@ -13,6 +13,8 @@ use crate::{Settings, StartError};
 /// The file that names the folder's layout, and what it says for this one.
 pub(crate) const FORMAT_FILE: &str = "format";
 pub(crate) const FORMAT: &str = "1\n";
+/// The file that marks the backup of a private registry.
+pub(crate) const PRIVATE_FILE: &str = "private";
 pub(crate) const DATABASE_FILE: &str = "registry.db";
 
 /// A data folder that this process alone is using, unless nothing lasting is in it.
@@ -58,6 +60,10 @@ impl DataFolder {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(crate) fn is_marked_private(&self) -> io::Result<bool> {
+        self.path.join(PRIVATE_FILE).try_exists()
     }
 
     pub(crate) fn database(&self) -> PathBuf {

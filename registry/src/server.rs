@@ -55,6 +55,13 @@ impl Server {
         }
 
         let (folder, id) = (DataFolder::open(data, &settings)?, random_hex::<8>());
+        if settings.private.is_none() && folder.is_marked_private()? {
+            tracing::info!(
+                "this is the backup of a private registry, so it is served as private; --private=false makes it public"
+            );
+            settings.private = Some(true);
+            check(&settings)?;
+        }
         let store = Store::open(folder.path(), &settings)?;
         let db = match &settings.database {
             Some(url) => Database::connect(url).await?,
@@ -191,7 +198,7 @@ fn check(settings: &Settings) -> Result<(), StartError> {
         Settings { idle_timeout, .. } if idle_timeout.is_zero() => Err(StartError::NoIdleTime),
         Settings { redirect: true, storage: None, .. } => Err(StartError::NothingToRedirectTo),
         Settings { no_auth: false, .. } => Ok(()),
-        Settings { private: true, .. } => Err(StartError::NoAuthAndPrivate),
+        Settings { private: Some(true), .. } => Err(StartError::NoAuthAndPrivate),
         Settings { listen, .. } if listen.ip().is_loopback() => Ok(()),
         Settings { listen, .. } => Err(StartError::NoAuthOffLoopback(listen.to_string())),
     }

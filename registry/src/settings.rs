@@ -35,8 +35,9 @@ pub struct Settings {
     /// How long one of its tags is taken to be what it last was.
     #[serde(with = "humantime_serde")]
     pub upstream_recheck: Duration,
-    /// Whether even reading needs a login.
-    pub private: bool,
+    /// Whether even reading needs a login. If the operator does not say, only the backup of a
+    /// private registry is private.
+    pub private: Option<bool>,
     /// Whether every caller is the administrator. Too dangerous to leave in a file.
     #[serde(skip)]
     pub no_auth: bool,
@@ -131,7 +132,7 @@ impl Default for Settings {
             upstream: None,
             upstream_token_file: None,
             upstream_recheck: Duration::from_mins(1),
-            private: false,
+            private: None,
             no_auth: false,
             trusted_proxies: Vec::new(),
             tls: None,
@@ -150,6 +151,10 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(crate) fn is_private(&self) -> bool {
+        self.private == Some(true)
+    }
+
     /// Reads `10.0.0.0/8`, or a single address.
     pub fn network(text: &str) -> Result<IpNet, String> {
         let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));

@@ -127,7 +127,7 @@ impl Depot {
 
     /// Refuses an anonymous caller of a registry that is private as a whole.
     pub(crate) fn require_entry(&self, caller: &Caller) -> Result<()> {
-        if self.settings.private { caller.signed_in().map(drop) } else { Ok(()) }
+        if self.settings.is_private() { caller.signed_in().map(drop) } else { Ok(()) }
     }
 
     /// Refuses a caller who may not list repositories.
@@ -234,11 +234,11 @@ impl Depot {
     }
 
     fn is_public(&self, standing: Option<Standing>) -> bool {
-        !self.settings.private && standing.is_some_and(|standing| !standing.private)
+        !self.settings.is_private() && standing.is_some_and(|standing| !standing.private)
     }
 
     async fn hides_anything(&self) -> Result<bool> {
-        Ok(self.settings.private
+        Ok(self.settings.is_private()
             || self.through.as_ref().is_some_and(|through| through.has_login())
             || self.db.read(async |sql| sql.has_private_namespace().await).await?)
     }

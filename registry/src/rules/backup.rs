@@ -15,7 +15,7 @@ use tokio_util::io::ReaderStream;
 use crate::Depot;
 use crate::db::{BlobRow, Change, Database, Sql};
 use crate::error::{Error, Result};
-use crate::folder::{DATABASE_FILE, FORMAT, FORMAT_FILE};
+use crate::folder::{DATABASE_FILE, FORMAT, FORMAT_FILE, PRIVATE_FILE};
 use crate::store::{Store, UploadId};
 
 /// How long a hold outlasts a server that crashed during a backup.
@@ -53,6 +53,11 @@ impl Depot {
         scratch.delete().await?;
         hold(Time::now()).await?;
         written?;
+        if self.settings.is_private() {
+            let note =
+                "While this file is here, `mcpdepot serve` treats the registry as private.\n";
+            tar.text(PRIVATE_FILE, note.to_owned()).await?;
+        }
         tar.text(FORMAT_FILE, FORMAT.to_owned()).await?;
         tar.send(vec![0; 2 * BLOCK].into()).await
     }

@@ -102,3 +102,19 @@ fn an_upload_that_does_not_fit_is_a_clear_error_and_leaves_nothing() {
     assert!(!server.blob_file(&digest(big)).exists() && server.upload_files() == 0);
     api.put_blob("a/b", "small").is(201);
 }
+
+#[test]
+fn a_backup_of_a_private_registry_stays_private_unless_the_operator_says_otherwise() {
+    let (server, backup) = (Server::with("", &["--private"]), Folder::empty());
+    server.admin().publish(&Folder::connector("a"), "acme/a:dev");
+    server.admin().run(&["admin", "backup", backup.arg()]).ok();
+    for (settings, flags, status) in [
+        ("", &[][..], 401),
+        ("", &["--private=false"], 200),
+        ("private = false", &[], 200),
+        ("", &[], 401),
+    ] {
+        let restored = Server::with(settings, &[&["--data", backup.arg()], flags].concat());
+        restored.anonymous().get("/v2/acme/mcp/a/manifests/dev").is(status);
+    }
+}

@@ -100,12 +100,13 @@ impl Drop for Cluster {
 }
 
 /// These look into the data folder, or at what only SQLite has.
-const NEED_A_DISK: [&str; 7] = [
+const NEED_A_DISK: [&str; 8] = [
     "a_chosen_token_counts",
     "a_data_folder_that_is_busy",
     "a_flag_wins_over_its_variable",
     "in_a_folder_that_others_can_read",
     "a_backup_taken_under_pushes",
+    "a_backup_of_a_private_registry",
     "a_damaged_blob_can_be_put_back",
     "scrub_sets_a_damaged_blob_aside",
 ];

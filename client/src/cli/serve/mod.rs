@@ -141,7 +141,7 @@ impl Serve {
         settings.redirect |= self.redirect;
         settings.listen = self.listen.unwrap_or(settings.listen);
         settings.public_url = self.public_url.or(settings.public_url);
-        settings.private = self.private.unwrap_or(settings.private);
+        settings.private = self.private.or(settings.private);
         settings.upstream = self.upstream.or(settings.upstream);
         settings.upstream_token_file = self.upstream_token_file.or(settings.upstream_token_file);
         settings.upstream_recheck = self.upstream_recheck.unwrap_or(settings.upstream_recheck);

@@ -92,7 +92,7 @@ async fn show(
     match made.await {
         Ok(html) => respond(StatusCode::OK, html),
         Err(Error::Unauthorized { .. })
-            if peer::depot(request).settings.private && frame.user.is_none() =>
+            if peer::depot(request).settings.is_private() && frame.user.is_none() =>
         {
             sign_in::page(&frame, "This registry is private.", StatusCode::UNAUTHORIZED)
         }
