@@ -20,6 +20,7 @@ mod account;
 mod atomic;
 mod backup;
 mod bridge;
+mod budget;
 mod bundle;
 mod cache;
 mod call;

@@ -9,6 +9,7 @@ use mcpdepot_manifests::text::TextFile;
 use mcpdepot_manifests::{Limits, Registry};
 use serde::Deserialize;
 
+use crate::budget::ListBudget;
 use crate::error::Result;
 use crate::written::{Written, set_value};
 
@@ -37,6 +38,10 @@ pub(crate) struct Settings {
     pub call_stderr_size: ByteSize,
     /// The longest message that is read from a connector.
     pub message_size: ByteSize,
+    /// The total size of the tools, prompts and resources that a connector lists.
+    list_size: ByteSize,
+    /// The total size of a registry's list of tags, repositories or referrers.
+    registry_list_size: ByteSize,
     pub limits: Limits,
 }
 
@@ -52,6 +57,8 @@ impl Default for Settings {
             call_result_size: ByteSize::kib(256),
             call_stderr_size: ByteSize::kib(64),
             message_size: ByteSize::mib(64),
+            list_size: ByteSize::mib(16),
+            registry_list_size: ByteSize::mib(64),
             limits: Limits::default(),
         }
     }
@@ -64,6 +71,14 @@ fn read(path: &Path) -> Result<Option<TextFile>> {
 impl Settings {
     pub(crate) fn load(path: &Path) -> Result<Self> {
         Ok(read(path)?.map(|file| file.toml()).transpose()?.unwrap_or_default())
+    }
+
+    pub(crate) fn list_budget(&self) -> ListBudget {
+        ListBudget::new("list_size", self.list_size)
+    }
+
+    pub(crate) fn registry_list_budget(&self) -> ListBudget {
+        ListBudget::new("registry_list_size", self.registry_list_size)
     }
 
     /// Changes the default registry, keeping the rest of the file as its owner wrote it.

@@ -26,6 +26,7 @@ use self::session::Sessions;
 pub(crate) use self::tools::Record;
 use self::tools::Screen;
 use crate::Client;
+use crate::budget::ListTooLarge;
 use crate::error::{Fault, Result};
 use crate::launch::Need;
 
@@ -64,6 +65,8 @@ pub(crate) enum BridgeError {
     NotMcp,
     #[error("a message is past the limit (the setting `message_size` raises it)")]
     TooLong,
+    #[error(transparent)]
+    ListTooLarge(#[from] ListTooLarge),
 }
 
 pub(crate) struct Bridge<'a> {
@@ -243,9 +246,11 @@ impl<'a> Bridge<'a> {
             params["_meta"] =
                 meta.clone().into_iter().filter(|(key, _)| key != "progressToken").collect();
         }
+        let mut budget = self.client.settings.list_budget();
         for page in (0..crate::mcp::MOST_PAGES).take_while(|_| !screen.is_current()) {
             let list = json!({ "jsonrpc": "2.0", "id": format!("mcpdepot-{page}"), "method": "tools/list", "params": params });
             let Some(mut answer) = self.deliver(&list.into(), None, outbox).await? else { break };
+            budget.spend(answer.text.as_bytes()).map_err(BridgeError::from)?;
             screen.withhold(&mut answer)?;
             match answer.value["result"].get("nextCursor") {
                 Some(cursor) => params["cursor"] = cursor.clone(),

@@ -174,7 +174,7 @@ impl Bridge<'_> {
         }
 
         let body = self.link.body(response).await?;
-        let mut messages = Message::parse(&body).unwrap_or_default();
+        let mut messages = self.parse_answers(Some(message), &body)?;
         let answer = messages.extract_if(.., |answer| answer.answers(message)).next();
         if has_ended(session, status, &body) {
             Err(BridgeError::SessionEnded.into())
@@ -192,6 +192,18 @@ impl Bridge<'_> {
             Err(if status.is_success() { BridgeError::NotMcp } else { BridgeError::Status(status) }
                 .into())
         }
+    }
+
+    /// Parses what the server sent for `request`, unless it is a page too large for any list.
+    fn parse_answers(
+        &self,
+        request: Option<&Message>,
+        json: &[u8],
+    ) -> Result<Vec<Message>, BridgeError> {
+        if request.and_then(Message::method).is_some_and(|method| method.ends_with("/list")) {
+            self.client.settings.list_budget().spend(json)?;
+        }
+        Ok(Message::parse(json).unwrap_or_default())
     }
 
     /// Reads a request's stream up to the answer, taking it up again where it breaks off. The
@@ -251,8 +263,7 @@ impl Bridge<'_> {
                 position.retry = Duration::from_millis(retry).min(self.client.settings.timeout);
             }
             let data = event.data.filter(|_| event.event.is_none_or(|kind| kind == "message"));
-            let mut messages =
-                Message::parse(data.unwrap_or_default().as_bytes()).unwrap_or_default();
+            let mut messages = self.parse_answers(request, data.unwrap_or_default().as_bytes())?;
             let answer =
                 request.and_then(|request| messages.extract_if(.., |m| m.answers(request)).next());
             self.pass_on(messages, outbox).await?;

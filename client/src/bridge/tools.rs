@@ -9,7 +9,9 @@ use mcpdepot_manifests::connector::{Connector, Listed};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::BridgeError;
 use super::message::Message;
+use crate::budget::ListBudget;
 use crate::error::{Fault, Result};
 use crate::identity::Identity;
 use crate::launch::{Need, Secrets};
@@ -62,8 +64,9 @@ pub(super) struct Screen<'a> {
     pub looking: tokio::sync::Mutex<()>,
 }
 
-#[derive(Default)]
 struct State {
+    /// Limits the tools that are learned or withheld, since those stay in memory.
+    budget: ListBudget,
     /// Whether the first list ever has more pages to come.
     is_learning: bool,
     /// Whether a list has been seen to its end, since the server last said that it changed.
@@ -86,7 +89,10 @@ fn by_name(tools: &[Listed]) -> BTreeMap<&str, &Listed> {
 
 impl<'a> Screen<'a> {
     pub(super) fn new(client: &'a Client, record: &'a Record, secrets: &'a Secrets) -> Self {
-        Self { client, record, secrets, state: Mutex::default(), looking: Default::default() }
+        let budget = client.settings.list_budget();
+        let state =
+            State { budget, is_learning: false, is_current: false, withheld: BTreeMap::new() };
+        Self { client, record, secrets, state: Mutex::new(state), looking: Default::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -135,6 +141,13 @@ impl<'a> Screen<'a> {
         state.is_current |= !has_more;
         state.is_learning |= recorded.is_none();
         let mut recorded = recorded.unwrap_or_default();
+        let known = by_name(&recorded);
+        for tool in listed.iter() {
+            let name = tool["name"].as_str().unwrap_or_default();
+            if !known.contains_key(name) && !state.withheld.contains_key(name) {
+                state.budget.spend(tool.to_string().as_bytes()).map_err(BridgeError::from)?;
+            }
+        }
         if state.is_learning {
             let mut names: BTreeSet<String> =
                 recorded.iter().map(|tool| tool.name.clone()).collect();

@@ -1,12 +1,12 @@
 //! What a connector offers: its tools, prompts and resources.
 
 use mcpdepot_manifests::connector::Listed;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Server, Trouble};
 
 const METHOD_NOT_FOUND: i32 = -32601;
-/// The deadline would end a list that never does, but not before it had filled the memory.
+/// Ends a list of endless small pages, which would take long to reach the limit on its size.
 pub(crate) const MOST_PAGES: usize = 1000;
 
 /// Each list is sorted by name.
@@ -41,11 +41,12 @@ impl Server {
                 all.sort_by_cached_key(|item| (item.name.clone(), json!(item).to_string()));
                 return Ok(all);
             };
-            let page = match self.request(&format!("{kind}/list"), asked).await {
+            let mut page = match self.request(&format!("{kind}/list"), asked).await {
                 Err(Trouble::Refused { code: METHOD_NOT_FOUND, .. }) => json!({ kind: [] }),
                 page => page?,
             };
-            let items = serde::Deserialize::deserialize(&page[kind]);
+            let items =
+                serde_json::from_value(page.get_mut(kind).map(Value::take).unwrap_or_default());
             let items: Vec<Listed> =
                 items.map_err(|e| Trouble::Malformed(format!("in `{kind}`: {e}")))?;
             all.extend(items);

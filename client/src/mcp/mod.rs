@@ -23,6 +23,7 @@ pub(crate) use self::listing::{Listing, MOST_PAGES};
 pub(crate) use self::transport::lines;
 use crate::Client;
 use crate::bridge::Bridge;
+use crate::budget::ListTooLarge;
 use crate::error::{Fault, Result};
 use crate::launch::Launch;
 use crate::process::{self, Drain, Group, Tail};
@@ -48,6 +49,8 @@ pub(crate) enum Trouble {
     Text(String),
     #[error("the connector sent a message past the limit (the setting `message_size` raises it)")]
     TooLong,
+    #[error(transparent)]
+    ListTooLarge(#[from] ListTooLarge),
     #[error("the connector's answer is not MCP: {0}")]
     Malformed(String),
     #[error("the connector refused the handshake: {0}")]
@@ -132,8 +135,7 @@ impl Client {
         work: impl Fn(Server) -> F,
     ) -> Result<Conversation<T>> {
         let talk = async |input, output| {
-            let stdio =
-                transport::Stdio::new(input, output, self.settings.message_size.0, terms.strict);
+            let stdio = transport::Stdio::new(input, output, &self.settings, terms.strict);
             let noticed = stdio.trouble.clone();
             let talk = async {
                 let service = greet(stdio, handshake).await?;

@@ -19,6 +19,8 @@ use tokio::sync::Mutex;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::Trouble;
+use crate::budget::ListBudget;
+use crate::settings::Settings;
 
 type Input = Box<dyn AsyncWrite + Send + Unpin>;
 type Output = Box<dyn AsyncRead + Send + Unpin>;
@@ -39,18 +41,33 @@ pub(super) struct Stdio {
     strict: bool,
     /// Whether the handshake is over, and results are passed on as they came.
     raw: bool,
+    /// Whether the last request was for a page of a list. Only those count against `budget`.
+    is_listing: bool,
+    budget: ListBudget,
     /// Why the transport stopped reading, if that was its own doing.
     pub trouble: Arc<OnceLock<Trouble>>,
 }
 
 impl Stdio {
-    pub(super) fn new(input: Input, output: Output, longest: u64, strict: bool) -> Self {
+    pub(super) fn new(input: Input, output: Output, settings: &Settings, strict: bool) -> Self {
+        let (longest, budget) = (settings.message_size.0, settings.list_budget());
         let (input, output) = (Arc::new(Mutex::new(Some(input))), lines(output, longest));
-        Self { input, output, strict, raw: false, trouble: Arc::default() }
+        Self {
+            input,
+            output,
+            strict,
+            raw: false,
+            is_listing: false,
+            budget,
+            trouble: Arc::default(),
+        }
     }
 
     /// `Ok(None)` for a line that can be passed over.
-    fn parse(&self, line: &[u8]) -> Result<Option<ServerJsonRpcMessage>, Trouble> {
+    fn parse(&mut self, line: &[u8]) -> Result<Option<ServerJsonRpcMessage>, Trouble> {
+        if self.is_listing {
+            self.budget.spend(line)?;
+        }
         let message = serde_json::from_slice::<Value>(line).ok().filter(|v| v["jsonrpc"] == "2.0");
         let Some(mut message) = message else {
             let text = String::from_utf8_lossy(&line[..line.len().min(4096)]).trim().to_owned();
@@ -82,6 +99,7 @@ impl rmcp::transport::Transport<RoleClient> for Stdio {
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         if let JsonRpcMessage::Request(request) = &message {
             self.raw = matches!(request.request, ClientRequest::CustomRequest(_));
+            self.is_listing = request.request.method().ends_with("/list");
         }
         let input = Arc::clone(&self.input);
         async move {

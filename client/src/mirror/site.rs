@@ -11,6 +11,9 @@ use super::shelf::Shelf;
 use crate::error::Result;
 use crate::remote::{Access, Connection, Remote, unless_absent};
 
+/// With more changes than this in a feed, which may never end, everything is compared instead.
+const MAX_CHANGES: usize = 200_000;
+
 #[derive(Clone)]
 pub(super) enum Site {
     Registry(Box<Connection>),
@@ -59,7 +62,7 @@ impl Site {
 
     /// `None` if it cannot tell, and anything may have changed.
     pub(super) async fn news(&self, mark: &str) -> Result<Option<News>> {
-        let mut news = News { mark: mark.to_owned(), ..News::default() };
+        let (mut news, mut seen) = (News { mark: mark.to_owned(), ..News::default() }, 0);
         match self {
             Self::Layout(layout) => {
                 news.mark = layout.fingerprint();
@@ -71,6 +74,10 @@ impl Site {
                 let Some(Feed { changes, cursor, more }) = unless_absent(page)? else {
                     return Ok(None);
                 };
+                seen += changes.len().max(1);
+                if seen > MAX_CHANGES {
+                    return Ok(None);
+                }
                 for FeedItem { namespace, repository, .. } in changes {
                     match repository {
                         Some(repository) => news.repositories.insert(repository),

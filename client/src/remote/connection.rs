@@ -9,10 +9,12 @@ use oci_distribution::client::{ClientConfig, ClientProtocol};
 use oci_distribution::secrets::RegistryAuth;
 use reqwest::header::{self, HeaderMap};
 use reqwest::{RequestBuilder, Response};
+use serde::de::DeserializeOwned;
 
 use super::error::{Failure, RemoteError};
 use super::retry::{Retries, within};
 use crate::Client;
+use crate::budget::ListBudget;
 use crate::credentials::Credential;
 use crate::error::{Fault, Result};
 
@@ -186,16 +188,27 @@ impl Connection {
         Ok(Some(body))
     }
 
-    pub(super) async fn json<T: serde::de::DeserializeOwned>(
+    pub(super) fn list_budget(&self) -> ListBudget {
+        self.client.settings.registry_list_budget()
+    }
+
+    pub(super) async fn json<T: DeserializeOwned>(&self, response: Response) -> Result<T, Failure> {
+        self.page(response, &mut self.list_budget()).await
+    }
+
+    /// Reads a JSON answer, which counts against `budget` as it arrives.
+    pub(super) async fn page<T: DeserializeOwned>(
         &self,
-        response: Response,
+        mut response: Response,
+        budget: &mut ListBudget,
     ) -> Result<T, Failure> {
-        const LARGEST: u64 = 64 << 20;
-        let malformed = |why: String| Failure::Protocol(format!("its answer {why}"));
-        let body =
-            self.body(response, LARGEST).await?.ok_or_else(|| malformed("is too long".into()))?;
+        let mut body = Vec::new();
+        while let Some(chunk) = within(self.timeout(), response.chunk()).await? {
+            budget.spend(&chunk).map_err(|refusal| Failure::Protocol(refusal.to_string()))?;
+            body.extend_from_slice(&chunk);
+        }
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
-            .map_err(|error| malformed(format!("is malformed: {error}")))
+            .map_err(|error| Failure::Protocol(format!("its answer is malformed: {error}")))
     }
 }
 

@@ -34,13 +34,16 @@ impl Connection {
         F: Future<Output = Result<Response, Failure>>,
     {
         let (mut names, mut manifests) = (Vec::new(), Vec::new());
+        let mut budget = self.list_budget();
         for _ in 0..MOST_PAGES {
             let fetch = || async {
                 let response = get(url.clone()).await?;
                 let next = header_text(&response, header::LINK).map(|link| next_page(&url, link));
-                Ok((next.transpose()?, self.json::<Page>(response).await?))
+                let mut left = budget;
+                Ok((next.transpose()?, self.page::<Page>(response, &mut left).await?, left))
             };
-            let (next, page) = retry(fetch).await.map_err(|failure| self.fault(failure))?;
+            let (next, page, left) = retry(fetch).await.map_err(|failure| self.fault(failure))?;
+            budget = left;
             names.extend(page.repositories.into_iter().flatten());
             manifests.extend(page.manifests.into_iter().flatten());
             let Some(next) = next else { return Ok((names, manifests)) };

@@ -161,3 +161,19 @@ fn a_proxy_for_the_outside_world_is_not_used_for_loopback() {
     pulls_whole(&user.with("http_proxy", &format!("http://{}", proxy.host)));
     assert_eq!(proxy.take_requests().len(), 0);
 }
+
+#[test]
+fn a_list_of_tags_or_repositories_that_never_ends_is_refused_at_the_limit() {
+    let front = Front::new(Box::new(|request| {
+        let path = request.path.split('?').next().unwrap();
+        let key = if path.ends_with("_catalog") { "repositories" } else { "tags" };
+        let page = json!({ key: vec!["a".repeat(100); 3000] }).to_string();
+        Reply::new(200, page).with("link", &format!("<{path}?last=a>; rel=\"next\""))
+    }));
+    let user = User::of(&front.host);
+    user.home.write("state/settings.toml", "registry_list_size = '1 MiB'");
+    for command in [&["add", "acme/a"][..], &["mirror", &front.host, "oci:copy"]] {
+        user.run(command).fails("`registry_list_size`");
+        assert_eq!(front.take_requests().iter().filter(|asked| asked.path != "/v2/").count(), 3);
+    }
+}

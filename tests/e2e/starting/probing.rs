@@ -149,3 +149,17 @@ fn flags_say_what_the_files_do_not() {
         })
     );
 }
+
+#[test]
+fn a_list_of_tools_that_never_ends_is_refused_at_the_limit() {
+    let (user, folder) = (User::new().probing(), Folder::server(""));
+    // This takes the place of the server's own `reply`, and gives every page a cursor.
+    let endless = r#"printf() { command printf "$@" | sed 's/"result":{"tools"/"result":{"nextCursor":"c","tools"/'; }"#;
+    folder.write("before.sh", endless);
+    user.home.write("state/settings.toml", "list_size = '1 MiB'");
+    let nested = json!([{ "name": "a", "nested": vec![json!({ "a": {} }); 20_000] }]);
+    for tools in [json!([{ "name": "a", "description": "x".repeat(400_000) }]), nested] {
+        folder.write("tools.json", tools.to_string());
+        user.run(&["publish", folder.arg(), "acme/a:dev", "--dry-run"]).fails("`list_size` raises");
+    }
+}
