@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mcpdepot_manifests::Digest;
-use mcpdepot_manifests::connector::{Connector, Listed};
+use mcpdepot_manifests::connector::{Connector, Listed, origin};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -33,7 +33,9 @@ struct Accepted {
 impl Client {
     /// What was accepted holds for the versions that have the same origin and the same tools.
     pub(crate) fn record_of(&self, identity: &Identity, connector: &Connector) -> Record {
-        let basis = Digest::of(json!([connector.origin(), connector.tools]).to_string().as_bytes());
+        let basis = Digest::of(
+            json!([origin::stable_spelling(connector), connector.tools]).to_string().as_bytes(),
+        );
         let name = format!("{}-{}.json", identity.folder_name(), &basis.hex()[..32]);
         Record {
             identity: identity.clone(),

@@ -17,7 +17,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::connector::{Command, Connector, Remote};
+use mcpdepot_manifests::connector::{Command, Connector, Remote, origin};
 
 pub(crate) use self::need::Need;
 pub(crate) use self::redact::Secrets;
@@ -25,7 +25,7 @@ use self::runtime::{Language, Wanted};
 pub(crate) use self::surroundings::{Given, Surroundings};
 use self::variables::Values;
 use crate::Client;
-use crate::bridge::{Endpoint, Owner};
+use crate::bridge::{BridgeError, Endpoint, Owner};
 use crate::confine::{Confinement, Reach};
 use crate::error::{Fault, Result};
 
@@ -110,6 +110,11 @@ impl Client {
         let headers = headers.map(|(name, value)| (name.as_str(), values.expand(value)));
         let mut endpoint =
             Endpoint::new(&values.expand_url(&remote.url), headers, self.options.insecure)?;
+        let start = values.expand_url(&origin::deciding_part(&remote.url));
+        let declared = reqwest::Url::parse(&start.to_string_lossy()).ok().map(|url| url.origin());
+        if declared != Some(endpoint.url.origin()) {
+            return Err(BridgeError::Address.into());
+        }
         endpoint.secrets = values.secrets(connector);
         endpoint.owner = around.identity.as_ref().map(|identity| Owner::of(identity, connector));
         endpoint.record =

@@ -9,7 +9,7 @@ mod leftovers;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::connector::{Connector, origin};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::key::{Keeper, VARIABLE};
@@ -61,6 +61,11 @@ impl Holder {
     pub(crate) fn of(identity: &Identity, connector: &Connector) -> Self {
         Self { connector: identity.to_string(), origin: connector.origin() }
     }
+
+    /// The first release stored an origin as the publisher had spelled it.
+    fn normalized(&self) -> Self {
+        Self { origin: self.origin.as_deref().map(origin::normalize), ..self.clone() }
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -102,7 +107,7 @@ impl Client {
             let Some(mut vault) = client.vault_file()? else {
                 return Ok(Entries::new());
             };
-            vault.entries.retain(|entry| wanted(&entry.holder));
+            vault.entries.retain(|entry| wanted(&entry.holder.normalized()));
             if vault.entries.is_empty() {
                 return Ok(Entries::new());
             }
@@ -176,14 +181,18 @@ impl Client {
     }
 
     fn unseal(&self, key: &Key, vault: Vault) -> Result<Entries> {
-        let open = |Sealed { holder, sealed }| {
+        let mut entries = Entries::new();
+        for Sealed { holder, sealed } in vault.entries {
             let plain = key.open(&sealed, &context(&holder));
-            match plain.and_then(|plain| serde_json::from_slice(&plain).ok()) {
-                Some(entry) => Ok((holder, entry)),
-                None => Err(VaultError::Damaged(self.home.vault())),
-            }
-        };
-        Ok(vault.entries.into_iter().map(open).collect::<Result<_, _>>()?)
+            let entry = plain.and_then(|plain| serde_json::from_slice(&plain).ok());
+            let Entry { secrets, authorization } =
+                entry.ok_or_else(|| VaultError::Damaged(self.home.vault()))?;
+            // Two spellings of one origin become one entry.
+            let merged = entries.entry(holder.normalized()).or_default();
+            merged.secrets.extend(secrets);
+            merged.authorization = authorization.or(merged.authorization.take());
+        }
+        Ok(entries)
     }
 
     fn write_vault(&self, key: &Key, entries: &Entries) -> Result<()> {

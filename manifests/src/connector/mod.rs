@@ -3,6 +3,7 @@
 //! Published bytes are permanent. A field is only ever added, and is left out when it is empty;
 //! one that an older client must not ignore is also named in [`Connector::needs`].
 
+pub mod origin;
 mod permissions;
 mod platform;
 mod template;
@@ -207,18 +208,10 @@ impl Connector {
         self.needs.insert(NEEDS_PERMISSIONS.to_owned());
     }
 
-    /// All that its publisher decides of where a remote connector's credentials go: the URL up to
-    /// its path and, if a variable is part of that, the defaults.
+    /// Where a remote connector's credentials go, such as `https://example.com`. If a variable
+    /// supplies the host, this is the start of the URL followed by the variables' defaults.
     pub fn origin(&self) -> Option<String> {
-        let url = self.remote.as_ref()?.url.to_string();
-        let mut origin = url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
-        if origin.contains("${") {
-            let default = |(name, variable): (_, &Variable)| {
-                Some(format!(" {name}={}", variable.default.as_ref()?))
-            };
-            origin.extend(self.env.iter().filter_map(default));
-        }
-        Some(origin)
+        origin::of(self)
     }
 
     /// The artifact's config: the same bytes for the same connector.

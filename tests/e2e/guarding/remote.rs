@@ -262,3 +262,54 @@ fn a_secret_in_the_query_stays_one_value_and_out_of_errors() {
     });
     assert_eq!(host.ask("ping", json!({}))["error"]["message"], "/mcp?key=[secret]");
 }
+
+fn at_url(url: &str, more: &str) -> Folder {
+    let headers = "headers.Authorization = '${env.KEY}'";
+    let variables = format!("[env]\nKEY = {{ secret = true, required = true }}\n{more}");
+    Folder::with(&[("connector.toml", &format!("[remote]\nurl = '{url}'\n{headers}\n{variables}"))])
+}
+
+#[test]
+fn no_spelling_of_a_url_takes_a_secret_to_another_origin() {
+    let (server, first, second) = (Server::start(), remote(), remote());
+    let user = server.admin();
+    for (number, url) in ["http:///@/mcp", "http://\\/@/mcp"].iter().enumerate() {
+        let [old, new] = [1, 2].map(|major| format!("acme/a{number}:{major}.0.0"));
+        user.publish(&at_url(&url.replace('@', &first.host), ""), &old);
+        user.publish(&at_url(&url.replace('@', &second.host), ""), &new);
+        user.set_secret(&old, "KEY", "planted");
+        user.run(&["call", &old, "a"]).ok();
+        user.run(&["call", &new, "a"]).fails("mcpdepot secret set");
+    }
+    // The same origin in another spelling keeps its secret.
+    user.publish(&at_url(&format!("http://{}?v=3", first.host), ""), "acme/a0:3.0.0");
+    user.run(&["call", "acme/a0:3.0.0", "a"]).ok();
+
+    // With an empty host, the parser would take the start of the path for one.
+    let hidden = at_url(&format!("http://${{env.H}}/{}/mcp", second.host), "H.default = '/'");
+    user.publish(&hidden, "acme/b:1.0.0");
+    user.set_secret("acme/b", "KEY", "planted");
+    user.run(&["call", "acme/b", "a"]).fails("address");
+    assert!(second.take_requests().is_empty());
+}
+
+#[test]
+fn a_remote_list_of_tools_that_never_ends_is_refused_within_a_few_pages() {
+    let (server, front) = (Server::start(), remote());
+    let user = server.admin();
+    user.publish(&connector(&front, ""), "acme/a:1.0.0");
+    user.home.write("state/settings.toml", "list_size = '100 KiB'");
+    let mut page = 0;
+    front.inject(move |request, reply| {
+        page += 1;
+        if is(request, "tools/list") {
+            let tools = [tool(&format!("t{page}"), &"x".repeat(40_000))];
+            let result = json!({ "tools": tools, "nextCursor": page.to_string() });
+            reply.body = answer(request, result).into();
+        }
+    });
+    user.run(&["call", "acme/a", "a"]).fails("`list_size`");
+    assert_eq!(count(&front, "tools/list"), 3);
+    user.run(&["doctor", "acme/a"]).fails("cannot be used").prints("`list_size`");
+    assert_eq!(count(&front, "tools/list"), 3);
+}

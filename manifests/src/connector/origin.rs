@@ -1,0 +1,129 @@
+//! The origin of a remote connector, which is where its credentials go.
+//!
+//! If the publisher wrote the host out, the origin is what the URL parser says, such as
+//! `https://example.com`. If a variable supplies the host, the origin is everything that the
+//! publisher decides about it: the start of the URL, and the defaults of the variables.
+
+use url::{Origin, Url};
+
+use super::{Connector, Part, Template, Variable};
+
+pub(super) fn of(connector: &Connector) -> Option<String> {
+    let url = &connector.remote.as_ref()?.url;
+    if let Some(origin) = written_out(url) {
+        return Some(origin);
+    }
+    let start = deciding_part(url);
+    let defaults = connector.env.values().filter_map(|variable| variable.default.as_ref());
+    let used: std::collections::BTreeSet<_> =
+        defaults.chain([&start]).flat_map(Template::variables).collect();
+    // A variable that becomes fixed no longer takes the host from the user.
+    let is_fixed = |name: &&str| connector.env.get(*name).is_some_and(|variable| variable.fixed);
+    let fixed: String =
+        used.into_iter().filter(is_fixed).map(|name| format!(" ({name} is fixed)")).collect();
+    Some(format!("{start}{}{fixed}", defaults_in_words(connector)))
+}
+
+/// The part of `url` that its origin is made from. Once the variables are filled in, this part
+/// and the whole URL must have the same origin, or the credentials must not be sent.
+pub fn deciding_part(url: &Template) -> Template {
+    let (mut start, mut slashes) = (Vec::new(), 0);
+    for part in url.parts() {
+        let Part::Text(text) = part else {
+            start.push(part.clone());
+            continue;
+        };
+        if let Some((at, _)) = text.match_indices('/').nth(2 - slashes) {
+            start.push(Part::Text(text[..at].to_owned()));
+            break;
+        }
+        slashes += text.matches('/').count();
+        start.push(part.clone());
+    }
+    let has_placeholder = start.iter().any(|part| !matches!(part, Part::Text(_)));
+    if has_placeholder { start.into_iter().collect() } else { url.clone() }
+}
+
+/// Today's spelling of an origin that may be stored in the first release's. An ambiguous one, such
+/// as `http://`, stays as it is and so matches no connector.
+pub fn normalize(stored: &str) -> String {
+    let (text, rest) = stored.split_once("${").unzip();
+    parse(text.unwrap_or(stored), rest.is_some()).unwrap_or_else(|| stored.to_owned())
+}
+
+/// The origin as the first release spelled it, if that was unambiguous, and otherwise as it is
+/// spelled today. Use it in the name of a file that must still be found.
+pub fn stable_spelling(connector: &Connector) -> Option<String> {
+    let url = connector.remote.as_ref()?.url.to_string();
+    let mut first = url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+    if first.contains("${") {
+        first += &defaults_in_words(connector);
+    }
+    of(connector).map(|origin| if normalize(&first) == origin { first } else { origin })
+}
+
+fn defaults_in_words(connector: &Connector) -> String {
+    let default =
+        |(name, variable): (_, &Variable)| Some(format!(" {name}={}", variable.default.as_ref()?));
+    connector.env.iter().filter_map(default).collect()
+}
+
+fn written_out(url: &Template) -> Option<String> {
+    let [Part::Text(text), rest @ ..] = url.parts() else { return None };
+    parse(text, !rest.is_empty())
+}
+
+/// The origin of the URL `text`. If more text follows, that must be unable to change the origin.
+fn parse(text: &str, more_follows: bool) -> Option<String> {
+    let origin =
+        |text: &str| Url::parse(text).ok().map(|url| url.origin()).filter(Origin::is_tuple);
+    let own = origin(text)?;
+    let is_final = !more_follows || origin(&format!("{text}@other.invalid")).as_ref() == Some(&own);
+    is_final.then(|| own.ascii_serialization())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn at(url: &str) -> Connector {
+        let url: Template = url.parse().unwrap();
+        let config = json!({ "remote": { "url": url }, "env": { "H": { "default": ["a.test"] } } });
+        serde_json::from_value(config).unwrap()
+    }
+
+    #[test]
+    fn what_the_first_release_stored_is_found_unless_it_was_ambiguous() {
+        for (url, origin, stored, is_found) in [
+            ("https://a.test/mcp", "https://a.test", "https://a.test", true),
+            ("HTTPS://me@A.test:443/mcp", "https://a.test", "HTTPS://me@A.test:443", true),
+            (
+                "https://a.test?k=${env.H}",
+                "https://a.test",
+                "https://a.test?k=${env.H} H=a.test",
+                true,
+            ),
+            (
+                "https://${env.H}/mcp",
+                "https://${env.H} H=a.test",
+                "https://${env.H} H=a.test",
+                true,
+            ),
+            (
+                "https://a.test${env.H}/",
+                "https://a.test${env.H} H=a.test",
+                "https://a.test${env.H} H=a.test",
+                true,
+            ),
+            ("http:///a.test/mcp", "http://a.test", "http://", false),
+            ("http:///${env.H}/mcp", "http:///${env.H}/mcp H=a.test", "http://", false),
+        ] {
+            assert_eq!(of(&at(url)).unwrap(), origin);
+            assert_eq!(normalize(origin), origin);
+            assert_eq!(normalize(stored) == origin, is_found, "{url}");
+            assert_eq!(stable_spelling(&at(url)).unwrap(), if is_found { stored } else { origin });
+        }
+    }
+}
