@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use humantime::format_duration;
 use mcpdepot_manifests::Reference;
-use mcpdepot_manifests::connector::Permissions;
 use serde::Serialize;
 use tokio::time::Instant;
 
@@ -82,14 +81,10 @@ impl Client {
             self.pull_with(reference, &Pull { prefer_cached: true, ..Pull::default() }).await?;
         let Pulled { connector, path, .. } = &pulled;
         let around = self.surroundings(&pulled, given).await?;
-        let values = Values::resolve(connector, path, &around).variables;
+        let values = Values::resolve(path, &around).variables;
         report.variables = values.into_iter().map(|(name, (_, origin))| (name, origin)).collect();
         report.data = connector.remote.is_none().then(|| around.data.clone());
-        report.confined = around
-            .permissions
-            .as_ref()
-            .filter(|_| connector.remote.is_none())
-            .map(Permissions::grants);
+        report.confined = around.access.grants();
 
         let launch = self.launch(connector, path, &around).await?.unscreened();
         self.run_verify_step(&pulled, &around).await?;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::Access;
 use crate::connector::{Command, Connector, Listed, Template};
 
 /// What happened to something.
@@ -101,20 +102,19 @@ pub fn connectors(before: &Connector, after: &Connector) -> Vec<Change> {
 fn variables(connector: &Connector) -> Named {
     let declared = connector.env.iter().map(|(name, variable)| {
         let facts = json!({
-                   "description": variable.description,
-                   "secret": variable.secret,
-                   "required": variable.required,
-        "fixed": variable.fixed,
-                   "default": variable.default.as_ref().map(Template::to_string),
-               });
+            "description": variable.description,
+            "secret": variable.secret,
+            "required": variable.required,
+            "fixed": variable.fixed,
+            "default": variable.default.as_ref().map(Template::to_string),
+        });
         (name.clone(), facts)
     });
     declared.collect()
 }
 
 fn permissions(connector: &Connector) -> Named {
-    let grants =
-        connector.permissions.as_ref().map_or(vec!["unconfined".to_owned()], |p| p.grants());
+    let grants = Access::of(connector).grants().unwrap_or_else(|| vec!["unconfined".to_owned()]);
     grants.into_iter().map(|grant| (grant, json!({}))).collect()
 }
 

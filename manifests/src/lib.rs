@@ -2,6 +2,7 @@
 //!
 //! This crate is an inner part of `mcpdepot`, which is the one to depend on.
 
+mod access;
 pub mod api;
 pub mod archive;
 pub mod artifact;
@@ -19,6 +20,7 @@ pub mod text;
 pub mod upstream;
 pub mod verify;
 
+pub use access::Access;
 pub use digest::{Algorithm, Digest, Hasher};
 pub use limits::{Exceeded, Limit, Limits};
 pub use name::{NameError, Namespace, Repository, Selector, Tag, Username};

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::{Digest, Reference, Registry, Selector};
+use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::{Access, Digest, Reference, Registry, Selector, artifact};
 use serde::{Deserialize, Serialize};
 
 use super::{Cache, NAMES};
@@ -15,9 +16,8 @@ pub(crate) struct Record {
     pub reference: Reference,
     pub digest: Digest,
     pub description: Option<String>,
-    /// What it may reach if it is confined, and where its credentials go if it is remote.
-    pub grants: Option<Vec<String>>,
-    pub origin: Option<String>,
+    /// The first release did not record this. Use [`Cache::access_of`] to read it.
+    pub access: Option<Access>,
     /// Of the blobs, as they were downloaded.
     pub size: u64,
     /// The connector's own tree, and then those that it takes.
@@ -27,23 +27,6 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    /// How it reaches further than `old` did.
-    pub(crate) fn widens(&self, old: &Self) -> Option<String> {
-        match (&old.grants, &self.grants) {
-            _ if old.origin != self.origin => Some(match &self.origin {
-                Some(origin) => format!("now sends its variables to {origin}"),
-                None => "now runs on this machine".to_owned(),
-            }),
-            (Some(_), None) => Some("no longer runs confined".to_owned()),
-            (Some(old), Some(new)) => {
-                let more: Vec<&str> =
-                    new.iter().filter(|grant| !old.contains(grant)).map(String::as_str).collect();
-                (!more.is_empty()).then(|| format!("is now also granted: {}", more.join(", ")))
-            }
-            (None, _) => None,
-        }
-    }
-
     /// The one spelling that a qualified reference is recorded under.
     pub(crate) fn name(reference: &Reference) -> Reference {
         let mut name = reference.clone();
@@ -66,6 +49,16 @@ impl Cache {
 
     pub(crate) fn record(&self, reference: &Reference) -> Result<Option<Record>> {
         read(&self.record_path(reference))
+    }
+
+    /// The access of what `record` stands for, unless that cannot be told any more.
+    pub(crate) fn access_of(&self, record: Record) -> Option<Access> {
+        let from_config = |digest| {
+            let manifest = self.cached_manifest(digest).ok()??;
+            let config = self.document(&artifact::own_config(&manifest)?.digest).ok()??;
+            Some(Access::of(&Connector::from_config(&config).ok()?))
+        };
+        record.access.or_else(|| record.blobs.iter().find_map(from_config))
     }
 
     pub(crate) fn save_record(&self, record: &Record) -> Result<()> {

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::Context as _;
 use bytesize::ByteSize;
-use mcpdepot_manifests::connector::{Argument, Command, Connector, Listed, Permissions, Variable};
+use mcpdepot_manifests::Access;
+use mcpdepot_manifests::connector::{Argument, Command, Connector, Listed, Variable};
 use mcpdepot_manifests::describe::Wanted;
 use serde_json::{Value, json};
 
-use super::allow::in_words;
 use super::terminal::{labelled, or_blank};
 use super::{Context, wrong_usage};
 use crate::pull::Shown;
@@ -86,7 +86,7 @@ fn in_json(connector: &Connector) -> serde_json::Result<Value> {
         "version": connector.version,
         "description": connector.description,
         "command": connector.run.as_ref().map(Command::words),
-        "permissions": connector.permissions.as_ref().map(Permissions::grants),
+        "permissions": Access::of(connector).grants(),
         "tools": connector.tools.as_deref().unwrap_or_default(),
         "tools_known": connector.tools.is_some(),
         "config": serde_json::from_slice::<Value>(&connector.to_config())?,
@@ -115,8 +115,7 @@ fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
     facts.extend(connector.env.iter().map(|(name, details)| ("Variable", variable(name, details))));
     let unconfined =
         connector.run.as_ref().map(|_| "all of yours, unless it is run with --sandbox".to_owned());
-    let confined =
-        connector.permissions.as_ref().map(|permissions| in_words(&permissions.grants()));
+    let confined = Access::of(connector).grants_in_words();
     facts.push(("Permissions", or_blank(&confined.or(unconfined))));
     facts.push((
         "Tools",

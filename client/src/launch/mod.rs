@@ -98,7 +98,7 @@ impl Client {
         root: &Path,
         around: &Surroundings,
     ) -> Result<Endpoint> {
-        let values = Values::resolve(connector, root, around);
+        let values = Values::resolve(root, around);
         let needs = values.lacking(connector);
         if !needs.is_empty() {
             return Err(Fault::Needs(needs));
@@ -130,7 +130,7 @@ impl Client {
         root: &Path,
         around: &Surroundings,
     ) -> Result<Program> {
-        let values = Values::resolve(connector, root, around);
+        let values = Values::resolve(root, around);
         let word = values.expand(&command.command);
         let named = word.to_str().and_then(Language::named);
         let (mut needs, mut path) = (Vec::new(), search::path());
@@ -188,7 +188,7 @@ impl Client {
         reach.programs.extend(named.filter(|path| search::is_installed(path)).chain(runtime));
         let mut program =
             Program { path: program, args, environment, folder, confinement: None, secrets };
-        if let Some(permissions) = &around.permissions {
+        if let Some(permissions) = &around.access.permissions {
             self.confine(&mut program, reach, permissions, &values)?;
         }
         Ok(program)

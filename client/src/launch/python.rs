@@ -35,7 +35,7 @@ impl Environment {
 
     /// What a confined connector writes is kept from those that are not, and from each other.
     pub(super) fn bytecode(&self, around: &Surroundings) -> io::Result<PathBuf> {
-        let owner = around.permissions.as_ref().and(around.data.file_name());
+        let owner = around.access.permissions.as_ref().and(around.data.file_name());
         let folder = self.folder.join("bytecode").join(owner.unwrap_or("unconfined".as_ref()));
         fs_err::create_dir_all(&folder).map(|()| folder)
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use mcpdepot_manifests::Access;
 use mcpdepot_manifests::connector::{Connector, Folder, Part, Permissions, Template};
 
 use super::env_file;
@@ -57,8 +58,8 @@ pub(crate) struct Surroundings {
     pub(super) sources: Vec<(Origin, Variables)>,
     /// The variables that every connector gets.
     pub(super) base: Variables,
-    /// All that it is granted, if it is confined.
-    pub permissions: Option<Permissions>,
+    /// What it declares, together with the user's grants. This is what the sandbox enforces.
+    pub access: Access,
 }
 
 fn is_among(name: &str, names: &[&str]) -> bool {
@@ -92,8 +93,9 @@ impl Surroundings {
             permissions.network && (is_among(name, &PROXIES) || is_among(name, &CERTIFICATES))
         });
         base.extend([("LANG".into(), "C.UTF-8".into()), ("TZ".into(), "UTC".into())]);
-        let (permissions, sources) = (Some(permissions), Vec::new());
-        Ok(Self { identity: None, home, data, temporary, given, sources, base, permissions })
+        let (access, sources) =
+            (Access { permissions: Some(permissions), ..Access::of(connector) }, Vec::new());
+        Ok(Self { identity: None, home, data, temporary, given, sources, base, access })
     }
 
     pub(super) fn is_scratch(&self) -> bool {
@@ -135,10 +137,8 @@ impl Client {
         }
 
         let saved = self.grants()?.remove(&identity.to_string());
-        let mut permissions = connector.permissions.clone();
-        for more in saved.iter().chain(&given.grants) {
-            permissions.get_or_insert_default().add(more);
-        }
+        let mut access = Access::of(connector);
+        saved.iter().chain(&given.grants).for_each(|more| access.grant(more));
         Ok(Surroundings {
             identity: Some(identity.clone()),
             home: std::env::home_dir().ok_or(Fault::NoHome)?,
@@ -151,7 +151,7 @@ impl Client {
                 (Origin::EnvFile, files),
             ],
             base,
-            permissions,
+            access,
         })
     }
 }

@@ -31,20 +31,14 @@ pub(crate) struct Values<'a> {
 
 impl<'a> Values<'a> {
     /// The one place where a variable gets its value.
-    pub(crate) fn resolve(connector: &Connector, root: &'a Path, around: &'a Surroundings) -> Self {
+    pub(crate) fn resolve(root: &'a Path, around: &'a Surroundings) -> Self {
         let given = around
             .given
             .variables
             .iter()
             .map(|(name, value)| (name.clone(), (value.clone(), Origin::Flag)));
         let mut values = Self { root, around, variables: given.collect() };
-        for name in connector
-            .env
-            .iter()
-            .filter(|(_, variable)| !variable.fixed)
-            .map(|(name, _)| name)
-            .chain(&around.given.wanted)
-        {
+        for name in around.access.inputs().map(|(name, _)| name).chain(&around.given.wanted) {
             let from = |(origin, source): &(Origin, BTreeMap<String, OsString>)| {
                 source
                     .get(name)
@@ -56,8 +50,9 @@ impl<'a> Values<'a> {
             }
         }
         // A default may be made of other variables, and counts once they all have a value.
-        let mut waiting: Vec<_> = connector
-            .env
+        let mut waiting: Vec<_> = around
+            .access
+            .variables
             .iter()
             .filter_map(|(name, v)| Some((name, v.default.as_ref()?)))
             .collect();

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
 
-use mcpdepot_manifests::connector::{Connector, Permissions, Platform};
+use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::graph::{Copied, Target};
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::Claim;
-use mcpdepot_manifests::{Digest, Reference, Tag, artifact};
+use mcpdepot_manifests::{Access, Digest, Reference, Tag, artifact};
 
 pub(crate) use self::assemble::{Assembled, Assembly};
 use self::origin::{Origin, Resolved};
@@ -101,21 +101,21 @@ impl Client {
 
         let manifests = indexes.iter().chain([&manifest]).map(Manifest::digest);
         let blobs = manifests.chain(manifest.blobs().map(|blob| &blob.digest));
+        let access = Access::of(&assembled.connector);
         let record = Record {
             reference: origin.reference.clone(),
             digest: digest.clone(),
             description: assembled.connector.description.clone(),
-            grants: assembled.connector.permissions.as_ref().map(Permissions::grants),
-            origin: assembled.connector.origin(),
+            access: Some(access.clone()),
             size: manifest.blobs().map(|blob| blob.size).sum(),
             trees: assembled.trees.iter().chain(&assembled.bare_tree).cloned().collect(),
             blobs: blobs.chain(&assembled.installed).cloned().collect(),
         };
         if how.platform.is_none() {
-            if let Some(how) =
-                origin.cache.record(&record.reference)?.and_then(|old| record.widens(&old))
-            {
-                self.warn(&format!("{} {how}", record.reference));
+            let old =
+                origin.cache.record(&record.reference)?.and_then(|old| origin.cache.access_of(old));
+            for widening in old.iter().flat_map(|old| access.beyond(old)) {
+                self.warn(&format!("{} {widening}", record.reference));
             }
             origin.cache.with(move |cache| cache.save_record(&record)).await?;
         }

@@ -1,14 +1,14 @@
 //! From what a manifest asks for to what its lock pins, and what changes on the way.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use mcpdepot_manifests::{Reference, Tag};
+use mcpdepot_manifests::{Access, Reference, Tag};
 use semver::VersionReq;
 use serde::Serialize;
 
 use super::manifest::Wanted;
 use super::{Lock, Project, TeamError};
 use crate::Client;
-use crate::diff::{Change, How};
+use crate::diff::Change;
 use crate::error::{Fault, Result};
 use crate::identity::Identity;
 use crate::pull::Versions;
@@ -192,8 +192,7 @@ impl Client {
                     changes = self.diff(&old, &new).await?;
                     concerns.extend(changes.iter().filter_map(concern));
                     concerns.extend(
-                        (old.connector.origin() != new.connector.origin())
-                            .then_some("its origin changes"),
+                        Access::of(&new.connector).changes_from(&Access::of(&old.connector)),
                     );
                 }
             }
@@ -239,17 +238,9 @@ impl Client {
 }
 
 fn concern(change: &Change) -> Option<&'static str> {
-    let was_secret = change.before.as_ref().is_some_and(|variable| variable["secret"] == true);
     match (change.kind, &*change.name) {
         ("tool", _) => Some("its tools change"),
         ("setting", "tools known") => Some("its tools cannot be compared"),
-        ("permission", _) => Some("its permissions change"),
-        // Any new variable is taken from the user's environment, whether it is called a secret or not.
-        ("variable", _)
-            if change.change == How::Added || change.field == "secret" || was_secret =>
-        {
-            Some("its secrets or variables change")
-        }
         _ => None,
     }
 }

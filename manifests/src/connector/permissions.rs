@@ -26,16 +26,19 @@ pub struct Permissions {
 impl Permissions {
     /// Each thing that it allows, in words.
     pub fn grants(&self) -> Vec<String> {
-        let lists = [("read", &self.read), ("write", &self.write), ("socket", &self.sockets)];
-        let paths = lists
-            .into_iter()
-            .flat_map(|(what, paths)| paths.iter().map(move |path| format!("{what} {path}")));
+        let paths = self.granted_paths().map(|(kind, path)| format!("{kind} {path}"));
         self.network.then(|| "network".to_owned()).into_iter().chain(paths).collect()
     }
 
     /// Every path that it names.
     pub fn paths(&self) -> impl Iterator<Item = &Template> {
-        self.read.iter().chain(&self.write).chain(&self.sockets)
+        self.granted_paths().map(|(_, path)| path)
+    }
+
+    /// Every path, after the word for what may be done with it.
+    pub(crate) fn granted_paths(&self) -> impl Iterator<Item = (&'static str, &Template)> {
+        let lists = [("read", &self.read), ("write", &self.write), ("socket", &self.sockets)];
+        lists.into_iter().flat_map(|(kind, paths)| paths.iter().map(move |path| (kind, path)))
     }
 
     /// Allows what `more` does, too.

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use bytesize::ByteSize;
+use mcpdepot_manifests::Access;
 use mcpdepot_manifests::archive::{Entry, Kind};
 use mcpdepot_manifests::connector::Permissions;
 use serde_json::{Value, json};
 
 use self::flags::PackFlags;
-use super::allow::in_words;
 use super::terminal::{count, short};
 use super::{Context, hinted, wrong_usage};
 use crate::publish::Push;
@@ -129,11 +129,9 @@ impl Publish {
         ));
         lines.push(format!("Digest    {digest}"));
         lines.extend(variants.iter().map(summary));
-        let permissions = package.and_then(|package| package.connector().permissions.as_ref());
-        permissions.into_iter().flat_map(doubts).for_each(|doubt| client.warn(&doubt));
-        lines.extend(
-            permissions.map(|permissions| format!("Confined  {}", in_words(&permissions.grants()))),
-        );
+        let access = package.map(|package| Access::of(package.connector())).unwrap_or_default();
+        access.permissions.iter().flat_map(doubts).for_each(|doubt| client.warn(&doubt));
+        lines.extend(access.grants_in_words().map(|grants| format!("Confined  {grants}")));
         terminal.result(&result, lines)
     }
 

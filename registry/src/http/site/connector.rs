@@ -5,7 +5,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use askama::Template;
 use mcpdepot_manifests::api::Listing;
 use mcpdepot_manifests::connector::{Listed, Variable};
-use mcpdepot_manifests::{Tag, artifact, diff};
+use mcpdepot_manifests::{Access, Tag, artifact, diff};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -32,6 +32,7 @@ struct Page<'a> {
     listing: Listing,
     releases: Vec<Release>,
     shown: Details,
+    access: Access,
     /// As HTML that is safe.
     readme: String,
 }
@@ -90,7 +91,8 @@ pub(super) async fn page(
         }
         let markdown = std::mem::take(&mut shown.readme);
         let readme = blocking(move || readme::to_html(&markdown)).await;
-        Ok(Page { frame, listing, releases, shown, readme }.to_string())
+        let access = Access::of(&shown.connector);
+        Ok(Page { frame, listing, releases, shown, access, readme }.to_string())
     })
     .await
 }
