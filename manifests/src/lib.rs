@@ -19,6 +19,7 @@ pub mod signature;
 pub mod text;
 pub mod upstream;
 pub mod verify;
+pub mod version;
 
 pub use access::Access;
 pub use digest::{Algorithm, Digest, Hasher};

@@ -38,10 +38,7 @@ impl Export {
         let mut pulled = client.pull_with(&self.reference, &how).await.with_context(failed)?;
         // A bundle has to state its version, which `latest` does not.
         if self.reference.selector() == Selector::Tag(Tag::latest()) && !client.options.offline {
-            pulled.reference.tag = None;
-            let highest = client.pin(&pulled.reference, None).await.with_context(failed)?;
-            pulled.reference.tag =
-                highest.tag.filter(|_| highest.digest.as_ref() == Some(&pulled.digest));
+            pulled.reference.tag = client.latest_version(&pulled).await.with_context(failed)?;
         }
         let folder = output.with_file_name("");
         anyhow::ensure!(

@@ -67,6 +67,17 @@ pub(crate) struct Shown {
 /// Each version of a repository, with the reason if it is yanked.
 pub(crate) type Versions = BTreeMap<Tag, Option<String>>;
 
+/// Each version as it is shown to the user, such as `1.2.0 (yanked)`.
+pub(crate) fn newest_first(versions: &Versions) -> Vec<String> {
+    let mut all: Vec<_> = versions
+        .iter()
+        .filter_map(|(tag, yanked)| Some((tag.version()?, yanked.is_some())))
+        .collect();
+    all.sort();
+    let shown = |(version, yanked)| format!("{version}{}", if yanked { " (yanked)" } else { "" });
+    all.into_iter().rev().map(shown).collect()
+}
+
 /// A good signature.
 pub(crate) struct Verified {
     pub digest: Digest,
@@ -150,6 +161,16 @@ impl Client {
 
     pub(crate) async fn versions(&self, reference: &Reference) -> Result<Versions> {
         self.through_mirrors(reference, |origin| async move { origin.versions().await }).await
+    }
+
+    /// The version that `latest` follows, if `pulled` is that version.
+    pub(crate) async fn latest_version(&self, pulled: &Pulled) -> Result<Option<Tag>> {
+        let (versions, mut reference) =
+            (self.versions(&pulled.reference).await?, pulled.reference.clone());
+        let usable = versions.iter().filter(|(_, yanked)| yanked.is_none()).map(|(tag, _)| tag);
+        reference.tag = Tag::highest_stable(usable).cloned();
+        let is_it = self.digest_of(&reference).await? == pulled.digest;
+        Ok(reference.tag.filter(|_| is_it))
     }
 
     /// What a reference stands for now.

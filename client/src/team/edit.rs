@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use mcpdepot_manifests::text::closest;
+use mcpdepot_manifests::version::Requirement;
 use mcpdepot_manifests::{Reference, Tag};
-use semver::VersionReq;
 use toml_edit::{Array, DocumentMut, InlineTable, Item};
 
 use super::manifest::{FORMAT, Manifest, is_name};
@@ -19,7 +19,7 @@ const CONNECTORS: &str = "connectors";
 /// What `add` was told of one connector.
 pub(crate) struct Addition {
     pub reference: Reference,
-    pub requirement: Option<VersionReq>,
+    pub requirement: Option<Requirement>,
     pub name: Option<String>,
     pub setup: Setup,
 }
@@ -74,9 +74,9 @@ impl Project {
             to.tag.as_ref().and_then(Tag::version).filter(|_| addition.reference.digest.is_none());
         let requirement = match (&addition.requirement, version) {
             (Some(typed), _) => Some(typed.to_string()),
-            (_, version) => version.map(|version| {
-                format!("^{}", semver::Version { build: semver::BuildMetadata::EMPTY, ..version })
-            }),
+            (_, version) => {
+                version.map(|version| Requirement::compatible_with(&version).to_string())
+            }
         };
         let mut written = to.clone();
         written.digest.clone_from(&addition.reference.digest);
@@ -166,7 +166,7 @@ impl Client {
         if project.is_global && setup.texts().any(|text| text.contains("${project}")) {
             return Err(TeamError::Setup("your own list has no `${project}`".to_owned()).into());
         }
-        let to = self.pin(reference, requirement.as_ref()).await?;
+        let to = self.pin(reference, requirement.as_ref(), None).await?;
         let other = project.lock.0.get(&name).or(project
             .manifest
             .connectors

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use mcpdepot_manifests::signature::PublicKey;
 use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::version::Requirement;
 use mcpdepot_manifests::{Limits, Namespace, Reference, Registry};
-use semver::VersionReq;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -29,7 +29,7 @@ pub(super) struct Manifest {
 pub(super) struct Wanted {
     /// With its registry, if the file names one. A tag or a digest takes the place of `version`.
     pub reference: Reference,
-    pub version: Option<VersionReq>,
+    pub version: Option<Requirement>,
     pub enabled: bool,
     pub setup: Setup,
 }
@@ -129,16 +129,15 @@ impl WrittenConnector {
         }
         let parsed: Reference =
             reference.get_ref().parse().map_err(|why| file.mistake(reference.span(), why))?;
-        let requirement =
-            |text: Spanned<String>| match text.get_ref().trim_start_matches('v').parse() {
-                Ok(_) if parsed.tag.is_some() || parsed.digest.is_some() => Err(file
-                    .mistake(text.span(), "`ref` has a tag or a digest already")
-                    .suggest("remove that, or `version`")),
-                Ok(requirement) => Ok(requirement),
-                Err(why) => Err(file
-                    .mistake(text.span(), why)
-                    .suggest(r#"write "1.2", "=1.2.3" or ">=1, <3"; a tag goes in `ref`"#)),
-            };
+        let requirement = |text: Spanned<String>| match text.get_ref().parse() {
+            Ok(_) if parsed.tag.is_some() || parsed.digest.is_some() => Err(file
+                .mistake(text.span(), "`ref` has a tag or a digest already")
+                .suggest("remove that, or `version`")),
+            Ok(requirement) => Ok(requirement),
+            Err(why) => Err(file
+                .mistake(text.span(), why)
+                .suggest(r#"write "1.2", "=1.2.3" or ">=1, <3"; a tag goes in `ref`"#)),
+        };
         let version = version.map(requirement).transpose()?;
         let setup = Setup { args, env, permissions }
             .checked()

@@ -1,8 +1,8 @@
 //! From what a manifest asks for to what its lock pins, and what changes on the way.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use mcpdepot_manifests::version::{Requirement, is_newer};
 use mcpdepot_manifests::{Access, Reference, Tag};
-use semver::VersionReq;
 use serde::Serialize;
 
 use super::manifest::Wanted;
@@ -11,7 +11,7 @@ use crate::Client;
 use crate::diff::Change;
 use crate::error::{Fault, Result};
 use crate::identity::Identity;
-use crate::pull::Versions;
+use crate::pull::{Versions, newest_first};
 
 pub(super) const AT_ONCE: usize = 4;
 
@@ -42,13 +42,18 @@ pub(super) fn named<T>(name: &str, result: Result<T>) -> Result<T> {
     result.map_err(|cause| TeamError::In { name: name.to_owned(), source: cause.into() }.into())
 }
 
-/// The highest that matches and is not yanked.
-fn best<'a>(versions: &'a Versions, requirement: &VersionReq) -> Option<&'a Tag> {
-    let usable = versions.iter().filter(|(_, yanked)| yanked.is_none());
-    let matching = usable.filter_map(|(tag, _)| {
-        Some((tag.version().filter(|version| requirement.matches(version))?, tag))
-    });
-    matching.max().map(|(_, tag)| tag)
+/// The versions that are not yanked.
+fn usable(versions: &Versions) -> impl Iterator<Item = &Tag> {
+    versions.iter().filter(|(_, yanked)| yanked.is_none()).map(|(tag, _)| tag)
+}
+
+fn no_version(reference: &Reference, requirement: &Requirement, versions: &Versions) -> TeamError {
+    let offered = newest_first(versions).into_iter().take(10).collect::<Vec<_>>().join(", ");
+    TeamError::NoVersion {
+        reference: reference.to_string(),
+        requirement: requirement.to_string(),
+        offered: if offered.is_empty() { "none".to_owned() } else { offered },
+    }
 }
 
 impl Project {
@@ -113,40 +118,29 @@ impl Client {
         Ok(client)
     }
 
-    /// What `reference` is now, or with a requirement the best version of it.
+    /// What `reference` is now, or with a requirement the best version of it. `locked` is what it
+    /// was pinned to before.
     pub(crate) async fn pin(
         &self,
         reference: &Reference,
-        requirement: Option<&VersionReq>,
+        requirement: Option<&Requirement>,
+        locked: Option<&Reference>,
     ) -> Result<Reference> {
         let mut pinned = self.qualify(reference);
         if pinned.tag.is_none() && pinned.digest.is_none() {
             let versions = self.versions(&pinned).await?;
-            pinned.tag =
-                match (best(&versions, requirement.unwrap_or(&VersionReq::STAR)), requirement) {
-                    (None, Some(requirement)) => {
-                        let mut offered: Vec<_> = versions
-                            .iter()
-                            .filter_map(|(tag, yanked)| Some((tag.version()?, yanked.is_some())))
-                            .collect();
-                        offered.sort();
-                        let shown = offered.iter().rev().take(10).map(|(version, yanked)| {
-                            format!("{version}{}", if *yanked { " (yanked)" } else { "" })
-                        });
-                        let offered = if offered.is_empty() {
-                            "none".to_owned()
-                        } else {
-                            shown.collect::<Vec<_>>().join(", ")
-                        };
-                        return Err(TeamError::NoVersion {
-                            reference: pinned.to_string(),
-                            requirement: requirement.to_string(),
-                            offered,
-                        }
-                        .into());
-                    }
-                    (best, _) => Some(best.cloned().unwrap_or_else(Tag::latest)),
-                };
+            let locked = locked.filter(|locked| Identity::of(locked) == Identity::of(&pinned));
+            let current = locked
+                .and_then(|locked| locked.tag.as_ref())
+                .filter(|tag| versions.contains_key(tag));
+            let best =
+                requirement.unwrap_or(&Requirement::default()).best(usable(&versions), current);
+            pinned.tag = match (best, requirement) {
+                (None, Some(requirement)) => {
+                    return Err(no_version(&pinned, requirement, &versions).into());
+                }
+                (best, _) => Some(best.cloned().unwrap_or_else(Tag::latest)),
+            };
         }
         pinned.digest = Some(self.digest_of(&pinned).await?);
         Ok(pinned)
@@ -156,10 +150,8 @@ impl Client {
     pub(crate) async fn steps(&self, project: &Project, names: &[String]) -> Result<Vec<Step>> {
         let step = async |name: &String| {
             let Some(wanted) = project.wanted(name) else { return Ok(None) };
-            let (from, to) = (
-                project.lock.0.get(name),
-                self.pin(&wanted.reference, wanted.version.as_ref()).await?,
-            );
+            let from = project.lock.0.get(name);
+            let to = self.pin(&wanted.reference, wanted.version.as_ref(), from).await?;
             if from == Some(&to) {
                 return Ok(None);
             }
@@ -210,17 +202,18 @@ impl Client {
         let look = async |name: &String, locked: &Reference| {
             let Some(wanted) = project.wanted(name) else { return Ok(None) };
             let versions = self.versions(locked).await?;
-            let matching = match self.pin(&wanted.reference, wanted.version.as_ref()).await {
-                Err(Fault::Team(TeamError::NoVersion { .. })) => None,
-                pinned => Some(pinned?),
-            };
-            let newest = best(&versions, &VersionReq::STAR).cloned();
+            let matching =
+                match self.pin(&wanted.reference, wanted.version.as_ref(), Some(locked)).await {
+                    Err(Fault::Team(TeamError::NoVersion { .. })) => None,
+                    pinned => Some(pinned?),
+                };
+            let newest =
+                Requirement::default().best(usable(&versions), locked.tag.as_ref()).cloned();
             let yanked = locked.tag.as_ref().and_then(|tag| versions.get(tag).cloned()).flatten();
-            let is_behind = locked
-                .tag
+            let is_behind = newest
                 .as_ref()
-                .and_then(Tag::version)
-                .is_some_and(|own| Some(own) < newest.as_ref().and_then(Tag::version));
+                .zip(locked.tag.as_ref())
+                .is_some_and(|(newest, own)| is_newer(newest, own));
             let is_outdated = is_behind || yanked.is_some() || matching.as_ref() != Some(locked);
             Ok(is_outdated.then(|| Outdated {
                 name: name.clone(),

@@ -1,7 +1,7 @@
 //! `mcpdepot add`.
 
 use anyhow::Context as _;
-use semver::VersionReq;
+use mcpdepot_manifests::version::Requirement;
 use serde_json::{Value, json};
 
 use super::{Acceptance, Which, remind, version};
@@ -21,7 +21,7 @@ use crate::team::{Addition, Setup};
 pub(in crate::cli) struct Add {
     /// A reference, or one with a requirement: REF@1.2, REF@=1.2.3
     #[arg(value_name = "REF", required = true, value_parser = with_requirement)]
-    references: Vec<(Reference, Option<VersionReq>)>,
+    references: Vec<(Reference, Option<Requirement>)>,
     /// What the hosts call it [default: the last part of its reference]
     #[arg(long)]
     name: Option<String>,
@@ -42,7 +42,7 @@ pub(in crate::cli) struct Add {
     sandbox: bool,
 }
 
-fn with_requirement(text: &str) -> anyhow::Result<(Reference, Option<VersionReq>)> {
+fn with_requirement(text: &str) -> anyhow::Result<(Reference, Option<Requirement>)> {
     match text
         .split_once('@')
         .filter(|(_, rest)| !rest.to_lowercase().starts_with("sha") && !text.starts_with("npm:"))
