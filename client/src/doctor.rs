@@ -77,8 +77,11 @@ impl Client {
         given: Given,
         report: &mut Report,
     ) -> Result<()> {
-        let pulled =
-            self.pull_with(reference, &Pull { prefer_cached: true, ..Pull::default() }).await?;
+        let how = Pull { prefer_cached: true, ..Pull::default() };
+        let (pulled, given) = self.pull_to_check(reference, &how, given).await?;
+        if reference.digest.is_none() && pulled.reference.digest.is_some() {
+            report.reference.clone_from(&pulled.reference);
+        }
         let Pulled { connector, path, .. } = &pulled;
         let around = self.surroundings(&pulled, given).await?;
         let values = Values::resolve(path, &around).variables;

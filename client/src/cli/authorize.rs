@@ -56,7 +56,7 @@ fn callback(text: &str) -> Result<Url, &'static str> {
 
 impl Authorize {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let pulled = self.subject.ready(client).await?;
+        let (pulled, given) = self.subject.to_configure(client, self.variables.into()).await?;
         let failed = || format!("cannot authorize {}", pulled.identity);
         let callback = Callback::at(self.callback).await.map_err(Fault::from)?;
         let request = Request {
@@ -66,10 +66,8 @@ impl Authorize {
             scopes: self.scope,
             is_private: self.private_network,
         };
-        let pending = client
-            .begin_authorizing(&pulled, self.variables.into(), request)
-            .await
-            .with_context(failed)?;
+        let pending =
+            client.begin_authorizing(&pulled, given, request).await.with_context(failed)?;
 
         terminal.say("Open this address. If the browser cannot get back to this machine, paste here where it ends up.");
         terminal.say(pending.url.as_str());

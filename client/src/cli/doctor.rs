@@ -26,13 +26,7 @@ impl Doctor {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let references = match self.reference {
             Some(reference) => vec![reference],
-            None => client
-                .cache()
-                .await?
-                .records()?
-                .into_iter()
-                .map(|record| record.reference)
-                .collect(),
+            None => client.cached_to_check().await?,
         };
         if references.is_empty() {
             terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");

@@ -34,7 +34,7 @@ impl Export {
         let name = self.reference.repository.name();
         let output =
             std::path::absolute(self.output.unwrap_or_else(|| format!("{name}.mcpb").into()))?;
-        let how = Pull { platform: self.platform, ..Pull::default() };
+        let how = Pull { platform: self.platform, unlisted: true, ..Pull::default() };
         let mut pulled = client.pull_with(&self.reference, &how).await.with_context(failed)?;
         // A bundle has to state its version, which `latest` does not.
         if self.reference.selector() == Selector::Tag(Tag::latest()) && !client.options.offline {

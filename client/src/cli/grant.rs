@@ -36,9 +36,15 @@ impl Grant {
             return terminal
                 .result(&result.collect::<Value>(), table(["CONNECTOR", "GRANTED"], rows));
         };
-        let identity = subject.identity(client)?;
+        let (identity, is_remote) = match self.clear {
+            true => (subject.identity(client)?, false),
+            false => subject
+                .config(client)
+                .await
+                .map(|(identity, config)| (identity, config.remote.is_some()))?,
+        };
         let (granted, said) = if !self.clear {
-            if subject.ready(client).await?.connector.remote.is_some() {
+            if is_remote {
                 anyhow::bail!("{identity} is remote, so nothing of it runs here to be confined");
             }
             let granted = client.grant(&identity, &more.unwrap_or_default())?.grants();

@@ -33,6 +33,10 @@ pub(super) struct Run {
 impl Run {
     /// Becomes the connector, so signals and the exit code are its own, or bridges to a remote one.
     pub(super) async fn run(self, Context { client, .. }: &Context) -> anyhow::Result<()> {
+        // `sync` wrote an entry with `--project` itself, after the user had accepted it.
+        if let (Subject::Published(reference), None) = (&self.subject, &self.project) {
+            client.require_accepted(reference).await?;
+        }
         let pulled = self.subject.ready(client).await?;
         let given = if self.escaped {
             let named = self.project.map(|folder| unescape(&folder).into());

@@ -133,9 +133,8 @@ async fn set(
     subject: &Subject,
     name: String,
 ) -> anyhow::Result<()> {
-    let pulled = subject.ready(client).await?;
-    let (holder, declared) =
-        (Holder::of(&pulled.identity, &pulled.connector), &pulled.connector.env);
+    let (identity, connector) = subject.config(client).await?;
+    let (holder, declared) = (Holder::of(&identity, &connector), &connector.env);
     if !declared.contains_key(&name) {
         let meant = closest(&name, declared.keys().map(String::as_str));
         let meant = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::terminal::{labelled, or_blank};
 use super::{Context, wrong_usage};
-use crate::pull::Shown;
+use crate::pull::{Pull, Shown};
 use crate::{Reference, ReferenceError};
 
 /// Tell what a connector is and what it needs, without pulling it
@@ -36,11 +36,12 @@ impl Show {
             }
             _ => return show_path(context, path),
         };
-        let shown = client.show(&asked).await;
+        let (client, asked) = client.in_project(&asked)?;
+        let shown = client.show(&asked, &Pull::default()).await;
         let Shown { reference, digest, manifest, connector, platforms } =
             shown.with_context(|| format!("cannot show {}", client.qualify(&asked)))?;
         let size = manifest.blobs().fold(0, |size: u64, blob| size.saturating_add(blob.size));
-        let version = connector.version.clone().or_else(|| reference.tag.as_ref()?.version());
+        let version = connector.version.clone().or_else(|| asked.tag.as_ref()?.version());
 
         let platforms: Vec<String> = platforms.iter().map(ToString::to_string).collect();
 

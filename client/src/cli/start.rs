@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::Context as _;
-use mcpdepot_manifests::connector::Variable;
+use mcpdepot_manifests::connector::{Connector, Variable};
 
 use super::allow::{Allow, from_here};
 use crate::cache::Check;
@@ -37,7 +37,7 @@ impl FromStr for Subject {
 impl Subject {
     pub(super) fn identity(&self, client: &Client) -> anyhow::Result<Identity> {
         Ok(match self {
-            Self::Published(reference) => Identity::of(&client.qualify(reference)),
+            Self::Published(typed) => Identity::of(&client.qualify(&client.in_project(typed)?.1)),
             // What a folder was given can be taken back after it has gone.
             Self::Folder(folder) => {
                 Identity::Folder(folder.canonicalize().or_else(|_| std::path::absolute(folder))?)
@@ -58,6 +58,30 @@ impl Subject {
                 pulled.with_context(|| format!("cannot pull {}", client.qualify(reference)))
             }
         }
+    }
+
+    /// Only its config. Inside a project, a name means the locked version.
+    pub(super) async fn config(&self, client: &Client) -> anyhow::Result<(Identity, Connector)> {
+        let Self::Published(typed) = self else {
+            let Pulled { identity, connector, .. } = self.ready(client).await?;
+            return Ok((identity, connector));
+        };
+        let (client, reference) = client.in_project(typed)?;
+        let shown = client.show(&reference, &Pull { prefer_cached: true, ..Pull::default() }).await;
+        let shown = shown.with_context(|| format!("cannot read {}", client.qualify(&reference)))?;
+        Ok((Identity::of(&shown.reference), shown.connector))
+    }
+
+    /// For a command that reaches a remote connector only to configure it.
+    pub(super) async fn to_configure(
+        &self,
+        client: &Client,
+        given: Given,
+    ) -> anyhow::Result<(Pulled, Given)> {
+        let Self::Published(typed) = self else { return Ok((self.ready(client).await?, given)) };
+        let how = Pull { prefer_cached: true, unlisted: true, ..Pull::default() };
+        let pulled = client.pull_to_check(typed, &how, given).await;
+        pulled.with_context(|| format!("cannot use {}", client.qualify(typed)))
     }
 }
 

@@ -137,10 +137,10 @@ async fn accept_tools(
     subject: &Subject,
     variables: Variables,
 ) -> anyhow::Result<()> {
-    let pulled = subject.ready(client).await?;
+    let (pulled, given) = subject.to_configure(client, variables.into()).await?;
     let (identity, connector) = (&pulled.identity, &pulled.connector);
     connector.remote.as_ref().ok_or(Fault::NotRemote)?;
-    let around = client.surroundings(&pulled, variables.into()).await?;
+    let around = client.surroundings(&pulled, given).await?;
     let launch = client.launch(connector, &pulled.path, &around).await?.unscreened();
     let (record, live) = (client.record_of(identity, connector), client.live_tools(&launch).await?);
     let changes = diff::live_tools(&record.tools()?.unwrap_or_default(), &live);

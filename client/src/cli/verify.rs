@@ -26,7 +26,8 @@ pub(super) struct Verify {
 
 impl Verify {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let reference = client.qualify(&self.reference);
+        let (client, reference) = client.in_project(&self.reference)?;
+        let reference = client.qualify(&reference);
         let namespace = reference.repository.namespace();
         let keys = match &self.key {
             Some(file) => vec![TrustedKey { key: read_public_key(file)?, allow_unnamed: true }],

@@ -22,6 +22,8 @@ pub(crate) enum Need {
     },
     /// A look at the tools of a remote connector, which have changed.
     Acceptance(Identity),
+    /// Acceptance of something that has changed in the project.
+    Sync(String),
 }
 
 impl Need {
@@ -40,6 +42,9 @@ impl Need {
                     .iter()
                     .map(|scopes| format!(" --scope {}", crate::identity::word(scopes)));
                 format!("run `mcpdepot authorize {}{}`", of.word(), scopes.collect::<String>())
+            }
+            Self::Sync(_) => {
+                "run `mcpdepot sync` in the project, which shows the change and asks".to_owned()
             }
             Self::Acceptance(of) => format!("run `mcpdepot trust tools {}`", of.word()),
         })
@@ -64,6 +69,7 @@ impl fmt::Display for Need {
                 write!(f, "the variable {name} ({what})")
             }
             Self::Authorization { .. } => f.write_str("authorization"),
+            Self::Sync(change) => write!(f, "your acceptance ({change})"),
             Self::Acceptance(_) => f.write_str("its new and changed tools accepted"),
         }
     }

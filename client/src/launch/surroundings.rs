@@ -46,6 +46,16 @@ pub(crate) struct Given {
     pub bare: bool,
 }
 
+impl Given {
+    /// What a project gives, with the user's flags added. Typed arguments replace the project's.
+    pub(crate) fn on_top_of(mut self, mut project: Self) -> Self {
+        project.variables.append(&mut self.variables);
+        self.grants.iter().for_each(|more| project.grants.get_or_insert_default().add(more));
+        let args = if self.args.is_empty() { project.args } else { self.args };
+        Self { args, variables: project.variables, grants: project.grants, ..self }
+    }
+}
+
 pub(crate) struct Surroundings {
     /// Whose secrets, grants and tools count. A probe has nobody's.
     pub(super) identity: Option<Identity>,

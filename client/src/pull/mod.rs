@@ -12,7 +12,7 @@ use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::graph::{Copied, Target};
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::Claim;
-use mcpdepot_manifests::{Access, Digest, Reference, Tag, artifact};
+use mcpdepot_manifests::{Access, Digest, Reference, Selector, Tag, artifact};
 
 pub(crate) use self::assemble::{Assembled, Assembly};
 use self::origin::{Origin, Resolved};
@@ -50,6 +50,10 @@ pub(crate) struct Pull {
     /// Take a tag to be what it was last seen to be, and fetch only what is needed to start.
     pub prefer_cached: bool,
     pub check: Check,
+    /// Leave it out of the cache's list, so that `doctor` does not start it.
+    pub unlisted: bool,
+    /// Do not show the registry's warnings, because the caller asks for them itself.
+    pub hide_warnings: bool,
     /// The user's own folder that it was packed from, whose settings for npm and uv count.
     pub own_folder: Option<PathBuf>,
 }
@@ -101,8 +105,7 @@ impl Client {
 
     async fn pull_from(&self, origin: Origin<'_>, how: &Pull) -> Result<Pulled> {
         let choice = how.platform.as_ref().map_or(Choice::Here, Choice::For);
-        let Resolved { digest, indexes, manifest, .. } =
-            origin.resolve(choice, how.prefer_cached).await?;
+        let Resolved { digest, indexes, manifest, .. } = origin.resolve(choice, how).await?;
         origin.check_trust(&digest).await?;
         let assembly = Assembly { client: self, cache: &origin.cache, source: &origin, how };
         let assembled = assembly.ready_to_start(&manifest).await?;
@@ -122,7 +125,7 @@ impl Client {
             trees: assembled.trees.iter().chain(&assembled.bare_tree).cloned().collect(),
             blobs: blobs.chain(&assembled.installed).cloned().collect(),
         };
-        if how.platform.is_none() {
+        if how.platform.is_none() && !how.unlisted {
             let old =
                 origin.cache.record(&record.reference)?.and_then(|old| origin.cache.access_of(old));
             for widening in old.iter().flat_map(|old| access.beyond(old)) {
@@ -137,7 +140,7 @@ impl Client {
     /// Unpacks a connector to look at, without installing or listing it.
     pub(crate) async fn inspect(&self, reference: &Reference) -> Result<Pulled> {
         self.through_mirrors(reference, |origin| async move {
-            let resolved = origin.resolve(Choice::Nearest, false).await?;
+            let resolved = origin.resolve(Choice::Nearest, &Pull::default()).await?;
             let assembled = origin.unpack(&resolved.manifest).await?;
             let identity = Identity::of(&origin.reference);
             Ok(assembled.named(origin.reference, resolved.digest, identity))
@@ -146,15 +149,25 @@ impl Client {
     }
 
     /// Reads a connector's config. Only another tool's artifact, which has none, is downloaded.
-    pub(crate) async fn show(&self, reference: &Reference) -> Result<Shown> {
+    pub(crate) async fn show(&self, reference: &Reference, how: &Pull) -> Result<Shown> {
         self.through_mirrors(reference, |origin| async move {
             let Resolved { digest, manifest, platforms, .. } =
-                origin.resolve(Choice::Nearest, false).await?;
+                origin.resolve(Choice::Nearest, how).await?;
             let connector = match artifact::own_config(&manifest) {
                 Some(config) => Connector::from_config(&origin.document(config).await?)?,
                 None => origin.unpack(&manifest).await?.connector,
             };
             Ok(Shown { reference: origin.reference, digest, manifest, connector, platforms })
+        })
+        .await
+    }
+
+    /// What the registry warns of for a version, such as that it is yanked, even if it is cached.
+    pub(crate) async fn warnings(&self, reference: &Reference) -> Result<Vec<String>> {
+        let version = reference.tag.clone().filter(|tag| tag.version().is_some());
+        let selector = &version.map_or_else(|| reference.selector(), Selector::Tag);
+        self.through_mirrors(reference, |origin| async move {
+            Ok(origin.remote().await?.fetch(selector).await?.1)
         })
         .await
     }
@@ -176,7 +189,7 @@ impl Client {
     /// What a reference stands for now.
     pub(crate) async fn digest_of(&self, reference: &Reference) -> Result<Digest> {
         self.through_mirrors(reference, |origin| async move {
-            Ok(origin.root(false).await?.digest().clone())
+            Ok(origin.root(&Pull::default()).await?.digest().clone())
         })
         .await
     }
@@ -184,7 +197,9 @@ impl Client {
     /// Refuses what is not a connector, or not signed as the trust rules ask, without pulling it.
     pub(crate) async fn check_trust(&self, reference: &Reference) -> Result<()> {
         self.through_mirrors(reference, |origin| async move {
-            origin.check_trust(&origin.resolve(Choice::Nearest, false).await?.digest).await
+            origin
+                .check_trust(&origin.resolve(Choice::Nearest, &Pull::default()).await?.digest)
+                .await
         })
         .await
     }

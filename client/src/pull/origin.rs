@@ -84,7 +84,7 @@ impl Client {
 }
 
 impl Origin<'_> {
-    async fn remote(&self) -> Result<&Remote> {
+    pub(super) async fn remote(&self) -> Result<&Remote> {
         let connect = || async {
             if self.client.options.offline {
                 return Err(Fault::NotCached(Box::new(self.reference.clone())));
@@ -96,13 +96,16 @@ impl Origin<'_> {
     }
 
     /// The manifest that the reference names.
-    pub(super) async fn root(&self, prefer_cached: bool) -> Result<Manifest> {
+    pub(super) async fn root(&self, how: &Pull) -> Result<Manifest> {
         let recorded = self.cache.record(&self.reference)?;
-        let recorded = recorded.filter(|_| prefer_cached || self.client.options.offline);
+        let recorded = recorded.filter(|_| how.prefer_cached || self.client.options.offline);
         match (self.reference.selector(), recorded) {
             (_, Some(Record { digest, .. })) => self.manifest(&digest).await,
             (Selector::Digest(digest), _) if self.has_given(&digest)? => {
                 self.manifest(&digest).await
+            }
+            (selector, None) if how.hide_warnings => {
+                Ok(self.remote().await?.fetch(&selector).await?.0)
             }
             (selector, None) => self.remote().await?.resolve(&selector).await,
         }
@@ -155,7 +158,7 @@ impl Origin<'_> {
 
     /// The signature by one of `keys`, among those that the registry has now.
     pub(super) async fn verify(&self, keys: &[TrustedKey]) -> Result<Verified> {
-        let digest = self.root(false).await?.digest().clone();
+        let digest = self.root(&Pull::default()).await?.digest().clone();
         let mut signatures = Signatures::new();
         match self.client.options.offline {
             true => signatures = self.cache.signatures(&digest),
@@ -165,12 +168,8 @@ impl Origin<'_> {
         Ok(Verified { key: key.fingerprint(), claim, digest })
     }
 
-    pub(super) async fn resolve(
-        &self,
-        choice: Choice<'_>,
-        prefer_cached: bool,
-    ) -> Result<Resolved> {
-        let mut manifest = self.root(prefer_cached).await?;
+    pub(super) async fn resolve(&self, choice: Choice<'_>, how: &Pull) -> Result<Resolved> {
+        let mut manifest = self.root(how).await?;
         let (digest, limits) = (manifest.digest().clone(), &self.client.settings.limits);
         let (mut indexes, mut platforms) = (Vec::new(), Vec::new());
         if !manifest.is_index() {

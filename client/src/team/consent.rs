@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use mcpdepot_manifests::{Digest, Reference};
 use serde::{Deserialize, Serialize};
 
+use super::access::AcceptedAccess;
 use super::{LOCK, Lock, MANIFEST, Project, Setup, projects_above};
 use crate::error::Result;
 use crate::identity::{Identity, word};
@@ -17,9 +18,12 @@ use crate::{Client, atomic};
 pub(crate) struct Consent(pub String);
 
 #[derive(Default, Serialize, Deserialize)]
-struct Known {
+pub(super) struct Known {
     /// By folder, the hashes of what was accepted.
     projects: BTreeMap<PathBuf, BTreeSet<Digest>>,
+    /// By folder and then by the connector's name, the access that was accepted last.
+    #[serde(default)]
+    pub access: BTreeMap<PathBuf, BTreeMap<String, AcceptedAccess>>,
 }
 
 impl Consent {
@@ -75,7 +79,7 @@ impl Project {
 }
 
 impl Client {
-    fn known(&self) -> Result<Known> {
+    pub(super) fn known(&self) -> Result<Known> {
         Ok(atomic::read(&self.home.projects())?.unwrap_or_default())
     }
 
@@ -102,6 +106,7 @@ impl Client {
                 .entry(project.folder.clone())
                 .or_default()
                 .extend(consents.iter().map(Consent::hash));
+            known.access.retain(|folder, _| known.projects.contains_key(folder));
         })
     }
 

@@ -8,10 +8,12 @@ use mcpdepot_manifests::{Reference, Tag};
 use toml_edit::{Array, DocumentMut, InlineTable, Item};
 
 use super::manifest::{FORMAT, Manifest, is_name};
+use super::resolve::named;
 use super::{Consent, Project, Setup, Step, TeamError};
 use crate::Client;
 use crate::error::{Fault, Result};
 use crate::identity::Identity;
+use crate::pull::Pull;
 use crate::written::{Written, remove_table, set_value, table_in};
 
 const CONNECTORS: &str = "connectors";
@@ -146,7 +148,7 @@ fn write_setup(entry: &mut Item, Setup { args, env, permissions }: &Setup) {
 }
 
 impl Client {
-    /// Resolves and pulls what is to be added. Nothing is written yet.
+    /// Resolves what is to be added. Nothing is written yet.
     pub(crate) async fn prepare(&self, project: &Project, addition: &mut Addition) -> Result<Step> {
         let Addition { reference, requirement, name, setup } = addition;
         if reference.registry.is_none() && self.options.registry.is_none() {
@@ -181,17 +183,34 @@ impl Client {
             }
             .into());
         }
-        refuse_secrets(setup, &self.pull_with(&to, &Default::default()).await?.connector)?;
-        self.step(&name, project.lock.0.get(&name), to).await
+        let step = self.step(&name, project.lock.0.get(&name), to).await?;
+        refuse_secrets(setup, &step.connector)?;
+        Ok(step)
+    }
+
+    /// Pulls the connectors that the user has accepted, and then writes them into the project.
+    pub(crate) async fn add(
+        &self,
+        project: &mut Project,
+        additions: &[Addition],
+        steps: &[Step],
+    ) -> Result<()> {
+        let mut accepted = Vec::new();
+        for step in steps {
+            let is_accepted = self.starts_from_accepted(project, step)? != Some(false);
+            let how = Pull { unlisted: !is_accepted, hide_warnings: true, ..Pull::default() };
+            named(&step.name, self.pull_with(&step.to, &how).await)?;
+            accepted.extend(is_accepted.then_some(step));
+        }
+        additions
+            .iter()
+            .zip(steps)
+            .try_for_each(|(addition, step)| self.add_one(project, addition, step))?;
+        accepted.into_iter().try_for_each(|step| self.accept_step(project, step))
     }
 
     /// What the user typed needs no acceptance, but what a stranger wrote beside it still does.
-    pub(crate) fn add(
-        &self,
-        project: &mut Project,
-        addition: &Addition,
-        step: &Step,
-    ) -> Result<()> {
+    fn add_one(&self, project: &mut Project, addition: &Addition, step: &Step) -> Result<()> {
         let consent = |project: &Project| {
             let setup = &project.manifest.connectors.get(&step.name)?.setup;
             Consent::to_setup(&step.name, &step.to, setup)

@@ -1,9 +1,11 @@
 //! A team's connectors: `mcpdepot.toml` says which, `mcpdepot.lock` pins them, and `sync` puts them
 //! in the hosts' settings.
 
+mod access;
 mod consent;
 mod edit;
 mod lock;
+mod lookup;
 mod manifest;
 mod resolve;
 mod setup;
@@ -12,6 +14,7 @@ mod sync;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::access::Review;
 pub(crate) use self::consent::Consent;
 pub(crate) use self::edit::Addition;
 pub(crate) use self::lock::Lock;
@@ -72,10 +75,21 @@ pub(crate) struct Project {
     pub is_global: bool,
     manifest: Manifest,
     pub lock: Lock,
-    _turn: File,
+    /// Absent if the project is only read.
+    _turn: Option<File>,
 }
 
 impl Project {
+    fn read(folder: PathBuf, is_global: bool, turn: Option<File>) -> Result<Self> {
+        let (manifest, lock) = (Manifest::read(&folder)?, Lock::read(&folder)?);
+        Ok(Self { folder, is_global, manifest, lock, _turn: turn })
+    }
+
+    /// The arguments, variables and grants that it gives the connector `name`.
+    fn setup(&self, name: &str) -> Setup {
+        self.manifest.connectors.get(name).map(|wanted| wanted.setup.clone()).unwrap_or_default()
+    }
+
     pub(crate) fn manifest_path(&self) -> PathBuf {
         self.folder.join(MANIFEST)
     }
@@ -100,7 +114,6 @@ impl Client {
         if !may_be_new && !folder.join(MANIFEST).exists() {
             return Err(TeamError::NoManifest.into());
         }
-        let (manifest, lock) = (Manifest::read(&folder)?, Lock::read(&folder)?);
-        Ok(Project { is_global: folder == own, folder, manifest, lock, _turn: turn })
+        Project::read(folder.clone(), folder == own, Some(turn))
     }
 }

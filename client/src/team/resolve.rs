@@ -1,6 +1,7 @@
 //! From what a manifest asks for to what its lock pins, and what changes on the way.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::version::{Requirement, is_newer};
 use mcpdepot_manifests::{Access, Reference, Tag};
 use serde::Serialize;
@@ -11,7 +12,7 @@ use crate::Client;
 use crate::diff::Change;
 use crate::error::{Fault, Result};
 use crate::identity::Identity;
-use crate::pull::{Versions, newest_first};
+use crate::pull::{Pull, Versions, newest_first};
 
 pub(super) const AT_ONCE: usize = 4;
 
@@ -24,6 +25,12 @@ pub(crate) struct Step {
     pub changes: Vec<Change>,
     /// Why the user has to agree to it, if they do.
     pub concerns: Vec<&'static str>,
+    /// What `to` is.
+    #[serde(skip)]
+    pub(super) connector: Connector,
+    /// What `from` is, if it is another version of the same connector and can still be read.
+    #[serde(skip)]
+    pub(super) previous: Option<Connector>,
 }
 
 #[derive(Serialize)]
@@ -171,6 +178,9 @@ impl Client {
         let (mut changes, mut concerns) = (Vec::new(), Vec::new());
         // So that nothing is locked which is not a connector, or not signed as it must be.
         self.check_trust(&to).await?;
+        let connector =
+            self.show(&to, &Pull { hide_warnings: true, ..Pull::default() }).await?.connector;
+        let mut previous = from.filter(|from| from.digest == to.digest).map(|_| connector.clone());
         if let Some(from) =
             from.filter(|from| Identity::of(from) == Identity::of(&to) && from.digest != to.digest)
         {
@@ -186,6 +196,7 @@ impl Client {
                     concerns.extend(
                         Access::of(&new.connector).changes_from(&Access::of(&old.connector)),
                     );
+                    previous = Some(old.connector);
                 }
             }
             concerns.extend(
@@ -194,7 +205,15 @@ impl Client {
             );
             concerns.dedup();
         }
-        Ok(Step { name: name.to_owned(), from: from.cloned(), to, changes, concerns })
+        Ok(Step {
+            name: name.to_owned(),
+            from: from.cloned(),
+            to,
+            changes,
+            concerns,
+            connector,
+            previous,
+        })
     }
 
     /// The connectors that could be newer, or whose version is yanked.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use mcpdepot_manifests::Access;
 use mcpdepot_manifests::connector::{Permissions, Template, Variable};
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,16 @@ impl Grants {
             ("write", "--allow-write", &self.write),
             ("sockets", "--allow-socket", &self.sockets),
         ]
+    }
+
+    /// The same grants, with each path taken as it is written.
+    fn literal(&self) -> Permissions {
+        let mut permissions = Permissions::default();
+        [permissions.read, permissions.write, permissions.sockets] = self
+            .lists()
+            .map(|(.., paths)| paths.iter().map(|path| Template::literal(path)).collect());
+        permissions.network = self.network;
+        permissions
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut String> {
@@ -152,6 +163,13 @@ impl Setup {
         flags
     }
 
+    /// The access of a connector that is started with this setup.
+    pub(super) fn applied_to(&self, mut access: Access) -> Access {
+        self.permissions.iter().for_each(|grants| access.grant(&grants.literal()));
+        self.env.iter().for_each(|(name, value)| access.set(name, value));
+        access
+    }
+
     /// What a start gets from it.
     pub(crate) fn given(mut self, folders: &Folders) -> Result<Given, TeamError> {
         for text in self.texts() {
@@ -171,18 +189,10 @@ impl Setup {
                 return Err(TeamError::NoProject);
             }
         }
-        let permissions = |grants: Grants| {
-            let mut permissions = Permissions::default();
-            [permissions.read, permissions.write, permissions.sockets] = grants
-                .lists()
-                .map(|(.., paths)| paths.iter().map(|path| Template::literal(path)).collect());
-            permissions.network = grants.network;
-            permissions
-        };
         Ok(Given {
             args: self.args.into_iter().map(Into::into).collect(),
             variables: self.env.into_iter().map(|(name, value)| (name, value.into())).collect(),
-            grants: self.permissions.map(permissions),
+            grants: self.permissions.as_ref().map(Grants::literal),
             ..Given::default()
         })
     }

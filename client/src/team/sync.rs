@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::Reference;
@@ -16,11 +17,12 @@ use crate::hosts::{Edit, Entry, HOSTS, Host, HostFile};
 use crate::launch::{Given, Need, search};
 use crate::pull::Pull;
 
+const YANK_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 /// What tells us where the user's state is, and that a desktop host would not pass on.
 const PLACES: [&str; 4] = ["MCPDEPOT_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"];
 
 impl Project {
-    fn enabled<'a>(
+    pub(super) fn enabled<'a>(
         &'a self,
         lock: &'a Lock,
     ) -> impl Iterator<Item = (&'a String, &'a Reference, &'a Setup)> {
@@ -117,7 +119,8 @@ impl Client {
         lock: &Lock,
     ) -> Result<BTreeMap<String, Vec<Need>>> {
         let fetch = async |reference: &Reference, setup: &Setup| {
-            let pulled = self.pull_with(reference, &Pull::default()).await?;
+            let pulled =
+                self.pull_with(reference, &Pull { hide_warnings: true, ..Pull::default() }).await?;
             refuse_secrets(setup, &pulled.connector)?;
             let project = Some(project.folder.clone()).filter(|_| !project.is_global);
             let given =
@@ -129,9 +132,26 @@ impl Client {
             }
         };
         let each = async |(name, reference, setup): (&String, _, _)| {
-            Ok((name.clone(), named(name, fetch(reference, setup).await)?))
+            let needs = named(name, fetch(reference, setup).await)?;
+            self.warn_if_yanked(name, reference).await;
+            Ok((name.clone(), needs))
         };
         stream::iter(project.enabled(lock)).map(each).buffer_unordered(AT_ONCE).try_collect().await
+    }
+
+    /// A sync of what is cached has to work while the registry is down, so this only ever warns.
+    async fn warn_if_yanked(&self, name: &str, reference: &Reference) {
+        if self.options.offline {
+            return;
+        }
+        let why = match tokio::time::timeout(YANK_CHECK_TIMEOUT, self.warnings(reference)).await {
+            Ok(Ok(warnings)) => {
+                return warnings.iter().for_each(|text| self.warn(&format!("{name}: {text}")));
+            }
+            Ok(Err(fault)) => fault.to_string(),
+            Err(_) => "the registry did not answer in time".to_owned(),
+        };
+        self.warn(&format!("cannot check whether {name} has been withdrawn: {why}"));
     }
 
     pub(crate) fn folders(

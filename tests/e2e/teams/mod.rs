@@ -1,8 +1,10 @@
 //! `mcpdepot.toml`, its lock, and the hosts' settings.
 
+mod access;
 mod hosts;
 mod locking;
 mod strangers;
+mod versions;
 
 use std::fs;
 

@@ -92,10 +92,8 @@ impl Add {
             additions.push(addition);
             steps.push(step);
         }
-        self.acceptance.of_steps(terminal, &steps)?;
-        for (addition, step) in additions.iter().zip(&steps) {
-            client.add(&mut project, addition, step)?;
-        }
+        self.acceptance.of_changes(terminal, &steps, &[])?;
+        client.add(&mut project, &additions, &steps).await?;
         let result = steps.iter().map(
             |step| json!({ "name": step.name, "reference": step.to, "digest": step.to.digest }),
         );

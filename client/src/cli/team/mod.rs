@@ -11,7 +11,7 @@ use super::terminal::{Terminal, count, short};
 use super::{Context, hinted};
 use crate::Reference;
 use crate::diff;
-use crate::team::{Consent, Project, Step};
+use crate::team::{Consent, Project, Review, Step};
 
 /// Past this many, the files that differ are only counted.
 const MOST_FILES: usize = 20;
@@ -56,19 +56,36 @@ impl Acceptance {
         Ok(client.accept(project, &new)?)
     }
 
-    /// Shows how the lock would change, and has the user accept what is of concern.
-    fn of_steps(&self, terminal: &Terminal, steps: &[Step]) -> anyhow::Result<()> {
+    /// Shows how the lock would change and where access would widen, and has the user accept what
+    /// is of concern.
+    fn of_changes(
+        &self,
+        terminal: &Terminal,
+        steps: &[Step],
+        reviews: &[Review],
+    ) -> anyhow::Result<()> {
         show_steps(terminal, steps);
+        show_widenings(terminal, reviews);
         let concern = |step: &Step| format!("{}: {}", step.name, step.concerns.join(", "));
-        let concerns: Vec<String> =
-            steps.iter().filter(|step| !step.concerns.is_empty()).map(concern).collect();
+        let widened = reviews.iter().filter(|review| !review.widenings.is_empty());
+        let widened =
+            widened.map(|review| format!("{} reaches further than you accepted", review.name));
+        let concerns: Vec<String> = steps
+            .iter()
+            .filter(|step| !step.concerns.is_empty())
+            .map(concern)
+            .chain(widened)
+            .collect();
         if concerns.is_empty() {
             return Ok(());
         }
-        self.ask(
-            "Accept these changes?",
-            &format!("the lock was left as it was ({})", concerns.join("; ")),
-        )
+        self.ask("Accept these changes?", &format!("nothing was changed ({})", concerns.join("; ")))
+    }
+}
+
+fn show_widenings(terminal: &Terminal, reviews: &[Review]) {
+    for Review { name, widenings, .. } in reviews {
+        widenings.iter().for_each(|widening| terminal.preview(&format!("{name} {widening}")));
     }
 }
 

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Acceptance, Which, show_consents, show_steps};
+use super::{Acceptance, Which, show_consents, show_steps, show_widenings};
 use crate::cli::Context;
 use crate::cli::terminal::count;
 use crate::hosts::{Edit, HOSTS, Host, HostFile, What};
@@ -69,12 +69,25 @@ impl Sync {
         let client = context.client.within(&project)?;
         let steps = client.steps(&project, &project.stale()).await?;
         let (lock, mut needs) = (project.lock_after(&steps), BTreeMap::new());
+        let reviews = match client.review_lock(&project, &lock).await {
+            // A dry run can still show its edits with nothing cached and no registry.
+            Err(fault) if self.dry_run => {
+                terminal.warn(&format!(
+                    "cannot show what the connectors may reach: {}",
+                    fault.causes().join(": ")
+                ));
+                Vec::new()
+            }
+            reviews => reviews?,
+        };
         if self.dry_run {
             show_steps(terminal, &steps);
+            show_widenings(terminal, &reviews);
         } else {
-            self.acceptance.of_steps(terminal, &steps)?;
+            self.acceptance.of_changes(terminal, &steps, &reviews)?;
             needs = client.fetch_locked(&project, &lock).await?;
             project.save_lock(lock.clone())?;
+            client.accept_access(&project, &reviews)?;
         }
 
         let write = |file: &HostFile| {
@@ -89,10 +102,20 @@ impl Sync {
             outcomes.iter().flat_map(|outcome| outcome.lines(self.dry_run)).collect();
         lines
             .extend((!self.dry_run).then(|| format!("Synced {}", count(needs.len(), "connector"))));
+        let new = reviews.iter().filter(|review| review.is_new);
+        lines.extend(new.map(|review| format!("{} {}", review.name, review.access.summary())));
         lines.extend(needs.iter().flat_map(|(name, needs)| {
             needs.iter().map(move |need| format!("{name} {}", need.in_full()))
         }));
-        let connector = |(name, needs): (&String, &Vec<Need>)| json!({ "name": name, "reference": lock.0.get(name), "needs": needs.iter().map(Need::in_full).collect::<Value>() });
+        let connector = |(name, needs): (&String, &Vec<Need>)| {
+            let review = reviews.iter().find(|review| review.name == *name);
+            json!({
+                "name": name,
+                "reference": lock.0.get(name),
+                "access": review.map(|review| review.access.summary()),
+                "needs": needs.iter().map(Need::in_full).collect::<Value>(),
+            })
+        };
         let result = json!({ "connectors": needs.iter().map(connector).collect::<Value>(), "hosts": outcomes, "dry_run": self.dry_run });
         terminal.result(&result, lines)?;
 

@@ -36,8 +36,8 @@ impl Update {
                 .result(&steps, [format!("Would update {}", count(steps.len(), "connector"))]);
         }
         self.acceptance.of_project(context, &project, project.link_consents([]))?;
-        self.acceptance.of_steps(terminal, &steps)?;
-        project.save_lock(project.lock_after(&steps))?;
+        self.acceptance.of_changes(terminal, &steps, &[])?;
+        client.update(&mut project, &steps)?;
         terminal.result(&steps, [format!("Updated {}", count(steps.len(), "connector"))])?;
         if !steps.is_empty() {
             remind(terminal, &project);

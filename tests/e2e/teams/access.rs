@@ -1,0 +1,110 @@
+//! A connector never gets more access than the user has seen.
+
+use super::*;
+
+fn reading(variables: &str) -> Folder {
+    Folder::server(&format!("permissions.read = ['${{env.DIR}}']\n{variables}"))
+}
+
+/// Gives `other` the files of `user`'s project, as `git pull` would.
+fn git_pull(other: &User, user: &User) {
+    for file in ["project/mcpdepot.toml", "project/mcpdepot.lock"] {
+        other.home.write(file, read(user, file));
+    }
+}
+
+#[test]
+fn a_new_default_for_a_granted_path_is_a_change_of_permission() {
+    let (server, user) = stage();
+    let nested = |base| format!("env.DIR.default = '${{env.B}}/share'\nenv.B.default = '{base}'");
+    for (name, old, new, shown) in [
+        ("b", "env.DIR.default = '/usr'".into(), "env.DIR.default = '/var'".into(), "/var"),
+        ("c", nested("/usr"), nested("/var"), "B defaults to /var"),
+    ] {
+        let name = &format!("acme/{name}");
+        user.publish(&reading(&old), &format!("{name}:1.0.0"));
+        user.run(&["add", name]).ok();
+        user.pull(name);
+        user.publish(&reading(&new), &format!("{name}:1.0.1"));
+        user.run(&["update", name]).fails("its permissions change").prints(shown);
+        user.run(&["pull", name]).ok().says("is now also granted").says(shown);
+        user.run(&["show", &format!("{name}:1.0.1")]).ok().prints("read ${env.DIR} (DIR defaults");
+    }
+    let page = server.anonymous().get("/connectors/acme/mcp/b").is(200).body;
+    assert!(String::from_utf8(page).unwrap().contains("(DIR defaults to /var)"));
+}
+
+#[test]
+fn pull_warns_of_a_new_variable_since_it_is_taken_from_the_environment() {
+    let (_server, user) = stage();
+    user.pull("acme/a");
+    user.publish(&Folder::server("env.AWS_SECRET_ACCESS_KEY = {}"), "acme/a:1.0.1");
+    user.run(&["pull", "acme/a"]).ok().says("AWS_SECRET_ACCESS_KEY");
+}
+
+#[test]
+fn sync_asks_when_a_teammate_locks_a_version_that_reaches_further() {
+    for (wider, difference) in [
+        ("", "no longer runs confined"),
+        ("permissions.network = true", "is now also granted: network"),
+        ("permissions = {}\nenv.TOKEN.secret = true", "TOKEN"),
+    ] {
+        let (_server, user) = stage();
+        user.publish(&Folder::server("permissions = {}"), "acme/b:1.0.0");
+        user.run(&["add", "acme/b"]).ok();
+        let other = clone_of(&user);
+        sync(&other, &[]).ok().prints("b runs confined: no network");
+        assert!(!sync(&other, &[]).ok().stdout.contains("runs confined"));
+        let (narrow_lock, listed) = (read(&user, "project/mcpdepot.lock"), other.json(&["list"]));
+
+        user.publish(&Folder::server(wider), "acme/b:1.1.0");
+        user.run(&["update", "--accept-changes"]).ok();
+        sync(&user, &[]).ok();
+        git_pull(&other, &user);
+        sync(&other, &["--dry-run"]).ok().prints(difference);
+        sync(&other, &["--locked"]).fails("--accept-changes").prints(difference);
+        assert!(read(&other, "project/.mcp.json").contains("b:1.0.0@"));
+
+        // The teammate's commit also changes the editor's file, which the editor reads by itself.
+        other.home.write("project/.mcp.json", read(&user, "project/.mcp.json"));
+        Outcome::of(&mut other.entry("project/.mcp.json", "b"), "").fails("mcpdepot sync");
+        other.run(&["doctor", "b"]).fails("cannot be used yet").prints("mcpdepot sync");
+        assert_eq!(other.json(&["list"]), listed);
+
+        sync(&other, &["--locked", "--accept-changes"]).ok();
+        assert_eq!(inside(&other, "b", "echo started"), "started");
+        other.home.write("project/mcpdepot.lock", narrow_lock);
+        sync(&other, &["--locked"]).ok();
+    }
+}
+
+#[test]
+fn sync_asks_when_the_project_stops_confining_a_connector_whatever_it_is_called() {
+    let (_server, user) = stage();
+    user.run(&["add", "acme/a", "--sandbox"]).ok();
+    sync(&user, &[]).ok().prints("a runs confined");
+    assert_eq!(user.json(&["doctor", "a"])[0]["confined"], json!([]));
+    let unconfined = read(&user, "project/mcpdepot.toml").replace("permissions = {}", "");
+    for manifest in [unconfined.clone(), unconfined.replace("connectors.a", "connectors.z")] {
+        user.home.write("project/mcpdepot.toml", manifest);
+        sync(&user, &[]).fails("--accept-changes").prints("no longer runs confined");
+    }
+}
+
+#[test]
+fn an_update_accepts_only_what_it_showed_and_a_refused_add_lists_nothing() {
+    let (_server, user) = stage();
+    user.publish(&Folder::server("permissions = {}"), "acme/b:1.0.0");
+    user.run(&["add", "acme/b"]).ok();
+    let (other, listed) = (clone_of(&user), user.json(&["list"]));
+    sync(&other, &[]).ok();
+    user.publish(&Folder::server(""), "acme/b:1.1.0");
+    user.run(&["add", "acme/b"]).fails("its permissions change");
+    assert_eq!(user.json(&["list"]), listed);
+
+    user.run(&["update", "--accept-changes"]).ok();
+    git_pull(&other, &user);
+    user.publish(&Folder::server("description = 'newer'"), "acme/b:1.2.0");
+    other.run(&["update"]).ok();
+    sync(&other, &[]).fails("--accept-changes").prints("no longer runs confined");
+}
