@@ -25,7 +25,7 @@ impl Contents {
         let (mut files, mut theirs) = (Named::new(), Named::new());
         let mut versions: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (path, item) in inventory {
-            let is_theirs = path.split('/').any(|part| DEPENDENCY_FOLDERS.contains(&part));
+            let is_theirs = is_in_dependencies(&path);
             if let Some((name, version)) = package_at(root, &path).filter(|_| is_theirs) {
                 versions.entry(name).or_default().insert(version);
             }
@@ -40,6 +40,10 @@ impl Contents {
         let joined = |(name, all): (_, BTreeSet<_>)| (name, json!(Vec::from_iter(all).join(", ")));
         Self { files, dependencies: versions.into_iter().map(joined).collect(), theirs }
     }
+}
+
+pub(crate) fn is_in_dependencies(path: &str) -> bool {
+    path.split('/').any(|part| DEPENDENCY_FOLDERS.contains(&part))
 }
 
 /// The name and version of the installed package that `path` stands for, if it does.

@@ -44,6 +44,7 @@ mod mcp;
 mod mirror;
 mod native;
 mod oauth;
+mod patch;
 mod process;
 mod publish;
 mod pull;

@@ -17,6 +17,9 @@ pub(super) struct Diff {
     /// The new one
     #[arg(value_name = "B")]
     after: Reference,
+    /// Also show the changed lines of the connector's own text files, as a unified diff
+    #[arg(long)]
+    patch: bool,
 }
 
 impl Diff {
@@ -30,7 +33,14 @@ impl Diff {
         if changes.is_empty() {
             terminal.note("They do not differ.");
         }
-        let result = json!({ "before": before.digest, "after": after.digest, "changes": changes });
-        terminal.result(&result, lines(&changes))
+        let mut result =
+            json!({ "before": before.digest, "after": after.digest, "changes": changes });
+        let mut lines = lines(&changes);
+        if self.patch {
+            let patch = client.patch(&before, &after).await?;
+            lines.extend(patch.split_terminator('\n').map(str::to_owned));
+            result["patch"] = patch.into();
+        }
+        terminal.result(&result, lines)
     }
 }

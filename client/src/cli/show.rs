@@ -9,9 +9,9 @@ use mcpdepot_manifests::connector::{Argument, Command, Connector, Listed, Variab
 use mcpdepot_manifests::describe::Wanted;
 use serde_json::{Value, json};
 
-use super::terminal::{labelled, or_blank};
+use super::terminal::{labelled, or_blank, short};
 use super::{Context, wrong_usage};
-use crate::pull::{Pull, Shown};
+use crate::pull::{Provenance, Pull, Shown, Signer, newest_first};
 use crate::{Reference, ReferenceError};
 
 /// Tell what a connector is and what it needs, without pulling it
@@ -43,6 +43,11 @@ impl Show {
         let size = manifest.blobs().fold(0, |size: u64, blob| size.saturating_add(blob.size));
         let version = connector.version.clone().or_else(|| asked.tag.as_ref()?.version());
 
+        let Provenance { release, signers, mut versions } =
+            client.provenance(&asked, &digest).await?;
+        let own = version.clone().or_else(|| release.as_ref()?.tag.version());
+        versions.retain(|tag, _| tag.version() != own);
+        let others = newest_first(&versions);
         let platforms: Vec<String> = platforms.iter().map(ToString::to_string).collect();
 
         let mut facts = vec![
@@ -51,6 +56,14 @@ impl Show {
             ("Version", or_blank(&version)),
             ("Size", ByteSize(size).to_string()),
             ("Platforms", platforms.join(", ")),
+            (
+                "Publisher",
+                or_blank(
+                    &release.as_ref().map(|r| format!("{}, at {}", r.publisher, r.published_at)),
+                ),
+            ),
+            ("Signed by", signers.iter().map(signer).collect::<Vec<_>>().join(", ")),
+            ("Other versions", newest(&others)),
         ];
         facts.extend(describe(&connector));
         let mut result = in_json(&connector)?;
@@ -58,7 +71,23 @@ impl Show {
             (json!(reference), json!(digest), json!(version));
         (result["size"], result["platforms"], result["layers"]) =
             (json!(size), json!(platforms), json!(manifest.layers()));
+        result["publisher"] = json!(release.as_ref().map(|release| &release.publisher));
+        result["signers"] = json!(signers);
+        result["other_versions"] =
+            versions.iter().map(|(tag, yanked)| json!({ "tag": tag, "yanked": yanked })).collect();
         terminal.result(&result, labelled(facts))
+    }
+}
+
+fn signer(Signer { key, verified }: &Signer) -> String {
+    format!("{} ({})", short(key), if *verified { "a key that you trust" } else { "unverified" })
+}
+
+fn newest(versions: &[String]) -> String {
+    const MAX_SHOWN: usize = 20;
+    match versions.split_at_checked(MAX_SHOWN).filter(|(_, older)| !older.is_empty()) {
+        Some((shown, older)) => format!("{}, and {} older", shown.join(", "), older.len()),
+        None => versions.join(", "),
     }
 }
 

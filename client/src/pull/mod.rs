@@ -2,6 +2,7 @@
 
 mod assemble;
 mod origin;
+mod provenance;
 mod variant;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use mcpdepot_manifests::{Access, Digest, Reference, Selector, Tag, artifact};
 
 pub(crate) use self::assemble::{Assembled, Assembly};
 use self::origin::{Origin, Resolved};
+pub(crate) use self::provenance::{Provenance, Signer};
 use self::variant::Choice;
 use crate::cache::{Check, Record};
 use crate::error::Result;

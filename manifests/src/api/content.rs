@@ -64,6 +64,15 @@ pub struct Contents {
     pub partial: bool,
 }
 
+/// A tag of a connector, and who published it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Release {
+    pub tag: Tag,
+    pub digest: Digest,
+    pub publisher: String,
+    pub published_at: Time,
+}
+
 /// One page of the change feed.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Feed {

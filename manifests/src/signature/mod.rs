@@ -101,6 +101,14 @@ impl Bundle {
         Some(Claim { repository, version })
     }
 
+    /// The fingerprint of the key that it says it is by. Anyone can write any fingerprint there.
+    pub fn claimed_key(&self) -> Option<Digest> {
+        let bundle: Value = serde_json::from_str(&self.0).ok()?;
+        let hint =
+            BASE64.decode(bundle["verificationMaterial"]["publicKey"]["hint"].as_str()?).ok()?;
+        format!("sha256:{}", hex::encode(hint)).parse().ok()
+    }
+
     /// The referrer that attaches it to `subject`. Its config is OCI's empty `{}`.
     pub fn manifest(&self, subject: &Manifest) -> Manifest {
         let notes = [

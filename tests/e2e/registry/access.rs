@@ -66,6 +66,7 @@ const ROUTES: &str = "
     DELETE @/blobs/uploads/absent                    401 403 404 404 403 404
     PUT    ~/repositories/acme/mcp/a/versions/1.0.0/yank 401 403 200 200 403 200
     DELETE ~/repositories/acme/mcp/a/versions/1.0.0/yank 401 403 200 200 403 200
+    GET    ~/repositories/acme/mcp/a/releases          R 200 200 200   R 200
     GET    ~/repositories/acme/mcp/a/contents          R 200 200 200   R 200
     GET    ~/changes                                 200 200 200 200 200 200
     GET    ~/whoami                                  401 200 200 200 200 200

@@ -97,3 +97,47 @@ fn diff_shows_tools_schemas_variables_permissions_dependencies_and_files() {
     assert_eq!(user.run(&["diff", "acme/a:2.0.0", "acme/a"]).ok().stdout, "");
     assert_eq!(user.json(&["list"]), json!([]));
 }
+
+#[test]
+fn a_patch_shows_the_changed_lines_of_a_connectors_own_text_files_and_update_mentions_it() {
+    let server = Server::start();
+    let (user, folder) = (server.admin(), Folder::connector("one\ntwo\nthree\n"));
+    folder.write("gone", "old\n");
+    folder.write("picture", [0, 1]);
+    folder.write("node_modules/x/index.js", "theirs\n");
+    user.publish(&folder, "acme/a:1.0.0");
+    user.run(&["add", "acme/a"]).ok();
+    folder.write("server.py", "one\n\u{1b}[2J\nthree\n");
+    folder.write("picture", [0, 2]);
+    folder.write("node_modules/x/index.js", "changed\n");
+    std::fs::remove_file(folder.join("gone")).unwrap();
+    user.publish(&folder, "acme/a:1.0.1");
+
+    let preview = user.run(&["update", "--dry-run"]).ok().stdout;
+    let command: Vec<&str> = preview.split('`').nth(1).unwrap().split(' ').skip(1).collect();
+    let expected = "--- a/gone\n+++ /dev/null\n@@ -1 +0,0 @@\n-old\n\
+                    Binary files a/picture and b/picture differ\n\
+                    --- a/server.py\n+++ b/server.py\n@@ -1,3 +1,3 @@\n one\n-two\n+\u{1b}[2J\n three\n";
+    assert_eq!(user.json(&command)["patch"], expected);
+    user.run(&command).ok().prints("-two\n+\\u{1b}[2J\n");
+}
+
+#[test]
+fn show_gives_the_publisher_the_signers_and_the_other_versions() {
+    let server = Server::start();
+    let (ada, user) = (server.user_with(&server.add_user("ada")), server.visitor());
+    for tag in ["1.0.0", "1.10.0", "1.2.0"] {
+        ada.publish(&Folder::connector(tag), &format!("ada/a:{tag}"));
+    }
+    ada.run(&["yank", "ada/a:1.0.0", "--reason", "leaks"]).ok();
+    let [key, public] = ada.keygen("ada");
+    let signer = ada.text(&["sign", "ada/a:1.2.0", "--key", &key], "key");
+
+    let shown = user.json(&["show", "ada/a:1.2.0"]);
+    assert_eq!(shown["publisher"], "ada");
+    assert_eq!(shown["signers"], json!([{ "key": signer, "verified": false }]));
+    user.run(&["show", "ada/a:1.2.0"]).ok().prints("1.10.0, 1.0.0 (yanked)").prints("unverified");
+    user.run(&["trust", "add", "ada", "--key", &public]).ok();
+    assert_eq!(user.json(&["show", "ada/a:1.2.0"])["signers"][0]["verified"], true);
+    assert_eq!(user.json(&["show", "ada/a"])["signers"], json!([]));
+}

@@ -101,11 +101,13 @@ fn show_steps(terminal: &Terminal, steps: &[Step]) {
             changes.split_at(changes.iter().take_while(|change| change.kind != "file").count());
         let mut lines = diff::lines(others);
         match files.len() > MOST_FILES {
-            true => {
-                lines.push(format!("~ {}; `mcpdepot diff` lists them", count(files.len(), "file")))
-            }
+            true => lines.push(format!("~ {}", count(files.len(), "file"))),
             false => lines.extend(diff::lines(files)),
         }
+        lines.extend(
+            (!files.is_empty())
+                .then(|| format!("`mcpdepot diff --patch {from} {to}` shows the changed lines.")),
+        );
         terminal.preview(&format!("{name} {} -> {}", version(from), version(to)));
         lines.iter().for_each(|line| terminal.preview(&format!("  {line}")));
     }

@@ -3,7 +3,7 @@
 use actix_web::HttpRequest;
 use actix_web::web::{Json, Path};
 use mcpdepot_manifests::Repository;
-use mcpdepot_manifests::api::{Contents, Feed, Found};
+use mcpdepot_manifests::api::{Contents, Feed, Found, Release};
 use serde::Deserialize;
 
 use crate::access::Caller;
@@ -44,4 +44,20 @@ pub(super) async fn contents(
     }
     let contents = depot.contents(&depot.readable(&caller, name.into_inner()).await?).await?;
     Ok(Json(Contents { partial, ..contents }))
+}
+
+pub(super) async fn releases(
+    depot: Shared,
+    caller: Caller,
+    name: Path<Repository>,
+) -> Result<Json<Vec<Release>>> {
+    let (_, releases) = depot.releases(&depot.readable(&caller, name.into_inner()).await?).await?;
+    let current =
+        releases.into_iter().filter(|release| !release.is_deleted).map(|release| Release {
+            tag: release.tag,
+            digest: release.digest,
+            publisher: release.publisher,
+            published_at: release.published_at,
+        });
+    Ok(Json(current.collect()))
 }

@@ -42,6 +42,7 @@ fn table() -> Vec<(&'static str, Vec<Operation>)> {
             delete(namespaces::unyank, "Undo a yank"),
         ]),
         ("/repositories/{name:.+}/contents", vec![get(content::contents, "All that a repository holds")]),
+        ("/repositories/{name:.+}/releases", vec![get(content::releases, "A connector's tags, and who published each")]),
         ("/changes", vec![get(content::changes, "The change feed").query::<content::Since>()]),
         ("/admin/users", vec![
             get(admin::users, "List users"),

@@ -1,0 +1,84 @@
+//! Where a version comes from: who published it, who signed it, and which other versions there are.
+
+use std::collections::BTreeMap;
+
+use mcpdepot_manifests::api::Release;
+use mcpdepot_manifests::{Digest, Reference};
+use serde::Serialize;
+
+use super::Versions;
+use super::origin::Origin;
+use crate::Client;
+use crate::cache::Signatures;
+use crate::error::Result;
+use crate::remote::unless_absent;
+use crate::signing::{claim_of, fetch_signatures};
+use crate::trust::vouch;
+
+#[derive(Default)]
+pub(crate) struct Provenance {
+    /// Only an mcpdepot registry knows this.
+    pub release: Option<Release>,
+    pub signers: Vec<Signer>,
+    pub versions: Versions,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Signer {
+    /// The key's fingerprint.
+    pub key: Digest,
+    /// Whether the user trusts this key and the signature holds. Otherwise the key is only a claim.
+    pub verified: bool,
+}
+
+impl Client {
+    /// The provenance of `digest`, which `reference` stands for. Offline, or if the registry
+    /// fails, it has only the signatures that are cached.
+    pub(crate) async fn provenance(
+        &self,
+        reference: &Reference,
+        digest: &Digest,
+    ) -> Result<Provenance> {
+        let cached = self.cache().await?.signatures(digest);
+        let mut found = None;
+        if !self.options.offline {
+            match self.through_mirrors(reference, |origin| ask(origin, digest)).await {
+                Ok(answer) => found = Some(answer),
+                Err(fault) => self
+                    .warn(&format!("cannot ask for its publisher, signers and versions: {fault}")),
+            }
+        }
+        let (provenance, signatures) = found.unwrap_or((Provenance::default(), cached));
+
+        let namespace = reference.repository.namespace();
+        let mut keys = self.trusted_keys(&namespace)?;
+        keys.extend(self.also_trusted.get(&namespace).cloned().unwrap_or_default());
+        let claim = claim_of(&reference.repository, reference.tag.as_ref());
+        let claimed = signatures.values().filter_map(|bundle| Some((bundle.claimed_key()?, false)));
+        let verified = keys.chunks(1).filter_map(|key| {
+            Some((vouch(key, &signatures, digest, &claim).ok()?.0.fingerprint(), true))
+        });
+        let signers: BTreeMap<Digest, bool> = claimed.chain(verified).collect();
+        let signers = signers.into_iter().map(|(key, verified)| Signer { key, verified }).collect();
+        Ok(Provenance { signers, ..provenance })
+    }
+}
+
+async fn ask(origin: Origin<'_>, digest: &Digest) -> Result<(Provenance, Signatures)> {
+    let (remote, mut signatures) = (origin.remote().await?, Signatures::new());
+    fetch_signatures(remote, digest, &mut signatures).await?;
+    let mut releases: Vec<Release> = Vec::new();
+    if remote.connection.is_ours() {
+        let path = format!("repositories/{}/releases", remote.repository);
+        releases = unless_absent(remote.connection.get(&path, &()).await)?.unwrap_or_default();
+    }
+    // Whoever first pushed the content published it. Others may have tagged it since.
+    let release = releases
+        .into_iter()
+        .filter(|release| release.digest == *digest)
+        .min_by_key(|release| (release.published_at, release.tag.version().is_none()));
+    Ok((
+        Provenance { release, signers: Vec::new(), versions: origin.versions().await? },
+        signatures,
+    ))
+}
