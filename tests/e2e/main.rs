@@ -59,4 +59,5 @@ mod registry {
     mod versions;
 }
 
+mod compatibility;
 mod teams;
