@@ -8,10 +8,9 @@ use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::text::Mistake;
 use mcpdepot_manifests::{Digest, Namespace, Reference, Registry};
 
-use crate::Error;
-use crate::error::Result;
-use crate::home::Home;
-use crate::settings::Settings;
+use crate::config::{Home, Settings};
+use crate::error::{Error, Result};
+use crate::sys::variable;
 use crate::trust::TrustedKey;
 
 /// Something that a user interface may want to show.
@@ -120,9 +119,4 @@ fn registry_from_env() -> Result<Option<Registry>> {
     const NAME: &str = "MCPDEPOT_REGISTRY";
     let parsed = variable(NAME).map(|text| text.parse()).transpose();
     Ok(parsed.map_err(|error| Mistake::new(NAME.as_ref(), error))?)
-}
-
-/// An environment variable, unless it is unset or blank.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

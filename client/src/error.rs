@@ -11,15 +11,12 @@ use mcpdepot_manifests::text::Mistake;
 use mcpdepot_manifests::verify::VerifyError;
 use mcpdepot_manifests::{Digest, Namespace, Reference};
 
-use crate::bridge::BridgeError;
-use crate::confine::Refused;
 use crate::install::InstallError;
-use crate::launch::Need;
-use crate::mcp::Trouble;
 use crate::mirror::MirrorError;
-use crate::oauth::OAuthError;
-use crate::remote::RemoteError;
-use crate::team::TeamError;
+use crate::oci::RemoteError;
+use crate::project::TeamError;
+use crate::run::{BridgeError, Need, OAuthError, Trouble};
+use crate::sandbox::Refused;
 use crate::trust::Unsigned;
 use crate::vault::VaultError;
 

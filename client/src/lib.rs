@@ -17,46 +17,25 @@
 )]
 
 mod account;
-mod atomic;
-mod backup;
-mod bridge;
-mod budget;
-mod bundle;
 mod cache;
-mod call;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod client;
-mod confine;
-mod credentials;
-mod diff;
-mod doctor;
+mod config;
 mod error;
-mod grants;
-mod home;
-mod hosts;
-mod identity;
-mod init;
 mod install;
-mod launch;
-mod mcp;
 mod mirror;
-mod native;
-mod oauth;
-mod patch;
-mod process;
+mod oci;
+mod project;
 mod publish;
 mod pull;
-mod remote;
-mod settings;
-mod signing;
-mod standalone;
-mod team;
-mod tree;
+mod run;
+mod runtime;
+mod sandbox;
+mod sys;
 mod trust;
 mod vault;
-mod written;
 
 pub use mcpdepot_manifests::connector::Connector;
 pub use mcpdepot_manifests::{Digest, Reference, ReferenceError, Registry};
@@ -65,10 +44,3 @@ pub use crate::client::{Client, Event, Options};
 pub use crate::error::Error;
 pub use crate::publish::{PackOptions, Package, Published};
 pub use crate::pull::Pulled;
-
-/// Runs blocking work off the runtime's own threads.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> error::Result<T> + Send + 'static,
-) -> error::Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
-}

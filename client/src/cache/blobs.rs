@@ -12,8 +12,8 @@ use mcpdepot_manifests::{Digest, Tag};
 use tokio::io::AsyncWriteExt;
 
 use super::{BLOBS, Cache, TMP};
-use crate::atomic::unless_missing;
 use crate::error::{Fault, Result};
+use crate::sys::{blocking, unless_missing};
 
 impl Cache {
     pub(super) fn blob_path(&self, digest: &Digest) -> PathBuf {
@@ -56,7 +56,7 @@ impl Cache {
     /// Adds the rest of a blob to what `partial` holds of it.
     async fn download(&self, blob: &Blob<'_, Fault>, partial: &Path) -> Result<()> {
         let (mut verifier, path) = (Verifier::new(blob.descriptor), partial.to_owned());
-        let (file, verifier) = crate::blocking(move || {
+        let (file, verifier) = blocking(move || {
             let mut file =
                 fs_err::File::options().read(true).append(true).create(true).open(path)?;
             verifier.absorb(&mut file)?;

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
 use super::{BLOBS, Cache, Check, INSTALLS, TREES, Tree, digest_of};
-use crate::atomic;
+use crate::config::state_file;
 use crate::error::Result;
+use crate::sys::atomic;
 
 #[derive(Serialize, Deserialize)]
 struct Installed {
@@ -17,7 +18,7 @@ struct Installed {
 
 impl Cache {
     fn installed_as(&self, key: &Digest) -> Option<Digest> {
-        Some(atomic::read::<Installed>(&self.path(INSTALLS, key)).ok()??.layer)
+        Some(state_file::read::<Installed>(&self.path(INSTALLS, key)).ok()??.layer)
     }
 
     /// The layer that the install named `key` gave, if that succeeded and is still here.
@@ -31,7 +32,7 @@ impl Cache {
     /// Marks an install as done, and keeps `file` as the blob `layer`.
     pub(crate) fn save_install(&self, key: &Digest, layer: Digest, file: TempPath) -> Result<()> {
         fs_err::rename(&file, self.blob_path(&layer))?;
-        Ok(atomic::write(&self.path(INSTALLS, key), &atomic::encode(&Installed { layer })?)?)
+        Ok(atomic::write(&self.path(INSTALLS, key), &state_file::encode(&Installed { layer })?)?)
     }
 
     /// Forgets the installs whose layer has been pruned.

@@ -13,10 +13,10 @@
 
 mod blobs;
 mod installs;
+mod maintenance;
 mod names;
 mod signatures;
 mod trees;
-mod upkeep;
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -26,10 +26,10 @@ use std::sync::Arc;
 use mcpdepot_manifests::Digest;
 
 pub(crate) use self::names::Record;
-pub(crate) use self::signatures::Signatures;
 pub(crate) use self::trees::{Check, Tree};
+use crate::client::Client;
 use crate::error::Result;
-use crate::{Client, atomic, blocking};
+use crate::sys::{atomic, blocking};
 
 const LAYOUT: &str = "v1";
 const BLOBS: &str = "blobs";

@@ -7,8 +7,9 @@ use mcpdepot_manifests::{Access, Digest, Reference, Registry, Selector, artifact
 use serde::{Deserialize, Serialize};
 
 use super::{Cache, NAMES};
-use crate::atomic;
+use crate::config::state_file;
 use crate::error::{Fault, Result};
+use crate::sys::atomic;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -63,7 +64,7 @@ impl Cache {
 
     pub(crate) fn save_record(&self, record: &Record) -> Result<()> {
         if self.record(&record.reference)?.as_ref() != Some(record) {
-            atomic::write(&self.record_path(&record.reference), &atomic::encode(record)?)?;
+            atomic::write(&self.record_path(&record.reference), &state_file::encode(record)?)?;
         }
         Ok(())
     }
@@ -87,7 +88,7 @@ impl Cache {
 
 /// A damaged record is as good as none: the next pull writes it again.
 pub(super) fn read(path: &Path) -> Result<Option<Record>> {
-    match atomic::read(path) {
+    match state_file::read(path) {
         Err(Fault::Mistake(_)) => Ok(None),
         record => record,
     }

@@ -4,15 +4,13 @@
 use std::collections::BTreeMap;
 
 use mcpdepot_manifests::Digest;
-use mcpdepot_manifests::signature::Bundle;
+use mcpdepot_manifests::signature::{Bundle, Signatures};
 use serde::{Deserialize, Serialize};
 
 use super::{Cache, SIGNATURES};
-use crate::atomic;
+use crate::config::state_file;
 use crate::error::Result;
-
-/// By the digest of the referrer that each was in.
-pub(crate) type Signatures = BTreeMap<Digest, Bundle>;
+use crate::sys::atomic;
 
 #[derive(Serialize, Deserialize)]
 struct Kept {
@@ -22,13 +20,16 @@ struct Kept {
 impl Cache {
     /// A damaged file is as good as none.
     pub(crate) fn signatures(&self, subject: &Digest) -> Signatures {
-        let kept = atomic::read::<Kept>(&self.path(SIGNATURES, subject));
+        let kept = state_file::read::<Kept>(&self.path(SIGNATURES, subject));
         kept.ok().flatten().map(|kept| kept.bundles).unwrap_or_default()
     }
 
     pub(crate) fn save_signatures(&self, subject: &Digest, bundles: Signatures) -> Result<()> {
         if bundles != self.signatures(subject) {
-            atomic::write(&self.path(SIGNATURES, subject), &atomic::encode(&Kept { bundles })?)?;
+            atomic::write(
+                &self.path(SIGNATURES, subject),
+                &state_file::encode(&Kept { bundles })?,
+            )?;
         }
         Ok(())
     }

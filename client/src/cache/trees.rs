@@ -18,9 +18,9 @@ use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
 use serde::{Deserialize, Serialize};
 
 use super::{Cache, LOCKS, TREES, file_name};
-use crate::atomic::{self, unless_missing};
+use crate::config::state_file;
 use crate::error::{Fault, Result};
-use crate::tree;
+use crate::sys::{atomic, tree, unless_missing};
 
 const FILES: &str = "files";
 const INVENTORY: &str = "inventory.json";
@@ -108,7 +108,7 @@ impl Cache {
 
     /// `None` if the tree is not there, or its inventory is damaged.
     pub(crate) fn inventory(&self, key: &Digest) -> Result<Option<Inventory>> {
-        match atomic::read::<Listing>(&self.path(TREES, key).join(INVENTORY)) {
+        match state_file::read::<Listing>(&self.path(TREES, key).join(INVENTORY)) {
             Err(Fault::Mistake(_)) => Ok(None),
             listing => Ok(listing?.map(|listing| listing.entries)),
         }
@@ -243,7 +243,7 @@ impl Cache {
             }
             fs_err::os::unix::fs::symlink(target, new.join(FILES).join(name))?;
         }
-        fs_err::write(new.join(INVENTORY), atomic::encode(&Listing { entries })?)?;
+        fs_err::write(new.join(INVENTORY), state_file::encode(&Listing { entries })?)?;
         fs_err::write(new.join(STAMP), boot().unwrap_or_default())?;
 
         self.retire(&tree.key(), work.path())?;

@@ -2,7 +2,8 @@
 
 use mcpdepot_manifests::connector::{Permissions, Template};
 
-use crate::team::Grants;
+use crate::project::Grants;
+use crate::sys::tree;
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Confinement")]
@@ -60,7 +61,7 @@ impl Allow {
 
 /// A path from the current folder.
 pub(super) fn from_here(path: &str) -> anyhow::Result<Template> {
-    let whole = crate::tree::real(&std::path::absolute(path)?);
+    let whole = tree::real(&std::path::absolute(path)?);
     Ok(Template::literal(&whole.to_string_lossy()))
 }
 

@@ -11,10 +11,10 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use super::Context;
 use super::start::{Subject, Variables};
 use super::terminal::Terminal;
-use crate::client::variable;
-use crate::credentials::Secret;
+use crate::config::Secret;
 use crate::error::Fault;
-use crate::oauth::{Callback, OAuthError, Request};
+use crate::run::{Callback, OAuthError, Request};
+use crate::sys::{open, variable};
 
 const PATIENCE: Duration = Duration::from_mins(10);
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::start::{Additions, Subject};
 use super::{Context, hinted};
-use crate::call::Status;
+use crate::run::Status;
 
 /// Run one tool of a connector, and print its result
 #[derive(clap::Args)]

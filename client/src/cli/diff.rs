@@ -1,11 +1,11 @@
 //! `mcpdepot diff`.
 
 use anyhow::Context as _;
+use mcpdepot_manifests::Reference;
+use mcpdepot_manifests::diff::lines;
 use serde_json::json;
 
 use super::Context;
-use crate::Reference;
-use crate::diff::lines;
 
 /// Show how two connectors differ: tools, variables, permissions, dependencies and files
 #[derive(clap::Args)]

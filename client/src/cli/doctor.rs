@@ -1,15 +1,13 @@
 //! `mcpdepot doctor`.
 
 use anyhow::ensure;
+use mcpdepot_manifests::{Reference, diff};
 
 use super::Context;
 use super::allow::in_words;
 use super::start::Additions;
 use super::terminal::{count, quoted};
-use crate::Reference;
-use crate::diff;
-use crate::doctor::{Health, Report};
-use crate::launch::variables::Origin;
+use crate::run::{Health, Origin, Report};
 
 /// Start each connector in the cache, and say which are ready and what the others lack
 #[derive(clap::Args)]

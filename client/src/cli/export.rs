@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use anyhow::Context as _;
 use bytesize::ByteSize;
 use mcpdepot_manifests::connector::Platform;
-use mcpdepot_manifests::{Hasher, Selector, Tag};
+use mcpdepot_manifests::{Hasher, Reference, Selector, Tag};
 use serde_json::json;
 
 use super::Context;
-use crate::Reference;
 use crate::pull::Pull;
 
 /// Write a connector, with its dependencies, as an MCPB bundle for hosts that install those

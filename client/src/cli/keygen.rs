@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Context;
-use crate::signing::generate_keys;
+use crate::trust::generate_keys;
 
 /// Make a pair of keys to sign connectors with
 #[derive(clap::Args)]

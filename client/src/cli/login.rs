@@ -3,16 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::Context as _;
+use mcpdepot_manifests::Registry;
 use serde_json::json;
 
 use super::prompt::read_secret;
 use super::token::Limits;
 use super::{Context, hinted};
-use crate::Registry;
-use crate::account::LoginKey;
-use crate::client::variable;
-use crate::credentials::Credential;
-use crate::settings::Settings;
+use crate::config::Settings;
+use crate::oci::{Credential, LoginKey};
+use crate::sys::variable;
 
 /// Save a login for a registry, and make that the default one
 ///

@@ -1,10 +1,10 @@
 //! `mcpdepot logout`.
 
+use mcpdepot_manifests::Registry;
 use serde_json::json;
 
 use super::Context;
-use crate::Registry;
-use crate::credentials::Credential;
+use crate::oci::Credential;
 
 /// Forget the saved login for a registry. `token revoke` ends the token itself
 #[derive(clap::Args)]

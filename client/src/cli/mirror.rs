@@ -7,12 +7,11 @@ use anyhow::{Context as _, ensure};
 use bytesize::ByteSize;
 use serde_json::json;
 
+use super::Context;
 use super::terminal::{Terminal, count};
-use super::{Context, stop_signal};
-use crate::credentials::Credential;
-use crate::mirror::end::{End, Filter, Pattern};
-use crate::mirror::tally::Summary;
-use crate::mirror::{self, Plan};
+use crate::mirror::{self, End, Filter, Pattern, Plan, Summary};
+use crate::oci::Credential;
+use crate::sys::stop_signal;
 
 const EVERY_SECOND: Duration = Duration::from_secs(1);
 const EVERY_MINUTE: Duration = Duration::from_mins(1);

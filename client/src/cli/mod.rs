@@ -18,6 +18,7 @@ mod login;
 mod logout;
 mod mirror;
 mod namespace;
+mod project;
 mod prompt;
 mod publish;
 mod pull;
@@ -29,9 +30,7 @@ mod secret;
 mod serve;
 mod show;
 mod sign;
-mod signals;
 mod start;
-mod team;
 mod terminal;
 mod token;
 mod trust;
@@ -42,13 +41,14 @@ mod yank;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use mcpdepot_manifests::Registry;
 
-use self::signals::stop_signal;
-use self::team::change::How;
+use self::project::change::How;
 use self::terminal::Terminal;
+use crate::client::{Client, Options};
 use crate::error::Fault;
-use crate::remote::Connection;
-use crate::{Client, Options, Registry};
+use crate::oci::Connection;
+use crate::sys::stop_signal;
 
 /// A content-addressed registry for MCP connectors, and its client.
 #[derive(Parser)]
@@ -114,19 +114,19 @@ enum Command {
     Remove(remove::Remove),
     #[command(subcommand)]
     Cache(cache::Cache),
-    Add(team::add::Add),
+    Add(project::add::Add),
     /// Take connectors out of mcpdepot.toml and its lock
     #[command(after_help = "Example: mcpdepot drop wiki")]
-    Drop(team::change::Change),
-    Sync(team::sync::Sync),
-    Update(team::update::Update),
-    Outdated(team::outdated::Outdated),
+    Drop(project::change::Change),
+    Sync(project::sync::Sync),
+    Update(project::update::Update),
+    Outdated(project::outdated::Outdated),
     /// Undo `disable`
     #[command(after_help = "Example: mcpdepot enable wiki")]
-    Enable(team::change::Change),
+    Enable(project::change::Change),
     /// Keep connectors in mcpdepot.toml and its lock, but out of the editors
     #[command(after_help = "Example: mcpdepot disable wiki")]
-    Disable(team::change::Change),
+    Disable(project::change::Change),
     Login(login::Login),
     Logout(logout::Logout),
     Whoami(whoami::Whoami),

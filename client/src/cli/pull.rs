@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Context as _;
+use mcpdepot_manifests::Reference;
 use mcpdepot_manifests::connector::Platform;
 use serde_json::json;
 
 use super::Context;
-use crate::Reference;
 
 /// Fetch a connector into the cache, verified and unpacked
 #[derive(clap::Args)]

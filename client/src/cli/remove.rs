@@ -1,10 +1,10 @@
 //! `mcpdepot remove`.
 
 use bytesize::ByteSize;
+use mcpdepot_manifests::Reference;
 use serde_json::json;
 
 use super::Context;
-use crate::Reference;
 
 /// Take a connector out of the cache. The registry keeps it
 #[derive(clap::Args)]

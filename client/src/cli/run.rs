@@ -6,10 +6,9 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::Context;
 use super::start::{Additions, Subject};
-use crate::bridge::Bridge;
-use crate::launch::Launch;
-use crate::process::cannot_start;
-use crate::team::unescape;
+use crate::project::unescape;
+use crate::run::{Bridge, Launch};
+use crate::sys::cannot_start;
 
 /// Start a connector on standard input and output. This is what a host's settings call
 ///

@@ -7,7 +7,7 @@ use super::prompt::read_secret;
 use super::start::{Subject, assignment};
 use super::terminal::{count, or_blank, table};
 use super::{Context, hinted, wrong_usage};
-use crate::credentials;
+use crate::config::Secret as SecretValue;
 use crate::vault::{Entries, Holder, Keeper, VARIABLE};
 
 /// What an OAuth login is listed and removed as. No variable can have this name.
@@ -144,7 +144,7 @@ async fn set(
     }
     let result = json!({ "connector": holder.connector, "name": name, "origin": holder.origin });
     let said = format!("Stored {name} for {}", holder.connector);
-    let value = credentials::Secret::exact(read_secret(&name)?);
+    let value = SecretValue::exact(read_secret(&name)?);
     client
         .change_vault(move |entries| {
             drop(entries.entry(holder).or_default().secrets.insert(name, value))

@@ -4,15 +4,14 @@ use std::path::Path;
 
 use anyhow::Context as _;
 use bytesize::ByteSize;
-use mcpdepot_manifests::Access;
 use mcpdepot_manifests::connector::{Argument, Command, Connector, Listed, Variable};
 use mcpdepot_manifests::describe::Wanted;
+use mcpdepot_manifests::{Access, Reference, ReferenceError};
 use serde_json::{Value, json};
 
 use super::terminal::{labelled, or_blank, short};
 use super::{Context, wrong_usage};
 use crate::pull::{Provenance, Pull, Shown, Signer, newest_first};
-use crate::{Reference, ReferenceError};
 
 /// Tell what a connector is and what it needs, without pulling it
 #[derive(clap::Args)]

@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Context as _;
+use mcpdepot_manifests::Reference;
 use serde_json::json;
 
 use super::Context;
-use crate::Reference;
-use crate::signing::read_private_key;
-use crate::trust::in_words;
+use crate::trust::{in_words, read_private_key};
 
 /// Sign a connector that is in a registry
 #[derive(clap::Args)]

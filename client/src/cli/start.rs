@@ -6,15 +6,16 @@ use std::str::FromStr;
 
 use anyhow::Context as _;
 use mcpdepot_manifests::connector::{Connector, Variable};
+use mcpdepot_manifests::{Reference, ReferenceError};
 
 use super::allow::{Allow, from_here};
 use crate::cache::Check;
+use crate::client::Client;
+use crate::config::Identity;
 use crate::error::Fault;
-use crate::identity::Identity;
-use crate::launch::Given;
-use crate::pull::Pull;
-use crate::team::{Folders, Setup, unescape};
-use crate::{Client, Pulled, Reference, ReferenceError};
+use crate::project::{Folders, Setup, unescape};
+use crate::pull::{Pull, Pulled};
+use crate::run::Given;
 
 /// A connector that is published, or a folder that could be.
 #[derive(Clone)]

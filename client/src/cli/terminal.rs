@@ -8,10 +8,12 @@ use std::io::{self, Write};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use mcpdepot_manifests::Digest;
+use mcpdepot_manifests::archive::Item;
 use regex::{NoExpand, Regex};
 use serde::Serialize;
 
-use crate::{Digest, Event};
+use crate::client::Event;
 
 #[derive(Clone)]
 pub(super) struct Terminal {

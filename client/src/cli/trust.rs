@@ -2,17 +2,15 @@
 
 use std::path::PathBuf;
 
-use mcpdepot_manifests::Namespace;
+use mcpdepot_manifests::{Namespace, diff};
 use serde_json::{Value, json};
 
 use super::prompt::confirm;
 use super::start::{Subject, Variables};
 use super::terminal::{count, short, table};
 use super::{Context, hinted};
-use crate::diff;
 use crate::error::Fault;
-use crate::signing::read_public_key;
-use crate::trust::TrustedKey;
+use crate::trust::{TrustedKey, read_public_key};
 
 /// Say whose signatures a namespace's connectors must have, or accept a remote one's new tools
 #[derive(clap::Subcommand)]

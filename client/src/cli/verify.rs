@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Context as _;
+use mcpdepot_manifests::Reference;
 use serde_json::json;
 
 use super::terminal::short;
 use super::{Context, hinted};
-use crate::Reference;
 use crate::pull::Verified;
-use crate::signing::read_public_key;
-use crate::trust::{TrustedKey, in_words};
+use crate::trust::{TrustedKey, in_words, read_public_key};
 
 /// Check that a connector was signed, and as what
 #[derive(clap::Args)]

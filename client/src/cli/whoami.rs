@@ -1,10 +1,10 @@
 //! `mcpdepot whoami`.
 
+use mcpdepot_manifests::Registry;
 use serde_json::json;
 
 use super::terminal::{labelled, or_blank};
 use super::{Context, hinted};
-use crate::Registry;
 
 /// Tell who you are at a registry, and what your token may do
 #[derive(clap::Args)]

@@ -1,12 +1,12 @@
 //! `mcpdepot yank`.
 
 use anyhow::Context as _;
+use mcpdepot_manifests::Reference;
 use mcpdepot_manifests::api::{self, Yanked};
 use reqwest::Method;
 use serde_json::json;
 
 use super::{Context, hinted};
-use crate::Reference;
 
 /// Withdraw a version from `latest`. Whoever asks for it by name still gets it, with a warning
 #[derive(clap::Args)]

@@ -8,13 +8,13 @@ use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
 
 use super::python::{PYLOCK, PYPROJECT, REQUIREMENTS, UV_LOCK};
 use super::{Dependencies, Installer};
-use crate::atomic::unless_missing;
 use crate::cache::Cache;
+use crate::client::Client;
 use crate::error::Result;
-use crate::launch::runtime::Wanted;
 use crate::publish::pack_layer;
 use crate::pull::{Assembled, Pull};
-use crate::{Client, tree};
+use crate::runtime::Wanted;
+use crate::sys::{tree, unless_missing};
 
 impl Client {
     /// The deps layer that `bare` lacks, if it lacks one.

@@ -20,13 +20,12 @@ use tokio::process::Command;
 use tokio::time::Instant;
 
 pub(crate) use self::error::InstallError;
-use self::python::Requirements;
+pub(crate) use self::python::{PYLOCK, PYPROJECT, Requirements, UV_LOCK};
+use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::launch::Need;
-use crate::launch::runtime::{Interpreter, Language, Wanted};
-use crate::launch::search;
-use crate::native::this_machine;
-use crate::{Client, process};
+use crate::run::Need;
+use crate::runtime::{Interpreter, Language, Wanted, search, this_machine};
+use crate::sys::process;
 
 /// What a folder says that it depends on.
 #[derive(Clone, Debug)]

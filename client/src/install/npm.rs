@@ -15,9 +15,8 @@ use tokio::process::Command;
 
 use super::{InstallError, Installer};
 use crate::error::{Fault, Result};
-use crate::launch::runtime::Interpreter;
-use crate::launch::search;
-use crate::tree;
+use crate::runtime::{Interpreter, search};
+use crate::sys::{atomic, blocking, tree};
 
 pub(crate) const PACKAGE: &str = "package.json";
 pub(crate) const LOCKFILES: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
@@ -102,8 +101,7 @@ impl Installer<'_> {
         };
         let (tarball, limits) = (fs_err::File::open(only(&packed)?)?, self.client.settings.limits);
         let into = tree::open(&unpacked)?;
-        crate::blocking(move || archive::unpack([tarball], &into, &limits).map_err(Fault::Unpack))
-            .await?;
+        blocking(move || archive::unpack([tarball], &into, &limits).map_err(Fault::Unpack)).await?;
         only(&unpacked)
     }
 
@@ -207,7 +205,7 @@ fn with_scripts(stage: &Path) -> Result<BTreeSet<String>> {
         packages: BTreeMap<String, Installed>,
         has_install_script: bool,
     }
-    let bytes = crate::atomic::unless_missing(fs_err::read(hidden_lockfile(stage)))?;
+    let bytes = atomic::unless_missing(fs_err::read(hidden_lockfile(stage)))?;
     let installed = bytes.map(|bytes| serde_json::from_slice::<Installed>(&bytes)).transpose();
     let packages = installed.map_err(std::io::Error::from)?.unwrap_or_default().packages;
     let wanting = packages.iter().filter(|(_, package)| package.has_install_script);

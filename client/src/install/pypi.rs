@@ -16,7 +16,8 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use super::python::{PYLOCK, REQUIREMENTS, UV_LOCK, WHEELS_HINT};
 use super::{InstallError, Installer};
 use crate::error::{Fault, Result};
-use crate::launch::runtime::{Interpreter, Language, Wanted};
+use crate::runtime::{Interpreter, Language, Wanted};
+use crate::sys::tree;
 
 /// Newer than any Python that a release asks for, so that none is passed over for an older one.
 const ANY_PYTHON: &str = "3.30";
@@ -101,7 +102,7 @@ impl Installer<'_> {
             "check the package's name and version; one with no wheel needs --allow-scripts NAME";
         let (asked, answer) = (work.join("asked.in"), work.join(PYLOCK));
         fs_err::write(&asked, spec)?;
-        crate::tree::remove(&answer)?;
+        tree::remove(&answer)?;
         compile.args(["--no-deps", "--universal", "--python-version", ANY_PYTHON]);
         self.run("uv pip compile", compile.arg(asked).arg("--output-file").arg(&answer), HINT)
             .await?;

@@ -13,8 +13,8 @@ use tokio::process::Command;
 use super::requirements::{self, List};
 use super::{InstallError, Installer};
 use crate::error::Result;
-use crate::launch::runtime::{Interpreter, python_version};
-use crate::tree;
+use crate::runtime::{Interpreter, python_version, this_machine};
+use crate::sys::tree;
 
 pub(crate) const PYPROJECT: &str = "pyproject.toml";
 pub(crate) const REQUIREMENTS: &str = "requirements.txt";
@@ -128,7 +128,7 @@ impl Installer<'_> {
         let mut uv = self.pip(python, verb, project)?;
         if let Some(system) = system {
             uv.args(["--python-platform", &format!("{cpu}-{system}")]);
-        } else if !target.same_machine(crate::native::this_machine()) {
+        } else if !target.same_machine(this_machine()) {
             return Err(InstallError::NoTriple(target.clone()).into());
         }
         let other = target.abi.as_deref().filter(|abi| *abi != python.abi).and_then(python_version);

@@ -5,6 +5,7 @@
 
 use std::path::Path;
 
+use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::text::{Mistake, TextFile};
 
 use super::InstallError;

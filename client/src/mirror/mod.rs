@@ -1,31 +1,32 @@
 //! Mirroring: the one graph copy, between any two of a registry, a part of one, and an OCI layout.
 
-pub(crate) mod end;
 mod layout;
+mod location;
 mod progress;
 mod repository;
-mod shelf;
-mod site;
-pub(crate) mod tally;
+mod store;
+mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::{StreamExt, stream};
+use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::{Digest, NameError, Namespace, Reference, Repository, Tag};
 
-use self::end::{End, Filter, Part};
 use self::layout::Layout;
+use self::location::Part;
+pub(crate) use self::location::{End, Filter, Pattern};
 use self::progress::Progress;
 use self::repository::Pair;
-use self::site::Site;
-use self::tally::{Summary, Tally};
-use crate::Client;
-use crate::credentials::Credential;
+use self::store::Site;
+pub(crate) use self::tally::Summary;
+use self::tally::Tally;
+use crate::client::Client;
 use crate::error::{Fault, Result};
+use crate::oci::{Connection, Credential};
 use crate::publish::find_namespace;
-use crate::remote::Connection;
 
 /// With four blobs each, they stay below the number of uploads that our server lets a user open.
 const PARALLEL_REPOSITORIES: usize = 16;

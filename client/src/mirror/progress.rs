@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use mcpdepot_manifests::{Digest, Repository};
 use serde::{Deserialize, Serialize};
 
-use super::end::Part;
-use super::site::Site;
+use super::location::Part;
+use super::store::Site;
 use super::{MirrorError, Run};
-use crate::atomic;
+use crate::config::state_file;
 use crate::error::Result;
-use crate::remote::Access;
+use crate::oci::Access;
+use crate::sys::atomic;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Progress {
@@ -41,7 +42,7 @@ impl Run<'_> {
 
     /// Losing it costs only time.
     pub(super) fn load_progress(&self) -> Progress {
-        atomic::read(&self.progress_file()).ok().flatten().unwrap_or_default()
+        state_file::read(&self.progress_file()).ok().flatten().unwrap_or_default()
     }
 
     /// The repositories that may differ, and whether that is all of them. The source's mark in
@@ -127,7 +128,7 @@ impl Run<'_> {
             progress.target = self.target.mark().await?;
         }
         if progress != self.load_progress() {
-            atomic::write(&self.progress_file(), &atomic::encode(&progress)?)?;
+            atomic::write(&self.progress_file(), &state_file::encode(&progress)?)?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Tag};
 use serde::Serialize;
 
-use super::shelf::Shelf;
+use super::repository::Shelf;
 use crate::error::{Fault, Result};
 
 /// What one run did, or in a dry run would do.

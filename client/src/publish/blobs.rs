@@ -17,7 +17,7 @@ use tokio_util::io::ReaderStream;
 
 use crate::cache::Cache;
 use crate::error::{Fault, Result};
-use crate::tree;
+use crate::sys::tree;
 
 /// Packs `entries` of `folder` into a temporary file, and returns its digest and size with it.
 pub(crate) fn pack_layer(

@@ -11,10 +11,11 @@ use super::options::{Input, PackOptions};
 use super::source::Described;
 use super::{private_keys, recipe, select};
 use crate::cache::Cache;
+use crate::client::Client;
 use crate::error::Result;
 use crate::install::{Dependencies, InstallError, Installer, markers, npm, python};
-use crate::launch::runtime::{Interpreter, Language, Wanted, python_version};
-use crate::{Client, tree};
+use crate::runtime::{Interpreter, Language, Wanted, python_version};
+use crate::sys::tree;
 
 /// One variant, ready to be packed.
 pub(super) struct Draft {

@@ -5,7 +5,7 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, artifact};
 
 use crate::error::{Fault, Result};
-use crate::remote::Remote;
+use crate::oci::Remote;
 
 /// Refuses variants that a pull could not tell apart, or that are not of one version.
 pub(super) fn index(mut variants: Vec<Descriptor>) -> Result<Manifest> {

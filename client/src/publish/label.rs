@@ -5,8 +5,7 @@ use mcpdepot_manifests::connector::Platform;
 
 use super::draft::Draft;
 use crate::error::{Fault, Result};
-use crate::launch::runtime::Language;
-use crate::native::{Native, this_machine};
+use crate::runtime::{Language, Native, this_machine};
 
 /// `None` if it runs anywhere. `asked` is the platform that the author named, if they did.
 ///

@@ -2,17 +2,20 @@
 //! registry.
 
 mod blobs;
+mod bundle;
 mod draft;
 mod ignore_files;
+mod init;
 mod join;
 mod label;
-pub(crate) mod options;
-pub(crate) mod package;
+mod options;
+mod package;
 mod private_keys;
 mod probe;
 mod recipe;
 mod select;
-pub(crate) mod source;
+mod sign;
+mod source;
 
 use mcpdepot_manifests::api::{NamespaceChange, NamespaceDetails};
 use mcpdepot_manifests::graph::{Copied, Route, Target};
@@ -22,14 +25,16 @@ use mcpdepot_manifests::{Digest, Hasher, Namespace, Reference, Tag, artifact};
 use reqwest::Method;
 
 pub(crate) use self::blobs::{Packed, pack_layer};
+pub(crate) use self::options::Input;
 pub use self::options::PackOptions;
 pub use self::package::Package;
-use crate::error::{Fault, Result};
-use crate::identity::Identity;
+pub(crate) use self::package::Variant;
+use crate::client::Client;
+use crate::config::Identity;
+use crate::error::{Error, Fault, Result};
+use crate::oci::{Access, Connection, Remote, unless_absent};
 use crate::pull::{Assembly, Pull};
-use crate::remote::{Access, Connection, Remote, unless_absent};
-use crate::signing::claim_of;
-use crate::{Client, Error};
+use crate::trust::claim_of;
 
 /// A connector that a registry has accepted.
 #[derive(Debug)]

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use mcpdepot_manifests::connector::{
     Argument, Connector, Permissions, Platform, Runtime, Template, Variable,
 };
-
 use mcpdepot_manifests::describe;
 
 use crate::error::{Fault, Result};
-use crate::launch::Given;
-use crate::launch::runtime::{Language, Wanted};
+use crate::run::Given;
+use crate::runtime::{Language, Wanted};
 
 /// What is published.
 #[derive(Clone, Debug)]

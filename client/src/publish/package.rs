@@ -14,12 +14,11 @@ use super::label;
 use super::options::{Input, PackOptions};
 use super::probe::Probe;
 use crate::cache::{Cache, Check};
-use crate::error::{Fault, Result};
-use crate::identity::Identity;
-use crate::launch::runtime::{Language, Wanted};
-use crate::native::this_machine;
-use crate::pull::{Assembly, Pull};
-use crate::{Client, Error, Pulled};
+use crate::client::Client;
+use crate::config::Identity;
+use crate::error::{Error, Fault, Result};
+use crate::pull::{Assembly, Pull, Pulled};
+use crate::runtime::{Language, Wanted, this_machine};
 
 /// A connector that is packed and ready to publish. The same input gives the same digest.
 pub struct Package {

@@ -7,15 +7,13 @@ use std::time::Duration;
 use mcpdepot_manifests::connector::{Connector, Listed};
 use mcpdepot_manifests::graph::Source;
 use mcpdepot_manifests::oci::Manifest;
-
 use serde_json::json;
 
-use crate::Client;
 use crate::cache::{Cache, Check};
+use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::launch::{Given, Launch, Surroundings};
-use crate::mcp::{Handshake, Listing, Terms, Trouble};
 use crate::pull::{Assembly, Pull};
+use crate::run::{Given, Handshake, Launch, Listing, Surroundings, Terms, Trouble};
 
 /// An older server may never answer the newer handshake, which is no fault of its.
 const DISCOVER_PATIENCE: Duration = Duration::from_secs(3);

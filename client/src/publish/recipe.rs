@@ -12,9 +12,8 @@ use regex::Regex;
 
 use super::ignore_files::dependency_folder;
 use crate::error::Result;
-use crate::install::python::{self, PYLOCK, PYPROJECT, Requirements, UV_LOCK};
-use crate::install::{Dependencies, npm};
-use crate::tree;
+use crate::install::{Dependencies, PYLOCK, PYPROJECT, Requirements, UV_LOCK, npm, python};
+use crate::sys::tree;
 
 pub(super) fn has_lockfile(folder: &Path, dependencies: &Dependencies) -> bool {
     match dependencies {

@@ -11,8 +11,9 @@ use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::text::Mistake;
 
 use super::ignore_files::{IgnoreFiles, dependency_folder};
+use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::{Client, standalone};
+use crate::pull::standalone;
 
 /// The files that ship.
 pub(super) struct Selection {

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::describe::{CONNECTOR_TOML, Description, Wanted};
 
+use super::bundle;
+use crate::client::Client;
 use crate::error::Result;
-use crate::{Client, bundle};
 
 pub(crate) struct Described {
     pub description: Description,

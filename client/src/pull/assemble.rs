@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::graph::{Copied, Route, Source};
@@ -10,10 +11,10 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Reference, artifact};
 
 use super::{Pull, Pulled};
-use crate::Client;
 use crate::cache::{Cache, Tree};
+use crate::client::Client;
+use crate::config::Identity;
 use crate::error::{Fault, Result};
-use crate::identity::Identity;
 
 pub(crate) struct Assembly<'a> {
     pub client: &'a Client,

@@ -1,8 +1,11 @@
 //! From a reference to a verified, unpacked connector in the cache.
 
 mod assemble;
+mod diff;
 mod origin;
+mod patch;
 mod provenance;
+pub(crate) mod standalone;
 mod variant;
 
 use std::collections::BTreeMap;
@@ -20,10 +23,10 @@ use self::origin::{Origin, Resolved};
 pub(crate) use self::provenance::{Provenance, Signer};
 use self::variant::Choice;
 use crate::cache::{Check, Record};
-use crate::error::Result;
-use crate::identity::Identity;
+use crate::client::Client;
+use crate::config::Identity;
+use crate::error::{Error, Result};
 use crate::trust::TrustedKey;
-use crate::{Client, Error};
 
 /// A connector in the cache. Its files are not pruned for as long as this is kept.
 #[derive(Debug)]

@@ -6,20 +6,19 @@ use futures_util::TryStreamExt;
 use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::graph::{self, Chunks, Source, TooLarge};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
-use mcpdepot_manifests::signature::Claim;
+use mcpdepot_manifests::signature::{Claim, Signatures};
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Reference, Registry, Selector, artifact};
 use tokio::sync::OnceCell;
 
 use super::variant::Choice;
 use super::{Assembled, Assembly, Pull, Verified, Versions};
-use crate::Client;
-use crate::cache::{Cache, Record, Signatures};
+use crate::cache::{Cache, Record};
+use crate::client::Client;
+use crate::config::Identity;
 use crate::error::{Fault, Result};
-use crate::identity::Identity;
-use crate::remote::{Access, Remote};
-use crate::signing::{claim_of, fetch_signatures};
-use crate::trust::{TrustedKey, vouch};
+use crate::oci::{Access, Remote};
+use crate::trust::{TrustedKey, claim_of, fetch_signatures, vouch};
 
 pub(super) struct Origin<'a> {
     client: &'a Client,

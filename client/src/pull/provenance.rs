@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 
 use mcpdepot_manifests::api::Release;
+use mcpdepot_manifests::signature::Signatures;
 use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
 use super::Versions;
 use super::origin::Origin;
-use crate::Client;
-use crate::cache::Signatures;
+use crate::client::Client;
 use crate::error::Result;
-use crate::remote::unless_absent;
-use crate::signing::{claim_of, fetch_signatures};
-use crate::trust::vouch;
+use crate::oci::unless_absent;
+use crate::trust::{claim_of, fetch_signatures, vouch};
 
 #[derive(Default)]
 pub(crate) struct Provenance {

@@ -4,10 +4,9 @@ use mcpdepot_manifests::artifact;
 use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::oci::Descriptor;
 
-use crate::Client;
+use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::launch::runtime::{Language, Wanted};
-use crate::native::this_machine;
+use crate::runtime::{Language, Wanted, this_machine};
 
 /// Which variant is wanted.
 #[derive(Clone, Copy)]

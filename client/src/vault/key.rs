@@ -10,10 +10,10 @@ use mcpdepot_manifests::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::VaultError;
-use crate::client::variable;
+use crate::client::Client;
+use crate::config::Home;
 use crate::error::Result;
-use crate::home::Home;
-use crate::{Client, atomic};
+use crate::sys::{atomic, variable};
 
 pub(crate) const VARIABLE: &str = "MCPDEPOT_VAULT_KEY";
 pub(super) const NEXT: &str = "MCPDEPOT_NEW_VAULT_KEY";

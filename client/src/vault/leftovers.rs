@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::key::{self, Keeper, KeyName};
-use crate::atomic::TEMPORARY_PREFIX;
-use crate::home::Home;
+use crate::config::Home;
+use crate::sys::{TEMPORARY_PREFIX, tree};
 
 /// How the vault's file starts, and no other file of ours does.
 const VAULT_START: &str = r#"{"format":1,"key":"#;
@@ -14,7 +14,7 @@ const VAULT_START: &str = r#"{"format":1,"key":"#;
 /// Removes every key but `current`, and every temporary copy of a key or of the vault. The caller
 /// holds the vault's lock, so none of them is being written. Returns a message for each failure.
 pub(super) fn remove(home: &Home, current: &KeyName) -> Vec<String> {
-    let vault = crate::tree::real(&home.vault());
+    let vault = tree::real(&home.vault());
     let folders = [home.config()].into_iter().chain(vault.parent());
     let entries = folders.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
     let failure = |path: &Path| {

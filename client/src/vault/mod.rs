@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::key::{Keeper, VARIABLE};
 use self::key::{Key, KeyName};
-use crate::credentials::Secret;
+use crate::client::Client;
+use crate::config::{Identity, Secret, state_file};
 use crate::error::{Fault, Result};
-use crate::identity::Identity;
-use crate::oauth::Authorization;
-use crate::{Client, atomic, blocking};
+use crate::run::Authorization;
+use crate::sys::{atomic, blocking};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum VaultError {
@@ -170,7 +170,7 @@ impl Client {
     }
 
     fn vault_file(&self) -> Result<Option<Vault>> {
-        match atomic::read(&self.home.vault()) {
+        match state_file::read(&self.home.vault()) {
             Err(Fault::Mistake(_)) => Err(VaultError::Damaged(self.home.vault()).into()),
             read => read,
         }
@@ -202,7 +202,7 @@ impl Client {
         };
         let entries = entries.iter().map(seal).collect::<std::io::Result<_>>()?;
         let vault = Vault { key: key.name.clone(), entries };
-        atomic::write(&self.home.vault(), &atomic::encode(&vault)?)?;
+        atomic::write(&self.home.vault(), &state_file::encode(&vault)?)?;
         leftovers::remove(&self.home, &key.name).iter().for_each(|failure| self.warn(failure));
         Ok(())
     }

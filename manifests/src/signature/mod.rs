@@ -49,6 +49,9 @@ impl Claim {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bundle(pub String);
 
+/// The signatures of one manifest, by the digest of the referrer that each came in.
+pub type Signatures = BTreeMap<Digest, Bundle>;
+
 /// What DSSE signs: the payload with its type, so that it cannot be taken for another kind.
 fn message(payload: &[u8]) -> Vec<u8> {
     [format!("DSSEv1 {} {PAYLOAD} {} ", PAYLOAD.len(), payload.len()).as_bytes(), payload].concat()

@@ -5,7 +5,7 @@ use mcpdepot_manifests::api::{Change, ChangeFilter};
 
 use crate::cli::Context;
 use crate::cli::terminal::{or_blank, short, table};
-use crate::remote::Connection;
+use crate::oci::Connection;
 
 /// Show who changed what, the newest first
 #[derive(clap::Args)]

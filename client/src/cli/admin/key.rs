@@ -6,7 +6,7 @@ use reqwest::Method;
 
 use crate::cli::Context;
 use crate::cli::terminal::{or_blank, table};
-use crate::remote::Connection;
+use crate::oci::Connection;
 
 /// Approve and remove the keys of `login --key`
 #[derive(clap::Subcommand)]

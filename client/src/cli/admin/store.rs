@@ -8,10 +8,10 @@ use mcpdepot_manifests::api::{Collect, Collected, Scrubbed};
 use reqwest::Method;
 use serde_json::json;
 
-use crate::backup::{Backup, back_up};
+use crate::account::{Backup, back_up};
 use crate::cli::terminal::count;
 use crate::cli::{Context, hinted};
-use crate::remote::Connection;
+use crate::oci::Connection;
 
 #[derive(clap::Subcommand)]
 pub(in crate::cli) enum Store {

@@ -6,7 +6,7 @@ use reqwest::Method;
 
 use crate::cli::terminal::table;
 use crate::cli::{Context, token};
-use crate::remote::Connection;
+use crate::oci::Connection;
 
 /// Add, list and disable users
 #[derive(clap::Subcommand)]

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 
 use mcpdepot_manifests::connector::{Permissions, Platform, Template};
 
-use crate::PackOptions;
 use crate::cli::allow::{Allow, template};
 use crate::cli::hinted;
 use crate::cli::start::{assignment, given};
-use crate::launch::Given;
+use crate::publish::PackOptions;
+use crate::run::Given;
 
 #[derive(clap::Args)]
 pub(super) struct PackFlags {

@@ -6,19 +6,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use bytesize::ByteSize;
-use mcpdepot_manifests::Access;
 use mcpdepot_manifests::archive::{Entry, Kind};
 use mcpdepot_manifests::connector::Permissions;
+use mcpdepot_manifests::{Access, Digest, Reference};
 use serde_json::{Value, json};
 
 use self::flags::PackFlags;
 use super::terminal::{count, short};
 use super::{Context, hinted, wrong_usage};
-use crate::publish::Push;
-use crate::publish::options::Input;
-use crate::publish::package::Variant;
-use crate::signing::read_private_key;
-use crate::{Digest, Package, Published, Reference};
+use crate::Package;
+use crate::publish::{Input, Published, Push, Variant};
+use crate::trust::read_private_key;
 
 /// Pack a connector with its dependencies, see that it starts, and push it to a registry
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use mcpdepot_registry::LogFormat;
 use tracing_subscriber::EnvFilter;
 
-use crate::client::variable;
+use crate::sys::variable;
 
 /// Lines that come faster than this go out together, since a write takes as long as a request.
 const GAP: Duration = Duration::from_millis(1);

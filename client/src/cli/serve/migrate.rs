@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use mcpdepot_registry::{Moved, move_to};
 
-use super::places::{Places, data_folder, explain};
+use super::storage::{Places, data_folder, explain};
 use crate::cli::Context;
 use crate::cli::terminal::count;
 

@@ -2,23 +2,24 @@
 
 mod log;
 pub(super) mod migrate;
-mod places;
+mod storage;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use mcpdepot_manifests::Registry;
+use mcpdepot_manifests::archive::Item;
 use mcpdepot_registry::{Server, Settings, Tls};
 use serde_json::json;
 
 use self::log::Log;
-use self::places::{Places, data_folder, explain};
-use super::{Context, hinted, stop_signal};
-use crate::Registry;
-use crate::client::variable;
-use crate::credentials::{Credential, Secret};
-use crate::remote::upstream::RemoteUpstream;
+use self::storage::{Places, data_folder, explain};
+use super::{Context, hinted};
+use crate::config::Secret;
+use crate::oci::{Credential, RemoteUpstream};
+use crate::sys::{stop_signal, variable};
 
 /// Run a registry
 ///

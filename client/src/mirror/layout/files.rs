@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::Digest;
 
-use crate::atomic::unless_missing;
+use crate::sys::{tree, unless_missing};
 
 pub(super) const INDEX: &str = "index.json";
 pub(super) const MARKER: &str = "oci-layout";
@@ -77,7 +77,7 @@ impl Files {
     /// Leaves just the files that `names` lists: in the folder, or as a new tar.
     pub(super) fn keep_only(&self, names: &BTreeSet<String>) -> io::Result<()> {
         let Some((path, _)) = &self.tar else {
-            let blobs = crate::tree::entries(&self.folder)?.into_iter().map(|entry| entry.path);
+            let blobs = tree::entries(&self.folder)?.into_iter().map(|entry| entry.path);
             let mut stale = blobs.filter(|name| {
                 name.starts_with("blobs/")
                     && name.matches('/').count() == 2

@@ -4,7 +4,7 @@
 //! `REPOSITORY:TAG`; a referrer has no name, and says in an annotation which repository it is in.
 
 mod files;
-mod shelf;
+mod repository;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
@@ -18,10 +18,10 @@ use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Algorithm, Digest, Limits, Reference, Repository, Tag};
 
 use self::files::{Files, INDEX, MARKER, blob_name};
-pub(super) use self::shelf::InLayout;
+pub(super) use self::repository::InLayout;
 use super::MirrorError;
-use crate::atomic;
 use crate::error::Result;
+use crate::sys::atomic;
 
 const NAME: &str = "org.opencontainers.image.ref.name";
 /// Where containerd and docker put the whole name.

@@ -1,5 +1,6 @@
 //! Bringing one repository of the target into line with one of the source.
 
+mod endpoint;
 mod prune;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,12 +10,12 @@ use mcpdepot_manifests::graph::{self, Route, Target};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
-use super::end::Part;
-use super::shelf::Shelf;
+pub(super) use self::endpoint::Shelf;
 use super::tally::Counted;
 use super::{MirrorError, Run};
 use crate::error::{Fault, Result};
-use crate::remote::{Access, RemoteError};
+use crate::mirror::location::Part;
+use crate::oci::{Access, RemoteError};
 
 /// One side of the comparison.
 struct Side {

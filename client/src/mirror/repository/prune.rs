@@ -6,7 +6,7 @@ use mcpdepot_manifests::{Digest, Selector};
 
 use super::Pair;
 use crate::error::Result;
-use crate::remote::unless_absent;
+use crate::oci::unless_absent;
 
 impl Pair<'_> {
     /// Removes such tags and referrers. Returns whether there were any.

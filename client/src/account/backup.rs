@@ -1,0 +1,60 @@
+//! Taking a backup of a registry onto this machine.
+
+use std::io;
+use std::path::Path;
+
+use mcpdepot_manifests::api::BACKUP_MISSING;
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+use crate::error::{Fault, Result};
+use crate::oci::Connection;
+use crate::sys::{blocking, tree};
+
+#[derive(Default)]
+pub(crate) struct Backup {
+    pub files: u64,
+    pub bytes: u64,
+    /// The digests of the damaged blobs that it lacks.
+    pub missing: Vec<String>,
+}
+
+/// Makes `folder`, which must be new or empty, a data folder that `serve` can use as it is. It
+/// appears only once it is whole and synced.
+pub(crate) async fn back_up(connection: &Connection, folder: &Path) -> Result<Backup> {
+    let folder = std::path::absolute(folder)?;
+    if folder.exists() && fs_err::read_dir(&folder)?.next().is_some() {
+        return Err(Fault::Exists(folder));
+    }
+    let tar = Box::pin(connection.download("admin/backup").await?);
+    let tar = SyncIoBridge::new(StreamReader::new(tar));
+    blocking(move || {
+        let parent = folder.parent().unwrap_or(&folder);
+        fs_err::create_dir_all(parent)?;
+        let work = tempfile::Builder::new().prefix(".backup").tempdir_in(parent)?;
+        fs_err::set_permissions(work.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        let backup = unpack(tar, work.path()).map_err(Fault::BackupCut)?;
+        fs_err::rename(work.path(), &folder)?;
+        fs_err::File::open(parent)?.sync_all()?;
+        Ok(backup)
+    })
+    .await
+}
+
+fn unpack(tar: impl io::Read, into: &Path) -> io::Result<Backup> {
+    let root = tree::open(into)?;
+    let mut backup = Backup::default();
+    for entry in tar::Archive::new(tar).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        path.parent().map_or(Ok(()), |folder| root.create_dir_all(folder))?;
+        backup.bytes += io::copy(&mut entry, &mut root.create(path)?)?;
+        backup.files += 1;
+    }
+    // The server sends this file last.
+    root.metadata("format")?;
+    if root.exists(BACKUP_MISSING) {
+        backup.missing = root.read_to_string(BACKUP_MISSING)?.lines().map(str::to_owned).collect();
+    }
+    tree::walk(&root, |path, _| root.open(path)?.sync_all().map(|()| true))?;
+    fs_err::File::open(into)?.sync_all().map(|()| backup)
+}

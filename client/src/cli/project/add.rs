@@ -1,0 +1,108 @@
+//! `mcpdepot add`.
+
+use anyhow::Context as _;
+use mcpdepot_manifests::Reference;
+use mcpdepot_manifests::version::Requirement;
+use serde_json::{Value, json};
+
+use super::{Acceptance, Which, remind, version};
+use crate::cli::Context;
+use crate::cli::allow::Allow;
+use crate::cli::start::assignment;
+use crate::cli::wrong_usage;
+use crate::project::{Addition, Setup, Step};
+
+/// Record connectors in mcpdepot.toml, and pin them in mcpdepot.lock
+///
+/// A version is locked as it is, and `update` may later take any that is compatible with it.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcpdepot add acme/mcp/git acme/mcp/wiki@=1.2.0
+  mcpdepot add acme/mcp/files --allow-write . -- .")]
+pub(in crate::cli) struct Add {
+    /// A reference, or one with a requirement: REF@1.2, REF@=1.2.3
+    #[arg(value_name = "REF", required = true, value_parser = with_requirement)]
+    references: Vec<(Reference, Option<Requirement>)>,
+    /// What the hosts call it [default: the last part of its reference]
+    #[arg(long)]
+    name: Option<String>,
+    /// Give it a variable that is no secret
+    #[arg(long, value_name = "NAME=VALUE", value_parser = plain_variable)]
+    env: Vec<(String, String)>,
+    /// Its arguments. Here and in the flags, ${project}, ${home} and ${data} are filled in
+    #[arg(last = true, value_name = "ARGS")]
+    args: Vec<String>,
+    #[command(flatten)]
+    which: Which,
+    #[command(flatten)]
+    acceptance: Acceptance,
+    #[command(flatten)]
+    allow: Allow,
+    /// Confine it, even if it does not ask to be
+    #[arg(long)]
+    sandbox: bool,
+}
+
+fn with_requirement(text: &str) -> anyhow::Result<(Reference, Option<Requirement>)> {
+    match text
+        .split_once('@')
+        .filter(|(_, rest)| !rest.to_lowercase().starts_with("sha") && !text.starts_with("npm:"))
+    {
+        None => Ok((text.parse()?, None)),
+        Some((name, "latest")) => Ok((name.parse()?, None)),
+        Some((name, requirement)) => {
+            let reference: Reference = name.parse()?;
+            anyhow::ensure!(reference.tag.is_none(), "give a tag or a requirement, not both");
+            Ok((reference, Some(requirement.parse()?)))
+        }
+    }
+}
+
+fn plain_variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = assignment(text)?;
+    Ok((name, value.ok_or("give its value; a secret is stored with `mcpdepot secret set`")?))
+}
+
+impl Add {
+    pub(in crate::cli) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let setup = Setup {
+            args: self.args,
+            env: self.env.into_iter().collect(),
+            permissions: self.allow.as_typed(self.sandbox),
+        };
+        if self.references.len() > 1
+            && (self.name.is_some() || !setup.args.is_empty() || !setup.env.is_empty())
+        {
+            wrong_usage("--name, --env and arguments are for one connector at a time");
+        }
+        let mut project = context.client.project(self.which.global, true).await?;
+        self.acceptance.of_project(context, &project, project.link_consents([]))?;
+        let (client, terminal) = (context.client.within(&project)?, &context.terminal);
+        let (mut additions, mut steps) = (Vec::new(), Vec::<Step>::new());
+        for (reference, requirement) in self.references {
+            let failed = format!("cannot add {reference}");
+            let mut addition =
+                Addition { reference, requirement, name: self.name.clone(), setup: setup.clone() };
+            let step = client.prepare(&project, &mut addition).await.context(failed)?;
+            if steps.iter().any(|other| other.name == step.name) {
+                wrong_usage(format!(
+                    "two of these are called {}; add one of them with --name",
+                    step.name
+                ));
+            }
+            additions.push(addition);
+            steps.push(step);
+        }
+        self.acceptance.of_changes(terminal, &steps, &[])?;
+        client.add(&mut project, &additions, &steps).await?;
+        let result = steps.iter().map(
+            |step| json!({ "name": step.name, "reference": step.to, "digest": step.to.digest }),
+        );
+        terminal.result(
+            &result.collect::<Value>(),
+            steps.iter().map(|step| format!("Added {} {}", step.name, version(&step.to))),
+        )?;
+        remind(terminal, &project);
+        Ok(())
+    }
+}

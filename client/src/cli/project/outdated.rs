@@ -1,0 +1,44 @@
+//! `mcpdepot outdated`.
+
+use super::{Which, version};
+use crate::cli::Context;
+use crate::cli::terminal::{or_blank, table};
+use crate::project::Outdated as Row;
+
+/// List the connectors in mcpdepot.lock that have a newer version, or whose own is yanked
+#[derive(clap::Args)]
+#[command(after_help = "Example: mcpdepot outdated")]
+pub(in crate::cli) struct Outdated {
+    #[command(flatten)]
+    which: Which,
+}
+
+impl Outdated {
+    pub(in crate::cli) async fn run(
+        self,
+        Context { client, terminal }: &Context,
+    ) -> anyhow::Result<()> {
+        let project = client.project(self.which.global, false).await?;
+        project.require_fresh()?;
+        let found = client.within(&project)?.outdated(&project).await?;
+        if found.is_empty() {
+            terminal.note("All are up to date.");
+        }
+        let row = |Row { name, locked, matching, newest, yanked }: &Row| {
+            let note = yanked
+                .as_ref()
+                .map(|why| format!("yanked: {why}").trim_end_matches(": ").to_owned());
+            [
+                name.clone(),
+                version(locked),
+                matching.as_ref().map_or("none".to_owned(), version),
+                or_blank(newest),
+                or_blank(&note),
+            ]
+        };
+        terminal.result(
+            &found,
+            table(["NAME", "LOCKED", "UPDATE TAKES", "NEWEST", ""], found.iter().map(row)),
+        )
+    }
+}

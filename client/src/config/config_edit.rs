@@ -1,0 +1,133 @@
+//! Editing a file that people write, so that all we do not change survives: comments, order, line
+//! ends, a byte-order mark, its mode, and a link to it.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use mcpdepot_manifests::text::{Mistake, TextFile};
+use toml_edit::{DocumentMut, Item, Table, Value};
+
+use crate::error::Result;
+use crate::sys::{atomic, tree, unless_missing};
+
+const BOM: &str = "\u{feff}";
+
+pub(crate) struct Written {
+    /// With plain line ends and no mark. Empty if there is no file.
+    pub file: TextFile,
+    original: Option<String>,
+}
+
+fn has_crlf(text: &str) -> bool {
+    text.contains('\n') && text.matches('\n').count() == text.matches("\r\n").count()
+}
+
+impl Written {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let not_text = |_| Mistake::new(path, "this is not UTF-8 text").suggest("save it as UTF-8");
+        let original = unless_missing(fs_err::read(path))?
+            .map(String::from_utf8)
+            .transpose()
+            .map_err(not_text)?;
+        let text = original.as_deref().unwrap_or_default().trim_start_matches(BOM);
+        let text = if has_crlf(text) { text.replace("\r\n", "\n") } else { text.to_owned() };
+        Ok(Self { file: TextFile { path: path.to_owned(), text }, original })
+    }
+
+    pub(crate) fn toml(&self) -> Result<DocumentMut, Mistake> {
+        let mistake = |error: toml_edit::TomlError| {
+            self.file.mistake(error.span().unwrap_or(0..0), error.message())
+        };
+        self.file.text.parse().map_err(mistake)
+    }
+
+    /// `mode` is for a file that is new.
+    pub(crate) fn replace(&self, text: &str, mode: u32) -> Result<()> {
+        let (path, original) = (&self.file.path, self.original.as_deref().unwrap_or_default());
+        let mark = if original.starts_with(BOM) { BOM } else { "" };
+        let text = if has_crlf(original) { text.replace('\n', "\r\n") } else { text.to_owned() };
+        if Self::read(path)?.original != self.original {
+            return Err(Mistake::new(path, "another program changed this meanwhile")
+                .suggest("try again")
+                .into());
+        }
+        let kept = path.metadata().ok().map(|file| file.permissions().mode());
+        Ok(atomic::replace(&followed(path), format!("{mark}{text}").as_bytes(), mode, kept)?)
+    }
+}
+
+/// Where a write to `path` lands, even through a link to what does not exist yet.
+pub(crate) fn followed(path: &Path) -> PathBuf {
+    let links = std::iter::successors(Some(path.to_owned()), |at| {
+        Some(at.parent()?.join(at.read_link().ok()?))
+    });
+    tree::real(&links.take(40).last().unwrap_or_default())
+}
+
+/// Replaces a value, and keeps the comments around it.
+pub(crate) fn set_value(place: &mut Item, new: impl Into<Value>) {
+    let mut new = new.into();
+    if let Some(old) = place.as_value() {
+        *new.decor_mut() = old.decor().clone();
+    }
+    *place = new.into();
+}
+
+/// The table `[group.name]`, which is added if need be. `group` must be a table or absent.
+pub(crate) fn table_in<'a>(document: &'a mut DocumentMut, group: &str, name: &str) -> &'a mut Item {
+    let is_first = document.is_empty();
+    let is_new = document.get(group).and_then(|group| group.get(name)).is_none();
+    let mut table = Table::new();
+    if is_new && !document.get(group).is_some_and(Item::is_inline_table) {
+        // What ends the file would otherwise come to stand beneath the new table.
+        let last_words = document.trailing().as_str().unwrap_or_default().trim_end().to_owned();
+        let end = if last_words.is_empty() { "" } else { "\n" };
+        let gap = if is_first && last_words.is_empty() { "" } else { "\n" };
+        table.decor_mut().set_prefix(format!("{last_words}{end}{gap}"));
+        table.set_position(Some(isize::MAX));
+        document.set_trailing("");
+    }
+    let group = document.entry(group).or_insert_with(|| {
+        let mut group = Table::new();
+        group.set_implicit(true);
+        group.into()
+    });
+    if is_new {
+        group[name] =
+            if group.is_inline_table() { table.into_inline_table().into() } else { table.into() };
+    }
+    &mut group[name]
+}
+
+/// Removes `[group.name]`. The comments above it stay, since they may be about anything.
+pub(crate) fn remove_table(document: &mut DocumentMut, group: &str, name: &str) {
+    let removed = document
+        .get_mut(group)
+        .and_then(Item::as_table_like_mut)
+        .and_then(|group| group.remove(name));
+    let Some(Item::Table(removed)) = removed else { return };
+    let above = removed.decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default();
+    let kept = above.trim_end();
+    if kept.is_empty() {
+        return;
+    }
+    let joined = |after: Option<&str>| format!("{kept}\n{}", after.unwrap_or_default());
+    match first_after(document, removed.position()) {
+        Some(next) => {
+            let prefix = joined(next.decor().prefix().and_then(|prefix| prefix.as_str()));
+            next.decor_mut().set_prefix(prefix);
+        }
+        None => document.set_trailing(joined(document.trailing().as_str())),
+    }
+}
+
+/// The table whose header is the next after `position`.
+fn first_after(table: &mut Table, position: Option<isize>) -> Option<&mut Table> {
+    let inside = table.iter_mut().filter_map(|(_, item)| item.as_table_mut());
+    let is_after = |table: &Table| !table.is_implicit() && table.position() > position;
+    inside
+        .filter_map(
+            |table| if is_after(table) { Some(table) } else { first_after(table, position) },
+        )
+        .min_by_key(|table| table.position())
+}

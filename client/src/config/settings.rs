@@ -1,0 +1,91 @@
+//! The user's `settings.toml`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use mcpdepot_manifests::text::TextFile;
+use mcpdepot_manifests::{Limits, Registry};
+use serde::Deserialize;
+
+use super::budget::ListBudget;
+use super::config_edit::{Written, set_value};
+use crate::error::Result;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    /// Where a reference with no host points.
+    pub registry: Option<Registry>,
+    /// For each registry, those to try before it.
+    pub mirrors: BTreeMap<Registry, Vec<Registry>>,
+    /// How long a registry may stay silent.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    /// How long npm or uv may take over one connector's dependencies.
+    #[serde(with = "humantime_serde")]
+    pub install_timeout: Duration,
+    /// How long a connector may take to list its tools, or to run its verify step.
+    #[serde(with = "humantime_serde")]
+    pub probe_timeout: Duration,
+    /// How long `call` waits for its result.
+    #[serde(with = "humantime_serde")]
+    pub call_timeout: Duration,
+    /// How much of that result is kept.
+    pub call_result_size: ByteSize,
+    /// How much of what the connector wrote to stderr meanwhile.
+    pub call_stderr_size: ByteSize,
+    /// The longest message that is read from a connector.
+    pub message_size: ByteSize,
+    /// The total size of the tools, prompts and resources that a connector lists.
+    list_size: ByteSize,
+    /// The total size of a registry's list of tags, repositories or referrers.
+    registry_list_size: ByteSize,
+    pub limits: Limits,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            registry: None,
+            mirrors: BTreeMap::new(),
+            timeout: Duration::from_secs(20),
+            install_timeout: Duration::from_secs(300),
+            probe_timeout: Duration::from_secs(30),
+            call_timeout: Duration::from_secs(90),
+            call_result_size: ByteSize::kib(256),
+            call_stderr_size: ByteSize::kib(64),
+            message_size: ByteSize::mib(64),
+            list_size: ByteSize::mib(16),
+            registry_list_size: ByteSize::mib(64),
+            limits: Limits::default(),
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Option<TextFile>> {
+    Ok(TextFile::read(path, Limits::default().document_size())?)
+}
+
+impl Settings {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        Ok(read(path)?.map(|file| file.toml()).transpose()?.unwrap_or_default())
+    }
+
+    pub(crate) fn list_budget(&self) -> ListBudget {
+        ListBudget::new("list_size", self.list_size)
+    }
+
+    pub(crate) fn registry_list_budget(&self) -> ListBudget {
+        ListBudget::new("registry_list_size", self.registry_list_size)
+    }
+
+    /// Changes the default registry, keeping the rest of the file as its owner wrote it.
+    pub(crate) fn save_registry(path: &Path, registry: &Registry) -> Result<()> {
+        let written = Written::read(path)?;
+        let mut document = written.toml()?;
+        set_value(&mut document["registry"], registry.to_string());
+        written.replace(&document.to_string(), 0o600)
+    }
+}

@@ -1,0 +1,62 @@
+//! The JSON files in which the client keeps its state. Each is marked with its format's version.
+
+use std::io;
+use std::path::Path;
+
+use mcpdepot_manifests::text::Mistake;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Fault, Result};
+use crate::sys::{atomic, unless_missing};
+
+/// The format of every JSON file that the client keeps.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Marked<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+/// `content` as JSON, with the format's version.
+pub(crate) fn encode(content: &impl Serialize) -> io::Result<Vec<u8>> {
+    Ok(serde_json::to_vec(&Marked { format: FORMAT, content })?)
+}
+
+/// Reads what [`encode`] made. `path` is only for errors.
+pub(crate) fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Mark {
+        format: u32,
+    }
+    // serde's own message could quote a secret.
+    let damaged = |error: serde_json::Error| {
+        Mistake::new(path, "this file is damaged")
+            .on_line(error.line())
+            .suggest("mend or remove it")
+    };
+    if serde_json::from_slice::<Mark>(bytes).map_err(damaged)?.format > FORMAT {
+        return Err(Fault::Newer(path.to_owned()));
+    }
+    Ok(serde_json::from_slice(bytes).map_err(damaged)?)
+}
+
+/// Reads a file that [`encode`] made, if it is there.
+pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    unless_missing(fs_err::read(path))?.map(|bytes| decode(path, &bytes)).transpose()
+}
+
+/// Changes such a file, in turn with any other process that does.
+pub(crate) fn update<F, T>(path: &Path, change: impl FnOnce(&mut F) -> T) -> Result<T>
+where
+    F: Default + Serialize + DeserializeOwned,
+{
+    let lock = atomic::lock_file(&path.with_extension("lock"))?;
+    lock.lock()?;
+    let mut content = read(path)?.unwrap_or_default();
+    let outcome = change(&mut content);
+    atomic::write(path, &encode(&content)?)?;
+    Ok(outcome)
+}

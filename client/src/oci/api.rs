@@ -1,0 +1,105 @@
+//! Calls of `/api/v1/`, which only our own registry has.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use mcpdepot_manifests::api::Whoami;
+use mcpdepot_manifests::archive::Item;
+use oci_distribution::RegistryOperation;
+use reqwest::{Method, RequestBuilder};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::connection::{Connection, Kind, header_safe};
+use super::error::Failure;
+use super::retry::{retry, within};
+use crate::error::Result;
+
+/// Collecting, scrubbing and backing up take as long as the store is large.
+const PATIENCE_FOR_JOBS: Duration = Duration::from_hours(24);
+
+impl Connection {
+    fn api(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
+        if !self.is_ours() {
+            return Err(Failure::NotOurs);
+        }
+        let request = self.http.request(method, self.url(&format!("/api/v1/{path}")));
+        Ok(match &self.credential {
+            Some(credential) => {
+                request.bearer_auth(header_safe(credential.secret.expose().into())?)
+            }
+            None => request,
+        })
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &(impl Serialize + Sync),
+    ) -> Result<T> {
+        let get = || async {
+            self.json(self.send(self.api(Method::GET, path)?.query(query), self.timeout()).await?)
+                .await
+        };
+        retry(get).await.map_err(|failure| self.fault(failure))
+    }
+
+    /// A call that changes something, and so is never repeated.
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &(impl Serialize + Sync),
+    ) -> Result<T> {
+        let patience = if path.starts_with("admin/") { PATIENCE_FOR_JOBS } else { self.timeout() };
+        let call = async {
+            self.json(self.send(self.api(method, path)?.json(body), patience).await?).await
+        };
+        call.await.map_err(|failure| self.fault(failure))
+    }
+
+    /// A body of any length.
+    pub(crate) async fn download(
+        &self,
+        path: &str,
+    ) -> Result<impl Stream<Item = io::Result<Bytes>> + use<>> {
+        let start = async { self.send(self.api(Method::GET, path)?, self.timeout()).await };
+        let response = start.await.map_err(|failure| self.fault(failure))?;
+        Ok(stream::try_unfold(response, |mut response| async {
+            let chunk = tokio::time::timeout(PATIENCE_FOR_JOBS, response.chunk()).await?;
+            Ok(chunk.map_err(io::Error::other)?.map(|chunk| (chunk, response)))
+        }))
+    }
+
+    /// Fails unless the registry accepts our credential. Our own also says whose it is.
+    pub(crate) async fn check_login(&self) -> Result<Option<Whoami>> {
+        if self.kind == Kind::Ours {
+            return self.get("whoami", &()).await.map(Some);
+        }
+        let check = || async {
+            let (oci, auth, image) =
+                (self.oci_client()?, self.oci_auth()?, self.image("library/mcp"));
+            let token =
+                within(self.timeout(), oci.auth(&image, &auth, RegistryOperation::Pull)).await?;
+            self.send(self.authorized(self.http.get(self.url("/v2/")), token), self.timeout()).await
+        };
+        retry(check).await.map(|_| None).map_err(|failure| self.fault(failure))
+    }
+
+    /// Adds a Bearer `token` if there is one, or else our credential.
+    pub(super) fn authorized(
+        &self,
+        request: RequestBuilder,
+        token: Option<String>,
+    ) -> RequestBuilder {
+        match (token, &self.credential) {
+            (Some(token), _) => request.bearer_auth(token),
+            (None, Some(login)) => {
+                request.basic_auth(login.username(), Some(login.secret.expose()))
+            }
+            (None, None) => request,
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! One registry: what kind it is, who we are there, and plain requests to it.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use mcpdepot_manifests::archive::Item;
+use mcpdepot_manifests::{Registry, api};
+use oci_distribution::client::{ClientConfig, ClientProtocol};
+use oci_distribution::secrets::RegistryAuth;
+use reqwest::header::{self, HeaderMap};
+use reqwest::{RequestBuilder, Response};
+use serde::de::DeserializeOwned;
+
+use super::credentials::Credential;
+use super::error::{Failure, RemoteError};
+use super::retry::{Retries, within};
+use crate::client::Client;
+use crate::config::ListBudget;
+use crate::error::{Fault, Result};
+
+pub(crate) const USER_AGENT: &str = concat!("mcpdepot/", env!("CARGO_PKG_VERSION"));
+const LARGEST_ERROR: u64 = 64 * 1024;
+
+#[derive(Clone)]
+pub(crate) struct Connection {
+    pub(super) client: Client,
+    pub(super) http: reqwest::Client,
+    pub(super) credential: Option<Credential>,
+    pub(super) kind: Kind,
+    registry: Registry,
+    /// Making one reads all the system's certificates, and a mirror opens thousands of repositories.
+    oci: Arc<OnceLock<oci_distribution::Client>>,
+    /// The first, which is being made on another thread. It has seen no credential.
+    spare: Arc<Mutex<Option<JoinHandle<OciClient>>>>,
+}
+
+type OciClient = oci_distribution::errors::Result<oci_distribution::Client>;
+
+/// What `GET /v2/` showed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// An mcpdepot server, which takes a token as it is.
+    Ours,
+    /// Another registry, which asks for credentials.
+    Guarded,
+    /// Another registry, which does not.
+    Open,
+}
+
+impl Connection {
+    /// Finds out what kind of registry this is, anonymously.
+    pub(crate) async fn open(client: &Client, registry: &Registry) -> Result<Self> {
+        if client.options.offline {
+            return Err(Fault::Offline);
+        }
+        let named = registry.clone();
+        let spare = thread::Builder::new().spawn(move || new_oci_client(&named))?;
+        let builder = reqwest::Client::builder().user_agent(USER_AGENT);
+        let http = if registry.is_loopback() { builder.no_proxy() } else { builder }.build();
+        let fail = |failure| RemoteError { registry: registry.clone(), failure };
+        let mut connection = Self {
+            client: client.clone(),
+            http: http.map_err(|error| fail(Failure::Network(error.into())))?,
+            credential: None,
+            kind: Kind::Open,
+            registry: registry.clone(),
+            oci: Arc::default(),
+            spare: Arc::new(Mutex::new(Some(spare))),
+        };
+        connection.kind = connection.ping().await.map_err(fail)?;
+        Ok(connection)
+    }
+
+    async fn ping(&self) -> Result<Kind, Failure> {
+        let mut retries = Retries::default();
+        loop {
+            let failure = match within(self.timeout(), self.http.get(self.url("/v2/")).send()).await
+            {
+                Ok(response) => {
+                    let kind = match response.headers() {
+                        headers if headers.contains_key(api::HEADER) => Kind::Ours,
+                        headers if headers.contains_key(header::WWW_AUTHENTICATE) => Kind::Guarded,
+                        _ => Kind::Open,
+                    };
+                    match self.successful(response).await {
+                        Err(failure) if failure.is_passing() => failure,
+                        _ => return Ok(kind),
+                    }
+                }
+                // A registry that has not answered yet is more likely mistyped than restarting.
+                Err(failure) if failure.is_absent() => return Err(failure),
+                Err(failure) => failure,
+            };
+            retries.pause(failure).await?;
+        }
+    }
+
+    pub(crate) fn with_credential(self, credential: Option<Credential>) -> Self {
+        Self { credential, oci: Arc::default(), ..self }
+    }
+
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    pub(crate) fn credential(&self) -> Option<&Credential> {
+        self.credential.as_ref()
+    }
+
+    pub(crate) fn username(&self) -> Option<&str> {
+        self.credential.as_ref().map(Credential::username)
+    }
+
+    pub(crate) fn is_ours(&self) -> bool {
+        self.kind == Kind::Ours
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        self.client.settings.timeout
+    }
+
+    pub(super) fn fault(&self, failure: Failure) -> Fault {
+        RemoteError { registry: self.registry.clone(), failure }.into()
+    }
+
+    /// How oci-distribution names a repository here. Its own parser would guess docker.io.
+    pub(super) fn image(&self, repository: &str) -> oci_distribution::Reference {
+        let (host, tag) = (self.registry.authority(), "latest".to_owned());
+        oci_distribution::Reference::with_tag(host, repository.to_owned(), tag)
+    }
+
+    pub(super) fn url(&self, path: &str) -> String {
+        format!("{}://{}{path}", self.registry.scheme(), self.image("").resolve_registry())
+    }
+
+    pub(super) fn oci_client(&self) -> Result<oci_distribution::Client, Failure> {
+        if let Some(made) = self.oci.get() {
+            return Ok(made.clone());
+        }
+        let spare = self.spare.lock().ok().and_then(|mut spare| spare.take()?.join().ok());
+        let new = spare.unwrap_or_else(|| new_oci_client(&self.registry))?;
+        Ok(self.oci.get_or_init(|| new).clone())
+    }
+
+    pub(super) fn oci_auth(&self) -> Result<RegistryAuth, Failure> {
+        let Some(credential) = &self.credential else { return Ok(RegistryAuth::Anonymous) };
+        let secret = credential.secret.expose().to_owned();
+        match self.kind {
+            Kind::Ours => header_safe(secret).map(RegistryAuth::Bearer),
+            _ => Ok(RegistryAuth::Basic(credential.username().to_owned(), secret)),
+        }
+    }
+
+    /// Sends a request once, and waits up to `patience` for the head of a successful answer.
+    pub(super) async fn send(
+        &self,
+        request: RequestBuilder,
+        patience: Duration,
+    ) -> Result<Response, Failure> {
+        let response = within(patience, request.send()).await?;
+        warnings(response.headers()).for_each(|warning| self.client.warn(&warning));
+        self.successful(response).await
+    }
+
+    pub(super) async fn successful(&self, response: Response) -> Result<Response, Failure> {
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let status = response.status().as_u16();
+        let seconds = header_text(&response, header::RETRY_AFTER).and_then(|s| s.parse().ok());
+        let body = self.body(response, LARGEST_ERROR).await.ok().flatten().unwrap_or_default();
+        Err(Failure::answer(status, &body, seconds.map(Duration::from_secs)))
+    }
+
+    /// The whole body, or `None` as soon as it is longer than `most`.
+    pub(super) async fn body(
+        &self,
+        mut response: Response,
+        most: u64,
+    ) -> Result<Option<Vec<u8>>, Failure> {
+        let mut body = Vec::new();
+        while let Some(chunk) = within(self.timeout(), response.chunk()).await? {
+            if (body.len() + chunk.len()) as u64 > most {
+                return Ok(None);
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Some(body))
+    }
+
+    pub(super) fn list_budget(&self) -> ListBudget {
+        self.client.settings.registry_list_budget()
+    }
+
+    pub(super) async fn json<T: DeserializeOwned>(&self, response: Response) -> Result<T, Failure> {
+        self.page(response, &mut self.list_budget()).await
+    }
+
+    /// Reads a JSON answer, which counts against `budget` as it arrives.
+    pub(super) async fn page<T: DeserializeOwned>(
+        &self,
+        mut response: Response,
+        budget: &mut ListBudget,
+    ) -> Result<T, Failure> {
+        let mut body = Vec::new();
+        while let Some(chunk) = within(self.timeout(), response.chunk()).await? {
+            budget.spend(&chunk).map_err(|refusal| Failure::Protocol(refusal.to_string()))?;
+            body.extend_from_slice(&chunk);
+        }
+        serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+            .map_err(|error| Failure::Protocol(format!("its answer is malformed: {error}")))
+    }
+}
+
+fn new_oci_client(registry: &Registry) -> OciClient {
+    let plain = registry.scheme() == "http";
+    // Naming a proxy that nothing goes through is the only way to turn off the system's.
+    let direct = |value: &str| registry.is_loopback().then(|| value.to_owned());
+    oci_distribution::Client::try_from(ClientConfig {
+        protocol: if plain { ClientProtocol::Http } else { ClientProtocol::Https },
+        use_monolithic_push: true,
+        user_agent: USER_AGENT,
+        http_proxy: direct("http://127.0.0.1"),
+        no_proxy: direct("*,0.0.0.0/0,::/0"),
+        ..ClientConfig::default()
+    })
+}
+
+/// Refuses a token that cannot go in a header, on which oci-distribution would panic.
+pub(super) fn header_safe(token: String) -> Result<String, Failure> {
+    match token.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
+        true => Ok(token),
+        false => Err(Failure::Protocol("the token holds characters that no token has".to_owned())),
+    }
+}
+
+pub(super) fn header_text(response: &Response, name: header::HeaderName) -> Option<&str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+/// The texts of `Warning: 299 - "…"` headers, which the specification asks clients to show.
+pub(super) fn warnings(headers: &HeaderMap) -> impl Iterator<Item = String> {
+    headers.get_all(header::WARNING).into_iter().filter_map(|value| {
+        let value = String::from_utf8_lossy(value.as_bytes());
+        let quoted = value.strip_prefix("299 - \"")?.strip_suffix('"')?;
+        let pieces: Vec<String> =
+            quoted.split(r"\\").map(|piece| piece.replace('\\', "")).collect();
+        Some(pieces.join("\\"))
+    })
+}

@@ -1,0 +1,107 @@
+//! Saved logins, one for each registry, in a file that only its owner can read.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use mcpdepot_manifests::Registry;
+use mcpdepot_manifests::api::{Scope, Time};
+use mcpdepot_manifests::text::{Mistake, TextFile};
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Home, Secret, state_file};
+use crate::error::Result;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Credential {
+    /// Other registries want one; ours needs only the token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub username: Option<String>,
+    pub secret: Secret,
+    /// Present if a key signed in for the token, and can do so again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renewal: Option<Renewal>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Renewal {
+    pub key: PathBuf,
+    pub scope: Scope,
+    pub expires_at: Option<Time>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Saved {
+    /// The key includes the scheme, so a login made over HTTPS is never sent over plain HTTP.
+    registries: BTreeMap<Registry, Credential>,
+}
+
+impl Credential {
+    pub(crate) fn token(token: &str) -> Self {
+        Self { username: None, secret: Secret::new(token), renewal: None }
+    }
+
+    /// Reads a file that holds a token, or `USER:PASSWORD`.
+    pub(crate) fn from_file(path: &Path) -> Result<Self> {
+        let text = TextFile::required(path)?.text;
+        let (username, secret) = text.trim().split_once(':').unzip();
+        if text.trim().is_empty() || text.trim().contains('\n') {
+            return Err(
+                Mistake::new(path, "this must be one line: a token, or USER:PASSWORD").into()
+            );
+        }
+        Ok(Self { username: username.map(str::to_owned), ..Self::token(secret.unwrap_or(&text)) })
+    }
+
+    pub(crate) fn username(&self) -> &str {
+        self.username.as_deref().unwrap_or("token")
+    }
+
+    pub(crate) fn load(home: &Home, registry: &Registry) -> Result<Option<Self>> {
+        let mut saved: Saved = state_file::read(&home.credentials())?.unwrap_or_default();
+        Ok(saved.registries.remove(&registry.canonical()))
+    }
+
+    /// Saves a login, or with `None` forgets it, and returns the one that was there.
+    pub(crate) fn replace(
+        home: &Home,
+        registry: &Registry,
+        new: Option<Self>,
+    ) -> Result<Option<Self>> {
+        state_file::update(&home.credentials(), |saved: &mut Saved| {
+            let old = saved.registries.remove(&registry.canonical());
+            saved.registries.extend(new.map(|new| (registry.canonical(), new)));
+            old
+        })
+    }
+
+    /// What `docker login` saved. `Err` says why something that is there cannot be used.
+    pub(crate) fn from_docker(registry: &Registry) -> Result<Option<Self>, String> {
+        use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
+        let server = match registry.authority() {
+            hub if hub == "docker.io" => "https://index.docker.io/v1/".to_owned(),
+            other => other,
+        };
+        match docker_credential::get_credential(&server) {
+            Ok(DockerCredential::UsernamePassword(username, password)) => Ok(Some(Self {
+                username: Some(username),
+                secret: Secret::exact(password),
+                renewal: None,
+            })),
+            Ok(DockerCredential::IdentityToken(_)) => Err("it is an identity token".to_owned()),
+            Err(Failure::ConfigNotFound | Failure::NoCredentialConfigured) => Ok(None),
+            // The crate reports a config file that is not there as one that cannot be read.
+            Err(Failure::ConfigReadError) if !docker_config_exists() => Ok(None),
+            Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("not found") => Ok(None),
+            Err(Failure::HelperFailure { helper, .. }) => {
+                Err(format!("the helper {helper} failed"))
+            }
+            Err(failure) => Err(failure.to_string()),
+        }
+    }
+}
+
+fn docker_config_exists() -> bool {
+    let in_home = || Some(std::env::home_dir()?.join(".docker"));
+    let folder = std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(in_home);
+    folder.is_some_and(|folder| folder.join("config.json").exists())
+}

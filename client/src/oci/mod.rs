@@ -1,0 +1,25 @@
+//! Talking to a registry, ours or any other.
+//!
+//! oci-distribution gets Bearer tokens and moves blobs. Manifests and lists go through reqwest,
+//! because the crate reads them whole whatever their size, and hides the headers that we need:
+//! `Content-Type`, `Link`, `Retry-After` and `Warning`.
+
+mod api;
+mod blobs;
+mod challenge;
+mod connection;
+mod credentials;
+mod error;
+mod lists;
+mod login;
+mod repository;
+mod retry;
+mod upstream;
+
+pub(crate) use self::connection::{Connection, USER_AGENT};
+pub(crate) use self::credentials::Credential;
+pub(crate) use self::error::RemoteError;
+pub(crate) use self::lists::unless_absent;
+pub(crate) use self::login::LoginKey;
+pub(crate) use self::repository::{Access, Remote};
+pub(crate) use self::upstream::RemoteUpstream;

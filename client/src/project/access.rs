@@ -1,0 +1,147 @@
+//! The access that this machine has accepted for each connector of a project. A teammate can
+//! change the lock, so the lock alone does not say what the user has agreed to.
+
+use std::collections::BTreeMap;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::{Access, Reference};
+use serde::{Deserialize, Serialize};
+
+use super::consent::Known;
+use super::resolve::{AT_ONCE, named};
+use super::{Lock, Project, Step};
+use crate::client::Client;
+use crate::config::{Identity, state_file};
+use crate::error::Result;
+use crate::pull::Pull;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct AcceptedAccess {
+    /// The connector's identity, by which it is recognized if the project renames it.
+    pub connector: String,
+    access: Access,
+    /// Whether `sync` has printed it. `add` and `update` accept access without a sync.
+    is_synced: bool,
+}
+
+/// A locked connector's access, compared with what this machine accepted before.
+pub(crate) struct Review {
+    pub name: String,
+    identity: Identity,
+    pub access: Access,
+    /// Each way in which it allows more than before. The user has to accept these.
+    pub widenings: Vec<String>,
+    /// Whether `sync` has not yet printed this access.
+    pub is_new: bool,
+}
+
+impl Client {
+    /// By the connector's name in `project`.
+    pub(super) fn accepted_access(
+        &self,
+        project: &Project,
+    ) -> Result<BTreeMap<String, AcceptedAccess>> {
+        Ok(self.known()?.access.remove(&project.folder).unwrap_or_default())
+    }
+
+    /// Reviews `connector`, started as `project` sets up the entry `name`.
+    fn review(
+        &self,
+        project: &Project,
+        name: &str,
+        reference: &Reference,
+        connector: &Connector,
+    ) -> Result<Review> {
+        let (all, identity, setup) =
+            (self.accepted_access(project)?, Identity::of(reference), project.setup(name));
+        let is_same = |accepted: &&AcceptedAccess| accepted.connector == identity.to_string();
+        let before =
+            all.get(name).filter(is_same).or_else(|| all.values().find(is_same)).or(all.get(name));
+        let access = setup.applied_to(Access::of(connector));
+        // The user accepts the project's own grants and variables separately, as a `Consent`.
+        let allowed = before.map(|before| match before.access.permissions {
+            Some(_) => setup.applied_to(before.access.clone()),
+            None => before.access.clone(),
+        });
+        Ok(Review {
+            name: name.to_owned(),
+            widenings: allowed.map(|allowed| access.beyond(&allowed)).unwrap_or_default(),
+            is_new: !before
+                .filter(is_same)
+                .is_some_and(|before| before.is_synced && before.access == access),
+            identity,
+            access,
+        })
+    }
+
+    /// Reviews one locked connector. This reads only its config.
+    pub(super) async fn review_locked(
+        &self,
+        project: &Project,
+        name: &str,
+        reference: &Reference,
+    ) -> Result<Review> {
+        let shown = self.show(reference, &Pull { hide_warnings: true, ..Pull::default() }).await?;
+        self.review(project, name, reference, &shown.connector)
+    }
+
+    /// Reviews every enabled connector of `lock`.
+    pub(crate) async fn review_lock(&self, project: &Project, lock: &Lock) -> Result<Vec<Review>> {
+        let review = async |(name, reference, _): (&String, _, _)| {
+            named(name, self.review_locked(project, name, reference).await)
+        };
+        stream::iter(project.enabled(lock)).map(review).buffered(AT_ONCE).try_collect().await
+    }
+
+    /// Whether the user had accepted the version that `step` starts from. A step shows only its own
+    /// changes, so accepting it says nothing about what a teammate changed before it.
+    pub(super) fn starts_from_accepted(
+        &self,
+        project: &Project,
+        step: &Step,
+    ) -> Result<Option<bool>> {
+        let review = |previous| self.review(project, &step.name, &step.to, previous);
+        Ok(step
+            .previous
+            .as_ref()
+            .map(review)
+            .transpose()?
+            .map(|review| review.widenings.is_empty()))
+    }
+
+    /// Records the access that the user has accepted along with `step`.
+    pub(super) fn accept_step(&self, project: &Project, step: &Step) -> Result<()> {
+        self.save_access(
+            project,
+            &[self.review(project, &step.name, &step.to, &step.connector)?],
+            false,
+        )
+    }
+
+    /// Saves the lock after steps that the user has accepted.
+    pub(crate) fn update(&self, project: &mut Project, steps: &[Step]) -> Result<()> {
+        project.save_lock(project.lock_after(steps))?;
+        for step in steps {
+            if self.starts_from_accepted(project, step)? == Some(true) {
+                self.accept_step(project, step)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records what `sync` has shown and the user has accepted.
+    pub(crate) fn accept_access(&self, project: &Project, reviews: &[Review]) -> Result<()> {
+        self.save_access(project, reviews, true)
+    }
+
+    fn save_access(&self, project: &Project, reviews: &[Review], is_synced: bool) -> Result<()> {
+        state_file::update(&self.home.projects(), |known: &mut Known| {
+            let all = known.access.entry(project.folder.clone()).or_default();
+            for Review { name, identity, access, .. } in reviews {
+                let (connector, access) = (identity.to_string(), access.clone());
+                all.insert(name.clone(), AcceptedAccess { connector, access, is_synced });
+            }
+        })
+    }
+}

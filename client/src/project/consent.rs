@@ -1,0 +1,143 @@
+//! What this user has accepted of each project, which is also how their locks are found again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use mcpdepot_manifests::archive::Item;
+use mcpdepot_manifests::{Digest, Reference};
+use serde::{Deserialize, Serialize};
+
+use super::access::AcceptedAccess;
+use super::{LOCK, Lock, MANIFEST, Project, Setup, projects_above};
+use crate::client::Client;
+use crate::config::{Identity, followed, state_file};
+use crate::error::Result;
+use crate::sys::word;
+
+/// Something that a project's files ask for, in the very words that the user accepts.
+#[derive(Clone, PartialEq, Serialize)]
+pub(crate) struct Consent(pub String);
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Known {
+    /// By folder, the hashes of what was accepted.
+    projects: BTreeMap<PathBuf, BTreeSet<Digest>>,
+    /// By folder and then by the connector's name, the access that was accepted last.
+    #[serde(default)]
+    pub access: BTreeMap<PathBuf, BTreeMap<String, AcceptedAccess>>,
+}
+
+impl Consent {
+    pub(super) fn to_setup(name: &str, reference: &Reference, setup: &Setup) -> Option<Self> {
+        let words: Vec<String> = setup.flags().iter().map(|flag| word(flag)).collect();
+        let identity = Identity::of(reference);
+        (!words.is_empty())
+            .then(|| Self(format!("start {name} ({identity}) with {}", words.join(" "))))
+    }
+
+    fn hash(&self) -> Digest {
+        Digest::of(self.0.as_bytes())
+    }
+}
+
+impl Project {
+    /// A mirror can serve anything under its registry's names, which your secrets hang on. So can
+    /// whoever is on the way to one that speaks plain HTTP.
+    pub(super) fn transport_consents(&self) -> Vec<Consent> {
+        let mirrors = self.manifest.mirrors.iter().flat_map(|(of, mirrors)| {
+            mirrors.iter().map(move |mirror| {
+                format!(
+                    "take what {mirror} serves for the connectors of {of}, which get your secrets"
+                )
+            })
+        });
+        let references = self
+            .manifest
+            .connectors
+            .values()
+            .map(|wanted| &wanted.reference)
+            .chain(self.lock.0.values());
+        let plain = references
+            .filter_map(|reference| reference.registry.as_ref())
+            .filter(|at| at.scheme() == "http" && !at.is_loopback());
+        let all: BTreeSet<String> =
+            mirrors.chain(plain.map(|at| format!("pull from {at} with no encryption"))).collect();
+        all.into_iter().map(Consent).collect()
+    }
+
+    /// For each of the project's `files`, and its own two, that is a link out of it.
+    pub(crate) fn link_consents(&self, files: impl IntoIterator<Item = PathBuf>) -> Vec<Consent> {
+        let leaving = |file: PathBuf| {
+            let place = Some(followed(&file)).filter(|place| !place.starts_with(&self.folder))?;
+            Some(Consent(format!("write {}, where {} leads", place.display(), file.display())))
+        };
+        files
+            .into_iter()
+            .chain([MANIFEST, LOCK].map(|name| self.folder.join(name)))
+            .filter_map(leaving)
+            .collect()
+    }
+}
+
+impl Client {
+    pub(super) fn known(&self) -> Result<Known> {
+        Ok(state_file::read(&self.home.projects())?.unwrap_or_default())
+    }
+
+    /// Those of `asked` that the user has not accepted of this project.
+    pub(crate) fn unaccepted(
+        &self,
+        project: &Project,
+        mut asked: Vec<Consent>,
+    ) -> Result<Vec<Consent>> {
+        let accepted = self.known()?.projects.remove(&project.folder).unwrap_or_default();
+        asked.retain(|consent| !project.is_global && !accepted.contains(&consent.hash()));
+        Ok(asked)
+    }
+
+    /// Also notes that the project exists, and forgets those that no longer do.
+    pub(crate) fn accept(&self, project: &Project, consents: &[Consent]) -> Result<()> {
+        state_file::update(&self.home.projects(), |known: &mut Known| {
+            // One on a disk that is not mounted is still there.
+            known.projects.retain(|folder, _| {
+                folder.exists() || folder.parent().is_none_or(|above| !above.exists())
+            });
+            known
+                .projects
+                .entry(project.folder.clone())
+                .or_default()
+                .extend(consents.iter().map(Consent::hash));
+            known.access.retain(|folder, _| known.projects.contains_key(folder));
+        })
+    }
+
+    /// What the locks of all the known projects name.
+    pub(crate) fn locked_digests(&self) -> Result<BTreeSet<Digest>> {
+        let mut all = BTreeSet::new();
+        for folder in self.known()?.projects.keys() {
+            all.extend(
+                Lock::read(folder)?.0.into_values().filter_map(|reference| reference.digest),
+            );
+        }
+        Ok(all)
+    }
+
+    /// The project that a committed entry for `digest` belongs to: the one around the current
+    /// folder, or for a host that starts its servers elsewhere, the only one that locks it.
+    pub(crate) fn project_locking(&self, digest: &Digest) -> Result<Option<PathBuf>> {
+        let locks_it = |folder: &PathBuf| {
+            Lock::read(folder).is_ok_and(|lock| {
+                lock.0.values().any(|locked| locked.digest.as_ref() == Some(digest))
+            })
+        };
+        let around = projects_above(&std::env::current_dir()?).map(PathBuf::from).find(locks_it);
+        let only = || {
+            Ok(<[PathBuf; 1]>::try_from(
+                self.known()?.projects.into_keys().filter(locks_it).collect::<Vec<_>>(),
+            )
+            .ok()
+            .map(|[only]| only))
+        };
+        around.map_or_else(only, |folder| Ok(Some(folder)))
+    }
+}

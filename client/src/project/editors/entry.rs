@@ -1,0 +1,58 @@
+//! A server in a host's settings, and telling ours from the user's own.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use mcpdepot_manifests::Reference;
+use mcpdepot_manifests::archive::Item;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::sys::word;
+
+/// The parts of an entry that we write. Whatever else a user adds to it stays.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct Entry {
+    pub command: String,
+    pub args: Vec<String>,
+    /// Only ever added to.
+    pub env: BTreeMap<String, Value>,
+}
+
+impl Entry {
+    /// What it runs, if it has our shape: `mcpdepot run`, and a reference with its host and digest.
+    pub(super) fn reference(&self) -> Option<Reference> {
+        let program = Path::new(&self.command).file_name()?.to_str()?;
+        let is_us = program.starts_with("mcpdepot")
+            || std::env::current_exe().is_ok_and(|us| us.ends_with(program));
+        let [verb, reference, ..] = &self.args[..] else { return None };
+        let reference = reference.parse::<Reference>().ok().filter(|_| is_us && verb == "run")?;
+        (reference.registry.is_some() && reference.digest.is_some()).then_some(reference)
+    }
+
+    /// Whether it says all that `wanted` does.
+    pub(super) fn covers(&self, wanted: &Self) -> bool {
+        (&self.command, &self.args) == (&wanted.command, &wanted.args)
+            && wanted.env.iter().all(|(name, value)| self.env.get(name) == Some(value))
+    }
+
+    pub(super) fn variables(&self) -> impl Iterator<Item = (&String, &str)> {
+        self.env.iter().filter_map(|(name, value)| Some((name, value.as_str()?)))
+    }
+
+    /// The project that it came from, which only an entry in the user's own file names.
+    pub(super) fn project(&self) -> Option<&str> {
+        self.args
+            .get(2)
+            .filter(|flag| *flag == "--project")
+            .and(self.args.get(3))
+            .map(String::as_str)
+    }
+
+    /// As one would type it.
+    pub(crate) fn line(&self) -> String {
+        let words = std::iter::once(&self.command).chain(&self.args).map(|text| word(text));
+        words.collect::<Vec<_>>().join(" ")
+    }
+}

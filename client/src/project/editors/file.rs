@@ -1,0 +1,115 @@
+//! Changing our entries in one settings file, and nothing else of it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::json::Json;
+use super::toml::Toml;
+use super::{Entry, Host};
+use crate::config::Written;
+use crate::error::Result;
+use crate::project::MANIFEST;
+use crate::project::setup::unescape;
+
+/// The list of servers in a file of some syntax.
+pub(super) trait Servers {
+    /// An entry that is not a command at all is an empty one.
+    fn entries(&self) -> BTreeMap<String, Entry>;
+    fn set(&mut self, name: &str, entry: &Entry, typed: bool);
+    fn remove(&mut self, name: &str);
+    fn text(&self) -> String;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum What {
+    Added,
+    Changed,
+    Removed,
+    /// The user has an entry of their own by that name.
+    Taken,
+    /// Another project, or the user's own list, has.
+    Shared,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Edit {
+    pub name: String,
+    pub change: What,
+    /// Its reference, without the digest.
+    pub connector: String,
+    /// The command that it has now, or had if it is removed.
+    pub command: String,
+}
+
+impl Edit {
+    fn of(name: &str, change: What, entry: &Entry) -> Self {
+        let connector = entry
+            .args
+            .get(1)
+            .and_then(|reference| reference.split('@').next())
+            .unwrap_or_default()
+            .to_owned();
+        Self { name: name.to_owned(), change, connector, command: entry.line() }
+    }
+}
+
+pub(crate) struct HostFile {
+    pub host: &'static Host,
+    pub path: PathBuf,
+    /// Whether it is the project's, and not the user's own.
+    pub is_committed: bool,
+}
+
+impl HostFile {
+    /// Makes the entries that came from `project` be those `wanted`.
+    pub(crate) fn sync(
+        &self,
+        wanted: &BTreeMap<String, Entry>,
+        project: Option<&str>,
+        dry_run: bool,
+    ) -> Result<Vec<Edit>> {
+        let written = Written::read(&self.path)?;
+        let mut servers: Box<dyn Servers> =
+            match self.path.extension().is_some_and(|end| end == "toml") {
+                true => Box::new(Toml::parse(&written, self.host.key)?),
+                false => Box::new(Json::parse(&written, self.host.key)?),
+            };
+        let (had, mut edits) = (servers.entries(), Vec::new());
+        let is_own = |entry: &Entry| {
+            entry.reference().is_some()
+                && (entry.project() == project || entry.project().is_some_and(has_gone))
+        };
+        for (name, old) in
+            had.iter().filter(|(name, old)| is_own(old) && !wanted.contains_key(*name))
+        {
+            servers.remove(name);
+            edits.push(Edit::of(name, What::Removed, old));
+        }
+        for (name, entry) in wanted {
+            let change = match had.get(name) {
+                None => What::Added,
+                Some(old) if old.covers(entry) => continue,
+                Some(old) if old.reference().is_none() => What::Taken,
+                Some(old) if is_own(old) => What::Changed,
+                Some(_) => What::Shared,
+            };
+            if matches!(change, What::Added | What::Changed) {
+                servers.set(name, entry, self.host.typed);
+            }
+            edits.push(Edit::of(name, change, entry));
+        }
+        if !dry_run && edits.iter().any(|edit| !matches!(edit.change, What::Taken | What::Shared)) {
+            written.replace(&servers.text(), if self.is_committed { 0o666 } else { 0o600 })?;
+        }
+        Ok(edits)
+    }
+}
+
+/// One on a disk that is not mounted has not.
+fn has_gone(project: &str) -> bool {
+    let folder = PathBuf::from(unescape(project));
+    !folder.join(MANIFEST).exists() && folder.parent().is_some_and(Path::exists)
+}

@@ -1,0 +1,119 @@
+//! A host's settings in JSON, with or without comments.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use mcpdepot_manifests::text::Mistake;
+use serde_json::value::RawValue;
+
+use super::Entry;
+use super::file::Servers;
+use crate::config::Written;
+
+/// What the hosts' own parsers take.
+const JSONC: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+pub(super) struct Json {
+    root: CstRootNode,
+    servers: CstObject,
+    /// What stands in the tree as [`STAND_IN`], in order.
+    set_aside: Vec<String>,
+}
+
+impl Json {
+    pub(super) fn parse(Written { file, .. }: &Written, key: &str) -> Result<Self, Mistake> {
+        let (text, set_aside) = without_other_values(&file.text, key);
+        let root = CstRootNode::parse(&text, &JSONC).map_err(|error| {
+            Mistake::new(&file.path, error.kind()).on_line(error.line_display())
+        })?;
+        let near = |name: &str, wrong: &str| {
+            file.mistake_near(&format!("\"{name}\""), format!("`{name}` {wrong}"))
+        };
+        let top = root.object_value_or_create();
+        let top = top.ok_or_else(|| file.mistake(0..0, "this is not a JSON object"))?;
+        let servers =
+            top.object_value_or_create(key).ok_or_else(|| near(key, "is not an object"))?;
+        // We would change the first, and the host would read the last.
+        let mut seen = BTreeSet::new();
+        let names = |object: &CstObject| {
+            object.properties().into_iter().filter_map(|property| property.decoded_name())
+        };
+        let twice = names(&top).filter(|name| name == key).nth(1);
+        match twice.or_else(|| names(&servers).find(|name| !seen.insert(name.clone()))) {
+            Some(name) => Err(near(&name, "is there twice")),
+            None => Ok(Self { root, servers, set_aside }),
+        }
+    }
+}
+
+const STAND_IN: &str = r#""\u0000set aside by mcpdepot""#;
+
+/// `~/.claude.json` holds megabytes of history, with strings cut inside a character. A syntax tree
+/// of that takes forty times its size, so in plain JSON all but the value of `key` is set aside.
+fn without_other_values(text: &str, key: &str) -> (String, Vec<String>) {
+    let values: BTreeMap<String, &RawValue> =
+        serde_json::from_str(text).ok().filter(|_| !text.contains(STAND_IN)).unwrap_or_default();
+    let mut others: Vec<&str> =
+        values.iter().filter(|(name, _)| *name != key).map(|(_, value)| value.get()).collect();
+    others.sort_by_key(|value| value.as_ptr());
+    let (mut rest, mut from) = (String::new(), 0);
+    for value in &others {
+        let at = value.as_ptr().addr() - text.as_ptr().addr();
+        rest.extend([&text[from..at], STAND_IN]);
+        from = at + value.len();
+    }
+    (rest + &text[from..], others.into_iter().map(str::to_owned).collect())
+}
+
+fn put(object: &CstObject, name: &str, value: impl Into<CstInputValue>) {
+    match object.get(name) {
+        Some(property) => property.set_value(value.into()),
+        None => drop(object.append(name, value.into())),
+    }
+}
+
+impl Servers for Json {
+    fn entries(&self) -> BTreeMap<String, Entry> {
+        let all = self
+            .servers
+            .to_serde_value()
+            .and_then(|all| all.as_object().cloned())
+            .unwrap_or_default();
+        all.into_iter()
+            .map(|(name, entry)| (name, serde_json::from_value(entry).unwrap_or_default()))
+            .collect()
+    }
+
+    fn set(&mut self, name: &str, entry: &Entry, typed: bool) {
+        let server = self.servers.object_value_or_set(name);
+        if typed {
+            put(&server, "type", "stdio");
+        }
+        put(&server, "command", &*entry.command);
+        put(&server, "args", entry.args.clone());
+        entry
+            .variables()
+            .for_each(|(name, value)| put(&server.object_value_or_set("env"), name, value));
+    }
+
+    fn remove(&mut self, name: &str) {
+        self.servers.get(name).into_iter().for_each(|property| property.remove());
+    }
+
+    fn text(&self) -> String {
+        let (text, values) = (self.root.to_string(), self.set_aside.iter().map(String::as_str));
+        text.split(STAND_IN).zip(values.chain([""])).flat_map(<[&str; 2]>::from).collect()
+    }
+}

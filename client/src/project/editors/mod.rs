@@ -1,0 +1,101 @@
+//! The MCP hosts whose settings `sync` writes: one row each.
+
+mod entry;
+mod file;
+mod json;
+mod toml;
+
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+
+pub(crate) use self::entry::Entry;
+pub(crate) use self::file::{Edit, HostFile, What};
+use crate::error::{Fault, Result};
+use crate::sys::variable;
+
+pub(crate) struct Host {
+    pub name: &'static str,
+    base: Base,
+    /// The user's own file, from `base`.
+    user_file: &'static str,
+    /// A variable that names another folder for that.
+    moved_by: Option<&'static str>,
+    project_file: Option<&'static str>,
+    /// What the servers are listed under.
+    key: &'static str,
+    /// Whether an entry has to say `"type": "stdio"`.
+    typed: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Base {
+    Home,
+    /// `~/.config`.
+    Config,
+    /// Where desktop applications keep their settings.
+    Desktop,
+}
+
+#[rustfmt::skip]
+pub(crate) static HOSTS: [Host; 8] = [
+    Host::new("claude-desktop", Base::Desktop, "Claude/claude_desktop_config.json", None),
+    Host { moved_by: Some("CLAUDE_CONFIG_DIR"), ..Host::new("claude-code", Base::Home, ".claude.json", Some(".mcp.json")) },
+    Host::new("cursor", Base::Home, ".cursor/mcp.json", Some(".cursor/mcp.json")),
+    Host { key: "servers", typed: true, ..Host::new("vscode", Base::Desktop, "Code/User/mcp.json", Some(".vscode/mcp.json")) },
+    Host { key: "mcp_servers", moved_by: Some("CODEX_HOME"), ..Host::new("codex", Base::Home, ".codex/config.toml", Some(".codex/config.toml")) },
+    Host::new("gemini", Base::Home, ".gemini/settings.json", Some(".gemini/settings.json")),
+    Host { key: "context_servers", ..Host::new("zed", Base::Config, "zed/settings.json", None) },
+    Host::new("windsurf", Base::Home, ".codeium/windsurf/mcp_config.json", None),
+];
+
+impl Host {
+    const fn new(
+        name: &'static str,
+        base: Base,
+        user_file: &'static str,
+        project_file: Option<&'static str>,
+    ) -> Self {
+        Self {
+            name,
+            base,
+            user_file,
+            moved_by: None,
+            project_file,
+            key: "mcpServers",
+            typed: false,
+        }
+    }
+
+    pub(crate) fn user_file(&self) -> Result<PathBuf> {
+        let file = Path::new(self.user_file);
+        if let Some((folder, name)) = self.moved_by.and_then(variable).zip(file.file_name()) {
+            return Ok(std::path::absolute(folder)?.join(name));
+        }
+        let usual = etcetera::choose_base_strategy().map_err(|_| Fault::NoHome)?;
+        Ok(match self.base {
+            Base::Home => usual.home_dir().join(file),
+            Base::Desktop if cfg!(target_os = "macos") => {
+                usual.home_dir().join("Library/Application Support").join(file)
+            }
+            Base::Config | Base::Desktop => usual.config_dir().join(file),
+        })
+    }
+
+    pub(crate) fn project_file(&self, project: &Path) -> Option<PathBuf> {
+        self.project_file.map(|file| project.join(file))
+    }
+
+    /// Whether it has left a trace in the user's home, or in the project.
+    pub(crate) fn is_found(&self, project: Option<&Path>) -> Result<bool> {
+        let file = self.user_file()?;
+        // `~/.claude.json` has `~/.claude` beside it, and the others a folder around them.
+        let folder = if self.user_file.contains('/') {
+            file.with_file_name("")
+        } else {
+            file.with_extension("")
+        };
+        let in_project = project.and_then(|project| self.project_file(project));
+        Ok([file, folder].into_iter().chain(in_project).any(|path| path.exists()))
+    }
+}

@@ -1,0 +1,65 @@
+//! `mcpdepot.lock`: each connector's full reference and digest. An index's digest covers all its
+//! platforms.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use mcpdepot_manifests::{Digest, Reference};
+use serde::{Deserialize, Serialize};
+
+use super::LOCK;
+use super::manifest::{FORMAT, read_marked};
+use crate::config::Written;
+use crate::error::Result;
+
+/// By name. Each reference has its registry and its digest.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Lock(pub BTreeMap<String, Reference>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenLock {
+    format: u32,
+    #[serde(default)]
+    connectors: BTreeMap<String, Pinned>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pinned {
+    reference: Reference,
+    digest: Digest,
+}
+
+impl Lock {
+    pub(super) fn read(folder: &Path) -> Result<Self> {
+        let Some(file) = read_marked(&folder.join(LOCK))? else { return Ok(Self::default()) };
+        let mut lock = Self::default();
+        for (name, Pinned { mut reference, digest }) in file
+            .toml::<WrittenLock>()
+            .map_err(|wrong| wrong.suggest("restore it, or remove it and run `mcpdepot sync`"))?
+            .connectors
+        {
+            if reference.registry.is_none() {
+                return Err(file
+                    .mistake_near(reference.repository.as_str(), "this reference has no registry")
+                    .into());
+            }
+            reference.digest = Some(digest);
+            lock.0.insert(name, reference);
+        }
+        Ok(lock)
+    }
+
+    pub(super) fn write(&self, folder: &Path) -> Result<()> {
+        let pinned = |(name, reference): (&String, &Reference)| {
+            let mut reference = reference.clone();
+            Some((name.clone(), Pinned { digest: reference.digest.take()?, reference }))
+        };
+        let lock =
+            WrittenLock { format: FORMAT, connectors: self.0.iter().filter_map(pinned).collect() };
+        let text = toml::to_string(&lock).map_err(std::io::Error::other)?;
+        Written::read(&folder.join(LOCK))?
+            .replace(&format!("# Written by mcpdepot. Commit it.\n{text}"), 0o666)
+    }
+}

@@ -1,0 +1,160 @@
+//! What a connector's name means inside a project: the version that the project locks.
+
+use mcpdepot_manifests::Reference;
+
+use super::{Consent, MANIFEST, Project, projects_above};
+use crate::cache::Record;
+use crate::client::Client;
+use crate::config::Identity;
+use crate::error::{Fault, Result};
+use crate::pull::{Pull, Pulled};
+use crate::run::{Given, Need};
+use crate::sys::tree;
+
+/// One entry of a lock.
+struct Locked {
+    project: Project,
+    name: String,
+    reference: Reference,
+}
+
+impl Client {
+    /// The nearest project, and then the user's own list.
+    fn projects_here(&self) -> Result<Vec<Project>> {
+        let (own, here) = (tree::real(self.home.config()), std::env::current_dir()?);
+        let nearest = projects_above(&here).next().filter(|folder| *folder != own);
+        let folders = nearest.into_iter().chain(own.join(MANIFEST).exists().then_some(&*own));
+        folders.map(|folder| Project::read(folder.to_owned(), *folder == own, None)).collect()
+    }
+
+    /// The entry that `typed` means, if it has no tag or has that entry's digest.
+    ///
+    /// A project that the user has never synced or added to may be a stranger's. It decides the
+    /// version, but it cannot send a name to another registry or repository.
+    fn locked(&self, typed: &Reference) -> Result<Option<Locked>> {
+        if typed.tag.is_some() && typed.digest.is_none() {
+            return Ok(None);
+        }
+        let full = self.qualify(typed);
+        let has_host = typed.registry.is_some() || self.options.registry.is_some();
+        for project in self.projects_here()? {
+            let accepted = self.accepted_access(&project)?;
+            let find = |(name, locked): (&String, &Reference)| {
+                let is_accepted = accepted
+                    .get(name)
+                    .is_some_and(|known| known.connector == Identity::of(locked).to_string());
+                let is_short_name = typed.repository == locked.repository
+                    || name
+                        .parse()
+                        .is_ok_and(|name: Reference| name.repository == typed.repository);
+                let is_meant = Identity::of(locked) == Identity::of(&full)
+                    || (is_accepted && is_short_name && !has_host);
+                let mut reference = locked.clone();
+                if !is_accepted {
+                    reference.registry.clone_from(&full.registry);
+                }
+                (is_meant && (typed.digest.is_none() || typed.digest == locked.digest))
+                    .then(|| (name.clone(), reference))
+            };
+            if let Some((name, reference)) = project.lock.0.iter().find_map(find) {
+                if let Some(tag) = reference.tag.as_ref().filter(|_| typed.digest.is_none()) {
+                    self.note(&format!(
+                        "Using {name} {tag}, which {} locks.",
+                        project.folder.join(super::LOCK).display()
+                    ));
+                }
+                return Ok(Some(Locked { project, name, reference }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What `typed` means to a command that only configures or checks a connector, and the client
+    /// to fetch it with.
+    pub(crate) fn in_project(&self, typed: &Reference) -> Result<(Self, Reference)> {
+        match self.locked(typed)? {
+            Some(Locked { project, reference, .. }) => Ok((self.within(&project)?, reference)),
+            None => Ok((self.clone(), typed.clone())),
+        }
+    }
+
+    /// Pulls what `typed` means to a command that starts it only to check or configure it. A locked
+    /// connector gets the project's arguments, variables and grants, as it does in an editor.
+    pub(crate) async fn pull_to_check(
+        &self,
+        typed: &Reference,
+        how: &Pull,
+        given: Given,
+    ) -> Result<(Pulled, Given)> {
+        let Some(Locked { project, name, reference }) = self.locked(typed)? else {
+            return Ok((self.pull_with(typed, how).await?, given));
+        };
+        let (client, setup) = (self.within(&project)?, project.setup(&name));
+        let consent = Vec::from_iter(Consent::to_setup(&name, &reference, &setup));
+        if let Some(Consent(asked)) = self.unaccepted(&project, consent)?.pop() {
+            return Err(Fault::Needs(vec![Need::Sync(format!("the project asks to {asked}"))]));
+        }
+        client.refuse_widened(&project, &name, &reference).await?;
+        let pulled = client.pull_with(&reference, how).await?;
+        let folders = self.folders(&pulled, Some(project.folder).filter(|_| !project.is_global))?;
+        Ok((pulled, given.on_top_of(setup.given(&folders)?)))
+    }
+
+    /// Refuses a locked digest that reaches further than the user accepted. An editor reads a
+    /// committed settings file by itself, so it can ask for a new version before any `sync`.
+    pub(crate) async fn require_accepted(&self, typed: &Reference) -> Result<()> {
+        let Some(digest) = &typed.digest else { return Ok(()) };
+        let folder = self
+            .project_locking(digest)?
+            .filter(|folder| *folder != tree::real(self.home.config()));
+        match folder.map(|folder| Project::read(folder, false, None)).transpose() {
+            Ok(Some(project)) => {
+                let entries =
+                    project.lock.0.iter().filter(|(_, locked)| locked.digest == typed.digest);
+                for (name, _) in entries {
+                    self.refuse_widened(&project, name, &self.qualify(typed)).await?;
+                }
+                Ok(())
+            }
+            Ok(None) => Ok(()),
+            // A project file in the middle of a merge must not take the editor's connectors down.
+            Err(fault) => {
+                self.warn(&format!("cannot compare it with what you accepted: {fault}"));
+                Ok(())
+            }
+        }
+    }
+
+    async fn refuse_widened(
+        &self,
+        project: &Project,
+        name: &str,
+        reference: &Reference,
+    ) -> Result<()> {
+        match self.review_locked(project, name, reference).await?.widenings.join(", and ") {
+            none if none.is_empty() => Ok(()),
+            widenings => Err(Fault::Needs(vec![Need::Sync(format!("it {widenings}"))])),
+        }
+    }
+
+    /// What `doctor` checks if it is given no name: all that is cached, except the other versions
+    /// of a connector that is locked here.
+    pub(crate) async fn cached_to_check(&self) -> Result<Vec<Reference>> {
+        let (projects, mut references) = (self.projects_here()?, Vec::new());
+        for Record { mut reference, digest, .. } in self.cache().await?.records()? {
+            let identity = Identity::of(&reference);
+            let locked = projects.iter().flat_map(|project| project.lock.0.values());
+            let locked: Vec<_> = locked.filter(|locked| Identity::of(locked) == identity).collect();
+            if locked.iter().any(|locked| locked.digest.as_ref() == Some(&digest)) {
+                (reference.tag, reference.digest) = (None, Some(digest));
+            } else if !locked.is_empty() {
+                self.note(&format!(
+                    "Skipping {reference}, because the project locks another version."
+                ));
+                continue;
+            }
+            references.extend((!references.contains(&reference)).then_some(reference));
+        }
+        Ok(references)
+    }
+}

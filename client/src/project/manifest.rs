@@ -1,0 +1,165 @@
+//! Reading `mcpdepot.toml`. It is ours, so it is read strictly.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use mcpdepot_manifests::signature::PublicKey;
+use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::version::Requirement;
+use mcpdepot_manifests::{Limits, Namespace, Reference, Registry};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Grants, MANIFEST, Setup};
+use crate::error::{Fault, Result};
+use crate::trust::{TrustedKey, read_public_key};
+
+pub(super) const FORMAT: u32 = 1;
+
+#[derive(Default)]
+pub(super) struct Manifest {
+    pub registry: Option<Registry>,
+    pub mirrors: BTreeMap<Registry, Vec<Registry>>,
+    pub trust: BTreeMap<Namespace, Vec<TrustedKey>>,
+    pub connectors: BTreeMap<String, Wanted>,
+}
+
+#[derive(Clone)]
+pub(super) struct Wanted {
+    /// With its registry, if the file names one. A tag or a digest takes the place of `version`.
+    pub reference: Reference,
+    pub version: Option<Requirement>,
+    pub enabled: bool,
+    pub setup: Setup,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenManifest {
+    #[serde(rename = "format")]
+    _format: Option<u32>,
+    registry: Option<Registry>,
+    #[serde(default)]
+    mirrors: BTreeMap<Registry, Vec<Registry>>,
+    #[serde(default)]
+    trust: BTreeMap<Namespace, Vec<Spanned<String>>>,
+    #[serde(default)]
+    connectors: BTreeMap<Spanned<String>, WrittenConnector>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `ref` and `version`")]
+struct WrittenConnector {
+    #[serde(rename = "ref")]
+    reference: Spanned<String>,
+    version: Option<Spanned<String>>,
+    enabled: Option<bool>,
+    #[serde(default)]
+    args: Vec<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    permissions: Option<Grants>,
+}
+
+/// Reads one of our TOML files, unless it is absent or of a newer format.
+pub(super) fn read_marked(path: &Path) -> Result<Option<TextFile>> {
+    #[derive(Deserialize)]
+    struct Mark {
+        format: Option<u32>,
+    }
+    let Some(file) = TextFile::read(path, Limits::default().document_size())? else {
+        return Ok(None);
+    };
+    if let Some(at) = file
+        .text
+        .find("\n<<<<<<< ")
+        .map(|at| at + 1)
+        .or(file.text.starts_with("<<<<<<< ").then_some(0))
+    {
+        return Err(file
+            .mistake(at..at, "this is an unfinished merge")
+            .suggest("keep one side of it")
+            .into());
+    }
+    match file.toml::<Mark>()?.format {
+        Some(format) if format > FORMAT => Err(Fault::Newer(path.to_owned())),
+        _ => Ok(Some(file)),
+    }
+}
+
+/// Whether every host takes `name` for a server's.
+pub(super) fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
+}
+
+impl Manifest {
+    pub(super) fn read(folder: &Path) -> Result<Self> {
+        let Some(file) = read_marked(&folder.join(MANIFEST))? else { return Ok(Self::default()) };
+        let WrittenManifest { registry, mirrors, trust, connectors, .. } = file.toml()?;
+        let key = |written: &Spanned<String>| {
+            let key = match written.get_ref() {
+                pem if pem.contains("-----") => {
+                    PublicKey::from_pem(pem).map_err(|why| file.mistake(written.span(), why))?
+                }
+                path => read_public_key(&folder.join(path))?,
+            };
+            Ok::<_, Fault>(TrustedKey { key, allow_unnamed: false })
+        };
+        let mut manifest = Self { registry, mirrors, ..Self::default() };
+        for (namespace, keys) in trust {
+            manifest.trust.insert(namespace, keys.iter().map(key).collect::<Result<_>>()?);
+        }
+        for (name, written) in connectors {
+            let mut wanted = written.check(&name, &file)?;
+            wanted.reference.registry = wanted.reference.registry.or(manifest.registry.clone());
+            manifest.connectors.insert(name.into_inner(), wanted);
+        }
+        Ok(manifest)
+    }
+}
+
+impl WrittenConnector {
+    fn check(self, name: &Spanned<String>, file: &TextFile) -> Result<Wanted, Mistake> {
+        let Self { reference, version, enabled, args, env, permissions } = self;
+        if !is_name(name.get_ref()) {
+            return Err(file
+                .mistake(name.span(), "not every host takes this name")
+                .suggest("use letters, digits, `-` and `_`"));
+        }
+        let parsed: Reference =
+            reference.get_ref().parse().map_err(|why| file.mistake(reference.span(), why))?;
+        let requirement = |text: Spanned<String>| match text.get_ref().parse() {
+            Ok(_) if parsed.tag.is_some() || parsed.digest.is_some() => Err(file
+                .mistake(text.span(), "`ref` has a tag or a digest already")
+                .suggest("remove that, or `version`")),
+            Ok(requirement) => Ok(requirement),
+            Err(why) => Err(file
+                .mistake(text.span(), why)
+                .suggest(r#"write "1.2", "=1.2.3" or ">=1, <3"; a tag goes in `ref`"#)),
+        };
+        let version = version.map(requirement).transpose()?;
+        let setup = Setup { args, env, permissions }
+            .checked()
+            .map_err(|why| file.mistake(name.span(), why))?;
+        Ok(Wanted { reference: parsed, version, enabled: enabled.unwrap_or(true), setup })
+    }
+}
+
+impl Wanted {
+    /// Whether `locked` is something that this could have resolved to.
+    pub(super) fn allows(&self, locked: &Reference) -> bool {
+        let Reference { registry, repository, tag, digest, .. } = &self.reference;
+        let is_it = *repository == locked.repository
+            && registry.as_ref().is_none_or(|own| {
+                Some(own.canonical()) == locked.registry.as_ref().map(Registry::canonical)
+            });
+        let version = locked.tag.as_ref().and_then(|tag| tag.version());
+        is_it
+            && (tag.is_none() || *tag == locked.tag)
+            && (digest.is_none() || *digest == locked.digest)
+            && self
+                .version
+                .as_ref()
+                .is_none_or(|wanted| version.is_some_and(|version| wanted.matches(&version)))
+    }
+}

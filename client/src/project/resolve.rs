@@ -1,0 +1,259 @@
+//! From what a manifest asks for to what its lock pins, and what changes on the way.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mcpdepot_manifests::archive::Item;
+use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::diff::Change;
+use mcpdepot_manifests::version::{Requirement, is_newer};
+use mcpdepot_manifests::{Access, Reference, Tag};
+use serde::Serialize;
+
+use super::manifest::Wanted;
+use super::{Lock, Project, TeamError};
+use crate::client::Client;
+use crate::config::Identity;
+use crate::error::{Fault, Result};
+use crate::pull::{Pull, Versions, newest_first};
+
+pub(super) const AT_ONCE: usize = 4;
+
+/// A connector's move from one digest to another.
+#[derive(Serialize)]
+pub(crate) struct Step {
+    pub name: String,
+    pub from: Option<Reference>,
+    pub to: Reference,
+    pub changes: Vec<Change>,
+    /// Why the user has to agree to it, if they do.
+    pub concerns: Vec<&'static str>,
+    /// What `to` is.
+    #[serde(skip)]
+    pub(super) connector: Connector,
+    /// What `from` is, if it is another version of the same connector and can still be read.
+    #[serde(skip)]
+    pub(super) previous: Option<Connector>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Outdated {
+    pub name: String,
+    pub locked: Reference,
+    /// What `update` would take.
+    pub matching: Option<Reference>,
+    /// The highest version, whether it matches or not.
+    pub newest: Option<Tag>,
+    /// Why the locked version was yanked, if it was.
+    pub yanked: Option<String>,
+}
+
+pub(super) fn named<T>(name: &str, result: Result<T>) -> Result<T> {
+    result.map_err(|cause| TeamError::In { name: name.to_owned(), source: cause.into() }.into())
+}
+
+/// The versions that are not yanked.
+fn usable(versions: &Versions) -> impl Iterator<Item = &Tag> {
+    versions.iter().filter(|(_, yanked)| yanked.is_none()).map(|(tag, _)| tag)
+}
+
+fn no_version(reference: &Reference, requirement: &Requirement, versions: &Versions) -> TeamError {
+    let offered = newest_first(versions).into_iter().take(10).collect::<Vec<_>>().join(", ");
+    TeamError::NoVersion {
+        reference: reference.to_string(),
+        requirement: requirement.to_string(),
+        offered: if offered.is_empty() { "none".to_owned() } else { offered },
+    }
+}
+
+impl Project {
+    /// The names for which the lock does not match the manifest.
+    pub(crate) fn stale(&self) -> Vec<String> {
+        let wanted = &self.manifest.connectors;
+        let unmet = wanted.iter().filter(|(name, wanted)| {
+            !self.lock.0.get(*name).is_some_and(|locked| wanted.allows(locked))
+        });
+        unmet
+            .map(|(name, _)| name)
+            .chain(self.lock.0.keys().filter(|name| !wanted.contains_key(*name)))
+            .cloned()
+            .collect()
+    }
+
+    pub(crate) fn require_fresh(&self) -> Result<()> {
+        let stale = self.stale();
+        if stale.is_empty() { Ok(()) } else { Err(TeamError::Stale(stale).into()) }
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.manifest.connectors.keys().cloned().collect()
+    }
+
+    /// The lock after `steps`, without what the manifest no longer has.
+    pub(crate) fn lock_after(&self, steps: &[Step]) -> Lock {
+        let mut lock = self.lock.clone();
+        lock.0.retain(|name, _| self.manifest.connectors.contains_key(name));
+        lock.0.extend(steps.iter().map(|step| (step.name.clone(), step.to.clone())));
+        lock
+    }
+
+    pub(crate) fn save_lock(&mut self, lock: Lock) -> Result<()> {
+        if lock != self.lock || !self.folder.join(super::LOCK).exists() {
+            lock.write(&self.folder)?;
+        }
+        self.lock = lock;
+        Ok(())
+    }
+
+    /// What is wanted under `name`. With no registry in the file, it stays at the one that is locked.
+    pub(super) fn wanted(&self, name: &str) -> Option<Wanted> {
+        let mut wanted = self.manifest.connectors.get(name)?.clone();
+        let locked =
+            self.lock.0.get(name).filter(|locked| locked.repository == wanted.reference.repository);
+        wanted.reference.registry = wanted.reference.registry.or_else(|| locked?.registry.clone());
+        Some(wanted)
+    }
+}
+
+impl Client {
+    /// A client for the project. Its keys are required as well as the user's own, its mirrors count
+    /// once they are accepted, and its registry never becomes the default, where a token would go.
+    pub(crate) fn within(&self, project: &Project) -> Result<Self> {
+        let unaccepted = self.unaccepted(project, project.transport_consents())?;
+        let mut client = self.clone();
+        client.also_trusted.clone_from(&project.manifest.trust);
+        for (of, mirrors) in project.manifest.mirrors.iter().filter(|_| unaccepted.is_empty()) {
+            client.settings.mirrors.entry(of.clone()).or_default().extend(mirrors.clone());
+        }
+        Ok(client)
+    }
+
+    /// What `reference` is now, or with a requirement the best version of it. `locked` is what it
+    /// was pinned to before.
+    pub(crate) async fn pin(
+        &self,
+        reference: &Reference,
+        requirement: Option<&Requirement>,
+        locked: Option<&Reference>,
+    ) -> Result<Reference> {
+        let mut pinned = self.qualify(reference);
+        if pinned.tag.is_none() && pinned.digest.is_none() {
+            let versions = self.versions(&pinned).await?;
+            let locked = locked.filter(|locked| Identity::of(locked) == Identity::of(&pinned));
+            let current = locked
+                .and_then(|locked| locked.tag.as_ref())
+                .filter(|tag| versions.contains_key(tag));
+            let best =
+                requirement.unwrap_or(&Requirement::default()).best(usable(&versions), current);
+            pinned.tag = match (best, requirement) {
+                (None, Some(requirement)) => {
+                    return Err(no_version(&pinned, requirement, &versions).into());
+                }
+                (best, _) => Some(best.cloned().unwrap_or_else(Tag::latest)),
+            };
+        }
+        pinned.digest = Some(self.digest_of(&pinned).await?);
+        Ok(pinned)
+    }
+
+    /// The steps that bring `names` to the best that the manifest allows.
+    pub(crate) async fn steps(&self, project: &Project, names: &[String]) -> Result<Vec<Step>> {
+        let step = async |name: &String| {
+            let Some(wanted) = project.wanted(name) else { return Ok(None) };
+            let from = project.lock.0.get(name);
+            let to = self.pin(&wanted.reference, wanted.version.as_ref(), from).await?;
+            if from == Some(&to) {
+                return Ok(None);
+            }
+            self.step(name, from, to).await.map(Some)
+        };
+        let steps =
+            stream::iter(names).map(async |name| named(name, step(name).await)).buffered(AT_ONCE);
+        Ok(steps.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    }
+
+    pub(super) async fn step(
+        &self,
+        name: &str,
+        from: Option<&Reference>,
+        to: Reference,
+    ) -> Result<Step> {
+        let (mut changes, mut concerns) = (Vec::new(), Vec::new());
+        // So that nothing is locked which is not a connector, or not signed as it must be.
+        self.check_trust(&to).await?;
+        let connector =
+            self.show(&to, &Pull { hide_warnings: true, ..Pull::default() }).await?.connector;
+        let mut previous = from.filter(|from| from.digest == to.digest).map(|_| connector.clone());
+        if let Some(from) =
+            from.filter(|from| Identity::of(from) == Identity::of(&to) && from.digest != to.digest)
+        {
+            let new = self.inspect(&to).await?;
+            match self.inspect(from).await {
+                Err(Fault::Remote(gone)) if gone.is_not_found() => {
+                    concerns.push("the locked version is gone, and cannot be compared")
+                }
+                old => {
+                    let old = old?;
+                    changes = self.diff(&old, &new).await?;
+                    concerns.extend(changes.iter().filter_map(concern));
+                    concerns.extend(
+                        Access::of(&new.connector).changes_from(&Access::of(&old.connector)),
+                    );
+                    previous = Some(old.connector);
+                }
+            }
+            concerns.extend(
+                (from.tag == to.tag && to.tag.as_ref().and_then(Tag::version).is_some())
+                    .then_some("the same version has other content"),
+            );
+            concerns.dedup();
+        }
+        Ok(Step {
+            name: name.to_owned(),
+            from: from.cloned(),
+            to,
+            changes,
+            concerns,
+            connector,
+            previous,
+        })
+    }
+
+    /// The connectors that could be newer, or whose version is yanked.
+    pub(crate) async fn outdated(&self, project: &Project) -> Result<Vec<Outdated>> {
+        let look = async |name: &String, locked: &Reference| {
+            let Some(wanted) = project.wanted(name) else { return Ok(None) };
+            let versions = self.versions(locked).await?;
+            let matching =
+                match self.pin(&wanted.reference, wanted.version.as_ref(), Some(locked)).await {
+                    Err(Fault::Team(TeamError::NoVersion { .. })) => None,
+                    pinned => Some(pinned?),
+                };
+            let newest =
+                Requirement::default().best(usable(&versions), locked.tag.as_ref()).cloned();
+            let yanked = locked.tag.as_ref().and_then(|tag| versions.get(tag).cloned()).flatten();
+            let is_behind = newest
+                .as_ref()
+                .zip(locked.tag.as_ref())
+                .is_some_and(|(newest, own)| is_newer(newest, own));
+            let is_outdated = is_behind || yanked.is_some() || matching.as_ref() != Some(locked);
+            Ok(is_outdated.then(|| Outdated {
+                name: name.clone(),
+                locked: locked.clone(),
+                matching,
+                newest,
+                yanked,
+            }))
+        };
+        let found = stream::iter(&project.lock.0)
+            .map(async |(name, locked)| named(name, look(name, locked).await))
+            .buffered(AT_ONCE);
+        Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    }
+}
+
+fn concern(change: &Change) -> Option<&'static str> {
+    match (change.kind, &*change.name) {
+        ("tool", _) => Some("its tools change"),
+        ("setting", "tools known") => Some("its tools cannot be compared"),
+        _ => None,
+    }
+}

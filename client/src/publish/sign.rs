@@ -1,0 +1,56 @@
+//! Signing what a registry holds.
+
+use mcpdepot_manifests::oci::Manifest;
+use mcpdepot_manifests::signature::{BUNDLE, Bundle, Claim, PrivateKey};
+use mcpdepot_manifests::{Digest, Reference, Selector};
+
+use super::blobs::Packed;
+use crate::client::Client;
+use crate::error::{Fault, Result};
+use crate::oci::{Access, Remote};
+use crate::trust::claim_of;
+
+impl Client {
+    /// Signs what `reference` names: as that version, or else as each version that it is.
+    pub(crate) async fn sign(
+        &self,
+        reference: &Reference,
+        key: &PrivateKey,
+    ) -> Result<(Digest, Vec<Claim>)> {
+        let (remote, repository) =
+            (self.open_repository(reference, Access::Push).await?, &reference.repository);
+        let subject = remote.resolve(&reference.selector()).await?;
+        let named = reference.tag.clone().filter(|tag| tag.version().is_some());
+        let candidates =
+            if let Some(tag) = &named { vec![tag.clone()] } else { remote.tags().await? };
+        let mut claims = Vec::new();
+        for tag in candidates.into_iter().filter(|tag| tag.version().is_some()) {
+            if remote.digest_of(&Selector::Tag(tag.clone())).await?.as_ref()
+                == Some(subject.digest())
+            {
+                claims.push(claim_of(repository, Some(&tag)));
+            }
+        }
+        if claims.is_empty() {
+            let wrong = |tag| Err(Fault::Flag(format!("the version {tag} is not that digest")));
+            claims.push(named.map_or(Ok(claim_of(repository, None)), wrong)?);
+        }
+        for claim in &claims {
+            self.attach_signature(&remote, &subject, key, claim).await?;
+        }
+        Ok((subject.digest().clone(), claims))
+    }
+
+    pub(crate) async fn attach_signature(
+        &self,
+        remote: &Remote,
+        subject: &Manifest,
+        key: &PrivateKey,
+        claim: &Claim,
+    ) -> Result<()> {
+        let (bundle, mut packed) =
+            (Bundle::sign(key, subject.digest(), claim), Packed::new(self.cache().await?));
+        packed.add_bytes(BUNDLE, bundle.0.as_bytes())?;
+        self.attach(remote, packed, &bundle.manifest(subject)).await
+    }
+}

@@ -1,0 +1,83 @@
+//! How two unpacked connectors differ, down to their dependencies and files.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use mcpdepot_manifests::archive::{Inventory, Item};
+use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
+use mcpdepot_manifests::diff::{Change, How, Named, compare, connectors, lines, live_tools};
+use serde_json::json;
+
+use super::Pulled;
+use crate::client::Client;
+use crate::error::Result;
+
+/// A connector's own files by content, and its dependencies by version and content.
+struct Contents {
+    files: Named,
+    dependencies: Named,
+    /// The files inside the dependencies.
+    theirs: Named,
+}
+
+impl Contents {
+    fn of(root: &Path, inventory: Inventory) -> Self {
+        let (mut files, mut theirs) = (Named::new(), Named::new());
+        let mut versions: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for (path, item) in inventory {
+            let is_theirs = is_in_dependencies(&path);
+            if let Some((name, version)) = package_at(root, &path).filter(|_| is_theirs) {
+                versions.entry(name).or_default().insert(version);
+            }
+            let what = match item {
+                Item::Folder => continue,
+                Item::Link { target } => format!("a link to {target}"),
+                Item::File { digest, executable: true, .. } => format!("{digest}, executable"),
+                Item::File { digest, .. } => digest.to_string(),
+            };
+            if is_theirs { &mut theirs } else { &mut files }.insert(path, what.into());
+        }
+        let joined = |(name, all): (_, BTreeSet<_>)| (name, json!(Vec::from_iter(all).join(", ")));
+        Self { files, dependencies: versions.into_iter().map(joined).collect(), theirs }
+    }
+}
+
+pub(crate) fn is_in_dependencies(path: &str) -> bool {
+    path.split('/').any(|part| DEPENDENCY_FOLDERS.contains(&part))
+}
+
+/// The name and version of the installed package that `path` stands for, if it does.
+fn package_at(root: &Path, path: &str) -> Option<(String, String)> {
+    #[derive(serde::Deserialize)]
+    struct Package {
+        version: String,
+    }
+    if let Some(info) = path.strip_suffix(".dist-info") {
+        let (name, version) = info.rsplit('/').next()?.rsplit_once('-')?;
+        return Some((name.replace('_', "-"), version.to_owned()));
+    }
+    let name = path.strip_suffix("/package.json")?.rsplit_once("node_modules/")?.1;
+    let is_top = name.matches('/').count() == usize::from(name.starts_with('@'));
+    let file = std::fs::File::open(root.join(path)).ok().filter(|_| is_top)?;
+    let Package { version } = serde_json::from_reader(std::io::BufReader::new(file)).ok()?;
+    Some((name.to_owned(), version))
+}
+
+impl Client {
+    /// Every difference between two unpacked connectors.
+    pub(crate) async fn diff(&self, before: &Pulled, after: &Pulled) -> Result<Vec<Change>> {
+        let cache = self.cache().await?;
+        let contents = |pulled: &Pulled| {
+            cache.merged_inventory(&pulled.trees).map(|all| Contents::of(&pulled.path, all))
+        };
+        let (old, new) = (contents(before)?, contents(after)?);
+        let mut changes = connectors(&before.connector, &after.connector);
+        changes.extend(compare("dependency", &old.dependencies, &new.dependencies));
+        changes.extend(compare("file", &old.files, &new.files));
+        // With the same versions, a difference inside them is something that nobody expects.
+        if old.dependencies == new.dependencies {
+            changes.extend(compare("file", &old.theirs, &new.theirs));
+        }
+        Ok(changes)
+    }
+}

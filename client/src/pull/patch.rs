@@ -1,0 +1,85 @@
+//! A unified diff of two connectors' own files. Their dependencies are left out.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use mcpdepot_manifests::Limit;
+use mcpdepot_manifests::archive::{Inventory, Item};
+use similar::TextDiff;
+
+use super::Pulled;
+use super::diff::is_in_dependencies;
+use crate::client::Client;
+use crate::error::Result;
+
+/// After this long, the remaining hunks are still right but may be longer than they have to be.
+const MINIMIZING_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// One side of a changed file.
+enum Content {
+    Absent,
+    Text(String),
+    Binary,
+    TooLarge,
+}
+
+impl Content {
+    fn read(root: &Path, path: &str, files: &Inventory, limit: Limit) -> io::Result<Self> {
+        Ok(match files.get(path) {
+            None | Some(Item::Folder) => Self::Absent,
+            Some(Item::Link { target }) => Self::Text(format!("a link to {target}\n")),
+            Some(Item::File { size, .. }) if limit.check(*size).is_err() => Self::TooLarge,
+            Some(Item::File { .. }) => {
+                let text = String::from_utf8(fs_err::read(root.join(path))?).ok();
+                text.filter(|text| !text.contains('\0')).map_or(Self::Binary, Self::Text)
+            }
+        })
+    }
+
+    /// Its name in a header, and its text if it can be shown.
+    fn side(&self, name: String) -> (String, Option<&str>) {
+        match self {
+            Self::Absent => ("/dev/null".to_owned(), Some("")),
+            Self::Text(text) => (name, Some(text)),
+            Self::Binary | Self::TooLarge => (name, None),
+        }
+    }
+}
+
+impl Client {
+    pub(crate) async fn patch(&self, before: &Pulled, after: &Pulled) -> Result<String> {
+        let (cache, limit) = (self.cache().await?, self.settings.limits.document_size());
+        let (old, new) =
+            (cache.merged_inventory(&before.trees)?, cache.merged_inventory(&after.trees)?);
+        let differs =
+            |path: &&String| !is_in_dependencies(path) && old.get(*path) != new.get(*path);
+        let (mut patch, deadline) = (String::new(), Instant::now() + MINIMIZING_TIMEOUT);
+        for path in old.keys().chain(new.keys()).filter(differs).collect::<BTreeSet<_>>() {
+            let sides = [
+                Content::read(&before.path, path, &old, limit)?,
+                Content::read(&after.path, path, &new, limit)?,
+            ];
+            // A line break in a name must not pass for the start of a hunk.
+            let name = path.replace('\n', "\\n");
+            patch += &match (sides[0].side(format!("a/{name}")), sides[1].side(format!("b/{name}")))
+            {
+                ((a, Some(old)), (b, Some(new))) => TextDiff::configure()
+                    .deadline(deadline)
+                    .diff_lines(old, new)
+                    .unified_diff()
+                    .header(&a, &b)
+                    .to_string(),
+                ((a, _), (b, _)) if sides.iter().any(|side| matches!(side, Content::TooLarge)) => {
+                    format!(
+                        "Files {a} and {b} differ, and are {}\n",
+                        mcpdepot_manifests::Exceeded(limit)
+                    )
+                }
+                ((a, _), (b, _)) => format!("Binary files {a} and {b} differ\n"),
+            };
+        }
+        Ok(patch)
+    }
+}

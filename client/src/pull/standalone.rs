@@ -1,0 +1,156 @@
+//! `pull --into`: a plain copy of a connector, kept up to date in a folder that is not ours alone.
+//!
+//! A record in the folder lists the paths that we put there. No other is changed or removed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+use std::path::Path;
+
+use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
+use mcpdepot_manifests::archive::{Inventory, Item};
+use serde::{Deserialize, Serialize};
+
+use super::Pulled;
+use crate::cache::Cache;
+use crate::client::Client;
+use crate::config::state_file;
+use crate::error::{Error, Fault, Result};
+use crate::sys::{tree, unless_missing};
+
+/// The record's name. It is never published, nor copied out of a connector.
+pub(crate) const RECORD: &str = ".mcpdepot-files.json";
+/// Where a file is written before it is renamed into place.
+const SCRATCH: &str = ".mcpdepot-files.tmp";
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct CopiedPaths {
+    paths: BTreeSet<String>,
+}
+
+impl Client {
+    /// Makes `folder` hold a copy of a pulled connector, and returns whether anything changed.
+    ///
+    /// The files of the version that was there before are removed, and all others are left alone.
+    pub async fn copy_into(&self, pulled: &Pulled, folder: &Path) -> Result<bool, Error> {
+        let (keys, from, to) = (pulled.trees.clone(), pulled.path.clone(), folder.to_owned());
+        let copy = move |cache: &Cache| {
+            // Dependencies first, which is the order in which a pull takes these locks.
+            let _locks = keys
+                .iter()
+                .rev()
+                .map(|key| cache.lock_tree(key))
+                .collect::<io::Result<Vec<_>>>()?;
+            update(&from, cache.merged_inventory(&keys)?, &to)
+        };
+        Ok(self.cache().await?.with(copy).await?)
+    }
+}
+
+fn update(from: &Path, mut wanted: Inventory, to: &Path) -> Result<bool> {
+    fs_err::create_dir_all(to)?;
+    let lock = fs_err::File::open(to)?;
+    lock.file().lock()?;
+    let target = tree::open(to)?;
+    wanted.retain(|path, _| !matches!(path.split('/').next(), Some(RECORD | SCRATCH)));
+    let before: CopiedPaths = match unless_missing(target.read(RECORD)).map_err(tree::at(to))? {
+        Some(bytes) => state_file::decode(&to.join(RECORD), &bytes)?,
+        None => CopiedPaths::default(),
+    };
+
+    let plan = Plan::make(&target, to, &wanted, &before.paths)?;
+    let after = CopiedPaths { paths: plan.ours };
+    if plan.remove.is_empty() && plan.write.is_empty() && after == before {
+        return Ok(false);
+    }
+    // Until the end the record lists both versions' paths, so that a killed update is finished
+    // by the next.
+    save(&target, &CopiedPaths { paths: &before.paths | &after.paths }).map_err(tree::at(to))?;
+    for (path, is_folder) in plan.remove.iter().rev() {
+        let removed = if *is_folder { target.remove_dir(path) } else { target.remove_file(path) };
+        removed.map_err(tree::at(&to.join(path)))?;
+    }
+    for path in plan.write {
+        write(from, &target, path, &wanted[path]).map_err(tree::at(&to.join(path)))?;
+    }
+    save(&target, &after).map_err(tree::at(to))?;
+    Ok(true)
+}
+
+/// What an update will do, worked out before anything is touched.
+struct Plan<'a> {
+    /// Each path with whether it is a folder, parents first.
+    remove: Vec<(String, bool)>,
+    write: Vec<&'a String>,
+    /// The paths that will be ours afterwards.
+    ours: BTreeSet<String>,
+}
+
+impl<'a> Plan<'a> {
+    fn make(
+        target: &Dir,
+        to: &Path,
+        wanted: &'a Inventory,
+        ours: &BTreeSet<String>,
+    ) -> Result<Self> {
+        let mut found: BTreeMap<String, Metadata> = BTreeMap::new();
+        let looked = tree::walk(target, |path, metadata| {
+            found.insert(path.to_owned(), metadata.clone());
+            Ok(ours.contains(path) || wanted.contains_key(path))
+        });
+        looked.map_err(tree::at(to))?;
+        // A folder of ours that holds someone else's file has to stay.
+        let foreign = found.keys().filter(|path| !ours.contains(*path));
+        let occupied: BTreeSet<&str> =
+            foreign.flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at])).collect();
+
+        let mut plan = Self { remove: Vec::new(), write: Vec::new(), ours: BTreeSet::new() };
+        let mut right = BTreeSet::new();
+        for (path, metadata) in &found {
+            let is_ours = ours.contains(path);
+            let removable = is_ours && !occupied.contains(path.as_str());
+            match wanted.get(path) {
+                Some(item) if tree::matches(target, path, metadata, item, None)? => {
+                    right.insert(path);
+                    plan.ours.extend(is_ours.then(|| path.clone()));
+                }
+                // A file is replaced by a rename, so that it is never missing.
+                Some(Item::File { .. }) if is_ours && !metadata.is_dir() => {}
+                _ if removable => plan.remove.push((path.clone(), metadata.is_dir())),
+                Some(_) => return Err(Fault::InTheWay(to.join(path))),
+                None => plan.ours.extend(is_ours.then(|| path.clone())),
+            }
+        }
+        plan.write = wanted.keys().filter(|path| !right.contains(path)).collect();
+        plan.ours.extend(plan.write.iter().map(|path| (*path).clone()));
+        Ok(plan)
+    }
+}
+
+fn write(source: &Path, target: &Dir, path: &str, item: &Item) -> io::Result<()> {
+    match item {
+        Item::Folder => target.create_dir(path),
+        Item::Link { target: leads_to } => target.symlink(leads_to, path),
+        Item::File { executable, .. } => {
+            io::copy(
+                &mut std::fs::File::open(source.join(path))?,
+                &mut scratch(target, *executable)?,
+            )?;
+            target.rename(SCRATCH, target, path)
+        }
+    }
+}
+
+fn save(target: &Dir, record: &CopiedPaths) -> io::Result<()> {
+    let mut file = scratch(target, false)?;
+    file.write_all(&state_file::encode(record)?)?;
+    file.sync_all()?;
+    target.rename(SCRATCH, target, RECORD)
+}
+
+fn scratch(target: &Dir, executable: bool) -> io::Result<std::fs::File> {
+    unless_missing(target.remove_file(SCRATCH))?;
+    let mode = if executable { 0o755 } else { 0o644 };
+    Ok(target
+        .open_with(SCRATCH, OpenOptions::new().write(true).create_new(true).mode(mode))?
+        .into_std())
+}

@@ -1,0 +1,68 @@
+//! Where a remote connector is, and what goes with each request to it.
+
+use std::ffi::{OsStr, OsString};
+
+use mcpdepot_manifests::Registry;
+use mcpdepot_manifests::archive::Item;
+use mcpdepot_manifests::connector::Connector;
+use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+use super::{BridgeError, ToolRecord};
+use crate::config::Identity;
+use crate::run::plan::Secrets;
+use crate::vault::Holder;
+
+pub(crate) struct Endpoint {
+    pub url: Url,
+    pub(super) headers: HeaderMap,
+    pub secrets: Secrets,
+    /// Whose OAuth tokens go there. A probe has none.
+    pub owner: Option<Owner>,
+    /// The tools that may be shown, unless all may.
+    pub record: Option<ToolRecord>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Owner {
+    pub identity: Identity,
+    pub holder: Holder,
+}
+
+impl Owner {
+    pub(crate) fn of(identity: &Identity, connector: &Connector) -> Self {
+        Self { identity: identity.clone(), holder: Holder::of(identity, connector) }
+    }
+}
+
+impl Endpoint {
+    /// No error quotes the URL or a header, which may hold secrets.
+    pub(crate) fn new<'a>(
+        url: &OsStr,
+        headers: impl Iterator<Item = (&'a str, OsString)>,
+        insecure: bool,
+    ) -> Result<Self, BridgeError> {
+        let url = url.to_str().and_then(|url| Url::parse(url).ok());
+        let url = url
+            .filter(|url| ["http", "https"].contains(&url.scheme()))
+            .ok_or(BridgeError::Address)?;
+        if url.scheme() == "http" && !is_loopback(&url) && !insecure {
+            return Err(BridgeError::Plain(url.origin().ascii_serialization()));
+        }
+        let header = |(name, value): (&str, OsString)| {
+            let value = HeaderValue::from_bytes(value.as_encoded_bytes()).ok();
+            HeaderName::try_from(name)
+                .ok()
+                .zip(value)
+                .ok_or_else(|| BridgeError::Header(name.to_owned()))
+        };
+        let headers = headers.map(header).collect::<Result<_, _>>()?;
+        Ok(Self { url, headers, secrets: Secrets::default(), owner: None, record: None })
+    }
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    url.host_str()
+        .and_then(|host| host.parse::<Registry>().ok())
+        .is_some_and(|host| host.is_loopback())
+}

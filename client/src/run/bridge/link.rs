@@ -1,0 +1,166 @@
+//! Single HTTP requests to a remote connector, with its credentials, and the streams that answer.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, WWW_AUTHENTICATE};
+use reqwest::redirect::Policy;
+use reqwest::{Method, Response, StatusCode};
+use rmcp::transport::auth::WWWAuthenticateParams;
+use sse_stream::{Sse, SseStream};
+
+use super::{BridgeError, Endpoint, is_loopback};
+use crate::client::Client;
+use crate::error::{Fault, Result};
+use crate::oci::USER_AGENT;
+use crate::run::oauth::Tokens;
+use crate::run::plan::Need;
+
+/// Shorter than any server keeps an idle connection, since a request that meets one as it closes
+/// cannot be told from one that was lost.
+const IDLE: Duration = Duration::from_secs(1);
+
+pub(super) struct Link<'a> {
+    http: reqwest::Client,
+    endpoint: &'a Endpoint,
+    /// `None` if the connector has an `Authorization` header of its own.
+    tokens: Option<Tokens>,
+    longest: u64,
+}
+
+impl<'a> Link<'a> {
+    pub(super) fn new(client: &Client, endpoint: &'a Endpoint) -> Result<Self> {
+        let origin = endpoint.url.origin();
+        // After any other kind of redirect, the request may have been carried out.
+        let redirects = Policy::custom(move |to| {
+            let is_harmless =
+                matches!(to.status().as_u16(), 307 | 308) && to.url().origin() == origin;
+            if is_harmless && to.previous().len() < 5 { to.follow() } else { to.stop() }
+        });
+        let builder = reqwest::Client::builder()
+            .user_agent(USER_AGENT)
+            .redirect(redirects)
+            .connect_timeout(client.settings.timeout)
+            .pool_idle_timeout(IDLE);
+        let http = if is_loopback(&endpoint.url) { builder.no_proxy() } else { builder }.build();
+        let owner =
+            endpoint.owner.as_ref().filter(|_| !endpoint.headers.contains_key(AUTHORIZATION));
+        Ok(Self {
+            http: http.map_err(|error| BridgeError::Unreachable(root_cause(&error)))?,
+            endpoint,
+            tokens: owner.map(|owner| Tokens::new(client, &owner.holder, &endpoint.url)),
+            longest: client.settings.message_size.0,
+        })
+    }
+
+    /// Sends a request, and once more with a fresh token if the one it had is refused.
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        headers: HeaderMap,
+        body: &str,
+    ) -> Result<Response> {
+        let attempt = async |token: &Option<String>| {
+            let request = self.http.request(method.clone(), self.endpoint.url.clone());
+            let mut request =
+                request.headers(self.endpoint.headers.clone()).headers(headers.clone());
+            if let Some(token) = token {
+                request = request.bearer_auth(token);
+            }
+            if !body.is_empty() {
+                request = request.body(body.to_owned());
+            }
+            request.send().await.map_err(|error| match error.is_connect() {
+                true => BridgeError::Unreachable(root_cause(&error.without_url())),
+                false => lost(error),
+            })
+        };
+        let token = self.token(None).await?;
+        let mut response = attempt(&token).await?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let fresh @ Some(_) = self.token(token.as_deref()).await?
+            && fresh != token
+        {
+            response = attempt(&fresh).await?;
+        }
+        self.unless_refused(response)
+    }
+
+    async fn token(&self, refused: Option<&str>) -> Result<Option<String>> {
+        let Some(tokens) = &self.tokens else { return Ok(None) };
+        tokens.access(refused).await
+    }
+
+    fn unless_refused(&self, response: Response) -> Result<Response> {
+        let challenge = WWWAuthenticateParams::parse(
+            header(&response, WWW_AUTHENTICATE.as_str()),
+            &self.endpoint.url,
+        );
+        let (status, owner) =
+            (response.status(), self.tokens.as_ref().and(self.endpoint.owner.as_ref()));
+        let scopes = challenge.is_insufficient_scope().then_some(challenge.scope).flatten();
+        match (
+            status == StatusCode::UNAUTHORIZED
+                || (status == StatusCode::FORBIDDEN && scopes.is_some()),
+            owner,
+        ) {
+            (true, Some(owner)) => {
+                Err(Fault::Needs(vec![Need::Authorization { of: owner.identity.clone(), scopes }]))
+            }
+            (true, None) => Err(BridgeError::Credentials(status).into()),
+            _ if status.is_redirection() => Err(BridgeError::Elsewhere.into()),
+            _ => Ok(response),
+        }
+    }
+
+    pub(super) async fn body(&self, mut response: Response) -> Result<Vec<u8>, BridgeError> {
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(lost)? {
+            body.extend_from_slice(&chunk);
+            if body.len() as u64 > self.longest {
+                return Err(BridgeError::TooLong);
+            }
+        }
+        Ok(body)
+    }
+
+    /// The events of a response, none of them longer than the limit.
+    pub(super) fn events(
+        &self,
+        response: Response,
+    ) -> BoxStream<'static, Result<Sse, BridgeError>> {
+        let (longest, pending) = (self.longest, Arc::new(AtomicU64::new(0)));
+        let counted = Arc::clone(&pending);
+        let bytes = response.bytes_stream().map_err(lost).and_then(move |chunk| {
+            let fits = counted.fetch_add(chunk.len() as u64, Ordering::Relaxed) <= longest;
+            std::future::ready(if fits { Ok(chunk) } else { Err(BridgeError::TooLong) })
+        });
+        let checked =
+            move |event: Result<Sse, sse_stream::Error>| match pending.swap(0, Ordering::Relaxed) {
+                length if length > longest => Err(BridgeError::TooLong),
+                _ => event.map_err(|_| BridgeError::Lost("its stream broke off".to_owned())),
+            };
+        SseStream::from_bytes_stream(bytes).map(checked).boxed()
+    }
+}
+
+/// A header's text, or none.
+pub(super) fn header<'a>(response: &'a Response, name: &str) -> &'a str {
+    response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+pub(super) fn is_stream(response: &Response) -> bool {
+    response.status().is_success()
+        && header(response, CONTENT_TYPE.as_str()).starts_with("text/event-stream")
+}
+
+fn lost(error: reqwest::Error) -> BridgeError {
+    BridgeError::Lost(root_cause(&error.without_url()))
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

@@ -1,0 +1,288 @@
+//! The bridge from MCP on a pair of streams to a remote server's streamable HTTP.
+//!
+//! Messages pass as the JSON that they are, so methods that we do not know pass too. rmcp's own
+//! client reads them into its types, and sends a request again where we must not.
+
+mod endpoint;
+mod headers;
+mod link;
+mod message;
+mod session;
+mod tools;
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use futures_util::future::{AbortHandle, abortable};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use mcpdepot_manifests::archive::Item;
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{RwLock, mpsc};
+
+pub(crate) use self::endpoint::{Endpoint, Owner, is_loopback};
+use self::link::Link;
+use self::message::Message;
+use self::session::Sessions;
+use self::tools::Screen;
+pub(crate) use self::tools::ToolRecord;
+use super::mcp::{MOST_PAGES, lines};
+use super::plan::Need;
+use crate::client::Client;
+use crate::config::ListTooLarge;
+use crate::error::{Fault, Result};
+
+const PARSE_ERROR: i32 = -32700;
+const INVALID_PARAMS: i32 = -32602;
+const SERVER_ERROR: i32 = -32000;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BridgeError {
+    #[error("the connector's address, with its variables filled in, is not an HTTP URL")]
+    Address,
+    #[error("{0} is plain HTTP and not on this machine; --insecure allows that")]
+    Plain(String),
+    #[error("the header {0} has characters that a header cannot have")]
+    Header(String),
+    /// Nothing was sent.
+    #[error("cannot reach the remote server: {0}")]
+    Unreachable(String),
+    /// Something was sent, and may have been acted on.
+    #[error("the remote server's answer was lost: {0}")]
+    Lost(String),
+    #[error("{0}; the request may have been carried out, so it was not sent again")]
+    NotRepeated(String),
+    /// It has not acted on the request.
+    #[error("the remote server has ended the session")]
+    SessionEnded,
+    #[error("the remote server refuses the connector's credentials, or wants some ({0})")]
+    Credentials(reqwest::StatusCode),
+    #[error("the remote server answered {0}")]
+    Status(reqwest::StatusCode),
+    #[error(
+        "the remote server redirects to another origin, or not by 307 or 308, so it is not followed"
+    )]
+    Elsewhere,
+    #[error("the remote server's answer is not MCP over streamable HTTP")]
+    NotMcp,
+    #[error("a message is past the limit (the setting `message_size` raises it)")]
+    TooLong,
+    #[error(transparent)]
+    ListTooLarge(#[from] ListTooLarge),
+}
+
+pub(crate) struct Bridge<'a> {
+    client: &'a Client,
+    endpoint: &'a Endpoint,
+    link: Link<'a>,
+    sessions: Sessions,
+    screen: Option<Screen<'a>>,
+    /// Held by the handshake, so that what a host sends ahead waits for it.
+    turn: RwLock<()>,
+    /// Why the last request that failed did, unless one has been answered since.
+    failure: Mutex<Option<Fault>>,
+    /// Whether failures are told as they happen. Only that of the handshake is then kept.
+    talkative: bool,
+}
+
+/// The way to the host.
+type Outbox = mpsc::Sender<String>;
+
+impl<'a> Bridge<'a> {
+    pub(crate) fn new(client: &'a Client, endpoint: &'a Endpoint, talkative: bool) -> Result<Self> {
+        Ok(Self {
+            client,
+            endpoint,
+            link: Link::new(client, endpoint)?,
+            sessions: Sessions::default(),
+            screen: endpoint
+                .record
+                .as_ref()
+                .map(|record| Screen::new(client, record, &endpoint.secrets)),
+            turn: RwLock::default(),
+            failure: Mutex::default(),
+            talkative,
+        })
+    }
+
+    /// Serves a host until its input ends and what it asked has been answered.
+    pub(crate) async fn serve(
+        &self,
+        input: impl AsyncRead + Unpin,
+        mut output: impl AsyncWrite + Unpin,
+    ) -> Result<()> {
+        let (outbox, mut outgoing) = mpsc::channel::<String>(16);
+        let write = async {
+            while let Some(line) = outgoing.recv().await {
+                output.write_all((line + "\n").as_bytes()).await?;
+                output.flush().await?;
+            }
+            Ok(())
+        };
+        let work = async move {
+            tokio::select! {
+                relayed = self.relay(input, &outbox) => relayed,
+                never = self.listen(&outbox) => match never {},
+            }
+        };
+        tokio::try_join!(work, write).map(drop)
+    }
+
+    /// Ends the session, and gives the failure that the host was last told of.
+    pub(crate) async fn close(self) -> Option<Fault> {
+        self.end_session().await;
+        self.failure.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn relay(&self, input: impl AsyncRead + Unpin, outbox: &Outbox) -> Result<()> {
+        let mut lines = lines(input, self.client.settings.message_size.0);
+        let (mut running, mut by_id) =
+            (FuturesUnordered::new(), HashMap::<String, AbortHandle>::new());
+        loop {
+            let line = tokio::select! {
+                biased;
+                Some(done) = running.next() => {
+                    if let Ok(Some(id)) = done {
+                        by_id.remove(&id);
+                    }
+                    continue;
+                }
+                line = lines.next() => line,
+            };
+            let Some(line) = line else { break };
+            let Some(messages) = Message::parse(&line.map_err(|_| BridgeError::TooLong)?) else {
+                drop(
+                    outbox
+                        .send(message::error(&json!(null), PARSE_ERROR, "this is not JSON-RPC"))
+                        .await,
+                );
+                continue;
+            };
+            for message in messages {
+                if message.method() == Some("notifications/cancelled") {
+                    let id = message.value["params"]["requestId"].to_string();
+                    by_id.remove(&id).iter().for_each(AbortHandle::abort);
+                }
+                let id = message.request_id().map(ToString::to_string);
+                let finished = id.clone();
+                let (work, handle) = abortable(async move {
+                    self.forward(message, outbox).await;
+                    finished
+                });
+                by_id.extend(id.map(|id| (id, handle)));
+                running.push(work);
+            }
+        }
+        drop(tokio::time::timeout(self.client.settings.call_timeout, running.count()).await);
+        Ok(())
+    }
+
+    /// Takes one of the host's messages to the server. A request always gets an answer.
+    async fn forward(&self, message: Message, outbox: &Outbox) {
+        let _handshake = match message.method() {
+            Some("initialize" | "notifications/initialized") => Some(self.turn.write().await),
+            Some(_) => {
+                drop(self.turn.read().await);
+                None
+            }
+            None => None,
+        };
+        let outcome = async {
+            let tool = match &self.screen {
+                Some(screen) if message.method() == Some("tools/call") => {
+                    self.look_at_tools(screen, &message, outbox).await?;
+                    screen.admit(&message)?
+                }
+                _ => None,
+            };
+            let answer = self.deliver(&message, tool.as_ref(), outbox).await?;
+            match answer {
+                Some(answer) if message.method() != Some("tools/list") => {
+                    self.send(answer, outbox).await
+                }
+                answer => self.pass_on(answer, outbox).await?,
+            }
+            Ok(())
+        };
+        let outcome = outcome.await;
+        if let Err(fault) = &outcome {
+            let (code, text) = match fault {
+                Fault::Needs(needs) => {
+                    let code = if matches!(needs[..], [Need::Acceptance(_)]) {
+                        INVALID_PARAMS
+                    } else {
+                        SERVER_ERROR
+                    };
+                    (
+                        code,
+                        needs
+                            .iter()
+                            .map(|need| format!("the connector {}", need.in_full()))
+                            .collect(),
+                    )
+                }
+                other => (SERVER_ERROR, self.endpoint.secrets.redact(&other.causes().join(": "))),
+            };
+            if self.talkative {
+                self.client.warn(&format!("{}: {text}", message.method().unwrap_or("an answer")));
+            }
+            if let Some(id) = message.request_id() {
+                drop(outbox.send(message::error(id, code, &text)).await);
+            }
+        }
+        let is_handshake = matches!(message.method(), Some("initialize" | "server/discover"));
+        if is_handshake || (message.request_id().is_some() && !self.talkative) {
+            *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = outcome.err();
+        }
+    }
+
+    /// A host may call by a list that it kept, so the bridge asks for itself if it has to.
+    async fn look_at_tools(
+        &self,
+        screen: &Screen<'_>,
+        call: &Message,
+        outbox: &Outbox,
+    ) -> Result<()> {
+        let (_turn, mut params) = (screen.looking.lock().await, json!({}));
+        if let Some(meta) = call.value["params"]["_meta"].as_object() {
+            params["_meta"] =
+                meta.clone().into_iter().filter(|(key, _)| key != "progressToken").collect();
+        }
+        let mut budget = self.client.settings.list_budget();
+        for page in (0..MOST_PAGES).take_while(|_| !screen.is_current()) {
+            let list = json!({ "jsonrpc": "2.0", "id": format!("mcpdepot-{page}"), "method": "tools/list", "params": params });
+            let Some(mut answer) = self.deliver(&list.into(), None, outbox).await? else { break };
+            budget.spend(answer.text.as_bytes()).map_err(BridgeError::from)?;
+            screen.withhold(&mut answer)?;
+            match answer.value["result"].get("nextCursor") {
+                Some(cursor) => params["cursor"] = cursor.clone(),
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&self, mut message: Message, outbox: &Outbox) {
+        if let Some(error) = message.value.get_mut("error") {
+            self.endpoint.secrets.redact_json(error);
+            message = message.value.into();
+        }
+        // If the host has gone, so has the reason to tell it.
+        drop(outbox.send(message.text).await);
+    }
+
+    /// For all that could be a list of tools, whichever stream it came on.
+    async fn pass_on(
+        &self,
+        messages: impl IntoIterator<Item = Message>,
+        outbox: &Outbox,
+    ) -> Result<()> {
+        for mut message in messages {
+            if let Some(screen) = &self.screen {
+                screen.withhold(&mut message)?;
+            }
+            self.send(message, outbox).await;
+        }
+        Ok(())
+    }
+}

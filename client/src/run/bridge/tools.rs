@@ -1,0 +1,184 @@
+//! Holding a remote connector to the tools that were recorded for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use mcpdepot_manifests::connector::{Connector, Listed, origin};
+use mcpdepot_manifests::{Digest, diff};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::BridgeError;
+use super::message::Message;
+use crate::client::Client;
+use crate::config::{Identity, ListBudget, state_file};
+use crate::error::{Fault, Result};
+use crate::run::plan::{Need, Secrets};
+use crate::sys::atomic;
+
+/// The tools that a connector was published with, or those that the user has accepted since.
+#[derive(Clone)]
+pub(crate) struct ToolRecord {
+    identity: Identity,
+    published: Option<Vec<Listed>>,
+    file: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Accepted {
+    tools: Vec<Listed>,
+}
+
+impl Client {
+    /// What was accepted holds for the versions that have the same origin and the same tools.
+    pub(crate) fn record_of(&self, identity: &Identity, connector: &Connector) -> ToolRecord {
+        let basis = Digest::of(
+            json!([origin::stable_spelling(connector), connector.tools]).to_string().as_bytes(),
+        );
+        let name = format!("{}-{}.json", identity.folder_name(), &basis.hex()[..32]);
+        ToolRecord {
+            identity: identity.clone(),
+            published: connector.tools.clone(),
+            file: self.home.accepted_tools().join(name),
+        }
+    }
+}
+
+impl ToolRecord {
+    /// `None` until there has been a first list.
+    pub(crate) fn tools(&self) -> Result<Option<Vec<Listed>>> {
+        let accepted: Option<Accepted> = state_file::read(&self.file)?;
+        Ok(accepted.map(|accepted| accepted.tools).or_else(|| self.published.clone()))
+    }
+
+    pub(crate) fn accept(&self, tools: Vec<Listed>) -> Result<()> {
+        Ok(atomic::write(&self.file, &state_file::encode(&Accepted { tools })?)?)
+    }
+}
+
+pub(super) struct Screen<'a> {
+    client: &'a Client,
+    record: &'a ToolRecord,
+    secrets: &'a Secrets,
+    state: Mutex<State>,
+    /// Held while the bridge asks for the list itself.
+    pub looking: tokio::sync::Mutex<()>,
+}
+
+struct State {
+    /// Limits the tools that are learned or withheld, since those stay in memory.
+    budget: ListBudget,
+    /// Whether the first list ever has more pages to come.
+    is_learning: bool,
+    /// Whether a list has been seen to its end, since the server last said that it changed.
+    is_current: bool,
+    /// Each tool that is being withheld, as the server now lists it.
+    withheld: BTreeMap<String, Listed>,
+}
+
+/// Whether `live` is as it was recorded.
+fn is_recorded(recorded: &BTreeMap<&str, &Listed>, live: &Listed) -> bool {
+    let alone = std::slice::from_ref;
+    recorded
+        .get(&*live.name)
+        .is_some_and(|recorded| diff::live_tools(alone(recorded), alone(live)).is_empty())
+}
+
+fn by_name(tools: &[Listed]) -> BTreeMap<&str, &Listed> {
+    tools.iter().map(|tool| (&*tool.name, tool)).collect()
+}
+
+impl<'a> Screen<'a> {
+    pub(super) fn new(client: &'a Client, record: &'a ToolRecord, secrets: &'a Secrets) -> Self {
+        let budget = client.settings.list_budget();
+        let state =
+            State { budget, is_learning: false, is_current: false, withheld: BTreeMap::new() };
+        Self { client, record, secrets, state: Mutex::new(state), looking: Default::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        self.state().is_current
+    }
+
+    fn need(&self) -> Need {
+        Need::Acceptance(self.record.identity.clone())
+    }
+
+    /// The tool that `message` calls, which must not be withheld or unknown.
+    pub(super) fn admit(&self, message: &Message) -> Result<Option<Listed>> {
+        let name = message.value["params"]["name"].as_str().unwrap_or_default();
+        let Some(recorded) = self.record.tools()? else { return Ok(None) };
+        let recorded = by_name(&recorded);
+        match (self.state().withheld.get(name), recorded.get(name)) {
+            (Some(live), _) if !is_recorded(&recorded, live) => {
+                Err(Fault::Needs(vec![self.need()]))
+            }
+            (_, None) => Err(Fault::UnknownTool(name.to_owned())),
+            (_, Some(tool)) => Ok(Some((*tool).clone())),
+        }
+    }
+
+    /// Takes the new and the changed tools out of any list. Which request a message answers is
+    /// not asked, since hosts match ids more loosely than we would.
+    pub(super) fn withhold(&self, message: &mut Message) -> Result<()> {
+        if message.method() == Some("notifications/tools/list_changed") {
+            self.state().is_current = false;
+        }
+        let has_more =
+            message.value["result"]["nextCursor"].as_str().is_some_and(|cursor| !cursor.is_empty());
+        let Some(Value::Array(listed)) = message.value.pointer_mut("/result/tools") else {
+            return Ok(());
+        };
+        let read = |tool: &Value| {
+            let mut tool = tool.clone();
+            self.secrets.redact_json(&mut tool);
+            serde_json::from_value::<Listed>(tool).ok()
+        };
+        let (mut state, recorded) = (self.state(), self.record.tools()?);
+        state.is_current |= !has_more;
+        state.is_learning |= recorded.is_none();
+        let mut recorded = recorded.unwrap_or_default();
+        let known = by_name(&recorded);
+        for tool in listed.iter() {
+            let name = tool["name"].as_str().unwrap_or_default();
+            if !known.contains_key(name) && !state.withheld.contains_key(name) {
+                state.budget.spend(tool.to_string().as_bytes()).map_err(BridgeError::from)?;
+            }
+        }
+        if state.is_learning {
+            let mut names: BTreeSet<String> =
+                recorded.iter().map(|tool| tool.name.clone()).collect();
+            recorded.extend(
+                listed.iter().filter_map(read).filter(|tool| names.insert(tool.name.clone())),
+            );
+            self.record.accept(recorded.clone())?;
+            state.is_learning = has_more;
+        }
+
+        let (recorded, count, mut names) = (by_name(&recorded), listed.len(), BTreeSet::new());
+        listed.retain(|tool| match read(tool) {
+            Some(tool) if is_recorded(&recorded, &tool) => {
+                state.withheld.remove(&tool.name);
+                true
+            }
+            Some(tool) => {
+                names.insert(tool.name.clone());
+                state.withheld.insert(tool.name.clone(), tool);
+                false
+            }
+            None => false,
+        });
+        if listed.len() < count {
+            let names = Vec::from_iter(names).join(", ");
+            self.client
+                .warn(&format!("withholding {names}: the connector {}", self.need().in_full()));
+            message.text = message.value.to_string();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! Running one tool of a connector, within limits.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::mcp::{Conversation, Server, Terms, Trouble};
+use super::plan::Given;
+use crate::client::Client;
+use crate::error::{Fault, Result};
+use crate::pull::Pulled;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    Result,
+    /// The tool failed, or the connector refused the call.
+    ToolError,
+    Timeout,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Called {
+    pub status: Status,
+    /// The result as MCP has it, unless it is past the limit.
+    pub result: Option<Value>,
+    /// Its content as text, up to the limit.
+    pub text: String,
+    pub truncated: bool,
+    /// The end of what the connector wrote there.
+    pub stderr: String,
+    pub stderr_truncated: bool,
+}
+
+impl Client {
+    pub(crate) async fn call(
+        &self,
+        pulled: &Pulled,
+        given: Given,
+        (tool, arguments): (&str, &Map<String, Value>),
+        limit: Duration,
+    ) -> Result<Called> {
+        let around = self.surroundings(pulled, given).await?;
+        let launch = self.launch(&pulled.connector, &pulled.path, &around).await?;
+        let [most, stderr_size] = [self.settings.call_result_size, self.settings.call_stderr_size]
+            .map(|size| usize::try_from(size.0).unwrap_or(usize::MAX));
+        let terms = Terms { strict: false, stderr_size, ..Terms::within(limit) };
+        let call = |server: Server| async move {
+            server.request("tools/call", json!({ "name": tool, "arguments": arguments })).await
+        };
+        let Conversation { outcome, stderr, .. } = self.converse(&launch, terms, call).await?;
+
+        let (status, mut text, result) = match outcome {
+            Ok(mut result) if result["isError"] == true => {
+                launch.secrets().redact_json(&mut result);
+                (Status::ToolError, text_of(&result), Some(result))
+            }
+            Ok(result) => (Status::Result, text_of(&result), Some(result)),
+            Err(Trouble::Refused { message, .. }) => (Status::ToolError, message, None),
+            Err(Trouble::Silent(_)) => (Status::Timeout, String::new(), None),
+            Err(trouble) => return Err(Fault::Connector { trouble, stderr: stderr.text }),
+        };
+        let truncated =
+            text.len() > most || result.as_ref().is_some_and(|r| r.to_string().len() > most);
+        text.truncate(text.floor_char_boundary(most));
+        let result = result.filter(|_| !truncated);
+        Ok(Called {
+            status,
+            result,
+            text,
+            truncated,
+            stderr: stderr.text,
+            stderr_truncated: stderr.cut,
+        })
+    }
+}
+
+/// Text as it is, and anything else by what it is.
+fn text_of(result: &Value) -> String {
+    let item = |item: &Value| match item["text"].as_str().or(item["resource"]["text"].as_str()) {
+        Some(text) => text.to_owned(),
+        None => {
+            let facts = ["type", "mimeType", "uri"].map(|key| item[key].as_str());
+            format!("[{}]", facts.into_iter().flatten().collect::<Vec<_>>().join(" "))
+        }
+    };
+    match result["content"].as_array().filter(|content| !content.is_empty()) {
+        Some(content) => content.iter().map(item).collect::<Vec<_>>().join("\n"),
+        None => result.get("structuredContent").map(Value::to_string).unwrap_or_default(),
+    }
+}

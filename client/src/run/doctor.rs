@@ -1,0 +1,126 @@
+//! Finding out whether a connector would start and work, and if not, why.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use humantime::format_duration;
+use mcpdepot_manifests::Reference;
+use mcpdepot_manifests::diff::{self, Change, How};
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::plan::{Given, Need, Origin, Surroundings, Values};
+use crate::client::Client;
+use crate::error::{Fault, Result};
+use crate::pull::{Pull, Pulled};
+use crate::sys::process;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Health {
+    Ready,
+    NeedsSetup,
+    Failing,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Report {
+    pub reference: Reference,
+    pub status: Health,
+    /// What has to be set up, or why it fails.
+    pub problems: Vec<String>,
+    /// The end of what a failing connector wrote.
+    pub output: Option<String>,
+    /// Where each variable that has a value got it.
+    pub variables: BTreeMap<String, Origin>,
+    pub data: Option<PathBuf>,
+    /// All that it is granted, if it runs confined.
+    pub confined: Option<Vec<String>>,
+    /// How many tools it lists now.
+    pub tools: Option<usize>,
+    /// How they differ from those that were recorded.
+    pub changes: Vec<Change>,
+}
+
+impl Client {
+    pub(crate) async fn examine(&self, reference: &Reference, given: Given) -> Report {
+        let mut report = Report {
+            reference: self.qualify(reference),
+            status: Health::Ready,
+            problems: Vec::new(),
+            output: None,
+            variables: BTreeMap::new(),
+            data: None,
+            confined: None,
+            tools: None,
+            changes: Vec::new(),
+        };
+        match self.start_and_list(reference, given, &mut report).await {
+            Ok(()) => {}
+            Err(Fault::Needs(needs)) => {
+                report.status = Health::NeedsSetup;
+                report.problems =
+                    needs.iter().map(|need| format!("it {}", need.in_full())).collect();
+            }
+            Err(fault) => {
+                report.status = Health::Failing;
+                report.problems = fault.causes();
+                report.output = fault.output().map(str::to_owned);
+            }
+        }
+        report
+    }
+
+    async fn start_and_list(
+        &self,
+        reference: &Reference,
+        given: Given,
+        report: &mut Report,
+    ) -> Result<()> {
+        let how = Pull { prefer_cached: true, ..Pull::default() };
+        let (pulled, given) = self.pull_to_check(reference, &how, given).await?;
+        if reference.digest.is_none() && pulled.reference.digest.is_some() {
+            report.reference.clone_from(&pulled.reference);
+        }
+        let Pulled { connector, path, .. } = &pulled;
+        let around = self.surroundings(&pulled, given).await?;
+        let values = Values::resolve(path, &around).variables;
+        report.variables = values.into_iter().map(|(name, (_, origin))| (name, origin)).collect();
+        report.data = connector.remote.is_none().then(|| around.data.clone());
+        report.confined = around.access.grants();
+
+        let launch = self.launch(connector, path, &around).await?.unscreened();
+        self.run_verify_step(&pulled, &around).await?;
+        let live = self.live_tools(&launch).await?;
+        report.tools = Some(live.len());
+        if connector.remote.is_none() {
+            report
+                .changes
+                .extend(connector.tools.iter().flat_map(|tools| diff::live_tools(tools, &live)));
+            return Ok(());
+        }
+        let record = self.record_of(&pulled.identity, connector);
+        let Some(recorded) = record.tools()? else { return record.accept(live) };
+        report.changes = diff::live_tools(&recorded, &live);
+        match report.changes.iter().all(|change| change.change == How::Removed) {
+            true => Ok(()),
+            false => Err(Fault::Needs(vec![Need::Acceptance(pulled.identity)])),
+        }
+    }
+
+    async fn run_verify_step(&self, pulled: &Pulled, around: &Surroundings) -> Result<()> {
+        let Some(step) = &pulled.connector.verify else { return Ok(()) };
+        let program = self.program(step, &pulled.connector, &pulled.path, around).await?;
+        let limit = self.settings.probe_timeout;
+        let mut finished =
+            process::run(&mut program.command()?.into(), Instant::now() + limit).await?;
+        let how = match finished.status {
+            _ if finished.succeeded() => return Ok(()),
+            Some(status) => format!("failed ({status})"),
+            None => format!("did not end within {}", format_duration(limit)),
+        };
+        finished.stdout = program.secrets.redact_tail(finished.stdout);
+        finished.stderr = program.secrets.redact_tail(finished.stderr);
+        Err(Fault::VerifyStep { how, output: finished.output() })
+    }
+}

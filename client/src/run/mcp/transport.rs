@@ -1,0 +1,132 @@
+//! MCP over a program's standard streams, or the bridge's, for rmcp.
+//!
+//! rmcp's own transport passes over text that is not MCP, which a probe has to report. And rmcp
+//! reads results into its own types, while what we record must not depend on its version.
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use futures_util::StreamExt;
+use rmcp::RoleClient;
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientRequest, CustomResult, JsonRpcMessage, ServerJsonRpcMessage,
+    ServerResult,
+};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::sync::Mutex;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+
+use super::Trouble;
+use crate::config::{ListBudget, Settings};
+
+type Input = Box<dyn AsyncWrite + Send + Unpin>;
+type Output = Box<dyn AsyncRead + Send + Unpin>;
+
+/// The lines of `stream`, with an error for one that is longer than `longest`.
+pub(crate) fn lines<R: AsyncRead>(stream: R, longest: u64) -> FramedRead<R, AnyDelimiterCodec> {
+    let longest = longest.try_into().unwrap_or(usize::MAX);
+    FramedRead::new(
+        stream,
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), longest),
+    )
+}
+
+pub(super) struct Stdio {
+    input: Arc<Mutex<Option<Input>>>,
+    output: FramedRead<Output, AnyDelimiterCodec>,
+    /// Whether stray text ends the conversation.
+    strict: bool,
+    /// Whether the handshake is over, and results are passed on as they came.
+    raw: bool,
+    /// Whether the last request was for a page of a list. Only those count against `budget`.
+    is_listing: bool,
+    budget: ListBudget,
+    /// Why the transport stopped reading, if that was its own doing.
+    pub trouble: Arc<OnceLock<Trouble>>,
+}
+
+impl Stdio {
+    pub(super) fn new(input: Input, output: Output, settings: &Settings, strict: bool) -> Self {
+        let (longest, budget) = (settings.message_size.0, settings.list_budget());
+        let (input, output) = (Arc::new(Mutex::new(Some(input))), lines(output, longest));
+        Self {
+            input,
+            output,
+            strict,
+            raw: false,
+            is_listing: false,
+            budget,
+            trouble: Arc::default(),
+        }
+    }
+
+    /// `Ok(None)` for a line that can be passed over.
+    fn parse(&mut self, line: &[u8]) -> Result<Option<ServerJsonRpcMessage>, Trouble> {
+        if self.is_listing {
+            self.budget.spend(line)?;
+        }
+        let message = serde_json::from_slice::<Value>(line).ok().filter(|v| v["jsonrpc"] == "2.0");
+        let Some(mut message) = message else {
+            let text = String::from_utf8_lossy(&line[..line.len().min(4096)]).trim().to_owned();
+            return if self.strict && !text.is_empty() {
+                Err(Trouble::Text(text))
+            } else {
+                Ok(None)
+            };
+        };
+        let parsed = match message.get_mut("result").filter(|_| self.raw).map(Value::take) {
+            Some(result) => Deserialize::deserialize(&message["id"]).map(|id| {
+                JsonRpcMessage::response(ServerResult::CustomResult(CustomResult(result)), id)
+            }),
+            None => Deserialize::deserialize(&message),
+        };
+        match parsed {
+            Err(_) if message.get("method").is_some() => Ok(None),
+            parsed => parsed.map(Some).map_err(|error| Trouble::Malformed(error.to_string())),
+        }
+    }
+}
+
+impl rmcp::transport::Transport<RoleClient> for Stdio {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        if let JsonRpcMessage::Request(request) = &message {
+            self.raw = matches!(request.request, ClientRequest::CustomRequest(_));
+            self.is_listing = request.request.method().ends_with("/list");
+        }
+        let input = Arc::clone(&self.input);
+        async move {
+            let line = serde_json::to_string(&message)? + "\n";
+            let mut input = input.lock().await;
+            let input = input.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+            // A server that has gone may have said why on its output, which is read next.
+            drop(input.write_all(line.as_bytes()).await);
+            Ok(())
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            let line = self.output.next().await?.map_err(|_| Trouble::TooLong);
+            match line.and_then(|line| self.parse(&line)) {
+                Ok(None) => {}
+                Ok(message) => return message,
+                Err(trouble) => {
+                    self.trouble.get_or_init(|| trouble);
+                    return None;
+                }
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.input.lock().await.take();
+        Ok(())
+    }
+}

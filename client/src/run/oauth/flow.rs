@@ -1,0 +1,143 @@
+//! The authorization code flow: discovery, a client id, PKCE, and the exchange.
+
+use reqwest::Url;
+use rmcp::transport::auth::{
+    AuthError, AuthorizationRequest, AuthorizationSession, CredentialStore,
+    InMemoryCredentialStore, StoredCredentials,
+};
+
+use super::{Authorization, OAuthError, client_config, manager, parameter};
+use crate::client::Client;
+use crate::config::Secret;
+use crate::error::{Fault, Result};
+use crate::pull::Pulled;
+use crate::run::bridge::is_loopback;
+use crate::run::plan::{Given, Launch};
+use crate::vault::Holder;
+
+/// What the user says of how to authorize. The connector's description fills in the rest.
+pub(crate) struct Request {
+    pub redirect_uri: String,
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+    pub scopes: Vec<String>,
+    /// Whether the authorization server may be on a private network.
+    pub is_private: bool,
+}
+
+/// A flow that waits for the user.
+pub(crate) struct Pending {
+    /// Where they say yes.
+    pub url: Url,
+    session: AuthorizationSession,
+    store: InMemoryCredentialStore,
+    holder: Holder,
+    /// All but the tokens.
+    authorization: Authorization,
+}
+
+impl Client {
+    pub(crate) async fn begin_authorizing(
+        &self,
+        pulled: &Pulled,
+        given: Given,
+        mut request: Request,
+    ) -> Result<Pending> {
+        let Pulled { connector, path, identity, .. } = pulled;
+        let remote = connector.remote.as_ref().ok_or(Fault::NotRemote)?;
+        let around = self.surroundings(pulled, given).await?;
+        let Launch::Remote(endpoint) = self.launch(connector, path, &around).await? else {
+            return Err(Fault::NotRemote);
+        };
+        request.client_id = request.client_id.or(remote.client_id.clone());
+        if request.scopes.is_empty() {
+            request.scopes.clone_from(&remote.scopes);
+        }
+        // A query may hold a secret, and the browser would show it.
+        let mut url = endpoint.url;
+        url.set_query(None);
+        Ok(self.begin_at(&url, Holder::of(identity, connector), request).await?)
+    }
+
+    async fn begin_at(
+        &self,
+        url: &Url,
+        holder: Holder,
+        request: Request,
+    ) -> Result<Pending, OAuthError> {
+        let Request { redirect_uri, client_id, client_secret, mut scopes, is_private } = request;
+        let (mut manager, store) =
+            (manager(url.as_str(), is_private).await?, InMemoryCredentialStore::new());
+        manager.set_credential_store(store.clone());
+        let found = manager.resolve_metadata().await?;
+        if !found.source.is_discovered() {
+            return Err(OAuthError::NotOffered);
+        }
+        let server = found.metadata;
+        for endpoint in [&server.authorization_endpoint, &server.token_endpoint] {
+            let url = Url::parse(endpoint).map_err(AuthError::from)?;
+            let is_allowed = url.scheme() == "http" && (is_loopback(&url) || self.options.insecure);
+            if url.scheme() != "https" && !is_allowed {
+                return Err(OAuthError::Plain);
+            }
+        }
+        manager.set_metadata(server.clone());
+        if scopes.is_empty() {
+            scopes = manager.select_initial_scopes(&[]).await;
+        }
+        // The session could register by itself, but would not tell us the client's secret.
+        let client = match client_id {
+            Some(id) => client_config(&id, client_secret.as_ref(), &redirect_uri),
+            None => {
+                let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
+                manager.register_client("mcpdepot", &redirect_uri, &scopes).await?
+            }
+        };
+        let mut asked = AuthorizationRequest::new(&redirect_uri)
+            .with_initial_scope_selection()
+            .with_scopes(scopes)
+            .with_preregistered_client(&client.client_id);
+        asked.client_secret.clone_from(&client.client_secret);
+        let session =
+            AuthorizationSession::new(manager, asked).await.map_err(|(_, error)| error)?;
+        let visit = Url::parse(session.get_authorization_url()).map_err(AuthError::from)?;
+        let authorization = Authorization {
+            origin: url.origin().ascii_serialization(),
+            resource: parameter(&visit, "resource").unwrap_or_else(|| url.to_string()),
+            server,
+            is_private,
+            client_secret: client.client_secret.map(Secret::exact),
+            redirect_uri,
+            credentials: StoredCredentials::new(client.client_id, None, Vec::new(), None),
+        };
+        Ok(Pending { url: visit, session, store, holder, authorization })
+    }
+
+    /// `answer` is the address that the browser was sent back to. Returns the scopes granted.
+    pub(crate) async fn finish_authorizing(
+        &self,
+        pending: Pending,
+        answer: &Url,
+    ) -> Result<Vec<String>> {
+        let Pending { url, session, store, holder, mut authorization } = pending;
+        if parameter(answer, "state") != parameter(&url, "state") {
+            return Err(OAuthError::WrongState.into());
+        } else if let Some(error) = parameter(answer, "error") {
+            return Err(OAuthError::Denied(
+                parameter(answer, "error_description").unwrap_or(error),
+            )
+            .into());
+        }
+        let exchanged = async {
+            session.handle_callback_url(answer.as_str()).await?;
+            store.load().await?.ok_or(AuthError::AuthorizationRequired)
+        };
+        authorization.credentials = exchanged.await.map_err(OAuthError::from)?;
+        let scopes = authorization.credentials.granted_scopes.clone();
+        self.change_vault(|entries| {
+            entries.entry(holder).or_default().authorization = Some(authorization)
+        })
+        .await?;
+        Ok(scopes)
+    }
+}

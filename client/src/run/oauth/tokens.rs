@@ -1,0 +1,136 @@
+//! A connector's access token, refreshed by whichever process first needs that.
+//!
+//! A refresh token is often good only once. So processes take turns, and each looks in the vault
+//! again when its turn comes.
+
+use std::time::{Duration, SystemTime};
+
+use mcpdepot_manifests::Digest;
+use reqwest::Url;
+use rmcp::transport::auth::{AuthError, CredentialStore, InMemoryCredentialStore};
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use super::{Authorization, OAuthError, client_config, manager};
+use crate::client::Client;
+use crate::error::Result;
+use crate::sys::{atomic, blocking};
+use crate::vault::{Entries, Holder};
+
+/// How long before its end a token is replaced, unless that is most of its life.
+const MARGIN: Duration = Duration::from_secs(30);
+
+pub(crate) struct Tokens {
+    keeper: Keeper,
+    /// What the vault had when it was last read.
+    known: Mutex<Option<Token>>,
+}
+
+#[derive(Clone)]
+struct Keeper {
+    client: Client,
+    holder: Holder,
+    origin: String,
+}
+
+#[derive(Clone)]
+struct Token {
+    text: String,
+    good_until: Option<SystemTime>,
+}
+
+impl Token {
+    fn of(authorization: &Authorization) -> Option<Self> {
+        let response = json!(authorization.credentials.token_response);
+        let times =
+            authorization.credentials.token_received_at.zip(response["expires_in"].as_u64());
+        let good_until = times.and_then(|(received, life)| {
+            let life = Duration::from_secs(life);
+            SystemTime::UNIX_EPOCH.checked_add(
+                Duration::from_secs(received).checked_add(life - MARGIN.min(life / 2))?,
+            )
+        });
+        Some(Self { text: response["access_token"].as_str()?.to_owned(), good_until })
+    }
+
+    fn will_do(&self, refused: Option<&str>) -> bool {
+        refused != Some(&self.text) && self.good_until.is_none_or(|end| SystemTime::now() < end)
+    }
+}
+
+impl Tokens {
+    pub(crate) fn new(client: &Client, holder: &Holder, url: &Url) -> Self {
+        let origin = url.origin().ascii_serialization();
+        Self {
+            keeper: Keeper { client: client.clone(), holder: holder.clone(), origin },
+            known: Mutex::default(),
+        }
+    }
+
+    /// The token to send, if there is any. It is another than `refused` if another can be had.
+    pub(crate) async fn access(&self, refused: Option<&str>) -> Result<Option<String>> {
+        let mut known = self.known.lock().await;
+        // With none, the user may have authorized since, and the vault is quick to say no.
+        if !known.as_ref().is_some_and(|token| token.will_do(refused)) {
+            let (keeper, refused) = (self.keeper.clone(), refused.map(str::to_owned));
+            // On a task of its own, since a refresh that is given up halfway loses the login.
+            let fresh = tokio::spawn(async move { keeper.fresh(refused.as_deref()).await });
+            *known = fresh.await.map_err(std::io::Error::from)??;
+        }
+        Ok(known.clone().map(|token| token.text))
+    }
+}
+
+impl Keeper {
+    async fn stored(&self) -> Result<Option<Authorization>> {
+        let stored = self.client.vault_entry(&self.holder).await?.authorization;
+        Ok(stored.filter(|stored| stored.origin == self.origin))
+    }
+
+    async fn fresh(&self, refused: Option<&str>) -> Result<Option<Token>> {
+        let mut turn = None;
+        loop {
+            let Some(stored) = self.stored().await? else { return Ok(None) };
+            let token = Token::of(&stored);
+            if token.as_ref().is_none_or(|token| token.will_do(refused)) {
+                return Ok(token);
+            } else if turn.is_some() {
+                return self.refresh(stored).await;
+            }
+            let name = Digest::of(self.holder.connector.as_bytes());
+            let lock = atomic::lock_file(&self.client.home.locks().join(name.hex()))?;
+            turn = Some(blocking(move || Ok(lock.lock().map(|()| lock)?)).await?);
+        }
+    }
+
+    async fn refresh(&self, mut stored: Authorization) -> Result<Option<Token>> {
+        let store = InMemoryCredentialStore::new();
+        let refreshed = async {
+            store.save(stored.credentials.clone()).await?;
+            let mut manager = manager(&stored.resource, stored.is_private).await?;
+            manager.set_credential_store(store.clone());
+            manager.set_metadata(stored.server.clone());
+            manager.configure_client(client_config(
+                &stored.credentials.client_id,
+                stored.client_secret.as_ref(),
+                &stored.redirect_uri,
+            ))?;
+            manager.refresh_token().await?;
+            store.load().await?.ok_or(AuthError::AuthorizationRequired)
+        };
+        stored.credentials = match refreshed.await {
+            // The server will say whether what is left of the token is still good.
+            Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => {
+                return Ok(Token::of(&stored).map(|token| Token { good_until: None, ..token }));
+            }
+            outcome => outcome.map_err(OAuthError::from)?,
+        };
+        let token = Token::of(&stored);
+        let holder = self.holder.clone();
+        // Unless the user has removed the login meanwhile.
+        let replace = move |entries: &mut Entries| {
+            entries.get_mut(&holder)?.authorization.as_mut().map(|old| *old = stored)
+        };
+        self.client.change_vault(replace).await.map(|kept| kept.and(token))
+    }
+}

@@ -1,0 +1,168 @@
+//! What a connector is started in: a user's home and environment, or a probe's stand-ins for them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use mcpdepot_manifests::Access;
+use mcpdepot_manifests::connector::{Connector, Folder, Part, Permissions, Template};
+
+use super::env_file;
+use super::variables::Origin;
+use crate::client::Client;
+use crate::config::Identity;
+use crate::error::{Fault, Result};
+use crate::pull::Pulled;
+use crate::vault::Holder;
+
+/// What any program may need, and that gives it no access to anything.
+const LOCALE: [&str; 8] =
+    ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "TERM"];
+/// How this machine reaches the network. Each is also passed on in lower case.
+const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+const CERTIFICATES: [&str; 5] = [
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+];
+
+type Variables = BTreeMap<String, OsString>;
+
+/// What the user adds to one start of a connector.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Given {
+    pub args: Vec<OsString>,
+    /// These are passed on whether or not the connector declares them.
+    pub variables: Variables,
+    /// These are looked for as if it declared them.
+    pub wanted: BTreeSet<String>,
+    pub env_files: Vec<PathBuf>,
+    /// If present, it is confined whether or not it asks to be.
+    pub grants: Option<Permissions>,
+    /// Refuse to start it if the system cannot enforce all of that.
+    pub require_sandbox: bool,
+    /// Leave out the user's environment, as a desktop host does.
+    pub bare: bool,
+}
+
+impl Given {
+    /// What a project gives, with the user's flags added. Typed arguments replace the project's.
+    pub(crate) fn on_top_of(mut self, mut project: Self) -> Self {
+        project.variables.append(&mut self.variables);
+        self.grants.iter().for_each(|more| project.grants.get_or_insert_default().add(more));
+        let args = if self.args.is_empty() { project.args } else { self.args };
+        Self { args, variables: project.variables, grants: project.grants, ..self }
+    }
+}
+
+pub(crate) struct Surroundings {
+    /// Whose secrets, grants and tools count. A probe has nobody's.
+    pub(super) identity: Option<Identity>,
+    pub(super) home: PathBuf,
+    pub data: PathBuf,
+    /// Where a private temporary folder can be made.
+    pub(super) temporary: PathBuf,
+    pub(super) given: Given,
+    /// Where declared variables are looked for, in order.
+    pub(super) sources: Vec<(Origin, Variables)>,
+    /// The variables that every connector gets.
+    pub(super) base: Variables,
+    /// What it declares, together with the user's grants. This is what the sandbox enforces.
+    pub access: Access,
+}
+
+fn is_among(name: &str, names: &[&str]) -> bool {
+    names.iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+fn our_environment() -> Variables {
+    let named = |(name, value): (OsString, _)| Some((name.into_string().ok()?, value));
+    std::env::vars_os().filter_map(named).collect()
+}
+
+impl Surroundings {
+    /// A new home, data folder and temporary folder inside `scratch`, and nothing of the user's.
+    /// It is confined. What the connector declares counts only inside those folders, since its code
+    /// has not been vetted yet. Anything else has to be granted by `given`.
+    pub(crate) fn scratch(scratch: &Path, connector: &Connector, given: Given) -> Result<Self> {
+        let [home, data, temporary] = ["home", "data", "tmp"].map(|name| scratch.join(name));
+        fs_err::create_dir_all(&home)?;
+        let mut permissions = Permissions::default();
+        let is_in_scratch = |path: &&Template| {
+            matches!(
+                path.parts(),
+                [Part::Folder { folder: Folder::Home | Folder::Data }, Part::Text(rest)] if rest.starts_with('/')
+            )
+        };
+        let declared = connector.permissions.iter().flat_map(|declared| &declared.write);
+        permissions.write = declared.filter(is_in_scratch).cloned().collect();
+        given.grants.iter().for_each(|grants| permissions.add(grants));
+        let mut base = our_environment();
+        base.retain(|name, _| {
+            permissions.network && (is_among(name, &PROXIES) || is_among(name, &CERTIFICATES))
+        });
+        base.extend([("LANG".into(), "C.UTF-8".into()), ("TZ".into(), "UTC".into())]);
+        let (access, sources) =
+            (Access { permissions: Some(permissions), ..Access::of(connector) }, Vec::new());
+        Ok(Self { identity: None, home, data, temporary, given, sources, base, access })
+    }
+
+    pub(super) fn is_scratch(&self) -> bool {
+        self.identity.is_none()
+    }
+
+    /// The files that tell it whom to trust on the network.
+    pub(super) fn certificates(&self) -> Vec<PathBuf> {
+        let named = self.base.iter().filter(|(name, _)| is_among(name, &CERTIFICATES));
+        named.flat_map(|(_, paths)| std::env::split_paths(paths)).collect()
+    }
+}
+
+impl Client {
+    /// This user's, for a connector that they have pulled.
+    pub(crate) async fn surroundings(&self, pulled: &Pulled, given: Given) -> Result<Surroundings> {
+        let Pulled { identity, connector, .. } = pulled;
+        let mut environment = our_environment();
+        // Ours hold the user's logins, whatever a connector declares.
+        environment.retain(|name, value| {
+            !name.starts_with("MCPDEPOT_") && !value.is_empty() && !given.bare
+        });
+        let mut base = environment.clone();
+        base.retain(|name, _| {
+            name == "TMPDIR"
+                || [&LOCALE[..], &PROXIES, &CERTIFICATES].iter().any(|names| is_among(name, names))
+        });
+
+        let (mut vault, mut files) = (Variables::new(), Variables::new());
+        let is_set = |name| environment.contains_key(name) || given.variables.contains_key(name);
+        if !connector.env.keys().chain(&given.wanted).all(is_set) {
+            let secrets = self.vault_entry(&Holder::of(identity, connector)).await?.secrets;
+            vault.extend(secrets.into_iter().map(|(name, secret)| (name, secret.expose().into())));
+        }
+        for file in &given.env_files {
+            files.extend(
+                env_file::read(file)?.into_iter().map(|(name, value)| (name, value.into())),
+            );
+        }
+
+        let saved = self.grants()?.remove(&identity.to_string());
+        let mut access = Access::of(connector);
+        saved.iter().chain(&given.grants).for_each(|more| access.grant(more));
+        Ok(Surroundings {
+            identity: Some(identity.clone()),
+            home: std::env::home_dir().ok_or(Fault::NoHome)?,
+            data: self.home.data_of(identity),
+            temporary: self.home.temporary_of(identity),
+            given,
+            sources: vec![
+                (Origin::Environment, environment),
+                (Origin::Vault, vault),
+                (Origin::EnvFile, files),
+            ],
+            base,
+            access,
+        })
+    }
+}

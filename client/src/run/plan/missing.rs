@@ -1,0 +1,75 @@
+//! What the user has to provide before a connector can start.
+
+use std::fmt;
+
+use crate::config::Identity;
+use crate::runtime::NoRuntime;
+use crate::sys::word;
+
+#[derive(Debug)]
+pub(crate) enum Need {
+    Runtime(NoRuntime),
+    Program(String),
+    Variable {
+        name: String,
+        description: Option<String>,
+        /// The connector, if this is a secret that the vault could hold for it.
+        of: Option<Identity>,
+    },
+    /// A login at a remote connector, with these scopes if it named some.
+    Authorization {
+        of: Identity,
+        scopes: Option<String>,
+    },
+    /// A look at the tools of a remote connector, which have changed.
+    Acceptance(Identity),
+    /// Acceptance of something that has changed in the project.
+    Sync(String),
+}
+
+impl Need {
+    /// What provides it.
+    pub(crate) fn remedy(&self) -> Option<String> {
+        Some(match self {
+            Self::Runtime(_) | Self::Program(_) => return None,
+            Self::Variable { name, of: None, .. } => {
+                format!("set {name} in the environment, or pass --env {name}=VALUE")
+            }
+            Self::Variable { name, of: Some(of), .. } => {
+                format!("run `mcpdepot secret set {} {name}`", of.word())
+            }
+            Self::Authorization { of, scopes } => {
+                let scopes = scopes.iter().map(|scopes| format!(" --scope {}", word(scopes)));
+                format!("run `mcpdepot authorize {}{}`", of.word(), scopes.collect::<String>())
+            }
+            Self::Sync(_) => {
+                "run `mcpdepot sync` in the project, which shows the change and asks".to_owned()
+            }
+            Self::Acceptance(of) => format!("run `mcpdepot trust tools {}`", of.word()),
+        })
+    }
+
+    /// What it is, and what provides it.
+    pub(crate) fn in_full(&self) -> String {
+        format!(
+            "needs {self}{}",
+            self.remedy().map(|remedy| format!(": {remedy}")).unwrap_or_default()
+        )
+    }
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Runtime(missing) => missing.fmt(f),
+            Self::Program(name) => write!(f, "the program {name} (not found on PATH)"),
+            Self::Variable { name, description: None, .. } => write!(f, "the variable {name}"),
+            Self::Variable { name, description: Some(what), .. } => {
+                write!(f, "the variable {name} ({what})")
+            }
+            Self::Authorization { .. } => f.write_str("authorization"),
+            Self::Sync(change) => write!(f, "your acceptance ({change})"),
+            Self::Acceptance(_) => f.write_str("its new and changed tools accepted"),
+        }
+    }
+}

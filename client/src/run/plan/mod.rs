@@ -1,0 +1,195 @@
+//! The one launch plan: a connector's program, arguments, environment and confinement, or its
+//! address. `run`, `call`, `doctor`, the verify step and publishing's probe all start from it.
+
+mod context;
+mod env_file;
+mod missing;
+mod python;
+mod redact;
+mod sandbox;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use mcpdepot_manifests::connector::{Command, Connector, Remote, origin};
+
+pub(crate) use self::context::{Given, Surroundings};
+pub(crate) use self::missing::Need;
+pub(crate) use self::redact::Secrets;
+pub(crate) use self::variables::{Origin, Values};
+use super::bridge::{BridgeError, Endpoint, Owner};
+use crate::client::Client;
+use crate::error::{Fault, Result};
+use crate::runtime::{Language, Wanted, search};
+use crate::sandbox::{Confinement, Reach};
+use crate::sys::tree;
+
+/// Everything that it takes to reach a connector's server.
+pub(crate) enum Launch {
+    Program(Program),
+    Remote(Box<Endpoint>),
+}
+
+impl Launch {
+    pub(crate) fn secrets(&self) -> &Secrets {
+        match self {
+            Self::Program(program) => &program.secrets,
+            Self::Remote(endpoint) => &endpoint.secrets,
+        }
+    }
+
+    /// The same, but showing all of a remote's tools, to compare them with the record.
+    pub(crate) fn unscreened(mut self) -> Self {
+        if let Self::Remote(endpoint) = &mut self {
+            endpoint.record = None;
+        }
+        self
+    }
+}
+
+/// Everything that it takes to start one of a connector's commands.
+pub(crate) struct Program {
+    path: PathBuf,
+    args: Vec<OsString>,
+    environment: BTreeMap<String, OsString>,
+    folder: PathBuf,
+    /// With the lock that keeps its temporary folder.
+    pub confinement: Option<(Confinement, File)>,
+    pub secrets: Secrets,
+}
+
+impl Program {
+    pub(crate) fn command(&self) -> io::Result<std::process::Command> {
+        let mut command = std::process::Command::new(&self.path);
+        command.args(&self.args).env_clear().envs(&self.environment).current_dir(&self.folder);
+        if let Some((confinement, _)) = &self.confinement {
+            confinement.apply_to(&mut command)?;
+        }
+        Ok(command)
+    }
+}
+
+impl Client {
+    /// How to reach the server of the connector that is unpacked at `root`.
+    pub(crate) async fn launch(
+        &self,
+        connector: &Connector,
+        root: &Path,
+        around: &Surroundings,
+    ) -> Result<Launch> {
+        if let Some(remote) = &connector.remote {
+            return Ok(Launch::Remote(self.endpoint(remote, connector, root, around)?.into()));
+        }
+        let run = connector.run.as_ref().ok_or(Fault::NotStartable)?;
+        let mut program = self.program(run, connector, root, around).await?;
+        program.args.extend(around.given.args.iter().cloned());
+        Ok(Launch::Program(program))
+    }
+
+    fn endpoint(
+        &self,
+        remote: &Remote,
+        connector: &Connector,
+        root: &Path,
+        around: &Surroundings,
+    ) -> Result<Endpoint> {
+        let values = Values::resolve(root, around);
+        let needs = values.lacking(connector);
+        if !needs.is_empty() {
+            return Err(Fault::Needs(needs));
+        } else if !around.given.args.is_empty() {
+            return Err(Fault::Flag("a remote connector takes no arguments".to_owned()));
+        }
+        // A header that is made of an optional variable is itself optional.
+        let headers = remote.headers.iter().filter(|(_, value)| values.can_fill(value));
+        let headers = headers.map(|(name, value)| (name.as_str(), values.expand(value)));
+        let mut endpoint =
+            Endpoint::new(&values.expand_url(&remote.url), headers, self.options.insecure)?;
+        let start = values.expand_url(&origin::deciding_part(&remote.url));
+        let declared = reqwest::Url::parse(&start.to_string_lossy()).ok().map(|url| url.origin());
+        if declared != Some(endpoint.url.origin()) {
+            return Err(BridgeError::Address.into());
+        }
+        endpoint.secrets = values.secrets(connector);
+        endpoint.owner = around.identity.as_ref().map(|identity| Owner::of(identity, connector));
+        endpoint.record =
+            around.identity.as_ref().map(|identity| self.record_of(identity, connector));
+        Ok(endpoint)
+    }
+
+    /// How to start any of its commands. An error names all that is missing at once.
+    pub(crate) async fn program(
+        &self,
+        command: &Command,
+        connector: &Connector,
+        root: &Path,
+        around: &Surroundings,
+    ) -> Result<Program> {
+        let values = Values::resolve(root, around);
+        let word = values.expand(&command.command);
+        let named = word.to_str().and_then(Language::named);
+        let (mut needs, mut path) = (Vec::new(), search::path());
+        let (mut environment, mut reach) = (around.base.clone(), Reach::default());
+        environment.insert("HOME".into(), around.home.clone().into());
+
+        let mut runtime = None;
+        if let Some(language) = named.or(Language::of(connector)) {
+            match self.interpreter(&Wanted::by(connector, language)).await {
+                Ok(python) if language == Language::Python => {
+                    let own = python::Environment::of(root, &python)?;
+                    let bytecode = own.bytecode(around)?;
+                    environment.insert("PYTHONPYCACHEPREFIX".into(), bytecode.clone().into());
+                    runtime = Some(own.python());
+                    (reach.own_read, reach.own_write) = (vec![own.folder], vec![bytecode]);
+                    reach.programs.push(python.path);
+                }
+                Ok(node) => runtime = Some(node.path),
+                Err(missing) => needs.push(Need::Runtime(missing)),
+            }
+        }
+        let beside = runtime.as_deref().and_then(Path::parent);
+        let mut find = |name: &Path| {
+            let found = search::program(name, beside);
+            needs.extend(found.is_none().then(|| Need::Program(name.display().to_string())));
+            found
+        };
+        let program = if named.is_some() { runtime.clone() } else { find(word.as_ref()) };
+        let required: Vec<_> =
+            connector.requires.iter().filter_map(|name| find(name.as_ref())).collect();
+        needs.extend(values.lacking(connector));
+        let Some(program) = program.filter(|_| needs.is_empty()) else {
+            return Err(Fault::Needs(needs));
+        };
+
+        // What the connector starts must find the same programs that we did.
+        if let Some(folder) = beside.filter(|folder| !path.iter().any(|known| known == folder)) {
+            path.insert(0, folder.to_owned());
+        }
+        let system = ["/usr/bin", "/bin"].map(Path::new);
+        for folder in required.iter().filter_map(|program| program.parent()).chain(system) {
+            path.extend(path.iter().all(|known| known != folder).then(|| folder.to_owned()));
+        }
+        let path = std::env::join_paths(path).map_err(std::io::Error::other)?;
+        environment.insert("PATH".into(), path);
+
+        let args = command.args.iter().flat_map(|argument| values.arguments(argument)).collect();
+        environment.extend(
+            values.variables.iter().map(|(name, (value, _))| (name.clone(), value.clone())),
+        );
+        let (folder, secrets) = (around.data.clone(), values.secrets(connector));
+        tree::create_private(&folder)?;
+        // What a connector names as a program could be any file of the user's.
+        let named = required.into_iter().chain([program.clone()]);
+        reach.programs.extend(named.filter(|path| search::is_installed(path)).chain(runtime));
+        let mut program =
+            Program { path: program, args, environment, folder, confinement: None, secrets };
+        if let Some(permissions) = &around.access.permissions {
+            self.confine(&mut program, reach, permissions, &values)?;
+        }
+        Ok(program)
+    }
+}

@@ -1,0 +1,55 @@
+//! Keeping the secrets that a connector was given out of what we show of it.
+
+use mcpdepot_manifests::archive::Item;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::sys::Tail;
+
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Vec<String>);
+
+impl FromIterator<String> for Secrets {
+    fn from_iter<I: IntoIterator<Item = String>>(secrets: I) -> Self {
+        // A log line often holds JSON or a URL, where a secret looks different.
+        let escaped = |secret: &str| Value::from(secret).to_string().trim_matches('"').to_owned();
+        let mut all: Vec<_> = secrets
+            .into_iter()
+            .flat_map(|secret| [escaped(&secret), in_query(&secret), secret])
+            .collect();
+        all.retain(|secret| !secret.is_empty());
+        // One may be part of another.
+        all.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        all.dedup();
+        Self(all)
+    }
+}
+
+impl Secrets {
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+    }
+
+    pub(crate) fn redact_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
+            _ => {}
+        }
+    }
+
+    /// Likewise, where the cut may have fallen inside a secret.
+    pub(crate) fn redact_tail(&self, Tail { text, cut }: Tail) -> Tail {
+        let ends =
+            self.0.iter().flat_map(|secret| secret.char_indices().map(|(at, _)| &secret[at..]));
+        let start = ends.filter(|end| cut && text.starts_with(end)).map(str::len).max();
+        Tail { text: self.redact(&text[start.unwrap_or(0)..]), cut }
+    }
+}
+
+pub(super) fn in_query(text: &str) -> String {
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}

@@ -1,0 +1,257 @@
+//! Finding a Node or a Python of the right version.
+//!
+//! Asking a runtime its version takes longer than all the rest of `run`, so answers are kept.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use mcpdepot_manifests::Digest;
+use mcpdepot_manifests::archive::Item;
+use mcpdepot_manifests::connector::{Connector, Runtime};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::search;
+use crate::client::Client;
+use crate::config::state_file;
+use crate::sys::{atomic, process};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Language {
+    Node,
+    Python,
+}
+
+impl Language {
+    /// The runtime that a command of this name means.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        match name {
+            "node" => Some(Self::Node),
+            "python" | "python3" => Some(Self::Python),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn of_abi(abi: &str) -> Self {
+        if abi.starts_with("cp") { Self::Python } else { Self::Node }
+    }
+
+    /// The runtime that starts a connector, or else the one that it says it needs.
+    pub(crate) fn of(connector: &Connector) -> Option<Self> {
+        let started = connector.run.as_ref().and_then(|run| Self::named(&run.command.to_string()));
+        started.or_else(|| Self::named(&connector.runtime.as_ref()?.name))
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Node => "node",
+            Self::Python => "python",
+        }
+    }
+
+    /// The arguments that make it print its path, its version and its ABI.
+    fn question(self) -> &'static [&'static str] {
+        const NODE: &str = r"[process.execPath, process.versions.node, 'node' + process.versions.modules].join('\n')";
+        const PYTHON: &str = r"import sys; v = sys.version_info; print(getattr(sys, '_base_executable', sys.executable), '%d.%d.%d' % v[:3], 'cp%d%d' % v[:2] + 't' * ('t' in sys.abiflags), sep='\n')";
+        match self {
+            Self::Node => &["-p", NODE],
+            Self::Python => &["-I", "-c", PYTHON],
+        }
+    }
+
+    /// Where version managers keep it.
+    fn managed(self) -> &'static [&'static str] {
+        match self {
+            Self::Node => &[
+                "$NVM_DIR/versions/node/*/bin",
+                ".nvm/versions/node/*/bin",
+                ".config/nvm/versions/node/*/bin",
+                ".local/share/fnm/node-versions/*/installation/bin",
+                "Library/Application Support/fnm/node-versions/*/installation/bin",
+                ".volta/tools/image/node/*/bin",
+                ".nodenv/versions/*/bin",
+                ".asdf/installs/nodejs/*/bin",
+                ".local/share/mise/installs/node/*/bin",
+            ],
+            Self::Python => &[
+                "$PYENV_ROOT/versions/*/bin",
+                ".pyenv/versions/*/bin",
+                ".local/share/uv/python/*/bin",
+                ".asdf/installs/python/*/bin",
+                ".local/share/mise/installs/python/*/bin",
+                "miniforge3/bin",
+                "miniconda3/bin",
+                "anaconda3/bin",
+            ],
+        }
+    }
+
+    /// Every program that may be this runtime, the likeliest first.
+    fn candidates(self) -> impl Iterator<Item = PathBuf> + Send {
+        let name = if self == Self::Node { "node" } else { "python3" };
+        let elsewhere = move || [search::expand(self.managed()), search::usual()].concat();
+        let folders = search::path().into_iter().chain(std::iter::once_with(elsewhere).flatten());
+        // A version manager's shim for `python3.12` fails, slowly, unless that one is selected.
+        let numbered = (self == Self::Python)
+            .then(|| [search::path(), search::usual()].concat())
+            .into_iter()
+            .flatten()
+            .filter(|folder| !folder.ends_with("shims"))
+            .flat_map(|folder| search::highest_first(&folder))
+            .filter(|path| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                name.strip_prefix("python3.").is_some_and(|minor| minor.parse::<u8>().is_ok())
+            });
+        folders.map(move |folder| folder.join(name)).chain(numbered)
+    }
+}
+
+/// The runtimes that will do.
+#[derive(Clone, Debug)]
+pub(crate) struct Wanted {
+    pub language: Language,
+    /// A range in that runtime's own notation.
+    pub versions: Option<String>,
+    pub abi: Option<String>,
+}
+
+impl Wanted {
+    pub(crate) fn any(language: Language) -> Self {
+        Self { language, versions: None, abi: None }
+    }
+
+    /// What `connector` asks of `language`.
+    pub(crate) fn by(connector: &Connector, language: Language) -> Self {
+        let runtime = connector.runtime.as_ref().filter(|runtime| runtime.name == language.name());
+        let abi = connector.platform.as_ref().and_then(|platform| platform.abi.clone());
+        Self {
+            language,
+            versions: runtime.and_then(|Runtime { version, .. }| version.clone()),
+            abi: abi.filter(|abi| Language::of_abi(abi) == language),
+        }
+    }
+
+    /// Whether `version` is in the range; `None` if that cannot be read.
+    pub(crate) fn allows(&self, version: &str) -> Option<bool> {
+        let Some(range) = &self.versions else { return Some(true) };
+        Some(match self.language {
+            Language::Node => {
+                let range = nodejs_semver::Range::parse(range).ok()?;
+                range.satisfies_with_prerelease(&version.parse().ok()?, true)
+            }
+            Language::Python => {
+                range.parse::<pep440_rs::VersionSpecifiers>().ok()?.contains(&version.parse().ok()?)
+            }
+        })
+    }
+
+    /// A range that cannot be read rules nothing out, as with npm.
+    fn accepts(&self, found: &Interpreter) -> bool {
+        self.abi.as_ref().is_none_or(|abi| *abi == found.abi)
+            && self.allows(&found.version) != Some(false)
+    }
+}
+
+impl fmt::Display for Wanted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.language.name();
+        match (self.abi.as_deref().and_then(python_version), &self.versions, &self.abi) {
+            (Some(version), ..) => write!(f, "{name} {version}"),
+            (_, Some(versions), Some(abi)) => write!(f, "{name} {versions} with the ABI {abi}"),
+            (_, _, Some(abi)) => write!(f, "{name} with the ABI {abi}"),
+            (_, Some(versions), _) => write!(f, "{name} {versions}"),
+            _ => f.write_str(name),
+        }
+    }
+}
+
+/// `3.11` for `cp311`.
+pub(crate) fn python_version(abi: &str) -> Option<String> {
+    abi.strip_prefix("cp3").map(|minor| format!("3.{minor}"))
+}
+
+/// A runtime on this machine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Interpreter {
+    /// The program itself, past any version manager's shim.
+    pub path: PathBuf,
+    pub version: String,
+    pub abi: String,
+    /// Changes when the program is replaced.
+    pub identity: Digest,
+}
+
+/// No runtime on this machine will do.
+#[derive(Debug)]
+pub(crate) struct NoRuntime {
+    wanted: Wanted,
+    /// Those that there are.
+    pub others: Vec<Interpreter>,
+}
+
+impl fmt::Display for NoRuntime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut versions: Vec<&str> = self.others.iter().map(|other| &*other.version).collect();
+        versions.sort_unstable();
+        versions.dedup();
+        match versions.join(", ") {
+            none if none.is_empty() => write!(f, "{} (none is installed)", self.wanted),
+            found => write!(f, "{} (found only {found})", self.wanted),
+        }
+    }
+}
+
+impl Client {
+    /// The first runtime that will do: on `PATH`, where version managers keep them, or wherever
+    /// one was found before.
+    pub(crate) async fn interpreter(&self, wanted: &Wanted) -> Result<Interpreter, NoRuntime> {
+        let answers = self.runtime_answers().join(wanted.language.name());
+        let remembered = std::iter::once_with(|| search::highest_first(&answers)).flatten();
+        let remembered = remembered.filter_map(|file| Some(recall(&file)?.path));
+        let (mut seen, mut others) = (HashSet::new(), Vec::new());
+        for program in wanted.language.candidates().chain(remembered) {
+            let Some(identity) = identity(&program).filter(|id| seen.insert(id.clone())) else {
+                continue;
+            };
+            let file = answers.join(identity.hex());
+            let found = match recall(&file) {
+                Some(known) => Some(known),
+                None => ask(wanted.language, &program, &file).await,
+            };
+            match found {
+                Some(found) if wanted.accepts(&found) => return Ok(found),
+                other => others.extend(other),
+            }
+        }
+        Err(NoRuntime { wanted: wanted.clone(), others })
+    }
+}
+
+fn identity(program: &Path) -> Option<Digest> {
+    let file = program.metadata().ok().filter(|_| search::is_program(program))?;
+    let facts = (program, file.ino(), file.size(), file.mtime(), file.mtime_nsec());
+    Some(Digest::of(format!("{facts:?}").as_bytes()))
+}
+
+fn recall(file: &Path) -> Option<Interpreter> {
+    let known: Interpreter = state_file::read(file).ok()??;
+    (identity(&known.path)? == known.identity).then_some(known)
+}
+
+async fn ask(language: Language, program: &Path, file: &Path) -> Option<Interpreter> {
+    let mut command = tokio::process::Command::new(program);
+    // A shim chooses by the folder that it is run in.
+    command.args(language.question()).current_dir("/").env_remove("NODE_OPTIONS");
+    let answer = process::run(&mut command, Instant::now() + PATIENCE).await.ok()?;
+    let [path, version, abi] = answer.stdout.text.lines().collect::<Vec<_>>().try_into().ok()?;
+    let (identity, path) = (identity(path.as_ref())?, path.into());
+    let found = Interpreter { path, version: version.into(), abi: abi.into(), identity };
+    // If it cannot be kept, it is asked for again.
+    drop(state_file::encode(&found).and_then(|bytes| atomic::write(file, &bytes)));
+    Some(found)
+}

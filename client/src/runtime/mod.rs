@@ -1,0 +1,8 @@
+//! This machine's platform, and the programs and interpreters that are installed on it.
+
+mod interpreter;
+mod native;
+pub(crate) mod search;
+
+pub(crate) use self::interpreter::{Interpreter, Language, NoRuntime, Wanted, python_version};
+pub(crate) use self::native::{Native, this_machine};

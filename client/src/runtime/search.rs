@@ -1,0 +1,72 @@
+//! Where programs are. A desktop host's `PATH` lacks most of these places.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// Where installers put programs: under the user's home, or absolute.
+const USUAL: [&str; 8] = [
+    ".local/bin",
+    ".cargo/bin",
+    "/opt/homebrew/bin",
+    "/home/linuxbrew/.linuxbrew/bin",
+    "/usr/local/bin",
+    "/usr/bin",
+    "/bin",
+    "/snap/bin",
+];
+
+/// The folders of `PATH`. A relative one would mean something else in the connector's folder.
+pub(crate) fn path() -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
+}
+
+/// The folders that `patterns` stand for. Each is absolute, under the user's home, or under the
+/// `$VARIABLE` that it starts with. A `*` is every version there, the highest first.
+pub(super) fn expand(patterns: &[&str]) -> Vec<PathBuf> {
+    let expand = |pattern: &&str| {
+        let (base, rest) = match pattern.strip_prefix('$') {
+            Some(rest) => {
+                rest.split_once('/').map(|(name, rest)| (std::env::var_os(name), rest))?
+            }
+            None => (Some(std::env::home_dir().unwrap_or("/".into()).into()), *pattern),
+        };
+        let base = PathBuf::from(base?);
+        let Some((parent, inside)) = rest.split_once("/*/") else {
+            return Some(vec![base.join(rest)]);
+        };
+        Some(highest_first(&base.join(parent)).iter().map(|version| version.join(inside)).collect())
+    };
+    patterns.iter().filter_map(expand).flatten().collect()
+}
+
+pub(super) fn usual() -> Vec<PathBuf> {
+    expand(&USUAL)
+}
+
+/// What is in `folder`, by the numbers in the names.
+pub(super) fn highest_first(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> =
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort_by_cached_key(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let numbers = name.split(|c: char| !c.is_ascii_digit()).filter_map(|n| n.parse().ok());
+        std::cmp::Reverse(numbers.collect::<Vec<u64>>())
+    });
+    paths
+}
+
+pub(crate) fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// The program `name`: on `PATH`, else in `also`, else in one of the usual places.
+pub(crate) fn program(name: impl AsRef<Path>, also: Option<&Path>) -> Option<PathBuf> {
+    let folders = path().into_iter().chain(also.map(Path::to_owned)).chain(usual());
+    folders.map(|folder| folder.join(&name)).find(|path| is_program(path))
+}
+
+/// Whether `program` is in a folder where programs are looked for.
+pub(crate) fn is_installed(program: &Path) -> bool {
+    path().into_iter().chain(usual()).any(|folder| program.parent() == Some(&folder))
+}

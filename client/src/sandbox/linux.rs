@@ -1,0 +1,200 @@
+//! Enforcement on Linux: Landlock for files, and seccomp for sockets and the ways around both.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use landlock::{
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
+};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule, TargetArch,
+};
+
+use super::Confinement;
+
+/// The version of Landlock that the rules are written for.
+const NEWEST: ABI = ABI::V9;
+
+/// What the running kernel can do.
+#[derive(Clone, Copy)]
+struct Kernel {
+    landlock: ABI,
+    seccomp: Option<TargetArch>,
+}
+
+impl Kernel {
+    fn this() -> Self {
+        let has = |abi: &ABI| {
+            let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+            strict.handle_access(AccessFs::from_all(*abi)).is_ok()
+        };
+        let landlock = [NEWEST, ABI::V6, ABI::V3, ABI::V2, ABI::V1].into_iter().find(has);
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let arch = std::env::consts::ARCH.try_into().ok();
+        Self {
+            landlock: landlock.unwrap_or(ABI::Unsupported),
+            seccomp: arch.filter(|_| status.contains("\nSeccomp:")),
+        }
+    }
+
+    fn tells_sockets_apart(self) -> bool {
+        self.landlock >= NEWEST
+    }
+}
+
+impl Confinement {
+    /// What it forbids, and this kernel cannot.
+    pub(crate) fn unenforced(&self) -> Vec<&'static str> {
+        self.unenforced_by(Kernel::this())
+    }
+
+    fn unenforced_by(&self, kernel: Kernel) -> Vec<&'static str> {
+        let (has_landlock, has_seccomp) = (kernel.landlock >= ABI::V1, kernel.seccomp.is_some());
+        let has_sockets = kernel.tells_sockets_apart() || (has_seccomp && self.sockets.is_empty());
+        let gaps = [
+            (!has_landlock, "reading and writing any file (the kernel has no Landlock)"),
+            (
+                has_landlock && kernel.landlock < ABI::V3,
+                "truncating any file (that takes Linux 6.2)",
+            ),
+            (!has_seccomp && !self.network, "using the network (there is no seccomp for it)"),
+            (!has_sockets, "connecting to any Unix socket (that takes Landlock's version 9)"),
+        ];
+        gaps.into_iter().filter_map(|(open, what)| open.then_some(what)).collect()
+    }
+
+    /// Has `command` confine itself just before it becomes the program.
+    pub(crate) fn apply_to(&self, command: &mut Command) -> io::Result<()> {
+        self.apply_by(Kernel::this(), command)
+    }
+
+    fn apply_by(&self, kernel: Kernel, command: &mut Command) -> io::Result<()> {
+        let rules = (kernel.landlock >= ABI::V1).then(|| self.rules(kernel.landlock));
+        let mut rules = rules.transpose().map_err(io::Error::other)?;
+        let filter = kernel.seccomp.map(|arch| self.filter(kernel, arch));
+        let filter = filter.transpose().map_err(io::Error::other)?;
+        // Root keeps its say over the files that it was granted, and nothing else.
+        let over_files = CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;
+        let kept = thread::capabilities(None)?.permitted & over_files;
+        let capabilities = CapabilitySets {
+            effective: kept,
+            permitted: kept,
+            inheritable: CapabilitySet::empty(),
+        };
+
+        let confine = move || {
+            thread::set_no_new_privs(true)?;
+            thread::set_capabilities(None, capabilities)?;
+            let restricted = rules.take().is_none_or(|rules| rules.restrict_self().is_ok());
+            let filtered =
+                || filter.as_ref().is_none_or(|filter| seccompiler::apply_filter(filter).is_ok());
+            if restricted && filtered() { Ok(()) } else { Err(io::Error::last_os_error()) }
+        };
+        // SAFETY: the closure runs between fork and exec, where it must not allocate or lock. All
+        // that it uses was built above, and it makes nothing but system calls.
+        #[allow(unsafe_code, reason = "a confined thread of ours would share our memory")]
+        unsafe {
+            command.pre_exec(confine)
+        };
+        Ok(())
+    }
+
+    fn rules(&self, abi: ABI) -> Result<RulesetCreated, RulesetError> {
+        let all = AccessFs::from_all(abi);
+        let special: BitFlags<AccessFs> =
+            AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix;
+        let mut rules = Ruleset::default().handle_access(all)?;
+        if abi >= ABI::V6 {
+            rules = rules.scope(Scope::from_all(abi))?;
+        }
+        let sockets = if abi >= NEWEST { &self.sockets[..] } else { &[] };
+        rules
+            .create()?
+            .add_rules(path_beneath_rules(&self.read, AccessFs::from_read(abi)))?
+            .add_rules(path_beneath_rules(&self.write, all & !special))?
+            .add_rules(path_beneath_rules(sockets, AccessFs::ResolveUnix))
+    }
+
+    fn filter(&self, kernel: Kernel, arch: TargetArch) -> Result<BpfProgram, BackendError> {
+        use SeccompCmpOp::{Eq, MaskedEq, Ne};
+        let rule = |conditions: &[(u8, SeccompCmpOp, i32)]| {
+            let condition = |(index, op, value): &(u8, SeccompCmpOp, i32)| {
+                SeccompCondition::new(
+                    *index,
+                    SeccompCmpArgLen::Dword,
+                    op.clone(),
+                    value.cast_unsigned().into(),
+                )
+            };
+            SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
+        };
+        let has_unix = kernel.tells_sockets_apart() || !self.sockets.is_empty();
+        // Netlink only tells a program which addresses the machine has.
+        let families = [
+            (libc::AF_NETLINK, true),
+            (libc::AF_UNIX, has_unix),
+            (libc::AF_INET, self.network),
+            (libc::AF_INET6, self.network),
+        ];
+        let others: Vec<_> = families
+            .iter()
+            .filter(|(_, allowed)| *allowed)
+            .map(|(family, _)| (0, Ne, *family))
+            .collect();
+        let other_netlink = rule(&[(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)])?;
+
+        // With no rules, a call is always refused.
+        let mut refused = BTreeMap::from([
+            (libc::SYS_socket, vec![rule(&others)?, other_netlink]),
+            // A ring opens sockets without that call.
+            (libc::SYS_io_uring_setup, vec![]),
+            (libc::SYS_add_key, vec![]),
+            (libc::SYS_keyctl, vec![]),
+            (libc::SYS_request_key, vec![]),
+            // This types on the user's terminal.
+            (libc::SYS_ioctl, vec![rule(&[(1, Eq, libc::TIOCSTI as i32)])?]),
+        ]);
+        if !has_unix {
+            // One of a pair of datagram sockets can send to any other, and a raw one is the same.
+            refused
+                .insert(libc::SYS_socketpair, vec![rule(&[(1, MaskedEq(0xe), libc::SOCK_DGRAM)])?]);
+        }
+        if arch == TargetArch::x86_64 {
+            // The x32 numbers of the same calls.
+            let x32 = |call| 0x4000_0000 | if call == libc::SYS_ioctl { 514 } else { call };
+            refused.extend(refused.clone().into_keys().map(|call| (x32(call), vec![])));
+        }
+        let denied = SeccompAction::Errno(libc::EACCES.cast_unsigned());
+        SeccompFilter::new(refused, SeccompAction::Allow, denied, arch)?.try_into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sandbox::Reach;
+
+    #[test]
+    fn an_older_kernel_closes_all_unix_sockets_or_says_that_it_cannot() {
+        let scratch = tempfile::tempdir().unwrap();
+        let socket = scratch.path().join("socket");
+        let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+        let old = Kernel { landlock: ABI::V3, ..Kernel::this() };
+        let outcome = |sockets| {
+            let confinement = Reach { sockets, ..Reach::default() }.confinement().unwrap();
+            let mut command = Command::new("/usr/bin/perl");
+            command
+                .args(["-MIO::Socket::UNIX", "-e", "IO::Socket::UNIX->new(shift) or exit 7"])
+                .arg(&socket);
+            confinement.apply_by(old, &mut command).unwrap();
+            (command.status().unwrap().code(), confinement.unenforced_by(old).len())
+        };
+        assert_eq!(outcome(vec![]), (Some(7), 0));
+        assert_eq!(outcome(vec!["/another".into()]), (Some(0), 1));
+    }
+}

@@ -1,0 +1,42 @@
+//! Confinement: what a connector may reach, and having the system hold it to that.
+
+mod grants;
+#[cfg(target_os = "linux")]
+mod linux;
+mod paths;
+
+use std::path::PathBuf;
+
+pub(crate) use self::paths::{Reach, Refused};
+use crate::sys::tree;
+
+/// All that a confined program may reach. The paths are real ones, and cover what is beneath them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Confinement {
+    read: Vec<PathBuf>,
+    write: Vec<PathBuf>,
+    sockets: Vec<PathBuf>,
+    pub network: bool,
+}
+
+impl Confinement {
+    pub(crate) fn can_read(&self, path: &std::path::Path) -> bool {
+        let path = tree::real(path);
+        self.read.iter().chain(&self.write).any(|allowed| path.starts_with(allowed))
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl Confinement {
+    pub(crate) fn unenforced(&self) -> Vec<&'static str> {
+        let network = (!self.network).then_some("using the network");
+        ["reading and writing files", "connecting to Unix sockets"]
+            .into_iter()
+            .chain(network)
+            .collect()
+    }
+
+    pub(crate) fn apply_to(&self, _: &mut std::process::Command) -> std::io::Result<()> {
+        Ok(())
+    }
+}

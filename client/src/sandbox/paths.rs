@@ -1,0 +1,174 @@
+//! From what a connector needs and was granted to the real paths that it may reach.
+//!
+//! Landlock can only allow. So our own folders are kept out of reach by allowing nothing that
+//! contains them.
+
+use std::path::{Component, Path, PathBuf};
+
+use mcpdepot_manifests::archive::Item;
+
+use super::Confinement;
+use crate::sys::real;
+
+/// What any program may read.
+const SYSTEM: [&str; 21] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/opt",
+    "/nix",
+    "/gnu",
+    "/snap",
+    "/home/linuxbrew/.linuxbrew",
+    "/proc",
+    "/sys",
+    "/dev/random",
+    "/dev/urandom",
+    "/etc/resolv.conf",
+    "/run/systemd/resolve",
+    "/run/resolvconf",
+    "/run/current-system",
+    "/var/lib/ca-certificates",
+];
+const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
+/// What lies beside the `bin` of an installation. The rest may be a home, or hold a login.
+const INSTALLATION: [&str; 6] = ["bin", "lib", "lib64", "libexec", "ssl", "share"];
+
+/// A grant that cannot be given.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refused {
+    #[error(
+        "{} cannot be granted: it overlaps {}, where mcpdepot keeps logins, secrets and other connectors' files",
+        .granted.display(), .ours.display()
+    )]
+    Ours { granted: PathBuf, ours: PathBuf },
+    #[error("{} cannot be granted: it leads through a link that the connector could have made", .0.display())]
+    ThroughLink(PathBuf),
+    #[error("{} cannot be granted: it is not a whole path, from / and without ..", .0.display())]
+    NotAbsolute(PathBuf),
+}
+
+/// What a connector is to reach, as it was written.
+#[derive(Default)]
+pub(crate) struct Reach {
+    pub home: PathBuf,
+    /// Our own folders.
+    pub ours: Vec<PathBuf>,
+    /// The parts of them that are this connector's to read, and to write.
+    pub own_read: Vec<PathBuf>,
+    pub own_write: Vec<PathBuf>,
+    /// Programs that it needs, with what was installed along with them.
+    pub programs: Vec<PathBuf>,
+    /// Files that belong with the system's, such as its certificates.
+    pub system: Vec<PathBuf>,
+    /// What was granted.
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub sockets: Vec<PathBuf>,
+    pub network: bool,
+}
+
+fn all_real<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
+    paths.into_iter().map(|path| real(path)).collect()
+}
+
+impl Reach {
+    pub(crate) fn confinement(&self) -> Result<Confinement, Refused> {
+        let (ours, own_write) = (all_real(&self.ours), all_real(&self.own_write));
+        let own = [all_real(&self.own_read), own_write.clone()].concat();
+        let write = all_real(self.own_write.iter().chain(&self.write));
+        for (grants, own) in
+            [(&self.read, &own), (&self.write, &own_write), (&self.sockets, &own_write)]
+        {
+            grants.iter().try_for_each(|granted| check(granted, &ours, own, &write))?;
+        }
+
+        let home = real(&self.home);
+        let installed = self
+            .programs
+            .iter()
+            .flat_map(|path| [path.clone(), real(path)])
+            .flat_map(|program| installation(program, &home));
+        let shared = SYSTEM.iter().map(PathBuf::from).chain(self.system.clone()).chain(installed);
+        let mut read = [own, all_real(&self.read)].concat();
+        for path in shared.filter_map(|path| path.canonicalize().ok()) {
+            add_all_but(&mut read, path, &ours);
+        }
+        let write = write.into_iter().chain(DEVICES.map(PathBuf::from)).collect();
+        Ok(Confinement { read, write, sockets: all_real(&self.sockets), network: self.network })
+    }
+}
+
+fn check(
+    granted: &Path,
+    ours: &[PathBuf],
+    own: &[PathBuf],
+    writable: &[PathBuf],
+) -> Result<(), Refused> {
+    if granted.is_relative() || granted.components().any(|part| part == Component::ParentDir) {
+        return Err(Refused::NotAbsolute(granted.to_owned()));
+    }
+    let (path, above): (_, Vec<_>) =
+        (real(granted), granted.ancestors().skip(1).map(real).collect());
+    let leaves =
+        |folder: &PathBuf| above.iter().any(|a| a.starts_with(folder)) && !path.starts_with(folder);
+    if writable.iter().any(leaves) {
+        return Err(Refused::ThroughLink(granted.to_owned()));
+    }
+    match ours.iter().find(|ours| ours.starts_with(&path) || path.starts_with(ours)) {
+        Some(ours) if !own.iter().any(|own| path.starts_with(own)) => {
+            Err(Refused::Ours { granted: granted.to_owned(), ours: ours.clone() })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn installation(program: PathBuf, home: &Path) -> Vec<PathBuf> {
+    let prefix = program.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
+    let parts = prefix
+        .filter(|prefix| real(prefix) != home)
+        .into_iter()
+        .flat_map(|prefix| INSTALLATION.map(|part| prefix.join(part)));
+    // That one is where applications keep the user's data.
+    parts.filter(|part| !part.ends_with(".local/share")).chain([program.clone()]).collect()
+}
+
+/// Adds `path`, or if some of `ours` is in it, all else that is.
+fn add_all_but(read: &mut Vec<PathBuf>, path: PathBuf, ours: &[PathBuf]) {
+    if read.iter().chain(ours).any(|covered| path.starts_with(covered)) {
+    } else if ours.iter().any(|ours| ours.starts_with(&path)) {
+        let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        inside.filter(|path| !path.is_symlink()).for_each(|path| add_all_but(read, path, ours));
+    } else {
+        read.push(path);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn our_folder_inside_an_installation_is_left_out_of_it() {
+        let scratch = tempfile::tempdir().unwrap();
+        let at = |path: &str| real(scratch.path()).join(path);
+        for folder in ["bin", "lib/ours", "lib/theirs", "private"] {
+            std::fs::create_dir_all(at(folder)).unwrap();
+        }
+        let reach = Reach {
+            ours: vec![at("lib/ours")],
+            programs: vec![at("bin/node")],
+            ..Reach::default()
+        };
+        let confinement = reach.confinement().unwrap();
+        let readable = ["bin", "lib/theirs", "lib/ours", "private"]
+            .map(|path| confinement.can_read(&at(path)));
+        assert_eq!(readable, [true, true, false, false]);
+        let in_home = Reach { home: at(""), ..reach }.confinement().unwrap();
+        assert!(!in_home.can_read(&at("lib/theirs")));
+    }
+}

@@ -1,0 +1,52 @@
+//! Replacing a file whole or not at all, and lock files.
+
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use mcpdepot_manifests::text::Mistake;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// How the name of a file starts while it is being written.
+pub(crate) const TEMPORARY_PREFIX: &str = ".tmp";
+
+/// Replaces `path` with `bytes`, durably, as a file that only its owner can read.
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, 0o600, None)
+}
+
+/// Likewise, as a file that others can read as far as the umask lets them.
+pub(crate) fn write_shared(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, 0o666, None)
+}
+
+/// The umask applies to `mode`, and not to a mode that is `kept`.
+pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32, kept: Option<u32>) -> io::Result<()> {
+    // A link, as dotfile managers make, stays a link.
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().unwrap_or(Path::new("."));
+    fs_err::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(TEMPORARY_PREFIX)
+        .permissions(PermissionsExt::from_mode(mode))
+        .tempfile_in(folder)?;
+    kept.map_or(Ok(()), |mode| file.as_file().set_permissions(PermissionsExt::from_mode(mode)))?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    fs_err::rename(file.into_temp_path().keep()?, &path)?;
+    fs_err::File::open(folder)?.sync_all()
+}
+
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Opens a file whose only use is to be locked.
+pub(crate) fn lock_file(path: &Path) -> io::Result<std::fs::File> {
+    path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+    Ok(fs_err::File::options().read(true).write(true).create(true).open(path)?.into_parts().0)
+}

@@ -1,0 +1,30 @@
+//! The operating system: files, locks, links, processes and the environment.
+
+pub(crate) mod atomic;
+pub(crate) mod process;
+#[cfg(feature = "cli")]
+pub(crate) mod signals;
+pub(crate) mod tree;
+
+pub(crate) use self::atomic::{TEMPORARY_PREFIX, unless_missing};
+pub(crate) use self::process::{Drain, Group, Tail, cannot_start};
+pub(crate) use self::signals::stop_signal;
+pub(crate) use self::tree::{open, real};
+use crate::error::Result;
+
+/// Runs blocking work off the runtime's own threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
+}
+
+/// An environment variable, unless it is unset or blank.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// `text` as one word of a command that we suggest.
+pub(crate) fn word(text: &str) -> String {
+    shlex::try_quote(text).map(Into::into).unwrap_or_default()
+}

@@ -1,0 +1,38 @@
+//! The files that hold signing keys.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use mcpdepot_manifests::signature::{PrivateKey, PublicKey};
+use mcpdepot_manifests::text::{Mistake, TextFile};
+
+use crate::error::{Fault, Result};
+
+pub(crate) fn read_private_key(path: &Path) -> Result<PrivateKey> {
+    let mistake = |error| Mistake::new(path, error).suggest("`mcpdepot keygen` makes a pair");
+    Ok(PrivateKey::from_pem(&TextFile::required(path)?.text).map_err(mistake)?)
+}
+
+pub(crate) fn read_public_key(path: &Path) -> Result<PublicKey> {
+    Ok(PublicKey::from_pem(&TextFile::required(path)?.text)
+        .map_err(|error| Mistake::new(path, error))?)
+}
+
+/// Writes `NAME.key` and `NAME.pub`, and never over a file that is there.
+pub(crate) fn generate_keys(name: &Path) -> Result<([PathBuf; 2], PublicKey)> {
+    use fs_err::os::unix::fs::OpenOptionsExt;
+    let (key, paths) =
+        (PrivateKey::generate(), ["key", "pub"].map(|end| name.with_added_extension(end)));
+    if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
+        return Err(Fault::Exists(taken.clone()));
+    }
+    for (path, (text, mode)) in
+        paths.iter().zip([(key.to_pem(), 0o600), (key.public().to_pem(), 0o644)])
+    {
+        let mut file =
+            fs_err::File::options().write(true).create_new(true).mode(mode).open(path)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+    }
+    Ok((paths, key.public()))
+}

@@ -1,0 +1,9 @@
+//! Signatures, and the user's rules about whose signatures a connector must have.
+
+mod keys;
+mod rules;
+mod signatures;
+
+pub(crate) use self::keys::{generate_keys, read_private_key, read_public_key};
+pub(crate) use self::rules::{TrustedKey, Unsigned, in_words, vouch};
+pub(crate) use self::signatures::{claim_of, fetch_signatures};

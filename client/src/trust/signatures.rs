@@ -1,0 +1,63 @@
+//! Finding the signatures that a registry has.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use futures_util::TryStreamExt;
+use mcpdepot_manifests::graph::Source;
+use mcpdepot_manifests::oci::Manifest;
+use mcpdepot_manifests::signature::{
+    self, BUNDLE, Bundle, Claim, PrivateKey, PublicKey, Signatures,
+};
+use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::{Digest, Reference, Repository, Selector, Tag, artifact};
+
+use crate::error::{Fault, Result};
+use crate::oci::Remote;
+
+/// Bounds on what a registry can make us fetch for one digest.
+const MOST_SIGNATURES: usize = 256;
+const LARGEST_BUNDLE: u64 = 256 * 1024;
+
+/// What a signature has to say for `reference` to be what it names.
+pub(crate) fn claim_of(repository: &Repository, tag: Option<&Tag>) -> Claim {
+    Claim::new(repository, tag.filter(|tag| tag.version().is_some()))
+}
+
+/// Adds to `known` the signatures that a registry has for `subject`. Anyone may have made them.
+pub(crate) async fn fetch_signatures(
+    remote: &Remote,
+    subject: &Digest,
+    known: &mut Signatures,
+) -> Result<()> {
+    let mut listed = remote.referrers(subject).await?;
+    // cosign lists its own with the wrong type, on a registry that has no referrers API.
+    listed.retain(|referrer| {
+        referrer
+            .artifact_type
+            .as_deref()
+            .is_none_or(|kind| [BUNDLE, artifact::EMPTY].contains(&kind))
+    });
+    listed.retain(|referrer| !known.contains_key(&referrer.digest));
+    for referrer in listed.into_iter().take(MOST_SIGNATURES.saturating_sub(known.len())) {
+        let fetch = async {
+            let manifest = remote.manifest(&referrer.digest).await?;
+            let Some(layer) =
+                signature::bundle_layer(&manifest).filter(|layer| layer.size <= LARGEST_BUNDLE)
+            else {
+                return Ok(None);
+            };
+            let chunks: Vec<_> =
+                Verifier::new(layer).stream(remote.blob(layer, 0).await?).try_collect().await?;
+            Ok(String::from_utf8(chunks.concat()).ok())
+        };
+        // One that is broken must not hide the others.
+        match fetch.await {
+            Err(Fault::Remote(error)) if !error.is_withheld() => return Err(Fault::Remote(error)),
+            Ok(Some(text)) => drop(known.insert(referrer.digest, Bundle(text))),
+            _ => {}
+        }
+    }
+    Ok(())
+}
