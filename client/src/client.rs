@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use mcpdepot_manifests::oci::Descriptor;
-use mcpdepot_manifests::text::Mistake;
+use mcpdepot_manifests::text::Diagnostic;
 use mcpdepot_manifests::{Digest, Namespace, Reference, Registry};
 
 use crate::config::{Home, Settings};
@@ -118,5 +118,5 @@ impl Client {
 fn registry_from_env() -> Result<Option<Registry>> {
     const NAME: &str = "MCPDEPOT_REGISTRY";
     let parsed = variable(NAME).map(|text| text.parse()).transpose();
-    Ok(parsed.map_err(|error| Mistake::new(NAME.as_ref(), error))?)
+    Ok(parsed.map_err(|error| Diagnostic::new(NAME.as_ref(), error))?)
 }

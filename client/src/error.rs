@@ -7,15 +7,15 @@ use mcpdepot_manifests::archive::{ArchiveError, Violation};
 use mcpdepot_manifests::connector::ConfigError;
 use mcpdepot_manifests::graph::TooLarge;
 use mcpdepot_manifests::oci::ManifestError;
-use mcpdepot_manifests::text::Mistake;
+use mcpdepot_manifests::text::Diagnostic;
 use mcpdepot_manifests::verify::VerifyError;
 use mcpdepot_manifests::{Digest, Namespace, Reference};
 
 use crate::install::InstallError;
 use crate::mirror::MirrorError;
-use crate::oci::RemoteError;
+use crate::oci::RegistryError;
 use crate::project::TeamError;
-use crate::run::{BridgeError, Need, OAuthError, Trouble};
+use crate::run::{BridgeError, McpError, MissingRequirement, OAuthError};
 use crate::sandbox::Refused;
 use crate::trust::Unsigned;
 use crate::vault::VaultError;
@@ -43,7 +43,7 @@ impl Error {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
     #[error(transparent)]
-    Remote(#[from] Box<RemoteError>),
+    Remote(#[from] Box<RegistryError>),
     #[error("{0} is not in the cache, or not whole, and --offline forbids fetching it")]
     NotCached(Box<Reference>),
     #[error("this needs the registry, and --offline forbids that")]
@@ -74,8 +74,8 @@ pub(crate) enum Fault {
     #[error("{} is in the way, and mcpdepot did not put it there", .0.display())]
     InTheWay(PathBuf),
 
-    #[error("the connector needs {}", .0.iter().map(Need::to_string).collect::<Vec<_>>().join(" and "))]
-    Needs(Vec<Need>),
+    #[error("the connector needs {}", .0.iter().map(MissingRequirement::to_string).collect::<Vec<_>>().join(" and "))]
+    Needs(Vec<MissingRequirement>),
     #[error("nothing says how to start this connector")]
     NotStartable,
     #[error(transparent)]
@@ -88,8 +88,8 @@ pub(crate) enum Fault {
     Bridge(#[from] BridgeError),
     #[error(transparent)]
     OAuth(#[from] OAuthError),
-    #[error("{trouble}")]
-    Connector { trouble: Trouble, stderr: String },
+    #[error("{error}")]
+    Connector { error: McpError, stderr: String },
     #[error("the connector has no recorded tool {0}")]
     UnknownTool(String),
     #[error("this is not a remote connector")]
@@ -120,13 +120,13 @@ pub(crate) enum Fault {
     #[error("it does not start as a user's machine would start it")]
     Probe(#[source] Box<Fault>),
     #[error(transparent)]
-    Mistake(#[from] Mistake),
+    Diagnostic(#[from] Diagnostic),
     #[error(transparent)]
     Pack(ArchiveError),
     #[error("these files hold a private key: {}", .0.join(", "))]
     PrivateKeys(Vec<String>),
     #[error("{refusal}")]
-    VersionTaken { refusal: Box<RemoteError>, file: &'static str },
+    VersionTaken { refusal: Box<RegistryError>, file: &'static str },
     #[error("nothing gives a version, and the reference has no tag")]
     NoVersion,
     #[error("a reference to publish to cannot have a digest, since the content decides that")]
@@ -148,8 +148,8 @@ pub(crate) enum Fault {
     Io(#[from] io::Error),
 }
 
-impl From<RemoteError> for Fault {
-    fn from(error: RemoteError) -> Self {
+impl From<RegistryError> for Fault {
+    fn from(error: RegistryError) -> Self {
         Self::Remote(Box::new(error))
     }
 }
@@ -182,11 +182,15 @@ impl Fault {
     pub(crate) fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::Remote(error) => return error.hint(),
-            Self::Mistake(mistake) => mistake.suggestion()?,
+            Self::Diagnostic(diagnostic) => diagnostic.suggestion()?,
             Self::Install(error) => error.hint(),
             Self::Untrusted { why, .. } | Self::Unsigned(why) => why.hint(),
             Self::Needs(needs) => {
-                let remedies = needs.iter().filter_map(Need::remedy).collect::<Vec<_>>().join("; ");
+                let remedies = needs
+                    .iter()
+                    .filter_map(MissingRequirement::remedy)
+                    .collect::<Vec<_>>()
+                    .join("; ");
                 return Some(remedies).filter(|remedies| !remedies.is_empty());
             }
             Self::Grant(Refused::Ours { .. }) => {
@@ -199,13 +203,13 @@ impl Fault {
             }
             Self::Team(error) => return error.hint(),
             Self::OAuth(error) => error.hint()?,
-            Self::Connector { trouble: Trouble::Text(_), .. } => "a server's log belongs on stderr",
+            Self::Connector { error: McpError::Text(_), .. } => "a server's log belongs on stderr",
             Self::Probe(cause) => match &**cause {
-                Self::Connector { trouble: Trouble::Silent(_), .. } => {
+                Self::Connector { error: McpError::Silent(_), .. } => {
                     "it has to serve MCP on stdin and stdout, which may take an --arg; \
                      the setting `probe_timeout` gives it longer, and --no-probe publishes it untried"
                 }
-                Self::Connector { trouble: Trouble::Ended(_), .. } => {
+                Self::Connector { error: McpError::Ended(_), .. } => {
                     "--arg, --env, --secret and --allow-scripts give it what it needs, and \
                      --probe-arg, --probe-env and --probe-network what a user would; it is confined, \
                      so it gets only ${data}, a scratch home, $TMPDIR and what --allow-read, --allow-write \

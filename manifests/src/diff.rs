@@ -12,7 +12,7 @@ use crate::connector::{Command, Connector, Listed, Template};
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum How {
+pub enum ChangeKind {
     Added,
     Removed,
     Changed,
@@ -25,7 +25,7 @@ pub struct Change {
     /// `tool`, `prompt`, `resource`, `variable`, `permission`, `setting`, `dependency` or `file`.
     pub kind: &'static str,
     pub name: String,
-    pub change: How,
+    pub change: ChangeKind,
     /// Where inside it, such as `description` or `inputSchema.required`; empty for all of it.
     pub field: String,
     pub before: Option<Value>,
@@ -40,9 +40,9 @@ pub fn compare(kind: &'static str, before: &Named, after: &Named) -> Vec<Change>
     let mut changes = Vec::new();
     for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         let change = match (before.get(name), after.get(name)) {
-            (None, _) => How::Added,
-            (_, None) => How::Removed,
-            _ => How::Changed,
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Removed,
+            _ => ChangeKind::Changed,
         };
         let mut pending = vec![(String::new(), before.get(name), after.get(name))];
         while let Some((field, before, after)) = pending.pop() {
@@ -148,9 +148,9 @@ pub fn lines(changes: &[Change]) -> Vec<String> {
     let mut lines = Vec::new();
     for Change { kind, name, change, field, before, after } in changes {
         let sign = match change {
-            How::Added => '+',
-            How::Removed => '-',
-            How::Changed => '~',
+            ChangeKind::Added => '+',
+            ChangeKind::Removed => '-',
+            ChangeKind::Changed => '~',
         };
         let within = if field.is_empty() { "" } else { ": " };
         lines.push(format!("{sign} {kind} {name}{within}{field}"));

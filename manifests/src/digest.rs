@@ -1,13 +1,10 @@
 //! Content addresses, and the hashing that makes them.
 
-use std::str::FromStr;
-use std::sync::LazyLock;
-use std::{fmt, io};
+use std::io;
 
-use regex::Regex;
 use sha2::{Digest as _, Sha256, Sha512};
 
-use crate::name::{NameError, name};
+use crate::validated::{NameError, name};
 
 name! {
     /// The hash that names some bytes, such as `sha256:2c26…`.

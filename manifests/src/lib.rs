@@ -18,11 +18,13 @@ mod reference;
 pub mod signature;
 pub mod text;
 pub mod upstream;
+mod validated;
 pub mod verify;
 pub mod version;
 
 pub use access::Access;
 pub use digest::{Algorithm, Digest, Hasher};
 pub use limits::{Exceeded, Limit, Limits};
-pub use name::{NameError, Namespace, Repository, Selector, Tag, Username};
+pub use name::{Namespace, Repository, Selector, Tag, Username};
 pub use reference::{Reference, ReferenceError, Registry};
+pub use validated::NameError;

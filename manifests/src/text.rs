@@ -11,14 +11,14 @@ use crate::Limit;
 
 /// Something wrong in a file: where it is, and what to do about it.
 #[derive(Debug, thiserror::Error)]
-pub struct Mistake {
+pub struct Diagnostic {
     file: PathBuf,
     line: Option<usize>,
     message: String,
     suggestion: Option<String>,
 }
 
-impl Mistake {
+impl Diagnostic {
     /// A mistake in `file` as a whole.
     pub fn new(file: &Path, message: impl ToString) -> Self {
         Self { file: file.to_owned(), line: None, message: message.to_string(), suggestion: None }
@@ -45,7 +45,7 @@ impl Mistake {
     }
 }
 
-impl fmt::Display for Mistake {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         write!(f, "{}{line}: {}", self.file.display(), self.message)
@@ -63,67 +63,67 @@ pub struct TextFile {
 
 impl TextFile {
     /// Reads `path`, or returns `None` if there is no such file.
-    pub fn read(path: &Path, limit: Limit) -> Result<Option<Self>, Mistake> {
+    pub fn read(path: &Path, limit: Limit) -> Result<Option<Self>, Diagnostic> {
         let mut bytes = Vec::new();
         let read = std::fs::File::open(path)
             .and_then(|file| file.take(limit.most().saturating_add(1)).read_to_end(&mut bytes));
         match read {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(Mistake::new(path, error)),
-            Ok(size) => limit.check(size as u64).map_err(|error| Mistake::new(path, error))?,
+            Err(error) => return Err(Diagnostic::new(path, error)),
+            Ok(size) => limit.check(size as u64).map_err(|error| Diagnostic::new(path, error))?,
         }
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         let file = Self { path: path.to_owned(), text: text.into_owned() };
         match file.text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
             Some(at) => {
-                Err(file.mistake(at..at, "this is not UTF-8 text").suggest("save it as UTF-8"))
+                Err(file.diagnostic(at..at, "this is not UTF-8 text").suggest("save it as UTF-8"))
             }
             None => Ok(Some(file)),
         }
     }
 
     /// Reads a file that the user named, within the usual limit.
-    pub fn required(path: &Path) -> Result<Self, Mistake> {
+    pub fn required(path: &Path) -> Result<Self, Diagnostic> {
         let file = Self::read(path, crate::Limits::default().document_size())?;
-        file.ok_or_else(|| Mistake::new(path, "there is no such file"))
+        file.ok_or_else(|| Diagnostic::new(path, "there is no such file"))
     }
 
     /// A mistake in the bytes at `span`.
-    pub fn mistake(&self, span: Range<usize>, message: impl ToString) -> Mistake {
+    pub fn diagnostic(&self, span: Range<usize>, message: impl ToString) -> Diagnostic {
         let newlines = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
-        Mistake::new(&self.path, message).on_line(newlines + 1)
+        Diagnostic::new(&self.path, message).on_line(newlines + 1)
     }
 
     /// A mistake on the first line that holds `needle`, for parsers that keep no positions.
-    pub fn mistake_near(&self, needle: &str, message: impl ToString) -> Mistake {
+    pub fn diagnostic_near(&self, needle: &str, message: impl ToString) -> Diagnostic {
         match self.text.find(needle) {
-            Some(at) => self.mistake(at..at, message),
-            None => Mistake::new(&self.path, message),
+            Some(at) => self.diagnostic(at..at, message),
+            None => Diagnostic::new(&self.path, message),
         }
     }
 
     /// Parses the file as TOML.
-    pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+    pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
         toml::from_str(&self.text).map_err(|error| {
             let message = error.message();
-            let mistake = match error.span() {
-                Some(span) => self.mistake(span, message),
-                None => Mistake::new(&self.path, message),
+            let diagnostic = match error.span() {
+                Some(span) => self.diagnostic(span, message),
+                None => Diagnostic::new(&self.path, message),
             };
             let otherwise = match self.text.parse::<toml::Table>() {
                 Ok(_) => r#"a time is written as "30s", a size as "8 GiB", an address as "127.0.0.1:5750""#,
                 Err(_) => "in TOML, text goes in straight quotes, a list in [ ], and each key is given once",
             };
-            mistake.suggest(suggestion(message, otherwise))
+            diagnostic.suggest(suggestion(message, otherwise))
         })
     }
 
     /// Parses the file as JSON.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
         serde_json::from_str(&self.text).map_err(|error| {
             let message = error.to_string();
             let message = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            Mistake::new(&self.path, message).on_line(error.line()).suggest(suggestion(
+            Diagnostic::new(&self.path, message).on_line(error.line()).suggest(suggestion(
                 message,
                 "JSON takes straight double quotes, no comments, and no comma before } or ]",
             ))

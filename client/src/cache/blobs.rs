@@ -26,7 +26,11 @@ impl Cache {
     }
 
     /// Whether the blob's file passes `verifier`.
-    pub(super) fn is_sound(&self, digest: &Digest, mut verifier: Verifier) -> io::Result<bool> {
+    pub(super) fn is_blob_intact(
+        &self,
+        digest: &Digest,
+        mut verifier: Verifier,
+    ) -> io::Result<bool> {
         let Some(file) = unless_missing(fs_err::File::open(self.blob_path(digest)))? else {
             return Ok(false);
         };
@@ -85,13 +89,13 @@ impl Cache {
 impl Target<Fault> for Cache {
     async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
         let (digest, verifier) = (blob.digest.clone(), Verifier::new(blob));
-        self.with(move |cache| Ok(cache.is_sound(&digest, verifier)?)).await
+        self.with(move |cache| Ok(cache.is_blob_intact(&digest, verifier)?)).await
     }
 
     /// What a broken or killed download leaves is kept, and the next one goes on from there.
     async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
         let digest = &blob.descriptor.digest;
-        let _turn = self.take_turn(digest, "download").await?;
+        let _lock = self.lock_job(digest, "download").await?;
         if self.has_blob(blob.descriptor).await? {
             return Ok(());
         }

@@ -6,7 +6,7 @@ use mcpdepot_manifests::verify::Verifier;
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use super::{BLOBS, Cache, Check, INSTALLS, TREES, Tree, digest_of};
+use super::{BLOBS, Cache, INSTALLS, IntegrityCheck, TREES, Tree, digest_of};
 use crate::config::state_file;
 use crate::error::Result;
 use crate::sys::atomic;
@@ -22,10 +22,10 @@ impl Cache {
     }
 
     /// The layer that the install named `key` gave, if that succeeded and is still here.
-    pub(crate) fn installed(&self, key: &Digest, check: Check) -> Result<Option<Digest>> {
+    pub(crate) fn installed(&self, key: &Digest, check: IntegrityCheck) -> Result<Option<Digest>> {
         let Some(layer) = self.installed_as(key) else { return Ok(None) };
-        let usable = self.is_whole(&Tree::of(vec![layer.clone()]).key(), check)?
-            || self.is_sound(&layer, Verifier::of_any_size(&layer))?;
+        let usable = self.is_intact(&Tree::of(vec![layer.clone()]).key(), check)?
+            || self.is_blob_intact(&layer, Verifier::of_any_size(&layer))?;
         Ok(usable.then_some(layer))
     }
 

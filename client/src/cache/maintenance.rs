@@ -8,7 +8,7 @@ use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
-use super::{BLOBS, Cache, LOCKS, NAMES, Record, SIGNATURES, TMP, TREES, digest_of, names};
+use super::{BLOBS, Cache, LOCKS, NAMES, NameRecord, SIGNATURES, TMP, TREES, digest_of, names};
 use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Fault, Result};
@@ -73,28 +73,28 @@ impl Client {
     /// Forgets a name, and removes what only it led to. A digest stands for every name of that
     /// manifest in the repository.
     pub(crate) async fn remove(&self, reference: &Reference) -> Result<(Vec<Reference>, Pruned)> {
-        let name = Record::name(&self.qualify(reference));
+        let name = NameRecord::name(&self.qualify(reference));
         let remove = move |cache: &Cache| {
             let mut related = cache.records()?;
             related.retain(|record| Identity::of(&record.reference) == Identity::of(&name));
-            let (doomed, others): (Vec<_>, Vec<_>) = related.into_iter().partition(|r| {
+            let (removed, others): (Vec<_>, Vec<_>) = related.into_iter().partition(|r| {
                 r.reference.selector() == name.selector() || Some(&r.digest) == name.digest.as_ref()
             });
-            if doomed.is_empty() {
+            if removed.is_empty() {
                 let others = others.iter().map(|other| other.reference.to_string()).collect();
                 return Err(Fault::NotListed { reference: Box::new(name), others });
             }
-            for record in &doomed {
+            for record in &removed {
                 fs_err::remove_file(cache.record_path(&record.reference))?;
             }
-            let pruned = cache.sweep(|digest| doomed.iter().any(|record| record.needs(digest)))?;
-            Ok((doomed.into_iter().map(|record| record.reference).collect(), pruned))
+            let pruned = cache.sweep(|digest| removed.iter().any(|record| record.needs(digest)))?;
+            Ok((removed.into_iter().map(|record| record.reference).collect(), pruned))
         };
         self.cache_alone().await?.with(remove).await
     }
 }
 
-impl Record {
+impl NameRecord {
     fn needs(&self, digest: &Digest) -> bool {
         self.trees.contains(digest) || self.blobs.contains(digest)
     }
@@ -122,7 +122,7 @@ impl Cache {
             damaged.push(Damage { path, problems, references });
         };
         for digest in &blobs {
-            if !self.is_sound(digest, Verifier::of_any_size(digest))? {
+            if !self.is_blob_intact(digest, Verifier::of_any_size(digest))? {
                 self.remove_blob(digest)?;
                 let problem = "the blob is missing or has changed".to_owned();
                 report(self.blob_path(digest), Some(digest), vec![problem]);
@@ -174,7 +174,7 @@ impl Cache {
                 Some(key) => {
                     // Moved away first, so that half a tree is never left in a tree's place.
                     let away = tempfile::tempdir_in(self.tmp())?.keep();
-                    self.retire(&key, &away)?;
+                    self.move_aside(&key, &away)?;
                     pruned.trees += 1;
                     pruned.bytes += remove(&away)?;
                 }

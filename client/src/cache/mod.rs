@@ -25,8 +25,8 @@ use std::sync::Arc;
 
 use mcpdepot_manifests::Digest;
 
-pub(crate) use self::names::Record;
-pub(crate) use self::trees::{Check, Tree};
+pub(crate) use self::names::NameRecord;
+pub(crate) use self::trees::{IntegrityCheck, Tree};
 use crate::client::Client;
 use crate::error::Result;
 use crate::sys::{atomic, blocking};
@@ -115,7 +115,7 @@ impl Cache {
     }
 
     /// Waits to be the only one who does `job` to the thing named `key`.
-    pub(crate) async fn take_turn(&self, key: &Digest, job: &str) -> Result<File> {
+    pub(crate) async fn lock_job(&self, key: &Digest, job: &str) -> Result<File> {
         let lock = atomic::lock_file(&self.path(LOCKS, key).with_extension(job))?;
         blocking(move || Ok(lock.lock().map(|()| lock)?)).await
     }

@@ -12,7 +12,7 @@ use crate::error::{Fault, Result};
 use crate::sys::atomic;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct NameRecord {
     /// In full, with a tag or a digest but not both.
     pub reference: Reference,
     pub digest: Digest,
@@ -27,7 +27,7 @@ pub(crate) struct Record {
     pub blobs: Vec<Digest>,
 }
 
-impl Record {
+impl NameRecord {
     /// The one spelling that a qualified reference is recorded under.
     pub(crate) fn name(reference: &Reference) -> Reference {
         let mut name = reference.clone();
@@ -42,18 +42,18 @@ impl Record {
 impl Cache {
     /// Hashed, since tags may differ only in case and a name may be too long for a file.
     pub(super) fn record_path(&self, reference: &Reference) -> PathBuf {
-        let mut name = Record::name(reference);
+        let mut name = NameRecord::name(reference);
         name.registry = name.registry.as_ref().map(Registry::canonical);
         let hash = Digest::of(name.to_string().as_bytes());
         self.root.join(NAMES).join(hash.hex()).with_extension("json")
     }
 
-    pub(crate) fn record(&self, reference: &Reference) -> Result<Option<Record>> {
+    pub(crate) fn record(&self, reference: &Reference) -> Result<Option<NameRecord>> {
         read(&self.record_path(reference))
     }
 
     /// The access of what `record` stands for, unless that cannot be told any more.
-    pub(crate) fn access_of(&self, record: Record) -> Option<Access> {
+    pub(crate) fn access_of(&self, record: NameRecord) -> Option<Access> {
         let from_config = |digest| {
             let manifest = self.cached_manifest(digest).ok()??;
             let config = self.document(&artifact::own_config(&manifest)?.digest).ok()??;
@@ -62,7 +62,7 @@ impl Cache {
         record.access.or_else(|| record.blobs.iter().find_map(from_config))
     }
 
-    pub(crate) fn save_record(&self, record: &Record) -> Result<()> {
+    pub(crate) fn save_record(&self, record: &NameRecord) -> Result<()> {
         if self.record(&record.reference)?.as_ref() != Some(record) {
             atomic::write(&self.record_path(&record.reference), &state_file::encode(record)?)?;
         }
@@ -70,7 +70,7 @@ impl Cache {
     }
 
     /// Every record, in order of name.
-    pub(crate) fn records(&self) -> Result<Vec<Record>> {
+    pub(crate) fn records(&self) -> Result<Vec<NameRecord>> {
         let mut records = Vec::new();
         for path in self.record_files()? {
             records.extend(read(&path)?);
@@ -87,9 +87,9 @@ impl Cache {
 }
 
 /// A damaged record is as good as none: the next pull writes it again.
-pub(super) fn read(path: &Path) -> Result<Option<Record>> {
+pub(super) fn read(path: &Path) -> Result<Option<NameRecord>> {
     match state_file::read(path) {
-        Err(Fault::Mistake(_)) => Ok(None),
+        Err(Fault::Diagnostic(_)) => Ok(None),
         record => record,
     }
 }

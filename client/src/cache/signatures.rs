@@ -1,10 +1,8 @@
 //! The signatures that came with each digest, so that a trust rule can be checked offline. They are
 //! kept as they came, and verified each time.
 
-use std::collections::BTreeMap;
-
 use mcpdepot_manifests::Digest;
-use mcpdepot_manifests::signature::{Bundle, Signatures};
+use mcpdepot_manifests::signature::Signatures;
 use serde::{Deserialize, Serialize};
 
 use super::{Cache, SIGNATURES};

@@ -77,7 +77,7 @@ impl Tree {
 
 /// How closely a tree that was whole earlier in this boot is looked at.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Check {
+pub(crate) enum IntegrityCheck {
     /// Each file's size, mode and time.
     #[default]
     Files,
@@ -109,7 +109,7 @@ impl Cache {
     /// `None` if the tree is not there, or its inventory is damaged.
     pub(crate) fn inventory(&self, key: &Digest) -> Result<Option<Inventory>> {
         match state_file::read::<Listing>(&self.path(TREES, key).join(INVENTORY)) {
-            Err(Fault::Mistake(_)) => Ok(None),
+            Err(Fault::Diagnostic(_)) => Ok(None),
             listing => Ok(listing?.map(|listing| listing.entries)),
         }
     }
@@ -125,15 +125,15 @@ impl Cache {
     }
 
     /// Whether a tree can be used as it is.
-    pub(crate) fn is_whole(&self, key: &Digest, check: Check) -> Result<bool> {
+    pub(crate) fn is_intact(&self, key: &Digest, check: IntegrityCheck) -> Result<bool> {
         let _lock = self.lock_tree(key)?;
-        self.is_whole_now(key, check)
+        self.is_intact_while_locked(key, check)
     }
 
-    fn is_whole_now(&self, key: &Digest, check: Check) -> Result<bool> {
+    fn is_intact_while_locked(&self, key: &Digest, check: IntegrityCheck) -> Result<bool> {
         let stamp = self.path(TREES, key).join(STAMP);
         let this_boot = boot().is_some() && std::fs::read_to_string(&stamp).ok() == boot();
-        if this_boot && check == Check::Stamp {
+        if this_boot && check == IntegrityCheck::Stamp {
             return Ok(self.files(key).exists());
         }
         let trusted = if this_boot { Some(stamp.metadata()?.modified()?) } else { None };
@@ -176,17 +176,17 @@ impl Cache {
         Ok(differences)
     }
 
-    /// The part of [`mend`](Self::mend) that takes longest for a new version, and needs no blob.
+    /// The part of [`repair`](Self::mend) that takes longest for a new version, and needs no blob.
     pub(crate) fn check_deps(&self, mut tree: Tree) -> Result<Tree> {
         if let Some(deps) = &mut tree.deps {
-            deps.is_checked = self.is_whole(&deps.key(), Check::Files)?;
+            deps.is_checked = self.is_intact(&deps.key(), IntegrityCheck::Files)?;
         }
         Ok(tree)
     }
 
     /// Unpacks the parts of a tree that are missing or damaged, from blobs that have been verified.
     /// Returns the generation to use.
-    pub(crate) fn mend(&self, mut tree: Tree) -> Result<Tree> {
+    pub(crate) fn repair(&self, mut tree: Tree) -> Result<Tree> {
         let deps_lock = tree.deps.as_mut().map(|deps| self.choose_generation(deps)).transpose()?;
         let own_lock = self.choose_generation(&mut tree)?;
         let unpack_deps = || match tree.deps.as_ref().zip(deps_lock.flatten()) {
@@ -206,7 +206,7 @@ impl Cache {
         loop {
             let key = tree.key();
             let unpacking = self.lock_tree(&key)?;
-            if tree.is_checked || self.is_whole_now(&key, Check::Files)? {
+            if tree.is_checked || self.is_intact_while_locked(&key, IntegrityCheck::Files)? {
                 return Ok(None);
             } else if let Some(unused) = self.lock_if_unused(&key)? {
                 return Ok(Some([unused, unpacking]));
@@ -246,7 +246,7 @@ impl Cache {
         fs_err::write(new.join(INVENTORY), state_file::encode(&Listing { entries })?)?;
         fs_err::write(new.join(STAMP), boot().unwrap_or_default())?;
 
-        self.retire(&tree.key(), work.path())?;
+        self.move_aside(&tree.key(), work.path())?;
         Ok(fs_err::rename(new, self.path(TREES, &tree.key()))?)
     }
 
@@ -262,7 +262,7 @@ impl Cache {
 
     /// Moves a tree into the folder `away`, to be deleted. Some servers keep their data among
     /// their own files, so what was written there is saved first.
-    pub(super) fn retire(&self, key: &Digest, away: &Path) -> Result<()> {
+    pub(super) fn move_aside(&self, key: &Digest, away: &Path) -> Result<()> {
         let (files, mut saved) = (self.files(key), None);
         if let Some((root, known)) = tree::open(&files).ok().zip(self.inventory(key)?) {
             let now = humantime::format_rfc3339_seconds(SystemTime::now());

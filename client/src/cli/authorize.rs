@@ -14,9 +14,9 @@ use super::terminal::Terminal;
 use crate::config::Secret;
 use crate::error::Fault;
 use crate::run::{Callback, OAuthError, Request};
-use crate::sys::{open, variable};
+use crate::sys::variable;
 
-const PATIENCE: Duration = Duration::from_mins(10);
+const BROWSER_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// Log in to a remote connector in the browser. The tokens go in the vault
 ///
@@ -78,7 +78,7 @@ impl Authorize {
         let answer = tokio::select! {
             answer = callback.answer() => answer?,
             Some(answer) = pasted(terminal) => answer,
-            () = tokio::time::sleep(PATIENCE) => return Err(Fault::from(OAuthError::NoAnswer).into()),
+            () = tokio::time::sleep(BROWSER_TIMEOUT) => return Err(Fault::from(OAuthError::NoAnswer).into()),
         };
         let scopes = client.finish_authorizing(pending, &answer).await.with_context(failed)?;
         let connector = pulled.identity.to_string();

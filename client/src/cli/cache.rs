@@ -50,18 +50,18 @@ impl Cache {
 }
 
 async fn verify(Context { client, terminal }: &Context) -> anyhow::Result<()> {
-    const MOST_SHOWN: usize = 20;
+    const MAX_SHOWN: usize = 20;
     let verified = client.verify_cache().await?;
     let mut lines = Vec::new();
     for damage in &verified.damaged {
         lines.push(damage.path.display().to_string());
         lines.extend(damage.references.iter().map(|reference| format!("  used by {reference}")));
-        lines.extend(damage.problems.iter().take(MOST_SHOWN).map(|problem| format!("  {problem}")));
+        lines.extend(damage.problems.iter().take(MAX_SHOWN).map(|problem| format!("  {problem}")));
         lines.extend(
             damage
                 .problems
                 .len()
-                .checked_sub(MOST_SHOWN + 1)
+                .checked_sub(MAX_SHOWN + 1)
                 .map(|n| format!("  and {} more", n + 1)),
         );
     }

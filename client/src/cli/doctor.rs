@@ -7,7 +7,7 @@ use super::Context;
 use super::allow::in_words;
 use super::start::Additions;
 use super::terminal::{count, quoted};
-use crate::run::{Health, Origin, Report};
+use crate::run::{Health, Report, ValueSource};
 
 /// Start each connector in the cache, and say which are ready and what the others lack
 #[derive(clap::Args)]
@@ -53,11 +53,11 @@ fn lines(report: &Report) -> Vec<String> {
     let mut details = report.problems.clone();
     details.extend(report.output.iter().flat_map(|output| quoted(output)));
     details.extend(report.variables.iter().map(|(name, origin)| match origin {
-        Origin::Flag => format!("{name} is from --env"),
-        Origin::Environment => format!("{name} is from the environment"),
-        Origin::Vault => format!("{name} is from the vault"),
-        Origin::EnvFile => format!("{name} is from --env-file"),
-        Origin::Default => format!("{name} has its default"),
+        ValueSource::Flag => format!("{name} is from --env"),
+        ValueSource::Environment => format!("{name} is from the environment"),
+        ValueSource::Vault => format!("{name} is from the vault"),
+        ValueSource::EnvFile => format!("{name} is from --env-file"),
+        ValueSource::Default => format!("{name} has its default"),
     }));
     details.extend(report.data.iter().map(|folder| format!("its data is in {}", folder.display())));
     details.extend(

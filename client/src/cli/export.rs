@@ -10,7 +10,7 @@ use mcpdepot_manifests::{Hasher, Reference, Selector, Tag};
 use serde_json::json;
 
 use super::Context;
-use crate::pull::Pull;
+use crate::pull::PullOptions;
 
 /// Write a connector, with its dependencies, as an MCPB bundle for hosts that install those
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ impl Export {
         let name = self.reference.repository.name();
         let output =
             std::path::absolute(self.output.unwrap_or_else(|| format!("{name}.mcpb").into()))?;
-        let how = Pull { platform: self.platform, unlisted: true, ..Pull::default() };
+        let how = PullOptions { platform: self.platform, unlisted: true, ..PullOptions::default() };
         let mut pulled = client.pull_with(&self.reference, &how).await.with_context(failed)?;
         // A bundle has to state its version, which `latest` does not.
         if self.reference.selector() == Selector::Tag(Tag::latest()) && !client.options.offline {

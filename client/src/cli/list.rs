@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Context;
 use super::terminal::{or_blank, short, table};
-use crate::cache::Record;
+use crate::cache::NameRecord;
 
 /// List the connectors in the cache
 #[derive(clap::Args)]
@@ -19,16 +19,17 @@ impl List {
         if records.is_empty() {
             terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");
         }
-        let entry = |Record { reference, digest, size, description, trees, .. }: &Record| {
-            json!({
-                "reference": reference,
-                "digest": digest,
-                "size": size,
-                "description": description,
-                "path": trees.first().map(|own| cache.files(own).display().to_string()),
-            })
-        };
-        let row = |Record { reference, digest, size, description, .. }: &Record| {
+        let entry =
+            |NameRecord { reference, digest, size, description, trees, .. }: &NameRecord| {
+                json!({
+                    "reference": reference,
+                    "digest": digest,
+                    "size": size,
+                    "description": description,
+                    "path": trees.first().map(|own| cache.files(own).display().to_string()),
+                })
+            };
+        let row = |NameRecord { reference, digest, size, description, .. }: &NameRecord| {
             [
                 reference.to_string(),
                 short(digest).into(),

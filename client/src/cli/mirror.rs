@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Context;
 use super::terminal::{Terminal, count};
-use crate::mirror::{self, End, Filter, Pattern, Plan, Summary};
+use crate::mirror::{self, Filter, Location, MirrorOptions, Pattern, Summary};
 use crate::oci::Credential;
 use crate::sys::stop_signal;
 
@@ -27,13 +27,13 @@ const EVERY_MINUTE: Duration = Duration::from_mins(1);
 pub(super) struct Mirror {
     /// Where they are
     #[arg(required_unless_present = "locked")]
-    source: Option<End>,
+    source: Option<Location>,
     /// Where they should be too
     #[arg(required_unless_present = "locked")]
-    target: Option<End>,
+    target: Option<Location>,
     /// Copy just what this project's mcpdepot.lock names, to TARGET
     #[arg(long, value_name = "TARGET", conflicts_with_all = ["source", "prune", "follow", "source_token_file"])]
-    locked: Option<End>,
+    locked: Option<Location>,
     /// Take only these, such as 'acme/mcp/*' or '*:1.*'
     #[arg(long, value_name = "PATTERN")]
     include: Vec<Pattern>,
@@ -79,7 +79,7 @@ impl Mirror {
         let login = |file: &Option<PathBuf>| file.as_deref().map(Credential::from_file).transpose();
         let logins = [login(&self.source_token_file)?, login(&self.target_token_file)?];
         let Self { include, exclude, dry_run, prune, public, full, .. } = self;
-        let plan = Plan {
+        let plan = MirrorOptions {
             source,
             target,
             logins,

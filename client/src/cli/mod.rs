@@ -43,7 +43,7 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use mcpdepot_manifests::Registry;
 
-use self::project::change::How;
+use self::project::change::Action;
 use self::terminal::Terminal;
 use crate::client::{Client, Options};
 use crate::error::Fault;
@@ -254,9 +254,9 @@ impl Command {
             #[cfg(feature = "server")]
             Self::Serve(command) => command.run(context).await,
             Self::Add(command) => command.run(context).await,
-            Self::Drop(command) => command.run(How::Drop, context).await,
-            Self::Enable(command) => command.run(How::Enable, context).await,
-            Self::Disable(command) => command.run(How::Disable, context).await,
+            Self::Drop(command) => command.run(Action::Drop, context).await,
+            Self::Enable(command) => command.run(Action::Enable, context).await,
+            Self::Disable(command) => command.run(Action::Disable, context).await,
             Self::Sync(command) => command.run(context).await,
             Self::Update(command) => command.run(context).await,
             Self::Outdated(command) => command.run(context).await,

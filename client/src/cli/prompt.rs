@@ -8,7 +8,7 @@ use rustix::termios::QueueSelector;
 
 use super::hinted;
 
-const LONGEST_SECRET: usize = 64 * 1024;
+const MAX_SECRET_SIZE: usize = 64 * 1024;
 
 /// Never an argument, where other users and the shell's history would see it.
 pub(super) fn read_secret(prompt: &str) -> anyhow::Result<String> {
@@ -24,11 +24,11 @@ pub(super) fn read_secret(prompt: &str) -> anyhow::Result<String> {
         }
     } else {
         io::stdin()
-            .take(LONGEST_SECRET as u64 + 1)
+            .take(MAX_SECRET_SIZE as u64 + 1)
             .read_to_string(&mut secret)
             .context("cannot read standard input")?;
     }
-    ensure!(secret.len() <= LONGEST_SECRET, "a secret can have at most 64 KiB");
+    ensure!(secret.len() <= MAX_SECRET_SIZE, "a secret can have at most 64 KiB");
     ensure!(!secret.contains('\0'), "this is not UTF-8 text");
     if secret.trim().is_empty() {
         return Err(hinted(

@@ -26,7 +26,7 @@ pub(super) struct Pull {
 
 impl Pull {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let how = crate::pull::Pull { platform: self.platform, ..Default::default() };
+        let how = crate::pull::PullOptions { platform: self.platform, ..Default::default() };
         let pulled = client.pull_with(&self.reference, &how).await;
         let pulled =
             pulled.with_context(|| format!("cannot pull {}", client.qualify(&self.reference)))?;

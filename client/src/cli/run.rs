@@ -7,7 +7,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use super::Context;
 use super::start::{Additions, Subject};
 use crate::project::unescape;
-use crate::run::{Bridge, Launch};
+use crate::run::{Bridge, LaunchPlan};
 use crate::sys::cannot_start;
 
 /// Start a connector on standard input and output. This is what a host's settings call
@@ -45,10 +45,10 @@ impl Run {
         } else {
             self.additions.given(client)?
         };
-        let around = client.surroundings(&pulled, given).await?;
-        let program = match client.launch(&pulled.connector, &pulled.path, &around).await? {
-            Launch::Program(program) => program,
-            Launch::Remote(endpoint) => {
+        let launch_context = client.launch_context(&pulled, given).await?;
+        let program = match client.launch(&pulled.connector, &pulled.path, &launch_context).await? {
+            LaunchPlan::Program(program) => program,
+            LaunchPlan::Remote(endpoint) => {
                 let bridge = Bridge::new(client, &endpoint, true)?;
                 let served = bridge.serve(tokio::io::stdin(), tokio::io::stdout()).await;
                 return Ok(bridge.close().await.map_or(served, Err)?);

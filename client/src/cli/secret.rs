@@ -8,7 +8,7 @@ use super::start::{Subject, assignment};
 use super::terminal::{count, or_blank, table};
 use super::{Context, hinted, wrong_usage};
 use crate::config::Secret as SecretValue;
-use crate::vault::{Entries, Holder, Keeper, VARIABLE};
+use crate::vault::{KeyStorage, SecretOwner, VARIABLE, VaultEntries};
 
 /// What an OAuth login is listed and removed as. No variable can have this name.
 const LOGIN: &str = "oauth-login";
@@ -113,14 +113,14 @@ impl Secret {
             Self::RotateKey => {
                 let no_vault =
                     || hinted("there is no vault yet", "`mcpdepot secret set` makes one");
-                let keeper = client.rotate_vault_key().await?.ok_or_else(no_vault)?;
-                let place = match keeper {
-                    Keeper::Environment => format!("which you now have to put in {VARIABLE}"),
-                    Keeper::Keyring => "which is in the keyring".to_owned(),
-                    Keeper::File => "which is in a file".to_owned(),
+                let storage = client.rotate_vault_key().await?.ok_or_else(no_vault)?;
+                let place = match storage {
+                    KeyStorage::Environment => format!("which you now have to put in {VARIABLE}"),
+                    KeyStorage::Keyring => "which is in the keyring".to_owned(),
+                    KeyStorage::File => "which is in a file".to_owned(),
                 };
                 terminal.result(
-                    &json!({ "kept_in": keeper }),
+                    &json!({ "kept_in": storage }),
                     [format!("Sealed the vault with a new key, {place}")],
                 )
             }
@@ -134,7 +134,7 @@ async fn set(
     name: String,
 ) -> anyhow::Result<()> {
     let (identity, connector) = subject.config(client).await?;
-    let (holder, declared) = (Holder::of(&identity, &connector), &connector.env);
+    let (holder, declared) = (SecretOwner::of(&identity, &connector), &connector.env);
     if !declared.contains_key(&name) {
         let meant = closest(&name, declared.keys().map(String::as_str));
         let meant = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
@@ -153,7 +153,7 @@ async fn set(
     terminal.result(&result, [said])
 }
 
-fn names(entries: &Entries) -> Vec<(&Holder, &str)> {
+fn names(entries: &VaultEntries) -> Vec<(&SecretOwner, &str)> {
     let mut all = Vec::new();
     for (holder, entry) in entries {
         let names = entry

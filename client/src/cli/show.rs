@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::Context as _;
 use bytesize::ByteSize;
 use mcpdepot_manifests::connector::{Argument, Command, Connector, Listed, Variable};
-use mcpdepot_manifests::describe::Wanted;
+use mcpdepot_manifests::describe::ReadOptions;
 use mcpdepot_manifests::{Access, Reference, ReferenceError};
 use serde_json::{Value, json};
 
 use super::terminal::{labelled, or_blank, short};
 use super::{Context, wrong_usage};
-use crate::pull::{Provenance, Pull, Shown, Signer, newest_first};
+use crate::pull::{ConnectorInfo, Provenance, PullOptions, Signer, newest_first};
 
 /// Tell what a connector is and what it needs, without pulling it
 #[derive(clap::Args)]
@@ -36,8 +36,8 @@ impl Show {
             _ => return show_path(context, path),
         };
         let (client, asked) = client.in_project(&asked)?;
-        let shown = client.show(&asked, &Pull::default()).await;
-        let Shown { reference, digest, manifest, connector, platforms } =
+        let shown = client.show(&asked, &PullOptions::default()).await;
+        let ConnectorInfo { reference, digest, manifest, connector, platforms } =
             shown.with_context(|| format!("cannot show {}", client.qualify(&asked)))?;
         let size = manifest.blobs().fold(0, |size: u64, blob| size.saturating_add(blob.size));
         let version = connector.version.clone().or_else(|| asked.tag.as_ref()?.version());
@@ -92,7 +92,7 @@ fn newest(versions: &[String]) -> String {
 
 fn show_path(Context { client, terminal }: &Context, path: &Path) -> anyhow::Result<()> {
     let work = tempfile::tempdir()?;
-    let read = client.describe_path(path, Wanted::default(), work.path())?.description;
+    let read = client.describe_path(path, ReadOptions::default(), work.path())?.description;
     let (connector, package) = (&read.connector, read.package.as_ref());
     let args = package.map(|package| Argument::words(&package.args));
     let mut facts = vec![

@@ -7,7 +7,7 @@ use mcpdepot_manifests::Reference;
 use serde_json::json;
 
 use super::Context;
-use crate::trust::{in_words, read_private_key};
+use crate::trust::{describe_claim, read_private_key};
 
 /// Sign a connector that is in a registry
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ impl Sign {
         let result = json!({ "reference": reference, "digest": digest, "key": key.public().fingerprint(), "signed": claims });
         terminal.result(
             &result,
-            claims.iter().map(|claim| format!("Signed {digest} as {}", in_words(claim))),
+            claims.iter().map(|claim| format!("Signed {digest} as {}", describe_claim(claim))),
         )
     }
 }

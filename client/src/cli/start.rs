@@ -9,13 +9,13 @@ use mcpdepot_manifests::connector::{Connector, Variable};
 use mcpdepot_manifests::{Reference, ReferenceError};
 
 use super::allow::{Allow, from_here};
-use crate::cache::Check;
+use crate::cache::IntegrityCheck;
 use crate::client::Client;
 use crate::config::Identity;
 use crate::error::Fault;
-use crate::project::{Folders, Setup, unescape};
-use crate::pull::{Pull, Pulled};
-use crate::run::Given;
+use crate::project::{Placeholders, Setup, unescape};
+use crate::pull::{PullOptions, Pulled};
+use crate::run::LaunchOptions;
 
 /// A connector that is published, or a folder that could be.
 #[derive(Clone)]
@@ -54,7 +54,11 @@ impl Subject {
                 .await
                 .with_context(|| format!("cannot pack {}", folder.display())),
             Self::Published(reference) => {
-                let how = Pull { prefer_cached: true, check: Check::Stamp, ..Pull::default() };
+                let how = PullOptions {
+                    prefer_cached: true,
+                    check: IntegrityCheck::Stamp,
+                    ..PullOptions::default()
+                };
                 let pulled = client.pull_with(reference, &how).await;
                 pulled.with_context(|| format!("cannot pull {}", client.qualify(reference)))
             }
@@ -68,7 +72,9 @@ impl Subject {
             return Ok((identity, connector));
         };
         let (client, reference) = client.in_project(typed)?;
-        let shown = client.show(&reference, &Pull { prefer_cached: true, ..Pull::default() }).await;
+        let shown = client
+            .show(&reference, &PullOptions { prefer_cached: true, ..PullOptions::default() })
+            .await;
         let shown = shown.with_context(|| format!("cannot read {}", client.qualify(&reference)))?;
         Ok((Identity::of(&shown.reference), shown.connector))
     }
@@ -77,10 +83,10 @@ impl Subject {
     pub(super) async fn to_configure(
         &self,
         client: &Client,
-        given: Given,
-    ) -> anyhow::Result<(Pulled, Given)> {
+        given: LaunchOptions,
+    ) -> anyhow::Result<(Pulled, LaunchOptions)> {
         let Self::Published(typed) = self else { return Ok((self.ready(client).await?, given)) };
-        let how = Pull { prefer_cached: true, unlisted: true, ..Pull::default() };
+        let how = PullOptions { prefer_cached: true, unlisted: true, ..PullOptions::default() };
         let pulled = client.pull_to_check(typed, &how, given).await;
         pulled.with_context(|| format!("cannot use {}", client.qualify(typed)))
     }
@@ -97,7 +103,7 @@ pub(super) struct Variables {
     env_file: Vec<PathBuf>,
 }
 
-impl From<Variables> for Given {
+impl From<Variables> for LaunchOptions {
     fn from(Variables { env, env_file }: Variables) -> Self {
         Self { env_files: env_file, ..given(env) }
     }
@@ -122,8 +128,8 @@ pub(super) struct Additions {
 
 impl Additions {
     /// For flags that `sync` wrote.
-    pub(super) fn unescaped(self, folders: &Folders) -> anyhow::Result<Given> {
-        let typed = Given::from(self.variables);
+    pub(super) fn unescaped(self, folders: &Placeholders) -> anyhow::Result<LaunchOptions> {
+        let typed = LaunchOptions::from(self.variables);
         let text = |text: &OsString| text.to_string_lossy().into_owned();
         let mut setup = Setup {
             args: self.args.iter().map(text).collect(),
@@ -131,11 +137,18 @@ impl Additions {
             permissions: self.allow.as_typed(self.sandbox || self.require_sandbox),
         };
         setup.texts().for_each(|text| *text = unescape(text));
-        let Given { args, variables, grants, .. } = setup.given(folders).map_err(Fault::from)?;
-        Ok(Given { args, variables, grants, require_sandbox: self.require_sandbox, ..typed })
+        let LaunchOptions { args, variables, grants, .. } =
+            setup.given(folders).map_err(Fault::from)?;
+        Ok(LaunchOptions {
+            args,
+            variables,
+            grants,
+            require_sandbox: self.require_sandbox,
+            ..typed
+        })
     }
 
-    pub(super) fn given(self, client: &Client) -> anyhow::Result<Given> {
+    pub(super) fn given(self, client: &Client) -> anyhow::Result<LaunchOptions> {
         let Self { variables, args, allow, sandbox, require_sandbox } = self;
         for path in args.iter().map(Path::new) {
             let looks_like_a_path =
@@ -148,12 +161,12 @@ impl Additions {
             }
         }
         let grants = allow.permissions(sandbox || require_sandbox, from_here)?;
-        Ok(Given { args, grants, require_sandbox, ..variables.into() })
+        Ok(LaunchOptions { args, grants, require_sandbox, ..variables.into() })
     }
 }
 
-pub(super) fn given(variables: Vec<(String, Option<String>)>) -> Given {
-    let mut given = Given::default();
+pub(super) fn given(variables: Vec<(String, Option<String>)>) -> LaunchOptions {
+    let mut given = LaunchOptions::default();
     for (name, value) in variables {
         match value
             .map(OsString::from)

@@ -9,7 +9,6 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use mcpdepot_manifests::Digest;
-use mcpdepot_manifests::archive::Item;
 use regex::{NoExpand, Regex};
 use serde::Serialize;
 
@@ -136,7 +135,7 @@ fn escaped(line: &str, escape: impl Fn(char) -> String) -> String {
 
 /// The last lines of another program's output, marked as such.
 pub(super) fn quoted(output: &str) -> Vec<String> {
-    const MOST: usize = 40;
+    const MAX_LINES: usize = 40;
     // A stack trace is hard enough to read without these.
     static IN_CACHE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"/[^\s'"(]*/trees/sha256-[0-9a-f]{64}/files"#)
@@ -144,7 +143,7 @@ pub(super) fn quoted(output: &str) -> Vec<String> {
     });
     let output = IN_CACHE.replace_all(output, NoExpand("${root}"));
     let lines: Vec<&str> = output.lines().collect();
-    lines[lines.len().saturating_sub(MOST)..].iter().map(|line| format!("| {line}")).collect()
+    lines[lines.len().saturating_sub(MAX_LINES)..].iter().map(|line| format!("| {line}")).collect()
 }
 
 /// Enough of a digest to recognize it by.

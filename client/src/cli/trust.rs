@@ -138,8 +138,8 @@ async fn accept_tools(
     let (pulled, given) = subject.to_configure(client, variables.into()).await?;
     let (identity, connector) = (&pulled.identity, &pulled.connector);
     connector.remote.as_ref().ok_or(Fault::NotRemote)?;
-    let around = client.surroundings(&pulled, given).await?;
-    let launch = client.launch(connector, &pulled.path, &around).await?.unscreened();
+    let launch_context = client.launch_context(&pulled, given).await?;
+    let launch = client.launch(connector, &pulled.path, &launch_context).await?.unfiltered();
     let (record, live) = (client.record_of(identity, connector), client.live_tools(&launch).await?);
     let changes = diff::live_tools(&record.tools()?.unwrap_or_default(), &live);
 

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::terminal::short;
 use super::{Context, hinted};
-use crate::pull::Verified;
-use crate::trust::{TrustedKey, in_words, read_public_key};
+use crate::pull::VerifiedSignature;
+use crate::trust::{TrustedKey, describe_claim, read_public_key};
 
 /// Check that a connector was signed, and as what
 #[derive(clap::Args)]
@@ -39,11 +39,11 @@ impl Verify {
             ));
         }
         let verified = client.verify(&reference, &keys).await;
-        let Verified { digest, key, claim } =
+        let VerifiedSignature { digest, key, claim } =
             verified.with_context(|| format!("{reference} is not verified"))?;
         let named = claim.repository.is_some();
         let said = match named {
-            true => format!("as {}", in_words(&claim)),
+            true => format!("as {}", describe_claim(&claim)),
             false => {
                 "unnamed: the signature names only the digest, and not which connector that is"
                     .to_owned()

@@ -4,7 +4,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use toml_edit::{DocumentMut, Item, Table, Value};
 
 use crate::error::Result;
@@ -12,7 +12,7 @@ use crate::sys::{atomic, tree, unless_missing};
 
 const BOM: &str = "\u{feff}";
 
-pub(crate) struct Written {
+pub(crate) struct EditableFile {
     /// With plain line ends and no mark. Empty if there is no file.
     pub file: TextFile,
     original: Option<String>,
@@ -22,9 +22,10 @@ fn has_crlf(text: &str) -> bool {
     text.contains('\n') && text.matches('\n').count() == text.matches("\r\n").count()
 }
 
-impl Written {
+impl EditableFile {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let not_text = |_| Mistake::new(path, "this is not UTF-8 text").suggest("save it as UTF-8");
+        let not_text =
+            |_| Diagnostic::new(path, "this is not UTF-8 text").suggest("save it as UTF-8");
         let original = unless_missing(fs_err::read(path))?
             .map(String::from_utf8)
             .transpose()
@@ -34,11 +35,11 @@ impl Written {
         Ok(Self { file: TextFile { path: path.to_owned(), text }, original })
     }
 
-    pub(crate) fn toml(&self) -> Result<DocumentMut, Mistake> {
-        let mistake = |error: toml_edit::TomlError| {
-            self.file.mistake(error.span().unwrap_or(0..0), error.message())
+    pub(crate) fn toml(&self) -> Result<DocumentMut, Diagnostic> {
+        let diagnostic = |error: toml_edit::TomlError| {
+            self.file.diagnostic(error.span().unwrap_or(0..0), error.message())
         };
-        self.file.text.parse().map_err(mistake)
+        self.file.text.parse().map_err(diagnostic)
     }
 
     /// `mode` is for a file that is new.
@@ -47,7 +48,7 @@ impl Written {
         let mark = if original.starts_with(BOM) { BOM } else { "" };
         let text = if has_crlf(original) { text.replace('\n', "\r\n") } else { text.to_owned() };
         if Self::read(path)?.original != self.original {
-            return Err(Mistake::new(path, "another program changed this meanwhile")
+            return Err(Diagnostic::new(path, "another program changed this meanwhile")
                 .suggest("try again")
                 .into());
         }

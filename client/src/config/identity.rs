@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::{Digest, Reference, Repository};
 
-use crate::sys::word;
+use crate::sys::shell_word;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Identity {
@@ -24,7 +24,7 @@ impl Identity {
 
     /// How it is written in a command that we suggest.
     pub(crate) fn word(&self) -> String {
-        word(&self.to_string())
+        shell_word(&self.to_string())
     }
 
     /// A name for a folder of its own: one that people recognize, and a hash that makes it unique.

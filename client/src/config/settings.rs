@@ -10,7 +10,7 @@ use mcpdepot_manifests::{Limits, Registry};
 use serde::Deserialize;
 
 use super::budget::ListBudget;
-use super::config_edit::{Written, set_value};
+use super::config_edit::{EditableFile, set_value};
 use crate::error::Result;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -83,7 +83,7 @@ impl Settings {
 
     /// Changes the default registry, keeping the rest of the file as its owner wrote it.
     pub(crate) fn save_registry(path: &Path, registry: &Registry) -> Result<()> {
-        let written = Written::read(path)?;
+        let written = EditableFile::read(path)?;
         let mut document = written.toml()?;
         set_value(&mut document["registry"], registry.to_string());
         written.replace(&document.to_string(), 0o600)

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use mcpdepot_manifests::text::Mistake;
+use mcpdepot_manifests::text::Diagnostic;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ pub(crate) fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T
     }
     // serde's own message could quote a secret.
     let damaged = |error: serde_json::Error| {
-        Mistake::new(path, "this file is damaged")
+        Diagnostic::new(path, "this file is damaged")
             .on_line(error.line())
             .suggest("mend or remove it")
     };

@@ -12,8 +12,8 @@ use crate::cache::Cache;
 use crate::client::Client;
 use crate::error::Result;
 use crate::publish::pack_layer;
-use crate::pull::{Assembled, Pull};
-use crate::runtime::Wanted;
+use crate::pull::{Assembled, PullOptions};
+use crate::runtime::RuntimeRequirement;
 use crate::sys::{tree, unless_missing};
 
 impl Client {
@@ -22,7 +22,7 @@ impl Client {
         &self,
         cache: &Cache,
         bare: &Assembled,
-        how: &Pull,
+        how: &PullOptions,
     ) -> Result<Option<Digest>> {
         let (root, limits) = (&bare.path, self.settings.limits);
         if DEPENDENCY_FOLDERS.iter().any(|name| root.join(name).exists()) {
@@ -32,12 +32,13 @@ impl Client {
             return Ok(None);
         };
         let installer = Installer::new(self, how.platform.as_ref(), &[])?;
-        let runtime =
-            installer.interpreter(Wanted::by(&bare.connector, dependencies.language())).await?;
+        let runtime = installer
+            .interpreter(RuntimeRequirement::by(&bare.connector, dependencies.language()))
+            .await?;
         let machine = format!("{} {} {dependencies:?}", installer.target, runtime.abi);
         let key = key(bare, &machine, how.own_folder.as_deref())?;
 
-        let _turn = cache.take_turn(&key, "install").await?;
+        let _lock = cache.lock_job(&key, "install").await?;
         let (done, check) = (key.clone(), how.check);
         if let Some(layer) = cache.with(move |cache| cache.installed(&done, check)).await? {
             return Ok(Some(layer));

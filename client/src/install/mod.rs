@@ -23,8 +23,8 @@ pub(crate) use self::error::InstallError;
 pub(crate) use self::python::{PYLOCK, PYPROJECT, Requirements, UV_LOCK};
 use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::run::Need;
-use crate::runtime::{Interpreter, Language, Wanted, search, this_machine};
+use crate::run::MissingRequirement;
+use crate::runtime::{Interpreter, Language, RuntimeRequirement, search, this_machine};
 use crate::sys::process;
 
 /// What a folder says that it depends on.
@@ -96,14 +96,16 @@ impl<'a> Installer<'a> {
     }
 
     /// The runtime to install with: one that would start the connector, if there is one here.
-    pub(crate) async fn interpreter(&self, wanted: Wanted) -> Result<Interpreter> {
+    pub(crate) async fn interpreter(&self, wanted: RuntimeRequirement) -> Result<Interpreter> {
         let abi = self.target.abi.clone().filter(|abi| Language::of_abi(abi) == wanted.language);
         let builds_nothing = abi.is_some() && self.allowed.is_empty();
-        match self.client.interpreter(&Wanted { abi, ..wanted }).await {
+        match self.client.interpreter(&RuntimeRequirement { abi, ..wanted }).await {
             Err(mut missing) if builds_nothing && !missing.others.is_empty() => {
                 Ok(missing.others.remove(0))
             }
-            found => found.map_err(|missing| Fault::Needs(vec![Need::Runtime(missing)])),
+            found => {
+                found.map_err(|missing| Fault::Needs(vec![MissingRequirement::Runtime(missing)]))
+            }
         }
     }
 

@@ -16,7 +16,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use super::python::{PYLOCK, REQUIREMENTS, UV_LOCK, WHEELS_HINT};
 use super::{InstallError, Installer};
 use crate::error::{Fault, Result};
-use crate::runtime::{Interpreter, Language, Wanted};
+use crate::runtime::{Interpreter, Language, RuntimeRequirement};
 use crate::sys::tree;
 
 /// Newer than any Python that a release asks for, so that none is passed over for an older one.
@@ -76,7 +76,7 @@ impl Installer<'_> {
                 .expect("the pattern is a constant")
         });
         let parts = SPEC.captures(spec).ok_or_else(|| InstallError::NotAName(spec.to_owned()))?;
-        let python = self.interpreter(Wanted::any(Language::Python)).await?;
+        let python = self.interpreter(RuntimeRequirement::any(Language::Python)).await?;
         let found = self.look_up(self.pip(&python, "compile", work)?, spec, work).await?;
         let requirement = format!("{}=={}", &parts[1], found.version);
         let mut constraints = String::new();
@@ -147,7 +147,7 @@ impl Installer<'_> {
     /// Installs the release's own wheel into `stage`. Which Python it needs is known only then.
     pub(crate) async fn install_wheel(&self, release: &Release, stage: &Path) -> Result<()> {
         let listed = release.write(REQUIREMENTS, &release.requirement)?;
-        let mut wanted = Wanted::any(Language::Python);
+        let mut wanted = RuntimeRequirement::any(Language::Python);
         let mut first_failure = None;
         loop {
             let python = match self.interpreter(wanted.clone()).await {

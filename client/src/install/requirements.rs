@@ -5,15 +5,14 @@
 
 use std::path::Path;
 
-use mcpdepot_manifests::archive::Item;
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
 use super::InstallError;
 use crate::error::Result;
 
 /// All that a stranger's list may have. `--no-binary` would build a package.
 const HARMLESS: [&str; 4] = ["--hash", "-i", "--index-url", "--extra-index-url"];
-const MOST_FILES: usize = 100;
+const MAX_FILES: usize = 100;
 
 /// A list with everything that it includes.
 #[derive(Default)]
@@ -39,7 +38,7 @@ impl List {
     /// Reads a requirements file. If it is not `trusted`, it may have next to no options.
     pub(super) fn of_requirements(path: &Path, trusted: bool) -> Result<Self> {
         let (mut list, mut pending) = (Self::default(), vec![path.to_owned()]);
-        for _ in 0..MOST_FILES {
+        for _ in 0..MAX_FILES {
             let Some(path) = pending.pop() else { return Ok(list) };
             for line in lines(&TextFile::required(&path)?.text) {
                 let included = value_of(line, ["-r", "--requirement"]);
@@ -64,7 +63,7 @@ impl List {
                 }
             }
         }
-        Err(Mistake::new(path, format!("it includes itself, or more than {MOST_FILES} files"))
+        Err(Diagnostic::new(path, format!("it includes itself, or more than {MAX_FILES} files"))
             .into())
     }
 

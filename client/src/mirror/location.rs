@@ -10,21 +10,21 @@ use mcpdepot_manifests::{Digest, Namespace, Reference, ReferenceError, Registry,
 use super::MirrorError;
 
 #[derive(Clone, Debug)]
-pub(crate) enum End {
-    Registry(Registry, Part),
+pub(crate) enum Location {
+    Registry(Registry, Subset),
     /// An OCI image layout: a folder, or a tar of one.
     Layout(PathBuf),
 }
 
 /// How much of a registry.
 #[derive(Clone, Debug)]
-pub(crate) enum Part {
+pub(crate) enum Subset {
     All,
     Namespace(Namespace),
     Repository { name: Repository, tag: Option<Tag>, digest: Option<Digest> },
 }
 
-impl FromStr for End {
+impl FromStr for Location {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -47,22 +47,22 @@ impl FromStr for End {
                 other => other.to_string(),
             })?;
         let part = match repository.as_str().matches('/').count() {
-            _ if !is_start => Part::Repository { name: repository, tag, digest },
-            0 => Part::All,
-            1 => Part::Namespace(repository.namespace()),
+            _ if !is_start => Subset::Repository { name: repository, tag, digest },
+            0 => Subset::All,
+            1 => Subset::Namespace(repository.namespace()),
             _ => return Err(form()),
         };
         Ok(Self::Registry(registry.ok_or_else(form)?, part))
     }
 }
 
-impl fmt::Display for End {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Layout(path) => write!(f, "oci:{}", path.display()),
-            Self::Registry(registry, Part::All) => registry.fmt(f),
-            Self::Registry(registry, Part::Namespace(name)) => write!(f, "{registry}/{name}/"),
-            Self::Registry(registry, Part::Repository { name, tag, digest }) => {
+            Self::Registry(registry, Subset::All) => registry.fmt(f),
+            Self::Registry(registry, Subset::Namespace(name)) => write!(f, "{registry}/{name}/"),
+            Self::Registry(registry, Subset::Repository { name, tag, digest }) => {
                 write!(f, "{registry}/{name}")?;
                 tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
                 digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
@@ -71,16 +71,16 @@ impl fmt::Display for End {
     }
 }
 
-impl End {
-    pub(super) fn part(&self) -> &Part {
+impl Location {
+    pub(super) fn part(&self) -> &Subset {
         match self {
             Self::Registry(_, part) => part,
-            Self::Layout(_) => &Part::All,
+            Self::Layout(_) => &Subset::All,
         }
     }
 }
 
-impl Part {
+impl Subset {
     /// The one tag and the one digest that it names, if it does.
     pub(super) fn selection(&self) -> (Option<&Tag>, Option<&Digest>) {
         match self {

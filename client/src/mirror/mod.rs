@@ -4,25 +4,24 @@ mod layout;
 mod location;
 mod progress;
 mod repository;
+mod stats;
 mod store;
-mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::{StreamExt, stream};
-use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::{Digest, NameError, Namespace, Reference, Repository, Tag};
 
 use self::layout::Layout;
-use self::location::Part;
-pub(crate) use self::location::{End, Filter, Pattern};
+use self::location::Subset;
+pub(crate) use self::location::{Filter, Location, Pattern};
 use self::progress::Progress;
-use self::repository::Pair;
-use self::store::Site;
-pub(crate) use self::tally::Summary;
-use self::tally::Tally;
+use self::repository::RepositoryPair;
+use self::stats::Stats;
+pub(crate) use self::stats::Summary;
+use self::store::Store;
 use crate::client::Client;
 use crate::error::{Fault, Result};
 use crate::oci::{Connection, Credential};
@@ -50,7 +49,7 @@ pub(crate) enum MirrorError {
     #[error(
         "the source has lost the history that was mirrored; if it is right as it is now, pass --full"
     )]
-    PruneByStranger,
+    PruneAfterLostHistory,
     #[error("a layout cannot be compressed; name it FILE.tar")]
     Compressed,
     #[error(
@@ -68,15 +67,15 @@ pub(crate) enum MirrorError {
     #[error("another mirror is writing to {}", .0.display())]
     Busy(PathBuf),
     #[error("the layout lacks {0}")]
-    Lacks(Digest),
+    MissingBlob(Digest),
     #[error(transparent)]
     Name(NameError),
 }
 
 /// What to mirror, and how.
-pub(crate) struct Plan {
-    pub source: End,
-    pub target: End,
+pub(crate) struct MirrorOptions {
+    pub source: Location,
+    pub target: Location,
     /// For the source and the target, in place of a saved login.
     pub logins: [Option<Credential>; 2],
     pub filter: Filter,
@@ -91,7 +90,7 @@ pub(crate) struct Plan {
 /// A mirror that can be run again and again.
 pub(crate) struct Mirror<'a> {
     client: &'a Client,
-    plan: Plan,
+    options: MirrorOptions,
     /// To the source and the target, for as long as they work.
     connections: [Option<Connection>; 2],
     has_feed: bool,
@@ -101,18 +100,24 @@ pub(crate) struct Mirror<'a> {
 /// One run of it.
 struct Run<'a> {
     client: &'a Client,
-    plan: &'a Plan,
-    source: Site,
-    target: Site,
-    tally: &'a Tally,
+    options: &'a MirrorOptions,
+    source: Store,
+    target: Store,
+    stats: &'a Stats,
     /// The target's namespaces that have been found fit for what is copied.
-    admitted: tokio::sync::Mutex<BTreeSet<Namespace>>,
+    checked_namespaces: tokio::sync::Mutex<BTreeSet<Namespace>>,
     warned: &'a Mutex<BTreeSet<&'static str>>,
 }
 
 impl<'a> Mirror<'a> {
-    pub(crate) fn new(client: &'a Client, plan: Plan) -> Self {
-        Self { client, plan, connections: [None, None], has_feed: true, warned: Mutex::default() }
+    pub(crate) fn new(client: &'a Client, options: MirrorOptions) -> Self {
+        Self {
+            client,
+            options,
+            connections: [None, None],
+            has_feed: true,
+            warned: Mutex::default(),
+        }
     }
 
     /// Whether a run that finds nothing new is cheap.
@@ -122,32 +127,32 @@ impl<'a> Mirror<'a> {
 
     pub(crate) async fn run(&mut self) -> Result<Summary> {
         let [from, to] = std::mem::take(&mut self.connections);
-        let (plan, [source_login, target_login]) = (&self.plan, &self.plan.logins);
-        let source = self.open(&plan.source, from, source_login, None).await?;
-        let target = self.open(&plan.target, to, target_login, Some(!plan.dry_run)).await?;
-        let (tally, admitted) = (Tally::new(plan.dry_run), Default::default());
+        let (options, [source_login, target_login]) = (&self.options, &self.options.logins);
+        let source = self.open(&options.source, from, source_login, None).await?;
+        let target = self.open(&options.target, to, target_login, Some(!options.dry_run)).await?;
+        let (stats, checked_namespaces) = (Stats::new(options.dry_run), Default::default());
         let run = Run {
             client: self.client,
-            plan,
+            options,
             source,
             target,
-            tally: &tally,
-            admitted,
+            stats: &stats,
+            checked_namespaces,
             warned: &self.warned,
         };
         let (progress, looked) = run.copy_all().await?;
-        if !plan.dry_run {
-            run.target.save(plan.prune).await?;
+        if !options.dry_run {
+            run.target.save(options.prune).await?;
             run.save_progress(progress, looked).await?;
         }
 
-        let summary = std::mem::take(&mut *run.tally.summary());
-        self.has_feed = !matches!(&run.source, Site::Registry(source) if !source.is_ours());
-        self.connections = [run.source, run.target].map(|site| match site {
-            Site::Registry(connection) if summary.failures.is_empty() => Some(*connection),
+        let summary = std::mem::take(&mut *run.stats.summary());
+        self.has_feed = !matches!(&run.source, Store::Registry(source) if !source.is_ours());
+        self.connections = [run.source, run.target].map(|store| match store {
+            Store::Registry(connection) if summary.failures.is_empty() => Some(*connection),
             _ => None,
         });
-        self.plan.full = false;
+        self.options.full = false;
         Ok(summary)
     }
 
@@ -156,78 +161,83 @@ impl<'a> Mirror<'a> {
         mut self,
         references: impl Iterator<Item = Reference>,
     ) -> Result<Summary> {
-        let (tally, writing) = (Tally::new(self.plan.dry_run), Some(!self.plan.dry_run));
-        let target = self.open(&self.plan.target, None, &self.plan.logins[1], writing).await?;
+        let (stats, writing) = (Stats::new(self.options.dry_run), Some(!self.options.dry_run));
+        let target =
+            self.open(&self.options.target, None, &self.options.logins[1], writing).await?;
         for reference in references {
             let Reference { registry, repository: name, tag, digest, .. } = reference.clone();
-            self.plan.source =
-                End::Registry(registry.unwrap_or_default(), Part::Repository { name, tag, digest });
+            self.options.source = Location::Registry(
+                registry.unwrap_or_default(),
+                Subset::Repository { name, tag, digest },
+            );
             let copied = async {
-                let (plan, target) = (&self.plan, target.clone());
-                let source = self.open(&plan.source, None, &plan.logins[0], None).await?;
-                let (client, admitted, warned) = (self.client, Default::default(), &self.warned);
-                Run { client, plan, source, target, tally: &tally, admitted, warned }
+                let (options, target) = (&self.options, target.clone());
+                let source = self.open(&options.source, None, &options.logins[0], None).await?;
+                let (client, checked_namespaces, warned) =
+                    (self.client, Default::default(), &self.warned);
+                Run { client, options, source, target, stats: &stats, checked_namespaces, warned }
                     .copy_all()
                     .await
             };
             if let Err(fault) = copied.await {
-                tally.summary().failures.insert(reference.to_string(), fault.causes().join(": "));
+                stats.summary().failures.insert(reference.to_string(), fault.causes().join(": "));
             }
         }
-        if !self.plan.dry_run {
+        if !self.options.dry_run {
             target.save(false).await?;
         }
-        Ok(std::mem::take(&mut *tally.summary()))
+        Ok(std::mem::take(&mut *stats.summary()))
     }
 
     /// `writing` is `None` for the source.
     async fn open(
         &self,
-        end: &End,
+        end: &Location,
         kept: Option<Connection>,
         login: &Option<Credential>,
         writing: Option<bool>,
-    ) -> Result<Site> {
+    ) -> Result<Store> {
         let client = self.client;
         let connection = match (end, kept) {
-            (End::Layout(path), _)
+            (Location::Layout(path), _)
                 if path.extension().is_some_and(|end| end == "gz" || end == "tgz") =>
             {
                 return Err(MirrorError::Compressed.into());
             }
-            (End::Layout(path), _) if writing.is_none() && !path.exists() => {
+            (Location::Layout(path), _) if writing.is_none() && !path.exists() => {
                 return Err(MirrorError::NotLayout(path.clone()).into());
             }
-            (End::Layout(path), _) => {
-                return Ok(Site::Layout(Arc::new(Layout::open(
+            (Location::Layout(path), _) => {
+                return Ok(Store::Layout(Arc::new(Layout::open(
                     path,
                     writing == Some(true),
                     client.settings.limits,
                 )?)));
             }
             (_, Some(kept)) => kept,
-            (End::Registry(registry, _), None) if login.is_some() => {
+            (Location::Registry(registry, _), None) if login.is_some() => {
                 Connection::open(client, &client.registry(Some(registry)))
                     .await?
                     .with_credential(login.clone())
             }
-            (End::Registry(registry, _), None) => {
+            (Location::Registry(registry, _), None) => {
                 client.connect(&client.registry(Some(registry))).await?
             }
         };
-        Ok(Site::Registry(Box::new(connection)))
+        Ok(Store::Registry(Box::new(connection)))
     }
 }
 
 impl Run<'_> {
     /// Returns how far it has got, and whether it looked at anything.
     async fn copy_all(&self) -> Result<(Progress, bool)> {
-        self.name_the_unnamed()?;
+        self.assign_unnamed_entries()?;
         let mut progress = self.load_progress();
-        let (due, is_all) = self.due(&mut progress).await?;
-        let name =
-            |name: &Repository| self.plan.target.part().name_for(name, self.plan.source.part());
-        let mut pairs = due
+        let (repositories_to_check, is_all) = self.repositories_to_check(&mut progress).await?;
+        let name = |name: &Repository| {
+            self.options.target.part().name_for(name, self.options.source.part())
+        };
+        let mut pairs = repositories_to_check
             .iter()
             .map(|from| Ok((from.clone(), name(from)?)))
             .collect::<Result<BTreeMap<_, _>>>()?;
@@ -238,12 +248,12 @@ impl Run<'_> {
             self.warn_once(
                 "the source shows nothing that matches; what is private there needs a login",
             );
-        } else if is_all && self.plan.prune {
+        } else if is_all && self.options.prune {
             self.add_orphans(&mut pairs).await?;
         }
 
         let mirror_one = |(from, to): (Repository, Repository)| async move {
-            let succeeded = match Pair::read(self, &from, &to).await {
+            let succeeded = match RepositoryPair::read(self, &from, &to).await {
                 Ok(pair) => pair.reconcile().await,
                 Err(fault) => {
                     self.fail(from.to_string(), &fault);
@@ -264,11 +274,11 @@ impl Run<'_> {
     }
 
     /// Another tool's layout holds one repository, and does not say which.
-    fn name_the_unnamed(&self) -> Result<()> {
-        let Site::Layout(layout) = &self.source else { return Ok(()) };
-        match (&layout.repositories()[..], self.plan.target.part()) {
-            ([None, Some(name)], _) | ([None], Part::Repository { name, .. }) => {
-                layout.name_the_unnamed(name)
+    fn assign_unnamed_entries(&self) -> Result<()> {
+        let Store::Layout(layout) = &self.source else { return Ok(()) };
+        match (&layout.repositories()[..], self.options.target.part()) {
+            ([None, Some(name)], _) | ([None], Subset::Repository { name, .. }) => {
+                layout.assign_unnamed_entries(name)
             }
             ([None], _) => return Err(MirrorError::Unnamed.into()),
             ([None, ..], _) => {
@@ -281,8 +291,10 @@ impl Run<'_> {
 
     /// Adds the repositories that only the target has, in the namespaces that are mirrored.
     async fn add_orphans(&self, pairs: &mut BTreeMap<Repository, Repository>) -> Result<()> {
-        let (source, target) = (self.plan.source.part(), self.plan.target.part());
-        if matches!(source, Part::Repository { .. }) || matches!(target, Part::Repository { .. }) {
+        let (source, target) = (self.options.source.part(), self.options.target.part());
+        if matches!(source, Subset::Repository { .. })
+            || matches!(target, Subset::Repository { .. })
+        {
             return Ok(());
         }
         let namespaces: BTreeSet<Namespace> = pairs.keys().map(Repository::namespace).collect();
@@ -305,49 +317,51 @@ impl Run<'_> {
     }
 
     fn may_take(&self, repository: &Repository) -> bool {
-        self.plan.source.part().holds(repository) && self.plan.filter.may_take(repository)
+        self.options.source.part().holds(repository) && self.options.filter.may_take(repository)
     }
 
     /// Whether a tag of the source is mirrored, or with `None` what it keeps without one.
     fn takes(&self, repository: &Repository, tag: Option<&Tag>) -> bool {
-        let named = match self.plan.source.part().selection() {
+        let named = match self.options.source.part().selection() {
             (None, None) => true,
             (only, _) => only.is_some() && only == tag,
         };
-        named && self.plan.filter.takes(repository, tag)
+        named && self.options.filter.takes(repository, tag)
     }
 
     /// Sees to it, before anything is written there, that `target` cannot expose what is private.
-    async fn admit(&self, source: &Repository, target: &Repository) -> Result<()> {
+    async fn check_visibility(&self, source: &Repository, target: &Repository) -> Result<()> {
         if source != target {
             self.warn_once("connectors are being renamed, and their signatures will not verify under the new names");
         }
         let was_public =
-            matches!(&self.source, Site::Registry(source) if source.credential().is_none());
-        let (Site::Registry(connection), false) = (&self.target, was_public || self.plan.public)
+            matches!(&self.source, Store::Registry(source) if source.credential().is_none());
+        let (Store::Registry(connection), false) =
+            (&self.target, was_public || self.options.public)
         else {
             return Ok(());
         };
-        let (namespace, mut admitted) = (target.namespace(), self.admitted.lock().await);
+        let (namespace, mut checked_namespaces) =
+            (target.namespace(), self.checked_namespaces.lock().await);
         if !connection.is_ours() {
             self.warn_once("the target is another kind of registry, so we cannot tell who can read there what may be private");
-        } else if !admitted.contains(&namespace) {
+        } else if !checked_namespaces.contains(&namespace) {
             match find_namespace(connection, &namespace).await? {
                 Some(details) if !details.private => {
                     return Err(MirrorError::WouldExpose(namespace).into());
                 }
-                None if !self.plan.dry_run && connection.ensure_private(&namespace).await? => {
+                None if !self.options.dry_run && connection.ensure_private(&namespace).await? => {
                     self.client.note(&format!("Created the private namespace {namespace}; --public would have left it public."));
                 }
                 _ => {}
             }
-            admitted.insert(namespace);
+            checked_namespaces.insert(namespace);
         }
         Ok(())
     }
 
     fn fail(&self, name: String, fault: &Fault) {
-        self.tally.summary().failures.insert(name, fault.causes().join(": "));
+        self.stats.summary().failures.insert(name, fault.causes().join(": "));
     }
 
     fn warn_once(&self, warning: &'static str) {

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use mcpdepot_manifests::{Digest, Repository};
 use serde::{Deserialize, Serialize};
 
-use super::location::Part;
-use super::store::Site;
+use super::location::Subset;
+use super::store::Store;
 use super::{MirrorError, Run};
 use crate::config::state_file;
 use crate::error::Result;
-use crate::oci::Access;
+use crate::oci::RepositoryAccess;
 use crate::sys::atomic;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -30,13 +30,15 @@ impl Run<'_> {
     /// Another login may see other things, so it starts afresh.
     fn progress_file(&self) -> PathBuf {
         let login = match &self.source {
-            Site::Registry(connection) => {
+            Store::Registry(connection) => {
                 connection.credential().map(|login| login.secret.expose())
             }
-            Site::Layout(_) => None,
+            Store::Layout(_) => None,
         };
-        let name =
-            format!("{} {} {login:?}{}", self.plan.source, self.plan.target, self.plan.filter);
+        let name = format!(
+            "{} {} {login:?}{}",
+            self.options.source, self.options.target, self.options.filter
+        );
         self.client.home.mirrors().join(Digest::of(name.as_bytes()).hex()).with_extension("json")
     }
 
@@ -47,51 +49,54 @@ impl Run<'_> {
 
     /// The repositories that may differ, and whether that is all of them. The source's mark in
     /// `progress` moves to before they are read.
-    pub(super) async fn due(
+    pub(super) async fn repositories_to_check(
         &self,
         progress: &mut Progress,
     ) -> Result<(BTreeSet<Repository>, bool)> {
-        let mark = progress
+        let cursor = progress
             .source
             .as_deref()
-            .filter(|_| !self.plan.full && (progress.pruned || !self.plan.prune));
-        let news = if let Some(mark) = mark { self.source.news(mark).await? } else { None };
-        let is_ours = matches!(&self.source, Site::Registry(source) if source.is_ours());
-        if self.plan.prune && is_ours && mark.is_some() && news.is_none() {
-            return Err(MirrorError::PruneByStranger.into());
+            .filter(|_| !self.options.full && (progress.pruned || !self.options.prune));
+        let changed =
+            if let Some(cursor) = cursor { self.source.changes_since(cursor).await? } else { None };
+        let is_ours = matches!(&self.source, Store::Registry(source) if source.is_ours());
+        if self.options.prune && is_ours && cursor.is_some() && changed.is_none() {
+            return Err(MirrorError::PruneAfterLostHistory.into());
         }
-        let disturbed = if news.is_some() { self.disturbed(progress).await? } else { None };
-        let Some((news, mut due)) = news.zip(disturbed) else {
-            (progress.source, progress.pruned) = (self.source.mark().await?, self.plan.prune);
+        let changed_on_target =
+            if changed.is_some() { self.changed_on_target(progress).await? } else { None };
+        let Some((changed, mut repositories_to_check)) = changed.zip(changed_on_target) else {
+            (progress.source, progress.pruned) = (self.source.cursor().await?, self.options.prune);
             let listed = self.listed().await?;
             // A namespace that is out of sight altogether may only have been made private.
             let shown: BTreeSet<_> = listed.iter().map(Repository::namespace).collect();
             let known = progress.repositories.keys().cloned();
-            let gone = known.filter(|name| self.plan.prune && shown.contains(&name.namespace()));
+            let gone = known.filter(|name| self.options.prune && shown.contains(&name.namespace()));
             return Ok((listed.into_iter().chain(gone).collect(), true));
         };
-        if !news.namespaces.is_empty() {
-            due.extend(
+        if !changed.namespaces.is_empty() {
+            repositories_to_check.extend(
                 self.listed()
                     .await?
                     .into_iter()
-                    .filter(|name| news.namespaces.contains(&name.namespace())),
+                    .filter(|name| changed.namespaces.contains(&name.namespace())),
             );
         }
-        due.extend(
-            news.repositories
+        repositories_to_check.extend(
+            changed
+                .repositories
                 .into_iter()
                 .filter(|name| self.may_take(name))
                 .chain(progress.unfinished.clone()),
         );
-        progress.pruned &= self.plan.prune || due.is_empty();
-        progress.source = Some(news.mark);
-        Ok((due, false))
+        progress.pruned &= self.options.prune || repositories_to_check.is_empty();
+        progress.source = Some(changed.cursor);
+        Ok((repositories_to_check, false))
     }
 
     async fn listed(&self) -> Result<Vec<Repository>> {
-        let mut names = match self.plan.source.part() {
-            Part::Repository { name, .. } => vec![name.clone()],
+        let mut names = match self.options.source.part() {
+            Subset::Repository { name, .. } => vec![name.clone()],
             _ => self.source.repositories().await?,
         };
         names.retain(|name| self.may_take(name));
@@ -99,8 +104,11 @@ impl Run<'_> {
     }
 
     /// The repositories that someone else has changed on the target; `None` if it may be any.
-    async fn disturbed(&self, progress: &mut Progress) -> Result<Option<BTreeSet<Repository>>> {
-        let Some(mark) = &progress.target else {
+    async fn changed_on_target(
+        &self,
+        progress: &mut Progress,
+    ) -> Result<Option<BTreeSet<Repository>>> {
+        let Some(cursor) = &progress.target else {
             // Another kind of registry can only be seen not to have been emptied.
             let mut mirrored = progress
                 .repositories
@@ -109,23 +117,23 @@ impl Run<'_> {
             let Some((_, name)) = mirrored.next() else { return Ok(Some(BTreeSet::new())) };
             return Ok(self
                 .target
-                .shelf(name, Access::Pull)?
+                .endpoint(name, RepositoryAccess::Pull)?
                 .contents(&|_| false)
                 .await
                 .is_ok()
                 .then(BTreeSet::new));
         };
-        let Some(news) = self.target.news(mark).await? else { return Ok(None) };
+        let Some(changed) = self.target.changes_since(cursor).await? else { return Ok(None) };
         let touched =
-            progress.repositories.iter().filter(|(_, there)| news.repositories.contains(there));
+            progress.repositories.iter().filter(|(_, there)| changed.repositories.contains(there));
         let touched = touched.map(|(name, _)| name.clone()).collect();
-        progress.target = Some(news.mark);
+        progress.target = Some(changed.cursor);
         Ok(Some(touched))
     }
 
     pub(super) async fn save_progress(&self, mut progress: Progress, looked: bool) -> Result<()> {
         if looked {
-            progress.target = self.target.mark().await?;
+            progress.target = self.target.cursor().await?;
         }
         if progress != self.load_progress() {
             atomic::write(&self.progress_file(), &state_file::encode(&progress)?)?;

@@ -6,40 +6,45 @@ use std::sync::Arc;
 use mcpdepot_manifests::api::{FEED_NOW, Feed, FeedItem};
 use mcpdepot_manifests::{Namespace, Repository};
 
-use super::layout::{InLayout, Layout};
-use super::repository::Shelf;
+use super::layout::{Layout, LayoutRepository};
+use super::repository::MirrorRepository;
 use crate::error::Result;
-use crate::oci::{Access, Connection, Remote, unless_absent};
+use crate::oci::{Connection, RemoteRepository, RepositoryAccess, unless_absent};
 use crate::sys::blocking;
 
 /// With more changes than this in a feed, which may never end, everything is compared instead.
 const MAX_CHANGES: usize = 200_000;
 
 #[derive(Clone)]
-pub(super) enum Site {
+pub(super) enum Store {
     Registry(Box<Connection>),
     Layout(Arc<Layout>),
 }
 
 /// What has changed at a site since a mark.
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct Changes {
     pub repositories: BTreeSet<Repository>,
     /// Those that may have come into view as a whole.
     pub namespaces: BTreeSet<Namespace>,
     /// The mark to go on from.
-    pub mark: String,
+    pub cursor: String,
 }
 
-impl Site {
-    pub(super) fn shelf(&self, repository: &Repository, access: Access) -> Result<Box<dyn Shelf>> {
+impl Store {
+    pub(super) fn endpoint(
+        &self,
+        repository: &Repository,
+        access: RepositoryAccess,
+    ) -> Result<Box<dyn MirrorRepository>> {
         Ok(match self {
             Self::Registry(connection) => {
-                Box::new(Remote::new((**connection).clone(), repository, access)?)
+                Box::new(RemoteRepository::new((**connection).clone(), repository, access)?)
             }
-            Self::Layout(layout) => {
-                Box::new(InLayout { layout: Arc::clone(layout), repository: repository.clone() })
-            }
+            Self::Layout(layout) => Box::new(LayoutRepository {
+                layout: Arc::clone(layout),
+                repository: repository.clone(),
+            }),
         })
     }
 
@@ -57,21 +62,22 @@ impl Site {
     }
 
     /// A mark for the present; `None` for a registry that keeps no change feed.
-    pub(super) async fn mark(&self) -> Result<Option<String>> {
-        Ok(self.news(FEED_NOW).await?.map(|news| news.mark))
+    pub(super) async fn cursor(&self) -> Result<Option<String>> {
+        Ok(self.changes_since(FEED_NOW).await?.map(|changed| changed.cursor))
     }
 
     /// `None` if it cannot tell, and anything may have changed.
-    pub(super) async fn news(&self, mark: &str) -> Result<Option<News>> {
-        let (mut news, mut seen) = (News { mark: mark.to_owned(), ..News::default() }, 0);
+    pub(super) async fn changes_since(&self, cursor: &str) -> Result<Option<Changes>> {
+        let (mut changed, mut seen) =
+            (Changes { cursor: cursor.to_owned(), ..Changes::default() }, 0);
         match self {
             Self::Layout(layout) => {
-                news.mark = layout.fingerprint();
-                Ok([FEED_NOW, &news.mark].contains(&mark).then_some(news))
+                changed.cursor = layout.fingerprint();
+                Ok([FEED_NOW, &changed.cursor].contains(&cursor).then_some(changed))
             }
             Self::Registry(connection) if !connection.is_ours() => Ok(None),
             Self::Registry(connection) => loop {
-                let page = connection.get("changes", &[("after", &news.mark)]).await;
+                let page = connection.get("changes", &[("after", &changed.cursor)]).await;
                 let Some(Feed { changes, cursor, more }) = unless_absent(page)? else {
                     return Ok(None);
                 };
@@ -81,12 +87,12 @@ impl Site {
                 }
                 for FeedItem { namespace, repository, .. } in changes {
                     match repository {
-                        Some(repository) => news.repositories.insert(repository),
-                        None => news.namespaces.insert(namespace),
+                        Some(repository) => changed.repositories.insert(repository),
+                        None => changed.namespaces.insert(namespace),
                     };
                 }
-                if std::mem::replace(&mut news.mark, cursor) == news.mark || !more {
-                    return Ok(Some(news));
+                if std::mem::replace(&mut changed.cursor, cursor) == changed.cursor || !more {
+                    return Ok(Some(changed));
                 }
             },
         }

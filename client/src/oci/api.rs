@@ -6,19 +6,18 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use mcpdepot_manifests::api::Whoami;
-use mcpdepot_manifests::archive::Item;
 use oci_distribution::RegistryOperation;
 use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::connection::{Connection, Kind, header_safe};
+use super::connection::{Connection, RegistryKind, header_safe};
 use super::error::Failure;
 use super::retry::{retry, within};
 use crate::error::Result;
 
 /// Collecting, scrubbing and backing up take as long as the store is large.
-const PATIENCE_FOR_JOBS: Duration = Duration::from_hours(24);
+const JOB_TIMEOUT: Duration = Duration::from_hours(24);
 
 impl Connection {
     fn api(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
@@ -53,9 +52,9 @@ impl Connection {
         path: &str,
         body: &(impl Serialize + Sync),
     ) -> Result<T> {
-        let patience = if path.starts_with("admin/") { PATIENCE_FOR_JOBS } else { self.timeout() };
+        let timeout = if path.starts_with("admin/") { JOB_TIMEOUT } else { self.timeout() };
         let call = async {
-            self.json(self.send(self.api(method, path)?.json(body), patience).await?).await
+            self.json(self.send(self.api(method, path)?.json(body), timeout).await?).await
         };
         call.await.map_err(|failure| self.fault(failure))
     }
@@ -68,14 +67,14 @@ impl Connection {
         let start = async { self.send(self.api(Method::GET, path)?, self.timeout()).await };
         let response = start.await.map_err(|failure| self.fault(failure))?;
         Ok(stream::try_unfold(response, |mut response| async {
-            let chunk = tokio::time::timeout(PATIENCE_FOR_JOBS, response.chunk()).await?;
+            let chunk = tokio::time::timeout(JOB_TIMEOUT, response.chunk()).await?;
             Ok(chunk.map_err(io::Error::other)?.map(|chunk| (chunk, response)))
         }))
     }
 
     /// Fails unless the registry accepts our credential. Our own also says whose it is.
     pub(crate) async fn check_login(&self) -> Result<Option<Whoami>> {
-        if self.kind == Kind::Ours {
+        if self.kind == RegistryKind::Ours {
             return self.get("whoami", &()).await.map(Some);
         }
         let check = || async {

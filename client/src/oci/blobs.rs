@@ -9,22 +9,22 @@ use oci_distribution::client::{BlobResponse, SizedStream};
 use tokio::sync::mpsc;
 
 use super::error::Failure;
-use super::repository::{PATIENCE_FOR_WRITES, Remote};
+use super::repository::{RemoteRepository, WRITE_TIMEOUT_FACTOR};
 use super::retry::{Retries, within};
 use crate::error::{Fault, Result};
 
 /// A download that has come this much further since its last fault gets its retries back.
-const HEADWAY: u64 = 1 << 20;
+const PROGRESS_THAT_RESETS_RETRIES: u64 = 1 << 20;
 
 struct Download {
-    remote: Remote,
+    remote: RemoteRepository,
     blob: Descriptor,
     /// How much of the blob has been passed on.
     position: u64,
     /// The body in hand, and the offset in the blob of its next byte.
     body: Option<(SizedStream, u64)>,
     retries: Retries,
-    last_fault_at: u64,
+    last_failure_at: u64,
 }
 
 impl Download {
@@ -37,10 +37,10 @@ impl Download {
                     return Ok(None);
                 }
                 Err(failure) => {
-                    if self.position >= self.last_fault_at + HEADWAY {
+                    if self.position >= self.last_failure_at + PROGRESS_THAT_RESETS_RETRIES {
                         self.retries = Retries::default();
                     }
-                    (self.body, self.last_fault_at) = (None, self.position);
+                    (self.body, self.last_failure_at) = (None, self.position);
                     self.retries.pause(failure).await?;
                 }
             }
@@ -73,7 +73,7 @@ impl Download {
     }
 }
 
-impl Remote {
+impl RemoteRepository {
     /// A blob's bytes from `offset` on, across broken connections.
     pub(super) fn download(&self, blob: &Descriptor, offset: u64) -> Chunks<Fault> {
         let download = Download {
@@ -82,7 +82,7 @@ impl Remote {
             position: offset,
             body: None,
             retries: Retries::default(),
-            last_fault_at: offset,
+            last_failure_at: offset,
         };
         let chunks = stream::try_unfold(download, |mut download| async {
             match download.next().await {
@@ -139,8 +139,8 @@ impl Remote {
                 }
             }
             drop(sender);
-            tokio::time::sleep(timeout * PATIENCE_FOR_WRITES).await;
-            Ok(Failure::Silent(timeout * PATIENCE_FOR_WRITES))
+            tokio::time::sleep(timeout * WRITE_TIMEOUT_FACTOR).await;
+            Ok(Failure::Silent(timeout * WRITE_TIMEOUT_FACTOR))
         };
         tokio::select! {
             pushed = push => Ok(pushed),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::connection::{Connection, header_safe, header_text};
 use super::error::Failure;
-use super::repository::Remote;
+use super::repository::RemoteRepository;
 use super::retry::within;
 use crate::error::Result;
 
@@ -54,7 +54,7 @@ impl Connection {
     }
 }
 
-impl Remote {
+impl RemoteRepository {
     /// Deletes a tag, or a manifest with all its tags.
     pub(crate) async fn delete(&self, selector: &Selector) -> Result<()> {
         let url = self.url(&format!("manifests/{selector}"));

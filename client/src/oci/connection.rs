@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::{Registry, api};
 use oci_distribution::client::{ClientConfig, ClientProtocol};
 use oci_distribution::secrets::RegistryAuth;
@@ -13,21 +12,21 @@ use reqwest::{RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 
 use super::credentials::Credential;
-use super::error::{Failure, RemoteError};
+use super::error::{Failure, RegistryError};
 use super::retry::{Retries, within};
 use crate::client::Client;
 use crate::config::ListBudget;
 use crate::error::{Fault, Result};
 
 pub(crate) const USER_AGENT: &str = concat!("mcpdepot/", env!("CARGO_PKG_VERSION"));
-const LARGEST_ERROR: u64 = 64 * 1024;
+const MAX_ERROR_SIZE: u64 = 64 * 1024;
 
 #[derive(Clone)]
 pub(crate) struct Connection {
     pub(super) client: Client,
     pub(super) http: reqwest::Client,
     pub(super) credential: Option<Credential>,
-    pub(super) kind: Kind,
+    pub(super) kind: RegistryKind,
     registry: Registry,
     /// Making one reads all the system's certificates, and a mirror opens thousands of repositories.
     oci: Arc<OnceLock<oci_distribution::Client>>,
@@ -39,11 +38,11 @@ type OciClient = oci_distribution::errors::Result<oci_distribution::Client>;
 
 /// What `GET /v2/` showed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum RegistryKind {
     /// An mcpdepot server, which takes a token as it is.
     Ours,
     /// Another registry, which asks for credentials.
-    Guarded,
+    RequiresAuth,
     /// Another registry, which does not.
     Open,
 }
@@ -58,12 +57,12 @@ impl Connection {
         let spare = thread::Builder::new().spawn(move || new_oci_client(&named))?;
         let builder = reqwest::Client::builder().user_agent(USER_AGENT);
         let http = if registry.is_loopback() { builder.no_proxy() } else { builder }.build();
-        let fail = |failure| RemoteError { registry: registry.clone(), failure };
+        let fail = |failure| RegistryError { registry: registry.clone(), failure };
         let mut connection = Self {
             client: client.clone(),
             http: http.map_err(|error| fail(Failure::Network(error.into())))?,
             credential: None,
-            kind: Kind::Open,
+            kind: RegistryKind::Open,
             registry: registry.clone(),
             oci: Arc::default(),
             spare: Arc::new(Mutex::new(Some(spare))),
@@ -72,24 +71,26 @@ impl Connection {
         Ok(connection)
     }
 
-    async fn ping(&self) -> Result<Kind, Failure> {
+    async fn ping(&self) -> Result<RegistryKind, Failure> {
         let mut retries = Retries::default();
         loop {
             let failure = match within(self.timeout(), self.http.get(self.url("/v2/")).send()).await
             {
                 Ok(response) => {
                     let kind = match response.headers() {
-                        headers if headers.contains_key(api::HEADER) => Kind::Ours,
-                        headers if headers.contains_key(header::WWW_AUTHENTICATE) => Kind::Guarded,
-                        _ => Kind::Open,
+                        headers if headers.contains_key(api::HEADER) => RegistryKind::Ours,
+                        headers if headers.contains_key(header::WWW_AUTHENTICATE) => {
+                            RegistryKind::RequiresAuth
+                        }
+                        _ => RegistryKind::Open,
                     };
                     match self.successful(response).await {
-                        Err(failure) if failure.is_passing() => failure,
+                        Err(failure) if failure.is_retryable() => failure,
                         _ => return Ok(kind),
                     }
                 }
                 // A registry that has not answered yet is more likely mistyped than restarting.
-                Err(failure) if failure.is_absent() => return Err(failure),
+                Err(failure) if failure.is_unreachable() => return Err(failure),
                 Err(failure) => failure,
             };
             retries.pause(failure).await?;
@@ -113,7 +114,7 @@ impl Connection {
     }
 
     pub(crate) fn is_ours(&self) -> bool {
-        self.kind == Kind::Ours
+        self.kind == RegistryKind::Ours
     }
 
     pub(super) fn timeout(&self) -> Duration {
@@ -121,7 +122,7 @@ impl Connection {
     }
 
     pub(super) fn fault(&self, failure: Failure) -> Fault {
-        RemoteError { registry: self.registry.clone(), failure }.into()
+        RegistryError { registry: self.registry.clone(), failure }.into()
     }
 
     /// How oci-distribution names a repository here. Its own parser would guess docker.io.
@@ -147,18 +148,18 @@ impl Connection {
         let Some(credential) = &self.credential else { return Ok(RegistryAuth::Anonymous) };
         let secret = credential.secret.expose().to_owned();
         match self.kind {
-            Kind::Ours => header_safe(secret).map(RegistryAuth::Bearer),
+            RegistryKind::Ours => header_safe(secret).map(RegistryAuth::Bearer),
             _ => Ok(RegistryAuth::Basic(credential.username().to_owned(), secret)),
         }
     }
 
-    /// Sends a request once, and waits up to `patience` for the head of a successful answer.
+    /// Sends a request once, and waits up to `timeout` for the head of a successful answer.
     pub(super) async fn send(
         &self,
         request: RequestBuilder,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Response, Failure> {
-        let response = within(patience, request.send()).await?;
+        let response = within(timeout, request.send()).await?;
         warnings(response.headers()).for_each(|warning| self.client.warn(&warning));
         self.successful(response).await
     }
@@ -169,7 +170,7 @@ impl Connection {
         }
         let status = response.status().as_u16();
         let seconds = header_text(&response, header::RETRY_AFTER).and_then(|s| s.parse().ok());
-        let body = self.body(response, LARGEST_ERROR).await.ok().flatten().unwrap_or_default();
+        let body = self.body(response, MAX_ERROR_SIZE).await.ok().flatten().unwrap_or_default();
         Err(Failure::answer(status, &body, seconds.map(Duration::from_secs)))
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::Registry;
 use mcpdepot_manifests::api::{Scope, Time};
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Home, Secret, state_file};
@@ -46,7 +46,7 @@ impl Credential {
         let (username, secret) = text.trim().split_once(':').unzip();
         if text.trim().is_empty() || text.trim().contains('\n') {
             return Err(
-                Mistake::new(path, "this must be one line: a token, or USER:PASSWORD").into()
+                Diagnostic::new(path, "this must be one line: a token, or USER:PASSWORD").into()
             );
         }
         Ok(Self { username: username.map(str::to_owned), ..Self::token(secret.unwrap_or(&text)) })

@@ -5,13 +5,12 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use mcpdepot_manifests::Registry;
-use mcpdepot_manifests::archive::Item;
 use oci_distribution::errors::{OciDistributionError, OciEnvelope, OciErrorCode};
 
 type Source = Box<dyn Error + Send + Sync>;
 
 #[derive(Debug)]
-pub(crate) struct RemoteError {
+pub(crate) struct RegistryError {
     pub(super) registry: Registry,
     pub(super) failure: Failure,
 }
@@ -44,7 +43,7 @@ impl Failure {
     }
 
     /// Whether the same request may well work in a moment.
-    pub(super) fn is_passing(&self) -> bool {
+    pub(super) fn is_retryable(&self) -> bool {
         match self {
             Self::Silent(_) => true,
             Self::Answer { status, .. } => matches!(status, 408 | 429 | 500 | 502 | 503 | 504),
@@ -57,7 +56,7 @@ impl Failure {
     }
 
     /// Whether no connection was made at all.
-    pub(super) fn is_absent(&self) -> bool {
+    pub(super) fn is_unreachable(&self) -> bool {
         let Self::Network(source) = self else { return false };
         causes(&**source).any(|cause| cause.downcast_ref().is_some_and(reqwest::Error::is_connect))
     }
@@ -119,7 +118,7 @@ fn likely_status(envelope: &OciEnvelope) -> u16 {
     }
 }
 
-impl RemoteError {
+impl RegistryError {
     pub(crate) fn is_not_found(&self) -> bool {
         matches!(self.failure, Failure::Answer { status: 404, .. })
     }
@@ -134,7 +133,7 @@ impl RemoteError {
     }
 
     /// Whether it does not show something, which a registry also answers for what it lacks.
-    pub(crate) fn is_withheld(&self) -> bool {
+    pub(crate) fn is_missing_or_forbidden(&self) -> bool {
         matches!(self.failure, Failure::Answer { status: 401 | 403 | 404, .. })
     }
 
@@ -145,7 +144,7 @@ impl RemoteError {
                 "if it speaks plain HTTP, pass --insecure; for a private CA, set SSL_CERT_FILE"
                     .into()
             }
-            failure if failure.is_absent() && registry.is_loopback() => {
+            failure if failure.is_unreachable() && registry.is_loopback() => {
                 "start it with `mcpdepot serve`, or name another with --registry; \
                  --offline uses the cache"
                     .into()
@@ -169,12 +168,12 @@ impl RemoteError {
     }
 }
 
-impl fmt::Display for RemoteError {
+impl fmt::Display for RegistryError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let registry = &self.registry;
         match &self.failure {
             Failure::Network(source) => {
-                let what = if self.failure.is_absent() {
+                let what = if self.failure.is_unreachable() {
                     "cannot reach"
                 } else {
                     "lost the connection to"
@@ -202,4 +201,4 @@ impl fmt::Display for RemoteError {
     }
 }
 
-impl Error for RemoteError {}
+impl Error for RegistryError {}

@@ -9,11 +9,11 @@ use serde::Deserialize;
 
 use super::connection::{Connection, header_text};
 use super::error::Failure;
-use super::repository::{Remote, claimed_digest};
+use super::repository::{RemoteRepository, claimed_digest};
 use super::retry::{retry, within};
 use crate::error::{Fault, Result};
 
-const MOST_PAGES: usize = 10_000;
+const MAX_PAGES: usize = 10_000;
 
 /// One page of any of the lists. Go writes an empty one as `null`.
 #[derive(Default, Deserialize)]
@@ -35,7 +35,7 @@ impl Connection {
     {
         let (mut names, mut manifests) = (Vec::new(), Vec::new());
         let mut budget = self.list_budget();
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let fetch = || async {
                 let response = get(url.clone()).await?;
                 let next = header_text(&response, header::LINK).map(|link| next_page(&url, link));
@@ -60,7 +60,7 @@ impl Connection {
     }
 }
 
-impl Remote {
+impl RemoteRepository {
     async fn get(&self, url: String) -> Result<Response, Failure> {
         self.connection
             .send(self.request(Method::GET, &url).await?, self.connection.timeout())

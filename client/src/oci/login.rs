@@ -10,7 +10,7 @@ use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey};
 
 use super::connection::Connection;
 use super::credentials::{Credential, Renewal};
-use super::{Access, Remote};
+use super::{RemoteRepository, RepositoryAccess};
 use crate::client::Client;
 use crate::error::{Fault, Result};
 use crate::sys::{atomic, blocking, variable};
@@ -79,10 +79,10 @@ impl Client {
     pub(crate) async fn open_repository(
         &self,
         reference: &Reference,
-        access: Access,
-    ) -> Result<Remote> {
+        access: RepositoryAccess,
+    ) -> Result<RemoteRepository> {
         let connection = self.connect(&self.registry(reference.registry.as_ref())).await?;
-        Remote::new(connection, &reference.repository, access)
+        RemoteRepository::new(connection, &reference.repository, access)
     }
 
     /// `MCPDEPOT_TOKEN` for the default registry, else our saved login, else Docker's.

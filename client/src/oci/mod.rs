@@ -18,8 +18,8 @@ mod upstream;
 
 pub(crate) use self::connection::{Connection, USER_AGENT};
 pub(crate) use self::credentials::Credential;
-pub(crate) use self::error::RemoteError;
+pub(crate) use self::error::RegistryError;
 pub(crate) use self::lists::unless_absent;
 pub(crate) use self::login::LoginKey;
-pub(crate) use self::repository::{Access, Remote};
+pub(crate) use self::repository::{RemoteRepository, RepositoryAccess};
 pub(crate) use self::upstream::RemoteUpstream;

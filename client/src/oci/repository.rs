@@ -12,7 +12,7 @@ use oci_distribution::RegistryOperation;
 use reqwest::{Method, RequestBuilder, header};
 use tokio::sync::Mutex;
 
-use super::connection::{Connection, Kind, header_safe, header_text, warnings};
+use super::connection::{Connection, RegistryKind, header_safe, header_text, warnings};
 use super::error::Failure;
 use super::retry::{retry, within};
 use crate::error::{Fault, Result};
@@ -20,22 +20,22 @@ use crate::error::{Fault, Result};
 /// A registry's token is good for at least a minute.
 const TOKEN_REUSE: Duration = Duration::from_secs(45);
 /// Before it answers a write, a registry may hash, sync or check gigabytes.
-pub(super) const PATIENCE_FOR_WRITES: u32 = 15;
+pub(super) const WRITE_TIMEOUT_FACTOR: u32 = 15;
 
 /// What we mean to do in a repository, and so ask a token for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
+pub(crate) enum RepositoryAccess {
     Pull,
     Push,
 }
 
 #[derive(Clone)]
-pub(crate) struct Remote {
+pub(crate) struct RemoteRepository {
     pub connection: Connection,
     pub repository: Repository,
     pub(super) oci: oci_distribution::Client,
     pub(super) image: oci_distribution::Reference,
-    access: Access,
+    access: RepositoryAccess,
     token: Arc<Mutex<Option<Token>>>,
 }
 
@@ -44,11 +44,11 @@ struct Token {
     bearer: Option<String>,
 }
 
-impl Remote {
+impl RemoteRepository {
     pub(crate) fn new(
         connection: Connection,
         repository: &Repository,
-        access: Access,
+        access: RepositoryAccess,
     ) -> Result<Self> {
         let oci = connection.oci_client().map_err(|failure| connection.fault(failure))?;
         let image = connection.image(repository.as_str());
@@ -66,7 +66,7 @@ impl Remote {
     /// crate would swallow a refusal and go on without one.
     pub(super) async fn authenticate(&self) -> Result<Option<String>, Failure> {
         let connection = &self.connection;
-        if connection.kind == Kind::Open
+        if connection.kind == RegistryKind::Open
             || (connection.is_ours() && connection.credential.is_none())
         {
             return Ok(None);
@@ -76,7 +76,7 @@ impl Remote {
             return Ok(token.bearer.clone());
         }
         let (auth, mut bearer) = (connection.oci_auth()?, None);
-        let pushing = (self.access == Access::Push).then_some(RegistryOperation::Push);
+        let pushing = (self.access == RepositoryAccess::Push).then_some(RegistryOperation::Push);
         for operation in std::iter::once(RegistryOperation::Pull).chain(pushing) {
             let fetched =
                 within(connection.timeout(), self.oci.auth(&self.image, &auth, operation));
@@ -149,7 +149,7 @@ pub(super) fn claimed_digest(response: &reqwest::Response) -> Option<Digest> {
 }
 
 #[async_trait]
-impl Source<Fault> for Remote {
+impl Source<Fault> for RemoteRepository {
     async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
         Ok(self.fetch(&Selector::Digest(digest.clone())).await?.0)
     }
@@ -160,7 +160,7 @@ impl Source<Fault> for Remote {
 }
 
 #[async_trait]
-impl Target<Fault> for Remote {
+impl Target<Fault> for RemoteRepository {
     async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
         self.retrying(|| async {
             self.authenticate().await?;
@@ -192,7 +192,7 @@ impl Target<Fault> for Remote {
         let put = || async {
             let request = self.request(Method::PUT, &url).await?.body(manifest.to_bytes());
             let request = request.header(header::CONTENT_TYPE, manifest.media_type());
-            self.connection.send(request, self.connection.timeout() * PATIENCE_FOR_WRITES).await
+            self.connection.send(request, self.connection.timeout() * WRITE_TIMEOUT_FACTOR).await
         };
         let indexed = self.retrying(put).await?.headers().contains_key("oci-subject");
         match manifest.subject().filter(|_| !indexed) {

@@ -7,7 +7,7 @@ use super::error::Failure;
 const RETRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// A registry that asks for more patience than this gets an error instead.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 /// The retries that one request has had.
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Retries {
             Failure::Silent(_) => (backoff, RETRIES),
             _ => (backoff, 1),
         };
-        if !failure.is_passing() || self.0 >= RETRIES || pause > LONGEST_PAUSE {
+        if !failure.is_retryable() || self.0 >= RETRIES || pause > MAX_PAUSE {
             return Err(failure);
         }
         self.0 += cost;

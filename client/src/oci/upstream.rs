@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 
 use super::credentials::Credential;
 use super::error::Failure;
-use super::{Access, Connection, Remote};
+use super::{Connection, RemoteRepository, RepositoryAccess};
 use crate::client::Client;
 use crate::error::Fault;
 
@@ -41,7 +41,7 @@ fn translate(fault: Fault) -> UpstreamError {
         Failure::Answer { status: 404, code, .. } if code == "MANIFEST_UNKNOWN" => {
             UpstreamError::Gone
         }
-        _ if error.is_withheld() => UpstreamError::Withheld,
+        _ if error.is_missing_or_forbidden() => UpstreamError::Withheld,
         _ => UpstreamError::Failed(fault.to_string()),
     }
 }
@@ -58,14 +58,17 @@ impl Upstream for RemoteUpstream {
             Ok([anonymous.clone(), anonymous.with_credential(self.login.clone())])
         };
         let connections = self.connections.get_or_try_init(connect).await.map_err(translate)?;
-        let remote =
-            Remote::new(connections[usize::from(with_login)].clone(), repository, Access::Pull);
+        let remote = RemoteRepository::new(
+            connections[usize::from(with_login)].clone(),
+            repository,
+            RepositoryAccess::Pull,
+        );
         Ok(Box::new(Fetched(remote.map_err(translate)?)))
     }
 }
 
 /// A repository whose errors are those that the server knows.
-struct Fetched(Remote);
+struct Fetched(RemoteRepository);
 
 #[async_trait]
 impl Source<UpstreamError> for Fetched {

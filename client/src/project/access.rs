@@ -9,12 +9,12 @@ use mcpdepot_manifests::{Access, Reference};
 use serde::{Deserialize, Serialize};
 
 use super::consent::Known;
-use super::resolve::{AT_ONCE, named};
-use super::{Lock, Project, Step};
+use super::resolve::{CONCURRENCY, named};
+use super::{Lock, LockChange, Project};
 use crate::client::Client;
 use crate::config::{Identity, state_file};
 use crate::error::Result;
-use crate::pull::Pull;
+use crate::pull::PullOptions;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct AcceptedAccess {
@@ -82,7 +82,9 @@ impl Client {
         name: &str,
         reference: &Reference,
     ) -> Result<Review> {
-        let shown = self.show(reference, &Pull { hide_warnings: true, ..Pull::default() }).await?;
+        let shown = self
+            .show(reference, &PullOptions { hide_warnings: true, ..PullOptions::default() })
+            .await?;
         self.review(project, name, reference, &shown.connector)
     }
 
@@ -91,7 +93,7 @@ impl Client {
         let review = async |(name, reference, _): (&String, _, _)| {
             named(name, self.review_locked(project, name, reference).await)
         };
-        stream::iter(project.enabled(lock)).map(review).buffered(AT_ONCE).try_collect().await
+        stream::iter(project.enabled(lock)).map(review).buffered(CONCURRENCY).try_collect().await
     }
 
     /// Whether the user had accepted the version that `step` starts from. A step shows only its own
@@ -99,7 +101,7 @@ impl Client {
     pub(super) fn starts_from_accepted(
         &self,
         project: &Project,
-        step: &Step,
+        step: &LockChange,
     ) -> Result<Option<bool>> {
         let review = |previous| self.review(project, &step.name, &step.to, previous);
         Ok(step
@@ -111,7 +113,7 @@ impl Client {
     }
 
     /// Records the access that the user has accepted along with `step`.
-    pub(super) fn accept_step(&self, project: &Project, step: &Step) -> Result<()> {
+    pub(super) fn accept_step(&self, project: &Project, step: &LockChange) -> Result<()> {
         self.save_access(
             project,
             &[self.review(project, &step.name, &step.to, &step.connector)?],
@@ -120,7 +122,7 @@ impl Client {
     }
 
     /// Saves the lock after steps that the user has accepted.
-    pub(crate) fn update(&self, project: &mut Project, steps: &[Step]) -> Result<()> {
+    pub(crate) fn update(&self, project: &mut Project, steps: &[LockChange]) -> Result<()> {
         project.save_lock(project.lock_after(steps))?;
         for step in steps {
             if self.starts_from_accepted(project, step)? == Some(true) {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::{Digest, Reference};
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +11,7 @@ use super::{LOCK, Lock, MANIFEST, Project, Setup, projects_above};
 use crate::client::Client;
 use crate::config::{Identity, followed, state_file};
 use crate::error::Result;
-use crate::sys::word;
+use crate::sys::shell_word;
 
 /// Something that a project's files ask for, in the very words that the user accepts.
 #[derive(Clone, PartialEq, Serialize)]
@@ -29,7 +28,7 @@ pub(super) struct Known {
 
 impl Consent {
     pub(super) fn to_setup(name: &str, reference: &Reference, setup: &Setup) -> Option<Self> {
-        let words: Vec<String> = setup.flags().iter().map(|flag| word(flag)).collect();
+        let words: Vec<String> = setup.flags().iter().map(|flag| shell_word(flag)).collect();
         let identity = Identity::of(reference);
         (!words.is_empty())
             .then(|| Self(format!("start {name} ({identity}) with {}", words.join(" "))))

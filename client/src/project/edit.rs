@@ -10,11 +10,11 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item};
 
 use super::manifest::{FORMAT, Manifest, is_name};
 use super::resolve::named;
-use super::{Consent, Project, Setup, Step, TeamError};
+use super::{Consent, LockChange, Project, Setup, TeamError};
 use crate::client::Client;
-use crate::config::{Identity, Written, remove_table, set_value, table_in};
+use crate::config::{EditableFile, Identity, remove_table, set_value, table_in};
 use crate::error::{Fault, Result};
-use crate::pull::Pull;
+use crate::pull::PullOptions;
 
 const CONNECTORS: &str = "connectors";
 
@@ -28,7 +28,7 @@ pub(crate) struct Addition {
 
 impl Project {
     fn edit(&mut self, change: impl FnOnce(&mut DocumentMut)) -> Result<()> {
-        let written = Written::read(&self.manifest_path())?;
+        let written = EditableFile::read(&self.manifest_path())?;
         let mut document = written.toml()?;
         change(&mut document);
         written.replace(&document.to_string(), 0o666)?;
@@ -69,7 +69,11 @@ impl Project {
     }
 
     /// Writes down a connector that [`Client::prepare`] has resolved.
-    fn record(&mut self, addition: &Addition, Step { name, to, .. }: &Step) -> Result<()> {
+    fn record(
+        &mut self,
+        addition: &Addition,
+        LockChange { name, to, .. }: &LockChange,
+    ) -> Result<()> {
         let is_new = !self.manifest_path().exists();
         let registry = if is_new { to.registry.clone() } else { self.manifest.registry.clone() };
         let version =
@@ -149,7 +153,11 @@ fn write_setup(entry: &mut Item, Setup { args, env, permissions }: &Setup) {
 
 impl Client {
     /// Resolves what is to be added. Nothing is written yet.
-    pub(crate) async fn prepare(&self, project: &Project, addition: &mut Addition) -> Result<Step> {
+    pub(crate) async fn prepare(
+        &self,
+        project: &Project,
+        addition: &mut Addition,
+    ) -> Result<LockChange> {
         let Addition { reference, requirement, name, setup } = addition;
         if reference.registry.is_none() && self.options.registry.is_none() {
             reference.registry.clone_from(&project.manifest.registry);
@@ -193,12 +201,16 @@ impl Client {
         &self,
         project: &mut Project,
         additions: &[Addition],
-        steps: &[Step],
+        steps: &[LockChange],
     ) -> Result<()> {
         let mut accepted = Vec::new();
         for step in steps {
             let is_accepted = self.starts_from_accepted(project, step)? != Some(false);
-            let how = Pull { unlisted: !is_accepted, hide_warnings: true, ..Pull::default() };
+            let how = PullOptions {
+                unlisted: !is_accepted,
+                hide_warnings: true,
+                ..PullOptions::default()
+            };
             named(&step.name, self.pull_with(&step.to, &how).await)?;
             accepted.extend(is_accepted.then_some(step));
         }
@@ -210,7 +222,7 @@ impl Client {
     }
 
     /// What the user typed needs no acceptance, but what a stranger wrote beside it still does.
-    fn add_one(&self, project: &mut Project, addition: &Addition, step: &Step) -> Result<()> {
+    fn add_one(&self, project: &mut Project, addition: &Addition, step: &LockChange) -> Result<()> {
         let consent = |project: &Project| {
             let setup = &project.manifest.connectors.get(&step.name)?.setup;
             Consent::to_setup(&step.name, &step.to, setup)

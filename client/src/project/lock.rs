@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LOCK;
 use super::manifest::{FORMAT, read_marked};
-use crate::config::Written;
+use crate::config::EditableFile;
 use crate::error::Result;
 
 /// By name. Each reference has its registry and its digest.
@@ -42,7 +42,10 @@ impl Lock {
         {
             if reference.registry.is_none() {
                 return Err(file
-                    .mistake_near(reference.repository.as_str(), "this reference has no registry")
+                    .diagnostic_near(
+                        reference.repository.as_str(),
+                        "this reference has no registry",
+                    )
                     .into());
             }
             reference.digest = Some(digest);
@@ -59,7 +62,7 @@ impl Lock {
         let lock =
             WrittenLock { format: FORMAT, connectors: self.0.iter().filter_map(pinned).collect() };
         let text = toml::to_string(&lock).map_err(std::io::Error::other)?;
-        Written::read(&folder.join(LOCK))?
+        EditableFile::read(&folder.join(LOCK))?
             .replace(&format!("# Written by mcpdepot. Commit it.\n{text}"), 0o666)
     }
 }

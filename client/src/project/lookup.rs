@@ -3,12 +3,12 @@
 use mcpdepot_manifests::Reference;
 
 use super::{Consent, MANIFEST, Project, projects_above};
-use crate::cache::Record;
+use crate::cache::NameRecord;
 use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Fault, Result};
-use crate::pull::{Pull, Pulled};
-use crate::run::{Given, Need};
+use crate::pull::{PullOptions, Pulled};
+use crate::run::{LaunchOptions, MissingRequirement};
 use crate::sys::tree;
 
 /// One entry of a lock.
@@ -83,16 +83,18 @@ impl Client {
     pub(crate) async fn pull_to_check(
         &self,
         typed: &Reference,
-        how: &Pull,
-        given: Given,
-    ) -> Result<(Pulled, Given)> {
+        how: &PullOptions,
+        given: LaunchOptions,
+    ) -> Result<(Pulled, LaunchOptions)> {
         let Some(Locked { project, name, reference }) = self.locked(typed)? else {
             return Ok((self.pull_with(typed, how).await?, given));
         };
         let (client, setup) = (self.within(&project)?, project.setup(&name));
         let consent = Vec::from_iter(Consent::to_setup(&name, &reference, &setup));
         if let Some(Consent(asked)) = self.unaccepted(&project, consent)?.pop() {
-            return Err(Fault::Needs(vec![Need::Sync(format!("the project asks to {asked}"))]));
+            return Err(Fault::Needs(vec![MissingRequirement::Sync(format!(
+                "the project asks to {asked}"
+            ))]));
         }
         client.refuse_widened(&project, &name, &reference).await?;
         let pulled = client.pull_with(&reference, how).await?;
@@ -133,7 +135,9 @@ impl Client {
     ) -> Result<()> {
         match self.review_locked(project, name, reference).await?.widenings.join(", and ") {
             none if none.is_empty() => Ok(()),
-            widenings => Err(Fault::Needs(vec![Need::Sync(format!("it {widenings}"))])),
+            widenings => {
+                Err(Fault::Needs(vec![MissingRequirement::Sync(format!("it {widenings}"))]))
+            }
         }
     }
 
@@ -141,7 +145,7 @@ impl Client {
     /// of a connector that is locked here.
     pub(crate) async fn cached_to_check(&self) -> Result<Vec<Reference>> {
         let (projects, mut references) = (self.projects_here()?, Vec::new());
-        for Record { mut reference, digest, .. } in self.cache().await?.records()? {
+        for NameRecord { mut reference, digest, .. } in self.cache().await?.records()? {
             let identity = Identity::of(&reference);
             let locked = projects.iter().flat_map(|project| project.lock.0.values());
             let locked: Vec<_> = locked.filter(|locked| Identity::of(locked) == identity).collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use mcpdepot_manifests::signature::PublicKey;
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use mcpdepot_manifests::version::Requirement;
 use mcpdepot_manifests::{Limits, Namespace, Reference, Registry};
 use serde::Deserialize;
@@ -21,11 +21,11 @@ pub(super) struct Manifest {
     pub registry: Option<Registry>,
     pub mirrors: BTreeMap<Registry, Vec<Registry>>,
     pub trust: BTreeMap<Namespace, Vec<TrustedKey>>,
-    pub connectors: BTreeMap<String, Wanted>,
+    pub connectors: BTreeMap<String, ConnectorSpec>,
 }
 
 #[derive(Clone)]
-pub(super) struct Wanted {
+pub(super) struct ConnectorSpec {
     /// With its registry, if the file names one. A tag or a digest takes the place of `version`.
     pub reference: Reference,
     pub version: Option<Requirement>,
@@ -77,7 +77,7 @@ pub(super) fn read_marked(path: &Path) -> Result<Option<TextFile>> {
         .or(file.text.starts_with("<<<<<<< ").then_some(0))
     {
         return Err(file
-            .mistake(at..at, "this is an unfinished merge")
+            .diagnostic(at..at, "this is an unfinished merge")
             .suggest("keep one side of it")
             .into());
     }
@@ -99,7 +99,7 @@ impl Manifest {
         let key = |written: &Spanned<String>| {
             let key = match written.get_ref() {
                 pem if pem.contains("-----") => {
-                    PublicKey::from_pem(pem).map_err(|why| file.mistake(written.span(), why))?
+                    PublicKey::from_pem(pem).map_err(|why| file.diagnostic(written.span(), why))?
                 }
                 path => read_public_key(&folder.join(path))?,
             };
@@ -119,33 +119,33 @@ impl Manifest {
 }
 
 impl WrittenConnector {
-    fn check(self, name: &Spanned<String>, file: &TextFile) -> Result<Wanted, Mistake> {
+    fn check(self, name: &Spanned<String>, file: &TextFile) -> Result<ConnectorSpec, Diagnostic> {
         let Self { reference, version, enabled, args, env, permissions } = self;
         if !is_name(name.get_ref()) {
             return Err(file
-                .mistake(name.span(), "not every host takes this name")
+                .diagnostic(name.span(), "not every host takes this name")
                 .suggest("use letters, digits, `-` and `_`"));
         }
         let parsed: Reference =
-            reference.get_ref().parse().map_err(|why| file.mistake(reference.span(), why))?;
+            reference.get_ref().parse().map_err(|why| file.diagnostic(reference.span(), why))?;
         let requirement = |text: Spanned<String>| match text.get_ref().parse() {
             Ok(_) if parsed.tag.is_some() || parsed.digest.is_some() => Err(file
-                .mistake(text.span(), "`ref` has a tag or a digest already")
+                .diagnostic(text.span(), "`ref` has a tag or a digest already")
                 .suggest("remove that, or `version`")),
             Ok(requirement) => Ok(requirement),
             Err(why) => Err(file
-                .mistake(text.span(), why)
+                .diagnostic(text.span(), why)
                 .suggest(r#"write "1.2", "=1.2.3" or ">=1, <3"; a tag goes in `ref`"#)),
         };
         let version = version.map(requirement).transpose()?;
         let setup = Setup { args, env, permissions }
             .checked()
-            .map_err(|why| file.mistake(name.span(), why))?;
-        Ok(Wanted { reference: parsed, version, enabled: enabled.unwrap_or(true), setup })
+            .map_err(|why| file.diagnostic(name.span(), why))?;
+        Ok(ConnectorSpec { reference: parsed, version, enabled: enabled.unwrap_or(true), setup })
     }
 }
 
-impl Wanted {
+impl ConnectorSpec {
     /// Whether `locked` is something that this could have resolved to.
     pub(super) fn allows(&self, locked: &Reference) -> bool {
         let Reference { registry, repository, tag, digest, .. } = &self.reference;

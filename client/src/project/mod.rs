@@ -15,16 +15,14 @@ mod sync;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::archive::Item;
-
 pub(crate) use self::access::Review;
 pub(crate) use self::consent::Consent;
 pub(crate) use self::edit::Addition;
-pub(crate) use self::editors::{Edit, HOSTS, Host, HostFile, What};
+pub(crate) use self::editors::{EDITORS, Edit, EditKind, Editor, EditorFile};
 pub(crate) use self::lock::Lock;
 use self::manifest::Manifest;
-pub(crate) use self::resolve::{Outdated, Step};
-pub(crate) use self::setup::{Folders, Grants, Setup, unescape};
+pub(crate) use self::resolve::{LockChange, Outdated};
+pub(crate) use self::setup::{Grants, Placeholders, Setup, unescape};
 use crate::client::Client;
 use crate::error::{Fault, Result};
 use crate::sys::{atomic, blocking, tree};
@@ -81,13 +79,13 @@ pub(crate) struct Project {
     manifest: Manifest,
     pub lock: Lock,
     /// Absent if the project is only read.
-    _turn: Option<File>,
+    _lock: Option<File>,
 }
 
 impl Project {
     fn read(folder: PathBuf, is_global: bool, turn: Option<File>) -> Result<Self> {
         let (manifest, lock) = (Manifest::read(&folder)?, Lock::read(&folder)?);
-        Ok(Self { folder, is_global, manifest, lock, _turn: turn })
+        Ok(Self { folder, is_global, manifest, lock, _lock: turn })
     }
 
     /// The arguments, variables and grants that it gives the connector `name`.

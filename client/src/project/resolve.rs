@@ -1,25 +1,24 @@
 //! From what a manifest asks for to what its lock pins, and what changes on the way.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::diff::Change;
 use mcpdepot_manifests::version::{Requirement, is_newer};
 use mcpdepot_manifests::{Access, Reference, Tag};
 use serde::Serialize;
 
-use super::manifest::Wanted;
+use super::manifest::ConnectorSpec;
 use super::{Lock, Project, TeamError};
 use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Fault, Result};
-use crate::pull::{Pull, Versions, newest_first};
+use crate::pull::{PullOptions, Versions, newest_first};
 
-pub(super) const AT_ONCE: usize = 4;
+pub(super) const CONCURRENCY: usize = 4;
 
 /// A connector's move from one digest to another.
 #[derive(Serialize)]
-pub(crate) struct Step {
+pub(crate) struct LockChange {
     pub name: String,
     pub from: Option<Reference>,
     pub to: Reference,
@@ -88,7 +87,7 @@ impl Project {
     }
 
     /// The lock after `steps`, without what the manifest no longer has.
-    pub(crate) fn lock_after(&self, steps: &[Step]) -> Lock {
+    pub(crate) fn lock_after(&self, steps: &[LockChange]) -> Lock {
         let mut lock = self.lock.clone();
         lock.0.retain(|name, _| self.manifest.connectors.contains_key(name));
         lock.0.extend(steps.iter().map(|step| (step.name.clone(), step.to.clone())));
@@ -104,7 +103,7 @@ impl Project {
     }
 
     /// What is wanted under `name`. With no registry in the file, it stays at the one that is locked.
-    pub(super) fn wanted(&self, name: &str) -> Option<Wanted> {
+    pub(super) fn wanted(&self, name: &str) -> Option<ConnectorSpec> {
         let mut wanted = self.manifest.connectors.get(name)?.clone();
         let locked =
             self.lock.0.get(name).filter(|locked| locked.repository == wanted.reference.repository);
@@ -155,7 +154,11 @@ impl Client {
     }
 
     /// The steps that bring `names` to the best that the manifest allows.
-    pub(crate) async fn steps(&self, project: &Project, names: &[String]) -> Result<Vec<Step>> {
+    pub(crate) async fn steps(
+        &self,
+        project: &Project,
+        names: &[String],
+    ) -> Result<Vec<LockChange>> {
         let step = async |name: &String| {
             let Some(wanted) = project.wanted(name) else { return Ok(None) };
             let from = project.lock.0.get(name);
@@ -165,8 +168,9 @@ impl Client {
             }
             self.step(name, from, to).await.map(Some)
         };
-        let steps =
-            stream::iter(names).map(async |name| named(name, step(name).await)).buffered(AT_ONCE);
+        let steps = stream::iter(names)
+            .map(async |name| named(name, step(name).await))
+            .buffered(CONCURRENCY);
         Ok(steps.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 
@@ -175,12 +179,14 @@ impl Client {
         name: &str,
         from: Option<&Reference>,
         to: Reference,
-    ) -> Result<Step> {
+    ) -> Result<LockChange> {
         let (mut changes, mut concerns) = (Vec::new(), Vec::new());
         // So that nothing is locked which is not a connector, or not signed as it must be.
         self.check_trust(&to).await?;
-        let connector =
-            self.show(&to, &Pull { hide_warnings: true, ..Pull::default() }).await?.connector;
+        let connector = self
+            .show(&to, &PullOptions { hide_warnings: true, ..PullOptions::default() })
+            .await?
+            .connector;
         let mut previous = from.filter(|from| from.digest == to.digest).map(|_| connector.clone());
         if let Some(from) =
             from.filter(|from| Identity::of(from) == Identity::of(&to) && from.digest != to.digest)
@@ -206,7 +212,7 @@ impl Client {
             );
             concerns.dedup();
         }
-        Ok(Step {
+        Ok(LockChange {
             name: name.to_owned(),
             from: from.cloned(),
             to,
@@ -245,7 +251,7 @@ impl Client {
         };
         let found = stream::iter(&project.lock.0)
             .map(async |(name, locked)| named(name, look(name, locked).await))
-            .buffered(AT_ONCE);
+            .buffered(CONCURRENCY);
         Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 }

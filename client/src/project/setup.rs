@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use mcpdepot_manifests::Access;
-use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::connector::{Permissions, Template, Variable};
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::TeamError;
-use crate::run::Given;
+use crate::run::LaunchOptions;
 use crate::sys::tree;
 
 static PLACEHOLDER: LazyLock<Regex> =
@@ -39,7 +38,7 @@ pub(crate) struct Grants {
 }
 
 /// What the placeholders stand for.
-pub(crate) struct Folders {
+pub(crate) struct Placeholders {
     pub home: PathBuf,
     pub data: PathBuf,
     pub project: Option<PathBuf>,
@@ -173,7 +172,7 @@ impl Setup {
     }
 
     /// What a start gets from it.
-    pub(crate) fn given(mut self, folders: &Folders) -> Result<Given, TeamError> {
+    pub(crate) fn given(mut self, folders: &Placeholders) -> Result<LaunchOptions, TeamError> {
         for text in self.texts() {
             let mut is_lost = false;
             let value = |found: &Captures<'_>| match found.get(1).map(|name| name.as_str()) {
@@ -191,11 +190,11 @@ impl Setup {
                 return Err(TeamError::NoProject);
             }
         }
-        Ok(Given {
+        Ok(LaunchOptions {
             args: self.args.into_iter().map(Into::into).collect(),
             variables: self.env.into_iter().map(|(name, value)| (name, value.into())).collect(),
             grants: self.permissions.as_ref().map(Grants::literal),
-            ..Given::default()
+            ..LaunchOptions::default()
         })
     }
 }

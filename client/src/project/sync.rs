@@ -6,17 +6,16 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::Reference;
-use mcpdepot_manifests::archive::Item;
 
 use super::edit::refuse_secrets;
-use super::editors::{Edit, Entry, HOSTS, Host, HostFile};
-use super::resolve::{AT_ONCE, named};
+use super::editors::{EDITORS, Edit, Editor, EditorFile, ServerEntry};
+use super::resolve::{CONCURRENCY, named};
 use super::setup::escape;
-use super::{Consent, Folders, Lock, Project, Setup};
+use super::{Consent, Lock, Placeholders, Project, Setup};
 use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::pull::{Pull, Pulled};
-use crate::run::{Given, Need};
+use crate::pull::{PullOptions, Pulled};
+use crate::run::{LaunchOptions, MissingRequirement};
 use crate::runtime::search;
 use crate::sys::variable;
 
@@ -34,14 +33,14 @@ impl Project {
     }
 
     /// The files of `hosts`, or with none named, of those that are found.
-    pub(crate) fn host_files(
+    pub(crate) fn editor_files(
         &self,
-        hosts: &[&'static Host],
+        hosts: &[&'static Editor],
         only_user: bool,
-    ) -> Result<Vec<HostFile>> {
+    ) -> Result<Vec<EditorFile>> {
         let (folder, mut files) =
             (Some(&*self.folder).filter(|_| !self.is_global && !only_user), Vec::new());
-        for host in &HOSTS {
+        for host in &EDITORS {
             if hosts.iter().any(|named| named.name == host.name)
                 || (hosts.is_empty() && host.is_found(folder)?)
             {
@@ -49,7 +48,7 @@ impl Project {
                 // A project can be the home itself.
                 let committed =
                     folder.and_then(|folder| host.project_file(folder)).filter(|file| *file != own);
-                files.push(HostFile {
+                files.push(EditorFile {
                     host,
                     is_committed: committed.is_some(),
                     path: committed.unwrap_or(own),
@@ -60,7 +59,7 @@ impl Project {
     }
 
     /// All that a sync to `files` takes the user's acceptance for.
-    pub(crate) fn consents(&self, client: &Client, files: &[HostFile]) -> Vec<Consent> {
+    pub(crate) fn consents(&self, client: &Client, files: &[EditorFile]) -> Vec<Consent> {
         let enabled = self.manifest.connectors.iter().filter(|(_, wanted)| wanted.enabled);
         let setups = enabled.filter_map(|(name, wanted)| {
             let locked = self.lock.0.get(name).filter(|locked| wanted.allows(locked)).cloned();
@@ -73,7 +72,7 @@ impl Project {
     }
 
     /// Brings `file` into line with `lock`.
-    pub(crate) fn write(&self, file: &HostFile, lock: &Lock, dry_run: bool) -> Result<Vec<Edit>> {
+    pub(crate) fn write(&self, file: &EditorFile, lock: &Lock, dry_run: bool) -> Result<Vec<Edit>> {
         let owner =
             (!file.is_committed && !self.is_global).then(|| escape(&self.folder.to_string_lossy()));
         let (command, env) = match file.is_committed {
@@ -92,7 +91,7 @@ impl Project {
                 }
                 flags => args.extend(flags),
             }
-            (name.clone(), Entry { command: command.clone(), args, env: env.clone() })
+            (name.clone(), ServerEntry { command: command.clone(), args, env: env.clone() })
         };
         file.sync(&self.enabled(lock).map(entry).collect(), owner.as_deref(), dry_run)
     }
@@ -120,16 +119,22 @@ impl Client {
         &self,
         project: &Project,
         lock: &Lock,
-    ) -> Result<BTreeMap<String, Vec<Need>>> {
+    ) -> Result<BTreeMap<String, Vec<MissingRequirement>>> {
         let fetch = async |reference: &Reference, setup: &Setup| {
-            let pulled =
-                self.pull_with(reference, &Pull { hide_warnings: true, ..Pull::default() }).await?;
+            let pulled = self
+                .pull_with(
+                    reference,
+                    &PullOptions { hide_warnings: true, ..PullOptions::default() },
+                )
+                .await?;
             refuse_secrets(setup, &pulled.connector)?;
             let project = Some(project.folder.clone()).filter(|_| !project.is_global);
-            let given =
-                Given { bare: true, ..setup.clone().given(&self.folders(&pulled, project)?)? };
-            let around = self.surroundings(&pulled, given).await?;
-            match self.launch(&pulled.connector, &pulled.path, &around).await {
+            let given = LaunchOptions {
+                bare: true,
+                ..setup.clone().given(&self.folders(&pulled, project)?)?
+            };
+            let context = self.launch_context(&pulled, given).await?;
+            match self.launch(&pulled.connector, &pulled.path, &context).await {
                 Err(Fault::Needs(needs)) => Ok(needs),
                 launch => launch.map(|_| Vec::new()),
             }
@@ -139,7 +144,11 @@ impl Client {
             self.warn_if_yanked(name, reference).await;
             Ok((name.clone(), needs))
         };
-        stream::iter(project.enabled(lock)).map(each).buffer_unordered(AT_ONCE).try_collect().await
+        stream::iter(project.enabled(lock))
+            .map(each)
+            .buffer_unordered(CONCURRENCY)
+            .try_collect()
+            .await
     }
 
     /// A sync of what is cached has to work while the registry is down, so this only ever warns.
@@ -161,8 +170,8 @@ impl Client {
         &self,
         pulled: &Pulled,
         project: Option<std::path::PathBuf>,
-    ) -> Result<Folders> {
-        Ok(Folders {
+    ) -> Result<Placeholders> {
+        Ok(Placeholders {
             home: std::env::home_dir().ok_or(Fault::NoHome)?,
             data: self.home.data_of(&pulled.identity),
             project,

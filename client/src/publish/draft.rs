@@ -14,7 +14,7 @@ use crate::cache::Cache;
 use crate::client::Client;
 use crate::error::Result;
 use crate::install::{Dependencies, InstallError, Installer, markers, npm, python};
-use crate::runtime::{Interpreter, Language, Wanted, python_version};
+use crate::runtime::{Interpreter, Language, RuntimeRequirement, python_version};
 use crate::sys::tree;
 
 /// One variant, ready to be packed.
@@ -72,7 +72,7 @@ impl<'a> Drafter<'a> {
             Input::Package(package) => return self.package(package.clone()).await,
             Input::Path(path) => path,
         };
-        let wanted = describe::Wanted {
+        let wanted = describe::ReadOptions {
             bin: self.options.bin.as_deref(),
             os: &self.installer.target.os,
             is_package: false,
@@ -102,7 +102,7 @@ impl<'a> Drafter<'a> {
     fn describe_staged(&self) -> Result<Description> {
         let named =
             self.stands_for.as_ref().and_then(|outer| outer.package.as_ref()?.bin.as_deref());
-        let wanted = describe::Wanted {
+        let wanted = describe::ReadOptions {
             bin: self.options.bin.as_deref().or(named),
             os: "",
             is_package: true,
@@ -205,7 +205,7 @@ impl<'a> Drafter<'a> {
 
     async fn npm_package(self, spec: &str) -> Result<Draft> {
         self.client.note(&format!("Fetching {spec} with npm."));
-        let any_node = self.installer.interpreter(Wanted::any(Language::Node)).await?;
+        let any_node = self.installer.interpreter(RuntimeRequirement::any(Language::Node)).await?;
         let package = self.installer.fetch_npm(&any_node, spec, self.work.path()).await?;
         tree::copy(&package, &tree::entries(&package)?, &self.stage)?;
         // What a package's users get depends on its shrinkwrap, and on none of these.
@@ -263,7 +263,8 @@ impl<'a> Drafter<'a> {
     }
 
     async fn runtime_for(&self, connector: &Connector, language: Language) -> Result<Interpreter> {
-        let runtime = self.installer.interpreter(Wanted::by(connector, language)).await?;
+        let runtime =
+            self.installer.interpreter(RuntimeRequirement::by(connector, language)).await?;
         self.client.note(&format!("Resolving the dependencies for {}.", self.installer.target));
         Ok(runtime)
     }

@@ -10,7 +10,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use mcpdepot_manifests::Limit;
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
 use mcpdepot_manifests::describe::Description;
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
 const MCPIGNORE: &str = ".mcpignore";
 const GITIGNORE: &str = ".gitignore";
@@ -84,7 +84,7 @@ impl<'a> IgnoreFiles<'a> {
         path: &str,
         is_folder: bool,
         is_listed: bool,
-    ) -> Result<bool, Mistake> {
+    ) -> Result<bool, Diagnostic> {
         let Some(found) = self.pattern_for(path, is_folder)? else { return Ok(false) };
         let is_overruled = self.name == NPMIGNORE && found.is_in_root && is_listed;
         let name = path.to_ascii_lowercase();
@@ -94,17 +94,17 @@ impl<'a> IgnoreFiles<'a> {
     }
 
     /// Whether `.mcpignore` names this very file, with no wildcard.
-    pub(super) fn single_out(&mut self, path: &str) -> Result<bool, Mistake> {
+    pub(super) fn single_out(&mut self, path: &str) -> Result<bool, Diagnostic> {
         let plain = |found: Found| !found.pattern.contains(['*', '?', '[']);
         Ok(self.name == MCPIGNORE && self.pattern_for(path, false)?.is_some_and(plain))
     }
 
     /// Whether a pattern ignores `path` itself, whatever becomes of the folders above it.
-    pub(super) fn ignore(&mut self, path: &str, is_folder: bool) -> Result<bool, Mistake> {
+    pub(super) fn ignore(&mut self, path: &str, is_folder: bool) -> Result<bool, Diagnostic> {
         Ok(self.pattern_for(path, is_folder)?.is_some())
     }
 
-    fn pattern_for(&mut self, path: &str, is_folder: bool) -> Result<Option<Found>, Mistake> {
+    fn pattern_for(&mut self, path: &str, is_folder: bool) -> Result<Option<Found>, Diagnostic> {
         let in_dependencies = dependency_folder(path).is_some();
         for start in path.rmatch_indices('/').map(|(at, _)| at + 1).chain([0]) {
             let (folder, rest) = path.split_at(start);
@@ -135,16 +135,16 @@ impl<'a> IgnoreFiles<'a> {
 }
 
 impl Patterns {
-    fn parse(file: &TextFile) -> Result<Self, Mistake> {
+    fn parse(file: &TextFile) -> Result<Self, Diagnostic> {
         let (mut all, mut for_dependencies) =
             (GitignoreBuilder::new("."), GitignoreBuilder::new("."));
         // mcpb and npm trim each line, and match letters in either case.
         let is_gits = [GITIGNORE, MCPIGNORE].iter().any(|name| file.path.ends_with(name));
-        let mistake =
-            |error| Mistake::new(&file.path, error).suggest("patterns are as in .gitignore");
-        all.case_insensitive(!is_gits).map_err(mistake)?;
+        let diagnostic =
+            |error| Diagnostic::new(&file.path, error).suggest("patterns are as in .gitignore");
+        all.case_insensitive(!is_gits).map_err(diagnostic)?;
         for (number, line) in file.text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
-            let on_line = |error| mistake(error).on_line(number + 1);
+            let on_line = |error| diagnostic(error).on_line(number + 1);
             // To git, braces are plain characters.
             let line = &if is_gits { line } else { line.trim() }
                 .replace("\\{", "{")
@@ -158,8 +158,8 @@ impl Patterns {
         }
         let [all, for_dependencies] = [all, for_dependencies].map(|builder| builder.build());
         Ok(Self {
-            all: all.map_err(mistake)?,
-            for_dependencies: for_dependencies.map_err(mistake)?,
+            all: all.map_err(diagnostic)?,
+            for_dependencies: for_dependencies.map_err(diagnostic)?,
         })
     }
 }

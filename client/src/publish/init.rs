@@ -57,7 +57,7 @@ impl Client {
 
         fs_err::File::create_new(&path)?.write_all(text.as_bytes())?;
         let why =
-            description.start_mistake().map_or("nothing here says how".into(), ToString::to_string);
+            description.start_error().map_or("nothing here says how".into(), ToString::to_string);
         Ok(Initialized { path, undetected: found.run.is_none().then_some(why) })
     }
 }

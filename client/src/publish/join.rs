@@ -5,7 +5,7 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, artifact};
 
 use crate::error::{Fault, Result};
-use crate::oci::Remote;
+use crate::oci::RemoteRepository;
 
 /// Refuses variants that a pull could not tell apart, or that are not of one version.
 pub(super) fn index(mut variants: Vec<Descriptor>) -> Result<Manifest> {
@@ -33,7 +33,10 @@ pub(super) fn variants_of(manifest: &Manifest) -> Result<Vec<Descriptor>> {
 }
 
 /// The variants that were pushed as `digests`.
-pub(super) async fn pushed(remote: &Remote, digests: &[Digest]) -> Result<Vec<Descriptor>> {
+pub(super) async fn pushed(
+    remote: &RemoteRepository,
+    digests: &[Digest],
+) -> Result<Vec<Descriptor>> {
     let mut variants = Vec::new();
     for digest in digests {
         variants.extend(variants_of(&remote.manifest(digest).await?)?);

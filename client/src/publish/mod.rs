@@ -32,8 +32,8 @@ pub(crate) use self::package::Variant;
 use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Error, Fault, Result};
-use crate::oci::{Access, Connection, Remote, unless_absent};
-use crate::pull::{Assembly, Pull};
+use crate::oci::{Connection, RemoteRepository, RepositoryAccess, unless_absent};
+use crate::pull::{Assembler, PullOptions};
 use crate::trust::claim_of;
 
 /// A connector that a registry has accepted.
@@ -85,7 +85,7 @@ impl Client {
     }
 
     async fn try_push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
-        let connect = || self.open_repository(reference, Access::Push);
+        let connect = || self.open_repository(reference, RepositoryAccess::Push);
         let own = push.package.map(|package| &package.manifest);
         let root = match (own, push.join) {
             (Some(manifest), []) => manifest.clone(),
@@ -161,13 +161,13 @@ impl Client {
                 .iter()
                 .map(|platform| (artifact::PLATFORM.to_owned(), platform.to_string()))
                 .collect();
-            let assembly = Assembly {
+            let assembler = Assembler {
                 client: self,
                 cache: &cache,
                 source: &package.packed,
-                how: &Pull { platform, ..Pull::default() },
+                how: &PullOptions { platform, ..PullOptions::default() },
             };
-            let unpacked = assembly.ready_to_start(&variant.manifest).await?;
+            let unpacked = assembler.ready_to_start(&variant.manifest).await?;
             let pulled = unpacked.named(
                 reference.clone(),
                 package.digest().clone(),
@@ -185,7 +185,7 @@ impl Client {
     /// Pushes a referrer, whose layer is in `packed`.
     pub(crate) async fn attach(
         &self,
-        remote: &Remote,
+        remote: &RemoteRepository,
         mut packed: Packed,
         referrer: &Manifest,
     ) -> Result<()> {

@@ -8,8 +8,8 @@ use mcpdepot_manifests::connector::{
 use mcpdepot_manifests::describe;
 
 use crate::error::{Fault, Result};
-use crate::run::Given;
-use crate::runtime::{Language, Wanted};
+use crate::run::LaunchOptions;
+use crate::runtime::{Language, RuntimeRequirement};
 
 /// What is published.
 #[derive(Clone, Debug)]
@@ -54,7 +54,7 @@ pub struct PackOptions {
     /// If present, it is to run confined.
     pub(crate) permissions: Option<Permissions>,
     /// What the probe is given, as a user would give it.
-    pub(crate) probe: Given,
+    pub(crate) probe: LaunchOptions,
 }
 
 impl PackOptions {
@@ -109,7 +109,7 @@ impl PackOptions {
                 || Fault::Flag("--runtime is for a connector that Node or Python starts".into());
             let language = Language::of(connector).ok_or_else(unused)?;
             connector.runtime = Some(Runtime::new(language.name(), Some(range.clone())));
-            if Wanted::by(connector, language).allows("1.0.0").is_none() {
+            if RuntimeRequirement::by(connector, language).allows("1.0.0").is_none() {
                 return Err(Fault::Flag(format!(
                     "{range:?} is not a range of versions, as >=20 or >=3.11 is"
                 )));

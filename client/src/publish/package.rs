@@ -13,12 +13,12 @@ use super::draft::{Draft, Drafter};
 use super::label;
 use super::options::{Input, PackOptions};
 use super::probe::Probe;
-use crate::cache::{Cache, Check};
+use crate::cache::{Cache, IntegrityCheck};
 use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Error, Fault, Result};
-use crate::pull::{Assembly, Pull, Pulled};
-use crate::runtime::{Language, Wanted, this_machine};
+use crate::pull::{Assembler, PullOptions, Pulled};
+use crate::runtime::{Language, RuntimeRequirement, this_machine};
 
 /// A connector that is packed and ready to publish. The same input gives the same digest.
 pub struct Package {
@@ -160,7 +160,10 @@ impl Client {
         let mut here = platform.same_machine(this_machine());
         if let Some(abi) = platform.abi.as_deref().filter(|_| here && !options.platforms.is_empty())
         {
-            here = self.interpreter(&Wanted::by(connector, Language::of_abi(abi))).await.is_ok();
+            here = self
+                .interpreter(&RuntimeRequirement::by(connector, Language::of_abi(abi)))
+                .await
+                .is_ok();
         }
         if !here {
             self.warn(&format!(
@@ -182,10 +185,14 @@ impl Client {
         let identity = Identity::Folder(real.clone());
         let Package { manifest, packed, .. } =
             self.pack_input(&Input::Path(folder.into()), &options).await?;
-        let how = &Pull { check: Check::Stamp, own_folder: Some(real), ..Pull::default() };
-        let assembly = Assembly { client: self, cache: &packed.cache, source: &packed, how };
+        let how = &PullOptions {
+            check: IntegrityCheck::Stamp,
+            own_folder: Some(real),
+            ..PullOptions::default()
+        };
+        let assembler = Assembler { client: self, cache: &packed.cache, source: &packed, how };
         let unpublished = "local/folder".parse().map_err(std::io::Error::other)?;
-        Ok(assembly.ready_to_start(&manifest).await?.named(
+        Ok(assembler.ready_to_start(&manifest).await?.named(
             unpublished,
             manifest.digest().clone(),
             identity,

@@ -9,20 +9,22 @@ use mcpdepot_manifests::graph::Source;
 use mcpdepot_manifests::oci::Manifest;
 use serde_json::json;
 
-use crate::cache::{Cache, Check};
+use crate::cache::{Cache, IntegrityCheck};
 use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::pull::{Assembly, Pull};
-use crate::run::{Given, Handshake, Launch, Listing, Surroundings, Terms, Trouble};
+use crate::pull::{Assembler, PullOptions};
+use crate::run::{
+    Handshake, LaunchContext, LaunchOptions, LaunchPlan, Listing, McpError, SessionOptions,
+};
 
 /// An older server may never answer the newer handshake, which is no fault of its.
-const DISCOVER_PATIENCE: Duration = Duration::from_secs(3);
+const DISCOVER_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Probe<'a> {
     pub client: &'a Client,
     pub source: &'a dyn Source<Fault>,
     pub manifest: &'a Manifest,
-    pub given: &'a Given,
+    pub given: &'a LaunchOptions,
 }
 
 impl Probe<'_> {
@@ -31,15 +33,18 @@ impl Probe<'_> {
     pub(super) async fn record(&self, cache: &Cache, connector: &mut Connector) -> Result<()> {
         let (client, scratch) = (self.client, tempfile::tempdir_in(cache.tmp())?);
         let [one, other] = ["one", "another"].map(|name| scratch.path().join(name));
-        let terms = Terms::within(client.settings.probe_timeout);
-        let first = client.converse(&self.launch(&one).await?, terms, Listing::of).await?;
+        let session_options = SessionOptions::within(client.settings.probe_timeout);
+        let first =
+            client.with_session(&self.launch(&one).await?, session_options, Listing::of).await?;
         let (handshake, first) = (first.handshake, first.or_fail()?);
 
         fs_err::create_dir(&other)?;
         fs_err::rename(one.join("cache"), other.join("cache"))?;
-        let (launch, terms) =
-            (self.launch(&other).await?, Terms { handshake: Some(handshake), ..terms });
-        let second = client.converse(&launch, terms, Listing::of).await?.or_fail()?;
+        let (launch, session_options) = (
+            self.launch(&other).await?,
+            SessionOptions { handshake: Some(handshake), ..session_options },
+        );
+        let second = client.with_session(&launch, session_options, Listing::of).await?.or_fail()?;
         self.try_other_handshake(&launch, handshake).await?;
 
         connector.tools = Some(self.agreed("tool", first.tools, &second.tools));
@@ -48,11 +53,12 @@ impl Probe<'_> {
         Ok(())
     }
 
-    async fn launch(&self, scratch: &Path) -> Result<Launch> {
-        let (client, how) = (self.client, &Pull { check: Check::Stamp, ..Pull::default() });
+    async fn launch(&self, scratch: &Path) -> Result<LaunchPlan> {
+        let (client, how) =
+            (self.client, &PullOptions { check: IntegrityCheck::Stamp, ..PullOptions::default() });
         let cache = &client.cache_in(&scratch.join("cache")).await?;
-        let assembly = Assembly { client, cache, source: self.source, how };
-        let unpacked = assembly.ready_to_start(self.manifest).await?;
+        let assembler = Assembler { client, cache, source: self.source, how };
+        let unpacked = assembler.ready_to_start(self.manifest).await?;
 
         let mut given = self.given.clone();
         let which = scratch.file_name().unwrap_or_default().display();
@@ -64,22 +70,25 @@ impl Probe<'_> {
                     .or_insert(format!("{which}-placeholder").into());
             }
         }
-        let around = Surroundings::scratch(scratch, &unpacked.connector, given)?;
-        client.launch(&unpacked.connector, &unpacked.path, &around).await
+        let context = LaunchContext::scratch(scratch, &unpacked.connector, given)?;
+        client.launch(&unpacked.connector, &unpacked.path, &context).await
     }
 
-    async fn try_other_handshake(&self, launch: &Launch, worked: Handshake) -> Result<()> {
+    async fn try_other_handshake(&self, launch: &LaunchPlan, worked: Handshake) -> Result<()> {
         let client = self.client;
         if worked == Handshake::Discover {
             client.warn("the connector speaks only MCP 2026-07-28, so older hosts cannot start it");
             return Ok(());
         }
-        let limit = DISCOVER_PATIENCE.min(client.settings.probe_timeout);
-        let terms = Terms { handshake: Some(Handshake::Discover), ..Terms::within(limit) };
-        let tried = client.converse(launch, terms, Listing::of).await?;
+        let limit = DISCOVER_TIMEOUT.min(client.settings.probe_timeout);
+        let session_options = SessionOptions {
+            handshake: Some(Handshake::Discover),
+            ..SessionOptions::within(limit)
+        };
+        let tried = client.with_session(launch, session_options, Listing::of).await?;
         match &tried.outcome {
-            Ok(_) | Err(Trouble::NoHandshake(_) | Trouble::Silent(_)) => Ok(()),
-            Err(Trouble::Ended(_) | Trouble::Closed) => {
+            Ok(_) | Err(McpError::NoHandshake(_) | McpError::Silent(_)) => Ok(()),
+            Err(McpError::Ended(_) | McpError::Closed) => {
                 client.warn(
                     "the connector ends when it gets the handshake of MCP 2026-07-28, \
                      so a host that tries that first has to start it again",

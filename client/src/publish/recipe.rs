@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use mcpdepot_manifests::Limits;
 use mcpdepot_manifests::archive::Entry;
 use mcpdepot_manifests::connector::Connector;
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use regex::Regex;
 
 use super::ignore_files::dependency_folder;
@@ -77,7 +77,7 @@ pub(super) fn remove(stage: &Path, connector: &Connector) -> Result<()> {
     }
     if let Some(file) = read(&stage.join(PYPROJECT))? {
         let mut project: toml_edit::DocumentMut =
-            file.text.parse().map_err(|e| Mistake::new(&file.path, e))?;
+            file.text.parse().map_err(|e| Diagnostic::new(&file.path, e))?;
         if let Some(tools) = project.get_mut("tool").and_then(toml_edit::Item::as_table_like_mut) {
             tools.remove("uv");
             for (_, settings) in
@@ -116,9 +116,9 @@ pub(super) fn refuse_credentials(folder: &Path, entries: &[Entry]) -> Result<()>
             && let Some(found) = pattern.find(&file.text).map(|found| found.range())
         {
             file.path = path.into();
-            let mistake =
-                file.mistake(found, "this address holds a password, which would be published");
-            return Err(mistake.suggest("keep it in .npmrc, .netrc or a variable").into());
+            let diagnostic =
+                file.diagnostic(found, "this address holds a password, which would be published");
+            return Err(diagnostic.suggest("keep it in .npmrc, .netrc or a variable").into());
         }
     }
     Ok(())

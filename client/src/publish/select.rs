@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use mcpdepot_manifests::archive::{Entry, Kind, Violation};
 use mcpdepot_manifests::describe::Description;
-use mcpdepot_manifests::text::Mistake;
+use mcpdepot_manifests::text::Diagnostic;
 
 use super::ignore_files::{IgnoreFiles, dependency_folder};
 use crate::client::Client;
@@ -29,7 +29,7 @@ pub(super) fn select(client: &Client, root: &Path, description: &Description) ->
         client.home.folders().iter().filter_map(|f| f.canonicalize().ok()).collect();
     if own_folders.contains(root) {
         return Err(
-            Mistake::new(root, "this is mcpdepot's own folder, with your logins in it").into()
+            Diagnostic::new(root, "this is mcpdepot's own folder, with your logins in it").into()
         );
     }
     let mut ignore_files = IgnoreFiles::new(root, limits.document_size());
@@ -102,7 +102,7 @@ fn warn_of_untracked(
     description: &Description,
     rescue: &Rescue,
 ) {
-    const MOST_NAMED: usize = 8;
+    const MAX_NAMED: usize = 8;
     let top = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
     let mut git = IgnoreFiles::of_git(top, client.settings.limits.document_size());
     let mut found: Vec<&str> = Vec::new();
@@ -121,8 +121,8 @@ fn warn_of_untracked(
         }
     }
     if !found.is_empty() {
-        let more = if found.len() > MOST_NAMED { ", and more" } else { "" };
-        found.truncate(MOST_NAMED);
+        let more = if found.len() > MAX_NAMED { ", and more" } else { "" };
+        found.truncate(MAX_NAMED);
         let names = found.join(", ");
         client.warn(&format!(
             "these ship though git ignores them; .mcpignore can list them: {names}{more}"
@@ -173,7 +173,7 @@ impl Rescue {
             if let Some(name) = path.split('/').find(|name| never_ships(name)) {
                 let needed = format!("the connector needs this, but {name} is never published");
                 let instead = "declare its settings as [env.NAME] in connector.toml";
-                return Err(Mistake::new(&root.join(path), needed).suggest(instead).into());
+                return Err(Diagnostic::new(&root.join(path), needed).suggest(instead).into());
             }
             // The entry point may be a link, as those in node_modules/.bin are.
             let real = root.join(path).canonicalize().unwrap_or_default();
@@ -189,16 +189,16 @@ impl Rescue {
 
     fn of_patterns(root: &Path, patterns: &[String]) -> Result<Self> {
         let (mut builder, mut stems) = (GitignoreBuilder::new("."), Vec::new());
-        let mistake =
-            |error| Mistake::new(&root.join("package.json"), error).suggest("correct `files`");
+        let diagnostic =
+            |error| Diagnostic::new(&root.join("package.json"), error).suggest("correct `files`");
         for pattern in patterns {
             let (negation, pattern) = pattern.split_at(usize::from(pattern.starts_with('!')));
             let pattern = pattern.trim_start_matches("./").trim_start_matches('/');
-            builder.add_line(None, &format!("{negation}/{pattern}")).map_err(mistake)?;
+            builder.add_line(None, &format!("{negation}/{pattern}")).map_err(diagnostic)?;
             let stem = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
             stems.push((stem.to_owned(), stem != pattern && pattern.contains('/')));
         }
-        Ok(Self { patterns: builder.build().map_err(mistake)?, stems })
+        Ok(Self { patterns: builder.build().map_err(diagnostic)?, stems })
     }
 
     fn covers(&self, path: &str, is_folder: bool) -> bool {

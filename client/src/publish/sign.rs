@@ -7,7 +7,7 @@ use mcpdepot_manifests::{Digest, Reference, Selector};
 use super::blobs::Packed;
 use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::oci::{Access, Remote};
+use crate::oci::{RemoteRepository, RepositoryAccess};
 use crate::trust::claim_of;
 
 impl Client {
@@ -18,7 +18,7 @@ impl Client {
         key: &PrivateKey,
     ) -> Result<(Digest, Vec<Claim>)> {
         let (remote, repository) =
-            (self.open_repository(reference, Access::Push).await?, &reference.repository);
+            (self.open_repository(reference, RepositoryAccess::Push).await?, &reference.repository);
         let subject = remote.resolve(&reference.selector()).await?;
         let named = reference.tag.clone().filter(|tag| tag.version().is_some());
         let candidates =
@@ -43,7 +43,7 @@ impl Client {
 
     pub(crate) async fn attach_signature(
         &self,
-        remote: &Remote,
+        remote: &RemoteRepository,
         subject: &Manifest,
         key: &PrivateKey,
         claim: &Claim,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::describe::{CONNECTOR_TOML, Description, Wanted};
+use mcpdepot_manifests::describe::{CONNECTOR_TOML, Description, ReadOptions};
 
 use super::bundle;
 use crate::client::Client;
@@ -22,7 +22,7 @@ impl Client {
     pub(crate) fn describe_path(
         &self,
         path: &Path,
-        wanted: Wanted<'_>,
+        wanted: ReadOptions<'_>,
         work: &Path,
     ) -> Result<Described> {
         let (limits, own) = (&self.settings.limits, work.join("source"));
@@ -44,7 +44,7 @@ impl Client {
             let read = Description::read_file(&manifest, wanted.os, limits)
                 .and_then(|read| read.with_its_files(&manifest));
             let description =
-                read.map_err(|mistake| mistake.in_file(&path.join(bundle::MANIFEST)))?;
+                read.map_err(|diagnostic| diagnostic.in_file(&path.join(bundle::MANIFEST)))?;
             Described { description, folder: own, is_bundle: true, file: None }
         } else if is_description {
             let description = Description::read_file(path, wanted.os, limits)?;
@@ -66,7 +66,7 @@ impl Client {
             let name = path.file_name().unwrap_or_default();
             fs_err::create_dir(&own)?;
             fs_err::copy(path, own.join(name))?;
-            in_folder(&own, Wanted { bin: name.to_str(), ..wanted })?
+            in_folder(&own, ReadOptions { bin: name.to_str(), ..wanted })?
         };
         described.description.warnings.iter().for_each(|warning| self.warn(warning));
         Ok(described)

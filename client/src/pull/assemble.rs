@@ -3,24 +3,23 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::graph::{Copied, Route, Source};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Reference, artifact};
 
-use super::{Pull, Pulled};
+use super::{PullOptions, Pulled};
 use crate::cache::{Cache, Tree};
 use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Fault, Result};
 
-pub(crate) struct Assembly<'a> {
+pub(crate) struct Assembler<'a> {
     pub client: &'a Client,
     pub cache: &'a Cache,
     pub source: &'a dyn Source<Fault>,
-    pub how: &'a Pull,
+    pub how: &'a PullOptions,
 }
 
 /// A connector that is unpacked.
@@ -47,7 +46,7 @@ fn digests<'a>(layers: impl Iterator<Item = &'a Descriptor>) -> Vec<Digest> {
     layers.map(|layer| layer.digest.clone()).collect()
 }
 
-impl Assembly<'_> {
+impl Assembler<'_> {
     /// Unpacks a connector, and installs its dependencies if they did not come with it.
     pub(crate) async fn ready_to_start(&self, manifest: &Manifest) -> Result<Assembled> {
         let bare = self.as_published(manifest).await?;
@@ -56,9 +55,9 @@ impl Assembly<'_> {
         };
         let mut tree =
             Tree::of(digests(artifact::code_layers(manifest))).with_deps(vec![layer.clone()]);
-        if !self.is_whole(&tree).await? {
+        if !self.is_intact(&tree).await? {
             self.copy(manifest).await?;
-            tree = self.mend(tree).await?;
+            tree = self.repair(tree).await?;
         }
         Ok(Assembled {
             path: self.cache.files(&tree.key()),
@@ -75,7 +74,7 @@ impl Assembly<'_> {
         let cache = self.cache;
         let mut tree = Tree::of(digests(artifact::code_layers(manifest)))
             .with_deps(digests(artifact::deps_layers(manifest)));
-        let whole = self.is_whole(&tree).await?;
+        let whole = self.is_intact(&tree).await?;
         let absent: Vec<&Descriptor> = manifest.blobs().filter(|blob| !cache.holds(blob)).collect();
         let config = || {
             Ok::<_, Fault>(
@@ -96,7 +95,7 @@ impl Assembly<'_> {
         let unpacked = async {
             let own = artifact::own_config(manifest).map(|_| Connector::from_config(&config));
             let own = own.transpose()?;
-            let tree = if whole { tree } else { self.mend(tree).await? };
+            let tree = if whole { tree } else { self.repair(tree).await? };
             let path = cache.files(&tree.key());
             Ok((own.unwrap_or_else(|| self.describe(&path, &config)), tree, path))
         };
@@ -110,10 +109,10 @@ impl Assembly<'_> {
         Ok(Assembled { connector, path, trees, installed: None, bare_tree: None, copied, locks })
     }
 
-    async fn is_whole(&self, tree: &Tree) -> Result<bool> {
+    async fn is_intact(&self, tree: &Tree) -> Result<bool> {
         let (keys, check) = (tree.keys(), self.how.check);
         let all = move |cache: &Cache| {
-            keys.iter().try_fold(true, |so_far, key| Ok(so_far && cache.is_whole(key, check)?))
+            keys.iter().try_fold(true, |so_far, key| Ok(so_far && cache.is_intact(key, check)?))
         };
         self.cache.with(all).await
     }
@@ -126,8 +125,8 @@ impl Assembly<'_> {
             .await
     }
 
-    async fn mend(&self, tree: Tree) -> Result<Tree> {
-        self.cache.with(move |cache| cache.mend(tree)).await
+    async fn repair(&self, tree: Tree) -> Result<Tree> {
+        self.cache.with(move |cache| cache.repair(tree)).await
     }
 
     fn use_locks(&self, tree: &Tree) -> Result<Vec<File>> {
@@ -142,8 +141,8 @@ impl Assembly<'_> {
     fn describe(&self, files: &Path, config: &[u8]) -> Connector {
         let mut connector = match Description::read(files, &self.client.settings.limits) {
             Ok(description) => description.connector,
-            Err(mistake) => {
-                self.client.warn(&format!("cannot tell how to start this connector: {mistake}"));
+            Err(diagnostic) => {
+                self.client.warn(&format!("cannot tell how to start this connector: {diagnostic}"));
                 Connector::default()
             }
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use mcpdepot_manifests::archive::{Inventory, Item};
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
-use mcpdepot_manifests::diff::{Change, How, Named, compare, connectors, lines, live_tools};
+use mcpdepot_manifests::diff::{Change, Named, compare, connectors};
 use serde_json::json;
 
 use super::Pulled;

@@ -18,11 +18,11 @@ use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::Claim;
 use mcpdepot_manifests::{Access, Digest, Reference, Selector, Tag, artifact};
 
-pub(crate) use self::assemble::{Assembled, Assembly};
-use self::origin::{Origin, Resolved};
+pub(crate) use self::assemble::{Assembled, Assembler};
+use self::origin::{PullSource, Resolved};
 pub(crate) use self::provenance::{Provenance, Signer};
 use self::variant::Choice;
-use crate::cache::{Check, Record};
+use crate::cache::{IntegrityCheck, NameRecord};
 use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Error, Result};
@@ -49,12 +49,12 @@ pub struct Pulled {
 
 /// How a pull differs from the usual one.
 #[derive(Clone, Default)]
-pub(crate) struct Pull {
+pub(crate) struct PullOptions {
     /// The machine that it is for, if not this one. Such a pull is not listed.
     pub platform: Option<Platform>,
     /// Take a tag to be what it was last seen to be, and fetch only what is needed to start.
     pub prefer_cached: bool,
-    pub check: Check,
+    pub check: IntegrityCheck,
     /// Leave it out of the cache's list, so that `doctor` does not start it.
     pub unlisted: bool,
     /// Do not show the registry's warnings, because the caller asks for them itself.
@@ -64,7 +64,7 @@ pub(crate) struct Pull {
 }
 
 /// What `show` tells of a connector.
-pub(crate) struct Shown {
+pub(crate) struct ConnectorInfo {
     pub reference: Reference,
     pub digest: Digest,
     pub manifest: Manifest,
@@ -88,7 +88,7 @@ pub(crate) fn newest_first(versions: &Versions) -> Vec<String> {
 }
 
 /// A good signature.
-pub(crate) struct Verified {
+pub(crate) struct VerifiedSignature {
     pub digest: Digest,
     /// The fingerprint of the key that made it.
     pub key: Digest,
@@ -101,19 +101,23 @@ impl Client {
     /// A tag is looked up at the registry, unless the client is offline. A digest that is cached
     /// needs no network.
     pub async fn pull(&self, reference: &Reference) -> Result<Pulled, Error> {
-        Ok(self.pull_with(reference, &Pull::default()).await?)
+        Ok(self.pull_with(reference, &PullOptions::default()).await?)
     }
 
-    pub(crate) async fn pull_with(&self, reference: &Reference, how: &Pull) -> Result<Pulled> {
-        self.through_mirrors(reference, |origin| self.pull_from(origin, how)).await
+    pub(crate) async fn pull_with(
+        &self,
+        reference: &Reference,
+        how: &PullOptions,
+    ) -> Result<Pulled> {
+        self.via_mirrors(reference, |origin| self.pull_from(origin, how)).await
     }
 
-    async fn pull_from(&self, origin: Origin<'_>, how: &Pull) -> Result<Pulled> {
+    async fn pull_from(&self, origin: PullSource<'_>, how: &PullOptions) -> Result<Pulled> {
         let choice = how.platform.as_ref().map_or(Choice::Here, Choice::For);
         let Resolved { digest, indexes, manifest, .. } = origin.resolve(choice, how).await?;
         origin.check_trust(&digest).await?;
-        let assembly = Assembly { client: self, cache: &origin.cache, source: &origin, how };
-        let assembled = assembly.ready_to_start(&manifest).await?;
+        let assembler = Assembler { client: self, cache: &origin.cache, source: &origin, how };
+        let assembled = assembler.ready_to_start(&manifest).await?;
         for index in &indexes {
             origin.cache.put_manifest(index, None).await?;
         }
@@ -121,7 +125,7 @@ impl Client {
         let manifests = indexes.iter().chain([&manifest]).map(Manifest::digest);
         let blobs = manifests.chain(manifest.blobs().map(|blob| &blob.digest));
         let access = Access::of(&assembled.connector);
-        let record = Record {
+        let record = NameRecord {
             reference: origin.reference.clone(),
             digest: digest.clone(),
             description: assembled.connector.description.clone(),
@@ -144,8 +148,8 @@ impl Client {
 
     /// Unpacks a connector to look at, without installing or listing it.
     pub(crate) async fn inspect(&self, reference: &Reference) -> Result<Pulled> {
-        self.through_mirrors(reference, |origin| async move {
-            let resolved = origin.resolve(Choice::Nearest, &Pull::default()).await?;
+        self.via_mirrors(reference, |origin| async move {
+            let resolved = origin.resolve(Choice::Nearest, &PullOptions::default()).await?;
             let assembled = origin.unpack(&resolved.manifest).await?;
             let identity = Identity::of(&origin.reference);
             Ok(assembled.named(origin.reference, resolved.digest, identity))
@@ -154,15 +158,25 @@ impl Client {
     }
 
     /// Reads a connector's config. Only another tool's artifact, which has none, is downloaded.
-    pub(crate) async fn show(&self, reference: &Reference, how: &Pull) -> Result<Shown> {
-        self.through_mirrors(reference, |origin| async move {
+    pub(crate) async fn show(
+        &self,
+        reference: &Reference,
+        how: &PullOptions,
+    ) -> Result<ConnectorInfo> {
+        self.via_mirrors(reference, |origin| async move {
             let Resolved { digest, manifest, platforms, .. } =
                 origin.resolve(Choice::Nearest, how).await?;
             let connector = match artifact::own_config(&manifest) {
                 Some(config) => Connector::from_config(&origin.document(config).await?)?,
                 None => origin.unpack(&manifest).await?.connector,
             };
-            Ok(Shown { reference: origin.reference, digest, manifest, connector, platforms })
+            Ok(ConnectorInfo {
+                reference: origin.reference,
+                digest,
+                manifest,
+                connector,
+                platforms,
+            })
         })
         .await
     }
@@ -171,14 +185,14 @@ impl Client {
     pub(crate) async fn warnings(&self, reference: &Reference) -> Result<Vec<String>> {
         let version = reference.tag.clone().filter(|tag| tag.version().is_some());
         let selector = &version.map_or_else(|| reference.selector(), Selector::Tag);
-        self.through_mirrors(reference, |origin| async move {
+        self.via_mirrors(reference, |origin| async move {
             Ok(origin.remote().await?.fetch(selector).await?.1)
         })
         .await
     }
 
     pub(crate) async fn versions(&self, reference: &Reference) -> Result<Versions> {
-        self.through_mirrors(reference, |origin| async move { origin.versions().await }).await
+        self.via_mirrors(reference, |origin| async move { origin.versions().await }).await
     }
 
     /// The version that `latest` follows, if `pulled` is that version.
@@ -193,17 +207,19 @@ impl Client {
 
     /// What a reference stands for now.
     pub(crate) async fn digest_of(&self, reference: &Reference) -> Result<Digest> {
-        self.through_mirrors(reference, |origin| async move {
-            Ok(origin.root(&Pull::default()).await?.digest().clone())
+        self.via_mirrors(reference, |origin| async move {
+            Ok(origin.root(&PullOptions::default()).await?.digest().clone())
         })
         .await
     }
 
     /// Refuses what is not a connector, or not signed as the trust rules ask, without pulling it.
     pub(crate) async fn check_trust(&self, reference: &Reference) -> Result<()> {
-        self.through_mirrors(reference, |origin| async move {
+        self.via_mirrors(reference, |origin| async move {
             origin
-                .check_trust(&origin.resolve(Choice::Nearest, &Pull::default()).await?.digest)
+                .check_trust(
+                    &origin.resolve(Choice::Nearest, &PullOptions::default()).await?.digest,
+                )
                 .await
         })
         .await
@@ -214,7 +230,7 @@ impl Client {
         &self,
         reference: &Reference,
         keys: &[TrustedKey],
-    ) -> Result<Verified> {
-        self.through_mirrors(reference, |origin| async move { origin.verify(keys).await }).await
+    ) -> Result<VerifiedSignature> {
+        self.via_mirrors(reference, |origin| async move { origin.verify(keys).await }).await
     }
 }

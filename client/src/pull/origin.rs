@@ -12,15 +12,15 @@ use mcpdepot_manifests::{Digest, Reference, Registry, Selector, artifact};
 use tokio::sync::OnceCell;
 
 use super::variant::Choice;
-use super::{Assembled, Assembly, Pull, Verified, Versions};
-use crate::cache::{Cache, Record};
+use super::{Assembled, Assembler, PullOptions, VerifiedSignature, Versions};
+use crate::cache::{Cache, NameRecord};
 use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Fault, Result};
-use crate::oci::{Access, Remote};
-use crate::trust::{TrustedKey, claim_of, fetch_signatures, vouch};
+use crate::oci::{RemoteRepository, RepositoryAccess};
+use crate::trust::{TrustedKey, claim_of, fetch_signatures, find_valid_signature};
 
-pub(super) struct Origin<'a> {
+pub(super) struct PullSource<'a> {
     client: &'a Client,
     pub cache: Cache,
     pub reference: Reference,
@@ -28,7 +28,7 @@ pub(super) struct Origin<'a> {
     claim: Claim,
     /// Its own registry, or a mirror of that.
     via: Registry,
-    remote: OnceCell<Remote>,
+    remote: OnceCell<RemoteRepository>,
 }
 
 /// The manifests from the one that a reference names down to the chosen variant.
@@ -43,19 +43,19 @@ pub(super) struct Resolved {
 impl Client {
     /// Does `work` through each mirror of the reference's registry, and then through that itself,
     /// until one gives all that is needed, sound and rightly signed.
-    pub(super) async fn through_mirrors<'a, T, F>(
+    pub(super) async fn via_mirrors<'a, T, F>(
         &'a self,
         reference: &Reference,
-        work: impl Fn(Origin<'a>) -> F,
+        work: impl Fn(PullSource<'a>) -> F,
     ) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
         let (own, cache) = (self.registry(reference.registry.as_ref()), self.cache().await?);
-        let origin = |via: &Registry| Origin {
+        let origin = |via: &Registry| PullSource {
             client: self,
             cache: cache.clone(),
-            reference: Record::name(&self.qualify(reference)),
+            reference: NameRecord::name(&self.qualify(reference)),
             claim: claim_of(&reference.repository, reference.tag.as_ref()),
             via: self.registry(Some(via)),
             remote: OnceCell::new(),
@@ -67,7 +67,7 @@ impl Client {
             match work(origin(mirror)).await {
                 Err(Fault::Remote(error)) if error.is_not_found() => {}
                 // These are this machine's own, and would be the same anywhere.
-                done @ (Ok(_) | Err(Fault::Io(_) | Fault::Install(_) | Fault::Mistake(_))) => {
+                done @ (Ok(_) | Err(Fault::Io(_) | Fault::Install(_) | Fault::Diagnostic(_))) => {
                     return done;
                 }
                 Err(fault) => {
@@ -82,25 +82,25 @@ impl Client {
     }
 }
 
-impl Origin<'_> {
-    pub(super) async fn remote(&self) -> Result<&Remote> {
+impl PullSource<'_> {
+    pub(super) async fn remote(&self) -> Result<&RemoteRepository> {
         let connect = || async {
             if self.client.options.offline {
                 return Err(Fault::NotCached(Box::new(self.reference.clone())));
             }
             let connection = self.client.connect(&self.via).await?;
-            Remote::new(connection, &self.reference.repository, Access::Pull)
+            RemoteRepository::new(connection, &self.reference.repository, RepositoryAccess::Pull)
         };
         self.remote.get_or_try_init(connect).await
     }
 
     /// The manifest that the reference names.
-    pub(super) async fn root(&self, how: &Pull) -> Result<Manifest> {
+    pub(super) async fn root(&self, how: &PullOptions) -> Result<Manifest> {
         let recorded = self.cache.record(&self.reference)?;
         let recorded = recorded.filter(|_| how.prefer_cached || self.client.options.offline);
         match (self.reference.selector(), recorded) {
-            (_, Some(Record { digest, .. })) => self.manifest(&digest).await,
-            (Selector::Digest(digest), _) if self.has_given(&digest)? => {
+            (_, Some(NameRecord { digest, .. })) => self.manifest(&digest).await,
+            (Selector::Digest(digest), _) if self.was_pulled_from_here(&digest)? => {
                 self.manifest(&digest).await
             }
             (selector, None) if how.hide_warnings => {
@@ -112,9 +112,9 @@ impl Origin<'_> {
 
     /// Whether this very repository has given a digest before. That another has is not enough, or
     /// anything in the cache could be run under any name, and get that name's secrets.
-    fn has_given(&self, digest: &Digest) -> Result<bool> {
+    fn was_pulled_from_here(&self, digest: &Digest) -> Result<bool> {
         let identity = Identity::of(&self.reference);
-        let shows_it = |record: &Record| {
+        let shows_it = |record: &NameRecord| {
             Identity::of(&record.reference) == identity && record.blobs.contains(digest)
         };
         Ok(self.cache.record(&self.reference)?.is_some()
@@ -141,7 +141,9 @@ impl Origin<'_> {
         let rules = [&keys].into_iter().chain(self.client.also_trusted.get(&namespace));
         let allowed = |known: &_| {
             let mut rules = rules.clone().filter(|keys| !keys.is_empty());
-            rules.try_for_each(|keys| vouch(keys, known, digest, &self.claim).map(drop))
+            rules.try_for_each(|keys| {
+                find_valid_signature(keys, known, digest, &self.claim).map(drop)
+            })
         };
         let needed = allowed(&known).is_err() && !self.client.options.offline;
         if needed || self.remote.initialized() {
@@ -156,18 +158,18 @@ impl Origin<'_> {
     }
 
     /// The signature by one of `keys`, among those that the registry has now.
-    pub(super) async fn verify(&self, keys: &[TrustedKey]) -> Result<Verified> {
-        let digest = self.root(&Pull::default()).await?.digest().clone();
+    pub(super) async fn verify(&self, keys: &[TrustedKey]) -> Result<VerifiedSignature> {
+        let digest = self.root(&PullOptions::default()).await?.digest().clone();
         let mut signatures = Signatures::new();
         match self.client.options.offline {
             true => signatures = self.cache.signatures(&digest),
             false => fetch_signatures(self.remote().await?, &digest, &mut signatures).await?,
         }
-        let (key, claim) = vouch(keys, &signatures, &digest, &self.claim)?;
-        Ok(Verified { key: key.fingerprint(), claim, digest })
+        let (key, claim) = find_valid_signature(keys, &signatures, &digest, &self.claim)?;
+        Ok(VerifiedSignature { key: key.fingerprint(), claim, digest })
     }
 
-    pub(super) async fn resolve(&self, choice: Choice<'_>, how: &Pull) -> Result<Resolved> {
+    pub(super) async fn resolve(&self, choice: Choice<'_>, how: &PullOptions) -> Result<Resolved> {
         let mut manifest = self.root(how).await?;
         let (digest, limits) = (manifest.digest().clone(), &self.client.settings.limits);
         let (mut indexes, mut platforms) = (Vec::new(), Vec::new());
@@ -200,13 +202,13 @@ impl Origin<'_> {
     }
 
     pub(super) async fn unpack(&self, manifest: &Manifest) -> Result<Assembled> {
-        let (client, cache, how) = (self.client, &self.cache, &Pull::default());
-        Assembly { client, cache, source: self, how }.as_published(manifest).await
+        let (client, cache, how) = (self.client, &self.cache, &PullOptions::default());
+        Assembler { client, cache, source: self, how }.as_published(manifest).await
     }
 }
 
 #[async_trait]
-impl Source<Fault> for Origin<'_> {
+impl Source<Fault> for PullSource<'_> {
     async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
         match self.cache.cached_manifest(digest)? {
             Some(manifest) => Ok(manifest),

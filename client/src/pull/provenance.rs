@@ -8,11 +8,11 @@ use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
 use super::Versions;
-use super::origin::Origin;
+use super::origin::PullSource;
 use crate::client::Client;
 use crate::error::Result;
 use crate::oci::unless_absent;
-use crate::trust::{claim_of, fetch_signatures, vouch};
+use crate::trust::{claim_of, fetch_signatures, find_valid_signature};
 
 #[derive(Default)]
 pub(crate) struct Provenance {
@@ -41,7 +41,7 @@ impl Client {
         let cached = self.cache().await?.signatures(digest);
         let mut found = None;
         if !self.options.offline {
-            match self.through_mirrors(reference, |origin| ask(origin, digest)).await {
+            match self.via_mirrors(reference, |origin| ask(origin, digest)).await {
                 Ok(answer) => found = Some(answer),
                 Err(fault) => self
                     .warn(&format!("cannot ask for its publisher, signers and versions: {fault}")),
@@ -55,7 +55,10 @@ impl Client {
         let claim = claim_of(&reference.repository, reference.tag.as_ref());
         let claimed = signatures.values().filter_map(|bundle| Some((bundle.claimed_key()?, false)));
         let verified = keys.chunks(1).filter_map(|key| {
-            Some((vouch(key, &signatures, digest, &claim).ok()?.0.fingerprint(), true))
+            Some((
+                find_valid_signature(key, &signatures, digest, &claim).ok()?.0.fingerprint(),
+                true,
+            ))
         });
         let signers: BTreeMap<Digest, bool> = claimed.chain(verified).collect();
         let signers = signers.into_iter().map(|(key, verified)| Signer { key, verified }).collect();
@@ -63,7 +66,7 @@ impl Client {
     }
 }
 
-async fn ask(origin: Origin<'_>, digest: &Digest) -> Result<(Provenance, Signatures)> {
+async fn ask(origin: PullSource<'_>, digest: &Digest) -> Result<(Provenance, Signatures)> {
     let (remote, mut signatures) = (origin.remote().await?, Signatures::new());
     fetch_signatures(remote, digest, &mut signatures).await?;
     let mut releases: Vec<Release> = Vec::new();

@@ -6,7 +6,7 @@ use mcpdepot_manifests::oci::Descriptor;
 
 use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::runtime::{Language, Wanted, this_machine};
+use crate::runtime::{Language, RuntimeRequirement, this_machine};
 
 /// Which variant is wanted.
 #[derive(Clone, Copy)]
@@ -29,9 +29,10 @@ impl Choice<'_> {
         let labelled = || variants.iter().filter_map(|v| Some((v, artifact::platform(v)?)));
         let fitting: Vec<_> = labelled().filter(|(_, platform)| platform.fits(machine)).collect();
         for (variant, Platform { abi, .. }) in &fitting {
-            let wanted = abi
-                .as_deref()
-                .map(|name| Wanted { abi: abi.clone(), ..Wanted::any(Language::of_abi(name)) });
+            let wanted = abi.as_deref().map(|name| RuntimeRequirement {
+                abi: abi.clone(),
+                ..RuntimeRequirement::any(Language::of_abi(name))
+            });
             match wanted.filter(|_| variants.len() > 1 && !matches!(self, Self::For(_))) {
                 Some(wanted) if client.interpreter(&wanted).await.is_err() => {}
                 _ => return Ok(variant),

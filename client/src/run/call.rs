@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::mcp::{Conversation, Server, Terms, Trouble};
-use super::plan::Given;
+use super::mcp::{McpError, McpSession, SessionOptions, SessionOutcome};
+use super::plan::LaunchOptions;
 use crate::client::Client;
 use crate::error::{Fault, Result};
 use crate::pull::Pulled;
@@ -21,7 +21,7 @@ pub(crate) enum Status {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Called {
+pub(crate) struct CallResult {
     pub status: Status,
     /// The result as MCP has it, unless it is past the limit.
     pub result: Option<Value>,
@@ -37,19 +37,21 @@ impl Client {
     pub(crate) async fn call(
         &self,
         pulled: &Pulled,
-        given: Given,
+        given: LaunchOptions,
         (tool, arguments): (&str, &Map<String, Value>),
         limit: Duration,
-    ) -> Result<Called> {
-        let around = self.surroundings(pulled, given).await?;
-        let launch = self.launch(&pulled.connector, &pulled.path, &around).await?;
+    ) -> Result<CallResult> {
+        let context = self.launch_context(pulled, given).await?;
+        let launch = self.launch(&pulled.connector, &pulled.path, &context).await?;
         let [most, stderr_size] = [self.settings.call_result_size, self.settings.call_stderr_size]
             .map(|size| usize::try_from(size.0).unwrap_or(usize::MAX));
-        let terms = Terms { strict: false, stderr_size, ..Terms::within(limit) };
-        let call = |server: Server| async move {
+        let session_options =
+            SessionOptions { strict: false, stderr_size, ..SessionOptions::within(limit) };
+        let call = |server: McpSession| async move {
             server.request("tools/call", json!({ "name": tool, "arguments": arguments })).await
         };
-        let Conversation { outcome, stderr, .. } = self.converse(&launch, terms, call).await?;
+        let SessionOutcome { outcome, stderr, .. } =
+            self.with_session(&launch, session_options, call).await?;
 
         let (status, mut text, result) = match outcome {
             Ok(mut result) if result["isError"] == true => {
@@ -57,15 +59,15 @@ impl Client {
                 (Status::ToolError, text_of(&result), Some(result))
             }
             Ok(result) => (Status::Result, text_of(&result), Some(result)),
-            Err(Trouble::Refused { message, .. }) => (Status::ToolError, message, None),
-            Err(Trouble::Silent(_)) => (Status::Timeout, String::new(), None),
-            Err(trouble) => return Err(Fault::Connector { trouble, stderr: stderr.text }),
+            Err(McpError::Refused { message, .. }) => (Status::ToolError, message, None),
+            Err(McpError::Silent(_)) => (Status::Timeout, String::new(), None),
+            Err(error) => return Err(Fault::Connector { error, stderr: stderr.text }),
         };
         let truncated =
             text.len() > most || result.as_ref().is_some_and(|r| r.to_string().len() > most);
         text.truncate(text.floor_char_boundary(most));
         let result = result.filter(|_| !truncated);
-        Ok(Called {
+        Ok(CallResult {
             status,
             result,
             text,

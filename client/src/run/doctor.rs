@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use humantime::format_duration;
 use mcpdepot_manifests::Reference;
-use mcpdepot_manifests::diff::{self, Change, How};
+use mcpdepot_manifests::diff::{self, Change, ChangeKind};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::plan::{Given, Need, Origin, Surroundings, Values};
+use super::plan::{LaunchContext, LaunchOptions, MissingRequirement, ValueSource, Values};
 use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::pull::{Pull, Pulled};
+use crate::pull::{PullOptions, Pulled};
 use crate::sys::process;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -32,7 +32,7 @@ pub(crate) struct Report {
     /// The end of what a failing connector wrote.
     pub output: Option<String>,
     /// Where each variable that has a value got it.
-    pub variables: BTreeMap<String, Origin>,
+    pub variables: BTreeMap<String, ValueSource>,
     pub data: Option<PathBuf>,
     /// All that it is granted, if it runs confined.
     pub confined: Option<Vec<String>>,
@@ -43,7 +43,7 @@ pub(crate) struct Report {
 }
 
 impl Client {
-    pub(crate) async fn examine(&self, reference: &Reference, given: Given) -> Report {
+    pub(crate) async fn examine(&self, reference: &Reference, given: LaunchOptions) -> Report {
         let mut report = Report {
             reference: self.qualify(reference),
             status: Health::Ready,
@@ -60,7 +60,7 @@ impl Client {
             Err(Fault::Needs(needs)) => {
                 report.status = Health::NeedsSetup;
                 report.problems =
-                    needs.iter().map(|need| format!("it {}", need.in_full())).collect();
+                    needs.iter().map(|need| format!("it {}", need.with_remedy())).collect();
             }
             Err(fault) => {
                 report.status = Health::Failing;
@@ -74,23 +74,23 @@ impl Client {
     async fn start_and_list(
         &self,
         reference: &Reference,
-        given: Given,
+        given: LaunchOptions,
         report: &mut Report,
     ) -> Result<()> {
-        let how = Pull { prefer_cached: true, ..Pull::default() };
+        let how = PullOptions { prefer_cached: true, ..PullOptions::default() };
         let (pulled, given) = self.pull_to_check(reference, &how, given).await?;
         if reference.digest.is_none() && pulled.reference.digest.is_some() {
             report.reference.clone_from(&pulled.reference);
         }
         let Pulled { connector, path, .. } = &pulled;
-        let around = self.surroundings(&pulled, given).await?;
-        let values = Values::resolve(path, &around).variables;
+        let context = self.launch_context(&pulled, given).await?;
+        let values = Values::resolve(path, &context).variables;
         report.variables = values.into_iter().map(|(name, (_, origin))| (name, origin)).collect();
-        report.data = connector.remote.is_none().then(|| around.data.clone());
-        report.confined = around.access.grants();
+        report.data = connector.remote.is_none().then(|| context.data.clone());
+        report.confined = context.access.grants();
 
-        let launch = self.launch(connector, path, &around).await?.unscreened();
-        self.run_verify_step(&pulled, &around).await?;
+        let launch = self.launch(connector, path, &context).await?.unfiltered();
+        self.run_verify_step(&pulled, &context).await?;
         let live = self.live_tools(&launch).await?;
         report.tools = Some(live.len());
         if connector.remote.is_none() {
@@ -102,15 +102,15 @@ impl Client {
         let record = self.record_of(&pulled.identity, connector);
         let Some(recorded) = record.tools()? else { return record.accept(live) };
         report.changes = diff::live_tools(&recorded, &live);
-        match report.changes.iter().all(|change| change.change == How::Removed) {
+        match report.changes.iter().all(|change| change.change == ChangeKind::Removed) {
             true => Ok(()),
-            false => Err(Fault::Needs(vec![Need::Acceptance(pulled.identity)])),
+            false => Err(Fault::Needs(vec![MissingRequirement::Acceptance(pulled.identity)])),
         }
     }
 
-    async fn run_verify_step(&self, pulled: &Pulled, around: &Surroundings) -> Result<()> {
+    async fn run_verify_step(&self, pulled: &Pulled, context: &LaunchContext) -> Result<()> {
         let Some(step) = &pulled.connector.verify else { return Ok(()) };
-        let program = self.program(step, &pulled.connector, &pulled.path, around).await?;
+        let program = self.program(step, &pulled.connector, &pulled.path, context).await?;
         let limit = self.settings.probe_timeout;
         let mut finished =
             process::run(&mut program.command()?.into(), Instant::now() + limit).await?;

@@ -10,6 +10,8 @@ mod plan;
 pub(crate) use self::bridge::{Bridge, BridgeError};
 pub(crate) use self::call::Status;
 pub(crate) use self::doctor::{Health, Report};
-pub(crate) use self::mcp::{Handshake, Listing, Terms, Trouble, lines};
+pub(crate) use self::mcp::{Handshake, Listing, McpError, SessionOptions};
 pub(crate) use self::oauth::{Authorization, Callback, OAuthError, Request};
-pub(crate) use self::plan::{Given, Launch, Need, Origin, Surroundings};
+pub(crate) use self::plan::{
+    LaunchContext, LaunchOptions, LaunchPlan, MissingRequirement, ValueSource,
+};

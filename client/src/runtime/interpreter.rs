@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpdepot_manifests::Digest;
-use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::connector::{Connector, Runtime};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -19,7 +18,7 @@ use crate::client::Client;
 use crate::config::state_file;
 use crate::sys::{atomic, process};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const VERSION_QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Language {
@@ -113,14 +112,14 @@ impl Language {
 
 /// The runtimes that will do.
 #[derive(Clone, Debug)]
-pub(crate) struct Wanted {
+pub(crate) struct RuntimeRequirement {
     pub language: Language,
     /// A range in that runtime's own notation.
     pub versions: Option<String>,
     pub abi: Option<String>,
 }
 
-impl Wanted {
+impl RuntimeRequirement {
     pub(crate) fn any(language: Language) -> Self {
         Self { language, versions: None, abi: None }
     }
@@ -157,7 +156,7 @@ impl Wanted {
     }
 }
 
-impl fmt::Display for Wanted {
+impl fmt::Display for RuntimeRequirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.language.name();
         match (self.abi.as_deref().and_then(python_version), &self.versions, &self.abi) {
@@ -189,7 +188,7 @@ pub(crate) struct Interpreter {
 /// No runtime on this machine will do.
 #[derive(Debug)]
 pub(crate) struct NoRuntime {
-    wanted: Wanted,
+    wanted: RuntimeRequirement,
     /// Those that there are.
     pub others: Vec<Interpreter>,
 }
@@ -209,7 +208,10 @@ impl fmt::Display for NoRuntime {
 impl Client {
     /// The first runtime that will do: on `PATH`, where version managers keep them, or wherever
     /// one was found before.
-    pub(crate) async fn interpreter(&self, wanted: &Wanted) -> Result<Interpreter, NoRuntime> {
+    pub(crate) async fn interpreter(
+        &self,
+        wanted: &RuntimeRequirement,
+    ) -> Result<Interpreter, NoRuntime> {
         let answers = self.runtime_answers().join(wanted.language.name());
         let remembered = std::iter::once_with(|| search::highest_first(&answers)).flatten();
         let remembered = remembered.filter_map(|file| Some(recall(&file)?.path));
@@ -247,7 +249,7 @@ async fn ask(language: Language, program: &Path, file: &Path) -> Option<Interpre
     let mut command = tokio::process::Command::new(program);
     // A shim chooses by the folder that it is run in.
     command.args(language.question()).current_dir("/").env_remove("NODE_OPTIONS");
-    let answer = process::run(&mut command, Instant::now() + PATIENCE).await.ok()?;
+    let answer = process::run(&mut command, Instant::now() + VERSION_QUERY_TIMEOUT).await.ok()?;
     let [path, version, abi] = answer.stdout.text.lines().collect::<Vec<_>>().try_into().ok()?;
     let (identity, path) = (identity(path.as_ref())?, path.into());
     let found = Interpreter { path, version: version.into(), abi: abi.into(), identity };

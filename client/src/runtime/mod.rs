@@ -4,5 +4,7 @@ mod interpreter;
 mod native;
 pub(crate) mod search;
 
-pub(crate) use self::interpreter::{Interpreter, Language, NoRuntime, Wanted, python_version};
+pub(crate) use self::interpreter::{
+    Interpreter, Language, NoRuntime, RuntimeRequirement, python_version,
+};
 pub(crate) use self::native::{Native, this_machine};

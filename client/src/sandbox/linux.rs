@@ -177,7 +177,7 @@ impl Confinement {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sandbox::Reach;
+    use crate::sandbox::SandboxRequest;
 
     #[test]
     fn an_older_kernel_closes_all_unix_sockets_or_says_that_it_cannot() {
@@ -186,7 +186,8 @@ mod tests {
         let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
         let old = Kernel { landlock: ABI::V3, ..Kernel::this() };
         let outcome = |sockets| {
-            let confinement = Reach { sockets, ..Reach::default() }.confinement().unwrap();
+            let confinement =
+                SandboxRequest { sockets, ..SandboxRequest::default() }.confinement().unwrap();
             let mut command = Command::new("/usr/bin/perl");
             command
                 .args(["-MIO::Socket::UNIX", "-e", "IO::Socket::UNIX->new(shift) or exit 7"])

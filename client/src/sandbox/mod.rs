@@ -7,7 +7,7 @@ mod paths;
 
 use std::path::PathBuf;
 
-pub(crate) use self::paths::{Reach, Refused};
+pub(crate) use self::paths::{Refused, SandboxRequest};
 use crate::sys::tree;
 
 /// All that a confined program may reach. The paths are real ones, and cover what is beneath them.

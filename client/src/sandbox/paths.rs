@@ -5,8 +5,6 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use mcpdepot_manifests::archive::Item;
-
 use super::Confinement;
 use crate::sys::real;
 
@@ -54,7 +52,7 @@ pub(crate) enum Refused {
 
 /// What a connector is to reach, as it was written.
 #[derive(Default)]
-pub(crate) struct Reach {
+pub(crate) struct SandboxRequest {
     pub home: PathBuf,
     /// Our own folders.
     pub ours: Vec<PathBuf>,
@@ -76,7 +74,7 @@ fn all_real<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
     paths.into_iter().map(|path| real(path)).collect()
 }
 
-impl Reach {
+impl SandboxRequest {
     pub(crate) fn confinement(&self) -> Result<Confinement, Refused> {
         let (ours, own_write) = (all_real(&self.ours), all_real(&self.own_write));
         let own = [all_real(&self.own_read), own_write.clone()].concat();
@@ -159,16 +157,16 @@ mod tests {
         for folder in ["bin", "lib/ours", "lib/theirs", "private"] {
             std::fs::create_dir_all(at(folder)).unwrap();
         }
-        let reach = Reach {
+        let request = SandboxRequest {
             ours: vec![at("lib/ours")],
             programs: vec![at("bin/node")],
-            ..Reach::default()
+            ..SandboxRequest::default()
         };
-        let confinement = reach.confinement().unwrap();
+        let confinement = request.confinement().unwrap();
         let readable = ["bin", "lib/theirs", "lib/ours", "private"]
             .map(|path| confinement.can_read(&at(path)));
         assert_eq!(readable, [true, true, false, false]);
-        let in_home = Reach { home: at(""), ..reach }.confinement().unwrap();
+        let in_home = SandboxRequest { home: at(""), ..request }.confinement().unwrap();
         assert!(!in_home.can_read(&at("lib/theirs")));
     }
 }

@@ -4,10 +4,6 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use mcpdepot_manifests::text::Mistake;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-
 /// How the name of a file starts while it is being written.
 pub(crate) const TEMPORARY_PREFIX: &str = ".tmp";
 

@@ -7,7 +7,7 @@ pub(crate) mod signals;
 pub(crate) mod tree;
 
 pub(crate) use self::atomic::{TEMPORARY_PREFIX, unless_missing};
-pub(crate) use self::process::{Drain, Group, Tail, cannot_start};
+pub(crate) use self::process::{ProcessGroup, Tail, TailReader, cannot_start};
 pub(crate) use self::signals::stop_signal;
 pub(crate) use self::tree::{open, real};
 use crate::error::Result;
@@ -25,6 +25,6 @@ pub(crate) fn variable(name: &str) -> Option<String> {
 }
 
 /// `text` as one word of a command that we suggest.
-pub(crate) fn word(text: &str) -> String {
+pub(crate) fn shell_word(text: &str) -> String {
     shlex::try_quote(text).map(Into::into).unwrap_or_default()
 }

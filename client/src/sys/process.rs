@@ -15,15 +15,15 @@ use tokio::time::{Instant, timeout, timeout_at};
 /// How long a program gets to take a hint, and its pipes to close.
 const GRACE: Duration = Duration::from_secs(1);
 /// How much of a program's output is kept for an error.
-pub(crate) const SHOWN: usize = 16 * 1024;
+pub(crate) const MAX_OUTPUT_SHOWN: usize = 16 * 1024;
 
 /// A program with all that it starts, which are killed when this is dropped.
-pub(crate) struct Group {
+pub(crate) struct ProcessGroup {
     pub child: Child,
     id: Option<Pid>,
 }
 
-impl Group {
+impl ProcessGroup {
     /// Starts `command` with pipes for its standard streams.
     pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
         command
@@ -52,7 +52,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
     }
@@ -75,12 +75,12 @@ pub(crate) struct Tail {
 }
 
 /// Reads a pipe for as long as it is open, and keeps the end.
-pub(crate) struct Drain {
+pub(crate) struct TailReader {
     kept: Arc<Mutex<(VecDeque<u8>, bool)>>,
     reader: JoinHandle<()>,
 }
 
-impl Drain {
+impl TailReader {
     pub(crate) fn new(pipe: Option<impl AsyncRead + Unpin + Send + 'static>, most: usize) -> Self {
         let kept = Arc::new(Mutex::new((VecDeque::new(), false)));
         let shared = Arc::clone(&kept);
@@ -127,9 +127,9 @@ impl Finished {
 
 /// Runs a program that takes no input.
 pub(crate) async fn run(command: &mut Command, deadline: Instant) -> io::Result<Finished> {
-    let mut group = Group::spawn(command)?;
-    let stdout = Drain::new(group.child.stdout.take(), SHOWN);
-    let stderr = Drain::new(group.child.stderr.take(), SHOWN);
+    let mut group = ProcessGroup::spawn(command)?;
+    let stdout = TailReader::new(group.child.stdout.take(), MAX_OUTPUT_SHOWN);
+    let stderr = TailReader::new(group.child.stderr.take(), MAX_OUTPUT_SHOWN);
     let status = timeout_at(deadline, group.child.wait()).await.ok().transpose()?;
     drop(group);
     Ok(Finished { status, stdout: stdout.finish().await, stderr: stderr.finish().await })

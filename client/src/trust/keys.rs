@@ -4,18 +4,18 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::signature::{PrivateKey, PublicKey};
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
 use crate::error::{Fault, Result};
 
 pub(crate) fn read_private_key(path: &Path) -> Result<PrivateKey> {
-    let mistake = |error| Mistake::new(path, error).suggest("`mcpdepot keygen` makes a pair");
-    Ok(PrivateKey::from_pem(&TextFile::required(path)?.text).map_err(mistake)?)
+    let diagnostic = |error| Diagnostic::new(path, error).suggest("`mcpdepot keygen` makes a pair");
+    Ok(PrivateKey::from_pem(&TextFile::required(path)?.text).map_err(diagnostic)?)
 }
 
 pub(crate) fn read_public_key(path: &Path) -> Result<PublicKey> {
     Ok(PublicKey::from_pem(&TextFile::required(path)?.text)
-        .map_err(|error| Mistake::new(path, error))?)
+        .map_err(|error| Diagnostic::new(path, error))?)
 }
 
 /// Writes `NAME.key` and `NAME.pub`, and never over a file that is there.

@@ -5,5 +5,5 @@ mod rules;
 mod signatures;
 
 pub(crate) use self::keys::{generate_keys, read_private_key, read_public_key};
-pub(crate) use self::rules::{TrustedKey, Unsigned, in_words, vouch};
+pub(crate) use self::rules::{TrustedKey, Unsigned, describe_claim, find_valid_signature};
 pub(crate) use self::signatures::{claim_of, fetch_signatures};

@@ -48,12 +48,12 @@ impl Unsigned {
     }
 }
 
-pub(crate) fn in_words(Claim { repository, version }: &Claim) -> String {
+pub(crate) fn describe_claim(Claim { repository, version }: &Claim) -> String {
     repository.iter().chain(version).cloned().collect::<Vec<_>>().join(":")
 }
 
 /// The best signature by one of `keys` that `digest` is what was `asked` for.
-pub(crate) fn vouch<'k>(
+pub(crate) fn find_valid_signature<'k>(
     keys: &'k [TrustedKey],
     signatures: &Signatures,
     digest: &Digest,
@@ -72,7 +72,9 @@ pub(crate) fn vouch<'k>(
         return Ok((&trusted.key, claim.clone()));
     }
     Err(match valid.iter().find(|(_, claim)| claim.repository.is_some()) {
-        Some((_, other)) => Unsigned::OtherName { signed: in_words(other), asked: in_words(asked) },
+        Some((_, other)) => {
+            Unsigned::OtherName { signed: describe_claim(other), asked: describe_claim(asked) }
+        }
         None if !valid.is_empty() => Unsigned::Unnamed,
         None if signatures.is_empty() => Unsigned::None,
         None => Unsigned::OtherKey(if keys.len() == 1 { "that key" } else { "one of those keys" }),

@@ -1,24 +1,17 @@
 //! Finding the signatures that a registry has.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
-
 use futures_util::TryStreamExt;
 use mcpdepot_manifests::graph::Source;
-use mcpdepot_manifests::oci::Manifest;
-use mcpdepot_manifests::signature::{
-    self, BUNDLE, Bundle, Claim, PrivateKey, PublicKey, Signatures,
-};
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::signature::{self, BUNDLE, Bundle, Claim, Signatures};
 use mcpdepot_manifests::verify::Verifier;
-use mcpdepot_manifests::{Digest, Reference, Repository, Selector, Tag, artifact};
+use mcpdepot_manifests::{Digest, Repository, Tag, artifact};
 
 use crate::error::{Fault, Result};
-use crate::oci::Remote;
+use crate::oci::RemoteRepository;
 
 /// Bounds on what a registry can make us fetch for one digest.
-const MOST_SIGNATURES: usize = 256;
-const LARGEST_BUNDLE: u64 = 256 * 1024;
+const MAX_SIGNATURES: usize = 256;
+const MAX_BUNDLE_SIZE: u64 = 256 * 1024;
 
 /// What a signature has to say for `reference` to be what it names.
 pub(crate) fn claim_of(repository: &Repository, tag: Option<&Tag>) -> Claim {
@@ -27,7 +20,7 @@ pub(crate) fn claim_of(repository: &Repository, tag: Option<&Tag>) -> Claim {
 
 /// Adds to `known` the signatures that a registry has for `subject`. Anyone may have made them.
 pub(crate) async fn fetch_signatures(
-    remote: &Remote,
+    remote: &RemoteRepository,
     subject: &Digest,
     known: &mut Signatures,
 ) -> Result<()> {
@@ -40,11 +33,11 @@ pub(crate) async fn fetch_signatures(
             .is_none_or(|kind| [BUNDLE, artifact::EMPTY].contains(&kind))
     });
     listed.retain(|referrer| !known.contains_key(&referrer.digest));
-    for referrer in listed.into_iter().take(MOST_SIGNATURES.saturating_sub(known.len())) {
+    for referrer in listed.into_iter().take(MAX_SIGNATURES.saturating_sub(known.len())) {
         let fetch = async {
             let manifest = remote.manifest(&referrer.digest).await?;
             let Some(layer) =
-                signature::bundle_layer(&manifest).filter(|layer| layer.size <= LARGEST_BUNDLE)
+                signature::bundle_layer(&manifest).filter(|layer| layer.size <= MAX_BUNDLE_SIZE)
             else {
                 return Ok(None);
             };
@@ -54,7 +47,9 @@ pub(crate) async fn fetch_signatures(
         };
         // One that is broken must not hide the others.
         match fetch.await {
-            Err(Fault::Remote(error)) if !error.is_withheld() => return Err(Fault::Remote(error)),
+            Err(Fault::Remote(error)) if !error.is_missing_or_forbidden() => {
+                return Err(Fault::Remote(error));
+            }
             Ok(Some(text)) => drop(known.insert(referrer.digest, Bundle(text))),
             _ => {}
         }

@@ -23,7 +23,7 @@ const NO_KEYRING: &str = "MCPDEPOT_NO_KEYRING";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Keeper {
+pub(crate) enum KeyStorage {
     Environment,
     Keyring,
     File,
@@ -33,7 +33,7 @@ pub(crate) enum Keeper {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct KeyName {
     hash: Digest,
-    pub kept_in: Keeper,
+    pub kept_in: KeyStorage,
 }
 
 impl KeyName {
@@ -45,7 +45,7 @@ impl KeyName {
     /// A keyring cannot be listed. So while a key in it may become stale, an empty file names it.
     pub(super) fn note_if_in_keyring(&self, home: &Home) -> io::Result<()> {
         match self.kept_in {
-            Keeper::Keyring => atomic::write(&self.keyring_note(home), b""),
+            KeyStorage::Keyring => atomic::write(&self.keyring_note(home), b""),
             _ => Ok(()),
         }
     }
@@ -61,7 +61,7 @@ pub(super) fn is_label(text: &str) -> bool {
 }
 
 pub(super) fn is_key(text: &str) -> bool {
-    Key::parse(text, Keeper::File).is_some()
+    Key::parse(text, KeyStorage::File).is_some()
 }
 
 fn in_keyring(label: &str) -> Result<keyring::Entry, String> {
@@ -84,17 +84,18 @@ pub(super) struct Key {
 }
 
 impl Key {
-    fn new(bytes: [u8; 32], kept_in: Keeper) -> Self {
+    fn new(bytes: [u8; 32], kept_in: KeyStorage) -> Self {
         Self { bytes, name: KeyName { hash: Digest::of(&bytes), kept_in } }
     }
 
-    fn parse(text: &str, kept_in: Keeper) -> Option<Self> {
+    fn parse(text: &str, kept_in: KeyStorage) -> Option<Self> {
         Some(Self::new(BASE64_STANDARD.decode(text.trim()).ok()?.try_into().ok()?, kept_in))
     }
 
     fn from_variable(name: &'static str) -> Result<Option<Self>, VaultError> {
-        let parse =
-            |text: String| Self::parse(&text, Keeper::Environment).ok_or(VaultError::NotAKey(name));
+        let parse = |text: String| {
+            Self::parse(&text, KeyStorage::Environment).ok_or(VaultError::NotAKey(name))
+        };
         variable(name).map(parse).transpose()
     }
 
@@ -103,8 +104,10 @@ impl Key {
         let file = home.vault_key(&name.label());
         let (place, text) = match (Self::from_variable(VARIABLE)?, name.kept_in) {
             (Some(key), _) => (VARIABLE.to_owned(), Ok(BASE64_STANDARD.encode(key.bytes))),
-            (_, Keeper::Environment) => (VARIABLE.to_owned(), Err("which is not set".to_owned())),
-            (_, Keeper::Keyring) => {
+            (_, KeyStorage::Environment) => {
+                (VARIABLE.to_owned(), Err("which is not set".to_owned()))
+            }
+            (_, KeyStorage::Keyring) => {
                 let text = in_keyring(&name.label())
                     .and_then(|entry| entry.get_password().map_err(|e| e.to_string()));
                 (
@@ -112,7 +115,7 @@ impl Key {
                     text.map_err(|why| format!("which does not give it: {why}")),
                 )
             }
-            (_, Keeper::File) => {
+            (_, KeyStorage::File) => {
                 let text = std::fs::read_to_string(&file);
                 (
                     file.display().to_string(),
@@ -140,7 +143,7 @@ impl Key {
     }
 
     fn generate(client: &Client) -> Result<Self> {
-        let mut key = Self::new(random()?, Keeper::Keyring);
+        let mut key = Self::new(random()?, KeyStorage::Keyring);
         let text = BASE64_STANDARD.encode(key.bytes);
         key.name.note_if_in_keyring(&client.home)?;
         let kept = in_keyring(&key.name.label())
@@ -149,7 +152,7 @@ impl Key {
             fs_err::remove_file(key.name.keyring_note(&client.home))?;
             let file = client.home.vault_key(&key.name.label());
             atomic::write(&file, text.as_bytes())?;
-            key.name.kept_in = Keeper::File;
+            key.name.kept_in = KeyStorage::File;
             client.warn(&format!(
                 "there is no keyring to use ({why}), so the vault's key is in {}, a file that only you can read",
                 file.display()

@@ -4,7 +4,7 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::key::{self, Keeper, KeyName};
+use super::key::{self, KeyName, KeyStorage};
 use crate::config::Home;
 use crate::sys::{TEMPORARY_PREFIX, tree};
 
@@ -26,11 +26,11 @@ pub(super) fn remove(home: &Home, current: &KeyName) -> Vec<String> {
 
 fn remove_if_stale(path: &Path, current: &KeyName) -> io::Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_current = |label, keeper| current.label() == label && current.kept_in == keeper;
+    let is_current = |label, storage| current.label() == label && current.kept_in == storage;
     let is_stale = match name.split_once('.') {
-        Some((label, "key")) if key::is_label(label) => !is_current(label, Keeper::File),
+        Some((label, "key")) if key::is_label(label) => !is_current(label, KeyStorage::File),
         Some((label, key::KEYRING_NOTE)) if key::is_label(label) => {
-            if !is_current(label, Keeper::Keyring) {
+            if !is_current(label, KeyStorage::Keyring) {
                 key::remove_from_keyring(label).map_err(io::Error::other)?;
             }
             true

@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use mcpdepot_manifests::connector::{Connector, origin};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::key::{Keeper, VARIABLE};
 use self::key::{Key, KeyName};
+pub(crate) use self::key::{KeyStorage, VARIABLE};
 use crate::client::Client;
 use crate::config::{Identity, Secret, state_file};
 use crate::error::{Fault, Result};
@@ -50,14 +50,14 @@ impl VaultError {
 
 /// Whom an entry belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Holder {
+pub(crate) struct SecretOwner {
     /// A connector's identity.
     pub connector: String,
     /// Where its credentials go, if it is remote. A version that sends them elsewhere is a stranger.
     pub origin: Option<String>,
 }
 
-impl Holder {
+impl SecretOwner {
     pub(crate) fn of(identity: &Identity, connector: &Connector) -> Self {
         Self { connector: identity.to_string(), origin: connector.origin() }
     }
@@ -69,12 +69,12 @@ impl Holder {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct VaultEntry {
     pub secrets: BTreeMap<String, Secret>,
     pub authorization: Option<Authorization>,
 }
 
-pub(crate) type Entries = BTreeMap<Holder, Entry>;
+pub(crate) type VaultEntries = BTreeMap<SecretOwner, VaultEntry>;
 
 /// The file.
 #[derive(Serialize, Deserialize)]
@@ -86,7 +86,7 @@ struct Vault {
 #[derive(Serialize, Deserialize)]
 struct Sealed {
     #[serde(flatten)]
-    holder: Holder,
+    holder: SecretOwner,
     sealed: String,
 }
 
@@ -94,29 +94,29 @@ impl Client {
     /// The entries of the holders that are `wanted`.
     pub(crate) async fn read_vault(
         &self,
-        wanted: impl Fn(&Holder) -> bool + Send + 'static,
-    ) -> Result<Entries> {
+        wanted: impl Fn(&SecretOwner) -> bool + Send + 'static,
+    ) -> Result<VaultEntries> {
         let client = self.clone();
         if !self.home.vault().try_exists()? {
-            return Ok(Entries::new());
+            return Ok(VaultEntries::new());
         }
         blocking(move || {
             // Or its key could be rotated away between reading the one and the other.
             let lock = client.vault_lock()?;
             lock.lock_shared()?;
             let Some(mut vault) = client.vault_file()? else {
-                return Ok(Entries::new());
+                return Ok(VaultEntries::new());
             };
             vault.entries.retain(|entry| wanted(&entry.holder.normalized()));
             if vault.entries.is_empty() {
-                return Ok(Entries::new());
+                return Ok(VaultEntries::new());
             }
             client.unseal(&Key::find(&client.home, &vault.key)?, vault)
         })
         .await
     }
 
-    pub(crate) async fn vault_entry(&self, holder: &Holder) -> Result<Entry> {
+    pub(crate) async fn vault_entry(&self, holder: &SecretOwner) -> Result<VaultEntry> {
         let wanted = holder.clone();
         let mut entries = self.read_vault(move |holder| *holder == wanted).await?;
         Ok(entries.remove(holder).unwrap_or_default())
@@ -125,12 +125,13 @@ impl Client {
     /// Changes the vault, in turn with any other process that does.
     pub(crate) async fn change_vault<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&mut Entries) -> T + Send + 'static,
+        change: impl FnOnce(&mut VaultEntries) -> T + Send + 'static,
     ) -> Result<T> {
         let client = self.clone();
         blocking(move || {
             let (_lock, opened) = client.open_vault()?;
-            let (key, mut entries) = opened.map_or((None, Entries::new()), |(k, e)| (Some(k), e));
+            let (key, mut entries) =
+                opened.map_or((None, VaultEntries::new()), |(k, e)| (Some(k), e));
             let outcome = change(&mut entries);
             entries.retain(|_, entry| !entry.secrets.is_empty() || entry.authorization.is_some());
             match key {
@@ -144,7 +145,7 @@ impl Client {
     }
 
     /// Seals the vault with a new key, and says where that is kept; `None` if there is no vault.
-    pub(crate) async fn rotate_vault_key(&self) -> Result<Option<Keeper>> {
+    pub(crate) async fn rotate_vault_key(&self) -> Result<Option<KeyStorage>> {
         let client = self.clone();
         blocking(move || {
             let (_lock, Some((old, entries))) = client.open_vault()? else { return Ok(None) };
@@ -159,7 +160,7 @@ impl Client {
     }
 
     /// All of it is opened, so that what is damaged is never written over.
-    fn open_vault(&self) -> Result<(std::fs::File, Option<(Key, Entries)>)> {
+    fn open_vault(&self) -> Result<(std::fs::File, Option<(Key, VaultEntries)>)> {
         let lock = self.vault_lock()?;
         lock.lock()?;
         let open = |vault: Vault| {
@@ -171,7 +172,7 @@ impl Client {
 
     fn vault_file(&self) -> Result<Option<Vault>> {
         match state_file::read(&self.home.vault()) {
-            Err(Fault::Mistake(_)) => Err(VaultError::Damaged(self.home.vault()).into()),
+            Err(Fault::Diagnostic(_)) => Err(VaultError::Damaged(self.home.vault()).into()),
             read => read,
         }
     }
@@ -180,12 +181,12 @@ impl Client {
         atomic::lock_file(&self.home.vault().with_extension("lock"))
     }
 
-    fn unseal(&self, key: &Key, vault: Vault) -> Result<Entries> {
-        let mut entries = Entries::new();
+    fn unseal(&self, key: &Key, vault: Vault) -> Result<VaultEntries> {
+        let mut entries = VaultEntries::new();
         for Sealed { holder, sealed } in vault.entries {
             let plain = key.open(&sealed, &context(&holder));
             let entry = plain.and_then(|plain| serde_json::from_slice(&plain).ok());
-            let Entry { secrets, authorization } =
+            let VaultEntry { secrets, authorization } =
                 entry.ok_or_else(|| VaultError::Damaged(self.home.vault()))?;
             // Two spellings of one origin become one entry.
             let merged = entries.entry(holder.normalized()).or_default();
@@ -195,8 +196,8 @@ impl Client {
         Ok(entries)
     }
 
-    fn write_vault(&self, key: &Key, entries: &Entries) -> Result<()> {
-        let seal = |(holder, entry): (&Holder, &Entry)| {
+    fn write_vault(&self, key: &Key, entries: &VaultEntries) -> Result<()> {
+        let seal = |(holder, entry): (&SecretOwner, &VaultEntry)| {
             let sealed = key.seal(&serde_json::to_vec(entry)?, &context(holder))?;
             Ok(Sealed { holder: holder.clone(), sealed })
         };
@@ -209,6 +210,6 @@ impl Client {
 }
 
 /// What an entry is authenticated with, beside its content.
-fn context(Holder { connector, origin }: &Holder) -> Vec<u8> {
+fn context(SecretOwner { connector, origin }: &SecretOwner) -> Vec<u8> {
     format!("{connector}\0{}", origin.as_deref().unwrap_or_default()).into_bytes()
 }

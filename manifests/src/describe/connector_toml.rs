@@ -11,7 +11,7 @@ use super::{
     stays_inside,
 };
 use crate::connector::{Argument, Command, Permissions, Remote, Template, Variable};
-use crate::text::{Mistake, TextFile, closest};
+use crate::text::{Diagnostic, TextFile, closest};
 
 type Text = Spanned<String>;
 
@@ -78,12 +78,12 @@ pub(super) fn read(
     folder: &Folder<'_>,
     file: &TextFile,
     into: &mut Description,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     let written: Written = file.toml()?;
     let check = Checker { folder, file, declared: &written.env };
     if let (Some(_), Some(remote)) = (&written.run, &written.remote) {
         let both = "a connector has either [run] or [remote], not both";
-        return Err(check.mistake(&remote.url, both, "remove one of them"));
+        return Err(check.diagnostic(&remote.url, both, "remove one of them"));
     }
 
     let connector = &mut into.connector;
@@ -119,25 +119,31 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn mistake(&self, at: &Text, message: impl ToString, suggestion: impl Into<String>) -> Mistake {
-        self.file.mistake(at.span(), message).suggest(suggestion)
+    fn diagnostic(
+        &self,
+        at: &Text,
+        message: impl ToString,
+        suggestion: impl Into<String>,
+    ) -> Diagnostic {
+        self.file.diagnostic(at.span(), message).suggest(suggestion)
     }
 
-    fn version(&self, text: &Text) -> Result<semver::Version, Mistake> {
-        parse_version(text.get_ref()).map_err(|why| self.mistake(text, why, VERSION_SUGGESTION))
+    fn version(&self, text: &Text) -> Result<semver::Version, Diagnostic> {
+        parse_version(text.get_ref()).map_err(|why| self.diagnostic(text, why, VERSION_SUGGESTION))
     }
 
-    fn icon(&self, text: &Text) -> Result<String, Mistake> {
+    fn icon(&self, text: &Text) -> Result<String, Diagnostic> {
         if !self.folder.has_file(text.get_ref()) {
             let missing = format!("{:?} is not a file in this folder", text.get_ref());
-            return Err(self.mistake(text, missing, r#"give a path such as "icon.png""#));
+            return Err(self.diagnostic(text, missing, r#"give a path such as "icon.png""#));
         }
         Ok(plain_path(text.get_ref()))
     }
 
-    fn template(&self, text: &Text) -> Result<Template, Mistake> {
+    fn template(&self, text: &Text) -> Result<Template, Diagnostic> {
         let template = text.get_ref().parse::<Template>();
-        let template = template.map_err(|error| self.mistake(text, &error, error.suggestion()))?;
+        let template =
+            template.map_err(|error| self.diagnostic(text, &error, error.suggestion()))?;
         if let Some(name) = template.variables().find(|name| !self.declared.contains_key(*name)) {
             let declared = self.declared.keys().map(|name| name.get_ref().as_str());
             let suggestion = match closest(name, declared) {
@@ -145,40 +151,40 @@ impl Checker<'_> {
                 None => format!("declare it in a table [env.{name}]"),
             };
             let undeclared = format!("the variable `{name}` is not declared");
-            return Err(self.mistake(text, undeclared, suggestion));
+            return Err(self.diagnostic(text, undeclared, suggestion));
         }
         Ok(template)
     }
 
-    fn paths(&self, texts: &[Text]) -> Result<Vec<Template>, Mistake> {
+    fn paths(&self, texts: &[Text]) -> Result<Vec<Template>, Diagnostic> {
         let mend = "start it with `${home}/` or `/`; its own files and `${data}` need no grant";
         let path = |text| {
             let path = self.template(text)?.into_absolute();
-            path.ok_or_else(|| self.mistake(text, "this path is relative", mend))
+            path.ok_or_else(|| self.diagnostic(text, "this path is relative", mend))
         };
         texts.iter().map(path).collect()
     }
 
     /// An argument or a program, which must exist if it is said to be in `${root}`.
-    fn word(&self, text: &Text) -> Result<Template, Mistake> {
+    fn word(&self, text: &Text) -> Result<Template, Diagnostic> {
         let template = self.template(text)?;
         match template.path_in_root().map(plain_path) {
             Some(path) if !stays_inside(&path) || !self.folder.path.join(&path).exists() => {
                 let missing = format!("{path:?} is not in this folder");
                 let mend = "correct the path or build the project first; \
                             a file that the connector writes belongs in `${data}`";
-                Err(self.mistake(text, missing, mend))
+                Err(self.diagnostic(text, missing, mend))
             }
             _ => Ok(template),
         }
     }
 
-    fn command(&self, written: &WrittenCommand) -> Result<Command, Mistake> {
+    fn command(&self, written: &WrittenCommand) -> Result<Command, Diagnostic> {
         let program = written.command.get_ref();
         if program.trim().is_empty() || (program.contains(' ') && !program.starts_with(['$', '/']))
         {
             let mend = r#"write command = "python3" and args = ["${root}/server.py"]"#;
-            return Err(self.mistake(&written.command, "`command` must be one program", mend));
+            return Err(self.diagnostic(&written.command, "`command` must be one program", mend));
         }
         // The working directory is `${data}`, so a path relative to the folder would not be found.
         let program_path = Some(&written.command).filter(|_| program.contains('/'));
@@ -199,25 +205,25 @@ impl Checker<'_> {
                 let path = plain_path(&word);
                 let lost =
                     format!("a connector does not start in its own folder, where {path:?} is");
-                return Err(self.mistake(text, lost, format!("write \"${{root}}/{path}\"")));
+                return Err(self.diagnostic(text, lost, format!("write \"${{root}}/{path}\"")));
             }
         }
         let args = written.args.iter().map(|arg| self.word(arg).map(Argument::Plain));
         Ok(Command { command: self.word(&written.command)?, args: args.collect::<Result<_, _>>()? })
     }
 
-    fn remote(&self, written: &WrittenRemote) -> Result<Remote, Mistake> {
+    fn remote(&self, written: &WrittenRemote) -> Result<Remote, Diagnostic> {
         let WrittenRemote { url, headers, client_id, scopes } = written;
         if !["https://", "http://"].iter().any(|scheme| url.get_ref().starts_with(scheme)) {
             let mend = r#"write it as "https://example.com/mcp""#;
-            return Err(self.mistake(url, "`url` is not an HTTP address", mend));
+            return Err(self.diagnostic(url, "`url` is not an HTTP address", mend));
         }
         let is_literal_login = |(name, value): &(&String, &Text)| {
             name.eq_ignore_ascii_case("authorization") && !value.get_ref().contains("${env.")
         };
         if let Some((_, value)) = headers.iter().find(is_literal_login) {
             let mend = r#"declare a secret under [env], and write "Bearer ${env.NAME}""#;
-            return Err(self.mistake(value, "this credential would be published", mend));
+            return Err(self.diagnostic(value, "this credential would be published", mend));
         }
         let headers = headers.iter().map(|(name, value)| Ok((name.clone(), self.template(value)?)));
         Ok(Remote {
@@ -228,15 +234,19 @@ impl Checker<'_> {
         })
     }
 
-    fn variable(&self, name: &Text, written: &WrittenVariable) -> Result<Variable, Mistake> {
+    fn variable(&self, name: &Text, written: &WrittenVariable) -> Result<Variable, Diagnostic> {
         let text = name.get_ref();
         if !Variable::is_name(text) {
             let invalid = format!("{text:?} cannot be the name of an environment variable");
-            return Err(self.mistake(name, invalid, "use letters, digits and `_`, as in API_KEY"));
+            return Err(self.diagnostic(
+                name,
+                invalid,
+                "use letters, digits and `_`, as in API_KEY",
+            ));
         }
         if let (true, Some(default)) = (written.secret, &written.default) {
             let public = "a secret cannot have a default, since that would be published";
-            return Err(self.mistake(default, public, "remove `default`"));
+            return Err(self.diagnostic(default, public, "remove `default`"));
         }
         Ok(Variable {
             description: written.description.clone(),

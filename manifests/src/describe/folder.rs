@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::stays_inside;
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 use crate::{Limit, Limits};
 
 pub(super) struct Folder<'a> {
@@ -36,7 +36,7 @@ impl<'a> Folder<'a> {
         )
     }
 
-    pub(super) fn read(&self, name: &str) -> Result<Option<TextFile>, Mistake> {
+    pub(super) fn read(&self, name: &str) -> Result<Option<TextFile>, Diagnostic> {
         TextFile::read(&self.path.join(name), self.limit)
     }
 

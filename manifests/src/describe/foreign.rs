@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Description, Folder, fill, parse_version, plain_path};
 use crate::connector::{Argument, Command, Part, Remote, Template, Variable};
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 
 /// Text, or a number or a boolean as text.
 pub(super) fn text(value: &Value) -> Option<String> {
@@ -165,23 +165,23 @@ impl Description {
         transport: &str,
         url: Template,
         headers: Vec<(String, Template)>,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), Diagnostic> {
         if transport == "sse" {
-            let old = file.mistake_near(
+            let old = file.diagnostic_near(
                 "sse",
                 "its server speaks the old HTTP+SSE transport, which mcpdepot does not",
             );
             return Err(old.suggest("use its streamable HTTP address, if it has one"));
         } else if !["https://", "http://"].iter().any(|scheme| url.to_string().starts_with(scheme))
         {
-            return Err(file.mistake_near("url", "the remote server has no HTTP address"));
+            return Err(file.diagnostic_near("url", "the remote server has no HTTP address"));
         }
         let is_login = |(name, value): &&(String, Template)| {
             name.eq_ignore_ascii_case("authorization") && value.variables().next().is_none()
         };
         if let Some((name, _)) = headers.iter().find(is_login) {
             return Err(file
-                .mistake_near(name, "this credential would be published")
+                .diagnostic_near(name, "this credential would be published")
                 .suggest("make it a secret variable"));
         }
         let templates = || headers.iter().map(|(_, value)| value).chain([&url]);

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{Description, Folder, librefang, mcpb, server_json, skald};
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 
-type Reader = fn(&Folder<'_>, &TextFile, &Value, &mut Description) -> Result<(), Mistake>;
+type Reader = fn(&Folder<'_>, &TextFile, &Value, &mut Description) -> Result<(), Diagnostic>;
 /// Its name, whether a document is in it, and its reader.
 type Format = (&'static str, fn(&Value) -> bool, Reader);
 
@@ -30,7 +30,7 @@ impl Description {
         &mut self,
         folder: &Folder<'_>,
         file: &TextFile,
-    ) -> Result<bool, Mistake> {
+    ) -> Result<bool, Diagnostic> {
         let is_toml = file.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
         let document: Value = if is_toml { file.toml()? } else { file.json()? };
         let Some((name, _, read)) = FORMATS.iter().find(|(_, is_it, _)| is_it(&document)) else {
@@ -38,7 +38,7 @@ impl Description {
         };
         self.format = Some(name);
         read(folder, file, &document, self)?;
-        self.recognize_runner().map_err(|why| file.mistake_near("command", why))?;
+        self.recognize_runner().map_err(|why| file.diagnostic_near("command", why))?;
         Ok(true)
     }
 
@@ -58,12 +58,12 @@ impl Description {
                 *self = Self { listed: std::mem::take(&mut self.listed), ..tried };
             }
             Ok(false) => {}
-            Err(mistake) => self.passed_over.push(mistake),
+            Err(diagnostic) => self.skipped.push(diagnostic),
         }
     }
 
     /// A file that its command names, and `folder` lacks.
-    fn missing_file(&self, folder: &Folder<'_>, file: &TextFile) -> Option<Mistake> {
+    fn missing_file(&self, folder: &Folder<'_>, file: &TextFile) -> Option<Diagnostic> {
         let mut named = self
             .connector
             .run
@@ -72,20 +72,20 @@ impl Description {
             .filter_map(|word| word.path_in_root());
         let missing = named.find(|path| !folder.path.join(path).exists())?;
         Some(
-            file.mistake_near(missing, format!("{missing:?} is not in this folder"))
+            file.diagnostic_near(missing, format!("{missing:?} is not in this folder"))
                 .suggest("build the project first"),
         )
     }
 
     /// Refuses a description, read from `file`, that names a file which is not beside it.
-    pub fn with_its_files(self, file: &Path) -> Result<Self, Mistake> {
+    pub fn with_its_files(self, file: &Path) -> Result<Self, Diagnostic> {
         let folder = Folder::around(file, "", &crate::Limits::default());
         self.missing_file(&folder, &TextFile::required(file)?).map_or(Ok(self), Err)
     }
 }
 
-pub(super) fn unknown(file: &Path) -> Mistake {
+pub(super) fn unknown(file: &Path) -> Diagnostic {
     let known = FORMATS.map(|(name, ..)| name).join(", ");
-    Mistake::new(file, "this is not a description that mcpdepot knows")
+    Diagnostic::new(file, "this is not a description that mcpdepot knows")
         .suggest(format!("it reads connector.toml, {known}"))
 }

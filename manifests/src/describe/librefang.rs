@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::foreign::{items, pairs, template, text, texts};
 use super::{Description, Folder};
 use crate::connector::{Folder as Place, Part, Template, Variable};
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 
 pub(super) fn is_it(entry: &Value) -> bool {
     entry["transport"].is_object() && entry["id"].is_string()
@@ -16,7 +16,7 @@ pub(super) fn read(
     file: &TextFile,
     entry: &Value,
     into: &mut Description,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     into.about(&entry["id"], &entry["description"], &entry["version"]);
     into.connector.tags.extend(texts(&entry["tags"]));
     into.connector.tags.extend(
@@ -65,8 +65,9 @@ pub(super) fn read(
             headers.collect(),
         );
     }
-    let command = text(&transport["command"])
-        .ok_or_else(|| file.mistake_near("[transport]", "[transport] has no `command` or `url`"))?;
+    let command = text(&transport["command"]).ok_or_else(|| {
+        file.diagnostic_near("[transport]", "[transport] has no `command` or `url`")
+    })?;
     let words = texts(&transport["args"]);
     if words.iter().any(|word| word == ".") {
         into.warn("its argument `.` will be its own data folder, and not a project");

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Description, Folder, fill, fill_version};
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 
 #[derive(Deserialize)]
 struct McpJson {
@@ -12,7 +12,11 @@ struct McpJson {
     description: Option<String>,
 }
 
-pub(super) fn read(_: &Folder<'_>, file: &TextFile, into: &mut Description) -> Result<(), Mistake> {
+pub(super) fn read(
+    _: &Folder<'_>,
+    file: &TextFile,
+    into: &mut Description,
+) -> Result<(), Diagnostic> {
     let McpJson { name, version, description } = file.json()?;
     fill(&mut into.connector.name, name);
     fill(&mut into.connector.description, description);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::foreign::{pairs, template, text, texts, variable_name};
 use super::{Description, Folder, fill, plain_path};
 use crate::connector::{Argument, Folder as Place, Part, Template, Variable};
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 
 pub(super) fn is_it(manifest: &Value) -> bool {
     manifest["server"].is_object()
@@ -93,7 +93,7 @@ pub(super) fn read(
     file: &TextFile,
     manifest: &Value,
     into: &mut Description,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     into.about(&manifest["name"], &manifest["description"], &manifest["version"]);
     fill(&mut into.connector.license, text(&manifest["license"]));
     fill(&mut into.connector.homepage, text(&manifest["homepage"]));
@@ -102,7 +102,7 @@ pub(super) fn read(
     let (server, compatibility) = (&manifest["server"], &manifest["compatibility"]);
     let platforms = texts(&compatibility["platforms"]);
     if !platforms.is_empty() && !platforms.iter().any(|os| os == folder.os) {
-        return Err(file.mistake_near(
+        return Err(file.diagnostic_near(
             "\"platforms\"",
             format!("it is only for {}, and not for {}", platforms.join(", "), folder.os),
         ));
@@ -150,8 +150,10 @@ pub(super) fn read(
             }
         }
         _ => {
-            return Err(file
-                .mistake_near("\"server\"", "`server` has neither a command nor an entry point"));
+            return Err(file.diagnostic_near(
+                "\"server\"",
+                "`server` has neither a command nor an entry point",
+            ));
         }
     };
     let command = match settings.template(&command) {

@@ -26,7 +26,7 @@ use self::folder::Folder;
 pub use self::package::Package;
 use crate::Limits;
 use crate::connector::{Argument, Command, Connector, Runtime, Template};
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 
 /// The file that an author writes when detection is not enough.
 pub const CONNECTOR_TOML: &str = "connector.toml";
@@ -52,18 +52,18 @@ pub struct Description {
     /// What could not be carried over from that format.
     pub warnings: Vec<String>,
     /// Others' descriptions in the folder that are of no use.
-    passed_over: Vec<Mistake>,
+    skipped: Vec<Diagnostic>,
     /// The names of the programs that a package offers.
     programs: Vec<String>,
     /// The versions of each runtime that will do.
     runtimes: Vec<Runtime>,
     /// Why no start command was found, where a source tried to give one.
-    start_mistake: Option<Mistake>,
+    start_error: Option<Diagnostic>,
 }
 
 /// What is known of a folder before it is read.
 #[derive(Clone, Copy, Default)]
-pub struct Wanted<'a> {
+pub struct ReadOptions<'a> {
     /// Which is the server: one of a package's programs, or a file's path.
     pub bin: Option<&'a str>,
     /// The system that it is for, or empty for this one.
@@ -72,23 +72,27 @@ pub struct Wanted<'a> {
     pub is_package: bool,
 }
 
-type Reader = fn(&Folder<'_>, &TextFile, &mut Description) -> Result<(), Mistake>;
+type Reader = fn(&Folder<'_>, &TextFile, &mut Description) -> Result<(), Diagnostic>;
 
 impl Description {
     /// Reads the descriptions in `folder`.
-    pub fn read(folder: &Path, limits: &Limits) -> Result<Self, Mistake> {
-        Self::read_for(folder, Wanted::default(), limits)
+    pub fn read(folder: &Path, limits: &Limits) -> Result<Self, Diagnostic> {
+        Self::read_for(folder, ReadOptions::default(), limits)
     }
 
     /// Likewise, for what is `wanted` of it.
-    pub fn read_for(folder: &Path, wanted: Wanted<'_>, limits: &Limits) -> Result<Self, Mistake> {
-        let Wanted { bin, os, is_package } = wanted;
+    pub fn read_for(
+        folder: &Path,
+        wanted: ReadOptions<'_>,
+        limits: &Limits,
+    ) -> Result<Self, Diagnostic> {
+        let ReadOptions { bin, os, is_package } = wanted;
         let (folder, mut description) =
             (Folder { bin, ..Folder::new(folder, os, limits) }, Self::default());
         let others = |names: &'static [&str]| names.iter().filter(|_| bin.is_none() && !is_package);
         if let Some(file) = folder.read(CONNECTOR_TOML)? {
             connector_toml::read(&folder, &file, &mut description)?;
-            description.recognize_runner().map_err(|why| file.mistake_near("command", why))?;
+            description.recognize_runner().map_err(|why| file.diagnostic_near("command", why))?;
         }
         others(&["manifest.json", "connector.json"])
             .for_each(|name| description.read_foreign_in(&folder, name));
@@ -103,7 +107,7 @@ impl Description {
             }
         }
         wheel::read(&folder, &mut description)?;
-        if description.lacks_start() && description.start_mistake.is_none() {
+        if description.lacks_start() && description.start_error.is_none() {
             match bin {
                 Some(bin) => description.start_chosen(&folder, bin),
                 None => description.start_by_convention(&folder),
@@ -114,8 +118,8 @@ impl Description {
         Ok(description.finished())
     }
 
-    /// Reads one file, in any of others' formats. `os` is as in [`Wanted`].
-    pub fn read_file(file: &Path, os: &str, limits: &Limits) -> Result<Self, Mistake> {
+    /// Reads one file, in any of others' formats. `os` is as in [`ReadOptions`].
+    pub fn read_file(file: &Path, os: &str, limits: &Limits) -> Result<Self, Diagnostic> {
         let (folder, mut description) = (Folder::around(file, os, limits), Self::default());
         let text = TextFile::required(file)?;
 
@@ -126,10 +130,10 @@ impl Description {
     }
 
     fn finished(mut self) -> Self {
-        for mistake in std::mem::take(&mut self.passed_over) {
+        for diagnostic in std::mem::take(&mut self.skipped) {
             match self.lacks_start() {
-                true => self.start_mistake = Some(mistake),
-                false => self.warn(format!("passing over {mistake}")),
+                true => self.start_error = Some(diagnostic),
+                false => self.warn(format!("passing over {diagnostic}")),
             }
         }
         // Each reader offered the versions of its own runtime, before the command was known.
@@ -146,23 +150,25 @@ impl Description {
     }
 
     /// Refuses a description that does not say how to start the connector.
-    pub fn startable(mut self, folder: &Path) -> Result<Self, Mistake> {
+    pub fn startable(mut self, folder: &Path) -> Result<Self, Diagnostic> {
         if !self.lacks_start() {
             return Ok(self);
         }
-        Err(self.start_mistake.take().unwrap_or_else(|| {
-            Mistake::new(folder, "nothing here says how to start the connector").suggest(format!(
-                "add [run] to {CONNECTOR_TOML} (`mcpdepot init` writes one), `bin` to \
+        Err(self.start_error.take().unwrap_or_else(|| {
+            Diagnostic::new(folder, "nothing here says how to start the connector").suggest(
+                format!(
+                    "add [run] to {CONNECTOR_TOML} (`mcpdepot init` writes one), `bin` to \
                  package.json or a script to pyproject.toml, pass --bin FILE, or name the file \
                  one of {}",
-                CONVENTIONAL.join(", ")
-            ))
+                    CONVENTIONAL.join(", ")
+                ),
+            )
         }))
     }
 
     /// Why nothing says how to start it, if some file came close.
-    pub fn start_mistake(&self) -> Option<&Mistake> {
-        self.start_mistake.as_ref()
+    pub fn start_error(&self) -> Option<&Diagnostic> {
+        self.start_error.as_ref()
     }
 
     fn lacks_start(&self) -> bool {
@@ -174,8 +180,8 @@ impl Description {
             return self.start_file(folder, &plain_path(bin));
         }
         let unknown = format!("{bin:?} is neither one of the package's programs nor a file");
-        self.start_mistake =
-            Some(Mistake::new(folder.path, unknown).suggest(self.choose_program()));
+        self.start_error =
+            Some(Diagnostic::new(folder.path, unknown).suggest(self.choose_program()));
     }
 
     /// Which of a package's `programs` is the server: the one that the author chose, the only
@@ -220,8 +226,8 @@ impl Description {
             [file] => self.start_file(folder, file),
             _ => {
                 let doubt = format!("any of {} could be the server", found.join(", "));
-                self.start_mistake =
-                    Some(Mistake::new(folder.path, doubt).suggest(format!(
+                self.start_error =
+                    Some(Diagnostic::new(folder.path, doubt).suggest(format!(
                         "say which with --bin, or under [run] in {CONNECTOR_TOML}"
                     )));
             }
@@ -289,10 +295,10 @@ fn fill_version(
     connector: &mut Connector,
     file: &TextFile,
     version: Option<String>,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     if let (None, Some(version)) = (&connector.version, version) {
-        let mistake = |why| file.mistake_near("\"version\"", why).suggest(VERSION_SUGGESTION);
-        connector.version = Some(parse_version(&version).map_err(mistake)?);
+        let diagnostic = |why| file.diagnostic_near("\"version\"", why).suggest(VERSION_SUGGESTION);
+        connector.version = Some(parse_version(&version).map_err(diagnostic)?);
     }
     Ok(())
 }

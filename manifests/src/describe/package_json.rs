@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Description, Folder, fill, fill_version, plain_path};
 use crate::connector::Template;
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 
 /// Fields that real packages give in several shapes are taken as they come.
 #[derive(Default, Deserialize)]
@@ -29,10 +29,10 @@ pub(super) fn read(
     folder: &Folder<'_>,
     file: &TextFile,
     into: &mut Description,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     let package: Package = file.json()?;
     if into.lacks_start() {
-        into.start_mistake = start(folder, file, &package, into).err();
+        into.start_error = start(folder, file, &package, into).err();
     }
     let text = |value: &Value| value.as_str().map(str::to_owned);
     into.constrain_runtime("node", text(&package.engines["node"]));
@@ -80,13 +80,13 @@ fn start(
     file: &TextFile,
     package: &Package,
     into: &mut Description,
-) -> Result<(), Mistake> {
-    let mistake = |message: &str| file.mistake_near("\"bin\"", message);
+) -> Result<(), Diagnostic> {
+    let diagnostic = |message: &str| file.diagnostic_near("\"bin\"", message);
     match into.choose(folder, package.short_name(), &package.programs()) {
         Ok(Some(bin)) if folder.has_file(bin) => into.start_file(folder, bin),
         Ok(Some(bin)) => {
             let missing = format!("`bin` names {bin:?}, which is not a file in this folder");
-            return Err(mistake(&missing).suggest("build the project first"));
+            return Err(diagnostic(&missing).suggest("build the project first"));
         }
         Ok(None) => {
             let main = package.main.as_str().map(plain_path).filter(|_| folder.bin.is_none());
@@ -97,7 +97,7 @@ fn start(
         }
         Err(advice) => {
             let doubt = "`bin` lists several programs, none named after the package";
-            return Err(mistake(doubt).suggest(advice));
+            return Err(diagnostic(doubt).suggest(advice));
         }
     }
     Ok(())

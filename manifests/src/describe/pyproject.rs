@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::{Description, Folder, fill, python};
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -37,13 +37,13 @@ pub(super) fn read(
     folder: &Folder<'_>,
     file: &TextFile,
     into: &mut Description,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     let Pyproject { project, tool } = file.toml()?;
     for project in project.into_iter().chain(tool.poetry) {
         if into.lacks_start()
-            && let Err(mistake) = start(folder, file, &project, into)
+            && let Err(diagnostic) = start(folder, file, &project, into)
         {
-            into.start_mistake.get_or_insert(mistake);
+            into.start_error.get_or_insert(diagnostic);
         }
         into.constrain_runtime("python", project.requires_python);
 
@@ -66,13 +66,13 @@ fn start(
     file: &TextFile,
     project: &Project,
     into: &mut Description,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     let name = project.name.as_deref().unwrap_or_default();
     let script = into.choose(folder, name, &project.scripts).map_err(|advice| {
         let first = project.scripts.values().next().map(Spanned::span).unwrap_or_default();
-        file.mistake(first, python::SEVERAL_SCRIPTS).suggest(advice)
+        file.diagnostic(first, python::SEVERAL_SCRIPTS).suggest(advice)
     })?;
     let Some(script) = script else { return Ok(()) };
-    let mistake = |message: &str| file.mistake(script.span(), message);
-    python::start_script(folder, script.get_ref().as_str().unwrap_or_default(), mistake, into)
+    let diagnostic = |message: &str| file.diagnostic(script.span(), message);
+    python::start_script(folder, script.get_ref().as_str().unwrap_or_default(), diagnostic, into)
 }

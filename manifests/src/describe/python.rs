@@ -7,7 +7,7 @@ use semver::Version;
 
 use super::{CONNECTOR_TOML, Description, Folder};
 use crate::connector::Template;
-use crate::text::Mistake;
+use crate::text::Diagnostic;
 
 pub(super) const SEVERAL_SCRIPTS: &str = "there are several scripts, none named after the project";
 
@@ -15,16 +15,16 @@ pub(super) const SEVERAL_SCRIPTS: &str = "there are several scripts, none named 
 pub(super) fn start_script(
     folder: &Folder<'_>,
     script: &str,
-    mistake: impl Fn(&str) -> Mistake,
+    diagnostic: impl Fn(&str) -> Diagnostic,
     into: &mut Description,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     static ENTRY_POINT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^\s*(\w+(?:\.\w+)*)\s*:\s*(\w+)((?:\.\w+)*)\s*(?:\[.*\])?\s*$")
             .expect("the pattern is a constant")
     });
     let Some(parts) = ENTRY_POINT.captures(script) else {
         let form = r#"write it as "package.module:function""#;
-        return Err(mistake("this script names no function").suggest(form));
+        return Err(diagnostic("this script names no function").suggest(form));
     };
     let (_, [module, object, attributes]) = parts.extract();
 
@@ -37,7 +37,7 @@ pub(super) fn start_script(
     if found.is_none() && folder.has_file("pyproject.toml") {
         let missing = format!("the module `{module}` is neither in this folder nor in src/");
         let by_hand = format!("say how to start the server under [run] in {CONNECTOR_TOML}");
-        return Err(mistake(&missing).suggest(by_hand));
+        return Err(diagnostic(&missing).suggest(by_hand));
     }
     let (base, source) = found.unzip();
     // `-c` puts the working directory first on the path; the connector's code takes its place.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::foreign::{items, template, text, variable_name};
 use super::{Description, Folder, Package, fill};
 use crate::connector::{Argument, Part, Template, Variable};
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 
 pub(super) fn is_it(server: &Value) -> bool {
     server["name"].is_string() && (server["packages"].is_array() || server["remotes"].is_array())
@@ -32,7 +32,7 @@ pub(super) fn read(
     file: &TextFile,
     server: &Value,
     into: &mut Description,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     let name = text(&server["name"]).and_then(|name| Some(name.rsplit('/').next()?.to_owned()));
     into.about(
         &name.into(),
@@ -81,13 +81,17 @@ pub(super) fn read(
             let url = inputs.spelled(&text(&remote["url"]).unwrap_or_default(), remote);
             into.reach(file, &transport(remote), url, headers)
         }
-        _ => Err(file.mistake_near("\"packages\"", format!("it is offered only as {}, which mcpdepot cannot run", offered.join(" or "))).suggest(
+        _ => Err(file.diagnostic_near("\"packages\"", format!("it is offered only as {}, which mcpdepot cannot run", offered.join(" or "))).suggest(
             "it takes npm and PyPI packages that speak stdio, and remote servers; an .mcpb can be downloaded and published",
         )),
     }
 }
 
-fn read_package(file: &TextFile, package: &Value, into: &mut Description) -> Result<(), Mistake> {
+fn read_package(
+    file: &TextFile,
+    package: &Value,
+    into: &mut Description,
+) -> Result<(), Diagnostic> {
     let name = text(&package["identifier"]).or_else(|| text(&package["name"])).unwrap_or_default();
     let version =
         text(&package["version"]).filter(|version| !["", "latest"].contains(&version.as_str()));
@@ -97,7 +101,7 @@ fn read_package(file: &TextFile, package: &Value, into: &mut Description) -> Res
         .find(|text| text.is_empty() || text.contains(['<', '$', '{']))
     {
         return Err(file
-            .mistake_near(blank, format!("{blank:?} is a blank that was never filled in"))
+            .diagnostic_near(blank, format!("{blank:?} is a blank that was never filled in"))
             .suggest("use the file as it is released"));
     }
     let is_public = |url: &String| {
@@ -106,7 +110,7 @@ fn read_package(file: &TextFile, package: &Value, into: &mut Description) -> Res
     };
     if let Some(url) = text(field(package, "registryBaseUrl")).filter(|url| !is_public(url)) {
         return Err(file
-            .mistake_near(&url, "its package is in an index of its own, and the same name in yours may be a stranger's")
+            .diagnostic_near(&url, "its package is in an index of its own, and the same name in yours may be a stranger's")
             .suggest("set up npm or uv for that index, and take this line out"));
     }
     into.package = Some(match (kind(package), version) {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::foreign::{items, pairs, template, text, texts, variable_name};
 use super::{Description, Folder, plain_path};
 use crate::connector::{Argument, Command, Part, Template, Variable};
-use crate::text::{Mistake, TextFile};
+use crate::text::{Diagnostic, TextFile};
 
 pub(super) fn is_it(connector: &Value) -> bool {
     connector["mcp_config"].is_object()
@@ -17,7 +17,7 @@ pub(super) fn read(
     file: &TextFile,
     connector: &Value,
     into: &mut Description,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     let docs =
         items(&connector["docs"]).min_by_key(|docs| docs["lang"] != "en").unwrap_or(connector);
     let numbered = connector["version"].as_u64().map(|number| format!("{number}.0.0").into());
@@ -61,7 +61,7 @@ pub(super) fn read(
     }
 
     let command = text(&config["command"])
-        .ok_or_else(|| file.mistake_near("mcp_config", "`mcp_config` has no `command`"))?;
+        .ok_or_else(|| file.diagnostic_near("mcp_config", "`mcp_config` has no `command`"))?;
     let mut words: Vec<Template> =
         texts(&config["args"]).iter().map(|word| folder.rooted(spelled(word, into))).collect();
     // The first is its entry file, which is known even where the files are not at hand.

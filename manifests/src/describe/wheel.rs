@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Description, Folder, fill, python};
-use crate::text::Mistake;
+use crate::text::Diagnostic;
 
-pub(super) fn read(folder: &Folder<'_>, into: &mut Description) -> Result<(), Mistake> {
+pub(super) fn read(folder: &Folder<'_>, into: &mut Description) -> Result<(), Diagnostic> {
     let mut names = folder.names("");
     names.retain(|name| name.ends_with(".dist-info"));
     let [info] = &names[..] else { return Ok(()) };
@@ -22,7 +22,7 @@ pub(super) fn read(folder: &Folder<'_>, into: &mut Description) -> Result<(), Mi
         label.eq_ignore_ascii_case("homepage").then(|| url.to_owned())
     });
     if into.lacks_start() {
-        into.start_mistake = start(folder, info, &field("Name").unwrap_or_default(), into).err();
+        into.start_error = start(folder, info, &field("Name").unwrap_or_default(), into).err();
     }
     into.constrain_runtime("python", field("Requires-Python"));
     into.readme = Some(body.to_owned()).filter(|body| !body.trim().is_empty());
@@ -48,7 +48,7 @@ fn start(
     info: &str,
     name: &str,
     into: &mut Description,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     let path = format!("{info}/entry_points.txt");
     let text = folder.read(&path)?.map(|file| file.text).unwrap_or_default();
     let section = text.lines().map(str::trim).skip_while(|line| *line != "[console_scripts]");
@@ -59,12 +59,12 @@ fn start(
     let programs: BTreeMap<String, String> =
         compiled.chain(scripts.map(|(name, to)| (name.trim().into(), to.trim().into()))).collect();
 
-    let mistake = |message: &str| Mistake::new(&folder.path.join(&path), message);
+    let diagnostic = |message: &str| Diagnostic::new(&folder.path.join(&path), message);
     match into.choose(folder, name, &programs) {
         Ok(Some(file)) if folder.has_file(file) => into.start_file(folder, file),
-        Ok(Some(script)) => python::start_script(folder, script, mistake, into)?,
+        Ok(Some(script)) => python::start_script(folder, script, diagnostic, into)?,
         Ok(None) => {}
-        Err(advice) => return Err(mistake(python::SEVERAL_SCRIPTS).suggest(advice)),
+        Err(advice) => return Err(diagnostic(python::SEVERAL_SCRIPTS).suggest(advice)),
     }
     Ok(())
 }

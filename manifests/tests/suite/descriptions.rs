@@ -15,8 +15,8 @@ fn read(files: &[(&str, impl AsRef<[u8]>)]) -> Result<Connector, String> {
     }
     let read = Description::read(folder.path(), &crate::limits(""))
         .and_then(|d| d.startable(folder.path()));
-    read.map(|description| description.connector).map_err(|mistake| {
-        let shown = format!("{mistake} | {}", mistake.suggestion().unwrap_or_default());
+    read.map(|description| description.connector).map_err(|diagnostic| {
+        let shown = format!("{diagnostic} | {}", diagnostic.suggestion().unwrap_or_default());
         shown.replace(&format!("{}/", folder.path().display()), "")
     })
 }

@@ -36,9 +36,9 @@ libfuzzer_sys::fuzz_target!(|content: &[u8]| {
                 let config = connector.to_config();
                 assert_eq!(Connector::from_config(&config).unwrap().to_config(), config);
             }
-            Err(mistake) => {
+            Err(diagnostic) => {
                 let place = name.trim_end_matches("METADATA");
-                assert!(mistake.to_string().contains(place), "{mistake}");
+                assert!(diagnostic.to_string().contains(place), "{diagnostic}");
             }
         }
         std::fs::remove_file(file).unwrap();

@@ -10,7 +10,7 @@ use crate::cli::Context;
 use crate::cli::allow::Allow;
 use crate::cli::start::assignment;
 use crate::cli::wrong_usage;
-use crate::project::{Addition, Setup, Step};
+use crate::project::{Addition, LockChange, Setup};
 
 /// Record connectors in mcpdepot.toml, and pin them in mcpdepot.lock
 ///
@@ -78,7 +78,7 @@ impl Add {
         let mut project = context.client.project(self.which.global, true).await?;
         self.acceptance.of_project(context, &project, project.link_consents([]))?;
         let (client, terminal) = (context.client.within(&project)?, &context.terminal);
-        let (mut additions, mut steps) = (Vec::new(), Vec::<Step>::new());
+        let (mut additions, mut steps) = (Vec::new(), Vec::<LockChange>::new());
         for (reference, requirement) in self.references {
             let failed = format!("cannot add {reference}");
             let mut addition =

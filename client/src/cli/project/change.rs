@@ -6,7 +6,7 @@ use super::{Acceptance, Which, remind};
 use crate::cli::Context;
 
 #[derive(Clone, Copy)]
-pub(in crate::cli) enum How {
+pub(in crate::cli) enum Action {
     Drop,
     Enable,
     Disable,
@@ -24,16 +24,16 @@ pub(in crate::cli) struct Change {
 }
 
 impl Change {
-    pub(in crate::cli) async fn run(self, how: How, context: &Context) -> anyhow::Result<()> {
+    pub(in crate::cli) async fn run(self, how: Action, context: &Context) -> anyhow::Result<()> {
         let Context { client, terminal } = context;
         let mut project = client.project(self.which.global, false).await?;
         self.acceptance.of_project(context, &project, project.link_consents([]))?;
         let names =
             self.names.iter().map(|typed| project.name(typed)).collect::<Result<Vec<_>, _>>()?;
         let (done, word) = match how {
-            How::Drop => (project.remove(&names), "Dropped"),
-            How::Enable => (project.set_enabled(&names, true), "Enabled"),
-            How::Disable => (project.set_enabled(&names, false), "Disabled"),
+            Action::Drop => (project.remove(&names), "Dropped"),
+            Action::Enable => (project.set_enabled(&names, true), "Enabled"),
+            Action::Disable => (project.set_enabled(&names, false), "Disabled"),
         };
         done?;
         terminal.result(&json!({ "names": names }), [format!("{word} {}", names.join(", "))])?;

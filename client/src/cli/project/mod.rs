@@ -11,10 +11,10 @@ use mcpdepot_manifests::{Reference, diff};
 use super::prompt::confirm;
 use super::terminal::{Terminal, count, short};
 use super::{Context, hinted};
-use crate::project::{Consent, Project, Review, Step};
+use crate::project::{Consent, LockChange, Project, Review};
 
 /// Past this many, the files that differ are only counted.
-const MOST_FILES: usize = 20;
+const MAX_FILES: usize = 20;
 
 #[derive(clap::Args)]
 struct Which {
@@ -61,12 +61,12 @@ impl Acceptance {
     fn of_changes(
         &self,
         terminal: &Terminal,
-        steps: &[Step],
+        steps: &[LockChange],
         reviews: &[Review],
     ) -> anyhow::Result<()> {
         show_steps(terminal, steps);
         show_widenings(terminal, reviews);
-        let concern = |step: &Step| format!("{}: {}", step.name, step.concerns.join(", "));
+        let concern = |step: &LockChange| format!("{}: {}", step.name, step.concerns.join(", "));
         let widened = reviews.iter().filter(|review| !review.widenings.is_empty());
         let widened =
             widened.map(|review| format!("{} reaches further than you accepted", review.name));
@@ -94,13 +94,13 @@ fn show_consents(terminal: &Terminal, project: &Project, consents: &[Consent]) {
     consents.iter().for_each(|Consent(words)| terminal.say(&format!("  {words}")));
 }
 
-fn show_steps(terminal: &Terminal, steps: &[Step]) {
-    for Step { name, from, to, changes, .. } in steps {
+fn show_steps(terminal: &Terminal, steps: &[LockChange]) {
+    for LockChange { name, from, to, changes, .. } in steps {
         let Some(from) = from.as_ref().filter(|from| *from != to) else { continue };
         let (others, files) =
             changes.split_at(changes.iter().take_while(|change| change.kind != "file").count());
         let mut lines = diff::lines(others);
-        match files.len() > MOST_FILES {
+        match files.len() > MAX_FILES {
             true => lines.push(format!("~ {}", count(files.len(), "file"))),
             false => lines.extend(diff::lines(files)),
         }

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::{Acceptance, Which, show_consents, show_steps, show_widenings};
 use crate::cli::Context;
 use crate::cli::terminal::count;
-use crate::project::{Edit, HOSTS, Host, HostFile, What};
-use crate::run::Need;
+use crate::project::{EDITORS, Edit, EditKind, Editor, EditorFile};
+use crate::run::MissingRequirement;
 
 /// Pull exactly what mcpdepot.lock names, and write it into your editors' settings
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ use crate::run::Need;
 pub(in crate::cli) struct Sync {
     /// The hosts to write for [default: those that are found]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = host())]
-    host: Vec<&'static Host>,
+    host: Vec<&'static Editor>,
     /// Write your own settings files, also where a host has one for the project
     #[arg(long)]
     user: bool,
@@ -37,9 +37,9 @@ pub(in crate::cli) struct Sync {
     acceptance: Acceptance,
 }
 
-fn host() -> impl TypedValueParser<Value = &'static Host> {
-    let names = PossibleValuesParser::new(HOSTS.iter().map(|host| host.name));
-    names.try_map(|name| HOSTS.iter().find(|host| host.name == name).ok_or("no such host"))
+fn host() -> impl TypedValueParser<Value = &'static Editor> {
+    let names = PossibleValuesParser::new(EDITORS.iter().map(|host| host.name));
+    names.try_map(|name| EDITORS.iter().find(|host| host.name == name).ok_or("no such host"))
 }
 
 #[derive(Serialize)]
@@ -57,7 +57,7 @@ impl Sync {
         if self.locked {
             project.require_fresh()?;
         }
-        let files = project.host_files(&self.host, self.user)?;
+        let files = project.editor_files(&self.host, self.user)?;
         let asked =
             context.client.unaccepted(&project, project.consents(&context.client, &files))?;
         if !self.dry_run {
@@ -90,7 +90,7 @@ impl Sync {
             client.accept_access(&project, &reviews)?;
         }
 
-        let write = |file: &HostFile| {
+        let write = |file: &EditorFile| {
             let (edits, error) = match project.write(file, &lock, self.dry_run) {
                 Ok(edits) => (edits, None),
                 Err(fault) => (Vec::new(), Some(fault.causes().join(": "))),
@@ -105,15 +105,15 @@ impl Sync {
         let new = reviews.iter().filter(|review| review.is_new);
         lines.extend(new.map(|review| format!("{} {}", review.name, review.access.summary())));
         lines.extend(needs.iter().flat_map(|(name, needs)| {
-            needs.iter().map(move |need| format!("{name} {}", need.in_full()))
+            needs.iter().map(move |need| format!("{name} {}", need.with_remedy()))
         }));
-        let connector = |(name, needs): (&String, &Vec<Need>)| {
+        let connector = |(name, needs): (&String, &Vec<MissingRequirement>)| {
             let review = reviews.iter().find(|review| review.name == *name);
             json!({
                 "name": name,
                 "reference": lock.0.get(name),
                 "access": review.map(|review| review.access.summary()),
-                "needs": needs.iter().map(Need::in_full).collect::<Value>(),
+                "needs": needs.iter().map(MissingRequirement::with_remedy).collect::<Value>(),
             })
         };
         let result = json!({ "connectors": needs.iter().map(connector).collect::<Value>(), "hosts": outcomes, "dry_run": self.dry_run });
@@ -133,11 +133,11 @@ impl Outcome {
     fn lines(&self, with_commands: bool) -> Vec<String> {
         let line = |Edit { name, change, connector, command }: &Edit| {
             let sign = match change {
-                What::Added => '+',
-                What::Changed => '~',
-                What::Removed => '-',
-                What::Taken => return None,
-                What::Shared => {
+                EditKind::Added => '+',
+                EditKind::Changed => '~',
+                EditKind::Removed => '-',
+                EditKind::Taken => return None,
+                EditKind::Shared => {
                     return Some(format!("  = {name} stays as another mcpdepot.toml has it"));
                 }
             };
@@ -154,7 +154,7 @@ impl Outcome {
     }
 
     fn problems(&self) -> Vec<String> {
-        let taken = self.edits.iter().filter(|edit| edit.change == What::Taken).map(|Edit { name, .. }| {
+        let taken = self.edits.iter().filter(|edit| edit.change == EditKind::Taken).map(|Edit { name, .. }| {
             format!("{} has an entry {name} of your own, which was left; remove it, or rename one of the two", self.file)
         });
         self.error

@@ -8,7 +8,7 @@ use crate::cli::allow::{Allow, template};
 use crate::cli::hinted;
 use crate::cli::start::{assignment, given};
 use crate::publish::PackOptions;
-use crate::run::Given;
+use crate::run::LaunchOptions;
 
 #[derive(clap::Args)]
 pub(super) struct PackFlags {
@@ -102,7 +102,11 @@ impl TryFrom<PackFlags> for PackOptions {
             args: flags.arg,
             requires: flags.requires,
             runtime: flags.runtime,
-            probe: Given { args: flags.probe_arg, grants: Some(probe), ..given(flags.probe_env) },
+            probe: LaunchOptions {
+                args: flags.probe_arg,
+                grants: Some(probe),
+                ..given(flags.probe_env)
+            },
         })
     }
 }

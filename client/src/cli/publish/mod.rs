@@ -128,7 +128,7 @@ impl Publish {
         lines.push(format!("Digest    {digest}"));
         lines.extend(variants.iter().map(summary));
         let access = package.map(|package| Access::of(package.connector())).unwrap_or_default();
-        access.permissions.iter().flat_map(doubts).for_each(|doubt| client.warn(&doubt));
+        access.permissions.iter().flat_map(grant_warnings).for_each(|doubt| client.warn(&doubt));
         lines.extend(access.grants_in_words().map(|grants| format!("Confined  {grants}")));
         terminal.result(&result, lines)
     }
@@ -207,7 +207,7 @@ fn file(Entry { path, kind }: &Entry) -> (Value, String) {
 }
 
 /// The grants that will not do on a user's machine.
-fn doubts(permissions: &Permissions) -> Vec<String> {
+fn grant_warnings(permissions: &Permissions) -> Vec<String> {
     const AROUND_OURS: [&str; 6] = [
         "/home",
         "${home}",

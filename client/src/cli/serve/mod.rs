@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use mcpdepot_manifests::Registry;
-use mcpdepot_manifests::archive::Item;
 use mcpdepot_registry::{Server, Settings, Tls};
 use serde_json::json;
 

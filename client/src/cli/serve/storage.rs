@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use mcpdepot_registry::{DatabaseUrl, Settings, StartError};
 
 use crate::cli::{hinted, wrong_usage};
@@ -56,7 +56,7 @@ fn read_settings(path: &Path) -> Result<Settings, Fault> {
     for named in settings.data.iter_mut().chain(&mut settings.upstream_token_file).chain(tls) {
         if named.starts_with("~") {
             let shell = format!("only a shell knows the `~` in {}", named.display());
-            return Err(Mistake::new(path, shell).suggest("write the whole path").into());
+            return Err(Diagnostic::new(path, shell).suggest("write the whole path").into());
         }
         *named = path.parent().unwrap_or(path).join(&named);
     }

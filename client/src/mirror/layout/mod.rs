@@ -13,12 +13,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mcpdepot_manifests::graph::TooLarge;
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
-use mcpdepot_manifests::text::Mistake;
+use mcpdepot_manifests::text::Diagnostic;
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Algorithm, Digest, Limits, Reference, Repository, Tag};
 
 use self::files::{Files, INDEX, MARKER, blob_name};
-pub(super) use self::repository::InLayout;
+pub(super) use self::repository::LayoutRepository;
 use super::MirrorError;
 use crate::error::Result;
 use crate::sys::atomic;
@@ -74,7 +74,7 @@ impl Layout {
         match files.read(INDEX, 0)? {
             Some(index) => {
                 let malformed =
-                    |error: &dyn ToString| Mistake::new(&path.join(INDEX), error.to_string());
+                    |error: &dyn ToString| Diagnostic::new(&path.join(INDEX), error.to_string());
                 let text = io::read_to_string(index.take(limits.names_size().most()))
                     .map_err(|e| malformed(&e))?;
                 let index =
@@ -114,7 +114,7 @@ impl Layout {
     }
 
     /// Takes the entries that name no repository for those of `repository`.
-    pub(super) fn name_the_unnamed(&self, repository: &Repository) {
+    pub(super) fn assign_unnamed_entries(&self, repository: &Repository) {
         let mut entries = self.entries();
         let unnamed = entries.remove(&None).unwrap_or_default();
         entries.entry(Some(repository.clone())).or_default().extend(unnamed);
@@ -135,7 +135,7 @@ impl Layout {
         let mut file = self
             .files
             .read(&blob_name(digest), 0)?
-            .ok_or_else(|| MirrorError::Lacks(digest.clone()))?;
+            .ok_or_else(|| MirrorError::MissingBlob(digest.clone()))?;
         let (limit, mut bytes) = (self.limits.document_size(), Vec::new());
         limit
             .check(file.limit())

@@ -17,15 +17,15 @@ use super::files::blob_name;
 use super::{Layout, NAME, REPOSITORY, YANKED, name_of};
 use crate::error::{Fault, Result};
 use crate::mirror::MirrorError;
-use crate::mirror::repository::Shelf;
+use crate::mirror::repository::MirrorRepository;
 use crate::sys::{atomic, blocking};
 
-pub(in crate::mirror) struct InLayout {
+pub(in crate::mirror) struct LayoutRepository {
     pub layout: Arc<Layout>,
     pub repository: Repository,
 }
 
-impl InLayout {
+impl LayoutRepository {
     fn with_entries<T>(&self, work: impl FnOnce(&mut Vec<Descriptor>) -> T) -> T {
         let (mut all, key) = (self.layout.entries(), Some(self.repository.clone()));
         let mut entries = all.remove(&key).unwrap_or_default();
@@ -53,14 +53,14 @@ impl InLayout {
 }
 
 #[async_trait]
-impl Source<Fault> for InLayout {
+impl Source<Fault> for LayoutRepository {
     async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
         self.layout.manifest(digest)
     }
 
     async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<Fault>> {
         let file = self.layout.files.read(&blob_name(&blob.digest), offset)?;
-        let file = file.ok_or_else(|| MirrorError::Lacks(blob.digest.clone()))?;
+        let file = file.ok_or_else(|| MirrorError::MissingBlob(blob.digest.clone()))?;
         let length = file.limit();
         let bytes = tokio::fs::File::from_std(file.into_inner()).take(length);
         Ok(ReaderStream::with_capacity(bytes, 256 * 1024).err_into().boxed())
@@ -68,7 +68,7 @@ impl Source<Fault> for InLayout {
 }
 
 #[async_trait]
-impl Target<Fault> for InLayout {
+impl Target<Fault> for LayoutRepository {
     async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
         let Some(file) = self.layout.files.read(&blob_name(&blob.digest), 0)? else {
             return Ok(false);
@@ -108,7 +108,7 @@ impl Target<Fault> for InLayout {
 }
 
 #[async_trait]
-impl Shelf for InLayout {
+impl MirrorRepository for LayoutRepository {
     async fn contents(&self, _: &(dyn for<'t> Fn(&'t Tag) -> bool + Sync)) -> Result<Contents> {
         let mut contents = Contents::default();
         for entry in self.with_entries(|entries| entries.clone()) {
@@ -127,7 +127,7 @@ impl Shelf for InLayout {
         Ok(contents)
     }
 
-    fn tells_all(&self) -> bool {
+    fn lists_everything(&self) -> bool {
         true
     }
 
@@ -152,7 +152,7 @@ impl Shelf for InLayout {
         Ok(())
     }
 
-    async fn adopt(&self, _: &Digest, _: &Repository) -> bool {
+    async fn mount_blob(&self, _: &Digest, _: &Repository) -> bool {
         true
     }
 

@@ -9,19 +9,21 @@ use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 use reqwest::Method;
 
 use crate::error::{Fault, Result};
-use crate::oci::Remote;
+use crate::oci::RemoteRepository;
 
 const PARALLEL_LOOKUPS: usize = 8;
 
 #[async_trait]
-pub(in crate::mirror) trait Shelf: Source<Fault> + Target<Fault> + Send {
+pub(in crate::mirror) trait MirrorRepository:
+    Source<Fault> + Target<Fault> + Send
+{
     /// What it holds. Tags that are not `wanted` may be left out.
     async fn contents(&self, wanted: &(dyn for<'t> Fn(&'t Tag) -> bool + Sync))
     -> Result<Contents>;
 
     /// Whether its contents have every referrer and yanked version. If not, it is another kind of
     /// registry, which is asked about each manifest.
-    fn tells_all(&self) -> bool;
+    fn lists_everything(&self) -> bool;
 
     /// The referrers of `subject` that its contents leave out; `None` if it has no way to list them.
     async fn more_referrers(&self, _subject: &Digest) -> Result<Option<Vec<Digest>>> {
@@ -35,20 +37,20 @@ pub(in crate::mirror) trait Shelf: Source<Fault> + Target<Fault> + Send {
     async fn remove(&self, selector: &Selector) -> Result<()>;
 
     /// Takes a blob that the same end holds in the repository `from`, if it can.
-    async fn adopt(&self, digest: &Digest, from: &Repository) -> bool;
+    async fn mount_blob(&self, digest: &Digest, from: &Repository) -> bool;
 
     /// Notes that a manifest with no tag is wanted for its own sake.
     async fn keep(&self, _manifest: &Manifest) {}
 }
 
 #[async_trait]
-impl Shelf for Remote {
+impl MirrorRepository for RemoteRepository {
     async fn contents(
         &self,
         wanted: &(dyn for<'t> Fn(&'t Tag) -> bool + Sync),
     ) -> Result<Contents> {
         let known = self.known_contents().await?;
-        if self.tells_all() && !known.partial {
+        if self.lists_everything() && !known.partial {
             return Ok(known);
         }
         let mut tags = self.tags().await?;
@@ -66,7 +68,7 @@ impl Shelf for Remote {
         Ok(Contents { tags, ..self.known_contents().await? })
     }
 
-    fn tells_all(&self) -> bool {
+    fn lists_everything(&self) -> bool {
         self.connection.is_ours()
     }
 
@@ -88,7 +90,7 @@ impl Shelf for Remote {
         self.delete(selector).await
     }
 
-    async fn adopt(&self, digest: &Digest, from: &Repository) -> bool {
+    async fn mount_blob(&self, digest: &Digest, from: &Repository) -> bool {
         self.mount(digest, from).await
     }
 }

@@ -10,17 +10,17 @@ use mcpdepot_manifests::graph::{self, Route, Target};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
-pub(super) use self::endpoint::Shelf;
-use super::tally::Counted;
+pub(super) use self::endpoint::MirrorRepository;
+use super::stats::CountingTarget;
 use super::{MirrorError, Run};
 use crate::error::{Fault, Result};
-use crate::mirror::location::Part;
-use crate::oci::{Access, RemoteError};
+use crate::mirror::location::Subset;
+use crate::oci::{RegistryError, RepositoryAccess};
 
 /// One side of the comparison.
 struct Side {
     name: Repository,
-    shelf: Box<dyn Shelf>,
+    endpoint: Box<dyn MirrorRepository>,
     contents: Contents,
     /// Whether it has to be asked for each manifest's referrers.
     must_ask: bool,
@@ -31,18 +31,18 @@ impl Side {
     /// each end then keeps referrers in its own way.
     async fn read(
         name: &Repository,
-        shelf: Box<dyn Shelf>,
-        means_empty: impl Fn(&RemoteError) -> bool,
+        endpoint: Box<dyn MirrorRepository>,
+        means_empty: impl Fn(&RegistryError) -> bool,
         wanted: &(dyn Fn(&Tag) -> bool + Sync),
     ) -> Result<Self> {
-        let mut contents = match shelf.contents(&|tag| tag.subject().is_some() || wanted(tag)).await
-        {
-            Err(Fault::Remote(error)) if means_empty(&error) => Contents::default(),
-            contents => contents?,
-        };
+        let mut contents =
+            match endpoint.contents(&|tag| tag.subject().is_some() || wanted(tag)).await {
+                Err(Fault::Remote(error)) if means_empty(&error) => Contents::default(),
+                contents => contents?,
+            };
         for (tag, digest) in contents.tags.clone() {
             if let Some((subject, None)) = tag.subject()
-                && let index = shelf.manifest(&digest).await?
+                && let index = endpoint.manifest(&digest).await?
                 && index.is_index()
             {
                 contents.tags.remove(&tag);
@@ -55,8 +55,8 @@ impl Side {
         }
         Ok(Self {
             name: name.clone(),
-            must_ask: !shelf.tells_all() || contents.partial,
-            shelf,
+            must_ask: !endpoint.lists_everything() || contents.partial,
+            endpoint,
             contents,
         })
     }
@@ -64,7 +64,7 @@ impl Side {
     async fn referrers(&mut self, subject: &Digest) -> Result<BTreeSet<Digest>> {
         let mut all = self.contents.referrers.get(subject).cloned().unwrap_or_default();
         if self.must_ask {
-            let more = self.shelf.more_referrers(subject).await?;
+            let more = self.endpoint.more_referrers(subject).await?;
             self.must_ask = more.is_some();
             all.extend(more.into_iter().flatten());
         }
@@ -79,7 +79,7 @@ impl Side {
     }
 }
 
-pub(super) struct Pair<'a> {
+pub(super) struct RepositoryPair<'a> {
     run: &'a Run<'a>,
     from: Side,
     to: Side,
@@ -90,34 +90,35 @@ pub(super) struct Pair<'a> {
     failed: bool,
 }
 
-impl<'a> Pair<'a> {
+impl<'a> RepositoryPair<'a> {
     pub(super) async fn read(
         run: &'a Run<'a>,
         source: &Repository,
         target: &Repository,
     ) -> Result<Self> {
-        let (only, digest) = run.plan.source.part().selection();
-        let renamed = run.plan.target.part().selection().0;
+        let (only, digest) = run.options.source.part().selection();
+        let renamed = run.options.target.part().selection().0;
         let takes = |tag: &Tag| run.takes(source, Some(tag));
         // Only the source's own word makes a deletion, and not for the very thing asked for.
-        let shelf = run.source.shelf(source, Access::Pull)?;
-        let is_named = matches!(run.plan.source.part(), Part::Repository { .. });
-        let is_gone = |error: &RemoteError| !is_named && error.is_unknown_name();
-        let mut from = Side::read(source, shelf, is_gone, &takes).await?;
+        let endpoint = run.source.endpoint(source, RepositoryAccess::Pull)?;
+        let is_named = matches!(run.options.source.part(), Subset::Repository { .. });
+        let is_gone = |error: &RegistryError| !is_named && error.is_unknown_name();
+        let mut from = Side::read(source, endpoint, is_gone, &takes).await?;
         let Contents { tags, untagged, partial, .. } = &from.contents;
-        if *partial && run.plan.prune {
+        if *partial && run.options.prune {
             return Err(MirrorError::PruneByCache.into());
         } else if is_named && digest.is_none() && tags.is_empty() && untagged.is_empty() {
             return Err(only
                 .map_or(MirrorError::Empty, |tag| MirrorError::NoSuchTag(tag.clone()))
                 .into());
         }
-        let access = if run.tally.dry_run { Access::Pull } else { Access::Push };
+        let access =
+            if run.stats.dry_run { RepositoryAccess::Pull } else { RepositoryAccess::Push };
         let to = Side::read(
             target,
-            run.target.shelf(target, access)?,
-            RemoteError::is_withheld,
-            &|tag| run.plan.prune || renamed == Some(tag) || takes(tag),
+            run.target.endpoint(target, access)?,
+            RegistryError::is_missing_or_forbidden,
+            &|tag| run.options.prune || renamed == Some(tag) || takes(tag),
         )
         .await?;
 
@@ -160,7 +161,7 @@ impl<'a> Pair<'a> {
             let outcome = self.copy_untagged(&digest).await;
             self.note_failure(&format!("@{digest}"), outcome);
         }
-        if self.run.plan.prune {
+        if self.run.options.prune {
             let outcome = self.prune().await;
             moved |= outcome.as_ref().is_ok_and(|changed| *changed);
             self.note_failure("", outcome.map(drop));
@@ -169,8 +170,8 @@ impl<'a> Pair<'a> {
             latest.filter(|(_, (_, digest))| !broken.contains(digest))
         {
             let outcome = async {
-                if moved && !self.run.tally.dry_run && self.to.shelf.tells_all() {
-                    self.to.contents.tags = self.to.shelf.contents(&|_| true).await?.tags;
+                if moved && !self.run.stats.dry_run && self.to.endpoint.lists_everything() {
+                    self.to.contents.tags = self.to.endpoint.contents(&|_| true).await?.tags;
                 }
                 self.copy_tag(&tag, &from_tag, &digest).await.map(drop)
             };
@@ -190,15 +191,19 @@ impl<'a> Pair<'a> {
     fn note(&self, selector: &Selector, what: &'static str) {
         let joint = if matches!(selector, Selector::Tag(_)) { ':' } else { '@' };
         self.run
-            .tally
+            .stats
             .summary()
             .changes
             .entry(format!("{}{joint}{selector}", self.to.name))
             .or_insert(what);
     }
 
-    fn target(&self) -> Counted<'_> {
-        Counted { tally: self.run.tally, shelf: &*self.to.shelf, repository: &self.to.name }
+    fn target(&self) -> CountingTarget<'_> {
+        CountingTarget {
+            stats: self.run.stats,
+            endpoint: &*self.to.endpoint,
+            repository: &self.to.name,
+        }
     }
 
     /// Returns whether the tag or its yank changed.
@@ -214,17 +219,17 @@ impl<'a> Pair<'a> {
             .into());
         }
         let (selector, is_there) = (Selector::Tag(tag.clone()), there.as_ref() == Some(digest));
-        let must_look = self.run.plan.full || self.may_lack_attachments();
+        let must_look = self.run.options.full || self.may_lack_attachments();
         if !is_there && !must_look && !self.done.contains(digest) {
             // Nothing has to come between the manifest and its tag, so they go in one request.
-            self.copy_graph(&self.from.shelf.manifest(digest).await?, Some(tag)).await?;
+            self.copy_graph(&self.from.endpoint.manifest(digest).await?, Some(tag)).await?;
             self.done.insert(digest.clone());
             self.note(&selector, "copied");
         } else if !is_there || must_look {
-            let root = self.from.shelf.manifest(digest).await?;
-            let attached = self.copy_whole(&root, is_there).await?;
+            let root = self.from.endpoint.manifest(digest).await?;
+            let attached = self.copy_with_referrers(&root, is_there).await?;
             if !is_there {
-                self.run.admit(&self.from.name, &self.to.name).await?;
+                self.run.check_visibility(&self.from.name, &self.to.name).await?;
                 self.target().put_manifest(&root, Some(tag)).await?;
                 self.note(&selector, "copied");
             } else if attached {
@@ -233,14 +238,14 @@ impl<'a> Pair<'a> {
         }
 
         let reason = self.from.contents.yanked.get(from_tag);
-        let differs = self.from.shelf.tells_all()
+        let differs = self.from.endpoint.lists_everything()
             && tag.version().is_some()
             && reason != self.to.contents.yanked.get(tag);
-        if differs && !self.to.shelf.tells_all() {
+        if differs && !self.to.endpoint.lists_everything() {
             self.run.warn_once("the target cannot record that a version is yanked");
         } else if differs {
-            if !self.run.tally.dry_run {
-                self.to.shelf.set_yank(tag, reason.map(String::as_str)).await?;
+            if !self.run.stats.dry_run {
+                self.to.endpoint.set_yank(tag, reason.map(String::as_str)).await?;
             }
             self.note(&selector, if reason.is_some() { "yanked" } else { "restored" });
         }
@@ -248,16 +253,16 @@ impl<'a> Pair<'a> {
     }
 
     async fn copy_untagged(&mut self, digest: &Digest) -> Result<()> {
-        let is_there = self.to.shelf.manifest(digest).await.is_ok();
-        let root = self.from.shelf.manifest(digest).await?;
-        if self.copy_whole(&root, is_there).await? || !is_there {
+        let is_there = self.to.endpoint.manifest(digest).await.is_ok();
+        let root = self.from.endpoint.manifest(digest).await?;
+        if self.copy_with_referrers(&root, is_there).await? || !is_there {
             self.note(
                 &Selector::Digest(digest.clone()),
                 if is_there { "attached" } else { "copied" },
             );
         }
-        if !self.run.tally.dry_run {
-            self.to.shelf.keep(&root).await;
+        if !self.run.stats.dry_run {
+            self.to.endpoint.keep(&root).await;
         }
         Ok(())
     }
@@ -277,10 +282,10 @@ impl<'a> Pair<'a> {
 
     /// Copies a manifest unless it `is_there`, and all that is attached to it or to any manifest
     /// beneath it. Returns whether anything was attached.
-    async fn copy_whole(&mut self, root: &Manifest, is_there: bool) -> Result<bool> {
+    async fn copy_with_referrers(&mut self, root: &Manifest, is_there: bool) -> Result<bool> {
         if self.done.contains(root.digest()) {
             return Ok(false);
-        } else if !is_there || self.run.plan.full {
+        } else if !is_there || self.run.options.full {
             self.copy_graph(root, None).await?;
         }
         let (mut seen, mut pending, mut attached) =
@@ -291,7 +296,7 @@ impl<'a> Pair<'a> {
                 manifest.children().iter().filter(|child| seen.insert(child.digest.clone()))
             {
                 pending.push((
-                    graph::child(&*self.from.shelf, child, depth, limits).await?,
+                    graph::child(&*self.from.endpoint, child, depth, limits).await?,
                     depth + 1,
                 ));
             }
@@ -302,8 +307,8 @@ impl<'a> Pair<'a> {
                 self.to.referrers(subject).await?
             };
             for digest in referrers.into_iter().filter(|digest| seen.insert(digest.clone())) {
-                let referrer = self.from.shelf.manifest(&digest).await?;
-                if !has.contains(&digest) || self.run.plan.full {
+                let referrer = self.from.endpoint.manifest(&digest).await?;
+                if !has.contains(&digest) || self.run.options.full {
                     self.copy_graph(&referrer, None).await?;
                     attached |= !has.contains(&digest);
                 }
@@ -311,7 +316,8 @@ impl<'a> Pair<'a> {
             }
             for (tag, digest) in self.from.attachments(subject) {
                 if self.to.contents.tags.get(&tag) != Some(&digest) {
-                    self.copy_graph(&self.from.shelf.manifest(&digest).await?, Some(&tag)).await?;
+                    self.copy_graph(&self.from.endpoint.manifest(&digest).await?, Some(&tag))
+                        .await?;
                     attached = true;
                 }
             }
@@ -322,10 +328,10 @@ impl<'a> Pair<'a> {
 
     async fn copy_graph(&self, root: &Manifest, tag: Option<&Tag>) -> Result<()> {
         let client = self.run.client;
-        self.run.admit(&self.from.name, &self.to.name).await?;
+        self.run.check_visibility(&self.from.name, &self.to.name).await?;
         let progress = &|blob: &Descriptor, position| client.report_transfer(blob, position);
         let route = Route {
-            source: &*self.from.shelf,
+            source: &*self.from.endpoint,
             target: &self.target(),
             limits: &client.settings.limits,
             progress,

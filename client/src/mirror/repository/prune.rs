@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use mcpdepot_manifests::{Digest, Selector};
 
-use super::Pair;
+use super::RepositoryPair;
 use crate::error::Result;
 use crate::oci::unless_absent;
 
-impl Pair<'_> {
+impl RepositoryPair<'_> {
     /// Removes such tags and referrers. Returns whether there were any.
     pub(super) async fn prune(&self) -> Result<bool> {
         let (from, to, name) = (&self.from.contents, &self.to.contents, &self.from.name);
-        let only = self.run.plan.target.part().selection().0;
+        let only = self.run.options.target.part().selection().0;
         let (gone, kept): (Vec<_>, Vec<_>) = to.tags.iter().partition(|(tag, _)| {
             let ours = only.map_or_else(|| self.run.takes(name, Some(tag)), |only| only == *tag);
             ours && !self.wanted.contains_key(tag) && !from.tags.contains_key(tag)
@@ -22,29 +22,29 @@ impl Pair<'_> {
             kept.chain(from.tags.values()).chain(&from.untagged).cloned().collect();
         let mut removals: Vec<_> =
             gone.iter().map(|(tag, digest)| (Selector::Tag((*tag).clone()), *digest)).collect();
-        if self.run.takes(name, None) && self.from.shelf.tells_all() {
+        if self.run.takes(name, None) && self.from.endpoint.lists_everything() {
             let stale = to.referrers.iter().flat_map(|(subject, all)| {
                 all.iter().filter(move |digest| {
                     !from.referrers.get(subject).is_some_and(|has| has.contains(digest))
                 })
             });
             let mut stale = stale.chain(&to.untagged).filter(|digest| !needed.contains(digest));
-            if self.to.shelf.tells_all() {
+            if self.to.endpoint.lists_everything() {
                 removals.extend(stale.map(|digest| (Selector::Digest(digest.clone()), digest)));
             } else if stale.next().is_some() {
                 self.run.warn_once("the target keeps signatures that the source has deleted");
             }
         }
-        if !removals.is_empty() && !self.to.shelf.tells_all() {
+        if !removals.is_empty() && !self.to.endpoint.lists_everything() {
             self.add_children(&mut needed).await?;
         }
         for (selector, digest) in &removals {
             // Many a registry deletes only whole manifests. Ours refuses one that an index names.
             let whole = Selector::Digest((*digest).clone());
-            if !self.run.tally.dry_run
-                && (needed.contains(digest) || self.to.shelf.remove(&whole).await.is_err())
+            if !self.run.stats.dry_run
+                && (needed.contains(digest) || self.to.endpoint.remove(&whole).await.is_err())
             {
-                unless_absent(self.to.shelf.remove(selector).await)?;
+                unless_absent(self.to.endpoint.remove(selector).await)?;
             }
             self.note(selector, "removed");
         }
@@ -55,7 +55,7 @@ impl Pair<'_> {
     async fn add_children(&self, manifests: &mut BTreeSet<Digest>) -> Result<()> {
         let mut pending = Vec::from_iter(manifests.clone());
         while let Some(digest) = pending.pop() {
-            let Some(found) = unless_absent(self.to.shelf.manifest(&digest).await)? else {
+            let Some(found) = unless_absent(self.to.endpoint.manifest(&digest).await)? else {
                 continue;
             };
             let children = found.children().iter().map(|child| child.digest.clone());

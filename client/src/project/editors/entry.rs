@@ -4,23 +4,22 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use mcpdepot_manifests::Reference;
-use mcpdepot_manifests::archive::Item;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::sys::word;
+use crate::sys::shell_word;
 
 /// The parts of an entry that we write. Whatever else a user adds to it stays.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub(crate) struct Entry {
+pub(crate) struct ServerEntry {
     pub command: String,
     pub args: Vec<String>,
     /// Only ever added to.
     pub env: BTreeMap<String, Value>,
 }
 
-impl Entry {
+impl ServerEntry {
     /// What it runs, if it has our shape: `mcpdepot run`, and a reference with its host and digest.
     pub(super) fn reference(&self) -> Option<Reference> {
         let program = Path::new(&self.command).file_name()?.to_str()?;
@@ -52,7 +51,7 @@ impl Entry {
 
     /// As one would type it.
     pub(crate) fn line(&self) -> String {
-        let words = std::iter::once(&self.command).chain(&self.args).map(|text| word(text));
+        let words = std::iter::once(&self.command).chain(&self.args).map(|text| shell_word(text));
         words.collect::<Vec<_>>().join(" ")
     }
 }

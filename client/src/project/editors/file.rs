@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::json::Json;
 use super::toml::Toml;
-use super::{Entry, Host};
-use crate::config::Written;
+use super::{Editor, ServerEntry};
+use crate::config::EditableFile;
 use crate::error::Result;
 use crate::project::MANIFEST;
 use crate::project::setup::unescape;
@@ -16,15 +16,15 @@ use crate::project::setup::unescape;
 /// The list of servers in a file of some syntax.
 pub(super) trait Servers {
     /// An entry that is not a command at all is an empty one.
-    fn entries(&self) -> BTreeMap<String, Entry>;
-    fn set(&mut self, name: &str, entry: &Entry, typed: bool);
+    fn entries(&self) -> BTreeMap<String, ServerEntry>;
+    fn set(&mut self, name: &str, entry: &ServerEntry, typed: bool);
     fn remove(&mut self, name: &str);
     fn text(&self) -> String;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum What {
+pub(crate) enum EditKind {
     Added,
     Changed,
     Removed,
@@ -37,7 +37,7 @@ pub(crate) enum What {
 #[derive(Serialize)]
 pub(crate) struct Edit {
     pub name: String,
-    pub change: What,
+    pub change: EditKind,
     /// Its reference, without the digest.
     pub connector: String,
     /// The command that it has now, or had if it is removed.
@@ -45,7 +45,7 @@ pub(crate) struct Edit {
 }
 
 impl Edit {
-    fn of(name: &str, change: What, entry: &Entry) -> Self {
+    fn of(name: &str, change: EditKind, entry: &ServerEntry) -> Self {
         let connector = entry
             .args
             .get(1)
@@ -56,29 +56,29 @@ impl Edit {
     }
 }
 
-pub(crate) struct HostFile {
-    pub host: &'static Host,
+pub(crate) struct EditorFile {
+    pub host: &'static Editor,
     pub path: PathBuf,
     /// Whether it is the project's, and not the user's own.
     pub is_committed: bool,
 }
 
-impl HostFile {
+impl EditorFile {
     /// Makes the entries that came from `project` be those `wanted`.
     pub(crate) fn sync(
         &self,
-        wanted: &BTreeMap<String, Entry>,
+        wanted: &BTreeMap<String, ServerEntry>,
         project: Option<&str>,
         dry_run: bool,
     ) -> Result<Vec<Edit>> {
-        let written = Written::read(&self.path)?;
+        let written = EditableFile::read(&self.path)?;
         let mut servers: Box<dyn Servers> =
             match self.path.extension().is_some_and(|end| end == "toml") {
                 true => Box::new(Toml::parse(&written, self.host.key)?),
                 false => Box::new(Json::parse(&written, self.host.key)?),
             };
         let (had, mut edits) = (servers.entries(), Vec::new());
-        let is_own = |entry: &Entry| {
+        let is_own = |entry: &ServerEntry| {
             entry.reference().is_some()
                 && (entry.project() == project || entry.project().is_some_and(has_gone))
         };
@@ -86,22 +86,24 @@ impl HostFile {
             had.iter().filter(|(name, old)| is_own(old) && !wanted.contains_key(*name))
         {
             servers.remove(name);
-            edits.push(Edit::of(name, What::Removed, old));
+            edits.push(Edit::of(name, EditKind::Removed, old));
         }
         for (name, entry) in wanted {
             let change = match had.get(name) {
-                None => What::Added,
+                None => EditKind::Added,
                 Some(old) if old.covers(entry) => continue,
-                Some(old) if old.reference().is_none() => What::Taken,
-                Some(old) if is_own(old) => What::Changed,
-                Some(_) => What::Shared,
+                Some(old) if old.reference().is_none() => EditKind::Taken,
+                Some(old) if is_own(old) => EditKind::Changed,
+                Some(_) => EditKind::Shared,
             };
-            if matches!(change, What::Added | What::Changed) {
+            if matches!(change, EditKind::Added | EditKind::Changed) {
                 servers.set(name, entry, self.host.typed);
             }
             edits.push(Edit::of(name, change, entry));
         }
-        if !dry_run && edits.iter().any(|edit| !matches!(edit.change, What::Taken | What::Shared)) {
+        if !dry_run
+            && edits.iter().any(|edit| !matches!(edit.change, EditKind::Taken | EditKind::Shared))
+        {
             written.replace(&servers.text(), if self.is_committed { 0o666 } else { 0o600 })?;
         }
         Ok(edits)

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
-use mcpdepot_manifests::text::Mistake;
+use mcpdepot_manifests::text::Diagnostic;
 use serde_json::value::RawValue;
 
-use super::Entry;
+use super::ServerEntry;
 use super::file::Servers;
-use crate::config::Written;
+use crate::config::EditableFile;
 
 /// What the hosts' own parsers take.
 const JSONC: ParseOptions = ParseOptions {
@@ -33,16 +33,19 @@ pub(super) struct Json {
 }
 
 impl Json {
-    pub(super) fn parse(Written { file, .. }: &Written, key: &str) -> Result<Self, Mistake> {
+    pub(super) fn parse(
+        EditableFile { file, .. }: &EditableFile,
+        key: &str,
+    ) -> Result<Self, Diagnostic> {
         let (text, set_aside) = without_other_values(&file.text, key);
         let root = CstRootNode::parse(&text, &JSONC).map_err(|error| {
-            Mistake::new(&file.path, error.kind()).on_line(error.line_display())
+            Diagnostic::new(&file.path, error.kind()).on_line(error.line_display())
         })?;
         let near = |name: &str, wrong: &str| {
-            file.mistake_near(&format!("\"{name}\""), format!("`{name}` {wrong}"))
+            file.diagnostic_near(&format!("\"{name}\""), format!("`{name}` {wrong}"))
         };
         let top = root.object_value_or_create();
-        let top = top.ok_or_else(|| file.mistake(0..0, "this is not a JSON object"))?;
+        let top = top.ok_or_else(|| file.diagnostic(0..0, "this is not a JSON object"))?;
         let servers =
             top.object_value_or_create(key).ok_or_else(|| near(key, "is not an object"))?;
         // We would change the first, and the host would read the last.
@@ -85,7 +88,7 @@ fn put(object: &CstObject, name: &str, value: impl Into<CstInputValue>) {
 }
 
 impl Servers for Json {
-    fn entries(&self) -> BTreeMap<String, Entry> {
+    fn entries(&self) -> BTreeMap<String, ServerEntry> {
         let all = self
             .servers
             .to_serde_value()
@@ -96,7 +99,7 @@ impl Servers for Json {
             .collect()
     }
 
-    fn set(&mut self, name: &str, entry: &Entry, typed: bool) {
+    fn set(&mut self, name: &str, entry: &ServerEntry, typed: bool) {
         let server = self.servers.object_value_or_set(name);
         if typed {
             put(&server, "type", "stdio");

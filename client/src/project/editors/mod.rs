@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
-pub(crate) use self::entry::Entry;
-pub(crate) use self::file::{Edit, HostFile, What};
+pub(crate) use self::entry::ServerEntry;
+pub(crate) use self::file::{Edit, EditKind, EditorFile};
 use crate::error::{Fault, Result};
 use crate::sys::variable;
 
-pub(crate) struct Host {
+pub(crate) struct Editor {
     pub name: &'static str,
     base: Base,
     /// The user's own file, from `base`.
@@ -38,18 +38,18 @@ enum Base {
 }
 
 #[rustfmt::skip]
-pub(crate) static HOSTS: [Host; 8] = [
-    Host::new("claude-desktop", Base::Desktop, "Claude/claude_desktop_config.json", None),
-    Host { moved_by: Some("CLAUDE_CONFIG_DIR"), ..Host::new("claude-code", Base::Home, ".claude.json", Some(".mcp.json")) },
-    Host::new("cursor", Base::Home, ".cursor/mcp.json", Some(".cursor/mcp.json")),
-    Host { key: "servers", typed: true, ..Host::new("vscode", Base::Desktop, "Code/User/mcp.json", Some(".vscode/mcp.json")) },
-    Host { key: "mcp_servers", moved_by: Some("CODEX_HOME"), ..Host::new("codex", Base::Home, ".codex/config.toml", Some(".codex/config.toml")) },
-    Host::new("gemini", Base::Home, ".gemini/settings.json", Some(".gemini/settings.json")),
-    Host { key: "context_servers", ..Host::new("zed", Base::Config, "zed/settings.json", None) },
-    Host::new("windsurf", Base::Home, ".codeium/windsurf/mcp_config.json", None),
+pub(crate) static EDITORS: [Editor; 8] = [
+    Editor::new("claude-desktop", Base::Desktop, "Claude/claude_desktop_config.json", None),
+    Editor { moved_by: Some("CLAUDE_CONFIG_DIR"), ..Editor::new("claude-code", Base::Home, ".claude.json", Some(".mcp.json")) },
+    Editor::new("cursor", Base::Home, ".cursor/mcp.json", Some(".cursor/mcp.json")),
+    Editor { key: "servers", typed: true, ..Editor::new("vscode", Base::Desktop, "Code/User/mcp.json", Some(".vscode/mcp.json")) },
+    Editor { key: "mcp_servers", moved_by: Some("CODEX_HOME"), ..Editor::new("codex", Base::Home, ".codex/config.toml", Some(".codex/config.toml")) },
+    Editor::new("gemini", Base::Home, ".gemini/settings.json", Some(".gemini/settings.json")),
+    Editor { key: "context_servers", ..Editor::new("zed", Base::Config, "zed/settings.json", None) },
+    Editor::new("windsurf", Base::Home, ".codeium/windsurf/mcp_config.json", None),
 ];
 
-impl Host {
+impl Editor {
     const fn new(
         name: &'static str,
         base: Base,

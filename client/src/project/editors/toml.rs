@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use mcpdepot_manifests::text::Mistake;
+use mcpdepot_manifests::text::Diagnostic;
 use toml_edit::{Array, DocumentMut, Item};
 
-use super::Entry;
+use super::ServerEntry;
 use super::file::Servers;
-use crate::config::{Written, remove_table, set_value, table_in};
+use crate::config::{EditableFile, remove_table, set_value, table_in};
 
 pub(super) struct Toml {
     document: DocumentMut,
@@ -15,17 +15,17 @@ pub(super) struct Toml {
 }
 
 impl Toml {
-    pub(super) fn parse(written: &Written, key: &'static str) -> Result<Self, Mistake> {
+    pub(super) fn parse(written: &EditableFile, key: &'static str) -> Result<Self, Diagnostic> {
         let document = written.toml()?;
         match document.get(key).is_none_or(Item::is_table_like) {
             true => Ok(Self { document, key }),
-            false => Err(written.file.mistake_near(key, format!("`{key}` is not a table"))),
+            false => Err(written.file.diagnostic_near(key, format!("`{key}` is not a table"))),
         }
     }
 }
 
 impl Servers for Toml {
-    fn entries(&self) -> BTreeMap<String, Entry> {
+    fn entries(&self) -> BTreeMap<String, ServerEntry> {
         let read = |server: &Item| {
             let args =
                 server.get("args")?.as_array()?.iter().map(|arg| arg.as_str().map(str::to_owned));
@@ -36,7 +36,7 @@ impl Servers for Toml {
                 .into_iter()
                 .flat_map(|env| env.iter());
             let env = env.map(|(name, value)| (name.to_owned(), value.as_str().into())).collect();
-            Some(Entry { command, args: args.collect::<Option<_>>()?, env })
+            Some(ServerEntry { command, args: args.collect::<Option<_>>()?, env })
         };
         let servers = self
             .document
@@ -47,7 +47,7 @@ impl Servers for Toml {
         servers.map(|(name, server)| (name.to_owned(), read(server).unwrap_or_default())).collect()
     }
 
-    fn set(&mut self, name: &str, entry: &Entry, _: bool) {
+    fn set(&mut self, name: &str, entry: &ServerEntry, _: bool) {
         let server = table_in(&mut self.document, self.key, name);
         set_value(&mut server["command"], &entry.command);
         set_value(&mut server["args"], Array::from_iter(&entry.args));

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use mcpdepot_manifests::text::Mistake;
+use mcpdepot_manifests::text::Diagnostic;
 use mcpdepot_manifests::{Limits, archive};
 use tar::{EntryType, Header};
 use zip::ZipArchive;
@@ -19,7 +19,7 @@ const PROGRAMS: [&[u8]; 4] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe
 /// Unpacks `bundle` into the new folder `into`.
 pub(crate) fn unzip(bundle: &Path, into: &Path, limits: &Limits) -> Result<()> {
     let unusable = |why: &dyn ToString| {
-        Mistake::new(bundle, format!("this is not a usable bundle: {}", why.to_string()))
+        Diagnostic::new(bundle, format!("this is not a usable bundle: {}", why.to_string()))
     };
     let mut zip = ZipArchive::new(fs_err::File::open(bundle)?).map_err(|why| unusable(&why))?;
     let size = zip.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX);

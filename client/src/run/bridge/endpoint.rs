@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 
 use mcpdepot_manifests::Registry;
-use mcpdepot_manifests::archive::Item;
 use mcpdepot_manifests::connector::Connector;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -11,27 +10,27 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use super::{BridgeError, ToolRecord};
 use crate::config::Identity;
 use crate::run::plan::Secrets;
-use crate::vault::Holder;
+use crate::vault::SecretOwner;
 
 pub(crate) struct Endpoint {
     pub url: Url,
     pub(super) headers: HeaderMap,
     pub secrets: Secrets,
     /// Whose OAuth tokens go there. A probe has none.
-    pub owner: Option<Owner>,
+    pub owner: Option<TokenOwner>,
     /// The tools that may be shown, unless all may.
     pub record: Option<ToolRecord>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Owner {
+pub(crate) struct TokenOwner {
     pub identity: Identity,
-    pub holder: Holder,
+    pub holder: SecretOwner,
 }
 
-impl Owner {
+impl TokenOwner {
     pub(crate) fn of(identity: &Identity, connector: &Connector) -> Self {
-        Self { identity: identity.clone(), holder: Holder::of(identity, connector) }
+        Self { identity: identity.clone(), holder: SecretOwner::of(identity, connector) }
     }
 }
 

@@ -5,7 +5,7 @@
 
 mod endpoint;
 mod headers;
-mod link;
+mod http;
 mod message;
 mod session;
 mod tools;
@@ -15,19 +15,18 @@ use std::sync::{Mutex, PoisonError};
 
 use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use mcpdepot_manifests::archive::Item;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{RwLock, mpsc};
 
-pub(crate) use self::endpoint::{Endpoint, Owner, is_loopback};
-use self::link::Link;
+pub(crate) use self::endpoint::{Endpoint, TokenOwner, is_loopback};
+use self::http::HttpTransport;
 use self::message::Message;
 use self::session::Sessions;
-use self::tools::Screen;
+use self::tools::ToolFilter;
 pub(crate) use self::tools::ToolRecord;
-use super::mcp::{MOST_PAGES, lines};
-use super::plan::Need;
+use super::mcp::{MAX_PAGES, lines};
+use super::plan::MissingRequirement;
 use crate::client::Client;
 use crate::config::ListTooLarge;
 use crate::error::{Fault, Result};
@@ -74,34 +73,38 @@ pub(crate) enum BridgeError {
 pub(crate) struct Bridge<'a> {
     client: &'a Client,
     endpoint: &'a Endpoint,
-    link: Link<'a>,
+    http: HttpTransport<'a>,
     sessions: Sessions,
-    screen: Option<Screen<'a>>,
+    filter: Option<ToolFilter<'a>>,
     /// Held by the handshake, so that what a host sends ahead waits for it.
     turn: RwLock<()>,
     /// Why the last request that failed did, unless one has been answered since.
     failure: Mutex<Option<Fault>>,
     /// Whether failures are told as they happen. Only that of the handshake is then kept.
-    talkative: bool,
+    warns_of_failures: bool,
 }
 
 /// The way to the host.
 type Outbox = mpsc::Sender<String>;
 
 impl<'a> Bridge<'a> {
-    pub(crate) fn new(client: &'a Client, endpoint: &'a Endpoint, talkative: bool) -> Result<Self> {
+    pub(crate) fn new(
+        client: &'a Client,
+        endpoint: &'a Endpoint,
+        warns_of_failures: bool,
+    ) -> Result<Self> {
         Ok(Self {
             client,
             endpoint,
-            link: Link::new(client, endpoint)?,
+            http: HttpTransport::new(client, endpoint)?,
             sessions: Sessions::default(),
-            screen: endpoint
+            filter: endpoint
                 .record
                 .as_ref()
-                .map(|record| Screen::new(client, record, &endpoint.secrets)),
+                .map(|record| ToolFilter::new(client, record, &endpoint.secrets)),
             turn: RwLock::default(),
             failure: Mutex::default(),
-            talkative,
+            warns_of_failures,
         })
     }
 
@@ -188,10 +191,10 @@ impl<'a> Bridge<'a> {
             None => None,
         };
         let outcome = async {
-            let tool = match &self.screen {
-                Some(screen) if message.method() == Some("tools/call") => {
-                    self.look_at_tools(screen, &message, outbox).await?;
-                    screen.admit(&message)?
+            let tool = match &self.filter {
+                Some(filter) if message.method() == Some("tools/call") => {
+                    self.refresh_tools(filter, &message, outbox).await?;
+                    filter.admit(&message)?
                 }
                 _ => None,
             };
@@ -208,7 +211,7 @@ impl<'a> Bridge<'a> {
         if let Err(fault) = &outcome {
             let (code, text) = match fault {
                 Fault::Needs(needs) => {
-                    let code = if matches!(needs[..], [Need::Acceptance(_)]) {
+                    let code = if matches!(needs[..], [MissingRequirement::Acceptance(_)]) {
                         INVALID_PARAMS
                     } else {
                         SERVER_ERROR
@@ -217,13 +220,13 @@ impl<'a> Bridge<'a> {
                         code,
                         needs
                             .iter()
-                            .map(|need| format!("the connector {}", need.in_full()))
+                            .map(|need| format!("the connector {}", need.with_remedy()))
                             .collect(),
                     )
                 }
                 other => (SERVER_ERROR, self.endpoint.secrets.redact(&other.causes().join(": "))),
             };
-            if self.talkative {
+            if self.warns_of_failures {
                 self.client.warn(&format!("{}: {text}", message.method().unwrap_or("an answer")));
             }
             if let Some(id) = message.request_id() {
@@ -231,29 +234,29 @@ impl<'a> Bridge<'a> {
             }
         }
         let is_handshake = matches!(message.method(), Some("initialize" | "server/discover"));
-        if is_handshake || (message.request_id().is_some() && !self.talkative) {
+        if is_handshake || (message.request_id().is_some() && !self.warns_of_failures) {
             *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = outcome.err();
         }
     }
 
     /// A host may call by a list that it kept, so the bridge asks for itself if it has to.
-    async fn look_at_tools(
+    async fn refresh_tools(
         &self,
-        screen: &Screen<'_>,
+        filter: &ToolFilter<'_>,
         call: &Message,
         outbox: &Outbox,
     ) -> Result<()> {
-        let (_turn, mut params) = (screen.looking.lock().await, json!({}));
+        let (_lock, mut params) = (filter.listing.lock().await, json!({}));
         if let Some(meta) = call.value["params"]["_meta"].as_object() {
             params["_meta"] =
                 meta.clone().into_iter().filter(|(key, _)| key != "progressToken").collect();
         }
         let mut budget = self.client.settings.list_budget();
-        for page in (0..MOST_PAGES).take_while(|_| !screen.is_current()) {
+        for page in (0..MAX_PAGES).take_while(|_| !filter.is_current()) {
             let list = json!({ "jsonrpc": "2.0", "id": format!("mcpdepot-{page}"), "method": "tools/list", "params": params });
             let Some(mut answer) = self.deliver(&list.into(), None, outbox).await? else { break };
             budget.spend(answer.text.as_bytes()).map_err(BridgeError::from)?;
-            screen.withhold(&mut answer)?;
+            filter.withhold(&mut answer)?;
             match answer.value["result"].get("nextCursor") {
                 Some(cursor) => params["cursor"] = cursor.clone(),
                 None => break,
@@ -278,8 +281,8 @@ impl<'a> Bridge<'a> {
         outbox: &Outbox,
     ) -> Result<()> {
         for mut message in messages {
-            if let Some(screen) = &self.screen {
-                screen.withhold(&mut message)?;
+            if let Some(filter) = &self.filter {
+                filter.withhold(&mut message)?;
             }
             self.send(message, outbox).await;
         }

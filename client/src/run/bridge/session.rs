@@ -12,16 +12,16 @@ use reqwest::{Method, Response, StatusCode};
 use serde_json::json;
 use tokio::sync::{Mutex, watch};
 
-use super::link::{header, is_stream};
+use super::http::{header, is_stream};
 use super::message::Message;
 use super::{Bridge, BridgeError, Outbox, headers};
 use crate::error::{Fault, Result};
 
 const SESSION: &str = "mcp-session-id";
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// Before any session, an address that does not answer is more likely wrong than restarting.
-const FIRST_PATIENCE: Duration = Duration::from_secs(1);
+const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
 struct Session {
@@ -61,12 +61,12 @@ struct Backoff {
 }
 
 impl Backoff {
-    /// Waits, unless it has already for longer than `patience`.
-    async fn pause(&mut self, patience: Duration) -> bool {
-        if self.waited >= patience {
+    /// Waits, unless it has already for longer than `timeout`.
+    async fn pause(&mut self, timeout: Duration) -> bool {
+        if self.waited >= timeout {
             return false;
         }
-        let pause = (self.waited + FIRST_PAUSE).min(LONGEST_PAUSE);
+        let pause = (self.waited + FIRST_PAUSE).min(MAX_PAUSE);
         tokio::time::sleep(pause).await;
         self.waited += pause;
         true
@@ -110,8 +110,8 @@ impl Bridge<'_> {
                 }
                 return outcome;
             };
-            let patience =
-                if session.ready { self.client.settings.timeout } else { FIRST_PATIENCE };
+            let timeout =
+                if session.ready { self.client.settings.timeout } else { FIRST_CONNECT_TIMEOUT };
             match &failure {
                 BridgeError::SessionEnded if !reopened && message.method().is_some() => {
                     self.reopen(&session, outbox).await?;
@@ -121,7 +121,7 @@ impl Bridge<'_> {
                     return Err(BridgeError::NotRepeated(failure.to_string()).into());
                 }
                 BridgeError::Unreachable(_) | BridgeError::Lost(_)
-                    if backoff.pause(patience).await => {}
+                    if backoff.pause(timeout).await => {}
                 _ => return Err(failure.into()),
             }
         }
@@ -137,7 +137,7 @@ impl Bridge<'_> {
 
     /// Replaces a session that the server has forgotten, without the host's knowing.
     async fn reopen(&self, ended: &Session, outbox: &Outbox) -> Result<()> {
-        let _turn = self.sessions.reopening.lock().await;
+        let _lock = self.sessions.reopening.lock().await;
         if let Some(opening) =
             ended.opening.as_ref().filter(|_| self.session().number == ended.number)
         {
@@ -160,7 +160,7 @@ impl Bridge<'_> {
         let mut all = session.headers("");
         all.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         all.extend(headers::of(message, tool));
-        let response = self.link.send(Method::POST, all, &message.text).await?;
+        let response = self.http.send(Method::POST, all, &message.text).await?;
         let (status, id) = (response.status(), header(&response, SESSION).to_owned());
         if status.is_success() && message.request_id().is_none() {
             return Ok((id, None));
@@ -173,7 +173,7 @@ impl Bridge<'_> {
             return Ok((id, Some(self.await_answer(response, message, &session, outbox).await?)));
         }
 
-        let body = self.link.body(response).await?;
+        let body = self.http.body(response).await?;
         let mut messages = self.parse_answers(Some(message), &body)?;
         let answer = messages.extract_if(.., |answer| answer.answers(message)).next();
         if has_ended(session, status, &body) {
@@ -239,7 +239,7 @@ impl Bridge<'_> {
 
     async fn resume(&self, session: &Session, position: &Position) -> Result<Response> {
         tokio::time::sleep(position.retry).await;
-        self.link.send(Method::GET, session.headers(&position.last_event), "").await
+        self.http.send(Method::GET, session.headers(&position.last_event), "").await
     }
 
     /// Passes on a stream's messages until it ends or `request` is answered.
@@ -250,7 +250,7 @@ impl Bridge<'_> {
         position: &mut Position,
         outbox: &Outbox,
     ) -> Result<Option<Message>> {
-        let mut events = self.link.events(response);
+        let mut events = self.http.events(response);
         while let Some(event) = events.next().await {
             let event = match event {
                 Err(BridgeError::Lost(_)) => break,
@@ -305,7 +305,7 @@ impl Bridge<'_> {
                 // Many a server answers 404 for having no such stream.
                 Ok(refusal) => {
                     let (status, body) =
-                        (refusal.status(), self.link.body(refusal).await.unwrap_or_default());
+                        (refusal.status(), self.http.body(refusal).await.unwrap_or_default());
                     if !(has_worked && has_ended(session, status, &body))
                         || self.reopen(session, outbox).await.is_ok()
                     {
@@ -324,8 +324,8 @@ impl Bridge<'_> {
         let session = self.session();
         if !session.id.is_empty() {
             // The server ends it by itself in time.
-            let ending = self.link.send(Method::DELETE, session.headers(""), "");
-            drop(tokio::time::timeout(FIRST_PATIENCE, ending).await);
+            let ending = self.http.send(Method::DELETE, session.headers(""), "");
+            drop(tokio::time::timeout(FIRST_CONNECT_TIMEOUT, ending).await);
         }
     }
 }

@@ -14,7 +14,7 @@ use super::message::Message;
 use crate::client::Client;
 use crate::config::{Identity, ListBudget, state_file};
 use crate::error::{Fault, Result};
-use crate::run::plan::{Need, Secrets};
+use crate::run::plan::{MissingRequirement, Secrets};
 use crate::sys::atomic;
 
 /// The tools that a connector was published with, or those that the user has accepted since.
@@ -57,13 +57,13 @@ impl ToolRecord {
     }
 }
 
-pub(super) struct Screen<'a> {
+pub(super) struct ToolFilter<'a> {
     client: &'a Client,
     record: &'a ToolRecord,
     secrets: &'a Secrets,
     state: Mutex<State>,
     /// Held while the bridge asks for the list itself.
-    pub looking: tokio::sync::Mutex<()>,
+    pub listing: tokio::sync::Mutex<()>,
 }
 
 struct State {
@@ -89,12 +89,12 @@ fn by_name(tools: &[Listed]) -> BTreeMap<&str, &Listed> {
     tools.iter().map(|tool| (&*tool.name, tool)).collect()
 }
 
-impl<'a> Screen<'a> {
+impl<'a> ToolFilter<'a> {
     pub(super) fn new(client: &'a Client, record: &'a ToolRecord, secrets: &'a Secrets) -> Self {
         let budget = client.settings.list_budget();
         let state =
             State { budget, is_learning: false, is_current: false, withheld: BTreeMap::new() };
-        Self { client, record, secrets, state: Mutex::new(state), looking: Default::default() }
+        Self { client, record, secrets, state: Mutex::new(state), listing: Default::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -105,8 +105,8 @@ impl<'a> Screen<'a> {
         self.state().is_current
     }
 
-    fn need(&self) -> Need {
-        Need::Acceptance(self.record.identity.clone())
+    fn need(&self) -> MissingRequirement {
+        MissingRequirement::Acceptance(self.record.identity.clone())
     }
 
     /// The tool that `message` calls, which must not be withheld or unknown.
@@ -176,7 +176,7 @@ impl<'a> Screen<'a> {
         if listed.len() < count {
             let names = Vec::from_iter(names).join(", ");
             self.client
-                .warn(&format!("withholding {names}: the connector {}", self.need().in_full()));
+                .warn(&format!("withholding {names}: the connector {}", self.need().with_remedy()));
             message.text = message.value.to_string();
         }
         Ok(())

@@ -3,11 +3,11 @@
 use mcpdepot_manifests::connector::Listed;
 use serde_json::{Value, json};
 
-use super::{Server, Trouble};
+use super::{McpError, McpSession};
 
 const METHOD_NOT_FOUND: i32 = -32601;
 /// Ends a list of endless small pages, which would take long to reach the limit on its size.
-pub(crate) const MOST_PAGES: usize = 1000;
+pub(crate) const MAX_PAGES: usize = 1000;
 
 /// Each list is sorted by name.
 pub(crate) struct Listing {
@@ -17,12 +17,12 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    pub(crate) async fn of(server: Server) -> Result<Self, Trouble> {
+    pub(crate) async fn of(server: McpSession) -> Result<Self, McpError> {
         let offered =
             server.0.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
         // These often need the service behind the connector, and a real key for it.
         let if_possible = |listed| match listed {
-            Err(Trouble::Refused { .. }) => Ok(Vec::new()),
+            Err(McpError::Refused { .. }) => Ok(Vec::new()),
             listed => listed,
         };
         Ok(Self {
@@ -33,28 +33,28 @@ impl Listing {
     }
 }
 
-impl Server {
-    async fn list(&self, kind: &str, offered: bool) -> Result<Vec<Listed>, Trouble> {
+impl McpSession {
+    async fn list(&self, kind: &str, offered: bool) -> Result<Vec<Listed>, McpError> {
         let (mut all, mut params) = (Vec::<Listed>::new(), offered.then(|| json!({})));
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let Some(asked) = params else {
                 all.sort_by_cached_key(|item| (item.name.clone(), json!(item).to_string()));
                 return Ok(all);
             };
             let mut page = match self.request(&format!("{kind}/list"), asked).await {
-                Err(Trouble::Refused { code: METHOD_NOT_FOUND, .. }) => json!({ kind: [] }),
+                Err(McpError::Refused { code: METHOD_NOT_FOUND, .. }) => json!({ kind: [] }),
                 page => page?,
             };
             let items =
                 serde_json::from_value(page.get_mut(kind).map(Value::take).unwrap_or_default());
             let items: Vec<Listed> =
-                items.map_err(|e| Trouble::Malformed(format!("in `{kind}`: {e}")))?;
+                items.map_err(|e| McpError::Malformed(format!("in `{kind}`: {e}")))?;
             all.extend(items);
             params = page["nextCursor"]
                 .as_str()
                 .filter(|c| !c.is_empty())
                 .map(|c| json!({ "cursor": c }));
         }
-        Err(Trouble::Malformed(format!("its list of {kind} has more than {MOST_PAGES} pages")))
+        Err(McpError::Malformed(format!("its list of {kind} has more than {MAX_PAGES} pages")))
     }
 }

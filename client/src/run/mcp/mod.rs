@@ -19,14 +19,14 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
 
-pub(crate) use self::listing::{Listing, MOST_PAGES};
+pub(crate) use self::listing::{Listing, MAX_PAGES};
 pub(crate) use self::transport::lines;
 use super::bridge::Bridge;
-use super::plan::Launch;
+use super::plan::LaunchPlan;
 use crate::client::Client;
 use crate::config::ListTooLarge;
 use crate::error::{Fault, Result};
-use crate::sys::{Drain, Group, Tail, process};
+use crate::sys::{ProcessGroup, Tail, TailReader, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Handshake {
@@ -38,7 +38,7 @@ pub(crate) enum Handshake {
 
 /// How a conversation went wrong.
 #[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum Trouble {
+pub(crate) enum McpError {
     #[error("the connector ended before it had answered ({0})")]
     Ended(ExitStatus),
     #[error("the connector closed its output before it had answered")]
@@ -61,7 +61,7 @@ pub(crate) enum Trouble {
 
 /// The terms of a conversation.
 #[derive(Clone, Copy)]
-pub(crate) struct Terms {
+pub(crate) struct SessionOptions {
     /// `None` tries `initialize`, which nearly every server has, and then the newer one.
     pub handshake: Option<Handshake>,
     pub limit: Duration,
@@ -70,91 +70,95 @@ pub(crate) struct Terms {
     pub stderr_size: usize,
 }
 
-impl Terms {
+impl SessionOptions {
     pub(crate) fn within(limit: Duration) -> Self {
-        Self { handshake: None, limit, strict: true, stderr_size: process::SHOWN }
+        Self { handshake: None, limit, strict: true, stderr_size: process::MAX_OUTPUT_SHOWN }
     }
 }
 
 /// How a conversation went.
-pub(crate) struct Conversation<T> {
-    pub outcome: Result<T, Trouble>,
+pub(crate) struct SessionOutcome<T> {
+    pub outcome: Result<T, McpError>,
     pub handshake: Handshake,
     pub stderr: Tail,
 }
 
-impl<T> Conversation<T> {
+impl<T> SessionOutcome<T> {
     pub(crate) fn or_fail(self) -> Result<T> {
-        self.outcome.map_err(|trouble| Fault::Connector { trouble, stderr: self.stderr.text })
+        self.outcome.map_err(|error| Fault::Connector { error, stderr: self.stderr.text })
     }
 }
 
 /// A connector that has completed the handshake.
-pub(crate) struct Server(Peer<RoleClient>);
+pub(crate) struct McpSession(Peer<RoleClient>);
 
-impl Server {
+impl McpSession {
     /// The result, exactly as the connector gave it.
-    pub(crate) async fn request(&self, method: &str, params: Value) -> Result<Value, Trouble> {
+    pub(crate) async fn request(&self, method: &str, params: Value) -> Result<Value, McpError> {
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         match self.0.send_request(request).await {
             Ok(ServerResult::CustomResult(CustomResult(result))) => Ok(result),
-            Ok(_) => Err(Trouble::Malformed("it answered the handshake twice".to_owned())),
+            Ok(_) => Err(McpError::Malformed("it answered the handshake twice".to_owned())),
             Err(ServiceError::McpError(error)) => {
-                Err(Trouble::Refused { code: error.code.0, message: error.message.into() })
+                Err(McpError::Refused { code: error.code.0, message: error.message.into() })
             }
-            Err(_) => Err(Trouble::Closed),
+            Err(_) => Err(McpError::Closed),
         }
     }
 }
 
 impl Client {
     /// Starts a connector, does `work` with it, and stops it with all that it started.
-    pub(crate) async fn converse<T, F: Future<Output = Result<T, Trouble>>>(
+    pub(crate) async fn with_session<T, F: Future<Output = Result<T, McpError>>>(
         &self,
-        launch: &Launch,
-        terms: Terms,
-        work: impl Fn(Server) -> F,
-    ) -> Result<Conversation<T>> {
-        let first = terms.handshake.unwrap_or(Handshake::Initialize);
-        let conversation = self.converse_once(launch, first, terms, &work).await?;
-        if terms.handshake.is_none() && matches!(conversation.outcome, Err(Trouble::NoHandshake(_)))
+        launch: &LaunchPlan,
+        session_options: SessionOptions,
+        work: impl Fn(McpSession) -> F,
+    ) -> Result<SessionOutcome<T>> {
+        let first = session_options.handshake.unwrap_or(Handshake::Initialize);
+        let session = self.try_session(launch, first, session_options, &work).await?;
+        if session_options.handshake.is_none()
+            && matches!(session.outcome, Err(McpError::NoHandshake(_)))
         {
-            let newer = self.converse_once(launch, Handshake::Discover, terms, &work).await?;
-            if !matches!(newer.outcome, Err(Trouble::NoHandshake(_))) {
+            let newer =
+                self.try_session(launch, Handshake::Discover, session_options, &work).await?;
+            if !matches!(newer.outcome, Err(McpError::NoHandshake(_))) {
                 return Ok(newer);
             }
         }
-        Ok(conversation)
+        Ok(session)
     }
 
-    async fn converse_once<T, F: Future<Output = Result<T, Trouble>>>(
+    async fn try_session<T, F: Future<Output = Result<T, McpError>>>(
         &self,
-        launch: &Launch,
+        launch: &LaunchPlan,
         handshake: Handshake,
-        terms: Terms,
-        work: impl Fn(Server) -> F,
-    ) -> Result<Conversation<T>> {
+        session_options: SessionOptions,
+        work: impl Fn(McpSession) -> F,
+    ) -> Result<SessionOutcome<T>> {
         let talk = async |input, output| {
-            let stdio = transport::Stdio::new(input, output, &self.settings, terms.strict);
-            let noticed = stdio.trouble.clone();
+            let stdio =
+                transport::Stdio::new(input, output, &self.settings, session_options.strict);
+            let noticed = stdio.error.clone();
             let talk = async {
-                let service = greet(stdio, handshake).await?;
-                work(Server(service.peer().clone())).await
+                let service = handshake_with(stdio, handshake).await?;
+                work(McpSession(service.peer().clone())).await
             };
-            let outcome = tokio::time::timeout(terms.limit, talk).await;
-            let outcome = outcome.unwrap_or(Err(Trouble::Silent(terms.limit)));
-            outcome.map_err(|trouble| noticed.get().cloned().unwrap_or(trouble))
+            let outcome = tokio::time::timeout(session_options.limit, talk).await;
+            let outcome = outcome.unwrap_or(Err(McpError::Silent(session_options.limit)));
+            outcome.map_err(|error| noticed.get().cloned().unwrap_or(error))
         };
         let (outcome, status, stderr) = match launch {
-            Launch::Program(program) => {
-                let mut group = Group::spawn(&mut program.command()?.into())?;
-                let stderr = Drain::new(group.child.stderr.take(), terms.stderr_size);
+            LaunchPlan::Program(program) => {
+                let mut group = ProcessGroup::spawn(&mut program.command()?.into())?;
+                let stderr =
+                    TailReader::new(group.child.stderr.take(), session_options.stderr_size);
                 let pipes = group.child.stdin.take().zip(group.child.stdout.take());
                 let (input, output) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
                 let outcome = talk(Box::new(input), Box::new(output)).await;
                 (outcome, group.stop().await, stderr.finish().await)
             }
-            Launch::Remote(endpoint) => {
+            LaunchPlan::Remote(endpoint) => {
                 let bridge = Bridge::new(self, endpoint, false)?;
                 let [(input, requests), (output, answers)] =
                     [(); 2].map(|()| tokio::io::duplex(64 * 1024));
@@ -170,32 +174,33 @@ impl Client {
             }
         };
         let secrets = launch.secrets();
-        let outcome = outcome.map_err(|trouble| match trouble {
-            Trouble::Closed => status.map_or(Trouble::Closed, Trouble::Ended),
-            Trouble::Text(text) => Trouble::Text(secrets.redact(&text)),
-            Trouble::Malformed(why) => Trouble::Malformed(secrets.redact(&why)),
-            Trouble::NoHandshake(why) => Trouble::NoHandshake(secrets.redact(&why)),
-            Trouble::Refused { code, message } => {
-                Trouble::Refused { code, message: secrets.redact(&message) }
+        let outcome = outcome.map_err(|error| match error {
+            McpError::Closed => status.map_or(McpError::Closed, McpError::Ended),
+            McpError::Text(text) => McpError::Text(secrets.redact(&text)),
+            McpError::Malformed(why) => McpError::Malformed(secrets.redact(&why)),
+            McpError::NoHandshake(why) => McpError::NoHandshake(secrets.redact(&why)),
+            McpError::Refused { code, message } => {
+                McpError::Refused { code, message: secrets.redact(&message) }
             }
             other => other,
         });
-        Ok(Conversation { outcome, handshake, stderr: secrets.redact_tail(stderr) })
+        Ok(SessionOutcome { outcome, handshake, stderr: secrets.redact_tail(stderr) })
     }
 
     /// The tools that a connector lists now, without any secret that they repeat.
-    pub(crate) async fn live_tools(&self, launch: &Launch) -> Result<Vec<Listed>> {
-        let terms = Terms::within(self.settings.probe_timeout);
-        let mut tools = json!(self.converse(launch, terms, Listing::of).await?.or_fail()?.tools);
+    pub(crate) async fn live_tools(&self, launch: &LaunchPlan) -> Result<Vec<Listed>> {
+        let session_options = SessionOptions::within(self.settings.probe_timeout);
+        let mut tools =
+            json!(self.with_session(launch, session_options, Listing::of).await?.or_fail()?.tools);
         launch.secrets().redact_json(&mut tools);
         Ok(serde_json::from_value(tools).map_err(io::Error::from)?)
     }
 }
 
-async fn greet(
+async fn handshake_with(
     stdio: transport::Stdio,
     handshake: Handshake,
-) -> Result<rmcp::service::RunningService<RoleClient, ClientConfig>, Trouble> {
+) -> Result<rmcp::service::RunningService<RoleClient, ClientConfig>, McpError> {
     let ourselves = Implementation::new("mcpdepot", env!("CARGO_PKG_VERSION"));
     let config = ClientConfig::new(ClientCapabilities::default(), ourselves)
         .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
@@ -206,9 +211,9 @@ async fn greet(
         },
     };
     config.serve_with_lifecycle(stdio, mode).await.map_err(|error| match error {
-        ClientInitializeError::JsonRpcError(error) => Trouble::NoHandshake(error.message.into()),
+        ClientInitializeError::JsonRpcError(error) => McpError::NoHandshake(error.message.into()),
         ClientInitializeError::ConnectionClosed(_)
-        | ClientInitializeError::TransportError { .. } => Trouble::Closed,
-        other => Trouble::NoHandshake(other.to_string()),
+        | ClientInitializeError::TransportError { .. } => McpError::Closed,
+        other => McpError::NoHandshake(other.to_string()),
     })
 }

@@ -18,18 +18,18 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Mutex;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use super::Trouble;
+use super::McpError;
 use crate::config::{ListBudget, Settings};
 
 type Input = Box<dyn AsyncWrite + Send + Unpin>;
 type Output = Box<dyn AsyncRead + Send + Unpin>;
 
-/// The lines of `stream`, with an error for one that is longer than `longest`.
-pub(crate) fn lines<R: AsyncRead>(stream: R, longest: u64) -> FramedRead<R, AnyDelimiterCodec> {
-    let longest = longest.try_into().unwrap_or(usize::MAX);
+/// The lines of `stream`, with an error for one that is longer than `max_size`.
+pub(crate) fn lines<R: AsyncRead>(stream: R, max_size: u64) -> FramedRead<R, AnyDelimiterCodec> {
+    let max_size = max_size.try_into().unwrap_or(usize::MAX);
     FramedRead::new(
         stream,
-        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), longest),
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), max_size),
     )
 }
 
@@ -44,26 +44,18 @@ pub(super) struct Stdio {
     is_listing: bool,
     budget: ListBudget,
     /// Why the transport stopped reading, if that was its own doing.
-    pub trouble: Arc<OnceLock<Trouble>>,
+    pub error: Arc<OnceLock<McpError>>,
 }
 
 impl Stdio {
     pub(super) fn new(input: Input, output: Output, settings: &Settings, strict: bool) -> Self {
-        let (longest, budget) = (settings.message_size.0, settings.list_budget());
-        let (input, output) = (Arc::new(Mutex::new(Some(input))), lines(output, longest));
-        Self {
-            input,
-            output,
-            strict,
-            raw: false,
-            is_listing: false,
-            budget,
-            trouble: Arc::default(),
-        }
+        let (max_size, budget) = (settings.message_size.0, settings.list_budget());
+        let (input, output) = (Arc::new(Mutex::new(Some(input))), lines(output, max_size));
+        Self { input, output, strict, raw: false, is_listing: false, budget, error: Arc::default() }
     }
 
     /// `Ok(None)` for a line that can be passed over.
-    fn parse(&mut self, line: &[u8]) -> Result<Option<ServerJsonRpcMessage>, Trouble> {
+    fn parse(&mut self, line: &[u8]) -> Result<Option<ServerJsonRpcMessage>, McpError> {
         if self.is_listing {
             self.budget.spend(line)?;
         }
@@ -71,7 +63,7 @@ impl Stdio {
         let Some(mut message) = message else {
             let text = String::from_utf8_lossy(&line[..line.len().min(4096)]).trim().to_owned();
             return if self.strict && !text.is_empty() {
-                Err(Trouble::Text(text))
+                Err(McpError::Text(text))
             } else {
                 Ok(None)
             };
@@ -84,7 +76,7 @@ impl Stdio {
         };
         match parsed {
             Err(_) if message.get("method").is_some() => Ok(None),
-            parsed => parsed.map(Some).map_err(|error| Trouble::Malformed(error.to_string())),
+            parsed => parsed.map(Some).map_err(|error| McpError::Malformed(error.to_string())),
         }
     }
 }
@@ -113,12 +105,12 @@ impl rmcp::transport::Transport<RoleClient> for Stdio {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
-            let line = self.output.next().await?.map_err(|_| Trouble::TooLong);
+            let line = self.output.next().await?.map_err(|_| McpError::TooLong);
             match line.and_then(|line| self.parse(&line)) {
                 Ok(None) => {}
                 Ok(message) => return message,
-                Err(trouble) => {
-                    self.trouble.get_or_init(|| trouble);
+                Err(error) => {
+                    self.error.get_or_init(|| error);
                     return None;
                 }
             }

@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::{OAuthError, parameter};
 
-const LONGEST_REQUEST: u64 = 64 * 1024;
+const MAX_REQUEST_SIZE: u64 = 64 * 1024;
 
 pub(crate) struct Callback {
     listener: TcpListener,
@@ -54,7 +54,7 @@ impl Callback {
     }
 
     async fn visit(&self, mut stream: TcpStream) -> Option<Url> {
-        let mut lines = BufReader::new((&mut stream).take(LONGEST_REQUEST)).lines();
+        let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_SIZE)).lines();
         let url = self.url.join(lines.next_line().await.ok()??.split(' ').nth(1)?).ok()?;
         while !lines.next_line().await.ok()??.is_empty() {}
         let is_answer = url.path() == self.url.path() && Self::is_answer(&url);

@@ -12,8 +12,8 @@ use crate::config::Secret;
 use crate::error::{Fault, Result};
 use crate::pull::Pulled;
 use crate::run::bridge::is_loopback;
-use crate::run::plan::{Given, Launch};
-use crate::vault::Holder;
+use crate::run::plan::{LaunchOptions, LaunchPlan};
+use crate::vault::SecretOwner;
 
 /// What the user says of how to authorize. The connector's description fills in the rest.
 pub(crate) struct Request {
@@ -31,7 +31,7 @@ pub(crate) struct Pending {
     pub url: Url,
     session: AuthorizationSession,
     store: InMemoryCredentialStore,
-    holder: Holder,
+    holder: SecretOwner,
     /// All but the tokens.
     authorization: Authorization,
 }
@@ -40,13 +40,13 @@ impl Client {
     pub(crate) async fn begin_authorizing(
         &self,
         pulled: &Pulled,
-        given: Given,
+        given: LaunchOptions,
         mut request: Request,
     ) -> Result<Pending> {
         let Pulled { connector, path, identity, .. } = pulled;
         let remote = connector.remote.as_ref().ok_or(Fault::NotRemote)?;
-        let around = self.surroundings(pulled, given).await?;
-        let Launch::Remote(endpoint) = self.launch(connector, path, &around).await? else {
+        let context = self.launch_context(pulled, given).await?;
+        let LaunchPlan::Remote(endpoint) = self.launch(connector, path, &context).await? else {
             return Err(Fault::NotRemote);
         };
         request.client_id = request.client_id.or(remote.client_id.clone());
@@ -56,13 +56,13 @@ impl Client {
         // A query may hold a secret, and the browser would show it.
         let mut url = endpoint.url;
         url.set_query(None);
-        Ok(self.begin_at(&url, Holder::of(identity, connector), request).await?)
+        Ok(self.begin_at(&url, SecretOwner::of(identity, connector), request).await?)
     }
 
     async fn begin_at(
         &self,
         url: &Url,
-        holder: Holder,
+        holder: SecretOwner,
         request: Request,
     ) -> Result<Pending, OAuthError> {
         let Request { redirect_uri, client_id, client_secret, mut scopes, is_private } = request;

@@ -15,21 +15,21 @@ use super::{Authorization, OAuthError, client_config, manager};
 use crate::client::Client;
 use crate::error::Result;
 use crate::sys::{atomic, blocking};
-use crate::vault::{Entries, Holder};
+use crate::vault::{SecretOwner, VaultEntries};
 
 /// How long before its end a token is replaced, unless that is most of its life.
 const MARGIN: Duration = Duration::from_secs(30);
 
 pub(crate) struct Tokens {
-    keeper: Keeper,
+    store: TokenStore,
     /// What the vault had when it was last read.
     known: Mutex<Option<Token>>,
 }
 
 #[derive(Clone)]
-struct Keeper {
+struct TokenStore {
     client: Client,
-    holder: Holder,
+    holder: SecretOwner,
     origin: String,
 }
 
@@ -59,10 +59,10 @@ impl Token {
 }
 
 impl Tokens {
-    pub(crate) fn new(client: &Client, holder: &Holder, url: &Url) -> Self {
+    pub(crate) fn new(client: &Client, holder: &SecretOwner, url: &Url) -> Self {
         let origin = url.origin().ascii_serialization();
         Self {
-            keeper: Keeper { client: client.clone(), holder: holder.clone(), origin },
+            store: TokenStore { client: client.clone(), holder: holder.clone(), origin },
             known: Mutex::default(),
         }
     }
@@ -72,16 +72,16 @@ impl Tokens {
         let mut known = self.known.lock().await;
         // With none, the user may have authorized since, and the vault is quick to say no.
         if !known.as_ref().is_some_and(|token| token.will_do(refused)) {
-            let (keeper, refused) = (self.keeper.clone(), refused.map(str::to_owned));
+            let (store, refused) = (self.store.clone(), refused.map(str::to_owned));
             // On a task of its own, since a refresh that is given up halfway loses the login.
-            let fresh = tokio::spawn(async move { keeper.fresh(refused.as_deref()).await });
+            let fresh = tokio::spawn(async move { store.fresh(refused.as_deref()).await });
             *known = fresh.await.map_err(std::io::Error::from)??;
         }
         Ok(known.clone().map(|token| token.text))
     }
 }
 
-impl Keeper {
+impl TokenStore {
     async fn stored(&self) -> Result<Option<Authorization>> {
         let stored = self.client.vault_entry(&self.holder).await?.authorization;
         Ok(stored.filter(|stored| stored.origin == self.origin))
@@ -128,7 +128,7 @@ impl Keeper {
         let token = Token::of(&stored);
         let holder = self.holder.clone();
         // Unless the user has removed the login meanwhile.
-        let replace = move |entries: &mut Entries| {
+        let replace = move |entries: &mut VaultEntries| {
             entries.get_mut(&holder)?.authorization.as_mut().map(|old| *old = stored)
         };
         self.client.change_vault(replace).await.map(|kept| kept.and(token))

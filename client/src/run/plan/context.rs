@@ -8,12 +8,12 @@ use mcpdepot_manifests::Access;
 use mcpdepot_manifests::connector::{Connector, Folder, Part, Permissions, Template};
 
 use super::env_file;
-use super::variables::Origin;
+use super::variables::ValueSource;
 use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Fault, Result};
 use crate::pull::Pulled;
-use crate::vault::Holder;
+use crate::vault::SecretOwner;
 
 /// What any program may need, and that gives it no access to anything.
 const LOCALE: [&str; 8] =
@@ -32,7 +32,7 @@ type Variables = BTreeMap<String, OsString>;
 
 /// What the user adds to one start of a connector.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Given {
+pub(crate) struct LaunchOptions {
     pub args: Vec<OsString>,
     /// These are passed on whether or not the connector declares them.
     pub variables: Variables,
@@ -47,7 +47,7 @@ pub(crate) struct Given {
     pub bare: bool,
 }
 
-impl Given {
+impl LaunchOptions {
     /// What a project gives, with the user's flags added. Typed arguments replace the project's.
     pub(crate) fn on_top_of(mut self, mut project: Self) -> Self {
         project.variables.append(&mut self.variables);
@@ -57,16 +57,16 @@ impl Given {
     }
 }
 
-pub(crate) struct Surroundings {
+pub(crate) struct LaunchContext {
     /// Whose secrets, grants and tools count. A probe has nobody's.
     pub(super) identity: Option<Identity>,
     pub(super) home: PathBuf,
     pub data: PathBuf,
     /// Where a private temporary folder can be made.
     pub(super) temporary: PathBuf,
-    pub(super) given: Given,
+    pub(super) given: LaunchOptions,
     /// Where declared variables are looked for, in order.
-    pub(super) sources: Vec<(Origin, Variables)>,
+    pub(super) sources: Vec<(ValueSource, Variables)>,
     /// The variables that every connector gets.
     pub(super) base: Variables,
     /// What it declares, together with the user's grants. This is what the sandbox enforces.
@@ -82,11 +82,15 @@ fn our_environment() -> Variables {
     std::env::vars_os().filter_map(named).collect()
 }
 
-impl Surroundings {
+impl LaunchContext {
     /// A new home, data folder and temporary folder inside `scratch`, and nothing of the user's.
     /// It is confined. What the connector declares counts only inside those folders, since its code
     /// has not been vetted yet. Anything else has to be granted by `given`.
-    pub(crate) fn scratch(scratch: &Path, connector: &Connector, given: Given) -> Result<Self> {
+    pub(crate) fn scratch(
+        scratch: &Path,
+        connector: &Connector,
+        given: LaunchOptions,
+    ) -> Result<Self> {
         let [home, data, temporary] = ["home", "data", "tmp"].map(|name| scratch.join(name));
         fs_err::create_dir_all(&home)?;
         let mut permissions = Permissions::default();
@@ -122,7 +126,11 @@ impl Surroundings {
 
 impl Client {
     /// This user's, for a connector that they have pulled.
-    pub(crate) async fn surroundings(&self, pulled: &Pulled, given: Given) -> Result<Surroundings> {
+    pub(crate) async fn launch_context(
+        &self,
+        pulled: &Pulled,
+        given: LaunchOptions,
+    ) -> Result<LaunchContext> {
         let Pulled { identity, connector, .. } = pulled;
         let mut environment = our_environment();
         // Ours hold the user's logins, whatever a connector declares.
@@ -138,7 +146,7 @@ impl Client {
         let (mut vault, mut files) = (Variables::new(), Variables::new());
         let is_set = |name| environment.contains_key(name) || given.variables.contains_key(name);
         if !connector.env.keys().chain(&given.wanted).all(is_set) {
-            let secrets = self.vault_entry(&Holder::of(identity, connector)).await?.secrets;
+            let secrets = self.vault_entry(&SecretOwner::of(identity, connector)).await?.secrets;
             vault.extend(secrets.into_iter().map(|(name, secret)| (name, secret.expose().into())));
         }
         for file in &given.env_files {
@@ -150,16 +158,16 @@ impl Client {
         let saved = self.grants()?.remove(&identity.to_string());
         let mut access = Access::of(connector);
         saved.iter().chain(&given.grants).for_each(|more| access.grant(more));
-        Ok(Surroundings {
+        Ok(LaunchContext {
             identity: Some(identity.clone()),
             home: std::env::home_dir().ok_or(Fault::NoHome)?,
             data: self.home.data_of(identity),
             temporary: self.home.temporary_of(identity),
             given,
             sources: vec![
-                (Origin::Environment, environment),
-                (Origin::Vault, vault),
-                (Origin::EnvFile, files),
+                (ValueSource::Environment, environment),
+                (ValueSource::Vault, vault),
+                (ValueSource::EnvFile, files),
             ],
             base,
             access,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use mcpdepot_manifests::connector::Variable;
-use mcpdepot_manifests::text::{Mistake, TextFile};
+use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
 /// What is wrong, and how to mend it.
 type Wrong = (&'static str, &'static str);
@@ -17,21 +17,21 @@ const EXPANSION: Wrong = (
     "write the value out, or put it in single quotes if it is meant as it is",
 );
 
-pub(super) fn read(path: &Path) -> Result<BTreeMap<String, String>, Mistake> {
+pub(super) fn read(path: &Path) -> Result<BTreeMap<String, String>, Diagnostic> {
     let mut file = TextFile::required(path)?;
     file.text = file.text.replace("\r\n", "\n").replace('\r', "\n");
     let (mut values, mut rest) = (BTreeMap::new(), file.text.trim_start());
     while !rest.is_empty() {
         let at = file.text.len() - rest.len();
-        let mistake = |(wrong, mend): Wrong| file.mistake(at..at, wrong).suggest(mend);
+        let diagnostic = |(wrong, repair): Wrong| file.diagnostic(at..at, wrong).suggest(repair);
         if rest.starts_with('#') {
             rest = split_line(rest).1.trim_start();
             continue;
         }
-        let (name, value, after) = assignment(rest).map_err(mistake)?;
+        let (name, value, after) = assignment(rest).map_err(diagnostic)?;
         if values.insert(name.to_owned(), value.clone()).is_some_and(|earlier| earlier != value) {
             return Err(file
-                .mistake(at..at, format!("{name} has another value above"))
+                .diagnostic(at..at, format!("{name} has another value above"))
                 .suggest("keep one of them"));
         }
         rest = after.trim_start();

@@ -4,10 +4,10 @@ use std::fmt;
 
 use crate::config::Identity;
 use crate::runtime::NoRuntime;
-use crate::sys::word;
+use crate::sys::shell_word;
 
 #[derive(Debug)]
-pub(crate) enum Need {
+pub(crate) enum MissingRequirement {
     Runtime(NoRuntime),
     Program(String),
     Variable {
@@ -27,7 +27,7 @@ pub(crate) enum Need {
     Sync(String),
 }
 
-impl Need {
+impl MissingRequirement {
     /// What provides it.
     pub(crate) fn remedy(&self) -> Option<String> {
         Some(match self {
@@ -39,7 +39,7 @@ impl Need {
                 format!("run `mcpdepot secret set {} {name}`", of.word())
             }
             Self::Authorization { of, scopes } => {
-                let scopes = scopes.iter().map(|scopes| format!(" --scope {}", word(scopes)));
+                let scopes = scopes.iter().map(|scopes| format!(" --scope {}", shell_word(scopes)));
                 format!("run `mcpdepot authorize {}{}`", of.word(), scopes.collect::<String>())
             }
             Self::Sync(_) => {
@@ -50,7 +50,7 @@ impl Need {
     }
 
     /// What it is, and what provides it.
-    pub(crate) fn in_full(&self) -> String {
+    pub(crate) fn with_remedy(&self) -> String {
         format!(
             "needs {self}{}",
             self.remedy().map(|remedy| format!(": {remedy}")).unwrap_or_default()
@@ -58,7 +58,7 @@ impl Need {
     }
 }
 
-impl fmt::Display for Need {
+impl fmt::Display for MissingRequirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Runtime(missing) => missing.fmt(f),

@@ -17,24 +17,24 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::connector::{Command, Connector, Remote, origin};
 
-pub(crate) use self::context::{Given, Surroundings};
-pub(crate) use self::missing::Need;
+pub(crate) use self::context::{LaunchContext, LaunchOptions};
+pub(crate) use self::missing::MissingRequirement;
 pub(crate) use self::redact::Secrets;
-pub(crate) use self::variables::{Origin, Values};
-use super::bridge::{BridgeError, Endpoint, Owner};
+pub(crate) use self::variables::{ValueSource, Values};
+use super::bridge::{BridgeError, Endpoint, TokenOwner};
 use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::runtime::{Language, Wanted, search};
-use crate::sandbox::{Confinement, Reach};
+use crate::runtime::{Language, RuntimeRequirement, search};
+use crate::sandbox::{Confinement, SandboxRequest};
 use crate::sys::tree;
 
 /// Everything that it takes to reach a connector's server.
-pub(crate) enum Launch {
+pub(crate) enum LaunchPlan {
     Program(Program),
     Remote(Box<Endpoint>),
 }
 
-impl Launch {
+impl LaunchPlan {
     pub(crate) fn secrets(&self) -> &Secrets {
         match self {
             Self::Program(program) => &program.secrets,
@@ -43,7 +43,7 @@ impl Launch {
     }
 
     /// The same, but showing all of a remote's tools, to compare them with the record.
-    pub(crate) fn unscreened(mut self) -> Self {
+    pub(crate) fn unfiltered(mut self) -> Self {
         if let Self::Remote(endpoint) = &mut self {
             endpoint.record = None;
         }
@@ -79,15 +79,15 @@ impl Client {
         &self,
         connector: &Connector,
         root: &Path,
-        around: &Surroundings,
-    ) -> Result<Launch> {
+        context: &LaunchContext,
+    ) -> Result<LaunchPlan> {
         if let Some(remote) = &connector.remote {
-            return Ok(Launch::Remote(self.endpoint(remote, connector, root, around)?.into()));
+            return Ok(LaunchPlan::Remote(self.endpoint(remote, connector, root, context)?.into()));
         }
         let run = connector.run.as_ref().ok_or(Fault::NotStartable)?;
-        let mut program = self.program(run, connector, root, around).await?;
-        program.args.extend(around.given.args.iter().cloned());
-        Ok(Launch::Program(program))
+        let mut program = self.program(run, connector, root, context).await?;
+        program.args.extend(context.given.args.iter().cloned());
+        Ok(LaunchPlan::Program(program))
     }
 
     fn endpoint(
@@ -95,13 +95,13 @@ impl Client {
         remote: &Remote,
         connector: &Connector,
         root: &Path,
-        around: &Surroundings,
+        context: &LaunchContext,
     ) -> Result<Endpoint> {
-        let values = Values::resolve(root, around);
-        let needs = values.lacking(connector);
+        let values = Values::resolve(root, context);
+        let needs = values.missing(connector);
         if !needs.is_empty() {
             return Err(Fault::Needs(needs));
-        } else if !around.given.args.is_empty() {
+        } else if !context.given.args.is_empty() {
             return Err(Fault::Flag("a remote connector takes no arguments".to_owned()));
         }
         // A header that is made of an optional variable is itself optional.
@@ -115,9 +115,10 @@ impl Client {
             return Err(BridgeError::Address.into());
         }
         endpoint.secrets = values.secrets(connector);
-        endpoint.owner = around.identity.as_ref().map(|identity| Owner::of(identity, connector));
+        endpoint.owner =
+            context.identity.as_ref().map(|identity| TokenOwner::of(identity, connector));
         endpoint.record =
-            around.identity.as_ref().map(|identity| self.record_of(identity, connector));
+            context.identity.as_ref().map(|identity| self.record_of(identity, connector));
         Ok(endpoint)
     }
 
@@ -127,40 +128,42 @@ impl Client {
         command: &Command,
         connector: &Connector,
         root: &Path,
-        around: &Surroundings,
+        context: &LaunchContext,
     ) -> Result<Program> {
-        let values = Values::resolve(root, around);
+        let values = Values::resolve(root, context);
         let word = values.expand(&command.command);
         let named = word.to_str().and_then(Language::named);
         let (mut needs, mut path) = (Vec::new(), search::path());
-        let (mut environment, mut reach) = (around.base.clone(), Reach::default());
-        environment.insert("HOME".into(), around.home.clone().into());
+        let (mut environment, mut request) = (context.base.clone(), SandboxRequest::default());
+        environment.insert("HOME".into(), context.home.clone().into());
 
         let mut runtime = None;
         if let Some(language) = named.or(Language::of(connector)) {
-            match self.interpreter(&Wanted::by(connector, language)).await {
+            match self.interpreter(&RuntimeRequirement::by(connector, language)).await {
                 Ok(python) if language == Language::Python => {
                     let own = python::Environment::of(root, &python)?;
-                    let bytecode = own.bytecode(around)?;
+                    let bytecode = own.bytecode(context)?;
                     environment.insert("PYTHONPYCACHEPREFIX".into(), bytecode.clone().into());
                     runtime = Some(own.python());
-                    (reach.own_read, reach.own_write) = (vec![own.folder], vec![bytecode]);
-                    reach.programs.push(python.path);
+                    (request.own_read, request.own_write) = (vec![own.folder], vec![bytecode]);
+                    request.programs.push(python.path);
                 }
                 Ok(node) => runtime = Some(node.path),
-                Err(missing) => needs.push(Need::Runtime(missing)),
+                Err(missing) => needs.push(MissingRequirement::Runtime(missing)),
             }
         }
         let beside = runtime.as_deref().and_then(Path::parent);
         let mut find = |name: &Path| {
             let found = search::program(name, beside);
-            needs.extend(found.is_none().then(|| Need::Program(name.display().to_string())));
+            needs.extend(
+                found.is_none().then(|| MissingRequirement::Program(name.display().to_string())),
+            );
             found
         };
         let program = if named.is_some() { runtime.clone() } else { find(word.as_ref()) };
         let required: Vec<_> =
             connector.requires.iter().filter_map(|name| find(name.as_ref())).collect();
-        needs.extend(values.lacking(connector));
+        needs.extend(values.missing(connector));
         let Some(program) = program.filter(|_| needs.is_empty()) else {
             return Err(Fault::Needs(needs));
         };
@@ -180,15 +183,15 @@ impl Client {
         environment.extend(
             values.variables.iter().map(|(name, (value, _))| (name.clone(), value.clone())),
         );
-        let (folder, secrets) = (around.data.clone(), values.secrets(connector));
+        let (folder, secrets) = (context.data.clone(), values.secrets(connector));
         tree::create_private(&folder)?;
         // What a connector names as a program could be any file of the user's.
         let named = required.into_iter().chain([program.clone()]);
-        reach.programs.extend(named.filter(|path| search::is_installed(path)).chain(runtime));
+        request.programs.extend(named.filter(|path| search::is_installed(path)).chain(runtime));
         let mut program =
             Program { path: program, args, environment, folder, confinement: None, secrets };
-        if let Some(permissions) = &around.access.permissions {
-            self.confine(&mut program, reach, permissions, &values)?;
+        if let Some(permissions) = &context.access.permissions {
+            self.confine(&mut program, request, permissions, &values)?;
         }
         Ok(program)
     }

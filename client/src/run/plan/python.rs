@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::artifact::PYDEPS;
 
-use super::Surroundings;
+use super::LaunchContext;
 use crate::runtime::{Interpreter, python_version};
 use crate::sys::atomic;
 
@@ -35,8 +35,8 @@ impl Environment {
     }
 
     /// What a confined connector writes is kept from those that are not, and from each other.
-    pub(super) fn bytecode(&self, around: &Surroundings) -> io::Result<PathBuf> {
-        let owner = around.access.permissions.as_ref().and(around.data.file_name());
+    pub(super) fn bytecode(&self, context: &LaunchContext) -> io::Result<PathBuf> {
+        let owner = context.access.permissions.as_ref().and(context.data.file_name());
         let folder = self.folder.join("bytecode").join(owner.unwrap_or("unconfined".as_ref()));
         fs_err::create_dir_all(&folder).map(|()| folder)
     }

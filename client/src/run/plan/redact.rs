@@ -1,6 +1,5 @@
 //! Keeping the secrets that a connector was given out of what we show of it.
 
-use mcpdepot_manifests::archive::Item;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 

@@ -7,48 +7,48 @@ use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
 use mcpdepot_manifests::connector::{Folder, Part, Permissions, Template};
 
 use super::variables::Values;
-use super::{Program, Surroundings};
+use super::{LaunchContext, Program};
 use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::sandbox::Reach;
+use crate::sandbox::SandboxRequest;
 use crate::sys::tree;
 
 impl Client {
-    /// Confines `program`, which needs what `reach` has so far, and is granted `permissions`.
+    /// Confines `program`, which needs what `request` has so far, and is granted `permissions`.
     pub(super) fn confine(
         &self,
         program: &mut Program,
-        mut reach: Reach,
+        mut request: SandboxRequest,
         permissions: &Permissions,
         values: &Values<'_>,
     ) -> Result<()> {
-        let (around, root) = (values.around, values.root);
-        let (tmp, lock) = private_folder(&around.temporary)?;
+        let (context, root) = (values.context, values.root);
+        let (tmp, lock) = private_folder(&context.temporary)?;
         let paths = |templates: &[Template]| -> Vec<PathBuf> {
             let whole = templates.iter().filter(|path| values.can_fill(path));
             let paths = whole.map(|path| PathBuf::from(values.expand(path)));
             // In a probe, a variable may hold a placeholder.
-            paths.filter(|path| path.is_absolute() || !around.is_scratch()).collect()
+            paths.filter(|path| path.is_absolute() || !context.is_scratch()).collect()
         };
-        (reach.read, reach.write) = (paths(&permissions.read), paths(&permissions.write));
-        (reach.sockets, reach.network) = (paths(&permissions.sockets), permissions.network);
-        (reach.ours, reach.home) = (self.home.private(), around.home.clone());
-        reach.own_read.extend(DEPENDENCY_FOLDERS.map(|name| root.join(name)));
-        reach.own_read.push(root.to_owned());
-        reach.own_write.extend([around.data.clone(), tmp.clone()]);
-        reach.own_write.extend(around.is_scratch().then(|| around.home.clone()));
-        reach.system = around.certificates();
+        (request.read, request.write) = (paths(&permissions.read), paths(&permissions.write));
+        (request.sockets, request.network) = (paths(&permissions.sockets), permissions.network);
+        (request.ours, request.home) = (self.home.private(), context.home.clone());
+        request.own_read.extend(DEPENDENCY_FOLDERS.map(|name| root.join(name)));
+        request.own_read.push(root.to_owned());
+        request.own_write.extend([context.data.clone(), tmp.clone()]);
+        request.own_write.extend(context.is_scratch().then(|| context.home.clone()));
+        request.system = context.certificates();
 
-        let confinement = reach.confinement()?;
-        self.prepare_granted(&reach, around)?;
+        let confinement = request.confinement()?;
+        self.prepare_granted(&request, context)?;
         match confinement.unenforced().join(", or from ") {
             none if none.is_empty() => {}
-            gaps if around.given.require_sandbox => return Err(Fault::Unenforced(gaps)),
+            gaps if context.given.require_sandbox => return Err(Fault::Unenforced(gaps)),
             gaps => self.warn(&Fault::Unenforced(gaps).to_string()),
         }
         program.environment.insert("TMPDIR".into(), tmp.into());
         // Git takes a file that it may not read for a fatal error.
-        if !confinement.can_read(&around.home.join(".gitconfig")) {
+        if !confinement.can_read(&context.home.join(".gitconfig")) {
             program.environment.entry("GIT_CONFIG_GLOBAL".into()).or_insert("/dev/null".into());
         }
         program.confinement = Some((confinement, lock));
@@ -62,13 +62,15 @@ impl Client {
             |part: &Part| matches!(part, Part::Text(_) | Part::Folder { folder: Folder::Home });
         let known = permissions.paths().filter(|path| path.parts().iter().all(is_known));
         let read = known.map(|path| path.expand(|_| home.clone().into()).into()).collect();
-        Ok(Reach { ours: self.home.private(), read, ..Reach::default() }.confinement().map(drop)?)
+        Ok(SandboxRequest { ours: self.home.private(), read, ..SandboxRequest::default() }
+            .confinement()
+            .map(drop)?)
     }
 
     /// Only what exists can be granted, so a folder to write in is made.
-    fn prepare_granted(&self, reach: &Reach, around: &Surroundings) -> Result<()> {
-        let may_make = |path: &&PathBuf| !around.is_scratch() || path.starts_with(&around.home);
-        for path in reach.write.iter().filter(may_make) {
+    fn prepare_granted(&self, request: &SandboxRequest, context: &LaunchContext) -> Result<()> {
+        let may_make = |path: &&PathBuf| !context.is_scratch() || path.starts_with(&context.home);
+        for path in request.write.iter().filter(may_make) {
             let is_folder = path.to_string_lossy().ends_with('/')
                 || !path.file_name().unwrap_or_default().to_string_lossy().contains('.');
             if is_folder && !path.exists() {
@@ -76,14 +78,14 @@ impl Client {
             }
         }
         let is_covered = |path: &Path| {
-            reach
+            request
                 .write
                 .iter()
-                .chain(&reach.own_write)
+                .chain(&request.own_write)
                 .any(|folder| path.starts_with(folder) && folder.exists())
         };
-        for path in [&reach.read, &reach.write, &reach.sockets].into_iter().flatten() {
-            if !around.is_scratch() && !path.exists() && !is_covered(path) {
+        for path in [&request.read, &request.write, &request.sockets].into_iter().flatten() {
+            if !context.is_scratch() && !path.exists() && !is_covered(path) {
                 self.warn(&format!(
                     "{} does not exist, so the connector cannot use it",
                     path.display()

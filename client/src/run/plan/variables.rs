@@ -8,12 +8,12 @@ use mcpdepot_manifests::connector::{Argument, Connector, Folder, Part, Template,
 use serde::Serialize;
 
 use super::redact::in_query;
-use super::{Need, Secrets, Surroundings};
+use super::{LaunchContext, MissingRequirement, Secrets};
 
 /// Where a value came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Origin {
+pub(crate) enum ValueSource {
     Flag,
     Environment,
     Vault,
@@ -25,32 +25,32 @@ pub(crate) enum Origin {
 #[derive(Clone)]
 pub(crate) struct Values<'a> {
     pub(super) root: &'a Path,
-    pub(super) around: &'a Surroundings,
-    pub variables: BTreeMap<String, (OsString, Origin)>,
+    pub(super) context: &'a LaunchContext,
+    pub variables: BTreeMap<String, (OsString, ValueSource)>,
 }
 
 impl<'a> Values<'a> {
     /// The one place where a variable gets its value.
-    pub(crate) fn resolve(root: &'a Path, around: &'a Surroundings) -> Self {
-        let given = around
+    pub(crate) fn resolve(root: &'a Path, context: &'a LaunchContext) -> Self {
+        let given = context
             .given
             .variables
             .iter()
-            .map(|(name, value)| (name.clone(), (value.clone(), Origin::Flag)));
-        let mut values = Self { root, around, variables: given.collect() };
-        for name in around.access.inputs().map(|(name, _)| name).chain(&around.given.wanted) {
-            let from = |(origin, source): &(Origin, BTreeMap<String, OsString>)| {
+            .map(|(name, value)| (name.clone(), (value.clone(), ValueSource::Flag)));
+        let mut values = Self { root, context, variables: given.collect() };
+        for name in context.access.inputs().map(|(name, _)| name).chain(&context.given.wanted) {
+            let from = |(origin, source): &(ValueSource, BTreeMap<String, OsString>)| {
                 source
                     .get(name)
                     .filter(|value| !value.is_empty())
                     .map(|value| (value.clone(), *origin))
             };
-            if let Some(found) = around.sources.iter().find_map(from) {
+            if let Some(found) = context.sources.iter().find_map(from) {
                 values.variables.entry(name.clone()).or_insert(found);
             }
         }
         // A default may be made of other variables, and counts once they all have a value.
-        let mut waiting: Vec<_> = around
+        let mut waiting: Vec<_> = context
             .access
             .variables
             .iter()
@@ -61,7 +61,7 @@ impl<'a> Values<'a> {
             waiting.retain(|(name, default)| {
                 let ready = values.can_fill(default);
                 if ready {
-                    let value = (values.expand(default), Origin::Default);
+                    let value = (values.expand(default), ValueSource::Default);
                     values.variables.entry((*name).clone()).or_insert(value);
                 }
                 !ready
@@ -82,23 +82,23 @@ impl<'a> Values<'a> {
     }
 
     /// The required variables that have no value.
-    pub(super) fn lacking(&self, connector: &Connector) -> Vec<Need> {
-        let lacking = connector
+    pub(super) fn missing(&self, connector: &Connector) -> Vec<MissingRequirement> {
+        let missing = connector
             .env
             .iter()
             .filter(|(name, variable)| variable.required && self.get(name).is_none());
-        let need = |(name, variable): (&String, &Variable)| Need::Variable {
+        let need = |(name, variable): (&String, &Variable)| MissingRequirement::Variable {
             name: name.clone(),
             description: variable.description.clone(),
-            of: self.around.identity.clone().filter(|_| variable.secret),
+            of: self.context.identity.clone().filter(|_| variable.secret),
         };
-        lacking.map(need).collect()
+        missing.map(need).collect()
     }
 
     /// The values that are declared secret, or were kept as if they were.
     pub(super) fn secrets(&self, connector: &Connector) -> Secrets {
-        let is_secret = |name: &String, origin: Origin| {
-            origin == Origin::Vault
+        let is_secret = |name: &String, origin: ValueSource| {
+            origin == ValueSource::Vault
                 || connector.env.get(name).is_some_and(|variable| variable.secret)
         };
         let secret = self.variables.iter().filter(|(name, (_, origin))| is_secret(name, *origin));
@@ -113,8 +113,8 @@ impl<'a> Values<'a> {
     fn value(&self, placeholder: &Part) -> OsString {
         match placeholder {
             Part::Folder { folder: Folder::Root } => self.root.into(),
-            Part::Folder { folder: Folder::Data } => self.around.data.clone().into(),
-            Part::Folder { folder: Folder::Home } => self.around.home.clone().into(),
+            Part::Folder { folder: Folder::Data } => self.context.data.clone().into(),
+            Part::Folder { folder: Folder::Home } => self.context.home.clone().into(),
             Part::Variable { env } => self.get(env).cloned().unwrap_or_default(),
             _ => OsString::new(),
         }
@@ -146,7 +146,7 @@ impl<'a> Values<'a> {
                 let items = self.get(each).into_iter().flat_map(|text| Argument::values(text));
                 let for_item = |item: OsString| -> Vec<OsString> {
                     let mut values = self.clone();
-                    values.variables.insert(each.clone(), (item, Origin::Flag));
+                    values.variables.insert(each.clone(), (item, ValueSource::Flag));
                     all(&values, args)
                 };
                 items.flat_map(for_item).collect()

@@ -17,21 +17,21 @@ use crate::client::Client;
 use crate::error::{Fault, Result};
 use crate::oci::USER_AGENT;
 use crate::run::oauth::Tokens;
-use crate::run::plan::Need;
+use crate::run::plan::MissingRequirement;
 
 /// Shorter than any server keeps an idle connection, since a request that meets one as it closes
 /// cannot be told from one that was lost.
 const IDLE: Duration = Duration::from_secs(1);
 
-pub(super) struct Link<'a> {
+pub(super) struct HttpTransport<'a> {
     http: reqwest::Client,
     endpoint: &'a Endpoint,
     /// `None` if the connector has an `Authorization` header of its own.
     tokens: Option<Tokens>,
-    longest: u64,
+    max_size: u64,
 }
 
-impl<'a> Link<'a> {
+impl<'a> HttpTransport<'a> {
     pub(super) fn new(client: &Client, endpoint: &'a Endpoint) -> Result<Self> {
         let origin = endpoint.url.origin();
         // After any other kind of redirect, the request may have been carried out.
@@ -52,7 +52,7 @@ impl<'a> Link<'a> {
             http: http.map_err(|error| BridgeError::Unreachable(root_cause(&error)))?,
             endpoint,
             tokens: owner.map(|owner| Tokens::new(client, &owner.holder, &endpoint.url)),
-            longest: client.settings.message_size.0,
+            max_size: client.settings.message_size.0,
         })
     }
 
@@ -107,9 +107,10 @@ impl<'a> Link<'a> {
                 || (status == StatusCode::FORBIDDEN && scopes.is_some()),
             owner,
         ) {
-            (true, Some(owner)) => {
-                Err(Fault::Needs(vec![Need::Authorization { of: owner.identity.clone(), scopes }]))
-            }
+            (true, Some(owner)) => Err(Fault::Needs(vec![MissingRequirement::Authorization {
+                of: owner.identity.clone(),
+                scopes,
+            }])),
             (true, None) => Err(BridgeError::Credentials(status).into()),
             _ if status.is_redirection() => Err(BridgeError::Elsewhere.into()),
             _ => Ok(response),
@@ -120,7 +121,7 @@ impl<'a> Link<'a> {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(lost)? {
             body.extend_from_slice(&chunk);
-            if body.len() as u64 > self.longest {
+            if body.len() as u64 > self.max_size {
                 return Err(BridgeError::TooLong);
             }
         }
@@ -132,15 +133,15 @@ impl<'a> Link<'a> {
         &self,
         response: Response,
     ) -> BoxStream<'static, Result<Sse, BridgeError>> {
-        let (longest, pending) = (self.longest, Arc::new(AtomicU64::new(0)));
+        let (max_size, pending) = (self.max_size, Arc::new(AtomicU64::new(0)));
         let counted = Arc::clone(&pending);
         let bytes = response.bytes_stream().map_err(lost).and_then(move |chunk| {
-            let fits = counted.fetch_add(chunk.len() as u64, Ordering::Relaxed) <= longest;
+            let fits = counted.fetch_add(chunk.len() as u64, Ordering::Relaxed) <= max_size;
             std::future::ready(if fits { Ok(chunk) } else { Err(BridgeError::TooLong) })
         });
         let checked =
             move |event: Result<Sse, sse_stream::Error>| match pending.swap(0, Ordering::Relaxed) {
-                length if length > longest => Err(BridgeError::TooLong),
+                length if length > max_size => Err(BridgeError::TooLong),
                 _ => event.map_err(|_| BridgeError::Lost("its stream broke off".to_owned())),
             };
         SseStream::from_bytes_stream(bytes).map(checked).boxed()

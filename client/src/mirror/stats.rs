@@ -10,7 +10,7 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Tag};
 use serde::Serialize;
 
-use super::repository::Shelf;
+use super::repository::MirrorRepository;
 use crate::error::{Fault, Result};
 
 /// What one run did, or in a dry run would do.
@@ -27,16 +27,16 @@ pub(crate) struct Summary {
 }
 
 /// The repository that a blob has been put in, with a lock that is held while it is being put there.
-type Whereabouts = Arc<tokio::sync::Mutex<Option<Repository>>>;
+type BlobLocation = Arc<tokio::sync::Mutex<Option<Repository>>>;
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct Stats {
     pub dry_run: bool,
     summary: Mutex<Summary>,
-    blobs: Mutex<HashMap<Digest, Whereabouts>>,
+    blobs: Mutex<HashMap<Digest, BlobLocation>>,
 }
 
-impl Tally {
+impl Stats {
     pub(super) fn new(dry_run: bool) -> Self {
         Self { dry_run, ..Self::default() }
     }
@@ -45,7 +45,7 @@ impl Tally {
         self.summary.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn whereabouts(&self, digest: &Digest) -> Whereabouts {
+    fn location(&self, digest: &Digest) -> BlobLocation {
         Arc::clone(
             self.blobs
                 .lock()
@@ -56,51 +56,51 @@ impl Tally {
     }
 }
 
-pub(super) struct Counted<'a> {
-    pub tally: &'a Tally,
-    pub shelf: &'a dyn Shelf,
+pub(super) struct CountingTarget<'a> {
+    pub stats: &'a Stats,
+    pub endpoint: &'a dyn MirrorRepository,
     pub repository: &'a Repository,
 }
 
 #[async_trait]
-impl Target<Fault> for Counted<'_> {
+impl Target<Fault> for CountingTarget<'_> {
     async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
-        let has = self.shelf.has_blob(blob).await?;
+        let has = self.endpoint.has_blob(blob).await?;
         if has {
-            self.tally
-                .whereabouts(&blob.digest)
+            self.stats
+                .location(&blob.digest)
                 .lock()
                 .await
                 .get_or_insert_with(|| self.repository.clone());
-            self.tally.summary().skipped_blobs += 1;
+            self.stats.summary().skipped_blobs += 1;
         }
         Ok(has)
     }
 
     async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
         let Descriptor { digest, size, .. } = blob.descriptor;
-        let place = self.tally.whereabouts(digest);
-        let mut whereabouts = place.lock().await;
-        if let Some(there) = whereabouts.clone() {
+        let place = self.stats.location(digest);
+        let mut location = place.lock().await;
+        if let Some(there) = location.clone() {
             // Any number of repositories can take it from there at once.
-            drop(whereabouts);
-            if self.tally.dry_run || self.shelf.adopt(digest, &there).await {
-                self.tally.summary().skipped_blobs += 1;
+            drop(location);
+            if self.stats.dry_run || self.endpoint.mount_blob(digest, &there).await {
+                self.stats.summary().skipped_blobs += 1;
                 return Ok(());
             }
-            whereabouts = place.lock().await;
+            location = place.lock().await;
         }
-        if !self.tally.dry_run {
-            self.shelf.put_blob(blob).await?;
+        if !self.stats.dry_run {
+            self.endpoint.put_blob(blob).await?;
         }
-        *whereabouts = Some(self.repository.clone());
-        let mut summary = self.tally.summary();
+        *location = Some(self.repository.clone());
+        let mut summary = self.stats.summary();
         summary.copied_blobs += 1;
         summary.copied_bytes += size;
         Ok(())
     }
 
     async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<()> {
-        if self.tally.dry_run { Ok(()) } else { self.shelf.put_manifest(manifest, tag).await }
+        if self.stats.dry_run { Ok(()) } else { self.endpoint.put_manifest(manifest, tag).await }
     }
 }
