@@ -1,33 +1,19 @@
-//! The [`Client`], and how it is set up.
+//! The [`Client`]: a facade over the modules that do the work.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcpdepot_manifests::oci::Descriptor;
-use mcpdepot_manifests::text::Diagnostic;
-use mcpdepot_manifests::{Digest, Namespace, Reference, Registry};
+use mcpdepot_manifests::{Reference, Registry};
 
-use crate::config::{Home, Settings};
-use crate::error::{Error, Result};
-use crate::sys::variable;
-use crate::trust::TrustedKey;
-
-/// Something that a user interface may want to show.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Event<'a> {
-    /// A blob is on its way, and `position` of its `size` bytes have moved.
-    #[non_exhaustive]
-    #[allow(missing_docs)]
-    Transfer { digest: &'a Digest, position: u64, size: u64 },
-    /// Something that the user should know. The text may come from a registry or a publisher.
-    Warning(&'a str),
-    /// A step that may take a while has begun.
-    Note(&'a str),
-}
-
-type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+use crate::cache::Cache;
+use crate::config::{Config, Event, Home, Reporter};
+use crate::error::Error;
+use crate::oci::Registries;
+use crate::project::Projects;
+use crate::publish::{Input, PackOptions, Package, Published, Publisher, Push};
+use crate::pull::{PullOptions, Pulled, Puller, standalone};
+use crate::run::Launcher;
+use crate::vault::Vault;
 
 /// How a [`Client`] differs from the `mcpdepot` command run with no flags.
 #[derive(Clone, Default)]
@@ -41,82 +27,77 @@ pub struct Options {
     pub offline: bool,
     /// Speak plain HTTP to every registry.
     pub insecure: bool,
-    listener: Option<Listener>,
+    reporter: Reporter,
 }
 
 impl Options {
     /// Has `listener` called with each [`Event`].
     #[must_use]
     pub fn on_event(self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        Self { listener: Some(Arc::new(listener)), ..self }
+        Self { reporter: Reporter::new(listener), ..self }
     }
 }
 
 /// Pulls and publishes connectors. Any number of clients and processes may share one home.
 #[derive(Clone)]
 pub struct Client {
-    pub(crate) home: Home,
-    pub(crate) settings: Settings,
-    pub(crate) default_registry: Registry,
-    pub(crate) options: Options,
-    /// A project's trust rules, which have to be met as well as the user's.
-    pub(crate) also_trusted: BTreeMap<Namespace, Vec<TrustedKey>>,
+    pub(crate) config: Arc<Config>,
+    pub(crate) registries: Registries,
+    pub(crate) vault: Vault,
+    pub(crate) puller: Puller,
+    pub(crate) launcher: Launcher,
+    pub(crate) publisher: Publisher,
+    pub(crate) projects: Projects,
 }
 
 impl Client {
     /// Reads the user's settings. Nothing is written or fetched until it is needed.
     pub fn new(options: Options) -> Result<Self, Error> {
-        let home = Home::find(options.home.clone())?;
-        let settings = Settings::load(&home.settings())?;
-        let chosen = match options.registry.clone() {
-            Some(registry) => Some(registry),
-            None => registry_from_env()?.or_else(|| settings.registry.clone()),
-        };
-        let mut client = Self {
-            home,
-            settings,
-            default_registry: Registry::default(),
-            options,
-            also_trusted: BTreeMap::new(),
-        };
-        client.default_registry = client.registry(chosen.as_ref());
-        Ok(client)
+        let Options { home, registry, offline, insecure, reporter } = options;
+        let config =
+            Arc::new(Config::load(Home::find(home)?, registry, offline, insecure, reporter)?);
+        let (registries, launcher) = (Registries::new(&config), Launcher::new(&config));
+        let puller = Puller::new(&config, &registries);
+        Ok(Self {
+            vault: Vault::new(&config.home, &config.reporter),
+            publisher: Publisher::new(&config, &registries, &launcher),
+            projects: Projects::new(&config, &puller, &launcher),
+            config,
+            registries,
+            puller,
+            launcher,
+        })
     }
 
-    /// The registry that is meant where `named` was, or was not, written.
-    pub(crate) fn registry(&self, named: Option<&Registry>) -> Registry {
-        let registry = named.unwrap_or(&self.default_registry).clone();
-        if self.options.insecure { registry.insecure() } else { registry }
+    /// Brings a connector into the cache, repairing it if it is damaged there.
+    ///
+    /// A tag is looked up at the registry, unless the client is offline. A digest that is cached
+    /// needs no network.
+    pub async fn pull(&self, reference: &Reference) -> Result<Pulled, Error> {
+        Ok(self.puller.pull_with(reference, &PullOptions::default()).await?)
     }
 
-    /// `reference` with its registry spelled out.
-    pub(crate) fn qualify(&self, reference: &Reference) -> Reference {
-        let mut reference = reference.clone();
-        reference.registry = Some(self.registry(reference.registry.as_ref()));
-        reference
+    /// Makes `folder` hold a copy of a pulled connector, and returns whether anything changed.
+    ///
+    /// The files of the version that was there before are removed, and all others are left alone.
+    pub async fn copy_into(&self, pulled: &Pulled, folder: &Path) -> Result<bool, Error> {
+        Ok(standalone::copy_into(&Cache::open(&self.config).await?, pulled, folder).await?)
     }
 
-    pub(crate) fn warn(&self, warning: &str) {
-        self.emit(Event::Warning(warning));
+    /// Packs a folder with its dependencies, and starts the result to see that it works.
+    pub async fn pack(&self, folder: &Path, options: PackOptions) -> Result<Package, Error> {
+        Ok(self.publisher.pack_input(&Input::Path(folder.to_owned()), &options).await?)
     }
 
-    pub(crate) fn note(&self, note: &str) {
-        self.emit(Event::Note(note));
+    /// Pushes a package. If `reference` has no tag, the connector's version is used.
+    pub async fn publish(
+        &self,
+        package: &Package,
+        reference: &Reference,
+    ) -> Result<Published, Error> {
+        Ok(self
+            .publisher
+            .push(Push { package: Some(package), ..Push::default() }, reference)
+            .await?)
     }
-
-    pub(crate) fn report_transfer(&self, blob: &Descriptor, position: u64) {
-        self.emit(Event::Transfer { digest: &blob.digest, position, size: blob.size });
-    }
-
-    fn emit(&self, event: Event<'_>) {
-        if let Some(listener) = &self.options.listener {
-            listener(event);
-        }
-    }
-}
-
-fn registry_from_env() -> Result<Option<Registry>> {
-    const NAME: &str = "MCPDEPOT_REGISTRY";
-    let parsed = variable(NAME).map(|text| text.parse()).transpose();
-    Ok(parsed.map_err(|error| Diagnostic::new(NAME.as_ref(), error))?)
 }

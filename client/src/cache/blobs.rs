@@ -1,19 +1,22 @@
 //! Cached blobs. They are verified whenever they are used, so they need not be synced.
 
 use std::io::{self, Read};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
+use mcpdepot_manifests::archive::{self, Entry};
 use mcpdepot_manifests::graph::{Blob, Target};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Tag};
+use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 
 use super::{BLOBS, Cache, TMP};
 use crate::error::{Fault, Result};
-use crate::sys::{blocking, unless_missing};
+use crate::sys::{blocking, tree, unless_missing};
 
 impl Cache {
     pub(super) fn blob_path(&self, digest: &Digest) -> PathBuf {
@@ -44,7 +47,7 @@ impl Cache {
             return Ok(None);
         };
         let mut bytes = Vec::new();
-        file.take(self.client.settings.limits.document_size().most()).read_to_end(&mut bytes)?;
+        file.take(self.limits.document_size().most()).read_to_end(&mut bytes)?;
         Ok(Verifier::of_any_size(digest).check(&bytes).is_ok().then_some(bytes))
     }
 
@@ -55,6 +58,19 @@ impl Cache {
 
     pub(crate) fn remove_blob(&self, digest: &Digest) -> io::Result<()> {
         unless_missing(fs_err::remove_file(self.blob_path(digest))).map(drop)
+    }
+
+    /// Packs `entries` of `folder` into a temporary file, and returns its digest and size with it.
+    pub(crate) fn pack_layer(
+        &self,
+        folder: &Path,
+        entries: &[Entry],
+    ) -> Result<(Digest, u64, TempPath)> {
+        let mut file = NamedTempFile::new_in(self.tmp())?;
+        let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        let packed = archive::pack(&tree::open(folder)?, entries, &mut file, threads, &self.limits);
+        let (digest, size) = packed.map_err(Fault::Pack)?;
+        Ok((digest, size, file.into_temp_path()))
     }
 
     /// Adds the rest of a blob to what `partial` holds of it.

@@ -1,6 +1,6 @@
 //! Verifying the cache, and taking things out of it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,7 @@ use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
 use super::{BLOBS, Cache, LOCKS, NAMES, NameRecord, SIGNATURES, TMP, TREES, digest_of, names};
-use crate::client::Client;
-use crate::config::Identity;
+use crate::config::{Config, Identity};
 use crate::error::{Fault, Result};
 use crate::sys::tree;
 
@@ -38,19 +37,17 @@ pub(crate) struct Pruned {
     pub in_use: u64,
 }
 
-impl Client {
-    /// Hashes everything, and sees to it that the next pull mends what is damaged.
-    pub(crate) async fn verify_cache(&self) -> Result<VerifyReport> {
-        self.cache().await?.with(Cache::verify).await
-    }
-
-    /// Removes what no name leads to. With `all`, the names go first, but for those in a lock.
-    pub(crate) async fn prune_cache(&self, all: bool) -> Result<Pruned> {
-        let locked = if all { self.locked_digests()? } else { Default::default() };
+impl Cache {
+    /// Removes what no name leads to. With `keep_only`, all names are removed first, except those
+    /// of these digests and those that are in use.
+    pub(crate) async fn prune(
+        config: &Config,
+        keep_only: Option<BTreeSet<Digest>>,
+    ) -> Result<Pruned> {
         let prune = move |cache: &Cache| {
-            for record in
-                cache.records()?.iter().filter(|record| all && !locked.contains(&record.digest))
-            {
+            for record in cache.records()?.iter().filter(|record| {
+                keep_only.as_ref().is_some_and(|kept| !kept.contains(&record.digest))
+            }) {
                 if !record.trees.first().map_or(Ok(false), |own| cache.is_in_use(own))? {
                     fs_err::remove_file(cache.record_path(&record.reference))?;
                 }
@@ -67,13 +64,16 @@ impl Client {
             }
             Ok(pruned)
         };
-        self.cache_alone().await?.with(prune).await
+        Self::open_exclusive(config).await?.with(prune).await
     }
 
     /// Forgets a name, and removes what only it led to. A digest stands for every name of that
     /// manifest in the repository.
-    pub(crate) async fn remove(&self, reference: &Reference) -> Result<(Vec<Reference>, Pruned)> {
-        let name = NameRecord::name(&self.qualify(reference));
+    pub(crate) async fn remove(
+        config: &Config,
+        reference: &Reference,
+    ) -> Result<(Vec<Reference>, Pruned)> {
+        let name = NameRecord::name(&config.qualify(reference));
         let remove = move |cache: &Cache| {
             let mut related = cache.records()?;
             related.retain(|record| Identity::of(&record.reference) == Identity::of(&name));
@@ -90,7 +90,7 @@ impl Client {
             let pruned = cache.sweep(|digest| removed.iter().any(|record| record.needs(digest)))?;
             Ok((removed.into_iter().map(|record| record.reference).collect(), pruned))
         };
-        self.cache_alone().await?.with(remove).await
+        Self::open_exclusive(config).await?.with(remove).await
     }
 }
 
@@ -101,7 +101,8 @@ impl NameRecord {
 }
 
 impl Cache {
-    fn verify(&self) -> Result<VerifyReport> {
+    /// Hashes everything, and makes sure that the next pull repairs what is damaged.
+    pub(crate) fn verify(&self) -> Result<VerifyReport> {
         let records = self.records()?;
         let stored = |folder| {
             Ok::<_, io::Error>(self.entries(folder)?.into_iter().filter_map(|p| digest_of(&p)))

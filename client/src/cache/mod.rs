@@ -23,11 +23,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcpdepot_manifests::Digest;
+use mcpdepot_manifests::{Digest, Limits};
 
 pub(crate) use self::names::NameRecord;
 pub(crate) use self::trees::{IntegrityCheck, Tree};
-use crate::client::Client;
+use crate::config::{Config, Reporter};
 use crate::error::Result;
 use crate::sys::{atomic, blocking};
 
@@ -44,60 +44,58 @@ const TMP: &str = "tmp";
 #[derive(Clone)]
 pub(crate) struct Cache {
     root: PathBuf,
-    client: Client,
+    /// Where the files go that a connector wrote among its own.
+    rescued: PathBuf,
+    limits: Limits,
+    reporter: Reporter,
     _lock: Arc<File>,
 }
 
-impl Client {
-    /// Opens the cache beside any other users of it.
-    pub(crate) async fn cache(&self) -> Result<Cache> {
-        self.cache_in(self.home.cache()).await
+impl Cache {
+    /// Opens the user's cache beside any other users of it.
+    pub(crate) async fn open(config: &Config) -> Result<Self> {
+        Self::open_in(config.home.cache(), config).await
     }
 
     /// Opens a cache other than the user's.
-    pub(crate) async fn cache_in(&self, folder: &Path) -> Result<Cache> {
-        self.open_cache(folder, |_, lock| lock.lock_shared()).await
+    pub(crate) async fn open_in(folder: &Path, config: &Config) -> Result<Self> {
+        Self::open_with(folder, config, |_, lock| lock.lock_shared()).await
     }
 
     /// Waits until no pull is under way, and keeps new ones out.
-    async fn cache_alone(&self) -> Result<Cache> {
-        let lock = |client: &Self, lock: &File| match lock.try_lock() {
+    async fn open_exclusive(config: &Config) -> Result<Self> {
+        let lock = |reporter: &Reporter, lock: &File| match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
-                client.note("Waiting for another mcpdepot to finish with the cache.");
+                reporter.note("Waiting for another mcpdepot to finish with the cache.");
                 lock.lock()
             }
             locked => Ok(locked?),
         };
-        self.open_cache(self.home.cache(), lock).await
+        Self::open_with(config.home.cache(), config, lock).await
     }
 
-    async fn open_cache(
-        &self,
+    async fn open_with(
         folder: &Path,
-        lock: fn(&Self, &File) -> io::Result<()>,
-    ) -> Result<Cache> {
-        let (root, client) = (folder.join(LAYOUT), self.clone());
+        config: &Config,
+        lock: fn(&Reporter, &File) -> io::Result<()>,
+    ) -> Result<Self> {
+        let (root, rescued) = (folder.join(LAYOUT), config.home.rescued());
+        let (limits, reporter) = (config.settings.limits, config.reporter.clone());
         blocking(move || {
             let file = atomic::lock_file(&root.join("lock"))?;
-            lock(&client, &file)?;
+            lock(&reporter, &file)?;
             for folder in [BLOBS, TREES, NAMES, SIGNATURES, INSTALLS, LOCKS, TMP] {
                 fs_err::create_dir_all(root.join(folder))?;
             }
-            // Node looks upwards for the nearest, and one in the user's home may say anything.
+            // Node looks upwards for the nearest package.json, and must not find the user's own.
             if !root.join("package.json").exists() {
                 atomic::write(&root.join("package.json"), b"{}")?;
             }
-            Ok(Cache { root, client, _lock: Arc::new(file) })
+            Ok(Self { root, rescued, limits, reporter, _lock: Arc::new(file) })
         })
         .await
     }
 
-    pub(crate) fn runtime_answers(&self) -> PathBuf {
-        self.home.cache().join(LAYOUT).join("runtimes")
-    }
-}
-
-impl Cache {
     /// A folder for unfinished work, on the same disk as its destination.
     pub(crate) fn tmp(&self) -> PathBuf {
         self.root.join(TMP)

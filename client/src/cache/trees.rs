@@ -229,7 +229,7 @@ impl Cache {
     /// only once the tree's own layers have been accepted.
     fn unpack(&self, tree: &Tree, unpack_deps: impl FnOnce() -> Result<()>) -> Result<()> {
         let work = tempfile::tempdir_in(self.tmp())?;
-        let (new, limits) = (work.path().join("new"), &self.client.settings.limits);
+        let (new, limits) = (work.path().join("new"), &self.limits);
         fs_err::create_dir_all(new.join(FILES))?;
         let open = |layer| fs_err::File::open(self.blob_path(layer));
         let blobs = tree.layers.iter().map(open).collect::<io::Result<Vec<_>>>()?;
@@ -266,7 +266,7 @@ impl Cache {
         let (files, mut saved) = (self.files(key), None);
         if let Some((root, known)) = tree::open(&files).ok().zip(self.inventory(key)?) {
             let now = humantime::format_rfc3339_seconds(SystemTime::now());
-            let rescued = self.client.home.rescued().join(format!("{now}-{}", &key.hex()[..12]));
+            let rescued = self.rescued.join(format!("{now}-{}", &key.hex()[..12]));
             let unpacked_at = self.path(TREES, key).join(INVENTORY).metadata()?.modified()?;
             tree::walk(&root, |path, found| {
                 let is_newer = found.modified()?.into_std() > unpacked_at;
@@ -282,7 +282,7 @@ impl Cache {
             })?;
             if let Some(folder) = saved {
                 let warning = "files had been written among a connector's own; they are now in";
-                self.client.warn(&format!("{warning} {folder}"));
+                self.reporter.warn(&format!("{warning} {folder}"));
             }
         }
         Ok(unless_missing(fs_err::rename(self.path(TREES, key), away.join("old"))).map(drop)?)

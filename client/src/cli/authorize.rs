@@ -66,8 +66,11 @@ impl Authorize {
             scopes: self.scope,
             is_private: self.private_network,
         };
-        let pending =
-            client.begin_authorizing(&pulled, given, request).await.with_context(failed)?;
+        let pending = client
+            .launcher
+            .begin_authorizing(&pulled, given, request)
+            .await
+            .with_context(failed)?;
 
         terminal.say("Open this address. If the browser cannot get back to this machine, paste here where it ends up.");
         terminal.say(pending.url.as_str());
@@ -80,7 +83,8 @@ impl Authorize {
             Some(answer) = pasted(terminal) => answer,
             () = tokio::time::sleep(BROWSER_TIMEOUT) => return Err(Fault::from(OAuthError::NoAnswer).into()),
         };
-        let scopes = client.finish_authorizing(pending, &answer).await.with_context(failed)?;
+        let scopes =
+            client.launcher.finish_authorizing(pending, &answer).await.with_context(failed)?;
         let connector = pulled.identity.to_string();
         terminal.result(
             &json!({ "connector": connector, "scopes": scopes }),

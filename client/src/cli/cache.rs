@@ -30,12 +30,16 @@ impl Cache {
         let Context { client, terminal } = context;
         match self {
             Self::Dir => {
-                let path = client.home.cache().to_string_lossy();
+                let path = client.config.home.cache().to_string_lossy();
                 terminal.result(&json!({ "path": path }), [path.to_string()])
             }
             Self::Verify => verify(context).await,
             Self::Prune { all } => {
-                let pruned = client.prune_cache(all).await?;
+                let pruned = crate::cache::Cache::prune(
+                    &client.config,
+                    all.then(|| client.projects.locked_digests()).transpose()?,
+                )
+                .await?;
                 let (trees, blobs) =
                     (count(pruned.trees, "unpacked tree"), count(pruned.blobs, "blob"));
                 let mut lines =
@@ -51,7 +55,8 @@ impl Cache {
 
 async fn verify(Context { client, terminal }: &Context) -> anyhow::Result<()> {
     const MAX_SHOWN: usize = 20;
-    let verified = client.verify_cache().await?;
+    let verified =
+        crate::cache::Cache::open(&client.config).await?.with(|cache| cache.verify()).await?;
     let mut lines = Vec::new();
     for damage in &verified.damaged {
         lines.push(damage.path.display().to_string());

@@ -52,14 +52,16 @@ impl Call {
         let arguments: Map<String, Value> =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(malformed)?;
         let (pulled, tool) = (self.subject.ready(client).await?, &self.tool);
-        let limit = self.timeout.unwrap_or(client.settings.call_timeout);
-        let called =
-            client.call(&pulled, self.additions.given(client)?, (tool, &arguments), limit).await?;
+        let limit = self.timeout.unwrap_or(client.config.settings.call_timeout);
+        let called = client
+            .launcher
+            .call(&pulled, self.additions.given(client)?, (tool, &arguments), limit)
+            .await?;
 
         terminal.result(&called, called.text.lines().map(str::to_owned))?;
         if called.truncated {
-            let most = client.settings.call_result_size;
-            client.warn(&format!(
+            let most = client.config.settings.call_result_size;
+            client.config.reporter.warn(&format!(
                 "the result was cut at {most} (the setting `call_result_size` raises it)"
             ));
         }

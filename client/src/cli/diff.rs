@@ -6,6 +6,8 @@ use mcpdepot_manifests::diff::lines;
 use serde_json::json;
 
 use super::Context;
+use crate::cache::Cache;
+use crate::pull::{compare_unpacked, unified_diff};
 
 /// Show how two connectors differ: tools, variables, permissions, dependencies and files
 #[derive(clap::Args)]
@@ -25,11 +27,12 @@ pub(super) struct Diff {
 impl Diff {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let fetch = async |reference| {
-            let pulled = client.inspect(reference).await;
-            pulled.with_context(|| format!("cannot pull {}", client.qualify(reference)))
+            let pulled = client.puller.inspect(reference).await;
+            pulled.with_context(|| format!("cannot pull {}", client.config.qualify(reference)))
         };
         let (before, after) = (fetch(&self.before).await?, fetch(&self.after).await?);
-        let changes = client.diff(&before, &after).await?;
+        let cache = Cache::open(&client.config).await?;
+        let changes = compare_unpacked(&cache, &before, &after)?;
         if changes.is_empty() {
             terminal.note("They do not differ.");
         }
@@ -37,7 +40,12 @@ impl Diff {
             json!({ "before": before.digest, "after": after.digest, "changes": changes });
         let mut lines = lines(&changes);
         if self.patch {
-            let patch = client.patch(&before, &after).await?;
+            let patch = unified_diff(
+                &cache,
+                client.config.settings.limits.document_size(),
+                &before,
+                &after,
+            )?;
             lines.extend(patch.split_terminator('\n').map(str::to_owned));
             result["patch"] = patch.into();
         }

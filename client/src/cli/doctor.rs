@@ -24,14 +24,14 @@ impl Doctor {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let references = match self.reference {
             Some(reference) => vec![reference],
-            None => client.cached_to_check().await?,
+            None => client.projects.cached_to_check().await?,
         };
         if references.is_empty() {
             terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");
         }
         let (given, mut reports) = (self.additions.given(client)?, Vec::new());
         for reference in &references {
-            reports.push(client.examine(reference, given.clone()).await);
+            reports.push(client.projects.examine(reference, given.clone()).await);
         }
         terminal.result(&reports, reports.iter().flat_map(lines))?;
         let unready = reports.iter().filter(|report| report.status != Health::Ready).count();

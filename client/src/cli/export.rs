@@ -29,15 +29,17 @@ pub(super) struct Export {
 
 impl Export {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let failed = || format!("cannot export {}", client.qualify(&self.reference));
+        let failed = || format!("cannot export {}", client.config.qualify(&self.reference));
         let name = self.reference.repository.name();
         let output =
             std::path::absolute(self.output.unwrap_or_else(|| format!("{name}.mcpb").into()))?;
         let how = PullOptions { platform: self.platform, unlisted: true, ..PullOptions::default() };
-        let mut pulled = client.pull_with(&self.reference, &how).await.with_context(failed)?;
+        let mut pulled =
+            client.puller.pull_with(&self.reference, &how).await.with_context(failed)?;
         // A bundle has to state its version, which `latest` does not.
-        if self.reference.selector() == Selector::Tag(Tag::latest()) && !client.options.offline {
-            pulled.reference.tag = client.latest_version(&pulled).await.with_context(failed)?;
+        if self.reference.selector() == Selector::Tag(Tag::latest()) && !client.config.offline {
+            pulled.reference.tag =
+                client.puller.latest_version(&pulled).await.with_context(failed)?;
         }
         let folder = output.with_file_name("");
         anyhow::ensure!(
@@ -45,7 +47,7 @@ impl Export {
             "cannot write {}: its folder does not exist",
             output.display()
         );
-        let file = client.bundle(&pulled, &folder).await.with_context(failed)?;
+        let file = client.publisher.bundle(&pulled, &folder).await.with_context(failed)?;
         let (digest, size) = Hasher::copy(file.reopen()?, std::io::sink())?;
         file.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
         file.persist(&output).with_context(|| format!("cannot write {}", output.display()))?;

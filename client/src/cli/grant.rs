@@ -6,6 +6,7 @@ use super::allow::{Allow, from_here, in_words};
 use super::start::Subject;
 use super::terminal::table;
 use super::{Context, hinted};
+use crate::sandbox::GrantStore;
 
 /// Confine a connector from now on, and grant it more than it declares. Alone, list such grants
 #[derive(clap::Args)]
@@ -28,7 +29,7 @@ impl Grant {
             if more.is_some() {
                 super::wrong_usage("name the connector that this is granted to");
             }
-            let all = client.grants()?;
+            let all = GrantStore(&client.config.home).all()?;
             let result = all.iter().map(|(connector, granted)| json!({ "connector": connector, "granted": granted.grants() }));
             let rows = all
                 .iter()
@@ -47,13 +48,14 @@ impl Grant {
             if is_remote {
                 anyhow::bail!("{identity} is remote, so nothing of it runs here to be confined");
             }
-            let granted = client.grant(&identity, &more.unwrap_or_default())?.grants();
+            let granted =
+                GrantStore(&client.config.home).add(&identity, &more.unwrap_or_default())?.grants();
             let words = if granted.is_empty() { "nothing".to_owned() } else { granted.join(", ") };
             (
                 Some(granted),
                 format!("{identity} runs confined. Beyond what it declares, you grant it: {words}"),
             )
-        } else if client.revoke_grants(&identity)? {
+        } else if GrantStore(&client.config.home).clear(&identity)? {
             (None, format!("{identity} runs as it was published"))
         } else {
             return Err(hinted(

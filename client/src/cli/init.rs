@@ -17,7 +17,7 @@ pub(super) struct Init {
 
 impl Init {
     pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let written = client.init(&self.folder)?;
+        let written = crate::publish::init(&client.config.settings.limits, &self.folder)?;
         let result = json!({ "path": written.path.to_string_lossy(), "detected": written.undetected.is_none() });
         terminal.result(&result, [format!("Wrote {}", written.path.display())])?;
         if let Some(why) = written.undetected {

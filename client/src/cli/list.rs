@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Context;
 use super::terminal::{or_blank, short, table};
-use crate::cache::NameRecord;
+use crate::cache::{Cache, NameRecord};
 
 /// List the connectors in the cache
 #[derive(clap::Args)]
@@ -14,7 +14,7 @@ pub(super) struct List {}
 
 impl List {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let cache = client.cache().await?;
+        let cache = Cache::open(&client.config).await?;
         let records = cache.records()?;
         if records.is_empty() {
             terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");

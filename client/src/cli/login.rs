@@ -42,20 +42,21 @@ pub(super) struct Login {
 
 impl Login {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let (registry, scope) = (client.registry(self.host.as_ref()), self.limits.scope());
+        let (registry, scope) = (client.config.registry(self.host.as_ref()), self.limits.scope());
         let whoami = if let Some(file) = self.key {
             let mut key = match file {
                 Some(file) => LoginKey::read(&file)?,
-                None => LoginKey::read_or_generate(&client.home.login_key())?,
+                None => LoginKey::read_or_generate(&client.config.home.login_key())?,
             };
             if key.has_passphrase() {
                 key = key.unlock(&read_secret("The key's passphrase")?)?;
             }
             let user = self.username.as_deref().map(str::parse).transpose()?;
-            client.login_with_key(&registry, &key, scope, user).await
+            client.registries.login_with_key(&registry, &key, scope, user).await
         } else if scope.is_unlimited() {
             let secret = read_secret(&format!("Token or password for {registry}"))?;
             client
+                .registries
                 .login(
                     &registry,
                     Credential { username: self.username.clone(), ..Credential::token(&secret) },
@@ -69,9 +70,9 @@ impl Login {
         };
         let whoami = whoami.with_context(|| format!("cannot log in to {registry}"))?;
 
-        let saved = client.settings.registry.clone().unwrap_or_default();
+        let saved = client.config.settings.registry.clone().unwrap_or_default();
         if !self.no_default && saved != registry {
-            Settings::save_registry(&client.home.settings(), &registry)?;
+            Settings::save_registry(&client.config.home.settings(), &registry)?;
             let unless = variable("MCPDEPOT_REGISTRY").map(|_| ", once MCPDEPOT_REGISTRY is unset");
             terminal.note(format!(
                 "References with no host now point to {registry}{}.",

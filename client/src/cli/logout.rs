@@ -17,8 +17,8 @@ pub(super) struct Logout {
 
 impl Logout {
     pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let registry = client.registry(self.host.as_ref());
-        let removed = Credential::replace(&client.home, &registry, None)?.is_some();
+        let registry = client.config.registry(self.host.as_ref());
+        let removed = Credential::replace(&client.config.home, &registry, None)?.is_some();
         let said = if removed { "Logged out of" } else { "There was no saved login for" };
         terminal.result(
             &json!({ "registry": registry, "removed": removed }),

@@ -89,10 +89,10 @@ impl Mirror {
             public,
             full,
         };
-        let mut mirror = mirror::Mirror::new(client, plan);
+        let mut mirror = mirror::Mirror::new(&client.config, &client.registries, plan);
 
         if is_locked {
-            let project = client.project(false, false).await?;
+            let project = client.projects.open(false, false).await?;
             project.require_fresh()?;
             let summary = mirror.copy_each(project.lock.0.into_values()).await.context(failed)?;
             return conclude(terminal, &summary, dry_run);
@@ -115,7 +115,10 @@ impl Mirror {
                         (backoff, last) = (Duration::ZERO, summary);
                     }
                     Err(fault) => {
-                        client.warn(&format!("{failed} for now: {}", fault.causes().join(": ")));
+                        client
+                            .config
+                            .reporter
+                            .warn(&format!("{failed} for now: {}", fault.causes().join(": ")));
                         backoff = (backoff * 2 + EVERY_SECOND).min(EVERY_MINUTE / 4);
                     }
                 }

@@ -151,7 +151,7 @@ struct Context {
 impl Context {
     /// The default registry, as whoever the user is there.
     async fn connect(&self) -> Result<Connection, Fault> {
-        self.client.connect(&self.client.default_registry).await
+        self.client.registries.connect(&self.client.config.default_registry).await
     }
 }
 

@@ -5,6 +5,7 @@ use mcpdepot_manifests::Reference;
 use serde_json::json;
 
 use super::Context;
+use crate::cache::Cache;
 
 /// Take a connector out of the cache. The registry keeps it
 #[derive(clap::Args)]
@@ -17,7 +18,7 @@ pub(super) struct Remove {
 
 impl Remove {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let (removed, pruned) = client.remove(&self.reference).await?;
+        let (removed, pruned) = Cache::remove(&client.config, &self.reference).await?;
         let lines = removed.iter().map(|reference| format!("Removed {reference}"));
         terminal.result(&json!({ "removed": removed, "bytes": pruned.bytes }), lines)?;
         terminal.note(match pruned.in_use {

@@ -34,26 +34,30 @@ impl Run {
     pub(super) async fn run(self, Context { client, .. }: &Context) -> anyhow::Result<()> {
         // `sync` wrote an entry with `--project` itself, after the user had accepted it.
         if let (Subject::Published(reference), None) = (&self.subject, &self.project) {
-            client.require_accepted(reference).await?;
+            client.projects.require_accepted(reference).await?;
         }
         let pulled = self.subject.ready(client).await?;
         let given = if self.escaped {
             let named = self.project.map(|folder| unescape(&folder).into());
-            let project =
-                if named.is_some() { named } else { client.project_locking(&pulled.digest)? };
-            self.additions.unescaped(&client.folders(&pulled, project)?)?
+            let project = if named.is_some() {
+                named
+            } else {
+                client.projects.project_locking(&pulled.digest)?
+            };
+            self.additions.unescaped(&client.projects.folders(&pulled, project)?)?
         } else {
             self.additions.given(client)?
         };
-        let launch_context = client.launch_context(&pulled, given).await?;
-        let program = match client.launch(&pulled.connector, &pulled.path, &launch_context).await? {
-            LaunchPlan::Program(program) => program,
-            LaunchPlan::Remote(endpoint) => {
-                let bridge = Bridge::new(client, &endpoint, true)?;
-                let served = bridge.serve(tokio::io::stdin(), tokio::io::stdout()).await;
-                return Ok(bridge.close().await.map_or(served, Err)?);
-            }
-        };
+        let launch_context = client.launcher.launch_context(&pulled, given).await?;
+        let program =
+            match client.launcher.plan(&pulled.connector, &pulled.path, &launch_context).await? {
+                LaunchPlan::Program(program) => program,
+                LaunchPlan::Remote(endpoint) => {
+                    let bridge = Bridge::new(&client.config, &endpoint, true)?;
+                    let served = bridge.serve(tokio::io::stdin(), tokio::io::stdout()).await;
+                    return Ok(bridge.close().await.map_or(served, Err)?);
+                }
+            };
         let mut command = program.command()?;
         // The connector inherits these, and so its files are not removed for as long as it runs.
         let mut locks = pulled.locks.iter().chain(program.confinement.iter().map(|(_, lock)| lock));

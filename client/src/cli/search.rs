@@ -22,7 +22,7 @@ pub(super) struct Search {
 
 impl Search {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
-        let (registry, terminal) = (&context.client.default_registry, &context.terminal);
+        let (registry, terminal) = (&context.client.config.default_registry, &context.terminal);
         let asked = api::Search {
             q: self.words.join(" ").chars().take(1000).collect(),
             limit: Some(self.limit.into()),

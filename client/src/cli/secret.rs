@@ -67,9 +67,8 @@ impl Secret {
                     .transpose()?
                     .map(|only| only.to_string());
                 let entries = client
-                    .read_vault(move |holder| {
-                        only.as_ref().is_none_or(|only| *only == holder.connector)
-                    })
+                    .vault
+                    .read(move |holder| only.as_ref().is_none_or(|only| *only == holder.connector))
                     .await?;
                 let all = names(&entries);
                 if all.is_empty() {
@@ -87,7 +86,7 @@ impl Secret {
             Self::Remove { subject, name } => {
                 let connector = subject.identity(client)?.to_string();
                 let its = connector.clone();
-                let removed = client.change_vault(move |entries| {
+                let removed = client.vault.change(move |entries| {
                     let (before, goes) = (names(entries).len(), |own: &str| {
                         name.as_ref().is_none_or(|name| name == own)
                     });
@@ -113,7 +112,7 @@ impl Secret {
             Self::RotateKey => {
                 let no_vault =
                     || hinted("there is no vault yet", "`mcpdepot secret set` makes one");
-                let storage = client.rotate_vault_key().await?.ok_or_else(no_vault)?;
+                let storage = client.vault.rotate_key().await?.ok_or_else(no_vault)?;
                 let place = match storage {
                     KeyStorage::Environment => format!("which you now have to put in {VARIABLE}"),
                     KeyStorage::Keyring => "which is in the keyring".to_owned(),
@@ -138,7 +137,7 @@ async fn set(
     if !declared.contains_key(&name) {
         let meant = closest(&name, declared.keys().map(String::as_str));
         let meant = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
-        client.warn(&format!(
+        client.config.reporter.warn(&format!(
             "the connector does not declare {name}, so it gets it only with --env {name}{meant}"
         ));
     }
@@ -146,9 +145,8 @@ async fn set(
     let said = format!("Stored {name} for {}", holder.connector);
     let value = SecretValue::exact(read_secret(&name)?);
     client
-        .change_vault(move |entries| {
-            drop(entries.entry(holder).or_default().secrets.insert(name, value))
-        })
+        .vault
+        .change(move |entries| drop(entries.entry(holder).or_default().secrets.insert(name, value)))
         .await?;
     terminal.result(&result, [said])
 }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::terminal::{labelled, or_blank, short};
 use super::{Context, wrong_usage};
+use crate::publish::describe_path;
 use crate::pull::{ConnectorInfo, Provenance, PullOptions, Signer, newest_first};
 
 /// Tell what a connector is and what it needs, without pulling it
@@ -35,15 +36,15 @@ impl Show {
             }
             _ => return show_path(context, path),
         };
-        let (client, asked) = client.in_project(&asked)?;
-        let shown = client.show(&asked, &PullOptions::default()).await;
+        let (puller, asked) = client.projects.in_project(&asked)?;
+        let shown = puller.show(&asked, &PullOptions::default()).await;
         let ConnectorInfo { reference, digest, manifest, connector, platforms } =
-            shown.with_context(|| format!("cannot show {}", client.qualify(&asked)))?;
+            shown.with_context(|| format!("cannot show {}", client.config.qualify(&asked)))?;
         let size = manifest.blobs().fold(0, |size: u64, blob| size.saturating_add(blob.size));
         let version = connector.version.clone().or_else(|| asked.tag.as_ref()?.version());
 
         let Provenance { release, signers, mut versions } =
-            client.provenance(&asked, &digest).await?;
+            puller.provenance(&asked, &digest).await?;
         let own = version.clone().or_else(|| release.as_ref()?.tag.version());
         versions.retain(|tag, _| tag.version() != own);
         let others = newest_first(&versions);
@@ -92,7 +93,8 @@ fn newest(versions: &[String]) -> String {
 
 fn show_path(Context { client, terminal }: &Context, path: &Path) -> anyhow::Result<()> {
     let work = tempfile::tempdir()?;
-    let read = client.describe_path(path, ReadOptions::default(), work.path())?.description;
+    let read =
+        describe_path(&client.config, path, ReadOptions::default(), work.path())?.description;
     let (connector, package) = (&read.connector, read.package.as_ref());
     let args = package.map(|package| Argument::words(&package.args));
     let mut facts = vec![

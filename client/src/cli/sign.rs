@@ -23,8 +23,10 @@ pub(super) struct Sign {
 
 impl Sign {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let (key, reference) = (read_private_key(&self.key)?, client.qualify(&self.reference));
+        let (key, reference) =
+            (read_private_key(&self.key)?, client.config.qualify(&self.reference));
         let (digest, claims) = client
+            .publisher
             .sign(&reference, &key)
             .await
             .with_context(|| format!("cannot sign {reference}"))?;

@@ -38,7 +38,9 @@ impl FromStr for Subject {
 impl Subject {
     pub(super) fn identity(&self, client: &Client) -> anyhow::Result<Identity> {
         Ok(match self {
-            Self::Published(typed) => Identity::of(&client.qualify(&client.in_project(typed)?.1)),
+            Self::Published(typed) => {
+                Identity::of(&client.config.qualify(&client.projects.in_project(typed)?.1))
+            }
             // What a folder was given can be taken back after it has gone.
             Self::Folder(folder) => {
                 Identity::Folder(folder.canonicalize().or_else(|_| std::path::absolute(folder))?)
@@ -50,6 +52,7 @@ impl Subject {
     pub(super) async fn ready(&self, client: &Client) -> anyhow::Result<Pulled> {
         match self {
             Self::Folder(folder) => client
+                .publisher
                 .pull_folder(folder)
                 .await
                 .with_context(|| format!("cannot pack {}", folder.display())),
@@ -59,8 +62,8 @@ impl Subject {
                     check: IntegrityCheck::Stamp,
                     ..PullOptions::default()
                 };
-                let pulled = client.pull_with(reference, &how).await;
-                pulled.with_context(|| format!("cannot pull {}", client.qualify(reference)))
+                let pulled = client.puller.pull_with(reference, &how).await;
+                pulled.with_context(|| format!("cannot pull {}", client.config.qualify(reference)))
             }
         }
     }
@@ -71,11 +74,12 @@ impl Subject {
             let Pulled { identity, connector, .. } = self.ready(client).await?;
             return Ok((identity, connector));
         };
-        let (client, reference) = client.in_project(typed)?;
-        let shown = client
+        let (puller, reference) = client.projects.in_project(typed)?;
+        let shown = puller
             .show(&reference, &PullOptions { prefer_cached: true, ..PullOptions::default() })
             .await;
-        let shown = shown.with_context(|| format!("cannot read {}", client.qualify(&reference)))?;
+        let shown =
+            shown.with_context(|| format!("cannot read {}", client.config.qualify(&reference)))?;
         Ok((Identity::of(&shown.reference), shown.connector))
     }
 
@@ -87,8 +91,8 @@ impl Subject {
     ) -> anyhow::Result<(Pulled, LaunchOptions)> {
         let Self::Published(typed) = self else { return Ok((self.ready(client).await?, given)) };
         let how = PullOptions { prefer_cached: true, unlisted: true, ..PullOptions::default() };
-        let pulled = client.pull_to_check(typed, &how, given).await;
-        pulled.with_context(|| format!("cannot use {}", client.qualify(typed)))
+        let pulled = client.projects.pull_to_check(typed, &how, given).await;
+        pulled.with_context(|| format!("cannot use {}", client.config.qualify(typed)))
     }
 }
 
@@ -155,7 +159,7 @@ impl Additions {
                 path.starts_with(".") || path.starts_with("..") || path.iter().count() > 1;
             if looks_like_a_path && path.is_relative() && path.exists() {
                 let path = path.display();
-                client.warn(&format!(
+                client.config.reporter.warn(&format!(
                     "a connector starts in its own data folder, so write {path} in full"
                 ));
             }

@@ -12,7 +12,7 @@ use mcpdepot_manifests::Digest;
 use regex::{NoExpand, Regex};
 use serde::Serialize;
 
-use crate::client::Event;
+use crate::Event;
 
 #[derive(Clone)]
 pub(super) struct Terminal {

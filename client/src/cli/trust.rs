@@ -10,7 +10,7 @@ use super::start::{Subject, Variables};
 use super::terminal::{count, short, table};
 use super::{Context, hinted};
 use crate::error::Fault;
-use crate::trust::{TrustedKey, read_public_key};
+use crate::trust::{TrustStore, TrustedKey, read_public_key};
 
 /// Say whose signatures a namespace's connectors must have, or accept a remote one's new tools
 #[derive(clap::Subcommand)]
@@ -65,7 +65,7 @@ impl Trust {
             Self::Add { namespace, key, allow_unnamed } => {
                 let key = read_public_key(&key)?;
                 let fingerprint = key.fingerprint();
-                client.change_trust(&namespace, |keys| {
+                TrustStore(&client.config.home).change(&namespace, |keys| {
                     keys.retain(|trusted| trusted.key != key);
                     keys.push(TrustedKey { key, allow_unnamed });
                 })?;
@@ -76,7 +76,7 @@ impl Trust {
                 terminal.result(&json!({ "namespace": namespace, "key": fingerprint }), [said])
             }
             Self::List => {
-                let rules = client.trust_rules()?.namespaces;
+                let rules = TrustStore(&client.config.home).rules()?.namespaces;
                 let all = || {
                     rules
                         .iter()
@@ -104,14 +104,15 @@ impl Trust {
                     }
                     typed => typed.map(|typed| typed.display().to_string()),
                 };
-                let (removed, left) = client.change_trust(&namespace, |keys| {
-                    let is_it = |trusted: &mut TrustedKey| {
-                        named
-                            .as_ref()
-                            .is_none_or(|named| short(&trusted.key.fingerprint()) == named)
-                    };
-                    (keys.extract_if(.., is_it).count(), keys.len())
-                })?;
+                let (removed, left) =
+                    TrustStore(&client.config.home).change(&namespace, |keys| {
+                        let is_it = |trusted: &mut TrustedKey| {
+                            named
+                                .as_ref()
+                                .is_none_or(|named| short(&trusted.key.fingerprint()) == named)
+                        };
+                        (keys.extract_if(.., is_it).count(), keys.len())
+                    })?;
                 if removed == 0 {
                     return Err(hinted(
                         format!("you trust no such key for {namespace}"),
@@ -138,9 +139,12 @@ async fn accept_tools(
     let (pulled, given) = subject.to_configure(client, variables.into()).await?;
     let (identity, connector) = (&pulled.identity, &pulled.connector);
     connector.remote.as_ref().ok_or(Fault::NotRemote)?;
-    let launch_context = client.launch_context(&pulled, given).await?;
-    let launch = client.launch(connector, &pulled.path, &launch_context).await?.unfiltered();
-    let (record, live) = (client.record_of(identity, connector), client.live_tools(&launch).await?);
+    let launch_context = client.launcher.launch_context(&pulled, given).await?;
+    let launch = client.launcher.plan(connector, &pulled.path, &launch_context).await?.unfiltered();
+    let (record, live) = (
+        client.launcher.record_of(identity, connector),
+        client.launcher.live_tools(&launch).await?,
+    );
     let changes = diff::live_tools(&record.tools()?.unwrap_or_default(), &live);
 
     diff::lines(&changes).iter().for_each(|line| terminal.say(line));

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::terminal::short;
 use super::{Context, hinted};
 use crate::pull::VerifiedSignature;
-use crate::trust::{TrustedKey, describe_claim, read_public_key};
+use crate::trust::{TrustStore, TrustedKey, describe_claim, read_public_key};
 
 /// Check that a connector was signed, and as what
 #[derive(clap::Args)]
@@ -25,12 +25,12 @@ pub(super) struct Verify {
 
 impl Verify {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let (client, reference) = client.in_project(&self.reference)?;
-        let reference = client.qualify(&reference);
+        let (puller, reference) = client.projects.in_project(&self.reference)?;
+        let reference = client.config.qualify(&reference);
         let namespace = reference.repository.namespace();
         let keys = match &self.key {
             Some(file) => vec![TrustedKey { key: read_public_key(file)?, allow_unnamed: true }],
-            None => client.trusted_keys(&namespace)?,
+            None => TrustStore(&client.config.home).keys(&namespace)?,
         };
         if keys.is_empty() {
             return Err(hinted(
@@ -38,7 +38,7 @@ impl Verify {
                 "name one with --key",
             ));
         }
-        let verified = client.verify(&reference, &keys).await;
+        let verified = puller.verify(&reference, &keys).await;
         let VerifiedSignature { digest, key, claim } =
             verified.with_context(|| format!("{reference} is not verified"))?;
         let named = claim.repository.is_some();

@@ -17,8 +17,8 @@ pub(super) struct Whoami {
 
 impl Whoami {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let registry = client.registry(self.host.as_ref());
-        let connection = client.connect(&registry).await?;
+        let registry = client.config.registry(self.host.as_ref());
+        let connection = client.registries.connect(&registry).await?;
         let Some(whoami) = connection.check_login().await? else {
             let hint = format!("log in with `mcpdepot login {registry} --username NAME`");
             let user =

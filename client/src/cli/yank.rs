@@ -25,7 +25,7 @@ pub(super) struct Yank {
 
 impl Yank {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let reference = client.qualify(&self.reference);
+        let reference = client.config.qualify(&self.reference);
         let Some(tag) = reference.tag.as_ref().filter(|tag| tag.version().is_some()) else {
             return Err(hinted(
                 "only a version can be yanked",
@@ -34,7 +34,8 @@ impl Yank {
         };
         let (method, done) =
             if self.undo { (Method::DELETE, "Restored") } else { (Method::PUT, "Yanked") };
-        let connection = client.connect(&client.registry(reference.registry.as_ref())).await?;
+        let connection =
+            client.registries.connect(&client.config.registry(reference.registry.as_ref())).await?;
         let (path, body) =
             (api::yank_path(&reference.repository, tag), api::Yank { reason: self.reason });
         let yanked = connection.call(method, &path, &body).await;

@@ -87,6 +87,11 @@ impl Home {
         &self.cache
     }
 
+    /// What each Node and Python said about itself. It is part of the cache's layout.
+    pub(crate) fn runtime_answers(&self) -> PathBuf {
+        self.cache.join("v1/runtimes")
+    }
+
     /// The data folder of a server that is given none.
     pub(crate) fn registry(&self) -> PathBuf {
         self.data.join("registry")

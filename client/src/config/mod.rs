@@ -1,16 +1,83 @@
-//! The user's home folder and settings, and the files kept there.
+//! The user's home folder and settings, and the reporter for progress and warnings.
 
 mod budget;
 mod config_edit;
 mod home;
 mod identity;
+mod reporter;
 mod secret;
 mod settings;
 pub(crate) mod state_file;
+
+use mcpdepot_manifests::text::Diagnostic;
+use mcpdepot_manifests::{Reference, Registry};
 
 pub(crate) use self::budget::{ListBudget, ListTooLarge};
 pub(crate) use self::config_edit::{EditableFile, followed, remove_table, set_value, table_in};
 pub(crate) use self::home::Home;
 pub(crate) use self::identity::Identity;
+pub use self::reporter::Event;
+pub(crate) use self::reporter::Reporter;
 pub(crate) use self::secret::Secret;
 pub(crate) use self::settings::Settings;
+use crate::error::Result;
+use crate::sys::variable;
+
+/// What every job reads and none changes.
+pub(crate) struct Config {
+    pub home: Home,
+    pub settings: Settings,
+    /// Where a reference with no host points.
+    pub default_registry: Registry,
+    /// Whether that was chosen for this one command, so that it wins over a project's.
+    pub is_registry_given: bool,
+    pub offline: bool,
+    pub insecure: bool,
+    pub reporter: Reporter,
+}
+
+impl Config {
+    /// Reads the settings in `home`. `registry` replaces the default registry that they name.
+    pub(crate) fn load(
+        home: Home,
+        registry: Option<Registry>,
+        offline: bool,
+        insecure: bool,
+        reporter: Reporter,
+    ) -> Result<Self> {
+        let (settings, is_registry_given) = (Settings::load(&home.settings())?, registry.is_some());
+        let chosen = match registry {
+            Some(registry) => registry,
+            None => registry_from_env()?.or_else(|| settings.registry.clone()).unwrap_or_default(),
+        };
+        let default_registry = if insecure { chosen.insecure() } else { chosen };
+        Ok(Self {
+            home,
+            settings,
+            default_registry,
+            is_registry_given,
+            offline,
+            insecure,
+            reporter,
+        })
+    }
+
+    /// The registry `named`, or the default one.
+    pub(crate) fn registry(&self, named: Option<&Registry>) -> Registry {
+        let registry = named.unwrap_or(&self.default_registry).clone();
+        if self.insecure { registry.insecure() } else { registry }
+    }
+
+    /// `reference` with its registry spelled out.
+    pub(crate) fn qualify(&self, reference: &Reference) -> Reference {
+        let mut reference = reference.clone();
+        reference.registry = Some(self.registry(reference.registry.as_ref()));
+        reference
+    }
+}
+
+fn registry_from_env() -> Result<Option<Registry>> {
+    const NAME: &str = "MCPDEPOT_REGISTRY";
+    let parsed = variable(NAME).map(|text| text.parse()).transpose();
+    Ok(parsed.map_err(|error| Diagnostic::new(NAME.as_ref(), error))?)
+}

@@ -19,12 +19,13 @@ use mcpdepot_manifests::connector::{Connector, Platform};
 use tokio::process::Command;
 use tokio::time::Instant;
 
+pub(crate) use self::at_pull::{Unpacked, install_missing};
 pub(crate) use self::error::InstallError;
 pub(crate) use self::python::{PYLOCK, PYPROJECT, Requirements, UV_LOCK};
-use crate::client::Client;
+use crate::config::Config;
 use crate::error::{Fault, Result};
 use crate::run::MissingRequirement;
-use crate::runtime::{Interpreter, Language, RuntimeRequirement, search, this_machine};
+use crate::runtime::{Interpreter, Language, RuntimeRequirement, Runtimes, search, this_machine};
 use crate::sys::process;
 
 /// What a folder says that it depends on.
@@ -71,7 +72,7 @@ impl Dependencies {
 
 /// One run of installing, with one deadline.
 pub(crate) struct Installer<'a> {
-    client: &'a Client,
+    config: &'a Config,
     /// The machine that it is for.
     pub target: Platform,
     /// The packages whose install scripts may run, or that may be built from source.
@@ -81,7 +82,7 @@ pub(crate) struct Installer<'a> {
 
 impl<'a> Installer<'a> {
     pub(crate) fn new(
-        client: &'a Client,
+        config: &'a Config,
         target: Option<&Platform>,
         allowed: &'a [String],
     ) -> Result<Self> {
@@ -91,15 +92,15 @@ impl<'a> Installer<'a> {
         } else if target.os == "linux" && target.libc.is_none() {
             target.libc = Some("glibc".to_owned());
         }
-        let deadline = Instant::now() + client.settings.install_timeout;
-        Ok(Self { client, target, allowed, deadline })
+        let deadline = Instant::now() + config.settings.install_timeout;
+        Ok(Self { config, target, allowed, deadline })
     }
 
     /// The runtime to install with: one that would start the connector, if there is one here.
     pub(crate) async fn interpreter(&self, wanted: RuntimeRequirement) -> Result<Interpreter> {
         let abi = self.target.abi.clone().filter(|abi| Language::of_abi(abi) == wanted.language);
         let builds_nothing = abi.is_some() && self.allowed.is_empty();
-        match self.client.interpreter(&RuntimeRequirement { abi, ..wanted }).await {
+        match Runtimes::new(&self.config.home).find(&RuntimeRequirement { abi, ..wanted }).await {
             Err(mut missing) if builds_nothing && !missing.others.is_empty() => {
                 Ok(missing.others.remove(0))
             }
@@ -111,7 +112,7 @@ impl<'a> Installer<'a> {
 
     /// A command for npm or uv, which has the user's own settings for indexes and proxies.
     fn tool(&self, name: &'static str, beside: Option<&Path>) -> Result<Command> {
-        if self.client.options.offline {
+        if self.config.offline {
             return Err(InstallError::Offline.into());
         }
         let program = search::program(name, beside).ok_or(InstallError::NoTool(name))?;
@@ -139,7 +140,7 @@ impl<'a> Installer<'a> {
             _ if finished.succeeded() => return Ok(()),
             Some(status) => InstallError::Failed { step, status, output, hint },
             None => {
-                InstallError::TimedOut { step, limit: self.client.settings.install_timeout, output }
+                InstallError::TimedOut { step, limit: self.config.settings.install_timeout, output }
             }
         }))
     }

@@ -99,7 +99,7 @@ impl Installer<'_> {
             let first = fs_err::read_dir(folder)?.next();
             Ok::<_, Fault>(first.ok_or(std::io::Error::other("npm fetched nothing"))??.path())
         };
-        let (tarball, limits) = (fs_err::File::open(only(&packed)?)?, self.client.settings.limits);
+        let (tarball, limits) = (fs_err::File::open(only(&packed)?)?, self.config.settings.limits);
         let into = tree::open(&unpacked)?;
         blocking(move || archive::unpack([tarball], &into, &limits).map_err(Fault::Unpack)).await?;
         only(&unpacked)
@@ -107,7 +107,7 @@ impl Installer<'_> {
 
     /// Fills `node_modules` in `stage`, from the lockfile there if there is one.
     pub(crate) async fn install_npm(&self, node: &Interpreter, stage: &Path) -> Result<()> {
-        let Some((original, mut package)) = read_package(stage, &self.client.settings.limits)?
+        let Some((original, mut package)) = read_package(stage, &self.config.settings.limits)?
         else {
             return Ok(());
         };
@@ -161,19 +161,19 @@ impl Installer<'_> {
             .chain(has_hook.then(|| own_name.to_owned()))
             .partition(|name| self.allowed.contains(name));
         if !refused.is_empty() {
-            self.client.warn(&format!(
+            self.config.reporter.warn(&format!(
                 "the install scripts of {} were not run; publishing with --allow-scripts {} runs them",
                 refused.join(", "),
                 refused.join(",")
             ));
         }
         for name in self.allowed.iter().filter(|name| !allowed.contains(name)) {
-            self.client.warn(&format!(
+            self.config.reporter.warn(&format!(
                 "--allow-scripts names {name}, but no such package has an install script"
             ));
         }
         for name in &allowed {
-            self.client.note(&format!("Running the install script of {name}."));
+            self.config.reporter.note(&format!("Running the install script of {name}."));
             if name == own_name {
                 for hook in HOOKS {
                     let mut script = self.npm_with_shell(node, "run", stage)?;

@@ -126,7 +126,7 @@ impl Installer<'_> {
             chunks = Box::pin(Verifier::of_any_size(&digest).stream(chunks));
         }
         let mut bytes = SyncIoBridge::new(StreamReader::new(chunks.map_err(io::Error::other)));
-        let most = self.client.settings.limits.document_size().most();
+        let most = self.config.settings.limits.document_size().most();
         let read = move || {
             let mut text = String::new();
             for entry in

@@ -22,10 +22,9 @@ use self::repository::RepositoryPair;
 use self::stats::Stats;
 pub(crate) use self::stats::Summary;
 use self::store::Store;
-use crate::client::Client;
+use crate::config::Config;
 use crate::error::{Fault, Result};
-use crate::oci::{Connection, Credential};
-use crate::publish::find_namespace;
+use crate::oci::{Connection, Credential, Registries};
 
 /// With four blobs each, they stay below the number of uploads that our server lets a user open.
 const PARALLEL_REPOSITORIES: usize = 16;
@@ -89,7 +88,8 @@ pub(crate) struct MirrorOptions {
 
 /// A mirror that can be run again and again.
 pub(crate) struct Mirror<'a> {
-    client: &'a Client,
+    config: &'a Config,
+    registries: &'a Registries,
     options: MirrorOptions,
     /// To the source and the target, for as long as they work.
     connections: [Option<Connection>; 2],
@@ -99,7 +99,7 @@ pub(crate) struct Mirror<'a> {
 
 /// One run of it.
 struct Run<'a> {
-    client: &'a Client,
+    config: &'a Config,
     options: &'a MirrorOptions,
     source: Store,
     target: Store,
@@ -110,9 +110,14 @@ struct Run<'a> {
 }
 
 impl<'a> Mirror<'a> {
-    pub(crate) fn new(client: &'a Client, options: MirrorOptions) -> Self {
+    pub(crate) fn new(
+        config: &'a Config,
+        registries: &'a Registries,
+        options: MirrorOptions,
+    ) -> Self {
         Self {
-            client,
+            config,
+            registries,
             options,
             connections: [None, None],
             has_feed: true,
@@ -132,7 +137,7 @@ impl<'a> Mirror<'a> {
         let target = self.open(&options.target, to, target_login, Some(!options.dry_run)).await?;
         let (stats, checked_namespaces) = (Stats::new(options.dry_run), Default::default());
         let run = Run {
-            client: self.client,
+            config: self.config,
             options,
             source,
             target,
@@ -173,9 +178,9 @@ impl<'a> Mirror<'a> {
             let copied = async {
                 let (options, target) = (&self.options, target.clone());
                 let source = self.open(&options.source, None, &options.logins[0], None).await?;
-                let (client, checked_namespaces, warned) =
-                    (self.client, Default::default(), &self.warned);
-                Run { client, options, source, target, stats: &stats, checked_namespaces, warned }
+                let (config, checked_namespaces, warned) =
+                    (self.config, Default::default(), &self.warned);
+                Run { config, options, source, target, stats: &stats, checked_namespaces, warned }
                     .copy_all()
                     .await
             };
@@ -197,7 +202,7 @@ impl<'a> Mirror<'a> {
         login: &Option<Credential>,
         writing: Option<bool>,
     ) -> Result<Store> {
-        let client = self.client;
+        let config = self.config;
         let connection = match (end, kept) {
             (Location::Layout(path), _)
                 if path.extension().is_some_and(|end| end == "gz" || end == "tgz") =>
@@ -211,17 +216,17 @@ impl<'a> Mirror<'a> {
                 return Ok(Store::Layout(Arc::new(Layout::open(
                     path,
                     writing == Some(true),
-                    client.settings.limits,
+                    config.settings.limits,
                 )?)));
             }
             (_, Some(kept)) => kept,
             (Location::Registry(registry, _), None) if login.is_some() => {
-                Connection::open(client, &client.registry(Some(registry)))
+                self.registries
+                    .connect_with(&config.registry(Some(registry)), login.clone())
                     .await?
-                    .with_credential(login.clone())
             }
             (Location::Registry(registry, _), None) => {
-                client.connect(&client.registry(Some(registry))).await?
+                self.registries.connect(&config.registry(Some(registry))).await?
             }
         };
         Ok(Store::Registry(Box::new(connection)))
@@ -346,12 +351,12 @@ impl Run<'_> {
         if !connection.is_ours() {
             self.warn_once("the target is another kind of registry, so we cannot tell who can read there what may be private");
         } else if !checked_namespaces.contains(&namespace) {
-            match find_namespace(connection, &namespace).await? {
+            match connection.find_namespace(&namespace).await? {
                 Some(details) if !details.private => {
                     return Err(MirrorError::WouldExpose(namespace).into());
                 }
                 None if !self.options.dry_run && connection.ensure_private(&namespace).await? => {
-                    self.client.note(&format!("Created the private namespace {namespace}; --public would have left it public."));
+                    self.config.reporter.note(&format!("Created the private namespace {namespace}; --public would have left it public."));
                 }
                 _ => {}
             }
@@ -366,7 +371,7 @@ impl Run<'_> {
 
     fn warn_once(&self, warning: &'static str) {
         if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning) {
-            self.client.warn(warning);
+            self.config.reporter.warn(warning);
         }
     }
 }

@@ -39,7 +39,7 @@ impl Run<'_> {
             "{} {} {login:?}{}",
             self.options.source, self.options.target, self.options.filter
         );
-        self.client.home.mirrors().join(Digest::of(name.as_bytes()).hex()).with_extension("json")
+        self.config.home.mirrors().join(Digest::of(name.as_bytes()).hex()).with_extension("json")
     }
 
     /// Losing it costs only time.

@@ -14,8 +14,7 @@ use serde::de::DeserializeOwned;
 use super::credentials::Credential;
 use super::error::{Failure, RegistryError};
 use super::retry::{Retries, within};
-use crate::client::Client;
-use crate::config::ListBudget;
+use crate::config::{Config, ListBudget};
 use crate::error::{Fault, Result};
 
 pub(crate) const USER_AGENT: &str = concat!("mcpdepot/", env!("CARGO_PKG_VERSION"));
@@ -23,7 +22,7 @@ const MAX_ERROR_SIZE: u64 = 64 * 1024;
 
 #[derive(Clone)]
 pub(crate) struct Connection {
-    pub(super) client: Client,
+    pub(super) config: Arc<Config>,
     pub(super) http: reqwest::Client,
     pub(super) credential: Option<Credential>,
     pub(super) kind: RegistryKind,
@@ -49,8 +48,8 @@ pub(super) enum RegistryKind {
 
 impl Connection {
     /// Finds out what kind of registry this is, anonymously.
-    pub(crate) async fn open(client: &Client, registry: &Registry) -> Result<Self> {
-        if client.options.offline {
+    pub(crate) async fn open(config: &Arc<Config>, registry: &Registry) -> Result<Self> {
+        if config.offline {
             return Err(Fault::Offline);
         }
         let named = registry.clone();
@@ -59,7 +58,7 @@ impl Connection {
         let http = if registry.is_loopback() { builder.no_proxy() } else { builder }.build();
         let fail = |failure| RegistryError { registry: registry.clone(), failure };
         let mut connection = Self {
-            client: client.clone(),
+            config: Arc::clone(config),
             http: http.map_err(|error| fail(Failure::Network(error.into())))?,
             credential: None,
             kind: RegistryKind::Open,
@@ -118,7 +117,7 @@ impl Connection {
     }
 
     pub(super) fn timeout(&self) -> Duration {
-        self.client.settings.timeout
+        self.config.settings.timeout
     }
 
     pub(super) fn fault(&self, failure: Failure) -> Fault {
@@ -160,7 +159,7 @@ impl Connection {
         timeout: Duration,
     ) -> Result<Response, Failure> {
         let response = within(timeout, request.send()).await?;
-        warnings(response.headers()).for_each(|warning| self.client.warn(&warning));
+        warnings(response.headers()).for_each(|warning| self.config.reporter.warn(&warning));
         self.successful(response).await
     }
 
@@ -191,7 +190,7 @@ impl Connection {
     }
 
     pub(super) fn list_budget(&self) -> ListBudget {
-        self.client.settings.registry_list_budget()
+        self.config.settings.registry_list_budget()
     }
 
     pub(super) async fn json<T: DeserializeOwned>(&self, response: Response) -> Result<T, Failure> {

@@ -109,14 +109,14 @@ impl RemoteRepository {
     /// The manifest that `selector` names. The user is shown what the registry warns of.
     pub(crate) async fn resolve(&self, selector: &Selector) -> Result<Manifest> {
         let (manifest, warnings) = self.fetch(selector).await?;
-        warnings.iter().for_each(|warning| self.connection.client.warn(warning));
+        warnings.iter().for_each(|warning| self.connection.config.reporter.warn(warning));
         Ok(manifest)
     }
 
     /// That manifest, held to its digest, or for a tag to the registry's word; and those warnings.
     pub(crate) async fn fetch(&self, selector: &Selector) -> Result<(Manifest, Vec<String>)> {
         let connection = &self.connection;
-        let limit = connection.client.settings.limits.document_size();
+        let limit = connection.config.settings.limits.document_size();
         let fetch = || async {
             let request =
                 self.request(Method::GET, &self.url(&format!("manifests/{selector}"))).await?;

@@ -10,14 +10,14 @@ use tokio::sync::OnceCell;
 
 use super::credentials::Credential;
 use super::error::Failure;
+use super::registries::Registries;
 use super::{Connection, RemoteRepository, RepositoryAccess};
-use crate::client::Client;
 use crate::error::Fault;
 
 type Asked<T> = Result<T, UpstreamError>;
 
 pub(crate) struct RemoteUpstream {
-    client: Client,
+    registries: Registries,
     registry: Registry,
     login: Option<Credential>,
     /// Anonymous, and with the login. A cache starts even while its upstream is down.
@@ -25,13 +25,12 @@ pub(crate) struct RemoteUpstream {
 }
 
 impl RemoteUpstream {
-    pub(crate) fn new(client: &Client, registry: &Registry, login: Option<Credential>) -> Self {
-        Self {
-            client: client.clone(),
-            registry: client.registry(Some(registry)),
-            login,
-            connections: OnceCell::new(),
-        }
+    pub(crate) fn new(
+        registries: &Registries,
+        registry: Registry,
+        login: Option<Credential>,
+    ) -> Self {
+        Self { registries: registries.clone(), registry, login, connections: OnceCell::new() }
     }
 }
 
@@ -54,7 +53,7 @@ impl Upstream for RemoteUpstream {
 
     async fn open(&self, repository: &Repository, with_login: bool) -> Asked<Box<dyn Lookup>> {
         let connect = || async {
-            let anonymous = Connection::open(&self.client, &self.registry).await?;
+            let anonymous = self.registries.connect_with(&self.registry, None).await?;
             Ok([anonymous.clone(), anonymous.with_credential(self.login.clone())])
         };
         let connections = self.connections.get_or_try_init(connect).await.map_err(translate)?;

@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::consent::Known;
 use super::resolve::{CONCURRENCY, named};
-use super::{Lock, LockChange, Project};
-use crate::client::Client;
+use super::{Lock, LockChange, Project, Projects};
 use crate::config::{Identity, state_file};
 use crate::error::Result;
 use crate::pull::PullOptions;
@@ -36,7 +35,7 @@ pub(crate) struct Review {
     pub is_new: bool,
 }
 
-impl Client {
+impl Projects {
     /// By the connector's name in `project`.
     pub(super) fn accepted_access(
         &self,
@@ -83,6 +82,7 @@ impl Client {
         reference: &Reference,
     ) -> Result<Review> {
         let shown = self
+            .puller
             .show(reference, &PullOptions { hide_warnings: true, ..PullOptions::default() })
             .await?;
         self.review(project, name, reference, &shown.connector)
@@ -138,7 +138,7 @@ impl Client {
     }
 
     fn save_access(&self, project: &Project, reviews: &[Review], is_synced: bool) -> Result<()> {
-        state_file::update(&self.home.projects(), |known: &mut Known| {
+        state_file::update(&self.config.home.projects(), |known: &mut Known| {
             let all = known.access.entry(project.folder.clone()).or_default();
             for Review { name, identity, access, .. } in reviews {
                 let (connector, access) = (identity.to_string(), access.clone());

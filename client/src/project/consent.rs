@@ -7,8 +7,7 @@ use mcpdepot_manifests::{Digest, Reference};
 use serde::{Deserialize, Serialize};
 
 use super::access::AcceptedAccess;
-use super::{LOCK, Lock, MANIFEST, Project, Setup, projects_above};
-use crate::client::Client;
+use super::{LOCK, Lock, MANIFEST, Project, Projects, Setup, projects_above};
 use crate::config::{Identity, followed, state_file};
 use crate::error::Result;
 use crate::sys::shell_word;
@@ -78,9 +77,9 @@ impl Project {
     }
 }
 
-impl Client {
+impl Projects {
     pub(super) fn known(&self) -> Result<Known> {
-        Ok(state_file::read(&self.home.projects())?.unwrap_or_default())
+        Ok(state_file::read(&self.config.home.projects())?.unwrap_or_default())
     }
 
     /// Those of `asked` that the user has not accepted of this project.
@@ -96,7 +95,7 @@ impl Client {
 
     /// Also notes that the project exists, and forgets those that no longer do.
     pub(crate) fn accept(&self, project: &Project, consents: &[Consent]) -> Result<()> {
-        state_file::update(&self.home.projects(), |known: &mut Known| {
+        state_file::update(&self.config.home.projects(), |known: &mut Known| {
             // One on a disk that is not mounted is still there.
             known.projects.retain(|folder, _| {
                 folder.exists() || folder.parent().is_none_or(|above| !above.exists())

@@ -10,8 +10,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item};
 
 use super::manifest::{FORMAT, Manifest, is_name};
 use super::resolve::named;
-use super::{Consent, LockChange, Project, Setup, TeamError};
-use crate::client::Client;
+use super::{Consent, LockChange, Project, Projects, Setup, TeamError};
 use crate::config::{EditableFile, Identity, remove_table, set_value, table_in};
 use crate::error::{Fault, Result};
 use crate::pull::PullOptions;
@@ -151,7 +150,7 @@ fn write_setup(entry: &mut Item, Setup { args, env, permissions }: &Setup) {
     }
 }
 
-impl Client {
+impl Projects {
     /// Resolves what is to be added. Nothing is written yet.
     pub(crate) async fn prepare(
         &self,
@@ -159,7 +158,7 @@ impl Client {
         addition: &mut Addition,
     ) -> Result<LockChange> {
         let Addition { reference, requirement, name, setup } = addition;
-        if reference.registry.is_none() && self.options.registry.is_none() {
+        if reference.registry.is_none() && !self.config.is_registry_given {
             reference.registry.clone_from(&project.manifest.registry);
         }
         let own_name = || reference.repository.name().replace('.', "-");
@@ -187,7 +186,7 @@ impl Client {
         }) {
             return Err(TeamError::NameTaken {
                 name,
-                other: Identity::of(&self.qualify(other)).to_string(),
+                other: Identity::of(&self.config.qualify(other)).to_string(),
             }
             .into());
         }
@@ -211,7 +210,7 @@ impl Client {
                 hide_warnings: true,
                 ..PullOptions::default()
             };
-            named(&step.name, self.pull_with(&step.to, &how).await)?;
+            named(&step.name, self.puller.pull_with(&step.to, &how).await)?;
             accepted.extend(is_accepted.then_some(step));
         }
         additions

@@ -2,13 +2,12 @@
 
 use mcpdepot_manifests::Reference;
 
-use super::{Consent, MANIFEST, Project, projects_above};
-use crate::cache::NameRecord;
-use crate::client::Client;
+use super::{Consent, MANIFEST, Project, Projects, projects_above};
+use crate::cache::{Cache, NameRecord};
 use crate::config::Identity;
 use crate::error::{Fault, Result};
-use crate::pull::{PullOptions, Pulled};
-use crate::run::{LaunchOptions, MissingRequirement};
+use crate::pull::{PullOptions, Pulled, Puller};
+use crate::run::{LaunchOptions, MissingRequirement, Report};
 use crate::sys::tree;
 
 /// One entry of a lock.
@@ -18,10 +17,10 @@ struct Locked {
     reference: Reference,
 }
 
-impl Client {
+impl Projects {
     /// The nearest project, and then the user's own list.
     fn projects_here(&self) -> Result<Vec<Project>> {
-        let (own, here) = (tree::real(self.home.config()), std::env::current_dir()?);
+        let (own, here) = (tree::real(self.config.home.config()), std::env::current_dir()?);
         let nearest = projects_above(&here).next().filter(|folder| *folder != own);
         let folders = nearest.into_iter().chain(own.join(MANIFEST).exists().then_some(&*own));
         folders.map(|folder| Project::read(folder.to_owned(), *folder == own, None)).collect()
@@ -35,8 +34,8 @@ impl Client {
         if typed.tag.is_some() && typed.digest.is_none() {
             return Ok(None);
         }
-        let full = self.qualify(typed);
-        let has_host = typed.registry.is_some() || self.options.registry.is_some();
+        let full = self.config.qualify(typed);
+        let has_host = typed.registry.is_some() || self.config.is_registry_given;
         for project in self.projects_here()? {
             let accepted = self.accepted_access(&project)?;
             let find = |(name, locked): (&String, &Reference)| {
@@ -58,7 +57,7 @@ impl Client {
             };
             if let Some((name, reference)) = project.lock.0.iter().find_map(find) {
                 if let Some(tag) = reference.tag.as_ref().filter(|_| typed.digest.is_none()) {
-                    self.note(&format!(
+                    self.config.reporter.note(&format!(
                         "Using {name} {tag}, which {} locks.",
                         project.folder.join(super::LOCK).display()
                     ));
@@ -71,10 +70,12 @@ impl Client {
 
     /// What `typed` means to a command that only configures or checks a connector, and the client
     /// to fetch it with.
-    pub(crate) fn in_project(&self, typed: &Reference) -> Result<(Self, Reference)> {
+    pub(crate) fn in_project(&self, typed: &Reference) -> Result<(Puller, Reference)> {
         match self.locked(typed)? {
-            Some(Locked { project, reference, .. }) => Ok((self.within(&project)?, reference)),
-            None => Ok((self.clone(), typed.clone())),
+            Some(Locked { project, reference, .. }) => {
+                Ok((self.within(&project)?.puller, reference))
+            }
+            None => Ok((self.puller.clone(), typed.clone())),
         }
     }
 
@@ -87,19 +88,37 @@ impl Client {
         given: LaunchOptions,
     ) -> Result<(Pulled, LaunchOptions)> {
         let Some(Locked { project, name, reference }) = self.locked(typed)? else {
-            return Ok((self.pull_with(typed, how).await?, given));
+            return Ok((self.puller.pull_with(typed, how).await?, given));
         };
-        let (client, setup) = (self.within(&project)?, project.setup(&name));
+        let (projects, setup) = (self.within(&project)?, project.setup(&name));
         let consent = Vec::from_iter(Consent::to_setup(&name, &reference, &setup));
         if let Some(Consent(asked)) = self.unaccepted(&project, consent)?.pop() {
             return Err(Fault::Needs(vec![MissingRequirement::Sync(format!(
                 "the project asks to {asked}"
             ))]));
         }
-        client.refuse_widened(&project, &name, &reference).await?;
-        let pulled = client.pull_with(&reference, how).await?;
+        projects.refuse_widened(&project, &name, &reference).await?;
+        let pulled = projects.puller.pull_with(&reference, how).await?;
         let folders = self.folders(&pulled, Some(project.folder).filter(|_| !project.is_global))?;
         Ok((pulled, given.on_top_of(setup.given(&folders)?)))
+    }
+
+    /// Finds out whether what `typed` means here would start and work.
+    pub(crate) async fn examine(&self, typed: &Reference, given: LaunchOptions) -> Report {
+        let mut report = Report::new(self.config.qualify(typed));
+        let examined = async {
+            let (_, meant) = self.in_project(typed)?;
+            if meant.digest != typed.digest {
+                report.reference = meant.clone();
+            }
+            let how = PullOptions { prefer_cached: true, ..PullOptions::default() };
+            let (pulled, given) = self.pull_to_check(&meant, &how, given).await?;
+            self.launcher.examine(pulled, given, &mut report).await
+        };
+        if let Err(fault) = examined.await {
+            report.fail(&fault);
+        }
+        report
     }
 
     /// Refuses a locked digest that reaches further than the user accepted. An editor reads a
@@ -108,20 +127,22 @@ impl Client {
         let Some(digest) = &typed.digest else { return Ok(()) };
         let folder = self
             .project_locking(digest)?
-            .filter(|folder| *folder != tree::real(self.home.config()));
+            .filter(|folder| *folder != tree::real(self.config.home.config()));
         match folder.map(|folder| Project::read(folder, false, None)).transpose() {
             Ok(Some(project)) => {
                 let entries =
                     project.lock.0.iter().filter(|(_, locked)| locked.digest == typed.digest);
                 for (name, _) in entries {
-                    self.refuse_widened(&project, name, &self.qualify(typed)).await?;
+                    self.refuse_widened(&project, name, &self.config.qualify(typed)).await?;
                 }
                 Ok(())
             }
             Ok(None) => Ok(()),
             // A project file in the middle of a merge must not take the editor's connectors down.
             Err(fault) => {
-                self.warn(&format!("cannot compare it with what you accepted: {fault}"));
+                self.config
+                    .reporter
+                    .warn(&format!("cannot compare it with what you accepted: {fault}"));
                 Ok(())
             }
         }
@@ -145,14 +166,16 @@ impl Client {
     /// of a connector that is locked here.
     pub(crate) async fn cached_to_check(&self) -> Result<Vec<Reference>> {
         let (projects, mut references) = (self.projects_here()?, Vec::new());
-        for NameRecord { mut reference, digest, .. } in self.cache().await?.records()? {
+        for NameRecord { mut reference, digest, .. } in
+            Cache::open(&self.config).await?.records()?
+        {
             let identity = Identity::of(&reference);
             let locked = projects.iter().flat_map(|project| project.lock.0.values());
             let locked: Vec<_> = locked.filter(|locked| Identity::of(locked) == identity).collect();
             if locked.iter().any(|locked| locked.digest.as_ref() == Some(&digest)) {
                 (reference.tag, reference.digest) = (None, Some(digest));
             } else if !locked.is_empty() {
-                self.note(&format!(
+                self.config.reporter.note(&format!(
                     "Skipping {reference}, because the project locks another version."
                 ));
                 continue;

@@ -14,6 +14,7 @@ mod sync;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(crate) use self::access::Review;
 pub(crate) use self::consent::Consent;
@@ -23,8 +24,10 @@ pub(crate) use self::lock::Lock;
 use self::manifest::Manifest;
 pub(crate) use self::resolve::{LockChange, Outdated};
 pub(crate) use self::setup::{Grants, Placeholders, Setup, unescape};
-use crate::client::Client;
+use crate::config::Config;
 use crate::error::{Fault, Result};
+use crate::pull::Puller;
+use crate::run::Launcher;
 use crate::sys::{atomic, blocking, tree};
 
 pub(crate) const MANIFEST: &str = "mcpdepot.toml";
@@ -102,16 +105,28 @@ fn projects_above(folder: &Path) -> impl Iterator<Item = &Path> {
     folder.ancestors().filter(|folder| folder.join(MANIFEST).exists())
 }
 
-impl Client {
+/// Works on projects: resolves their locks, and remembers what the user has accepted of each.
+#[derive(Clone)]
+pub(crate) struct Projects {
+    config: Arc<Config>,
+    pub puller: Puller,
+    launcher: Launcher,
+}
+
+impl Projects {
+    pub(crate) fn new(config: &Arc<Config>, puller: &Puller, launcher: &Launcher) -> Self {
+        Self { config: Arc::clone(config), puller: puller.clone(), launcher: launcher.clone() }
+    }
+
     /// The user's own list if `global`, or else the nearest project. Failing that, a new one here
     /// if it `may_be_new`, or else the user's own list.
-    pub(crate) async fn project(&self, global: bool, may_be_new: bool) -> Result<Project> {
-        let turn = atomic::lock_file(&self.home.locks().join("projects"))?;
+    pub(crate) async fn open(&self, global: bool, may_be_new: bool) -> Result<Project> {
+        let turn = atomic::lock_file(&self.config.home.locks().join("projects"))?;
         if turn.try_lock().is_err() {
-            self.note("Waiting for another mcpdepot command to finish.");
+            self.config.reporter.note("Waiting for another mcpdepot command to finish.");
         }
         let turn = blocking(move || Ok(turn.lock().map(|()| turn)?)).await?;
-        let (own, here) = (tree::real(self.home.config()), std::env::current_dir()?);
+        let (own, here) = (tree::real(self.config.home.config()), std::env::current_dir()?);
         let nearest = projects_above(&here).next().or(may_be_new.then_some(&here));
         let folder = nearest.filter(|_| !global).unwrap_or(&own).to_owned();
         if !may_be_new && !folder.join(MANIFEST).exists() {

@@ -1,5 +1,7 @@
 //! From what a manifest asks for to what its lock pins, and what changes on the way.
 
+use std::collections::BTreeMap;
+
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::diff::Change;
@@ -8,11 +10,11 @@ use mcpdepot_manifests::{Access, Reference, Tag};
 use serde::Serialize;
 
 use super::manifest::ConnectorSpec;
-use super::{Lock, Project, TeamError};
-use crate::client::Client;
+use super::{Lock, Project, Projects, TeamError};
+use crate::cache::Cache;
 use crate::config::Identity;
 use crate::error::{Fault, Result};
-use crate::pull::{PullOptions, Versions, newest_first};
+use crate::pull::{PullOptions, Versions, compare_unpacked, newest_first};
 
 pub(super) const CONCURRENCY: usize = 4;
 
@@ -112,17 +114,17 @@ impl Project {
     }
 }
 
-impl Client {
+impl Projects {
     /// A client for the project. Its keys are required as well as the user's own, its mirrors count
     /// once they are accepted, and its registry never becomes the default, where a token would go.
     pub(crate) fn within(&self, project: &Project) -> Result<Self> {
         let unaccepted = self.unaccepted(project, project.transport_consents())?;
-        let mut client = self.clone();
-        client.also_trusted.clone_from(&project.manifest.trust);
-        for (of, mirrors) in project.manifest.mirrors.iter().filter(|_| unaccepted.is_empty()) {
-            client.settings.mirrors.entry(of.clone()).or_default().extend(mirrors.clone());
-        }
-        Ok(client)
+        let none = BTreeMap::new();
+        let mirrors = if unaccepted.is_empty() { &project.manifest.mirrors } else { &none };
+        Ok(Self {
+            puller: self.puller.with_project(&project.manifest.trust, mirrors),
+            ..self.clone()
+        })
     }
 
     /// What `reference` is now, or with a requirement the best version of it. `locked` is what it
@@ -133,9 +135,9 @@ impl Client {
         requirement: Option<&Requirement>,
         locked: Option<&Reference>,
     ) -> Result<Reference> {
-        let mut pinned = self.qualify(reference);
+        let mut pinned = self.config.qualify(reference);
         if pinned.tag.is_none() && pinned.digest.is_none() {
-            let versions = self.versions(&pinned).await?;
+            let versions = self.puller.versions(&pinned).await?;
             let locked = locked.filter(|locked| Identity::of(locked) == Identity::of(&pinned));
             let current = locked
                 .and_then(|locked| locked.tag.as_ref())
@@ -149,7 +151,7 @@ impl Client {
                 (best, _) => Some(best.cloned().unwrap_or_else(Tag::latest)),
             };
         }
-        pinned.digest = Some(self.digest_of(&pinned).await?);
+        pinned.digest = Some(self.puller.digest_of(&pinned).await?);
         Ok(pinned)
     }
 
@@ -182,8 +184,9 @@ impl Client {
     ) -> Result<LockChange> {
         let (mut changes, mut concerns) = (Vec::new(), Vec::new());
         // So that nothing is locked which is not a connector, or not signed as it must be.
-        self.check_trust(&to).await?;
+        self.puller.check_trust(&to).await?;
         let connector = self
+            .puller
             .show(&to, &PullOptions { hide_warnings: true, ..PullOptions::default() })
             .await?
             .connector;
@@ -191,14 +194,14 @@ impl Client {
         if let Some(from) =
             from.filter(|from| Identity::of(from) == Identity::of(&to) && from.digest != to.digest)
         {
-            let new = self.inspect(&to).await?;
-            match self.inspect(from).await {
+            let new = self.puller.inspect(&to).await?;
+            match self.puller.inspect(from).await {
                 Err(Fault::Remote(gone)) if gone.is_not_found() => {
                     concerns.push("the locked version is gone, and cannot be compared")
                 }
                 old => {
                     let old = old?;
-                    changes = self.diff(&old, &new).await?;
+                    changes = compare_unpacked(&Cache::open(&self.config).await?, &old, &new)?;
                     concerns.extend(changes.iter().filter_map(concern));
                     concerns.extend(
                         Access::of(&new.connector).changes_from(&Access::of(&old.connector)),
@@ -227,7 +230,7 @@ impl Client {
     pub(crate) async fn outdated(&self, project: &Project) -> Result<Vec<Outdated>> {
         let look = async |name: &String, locked: &Reference| {
             let Some(wanted) = project.wanted(name) else { return Ok(None) };
-            let versions = self.versions(locked).await?;
+            let versions = self.puller.versions(locked).await?;
             let matching =
                 match self.pin(&wanted.reference, wanted.version.as_ref(), Some(locked)).await {
                     Err(Fault::Team(TeamError::NoVersion { .. })) => None,

@@ -11,8 +11,8 @@ use super::edit::refuse_secrets;
 use super::editors::{EDITORS, Edit, Editor, EditorFile, ServerEntry};
 use super::resolve::{CONCURRENCY, named};
 use super::setup::escape;
-use super::{Consent, Lock, Placeholders, Project, Setup};
-use crate::client::Client;
+use super::{Consent, Lock, Placeholders, Project, Projects, Setup};
+use crate::config::Config;
 use crate::error::{Fault, Result};
 use crate::pull::{PullOptions, Pulled};
 use crate::run::{LaunchOptions, MissingRequirement};
@@ -59,12 +59,12 @@ impl Project {
     }
 
     /// All that a sync to `files` takes the user's acceptance for.
-    pub(crate) fn consents(&self, client: &Client, files: &[EditorFile]) -> Vec<Consent> {
+    pub(crate) fn consents(&self, config: &Config, files: &[EditorFile]) -> Vec<Consent> {
         let enabled = self.manifest.connectors.iter().filter(|(_, wanted)| wanted.enabled);
         let setups = enabled.filter_map(|(name, wanted)| {
             let locked = self.lock.0.get(name).filter(|locked| wanted.allows(locked)).cloned();
             let reference =
-                locked.or_else(|| Some(client.qualify(&self.wanted(name)?.reference)))?;
+                locked.or_else(|| Some(config.qualify(&self.wanted(name)?.reference)))?;
             Consent::to_setup(name, &reference, &wanted.setup)
         });
         let committed = files.iter().filter(|file| file.is_committed).map(|file| file.path.clone());
@@ -113,7 +113,7 @@ fn places() -> Result<BTreeMap<String, serde_json::Value>> {
     .collect()
 }
 
-impl Client {
+impl Projects {
     /// Pulls what is enabled, and returns what each still lacks when a host starts it.
     pub(crate) async fn fetch_locked(
         &self,
@@ -122,6 +122,7 @@ impl Client {
     ) -> Result<BTreeMap<String, Vec<MissingRequirement>>> {
         let fetch = async |reference: &Reference, setup: &Setup| {
             let pulled = self
+                .puller
                 .pull_with(
                     reference,
                     &PullOptions { hide_warnings: true, ..PullOptions::default() },
@@ -133,8 +134,8 @@ impl Client {
                 bare: true,
                 ..setup.clone().given(&self.folders(&pulled, project)?)?
             };
-            let context = self.launch_context(&pulled, given).await?;
-            match self.launch(&pulled.connector, &pulled.path, &context).await {
+            let context = self.launcher.launch_context(&pulled, given).await?;
+            match self.launcher.plan(&pulled.connector, &pulled.path, &context).await {
                 Err(Fault::Needs(needs)) => Ok(needs),
                 launch => launch.map(|_| Vec::new()),
             }
@@ -153,17 +154,22 @@ impl Client {
 
     /// A sync of what is cached has to work while the registry is down, so this only ever warns.
     async fn warn_if_yanked(&self, name: &str, reference: &Reference) {
-        if self.options.offline {
+        if self.config.offline {
             return;
         }
-        let why = match tokio::time::timeout(YANK_CHECK_TIMEOUT, self.warnings(reference)).await {
-            Ok(Ok(warnings)) => {
-                return warnings.iter().for_each(|text| self.warn(&format!("{name}: {text}")));
-            }
-            Ok(Err(fault)) => fault.to_string(),
-            Err(_) => "the registry did not answer in time".to_owned(),
-        };
-        self.warn(&format!("cannot check whether {name} has been withdrawn: {why}"));
+        let why =
+            match tokio::time::timeout(YANK_CHECK_TIMEOUT, self.puller.warnings(reference)).await {
+                Ok(Ok(warnings)) => {
+                    return warnings
+                        .iter()
+                        .for_each(|text| self.config.reporter.warn(&format!("{name}: {text}")));
+                }
+                Ok(Err(fault)) => fault.to_string(),
+                Err(_) => "the registry did not answer in time".to_owned(),
+            };
+        self.config
+            .reporter
+            .warn(&format!("cannot check whether {name} has been withdrawn: {why}"));
     }
 
     pub(crate) fn folders(
@@ -173,7 +179,7 @@ impl Client {
     ) -> Result<Placeholders> {
         Ok(Placeholders {
             home: std::env::home_dir().ok_or(Fault::NoHome)?,
-            data: self.home.data_of(&pulled.identity),
+            data: self.config.home.data_of(&pulled.identity),
             project,
         })
     }

@@ -2,36 +2,18 @@
 
 use std::collections::HashMap;
 use std::io::{self, SeekFrom, Write};
-use std::num::NonZeroUsize;
-use std::path::Path;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt};
-use mcpdepot_manifests::archive::{self, Entry};
+use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::graph::{Chunks, Source};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
-use mcpdepot_manifests::{Digest, Limits};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncSeekExt;
 use tokio_util::io::ReaderStream;
 
 use crate::cache::Cache;
 use crate::error::{Fault, Result};
-use crate::sys::tree;
-
-/// Packs `entries` of `folder` into a temporary file, and returns its digest and size with it.
-pub(crate) fn pack_layer(
-    cache: &Cache,
-    folder: &Path,
-    entries: &[Entry],
-    limits: &Limits,
-) -> Result<(Digest, u64, TempPath)> {
-    let mut file = NamedTempFile::new_in(cache.tmp())?;
-    let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-    let packed = archive::pack(&tree::open(folder)?, entries, &mut file, threads, limits);
-    let (digest, size) = packed.map_err(Fault::Pack)?;
-    Ok((digest, size, file.into_temp_path()))
-}
 
 pub(crate) struct Packed {
     /// Its lock keeps the files from being pruned.

@@ -8,10 +8,10 @@ use mcpdepot_manifests::describe::{self, Description, Package};
 use tempfile::TempDir;
 
 use super::options::{Input, PackOptions};
-use super::source::Described;
+use super::source::{Described, describe_path};
 use super::{private_keys, recipe, select};
 use crate::cache::Cache;
-use crate::client::Client;
+use crate::config::Config;
 use crate::error::Result;
 use crate::install::{Dependencies, InstallError, Installer, markers, npm, python};
 use crate::runtime::{Interpreter, Language, RuntimeRequirement, python_version};
@@ -34,7 +34,7 @@ pub(super) struct Draft {
 }
 
 pub(super) struct Drafter<'a> {
-    client: &'a Client,
+    config: &'a Config,
     options: &'a PackOptions,
     installer: Installer<'a>,
     work: TempDir,
@@ -48,15 +48,15 @@ pub(super) struct Drafter<'a> {
 
 impl<'a> Drafter<'a> {
     pub(super) fn new(
-        client: &'a Client,
+        config: &'a Config,
         cache: &Cache,
         options: &'a PackOptions,
         target: Option<&Platform>,
     ) -> Result<Self> {
         let work = tempfile::tempdir_in(cache.tmp())?;
-        let installer = Installer::new(client, target, &options.allow_scripts)?;
+        let installer = Installer::new(config, target, &options.allow_scripts)?;
         Ok(Self {
-            client,
+            config,
             options,
             installer,
             stage: work.path().join("stage"),
@@ -78,7 +78,7 @@ impl<'a> Drafter<'a> {
             is_package: false,
         };
         let Described { mut description, folder, is_bundle, file } =
-            self.client.describe_path(path, wanted, self.work.path())?;
+            describe_path(self.config, path, wanted, self.work.path())?;
         if let Some(package) = description.package.clone() {
             self.stands_for = Some(description);
             return self.package(package).await;
@@ -108,7 +108,7 @@ impl<'a> Drafter<'a> {
             is_package: true,
         };
         let mut description =
-            Description::read_for(&self.stage, wanted, &self.client.settings.limits)?
+            Description::read_for(&self.stage, wanted, &self.config.settings.limits)?
                 .startable(&self.stage)?;
         if let Some(outer) = &self.stands_for {
             description.connector = outer.upon(description.connector);
@@ -132,11 +132,11 @@ impl<'a> Drafter<'a> {
         description: Description,
         is_bundle: bool,
     ) -> Result<Draft> {
-        let (options, limits) = (self.options, &self.client.settings.limits);
+        let (options, limits) = (self.options, &self.config.settings.limits);
         let mut entries = if is_bundle {
             tree::entries(folder)?
         } else {
-            let selection = select::select(self.client, folder, &description)?;
+            let selection = select::select(self.config, folder, &description)?;
             self.narrowed_by = selection.narrowed_by;
             selection.entries
         };
@@ -170,7 +170,7 @@ impl<'a> Drafter<'a> {
             recipe::lockfile_above(folder, &dependencies).filter(|_| !options.no_lock)
         {
             let above = above.display();
-            self.client.warn(&format!(
+            self.config.reporter.warn(&format!(
                 "{above} is outside the folder, so the dependencies are resolved afresh"
             ));
         }
@@ -204,7 +204,7 @@ impl<'a> Drafter<'a> {
     }
 
     async fn npm_package(self, spec: &str) -> Result<Draft> {
-        self.client.note(&format!("Fetching {spec} with npm."));
+        self.config.reporter.note(&format!("Fetching {spec} with npm."));
         let any_node = self.installer.interpreter(RuntimeRequirement::any(Language::Node)).await?;
         let package = self.installer.fetch_npm(&any_node, spec, self.work.path()).await?;
         tree::copy(&package, &tree::entries(&package)?, &self.stage)?;
@@ -232,7 +232,7 @@ impl<'a> Drafter<'a> {
     }
 
     async fn pypi_package(mut self, spec: &str) -> Result<Draft> {
-        self.client.note(&format!("Fetching {spec} with uv."));
+        self.config.reporter.note(&format!("Fetching {spec} with uv."));
         let (installer, stage) = (&self.installer, &self.stage);
         let release = installer.find_release(spec, !self.options.no_lock, self.work.path()).await?;
         installer.install_wheel(&release, stage).await?;
@@ -265,7 +265,9 @@ impl<'a> Drafter<'a> {
     async fn runtime_for(&self, connector: &Connector, language: Language) -> Result<Interpreter> {
         let runtime =
             self.installer.interpreter(RuntimeRequirement::by(connector, language)).await?;
-        self.client.note(&format!("Resolving the dependencies for {}.", self.installer.target));
+        self.config
+            .reporter
+            .note(&format!("Resolving the dependencies for {}.", self.installer.target));
         Ok(runtime)
     }
 

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use mcpdepot_manifests::Limits;
 use mcpdepot_manifests::describe::{CONNECTOR_TOML, Description};
 
-use crate::client::Client;
 use crate::error::{Fault, Result};
 
 const EXAMPLES: &str = r#"
@@ -25,39 +25,34 @@ pub(crate) struct Initialized {
     pub undetected: Option<String>,
 }
 
-impl Client {
-    pub(crate) fn init(&self, folder: &Path) -> Result<Initialized> {
-        let path = folder.join(CONNECTOR_TOML);
-        if path.exists() {
-            return Err(Fault::Exists(path));
-        }
-        fs_err::create_dir_all(folder)?;
-        let description = Description::read(folder, &self.settings.limits)?;
-        let found = &description.connector;
-
-        // What another file gives is left to it, so that there is one place to change it.
-        let mut text = String::from("# How mcpdepot starts this connector, and what it needs.\n");
-        if found.description.is_none() {
-            text += "description = \"\"\n";
-        }
-        if found.version.is_none() {
-            text += "version = \"0.1.0\"\n";
-        }
-        let words: Vec<String> = match &found.run {
-            Some(run) => run.words(),
-            None => vec!["python3".to_owned(), "${root}/server.py".to_owned()],
-        };
-        let (command, args) =
-            (toml::Value::from(&*words[0]), toml::Value::from(words[1..].to_vec()));
-        text +=
-            "\n# ${root} is this folder, read-only. ${data} is writable, and outlives updates.\n";
-        // A guess must not stand in the way of what is detected later, as after a build.
-        let off = if found.run.is_some() { "" } else { "# " };
-        text += &format!("{off}[run]\n{off}command = {command}\n{off}args = {args}\n{EXAMPLES}");
-
-        fs_err::File::create_new(&path)?.write_all(text.as_bytes())?;
-        let why =
-            description.start_error().map_or("nothing here says how".into(), ToString::to_string);
-        Ok(Initialized { path, undetected: found.run.is_none().then_some(why) })
+pub(crate) fn init(limits: &Limits, folder: &Path) -> Result<Initialized> {
+    let path = folder.join(CONNECTOR_TOML);
+    if path.exists() {
+        return Err(Fault::Exists(path));
     }
+    fs_err::create_dir_all(folder)?;
+    let description = Description::read(folder, limits)?;
+    let found = &description.connector;
+
+    // What another file gives is left to it, so that there is one place to change it.
+    let mut text = String::from("# How mcpdepot starts this connector, and what it needs.\n");
+    if found.description.is_none() {
+        text += "description = \"\"\n";
+    }
+    if found.version.is_none() {
+        text += "version = \"0.1.0\"\n";
+    }
+    let words: Vec<String> = match &found.run {
+        Some(run) => run.words(),
+        None => vec!["python3".to_owned(), "${root}/server.py".to_owned()],
+    };
+    let (command, args) = (toml::Value::from(&*words[0]), toml::Value::from(words[1..].to_vec()));
+    text += "\n# ${root} is this folder, read-only. ${data} is writable, and outlives updates.\n";
+    // A guess must not stand in the way of what is detected later, as after a build.
+    let off = if found.run.is_some() { "" } else { "# " };
+    text += &format!("{off}[run]\n{off}command = {command}\n{off}args = {args}\n{EXAMPLES}");
+
+    fs_err::File::create_new(&path)?.write_all(text.as_bytes())?;
+    let why = description.start_error().map_or("nothing here says how".into(), ToString::to_string);
+    Ok(Initialized { path, undetected: found.run.is_none().then_some(why) })
 }

@@ -17,23 +17,26 @@ mod select;
 mod sign;
 mod source;
 
-use mcpdepot_manifests::api::{NamespaceChange, NamespaceDetails};
+use std::sync::Arc;
+
 use mcpdepot_manifests::graph::{Copied, Route, Target};
 use mcpdepot_manifests::oci::{Annotations, Descriptor, Manifest};
 use mcpdepot_manifests::signature::PrivateKey;
-use mcpdepot_manifests::{Digest, Hasher, Namespace, Reference, Tag, artifact};
-use reqwest::Method;
+use mcpdepot_manifests::{Digest, Hasher, Reference, Tag, artifact};
 
-pub(crate) use self::blobs::{Packed, pack_layer};
+use self::blobs::Packed;
+pub(crate) use self::init::init;
 pub(crate) use self::options::Input;
 pub use self::options::PackOptions;
 pub use self::package::Package;
 pub(crate) use self::package::Variant;
-use crate::client::Client;
-use crate::config::Identity;
-use crate::error::{Error, Fault, Result};
-use crate::oci::{Connection, RemoteRepository, RepositoryAccess, unless_absent};
+pub(crate) use self::source::describe_path;
+use crate::cache::Cache;
+use crate::config::{Config, Identity};
+use crate::error::{Fault, Result};
+use crate::oci::{Registries, RemoteRepository, RepositoryAccess};
 use crate::pull::{Assembler, PullOptions};
+use crate::run::Launcher;
 use crate::trust::claim_of;
 
 /// A connector that a registry has accepted.
@@ -64,14 +67,21 @@ pub(crate) struct Push<'a> {
     pub with_bundles: bool,
 }
 
-impl Client {
-    /// Pushes a package. If `reference` has no tag, the connector's version is used.
-    pub async fn publish(
-        &self,
-        package: &Package,
-        reference: &Reference,
-    ) -> Result<Published, Error> {
-        Ok(self.push(Push { package: Some(package), ..Push::default() }, reference).await?)
+/// Packs connectors, and pushes them to registries.
+#[derive(Clone)]
+pub(crate) struct Publisher {
+    config: Arc<Config>,
+    registries: Registries,
+    launcher: Launcher,
+}
+
+impl Publisher {
+    pub(crate) fn new(config: &Arc<Config>, registries: &Registries, launcher: &Launcher) -> Self {
+        Self {
+            config: Arc::clone(config),
+            registries: registries.clone(),
+            launcher: launcher.clone(),
+        }
     }
 
     pub(crate) async fn push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
@@ -85,7 +95,7 @@ impl Client {
     }
 
     async fn try_push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
-        let connect = || self.open_repository(reference, RepositoryAccess::Push);
+        let connect = || self.registries.open_repository(reference, RepositoryAccess::Push);
         let own = push.package.map(|package| &package.manifest);
         let root = match (own, push.join) {
             (Some(manifest), []) => manifest.clone(),
@@ -110,13 +120,18 @@ impl Client {
         let (connection, namespace) =
             (&remote.connection, published.reference.repository.namespace());
         published.made_namespace =
-            connection.is_ours() && find_namespace(connection, &namespace).await?.is_none();
+            connection.is_ours() && connection.find_namespace(&namespace).await?.is_none();
         // The tag comes last, so that nobody finds it without its signature.
         let in_one_go = push.join.is_empty() && push.sign_with.is_none() && bundles.is_empty();
         if let Some(Package { manifest, packed, .. }) = push.package {
-            let progress = &|blob: &Descriptor, position| self.report_transfer(blob, position);
-            let route =
-                Route { source: packed, target: &remote, limits: &self.settings.limits, progress };
+            let progress =
+                &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
+            let route = Route {
+                source: packed,
+                target: &remote,
+                limits: &self.config.settings.limits,
+                progress,
+            };
             published.copied = route.copy(manifest, tag.filter(|_| in_one_go)).await?;
         }
         if push.sign_with.is_some() || !bundles.is_empty() {
@@ -156,13 +171,14 @@ impl Client {
     ) -> Result<Vec<(Packed, Descriptor, Annotations)>> {
         let mut bundles = Vec::new();
         for variant in &package.variants {
-            let (cache, platform) = (self.cache().await?, variant.connector.platform.clone());
+            let (cache, platform) =
+                (Cache::open(&self.config).await?, variant.connector.platform.clone());
             let labels = platform
                 .iter()
                 .map(|platform| (artifact::PLATFORM.to_owned(), platform.to_string()))
                 .collect();
             let assembler = Assembler {
-                client: self,
+                config: &self.config,
                 cache: &cache,
                 source: &package.packed,
                 how: &PullOptions { platform, ..PullOptions::default() },
@@ -190,8 +206,8 @@ impl Client {
         referrer: &Manifest,
     ) -> Result<()> {
         packed.add_bytes(artifact::EMPTY, b"{}")?;
-        let progress = &|blob: &Descriptor, position| self.report_transfer(blob, position);
-        Route { source: &packed, target: remote, limits: &self.settings.limits, progress }
+        let progress = &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
+        Route { source: &packed, target: remote, limits: &self.config.settings.limits, progress }
             .copy(referrer, None)
             .await
             .map(drop)
@@ -204,7 +220,7 @@ impl Client {
         reference: &Reference,
         no_tag: bool,
     ) -> Result<Reference> {
-        let mut reference = self.qualify(reference);
+        let mut reference = self.config.qualify(reference);
         if reference.digest.is_some() {
             return Err(Fault::PublishToDigest);
         } else if no_tag {
@@ -217,7 +233,9 @@ impl Client {
         if let Some((own, tagged)) =
             version.zip(tag.version()).filter(|(own, tagged)| own != tagged)
         {
-            self.warn(&format!("publishing as {tagged}, though the connector's files say {own}"));
+            self.config
+                .reporter
+                .warn(&format!("publishing as {tagged}, though the connector's files say {own}"));
         }
         reference.tag = Some(tag);
         Ok(reference)
@@ -226,33 +244,8 @@ impl Client {
     /// Makes sure that the namespace of `reference` is private, and returns whether this made it.
     /// A public one is refused, not changed: others may depend on what is in it.
     pub(crate) async fn ensure_private(&self, reference: &Reference) -> Result<bool> {
-        let connection = self.connect(&self.registry(reference.registry.as_ref())).await?;
+        let connection =
+            self.registries.connect(&self.config.registry(reference.registry.as_ref())).await?;
         connection.ensure_private(&reference.repository.namespace()).await
     }
-}
-
-impl Connection {
-    pub(crate) async fn ensure_private(&self, namespace: &Namespace) -> Result<bool> {
-        match find_namespace(self, namespace).await? {
-            Some(details) if details.private => Ok(false),
-            Some(_) => Err(Fault::NamespaceIsPublic(namespace.clone())),
-            None => {
-                let change = NamespaceChange { private: Some(true), quota: None };
-                self.call::<NamespaceDetails>(
-                    Method::PUT,
-                    &format!("namespaces/{namespace}"),
-                    &change,
-                )
-                .await
-                .map(|_| true)
-            }
-        }
-    }
-}
-
-pub(crate) async fn find_namespace(
-    connection: &Connection,
-    name: &Namespace,
-) -> Result<Option<NamespaceDetails>> {
-    unless_absent(connection.get(&format!("namespaces/{name}"), &()).await)
 }

@@ -8,17 +8,16 @@ use mcpdepot_manifests::graph::TooLarge;
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, artifact};
 
-use super::blobs::{Packed, pack_layer};
+use super::blobs::Packed;
 use super::draft::{Draft, Drafter};
-use super::label;
 use super::options::{Input, PackOptions};
 use super::probe::Probe;
+use super::{Publisher, label};
 use crate::cache::{Cache, IntegrityCheck};
-use crate::client::Client;
 use crate::config::Identity;
-use crate::error::{Error, Fault, Result};
+use crate::error::{Fault, Result};
 use crate::pull::{Assembler, PullOptions, Pulled};
-use crate::runtime::{Language, RuntimeRequirement, this_machine};
+use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
 
 /// A connector that is packed and ready to publish. The same input gives the same digest.
 pub struct Package {
@@ -53,18 +52,15 @@ impl Package {
     }
 }
 
-impl Client {
-    /// Packs a folder with its dependencies, and starts the result to see that it works.
-    pub async fn pack(&self, folder: &Path, options: PackOptions) -> Result<Package, Error> {
-        Ok(self.pack_input(&Input::Path(folder.to_owned()), &options).await?)
-    }
-
+impl Publisher {
     pub(crate) async fn pack_input(&self, input: &Input, options: &PackOptions) -> Result<Package> {
-        let (mut packed, mut variants) = (Packed::new(self.cache().await?), Vec::new());
+        let (mut packed, mut variants) =
+            (Packed::new(Cache::open(&self.config).await?), Vec::new());
         let asked = options.platforms.iter().map(Some);
         for target in asked.chain(options.platforms.is_empty().then_some(None)).collect::<Vec<_>>()
         {
-            let draft = Drafter::new(self, &packed.cache, options, target)?.draft(input).await?;
+            let draft =
+                Drafter::new(&self.config, &packed.cache, options, target)?.draft(input).await?;
             variants.push(self.pack_variant(draft, target, options, &mut packed).await?);
         }
         let manifest = match &variants[..] {
@@ -83,8 +79,7 @@ impl Client {
         options: &PackOptions,
         packed: &mut Packed,
     ) -> Result<Variant> {
-        let (target, limits, narrowed_by) =
-            (target.cloned(), self.settings.limits, draft.narrowed_by);
+        let (target, narrowed_by) = (target.cloned(), draft.narrowed_by);
         let pack = move |cache: &Cache| {
             let mut draft = draft;
             draft.connector.platform = label::platform(&draft, target.as_ref())?;
@@ -97,11 +92,7 @@ impl Client {
                 (artifact::DOCS, "docs", &docs),
             ] {
                 if !entries.is_empty() {
-                    files.push((
-                        media_type,
-                        name,
-                        pack_layer(cache, &draft.folder, entries, &limits)?,
-                    ));
+                    files.push((media_type, name, cache.pack_layer(&draft.folder, entries)?));
                 }
             }
             Ok((draft.connector, draft.code, draft.deps, files))
@@ -122,9 +113,14 @@ impl Client {
 
         let mut manifest = self.seal(&connector, &layers, packed)?;
         if !options.no_probe && self.can_probe(&connector, options).await {
-            self.note("Starting it as a user's machine would.");
-            let probe =
-                Probe { client: self, source: packed, manifest: &manifest, given: &options.probe };
+            self.config.reporter.note("Starting it as a user's machine would.");
+            let probe = Probe {
+                config: &self.config,
+                launcher: &self.launcher,
+                source: packed,
+                manifest: &manifest,
+                given: &options.probe,
+            };
             probe
                 .record(&packed.cache, &mut connector)
                 .await
@@ -142,7 +138,7 @@ impl Client {
     ) -> Result<Manifest> {
         let config = packed.add_bytes(artifact::CONFIG, &connector.to_config())?;
         let too_large = |exceeded| TooLarge { digest: config.digest.clone(), exceeded };
-        self.settings.limits.document_size().check(config.size).map_err(too_large)?;
+        self.config.settings.limits.document_size().check(config.size).map_err(too_large)?;
         let manifest = artifact::manifest(connector, config, layers.to_vec());
         packed.add_manifest(&manifest);
         Ok(manifest)
@@ -153,20 +149,22 @@ impl Client {
         if connector.remote.is_some()
             && !options.probe.grants.as_ref().is_some_and(|grants| grants.network)
         {
-            self.note("Its tools are left unknown; --probe-network asks the server for them.");
+            self.config
+                .reporter
+                .note("Its tools are left unknown; --probe-network asks the server for them.");
             return false;
         }
         let Some(platform) = &connector.platform else { return true };
         let mut here = platform.same_machine(this_machine());
         if let Some(abi) = platform.abi.as_deref().filter(|_| here && !options.platforms.is_empty())
         {
-            here = self
-                .interpreter(&RuntimeRequirement::by(connector, Language::of_abi(abi)))
+            here = Runtimes::new(&self.config.home)
+                .find(&RuntimeRequirement::by(connector, Language::of_abi(abi)))
                 .await
                 .is_ok();
         }
         if !here {
-            self.warn(&format!(
+            self.config.reporter.warn(&format!(
                 "the variant for {platform} cannot start here, so it is not probed"
             ));
         }
@@ -190,7 +188,8 @@ impl Client {
             own_folder: Some(real),
             ..PullOptions::default()
         };
-        let assembler = Assembler { client: self, cache: &packed.cache, source: &packed, how };
+        let assembler =
+            Assembler { config: &self.config, cache: &packed.cache, source: &packed, how };
         let unpublished = "local/folder".parse().map_err(std::io::Error::other)?;
         Ok(assembler.ready_to_start(&manifest).await?.named(
             unpublished,

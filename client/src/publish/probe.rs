@@ -10,18 +10,20 @@ use mcpdepot_manifests::oci::Manifest;
 use serde_json::json;
 
 use crate::cache::{Cache, IntegrityCheck};
-use crate::client::Client;
+use crate::config::Config;
 use crate::error::{Fault, Result};
 use crate::pull::{Assembler, PullOptions};
 use crate::run::{
-    Handshake, LaunchContext, LaunchOptions, LaunchPlan, Listing, McpError, SessionOptions,
+    Handshake, LaunchContext, LaunchOptions, LaunchPlan, Launcher, Listing, McpError,
+    SessionOptions,
 };
 
 /// An older server may never answer the newer handshake, which is no fault of its.
 const DISCOVER_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Probe<'a> {
-    pub client: &'a Client,
+    pub config: &'a Config,
+    pub launcher: &'a Launcher,
     pub source: &'a dyn Source<Fault>,
     pub manifest: &'a Manifest,
     pub given: &'a LaunchOptions,
@@ -31,11 +33,13 @@ impl Probe<'_> {
     /// Records what the connector lists. It is asked twice, in different folders and with
     /// different secrets, since only what is the same anywhere belongs under a digest.
     pub(super) async fn record(&self, cache: &Cache, connector: &mut Connector) -> Result<()> {
-        let (client, scratch) = (self.client, tempfile::tempdir_in(cache.tmp())?);
+        let (config, scratch) = (self.config, tempfile::tempdir_in(cache.tmp())?);
         let [one, other] = ["one", "another"].map(|name| scratch.path().join(name));
-        let session_options = SessionOptions::within(client.settings.probe_timeout);
-        let first =
-            client.with_session(&self.launch(&one).await?, session_options, Listing::of).await?;
+        let session_options = SessionOptions::within(config.settings.probe_timeout);
+        let first = self
+            .launcher
+            .with_session(&self.launch(&one).await?, session_options, Listing::of)
+            .await?;
         let (handshake, first) = (first.handshake, first.or_fail()?);
 
         fs_err::create_dir(&other)?;
@@ -44,7 +48,8 @@ impl Probe<'_> {
             self.launch(&other).await?,
             SessionOptions { handshake: Some(handshake), ..session_options },
         );
-        let second = client.with_session(&launch, session_options, Listing::of).await?.or_fail()?;
+        let second =
+            self.launcher.with_session(&launch, session_options, Listing::of).await?.or_fail()?;
         self.try_other_handshake(&launch, handshake).await?;
 
         connector.tools = Some(self.agreed("tool", first.tools, &second.tools));
@@ -54,10 +59,10 @@ impl Probe<'_> {
     }
 
     async fn launch(&self, scratch: &Path) -> Result<LaunchPlan> {
-        let (client, how) =
-            (self.client, &PullOptions { check: IntegrityCheck::Stamp, ..PullOptions::default() });
-        let cache = &client.cache_in(&scratch.join("cache")).await?;
-        let assembler = Assembler { client, cache, source: self.source, how };
+        let (config, how) =
+            (self.config, &PullOptions { check: IntegrityCheck::Stamp, ..PullOptions::default() });
+        let cache = &Cache::open_in(&scratch.join("cache"), config).await?;
+        let assembler = Assembler { config, cache, source: self.source, how };
         let unpacked = assembler.ready_to_start(self.manifest).await?;
 
         let mut given = self.given.clone();
@@ -71,25 +76,27 @@ impl Probe<'_> {
             }
         }
         let context = LaunchContext::scratch(scratch, &unpacked.connector, given)?;
-        client.launch(&unpacked.connector, &unpacked.path, &context).await
+        self.launcher.plan(&unpacked.connector, &unpacked.path, &context).await
     }
 
     async fn try_other_handshake(&self, launch: &LaunchPlan, worked: Handshake) -> Result<()> {
-        let client = self.client;
+        let config = self.config;
         if worked == Handshake::Discover {
-            client.warn("the connector speaks only MCP 2026-07-28, so older hosts cannot start it");
+            config
+                .reporter
+                .warn("the connector speaks only MCP 2026-07-28, so older hosts cannot start it");
             return Ok(());
         }
-        let limit = DISCOVER_TIMEOUT.min(client.settings.probe_timeout);
+        let limit = DISCOVER_TIMEOUT.min(config.settings.probe_timeout);
         let session_options = SessionOptions {
             handshake: Some(Handshake::Discover),
             ..SessionOptions::within(limit)
         };
-        let tried = client.with_session(launch, session_options, Listing::of).await?;
+        let tried = self.launcher.with_session(launch, session_options, Listing::of).await?;
         match &tried.outcome {
             Ok(_) | Err(McpError::NoHandshake(_) | McpError::Silent(_)) => Ok(()),
             Err(McpError::Ended(_) | McpError::Closed) => {
-                client.warn(
+                config.reporter.warn(
                     "the connector ends when it gets the handshake of MCP 2026-07-28, \
                      so a host that tries that first has to start it again",
                 );
@@ -104,7 +111,7 @@ impl Probe<'_> {
         let mut unmatched: BTreeMap<&str, Vec<&Listed>> = BTreeMap::new();
         second.iter().rev().for_each(|item| unmatched.entry(&item.name).or_default().push(item));
         let warn = |name: &str, outcome: &str| {
-            self.client.warn(&format!(
+            self.config.reporter.warn(&format!(
                 "two probes disagree about the {kind} {name:?}, so it is {outcome}"
             ));
         };
@@ -120,13 +127,13 @@ impl Probe<'_> {
         for item in first {
             match unmatched.get_mut(&*item.name).and_then(Vec::pop) {
                 _ if reveals(&item.name_only()) => {
-                    self.client.warn(&format!(
+                    self.config.reporter.warn(&format!(
                         "a {kind} is named after what the probe was given, so it is left out"
                     ));
                 }
                 Some(_) if reveals(&item) => {
                     let name = &item.name;
-                    self.client.warn(&format!("the {kind} {name:?} repeats what the probe was given, so it is recorded by name only"));
+                    self.config.reporter.warn(&format!("the {kind} {name:?} repeats what the probe was given, so it is recorded by name only"));
                     agreed.push(item.name_only());
                 }
                 Some(again) if *again == item => agreed.push(item),

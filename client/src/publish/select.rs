@@ -11,7 +11,7 @@ use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::text::Diagnostic;
 
 use super::ignore_files::{IgnoreFiles, dependency_folder};
-use crate::client::Client;
+use crate::config::Config;
 use crate::error::{Fault, Result};
 use crate::pull::standalone;
 
@@ -23,10 +23,10 @@ pub(super) struct Selection {
     pub narrowed_by: Option<&'static str>,
 }
 
-pub(super) fn select(client: &Client, root: &Path, description: &Description) -> Result<Selection> {
-    let (root, limits) = (&fs_err::canonicalize(root)?, &client.settings.limits);
+pub(super) fn select(config: &Config, root: &Path, description: &Description) -> Result<Selection> {
+    let (root, limits) = (&fs_err::canonicalize(root)?, &config.settings.limits);
     let own_folders: Vec<PathBuf> =
-        client.home.folders().iter().filter_map(|f| f.canonicalize().ok()).collect();
+        config.home.folders().iter().filter_map(|f| f.canonicalize().ok()).collect();
     if own_folders.contains(root) {
         return Err(
             Diagnostic::new(root, "this is mcpdepot's own folder, with your logins in it").into()
@@ -38,7 +38,7 @@ pub(super) fn select(client: &Client, root: &Path, description: &Description) ->
     let listed = Rescue::of_patterns(root, &description.listed)?;
     let mut packager = IgnoreFiles::of_packager(root, description, limits.document_size());
     if let Some(name) = IgnoreFiles::bundle_file_in(root).filter(|_| !description.is_mcpb()) {
-        client.warn(&format!(
+        config.reporter.warn(&format!(
             "{name} is not followed, because no MCPB manifest describes this folder; copy its patterns to .mcpignore"
         ));
     }
@@ -89,14 +89,14 @@ pub(super) fn select(client: &Client, root: &Path, description: &Description) ->
     }
     let entries: Vec<Entry> =
         entries.into_iter().map(|(path, kind)| Entry { path, kind }).collect();
-    warn_of_untracked(client, root, &entries, description, &rescue);
+    warn_of_untracked(config, root, &entries, description, &rescue);
     Ok(Selection { entries, narrowed_by })
 }
 
 /// What git ignores may be a secret. It ships if `.mcpignore` took the place of `.gitignore`, or
 /// if the pattern is in a file above the folder.
 fn warn_of_untracked(
-    client: &Client,
+    config: &Config,
     root: &Path,
     entries: &[Entry],
     description: &Description,
@@ -104,7 +104,7 @@ fn warn_of_untracked(
 ) {
     const MAX_NAMED: usize = 8;
     let top = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
-    let mut git = IgnoreFiles::of_git(top, client.settings.limits.document_size());
+    let mut git = IgnoreFiles::of_git(top, config.settings.limits.document_size());
     let mut found: Vec<&str> = Vec::new();
     for Entry { path, kind } in entries {
         let is_folder = *kind == Kind::Folder;
@@ -124,7 +124,7 @@ fn warn_of_untracked(
         let more = if found.len() > MAX_NAMED { ", and more" } else { "" };
         found.truncate(MAX_NAMED);
         let names = found.join(", ");
-        client.warn(&format!(
+        config.reporter.warn(&format!(
             "these ship though git ignores them; .mcpignore can list them: {names}{more}"
         ));
     }

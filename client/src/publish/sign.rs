@@ -4,21 +4,24 @@ use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::{BUNDLE, Bundle, Claim, PrivateKey};
 use mcpdepot_manifests::{Digest, Reference, Selector};
 
+use super::Publisher;
 use super::blobs::Packed;
-use crate::client::Client;
+use crate::cache::Cache;
 use crate::error::{Fault, Result};
 use crate::oci::{RemoteRepository, RepositoryAccess};
 use crate::trust::claim_of;
 
-impl Client {
+impl Publisher {
     /// Signs what `reference` names: as that version, or else as each version that it is.
     pub(crate) async fn sign(
         &self,
         reference: &Reference,
         key: &PrivateKey,
     ) -> Result<(Digest, Vec<Claim>)> {
-        let (remote, repository) =
-            (self.open_repository(reference, RepositoryAccess::Push).await?, &reference.repository);
+        let (remote, repository) = (
+            self.registries.open_repository(reference, RepositoryAccess::Push).await?,
+            &reference.repository,
+        );
         let subject = remote.resolve(&reference.selector()).await?;
         let named = reference.tag.clone().filter(|tag| tag.version().is_some());
         let candidates =
@@ -48,8 +51,10 @@ impl Client {
         key: &PrivateKey,
         claim: &Claim,
     ) -> Result<()> {
-        let (bundle, mut packed) =
-            (Bundle::sign(key, subject.digest(), claim), Packed::new(self.cache().await?));
+        let (bundle, mut packed) = (
+            Bundle::sign(key, subject.digest(), claim),
+            Packed::new(Cache::open(&self.config).await?),
+        );
         packed.add_bytes(BUNDLE, bundle.0.as_bytes())?;
         self.attach(remote, packed, &bundle.manifest(subject)).await
     }

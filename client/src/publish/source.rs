@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use mcpdepot_manifests::describe::{CONNECTOR_TOML, Description, ReadOptions};
 
 use super::bundle;
-use crate::client::Client;
+use crate::config::Config;
 use crate::error::Result;
 
 pub(crate) struct Described {
@@ -17,58 +17,56 @@ pub(crate) struct Described {
     pub file: Option<PathBuf>,
 }
 
-impl Client {
-    /// Uses no network. `work` is a scratch folder, for what has to be unpacked or copied.
-    pub(crate) fn describe_path(
-        &self,
-        path: &Path,
-        wanted: ReadOptions<'_>,
-        work: &Path,
-    ) -> Result<Described> {
-        let (limits, own) = (&self.settings.limits, work.join("source"));
-        let in_folder = |folder: &Path, wanted| -> Result<Described> {
-            let description = Description::read_for(folder, wanted, limits)?.startable(folder)?;
-            Ok(Described { description, folder: folder.to_owned(), is_bundle: false, file: None })
-        };
-        let is_description = path.extension().is_some_and(|end| {
-            end.eq_ignore_ascii_case("json") || end.eq_ignore_ascii_case("toml")
-        });
-        let beside = std::path::absolute(path)?.with_file_name("");
-        let described = if path.is_dir() {
-            in_folder(path, wanted)?
-        } else if path.ends_with(CONNECTOR_TOML) && path.exists() {
-            in_folder(&beside, wanted)?
-        } else if bundle::is_bundle(path) {
-            bundle::unzip(path, &own, limits)?;
-            let manifest = own.join(bundle::MANIFEST);
-            let read = Description::read_file(&manifest, wanted.os, limits)
-                .and_then(|read| read.with_its_files(&manifest));
-            let description =
-                read.map_err(|diagnostic| diagnostic.in_file(&path.join(bundle::MANIFEST)))?;
-            Described { description, folder: own, is_bundle: true, file: None }
-        } else if is_description {
-            let description = Description::read_file(path, wanted.os, limits)?;
-            // Its neighbours are nothing to do with a package or a remote server.
-            let has_files = description
-                .connector
-                .run
-                .iter()
-                .flat_map(|run| run.templates())
-                .any(|word| word.path_in_root().is_some());
-            fs_err::create_dir(&own)?;
-            Described {
-                description,
-                folder: if has_files { beside } else { own },
-                is_bundle: false,
-                file: Some(path.to_owned()),
-            }
-        } else {
-            let name = path.file_name().unwrap_or_default();
-            fs_err::create_dir(&own)?;
-            fs_err::copy(path, own.join(name))?;
-            in_folder(&own, ReadOptions { bin: name.to_str(), ..wanted })?
-        };
-        described.description.warnings.iter().for_each(|warning| self.warn(warning));
-        Ok(described)
-    }
+/// Uses no network. `work` is a scratch folder, for what has to be unpacked or copied.
+pub(crate) fn describe_path(
+    config: &Config,
+    path: &Path,
+    wanted: ReadOptions<'_>,
+    work: &Path,
+) -> Result<Described> {
+    let (limits, own) = (&config.settings.limits, work.join("source"));
+    let in_folder = |folder: &Path, wanted| -> Result<Described> {
+        let description = Description::read_for(folder, wanted, limits)?.startable(folder)?;
+        Ok(Described { description, folder: folder.to_owned(), is_bundle: false, file: None })
+    };
+    let is_description = path
+        .extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case("json") || end.eq_ignore_ascii_case("toml"));
+    let beside = std::path::absolute(path)?.with_file_name("");
+    let described = if path.is_dir() {
+        in_folder(path, wanted)?
+    } else if path.ends_with(CONNECTOR_TOML) && path.exists() {
+        in_folder(&beside, wanted)?
+    } else if bundle::is_bundle(path) {
+        bundle::unzip(path, &own, limits)?;
+        let manifest = own.join(bundle::MANIFEST);
+        let read = Description::read_file(&manifest, wanted.os, limits)
+            .and_then(|read| read.with_its_files(&manifest));
+        let description =
+            read.map_err(|diagnostic| diagnostic.in_file(&path.join(bundle::MANIFEST)))?;
+        Described { description, folder: own, is_bundle: true, file: None }
+    } else if is_description {
+        let description = Description::read_file(path, wanted.os, limits)?;
+        // Its neighbours are nothing to do with a package or a remote server.
+        let has_files = description
+            .connector
+            .run
+            .iter()
+            .flat_map(|run| run.templates())
+            .any(|word| word.path_in_root().is_some());
+        fs_err::create_dir(&own)?;
+        Described {
+            description,
+            folder: if has_files { beside } else { own },
+            is_bundle: false,
+            file: Some(path.to_owned()),
+        }
+    } else {
+        let name = path.file_name().unwrap_or_default();
+        fs_err::create_dir(&own)?;
+        fs_err::copy(path, own.join(name))?;
+        in_folder(&own, ReadOptions { bin: name.to_str(), ..wanted })?
+    };
+    described.description.warnings.iter().for_each(|warning| config.reporter.warn(warning));
+    Ok(described)
 }

@@ -11,12 +11,12 @@ use mcpdepot_manifests::{Digest, Reference, artifact};
 
 use super::{PullOptions, Pulled};
 use crate::cache::{Cache, Tree};
-use crate::client::Client;
-use crate::config::Identity;
+use crate::config::{Config, Identity};
 use crate::error::{Fault, Result};
+use crate::install::{Unpacked, install_missing};
 
 pub(crate) struct Assembler<'a> {
-    pub client: &'a Client,
+    pub config: &'a Config,
     pub cache: &'a Cache,
     pub source: &'a dyn Source<Fault>,
     pub how: &'a PullOptions,
@@ -50,7 +50,16 @@ impl Assembler<'_> {
     /// Unpacks a connector, and installs its dependencies if they did not come with it.
     pub(crate) async fn ready_to_start(&self, manifest: &Manifest) -> Result<Assembled> {
         let bare = self.as_published(manifest).await?;
-        let Some(layer) = self.client.install_missing(self.cache, &bare, self.how).await? else {
+        let unpacked = Unpacked {
+            connector: &bare.connector,
+            path: &bare.path,
+            trees: &bare.trees,
+            platform: self.how.platform.as_ref(),
+            own_folder: self.how.own_folder.as_deref(),
+        };
+        let Some(layer) =
+            install_missing(self.config, self.cache, &unpacked, self.how.check).await?
+        else {
             return Ok(bare);
         };
         let mut tree =
@@ -82,7 +91,7 @@ impl Assembler<'_> {
             )
         };
 
-        let can_do_without = self.how.prefer_cached || self.client.options.offline;
+        let can_do_without = self.how.prefer_cached || self.config.offline;
         let known = config()?.is_some() && cache.document(manifest.digest())?.is_some();
         let mut copied = Copied::default();
         if !(whole && known && (absent.is_empty() || can_do_without)) {
@@ -118,8 +127,8 @@ impl Assembler<'_> {
     }
 
     async fn copy(&self, manifest: &Manifest) -> Result<Copied> {
-        let progress = &|blob: &Descriptor, position| self.client.report_transfer(blob, position);
-        let limits = &self.client.settings.limits;
+        let progress = &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
+        let limits = &self.config.settings.limits;
         Route { source: self.source, target: self.cache, limits, progress }
             .copy(manifest, None)
             .await
@@ -139,10 +148,12 @@ impl Assembler<'_> {
 
     /// Our own config says everything. Of another tool's artifact, the files have to.
     fn describe(&self, files: &Path, config: &[u8]) -> Connector {
-        let mut connector = match Description::read(files, &self.client.settings.limits) {
+        let mut connector = match Description::read(files, &self.config.settings.limits) {
             Ok(description) => description.connector,
             Err(diagnostic) => {
-                self.client.warn(&format!("cannot tell how to start this connector: {diagnostic}"));
+                self.config
+                    .reporter
+                    .warn(&format!("cannot tell how to start this connector: {diagnostic}"));
                 Connector::default()
             }
         };

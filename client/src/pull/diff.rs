@@ -9,7 +9,7 @@ use mcpdepot_manifests::diff::{Change, Named, compare, connectors};
 use serde_json::json;
 
 use super::Pulled;
-use crate::client::Client;
+use crate::cache::Cache;
 use crate::error::Result;
 
 /// A connector's own files by content, and its dependencies by version and content.
@@ -63,21 +63,22 @@ fn package_at(root: &Path, path: &str) -> Option<(String, String)> {
     Some((name.to_owned(), version))
 }
 
-impl Client {
-    /// Every difference between two unpacked connectors.
-    pub(crate) async fn diff(&self, before: &Pulled, after: &Pulled) -> Result<Vec<Change>> {
-        let cache = self.cache().await?;
-        let contents = |pulled: &Pulled| {
-            cache.merged_inventory(&pulled.trees).map(|all| Contents::of(&pulled.path, all))
-        };
-        let (old, new) = (contents(before)?, contents(after)?);
-        let mut changes = connectors(&before.connector, &after.connector);
-        changes.extend(compare("dependency", &old.dependencies, &new.dependencies));
-        changes.extend(compare("file", &old.files, &new.files));
-        // With the same versions, a difference inside them is something that nobody expects.
-        if old.dependencies == new.dependencies {
-            changes.extend(compare("file", &old.theirs, &new.theirs));
-        }
-        Ok(changes)
+/// Every difference between two unpacked connectors.
+pub(crate) fn compare_unpacked(
+    cache: &Cache,
+    before: &Pulled,
+    after: &Pulled,
+) -> Result<Vec<Change>> {
+    let contents = |pulled: &Pulled| {
+        cache.merged_inventory(&pulled.trees).map(|all| Contents::of(&pulled.path, all))
+    };
+    let (old, new) = (contents(before)?, contents(after)?);
+    let mut changes = connectors(&before.connector, &after.connector);
+    changes.extend(compare("dependency", &old.dependencies, &new.dependencies));
+    changes.extend(compare("file", &old.files, &new.files));
+    // With the same versions, a difference inside them is something that nobody expects.
+    if old.dependencies == new.dependencies {
+        changes.extend(compare("file", &old.theirs, &new.theirs));
     }
+    Ok(changes)
 }

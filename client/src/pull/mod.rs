@@ -11,21 +11,24 @@ mod variant;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::graph::{Copied, Target};
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::Claim;
-use mcpdepot_manifests::{Access, Digest, Reference, Selector, Tag, artifact};
+use mcpdepot_manifests::{Access, Digest, Namespace, Reference, Registry, Selector, Tag, artifact};
 
 pub(crate) use self::assemble::{Assembled, Assembler};
+pub(crate) use self::diff::compare_unpacked;
 use self::origin::{PullSource, Resolved};
+pub(crate) use self::patch::unified_diff;
 pub(crate) use self::provenance::{Provenance, Signer};
 use self::variant::Choice;
 use crate::cache::{IntegrityCheck, NameRecord};
-use crate::client::Client;
-use crate::config::Identity;
-use crate::error::{Error, Result};
+use crate::config::{Config, Identity};
+use crate::error::Result;
+use crate::oci::Registries;
 use crate::trust::TrustedKey;
 
 /// A connector in the cache. Its files are not pruned for as long as this is kept.
@@ -95,13 +98,39 @@ pub(crate) struct VerifiedSignature {
     pub claim: Claim,
 }
 
-impl Client {
-    /// Brings a connector into the cache, mending it if it is damaged there.
-    ///
-    /// A tag is looked up at the registry, unless the client is offline. A digest that is cached
-    /// needs no network.
-    pub async fn pull(&self, reference: &Reference) -> Result<Pulled, Error> {
-        Ok(self.pull_with(reference, &PullOptions::default()).await?)
+/// Resolves references, and brings connectors into the cache.
+#[derive(Clone)]
+pub(crate) struct Puller {
+    config: Arc<Config>,
+    registries: Registries,
+    /// For each registry, the mirrors to try before it: the user's, and then a project's.
+    mirrors: BTreeMap<Registry, Vec<Registry>>,
+    /// A project's trust rules, which have to be met as well as the user's.
+    project_keys: BTreeMap<Namespace, Vec<TrustedKey>>,
+}
+
+impl Puller {
+    pub(crate) fn new(config: &Arc<Config>, registries: &Registries) -> Self {
+        let mirrors = config.settings.mirrors.clone();
+        Self {
+            config: Arc::clone(config),
+            registries: registries.clone(),
+            mirrors,
+            project_keys: BTreeMap::new(),
+        }
+    }
+
+    /// A puller that also requires a project's keys, and also tries its mirrors.
+    pub(crate) fn with_project(
+        &self,
+        keys: &BTreeMap<Namespace, Vec<TrustedKey>>,
+        mirrors: &BTreeMap<Registry, Vec<Registry>>,
+    ) -> Self {
+        let mut puller = Self { project_keys: keys.clone(), ..self.clone() };
+        for (registry, more) in mirrors {
+            puller.mirrors.entry(registry.clone()).or_default().extend(more.clone());
+        }
+        puller
     }
 
     pub(crate) async fn pull_with(
@@ -116,7 +145,8 @@ impl Client {
         let choice = how.platform.as_ref().map_or(Choice::Here, Choice::For);
         let Resolved { digest, indexes, manifest, .. } = origin.resolve(choice, how).await?;
         origin.check_trust(&digest).await?;
-        let assembler = Assembler { client: self, cache: &origin.cache, source: &origin, how };
+        let assembler =
+            Assembler { config: &self.config, cache: &origin.cache, source: &origin, how };
         let assembled = assembler.ready_to_start(&manifest).await?;
         for index in &indexes {
             origin.cache.put_manifest(index, None).await?;
@@ -138,7 +168,7 @@ impl Client {
             let old =
                 origin.cache.record(&record.reference)?.and_then(|old| origin.cache.access_of(old));
             for widening in old.iter().flat_map(|old| access.beyond(old)) {
-                self.warn(&format!("{} {widening}", record.reference));
+                self.config.reporter.warn(&format!("{} {widening}", record.reference));
             }
             origin.cache.with(move |cache| cache.save_record(&record)).await?;
         }

@@ -12,16 +12,16 @@ use mcpdepot_manifests::{Digest, Reference, Registry, Selector, artifact};
 use tokio::sync::OnceCell;
 
 use super::variant::Choice;
-use super::{Assembled, Assembler, PullOptions, VerifiedSignature, Versions};
+use super::{Assembled, Assembler, PullOptions, Puller, VerifiedSignature, Versions};
 use crate::cache::{Cache, NameRecord};
-use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Fault, Result};
 use crate::oci::{RemoteRepository, RepositoryAccess};
-use crate::trust::{TrustedKey, claim_of, fetch_signatures, find_valid_signature};
+use crate::runtime::Runtimes;
+use crate::trust::{TrustStore, TrustedKey, claim_of, fetch_signatures, find_valid_signature};
 
 pub(super) struct PullSource<'a> {
-    client: &'a Client,
+    puller: &'a Puller,
     pub cache: Cache,
     pub reference: Reference,
     /// What its signature has to say.
@@ -40,7 +40,7 @@ pub(super) struct Resolved {
     pub platforms: Vec<Platform>,
 }
 
-impl Client {
+impl Puller {
     /// Does `work` through each mirror of the reference's registry, and then through that itself,
     /// until one gives all that is needed, sound and rightly signed.
     pub(super) async fn via_mirrors<'a, T, F>(
@@ -51,18 +51,19 @@ impl Client {
     where
         F: Future<Output = Result<T>>,
     {
-        let (own, cache) = (self.registry(reference.registry.as_ref()), self.cache().await?);
+        let (own, cache) =
+            (self.config.registry(reference.registry.as_ref()), Cache::open(&self.config).await?);
         let origin = |via: &Registry| PullSource {
-            client: self,
+            puller: self,
             cache: cache.clone(),
-            reference: NameRecord::name(&self.qualify(reference)),
+            reference: NameRecord::name(&self.config.qualify(reference)),
             claim: claim_of(&reference.repository, reference.tag.as_ref()),
-            via: self.registry(Some(via)),
+            via: self.config.registry(Some(via)),
             remote: OnceCell::new(),
         };
         let of_it =
             |(of, _): &(&Registry, _)| of.canonical().authority() == own.canonical().authority();
-        let mirrors = self.settings.mirrors.iter().find(of_it).filter(|_| !self.options.offline);
+        let mirrors = self.mirrors.iter().find(of_it).filter(|_| !self.config.offline);
         for mirror in mirrors.map_or(&[][..], |(_, mirrors)| mirrors) {
             match work(origin(mirror)).await {
                 Err(Fault::Remote(error)) if error.is_not_found() => {}
@@ -71,7 +72,7 @@ impl Client {
                     return done;
                 }
                 Err(fault) => {
-                    self.warn(&format!(
+                    self.config.reporter.warn(&format!(
                         "passing over the mirror {mirror}: {}",
                         fault.causes().join(": ")
                     ));
@@ -85,10 +86,10 @@ impl Client {
 impl PullSource<'_> {
     pub(super) async fn remote(&self) -> Result<&RemoteRepository> {
         let connect = || async {
-            if self.client.options.offline {
+            if self.puller.config.offline {
                 return Err(Fault::NotCached(Box::new(self.reference.clone())));
             }
-            let connection = self.client.connect(&self.via).await?;
+            let connection = self.puller.registries.connect(&self.via).await?;
             RemoteRepository::new(connection, &self.reference.repository, RepositoryAccess::Pull)
         };
         self.remote.get_or_try_init(connect).await
@@ -97,7 +98,7 @@ impl PullSource<'_> {
     /// The manifest that the reference names.
     pub(super) async fn root(&self, how: &PullOptions) -> Result<Manifest> {
         let recorded = self.cache.record(&self.reference)?;
-        let recorded = recorded.filter(|_| how.prefer_cached || self.client.options.offline);
+        let recorded = recorded.filter(|_| how.prefer_cached || self.puller.config.offline);
         match (self.reference.selector(), recorded) {
             (_, Some(NameRecord { digest, .. })) => self.manifest(&digest).await,
             (Selector::Digest(digest), _) if self.was_pulled_from_here(&digest)? => {
@@ -137,20 +138,20 @@ impl PullSource<'_> {
     pub(super) async fn check_trust(&self, digest: &Digest) -> Result<()> {
         let namespace = self.reference.repository.namespace();
         let (keys, mut known) =
-            (self.client.trusted_keys(&namespace)?, self.cache.signatures(digest));
-        let rules = [&keys].into_iter().chain(self.client.also_trusted.get(&namespace));
+            (TrustStore(&self.puller.config.home).keys(&namespace)?, self.cache.signatures(digest));
+        let rules = [&keys].into_iter().chain(self.puller.project_keys.get(&namespace));
         let allowed = |known: &_| {
             let mut rules = rules.clone().filter(|keys| !keys.is_empty());
             rules.try_for_each(|keys| {
                 find_valid_signature(keys, known, digest, &self.claim).map(drop)
             })
         };
-        let needed = allowed(&known).is_err() && !self.client.options.offline;
+        let needed = allowed(&known).is_err() && !self.puller.config.offline;
         if needed || self.remote.initialized() {
             let fetched =
                 async { fetch_signatures(self.remote().await?, digest, &mut known).await }.await;
             if let (Err(fault), true) = (fetched, needed) {
-                self.client.warn(&format!("cannot fetch its signatures: {fault}"));
+                self.puller.config.reporter.warn(&format!("cannot fetch its signatures: {fault}"));
             }
         }
         allowed(&known).map_err(|why| Fault::Untrusted { namespace: namespace.clone(), why })?;
@@ -161,7 +162,7 @@ impl PullSource<'_> {
     pub(super) async fn verify(&self, keys: &[TrustedKey]) -> Result<VerifiedSignature> {
         let digest = self.root(&PullOptions::default()).await?.digest().clone();
         let mut signatures = Signatures::new();
-        match self.client.options.offline {
+        match self.puller.config.offline {
             true => signatures = self.cache.signatures(&digest),
             false => fetch_signatures(self.remote().await?, &digest, &mut signatures).await?,
         }
@@ -171,15 +172,16 @@ impl PullSource<'_> {
 
     pub(super) async fn resolve(&self, choice: Choice<'_>, how: &PullOptions) -> Result<Resolved> {
         let mut manifest = self.root(how).await?;
-        let (digest, limits) = (manifest.digest().clone(), &self.client.settings.limits);
+        let (digest, limits) = (manifest.digest().clone(), &self.puller.config.settings.limits);
+        let runtimes = Runtimes::new(&self.puller.config.home);
         let (mut indexes, mut platforms) = (Vec::new(), Vec::new());
         if !manifest.is_index() {
             let only = [manifest.descriptor()];
-            platforms.extend(artifact::platform(choice.among(&only, self.client).await?));
+            platforms.extend(artifact::platform(choice.among(&only, &runtimes).await?));
         }
         while manifest.is_index() {
             platforms.extend(manifest.children().iter().filter_map(artifact::platform));
-            let variant = choice.among(manifest.children(), self.client).await?;
+            let variant = choice.among(manifest.children(), &runtimes).await?;
             let child = graph::child(self, variant, indexes.len() as u64 + 1, limits).await?;
             indexes.push(std::mem::replace(&mut manifest, child));
         }
@@ -202,8 +204,8 @@ impl PullSource<'_> {
     }
 
     pub(super) async fn unpack(&self, manifest: &Manifest) -> Result<Assembled> {
-        let (client, cache, how) = (self.client, &self.cache, &PullOptions::default());
-        Assembler { client, cache, source: self, how }.as_published(manifest).await
+        let (config, cache, how) = (&self.puller.config, &self.cache, &PullOptions::default());
+        Assembler { config, cache, source: self, how }.as_published(manifest).await
     }
 }
 

@@ -11,7 +11,7 @@ use similar::TextDiff;
 
 use super::Pulled;
 use super::diff::is_in_dependencies;
-use crate::client::Client;
+use crate::cache::Cache;
 use crate::error::Result;
 
 /// After this long, the remaining hunks are still right but may be longer than they have to be.
@@ -48,38 +48,38 @@ impl Content {
     }
 }
 
-impl Client {
-    pub(crate) async fn patch(&self, before: &Pulled, after: &Pulled) -> Result<String> {
-        let (cache, limit) = (self.cache().await?, self.settings.limits.document_size());
-        let (old, new) =
-            (cache.merged_inventory(&before.trees)?, cache.merged_inventory(&after.trees)?);
-        let differs =
-            |path: &&String| !is_in_dependencies(path) && old.get(*path) != new.get(*path);
-        let (mut patch, deadline) = (String::new(), Instant::now() + MINIMIZING_TIMEOUT);
-        for path in old.keys().chain(new.keys()).filter(differs).collect::<BTreeSet<_>>() {
-            let sides = [
-                Content::read(&before.path, path, &old, limit)?,
-                Content::read(&after.path, path, &new, limit)?,
-            ];
-            // A line break in a name must not pass for the start of a hunk.
-            let name = path.replace('\n', "\\n");
-            patch += &match (sides[0].side(format!("a/{name}")), sides[1].side(format!("b/{name}")))
-            {
-                ((a, Some(old)), (b, Some(new))) => TextDiff::configure()
-                    .deadline(deadline)
-                    .diff_lines(old, new)
-                    .unified_diff()
-                    .header(&a, &b)
-                    .to_string(),
-                ((a, _), (b, _)) if sides.iter().any(|side| matches!(side, Content::TooLarge)) => {
-                    format!(
-                        "Files {a} and {b} differ, and are {}\n",
-                        mcpdepot_manifests::Exceeded(limit)
-                    )
-                }
-                ((a, _), (b, _)) => format!("Binary files {a} and {b} differ\n"),
-            };
-        }
-        Ok(patch)
+pub(crate) fn unified_diff(
+    cache: &Cache,
+    limit: Limit,
+    before: &Pulled,
+    after: &Pulled,
+) -> Result<String> {
+    let (old, new) =
+        (cache.merged_inventory(&before.trees)?, cache.merged_inventory(&after.trees)?);
+    let differs = |path: &&String| !is_in_dependencies(path) && old.get(*path) != new.get(*path);
+    let (mut patch, deadline) = (String::new(), Instant::now() + MINIMIZING_TIMEOUT);
+    for path in old.keys().chain(new.keys()).filter(differs).collect::<BTreeSet<_>>() {
+        let sides = [
+            Content::read(&before.path, path, &old, limit)?,
+            Content::read(&after.path, path, &new, limit)?,
+        ];
+        // A line break in a name must not pass for the start of a hunk.
+        let name = path.replace('\n', "\\n");
+        patch += &match (sides[0].side(format!("a/{name}")), sides[1].side(format!("b/{name}"))) {
+            ((a, Some(old)), (b, Some(new))) => TextDiff::configure()
+                .deadline(deadline)
+                .diff_lines(old, new)
+                .unified_diff()
+                .header(&a, &b)
+                .to_string(),
+            ((a, _), (b, _)) if sides.iter().any(|side| matches!(side, Content::TooLarge)) => {
+                format!(
+                    "Files {a} and {b} differ, and are {}\n",
+                    mcpdepot_manifests::Exceeded(limit)
+                )
+            }
+            ((a, _), (b, _)) => format!("Binary files {a} and {b} differ\n"),
+        };
     }
+    Ok(patch)
 }

@@ -7,12 +7,12 @@ use mcpdepot_manifests::signature::Signatures;
 use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
-use super::Versions;
 use super::origin::PullSource;
-use crate::client::Client;
+use super::{Puller, Versions};
+use crate::cache::Cache;
 use crate::error::Result;
 use crate::oci::unless_absent;
-use crate::trust::{claim_of, fetch_signatures, find_valid_signature};
+use crate::trust::{TrustStore, claim_of, fetch_signatures, find_valid_signature};
 
 #[derive(Default)]
 pub(crate) struct Provenance {
@@ -30,7 +30,7 @@ pub(crate) struct Signer {
     pub verified: bool,
 }
 
-impl Client {
+impl Puller {
     /// The provenance of `digest`, which `reference` stands for. Offline, or if the registry
     /// fails, it has only the signatures that are cached.
     pub(crate) async fn provenance(
@@ -38,20 +38,22 @@ impl Client {
         reference: &Reference,
         digest: &Digest,
     ) -> Result<Provenance> {
-        let cached = self.cache().await?.signatures(digest);
+        let cached = Cache::open(&self.config).await?.signatures(digest);
         let mut found = None;
-        if !self.options.offline {
+        if !self.config.offline {
             match self.via_mirrors(reference, |origin| ask(origin, digest)).await {
                 Ok(answer) => found = Some(answer),
                 Err(fault) => self
+                    .config
+                    .reporter
                     .warn(&format!("cannot ask for its publisher, signers and versions: {fault}")),
             }
         }
         let (provenance, signatures) = found.unwrap_or((Provenance::default(), cached));
 
         let namespace = reference.repository.namespace();
-        let mut keys = self.trusted_keys(&namespace)?;
-        keys.extend(self.also_trusted.get(&namespace).cloned().unwrap_or_default());
+        let mut keys = TrustStore(&self.config.home).keys(&namespace)?;
+        keys.extend(self.project_keys.get(&namespace).cloned().unwrap_or_default());
         let claim = claim_of(&reference.repository, reference.tag.as_ref());
         let claimed = signatures.values().filter_map(|bundle| Some((bundle.claimed_key()?, false)));
         let verified = keys.chunks(1).filter_map(|key| {

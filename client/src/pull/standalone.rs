@@ -12,9 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Pulled;
 use crate::cache::Cache;
-use crate::client::Client;
 use crate::config::state_file;
-use crate::error::{Error, Fault, Result};
+use crate::error::{Fault, Result};
 use crate::sys::{tree, unless_missing};
 
 /// The record's name. It is never published, nor copied out of a connector.
@@ -27,23 +26,18 @@ struct CopiedPaths {
     paths: BTreeSet<String>,
 }
 
-impl Client {
-    /// Makes `folder` hold a copy of a pulled connector, and returns whether anything changed.
-    ///
-    /// The files of the version that was there before are removed, and all others are left alone.
-    pub async fn copy_into(&self, pulled: &Pulled, folder: &Path) -> Result<bool, Error> {
-        let (keys, from, to) = (pulled.trees.clone(), pulled.path.clone(), folder.to_owned());
-        let copy = move |cache: &Cache| {
-            // Dependencies first, which is the order in which a pull takes these locks.
-            let _locks = keys
-                .iter()
-                .rev()
-                .map(|key| cache.lock_tree(key))
-                .collect::<io::Result<Vec<_>>>()?;
-            update(&from, cache.merged_inventory(&keys)?, &to)
-        };
-        Ok(self.cache().await?.with(copy).await?)
-    }
+/// Makes `folder` hold a copy of a pulled connector, and returns whether anything changed.
+///
+/// The files of the version that was there before are removed, and all others are left alone.
+pub(crate) async fn copy_into(cache: &Cache, pulled: &Pulled, folder: &Path) -> Result<bool> {
+    let (keys, from, to) = (pulled.trees.clone(), pulled.path.clone(), folder.to_owned());
+    let copy = move |cache: &Cache| {
+        // Dependencies first, which is the order in which a pull takes these locks.
+        let _locks =
+            keys.iter().rev().map(|key| cache.lock_tree(key)).collect::<io::Result<Vec<_>>>()?;
+        update(&from, cache.merged_inventory(&keys)?, &to)
+    };
+    cache.with(copy).await
 }
 
 fn update(from: &Path, mut wanted: Inventory, to: &Path) -> Result<bool> {

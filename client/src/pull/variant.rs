@@ -4,9 +4,8 @@ use mcpdepot_manifests::artifact;
 use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::oci::Descriptor;
 
-use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::runtime::{Language, RuntimeRequirement, this_machine};
+use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
 
 /// Which variant is wanted.
 #[derive(Clone, Copy)]
@@ -23,7 +22,7 @@ impl Choice<'_> {
     pub(super) async fn among<'v>(
         self,
         variants: &'v [Descriptor],
-        client: &Client,
+        runtimes: &Runtimes,
     ) -> Result<&'v Descriptor> {
         let machine = if let Self::For(platform) = self { platform } else { this_machine() };
         let labelled = || variants.iter().filter_map(|v| Some((v, artifact::platform(v)?)));
@@ -34,7 +33,7 @@ impl Choice<'_> {
                 ..RuntimeRequirement::any(Language::of_abi(name))
             });
             match wanted.filter(|_| variants.len() > 1 && !matches!(self, Self::For(_))) {
-                Some(wanted) if client.interpreter(&wanted).await.is_err() => {}
+                Some(wanted) if runtimes.find(&wanted).await.is_err() => {}
                 _ => return Ok(variant),
             }
         }

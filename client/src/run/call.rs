@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::Launcher;
 use super::mcp::{McpError, McpSession, SessionOptions, SessionOutcome};
 use super::plan::LaunchOptions;
-use crate::client::Client;
 use crate::error::{Fault, Result};
 use crate::pull::Pulled;
 
@@ -33,7 +33,7 @@ pub(crate) struct CallResult {
     pub stderr_truncated: bool,
 }
 
-impl Client {
+impl Launcher {
     pub(crate) async fn call(
         &self,
         pulled: &Pulled,
@@ -42,9 +42,10 @@ impl Client {
         limit: Duration,
     ) -> Result<CallResult> {
         let context = self.launch_context(pulled, given).await?;
-        let launch = self.launch(&pulled.connector, &pulled.path, &context).await?;
-        let [most, stderr_size] = [self.settings.call_result_size, self.settings.call_stderr_size]
-            .map(|size| usize::try_from(size.0).unwrap_or(usize::MAX));
+        let launch = self.plan(&pulled.connector, &pulled.path, &context).await?;
+        let [most, stderr_size] =
+            [self.config.settings.call_result_size, self.config.settings.call_stderr_size]
+                .map(|size| usize::try_from(size.0).unwrap_or(usize::MAX));
         let session_options =
             SessionOptions { strict: false, stderr_size, ..SessionOptions::within(limit) };
         let call = |server: McpSession| async move {

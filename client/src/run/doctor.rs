@@ -9,10 +9,10 @@ use mcpdepot_manifests::diff::{self, Change, ChangeKind};
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::Launcher;
 use super::plan::{LaunchContext, LaunchOptions, MissingRequirement, ValueSource, Values};
-use crate::client::Client;
 use crate::error::{Fault, Result};
-use crate::pull::{PullOptions, Pulled};
+use crate::pull::Pulled;
 use crate::sys::process;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -42,10 +42,10 @@ pub(crate) struct Report {
     pub changes: Vec<Change>,
 }
 
-impl Client {
-    pub(crate) async fn examine(&self, reference: &Reference, given: LaunchOptions) -> Report {
-        let mut report = Report {
-            reference: self.qualify(reference),
+impl Report {
+    pub(crate) fn new(reference: Reference) -> Self {
+        Self {
+            reference,
             status: Health::Ready,
             problems: Vec::new(),
             output: None,
@@ -54,34 +54,29 @@ impl Client {
             confined: None,
             tools: None,
             changes: Vec::new(),
-        };
-        match self.start_and_list(reference, given, &mut report).await {
-            Ok(()) => {}
-            Err(Fault::Needs(needs)) => {
-                report.status = Health::NeedsSetup;
-                report.problems =
-                    needs.iter().map(|need| format!("it {}", need.with_remedy())).collect();
-            }
-            Err(fault) => {
-                report.status = Health::Failing;
-                report.problems = fault.causes();
-                report.output = fault.output().map(str::to_owned);
-            }
         }
-        report
     }
 
-    async fn start_and_list(
+    /// Records why the connector cannot be used.
+    pub(crate) fn fail(&mut self, fault: &Fault) {
+        if let Fault::Needs(needs) = fault {
+            self.status = Health::NeedsSetup;
+            self.problems = needs.iter().map(|need| format!("it {}", need.with_remedy())).collect();
+        } else {
+            (self.status, self.problems) = (Health::Failing, fault.causes());
+            self.output = fault.output().map(str::to_owned);
+        }
+    }
+}
+
+impl Launcher {
+    /// Starts a connector and lists its tools, filling in `report` as far as that gets.
+    pub(crate) async fn examine(
         &self,
-        reference: &Reference,
+        pulled: Pulled,
         given: LaunchOptions,
         report: &mut Report,
     ) -> Result<()> {
-        let how = PullOptions { prefer_cached: true, ..PullOptions::default() };
-        let (pulled, given) = self.pull_to_check(reference, &how, given).await?;
-        if reference.digest.is_none() && pulled.reference.digest.is_some() {
-            report.reference.clone_from(&pulled.reference);
-        }
         let Pulled { connector, path, .. } = &pulled;
         let context = self.launch_context(&pulled, given).await?;
         let values = Values::resolve(path, &context).variables;
@@ -89,7 +84,7 @@ impl Client {
         report.data = connector.remote.is_none().then(|| context.data.clone());
         report.confined = context.access.grants();
 
-        let launch = self.launch(connector, path, &context).await?.unfiltered();
+        let launch = self.plan(connector, path, &context).await?.unfiltered();
         self.run_verify_step(&pulled, &context).await?;
         let live = self.live_tools(&launch).await?;
         report.tools = Some(live.len());
@@ -111,7 +106,7 @@ impl Client {
     async fn run_verify_step(&self, pulled: &Pulled, context: &LaunchContext) -> Result<()> {
         let Some(step) = &pulled.connector.verify else { return Ok(()) };
         let program = self.program(step, &pulled.connector, &pulled.path, context).await?;
-        let limit = self.settings.probe_timeout;
+        let limit = self.config.settings.probe_timeout;
         let mut finished =
             process::run(&mut program.command()?.into(), Instant::now() + limit).await?;
         let how = match finished.status {

@@ -7,11 +7,32 @@ mod mcp;
 mod oauth;
 mod plan;
 
+use std::sync::Arc;
+
 pub(crate) use self::bridge::{Bridge, BridgeError};
 pub(crate) use self::call::Status;
 pub(crate) use self::doctor::{Health, Report};
 pub(crate) use self::mcp::{Handshake, Listing, McpError, SessionOptions};
-pub(crate) use self::oauth::{Authorization, Callback, OAuthError, Request};
+pub(crate) use self::oauth::{Callback, OAuthError, Request};
 pub(crate) use self::plan::{
     LaunchContext, LaunchOptions, LaunchPlan, MissingRequirement, ValueSource,
 };
+use crate::config::Config;
+use crate::runtime::Runtimes;
+use crate::vault::Vault;
+
+/// Plans the start of a connector, and talks to it.
+#[derive(Clone)]
+pub(crate) struct Launcher {
+    config: Arc<Config>,
+    vault: Vault,
+    runtimes: Runtimes,
+}
+
+impl Launcher {
+    pub(crate) fn new(config: &Arc<Config>) -> Self {
+        let (vault, runtimes) =
+            (Vault::new(&config.home, &config.reporter), Runtimes::new(&config.home));
+        Self { config: Arc::clone(config), vault, runtimes }
+    }
+}

@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::search;
-use crate::client::Client;
-use crate::config::state_file;
+use crate::config::{Home, state_file};
 use crate::sys::{atomic, process};
 
 const VERSION_QUERY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -205,14 +204,21 @@ impl fmt::Display for NoRuntime {
     }
 }
 
-impl Client {
+/// Finds interpreters, and remembers what each said about itself.
+#[derive(Clone)]
+pub(crate) struct Runtimes {
+    answers: PathBuf,
+}
+
+impl Runtimes {
+    pub(crate) fn new(home: &Home) -> Self {
+        Self { answers: home.runtime_answers() }
+    }
+
     /// The first runtime that will do: on `PATH`, where version managers keep them, or wherever
     /// one was found before.
-    pub(crate) async fn interpreter(
-        &self,
-        wanted: &RuntimeRequirement,
-    ) -> Result<Interpreter, NoRuntime> {
-        let answers = self.runtime_answers().join(wanted.language.name());
+    pub(crate) async fn find(&self, wanted: &RuntimeRequirement) -> Result<Interpreter, NoRuntime> {
+        let answers = self.answers.join(wanted.language.name());
         let remembered = std::iter::once_with(|| search::highest_first(&answers)).flatten();
         let remembered = remembered.filter_map(|file| Some(recall(&file)?.path));
         let (mut seen, mut others) = (HashSet::new(), Vec::new());

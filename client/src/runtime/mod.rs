@@ -5,6 +5,6 @@ mod native;
 pub(crate) mod search;
 
 pub(crate) use self::interpreter::{
-    Interpreter, Language, NoRuntime, RuntimeRequirement, python_version,
+    Interpreter, Language, NoRuntime, RuntimeRequirement, Runtimes, python_version,
 };
 pub(crate) use self::native::{Native, this_machine};

@@ -2,28 +2,43 @@
 
 use std::collections::BTreeMap;
 
-use mcpdepot_manifests::connector::Permissions;
+use mcpdepot_manifests::connector::{Folder, Part, Permissions};
 use serde::{Deserialize, Serialize};
 
-use crate::client::Client;
-use crate::config::{Identity, state_file};
-use crate::error::Result;
+use super::paths::SandboxRequest;
+use crate::config::{Home, Identity, state_file};
+use crate::error::{Fault, Result};
 
 #[derive(Default, Serialize, Deserialize)]
-struct Grants {
+struct GrantsFile {
     connectors: BTreeMap<String, Permissions>,
 }
 
-impl Client {
+/// The file in which the user's grants are kept.
+pub(crate) struct GrantStore<'a>(pub &'a Home);
+
+impl GrantStore<'_> {
+    /// Refuses now what would be refused at each start, as far as that can be told without one.
+    fn check(&self, permissions: &Permissions) -> Result<()> {
+        let home = std::env::home_dir().ok_or(Fault::NoHome)?;
+        let is_known =
+            |part: &Part| matches!(part, Part::Text(_) | Part::Folder { folder: Folder::Home });
+        let known = permissions.paths().filter(|path| path.parts().iter().all(is_known));
+        let read = known.map(|path| path.expand(|_| home.clone().into()).into()).collect();
+        Ok(SandboxRequest { ours: self.0.private(), read, ..SandboxRequest::default() }
+            .confinement()
+            .map(drop)?)
+    }
+
     /// By identity. Each of these connectors runs confined.
-    pub(crate) fn grants(&self) -> Result<BTreeMap<String, Permissions>> {
-        Ok(state_file::read::<Grants>(&self.home.grants())?.unwrap_or_default().connectors)
+    pub(crate) fn all(&self) -> Result<BTreeMap<String, Permissions>> {
+        Ok(state_file::read::<GrantsFile>(&self.0.grants())?.unwrap_or_default().connectors)
     }
 
     /// Adds to what a connector was granted, and returns all of it.
-    pub(crate) fn grant(&self, connector: &Identity, more: &Permissions) -> Result<Permissions> {
-        self.check_grants(more)?;
-        state_file::update(&self.home.grants(), |grants: &mut Grants| {
+    pub(crate) fn add(&self, connector: &Identity, more: &Permissions) -> Result<Permissions> {
+        self.check(more)?;
+        state_file::update(&self.0.grants(), |grants: &mut GrantsFile| {
             let granted = grants.connectors.entry(connector.to_string()).or_default();
             granted.add(more);
             granted.clone()
@@ -31,8 +46,8 @@ impl Client {
     }
 
     /// Returns whether it had been granted anything.
-    pub(crate) fn revoke_grants(&self, connector: &Identity) -> Result<bool> {
-        state_file::update(&self.home.grants(), |grants: &mut Grants| {
+    pub(crate) fn clear(&self, connector: &Identity) -> Result<bool> {
+        state_file::update(&self.0.grants(), |grants: &mut GrantsFile| {
             grants.connectors.remove(&connector.to_string()).is_some()
         })
     }

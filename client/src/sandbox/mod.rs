@@ -7,6 +7,7 @@ mod paths;
 
 use std::path::PathBuf;
 
+pub(crate) use self::grants::GrantStore;
 pub(crate) use self::paths::{Refused, SandboxRequest};
 use crate::sys::tree;
 

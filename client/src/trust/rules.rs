@@ -6,8 +6,7 @@ use mcpdepot_manifests::signature::{Claim, PublicKey, Signatures};
 use mcpdepot_manifests::{Digest, Namespace};
 use serde::{Deserialize, Serialize};
 
-use crate::client::Client;
-use crate::config::state_file;
+use crate::config::{Home, state_file};
 use crate::error::Result;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,23 +80,26 @@ pub(crate) fn find_valid_signature<'k>(
     })
 }
 
-impl Client {
+/// The file in which the user's trust rules are kept.
+pub(crate) struct TrustStore<'a>(pub &'a Home);
+
+impl TrustStore<'_> {
     /// A file that cannot be read is an error, and never the same as no rules.
-    pub(crate) fn trust_rules(&self) -> Result<Rules> {
-        Ok(state_file::read(&self.home.trust())?.unwrap_or_default())
+    pub(crate) fn rules(&self) -> Result<Rules> {
+        Ok(state_file::read(&self.0.trust())?.unwrap_or_default())
     }
 
-    pub(crate) fn trusted_keys(&self, namespace: &Namespace) -> Result<Vec<TrustedKey>> {
-        Ok(self.trust_rules()?.namespaces.remove(namespace).unwrap_or_default())
+    pub(crate) fn keys(&self, namespace: &Namespace) -> Result<Vec<TrustedKey>> {
+        Ok(self.rules()?.namespaces.remove(namespace).unwrap_or_default())
     }
 
     /// Changes the keys of one namespace. With none left, it has no rule.
-    pub(crate) fn change_trust<T>(
+    pub(crate) fn change<T>(
         &self,
         namespace: &Namespace,
         change: impl FnOnce(&mut Vec<TrustedKey>) -> T,
     ) -> Result<T> {
-        state_file::update(&self.home.trust(), |rules: &mut Rules| {
+        state_file::update(&self.0.trust(), |rules: &mut Rules| {
             let outcome = change(rules.namespaces.entry(namespace.clone()).or_default());
             rules.namespaces.retain(|_, keys| !keys.is_empty());
             outcome

@@ -10,8 +10,7 @@ use mcpdepot_manifests::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::VaultError;
-use crate::client::Client;
-use crate::config::Home;
+use crate::config::{Home, Reporter};
 use crate::error::Result;
 use crate::sys::{atomic, variable};
 
@@ -129,31 +128,31 @@ impl Key {
     }
 
     /// The key for a new vault.
-    pub(super) fn first(client: &Client) -> Result<Self> {
-        Self::from_variable(VARIABLE)?.map_or_else(|| Self::generate(client), Ok)
+    pub(super) fn first(home: &Home, reporter: &Reporter) -> Result<Self> {
+        Self::from_variable(VARIABLE)?.map_or_else(|| Self::generate(home, reporter), Ok)
     }
 
     /// The key to replace a vault's.
-    pub(super) fn next(client: &Client) -> Result<Self> {
+    pub(super) fn next(home: &Home, reporter: &Reporter) -> Result<Self> {
         match Self::from_variable(NEXT)? {
             Some(key) => Ok(key),
             None if variable(VARIABLE).is_some() => Err(VaultError::NoNextKey.into()),
-            None => Self::generate(client),
+            None => Self::generate(home, reporter),
         }
     }
 
-    fn generate(client: &Client) -> Result<Self> {
+    fn generate(home: &Home, reporter: &Reporter) -> Result<Self> {
         let mut key = Self::new(random()?, KeyStorage::Keyring);
         let text = BASE64_STANDARD.encode(key.bytes);
-        key.name.note_if_in_keyring(&client.home)?;
+        key.name.note_if_in_keyring(home)?;
         let kept = in_keyring(&key.name.label())
             .and_then(|entry| entry.set_password(&text).map_err(|e| e.to_string()));
         if let Err(why) = kept {
-            fs_err::remove_file(key.name.keyring_note(&client.home))?;
-            let file = client.home.vault_key(&key.name.label());
+            fs_err::remove_file(key.name.keyring_note(home))?;
+            let file = home.vault_key(&key.name.label());
             atomic::write(&file, text.as_bytes())?;
             key.name.kept_in = KeyStorage::File;
-            client.warn(&format!(
+            reporter.warn(&format!(
                 "there is no keyring to use ({why}), so the vault's key is in {}, a file that only you can read",
                 file.display()
             ));

@@ -3,6 +3,7 @@
 //! Whose entries there are is not secret, so a connector that has none starts without the key. An
 //! entry is sealed together with its holder's name, and cannot be moved to another.
 
+mod authorization;
 mod key;
 mod leftovers;
 
@@ -12,12 +13,11 @@ use std::path::PathBuf;
 use mcpdepot_manifests::connector::{Connector, origin};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::authorization::Authorization;
 use self::key::{Key, KeyName};
 pub(crate) use self::key::{KeyStorage, VARIABLE};
-use crate::client::Client;
-use crate::config::{Identity, Secret, state_file};
+use crate::config::{Home, Identity, Reporter, Secret, state_file};
 use crate::error::{Fault, Result};
-use crate::run::Authorization;
 use crate::sys::{atomic, blocking};
 
 #[derive(Debug, thiserror::Error)]
@@ -78,7 +78,7 @@ pub(crate) type VaultEntries = BTreeMap<SecretOwner, VaultEntry>;
 
 /// The file.
 #[derive(Serialize, Deserialize)]
-struct Vault {
+struct VaultFile {
     key: KeyName,
     entries: Vec<Sealed>,
 }
@@ -90,54 +90,64 @@ struct Sealed {
     sealed: String,
 }
 
-impl Client {
+#[derive(Clone)]
+pub(crate) struct Vault {
+    home: Home,
+    reporter: Reporter,
+}
+
+impl Vault {
+    pub(crate) fn new(home: &Home, reporter: &Reporter) -> Self {
+        Self { home: home.clone(), reporter: reporter.clone() }
+    }
+
     /// The entries of the holders that are `wanted`.
-    pub(crate) async fn read_vault(
+    pub(crate) async fn read(
         &self,
         wanted: impl Fn(&SecretOwner) -> bool + Send + 'static,
     ) -> Result<VaultEntries> {
-        let client = self.clone();
+        let this = self.clone();
         if !self.home.vault().try_exists()? {
             return Ok(VaultEntries::new());
         }
         blocking(move || {
             // Or its key could be rotated away between reading the one and the other.
-            let lock = client.vault_lock()?;
+            let lock = this.lock_file()?;
             lock.lock_shared()?;
-            let Some(mut vault) = client.vault_file()? else {
+            let Some(mut vault) = this.read_file()? else {
                 return Ok(VaultEntries::new());
             };
             vault.entries.retain(|entry| wanted(&entry.holder.normalized()));
             if vault.entries.is_empty() {
                 return Ok(VaultEntries::new());
             }
-            client.unseal(&Key::find(&client.home, &vault.key)?, vault)
+            this.unseal(&Key::find(&this.home, &vault.key)?, vault)
         })
         .await
     }
 
-    pub(crate) async fn vault_entry(&self, holder: &SecretOwner) -> Result<VaultEntry> {
+    pub(crate) async fn entry(&self, holder: &SecretOwner) -> Result<VaultEntry> {
         let wanted = holder.clone();
-        let mut entries = self.read_vault(move |holder| *holder == wanted).await?;
+        let mut entries = self.read(move |holder| *holder == wanted).await?;
         Ok(entries.remove(holder).unwrap_or_default())
     }
 
     /// Changes the vault, in turn with any other process that does.
-    pub(crate) async fn change_vault<T: Send + 'static>(
+    pub(crate) async fn change<T: Send + 'static>(
         &self,
         change: impl FnOnce(&mut VaultEntries) -> T + Send + 'static,
     ) -> Result<T> {
-        let client = self.clone();
+        let this = self.clone();
         blocking(move || {
-            let (_lock, opened) = client.open_vault()?;
+            let (_lock, opened) = this.open_exclusive()?;
             let (key, mut entries) =
                 opened.map_or((None, VaultEntries::new()), |(k, e)| (Some(k), e));
             let outcome = change(&mut entries);
             entries.retain(|_, entry| !entry.secrets.is_empty() || entry.authorization.is_some());
             match key {
-                Some(key) => client.write_vault(&key, &entries)?,
+                Some(key) => this.write(&key, &entries)?,
                 None if entries.is_empty() => {}
-                None => client.write_vault(&Key::first(&client)?, &entries)?,
+                None => this.write(&Key::first(&this.home, &this.reporter)?, &entries)?,
             }
             Ok(outcome)
         })
@@ -145,14 +155,14 @@ impl Client {
     }
 
     /// Seals the vault with a new key, and says where that is kept; `None` if there is no vault.
-    pub(crate) async fn rotate_vault_key(&self) -> Result<Option<KeyStorage>> {
-        let client = self.clone();
+    pub(crate) async fn rotate_key(&self) -> Result<Option<KeyStorage>> {
+        let this = self.clone();
         blocking(move || {
-            let (_lock, Some((old, entries))) = client.open_vault()? else { return Ok(None) };
+            let (_lock, Some((old, entries))) = this.open_exclusive()? else { return Ok(None) };
             // In this order, a crash leaves the vault with a key that is still kept.
-            let new = Key::next(&client)?;
-            old.name.note_if_in_keyring(&client.home)?;
-            client.write_vault(&new, &entries)?;
+            let new = Key::next(&this.home, &this.reporter)?;
+            old.name.note_if_in_keyring(&this.home)?;
+            this.write(&new, &entries)?;
 
             Ok(Some(new.name.kept_in))
         })
@@ -160,28 +170,28 @@ impl Client {
     }
 
     /// All of it is opened, so that what is damaged is never written over.
-    fn open_vault(&self) -> Result<(std::fs::File, Option<(Key, VaultEntries)>)> {
-        let lock = self.vault_lock()?;
+    fn open_exclusive(&self) -> Result<(std::fs::File, Option<(Key, VaultEntries)>)> {
+        let lock = self.lock_file()?;
         lock.lock()?;
-        let open = |vault: Vault| {
+        let open = |vault: VaultFile| {
             let key = Key::find(&self.home, &vault.key)?;
             self.unseal(&key, vault).map(|entries| (key, entries))
         };
-        Ok((lock, self.vault_file()?.map(open).transpose()?))
+        Ok((lock, self.read_file()?.map(open).transpose()?))
     }
 
-    fn vault_file(&self) -> Result<Option<Vault>> {
+    fn read_file(&self) -> Result<Option<VaultFile>> {
         match state_file::read(&self.home.vault()) {
             Err(Fault::Diagnostic(_)) => Err(VaultError::Damaged(self.home.vault()).into()),
             read => read,
         }
     }
 
-    fn vault_lock(&self) -> std::io::Result<std::fs::File> {
+    fn lock_file(&self) -> std::io::Result<std::fs::File> {
         atomic::lock_file(&self.home.vault().with_extension("lock"))
     }
 
-    fn unseal(&self, key: &Key, vault: Vault) -> Result<VaultEntries> {
+    fn unseal(&self, key: &Key, vault: VaultFile) -> Result<VaultEntries> {
         let mut entries = VaultEntries::new();
         for Sealed { holder, sealed } in vault.entries {
             let plain = key.open(&sealed, &context(&holder));
@@ -196,15 +206,17 @@ impl Client {
         Ok(entries)
     }
 
-    fn write_vault(&self, key: &Key, entries: &VaultEntries) -> Result<()> {
+    fn write(&self, key: &Key, entries: &VaultEntries) -> Result<()> {
         let seal = |(holder, entry): (&SecretOwner, &VaultEntry)| {
             let sealed = key.seal(&serde_json::to_vec(entry)?, &context(holder))?;
             Ok(Sealed { holder: holder.clone(), sealed })
         };
         let entries = entries.iter().map(seal).collect::<std::io::Result<_>>()?;
-        let vault = Vault { key: key.name.clone(), entries };
+        let vault = VaultFile { key: key.name.clone(), entries };
         atomic::write(&self.home.vault(), &state_file::encode(&vault)?)?;
-        leftovers::remove(&self.home, &key.name).iter().for_each(|failure| self.warn(failure));
+        leftovers::remove(&self.home, &key.name)
+            .iter()
+            .for_each(|failure| self.reporter.warn(failure));
         Ok(())
     }
 }

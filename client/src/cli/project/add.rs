@@ -75,15 +75,15 @@ impl Add {
         {
             wrong_usage("--name, --env and arguments are for one connector at a time");
         }
-        let mut project = context.client.project(self.which.global, true).await?;
+        let mut project = context.client.projects.open(self.which.global, true).await?;
         self.acceptance.of_project(context, &project, project.link_consents([]))?;
-        let (client, terminal) = (context.client.within(&project)?, &context.terminal);
+        let (projects, terminal) = (context.client.projects.within(&project)?, &context.terminal);
         let (mut additions, mut steps) = (Vec::new(), Vec::<LockChange>::new());
         for (reference, requirement) in self.references {
             let failed = format!("cannot add {reference}");
             let mut addition =
                 Addition { reference, requirement, name: self.name.clone(), setup: setup.clone() };
-            let step = client.prepare(&project, &mut addition).await.context(failed)?;
+            let step = projects.prepare(&project, &mut addition).await.context(failed)?;
             if steps.iter().any(|other| other.name == step.name) {
                 wrong_usage(format!(
                     "two of these are called {}; add one of them with --name",
@@ -94,7 +94,7 @@ impl Add {
             steps.push(step);
         }
         self.acceptance.of_changes(terminal, &steps, &[])?;
-        client.add(&mut project, &additions, &steps).await?;
+        projects.add(&mut project, &additions, &steps).await?;
         let result = steps.iter().map(
             |step| json!({ "name": step.name, "reference": step.to, "digest": step.to.digest }),
         );

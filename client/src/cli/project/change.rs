@@ -26,7 +26,7 @@ pub(in crate::cli) struct Change {
 impl Change {
     pub(in crate::cli) async fn run(self, how: Action, context: &Context) -> anyhow::Result<()> {
         let Context { client, terminal } = context;
-        let mut project = client.project(self.which.global, false).await?;
+        let mut project = client.projects.open(self.which.global, false).await?;
         self.acceptance.of_project(context, &project, project.link_consents([]))?;
         let names =
             self.names.iter().map(|typed| project.name(typed)).collect::<Result<Vec<_>, _>>()?;

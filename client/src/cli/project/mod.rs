@@ -45,7 +45,7 @@ impl Acceptance {
         project: &Project,
         asked: Vec<Consent>,
     ) -> anyhow::Result<()> {
-        let new = client.unaccepted(project, asked)?;
+        let new = client.projects.unaccepted(project, asked)?;
         if !new.is_empty() {
             show_consents(terminal, project, &new);
             self.ask(
@@ -53,7 +53,7 @@ impl Acceptance {
                 "the project asks for what you have not accepted, so nothing was changed",
             )?;
         }
-        Ok(client.accept(project, &new)?)
+        Ok(client.projects.accept(project, &new)?)
     }
 
     /// Shows how the lock would change and where access would widen, and has the user accept what

@@ -18,9 +18,9 @@ impl Outdated {
         self,
         Context { client, terminal }: &Context,
     ) -> anyhow::Result<()> {
-        let project = client.project(self.which.global, false).await?;
+        let project = client.projects.open(self.which.global, false).await?;
         project.require_fresh()?;
-        let found = client.within(&project)?.outdated(&project).await?;
+        let found = client.projects.within(&project)?.outdated(&project).await?;
         if found.is_empty() {
             terminal.note("All are up to date.");
         }

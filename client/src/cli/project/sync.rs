@@ -53,23 +53,25 @@ struct Outcome {
 impl Sync {
     pub(in crate::cli) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let terminal = &context.terminal;
-        let mut project = context.client.project(self.which.global, false).await?;
+        let mut project = context.client.projects.open(self.which.global, false).await?;
         if self.locked {
             project.require_fresh()?;
         }
         let files = project.editor_files(&self.host, self.user)?;
-        let asked =
-            context.client.unaccepted(&project, project.consents(&context.client, &files))?;
+        let asked = context
+            .client
+            .projects
+            .unaccepted(&project, project.consents(&context.client.config, &files))?;
         if !self.dry_run {
             self.acceptance.of_project(context, &project, asked)?;
         } else if !asked.is_empty() {
             show_consents(terminal, &project, &asked);
         }
 
-        let client = context.client.within(&project)?;
-        let steps = client.steps(&project, &project.stale()).await?;
+        let projects = context.client.projects.within(&project)?;
+        let steps = projects.steps(&project, &project.stale()).await?;
         let (lock, mut needs) = (project.lock_after(&steps), BTreeMap::new());
-        let reviews = match client.review_lock(&project, &lock).await {
+        let reviews = match projects.review_lock(&project, &lock).await {
             // A dry run can still show its edits with nothing cached and no registry.
             Err(fault) if self.dry_run => {
                 terminal.warn(&format!(
@@ -85,9 +87,9 @@ impl Sync {
             show_widenings(terminal, &reviews);
         } else {
             self.acceptance.of_changes(terminal, &steps, &reviews)?;
-            needs = client.fetch_locked(&project, &lock).await?;
+            needs = projects.fetch_locked(&project, &lock).await?;
             project.save_lock(lock.clone())?;
-            client.accept_access(&project, &reviews)?;
+            projects.accept_access(&project, &reviews)?;
         }
 
         let write = |file: &EditorFile| {

@@ -25,11 +25,11 @@ pub(in crate::cli) struct Update {
 impl Update {
     pub(in crate::cli) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let Context { client, terminal } = context;
-        let mut project = client.project(self.which.global, false).await?;
+        let mut project = client.projects.open(self.which.global, false).await?;
         let names =
             self.names.iter().map(|typed| project.name(typed)).collect::<Result<Vec<_>, _>>()?;
         let names = if names.is_empty() { project.names() } else { names };
-        let steps = client.within(&project)?.steps(&project, &names).await?;
+        let steps = client.projects.within(&project)?.steps(&project, &names).await?;
         if self.dry_run {
             show_steps(terminal, &steps);
             return terminal
@@ -37,7 +37,7 @@ impl Update {
         }
         self.acceptance.of_project(context, &project, project.link_consents([]))?;
         self.acceptance.of_changes(terminal, &steps, &[])?;
-        client.update(&mut project, &steps)?;
+        client.projects.update(&mut project, &steps)?;
         terminal.result(&steps, [format!("Updated {}", count(steps.len(), "connector"))])?;
         if !steps.is_empty() {
             remind(terminal, &project);

@@ -65,17 +65,17 @@ impl Publish {
                 let usage = "give the folder first, as in `mcpdepot publish . acme/mcp/name:1.0.0`";
                 return Err(hinted(format!("{source} is not a folder"), usage));
             }
-            let packed = client.pack_input(&input, &self.pack.try_into()?).await;
+            let packed = client.publisher.pack_input(&input, &self.pack.try_into()?).await;
             package = Some(packed.with_context(|| format!("cannot pack {source}"))?);
         }
         let package = package.as_ref();
         let reference = reference.map_or_else(|| own_reference(package), Ok)?;
 
-        let failed = || format!("cannot publish {}", client.qualify(&reference));
+        let failed = || format!("cannot publish {}", client.config.qualify(&reference));
         let namespace = reference.repository.namespace();
         if self.private
             && !self.dry_run
-            && client.ensure_private(&reference).await.with_context(failed)?
+            && client.publisher.ensure_private(&reference).await.with_context(failed)?
         {
             terminal.note(format!("Created the private namespace {namespace}."));
         }
@@ -88,7 +88,7 @@ impl Publish {
             with_bundles: self.mcpb,
         };
         let Published { reference, digest, copied, made_namespace } =
-            client.push(push, &reference).await.with_context(failed)?;
+            client.publisher.push(push, &reference).await.with_context(failed)?;
         let variants = package.map_or(&[][..], |package| &package.variants);
         let mut result = json!({
             "reference": reference,
@@ -128,7 +128,11 @@ impl Publish {
         lines.push(format!("Digest    {digest}"));
         lines.extend(variants.iter().map(summary));
         let access = package.map(|package| Access::of(package.connector())).unwrap_or_default();
-        access.permissions.iter().flat_map(grant_warnings).for_each(|doubt| client.warn(&doubt));
+        access
+            .permissions
+            .iter()
+            .flat_map(grant_warnings)
+            .for_each(|doubt| client.config.reporter.warn(&doubt));
         lines.extend(access.grants_in_words().map(|grants| format!("Confined  {grants}")));
         terminal.result(&result, lines)
     }

@@ -88,10 +88,13 @@ impl Serve {
 
         let login =
             settings.upstream_token_file.as_deref().map(Credential::from_file).transpose()?;
-        let upstream = settings
-            .upstream
-            .as_ref()
-            .map(|named| Box::new(RemoteUpstream::new(client, named, login)) as _);
+        let upstream = settings.upstream.as_ref().map(|named| {
+            Box::new(RemoteUpstream::new(
+                &client.registries,
+                client.config.registry(Some(named)),
+                login,
+            )) as _
+        });
         let server = Server::open(settings.clone(), &data, upstream).await.map_err(explain)?;
         let local = server.local_url();
         let blobs = settings.storage.clone().unwrap_or_else(|| data.display().to_string());
@@ -109,11 +112,14 @@ impl Serve {
         } else if let Some(chosen) = chosen_token()
             && !server.knows_token(chosen.expose()).await?
         {
-            client.warn("a new MCPDEPOT_ADMIN_TOKEN counts only with --reset-admin-token");
-        } else if let Ok(Some(saved)) = Credential::load(&client.home, &local)
+            client
+                .config
+                .reporter
+                .warn("a new MCPDEPOT_ADMIN_TOKEN counts only with --reset-admin-token");
+        } else if let Ok(Some(saved)) = Credential::load(&client.config.home, &local)
             && !server.knows_token(saved.secret.expose()).await?
         {
-            client.warn(
+            client.config.reporter.warn(
                 "your saved login for this address is from another data folder; \
                  log in again, or start with --reset-admin-token",
             );
@@ -124,13 +130,18 @@ impl Serve {
         terminal.result(&result, [format!("Listening on {url}")])?;
 
         let public = settings.public_url.unwrap_or(local);
-        let host =
-            if public == client.default_registry { String::new() } else { format!("{public}/") };
+        let host = if public == client.config.default_registry {
+            String::new()
+        } else {
+            format!("{public}/")
+        };
         notes.push(format!("Try: mcpdepot publish ./my-server {host}acme/mcp/my-server:1.0.0"));
         notes.push(format!("     mcpdepot pull {host}acme/mcp/my-server"));
         notes.into_iter().for_each(|note| terminal.note(note));
         if !server.address().ip().is_loopback() && public.scheme() == "http" {
             client
+                .config
+                .reporter
                 .warn("tokens will cross the network in the clear; serve TLS, or use a TLS proxy");
         }
         Ok(server.run(stop).await?)
@@ -182,15 +193,21 @@ async fn set_admin_token(
     // It is saved first, since the server keeps only its hash.
     let token = Server::generate_token();
     for registry in registries {
-        let old = Credential::replace(&client.home, registry, Some(Credential::token(&token)))
-            .context("cannot save the administrator's token; MCPDEPOT_ADMIN_TOKEN can give one")?;
+        let old =
+            Credential::replace(&client.config.home, registry, Some(Credential::token(&token)))
+                .context(
+                    "cannot save the administrator's token; MCPDEPOT_ADMIN_TOKEN can give one",
+                )?;
         if old.is_some_and(|old| old.secret.expose() != token) {
-            client.warn(&format!("your saved login for {registry} has been replaced"));
+            client
+                .config
+                .reporter
+                .warn(&format!("your saved login for {registry} has been replaced"));
         }
     }
     server.set_admin_token(&token).await?;
     Ok(format!(
         "You are logged in as admin; the token is in {}",
-        client.home.credentials().display()
+        client.config.home.credentials().display()
     ))
 }

@@ -46,7 +46,7 @@ impl Places {
 }
 
 pub(super) fn data_folder(client: &Client, settings: &Settings) -> io::Result<PathBuf> {
-    std::path::absolute(settings.data.clone().unwrap_or_else(|| client.home.registry()))
+    std::path::absolute(settings.data.clone().unwrap_or_else(|| client.config.home.registry()))
 }
 
 /// Paths in the file are taken from its own folder.

@@ -291,7 +291,7 @@ impl<'a> RepositoryPair<'a> {
         let (mut seen, mut pending, mut attached) =
             (BTreeSet::new(), vec![(root.clone(), 1)], false);
         while let Some((manifest, depth)) = pending.pop() {
-            let (subject, limits) = (manifest.digest(), &self.run.client.settings.limits);
+            let (subject, limits) = (manifest.digest(), &self.run.config.settings.limits);
             for child in
                 manifest.children().iter().filter(|child| seen.insert(child.digest.clone()))
             {
@@ -327,13 +327,13 @@ impl<'a> RepositoryPair<'a> {
     }
 
     async fn copy_graph(&self, root: &Manifest, tag: Option<&Tag>) -> Result<()> {
-        let client = self.run.client;
+        let config = self.run.config;
         self.run.check_visibility(&self.from.name, &self.to.name).await?;
-        let progress = &|blob: &Descriptor, position| client.report_transfer(blob, position);
+        let progress = &|blob: &Descriptor, position| config.reporter.transfer(blob, position);
         let route = Route {
             source: &*self.from.endpoint,
             target: &self.target(),
-            limits: &client.settings.limits,
+            limits: &config.settings.limits,
             progress,
         };
         route.copy(root, tag).await.map(drop)

@@ -10,24 +10,27 @@ use zip::{DateTime, ZipWriter};
 
 use super::MANIFEST;
 use super::manifest::Translation;
-use crate::client::Client;
+use crate::cache::Cache;
 use crate::error::Result;
+use crate::publish::Publisher;
 use crate::pull::Pulled;
 use crate::sys::blocking;
 
-impl Client {
+impl Publisher {
     /// The bundle of `pulled`, as a temporary file in `folder`.
     pub(crate) async fn bundle(&self, pulled: &Pulled, folder: &Path) -> Result<NamedTempFile> {
-        let inventory = self.cache().await?.merged_inventory(&pulled.trees)?;
+        let inventory = Cache::open(&self.config).await?.merged_inventory(&pulled.trees)?;
         let (manifest, warnings) = Translation::of(pulled, &inventory)?;
-        warnings.iter().for_each(|warning| self.warn(warning));
+        warnings.iter().for_each(|warning| self.config.reporter.warn(warning));
         if inventory.iter().any(|(path, _)| path == MANIFEST) {
-            self.warn(&format!("the bundle's {MANIFEST} takes the place of the connector's own"));
+            self.config
+                .reporter
+                .warn(&format!("the bundle's {MANIFEST} takes the place of the connector's own"));
         }
-        let (client, root, file) =
+        let (publisher, root, file) =
             (self.clone(), pulled.path.clone(), NamedTempFile::new_in(folder)?);
         blocking(move || {
-            Ok(client
+            Ok(publisher
                 .zip(&root, &inventory, &format!("{manifest:#}\n"), file.as_file())
                 .map(|()| file)?)
         })
@@ -55,7 +58,7 @@ impl Client {
                 Item::Folder => continue,
                 Item::Link { .. } if path.contains("/.bin/") => continue,
                 Item::Link { .. } if !root.join(path).is_file() => {
-                    self.warn(&format!("a bundle cannot have the link {path}"));
+                    self.config.reporter.warn(&format!("a bundle cannot have the link {path}"));
                     continue;
                 }
                 Item::File { executable: false, .. } => 0o644,

@@ -13,7 +13,7 @@ use rmcp::transport::auth::WWWAuthenticateParams;
 use sse_stream::{Sse, SseStream};
 
 use super::{BridgeError, Endpoint, is_loopback};
-use crate::client::Client;
+use crate::config::Config;
 use crate::error::{Fault, Result};
 use crate::oci::USER_AGENT;
 use crate::run::oauth::Tokens;
@@ -32,7 +32,7 @@ pub(super) struct HttpTransport<'a> {
 }
 
 impl<'a> HttpTransport<'a> {
-    pub(super) fn new(client: &Client, endpoint: &'a Endpoint) -> Result<Self> {
+    pub(super) fn new(config: &Config, endpoint: &'a Endpoint) -> Result<Self> {
         let origin = endpoint.url.origin();
         // After any other kind of redirect, the request may have been carried out.
         let redirects = Policy::custom(move |to| {
@@ -43,7 +43,7 @@ impl<'a> HttpTransport<'a> {
         let builder = reqwest::Client::builder()
             .user_agent(USER_AGENT)
             .redirect(redirects)
-            .connect_timeout(client.settings.timeout)
+            .connect_timeout(config.settings.timeout)
             .pool_idle_timeout(IDLE);
         let http = if is_loopback(&endpoint.url) { builder.no_proxy() } else { builder }.build();
         let owner =
@@ -51,8 +51,8 @@ impl<'a> HttpTransport<'a> {
         Ok(Self {
             http: http.map_err(|error| BridgeError::Unreachable(root_cause(&error)))?,
             endpoint,
-            tokens: owner.map(|owner| Tokens::new(client, &owner.holder, &endpoint.url)),
-            max_size: client.settings.message_size.0,
+            tokens: owner.map(|owner| Tokens::new(config, &owner.holder, &endpoint.url)),
+            max_size: config.settings.message_size.0,
         })
     }
 

@@ -27,8 +27,7 @@ use self::tools::ToolFilter;
 pub(crate) use self::tools::ToolRecord;
 use super::mcp::{MAX_PAGES, lines};
 use super::plan::MissingRequirement;
-use crate::client::Client;
-use crate::config::ListTooLarge;
+use crate::config::{Config, ListTooLarge};
 use crate::error::{Fault, Result};
 
 const PARSE_ERROR: i32 = -32700;
@@ -71,7 +70,7 @@ pub(crate) enum BridgeError {
 }
 
 pub(crate) struct Bridge<'a> {
-    client: &'a Client,
+    config: &'a Config,
     endpoint: &'a Endpoint,
     http: HttpTransport<'a>,
     sessions: Sessions,
@@ -89,19 +88,19 @@ type Outbox = mpsc::Sender<String>;
 
 impl<'a> Bridge<'a> {
     pub(crate) fn new(
-        client: &'a Client,
+        config: &'a Config,
         endpoint: &'a Endpoint,
         warns_of_failures: bool,
     ) -> Result<Self> {
         Ok(Self {
-            client,
+            config,
             endpoint,
-            http: HttpTransport::new(client, endpoint)?,
+            http: HttpTransport::new(config, endpoint)?,
             sessions: Sessions::default(),
             filter: endpoint
                 .record
                 .as_ref()
-                .map(|record| ToolFilter::new(client, record, &endpoint.secrets)),
+                .map(|record| ToolFilter::new(config, record, &endpoint.secrets)),
             turn: RwLock::default(),
             failure: Mutex::default(),
             warns_of_failures,
@@ -138,7 +137,7 @@ impl<'a> Bridge<'a> {
     }
 
     async fn relay(&self, input: impl AsyncRead + Unpin, outbox: &Outbox) -> Result<()> {
-        let mut lines = lines(input, self.client.settings.message_size.0);
+        let mut lines = lines(input, self.config.settings.message_size.0);
         let (mut running, mut by_id) =
             (FuturesUnordered::new(), HashMap::<String, AbortHandle>::new());
         loop {
@@ -176,7 +175,7 @@ impl<'a> Bridge<'a> {
                 running.push(work);
             }
         }
-        drop(tokio::time::timeout(self.client.settings.call_timeout, running.count()).await);
+        drop(tokio::time::timeout(self.config.settings.call_timeout, running.count()).await);
         Ok(())
     }
 
@@ -227,7 +226,9 @@ impl<'a> Bridge<'a> {
                 other => (SERVER_ERROR, self.endpoint.secrets.redact(&other.causes().join(": "))),
             };
             if self.warns_of_failures {
-                self.client.warn(&format!("{}: {text}", message.method().unwrap_or("an answer")));
+                self.config
+                    .reporter
+                    .warn(&format!("{}: {text}", message.method().unwrap_or("an answer")));
             }
             if let Some(id) = message.request_id() {
                 drop(outbox.send(message::error(id, code, &text)).await);
@@ -251,7 +252,7 @@ impl<'a> Bridge<'a> {
             params["_meta"] =
                 meta.clone().into_iter().filter(|(key, _)| key != "progressToken").collect();
         }
-        let mut budget = self.client.settings.list_budget();
+        let mut budget = self.config.settings.list_budget();
         for page in (0..MAX_PAGES).take_while(|_| !filter.is_current()) {
             let list = json!({ "jsonrpc": "2.0", "id": format!("mcpdepot-{page}"), "method": "tools/list", "params": params });
             let Some(mut answer) = self.deliver(&list.into(), None, outbox).await? else { break };

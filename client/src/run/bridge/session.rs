@@ -111,7 +111,7 @@ impl Bridge<'_> {
                 return outcome;
             };
             let timeout =
-                if session.ready { self.client.settings.timeout } else { FIRST_CONNECT_TIMEOUT };
+                if session.ready { self.config.settings.timeout } else { FIRST_CONNECT_TIMEOUT };
             match &failure {
                 BridgeError::SessionEnded if !reopened && message.method().is_some() => {
                     self.reopen(&session, outbox).await?;
@@ -201,7 +201,7 @@ impl Bridge<'_> {
         json: &[u8],
     ) -> Result<Vec<Message>, BridgeError> {
         if request.and_then(Message::method).is_some_and(|method| method.ends_with("/list")) {
-            self.client.settings.list_budget().spend(json)?;
+            self.config.settings.list_budget().spend(json)?;
         }
         Ok(Message::parse(json).unwrap_or_default())
     }
@@ -225,7 +225,7 @@ impl Bridge<'_> {
             }
             let lost = || BridgeError::Lost("its stream ended too soon".to_owned()).into();
             if position.last_event.is_empty()
-                || !position.backoff.pause(self.client.settings.timeout).await
+                || !position.backoff.pause(self.config.settings.timeout).await
             {
                 return Err(lost());
             }
@@ -260,7 +260,7 @@ impl Bridge<'_> {
                 (position.last_event, position.backoff) = (id, Backoff::default());
             }
             if let Some(retry) = event.retry {
-                position.retry = Duration::from_millis(retry).min(self.client.settings.timeout);
+                position.retry = Duration::from_millis(retry).min(self.config.settings.timeout);
             }
             let data = event.data.filter(|_| event.event.is_none_or(|kind| kind == "message"));
             let mut messages = self.parse_answers(request, data.unwrap_or_default().as_bytes())?;
@@ -295,7 +295,7 @@ impl Bridge<'_> {
                     has_worked = true;
                     if let Err(fault) = self.read_events(stream, None, &mut position, outbox).await
                     {
-                        self.client.warn(&fault.to_string());
+                        self.config.reporter.warn(&fault.to_string());
                     }
                 }
                 // It may not have noticed yet that the last stream has gone.

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::BridgeError;
 use super::message::Message;
-use crate::client::Client;
-use crate::config::{Identity, ListBudget, state_file};
+use crate::config::{Config, Identity, ListBudget, state_file};
 use crate::error::{Fault, Result};
+use crate::run::Launcher;
 use crate::run::plan::{MissingRequirement, Secrets};
 use crate::sys::atomic;
 
@@ -30,7 +30,7 @@ struct Accepted {
     tools: Vec<Listed>,
 }
 
-impl Client {
+impl Launcher {
     /// What was accepted holds for the versions that have the same origin and the same tools.
     pub(crate) fn record_of(&self, identity: &Identity, connector: &Connector) -> ToolRecord {
         let basis = Digest::of(
@@ -40,7 +40,7 @@ impl Client {
         ToolRecord {
             identity: identity.clone(),
             published: connector.tools.clone(),
-            file: self.home.accepted_tools().join(name),
+            file: self.config.home.accepted_tools().join(name),
         }
     }
 }
@@ -58,7 +58,7 @@ impl ToolRecord {
 }
 
 pub(super) struct ToolFilter<'a> {
-    client: &'a Client,
+    config: &'a Config,
     record: &'a ToolRecord,
     secrets: &'a Secrets,
     state: Mutex<State>,
@@ -90,11 +90,11 @@ fn by_name(tools: &[Listed]) -> BTreeMap<&str, &Listed> {
 }
 
 impl<'a> ToolFilter<'a> {
-    pub(super) fn new(client: &'a Client, record: &'a ToolRecord, secrets: &'a Secrets) -> Self {
-        let budget = client.settings.list_budget();
+    pub(super) fn new(config: &'a Config, record: &'a ToolRecord, secrets: &'a Secrets) -> Self {
+        let budget = config.settings.list_budget();
         let state =
             State { budget, is_learning: false, is_current: false, withheld: BTreeMap::new() };
-        Self { client, record, secrets, state: Mutex::new(state), listing: Default::default() }
+        Self { config, record, secrets, state: Mutex::new(state), listing: Default::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -175,7 +175,8 @@ impl<'a> ToolFilter<'a> {
         });
         if listed.len() < count {
             let names = Vec::from_iter(names).join(", ");
-            self.client
+            self.config
+                .reporter
                 .warn(&format!("withholding {names}: the connector {}", self.need().with_remedy()));
             message.text = message.value.to_string();
         }

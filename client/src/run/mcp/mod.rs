@@ -21,9 +21,9 @@ use serde_json::{Value, json};
 
 pub(crate) use self::listing::{Listing, MAX_PAGES};
 pub(crate) use self::transport::lines;
+use super::Launcher;
 use super::bridge::Bridge;
 use super::plan::LaunchPlan;
-use crate::client::Client;
 use crate::config::ListTooLarge;
 use crate::error::{Fault, Result};
 use crate::sys::{ProcessGroup, Tail, TailReader, process};
@@ -107,7 +107,7 @@ impl McpSession {
     }
 }
 
-impl Client {
+impl Launcher {
     /// Starts a connector, does `work` with it, and stops it with all that it started.
     pub(crate) async fn with_session<T, F: Future<Output = Result<T, McpError>>>(
         &self,
@@ -138,7 +138,7 @@ impl Client {
     ) -> Result<SessionOutcome<T>> {
         let talk = async |input, output| {
             let stdio =
-                transport::Stdio::new(input, output, &self.settings, session_options.strict);
+                transport::Stdio::new(input, output, &self.config.settings, session_options.strict);
             let noticed = stdio.error.clone();
             let talk = async {
                 let service = handshake_with(stdio, handshake).await?;
@@ -159,7 +159,7 @@ impl Client {
                 (outcome, group.stop().await, stderr.finish().await)
             }
             LaunchPlan::Remote(endpoint) => {
-                let bridge = Bridge::new(self, endpoint, false)?;
+                let bridge = Bridge::new(&self.config, endpoint, false)?;
                 let [(input, requests), (output, answers)] =
                     [(); 2].map(|()| tokio::io::duplex(64 * 1024));
                 let outcome = tokio::select! {
@@ -189,7 +189,7 @@ impl Client {
 
     /// The tools that a connector lists now, without any secret that they repeat.
     pub(crate) async fn live_tools(&self, launch: &LaunchPlan) -> Result<Vec<Listed>> {
-        let session_options = SessionOptions::within(self.settings.probe_timeout);
+        let session_options = SessionOptions::within(self.config.settings.probe_timeout);
         let mut tools =
             json!(self.with_session(launch, session_options, Listing::of).await?.or_fail()?.tools);
         launch.secrets().redact_json(&mut tools);

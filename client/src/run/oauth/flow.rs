@@ -6,14 +6,14 @@ use rmcp::transport::auth::{
     InMemoryCredentialStore, StoredCredentials,
 };
 
-use super::{Authorization, OAuthError, client_config, manager, parameter};
-use crate::client::Client;
+use super::{OAuthError, client_config, manager, parameter};
 use crate::config::Secret;
 use crate::error::{Fault, Result};
 use crate::pull::Pulled;
+use crate::run::Launcher;
 use crate::run::bridge::is_loopback;
 use crate::run::plan::{LaunchOptions, LaunchPlan};
-use crate::vault::SecretOwner;
+use crate::vault::{Authorization, SecretOwner};
 
 /// What the user says of how to authorize. The connector's description fills in the rest.
 pub(crate) struct Request {
@@ -36,7 +36,7 @@ pub(crate) struct Pending {
     authorization: Authorization,
 }
 
-impl Client {
+impl Launcher {
     pub(crate) async fn begin_authorizing(
         &self,
         pulled: &Pulled,
@@ -46,7 +46,7 @@ impl Client {
         let Pulled { connector, path, identity, .. } = pulled;
         let remote = connector.remote.as_ref().ok_or(Fault::NotRemote)?;
         let context = self.launch_context(pulled, given).await?;
-        let LaunchPlan::Remote(endpoint) = self.launch(connector, path, &context).await? else {
+        let LaunchPlan::Remote(endpoint) = self.plan(connector, path, &context).await? else {
             return Err(Fault::NotRemote);
         };
         request.client_id = request.client_id.or(remote.client_id.clone());
@@ -76,7 +76,7 @@ impl Client {
         let server = found.metadata;
         for endpoint in [&server.authorization_endpoint, &server.token_endpoint] {
             let url = Url::parse(endpoint).map_err(AuthError::from)?;
-            let is_allowed = url.scheme() == "http" && (is_loopback(&url) || self.options.insecure);
+            let is_allowed = url.scheme() == "http" && (is_loopback(&url) || self.config.insecure);
             if url.scheme() != "https" && !is_allowed {
                 return Err(OAuthError::Plain);
             }
@@ -134,10 +134,11 @@ impl Client {
         };
         authorization.credentials = exchanged.await.map_err(OAuthError::from)?;
         let scopes = authorization.credentials.granted_scopes.clone();
-        self.change_vault(|entries| {
-            entries.entry(holder).or_default().authorization = Some(authorization)
-        })
-        .await?;
+        self.vault
+            .change(|entries| {
+                entries.entry(holder).or_default().authorization = Some(authorization)
+            })
+            .await?;
         Ok(scopes)
     }
 }

@@ -5,10 +5,7 @@ mod flow;
 mod tokens;
 
 use reqwest::Url;
-use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, AuthorizationMetadata, OAuthClientConfig, StoredCredentials,
-};
-use serde::{Deserialize, Serialize};
+use rmcp::transport::auth::{AuthError, AuthorizationManager, OAuthClientConfig};
 
 pub(crate) use self::callback::Callback;
 pub(crate) use self::flow::Request;
@@ -62,21 +59,6 @@ impl From<AuthError> for OAuthError {
             other => Self::Failed(other.to_string()),
         }
     }
-}
-
-/// What the vault keeps of a login. The refresh token goes only to the server that gave it.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Authorization {
-    /// The only origin that the access token is sent to.
-    origin: String,
-    /// What the tokens are for, as RFC 8707 names it.
-    resource: String,
-    server: AuthorizationMetadata,
-    /// Whether that may be on a private network.
-    is_private: bool,
-    client_secret: Option<Secret>,
-    redirect_uri: String,
-    credentials: StoredCredentials,
 }
 
 async fn manager(url: &str, is_private: bool) -> Result<AuthorizationManager, AuthError> {

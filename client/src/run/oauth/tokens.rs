@@ -3,6 +3,7 @@
 //! A refresh token is often good only once. So processes take turns, and each looks in the vault
 //! again when its turn comes.
 
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use mcpdepot_manifests::Digest;
@@ -11,11 +12,11 @@ use rmcp::transport::auth::{AuthError, CredentialStore, InMemoryCredentialStore}
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::{Authorization, OAuthError, client_config, manager};
-use crate::client::Client;
+use super::{OAuthError, client_config, manager};
+use crate::config::Config;
 use crate::error::Result;
 use crate::sys::{atomic, blocking};
-use crate::vault::{SecretOwner, VaultEntries};
+use crate::vault::{Authorization, SecretOwner, Vault, VaultEntries};
 
 /// How long before its end a token is replaced, unless that is most of its life.
 const MARGIN: Duration = Duration::from_secs(30);
@@ -28,7 +29,9 @@ pub(crate) struct Tokens {
 
 #[derive(Clone)]
 struct TokenStore {
-    client: Client,
+    vault: Vault,
+    /// The folder of the locks by which processes take turns.
+    locks: PathBuf,
     holder: SecretOwner,
     origin: String,
 }
@@ -59,10 +62,15 @@ impl Token {
 }
 
 impl Tokens {
-    pub(crate) fn new(client: &Client, holder: &SecretOwner, url: &Url) -> Self {
+    pub(crate) fn new(config: &Config, holder: &SecretOwner, url: &Url) -> Self {
         let origin = url.origin().ascii_serialization();
         Self {
-            store: TokenStore { client: client.clone(), holder: holder.clone(), origin },
+            store: TokenStore {
+                vault: Vault::new(&config.home, &config.reporter),
+                locks: config.home.locks(),
+                holder: holder.clone(),
+                origin,
+            },
             known: Mutex::default(),
         }
     }
@@ -83,7 +91,7 @@ impl Tokens {
 
 impl TokenStore {
     async fn stored(&self) -> Result<Option<Authorization>> {
-        let stored = self.client.vault_entry(&self.holder).await?.authorization;
+        let stored = self.vault.entry(&self.holder).await?.authorization;
         Ok(stored.filter(|stored| stored.origin == self.origin))
     }
 
@@ -98,7 +106,7 @@ impl TokenStore {
                 return self.refresh(stored).await;
             }
             let name = Digest::of(self.holder.connector.as_bytes());
-            let lock = atomic::lock_file(&self.client.home.locks().join(name.hex()))?;
+            let lock = atomic::lock_file(&self.locks.join(name.hex()))?;
             turn = Some(blocking(move || Ok(lock.lock().map(|()| lock)?)).await?);
         }
     }
@@ -131,6 +139,6 @@ impl TokenStore {
         let replace = move |entries: &mut VaultEntries| {
             entries.get_mut(&holder)?.authorization.as_mut().map(|old| *old = stored)
         };
-        self.client.change_vault(replace).await.map(|kept| kept.and(token))
+        self.vault.change(replace).await.map(|kept| kept.and(token))
     }
 }

@@ -9,10 +9,11 @@ use mcpdepot_manifests::connector::{Connector, Folder, Part, Permissions, Templa
 
 use super::env_file;
 use super::variables::ValueSource;
-use crate::client::Client;
 use crate::config::Identity;
 use crate::error::{Fault, Result};
 use crate::pull::Pulled;
+use crate::run::Launcher;
+use crate::sandbox::GrantStore;
 use crate::vault::SecretOwner;
 
 /// What any program may need, and that gives it no access to anything.
@@ -124,7 +125,7 @@ impl LaunchContext {
     }
 }
 
-impl Client {
+impl Launcher {
     /// This user's, for a connector that they have pulled.
     pub(crate) async fn launch_context(
         &self,
@@ -146,7 +147,7 @@ impl Client {
         let (mut vault, mut files) = (Variables::new(), Variables::new());
         let is_set = |name| environment.contains_key(name) || given.variables.contains_key(name);
         if !connector.env.keys().chain(&given.wanted).all(is_set) {
-            let secrets = self.vault_entry(&SecretOwner::of(identity, connector)).await?.secrets;
+            let secrets = self.vault.entry(&SecretOwner::of(identity, connector)).await?.secrets;
             vault.extend(secrets.into_iter().map(|(name, secret)| (name, secret.expose().into())));
         }
         for file in &given.env_files {
@@ -155,14 +156,14 @@ impl Client {
             );
         }
 
-        let saved = self.grants()?.remove(&identity.to_string());
+        let saved = GrantStore(&self.config.home).all()?.remove(&identity.to_string());
         let mut access = Access::of(connector);
         saved.iter().chain(&given.grants).for_each(|more| access.grant(more));
         Ok(LaunchContext {
             identity: Some(identity.clone()),
             home: std::env::home_dir().ok_or(Fault::NoHome)?,
-            data: self.home.data_of(identity),
-            temporary: self.home.temporary_of(identity),
+            data: self.config.home.data_of(identity),
+            temporary: self.config.home.temporary_of(identity),
             given,
             sources: vec![
                 (ValueSource::Environment, environment),

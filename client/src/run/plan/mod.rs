@@ -21,8 +21,8 @@ pub(crate) use self::context::{LaunchContext, LaunchOptions};
 pub(crate) use self::missing::MissingRequirement;
 pub(crate) use self::redact::Secrets;
 pub(crate) use self::variables::{ValueSource, Values};
+use super::Launcher;
 use super::bridge::{BridgeError, Endpoint, TokenOwner};
-use crate::client::Client;
 use crate::error::{Fault, Result};
 use crate::runtime::{Language, RuntimeRequirement, search};
 use crate::sandbox::{Confinement, SandboxRequest};
@@ -73,9 +73,9 @@ impl Program {
     }
 }
 
-impl Client {
+impl Launcher {
     /// How to reach the server of the connector that is unpacked at `root`.
-    pub(crate) async fn launch(
+    pub(crate) async fn plan(
         &self,
         connector: &Connector,
         root: &Path,
@@ -108,7 +108,7 @@ impl Client {
         let headers = remote.headers.iter().filter(|(_, value)| values.can_fill(value));
         let headers = headers.map(|(name, value)| (name.as_str(), values.expand(value)));
         let mut endpoint =
-            Endpoint::new(&values.expand_url(&remote.url), headers, self.options.insecure)?;
+            Endpoint::new(&values.expand_url(&remote.url), headers, self.config.insecure)?;
         let start = values.expand_url(&origin::deciding_part(&remote.url));
         let declared = reqwest::Url::parse(&start.to_string_lossy()).ok().map(|url| url.origin());
         if declared != Some(endpoint.url.origin()) {
@@ -139,7 +139,7 @@ impl Client {
 
         let mut runtime = None;
         if let Some(language) = named.or(Language::of(connector)) {
-            match self.interpreter(&RuntimeRequirement::by(connector, language)).await {
+            match self.runtimes.find(&RuntimeRequirement::by(connector, language)).await {
                 Ok(python) if language == Language::Python => {
                     let own = python::Environment::of(root, &python)?;
                     let bytecode = own.bytecode(context)?;

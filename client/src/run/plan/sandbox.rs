@@ -4,16 +4,16 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
-use mcpdepot_manifests::connector::{Folder, Part, Permissions, Template};
+use mcpdepot_manifests::connector::{Permissions, Template};
 
 use super::variables::Values;
 use super::{LaunchContext, Program};
-use crate::client::Client;
 use crate::error::{Fault, Result};
+use crate::run::Launcher;
 use crate::sandbox::SandboxRequest;
 use crate::sys::tree;
 
-impl Client {
+impl Launcher {
     /// Confines `program`, which needs what `request` has so far, and is granted `permissions`.
     pub(super) fn confine(
         &self,
@@ -32,7 +32,7 @@ impl Client {
         };
         (request.read, request.write) = (paths(&permissions.read), paths(&permissions.write));
         (request.sockets, request.network) = (paths(&permissions.sockets), permissions.network);
-        (request.ours, request.home) = (self.home.private(), context.home.clone());
+        (request.ours, request.home) = (self.config.home.private(), context.home.clone());
         request.own_read.extend(DEPENDENCY_FOLDERS.map(|name| root.join(name)));
         request.own_read.push(root.to_owned());
         request.own_write.extend([context.data.clone(), tmp.clone()]);
@@ -44,7 +44,7 @@ impl Client {
         match confinement.unenforced().join(", or from ") {
             none if none.is_empty() => {}
             gaps if context.given.require_sandbox => return Err(Fault::Unenforced(gaps)),
-            gaps => self.warn(&Fault::Unenforced(gaps).to_string()),
+            gaps => self.config.reporter.warn(&Fault::Unenforced(gaps).to_string()),
         }
         program.environment.insert("TMPDIR".into(), tmp.into());
         // Git takes a file that it may not read for a fatal error.
@@ -53,18 +53,6 @@ impl Client {
         }
         program.confinement = Some((confinement, lock));
         Ok(())
-    }
-
-    /// Refuses now what would be refused at each start, as far as that can be told without one.
-    pub(crate) fn check_grants(&self, permissions: &Permissions) -> Result<()> {
-        let home = std::env::home_dir().ok_or(Fault::NoHome)?;
-        let is_known =
-            |part: &Part| matches!(part, Part::Text(_) | Part::Folder { folder: Folder::Home });
-        let known = permissions.paths().filter(|path| path.parts().iter().all(is_known));
-        let read = known.map(|path| path.expand(|_| home.clone().into()).into()).collect();
-        Ok(SandboxRequest { ours: self.home.private(), read, ..SandboxRequest::default() }
-            .confinement()
-            .map(drop)?)
     }
 
     /// Only what exists can be granted, so a folder to write in is made.
@@ -86,7 +74,7 @@ impl Client {
         };
         for path in [&request.read, &request.write, &request.sockets].into_iter().flatten() {
             if !context.is_scratch() && !path.exists() && !is_covered(path) {
-                self.warn(&format!(
+                self.config.reporter.warn(&format!(
                     "{} does not exist, so the connector cannot use it",
                     path.display()
                 ));

@@ -1,77 +1,46 @@
-//! Logging in and out, and finding the credential for a registry.
+//! Connecting to a registry with the right credential, and logging in.
 
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpdepot_manifests::api::{Challenge, IssuedToken, KeyLogin, Nonce, Scope, Time, Whoami};
 use mcpdepot_manifests::{Reference, Registry, Username};
 use reqwest::Method;
-use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey};
 
 use super::connection::Connection;
 use super::credentials::{Credential, Renewal};
+use super::login_key::LoginKey;
 use super::{RemoteRepository, RepositoryAccess};
-use crate::client::Client;
-use crate::error::{Fault, Result};
-use crate::sys::{atomic, blocking, variable};
+use crate::config::Config;
+use crate::error::Result;
+use crate::sys::{blocking, variable};
 
 /// A key login is renewed this long before it ends, so that it outlasts the command in hand.
 const RENEW_EARLY: Duration = Duration::from_hours(1);
 
-/// An ed25519 key in OpenSSH's format.
-pub(crate) struct LoginKey {
-    path: PathBuf,
-    key: PrivateKey,
+/// Opens connections to registries.
+#[derive(Clone)]
+pub(crate) struct Registries {
+    config: Arc<Config>,
 }
 
-impl LoginKey {
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        let path = std::path::absolute(path)?;
-        let text = fs_err::read_to_string(&path)?;
-        match PrivateKey::from_openssh(text.trim()) {
-            Ok(key) if key.algorithm() == Algorithm::Ed25519 => Ok(Self { path, key }),
-            Ok(key) => Err(Fault::Key { file: path, cause: format!("it is {}", key.algorithm()) }),
-            Err(_) if text.starts_with("ssh-") => {
-                Err(Fault::Key { file: path, cause: "it is the public half".to_owned() })
-            }
-            Err(error) => Err(Fault::Key { file: path, cause: error.to_string() }),
-        }
+impl Registries {
+    pub(crate) fn new(config: &Arc<Config>) -> Self {
+        Self { config: Arc::clone(config) }
     }
 
-    /// Reads the key at `path`, making one there first if there is none.
-    pub(crate) fn read_or_generate(path: &Path) -> Result<Self> {
-        if !path.exists() {
-            let key = PrivateKey::random(&mut ssh_key::rand_core::OsRng, Algorithm::Ed25519);
-            let text = key.and_then(|key| key.to_openssh(LineEnding::LF));
-            atomic::write(path, text.map_err(std::io::Error::other)?.as_bytes())?;
-        }
-        Self::read(path)
+    /// Connects to a registry with exactly this credential, or anonymously.
+    pub(crate) async fn connect_with(
+        &self,
+        registry: &Registry,
+        credential: Option<Credential>,
+    ) -> Result<Connection> {
+        Ok(Connection::open(&self.config, registry).await?.with_credential(credential))
     }
 
-    pub(crate) fn has_passphrase(&self) -> bool {
-        self.key.is_encrypted()
-    }
-
-    pub(crate) fn unlock(self, passphrase: &str) -> Result<Self> {
-        let key =
-            self.key.decrypt(passphrase).map_err(|_| self.unusable("the passphrase is wrong"))?;
-        Ok(Self { key, ..self })
-    }
-
-    fn sign(&self, challenge: &str) -> Result<String> {
-        let signature = self.key.sign(Challenge::PURPOSE, HashAlg::Sha512, challenge.as_bytes());
-        signature.and_then(|signed| signed.to_pem(LineEnding::LF)).map_err(|e| self.unusable(e))
-    }
-
-    fn unusable(&self, cause: impl ToString) -> Fault {
-        Fault::Key { file: self.path.clone(), cause: cause.to_string() }
-    }
-}
-
-impl Client {
     /// Connects to a registry as whoever the user is there.
     pub(crate) async fn connect(&self, registry: &Registry) -> Result<Connection> {
-        let anonymous = Connection::open(self, registry).await?;
+        let anonymous = Connection::open(&self.config, registry).await?;
         let credential = self.credential(&anonymous).await?;
         Ok(anonymous.with_credential(credential))
     }
@@ -81,27 +50,29 @@ impl Client {
         reference: &Reference,
         access: RepositoryAccess,
     ) -> Result<RemoteRepository> {
-        let connection = self.connect(&self.registry(reference.registry.as_ref())).await?;
+        let connection = self.connect(&self.config.registry(reference.registry.as_ref())).await?;
         RemoteRepository::new(connection, &reference.repository, access)
     }
 
     /// `MCPDEPOT_TOKEN` for the default registry, else our saved login, else Docker's.
     async fn credential(&self, anonymous: &Connection) -> Result<Option<Credential>> {
         let registry = anonymous.registry().clone();
-        let is_default = registry.canonical() == self.default_registry.canonical();
+        let is_default = registry.canonical() == self.config.default_registry.canonical();
         if let Some(token) = variable("MCPDEPOT_TOKEN").filter(|_| is_default) {
             return Ok(Some(Credential::token(&token)));
         }
-        if let Some(saved) = Credential::load(&self.home, &registry)? {
+        if let Some(saved) = Credential::load(&self.config.home, &registry)? {
             return self.renewed(anonymous, saved).await.map(Some);
         }
         // Docker does not keep the scheme, and a project's file can name any.
-        if registry.scheme() == "http" && !registry.is_loopback() && !self.options.insecure {
+        if registry.scheme() == "http" && !registry.is_loopback() && !self.config.insecure {
             return Ok(None);
         }
         let docker = blocking(move || Ok(Credential::from_docker(&registry))).await?;
         Ok(docker.unwrap_or_else(|why| {
-            self.warn(&format!("going on without Docker's saved credentials: {why}"));
+            self.config
+                .reporter
+                .warn(&format!("going on without Docker's saved credentials: {why}"));
             None
         }))
     }
@@ -122,9 +93,9 @@ impl Client {
         registry: &Registry,
         credential: Credential,
     ) -> Result<Option<Whoami>> {
-        let connection = Connection::open(self, registry).await?;
+        let connection = Connection::open(&self.config, registry).await?;
         let whoami = connection.with_credential(Some(credential.clone())).check_login().await?;
-        Credential::replace(&self.home, registry, Some(credential))?;
+        Credential::replace(&self.config.home, registry, Some(credential))?;
         Ok(whoami)
     }
 
@@ -136,7 +107,7 @@ impl Client {
         scope: Scope,
         user: Option<Username>,
     ) -> Result<Option<Whoami>> {
-        let anonymous = Connection::open(self, registry).await?;
+        let anonymous = Connection::open(&self.config, registry).await?;
         let credential = self.sign_in(&anonymous, key, scope, user).await?;
         anonymous.with_credential(Some(credential)).check_login().await
     }
@@ -158,7 +129,7 @@ impl Client {
         let renewal =
             Renewal { key: key.path.clone(), scope, expires_at: issued.details.expires_at };
         let credential = Credential { renewal: Some(renewal), ..Credential::token(&issued.token) };
-        Credential::replace(&self.home, registry, Some(credential.clone()))?;
+        Credential::replace(&self.config.home, registry, Some(credential.clone()))?;
         Ok(credential)
     }
 }

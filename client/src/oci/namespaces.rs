@@ -1,0 +1,37 @@
+//! Making sure that a namespace is private before anything is pushed to it.
+
+use mcpdepot_manifests::Namespace;
+use mcpdepot_manifests::api::{NamespaceChange, NamespaceDetails};
+use reqwest::Method;
+
+use super::connection::Connection;
+use super::lists::unless_absent;
+use crate::error::{Fault, Result};
+
+impl Connection {
+    pub(crate) async fn find_namespace(
+        &self,
+        name: &Namespace,
+    ) -> Result<Option<NamespaceDetails>> {
+        unless_absent(self.get(&format!("namespaces/{name}"), &()).await)
+    }
+
+    /// Makes sure that `namespace` is private, and returns whether this call created it. A public
+    /// one is refused and not changed, because others may depend on what is in it.
+    pub(crate) async fn ensure_private(&self, namespace: &Namespace) -> Result<bool> {
+        match self.find_namespace(namespace).await? {
+            Some(details) if details.private => Ok(false),
+            Some(_) => Err(Fault::NamespaceIsPublic(namespace.clone())),
+            None => {
+                let change = NamespaceChange { private: Some(true), quota: None };
+                self.call::<NamespaceDetails>(
+                    Method::PUT,
+                    &format!("namespaces/{namespace}"),
+                    &change,
+                )
+                .await
+                .map(|_| true)
+            }
+        }
+    }
+}
