@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use ipnet::IpNet;
 use mcpdepot_manifests::{Limits, Registry};
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer};
 
 /// How a server runs.
@@ -73,13 +74,13 @@ pub struct Settings {
 }
 
 /// A `postgres://` URL. It may hold a password, so it is never shown.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct DatabaseUrl(String);
+pub struct DatabaseUrl(SecretString);
 
 impl DatabaseUrl {
     pub(crate) fn expose(&self) -> &str {
-        &self.0
+        self.0.expose_secret()
     }
 }
 
@@ -89,13 +90,7 @@ impl TryFrom<String> for DatabaseUrl {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let is_one = url::Url::parse(&text)
             .is_ok_and(|url| ["postgres", "postgresql"].contains(&url.scheme()));
-        is_one.then_some(Self(text)).ok_or("write the database as postgres://USER:PASSWORD@HOST/NAME, with any / ? # in the password percent-encoded")
-    }
-}
-
-impl std::fmt::Debug for DatabaseUrl {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("postgres://…")
+        is_one.then_some(Self(text.into())).ok_or("write the database as postgres://USER:PASSWORD@HOST/NAME, with any / ? # in the password percent-encoded")
     }
 }
 

@@ -1,6 +1,7 @@
 //! A token's three forms: as its holder has it, as a grant carries it, and as it is stored.
 
 use mcpdepot_manifests::Digest;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
 use crate::random_hex;
@@ -8,8 +9,8 @@ use crate::random_hex;
 /// Lets secret scanners know a token, and us know one that cannot have been guessed.
 const PREFIX: &str = "mcpd_";
 
-/// A token's secret. It has no `Debug` or `Display`, so that it cannot slip into a log.
-pub(crate) struct PlainToken(String);
+/// A token's secret text. It cannot be printed by accident, and is wiped from memory when dropped.
+pub(crate) struct PlainToken(SecretString);
 
 /// The hash of a token. It is not itself a token, and is not in the database, so neither the
 /// holder of a grant nor the reader of a backup can get further with what they have.
@@ -21,20 +22,20 @@ pub(crate) struct HashedToken(Digest);
 
 impl PlainToken {
     pub(crate) fn generate() -> Self {
-        Self(format!("{PREFIX}{}", random_hex::<32>()))
+        Self(format!("{PREFIX}{}", random_hex::<32>()).into())
     }
 
     pub(crate) fn new(text: &str) -> Self {
-        Self(text.to_owned())
+        Self(text.into())
     }
 
     /// Whether it has the form of one that we made, and not of one that a person chose.
     pub(super) fn is_generated(&self) -> bool {
-        self.0.strip_prefix(PREFIX).is_some_and(|random| random.len() == 64)
+        self.0.expose_secret().strip_prefix(PREFIX).is_some_and(|random| random.len() == 64)
     }
 
     pub(super) fn proof(&self) -> Proof {
-        Proof(Digest::of(self.0.as_bytes()).hex().to_owned())
+        Proof(Digest::of(self.0.expose_secret().as_bytes()).hex().to_owned())
     }
 
     pub(crate) fn hashed(&self) -> HashedToken {
@@ -43,7 +44,7 @@ impl PlainToken {
 
     /// The secret itself, for the one time that it is handed over.
     pub(crate) fn expose(self) -> String {
-        self.0
+        self.0.expose_secret().to_owned()
     }
 }
 
