@@ -178,7 +178,7 @@ pub enum StartError {
     #[error("`redirect` needs blobs to be in an object store")]
     NothingToRedirectTo,
     #[error("cannot migrate: {0}")]
-    Moving(String),
+    Migration(String),
     #[error("cannot use the database")]
     Database(#[source] Box<dyn std::error::Error + Send + Sync>),
     #[error(transparent)]

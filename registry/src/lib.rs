@@ -8,18 +8,18 @@ mod db;
 mod error;
 mod folder;
 mod http;
-mod moving;
-mod recent;
+mod migrate;
+mod pull_through;
+mod read_cache;
 mod rules;
 mod server;
 mod settings;
 mod store;
-mod through;
 
 use tokio::sync::Semaphore;
 
 pub use crate::error::StartError;
-pub use crate::moving::{Moved, move_to};
+pub use crate::migrate::{MigrationReport, migrate};
 pub use crate::server::Server;
 pub use crate::settings::{DatabaseUrl, LogFormat, Settings, Tls};
 
@@ -32,13 +32,13 @@ struct Depot {
     settings: Settings,
     db: db::Database,
     store: store::Store,
-    recent: recent::Recent,
+    read_cache: read_cache::Recent,
     folder: folder::DataFolder,
     indexer: catalogue::Indexer,
     signer: access::Signer,
     throttle: access::Throttle,
     /// Present in a pull-through cache.
-    through: Option<through::Through>,
+    pull_through: Option<pull_through::PullThrough>,
     /// Bounds the memory and the cores that checking archives can take.
     archive_checks: Semaphore,
 }

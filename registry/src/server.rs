@@ -16,9 +16,9 @@ use crate::access::{PlainToken, Signer, Throttle};
 use crate::db::{Database, Dialect};
 use crate::error::Error;
 use crate::folder::DataFolder;
-use crate::recent::Recent;
+use crate::pull_through::PullThrough;
+use crate::read_cache::Recent;
 use crate::store::Store;
-use crate::through::Through;
 use crate::{Depot, Settings, StartError, Tls, http, random_hex};
 
 const ARCHIVE_CHECKS: usize = 2;
@@ -72,11 +72,11 @@ impl Server {
             id,
             upkeep: Default::default(),
             store,
-            recent: Recent::new(),
+            read_cache: Recent::new(),
             indexer: Default::default(),
             signer: Signer::load(&db).await?,
             throttle: Throttle::new(settings.failed_logins),
-            through: upstream.map(Through::new),
+            pull_through: upstream.map(PullThrough::new),
             archive_checks: Semaphore::new(ARCHIVE_CHECKS),
             settings,
             db,

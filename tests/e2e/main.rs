@@ -48,9 +48,9 @@ mod starting {
 mod registry {
     mod access;
     mod accounts;
-    mod collection;
     mod connections;
     mod crashes;
+    mod gc;
     mod keys;
     mod manifests;
     mod operating;

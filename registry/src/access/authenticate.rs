@@ -53,9 +53,9 @@ impl Depot {
             Ok(Arc::new((sql.user(&token.user).await?.ok_or_else(absent)?, token)))
         };
         let found = self
-            .recent
+            .read_cache
             .tokens
-            .get(&proof, self.db.editions.of(None), async || self.db.read(find).await);
+            .get(&proof, self.db.generations.of(None), async || self.db.read(find).await);
         let found = match found.await {
             Err(Error::NotFound(_)) => return Ok(None),
             found => found?,

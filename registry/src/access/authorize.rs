@@ -221,10 +221,10 @@ impl Depot {
         action: Action,
         namespace: &Namespace,
     ) -> Result<Option<Standing>> {
-        let (key, edition) =
-            ((namespace.clone(), caller.user().cloned()), self.db.editions.of(None));
+        let (key, generation) =
+            ((namespace.clone(), caller.user().cloned()), self.db.generations.of(None));
         let find = async || self.standing(caller, namespace).await?.ok_or(Error::RepositoryUnknown);
-        match self.recent.standings.get(&key, edition, find).await {
+        match self.read_cache.standings.get(&key, generation, find).await {
             Err(Error::RepositoryUnknown) => Ok(None),
             Ok(known) if self.refusal(caller, action, namespace, Some(known)).is_some() => {
                 Box::pin(self.standing(caller, namespace)).await
@@ -239,7 +239,7 @@ impl Depot {
 
     async fn hides_anything(&self) -> Result<bool> {
         Ok(self.settings.is_private()
-            || self.through.as_ref().is_some_and(|through| through.has_login())
+            || self.pull_through.as_ref().is_some_and(|pull_through| pull_through.has_login())
             || self.db.read(async |sql| sql.has_private_namespace().await).await?)
     }
 }

@@ -93,8 +93,11 @@ impl Depot {
             return Ok(());
         }
         // A pull-through cache gets a config only when that is pulled, which the log does not tell.
-        let fetched: Vec<_> =
-            pulls.keys().filter(|_| self.through.is_some()).map(|(name, _)| name.clone()).collect();
+        let fetched: Vec<_> = pulls
+            .keys()
+            .filter(|_| self.pull_through.is_some())
+            .map(|(name, _)| name.clone())
+            .collect();
         let save = async |sql: &mut Sql<'_>| {
             for ((repository, digest), count) in &pulls {
                 sql.add_pulls(repository, digest, *count).await?;

@@ -8,7 +8,7 @@ use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{AnyPool, Connection};
 
 use super::write::Turn;
-use super::{Database, Editions};
+use super::{Database, Generations};
 use crate::StartError;
 use crate::error::{Error, Result};
 use crate::folder::DataFolder;
@@ -114,8 +114,8 @@ impl Database {
     }
 
     fn of(dialect: Dialect, readers: AnyPool, writer: AnyPool) -> Self {
-        let (turn, editions) = (Turn::new(), Editions::new().into());
-        Self { dialect, readers, first_reader: Default::default(), writer, turn, editions }
+        let (turn, generations) = (Turn::new(), Generations::new().into());
+        Self { dialect, readers, first_reader: Default::default(), writer, turn, generations }
     }
 }
 

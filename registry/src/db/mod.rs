@@ -5,9 +5,9 @@ mod blobs;
 mod catalogue;
 mod changes;
 mod connect;
-mod editions;
 mod feed;
-mod garbage;
+mod gc;
+mod generations;
 mod indexing;
 mod keys;
 mod leases;
@@ -32,8 +32,8 @@ pub(crate) use self::blobs::BlobRow;
 pub(crate) use self::catalogue::{Order, Release, VersionFilter, Who};
 pub(crate) use self::changes::Change;
 pub(crate) use self::connect::Dialect;
-use self::editions::Editions;
 pub(crate) use self::feed::FeedRow;
+use self::generations::Generations;
 pub(crate) use self::indexing::Passage;
 pub(crate) use self::manifests::PartKind;
 pub(crate) use self::namespaces::Standing;
@@ -50,7 +50,7 @@ pub(crate) struct Database {
     writer: AnyPool,
     /// This server's writers queue here, and not in the database.
     turn: write::Turn,
-    pub editions: Arc<Editions>,
+    pub generations: Arc<Generations>,
 }
 
 impl Database {

@@ -8,9 +8,9 @@ use sqlx::{Any, Transaction};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, watch};
 
-use super::{Change, Database, Dialect, Editions, Sql};
+use super::{Change, Database, Dialect, Generations, Sql};
 use crate::error::{Error, Result};
-use crate::recent;
+use crate::read_cache;
 
 const SAVE: &str = "SAVEPOINT one_write";
 const UNDO: &str = "ROLLBACK TO one_write";
@@ -106,7 +106,7 @@ impl Database {
         match outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone()) {
             // What is pushed next must not be read on the strength of what other servers remember.
             Some(Ok(())) if narrows && self.dialect == Dialect::Postgres => {
-                tokio::time::sleep(recent::LIFETIME).await;
+                tokio::time::sleep(read_cache::LIFETIME).await;
                 value
             }
             Some(Ok(())) => value,
@@ -124,11 +124,11 @@ impl Database {
             }
             None => dialect.wait(self.writer.begin_with(dialect.begin())).await?,
         };
-        let (state, editions) = (Arc::clone(&self.turn.state), Arc::clone(&self.editions));
+        let (state, generations) = (Arc::clone(&self.turn.state), Arc::clone(&self.generations));
         self.turn.runtime.spawn(async move {
             let mut state = state.lock().await;
             if let Some(batch) = state.batch.take() {
-                state.idle = batch.commit(&editions).await;
+                state.idle = batch.commit(&generations).await;
             }
         });
         let (since_savepoint, outcome) = (Since::Nothing, watch::Sender::new(None));
@@ -168,7 +168,7 @@ impl Batch {
     }
 
     /// Tells its writers the outcome, and returns the connection if that is to be kept.
-    async fn commit(self, editions: &Editions) -> Option<Transaction<'static, Any>> {
+    async fn commit(self, generations: &Generations) -> Option<Transaction<'static, Any>> {
         let Self { mut transaction, dialect, since_savepoint, changes, outcome } = self;
         let committed = async {
             if since_savepoint == Since::PartOfWrite {
@@ -184,7 +184,7 @@ impl Batch {
             Ok(kept) => (kept, Ok(())),
             Err(failure) => (None, Err(Arc::new(failure))),
         };
-        changes.iter().for_each(|change| editions.advance(change.repository()));
+        changes.iter().for_each(|change| generations.advance(change.repository()));
         outcome.send_replace(Some(committed));
         kept
     }

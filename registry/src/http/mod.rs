@@ -3,13 +3,13 @@
 mod api;
 mod body;
 mod caller;
+mod errors;
 mod health;
 mod idle;
 mod mcp_registry;
 mod metrics;
 mod observe;
 mod peer;
-mod reply;
 mod site;
 mod token;
 mod v2;

@@ -2,16 +2,16 @@
 
 mod accounts;
 pub(crate) mod backup;
-mod collection;
 mod deleting;
 mod feed;
+mod gc;
 mod keys;
+mod lease;
 mod linking;
 mod namespaces;
 mod publishing;
 pub(crate) mod reading;
 mod scrub;
-mod turns;
 pub(crate) mod uploads;
 mod versions;
 

@@ -73,8 +73,8 @@ impl Depot {
             Box::pin(self.keep_for_push(permit, &manifest.digest, manifest.touched_at)).await;
             return Ok(manifest);
         }
-        let edition = self.db.editions.of(Some(repository));
-        let manifest = self.recent.manifests.get(&key, edition, find).await?;
+        let generation = self.db.generations.of(Some(repository));
+        let manifest = self.read_cache.manifests.get(&key, generation, find).await?;
         if !checking {
             self.indexer.count_pull(key.0, &manifest.digest);
         }
@@ -93,7 +93,7 @@ impl Depot {
         } else {
             let key = (permit.repository.clone(), digest.clone());
             let find = async || self.find_blob(permit, digest, false).await;
-            self.recent.blobs.get(&key, self.db.editions.of(Some(&key.0)), find).await?
+            self.read_cache.blobs.get(&key, self.db.generations.of(Some(&key.0)), find).await?
         };
         match served.content {
             Some(content) => Ok((StoredBlob::Memory(content), served.size)),

@@ -1,6 +1,6 @@
 //! Servers over a real PostgreSQL and MinIO.
 
-mod moving;
+mod migrate;
 mod outages;
 mod sharing;
 

@@ -1,7 +1,7 @@
 //! `mcpdepot admin migrate`.
 
 use bytesize::ByteSize;
-use mcpdepot_registry::{Moved, move_to};
+use mcpdepot_registry::{MigrationReport, migrate};
 
 use super::storage::{Places, data_folder, explain};
 use crate::cli::Context;
@@ -23,21 +23,22 @@ impl Migrate {
         Context { client, terminal }: &Context,
     ) -> anyhow::Result<()> {
         let settings = self.places.settings()?;
-        let blobs = |moved: &Moved| {
-            let (copied, size) = (count(moved.copied_blobs, "blob"), ByteSize(moved.copied_bytes));
-            format!("Copied {copied} ({size}); {} had been copied before", moved.skipped_blobs)
+        let blobs = |report: &MigrationReport| {
+            let (copied, size) =
+                (count(report.copied_blobs, "blob"), ByteSize(report.copied_bytes));
+            format!("Copied {copied} ({size}); {} had been copied before", report.skipped_blobs)
         };
-        let moved = move_to(&data_folder(client, &settings)?, &settings, |so_far| {
+        let report = migrate(&data_folder(client, &settings)?, &settings, |so_far| {
             terminal.note(blobs(so_far))
         })
         .await
         .map_err(explain)?;
-        if moved.damaged_blobs > 0 {
+        if report.damaged_blobs > 0 {
             terminal.warn(&format!(
                 "{} that a scrub had found damaged stayed behind",
-                count(moved.damaged_blobs, "blob")
+                count(report.damaged_blobs, "blob")
             ));
         }
-        terminal.result(&moved, [format!("Moved and verified it all, with {}. Serve it with the same --database and --storage", count(moved.rows, "row"))])
+        terminal.result(&report, [format!("Moved and verified it all, with {}. Serve it with the same --database and --storage", count(report.rows, "row"))])
     }
 }

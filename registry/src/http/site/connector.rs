@@ -9,7 +9,7 @@ use mcpdepot_manifests::{Access, Tag, artifact, diff};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Frame, lists, readme, show, words};
+use super::{Frame, display, lists, readme, show};
 use crate::access::Caller;
 use crate::blocking;
 use crate::catalogue::Details;

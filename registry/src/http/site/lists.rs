@@ -6,7 +6,7 @@ use mcpdepot_manifests::Namespace;
 use mcpdepot_manifests::api::{Found, Listing, Search};
 use serde::Deserialize;
 
-use super::{Frame, show, words};
+use super::{Frame, display, show};
 use crate::Depot;
 use crate::access::Caller;
 use crate::db::Order;

@@ -2,11 +2,11 @@
 //! anywhere else.
 
 mod connector;
+mod display;
 mod files;
 mod lists;
 mod readme;
 mod sign_in;
-mod words;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};

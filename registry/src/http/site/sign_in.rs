@@ -5,7 +5,7 @@ use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use askama::Template;
 use serde::Deserialize;
 
-use super::{Frame, respond, show, words};
+use super::{Frame, display, respond, show};
 use crate::access::{Caller, SESSION_LIFETIME};
 use crate::error::{Error, Result};
 use crate::http::{Shared, bad_request, body, header, peer, query};
@@ -87,7 +87,7 @@ pub(super) async fn enter(
                 here: form.next(),
                 ..Frame::default()
             };
-            page(&frame, &words::sentence(&error.for_the_caller()), error.status_code())
+            page(&frame, &display::sentence(&error.for_the_caller()), error.status_code())
         }
     })
 }

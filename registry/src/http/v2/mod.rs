@@ -20,7 +20,7 @@ use super::{Shared, peer};
 use crate::Depot;
 use crate::access::{Caller, Readable};
 use crate::error::{Error, Result};
-use crate::through::Fetch;
+use crate::pull_through::Fetch;
 
 const CONTENT_DIGEST: HeaderName = HeaderName::from_static("docker-content-digest");
 
@@ -100,7 +100,7 @@ impl Call<'_> {
     }
 
     async fn fetch(&self, repository: &Repository) -> Result<Option<Fetch<'_>>> {
-        match self.depot.through {
+        match self.depot.pull_through {
             Some(_) => Box::pin(self.depot.fetch_for(self.caller, repository)).await,
             None => Ok(None),
         }

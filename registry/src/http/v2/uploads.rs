@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{Call, parse_digest, ranges};
 use crate::access::Writable;
 use crate::error::{Error, Result};
-use crate::http::reply::upload_range;
+use crate::http::errors::upload_range;
 use crate::http::{bad_request, body, query};
 use crate::rules::uploads::Chunk;
 use crate::store::UploadId;

@@ -2,8 +2,8 @@
 //! into a namespace that is marked as a copy, and from there on it is content like any other.
 
 mod blobs;
-mod flights;
 mod manifests;
+mod singleflight;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use mcpdepot_manifests::api::Action;
 use mcpdepot_manifests::upstream::{Lookup, Upstream, UpstreamError};
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
-use self::flights::Flights;
+use self::singleflight::SingleFlight;
 use crate::Depot;
 use crate::access::{Caller, Writable};
 use crate::error::{Error, Result};
@@ -29,16 +29,16 @@ type Asked<T> = Result<T, UpstreamError>;
 /// A repository, whether the upstream's login may be used, and what is asked of it.
 type Key<Q> = (Repository, bool, Q);
 
-pub(crate) struct Through {
+pub(crate) struct PullThrough {
     upstream: Box<dyn Upstream>,
-    manifests: Flights<Key<Selector>, Asked<()>>,
-    referrers: Flights<Key<Digest>, Asked<()>>,
-    tags: Flights<Key<()>, Asked<Arc<BTreeSet<Tag>>>>,
-    sizes: Flights<Key<Digest>, Asked<u64>>,
+    manifests: SingleFlight<Key<Selector>, Asked<()>>,
+    referrers: SingleFlight<Key<Digest>, Asked<()>>,
+    tags: SingleFlight<Key<()>, Asked<Arc<BTreeSet<Tag>>>>,
+    sizes: SingleFlight<Key<Digest>, Asked<u64>>,
     arriving: blobs::Downloads,
 }
 
-impl Through {
+impl PullThrough {
     pub(crate) fn new(upstream: Box<dyn Upstream>) -> Self {
         let (manifests, referrers, tags, sizes, arriving) = Default::default();
         Self { upstream, manifests, referrers, tags, sizes, arriving }
@@ -52,7 +52,7 @@ impl Through {
 /// One caller's leave to have one repository fetched.
 pub(crate) struct Fetch<'a> {
     depot: &'a Arc<Depot>,
-    through: &'a Through,
+    pull_through: &'a PullThrough,
     repository: Repository,
     /// Whether the namespace has needed the login before, and whether this caller may have it used.
     needs_login: bool,
@@ -66,7 +66,8 @@ impl Depot {
         caller: &Caller,
         repository: &Repository,
     ) -> Result<Option<Fetch<'a>>> {
-        let Some(through) = self.through.as_ref().filter(|_| self.require_entry(caller).is_ok())
+        let Some(pull_through) =
+            self.pull_through.as_ref().filter(|_| self.require_entry(caller).is_ok())
         else {
             return Ok(None);
         };
@@ -82,10 +83,11 @@ impl Depot {
         };
         Ok(Some(Fetch {
             depot: self,
-            through,
+            pull_through,
             repository: repository.clone(),
             needs_login: standing.is_some_and(|standing| standing.private),
-            may_use_login: through.has_login() && caller.account.as_ref().is_some_and(in_scope),
+            may_use_login: pull_through.has_login()
+                && caller.account.as_ref().is_some_and(in_scope),
         }))
     }
 }
@@ -99,7 +101,7 @@ impl Fetch<'_> {
     /// upstream stays public here, and the permit for anything else makes its namespace private.
     async fn upstream<T>(&self, work: impl AsyncFn(&dyn Lookup, Writable) -> Asked<T>) -> Asked<T> {
         let attempt = async |with_login| {
-            let lookup = self.through.upstream.open(&self.repository, with_login).await?;
+            let lookup = self.pull_through.upstream.open(&self.repository, with_login).await?;
             work(&*lookup, Writable::for_caching(self.repository.clone(), with_login)).await
         };
         let at_once = self.needs_login && self.may_use_login;
@@ -148,7 +150,7 @@ impl Fetch<'_> {
             Ok(Arc::new(tags.into_iter().collect()))
         });
         let listed =
-            self.through.tags.answer(self.key(()), async || self.timed(have_copy, list).await);
+            self.pull_through.tags.answer(self.key(()), async || self.timed(have_copy, list).await);
         unless_needless(listed.await, have_copy)
     }
 }

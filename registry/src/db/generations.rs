@@ -8,13 +8,13 @@ use mcpdepot_manifests::Repository;
 const SHARED_BY_ALL: usize = 1024;
 
 /// Counts of changes: to each repository's content, and to anything else.
-pub(crate) struct Editions {
+pub(crate) struct Generations {
     hasher: RandomState,
     repositories: [AtomicU64; SHARED_BY_ALL],
     rest: AtomicU64,
 }
 
-impl Editions {
+impl Generations {
     pub(super) fn new() -> Self {
         let repositories = [const { AtomicU64::new(0) }; SHARED_BY_ALL];
         Self { hasher: RandomState::new(), repositories, rest: AtomicU64::new(0) }

@@ -18,11 +18,11 @@ use crate::{Settings, StartError};
 
 const AT_ONCE: usize = 4;
 
-/// What [`move_to`] did.
+/// What [`migrate`] did.
 #[derive(Default, Serialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
-pub struct Moved {
+pub struct MigrationReport {
     pub copied_blobs: u64,
     pub copied_bytes: u64,
     /// Those that an earlier attempt had copied.
@@ -34,12 +34,12 @@ pub struct Moved {
 
 /// Copies the registry in the folder `data`, which no server may be using, to the database and the
 /// storage of `settings`. Every blob and row is read back and compared. The folder stays usable.
-pub async fn move_to(
+pub async fn migrate(
     data: &Path,
     settings: &Settings,
-    progress: impl Fn(&Moved),
-) -> Result<Moved, StartError> {
-    let refusal = |why: &str| StartError::Moving(why.to_owned());
+    progress: impl Fn(&MigrationReport),
+) -> Result<MigrationReport, StartError> {
+    let refusal = |why: &str| StartError::Migration(why.to_owned());
     let url = settings.database.as_ref().filter(|_| settings.storage.is_some());
     let url = url.ok_or_else(|| refusal("name both --database and --storage"))?;
     if !data.join(DATABASE_FILE).exists() {
@@ -71,13 +71,13 @@ pub async fn move_to(
             .then_some(true)
             .ok_or_else(|| refusal(&format!("{digest} did not arrive as it was sent")))
     };
-    let (mut moved, mut batch) = (Moved::default(), Vec::new());
+    let (mut report, mut batch) = (MigrationReport::default(), Vec::new());
     loop {
         batch = source.read(async |sql| sql.linked_blobs(batch.last()).await).await?;
         if batch.is_empty() {
             break;
         }
-        moved.damaged_blobs += batch.iter().filter(|blob| blob.damaged).count() as u64;
+        report.damaged_blobs += batch.iter().filter(|blob| blob.damaged).count() as u64;
         let each = async |blob: &BlobRow| {
             copy(&blob.digest, blob.size).await.map(|is_copied| is_copied.then_some(blob.size))
         };
@@ -85,11 +85,11 @@ pub async fn move_to(
             .map(each)
             .buffer_unordered(AT_ONCE);
         while let Some(copied) = copies.try_next().await? {
-            moved.copied_blobs += u64::from(copied.is_some());
-            moved.skipped_blobs += u64::from(copied.is_none());
-            moved.copied_bytes += copied.unwrap_or(0);
+            report.copied_blobs += u64::from(copied.is_some());
+            report.skipped_blobs += u64::from(copied.is_none());
+            report.copied_bytes += copied.unwrap_or(0);
         }
-        progress(&moved);
+        progress(&report);
     }
     let fill = async |from: &mut Sql<'_>| {
         let fill = async |to: &mut Sql<'_>| {
@@ -98,7 +98,7 @@ pub async fn move_to(
         };
         target.write("(migration)", fill).await
     };
-    moved.rows = source.read(fill).await.map_err(|error: Error| refusal(&error.to_string()))?;
+    report.rows = source.read(fill).await.map_err(|error: Error| refusal(&error.to_string()))?;
     source.close().await;
-    Ok(moved)
+    Ok(report)
 }

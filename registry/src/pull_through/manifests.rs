@@ -54,7 +54,7 @@ impl Fetch<'_> {
             (Err(UpstreamError::Gone), _) => (Err(UpstreamError::Gone), Default::default()),
             timed => timed,
         };
-        let fetched = self.through.manifests.answer(self.key(selector.clone()), ask).await;
+        let fetched = self.pull_through.manifests.answer(self.key(selector.clone()), ask).await;
         unless_needless(fetched, have_copy).map(drop)
     }
 
@@ -118,7 +118,7 @@ impl Fetch<'_> {
         let patience = if has_some { PATIENCE_WITH_A_COPY } else { PATIENCE_FOR_SIGNATURES };
         let ask = async || self.timed_by(have_copy.then_some(patience), fetch).await;
         unless_needless(
-            self.through.referrers.answer(self.key(subject.clone()), ask).await,
+            self.pull_through.referrers.answer(self.key(subject.clone()), ask).await,
             have_copy,
         )
         .map(drop)

@@ -44,7 +44,7 @@ pub(crate) struct Answers<K, V>(Cache<K, Entry<V>, BySize<V>>);
 #[derive(Clone)]
 struct Entry<V> {
     value: V,
-    edition: u64,
+    generation: u64,
     asked_at: Instant,
 }
 
@@ -62,22 +62,22 @@ impl<K: Clone + Eq + Hash, V: Clone> Answers<K, V> {
         Self(Cache::with_weighter(256, bytes, BySize(size)))
     }
 
-    /// The answer for `key` as of `edition`, which `find` gives if it is not at hand.
+    /// The answer for `key` as of `generation`, which `find` gives if it is not at hand.
     pub(crate) async fn get(
         &self,
         key: &K,
-        edition: u64,
+        generation: u64,
         find: impl AsyncFnOnce() -> Result<V>,
     ) -> Result<V> {
         let asked_at = Instant::now();
         let holds =
-            |kept: &Entry<V>| kept.edition == edition && asked_at < kept.asked_at + LIFETIME;
+            |kept: &Entry<V>| kept.generation == generation && asked_at < kept.asked_at + LIFETIME;
         if let Some(kept) = self.0.get(key).filter(holds) {
             return Ok(kept.value);
         }
         // Boxed, so that a request which needs no query does not carry the room for one.
         let value = Box::pin(find()).await?;
-        self.0.insert(key.clone(), Entry { value: value.clone(), edition, asked_at });
+        self.0.insert(key.clone(), Entry { value: value.clone(), generation, asked_at });
         Ok(value)
     }
 }

@@ -86,7 +86,7 @@ impl Fetch<'_> {
             self.depot.write(&permit, async |_| Ok(size)).await.map_err(not_stored)
         });
         let sized = self
-            .through
+            .pull_through
             .sizes
             .answer(self.key(digest.clone()), async || self.timed(false, ask).await);
         unless_needless(sized.await, false)
@@ -116,7 +116,7 @@ impl Fetch<'_> {
         let limit = self.depot.settings.limits.blob_size();
         limit.check(size).map_err(|exceeded| Error::TooLarge("blob", exceeded))?;
         loop {
-            let mut downloads = self.through.arriving.0.lock().await;
+            let mut downloads = self.pull_through.arriving.0.lock().await;
             match downloads.get(digest).cloned() {
                 Some(arriving) if arriving.repository == self.repository => {
                     return Ok(Some(arriving));
@@ -158,8 +158,9 @@ impl Fetch<'_> {
             (Arc::clone(self.depot), self.repository.clone());
         let (needs_login, may_use_login) = (self.needs_login, self.may_use_login);
         let download = async move {
-            let Some(through) = &depot.through else { return };
-            let fetch = Fetch { depot: &depot, through, repository, needs_login, may_use_login };
+            let Some(pull_through) = &depot.pull_through else { return };
+            let fetch =
+                Fetch { depot: &depot, pull_through, repository, needs_login, may_use_login };
             let store = fetch.upstream(async |lookup, permit| {
                 let mut chunks = Verifier::new(&blob).stream(lookup.blob(&blob, 0).await?).boxed();
                 let first = chunks.try_next().await?;
@@ -183,7 +184,7 @@ impl Fetch<'_> {
                     depot.cancel_upload(&Writable::for_caching(fetch.repository, false), &id).await,
                 );
             }
-            through.arriving.0.lock().await.remove(&blob.digest);
+            pull_through.arriving.0.lock().await.remove(&blob.digest);
             tell.send_replace(Some(stored));
         };
         tokio::task::spawn_local(download.in_current_span());

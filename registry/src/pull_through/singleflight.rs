@@ -16,15 +16,15 @@ struct Answer<T> {
 
 type Slot<T> = Arc<tokio::sync::Mutex<Option<Answer<T>>>>;
 
-pub(super) struct Flights<K, T>(Mutex<HashMap<K, Slot<T>>>);
+pub(super) struct SingleFlight<K, T>(Mutex<HashMap<K, Slot<T>>>);
 
-impl<K, T> Default for Flights<K, T> {
+impl<K, T> Default for SingleFlight<K, T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Hash + Eq, T: Clone> Flights<K, T> {
+impl<K: Hash + Eq, T: Clone> SingleFlight<K, T> {
     /// The answer to `key`: one that is still good, one that came while this call was waiting, or
     /// else that of `ask`, which also says how long it is good for.
     pub(super) async fn answer(&self, key: K, ask: impl AsyncFnOnce() -> (T, Duration)) -> T {
