@@ -15,7 +15,7 @@ use mcpdepot_manifests::{Digest, Exceeded, NameError, Namespace, Repository, Tag
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The kind of an I/O error that means that the object store cannot be used just now.
-pub(crate) const AWAY: io::ErrorKind = io::ErrorKind::NetworkDown;
+pub(crate) const STORE_UNAVAILABLE: io::ErrorKind = io::ErrorKind::NetworkDown;
 
 /// The messages go to callers, so they name nothing that the caller did not already know.
 #[derive(Debug, thiserror::Error)]
@@ -83,8 +83,8 @@ pub(crate) enum Error {
          content, even after deletion; publish a new version"
     )]
     VersionTaken { repository: Repository, tag: Tag, digest: Digest },
-    #[error("{part} is part of the manifest {whole}; delete that first")]
-    InUse { part: Digest, whole: Digest },
+    #[error("{part} is part of the manifest {parent}; delete that first")]
+    InUse { part: Digest, parent: Digest },
     #[error("{0}")]
     Conflict(String),
     #[error("that would take the namespace {namespace} past its quota of {quota}")]
@@ -110,7 +110,7 @@ impl From<io::Error> for Error {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
         match error.kind() {
             StorageFull | QuotaExceeded | FileTooLarge => Self::DiskFull,
-            AWAY => Self::Unavailable(error.into()),
+            STORE_UNAVAILABLE => Self::Unavailable(error.into()),
             _ => Self::Io(error),
         }
     }
@@ -124,14 +124,14 @@ impl From<sqlx::Error> for Error {
         const POSTGRES_FULL: &str = "53100";
         const POSTGRES_NUL: &str = "22021";
         /// No connection, a replica that takes no writes, no resources, and a shutdown or a timeout.
-        const POSTGRES_AWAY: [&str; 4] = ["08", "25", "53", "57"];
-        let is_away = |code: &str| {
-            code.len() == 5 && POSTGRES_AWAY.iter().any(|class| code.starts_with(class))
+        const POSTGRES_UNAVAILABLE: [&str; 4] = ["08", "25", "53", "57"];
+        let is_unavailable = |code: &str| {
+            code.len() == 5 && POSTGRES_UNAVAILABLE.iter().any(|class| code.starts_with(class))
         };
         match error.as_database_error().and_then(|error| error.code()).as_deref() {
             Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE | POSTGRES_FULL) => Self::DiskFull,
             Some(POSTGRES_NUL) => Self::BadRequest("text cannot have a NUL in it".to_owned()),
-            Some(code) if is_away(code) => Self::Unavailable(error.into()),
+            Some(code) if is_unavailable(code) => Self::Unavailable(error.into()),
             None if matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed) => {
                 Self::Unavailable(error.into())
             }
@@ -170,7 +170,7 @@ pub enum StartError {
     #[error("cannot use the object store: {0}")]
     Storage(String),
     #[error("that bucket and prefix belong to a registry with another database")]
-    OthersBucket,
+    ForeignBucket,
     #[error("this registry's blobs are not in that bucket and prefix; `admin migrate` moves them")]
     BlobsElsewhere,
     #[error("this registry's blobs are in a bucket; name it with --storage")]

@@ -49,7 +49,7 @@ impl DataFolder {
 
         let database = path.join(DATABASE_FILE);
         if settings.database.is_none() && !database.metadata().is_ok_and(|file| file.len() > 0) {
-            if Store::was_used(&path) {
+            if Store::has_held_blobs(&path) {
                 return Err(StartError::DatabaseMissing(path));
             }
             // The folder may be one that others can read. SQLite's other files copy this mode.

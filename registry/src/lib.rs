@@ -28,7 +28,7 @@ struct Depot {
     /// Tells this server from others over the same database.
     id: String,
     /// Held during a collection or a scrub.
-    upkeep: tokio::sync::Mutex<()>,
+    maintenance: tokio::sync::Mutex<()>,
     settings: Settings,
     db: db::Database,
     store: store::Store,

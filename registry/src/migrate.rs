@@ -16,7 +16,7 @@ use crate::folder::{DATABASE_FILE, DataFolder};
 use crate::store::Store;
 use crate::{Settings, StartError};
 
-const AT_ONCE: usize = 4;
+const CONCURRENT_COPIES: usize = 4;
 
 /// What [`migrate`] did.
 #[derive(Default, Serialize)]
@@ -59,14 +59,14 @@ pub async fn migrate(
     bucket.claim(&owner, Some(&former), false).await?;
 
     let copy = async |digest: &Digest, size| {
-        if bucket.is_sound(digest, size).await? {
+        if bucket.is_intact(digest, size).await? {
             return Ok(false);
-        } else if !disk.is_sound(digest, size).await? {
+        } else if !disk.is_intact(digest, size).await? {
             return Err(refusal(&format!("{digest} is damaged here; run `admin scrub` first")));
         }
         bucket.copy_in(&folder.path().join(Store::relative_path(digest)), digest).await?;
         bucket
-            .is_sound(digest, size)
+            .is_intact(digest, size)
             .await?
             .then_some(true)
             .ok_or_else(|| refusal(&format!("{digest} did not arrive as it was sent")))
@@ -83,7 +83,7 @@ pub async fn migrate(
         };
         let mut copies = stream::iter(batch.iter().filter(|blob| !blob.damaged))
             .map(each)
-            .buffer_unordered(AT_ONCE);
+            .buffer_unordered(CONCURRENT_COPIES);
         while let Some(copied) = copies.try_next().await? {
             report.copied_blobs += u64::from(copied.is_some());
             report.skipped_blobs += u64::from(copied.is_none());
@@ -94,7 +94,7 @@ pub async fn migrate(
     let fill = async |from: &mut Sql<'_>| {
         let fill = async |to: &mut Sql<'_>| {
             let rows = to.fill_from(from).await?;
-            to.note_bucket().await.map(|()| rows)
+            to.record_bucket_use().await.map(|()| rows)
         };
         target.write("(migration)", fill).await
     };

@@ -13,7 +13,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use crate::access::Proof;
-use crate::db::Standing;
+use crate::db::NamespaceAccess;
 use crate::error::Result;
 use crate::rules::reading::{ServedBlob, ServedManifest};
 
@@ -22,24 +22,24 @@ pub(crate) const LIFETIME: Duration = Duration::from_millis(500);
 const OVERHEAD: usize = 1024;
 
 pub(crate) struct Recent {
-    pub tokens: Answers<Proof, Arc<(User, Token)>>,
-    pub standings: Answers<(Namespace, Option<Username>), Standing>,
-    pub manifests: Answers<(Repository, Selector), Arc<ServedManifest>>,
-    pub blobs: Answers<(Repository, Digest), ServedBlob>,
+    pub tokens: ReadCache<Proof, Arc<(User, Token)>>,
+    pub namespaces: ReadCache<(Namespace, Option<Username>), NamespaceAccess>,
+    pub manifests: ReadCache<(Repository, Selector), Arc<ServedManifest>>,
+    pub blobs: ReadCache<(Repository, Digest), ServedBlob>,
 }
 
 impl Recent {
     pub(crate) fn new() -> Self {
         Self {
-            tokens: Answers::new(1 << 20, |_| 0),
-            standings: Answers::new(1 << 20, |_| 0),
-            manifests: Answers::new(4 << 20, |manifest| manifest.content.len()),
-            blobs: Answers::new(8 << 20, |blob| blob.content.as_ref().map_or(0, |all| all.len())),
+            tokens: ReadCache::new(1 << 20, |_| 0),
+            namespaces: ReadCache::new(1 << 20, |_| 0),
+            manifests: ReadCache::new(4 << 20, |manifest| manifest.content.len()),
+            blobs: ReadCache::new(8 << 20, |blob| blob.content.as_ref().map_or(0, |all| all.len())),
         }
     }
 }
 
-pub(crate) struct Answers<K, V>(Cache<K, Entry<V>, BySize<V>>);
+pub(crate) struct ReadCache<K, V>(Cache<K, Entry<V>, BySize<V>>);
 
 #[derive(Clone)]
 struct Entry<V> {
@@ -57,7 +57,7 @@ impl<K, V> Weighter<K, Entry<V>> for BySize<V> {
     }
 }
 
-impl<K: Clone + Eq + Hash, V: Clone> Answers<K, V> {
+impl<K: Clone + Eq + Hash, V: Clone> ReadCache<K, V> {
     fn new(bytes: u64, size: fn(&V) -> usize) -> Self {
         Self(Cache::with_weighter(256, bytes, BySize(size)))
     }

@@ -22,7 +22,7 @@ use crate::store::Store;
 use crate::{Depot, Settings, StartError, Tls, http, random_hex};
 
 const ARCHIVE_CHECKS: usize = 2;
-const STARTING: &str = "starting";
+const STARTUP_LEASE: &str = "starting";
 
 /// A server that has its address and its data folder, and is about to answer requests.
 pub struct Server {
@@ -67,10 +67,10 @@ impl Server {
             Some(url) => Database::connect(url).await?,
             None => Database::open(&folder).await?,
         };
-        take_turn_to_start(&db, &id).await?;
+        acquire_startup_lease(&db, &id).await?;
         let depot = Depot {
             id,
-            upkeep: Default::default(),
+            maintenance: Default::default(),
             store,
             read_cache: Recent::new(),
             indexer: Default::default(),
@@ -127,7 +127,7 @@ impl Server {
         if self.depot.db.dialect == Dialect::Postgres {
             self.depot
                 .db
-                .write("(server)", async |sql| sql.end_lease(STARTING, &self.depot.id).await)
+                .write("(server)", async |sql| sql.end_lease(STARTUP_LEASE, &self.depot.id).await)
                 .await?;
         }
         let serving = http::serve(Arc::clone(&self.depot), self.listener, self.tls, stop)?;
@@ -157,12 +157,12 @@ impl Settings {
 
 /// Of servers that start together, one makes the signing key and the first token. Its turn lasts
 /// until it runs.
-async fn take_turn_to_start(db: &Database, id: &str) -> Result<(), StartError> {
+async fn acquire_startup_lease(db: &Database, id: &str) -> Result<(), StartError> {
     if db.dialect == Dialect::Sqlite {
         return Ok(db.write("(server)", async |sql| sql.end_all_leases().await).await?);
     }
     while !db
-        .write("(server)", async |sql| sql.lease(STARTING, id, Duration::from_secs(10)).await)
+        .write("(server)", async |sql| sql.lease(STARTUP_LEASE, id, Duration::from_secs(10)).await)
         .await?
     {
         tokio::time::sleep(Duration::from_millis(100)).await;
@@ -179,11 +179,13 @@ async fn check_store(
     // SQLite's backup has the blobs in it, and so may be restored to a disk.
     let is_shared = db.dialect == Dialect::Postgres;
     match &settings.storage {
-        Some(_) if is_shared => db.write("(server)", async |sql| sql.note_bucket().await).await?,
+        Some(_) if is_shared => {
+            db.write("(server)", async |sql| sql.record_bucket_use().await).await?
+        }
         None if db.read(async |sql| sql.has_bucket().await).await? => {
             return Err(StartError::BlobsInBucket);
         }
-        None if has_blobs && !Store::was_used(folder.path()) => {
+        None if has_blobs && !Store::has_held_blobs(folder.path()) => {
             tracing::warn!(
                 "the database names blobs, and the data folder has none; is --storage missing?"
             );
@@ -238,7 +240,7 @@ async fn collect_on_schedule(depot: &Depot) {
     }
     tokio::time::sleep(interval.min(Duration::from_mins(10))).await;
     loop {
-        match depot.collect("(schedule)", Collect::default()).await {
+        match depot.collect_garbage("(schedule)", Collect::default()).await {
             Ok(report) => tracing::info!(
                 report.uploads,
                 report.manifests,

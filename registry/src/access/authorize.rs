@@ -5,7 +5,7 @@ use mcpdepot_manifests::{Namespace, Repository};
 
 use super::{Account, Caller, grant};
 use crate::Depot;
-use crate::db::{Sql, Standing};
+use crate::db::{NamespaceAccess, Sql};
 use crate::error::{Error, Result};
 
 /// Where short names such as `git` resolve, so it must not go to whoever pushes first.
@@ -31,7 +31,7 @@ pub(crate) struct Writable {
 }
 
 enum Right {
-    Of(Box<Caller>, Action),
+    Caller(Box<Caller>, Action),
     /// The server's own, to keep a copy of what the upstream gave, perhaps only to its login.
     Caching {
         with_login: bool,
@@ -61,11 +61,11 @@ impl Depot {
         caller: &Caller,
         repository: Repository,
     ) -> Result<Readable> {
-        let standing = self.authorize(caller, Action::Pull, &repository).await?;
-        let publishes = |account: &Account| role(account, standing) >= Some(Role::Publisher);
+        let access = self.authorize(caller, Action::Pull, &repository).await?;
+        let publishes = |account: &Account| role(account, access) >= Some(Role::Publisher);
         Ok(Readable {
             repository,
-            public: self.is_public(standing),
+            public: self.is_public(access),
             by_publisher: caller.account.as_ref().is_some_and(publishes),
             _private: (),
         })
@@ -79,7 +79,7 @@ impl Depot {
     ) -> Result<Writable> {
         let has_namespace = self.authorize(caller, action, &repository).await?.is_some();
         let (account, right) =
-            (caller.signed_in()?.clone(), Right::Of(caller.clone().into(), action));
+            (caller.signed_in()?.clone(), Right::Caller(caller.clone().into(), action));
         Ok(Writable { repository, account, has_namespace, right })
     }
 
@@ -92,7 +92,9 @@ impl Depot {
         let (repository, namespace) = (&permit.repository, permit.repository.namespace());
         let transaction = async |sql: &mut Sql<'_>| {
             match &permit.right {
-                Right::Of(caller, action) => self.claim(sql, caller, *action, &namespace).await?,
+                Right::Caller(caller, action) => {
+                    self.claim(sql, caller, *action, &namespace).await?
+                }
                 Right::Caching { .. } if !sql.ensure_cached_namespace(&namespace).await? => {
                     return Err(Error::RepositoryUnknown);
                 }
@@ -115,49 +117,49 @@ impl Depot {
         namespace: &Namespace,
     ) -> Result<()> {
         let account = caller.signed_in()?;
-        let standing = sql.standing(namespace, Some(&account.user)).await?;
-        if let Some(why) = self.refusal(caller, action, namespace, standing) {
+        let access = sql.namespace_access(namespace, Some(&account.user)).await?;
+        if let Some(why) = self.denial_reason(caller, action, namespace, access) {
             return Err(Error::NotAllowed { action, namespace: namespace.clone(), why });
         }
-        if standing.is_none() {
+        if access.is_none() {
             sql.add_namespace(namespace, &account.user).await?;
         }
         Ok(())
     }
 
     /// Refuses an anonymous caller of a registry that is private as a whole.
-    pub(crate) fn require_entry(&self, caller: &Caller) -> Result<()> {
+    pub(crate) fn require_login_if_private(&self, caller: &Caller) -> Result<()> {
         if self.settings.is_private() { caller.signed_in().map(drop) } else { Ok(()) }
     }
 
     /// Refuses a caller who may not list repositories.
     pub(crate) fn require_catalog(&self, caller: &Caller) -> Result<()> {
         let lacks_scope = caller.grant.as_ref().is_some_and(|grant| !grant.catalog);
-        if lacks_scope || self.require_entry(caller).is_err() {
+        if lacks_scope || self.require_login_if_private(caller).is_err() {
             let scope = Some(grant::CATALOG_SCOPE.to_owned());
             return Err(Error::Unauthorized { why: "you need to log in for the catalog", scope });
         }
         Ok(())
     }
 
-    pub(crate) async fn standing(
+    pub(crate) async fn namespace_access(
         &self,
         caller: &Caller,
         namespace: &Namespace,
-    ) -> Result<Option<Standing>> {
-        self.db.read(async |sql| sql.standing(namespace, caller.user()).await).await
+    ) -> Result<Option<NamespaceAccess>> {
+        self.db.read(async |sql| sql.namespace_access(namespace, caller.user()).await).await
     }
 
-    /// Why the caller's account and token do not allow `action`, if they do not. `standing` is
+    /// Why the caller's account and token do not allow `action`, if they do not. `access` is
     /// `None` for a namespace that does not exist.
-    pub(crate) fn refusal(
+    pub(crate) fn denial_reason(
         &self,
         caller: &Caller,
         action: Action,
         namespace: &Namespace,
-        standing: Option<Standing>,
+        access: Option<NamespaceAccess>,
     ) -> Option<String> {
-        if action == Action::Pull && self.is_public(standing) {
+        if action == Action::Pull && self.is_public(access) {
             return None;
         }
         let Some(account) = &caller.account else {
@@ -166,12 +168,12 @@ impl Depot {
         if let Some(token) = account.token.as_ref().filter(|t| !t.scope.allows(action, namespace)) {
             return Some(format!("your token is limited to {}", token.scope));
         }
-        let allowed = match standing {
-            Some(Standing { cached: true, .. }) if action == Action::Push => {
+        let allowed = match access {
+            Some(NamespaceAccess { cached: true, .. }) if action == Action::Push => {
                 return Some("it is a copy of the upstream's".to_owned());
             }
-            _ if role(account, standing) >= Some(action.role()) => true,
-            Some(Standing { private, cached, .. }) => {
+            _ if role(account, access) >= Some(action.role()) => true,
+            Some(NamespaceAccess { private, cached, .. }) => {
                 action == Action::Pull && (!private || cached)
             }
             None => action != Action::Delete && namespace.as_str() != LIBRARY,
@@ -185,18 +187,20 @@ impl Depot {
         caller: &Caller,
         action: Action,
         repository: &Repository,
-    ) -> Result<Option<Standing>> {
+    ) -> Result<Option<NamespaceAccess>> {
         let namespace = repository.namespace();
-        let standing = self.standing_for(caller, action, &namespace).await?;
+        let access = self.cached_namespace_access(caller, action, &namespace).await?;
         let reading = action == Action::Pull;
         let challenge = |why| {
             let actions = if reading { &[action][..] } else { &[Action::Pull, action] };
             Error::Unauthorized { why, scope: Some(grant::scope(repository, actions)) }
         };
 
-        match self.refusal(caller, action, &namespace, standing) {
+        match self.denial_reason(caller, action, &namespace, access) {
             // With nothing to hide, a mistyped name can have the plain answer.
-            Some(_) if caller.account.is_none() && reading && !self.hides_anything().await? => {
+            Some(_)
+                if caller.account.is_none() && reading && !self.has_private_content().await? =>
+            {
                 Err(Error::RepositoryUnknown)
             }
             Some(_) if caller.account.is_none() && reading => {
@@ -205,39 +209,41 @@ impl Depot {
             Some(_) if caller.account.is_none() => Err(challenge("you need to log in")),
             Some(_) if reading => Err(Error::RepositoryUnknown),
             Some(why) => Err(Error::NotAllowed { action, namespace, why }),
-            None if reading && standing.is_none() => Err(Error::RepositoryUnknown),
-            None if reading && self.is_public(standing) => Ok(standing),
+            None if reading && access.is_none() => Err(Error::RepositoryUnknown),
+            None if reading && self.is_public(access) => Ok(access),
             None if caller.grant.as_ref().is_some_and(|g| !g.allows(action, repository)) => {
                 Err(challenge("the grant does not cover this"))
             }
-            None => Ok(standing),
+            None => Ok(access),
         }
     }
 
     /// A standing from memory can allow `action`, but only a fresh one refuses it.
-    async fn standing_for(
+    async fn cached_namespace_access(
         &self,
         caller: &Caller,
         action: Action,
         namespace: &Namespace,
-    ) -> Result<Option<Standing>> {
+    ) -> Result<Option<NamespaceAccess>> {
         let (key, generation) =
             ((namespace.clone(), caller.user().cloned()), self.db.generations.of(None));
-        let find = async || self.standing(caller, namespace).await?.ok_or(Error::RepositoryUnknown);
-        match self.read_cache.standings.get(&key, generation, find).await {
+        let find = async || {
+            self.namespace_access(caller, namespace).await?.ok_or(Error::RepositoryUnknown)
+        };
+        match self.read_cache.namespaces.get(&key, generation, find).await {
             Err(Error::RepositoryUnknown) => Ok(None),
-            Ok(known) if self.refusal(caller, action, namespace, Some(known)).is_some() => {
-                Box::pin(self.standing(caller, namespace)).await
+            Ok(known) if self.denial_reason(caller, action, namespace, Some(known)).is_some() => {
+                Box::pin(self.namespace_access(caller, namespace)).await
             }
             known => known.map(Some),
         }
     }
 
-    fn is_public(&self, standing: Option<Standing>) -> bool {
-        !self.settings.is_private() && standing.is_some_and(|standing| !standing.private)
+    fn is_public(&self, access: Option<NamespaceAccess>) -> bool {
+        !self.settings.is_private() && access.is_some_and(|access| !access.private)
     }
 
-    async fn hides_anything(&self) -> Result<bool> {
+    async fn has_private_content(&self) -> Result<bool> {
         Ok(self.settings.is_private()
             || self.pull_through.as_ref().is_some_and(|pull_through| pull_through.has_login())
             || self.db.read(async |sql| sql.has_private_namespace().await).await?)
@@ -245,6 +251,6 @@ impl Depot {
 }
 
 /// An administrator owns every namespace.
-fn role(account: &Account, standing: Option<Standing>) -> Option<Role> {
-    if account.admin { Some(Role::Owner) } else { standing?.role }
+fn role(account: &Account, access: Option<NamespaceAccess>) -> Option<Role> {
+    if account.admin { Some(Role::Owner) } else { access?.role }
 }

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 pub(super) const PREFIX: &str = "mcpdg_";
 pub(super) const CATALOG_SCOPE: &str = "registry:catalog:*";
 pub(crate) const GRANT_LIFETIME: Duration = Duration::from_mins(15);
-const MOST_SCOPES: usize = 64;
+const MAX_SCOPES: usize = 64;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Grant {
@@ -58,10 +58,10 @@ impl Depot {
     pub(crate) async fn grant(&self, caller: &Caller, asked: &[&str]) -> Result<(String, Grant)> {
         if caller.grant.is_some() {
             return Err(Error::Unauthorized { why: "a grant cannot be renewed", scope: None });
-        } else if asked.len() > MOST_SCOPES {
-            return Err(Error::BadRequest(format!("ask for at most {MOST_SCOPES} scopes")));
+        } else if asked.len() > MAX_SCOPES {
+            return Err(Error::BadRequest(format!("ask for at most {MAX_SCOPES} scopes")));
         }
-        self.require_entry(caller)?;
+        self.require_login_if_private(caller)?;
         let mut grant = Grant {
             proof: caller.account.as_ref().and_then(|account| account.proof.clone()),
             expires_at: Time::now().plus(GRANT_LIFETIME),
@@ -70,9 +70,9 @@ impl Depot {
         };
         for (repository, actions) in asked.iter().copied().filter_map(parse_scope) {
             let namespace = repository.namespace();
-            let standing = self.standing(caller, &namespace).await?;
+            let access = self.namespace_access(caller, &namespace).await?;
             for action in actions {
-                if self.refusal(caller, action, &namespace, standing).is_none() {
+                if self.denial_reason(caller, action, &namespace, access).is_none() {
                     grant.repositories.entry(repository.clone()).or_default().insert(action);
                 }
             }

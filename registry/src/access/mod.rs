@@ -78,7 +78,7 @@ impl Caller {
         self.unlimited()
     }
 
-    pub(crate) fn who(&self) -> crate::db::Who<'_> {
+    pub(crate) fn viewer(&self) -> crate::db::Viewer<'_> {
         (self.user(), self.account.as_ref().is_some_and(|account| account.admin))
     }
 

@@ -9,8 +9,8 @@ use crate::error::{Error, Result};
 
 const WINDOW: Duration = Duration::from_secs(60);
 /// Past this many addresses in one window, all further ones share a single allowance.
-const MOST_ADDRESSES: usize = 100_000;
-const EVERYONE_ELSE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
+const MAX_ADDRESSES: usize = 100_000;
+const OVERFLOW_KEY: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 
 pub(crate) struct Throttle {
     allowed: u32,
@@ -60,7 +60,7 @@ impl Throttle {
         if !self.state().proven.contains(&address) {
             self.check(address)?;
             let mut state = self.state();
-            if state.proven.len() < MOST_ADDRESSES {
+            if state.proven.len() < MAX_ADDRESSES {
                 state.proven.insert(address);
             }
         }
@@ -84,7 +84,7 @@ impl State {
             IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
             v4 => v4,
         };
-        let has_room = self.failures.len() < MOST_ADDRESSES || self.failures.contains_key(&key);
-        if has_room { key } else { EVERYONE_ELSE }
+        let has_capacity = self.failures.len() < MAX_ADDRESSES || self.failures.contains_key(&key);
+        if has_capacity { key } else { OVERFLOW_KEY }
     }
 }

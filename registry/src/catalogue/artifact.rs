@@ -11,12 +11,12 @@ use crate::Depot;
 use crate::error::Result;
 use crate::store::StoredBlob;
 
-const LONGEST_README: u64 = 256 * 1024;
-const LARGEST_ICON: u64 = 1 << 20;
+const MAX_README_SIZE: u64 = 256 * 1024;
+const MAX_ICON_SIZE: u64 = 1 << 20;
 /// A larger layer is not searched for a README.
-const LARGEST_LAYER: u64 = 64 << 20;
+const MAX_LAYER_SIZE: u64 = 64 << 20;
 /// Where another tool's connector may have its description.
-const DESCRIBED_IN: [(&str, &str); 4] = [
+const DESCRIPTION_FILES: [(&str, &str); 4] = [
     ("connector.toml", "/description"),
     ("mcp.json", "/description"),
     ("package.json", "/description"),
@@ -99,10 +99,10 @@ impl Depot {
 
 impl Artifact<'_> {
     /// A manifest can name any digest, so only a blob that is linked here is read.
-    async fn blob(&self, blob: &Descriptor, most: u64) -> Result<Option<StoredBlob>> {
+    async fn blob(&self, blob: &Descriptor, max: u64) -> Result<Option<StoredBlob>> {
         let link =
             self.depot.db.read(async |sql| sql.link(self.repository, &blob.digest).await).await?;
-        match link.filter(|link| link.size <= most) {
+        match link.filter(|link| link.size <= max) {
             Some(link) => Ok(self.depot.store.blob(&blob.digest, link.size).await?),
             None => Ok(None),
         }
@@ -111,15 +111,17 @@ impl Artifact<'_> {
     async fn files(
         &self,
         layer: Option<&Descriptor>,
-        most: u64,
+        max: u64,
         wanted: impl Fn(&str) -> bool + Send + 'static,
     ) -> Result<BTreeMap<String, Vec<u8>>> {
         let Some(layer) = layer else { return Ok(BTreeMap::new()) };
-        let Some(blob) = self.blob(layer, LARGEST_LAYER).await? else { return Ok(BTreeMap::new()) };
-        let (_turn, limits) =
+        let Some(blob) = self.blob(layer, MAX_LAYER_SIZE).await? else {
+            return Ok(BTreeMap::new());
+        };
+        let (_slot, limits) =
             (self.depot.archive_checks.acquire().await, self.depot.settings.limits);
         Ok(blob
-            .read_with(move |layer| archive::extract(layer, wanted, most, &limits))
+            .read_with(move |layer| archive::extract(layer, wanted, max, &limits))
             .await?
             .unwrap_or_default())
     }
@@ -140,9 +142,9 @@ impl Artifact<'_> {
         let own =
             artifact::own_config(&self.manifest).and_then(|_| serde_json::from_str(&text).ok());
         Ok(Some(own.unwrap_or_else(|| {
-            let mut connector = self.by_its_labels();
-            let said = serde_json::from_str::<Value>(&text).unwrap_or_default();
-            connector.description = said["description"]
+            let mut connector = self.connector_from_annotations();
+            let reported = serde_json::from_str::<Value>(&text).unwrap_or_default();
+            connector.description = reported["description"]
                 .as_str()
                 .filter(|text| !text.is_empty())
                 .map(Into::into)
@@ -152,7 +154,7 @@ impl Artifact<'_> {
     }
 
     /// What the manifest alone says.
-    pub(super) fn by_its_labels(&self) -> Connector {
+    pub(super) fn connector_from_annotations(&self) -> Connector {
         let (mut labels, mut connector) =
             (self.manifest.descriptor().annotations, Connector::default());
         connector.description = labels.remove("org.opencontainers.image.description");
@@ -165,10 +167,11 @@ impl Artifact<'_> {
         let foreign = artifact::code_layers(&self.manifest)
             .next()
             .filter(|_| artifact::own_config(&self.manifest).is_none());
-        let wanted =
-            move |path: &str| is_readme(path) || DESCRIBED_IN.iter().any(|(name, _)| *name == path);
-        let files = self.files(self.docs().or(foreign), LONGEST_README, wanted).await?;
-        let described = DESCRIBED_IN.iter().find_map(|(name, pointer)| {
+        let wanted = move |path: &str| {
+            is_readme(path) || DESCRIPTION_FILES.iter().any(|(name, _)| *name == path)
+        };
+        let files = self.files(self.docs().or(foreign), MAX_README_SIZE, wanted).await?;
+        let described = DESCRIPTION_FILES.iter().find_map(|(name, pointer)| {
             let bytes = files.get(*name)?;
             let document: Value =
                 serde_json::from_slice(bytes).ok().or_else(|| toml::from_slice(bytes).ok())?;
@@ -184,7 +187,7 @@ impl Artifact<'_> {
 
     pub(super) async fn icon(&self, path: String) -> Result<Option<Vec<u8>>> {
         Ok(self
-            .files(self.docs(), LARGEST_ICON, move |found| found == path)
+            .files(self.docs(), MAX_ICON_SIZE, move |found| found == path)
             .await?
             .into_values()
             .next())

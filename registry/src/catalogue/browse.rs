@@ -9,7 +9,7 @@ use mcpdepot_manifests::{Digest, Repository, Tag};
 use super::Bundle;
 use crate::Depot;
 use crate::access::{Caller, Readable};
-use crate::db::{Order, Release, Sql, Standing, VersionFilter};
+use crate::db::{NamespaceAccess, Order, Release, Sql, VersionFilter};
 use crate::error::{Error, Result};
 use crate::rules::reading::Page;
 
@@ -37,11 +37,11 @@ impl Depot {
     pub(super) fn readable_among<T>(
         &self,
         caller: &Caller,
-        rows: Vec<(T, Standing)>,
+        rows: Vec<(T, NamespaceAccess)>,
         of: impl Fn(&T) -> &Repository,
     ) -> Vec<T> {
-        let is_readable = |(row, standing): &(T, Standing)| {
-            self.refusal(caller, Action::Pull, &of(row).namespace(), Some(*standing)).is_none()
+        let is_readable = |(row, access): &(T, NamespaceAccess)| {
+            self.denial_reason(caller, Action::Pull, &of(row).namespace(), Some(*access)).is_none()
         };
         rows.into_iter().filter(is_readable).map(|(row, _)| row).collect()
     }
@@ -59,7 +59,7 @@ impl Depot {
         for from in (0..).step_by(batch) {
             let rows = self
                 .db
-                .read(async |sql| sql.listings(caller.who(), order, [from, batch as u64]).await)
+                .read(async |sql| sql.listings(caller.viewer(), order, [from, batch as u64]).await)
                 .await?;
             let is_last = rows.len() < batch;
             readable.extend(self.readable_among(caller, rows, |listing| &listing.repository));
@@ -95,7 +95,8 @@ impl Depot {
             releases.iter().find(|release| release.tag == *tag).ok_or_else(unknown)?.clone();
         let Release { repository, digest, .. } = &release;
         let artifact = self.artifact(repository, digest).await?.ok_or_else(unknown)?;
-        let mut connector = artifact.connector().await?.unwrap_or_else(|| artifact.by_its_labels());
+        let mut connector =
+            artifact.connector().await?.unwrap_or_else(|| artifact.connector_from_annotations());
         let (described, readme) = self
             .db
             .read(async |sql| sql.description(repository, digest).await)
@@ -139,7 +140,7 @@ impl Depot {
         let mut found = Vec::new();
         while found.len() <= limit {
             let rows =
-                self.db.read(async |sql| sql.all_versions(caller.who(), &filter).await).await?;
+                self.db.read(async |sql| sql.all_versions(caller.viewer(), &filter).await).await?;
             let Some((last, _)) = rows.last() else { break };
             filter.after = (last.repository.to_string(), last.tag.to_string());
             found.extend(

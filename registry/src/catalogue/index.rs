@@ -15,14 +15,14 @@ use crate::error::{Error, Result};
 const ACTOR: &str = "(catalogue)";
 const INTERVAL: Duration = Duration::from_secs(5);
 /// How long a reader waits for the catalogue to catch up, before it is shown as it is.
-const PATIENCE: Duration = Duration::from_secs(3);
-const LEASE: Duration = Duration::from_secs(20);
-const MOST_TOOLS: usize = 500;
-const LONGEST_TEXT: usize = 2000;
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
+const LEASE_LIFETIME: Duration = Duration::from_secs(20);
+const MAX_TOOLS: usize = 500;
+const MAX_TEXT_LENGTH: usize = 2000;
 
 #[derive(Default)]
 pub(crate) struct Indexer {
-    turn: tokio::sync::Mutex<()>,
+    lock: tokio::sync::Mutex<()>,
     /// Fetches of manifests that are not in the database yet.
     pulls: Mutex<HashMap<(Repository, Digest), u64>>,
 }
@@ -36,7 +36,7 @@ impl Indexer {
 
 /// What has been read of one repository, and waits to be written.
 #[derive(Default)]
-struct Findings {
+struct RepositoryUpdate {
     described: Vec<(Digest, Connector, String)>,
     listing: Option<(Release, Connector)>,
     is_gone: bool,
@@ -53,15 +53,15 @@ impl Depot {
 
     /// For a reader, who should see what was published a moment ago.
     pub(crate) async fn catch_up(&self) {
-        drop(tokio::time::timeout(PATIENCE, self.index()).await);
+        drop(tokio::time::timeout(CATCH_UP_TIMEOUT, self.index()).await);
     }
 
     /// A failure is only logged: the next call starts from the same place.
     async fn index(&self) {
-        let _turn = self.indexer.turn.lock().await;
+        let _guard = self.indexer.lock.lock().await;
         let work = async {
             while !self.db.read(async |sql| sql.is_indexed().await).await? {
-                self.index_a_stretch().await?;
+                self.index_next_batch().await?;
             }
             self.save_pulls().await
         };
@@ -71,13 +71,13 @@ impl Depot {
     }
 
     /// Or waits a moment, if another server is at it.
-    async fn index_a_stretch(&self) -> Result<()> {
+    async fn index_next_batch(&self) -> Result<()> {
         let begin = async |sql: &mut Sql<'_>| {
-            if !sql.lease(ACTOR, &self.id, LEASE).await? {
+            if !sql.lease(ACTOR, &self.id, LEASE_LIFETIME).await? {
                 return Ok(None);
             }
-            let (stretch, changed) = sql.unindexed().await?;
-            sql.note_releases(stretch).await.map(|()| Some((stretch[1], changed)))
+            let (batch, changed) = sql.unindexed().await?;
+            sql.record_releases(batch).await.map(|()| Some((batch[1], changed)))
         };
         let Some((last, changed)) = self.db.write(ACTOR, begin).await? else {
             tokio::time::sleep(Duration::from_millis(200)).await;
@@ -117,14 +117,14 @@ impl Depot {
         for some in repositories.chunks(16) {
             let mut all = Vec::new();
             for repository in some {
-                all.push((repository, self.examine(repository).await?));
+                all.push((repository, self.read_repository(repository).await?));
             }
             let write = async |sql: &mut Sql<'_>| {
-                if !sql.lease(ACTOR, &self.id, LEASE).await? {
+                if !sql.lease(ACTOR, &self.id, LEASE_LIFETIME).await? {
                     return Err(Error::Conflict("another server has taken over".to_owned()));
                 }
-                for (repository, findings) in &all {
-                    findings.write(sql, repository).await?;
+                for (repository, update) in &all {
+                    update.write(sql, repository).await?;
                 }
                 Ok(())
             };
@@ -137,7 +137,7 @@ impl Depot {
         self.db.write(ACTOR, end).await
     }
 
-    async fn examine(&self, repository: &Repository) -> Result<Findings> {
+    async fn read_repository(&self, repository: &Repository) -> Result<RepositoryUpdate> {
         let read = async |sql: &mut Sql<'_>| {
             Ok((
                 sql.undescribed(repository).await?,
@@ -146,26 +146,28 @@ impl Depot {
             ))
         };
         let (undescribed, releases, listed) = self.db.read(read).await?;
-        let mut findings = Findings::default();
+        let mut update = RepositoryUpdate::default();
         for digest in undescribed {
             let Some(artifact) = self.artifact(repository, &digest).await? else { continue };
             let Some(mut connector) = artifact.connector().await? else { continue };
             let readme = artifact.readme(&mut connector).await?;
             (connector.tools, connector.prompts, connector.resources) = (None, None, None);
             connector.description =
-                connector.description.map(|text| shortened(&text, LONGEST_TEXT));
-            findings.described.push((digest, connector, readme));
+                connector.description.map(|text| shortened(&text, MAX_TEXT_LENGTH));
+            update.described.push((digest, connector, readme));
         }
 
-        let Some(shown) = shown_among(releases) else {
-            return Ok(Findings { is_gone: listed.is_some(), ..findings });
+        let Some(shown) = release_to_list(releases) else {
+            return Ok(RepositoryUpdate { is_gone: listed.is_some(), ..update });
         };
-        let fresh = findings.described.iter().find(|(digest, ..)| *digest == shown.digest);
+        let fresh = update.described.iter().find(|(digest, ..)| *digest == shown.digest);
         if (fresh.is_some() || listed != Some((shown.tag.clone(), shown.digest.clone())))
             && let Some(artifact) = self.artifact(repository, &shown.digest).await?
         {
-            let mut connector =
-                artifact.connector().await?.unwrap_or_else(|| artifact.by_its_labels());
+            let mut connector = artifact
+                .connector()
+                .await?
+                .unwrap_or_else(|| artifact.connector_from_annotations());
             let known =
                 self.db.read(async |sql| sql.description(repository, &shown.digest).await).await?;
             let described = fresh
@@ -173,15 +175,15 @@ impl Depot {
                 .or(known.as_ref().map(|(connector, _)| connector));
             let description =
                 described.map_or(connector.description, |described| described.description.clone());
-            connector.description = description.map(|text| shortened(&text, LONGEST_TEXT));
-            findings.listing = Some((shown, connector));
+            connector.description = description.map(|text| shortened(&text, MAX_TEXT_LENGTH));
+            update.listing = Some((shown, connector));
         }
-        Ok(findings)
+        Ok(update)
     }
 }
 
 /// What `latest` is, by its version if it has one, or else the newest that is not yanked.
-fn shown_among(releases: Vec<Release>) -> Option<Release> {
+fn release_to_list(releases: Vec<Release>) -> Option<Release> {
     let latest = releases
         .iter()
         .find(|release| release.tag == Tag::latest())
@@ -197,7 +199,7 @@ fn shown_among(releases: Vec<Release>) -> Option<Release> {
     })
 }
 
-impl Findings {
+impl RepositoryUpdate {
     async fn write(&self, sql: &mut Sql<'_>, repository: &Repository) -> Result<()> {
         for (digest, connector, readme) in &self.described {
             sql.add_description((repository, digest), connector, readme).await?;
@@ -217,14 +219,17 @@ fn passages(repository: &Repository, connector: &Connector) -> Vec<Passage> {
     let own = Passage {
         tool: None,
         title: words_of(&repository.as_str().replace("/mcp/", " ")),
-        body: shortened(&about.map(String::as_str).collect::<Vec<_>>().join(" "), 2 * LONGEST_TEXT),
+        body: shortened(
+            &about.map(String::as_str).collect::<Vec<_>>().join(" "),
+            2 * MAX_TEXT_LENGTH,
+        ),
     };
-    let tools = connector.tools.iter().flatten().take(MOST_TOOLS).map(|tool| {
+    let tools = connector.tools.iter().flatten().take(MAX_TOOLS).map(|tool| {
         let name = shortened(&tool.name, 200);
         Passage {
             title: words_of(&name),
             tool: Some(name),
-            body: shortened(tool.description(), LONGEST_TEXT),
+            body: shortened(tool.description(), MAX_TEXT_LENGTH),
         }
     });
     std::iter::once(own).chain(tools).collect()

@@ -9,15 +9,15 @@ use mcpdepot_manifests::api::{Found, Listing, Search};
 use super::index::words_of;
 use crate::Depot;
 use crate::access::Caller;
-use crate::db::{Hit, Order, Sql, Within, Word};
+use crate::db::{Hit, Order, SearchScope, Sql, Word};
 use crate::error::{Error, Result};
 
-const MOST_WORDS: usize = 24;
+const MAX_WORDS: usize = 24;
 /// Passages read for one word, since ranking all that have a common one would take seconds.
-const MOST_HITS: u64 = 1000;
+const MAX_HITS: u64 = 1000;
 /// What a question is made of, and every connector would match.
 #[rustfmt::skip]
-const FILLER: [&str; 32] = [
+const STOP_WORDS: [&str; 32] = [
     "a", "an", "and", "are", "can", "connector", "connectors", "do", "does", "for", "from", "how",
     "i", "in", "is", "it", "let", "lets", "mcp", "me", "my", "of", "on", "or", "server", "that",
     "the", "to", "tool", "what", "which", "with",
@@ -28,15 +28,15 @@ fn words(query: &str) -> Vec<String> {
     // `GitHub` is one word, and `createIssue` two.
     let both = format!("{} {}", words_of(&query.to_lowercase()), words_of(query).to_lowercase());
     let mut seen = BTreeSet::new();
-    let (filler, telling): (Vec<_>, Vec<_>) = both
+    let (stop_words, significant): (Vec<_>, Vec<_>) = both
         .split_whitespace()
         .filter(|word| seen.insert(*word))
         // Accents are dropped, and some count as letters.
         .filter(|word| word.contains(|c| !('\u{300}'..='\u{36f}').contains(&c)))
-        .partition(|word| FILLER.contains(word));
-    if telling.is_empty() { filler } else { telling }
+        .partition(|word| STOP_WORDS.contains(word));
+    if significant.is_empty() { stop_words } else { significant }
         .into_iter()
-        .take(MOST_WORDS)
+        .take(MAX_WORDS)
         .map(str::to_owned)
         .collect()
 }
@@ -80,17 +80,17 @@ impl Depot {
         let mut words = Vec::new();
         for text in texts {
             words.push(
-                self.db.read(async |sql| sql.word(caller.who(), text, MOST_HITS).await).await?,
+                self.db.read(async |sql| sql.word(caller.viewer(), text, MAX_HITS).await).await?,
             );
         }
         let ask = async |words: &[Word], within| {
             let read =
-                async |sql: &mut Sql<'_>| sql.hits(caller.who(), words, within, MOST_HITS).await;
+                async |sql: &mut Sql<'_>| sql.hits(caller.viewer(), words, within, MAX_HITS).await;
             let hits = self.db.read(read).await?;
-            let is_cut = hits.len() as u64 == MOST_HITS;
-            Ok::<_, Error>((self.readable_among(caller, hits, |hit| &hit.repository), is_cut))
+            let is_truncated = hits.len() as u64 == MAX_HITS;
+            Ok::<_, Error>((self.readable_among(caller, hits, |hit| &hit.repository), is_truncated))
         };
-        let (mut found, mut are_cut) = (BTreeMap::<i64, Hit>::new(), false);
+        let (mut found, mut any_truncated) = (BTreeMap::<i64, Hit>::new(), false);
         let mut note = |hits: Vec<Hit>, combine: fn(i64, i64) -> i64| {
             for hit in hits {
                 let known = found.entry(hit.passage);
@@ -100,15 +100,15 @@ impl Depot {
             }
         };
         for word in words.chunks(1) {
-            let (hits, is_cut) = ask(word, Within::Anywhere).await?;
-            are_cut |= is_cut;
+            let (hits, is_truncated) = ask(word, SearchScope::Anywhere).await?;
+            any_truncated |= is_truncated;
             note(hits, i64::saturating_add);
         }
-        if are_cut && words.len() > 1 {
-            note(ask(&words, Within::Anywhere).await?.0, i64::max);
+        if any_truncated && words.len() > 1 {
+            note(ask(&words, SearchScope::Anywhere).await?.0, i64::max);
         }
-        if are_cut {
-            note(ask(&words, Within::Title).await?.0, i64::max);
+        if any_truncated {
+            note(ask(&words, SearchScope::Title).await?.0, i64::max);
         }
         let mut hits = Vec::from_iter(found.into_values());
         hits.sort_by_key(|hit| Reverse(hit.score));

@@ -54,7 +54,7 @@ impl Sql<'_> {
         Ok(self.secret("bucket").await?.is_some())
     }
 
-    pub(crate) async fn note_bucket(&mut self) -> Result<()> {
+    pub(crate) async fn record_bucket_use(&mut self) -> Result<()> {
         self.send("INSERT INTO secrets VALUES ('bucket', '') ON CONFLICT DO NOTHING", &[]).await
     }
 

@@ -42,7 +42,11 @@ impl Sql<'_> {
     }
 
     /// Up to `limit` of the repositories that have a blob.
-    pub(crate) async fn holders(&mut self, digest: &Digest, limit: u64) -> Result<Vec<Repository>> {
+    pub(crate) async fn repositories_with_blob(
+        &mut self,
+        digest: &Digest,
+        limit: u64,
+    ) -> Result<Vec<Repository>> {
         self.column("SELECT repository FROM links WHERE digest = $1 LIMIT $2", &[digest, &limit])
             .await
     }

@@ -4,13 +4,13 @@ use mcpdepot_manifests::api::{Listing, Time};
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username};
 
-use super::namespaces::standing;
+use super::namespaces::namespace_access;
 use super::query::{Bind, parse, unsigned};
-use super::{Sql, Standing};
+use super::{NamespaceAccess, Sql};
 use crate::error::Result;
 
 /// A user, and whether they are an administrator.
-pub(crate) type Who<'a> = (Option<&'a Username>, bool);
+pub(crate) type Viewer<'a> = (Option<&'a Username>, bool);
 type Text = Option<String>;
 
 /// A tag of a connector.
@@ -101,7 +101,7 @@ type ListingRow =
     (String, String, String, String, i64, Option<i64>, i64, i64, Text, i64, i64, Text);
 type ReleaseRow = (String, String, String, String, i64, i64, Text, Text, Text, i64, i64, Text);
 
-fn listing(row: ListingRow) -> Result<(Listing, Standing)> {
+fn listing(row: ListingRow) -> Result<(Listing, NamespaceAccess)> {
     let (repository, tag, digest, description, icon, tools, at, pulls, yank, private, cached, role) =
         row;
     let listing = Listing {
@@ -117,10 +117,10 @@ fn listing(row: ListingRow) -> Result<(Listing, Standing)> {
         updated_at: Time::from_millis(at),
         tool: None,
     };
-    Ok((listing, standing(private, cached, role)?))
+    Ok((listing, namespace_access(private, cached, role)?))
 }
 
-fn release(row: ReleaseRow) -> Result<(Release, Standing)> {
+fn release(row: ReleaseRow) -> Result<(Release, NamespaceAccess)> {
     let (
         repository,
         tag,
@@ -146,16 +146,16 @@ fn release(row: ReleaseRow) -> Result<(Release, Standing)> {
         is_deleted: live.is_none(),
         is_latest: latest.is_some(),
     };
-    Ok((release, standing(private, cached, role)?))
+    Ok((release, namespace_access(private, cached, role)?))
 }
 
 impl Sql<'_> {
     pub(crate) async fn listings(
         &mut self,
-        (user, admin): Who<'_>,
+        (user, admin): Viewer<'_>,
         order: Order<'_>,
         [offset, limit]: [u64; 2],
-    ) -> Result<Vec<(Listing, Standing)>> {
+    ) -> Result<Vec<(Listing, NamespaceAccess)>> {
         let user = user.map(Username::as_str);
         let mut values: Vec<&dyn Bind> = vec![&user, &admin, &limit, &offset];
         // Each order is that of an index, so that a page reads no more than it shows.
@@ -192,9 +192,9 @@ impl Sql<'_> {
     /// The next versions of all connectors, in order of repository and tag.
     pub(crate) async fn all_versions(
         &mut self,
-        (user, admin): Who<'_>,
+        (user, admin): Viewer<'_>,
         filter: &VersionFilter,
-    ) -> Result<Vec<(Release, Standing)>> {
+    ) -> Result<Vec<(Release, NamespaceAccess)>> {
         // With `IS NOT NULL` PostgreSQL makes an inner join, expects few rows of it, and sorts them all.
         let query = releases!(
             "r.is_version = 1 AND COALESCE(v.tag, '') <> '' AND (r.repository, r.tag) > ($3, $4) AND r.updated_at >= $5

@@ -7,7 +7,7 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{AnyPool, Connection};
 
-use super::write::Turn;
+use super::write::WriteQueue;
 use super::{Database, Generations};
 use crate::StartError;
 use crate::error::{Error, Result};
@@ -25,8 +25,8 @@ const POSTGRES_READERS: u32 = 16;
 const POSTGRES_SETUP: &str = "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '10s'; \
                               SET default_transaction_isolation = 'read committed'; SET client_min_messages = error; \
                               SET enable_mergejoin = off";
-const CONNECTING: Duration = Duration::from_secs(2);
-const ANSWERING: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Dialect {
@@ -52,8 +52,8 @@ impl Dialect {
         if self == Self::Sqlite {
             return Ok(answer.await?);
         }
-        let silent = |_| Error::Unavailable("the database does not answer".into());
-        Ok(tokio::time::timeout(ANSWERING, answer).await.map_err(silent)??)
+        let timed_out = |_| Error::Unavailable("the database does not answer".into());
+        Ok(tokio::time::timeout(QUERY_TIMEOUT, answer).await.map_err(timed_out)??)
     }
 }
 
@@ -76,27 +76,29 @@ impl Database {
     pub(crate) async fn connect(url: &DatabaseUrl) -> Result<Self, StartError> {
         sqlx::any::install_default_drivers();
         let failed = |error: sqlx::Error| {
-            let said = error.as_database_error().map(|error| error.message().to_owned());
-            StartError::Database(said.unwrap_or_else(|| error.to_string()).into())
+            let reported = error.as_database_error().map(|error| error.message().to_owned());
+            StartError::Database(reported.unwrap_or_else(|| error.to_string()).into())
         };
         // A pool would only say that it timed out, and not why.
         let first =
-            tokio::time::timeout(ANSWERING, sqlx::AnyConnection::connect(url.expose())).await;
+            tokio::time::timeout(QUERY_TIMEOUT, sqlx::AnyConnection::connect(url.expose())).await;
         drop(first.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(failed)?.close().await);
-        let unhurried =
+        let without_timeouts =
             AnyPoolOptions::new().max_connections(1).connect_lazy(url.expose()).map_err(failed)?;
-        migrate(&unhurried, &mcpdepot_migrations::postgres(), || StartError::NewerDatabase).await?;
-        unhurried.close().await;
+        migrate(&without_timeouts, &mcpdepot_migrations::postgres(), || StartError::NewerDatabase)
+            .await?;
+        without_timeouts.close().await;
 
         let postgres = |connections| {
             let options = options(connections, POSTGRES_SETUP)
-                .acquire_timeout(CONNECTING)
+                .acquire_timeout(CONNECT_TIMEOUT)
                 .before_acquire(|connection, known| {
                     Box::pin(async move {
-                        Ok(known.idle_for < Duration::from_secs(1) || answers(connection).await?)
+                        Ok(known.idle_for < Duration::from_secs(1)
+                            || ping_with_timeout(connection).await?)
                     })
                 })
-                .after_release(|connection, _| Box::pin(answers(connection)));
+                .after_release(|connection, _| Box::pin(ping_with_timeout(connection)));
             options.connect_lazy(url.expose()).map_err(failed)
         };
         Ok(Self::of(Dialect::Postgres, postgres(POSTGRES_READERS)?, postgres(2)?))
@@ -114,14 +116,21 @@ impl Database {
     }
 
     fn of(dialect: Dialect, readers: AnyPool, writer: AnyPool) -> Self {
-        let (turn, generations) = (Turn::new(), Generations::new().into());
-        Self { dialect, readers, first_reader: Default::default(), writer, turn, generations }
+        let (write_queue, generations) = (WriteQueue::new(), Generations::new().into());
+        Self {
+            dialect,
+            readers,
+            first_reader: Default::default(),
+            writer,
+            write_queue,
+            generations,
+        }
     }
 }
 
 /// On an error the pool drops the connection. Its own check has no deadline, so one that has gone
 /// silent, as after a failover, would keep its place for as long as TCP keeps trying.
-async fn answers(connection: &mut sqlx::AnyConnection) -> sqlx::Result<bool> {
+async fn ping_with_timeout(connection: &mut sqlx::AnyConnection) -> sqlx::Result<bool> {
     let pinged = tokio::time::timeout(Duration::from_secs(1), connection.ping()).await;
     pinged.map_err(std::io::Error::from)?.map(|()| true)
 }

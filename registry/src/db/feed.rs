@@ -3,16 +3,16 @@
 use mcpdepot_manifests::api::{Contents, FeedItem, Time};
 use mcpdepot_manifests::{Digest, Repository, Username};
 
-use super::namespaces::standing;
+use super::namespaces::namespace_access;
 use super::query::{parse, parse_optional};
-use super::{Sql, Standing};
+use super::{NamespaceAccess, Sql};
 use crate::error::Result;
 
 /// A change to content or to who can see it, with one user's standing where it happened.
 pub(crate) struct FeedRow {
     pub sequence: i64,
     pub item: FeedItem,
-    pub standing: Standing,
+    pub access: NamespaceAccess,
 }
 
 type Text = Option<String>;
@@ -45,14 +45,14 @@ fn row(
         tag: parse_optional(tag)?,
         digest: parse_optional(digest)?,
     };
-    Ok(FeedRow { sequence, item, standing: standing(private, cached, role)? })
+    Ok(FeedRow { sequence, item, access: namespace_access(private, cached, role)? })
 }
 
 impl Sql<'_> {
     /// The next changes after `from`, or with `backwards` before it, that a user may be able to see.
     pub(crate) async fn feed(
         &mut self,
-        (user, admin): super::Who<'_>,
+        (user, admin): super::Viewer<'_>,
         from: i64,
         backwards: bool,
     ) -> Result<Vec<FeedRow>> {

@@ -24,7 +24,7 @@ impl Sql<'_> {
 
     /// The next repositories, each with whether it may hold garbage: a manifest with no tag or a blob
     /// in no manifest, last touched by `cutoff`.
-    pub(crate) async fn suspects(
+    pub(crate) async fn gc_candidates(
         &mut self,
         after: &str,
         cutoff: Time,
@@ -38,7 +38,9 @@ impl Sql<'_> {
                      THEN 1 ELSE 0 END AS BIGINT)
                      FROM repositories r WHERE name > $1 ORDER BY name LIMIT 100";
         let rows: Vec<(String, i64)> = self.all(query, &[&after, &cutoff]).await?;
-        rows.into_iter().map(|(name, is_suspect)| Ok((parse(&name)?, is_suspect != 0))).collect()
+        rows.into_iter()
+            .map(|(name, is_candidate)| Ok((parse(&name)?, is_candidate != 0)))
+            .collect()
     }
 
     /// The manifests that are tagged, were once a version, were touched after `cutoff`, or are
@@ -106,7 +108,7 @@ impl Sql<'_> {
     }
 
     /// Keeps uploads of a blob waiting until then, so that its file can be deleted.
-    pub(crate) async fn doom(&mut self, digest: &Digest, until: Time) -> Result<()> {
+    pub(crate) async fn mark_for_deletion(&mut self, digest: &Digest, until: Time) -> Result<()> {
         self.send("UPDATE blobs SET doomed_until = $2 WHERE digest = $1", &[digest, &until]).await
     }
 

@@ -5,18 +5,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use mcpdepot_manifests::Repository;
 
-const SHARED_BY_ALL: usize = 1024;
+const SLOTS: usize = 1024;
 
 /// Counts of changes: to each repository's content, and to anything else.
 pub(crate) struct Generations {
     hasher: RandomState,
-    repositories: [AtomicU64; SHARED_BY_ALL],
+    repositories: [AtomicU64; SLOTS],
     rest: AtomicU64,
 }
 
 impl Generations {
     pub(super) fn new() -> Self {
-        let repositories = [const { AtomicU64::new(0) }; SHARED_BY_ALL];
+        let repositories = [const { AtomicU64::new(0) }; SLOTS];
         Self { hasher: RandomState::new(), repositories, rest: AtomicU64::new(0) }
     }
 
@@ -31,6 +31,6 @@ impl Generations {
     }
 
     fn count(&self, repository: &str) -> &AtomicU64 {
-        &self.repositories[self.hasher.hash_one(repository) as usize % SHARED_BY_ALL]
+        &self.repositories[self.hasher.hash_one(repository) as usize % SLOTS]
     }
 }

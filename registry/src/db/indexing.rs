@@ -34,7 +34,7 @@ impl Sql<'_> {
     }
 
     /// Notes who published what in that stretch. Doing so twice changes nothing.
-    pub(crate) async fn note_releases(&mut self, [from, to]: [u64; 2]) -> Result<()> {
+    pub(crate) async fn record_releases(&mut self, [from, to]: [u64; 2]) -> Result<()> {
         let query = "SELECT action, subject, tag, digest, actor, at FROM changes
                      WHERE sequence > $1 AND sequence <= $2 AND namespace IS NOT NULL ORDER BY sequence";
         type Text = Option<String>;

@@ -140,7 +140,7 @@ impl Sql<'_> {
     }
 
     /// The manifests that name `part`.
-    pub(crate) async fn wholes(
+    pub(crate) async fn parents(
         &mut self,
         repository: &Repository,
         kind: PartKind,

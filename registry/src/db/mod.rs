@@ -29,16 +29,16 @@ use sqlx::{Any, AnyConnection, AnyPool};
 use tokio::sync::Mutex;
 
 pub(crate) use self::blobs::BlobRow;
-pub(crate) use self::catalogue::{Order, Release, VersionFilter, Who};
+pub(crate) use self::catalogue::{Order, Release, VersionFilter, Viewer};
 pub(crate) use self::changes::Change;
 pub(crate) use self::connect::Dialect;
 pub(crate) use self::feed::FeedRow;
 use self::generations::Generations;
 pub(crate) use self::indexing::Passage;
 pub(crate) use self::manifests::PartKind;
-pub(crate) use self::namespaces::Standing;
+pub(crate) use self::namespaces::NamespaceAccess;
 use self::script::Script;
-pub(crate) use self::search::{Hit, Within, Word};
+pub(crate) use self::search::{Hit, SearchScope, Word};
 use crate::error::Result;
 
 pub(crate) struct Database {
@@ -49,7 +49,7 @@ pub(crate) struct Database {
     first_reader: Mutex<Option<PoolConnection<Any>>>,
     writer: AnyPool,
     /// This server's writers queue here, and not in the database.
-    turn: write::Turn,
+    write_queue: write::WriteQueue,
     pub generations: Arc<Generations>,
 }
 
@@ -61,8 +61,8 @@ impl Database {
     ) -> Result<T> {
         let mut first =
             self.first_reader.try_lock().ok().filter(|_| self.dialect == Dialect::Sqlite);
-        let mut passing = None;
-        let connection = match first.as_deref_mut().unwrap_or(&mut passing) {
+        let mut pooled = None;
+        let connection = match first.as_deref_mut().unwrap_or(&mut pooled) {
             Some(connection) => connection,
             none => none.insert(self.readers.acquire().await?),
         };
@@ -71,7 +71,7 @@ impl Database {
 
     pub(crate) async fn close(&self) {
         self.first_reader.lock().await.take();
-        self.turn.end().await;
+        self.write_queue.end().await;
         let close = async {
             self.readers.close().await;
             self.writer.close().await;
@@ -88,19 +88,19 @@ pub(crate) struct Sql<'c> {
     changes: Vec<Change>,
     unsent: Script,
     /// How long it waits for an answer without going to sleep.
-    awake: Duration,
+    spin_time: Duration,
 }
 
 impl<'c> Sql<'c> {
     fn new(connection: &'c mut AnyConnection, dialect: Dialect) -> Self {
-        let (unsent, awake) = (Script::default(), Duration::ZERO);
-        Self { connection, dialect, changes: Vec::new(), unsent, awake }
+        let (unsent, spin_time) = (Script::default(), Duration::ZERO);
+        Self { connection, dialect, changes: Vec::new(), unsent, spin_time }
     }
 
     /// Other writers are waiting, and most of SQLite's answers come sooner than a thread wakes.
     fn for_writer(connection: &'c mut AnyConnection, dialect: Dialect) -> Self {
-        let awake = Duration::from_micros(if dialect == Dialect::Sqlite { 150 } else { 0 });
-        Self { awake, ..Self::new(connection, dialect) }
+        let spin_time = Duration::from_micros(if dialect == Dialect::Sqlite { 150 } else { 0 });
+        Self { spin_time, ..Self::new(connection, dialect) }
     }
 
     /// Fails if the database cannot be read.

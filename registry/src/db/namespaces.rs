@@ -9,15 +9,19 @@ use crate::error::Result;
 
 /// What decides one user's rights in a namespace.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Standing {
+pub(crate) struct NamespaceAccess {
     pub private: bool,
     /// Whether it is a copy of the upstream's, which has no members.
     pub cached: bool,
     pub role: Option<Role>,
 }
 
-pub(super) fn standing(private: i64, cached: i64, role: Option<String>) -> Result<Standing> {
-    Ok(Standing { private: private != 0, cached: cached != 0, role: parse_optional(role)? })
+pub(super) fn namespace_access(
+    private: i64,
+    cached: i64,
+    role: Option<String>,
+) -> Result<NamespaceAccess> {
+    Ok(NamespaceAccess { private: private != 0, cached: cached != 0, role: parse_optional(role)? })
 }
 
 fn membership((namespace, user, role): (String, String, String)) -> Result<Membership> {
@@ -26,15 +30,15 @@ fn membership((namespace, user, role): (String, String, String)) -> Result<Membe
 
 impl Sql<'_> {
     /// `None` if there is no such namespace.
-    pub(crate) async fn standing(
+    pub(crate) async fn namespace_access(
         &mut self,
         namespace: &Namespace,
         user: Option<&Username>,
-    ) -> Result<Option<Standing>> {
+    ) -> Result<Option<NamespaceAccess>> {
         let query = "SELECT private, cached, role FROM namespaces
                      LEFT JOIN members ON namespace = name AND username = $2 WHERE name = $1";
         let row = self.first(query, &[namespace, &user.map(Username::as_str)]).await?;
-        row.map(|(private, cached, role)| standing(private, cached, role)).transpose()
+        row.map(|(private, cached, role)| namespace_access(private, cached, role)).transpose()
     }
 
     pub(crate) async fn has_private_namespace(&mut self) -> Result<bool> {
@@ -59,7 +63,7 @@ impl Sql<'_> {
         if self.execute(insert, &[name]).await? {
             self.record(Change::to_namespace("namespace.create", name).detail("from upstream"));
         }
-        Ok(self.standing(name, None).await?.is_some_and(|standing| standing.cached))
+        Ok(self.namespace_access(name, None).await?.is_some_and(|access| access.cached))
     }
 
     pub(crate) async fn set_private(&mut self, name: &Namespace, private: bool) -> Result<()> {
@@ -147,7 +151,7 @@ impl Sql<'_> {
         user: Option<&Username>,
         after: &str,
         limit: u64,
-    ) -> Result<Vec<(Repository, Standing)>> {
+    ) -> Result<Vec<(Repository, NamespaceAccess)>> {
         let query = "SELECT r.name, n.private, n.cached, m.role FROM repositories r
                      JOIN namespaces n ON n.name = r.namespace
                      LEFT JOIN members m ON m.namespace = n.name AND m.username = $1
@@ -156,7 +160,7 @@ impl Sql<'_> {
         let rows: Vec<(String, _, _, _)> =
             self.all(query, &[&user.map(Username::as_str), &after, &limit]).await?;
         let entry = |(name, private, cached, role): (String, _, _, _)| {
-            Ok((parse(&name)?, standing(private, cached, role)?))
+            Ok((parse(&name)?, namespace_access(private, cached, role)?))
         };
         rows.into_iter().map(entry).collect()
     }

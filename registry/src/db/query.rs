@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::store::UploadId;
 
 /// sqlx prepares each distinct script once, so a loop must not make ever longer ones.
-const MOST_UNSENT: usize = 7;
+const MAX_UNSENT: usize = 7;
 
 /// A value for a `$n` in a query. Columns are only ever text or integers.
 #[derive(Clone, Copy)]
@@ -76,7 +76,7 @@ impl Sql<'_> {
     /// Has a statement run before any later one. On SQLite it travels with the next that is waited
     /// for, or at the end of the write, and fails there if it fails.
     pub(super) async fn send(&mut self, query: &'static str, values: Values<'_>) -> Result<()> {
-        if self.dialect == Dialect::Sqlite && self.unsent.statements < MOST_UNSENT {
+        if self.dialect == Dialect::Sqlite && self.unsent.statements < MAX_UNSENT {
             return self.unsent.add(query, values);
         }
         self.execute(query, values).await.map(drop)
@@ -91,7 +91,7 @@ impl Sql<'_> {
         let query = self.with_unsent(query, values)?;
         let results = self.connection.execute_many(query);
         let last = results.try_fold(0, async |_, done| Ok(done.rows_affected()));
-        Ok(self.dialect.wait(awake_for(self.awake, last)).await? > 0)
+        Ok(self.dialect.wait(spin_then_wait(self.spin_time, last)).await? > 0)
     }
 
     pub(super) async fn all<R: Row>(
@@ -100,7 +100,9 @@ impl Sql<'_> {
         values: Values<'_>,
     ) -> Result<Vec<R>> {
         let rows = self.with_unsent(query, values)?.try_map(|row| R::from_row(&row));
-        self.dialect.wait(awake_for(self.awake, rows.fetch_all(&mut *self.connection))).await
+        self.dialect
+            .wait(spin_then_wait(self.spin_time, rows.fetch_all(&mut *self.connection)))
+            .await
     }
 
     fn with_unsent(
@@ -140,13 +142,13 @@ impl Sql<'_> {
     }
 }
 
-/// Waits for `answer`, and goes to sleep only after `moment`.
-async fn awake_for<T>(moment: Duration, answer: impl Future<Output = T>) -> T {
+/// Waits for `answer`, and goes to sleep only after `spin_time`.
+async fn spin_then_wait<T>(spin_time: Duration, answer: impl Future<Output = T>) -> T {
     let (mut answer, start) = (pin!(answer), Instant::now());
     poll_fn(|context| {
         loop {
             match answer.as_mut().poll(context) {
-                Poll::Pending if start.elapsed() < moment => std::thread::yield_now(),
+                Poll::Pending if start.elapsed() < spin_time => std::thread::yield_now(),
                 polled => return polled,
             }
         }

@@ -3,10 +3,10 @@
 use mcpdepot_manifests::api::FoundTool;
 use mcpdepot_manifests::{Repository, Username};
 
-use super::catalogue::{Who, visible};
-use super::namespaces::standing;
+use super::catalogue::{Viewer, visible};
+use super::namespaces::namespace_access;
 use super::query::parse;
-use super::{Dialect, Sql, Standing};
+use super::{Dialect, NamespaceAccess, Sql};
 use crate::error::Result;
 
 /// A passage that has the words that were asked for.
@@ -22,11 +22,11 @@ pub(crate) struct Hit {
 pub(crate) struct Word {
     text: String,
     /// Where it also finds the words that start with it.
-    prefix: Option<Within>,
+    prefix: Option<SearchScope>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Within {
+pub(crate) enum SearchScope {
     Title,
     Anywhere,
 }
@@ -57,59 +57,62 @@ const POSTGRES: &str = visible!(
 
 impl Sql<'_> {
     /// SQLite reads every match of a prefix before it gives the first. So a word that alone has more
-    /// than `most` matches is taken as a prefix only in titles.
+    /// than `max` matches is taken as a prefix only in titles.
     pub(crate) async fn word(
         &mut self,
-        (user, admin): Who<'_>,
+        (user, admin): Viewer<'_>,
         text: String,
-        most: u64,
+        max: u64,
     ) -> Result<Word> {
         if text.len() <= 2 {
             return Ok(Word { text, prefix: None });
         }
         let (user, quoted) = (user.map(Username::as_str), format!(r#""{text}""#));
         let is_common = self.dialect == Dialect::Sqlite
-            && self.exists(SQLITE_NTH, &[&user, &admin, &quoted, &most]).await?;
-        Ok(Word { text, prefix: Some(if is_common { Within::Title } else { Within::Anywhere }) })
+            && self.exists(SQLITE_NTH, &[&user, &admin, &quoted, &max]).await?;
+        Ok(Word {
+            text,
+            prefix: Some(if is_common { SearchScope::Title } else { SearchScope::Anywhere }),
+        })
     }
 
-    /// Up to `most` passages that have all of `words`. They are not the best ones, since finding
+    /// Up to `max` passages that have all of `words`. They are not the best ones, since finding
     /// those would take scoring them all.
     pub(crate) async fn hits(
         &mut self,
-        (user, admin): Who<'_>,
+        (user, admin): Viewer<'_>,
         words: &[Word],
-        within: Within,
-        most: u64,
-    ) -> Result<Vec<(Hit, Standing)>> {
+        within: SearchScope,
+        max: u64,
+    ) -> Result<Vec<(Hit, NamespaceAccess)>> {
         // A whole word counts twice, and so for more than the start of one.
         let ([whole, start], or, and) = match (self.dialect, within) {
-            (Dialect::Sqlite, Within::Title) => {
+            (Dialect::Sqlite, SearchScope::Title) => {
                 ([r#"title:"W""#, r#"title:"W"*"#], " OR ", " AND ")
             }
-            (Dialect::Sqlite, Within::Anywhere) => ([r#""W""#, r#""W"*"#], " OR ", " AND "),
-            (Dialect::Postgres, Within::Title) => (["W=A", "W=*A"], " | ", " & "),
-            (Dialect::Postgres, Within::Anywhere) => (["W", "W=*"], " | ", " & "),
+            (Dialect::Sqlite, SearchScope::Anywhere) => ([r#""W""#, r#""W"*"#], " OR ", " AND "),
+            (Dialect::Postgres, SearchScope::Title) => (["W=A", "W=*A"], " | ", " & "),
+            (Dialect::Postgres, SearchScope::Anywhere) => (["W", "W=*"], " | ", " & "),
         };
         let term = |Word { text, prefix }: &Word| {
             let is_prefix =
-                prefix.is_some_and(|place| place == Within::Anywhere || place == within);
+                prefix.is_some_and(|place| place == SearchScope::Anywhere || place == within);
             let forms = if is_prefix { format!("({whole}{or}{start})") } else { whole.into() };
             forms.replace('W', text)
         };
         let wanted = words.iter().map(term).collect::<Vec<_>>().join(and);
         let (user, count) = (user.map(Username::as_str), words.len() as u64);
         let rows: Vec<HitRow> = match self.dialect {
-            Dialect::Sqlite => self.all(SQLITE, &[&user, &admin, &wanted, &most]).await?,
+            Dialect::Sqlite => self.all(SQLITE, &[&user, &admin, &wanted, &max]).await?,
             Dialect::Postgres => {
-                self.all(POSTGRES, &[&user, &admin, &wanted, &most, &count]).await?
+                self.all(POSTGRES, &[&user, &admin, &wanted, &max, &count]).await?
             }
         };
         let hit =
             |(repository, passage, tool, description, score, private, cached, role): HitRow| {
                 let tool = tool.map(|name| FoundTool { name, description });
                 let hit = Hit { repository: parse(&repository)?, passage, tool, score };
-                Ok((hit, standing(private, cached, role)?))
+                Ok((hit, namespace_access(private, cached, role)?))
             };
         rows.into_iter().map(hit).collect()
     }

@@ -54,9 +54,9 @@ fn bind(row: &AnyRow, columns: &Columns, to: &mut AnyArguments) -> sqlx::Result<
 impl Sql<'_> {
     /// Fills this PostgreSQL database from `source`, and reads it back. Returns the number of rows.
     pub(crate) async fn fill_from(&mut self, source: &mut Sql<'_>) -> Result<u64> {
-        let unhurried =
+        let without_timeouts =
             "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0";
-        sqlx::raw_sql(unhurried).execute(&mut *self.connection).await?;
+        sqlx::raw_sql(without_timeouts).execute(&mut *self.connection).await?;
         let mut total = 0;
         for table in TABLES {
             let described = "SELECT CAST(column_name AS TEXT), CAST(data_type AS TEXT) FROM information_schema.columns

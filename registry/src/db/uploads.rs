@@ -11,18 +11,18 @@ use crate::error::{Error, Result};
 use crate::store::UploadId;
 
 impl Sql<'_> {
-    /// Returns false if the user has `most` open already.
+    /// Returns false if the user has `max` open already.
     pub(crate) async fn add_upload(
         &mut self,
         id: &UploadId,
         repository: &Repository,
         user: &Username,
-        most: u64,
+        max: u64,
     ) -> Result<bool> {
         let insert =
             "INSERT INTO uploads (id, repository, username, touched_at) SELECT $1, $2, $3, $4
                       WHERE (SELECT COUNT(*) FROM uploads WHERE username = $3) < $5";
-        self.execute(insert, &[id, repository, user, &Time::now(), &most]).await
+        self.execute(insert, &[id, repository, user, &Time::now(), &max]).await
     }
 
     /// The acknowledged size of the user's upload, while it can still be written to.

@@ -17,7 +17,7 @@ const UNDO: &str = "ROLLBACK TO one_write";
 
 type Outcome = Option<Result<(), Arc<Error>>>;
 
-pub(super) struct Turn {
+pub(super) struct WriteQueue {
     /// The lock is fair, so a batch is committed after those who were waiting when it began.
     state: Arc<Mutex<State>>,
     /// It outlives those of the requests, and so a commit is never cut off.
@@ -51,21 +51,21 @@ impl State {
 struct Batch {
     transaction: Transaction<'static, Any>,
     dialect: Dialect,
-    since_savepoint: Since,
+    since_savepoint: SinceSavepoint,
     changes: Vec<Change>,
     outcome: watch::Sender<Outcome>,
 }
 
 /// What the transaction holds past its newest savepoint.
 #[derive(Clone, Copy, PartialEq)]
-enum Since {
+enum SinceSavepoint {
     Nothing,
-    WholeWrite,
+    CompleteWrite,
     /// Its writer is at work, has failed, or was dropped.
-    PartOfWrite,
+    PartialWrite,
 }
 
-impl Turn {
+impl WriteQueue {
     pub(super) fn new() -> Self {
         Self { state: Arc::default(), runtime: Handle::current() }
     }
@@ -85,7 +85,7 @@ impl Database {
         work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
     ) -> Result<T> {
         let asked_at = Instant::now();
-        let mut state = self.turn.state.lock().await;
+        let mut state = self.write_queue.state.lock().await;
         if let Some((_, failure)) = state.outage.as_ref().filter(|(at, _)| *at > asked_at) {
             return Err(shared(failure));
         }
@@ -124,14 +124,15 @@ impl Database {
             }
             None => dialect.wait(self.writer.begin_with(dialect.begin())).await?,
         };
-        let (state, generations) = (Arc::clone(&self.turn.state), Arc::clone(&self.generations));
-        self.turn.runtime.spawn(async move {
+        let (state, generations) =
+            (Arc::clone(&self.write_queue.state), Arc::clone(&self.generations));
+        self.write_queue.runtime.spawn(async move {
             let mut state = state.lock().await;
             if let Some(batch) = state.batch.take() {
                 state.idle = batch.commit(&generations).await;
             }
         });
-        let (since_savepoint, outcome) = (Since::Nothing, watch::Sender::new(None));
+        let (since_savepoint, outcome) = (SinceSavepoint::Nothing, watch::Sender::new(None));
         Ok(Batch { transaction, dialect, since_savepoint, changes: Vec::new(), outcome })
     }
 }
@@ -145,19 +146,19 @@ impl Batch {
     ) -> Result<Result<T>> {
         let mut sql = Sql::for_writer(&mut self.transaction, self.dialect);
         match self.since_savepoint {
-            Since::Nothing => {}
-            Since::WholeWrite => drop(sql.execute(SAVE, &[]).await?),
-            Since::PartOfWrite => drop(sql.execute(UNDO, &[]).await?),
+            SinceSavepoint::Nothing => {}
+            SinceSavepoint::CompleteWrite => drop(sql.execute(SAVE, &[]).await?),
+            SinceSavepoint::PartialWrite => drop(sql.execute(UNDO, &[]).await?),
         }
-        self.since_savepoint = Since::PartOfWrite;
+        self.since_savepoint = SinceSavepoint::PartialWrite;
         let logged = async {
             let value = work(&mut sql).await?;
             sql.append_changes(actor).await?;
             // Before the savepoint, which may be made even if this writer is dropped meanwhile.
             self.changes.append(&mut sql.changes);
             self.since_savepoint = match sql.unsent.statements {
-                0 => Since::WholeWrite,
-                _ => sql.execute(SAVE, &[]).await.map(|_| Since::Nothing)?,
+                0 => SinceSavepoint::CompleteWrite,
+                _ => sql.execute(SAVE, &[]).await.map(|_| SinceSavepoint::Nothing)?,
             };
             Ok(value)
         };
@@ -171,7 +172,7 @@ impl Batch {
     async fn commit(self, generations: &Generations) -> Option<Transaction<'static, Any>> {
         let Self { mut transaction, dialect, since_savepoint, changes, outcome } = self;
         let committed = async {
-            if since_savepoint == Since::PartOfWrite {
+            if since_savepoint == SinceSavepoint::PartialWrite {
                 Sql::for_writer(&mut transaction, dialect).execute(UNDO, &[]).await?;
             }
             if dialect == Dialect::Postgres {

@@ -12,7 +12,7 @@ use super::{bad_request, header};
 use crate::Depot;
 use crate::error::{Error, Result};
 
-const LARGEST_JSON: u64 = 64 * 1024;
+const MAX_JSON_SIZE: u64 = 64 * 1024;
 
 pub(super) fn length(request: &HttpRequest) -> Option<u64> {
     header(request, "content-length")?.parse().ok()
@@ -30,10 +30,10 @@ pub(super) fn stream(
     Box::pin(chunks.fuse())
 }
 
-/// The whole of a small body, or `None` if it is longer than `most`. It must all come within the
+/// The whole of a small body, or `None` if it is longer than `max`. It must all come within the
 /// idle timeout, so that a trickle cannot hold a connection.
-pub(super) async fn whole(depot: &Depot, body: web::Payload, most: u64) -> Result<Option<Bytes>> {
-    let read = body.to_bytes_limited(most.try_into().unwrap_or(usize::MAX));
+pub(super) async fn read_all(depot: &Depot, body: web::Payload, max: u64) -> Result<Option<Bytes>> {
+    let read = body.to_bytes_limited(max.try_into().unwrap_or(usize::MAX));
     match timeout(depot.settings.idle_timeout, read).await.map_err(|_| Error::BodyStalled)? {
         Ok(bytes) => bytes.map(Some).map_err(|_| Error::BodyBroken),
         Err(_) => Ok(None),
@@ -42,7 +42,7 @@ pub(super) async fn whole(depot: &Depot, body: web::Payload, most: u64) -> Resul
 
 /// A JSON body. An empty one is taken as `{}`.
 pub(super) async fn json<T: DeserializeOwned>(depot: &Depot, body: web::Payload) -> Result<T> {
-    let too_long = || bad_request(format!("the body is longer than {LARGEST_JSON} bytes"));
-    let bytes = whole(depot, body, LARGEST_JSON).await?.ok_or_else(too_long)?;
+    let too_long = || bad_request(format!("the body is longer than {MAX_JSON_SIZE} bytes"));
+    let bytes = read_all(depot, body, MAX_JSON_SIZE).await?.ok_or_else(too_long)?;
     serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }).map_err(bad_request)
 }

@@ -42,7 +42,7 @@ impl Error {
     }
 
     /// The text of a fault of ours belongs in the log, and not in the answer.
-    pub(super) fn for_the_caller(&self) -> String {
+    pub(super) fn public_message(&self) -> String {
         let what = match self {
             Self::Unavailable(_) => "cannot reach its database or its store just now",
             Self::Database(_) | Self::Io(_) => "failed",
@@ -52,7 +52,7 @@ impl Error {
     }
 
     /// For a caller that cannot answer a challenge, what is private is simply not there.
-    pub(super) fn into_absence(self) -> Self {
+    pub(super) fn hide_as_not_found(self) -> Self {
         if matches!(self, Self::Unauthorized { .. }) { Self::RepositoryUnknown } else { self }
     }
 
@@ -84,7 +84,7 @@ impl ResponseError for Error {
             }
             _ => {}
         }
-        let message = self.for_the_caller();
+        let message = self.public_message();
         response.json(
             json!({ "errors": [{ "code": self.answer().1, "message": message, "detail": null }] }),
         )

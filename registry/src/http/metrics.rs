@@ -62,7 +62,7 @@ pub(super) async fn render(
     caller: Caller,
     metrics: web::Data<Metrics>,
 ) -> Result<HttpResponse> {
-    depot.require_entry(&caller)?;
+    depot.require_login_if_private(&caller)?;
     let mut totals = Registry::with_prefix(PREFIX);
     // Anyone who could watch these would learn the size of each private blob as it came.
     if caller.account.as_ref().is_some_and(|account| account.admin) {

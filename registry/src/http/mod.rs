@@ -69,7 +69,7 @@ fn routes(config: &mut web::ServiceConfig) {
         .service(web::scope("/api/v1").configure(api::routes))
         .service(
             web::scope("/v0.1")
-                .wrap(from_fn(mcp_registry::open_to_all))
+                .wrap(from_fn(mcp_registry::allow_any_origin))
                 .configure(mcp_registry::routes),
         )
         .configure(site::routes)

@@ -15,7 +15,7 @@ use mcpdepot_manifests::{Digest, Repository, Selector};
 use tokio::sync::{Mutex, watch};
 use tracing::Instrument;
 
-use super::{Fetch, not_stored, unless_needless};
+use super::{Fetch, fail_unless_cached, not_stored};
 use crate::Depot;
 use crate::access::Writable;
 use crate::db::{PartKind, Sql};
@@ -25,11 +25,11 @@ use crate::store::GrowingBlob;
 
 /// By digest alone, so that a blob which two repositories share is fetched once.
 #[derive(Default)]
-pub(super) struct Downloads(Mutex<HashMap<Digest, Arriving>>);
+pub(super) struct Downloads(Mutex<HashMap<Digest, Download>>);
 
 /// A blob on its way here.
 #[derive(Clone)]
-pub(crate) struct Arriving {
+pub(crate) struct Download {
     pub size: u64,
     repository: Repository,
     file: GrowingBlob,
@@ -37,7 +37,7 @@ pub(crate) struct Arriving {
     progress: watch::Receiver<Option<bool>>,
 }
 
-impl Arriving {
+impl Download {
     /// Waits until it is stored.
     pub(crate) async fn stored(mut self) -> Result<()> {
         let ended = self.progress.wait_for(Option::is_some).await;
@@ -60,13 +60,13 @@ impl Arriving {
     /// All its bytes. If the first do not come, that is an error here and not in the stream.
     pub(crate) async fn stream(mut self) -> Result<impl Stream<Item = Result<Bytes>>> {
         self.next(0).await?;
-        Ok(stream::try_unfold((self, 0), |(mut arriving, offset)| async move {
-            if offset >= arriving.size {
+        Ok(stream::try_unfold((self, 0), |(mut download, offset)| async move {
+            if offset >= download.size {
                 return Ok(None);
             }
-            let bytes = arriving.next(offset).await?;
+            let bytes = download.next(offset).await?;
             let end = offset + bytes.len() as u64;
-            Ok(Some((bytes, (arriving, end))))
+            Ok(Some((bytes, (download, end))))
         }))
     }
 }
@@ -85,11 +85,10 @@ impl Fetch<'_> {
             let size = lookup.blob_size(digest).await?;
             self.depot.write(&permit, async |_| Ok(size)).await.map_err(not_stored)
         });
-        let sized = self
-            .pull_through
-            .sizes
-            .answer(self.key(digest.clone()), async || self.timed(false, ask).await);
-        unless_needless(sized.await, false)
+        let sized = self.pull_through.sizes.get_or_fetch(self.key(digest.clone()), async || {
+            self.with_default_timeout(false, ask).await
+        });
+        fail_unless_cached(sized.await, false)
     }
 
     async fn has_blob(&self, digest: &Digest) -> Result<bool> {
@@ -100,10 +99,11 @@ impl Fetch<'_> {
     }
 
     async fn size_in_manifest(&self, sql: &mut Sql<'_>, digest: &Digest) -> Result<Option<u64>> {
-        let Some(whole) = sql.wholes(&self.repository, PartKind::Blob, digest).await?.pop() else {
+        let Some(parent) = sql.parents(&self.repository, PartKind::Blob, digest).await?.pop()
+        else {
             return Ok(None);
         };
-        let Some(stored) = sql.manifest(&self.repository, &Selector::Digest(whole)).await? else {
+        let Some(stored) = sql.manifest(&self.repository, &Selector::Digest(parent)).await? else {
             return Ok(None);
         };
         let manifest =
@@ -112,14 +112,14 @@ impl Fetch<'_> {
     }
 
     /// Starts fetching a blob, or joins in. `None` if it is here by now.
-    pub(crate) async fn blob(&self, digest: &Digest, size: u64) -> Result<Option<Arriving>> {
+    pub(crate) async fn blob(&self, digest: &Digest, size: u64) -> Result<Option<Download>> {
         let limit = self.depot.settings.limits.blob_size();
         limit.check(size).map_err(|exceeded| Error::TooLarge("blob", exceeded))?;
         loop {
-            let mut downloads = self.pull_through.arriving.0.lock().await;
+            let mut downloads = self.pull_through.downloads.0.lock().await;
             match downloads.get(digest).cloned() {
-                Some(arriving) if arriving.repository == self.repository => {
-                    return Ok(Some(arriving));
+                Some(download) if download.repository == self.repository => {
+                    return Ok(Some(download));
                 }
                 // Whether it may be shared is decided once it is here.
                 Some(elsewhere) => {
@@ -130,9 +130,9 @@ impl Fetch<'_> {
                     return Ok(None);
                 }
                 None => {
-                    let arriving = self.start(Descriptor::new("", digest.clone(), size)).await?;
-                    downloads.insert(digest.clone(), arriving.clone());
-                    return Ok(Some(arriving));
+                    let download = self.start(Descriptor::new("", digest.clone(), size)).await?;
+                    downloads.insert(digest.clone(), download.clone());
+                    return Ok(Some(download));
                 }
             }
         }
@@ -146,18 +146,18 @@ impl Fetch<'_> {
     }
 
     /// On a task of its own, so that it goes on if the first to ask goes away.
-    async fn start(&self, blob: Descriptor) -> Result<Arriving> {
+    async fn start(&self, blob: Descriptor) -> Result<Download> {
         let id =
             self.depot.start_upload(&Writable::for_caching(self.repository.clone(), false)).await?;
         let (file, (tell, progress)) =
             (self.depot.store.watch_upload(&id).await?, watch::channel(None));
-        let arriving =
-            Arriving { size: blob.size, repository: self.repository.clone(), file, progress };
+        let download =
+            Download { size: blob.size, repository: self.repository.clone(), file, progress };
 
         let (depot, repository): (Arc<Depot>, _) =
             (Arc::clone(self.depot), self.repository.clone());
         let (needs_login, may_use_login) = (self.needs_login, self.may_use_login);
-        let download = async move {
+        let task = async move {
             let Some(pull_through) = &depot.pull_through else { return };
             let fetch =
                 Fetch { depot: &depot, pull_through, repository, needs_login, may_use_login };
@@ -178,16 +178,16 @@ impl Fetch<'_> {
                 let chunk = Chunk { range: None, length: Some(blob.size), bytes };
                 depot.finish_upload(&permit, &id, chunk, &blob.digest).await.map_err(not_stored)
             });
-            let stored = fetch.timed(false, store).await.0.is_ok();
+            let stored = fetch.with_default_timeout(false, store).await.0.is_ok();
             if !stored {
                 drop(
                     depot.cancel_upload(&Writable::for_caching(fetch.repository, false), &id).await,
                 );
             }
-            pull_through.arriving.0.lock().await.remove(&blob.digest);
+            pull_through.downloads.0.lock().await.remove(&blob.digest);
             tell.send_replace(Some(stored));
         };
-        tokio::task::spawn_local(download.in_current_span());
-        Ok(arriving)
+        tokio::task::spawn_local(task.in_current_span());
+        Ok(download)
     }
 }

@@ -5,14 +5,14 @@ use mcpdepot_manifests::upstream::UpstreamError;
 use mcpdepot_manifests::{Digest, Selector, Tag, artifact};
 
 use super::{
-    Asked, Fetch, PATIENCE_FOR_SIGNATURES, PATIENCE_WITH_A_COPY, not_stored, unless_needless,
+    Fetch, SIGNATURES_TIMEOUT, TIMEOUT_WITH_COPY, UpstreamResult, fail_unless_cached, not_stored,
 };
 use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::Result;
 
 /// Anyone who can push upstream can attach referrers.
-const MOST_REFERRERS: usize = 1000;
+const MAX_REFERRERS: usize = 1000;
 
 impl Fetch<'_> {
     async fn has(&self, selector: &Selector) -> Result<bool> {
@@ -45,25 +45,26 @@ impl Fetch<'_> {
                 }
                 (found, tag) => {
                     let (manifest, yanked) = found?;
-                    self.keep(&permit, &manifest, tag.map(|tag| (tag, yanked))).await
+                    self.store_manifest(&permit, &manifest, tag.map(|tag| (tag, yanked))).await
                 }
             });
-        let ask = async || match self.timed(have_copy, fetch).await {
+        let ask = async || match self.with_default_timeout(have_copy, fetch).await {
             // It is in the database now, and if it is deleted from there it is wanted again.
             (outcome, _) if tag.is_none() => (outcome, Default::default()),
             (Err(UpstreamError::Gone), _) => (Err(UpstreamError::Gone), Default::default()),
-            timed => timed,
+            other => other,
         };
-        let fetched = self.pull_through.manifests.answer(self.key(selector.clone()), ask).await;
-        unless_needless(fetched, have_copy).map(drop)
+        let fetched =
+            self.pull_through.manifests.get_or_fetch(self.key(selector.clone()), ask).await;
+        fail_unless_cached(fetched, have_copy).map(drop)
     }
 
-    async fn keep(
+    async fn store_manifest(
         &self,
         permit: &Writable,
         manifest: &Manifest,
         named: Option<(&Tag, Option<String>)>,
-    ) -> Asked<()> {
+    ) -> UpstreamResult<()> {
         let (repository, digest) = (&self.repository, manifest.digest());
         let is_variant =
             |child| artifact::version(child).is_some() || artifact::platform(child).is_some();
@@ -106,19 +107,19 @@ impl Fetch<'_> {
             self.depot.db.read(async |sql| sql.referrers(&self.repository, subject, "").await);
         let has_some = !known.await?.is_empty();
         let fetch = self.upstream(async |lookup, permit| {
-            for digest in lookup.referrers(subject).await?.into_iter().take(MOST_REFERRERS) {
+            for digest in lookup.referrers(subject).await?.into_iter().take(MAX_REFERRERS) {
                 if !self.has(&Selector::Digest(digest.clone())).await.map_err(not_stored)? {
-                    self.keep(&permit, &lookup.manifest(&digest).await?, None).await?;
+                    self.store_manifest(&permit, &lookup.manifest(&digest).await?, None).await?;
                 }
             }
             Ok(())
         });
         // That it has none is as much a copy as a list of them would be.
         let have_copy = has_some || self.has(&Selector::Digest(subject.clone())).await?;
-        let patience = if has_some { PATIENCE_WITH_A_COPY } else { PATIENCE_FOR_SIGNATURES };
-        let ask = async || self.timed_by(have_copy.then_some(patience), fetch).await;
-        unless_needless(
-            self.pull_through.referrers.answer(self.key(subject.clone()), ask).await,
+        let timeout = if has_some { TIMEOUT_WITH_COPY } else { SIGNATURES_TIMEOUT };
+        let ask = async || self.with_timeout(have_copy.then_some(timeout), fetch).await;
+        fail_unless_cached(
+            self.pull_through.referrers.get_or_fetch(self.key(subject.clone()), ask).await,
             have_copy,
         )
         .map(drop)

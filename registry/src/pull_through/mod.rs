@@ -19,29 +19,29 @@ use crate::access::{Caller, Writable};
 use crate::error::{Error, Result};
 
 /// How long a caller waits for the upstream when we have something to answer with.
-const PATIENCE_WITH_A_COPY: Duration = Duration::from_secs(3);
+const TIMEOUT_WITH_COPY: Duration = Duration::from_secs(3);
 /// The same, when all we could say is that there is no signature. A client waits 20 seconds.
-const PATIENCE_FOR_SIGNATURES: Duration = Duration::from_secs(15);
+const SIGNATURES_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a copy is then served without asking again, unless the usual time is shorter.
-const RESPITE: Duration = Duration::from_secs(30);
+const RECHECK_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
-type Asked<T> = Result<T, UpstreamError>;
+type UpstreamResult<T> = Result<T, UpstreamError>;
 /// A repository, whether the upstream's login may be used, and what is asked of it.
 type Key<Q> = (Repository, bool, Q);
 
 pub(crate) struct PullThrough {
     upstream: Box<dyn Upstream>,
-    manifests: SingleFlight<Key<Selector>, Asked<()>>,
-    referrers: SingleFlight<Key<Digest>, Asked<()>>,
-    tags: SingleFlight<Key<()>, Asked<Arc<BTreeSet<Tag>>>>,
-    sizes: SingleFlight<Key<Digest>, Asked<u64>>,
-    arriving: blobs::Downloads,
+    manifests: SingleFlight<Key<Selector>, UpstreamResult<()>>,
+    referrers: SingleFlight<Key<Digest>, UpstreamResult<()>>,
+    tags: SingleFlight<Key<()>, UpstreamResult<Arc<BTreeSet<Tag>>>>,
+    sizes: SingleFlight<Key<Digest>, UpstreamResult<u64>>,
+    downloads: blobs::Downloads,
 }
 
 impl PullThrough {
     pub(crate) fn new(upstream: Box<dyn Upstream>) -> Self {
-        let (manifests, referrers, tags, sizes, arriving) = Default::default();
-        Self { upstream, manifests, referrers, tags, sizes, arriving }
+        let (manifests, referrers, tags, sizes, downloads) = Default::default();
+        Self { upstream, manifests, referrers, tags, sizes, downloads }
     }
 
     pub(crate) fn has_login(&self) -> bool {
@@ -67,14 +67,14 @@ impl Depot {
         repository: &Repository,
     ) -> Result<Option<Fetch<'a>>> {
         let Some(pull_through) =
-            self.pull_through.as_ref().filter(|_| self.require_entry(caller).is_ok())
+            self.pull_through.as_ref().filter(|_| self.require_login_if_private(caller).is_ok())
         else {
             return Ok(None);
         };
         let namespace = repository.namespace();
-        let standing = self.standing(caller, &namespace).await?;
-        if standing.is_some_and(|s| {
-            !s.cached || self.refusal(caller, Action::Pull, &namespace, standing).is_some()
+        let access = self.namespace_access(caller, &namespace).await?;
+        if access.is_some_and(|s| {
+            !s.cached || self.denial_reason(caller, Action::Pull, &namespace, access).is_some()
         }) {
             return Ok(None);
         }
@@ -85,7 +85,7 @@ impl Depot {
             depot: self,
             pull_through,
             repository: repository.clone(),
-            needs_login: standing.is_some_and(|standing| standing.private),
+            needs_login: access.is_some_and(|access| access.private),
             may_use_login: pull_through.has_login()
                 && caller.account.as_ref().is_some_and(in_scope),
         }))
@@ -99,7 +99,10 @@ impl Fetch<'_> {
 
     /// Does `work` anonymously, and with the login only if that is refused. So what is public
     /// upstream stays public here, and the permit for anything else makes its namespace private.
-    async fn upstream<T>(&self, work: impl AsyncFn(&dyn Lookup, Writable) -> Asked<T>) -> Asked<T> {
+    async fn upstream<T>(
+        &self,
+        work: impl AsyncFn(&dyn Lookup, Writable) -> UpstreamResult<T>,
+    ) -> UpstreamResult<T> {
         let attempt = async |with_login| {
             let lookup = self.pull_through.upstream.open(&self.repository, with_login).await?;
             work(&*lookup, Writable::for_caching(self.repository.clone(), with_login)).await
@@ -112,22 +115,22 @@ impl Fetch<'_> {
     }
 
     /// An answer with how long it is good for. With a copy to serve, a failure is soon given up on.
-    async fn timed<T>(
+    async fn with_default_timeout<T>(
         &self,
         have_copy: bool,
-        asking: impl Future<Output = Asked<T>>,
-    ) -> (Asked<T>, Duration) {
-        self.timed_by(have_copy.then_some(PATIENCE_WITH_A_COPY), asking).await
+        asking: impl Future<Output = UpstreamResult<T>>,
+    ) -> (UpstreamResult<T>, Duration) {
+        self.with_timeout(have_copy.then_some(TIMEOUT_WITH_COPY), asking).await
     }
 
-    /// `patience` is `None` if there is no copy.
-    async fn timed_by<T>(
+    /// `timeout` is `None` if there is no copy.
+    async fn with_timeout<T>(
         &self,
-        patience: Option<Duration>,
-        asking: impl Future<Output = Asked<T>>,
-    ) -> (Asked<T>, Duration) {
-        let (usual, have_copy) = (self.depot.settings.upstream_recheck, patience.is_some());
-        let outcome = tokio::time::timeout(patience.unwrap_or(Duration::MAX), asking).await;
+        timeout: Option<Duration>,
+        asking: impl Future<Output = UpstreamResult<T>>,
+    ) -> (UpstreamResult<T>, Duration) {
+        let (usual, have_copy) = (self.depot.settings.upstream_recheck, timeout.is_some());
+        let outcome = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), asking).await;
         match outcome.unwrap_or_else(|_| Err(UpstreamError::Failed("it is slow to answer".into())))
         {
             Ok(value) => (Ok(value), usual),
@@ -135,7 +138,10 @@ impl Fetch<'_> {
                 if let UpstreamError::Failed(cause) = &error {
                     tracing::warn!(repository = %self.repository, cause, "the upstream failed");
                 }
-                (Err(error), if have_copy { usual.min(RESPITE) } else { Duration::ZERO })
+                (
+                    Err(error),
+                    if have_copy { usual.min(RECHECK_AFTER_FAILURE) } else { Duration::ZERO },
+                )
             }
         }
     }
@@ -149,17 +155,19 @@ impl Fetch<'_> {
             self.depot.write(&permit, async |_| Ok(())).await.map_err(not_stored)?;
             Ok(Arc::new(tags.into_iter().collect()))
         });
-        let listed =
-            self.pull_through.tags.answer(self.key(()), async || self.timed(have_copy, list).await);
-        unless_needless(listed.await, have_copy)
+        let listed = self
+            .pull_through
+            .tags
+            .get_or_fetch(self.key(()), async || self.with_default_timeout(have_copy, list).await);
+        fail_unless_cached(listed.await, have_copy)
     }
 }
 
 /// What the upstream lacks is then reported as anything missing is, and a copy excuses a failure.
-fn unless_needless<T>(asked: Asked<T>, have_copy: bool) -> Result<Option<T>> {
-    match asked {
+fn fail_unless_cached<T>(result: UpstreamResult<T>, have_copy: bool) -> Result<Option<T>> {
+    match result {
         Err(UpstreamError::Failed(_)) if !have_copy => Err(Error::Upstream),
-        asked => Ok(asked.ok()),
+        result => Ok(result.ok()),
     }
 }
 

@@ -19,7 +19,7 @@ use crate::folder::{DATABASE_FILE, FORMAT, FORMAT_FILE, PRIVATE_FILE};
 use crate::store::{Store, UploadId};
 
 /// How long a hold outlasts a server that crashed during a backup.
-const HOLD: Duration = Duration::from_mins(3);
+const HOLD_LIFETIME: Duration = Duration::from_mins(3);
 const BLOCK: usize = 512;
 
 /// Where the tar's bytes go.
@@ -39,11 +39,11 @@ impl Depot {
         let hold = async |until| {
             self.db.write(actor, async |sql| sql.hold(id.as_str(), until).await).await
         };
-        hold(Time::now().plus(HOLD)).await?;
+        hold(Time::now().plus(HOLD_LIFETIME)).await?;
         let renew = async {
             loop {
-                tokio::time::sleep(HOLD / 3).await;
-                hold(Time::now().plus(HOLD)).await?;
+                tokio::time::sleep(HOLD_LIFETIME / 3).await;
+                hold(Time::now().plus(HOLD_LIFETIME)).await?;
             }
         };
         let written = tokio::select! {
@@ -82,7 +82,7 @@ impl Depot {
                 break;
             }
             for BlobRow { digest, size, .. } in &batch {
-                if !self.store.is_sound(digest, *size).await? {
+                if !self.store.is_intact(digest, *size).await? {
                     missing += &format!("{digest}\n");
                     continue;
                 }

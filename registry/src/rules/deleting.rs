@@ -32,7 +32,7 @@ impl Depot {
             }
             sql.remove_manifest(repository, &digest).await
         };
-        self.making_room(async || self.write(permit, delete).await).await
+        self.with_disk_reserve(async || self.write(permit, delete).await).await
     }
 
     /// Takes a blob out of a repository. Its file is left for garbage collection.
@@ -43,7 +43,7 @@ impl Depot {
             }
             refuse_if_in_use(sql, &permit.repository, PartKind::Blob, digest).await
         };
-        self.making_room(async || self.write(permit, delete).await).await
+        self.with_disk_reserve(async || self.write(permit, delete).await).await
     }
 }
 
@@ -53,8 +53,8 @@ async fn refuse_if_in_use(
     kind: PartKind,
     part: &Digest,
 ) -> Result<()> {
-    match sql.wholes(repository, kind, part).await?.pop() {
-        Some(whole) => Err(Error::InUse { part: part.clone(), whole }),
+    match sql.parents(repository, kind, part).await?.pop() {
+        Some(parent) => Err(Error::InUse { part: part.clone(), parent }),
         None => Ok(()),
     }
 }

@@ -20,15 +20,15 @@ impl Depot {
         self.require_catalog(caller)?;
         let cursor = cursor.unwrap_or(START);
         let backwards = cursor == FEED_NOW;
-        let who = caller.who();
+        let viewer = caller.viewer();
         let read = async |sql: &mut Sql<'_>| {
             let mut from = if backwards { i64::MAX } else { self.position(sql, cursor).await? };
             loop {
-                let mut rows = sql.feed(who, from, backwards).await?;
+                let mut rows = sql.feed(viewer, from, backwards).await?;
                 let Some(last) = rows.last() else { return Ok(rows) };
                 from = last.sequence;
                 rows.retain(|row| {
-                    self.refusal(caller, Action::Pull, &row.item.namespace, Some(row.standing))
+                    self.denial_reason(caller, Action::Pull, &row.item.namespace, Some(row.access))
                         .is_none()
                 });
                 if !rows.is_empty() {

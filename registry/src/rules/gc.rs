@@ -12,7 +12,7 @@ use crate::Depot;
 use crate::db::{Change, PartKind, Sql};
 use crate::error::{Error, Result};
 
-const DOOM: Duration = Duration::from_mins(2);
+const DELETION_MARK_LIFETIME: Duration = Duration::from_mins(2);
 
 /// What one repository no longer needs.
 struct Garbage {
@@ -21,17 +21,20 @@ struct Garbage {
 }
 
 impl Depot {
-    pub(crate) async fn collect(&self, actor: &str, request: Collect) -> Result<Collected> {
+    pub(crate) async fn collect_garbage(&self, actor: &str, request: Collect) -> Result<Collected> {
         let once = || self.collect_once(actor, &request);
         if request.dry_run {
             once().await
         } else {
-            self.making_room(async || self.alone(once()).await).await
+            self.with_disk_reserve(async || self.with_maintenance_lease(once()).await).await
         }
     }
 
     /// Runs work that frees room. It has to write first, so on a full disk it gets the reserve.
-    pub(super) async fn making_room<T>(&self, work: impl AsyncFn() -> Result<T>) -> Result<T> {
+    pub(super) async fn with_disk_reserve<T>(
+        &self,
+        work: impl AsyncFn() -> Result<T>,
+    ) -> Result<T> {
         let mut done = work().await;
         if let Err(Error::DiskFull) = done {
             self.store.release_reserve().await?;
@@ -48,15 +51,15 @@ impl Depot {
         report.uploads = self.clear_uploads(actor, cutoff, dry_run).await?;
 
         // In a dry run, how many of each blob's links would have gone.
-        let mut spared_links: HashMap<Digest, u64> = HashMap::new();
-        for repository in self.suspects(cutoff).await? {
+        let mut removable_links: HashMap<Digest, u64> = HashMap::new();
+        for repository in self.gc_candidates(cutoff).await? {
             let mut garbage =
                 self.db.read(async |sql| find(sql, &repository, cutoff).await).await?;
             if dry_run {
                 garbage
                     .links
                     .drain(..)
-                    .for_each(|blob| *spared_links.entry(blob).or_default() += 1);
+                    .for_each(|blob| *removable_links.entry(blob).or_default() += 1);
             } else if !garbage.manifests.is_empty() || !garbage.links.is_empty() {
                 garbage = self
                     .db
@@ -65,7 +68,7 @@ impl Depot {
             }
             report.manifests += garbage.manifests.len() as u64;
         }
-        for (digest, links) in spared_links {
+        for (digest, links) in removable_links {
             let size = self.db.read(async |sql| sql.size_if_linked(&digest, links).await).await?;
             report.blobs += u64::from(size.is_some());
             report.bytes += size.unwrap_or(0);
@@ -75,30 +78,30 @@ impl Depot {
     }
 
     /// The repositories that are worth a closer look.
-    async fn suspects(&self, cutoff: Time) -> Result<Vec<Repository>> {
-        let (mut suspects, mut after) = (Vec::new(), String::new());
+    async fn gc_candidates(&self, cutoff: Time) -> Result<Vec<Repository>> {
+        let (mut gc_candidates, mut after) = (Vec::new(), String::new());
         loop {
-            let batch = self.db.read(async |sql| sql.suspects(&after, cutoff).await).await?;
-            let Some((last, _)) = batch.last() else { return Ok(suspects) };
+            let batch = self.db.read(async |sql| sql.gc_candidates(&after, cutoff).await).await?;
+            let Some((last, _)) = batch.last() else { return Ok(gc_candidates) };
             after = last.to_string();
-            suspects.extend(batch.into_iter().filter_map(|(name, is)| is.then_some(name)));
+            gc_candidates.extend(batch.into_iter().filter_map(|(name, is)| is.then_some(name)));
         }
     }
 
     /// Removes the uploads last written to before `cutoff`, and files that no upload owns.
     async fn clear_uploads(&self, actor: &str, cutoff: Time, dry_run: bool) -> Result<u64> {
         // Files are listed first. A row is older than its file, so a file with none is a leftover.
-        let mut doomed: HashSet<_> = self.store.uploads().await?.into_iter().collect();
+        let mut stale: HashSet<_> = self.store.uploads().await?.into_iter().collect();
         let rows: HashMap<_, _> =
             self.db.read(async |sql| sql.uploads().await).await?.into_iter().collect();
-        doomed.extend(rows.keys().cloned());
-        doomed.retain(|id| rows.get(id).is_none_or(|touched_at| *touched_at <= cutoff));
+        stale.extend(rows.keys().cloned());
+        stale.retain(|id| rows.get(id).is_none_or(|touched_at| *touched_at <= cutoff));
         if dry_run {
-            return Ok(doomed.len() as u64);
+            return Ok(stale.len() as u64);
         }
 
         let mut cleared = 0;
-        for id in doomed {
+        for id in stale {
             let file = match self.store.lock_upload(&id).await {
                 Err(Error::UploadBusy) => continue,
                 lock => lock?,
@@ -136,18 +139,21 @@ impl Depot {
     /// may carry out a deletion late, so the doom outlasts the last attempt by far. After a failure,
     /// a row is left with no link, which nothing reads.
     async fn delete_files(&self, actor: &str, after: &str) -> Result<Option<Vec<(Digest, u64)>>> {
-        let (until, last_attempt) = (Time::now().plus(DOOM), Time::now().plus(DOOM / 4));
-        let doom = async |sql: &mut Sql<'_>| {
+        let (until, last_attempt) = (
+            Time::now().plus(DELETION_MARK_LIFETIME),
+            Time::now().plus(DELETION_MARK_LIFETIME / 4),
+        );
+        let mark_for_deletion = async |sql: &mut Sql<'_>| {
             if sql.is_held().await? {
                 return Ok(None);
             }
             let batch = sql.unlinked_blobs(after).await?;
             for (digest, _) in &batch {
-                sql.doom(digest, until).await?;
+                sql.mark_for_deletion(digest, until).await?;
             }
             Ok(Some(batch))
         };
-        let Some(batch) = self.db.write(actor, doom).await? else { return Ok(None) };
+        let Some(batch) = self.db.write(actor, mark_for_deletion).await? else { return Ok(None) };
         let delete = async |(digest, _): &(Digest, u64)| match Time::now() < last_attempt {
             true => Ok(self.store.delete_blob(digest).await?),
             false => Err(Error::Unavailable("deleting blobs took too long".into())),

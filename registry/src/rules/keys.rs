@@ -85,11 +85,11 @@ impl Depot {
         claimed_user: &Option<Username>,
         from: IpAddr,
     ) -> Result<()> {
-        let most = self.settings.pending_keys;
-        if sql.count_pending_keys(Time::now().minus(PENDING_LIFETIME)).await? >= most.into() {
+        let max = self.settings.pending_keys;
+        if sql.count_pending_keys(Time::now().minus(PENDING_LIFETIME)).await? >= max.into() {
             return Err(Error::TooMany {
                 why: format!(
-                    "{most} keys are waiting for approval, which is the limit \
+                    "{max} keys are waiting for approval, which is the limit \
                      (the setting `pending_keys` raises it)"
                 ),
                 retry_after: Duration::from_hours(1),

@@ -6,26 +6,32 @@ use crate::Depot;
 use crate::db::Sql;
 use crate::error::{Error, Result};
 
-const UPKEEP: &str = "upkeep";
-const LEASE: Duration = Duration::from_secs(30);
+const MAINTENANCE_LEASE: &str = "upkeep";
+const LEASE_LIFETIME: Duration = Duration::from_secs(30);
 
 impl Depot {
     /// Does `work` under a lease, and gives up on it if that is lost.
-    pub(super) async fn alone<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(super) async fn with_maintenance_lease<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         // Within one server it is a lock, so that a run which was cancelled holds nothing up here.
-        let (_turn, holder) = (self.upkeep.lock().await, &self.id);
+        let (_guard, holder) = (self.maintenance.lock().await, &self.id);
         let busy = || {
             Error::Conflict(
                 "a collection or a scrub is under way; try again when it has ended".to_owned(),
             )
         };
         let take = async |sql: &mut Sql<'_>| {
-            sql.lease(UPKEEP, holder, LEASE).await?.then_some(()).ok_or_else(busy)
+            sql.lease(MAINTENANCE_LEASE, holder, LEASE_LIFETIME)
+                .await?
+                .then_some(())
+                .ok_or_else(busy)
         };
         self.db.write("(server)", &take).await?;
         let renew = async {
             loop {
-                tokio::time::sleep(LEASE / 3).await;
+                tokio::time::sleep(LEASE_LIFETIME / 3).await;
                 self.db.write("(server)", &take).await?;
             }
         };
@@ -33,8 +39,10 @@ impl Depot {
             done = work => done,
             lost = renew => lost,
         };
-        let ended =
-            self.db.write("(server)", async |sql| sql.end_lease(UPKEEP, holder).await).await;
+        let ended = self
+            .db
+            .write("(server)", async |sql| sql.end_lease(MAINTENANCE_LEASE, holder).await)
+            .await;
         done.and_then(|done| ended.map(|()| done))
     }
 }

@@ -18,7 +18,7 @@ impl Depot {
     ) -> Result<bool> {
         let sources = match from {
             Some(from) => vec![from],
-            None => self.db.read(async |sql| sql.holders(digest, 100).await).await?,
+            None => self.db.read(async |sql| sql.repositories_with_blob(digest, 100).await).await?,
         };
         for source in sources {
             let Ok(source) = self.readable(caller, source).await else { continue };

@@ -19,10 +19,10 @@ use crate::error::{Error, Result};
 
 /// Refuses text that could not be shown on one short line.
 fn check_label(what: &str, text: &str) -> Result<()> {
-    const LONGEST: usize = 500;
-    if text.len() > LONGEST || text.contains(char::is_control) {
+    const MAX_LENGTH: usize = 500;
+    if text.len() > MAX_LENGTH || text.contains(char::is_control) {
         return Err(Error::BadRequest(format!(
-            "{what} must be one line of at most {LONGEST} bytes"
+            "{what} must be one line of at most {MAX_LENGTH} bytes"
         )));
     }
     Ok(())

@@ -12,12 +12,12 @@ use crate::error::{Error, Result};
 
 /// What a namespace has left of its quota.
 #[derive(Clone)]
-pub(super) struct Room {
+pub(super) struct RemainingQuota {
     namespace: Namespace,
     storage: Storage,
 }
 
-impl Room {
+impl RemainingQuota {
     /// Refuses `bytes` more if they do not fit.
     pub(super) fn check(&self, bytes: u64) -> Result<()> {
         match self.storage.quota_bytes {
@@ -31,12 +31,12 @@ impl Room {
 
 impl Depot {
     /// The room for a blob. One that the namespace already pays for always fits.
-    pub(super) async fn room(
+    pub(super) async fn remaining_quota(
         &self,
         sql: &mut Sql<'_>,
         namespace: &Namespace,
         blob: Option<&Digest>,
-    ) -> Result<Room> {
+    ) -> Result<RemainingQuota> {
         let (used_bytes, quota) = sql.storage(namespace).await?;
         let mut quota_bytes = match quota {
             Quota::Default => self.settings.default_quota.map(|size| size.as_u64()),
@@ -48,7 +48,10 @@ impl Depot {
         {
             quota_bytes = None;
         }
-        Ok(Room { namespace: namespace.clone(), storage: Storage { used_bytes, quota_bytes } })
+        Ok(RemainingQuota {
+            namespace: namespace.clone(),
+            storage: Storage { used_bytes, quota_bytes },
+        })
     }
 
     /// Runs `add`, and fails the transaction if that made the namespace grow past its quota.
@@ -58,14 +61,14 @@ impl Depot {
         namespace: &Namespace,
         add: impl AsyncFnOnce(&mut Sql<'_>) -> Result<()>,
     ) -> Result<()> {
-        let room = self.room(sql, namespace, None).await?;
+        let remaining = self.remaining_quota(sql, namespace, None).await?;
         add(sql).await?;
-        if room.storage.quota_bytes.is_none() {
+        if remaining.storage.quota_bytes.is_none() {
             return Ok(());
         }
-        match sql.storage(namespace).await?.0.saturating_sub(room.storage.used_bytes) {
+        match sql.storage(namespace).await?.0.saturating_sub(remaining.storage.used_bytes) {
             0 => Ok(()),
-            added => room.check(added),
+            added => remaining.check(added),
         }
     }
 
@@ -76,19 +79,23 @@ impl Depot {
         name: Namespace,
     ) -> Result<NamespaceDetails> {
         let account = caller.account_token()?;
-        let standing = self.standing(caller, &name).await?;
+        let access = self.namespace_access(caller, &name).await?;
         let visible =
-            standing.filter(|_| self.refusal(caller, Action::Pull, &name, standing).is_none());
-        let standing = visible.ok_or_else(|| Error::NotFound("such namespace".to_owned()))?;
+            access.filter(|_| self.denial_reason(caller, Action::Pull, &name, access).is_none());
+        let access = visible.ok_or_else(|| Error::NotFound("such namespace".to_owned()))?;
         let in_scope = account.token.as_ref().is_none_or(|t| t.scope.allows(Action::Pull, &name));
 
         let (mut storage, mut members) = (None, Vec::new());
-        if in_scope && (account.admin || standing.role.is_some()) {
-            storage =
-                Some(self.db.read(async |sql| self.room(sql, &name, None).await).await?.storage);
+        if in_scope && (account.admin || access.role.is_some()) {
+            storage = Some(
+                self.db
+                    .read(async |sql| self.remaining_quota(sql, &name, None).await)
+                    .await?
+                    .storage,
+            );
             members = self.db.read(async |sql| sql.members(&name).await).await?;
         }
-        Ok(NamespaceDetails { name, private: standing.private, storage, members })
+        Ok(NamespaceDetails { name, private: access.private, storage, members })
     }
 
     /// The caller's namespaces; for an administrator, all of them.
@@ -119,8 +126,8 @@ impl Depot {
         let account = if quota.is_some() { caller.admin()? } else { caller.account_token()? };
         let change = async |sql: &mut Sql<'_>| {
             // Whoever could make it public by pushing may make it private instead.
-            let exists = sql.standing(&name, None).await?.is_some();
-            let can_push = self.refusal(caller, Action::Push, &name, None).is_none();
+            let exists = sql.namespace_access(&name, None).await?.is_some();
+            let can_push = self.denial_reason(caller, Action::Push, &name, None).is_none();
             let action = if !exists && can_push { Action::Push } else { Action::Manage };
             self.claim(sql, caller, action, &name).await?;
             if let Some(private) = private {
@@ -146,7 +153,7 @@ impl Depot {
         let change = async |sql: &mut Sql<'_>| {
             // A mistyped name must not quietly become a new, public namespace.
             let unknown = || Error::NotFound(format!("namespace {namespace}"));
-            let private = sql.standing(namespace, None).await?.ok_or_else(unknown)?.private;
+            let private = sql.namespace_access(namespace, None).await?.ok_or_else(unknown)?.private;
             self.claim(sql, caller, Action::Manage, namespace).await?;
             existing_user(sql, user).await?;
             sql.set_member(namespace, user, role).await?;
@@ -155,7 +162,7 @@ impl Depot {
                 let why = format!("{user} is the last owner of {namespace}; name another first");
                 return Err(Error::Conflict(why));
             }
-            let storage = Some(self.room(sql, namespace, None).await?.storage);
+            let storage = Some(self.remaining_quota(sql, namespace, None).await?.storage);
             Ok(NamespaceDetails { name: namespace.clone(), private, storage, members })
         };
         self.db.write(caller.account_token()?.actor(), change).await

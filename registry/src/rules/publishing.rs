@@ -51,7 +51,7 @@ impl Depot {
     }
 
     async fn check_archive(&self, digest: &Digest, size: u64) -> Result<()> {
-        let _turn = self.archive_checks.acquire().await;
+        let _slot = self.archive_checks.acquire().await;
         let blob = self.store.blob(digest, size).await?;
         let blob = blob.ok_or_else(|| Error::PartMissing(digest.clone()))?;
         let limits = self.settings.limits;

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::store::StoredBlob;
 
 /// A blob up to this size is served from memory.
-const SMALL_BLOB: u64 = 128 << 10;
+const MAX_CACHED_BLOB_SIZE: u64 = 128 << 10;
 
 pub(crate) struct ServedManifest {
     pub digest: Digest,
@@ -58,37 +58,37 @@ pub(super) async fn missing(sql: &mut Sql<'_>, repository: &Repository, error: E
 }
 
 impl Depot {
-    /// With `checking`, the caller only wants to know whether the manifest is there.
+    /// With `existence_only`, the caller only wants to know whether the manifest is there.
     pub(crate) async fn manifest(
         &self,
         permit: &Readable,
         selector: Selector,
-        checking: bool,
+        existence_only: bool,
     ) -> Result<Arc<ServedManifest>> {
         let key = (permit.repository.clone(), selector);
         let (repository, selector) = &key;
         let find = async || self.db.read(async |sql| served(sql, repository, selector).await).await;
-        if checking && permit.by_publisher {
+        if existence_only && permit.by_publisher {
             let manifest = Box::pin(find()).await?;
-            Box::pin(self.keep_for_push(permit, &manifest.digest, manifest.touched_at)).await;
+            Box::pin(self.extend_grace_period(permit, &manifest.digest, manifest.touched_at)).await;
             return Ok(manifest);
         }
         let generation = self.db.generations.of(Some(repository));
         let manifest = self.read_cache.manifests.get(&key, generation, find).await?;
-        if !checking {
+        if !existence_only {
             self.indexer.count_pull(key.0, &manifest.digest);
         }
         Ok(manifest)
     }
 
-    /// A blob and its size. `checking` is as for [`manifest`](Self::manifest).
+    /// A blob and its size. `existence_only` is as for [`manifest`](Self::manifest).
     pub(crate) async fn blob(
         &self,
         permit: &Readable,
         digest: &Digest,
-        checking: bool,
+        existence_only: bool,
     ) -> Result<(StoredBlob, u64)> {
-        let served = if checking {
+        let served = if existence_only {
             Box::pin(self.find_blob(permit, digest, true)).await?
         } else {
             let key = (permit.repository.clone(), digest.clone());
@@ -105,16 +105,16 @@ impl Depot {
         &self,
         permit: &Readable,
         digest: &Digest,
-        checking: bool,
+        existence_only: bool,
     ) -> Result<ServedBlob> {
         let link = self.db.read(async |sql| match sql.link(&permit.repository, digest).await? {
             Some(link) => Ok(link),
             None => Err(missing(sql, &permit.repository, Error::BlobUnknown(digest.clone())).await),
         });
         let (link, mut content) = (link.await?, None);
-        if checking {
-            self.keep_for_push(permit, digest, link.touched_at).await;
-        } else if link.size <= SMALL_BLOB && !self.settings.redirect {
+        if existence_only {
+            self.extend_grace_period(permit, digest, link.touched_at).await;
+        } else if link.size <= MAX_CACHED_BLOB_SIZE && !self.settings.redirect {
             let chunks = self.stored(digest, link.size).await?.stream(0..link.size);
             content = Some(chunks.try_collect::<Vec<_>>().await?.concat().into());
         }
@@ -130,7 +130,7 @@ impl Depot {
 
     /// A publisher who hears that we have something will not send it, and will name it in a
     /// manifest soon. So its grace period starts again, unless it only just did.
-    async fn keep_for_push(&self, permit: &Readable, digest: &Digest, touched_at: Time) {
+    async fn extend_grace_period(&self, permit: &Readable, digest: &Digest, touched_at: Time) {
         let recently = (self.settings.gc_grace / 10).min(Duration::from_mins(1));
         if permit.by_publisher && touched_at.plus(recently) <= Time::now() {
             let touch = async |sql: &mut Sql<'_>| sql.touch(&permit.repository, digest).await;
@@ -163,7 +163,7 @@ impl Depot {
         artifact_type: Option<&str>,
         after: &str,
     ) -> Result<Page<Descriptor>> {
-        let mut room = self.settings.limits.document_size().most().saturating_sub(1024);
+        let mut remaining = self.settings.limits.document_size().most().saturating_sub(1024);
         let (mut items, mut after) = (Vec::new(), after.to_owned());
         loop {
             let next =
@@ -176,10 +176,10 @@ impl Depot {
                 {
                     let size =
                         serde_json::to_vec(&referrer).map_or(0, |json| json.len() as u64 + 1);
-                    if size > room && !items.is_empty() {
+                    if size > remaining && !items.is_empty() {
                         return Ok(Page { items, more: true });
                     }
-                    room = room.saturating_sub(size);
+                    remaining = remaining.saturating_sub(size);
                     items.push(referrer);
                 }
             }
@@ -201,8 +201,9 @@ impl Depot {
             let batch = batch.await?;
             let Some((last, _)) = batch.last() else { break };
             after = last.to_string();
-            items.extend(batch.into_iter().filter_map(|(name, standing)| {
-                let refusal = self.refusal(caller, Action::Pull, &name.namespace(), Some(standing));
+            items.extend(batch.into_iter().filter_map(|(name, access)| {
+                let refusal =
+                    self.denial_reason(caller, Action::Pull, &name.namespace(), Some(access));
                 refusal.is_none().then_some(name)
             }));
         }

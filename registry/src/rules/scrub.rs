@@ -14,7 +14,7 @@ impl Depot {
     /// Sets damaged blobs aside, so that the next push of them is sent and heals them. The report
     /// includes what earlier scrubs found, until it is healed.
     pub(crate) async fn scrub(&self, actor: &str) -> Result<Scrubbed> {
-        self.alone(self.scrub_all(actor)).await
+        self.with_maintenance_lease(self.scrub_all(actor)).await
     }
 
     async fn scrub_all(&self, actor: &str) -> Result<Scrubbed> {
@@ -43,7 +43,7 @@ impl Depot {
 
     /// Returns whether the blob is sound.
     async fn scrub_blob(&self, actor: &str, blob: &BlobRow) -> Result<bool> {
-        match (self.store.is_sound(&blob.digest, blob.size).await?, blob.damaged) {
+        match (self.store.is_intact(&blob.digest, blob.size).await?, blob.damaged) {
             // An operator has put the file back.
             (true, true) => {
                 let restore = async |sql: &mut Sql<'_>| {
@@ -55,21 +55,21 @@ impl Depot {
             (true, false) => Ok(true),
             (false, true) => Ok(false),
             // If an upload stands in the way, it may have healed the blob, or may have crashed.
-            (false, false) => Ok(!self.set_aside(actor, blob).await?
-                && self.store.is_sound(&blob.digest, blob.size).await?),
+            (false, false) => Ok(!self.quarantine(actor, blob).await?
+                && self.store.is_intact(&blob.digest, blob.size).await?),
         }
     }
 
-    async fn set_aside(&self, actor: &str, blob: &BlobRow) -> Result<bool> {
-        let set_aside = async |sql: &mut Sql<'_>| {
+    async fn quarantine(&self, actor: &str, blob: &BlobRow) -> Result<bool> {
+        let quarantine = async |sql: &mut Sql<'_>| {
             let marked = sql.mark_damaged(blob).await?;
             if marked {
                 tracing::error!(digest = %blob.digest, "a blob is damaged, and has been set aside");
-                self.store.set_aside(&blob.digest).await?;
+                self.store.quarantine(&blob.digest).await?;
             }
             Ok(marked)
         };
-        self.db.write(actor, set_aside).await
+        self.db.write(actor, quarantine).await
     }
 }
 
@@ -92,12 +92,14 @@ async fn scrub_manifests(
 
 /// `None` if the blob was only collected while it was being read.
 async fn blob_damage(sql: &mut Sql<'_>, blob: &BlobRow) -> Result<Option<Damage>> {
-    let (holders, mut affected) = (sql.holders(&blob.digest, u64::MAX).await?, Vec::new());
-    for repository in &holders {
-        let manifests = sql.wholes(repository, PartKind::Blob, &blob.digest).await?;
+    let (repositories_with_blob, mut affected) =
+        (sql.repositories_with_blob(&blob.digest, u64::MAX).await?, Vec::new());
+    for repository in &repositories_with_blob {
+        let manifests = sql.parents(repository, PartKind::Blob, &blob.digest).await?;
         affected.extend(names(sql, repository, manifests).await?);
     }
-    Ok((!holders.is_empty()).then(|| Damage { digest: blob.digest.clone(), affected }))
+    Ok((!repositories_with_blob.is_empty())
+        .then(|| Damage { digest: blob.digest.clone(), affected }))
 }
 
 /// The references by which `manifests`, and the indexes above them, are pulled.
@@ -112,7 +114,7 @@ async fn names(
             continue;
         }
         let tags = sql.tags_of(repository, &digest).await?;
-        let indexes = sql.wholes(repository, PartKind::Manifest, &digest).await?;
+        let indexes = sql.parents(repository, PartKind::Manifest, &digest).await?;
         if tags.is_empty() && indexes.is_empty() {
             names.insert(format!("{repository}@{digest}"));
         }

@@ -8,7 +8,7 @@ use futures_util::{Stream, StreamExt};
 use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
 
-use super::namespaces::Room;
+use super::namespaces::RemainingQuota;
 use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::{Error, Result};
@@ -16,8 +16,8 @@ use crate::store::{Batches, UploadFile, UploadId};
 use crate::{Depot, blocking};
 
 /// Up to this many bytes take less time to hash than to hand over.
-const QUICK_TO_HASH: usize = 128 << 10;
-const WAIT_FOR_COLLECTION: Duration = Duration::from_secs(10);
+const MAX_INLINE_HASH_SIZE: usize = 128 << 10;
+const GC_WAIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The body of one request to an upload.
 pub(crate) struct Chunk<S> {
@@ -29,23 +29,23 @@ pub(crate) struct Chunk<S> {
 }
 
 /// An upload that one request is writing to.
-struct Open {
+struct OpenUpload {
     file: UploadFile,
     /// Its size before this request, and now.
     start: u64,
     size: u64,
-    room: Room,
+    remaining: RemainingQuota,
     verifier: Option<Verifier>,
 }
 
-impl Open {
+impl OpenUpload {
     /// Writes on one thread, and hashes on another.
     async fn add(&mut self, batch: Bytes) -> Result<()> {
         let (written, length) = (self.file.append(batch.clone()), batch.len());
         if let Some(mut verifier) = self.verifier.take() {
             let hash = move || verifier.update(&batch).map(|()| verifier);
             self.verifier =
-                Some(if length > QUICK_TO_HASH { blocking(hash).await } else { hash() }?);
+                Some(if length > MAX_INLINE_HASH_SIZE { blocking(hash).await } else { hash() }?);
         }
         written.await?;
         self.size += length as u64;
@@ -55,15 +55,15 @@ impl Open {
 
 impl Depot {
     pub(crate) async fn start_upload(&self, permit: &Writable) -> Result<UploadId> {
-        let (id, user, most) =
+        let (id, user, max) =
             (UploadId::random(), &permit.account.user, self.settings.open_uploads);
-        let allowed = if permit.is_for_caching() { u64::MAX } else { most.into() };
+        let allowed = if permit.is_for_caching() { u64::MAX } else { max.into() };
         let start = async |sql: &mut Sql<'_>| {
             sql.ensure_repository(&permit.repository).await?;
             if !sql.add_upload(&id, &permit.repository, user, allowed).await? {
                 return Err(Error::TooMany {
                     why: format!(
-                        "you have {most} uploads open, which is the limit (the setting \
+                        "you have {max} uploads open, which is the limit (the setting \
                          `open_uploads` raises it; `admin gc --grace 1h` clears abandoned ones)"
                     ),
                     retry_after: Duration::from_secs(5),
@@ -148,15 +148,15 @@ impl Depot {
         id: &UploadId,
         chunk: &Chunk<S>,
         digest: Option<&Digest>,
-    ) -> Result<Open> {
+    ) -> Result<OpenUpload> {
         // The lock comes first, since whoever held it may have made this very file a blob.
-        let file = self.lock_patiently(id).await?;
+        let file = self.lock_with_retry(id).await?;
         let read = async |sql: &mut Sql<'_>| {
             let size = sql.upload_size(id, &permit.repository, &permit.account.user).await?;
             let size = size.ok_or(Error::UploadUnknown)?;
-            Ok((size, self.room(sql, &permit.repository.namespace(), digest).await?))
+            Ok((size, self.remaining_quota(sql, &permit.repository.namespace(), digest).await?))
         };
-        let (size, room) = match self.db.read(read).await {
+        let (size, remaining) = match self.db.read(read).await {
             Err(error) if file.was_empty => {
                 // Locking may have just made it.
                 file.delete().await?;
@@ -182,11 +182,11 @@ impl Depot {
             Some(digest) => Some(file.verifier(digest).await?),
             None => None,
         };
-        Ok(Open { file, start: size, size, room, verifier })
+        Ok(OpenUpload { file, start: size, size, remaining, verifier })
     }
 
     /// Collection, or the sender's own broken request, may hold the lock for a moment.
-    async fn lock_patiently(&self, id: &UploadId) -> Result<UploadFile> {
+    async fn lock_with_retry(&self, id: &UploadId) -> Result<UploadFile> {
         for _ in 0..20 {
             match self.store.lock_upload(id).await {
                 Err(Error::UploadBusy) => tokio::time::sleep(Duration::from_millis(50)).await,
@@ -199,13 +199,13 @@ impl Depot {
     async fn receive(
         &self,
         permit: &Writable,
-        open: &mut Open,
+        open: &mut OpenUpload,
         chunk: Chunk<impl Stream<Item = Result<Bytes>> + Unpin>,
     ) -> Result<()> {
-        let (start, mut end, room) = (open.size, open.size, open.room.clone());
+        let (start, mut end, remaining) = (open.size, open.size, open.remaining.clone());
         let check = |size: u64| {
             self.settings.limits.blob_size().check(size).map_err(|e| Error::TooLarge("blob", e))?;
-            room.check(size)
+            remaining.check(size)
         };
         check(start.saturating_add(chunk.length.unwrap_or(0)))?;
         let checked = chunk.bytes.map(|bytes| {
@@ -234,11 +234,11 @@ impl Depot {
         }
     }
 
-    async fn acknowledge(&self, permit: &Writable, id: &UploadId, open: Open) -> Result<()> {
+    async fn acknowledge(&self, permit: &Writable, id: &UploadId, open: OpenUpload) -> Result<()> {
         if open.size == open.start {
             return Ok(());
         }
-        let part = self.store.keep(id, &open.file).await?;
+        let part = self.store.persist_chunk(id, &open.file).await?;
         if self
             .write(permit, async |sql| sql.advance_upload(id, open.start..open.size, part).await)
             .await?
@@ -254,13 +254,13 @@ impl Depot {
         &self,
         permit: &Writable,
         id: &UploadId,
-        open: Open,
+        open: OpenUpload,
         digest: &Digest,
     ) -> Result<()> {
         open.verifier.map(Verifier::finish).transpose()?;
         // A pin gives the repository nothing, so the right is checked again only for the link.
         let pin = async |sql: &mut Sql<'_>| sql.pin(id, digest, open.size).await;
-        let deadline = Instant::now() + WAIT_FOR_COLLECTION;
+        let deadline = Instant::now() + GC_WAIT_TIMEOUT;
         while !self.db.write(permit.actor(), &pin).await? {
             if Instant::now() > deadline {
                 return Err(Error::Unavailable("the same blob is being collected".into()));
@@ -305,7 +305,7 @@ impl Depot {
     /// Takes the upload's lock. The file goes first, since on a full disk the database may need
     /// its room.
     async fn discard(&self, permit: &Writable, id: &UploadId) -> Result<()> {
-        self.lock_patiently(id).await?.delete().await?;
+        self.lock_with_retry(id).await?.delete().await?;
         let forget = async |sql: &mut Sql<'_>| {
             let had_parts = !sql.upload_parts(id, u64::MAX).await?.is_empty();
             sql.remove_upload(id).await.map(|_| had_parts)

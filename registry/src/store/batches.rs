@@ -27,15 +27,16 @@ impl<S: Stream<Item = Result<Bytes>> + Unpin> Batches<S> {
 
     /// `None` once all has been given that came before the source ended or failed.
     pub(crate) async fn next(&mut self) -> Option<Bytes> {
-        let (mut batch, room) = (BytesMut::new(), BATCH - (self.offset % BATCH as u64) as usize);
-        if room == BATCH && self.offset > 0 {
+        let (mut batch, remaining) =
+            (BytesMut::new(), BATCH - (self.offset % BATCH as u64) as usize);
+        if remaining == BATCH && self.offset > 0 {
             batch.reserve(PAGE + BATCH);
             batch.resize(batch.as_ptr().align_offset(PAGE), 0);
             batch.advance(batch.len());
         }
-        while batch.len() < room && self.ending.is_none() {
+        while batch.len() < remaining && self.ending.is_none() {
             if !self.left_over.is_empty() {
-                let fits = self.left_over.len().min(room - batch.len());
+                let fits = self.left_over.len().min(remaining - batch.len());
                 batch.extend_from_slice(&self.left_over.split_to(fits));
             } else if self.is_eager && !batch.is_empty() {
                 break;

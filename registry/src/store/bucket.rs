@@ -13,16 +13,16 @@ use object_store::signer::Signer;
 use object_store::{ClientConfigKey, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::io::AsyncReadExt;
 
-use crate::error::AWAY;
+use crate::error::STORE_UNAVAILABLE;
 use crate::{Settings, StartError};
 
 /// How long a request without a body may take, with its retries.
-const PATIENCE: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long one part of an object may take to send.
-const SENDING: Duration = Duration::from_secs(60);
-const PART: u64 = 8 << 20;
-const MOST_PARTS: u64 = 10_000;
-const SIGNED_FOR: Duration = Duration::from_mins(5);
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(60);
+const PART_SIZE: u64 = 8 << 20;
+const MAX_PARTS: u64 = 10_000;
+const SIGNED_URL_LIFETIME: Duration = Duration::from_mins(5);
 
 #[derive(Clone)]
 pub(super) struct Bucket {
@@ -36,17 +36,17 @@ pub(crate) struct Object {
     pub(super) size: u64,
 }
 
-fn away(error: object_store::Error) -> io::Error {
+fn to_io_error(error: object_store::Error) -> io::Error {
     let is_absent = matches!(error, object_store::Error::NotFound { .. });
-    io::Error::new(if is_absent { io::ErrorKind::NotFound } else { AWAY }, error)
+    io::Error::new(if is_absent { io::ErrorKind::NotFound } else { STORE_UNAVAILABLE }, error)
 }
 
-async fn within<T>(
+async fn with_timeout<T>(
     limit: Duration,
     request: impl Future<Output = object_store::Result<T>>,
 ) -> io::Result<T> {
-    let silent = |_| io::Error::new(AWAY, "the object store does not answer");
-    tokio::time::timeout(limit, request).await.map_err(silent)?.map_err(away)
+    let timed_out = |_| io::Error::new(STORE_UNAVAILABLE, "the object store does not answer");
+    tokio::time::timeout(limit, request).await.map_err(timed_out)?.map_err(to_io_error)
 }
 
 impl Bucket {
@@ -87,21 +87,23 @@ impl Bucket {
 
     pub(super) async fn object(&self, name: &str) -> io::Result<Option<Object>> {
         let path = self.path(name);
-        let found = super::unless_missing(within(PATIENCE, self.s3.head(&path)).await)?;
+        let found =
+            super::unless_missing(with_timeout(REQUEST_TIMEOUT, self.s3.head(&path)).await)?;
         Ok(found.map(|found| Object { s3: self.s3.clone(), path, size: found.size }))
     }
 
     pub(super) async fn put_bytes(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         // What is small has no reason to be slow.
-        let limit = PATIENCE + SENDING.mul_f64(bytes.len() as f64 / PART as f64);
-        within(limit, self.s3.put(&self.path(name), bytes.into())).await.map(drop)
+        let limit =
+            REQUEST_TIMEOUT + TRANSFER_TIMEOUT.mul_f64(bytes.len() as f64 / PART_SIZE as f64);
+        with_timeout(limit, self.s3.put(&self.path(name), bytes.into())).await.map(drop)
     }
 
     /// The object appears whole, or not at all.
     pub(super) async fn put_file(&self, name: &str, file: &std::path::Path) -> io::Result<()> {
         let mut file = fs_err::tokio::File::open(file).await?;
         let size = file.metadata().await?.len();
-        let length = PART.max(size.div_ceil(MOST_PARTS));
+        let length = PART_SIZE.max(size.div_ceil(MAX_PARTS));
         let mut next = async || {
             let mut part = Vec::with_capacity(length.min(size) as usize);
             (&mut file).take(length).read_to_end(&mut part).await.map(|_| part)
@@ -109,27 +111,31 @@ impl Bucket {
         if size <= length {
             return self.put_bytes(name, next().await?).await;
         }
-        let mut upload = within(PATIENCE, self.s3.put_multipart(&self.path(name))).await?;
+        let mut upload =
+            with_timeout(REQUEST_TIMEOUT, self.s3.put_multipart(&self.path(name))).await?;
         let sent = async {
             for _ in 0..size.div_ceil(length) {
-                within(SENDING, upload.put_part(next().await?.into())).await?;
+                with_timeout(TRANSFER_TIMEOUT, upload.put_part(next().await?.into())).await?;
             }
-            within(SENDING, upload.complete()).await.map(drop)
+            with_timeout(TRANSFER_TIMEOUT, upload.complete()).await.map(drop)
         };
         let sent = sent.await;
         if sent.is_err() {
-            drop(within(PATIENCE, upload.abort()).await);
+            drop(with_timeout(REQUEST_TIMEOUT, upload.abort()).await);
         }
         sent
     }
 
     pub(super) async fn delete(&self, name: &str) -> io::Result<()> {
-        super::unless_missing(within(PATIENCE, self.s3.delete(&self.path(name))).await).map(drop)
+        super::unless_missing(with_timeout(REQUEST_TIMEOUT, self.s3.delete(&self.path(name))).await)
+            .map(drop)
     }
 
     /// The names of the objects and the folders right inside `folder`.
     pub(super) async fn list(&self, folder: &str) -> io::Result<Vec<String>> {
-        let listed = within(SENDING, self.s3.list_with_delimiter(Some(&self.path(folder)))).await?;
+        let listed =
+            with_timeout(TRANSFER_TIMEOUT, self.s3.list_with_delimiter(Some(&self.path(folder))))
+                .await?;
         let paths = listed
             .common_prefixes
             .iter()
@@ -145,17 +151,20 @@ impl Object {
         }
         let get = async move {
             let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
-            within(PATIENCE, self.s3.get_opts(&self.path, options))
+            with_timeout(REQUEST_TIMEOUT, self.s3.get_opts(&self.path, options))
                 .await
-                .map(|answer| answer.into_stream().map_err(away))
+                .map(|answer| answer.into_stream().map_err(to_io_error))
         };
         stream::once(get).try_flatten().boxed()
     }
 
     /// An address from which anyone can fetch it, for a few minutes.
     pub(crate) async fn signed_url(&self) -> io::Result<String> {
-        Ok(within(PATIENCE, self.s3.signed_url(http::Method::GET, &self.path, SIGNED_FOR))
-            .await?
-            .into())
+        Ok(with_timeout(
+            REQUEST_TIMEOUT,
+            self.s3.signed_url(http::Method::GET, &self.path, SIGNED_URL_LIFETIME),
+        )
+        .await?
+        .into())
     }
 }

@@ -100,7 +100,7 @@ impl Store {
         match found {
             Some(found) if found == mark(owner) => Ok(()),
             Some(found) if former.is_none_or(|former| found != mark(former)) => {
-                Err(StartError::OthersBucket)
+                Err(StartError::ForeignBucket)
             }
             None if has_blobs => Err(StartError::BlobsElsewhere),
             _ => bucket.put_bytes(OWNER, mark(owner).into()).await.map_err(failed),
@@ -108,7 +108,7 @@ impl Store {
     }
 
     /// Whether the folder `root` has ever held a blob.
-    pub(crate) fn was_used(root: &Path) -> bool {
+    pub(crate) fn has_held_blobs(root: &Path) -> bool {
         root.join(BLOBS).read_dir().is_ok_and(|mut entries| entries.next().is_some())
     }
 
@@ -144,7 +144,7 @@ impl Store {
     }
 
     /// Whether a blob is there, and is what its digest says.
-    pub(crate) async fn is_sound(&self, digest: &Digest, size: u64) -> io::Result<bool> {
+    pub(crate) async fn is_intact(&self, digest: &Digest, size: u64) -> io::Result<bool> {
         let Some(blob) = self.blob(digest, size).await? else { return Ok(false) };
         let mut verifier = Verifier::of_any_size(digest);
         // A sector that cannot be read is damage too.
@@ -161,7 +161,7 @@ impl Store {
 
     /// Moves a blob's file to where it is kept for the operator, and not served. An object stays
     /// until a push replaces it.
-    pub(crate) async fn set_aside(&self, digest: &Digest) -> io::Result<()> {
+    pub(crate) async fn quarantine(&self, digest: &Digest) -> io::Result<()> {
         if self.bucket.is_some() {
             return Ok(());
         }
@@ -177,7 +177,7 @@ impl Store {
     /// Opens an upload's file for this request alone, and makes it if need be. Only the holder of
     /// the lock moves or removes the file, so its path names the bytes that the holder has seen.
     pub(crate) async fn lock_upload(&self, id: &UploadId) -> Result<UploadFile> {
-        let (path, is_passing) = (self.upload_path(id), self.bucket.is_some());
+        let (path, is_temporary) = (self.upload_path(id), self.bucket.is_some());
         blocking(move || {
             let file = fs_err::File::options().read(true).write(true).create(true).open(&path)?;
             match file.file().try_lock() {
@@ -190,7 +190,7 @@ impl Store {
             if named != Some(held.ino()) {
                 return Err(Error::UploadBusy);
             }
-            Ok(UploadFile { file: Arc::new(file), is_passing, was_empty: held.len() == 0 })
+            Ok(UploadFile { file: Arc::new(file), is_temporary, was_empty: held.len() == 0 })
         })
         .await
     }
@@ -222,7 +222,7 @@ impl Store {
     }
 
     /// Makes what was appended to `file` survive a crash, and names the part if it made one.
-    pub(crate) async fn keep(
+    pub(crate) async fn persist_chunk(
         &self,
         id: &UploadId,
         file: &UploadFile,
@@ -298,9 +298,9 @@ impl Store {
         let path = self.root.join(RESERVE);
         if !path.metadata().is_ok_and(|file| file.len() == RESERVE_SIZE as u64) {
             // Random, so that a file system which compresses keeps all of it.
-            let mut filler = vec![0; RESERVE_SIZE];
-            getrandom::fill(&mut filler).expect("the operating system gives random bytes");
-            if let Err(error) = fs_err::tokio::write(path, filler).await {
+            let mut padding = vec![0; RESERVE_SIZE];
+            getrandom::fill(&mut padding).expect("the operating system gives random bytes");
+            if let Err(error) = fs_err::tokio::write(path, padding).await {
                 tracing::warn!(%error, "cannot keep room in reserve");
             }
         }

@@ -16,7 +16,7 @@ use crate::folder::sync_folder;
 
 /// So much of an upload stays in the kernel's cache. A layer is read again when its manifest comes,
 /// and most are short.
-const CACHED: u64 = 8 << 20;
+const MAX_CACHED_BYTES: u64 = 8 << 20;
 
 /// A blob that is still being written. It stays readable once it has been committed.
 #[derive(Clone)]
@@ -39,14 +39,14 @@ impl GrowingBlob {
 pub(crate) struct UploadFile {
     pub(super) file: Arc<fs_err::File>,
     /// Whether it is only on its way to a bucket, and goes with the request.
-    pub(super) is_passing: bool,
+    pub(super) is_temporary: bool,
     /// As it is for most uploads, which come in one request.
     pub was_empty: bool,
 }
 
 impl Drop for UploadFile {
     fn drop(&mut self) {
-        if self.is_passing {
+        if self.is_temporary {
             // If this fails, collection clears it.
             drop(std::fs::remove_file(self.path()));
         }
@@ -60,7 +60,7 @@ impl UploadFile {
     }
 
     pub(crate) async fn delete(mut self) -> io::Result<()> {
-        self.is_passing = false;
+        self.is_temporary = false;
         self.with(|file| fs_err::remove_file(file.path())).await
     }
 
@@ -92,10 +92,11 @@ impl UploadFile {
 
     /// Starts at once, so that the caller can hash the bytes meanwhile.
     pub(crate) fn append(&self, bytes: Bytes) -> impl Future<Output = io::Result<()>> + use<> {
-        let (file, is_kept) = (Arc::clone(&self.file), !self.is_passing);
+        let (file, is_kept) = (Arc::clone(&self.file), !self.is_temporary);
         blocking(move || {
-            let is_far = is_kept && bytes.len() == BATCH && (&*file).stream_position()? >= CACHED;
-            let written = if is_far { write_uncached(&file, &bytes)? } else { 0 };
+            let bypass_cache =
+                is_kept && bytes.len() == BATCH && (&*file).stream_position()? >= MAX_CACHED_BYTES;
+            let written = if bypass_cache { write_uncached(&file, &bytes)? } else { 0 };
             (&*file).write_all(&bytes[written..])
         })
     }

@@ -15,7 +15,7 @@ pub(super) async fn whoami(depot: Shared, caller: Caller) -> Result<Json<Whoami>
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
-pub(super) struct Of {
+pub(super) struct UserFilter {
     user: Option<Username>,
 }
 
@@ -24,7 +24,7 @@ pub(super) async fn tokens(
     caller: Caller,
     request: HttpRequest,
 ) -> Result<Json<Vec<Token>>> {
-    depot.tokens(&caller, query::<Of>(&request)?.user).await.map(Json)
+    depot.tokens(&caller, query::<UserFilter>(&request)?.user).await.map(Json)
 }
 
 pub(super) async fn create_token(

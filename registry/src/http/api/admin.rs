@@ -70,7 +70,7 @@ pub(super) async fn collect(
     caller: Caller,
     body: Payload,
 ) -> Result<Json<Collected>> {
-    depot.collect(caller.admin()?.actor(), body::json(&depot, body).await?).await.map(Json)
+    depot.collect_garbage(caller.admin()?.actor(), body::json(&depot, body).await?).await.map(Json)
 }
 
 pub(super) async fn scrub(depot: Shared, caller: Caller) -> Result<Json<Scrubbed>> {

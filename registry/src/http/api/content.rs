@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::http::{Shared, query};
 
 #[derive(Deserialize, schemars::JsonSchema)]
-pub(super) struct Since {
+pub(super) struct FeedPosition {
     /// A cursor, or `now`.
     after: Option<String>,
 }
@@ -29,7 +29,7 @@ pub(super) async fn changes(
     caller: Caller,
     request: HttpRequest,
 ) -> Result<Json<Feed>> {
-    depot.feed(&caller, query::<Since>(&request)?.after.as_deref()).await.map(Json)
+    depot.feed(&caller, query::<FeedPosition>(&request)?.after.as_deref()).await.map(Json)
 }
 
 pub(super) async fn contents(

@@ -22,7 +22,7 @@ fn table() -> Vec<(&'static str, Vec<Operation>)> {
         ("/search", vec![get(content::search, "Find connectors").query::<Search>()]),
         ("/whoami", vec![get(accounts::whoami, "The caller's account and token")]),
         ("/tokens", vec![
-            get(accounts::tokens, "List tokens").query::<accounts::Of>(),
+            get(accounts::tokens, "List tokens").query::<accounts::UserFilter>(),
             post(accounts::create_token, "Make a token").body::<NewToken>(),
         ]),
         ("/tokens/{id}", vec![delete(accounts::revoke_token, "Revoke a token")]),
@@ -43,7 +43,7 @@ fn table() -> Vec<(&'static str, Vec<Operation>)> {
         ]),
         ("/repositories/{name:.+}/contents", vec![get(content::contents, "All that a repository holds")]),
         ("/repositories/{name:.+}/releases", vec![get(content::releases, "A connector's tags, and who published each")]),
-        ("/changes", vec![get(content::changes, "The change feed").query::<content::Since>()]),
+        ("/changes", vec![get(content::changes, "The change feed").query::<content::FeedPosition>()]),
         ("/admin/users", vec![
             get(admin::users, "List users"),
             post(admin::add_user, "Add a user, with a first token").body::<NewUser>(),

@@ -21,18 +21,18 @@ pub(super) struct Operation {
 }
 
 /// What a handler returns.
-pub(super) trait Answer: Responder + 'static {
+pub(super) trait Response: Responder + 'static {
     /// As OpenAPI's `content`.
     fn content(generator: &mut SchemaGenerator) -> Value;
 }
 
-impl<T: JsonSchema + serde::Serialize + 'static> Answer for Result<Json<T>> {
+impl<T: JsonSchema + serde::Serialize + 'static> Response for Result<Json<T>> {
     fn content(generator: &mut SchemaGenerator) -> Value {
         in_json(&generator.subschema_for::<T>())
     }
 }
 
-impl Answer for Result<HttpResponse> {
+impl Response for Result<HttpResponse> {
     fn content(_: &mut SchemaGenerator) -> Value {
         json!({ "application/octet-stream": {} })
     }
@@ -44,7 +44,7 @@ fn in_json(schema: &impl serde::Serialize) -> Value {
 
 macro_rules! methods {
     ($($name:ident: $method:ident),*) => {$(
-        pub(super) fn $name<H: Handler<A, Output: Answer>, A: FromRequest + 'static>(handler: H, summary: &'static str) -> Operation {
+        pub(super) fn $name<H: Handler<A, Output: Response>, A: FromRequest + 'static>(handler: H, summary: &'static str) -> Operation {
             let route = web::method(Method::$method).to(handler);
             Operation { route, method: Method::$method, summary, query: None, body: None, answer: H::Output::content }
         }

@@ -27,7 +27,7 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
 }
 
 /// Any web page may read these, since no cookie counts here. Errors take this API's form.
-pub(super) async fn open_to_all(
+pub(super) async fn allow_any_origin(
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
@@ -36,7 +36,7 @@ pub(super) async fn open_to_all(
         _ => next.call(request).await?.map_into_boxed_body(),
     };
     if let Some(error) = response.response().error().and_then(|error| error.as_error::<Error>()) {
-        let body = json!({ "error": error.for_the_caller() }).to_string();
+        let body = json!({ "error": error.public_message() }).to_string();
         response = response.map_body(|_, _| body.boxed());
     }
     for (name, value) in [
@@ -50,7 +50,7 @@ pub(super) async fn open_to_all(
 }
 
 /// Under `--no-auth` a web page is not the administrator, but may still read what is public.
-fn even_a_page(caller: Result<Caller>) -> Result<Caller> {
+fn anonymous_if_denied(caller: Result<Caller>) -> Result<Caller> {
     match caller {
         Err(Error::Denied(_)) => Ok(Caller::default()),
         caller => caller,
@@ -58,7 +58,7 @@ fn even_a_page(caller: Result<Caller>) -> Result<Caller> {
 }
 
 #[derive(Deserialize)]
-struct Asked {
+struct Parameters {
     cursor: Option<String>,
     limit: Option<usize>,
     search: Option<String>,
@@ -68,7 +68,8 @@ struct Asked {
 }
 
 async fn list(depot: Shared, caller: Result<Caller>, request: HttpRequest) -> Result<Json<Value>> {
-    let Asked { cursor, limit, search, updated_since, version, include_deleted } = query(&request)?;
+    let Parameters { cursor, limit, search, updated_since, version, include_deleted } =
+        query(&request)?;
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
     let after = given(cursor).map(|cursor| {
         let (repository, tag) =
@@ -89,7 +90,12 @@ async fn list(depot: Shared, caller: Result<Caller>, request: HttpRequest) -> Re
         name_of(&release.repository).is_some_and(|name| name.to_lowercase().contains(&search))
     };
     let page = depot
-        .all_versions(&even_a_page(caller)?, filter, wanted, limit.unwrap_or(30).clamp(1, 100))
+        .all_versions(
+            &anonymous_if_denied(caller)?,
+            filter,
+            wanted,
+            limit.unwrap_or(30).clamp(1, 100),
+        )
         .await?;
     let next = page
         .items
@@ -121,9 +127,9 @@ async fn render(depot: &Shared, request: &HttpRequest, releases: Vec<Release>) -
 
 async fn releases(depot: &Shared, caller: Result<Caller>, name: &str) -> Result<Vec<Release>> {
     let repository = repository_of(name).ok_or(Error::RepositoryUnknown)?;
-    let caller = even_a_page(caller)?;
-    depot.require_entry(&caller)?;
-    let permit = depot.readable(&caller, repository).await.map_err(Error::into_absence)?;
+    let caller = anonymous_if_denied(caller)?;
+    depot.require_login_if_private(&caller)?;
+    let permit = depot.readable(&caller, repository).await.map_err(Error::hide_as_not_found)?;
     let (_, mut releases) = depot.releases(&permit).await?;
     releases.retain(|release| release.tag.version().is_some());
     if releases.is_empty() { Err(Error::RepositoryUnknown) } else { Ok(releases) }

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::http::{Shared, query};
 
 #[derive(Deserialize)]
-struct Asked {
+struct Parameters {
     version: Option<String>,
     /// The version to compare it with.
     from: Option<String>,
@@ -61,8 +61,9 @@ pub(super) async fn page(
     request: HttpRequest,
 ) -> HttpResponse {
     show(&request, caller, async |caller, frame| {
-        let (Asked { version, from, page }, name) = (query(&request)?, name.trim_end_matches('/'));
-        depot.require_entry(caller)?;
+        let (Parameters { version, from, page }, name) =
+            (query(&request)?, name.trim_end_matches('/'));
+        depot.require_login_if_private(caller)?;
         if let (Ok(namespace), None) = (name.parse(), &version) {
             return lists::namespace(&depot, caller, frame, &namespace, page).await;
         }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::http::{Shared, peer};
 
 /// An SVG that is opened by itself is a document, and must not be able to do anything.
-const INERT: &str = "default-src 'none'; style-src 'unsafe-inline'; sandbox";
+const ICON_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; sandbox";
 
 fn media_type(path: &str) -> Option<&'static str> {
     Some(match &*path.rsplit('.').next()?.to_ascii_lowercase() {
@@ -49,7 +49,7 @@ pub(super) async fn icon(
     let (media_type, bytes) = icon.ok_or_else(|| Error::NotFound("such icon".to_owned()))?;
     Ok(HttpResponse::Ok()
         .content_type(media_type)
-        .insert_header((header::CONTENT_SECURITY_POLICY, INERT))
+        .insert_header((header::CONTENT_SECURITY_POLICY, ICON_POLICY))
         .insert_header((
             header::CACHE_CONTROL,
             if permit.public { "max-age=86400" } else { "private, no-cache" },

@@ -13,8 +13,8 @@ use crate::db::Order;
 use crate::error::{Error, Result};
 use crate::http::{Shared, query};
 
-const ON_THE_FRONT: usize = 8;
-const ON_A_PAGE: usize = 30;
+const FRONT_PAGE_SIZE: usize = 8;
+const PAGE_SIZE: usize = 30;
 
 #[derive(Template)]
 #[template(path = "front.html")]
@@ -35,7 +35,7 @@ struct List<'a> {
 }
 
 #[derive(Deserialize)]
-struct Asked {
+struct Parameters {
     q: Option<String>,
     page: Option<usize>,
 }
@@ -43,7 +43,7 @@ struct Asked {
 /// The page that is asked for, and how many come before it.
 fn paging(page: Option<usize>) -> (usize, usize) {
     let page = page.unwrap_or(1).clamp(1, 1_000_000);
-    (page, (page - 1) * ON_A_PAGE)
+    (page, (page - 1) * PAGE_SIZE)
 }
 
 pub(super) async fn front(
@@ -52,10 +52,10 @@ pub(super) async fn front(
     request: HttpRequest,
 ) -> HttpResponse {
     show(&request, caller, async |caller, frame| {
-        let Asked { q, page } = query(&request)?;
+        let Parameters { q, page } = query(&request)?;
         let Some(q) = q else {
             let first = async |order| {
-                Ok::<_, Error>(depot.listings(caller, order, [0, ON_THE_FRONT]).await?.results)
+                Ok::<_, Error>(depot.listings(caller, order, [0, FRONT_PAGE_SIZE]).await?.results)
             };
             let (newest, most_pulled) =
                 (first(Order::Newest).await?, first(Order::MostPulled).await?);
@@ -68,7 +68,7 @@ pub(super) async fn front(
             format!("Results for “{}”", q.trim())
         };
         let (page, offset) = paging(page);
-        let found = depot.search(caller, &Search { q, limit: Some(ON_A_PAGE), offset }).await?;
+        let found = depot.search(caller, &Search { q, limit: Some(PAGE_SIZE), offset }).await?;
         Ok(List { frame, title, found, page }.to_string())
     })
     .await
@@ -83,7 +83,7 @@ pub(super) async fn namespace(
     page: Option<usize>,
 ) -> Result<String> {
     let (page, offset) = paging(page);
-    let found = depot.listings(caller, Order::NameWithin(name), [offset, ON_A_PAGE]).await?;
+    let found = depot.listings(caller, Order::NameWithin(name), [offset, PAGE_SIZE]).await?;
     if found.results.is_empty() {
         return Err(Error::NotFound("such namespace, or nothing in it for you to see".to_owned()));
     }

@@ -30,8 +30,8 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
             resource("/bundles/{name:.+}/{digest}/{file}").get(files::bundle).head(files::bundle),
         )
         .service(resource("/assets/{name}").get(files::asset).head(files::asset))
-        .service(resource("/login").get(sign_in::form).head(sign_in::form).post(sign_in::enter))
-        .service(resource("/logout").post(sign_in::leave));
+        .service(resource("/login").get(sign_in::form).head(sign_in::form).post(sign_in::submit))
+        .service(resource("/logout").post(sign_in::sign_out));
 }
 
 /// For a path that nothing else answers. A browser gets a page.
@@ -97,8 +97,8 @@ async fn show(
             sign_in::page(&frame, "This registry is private.", StatusCode::UNAUTHORIZED)
         }
         Err(error) => {
-            let error = error.into_absence();
-            let (status, message) = (error.status_code(), error.for_the_caller());
+            let error = error.hide_as_not_found();
+            let (status, message) = (error.status_code(), error.public_message());
             if status.is_server_error() {
                 tracing::error!(%error, "cannot render a page");
             }

@@ -6,7 +6,7 @@ use ammonia::{Builder, UrlRelative};
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
 /// Parsing HTML takes time with the square of its depth, so past this it is shown as text.
-const MOST_TAGS: usize = 20_000;
+const MAX_TAGS: usize = 20_000;
 
 static CLEANER: LazyLock<Builder<'static>> = LazyLock::new(|| {
     let mut cleaner = Builder::default();
@@ -35,7 +35,7 @@ pub(super) fn to_html(markdown: &str) -> String {
         });
     let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, events);
-    match html.matches('<').count() > MOST_TAGS {
+    match html.matches('<').count() > MAX_TAGS {
         true => format!("<pre>{}</pre>", ammonia::clean_text(markdown)),
         false => CLEANER.clean(&html).to_string(),
     }

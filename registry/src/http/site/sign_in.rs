@@ -68,13 +68,13 @@ pub(super) async fn form(request: HttpRequest, caller: Result<Caller>) -> HttpRe
     .await
 }
 
-pub(super) async fn enter(
+pub(super) async fn submit(
     depot: Shared,
     request: HttpRequest,
     body: web::Payload,
 ) -> Result<HttpResponse> {
     refuse_other_sites(&request)?;
-    let bytes = body::whole(&depot, body, 8192)
+    let bytes = body::read_all(&depot, body, 8192)
         .await?
         .ok_or_else(|| bad_request("the form is too long"))?;
     let form =
@@ -87,12 +87,12 @@ pub(super) async fn enter(
                 here: form.next(),
                 ..Frame::default()
             };
-            page(&frame, &display::sentence(&error.for_the_caller()), error.status_code())
+            page(&frame, &display::sentence(&error.public_message()), error.status_code())
         }
     })
 }
 
-pub(super) async fn leave(request: HttpRequest) -> Result<HttpResponse> {
+pub(super) async fn sign_out(request: HttpRequest) -> Result<HttpResponse> {
     refuse_other_sites(&request).map(|()| redirect(&request, "/", "", 0))
 }
 

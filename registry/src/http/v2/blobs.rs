@@ -44,10 +44,10 @@ pub(super) async fn get(
         }
         let streamed = match Box::pin(fetch.blob(&digest, size)).await? {
             // A part of it cannot be known to be right until all of it is here.
-            Some(arriving) if asked.is_some() || size == 0 => {
-                arriving.stored().await.map(|()| None)?
+            Some(download) if asked.is_some() || size == 0 => {
+                download.stored().await.map(|()| None)?
             }
-            Some(arriving) => Some(SizedStream::new(arriving.size, arriving.stream().await?)),
+            Some(download) => Some(SizedStream::new(download.size, download.stream().await?)),
             None => None,
         };
         // Another caller's download may have needed the login, which makes the namespace private.

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::http::{bad_request, query};
 use crate::rules::reading::Page;
 
-const LONGEST_PAGE: usize = 10_000;
+const MAX_PAGE_SIZE: usize = 10_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -25,7 +25,7 @@ struct Paging {
 
 impl Paging {
     fn limit(&self) -> usize {
-        self.n.unwrap_or(LONGEST_PAGE).min(LONGEST_PAGE)
+        self.n.unwrap_or(MAX_PAGE_SIZE).min(MAX_PAGE_SIZE)
     }
 
     /// Starts the answer, with a link to the page after `last` if there is one.

@@ -60,7 +60,7 @@ pub(super) async fn put(
 ) -> Result<HttpResponse> {
     let selector = selector(name)?;
     let limit = call.depot.settings.limits.document_size();
-    let bytes = body::whole(call.depot, body, limit.most()).await?;
+    let bytes = body::read_all(call.depot, body, limit.most()).await?;
     let bytes = bytes.ok_or(Error::TooLarge("manifest", Exceeded(limit)))?;
     let (algorithm, tag) = match &selector {
         Selector::Tag(tag) => (Algorithm::Sha256, Some(tag)),

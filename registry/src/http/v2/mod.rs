@@ -54,12 +54,12 @@ pub(super) async fn dispatch(
         }
         ("GET" | "HEAD", Resource::Blob(digest)) => blobs::get(&call, repository, &digest).await,
         // Boxed, since it takes many times the room of the two that most requests are.
-        (_, resource) => Box::pin(the_rest(&call, repository, resource, body)).await,
+        (_, resource) => Box::pin(dispatch_other(&call, repository, resource, body)).await,
     }
 }
 
 /// The table also says what right each write takes.
-async fn the_rest(
+async fn dispatch_other(
     call: &Call<'_>,
     repository: Repository,
     resource: Resource,
