@@ -2,13 +2,14 @@
 
 use std::fs::TryLockError;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 
+use crate::error::StartError;
+use crate::settings::Settings;
 use crate::store::Store;
-use crate::{Settings, StartError};
+use crate::sys::{create_private, sync_folder};
 
 /// The file that names the folder's layout, and what it says for this one.
 pub(crate) const FORMAT_FILE: &str = "format";
@@ -69,15 +70,4 @@ impl DataFolder {
     pub(crate) fn database(&self) -> PathBuf {
         self.path.join(DATABASE_FILE)
     }
-}
-
-/// Makes the names in a folder survive a crash.
-pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
-    fs_err::File::open(path)?.sync_all()
-}
-
-/// Makes a folder that only this user can enter, unless there is one.
-pub(crate) fn create_private(path: &Path) -> io::Result<()> {
-    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
-    created.map_err(|e| io::Error::new(e.kind(), format!("cannot make {}: {e}", path.display())))
 }

@@ -15,6 +15,8 @@ mod rules;
 mod server;
 mod settings;
 mod store;
+mod sys;
+mod token;
 
 use tokio::sync::Semaphore;
 
@@ -41,26 +43,4 @@ struct Depot {
     pull_through: Option<pull_through::PullThrough>,
     /// Bounds the memory and the cores that checking archives can take.
     archive_checks: Semaphore,
-}
-
-/// Starts blocking work at once, off the threads that serve requests.
-fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> impl Future<Output = T> {
-    let started = tokio::task::spawn_blocking(work);
-    async {
-        match started.await {
-            Ok(value) => value,
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            // The runtime is shutting down, and is about to drop this task too.
-            Err(_) => std::future::pending().await,
-        }
-    }
-}
-
-/// `N` random bytes in hexadecimal.
-fn random_hex<const N: usize>() -> String {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
-    hex::encode(bytes)
 }

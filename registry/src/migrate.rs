@@ -11,10 +11,10 @@ use serde::Serialize;
 
 use crate::access::Signer;
 use crate::db::{BlobRow, Database, Dialect, Sql};
-use crate::error::Error;
+use crate::error::{Error, StartError};
 use crate::folder::{DATABASE_FILE, DataFolder};
+use crate::settings::Settings;
 use crate::store::Store;
-use crate::{Settings, StartError};
 
 const CONCURRENT_COPIES: usize = 4;
 

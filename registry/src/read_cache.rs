@@ -12,10 +12,10 @@ use mcpdepot_manifests::{Digest, Namespace, Repository, Selector, Username};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use crate::access::Proof;
 use crate::db::NamespaceAccess;
 use crate::error::Result;
 use crate::rules::reading::{ServedBlob, ServedManifest};
+use crate::token::Proof;
 
 pub(crate) const LIFETIME: Duration = Duration::from_millis(500);
 /// About what an entry takes beside its content.

@@ -1,6 +1,6 @@
 //! Starting and stopping a server.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,14 +12,18 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::sync::Semaphore;
 
-use crate::access::{PlainToken, Signer, Throttle};
+use crate::Depot;
+use crate::access::{Signer, Throttle};
 use crate::db::{Database, Dialect};
-use crate::error::Error;
+use crate::error::{Error, StartError};
 use crate::folder::DataFolder;
+use crate::http;
 use crate::pull_through::PullThrough;
 use crate::read_cache::Recent;
+use crate::settings::{Settings, Tls};
 use crate::store::Store;
-use crate::{Depot, Settings, StartError, Tls, http, random_hex};
+use crate::sys::random_hex;
+use crate::token::PlainToken;
 
 const ARCHIVE_CHECKS: usize = 2;
 const STARTUP_LEASE: &str = "starting";
@@ -140,18 +144,6 @@ impl Server {
         self.depot.catch_up().await;
         self.depot.db.close().await;
         Ok(())
-    }
-}
-
-impl Settings {
-    pub(crate) fn local_url(&self) -> Registry {
-        let mut address = self.listen;
-        if address.ip().is_unspecified() {
-            address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
-        }
-        let scheme = if self.tls.is_some() { "https" } else { "http" };
-        let url = format!("{scheme}://{}", SocketAddr::new(address.ip(), address.port()));
-        url.parse().expect("a socket's address is a registry's address")
     }
 }
 

@@ -1,6 +1,6 @@
 //! What an operator can set. The settings file has exactly these keys.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -148,6 +148,17 @@ impl Default for Settings {
 impl Settings {
     pub(crate) fn is_private(&self) -> bool {
         self.private == Some(true)
+    }
+
+    /// The address at which this machine reaches the server directly.
+    pub(crate) fn local_url(&self) -> Registry {
+        let mut address = self.listen;
+        if address.ip().is_unspecified() {
+            address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
+        }
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", SocketAddr::new(address.ip(), address.port()));
+        url.parse().expect("a socket's address is a registry's address")
     }
 
     /// Reads `10.0.0.0/8`, or a single address.

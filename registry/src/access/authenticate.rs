@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use mcpdepot_manifests::api::Time;
 
-use super::token::Proof;
-use super::{Account, Caller, Grant, PlainToken, first_admin, grant};
+use super::{Account, Caller, Grant, first_admin, grant};
 use crate::Depot;
 use crate::db::Sql;
 use crate::error::{Error, Result};
+use crate::token::{PlainToken, Proof};
 
 fn unauthorized(why: &'static str) -> Error {
     Error::Unauthorized { why, scope: None }

@@ -9,9 +9,9 @@ use mcpdepot_manifests::api::{Action, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Caller;
-use super::token::Proof;
 use crate::Depot;
 use crate::error::{Error, Result};
+use crate::token::Proof;
 
 pub(super) const PREFIX: &str = "mcpdg_";
 pub(super) const CATALOG_SCOPE: &str = "registry:catalog:*";

@@ -6,7 +6,6 @@ mod grant;
 mod session;
 mod signer;
 mod throttle;
-mod token;
 
 use mcpdepot_manifests::Username;
 use mcpdepot_manifests::api::Token;
@@ -16,8 +15,8 @@ pub(crate) use self::grant::{GRANT_LIFETIME, Grant};
 pub(crate) use self::session::SESSION_LIFETIME;
 pub(crate) use self::signer::Signer;
 pub(crate) use self::throttle::Throttle;
-pub(crate) use self::token::{HashedToken, PlainToken, Proof};
 use crate::error::{Error, Result};
+use crate::token::Proof;
 
 /// Whoever made a request.
 #[derive(Clone, Default)]
@@ -36,7 +35,7 @@ pub(crate) struct Account {
     /// `None` only under `--no-auth`.
     pub token: Option<Token>,
     /// Stands for the token inside a [`Grant`].
-    proof: Option<token::Proof>,
+    proof: Option<Proof>,
 }
 
 /// The user that the first start creates.

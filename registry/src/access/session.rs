@@ -7,9 +7,9 @@ use mcpdepot_manifests::api::Time;
 use serde::{Deserialize, Serialize};
 
 use super::Caller;
-use super::token::Proof;
 use crate::Depot;
 use crate::error::{Error, Result};
+use crate::token::Proof;
 
 const PREFIX: &str = "mcpw_";
 pub(crate) const SESSION_LIFETIME: Duration = Duration::from_hours(12);

@@ -9,7 +9,7 @@ use sha2::Sha256;
 
 use crate::db::{Database, Dialect};
 use crate::error::Result;
-use crate::random_hex;
+use crate::sys::random_hex;
 
 const KEY_NAME: &str = "signing";
 

@@ -5,8 +5,8 @@ use mcpdepot_manifests::api::{Time, Token, User};
 
 use super::query::{parse, undecodable};
 use super::{Change, Sql};
-use crate::access::HashedToken;
 use crate::error::Result;
+use crate::token::HashedToken;
 
 type UserRow = (String, i64, i64, i64);
 type TokenRow = (String, String, String, String, i64, Option<i64>, i64, Option<String>);

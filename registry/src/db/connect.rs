@@ -9,8 +9,7 @@ use sqlx::{AnyPool, Connection};
 
 use super::write::WriteQueue;
 use super::{Database, Generations};
-use crate::StartError;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, StartError};
 use crate::folder::DataFolder;
 use crate::settings::DatabaseUrl;
 

@@ -4,10 +4,12 @@ use mcpdepot_manifests::Username;
 use mcpdepot_manifests::api::{IssuedToken, NewToken, NewUser, Time, Token, User, Whoami};
 
 use super::check_label;
-use crate::access::{Account, Caller, Grant, PlainToken, first_admin};
+use crate::Depot;
+use crate::access::{Account, Caller, Grant, first_admin};
 use crate::db::Sql;
 use crate::error::{Error, Result};
-use crate::{Depot, random_hex};
+use crate::sys::random_hex;
+use crate::token::PlainToken;
 
 pub(super) async fn existing_user(sql: &mut Sql<'_>, name: &Username) -> Result<User> {
     sql.user(name).await?.ok_or_else(|| Error::NotFound(format!("user {name}")))

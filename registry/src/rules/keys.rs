@@ -8,10 +8,12 @@ use mcpdepot_manifests::api::{Challenge, IssuedToken, Key, KeyChoice, KeyLogin, 
 use ssh_key::{Algorithm, HashAlg, PublicKey, SshSig};
 
 use super::accounts::{existing_user, issue, new_token};
-use crate::access::{Account, PlainToken};
+use crate::Depot;
+use crate::access::Account;
 use crate::db::Sql;
 use crate::error::{Error, Result};
-use crate::{Depot, random_hex};
+use crate::sys::random_hex;
+use crate::token::PlainToken;
 
 const NONCE_PREFIX: &str = "nonce_";
 const NONCE_LIFETIME: Duration = Duration::from_mins(2);

@@ -9,11 +9,12 @@ use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
 
 use super::namespaces::RemainingQuota;
+use crate::Depot;
 use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::{Error, Result};
 use crate::store::{Batches, UploadFile, UploadId};
-use crate::{Depot, blocking};
+use crate::sys::blocking;
 
 /// Up to this many bytes take less time to hash than to hand over.
 const MAX_INLINE_HASH_SIZE: usize = 128 << 10;

@@ -11,7 +11,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::READ_SIZE;
 use super::bucket::Object;
-use crate::blocking;
+use crate::sys::blocking;
 
 pub(crate) enum StoredBlob {
     /// It stays readable even if it is collected meanwhile.

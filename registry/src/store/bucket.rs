@@ -13,8 +13,8 @@ use object_store::signer::Signer;
 use object_store::{ClientConfigKey, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::io::AsyncReadExt;
 
-use crate::error::STORE_UNAVAILABLE;
-use crate::{Settings, StartError};
+use crate::error::{STORE_UNAVAILABLE, StartError};
+use crate::settings::Settings;
 
 /// How long a request without a body may take, with its retries.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);

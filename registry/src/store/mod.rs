@@ -23,9 +23,9 @@ pub(crate) use self::batches::Batches;
 pub(crate) use self::blob::StoredBlob;
 use self::bucket::Bucket;
 pub(crate) use self::upload::{GrowingBlob, UploadFile};
-use crate::error::{Error, Result};
-use crate::folder::{create_private, sync_folder};
-use crate::{Settings, StartError, blocking, random_hex};
+use crate::error::{Error, Result, StartError};
+use crate::settings::Settings;
+use crate::sys::{blocking, create_private, random_hex, sync_folder};
 
 const BLOBS: &str = "blobs";
 const UPLOADS: &str = "uploads";

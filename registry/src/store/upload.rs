@@ -11,8 +11,7 @@ use mcpdepot_manifests::verify::Verifier;
 
 use super::READ_SIZE;
 use super::batches::BATCH;
-use crate::blocking;
-use crate::folder::sync_folder;
+use crate::sys::{blocking, sync_folder};
 
 /// So much of an upload stays in the kernel's cache. A layer is read again when its manifest comes,
 /// and most are short.

@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use super::{Frame, display, lists, readme, show};
 use crate::access::Caller;
-use crate::blocking;
 use crate::catalogue::Details;
 use crate::db::Release;
 use crate::error::{Error, Result};
 use crate::http::{Shared, query};
+use crate::sys::blocking;
 
 #[derive(Deserialize)]
 struct Parameters {

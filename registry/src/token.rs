@@ -4,7 +4,7 @@ use mcpdepot_manifests::Digest;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
-use crate::random_hex;
+use crate::sys::random_hex;
 
 /// Lets secret scanners know a token, and us know one that cannot have been guessed.
 const PREFIX: &str = "mcpd_";
@@ -30,11 +30,11 @@ impl PlainToken {
     }
 
     /// Whether it has the form of one that we made, and not of one that a person chose.
-    pub(super) fn is_generated(&self) -> bool {
+    pub(crate) fn is_generated(&self) -> bool {
         self.0.expose_secret().strip_prefix(PREFIX).is_some_and(|random| random.len() == 64)
     }
 
-    pub(super) fn proof(&self) -> Proof {
+    pub(crate) fn proof(&self) -> Proof {
         Proof(Digest::of(self.0.expose_secret().as_bytes()).hex().to_owned())
     }
 
@@ -49,7 +49,7 @@ impl PlainToken {
 }
 
 impl Proof {
-    pub(super) fn hashed(&self) -> HashedToken {
+    pub(crate) fn hashed(&self) -> HashedToken {
         HashedToken(Digest::of(self.0.as_bytes()))
     }
 }
