@@ -114,8 +114,7 @@ impl Server {
 
     /// Whether `token` is, or ever was, a token here.
     pub async fn knows_token(&self, token: &str) -> Result<bool, StartError> {
-        let hashed = PlainToken::new(token).hashed();
-        Ok(self.depot.db.read(async |sql| sql.token_by_hash(&hashed).await).await?.is_some())
+        Ok(self.depot.knows_token(&PlainToken::new(token)).await?)
     }
 
     /// Makes `token` the only way to be the user `admin`. Only its hash is stored.
@@ -232,7 +231,7 @@ async fn collect_on_schedule(depot: &Depot) {
     }
     tokio::time::sleep(interval.min(Duration::from_mins(10))).await;
     loop {
-        match depot.collect_garbage("(schedule)", Collect::default()).await {
+        match depot.collect_garbage_as("(schedule)", Collect::default()).await {
             Ok(report) => tracing::info!(
                 report.uploads,
                 report.manifests,

@@ -3,18 +3,13 @@
 use actix_web::HttpResponse;
 
 use super::Shared;
-use crate::error::Result;
 
 pub(super) async fn live() -> &'static str {
     "ok\n"
 }
 
 pub(super) async fn ready(depot: Shared) -> HttpResponse {
-    let check = async || -> Result<()> {
-        depot.db.read(async |sql| sql.ping().await).await?;
-        Ok(depot.store.ping().await?)
-    };
-    match check().await {
+    match depot.check_ready().await {
         Ok(()) => HttpResponse::Ok().body("ok\n"),
         Err(error) => {
             tracing::error!(%error, "not ready");

@@ -64,9 +64,7 @@ pub(super) async fn render(
 ) -> Result<HttpResponse> {
     depot.require_login_if_private(&caller)?;
     let mut totals = Registry::with_prefix(PREFIX);
-    // Anyone who could watch these would learn the size of each private blob as it came.
-    if caller.account.as_ref().is_some_and(|account| account.admin) {
-        let (blobs, bytes) = depot.db.read(async |sql| sql.blob_totals().await).await?;
+    if let Some((blobs, bytes)) = depot.blob_totals(&caller).await? {
         totals.register("blobs", "Blobs in the store", ConstGauge::new(blobs));
         totals.register("blob_bytes", "Their total size", ConstGauge::new(bytes));
     }

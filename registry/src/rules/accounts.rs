@@ -54,6 +54,12 @@ impl Depot {
         Ok(!self.db.read(async |sql| sql.tokens(&first_admin()).await).await?.is_empty())
     }
 
+    /// Whether `token` is, or ever was, a token of this registry.
+    pub(crate) async fn knows_token(&self, token: &PlainToken) -> Result<bool> {
+        let hashed = token.hashed();
+        Ok(self.db.read(async |sql| sql.token_by_hash(&hashed).await).await?.is_some())
+    }
+
     /// Makes the user `admin` if need be, which owns what is pushed under `--no-auth`.
     pub(crate) async fn ensure_admin(&self) -> Result<()> {
         self.db
@@ -89,31 +95,39 @@ impl Depot {
         Ok(Whoami { user, admin, token, scopes, namespaces })
     }
 
+    /// Lists all users, for an administrator.
+    pub(crate) async fn users(&self, caller: &Caller) -> Result<Vec<User>> {
+        caller.admin()?;
+        self.db.read(async |sql| sql.users().await).await
+    }
+
     /// Adds a user, and returns their first token.
-    pub(crate) async fn add_user(&self, by: &Account, new: NewUser) -> Result<IssuedToken> {
+    pub(crate) async fn add_user(&self, caller: &Caller, new: NewUser) -> Result<IssuedToken> {
+        let admin = caller.admin()?;
         let add = async |sql: &mut Sql<'_>| {
             if !sql.add_user(&new.name, new.admin).await? {
                 return Err(Error::Conflict(format!("there already is a user {}", new.name)));
             }
             issue(sql, new_token(&new.name, "first"), PlainToken::generate()).await
         };
-        self.db.write(by.actor(), add).await
+        self.db.write(admin.actor(), add).await
     }
 
     pub(crate) async fn set_disabled(
         &self,
-        by: &Account,
+        caller: &Caller,
         name: &Username,
         disabled: bool,
     ) -> Result<User> {
-        if disabled && *name == by.user {
+        let admin = caller.admin()?;
+        if disabled && *name == admin.user {
             return Err(Error::Conflict("you cannot disable your own account".to_owned()));
         }
         let change = async |sql: &mut Sql<'_>| {
             sql.set_disabled(name, disabled).await?;
             existing_user(sql, name).await
         };
-        self.db.write(by.actor(), change).await
+        self.db.write(admin.actor(), change).await
     }
 
     pub(crate) async fn create_token(&self, caller: &Caller, new: NewToken) -> Result<IssuedToken> {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,8 +12,10 @@ use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::verify::Verifier;
 use tokio::sync::mpsc;
 use tokio_util::io::ReaderStream;
+use tracing::Instrument;
 
 use crate::Depot;
+use crate::access::Caller;
 use crate::db::{BlobRow, Change, Database, Sql};
 use crate::error::{Error, Result};
 use crate::folder::{DATABASE_FILE, FORMAT, FORMAT_FILE, PRIVATE_FILE};
@@ -23,12 +26,37 @@ const HOLD_LIFETIME: Duration = Duration::from_mins(3);
 const BLOCK: usize = 512;
 
 /// Where the tar's bytes go.
-pub(crate) struct Tar(pub mpsc::Sender<Result<Bytes>>);
+struct Tar(mpsc::Sender<Result<Bytes>>);
 
 impl Depot {
+    /// Starts a backup for an administrator, and returns the bytes of its tar as they are written.
+    pub(crate) fn start_backup(
+        self: &Arc<Self>,
+        caller: &Caller,
+    ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+        let admin = caller.admin()?.clone();
+        if self.settings.database.is_some() {
+            return Err(Error::Conflict(
+                "this registry is in PostgreSQL, so back it up with pg_dump and a copy of its blobs"
+                    .into(),
+            ));
+        }
+        let (depot, (sender, mut receiver)) = (Arc::clone(self), mpsc::channel(4));
+        // The backup runs on a task of its own, so that it cleans up even if the caller disconnects.
+        let back_up = async move {
+            let tar = Tar(sender);
+            if let Err(error) = depot.back_up(admin.actor(), &tar).await {
+                tracing::error!(%error, "the backup failed");
+                drop(tar.0.send(Err(error)).await);
+            }
+        };
+        tokio::task::spawn_local(back_up.in_current_span());
+        Ok(stream::poll_fn(move |context| receiver.poll_recv(context)))
+    }
+
     /// Writes a snapshot of the database, every blob that it names, and last the format file, so
     /// that a backup which was cut short can be told from a whole one.
-    pub(crate) async fn back_up(&self, actor: &str, tar: &Tar) -> Result<()> {
+    async fn back_up(&self, actor: &str, tar: &Tar) -> Result<()> {
         let id = UploadId::random();
         let record = async |sql: &mut Sql<'_>| {
             sql.record(Change::new("registry.backup", id.as_str()));

@@ -9,6 +9,7 @@ use mcpdepot_manifests::api::{Collect, Collected, Time};
 use mcpdepot_manifests::{Digest, Repository};
 
 use crate::Depot;
+use crate::access::Caller;
 use crate::db::{Change, PartKind, Sql};
 use crate::error::{Error, Result};
 
@@ -21,7 +22,21 @@ struct Garbage {
 }
 
 impl Depot {
-    pub(crate) async fn collect_garbage(&self, actor: &str, request: Collect) -> Result<Collected> {
+    /// Collects garbage at an administrator's request.
+    pub(crate) async fn collect_garbage(
+        &self,
+        caller: &Caller,
+        request: Collect,
+    ) -> Result<Collected> {
+        self.collect_garbage_as(caller.admin()?.actor(), request).await
+    }
+
+    /// Collects garbage, and names `actor` in the audit log. The server's schedule calls this.
+    pub(crate) async fn collect_garbage_as(
+        &self,
+        actor: &str,
+        request: Collect,
+    ) -> Result<Collected> {
         let once = || self.collect_once(actor, &request);
         if request.dry_run {
             once().await

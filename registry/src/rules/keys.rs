@@ -9,7 +9,7 @@ use ssh_key::{Algorithm, HashAlg, PublicKey, SshSig};
 
 use super::accounts::{existing_user, issue, new_token};
 use crate::Depot;
-use crate::access::Account;
+use crate::access::Caller;
 use crate::db::Sql;
 use crate::error::{Error, Result};
 use crate::sys::random_hex;
@@ -100,8 +100,15 @@ impl Depot {
         sql.add_pending_key(fingerprint, claimed_user, &from.to_string()).await
     }
 
+    /// Lists all login keys, approved or waiting, for an administrator.
+    pub(crate) async fn keys(&self, caller: &Caller) -> Result<Vec<Key>> {
+        caller.admin()?;
+        self.db.read(async |sql| sql.keys().await).await
+    }
+
     /// Lets a waiting key sign in as a user, who is added if need be.
-    pub(crate) async fn approve_key(&self, by: &Account, choice: KeyChoice) -> Result<Key> {
+    pub(crate) async fn approve_key(&self, caller: &Caller, choice: KeyChoice) -> Result<Key> {
+        let admin = caller.admin()?;
         let approve = async |sql: &mut Sql<'_>| {
             let key = existing_key(sql, &choice.fingerprint).await?;
             if key.approved {
@@ -119,16 +126,17 @@ impl Depot {
             sql.approve_key(&key.fingerprint, &user).await?;
             Ok(Key { user: Some(user), approved: true, ..key })
         };
-        self.db.write(by.actor(), approve).await
+        self.db.write(admin.actor(), approve).await
     }
 
     /// Turns a waiting key away, or ends an approved one's logins.
-    pub(crate) async fn remove_key(&self, by: &Account, fingerprint: &str) -> Result<Key> {
+    pub(crate) async fn remove_key(&self, caller: &Caller, fingerprint: &str) -> Result<Key> {
+        let admin = caller.admin()?;
         let remove = async |sql: &mut Sql<'_>| {
             let key = existing_key(sql, fingerprint).await?;
             sql.remove_key(fingerprint).await.map(|()| key)
         };
-        self.db.write(by.actor(), remove).await
+        self.db.write(admin.actor(), remove).await
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the registry does, as methods of [`Depot`](crate::Depot). Nothing here knows of HTTP.
 
 mod accounts;
-pub(crate) mod backup;
+mod backup;
 mod deleting;
 mod feed;
 mod gc;
@@ -12,6 +12,7 @@ mod namespaces;
 mod publishing;
 pub(crate) mod reading;
 mod scrub;
+mod status;
 pub(crate) mod uploads;
 mod versions;
 

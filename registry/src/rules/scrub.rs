@@ -7,13 +7,15 @@ use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Repository, Selector};
 
 use crate::Depot;
+use crate::access::Caller;
 use crate::db::{BlobRow, Change, PartKind, Sql};
 use crate::error::Result;
 
 impl Depot {
     /// Sets damaged blobs aside, so that the next push of them is sent and heals them. The report
     /// includes what earlier scrubs found, until it is healed.
-    pub(crate) async fn scrub(&self, actor: &str) -> Result<Scrubbed> {
+    pub(crate) async fn scrub(&self, caller: &Caller) -> Result<Scrubbed> {
+        let actor = caller.admin()?.actor();
         self.with_maintenance_lease(self.scrub_all(actor)).await
     }
 
