@@ -4,40 +4,16 @@
 //! which is how another server's changes take effect. Only what was found is kept.
 
 use std::hash::Hash;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use mcpdepot_manifests::api::{Token, User};
-use mcpdepot_manifests::{Digest, Namespace, Repository, Selector, Username};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use crate::db::NamespaceAccess;
+use crate::db::MAX_STALENESS;
 use crate::error::Result;
-use crate::rules::reading::{ServedBlob, ServedManifest};
-use crate::token::Proof;
 
-pub(crate) const LIFETIME: Duration = Duration::from_millis(500);
 /// About what an entry takes beside its content.
 const OVERHEAD: usize = 1024;
-
-pub(crate) struct Recent {
-    pub tokens: ReadCache<Proof, Arc<(User, Token)>>,
-    pub namespaces: ReadCache<(Namespace, Option<Username>), NamespaceAccess>,
-    pub manifests: ReadCache<(Repository, Selector), Arc<ServedManifest>>,
-    pub blobs: ReadCache<(Repository, Digest), ServedBlob>,
-}
-
-impl Recent {
-    pub(crate) fn new() -> Self {
-        Self {
-            tokens: ReadCache::new(1 << 20, |_| 0),
-            namespaces: ReadCache::new(1 << 20, |_| 0),
-            manifests: ReadCache::new(4 << 20, |manifest| manifest.content.len()),
-            blobs: ReadCache::new(8 << 20, |blob| blob.content.as_ref().map_or(0, |all| all.len())),
-        }
-    }
-}
 
 pub(crate) struct ReadCache<K, V>(Cache<K, Entry<V>, BySize<V>>);
 
@@ -58,7 +34,8 @@ impl<K, V> Weighter<K, Entry<V>> for BySize<V> {
 }
 
 impl<K: Clone + Eq + Hash, V: Clone> ReadCache<K, V> {
-    fn new(bytes: u64, size: fn(&V) -> usize) -> Self {
+    /// A cache of at most `bytes`, in which `size` gives the size of a value's content.
+    pub(crate) fn new(bytes: u64, size: fn(&V) -> usize) -> Self {
         Self(Cache::with_weighter(256, bytes, BySize(size)))
     }
 
@@ -70,8 +47,9 @@ impl<K: Clone + Eq + Hash, V: Clone> ReadCache<K, V> {
         find: impl AsyncFnOnce() -> Result<V>,
     ) -> Result<V> {
         let asked_at = Instant::now();
-        let holds =
-            |kept: &Entry<V>| kept.generation == generation && asked_at < kept.asked_at + LIFETIME;
+        let holds = |kept: &Entry<V>| {
+            kept.generation == generation && asked_at < kept.asked_at + MAX_STALENESS
+        };
         if let Some(kept) = self.0.get(key).filter(holds) {
             return Ok(kept.value);
         }

@@ -10,27 +10,28 @@ use mcpdepot_manifests::api::Collect;
 use mcpdepot_manifests::upstream::Upstream;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::sync::Semaphore;
 
-use crate::Depot;
-use crate::access::{Signer, Throttle};
+use crate::access::{AccessControl, Signer};
+use crate::catalogue::Catalogue;
 use crate::db::{Database, Dialect};
 use crate::error::{Error, StartError};
 use crate::folder::DataFolder;
 use crate::http;
 use crate::pull_through::PullThrough;
-use crate::read_cache::Recent;
+use crate::rules::Depot;
 use crate::settings::{Settings, Tls};
 use crate::store::Store;
 use crate::sys::random_hex;
 use crate::token::PlainToken;
 
-const ARCHIVE_CHECKS: usize = 2;
 const STARTUP_LEASE: &str = "starting";
 
 /// A server that has its address and its data folder, and is about to answer requests.
 pub struct Server {
+    db: Arc<Database>,
     depot: Arc<Depot>,
+    catalogue: Arc<Catalogue>,
+    pull_through: Option<PullThrough>,
     listener: TcpListener,
     tls: Option<rustls::ServerConfig>,
 }
@@ -72,24 +73,20 @@ impl Server {
             None => Database::open(&folder).await?,
         };
         acquire_startup_lease(&db, &id).await?;
-        let depot = Depot {
-            id,
-            maintenance: Default::default(),
-            store,
-            read_cache: Recent::new(),
-            indexer: Default::default(),
-            signer: Signer::load(&db).await?,
-            throttle: Throttle::new(settings.failed_logins),
-            pull_through: upstream.map(PullThrough::new),
-            archive_checks: Semaphore::new(ARCHIVE_CHECKS),
-            settings,
-            db,
-            folder,
-        };
-        check_store(&depot).await?;
+
+        let (settings, db) = (Arc::new(settings), Arc::new(db));
+        let upstream_has_login = upstream.as_ref().is_some_and(|upstream| upstream.has_login());
+        let access = AccessControl::open(settings.clone(), db.clone(), upstream_has_login).await?;
+        check_store(&settings, &db, &store, &folder, &access.signer).await?;
+        let depot = Arc::new(Depot::new(id, settings, access, db.clone(), store.clone(), folder));
         depot.ensure_admin().await?;
-        depot.store.fill_reserve().await;
-        Ok(Self { depot: Arc::new(depot), listener, tls })
+        store.fill_reserve().await;
+
+        let catalogue =
+            Arc::new(Catalogue::new(depot.clone(), db.clone(), store.clone(), upstream.is_some()));
+        let pull_through =
+            upstream.map(|upstream| PullThrough::new(depot.clone(), db.clone(), store, upstream));
+        Ok(Self { db, depot, catalogue, pull_through, listener, tls })
     }
 
     /// The socket that it listens on.
@@ -127,21 +124,27 @@ impl Server {
         self,
         stop: impl Future<Output = ()> + Send + 'static,
     ) -> Result<(), StartError> {
-        if self.depot.db.dialect == Dialect::Postgres {
-            self.depot
-                .db
+        if self.db.dialect == Dialect::Postgres {
+            self.db
                 .write("(server)", async |sql| sql.end_lease(STARTUP_LEASE, &self.depot.id).await)
                 .await?;
         }
-        let serving = http::serve(Arc::clone(&self.depot), self.listener, self.tls, stop)?;
+        let serving = http::serve(
+            self.depot.clone(),
+            self.catalogue.clone(),
+            self.pull_through,
+            self.listener,
+            self.tls,
+            stop,
+        )?;
         tokio::select! {
             served = serving => served?,
             () = collect_on_schedule(&self.depot) => {}
-            () = self.depot.index_on_schedule() => {}
+            () = self.catalogue.index_on_schedule() => {}
         }
         // For the pulls that have been counted since the last time.
-        self.depot.catch_up().await;
-        self.depot.db.close().await;
+        self.catalogue.catch_up().await;
+        self.db.close().await;
         Ok(())
     }
 }
@@ -163,7 +166,11 @@ async fn acquire_startup_lease(db: &Database, id: &str) -> Result<(), StartError
 
 /// A server with another store than its database's would take every blob for lost.
 async fn check_store(
-    Depot { db, store, settings, folder, signer, .. }: &Depot,
+    settings: &Settings,
+    db: &Database,
+    store: &Store,
+    folder: &DataFolder,
+    signer: &Signer,
 ) -> Result<(), StartError> {
     let has_blobs = !db.read(async |sql| sql.linked_blobs(None).await).await?.is_empty();
     store.claim(&signer.registry_id(db.dialect), None, has_blobs).await?;

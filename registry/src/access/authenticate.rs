@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use mcpdepot_manifests::api::Time;
 
-use super::{Account, Caller, Grant, first_admin, grant};
-use crate::Depot;
+use super::{AccessControl, Account, Caller, Grant, first_admin, grant};
 use crate::db::Sql;
 use crate::error::{Error, Result};
 use crate::token::{PlainToken, Proof};
@@ -15,7 +14,7 @@ fn unauthorized(why: &'static str) -> Error {
     Error::Unauthorized { why, scope: None }
 }
 
-impl Depot {
+impl AccessControl {
     /// A credential that is given must be good: it is never quietly taken as anonymous.
     pub(crate) async fn authenticate(&self, secret: Option<&str>, from: IpAddr) -> Result<Caller> {
         if self.settings.no_auth {
@@ -53,7 +52,6 @@ impl Depot {
             Ok(Arc::new((sql.user(&token.user).await?.ok_or_else(absent)?, token)))
         };
         let found = self
-            .read_cache
             .tokens
             .get(&proof, self.db.generations.of(None), async || self.db.read(find).await);
         let found = match found.await {

@@ -3,8 +3,7 @@
 use mcpdepot_manifests::api::{Action, Role};
 use mcpdepot_manifests::{Namespace, Repository};
 
-use super::{Account, Caller, grant};
-use crate::Depot;
+use super::{AccessControl, Account, Caller, grant};
 use crate::db::{NamespaceAccess, Sql};
 use crate::error::{Error, Result};
 
@@ -55,7 +54,7 @@ impl Writable {
     }
 }
 
-impl Depot {
+impl AccessControl {
     pub(crate) async fn readable(
         &self,
         caller: &Caller,
@@ -230,7 +229,7 @@ impl Depot {
         let find = async || {
             self.namespace_access(caller, namespace).await?.ok_or(Error::RepositoryUnknown)
         };
-        match self.read_cache.namespaces.get(&key, generation, find).await {
+        match self.namespaces.get(&key, generation, find).await {
             Err(Error::RepositoryUnknown) => Ok(None),
             Ok(known) if self.denial_reason(caller, action, namespace, Some(known)).is_some() => {
                 Box::pin(self.namespace_access(caller, namespace)).await
@@ -245,7 +244,7 @@ impl Depot {
 
     async fn has_private_content(&self) -> Result<bool> {
         Ok(self.settings.is_private()
-            || self.pull_through.as_ref().is_some_and(|pull_through| pull_through.has_login())
+            || self.upstream_has_login
             || self.db.read(async |sql| sql.has_private_namespace().await).await?)
     }
 }

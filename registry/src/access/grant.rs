@@ -8,8 +8,7 @@ use mcpdepot_manifests::Repository;
 use mcpdepot_manifests::api::{Action, Time};
 use serde::{Deserialize, Serialize};
 
-use super::Caller;
-use crate::Depot;
+use super::{AccessControl, Caller};
 use crate::error::{Error, Result};
 use crate::token::Proof;
 
@@ -53,7 +52,7 @@ fn parse_scope(scope: &str) -> Option<(Repository, Vec<Action>)> {
     Some((name.parse().ok()?, actions.collect()))
 }
 
-impl Depot {
+impl AccessControl {
     /// Grants those of the `asked` scopes that the caller is allowed, and ignores the rest.
     pub(crate) async fn grant(&self, caller: &Caller, asked: &[&str]) -> Result<(String, Grant)> {
         if caller.grant.is_some() {

@@ -7,16 +7,52 @@ mod session;
 mod signer;
 mod throttle;
 
-use mcpdepot_manifests::Username;
-use mcpdepot_manifests::api::Token;
+use std::sync::Arc;
+
+use mcpdepot_manifests::api::{Token, User};
+use mcpdepot_manifests::{Namespace, Username};
 
 pub(crate) use self::authorize::{Readable, Writable};
 pub(crate) use self::grant::{GRANT_LIFETIME, Grant};
 pub(crate) use self::session::SESSION_LIFETIME;
 pub(crate) use self::signer::Signer;
-pub(crate) use self::throttle::Throttle;
+use self::throttle::Throttle;
+use crate::db::{Database, NamespaceAccess, Viewer};
 use crate::error::{Error, Result};
+use crate::read_cache::ReadCache;
+use crate::settings::Settings;
 use crate::token::Proof;
+
+/// Authenticates callers, and decides what they may do.
+pub(crate) struct AccessControl {
+    settings: Arc<Settings>,
+    db: Arc<Database>,
+    pub signer: Signer,
+    pub throttle: Throttle,
+    /// Whether this is a pull-through cache that can log in to its upstream. Such a cache may have
+    /// private content to offer before it has any private namespace.
+    upstream_has_login: bool,
+    tokens: ReadCache<Proof, Arc<(User, Token)>>,
+    namespaces: ReadCache<(Namespace, Option<Username>), NamespaceAccess>,
+}
+
+impl AccessControl {
+    pub(crate) async fn open(
+        settings: Arc<Settings>,
+        db: Arc<Database>,
+        upstream_has_login: bool,
+    ) -> Result<Self> {
+        Ok(Self {
+            signer: Signer::load(&db).await?,
+            throttle: Throttle::new(settings.failed_logins),
+            upstream_has_login,
+            tokens: ReadCache::new(1 << 20, |_| 0),
+            namespaces: ReadCache::new(1 << 20, |_| 0),
+            settings,
+            db,
+        })
+    }
+}
 
 /// Whoever made a request.
 #[derive(Clone, Default)]
@@ -77,7 +113,7 @@ impl Caller {
         self.unlimited()
     }
 
-    pub(crate) fn viewer(&self) -> crate::db::Viewer<'_> {
+    pub(crate) fn viewer(&self) -> Viewer<'_> {
         (self.user(), self.account.as_ref().is_some_and(|account| account.admin))
     }
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 use mcpdepot_manifests::api::Time;
 use serde::{Deserialize, Serialize};
 
-use super::Caller;
-use crate::Depot;
+use super::{AccessControl, Caller};
 use crate::error::{Error, Result};
 use crate::token::Proof;
 
@@ -20,7 +19,7 @@ struct Session {
     expires_at: Time,
 }
 
-impl Depot {
+impl AccessControl {
     pub(crate) async fn open_session(&self, token: &str, from: IpAddr) -> Result<String> {
         let proof = self.authenticate(Some(token), from).await?.account_token()?.proof.clone();
         Ok(self

@@ -7,7 +7,7 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Selector, archive, artifact};
 use serde_json::Value;
 
-use crate::Depot;
+use super::Catalogue;
 use crate::error::Result;
 use crate::store::StoredBlob;
 
@@ -25,7 +25,7 @@ const DESCRIPTION_FILES: [(&str, &str); 4] = [
 
 /// A connector's manifest, or if it has variants that of the first.
 pub(super) struct Artifact<'a> {
-    depot: &'a Depot,
+    catalogue: &'a Catalogue,
     repository: &'a Repository,
     pub manifest: Manifest,
     pub platforms: Vec<Platform>,
@@ -38,7 +38,7 @@ pub(crate) struct Bundle {
     pub platform: Option<Platform>,
 }
 
-impl Depot {
+impl Catalogue {
     async fn parsed_manifest(
         &self,
         repository: &Repository,
@@ -65,7 +65,7 @@ impl Depot {
                 platforms.extend(
                     artifact::platform(&manifest.descriptor()).filter(|_| platforms.is_empty()),
                 );
-                return Ok(Some(Artifact { depot: self, repository, manifest, platforms }));
+                return Ok(Some(Artifact { catalogue: self, repository, manifest, platforms }));
             }
             platforms.extend(manifest.children().iter().filter_map(artifact::platform));
             pending.extend(manifest.children().iter().rev().map(|child| child.digest.clone()));
@@ -100,10 +100,13 @@ impl Depot {
 impl Artifact<'_> {
     /// A manifest can name any digest, so only a blob that is linked here is read.
     async fn blob(&self, blob: &Descriptor, max: u64) -> Result<Option<StoredBlob>> {
-        let link =
-            self.depot.db.read(async |sql| sql.link(self.repository, &blob.digest).await).await?;
+        let link = self
+            .catalogue
+            .db
+            .read(async |sql| sql.link(self.repository, &blob.digest).await)
+            .await?;
         match link.filter(|link| link.size <= max) {
-            Some(link) => Ok(self.depot.store.blob(&blob.digest, link.size).await?),
+            Some(link) => Ok(self.catalogue.store.blob(&blob.digest, link.size).await?),
             None => Ok(None),
         }
     }
@@ -118,8 +121,10 @@ impl Artifact<'_> {
         let Some(blob) = self.blob(layer, MAX_LAYER_SIZE).await? else {
             return Ok(BTreeMap::new());
         };
-        let (_slot, limits) =
-            (self.depot.archive_checks.acquire().await, self.depot.settings.limits);
+        let (_slot, limits) = (
+            self.catalogue.depot.archive_checks.acquire().await,
+            self.catalogue.depot.settings.limits,
+        );
         Ok(blob
             .read_with(move |layer| archive::extract(layer, wanted, max, &limits))
             .await?
@@ -134,7 +139,7 @@ impl Artifact<'_> {
     pub(super) async fn connector(&self) -> Result<Option<Connector>> {
         let Some(config) = self.manifest.config() else { return Ok(None) };
         let Some(blob) =
-            self.blob(config, self.depot.settings.limits.document_size().most()).await?
+            self.blob(config, self.catalogue.depot.settings.limits.document_size().most()).await?
         else {
             return Ok(None);
         };

@@ -6,8 +6,7 @@ use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::signature::BUNDLE;
 use mcpdepot_manifests::{Digest, Repository, Tag};
 
-use super::Bundle;
-use crate::Depot;
+use super::{Bundle, Catalogue};
 use crate::access::{Caller, Readable};
 use crate::db::{NamespaceAccess, Order, Release, Sql, VersionFilter};
 use crate::error::{Error, Result};
@@ -32,7 +31,7 @@ pub(crate) struct Details {
     pub bundles: Vec<Bundle>,
 }
 
-impl Depot {
+impl Catalogue {
     /// Those of `rows` that the caller's token allows too.
     pub(super) fn readable_among<T>(
         &self,
@@ -41,7 +40,10 @@ impl Depot {
         of: impl Fn(&T) -> &Repository,
     ) -> Vec<T> {
         let is_readable = |(row, access): &(T, NamespaceAccess)| {
-            self.denial_reason(caller, Action::Pull, &of(row).namespace(), Some(*access)).is_none()
+            self.depot
+                .access
+                .denial_reason(caller, Action::Pull, &of(row).namespace(), Some(*access))
+                .is_none()
         };
         rows.into_iter().filter(is_readable).map(|(row, _)| row).collect()
     }
@@ -52,7 +54,7 @@ impl Depot {
         order: Order<'_>,
         [offset, limit]: [usize; 2],
     ) -> Result<Found> {
-        self.require_catalog(caller)?;
+        self.depot.access.require_catalog(caller)?;
         self.catch_up().await;
         let mut readable = Vec::new();
         let batch = offset.saturating_add(limit).saturating_add(1).clamp(50, 5000);
@@ -103,7 +105,7 @@ impl Depot {
             .await?
             .unwrap_or_default();
         connector.description = described.description.or(connector.description);
-        let referrers = self.referrers(permit, digest, None, "").await?.items;
+        let referrers = self.depot.referrers(permit, digest, None, "").await?.items;
         let signatures = referrers
             .iter()
             .filter(|referrer| referrer.artifact_type.as_deref() == Some(BUNDLE))
@@ -135,7 +137,7 @@ impl Depot {
         wanted: impl Fn(&Release) -> bool,
         limit: usize,
     ) -> Result<Page<Release>> {
-        self.require_catalog(caller)?;
+        self.depot.access.require_catalog(caller)?;
         self.catch_up().await;
         let mut found = Vec::new();
         while found.len() <= limit {

@@ -1,14 +1,11 @@
 //! Keeping the catalogue's tables up with the log of changes, and counting pulls in batches.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::{Digest, Repository, Tag};
 
-use super::shortened;
-use crate::Depot;
+use super::{Catalogue, shortened};
 use crate::db::{Passage, Release, Sql};
 use crate::error::{Error, Result};
 
@@ -20,20 +17,6 @@ const LEASE_LIFETIME: Duration = Duration::from_secs(20);
 const MAX_TOOLS: usize = 500;
 const MAX_TEXT_LENGTH: usize = 2000;
 
-#[derive(Default)]
-pub(crate) struct Indexer {
-    lock: tokio::sync::Mutex<()>,
-    /// Fetches of manifests that are not in the database yet.
-    pulls: Mutex<HashMap<(Repository, Digest), u64>>,
-}
-
-impl Indexer {
-    pub(crate) fn count_pull(&self, repository: Repository, digest: &Digest) {
-        let mut pulls = self.pulls.lock().unwrap_or_else(PoisonError::into_inner);
-        *pulls.entry((repository, digest.clone())).or_default() += 1;
-    }
-}
-
 /// What has been read of one repository, and waits to be written.
 #[derive(Default)]
 struct RepositoryUpdate {
@@ -42,7 +25,7 @@ struct RepositoryUpdate {
     is_gone: bool,
 }
 
-impl Depot {
+impl Catalogue {
     /// Never returns.
     pub(crate) async fn index_on_schedule(&self) {
         loop {
@@ -58,7 +41,7 @@ impl Depot {
 
     /// A failure is only logged: the next call starts from the same place.
     async fn index(&self) {
-        let _guard = self.indexer.lock.lock().await;
+        let _guard = self.indexing.lock().await;
         let work = async {
             while !self.db.read(async |sql| sql.is_indexed().await).await? {
                 self.index_next_batch().await?;
@@ -73,7 +56,7 @@ impl Depot {
     /// Or waits a moment, if another server is at it.
     async fn index_next_batch(&self) -> Result<()> {
         let begin = async |sql: &mut Sql<'_>| {
-            if !sql.lease(ACTOR, &self.id, LEASE_LIFETIME).await? {
+            if !sql.lease(ACTOR, &self.depot.id, LEASE_LIFETIME).await? {
                 return Ok(None);
             }
             let (batch, changed) = sql.unindexed().await?;
@@ -87,17 +70,13 @@ impl Depot {
     }
 
     async fn save_pulls(&self) -> Result<()> {
-        let pulls =
-            std::mem::take(&mut *self.indexer.pulls.lock().unwrap_or_else(PoisonError::into_inner));
+        let pulls = self.depot.take_pull_counts();
         if pulls.is_empty() {
             return Ok(());
         }
         // A pull-through cache gets a config only when that is pulled, which the log does not tell.
-        let fetched: Vec<_> = pulls
-            .keys()
-            .filter(|_| self.pull_through.is_some())
-            .map(|(name, _)| name.clone())
-            .collect();
+        let fetched: Vec<_> =
+            pulls.keys().filter(|_| self.is_pull_through).map(|(name, _)| name.clone()).collect();
         let save = async |sql: &mut Sql<'_>| {
             for ((repository, digest), count) in &pulls {
                 sql.add_pulls(repository, digest, *count).await?;
@@ -120,7 +99,7 @@ impl Depot {
                 all.push((repository, self.read_repository(repository).await?));
             }
             let write = async |sql: &mut Sql<'_>| {
-                if !sql.lease(ACTOR, &self.id, LEASE_LIFETIME).await? {
+                if !sql.lease(ACTOR, &self.depot.id, LEASE_LIFETIME).await? {
                     return Err(Error::Conflict("another server has taken over".to_owned()));
                 }
                 for (repository, update) in &all {
@@ -132,7 +111,7 @@ impl Depot {
         }
         let end = async |sql: &mut Sql<'_>| {
             also(sql).await?;
-            sql.end_lease(ACTOR, &self.id).await
+            sql.end_lease(ACTOR, &self.depot.id).await
         };
         self.db.write(ACTOR, end).await
     }

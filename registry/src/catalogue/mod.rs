@@ -6,9 +6,35 @@ mod browse;
 mod index;
 mod search;
 
+use std::sync::Arc;
+
 pub(crate) use self::artifact::Bundle;
 pub(crate) use self::browse::{Details, Version};
-pub(crate) use self::index::Indexer;
+use crate::db::Database;
+use crate::rules::Depot;
+use crate::store::Store;
+
+/// Keeps the catalogue's tables up to date, and answers questions from them.
+pub(crate) struct Catalogue {
+    depot: Arc<Depot>,
+    db: Arc<Database>,
+    store: Store,
+    /// Whether this registry is a pull-through cache.
+    is_pull_through: bool,
+    /// Held while this server updates the tables.
+    indexing: tokio::sync::Mutex<()>,
+}
+
+impl Catalogue {
+    pub(crate) fn new(
+        depot: Arc<Depot>,
+        db: Arc<Database>,
+        store: Store,
+        is_pull_through: bool,
+    ) -> Self {
+        Self { depot, db, store, is_pull_through, indexing: Default::default() }
+    }
+}
 
 /// `text` up to `max` characters, with no NUL, which a database may refuse.
 pub(crate) fn shortened(text: &str, max: usize) -> String {

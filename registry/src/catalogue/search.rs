@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use mcpdepot_manifests::Repository;
 use mcpdepot_manifests::api::{Found, Listing, Search};
 
+use super::Catalogue;
 use super::index::words_of;
-use crate::Depot;
 use crate::access::Caller;
 use crate::db::{Hit, Order, SearchScope, Sql, Word};
 use crate::error::{Error, Result};
@@ -41,7 +41,7 @@ fn words(query: &str) -> Vec<String> {
         .collect()
 }
 
-impl Depot {
+impl Catalogue {
     /// A connector scores for its own passage and its best tool's, so having many tools is no help.
     pub(crate) async fn search(
         &self,
@@ -52,7 +52,7 @@ impl Depot {
         if q.trim().is_empty() {
             return self.listings(caller, Order::Name, [*offset, limit]).await;
         }
-        self.require_catalog(caller)?;
+        self.depot.access.require_catalog(caller)?;
         self.catch_up().await;
         let mut found: BTreeMap<Repository, (i64, Option<_>)> = BTreeMap::new();
         for Hit { repository, tool, score, .. } in self.hits(caller, words(q)).await? {

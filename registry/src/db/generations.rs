@@ -2,9 +2,13 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use mcpdepot_manifests::Repository;
 
+/// How long a server may reuse the result of a query. Generations count only this server's
+/// changes, so this is how long another server's change can take to have an effect here.
+pub(crate) const MAX_STALENESS: Duration = Duration::from_millis(500);
 const SLOTS: usize = 1024;
 
 /// Counts of changes: to each repository's content, and to anything else.

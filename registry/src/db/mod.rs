@@ -34,6 +34,7 @@ pub(crate) use self::changes::Change;
 pub(crate) use self::connect::Dialect;
 pub(crate) use self::feed::FeedRow;
 use self::generations::Generations;
+pub(crate) use self::generations::MAX_STALENESS;
 pub(crate) use self::indexing::Passage;
 pub(crate) use self::manifests::PartKind;
 pub(crate) use self::namespaces::NamespaceAccess;

@@ -8,9 +8,8 @@ use sqlx::{Any, Transaction};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, watch};
 
-use super::{Change, Database, Dialect, Generations, Sql};
+use super::{Change, Database, Dialect, Generations, MAX_STALENESS, Sql};
 use crate::error::{Error, Result};
-use crate::read_cache;
 
 const SAVE: &str = "SAVEPOINT one_write";
 const UNDO: &str = "ROLLBACK TO one_write";
@@ -106,7 +105,7 @@ impl Database {
         match outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone()) {
             // What is pushed next must not be read on the strength of what other servers remember.
             Some(Ok(())) if narrows && self.dialect == Dialect::Postgres => {
-                tokio::time::sleep(read_cache::LIFETIME).await;
+                tokio::time::sleep(MAX_STALENESS).await;
                 value
             }
             Some(Ok(())) => value,

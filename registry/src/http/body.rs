@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::{bad_request, header};
-use crate::Depot;
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 
 const MAX_JSON_SIZE: u64 = 64 * 1024;
 

@@ -24,7 +24,8 @@ impl FromRequest for Caller {
                 return Err(Error::Denied("--no-auth does not extend to web pages".to_owned()));
             }
             let secret = secret(&request)?;
-            let caller = depot.authenticate(secret.as_deref(), peer::address(&request)).await?;
+            let caller =
+                depot.access.authenticate(secret.as_deref(), peer::address(&request)).await?;
             if let Some(user) = caller.user() {
                 request.extensions_mut().insert(user.clone());
             }

@@ -62,7 +62,7 @@ pub(super) async fn render(
     caller: Caller,
     metrics: web::Data<Metrics>,
 ) -> Result<HttpResponse> {
-    depot.require_login_if_private(&caller)?;
+    depot.access.require_login_if_private(&caller)?;
     let mut totals = Registry::with_prefix(PREFIX);
     if let Some((blobs, bytes)) = depot.blob_totals(&caller).await? {
         totals.register("blobs", "Blobs in the store", ConstGauge::new(blobs));

@@ -23,23 +23,35 @@ use actix_web::middleware::from_fn;
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, Resource, web};
 use serde::de::DeserializeOwned;
 
-use crate::Depot;
+use crate::catalogue::Catalogue;
 use crate::error::{Error, Result};
+use crate::pull_through::PullThrough;
+use crate::rules::Depot;
 
-/// How a handler gets at what requests share.
+/// How a handler asks for the registry's operations.
 type Shared = web::Data<Depot>;
+/// How a handler asks for the catalogue.
+type SharedCatalogue = web::Data<Catalogue>;
+/// How a handler asks for the pull-through cache, which is `None` if there is no upstream.
+type SharedPullThrough = web::Data<Option<Arc<PullThrough>>>;
 
 pub(crate) fn serve(
     depot: Arc<Depot>,
+    catalogue: Arc<Catalogue>,
+    pull_through: Option<PullThrough>,
     listener: TcpListener,
     tls: Option<rustls::ServerConfig>,
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<Server> {
     let (idle, drain) = (depot.settings.idle_timeout, depot.settings.drain_timeout);
     let (depot, metrics) = (Shared::from(depot), web::Data::new(metrics::Metrics::new()));
+    let catalogue = SharedCatalogue::from(catalogue);
+    let pull_through = SharedPullThrough::new(pull_through.map(Arc::new));
     let app = move || {
         App::new()
             .app_data(depot.clone())
+            .app_data(catalogue.clone())
+            .app_data(pull_through.clone())
             .app_data(metrics.clone())
             .app_data(
                 web::PathConfig::default().error_handler(|error, _| bad_request(error).into()),

@@ -7,7 +7,7 @@ use actix_web::HttpRequest;
 use mcpdepot_manifests::Registry;
 
 use super::{Shared, header};
-use crate::Depot;
+use crate::rules::Depot;
 
 pub(super) fn depot(request: &HttpRequest) -> &Depot {
     request.app_data::<Shared>().expect("the app is built with its depot")

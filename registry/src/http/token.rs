@@ -16,7 +16,7 @@ pub(super) async fn grant(
     let pairs: Vec<(String, String)> = query(&request)?;
     let lists = pairs.iter().filter(|(key, _)| key == "scope");
     let asked: Vec<&str> = lists.flat_map(|(_, list)| list.split_whitespace()).collect();
-    let (token, grant) = depot.grant(&caller, &asked).await?;
+    let (token, grant) = depot.access.grant(&caller, &asked).await?;
     Ok(HttpResponse::Ok().json(json!({
         "token": token,
         "access_token": token,

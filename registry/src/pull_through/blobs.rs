@@ -16,7 +16,6 @@ use tokio::sync::{Mutex, watch};
 use tracing::Instrument;
 
 use super::{Fetch, fail_unless_cached, not_stored};
-use crate::Depot;
 use crate::access::Writable;
 use crate::db::{PartKind, Sql};
 use crate::error::{Error, Result};
@@ -77,23 +76,23 @@ impl Fetch<'_> {
         if self.has_blob(digest).await? {
             return Ok(None);
         } else if let Some(size) =
-            self.depot.db.read(async |sql| self.size_in_manifest(sql, digest).await).await?
+            self.cache.db.read(async |sql| self.size_in_manifest(sql, digest).await).await?
         {
             return Ok(Some(size));
         }
         let ask = self.upstream(async |lookup, permit| {
             let size = lookup.blob_size(digest).await?;
-            self.depot.write(&permit, async |_| Ok(size)).await.map_err(not_stored)
+            self.cache.depot.access.write(&permit, async |_| Ok(size)).await.map_err(not_stored)
         });
-        let sized = self.pull_through.sizes.get_or_fetch(self.key(digest.clone()), async || {
+        let sized = self.cache.sizes.get_or_fetch(self.key(digest.clone()), async || {
             self.with_default_timeout(false, ask).await
         });
         fail_unless_cached(sized.await, false)
     }
 
     async fn has_blob(&self, digest: &Digest) -> Result<bool> {
-        Ok(match self.depot.db.read(async |sql| sql.link(&self.repository, digest).await).await? {
-            Some(link) => self.depot.store.blob(digest, link.size).await?.is_some(),
+        Ok(match self.cache.db.read(async |sql| sql.link(&self.repository, digest).await).await? {
+            Some(link) => self.cache.store.blob(digest, link.size).await?.is_some(),
             None => false,
         })
     }
@@ -113,10 +112,10 @@ impl Fetch<'_> {
 
     /// Starts fetching a blob, or joins in. `None` if it is here by now.
     pub(crate) async fn blob(&self, digest: &Digest, size: u64) -> Result<Option<Download>> {
-        let limit = self.depot.settings.limits.blob_size();
+        let limit = self.cache.depot.settings.limits.blob_size();
         limit.check(size).map_err(|exceeded| Error::TooLarge("blob", exceeded))?;
         loop {
-            let mut downloads = self.pull_through.downloads.0.lock().await;
+            let mut downloads = self.cache.downloads.0.lock().await;
             match downloads.get(digest).cloned() {
                 Some(download) if download.repository == self.repository => {
                     return Ok(Some(download));
@@ -142,29 +141,30 @@ impl Fetch<'_> {
     /// a private one has to come from the upstream.
     async fn share(&self, digest: &Digest) -> Result<bool> {
         let permit = Writable::for_caching(self.repository.clone(), false);
-        self.depot.mount(&Default::default(), &permit, digest, None).await
+        self.cache.depot.mount(&Default::default(), &permit, digest, None).await
     }
 
     /// On a task of its own, so that it goes on if the first to ask goes away.
     async fn start(&self, blob: Descriptor) -> Result<Download> {
-        let id =
-            self.depot.start_upload(&Writable::for_caching(self.repository.clone(), false)).await?;
+        let id = self
+            .cache
+            .depot
+            .start_upload(&Writable::for_caching(self.repository.clone(), false))
+            .await?;
         let (file, (tell, progress)) =
-            (self.depot.store.watch_upload(&id).await?, watch::channel(None));
+            (self.cache.store.watch_upload(&id).await?, watch::channel(None));
         let download =
             Download { size: blob.size, repository: self.repository.clone(), file, progress };
 
-        let (depot, repository): (Arc<Depot>, _) =
-            (Arc::clone(self.depot), self.repository.clone());
+        let (cache, repository) = (Arc::clone(self.cache), self.repository.clone());
         let (needs_login, may_use_login) = (self.needs_login, self.may_use_login);
         let task = async move {
-            let Some(pull_through) = &depot.pull_through else { return };
-            let fetch =
-                Fetch { depot: &depot, pull_through, repository, needs_login, may_use_login };
+            let depot = &cache.depot;
+            let fetch = Fetch { cache: &cache, repository, needs_login, may_use_login };
             let store = fetch.upstream(async |lookup, permit| {
                 let mut chunks = Verifier::new(&blob).stream(lookup.blob(&blob, 0).await?).boxed();
                 let first = chunks.try_next().await?;
-                depot.write(&permit, async |_| Ok(())).await.map_err(not_stored)?;
+                depot.access.write(&permit, async |_| Ok(())).await.map_err(not_stored)?;
                 let mut chunks =
                     stream::iter(first.map(Ok)).chain(chunks).map_err(|error: UpstreamError| {
                         tracing::warn!(%error, "the upstream's blob broke off, or was wrong");
@@ -184,7 +184,7 @@ impl Fetch<'_> {
                     depot.cancel_upload(&Writable::for_caching(fetch.repository, false), &id).await,
                 );
             }
-            pull_through.downloads.0.lock().await.remove(&blob.digest);
+            cache.downloads.0.lock().await.remove(&blob.digest);
             tell.send_replace(Some(stored));
         };
         tokio::task::spawn_local(task.in_current_span());

@@ -17,7 +17,7 @@ const MAX_REFERRERS: usize = 1000;
 impl Fetch<'_> {
     async fn has(&self, selector: &Selector) -> Result<bool> {
         Ok(self
-            .depot
+            .cache
             .db
             .read(async |sql| sql.manifest(&self.repository, selector).await)
             .await?
@@ -37,7 +37,9 @@ impl Fetch<'_> {
                 (Err(UpstreamError::Gone), Some(tag)) if have_copy => {
                     let untag =
                         async |sql: &mut Sql<'_>| sql.set_tag(&self.repository, tag, None).await;
-                    self.depot
+                    self.cache
+                        .depot
+                        .access
                         .write(&permit, untag)
                         .await
                         .map_err(not_stored)
@@ -54,8 +56,7 @@ impl Fetch<'_> {
             (Err(UpstreamError::Gone), _) => (Err(UpstreamError::Gone), Default::default()),
             other => other,
         };
-        let fetched =
-            self.pull_through.manifests.get_or_fetch(self.key(selector.clone()), ask).await;
+        let fetched = self.cache.manifests.get_or_fetch(self.key(selector.clone()), ask).await;
         fail_unless_cached(fetched, have_copy).map(drop)
     }
 
@@ -78,7 +79,7 @@ impl Fetch<'_> {
                 let add = async |sql: &mut Sql<'_>| {
                     sql.add_manifest(repository, manifest, connector).await
                 };
-                self.depot.within_quota(sql, &repository.namespace(), add).await?;
+                self.cache.depot.within_quota(sql, &repository.namespace(), add).await?;
             }
             let Some((tag, yanked)) = &named else { return Ok(()) };
             if let Some(kept) = sql.version(repository, tag).await?.filter(|kept| kept != digest) {
@@ -98,13 +99,13 @@ impl Fetch<'_> {
             }
             Ok(())
         };
-        self.depot.write(permit, store).await.map_err(not_stored)
+        self.cache.depot.access.write(permit, store).await.map_err(not_stored)
     }
 
     /// Brings here the referrers of `subject`, its signatures among them.
     pub(crate) async fn referrers(&self, subject: &Digest) -> Result<()> {
         let known =
-            self.depot.db.read(async |sql| sql.referrers(&self.repository, subject, "").await);
+            self.cache.db.read(async |sql| sql.referrers(&self.repository, subject, "").await);
         let has_some = !known.await?.is_empty();
         let fetch = self.upstream(async |lookup, permit| {
             for digest in lookup.referrers(subject).await?.into_iter().take(MAX_REFERRERS) {
@@ -119,7 +120,7 @@ impl Fetch<'_> {
         let timeout = if has_some { TIMEOUT_WITH_COPY } else { SIGNATURES_TIMEOUT };
         let ask = async || self.with_timeout(have_copy.then_some(timeout), fetch).await;
         fail_unless_cached(
-            self.pull_through.referrers.get_or_fetch(self.key(subject.clone()), ask).await,
+            self.cache.referrers.get_or_fetch(self.key(subject.clone()), ask).await,
             have_copy,
         )
         .map(drop)

@@ -14,9 +14,11 @@ use mcpdepot_manifests::upstream::{Lookup, Upstream, UpstreamError};
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
 use self::singleflight::SingleFlight;
-use crate::Depot;
-use crate::access::{Caller, Writable};
+use crate::access::{Account, Caller, Writable};
+use crate::db::Database;
 use crate::error::{Error, Result};
+use crate::rules::Depot;
+use crate::store::Store;
 
 /// How long a caller waits for the upstream when we have something to answer with.
 const TIMEOUT_WITH_COPY: Duration = Duration::from_secs(3);
@@ -29,7 +31,11 @@ type UpstreamResult<T> = Result<T, UpstreamError>;
 /// A repository, whether the upstream's login may be used, and what is asked of it.
 type Key<Q> = (Repository, bool, Q);
 
+/// Fetches from the upstream registry what this one does not have yet.
 pub(crate) struct PullThrough {
+    depot: Arc<Depot>,
+    db: Arc<Database>,
+    store: Store,
     upstream: Box<dyn Upstream>,
     manifests: SingleFlight<Key<Selector>, UpstreamResult<()>>,
     referrers: SingleFlight<Key<Digest>, UpstreamResult<()>>,
@@ -39,54 +45,56 @@ pub(crate) struct PullThrough {
 }
 
 impl PullThrough {
-    pub(crate) fn new(upstream: Box<dyn Upstream>) -> Self {
+    pub(crate) fn new(
+        depot: Arc<Depot>,
+        db: Arc<Database>,
+        store: Store,
+        upstream: Box<dyn Upstream>,
+    ) -> Self {
         let (manifests, referrers, tags, sizes, downloads) = Default::default();
-        Self { upstream, manifests, referrers, tags, sizes, downloads }
-    }
-
-    pub(crate) fn has_login(&self) -> bool {
-        self.upstream.has_login()
+        Self { depot, db, store, upstream, manifests, referrers, tags, sizes, downloads }
     }
 }
 
 /// One caller's leave to have one repository fetched.
 pub(crate) struct Fetch<'a> {
-    depot: &'a Arc<Depot>,
-    pull_through: &'a PullThrough,
+    cache: &'a Arc<PullThrough>,
     repository: Repository,
     /// Whether the namespace has needed the login before, and whether this caller may have it used.
     needs_login: bool,
     may_use_login: bool,
 }
 
-impl Depot {
+impl PullThrough {
     /// `None` if `repository` is not for the upstream to answer, or not for this caller to read.
     pub(crate) async fn fetch_for<'a>(
         self: &'a Arc<Self>,
         caller: &Caller,
         repository: &Repository,
     ) -> Result<Option<Fetch<'a>>> {
-        let Some(pull_through) =
-            self.pull_through.as_ref().filter(|_| self.require_login_if_private(caller).is_ok())
-        else {
+        if self.depot.access.require_login_if_private(caller).is_err() {
             return Ok(None);
-        };
+        }
         let namespace = repository.namespace();
-        let access = self.namespace_access(caller, &namespace).await?;
+        let access = self.depot.access.namespace_access(caller, &namespace).await?;
         if access.is_some_and(|s| {
-            !s.cached || self.denial_reason(caller, Action::Pull, &namespace, access).is_some()
+            !s.cached
+                || self
+                    .depot
+                    .access
+                    .denial_reason(caller, Action::Pull, &namespace, access)
+                    .is_some()
         }) {
             return Ok(None);
         }
-        let in_scope = |account: &crate::access::Account| {
+        let in_scope = |account: &Account| {
             account.token.as_ref().is_none_or(|token| token.scope.allows(Action::Pull, &namespace))
         };
         Ok(Some(Fetch {
-            depot: self,
-            pull_through,
+            cache: self,
             repository: repository.clone(),
             needs_login: access.is_some_and(|access| access.private),
-            may_use_login: pull_through.has_login()
+            may_use_login: self.upstream.has_login()
                 && caller.account.as_ref().is_some_and(in_scope),
         }))
     }
@@ -104,7 +112,7 @@ impl Fetch<'_> {
         work: impl AsyncFn(&dyn Lookup, Writable) -> UpstreamResult<T>,
     ) -> UpstreamResult<T> {
         let attempt = async |with_login| {
-            let lookup = self.pull_through.upstream.open(&self.repository, with_login).await?;
+            let lookup = self.cache.upstream.open(&self.repository, with_login).await?;
             work(&*lookup, Writable::for_caching(self.repository.clone(), with_login)).await
         };
         let at_once = self.needs_login && self.may_use_login;
@@ -129,7 +137,7 @@ impl Fetch<'_> {
         timeout: Option<Duration>,
         asking: impl Future<Output = UpstreamResult<T>>,
     ) -> (UpstreamResult<T>, Duration) {
-        let (usual, have_copy) = (self.depot.settings.upstream_recheck, timeout.is_some());
+        let (usual, have_copy) = (self.cache.depot.settings.upstream_recheck, timeout.is_some());
         let outcome = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), asking).await;
         match outcome.unwrap_or_else(|_| Err(UpstreamError::Failed("it is slow to answer".into())))
         {
@@ -149,14 +157,14 @@ impl Fetch<'_> {
     /// The upstream's tags, or `None` if it does not give them and those here will have to do.
     pub(crate) async fn tags(&self) -> Result<Option<Arc<BTreeSet<Tag>>>> {
         let have_copy =
-            self.depot.db.read(async |sql| sql.has_repository(&self.repository).await).await?;
+            self.cache.db.read(async |sql| sql.has_repository(&self.repository).await).await?;
         let list = self.upstream(async |lookup, permit| {
             let tags = lookup.tags().await?;
-            self.depot.write(&permit, async |_| Ok(())).await.map_err(not_stored)?;
+            self.cache.depot.access.write(&permit, async |_| Ok(())).await.map_err(not_stored)?;
             Ok(Arc::new(tags.into_iter().collect()))
         });
         let listed = self
-            .pull_through
+            .cache
             .tags
             .get_or_fetch(self.key(()), async || self.with_default_timeout(have_copy, list).await);
         fail_unless_cached(listed.await, have_copy)

@@ -4,10 +4,10 @@ use mcpdepot_manifests::Username;
 use mcpdepot_manifests::api::{IssuedToken, NewToken, NewUser, Time, Token, User, Whoami};
 
 use super::check_label;
-use crate::Depot;
 use crate::access::{Account, Caller, Grant, first_admin};
 use crate::db::Sql;
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 use crate::sys::random_hex;
 use crate::token::PlainToken;
 

@@ -14,11 +14,11 @@ use tokio::sync::mpsc;
 use tokio_util::io::ReaderStream;
 use tracing::Instrument;
 
-use crate::Depot;
 use crate::access::Caller;
 use crate::db::{BlobRow, Change, Database, Sql};
 use crate::error::{Error, Result};
 use crate::folder::{DATABASE_FILE, FORMAT, FORMAT_FILE, PRIVATE_FILE};
+use crate::rules::Depot;
 use crate::store::{Store, UploadId};
 
 /// How long a hold outlasts a server that crashed during a backup.

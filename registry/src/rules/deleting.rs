@@ -3,10 +3,10 @@
 use mcpdepot_manifests::{Digest, Repository, Selector};
 
 use super::versions;
-use crate::Depot;
 use crate::access::Writable;
 use crate::db::{PartKind, Sql};
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 
 impl Depot {
     /// Deletes a tag alone, or a manifest with all its tags.
@@ -32,7 +32,7 @@ impl Depot {
             }
             sql.remove_manifest(repository, &digest).await
         };
-        self.with_disk_reserve(async || self.write(permit, delete).await).await
+        self.with_disk_reserve(async || self.access.write(permit, delete).await).await
     }
 
     /// Takes a blob out of a repository. Its file is left for garbage collection.
@@ -43,7 +43,7 @@ impl Depot {
             }
             refuse_if_in_use(sql, &permit.repository, PartKind::Blob, digest).await
         };
-        self.with_disk_reserve(async || self.write(permit, delete).await).await
+        self.with_disk_reserve(async || self.access.write(permit, delete).await).await
     }
 }
 

@@ -2,10 +2,10 @@
 
 use mcpdepot_manifests::api::{Action, Contents, FEED_NOW, Feed, Time};
 
-use crate::Depot;
 use crate::access::{Caller, Readable};
 use crate::db::{FeedRow, Sql};
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 
 /// The cursor before the first change.
 const START: &str = "start";
@@ -17,7 +17,7 @@ impl Depot {
 
     /// The changes after `cursor` that the caller may see.
     pub(crate) async fn feed(&self, caller: &Caller, cursor: Option<&str>) -> Result<Feed> {
-        self.require_catalog(caller)?;
+        self.access.require_catalog(caller)?;
         let cursor = cursor.unwrap_or(START);
         let backwards = cursor == FEED_NOW;
         let viewer = caller.viewer();
@@ -28,7 +28,8 @@ impl Depot {
                 let Some(last) = rows.last() else { return Ok(rows) };
                 from = last.sequence;
                 rows.retain(|row| {
-                    self.denial_reason(caller, Action::Pull, &row.item.namespace, Some(row.access))
+                    self.access
+                        .denial_reason(caller, Action::Pull, &row.item.namespace, Some(row.access))
                         .is_none()
                 });
                 if !rows.is_empty() {
@@ -53,7 +54,7 @@ impl Depot {
     /// Its time is there too, so that a restored backup does not take the cursor for one of its own.
     fn cursor(&self, row: &FeedRow) -> String {
         let at = row.item.at.millis();
-        format!("{at:x}-{:x}", row.sequence.cast_unsigned() ^ self.signer.mask(at))
+        format!("{at:x}-{:x}", row.sequence.cast_unsigned() ^ self.access.signer.mask(at))
     }
 
     async fn position(&self, sql: &mut Sql<'_>, cursor: &str) -> Result<i64> {
@@ -61,7 +62,7 @@ impl Depot {
             let (at, masked) = cursor.split_once('-')?;
             let (at, masked) =
                 (i64::from_str_radix(at, 16).ok()?, u64::from_str_radix(masked, 16).ok()?);
-            Some(((masked ^ self.signer.mask(at)).cast_signed(), Time::from_millis(at)))
+            Some(((masked ^ self.access.signer.mask(at)).cast_signed(), Time::from_millis(at)))
         };
         match parse() {
             _ if cursor == START => Ok(0),

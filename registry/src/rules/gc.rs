@@ -8,10 +8,10 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::api::{Collect, Collected, Time};
 use mcpdepot_manifests::{Digest, Repository};
 
-use crate::Depot;
 use crate::access::Caller;
 use crate::db::{Change, PartKind, Sql};
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 
 const DELETION_MARK_LIFETIME: Duration = Duration::from_mins(2);
 

@@ -8,10 +8,10 @@ use mcpdepot_manifests::api::{Challenge, IssuedToken, Key, KeyChoice, KeyLogin, 
 use ssh_key::{Algorithm, HashAlg, PublicKey, SshSig};
 
 use super::accounts::{existing_user, issue, new_token};
-use crate::Depot;
 use crate::access::Caller;
 use crate::db::Sql;
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 use crate::sys::random_hex;
 use crate::token::PlainToken;
 
@@ -27,7 +27,9 @@ fn refused(why: &'static str) -> Error {
 impl Depot {
     /// A nonce is signed and not stored, so that asking for them costs the server nothing.
     pub(crate) fn nonce(&self) -> String {
-        self.signer.seal(NONCE_PREFIX, &(random_hex::<16>(), Time::now().plus(NONCE_LIFETIME)))
+        self.access
+            .signer
+            .seal(NONCE_PREFIX, &(random_hex::<16>(), Time::now().plus(NONCE_LIFETIME)))
     }
 
     /// Exchanges a signed challenge for a token.
@@ -38,7 +40,7 @@ impl Depot {
     ) -> Result<IssuedToken> {
         self.try_key(login, from).await.map_err(|error| match error {
             Error::Database(_) | Error::Io(_) | Error::DiskFull | Error::Unavailable(_) => error,
-            refusal => self.throttle.fail(from, refusal),
+            refusal => self.access.throttle.fail(from, refusal),
         })
     }
 
@@ -56,12 +58,12 @@ impl Depot {
         }
         let stale = || refused("the nonce is not ours, has expired or has been used");
         let (nonce, expires_at): (String, Time) =
-            self.signer.open(NONCE_PREFIX, &challenge.nonce).ok_or_else(stale)?;
+            self.access.signer.open(NONCE_PREFIX, &challenge.nonce).ok_or_else(stale)?;
 
         let key = self.db.read(async |sql| sql.key(&fingerprint).await).await?;
         let user = key.filter(|key| key.approved).and_then(|key| key.user);
         if user.is_none() {
-            self.throttle.check(from)?;
+            self.access.throttle.check(from)?;
         }
         // The nonce is spent even if the key must wait, or this request could be replayed later.
         let actor = user.as_ref().map_or("(anonymous)", Username::as_str);

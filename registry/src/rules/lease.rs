@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::Depot;
 use crate::db::Sql;
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 
 const MAINTENANCE_LEASE: &str = "upkeep";
 const LEASE_LIFETIME: Duration = Duration::from_secs(30);

@@ -2,10 +2,10 @@
 
 use mcpdepot_manifests::{Digest, Repository};
 
-use crate::Depot;
 use crate::access::{Caller, Writable};
 use crate::db::Sql;
 use crate::error::Result;
+use crate::rules::Depot;
 
 impl Depot {
     /// Links a blob that the caller can read elsewhere. Returns false if there is none.
@@ -21,7 +21,7 @@ impl Depot {
             None => self.db.read(async |sql| sql.repositories_with_blob(digest, 100).await).await?,
         };
         for source in sources {
-            let Ok(source) = self.readable(caller, source).await else { continue };
+            let Ok(source) = self.access.readable(caller, source).await else { continue };
             let link = async |sql: &mut Sql<'_>| sql.link(&source.repository, digest).await;
             let Some(found) = self.db.read(&link).await? else { continue };
             let mount = async |sql: &mut Sql<'_>| match link(sql).await? {
@@ -29,7 +29,7 @@ impl Depot {
                 None => Ok(false),
             };
             if self.store.blob(digest, found.size).await?.is_some()
-                && self.write(permit, mount).await?
+                && self.access.write(permit, mount).await?
             {
                 return Ok(true);
             }

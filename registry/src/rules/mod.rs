@@ -1,4 +1,4 @@
-//! What the registry does, as methods of [`Depot`](crate::Depot). Nothing here knows of HTTP.
+//! What the registry does, as methods of [`Depot`]. Nothing here knows of HTTP.
 
 mod accounts;
 mod backup;
@@ -16,7 +16,70 @@ mod status;
 pub(crate) mod uploads;
 mod versions;
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use mcpdepot_manifests::{Digest, Repository, Selector};
+use tokio::sync::Semaphore;
+
+use self::reading::{ServedBlob, ServedManifest};
+use crate::access::AccessControl;
+use crate::db::Database;
 use crate::error::{Error, Result};
+use crate::folder::DataFolder;
+use crate::read_cache::ReadCache;
+use crate::settings::Settings;
+use crate::store::Store;
+
+const CONCURRENT_ARCHIVE_CHECKS: usize = 2;
+
+/// The registry's content and accounts, with the operations on them.
+///
+/// The database and the store are private to this module, so a handler has to call an operation.
+pub(crate) struct Depot {
+    /// Distinguishes this server from others that use the same database.
+    pub id: String,
+    pub settings: Arc<Settings>,
+    pub access: AccessControl,
+    /// Limits how many archives are read at once, and with that the memory and cores they use.
+    pub archive_checks: Semaphore,
+    db: Arc<Database>,
+    store: Store,
+    folder: DataFolder,
+    manifest_cache: ReadCache<(Repository, Selector), Arc<ServedManifest>>,
+    blob_cache: ReadCache<(Repository, Digest), ServedBlob>,
+    /// How often each manifest has been fetched since the catalogue last saved the counts.
+    pulls: Mutex<HashMap<(Repository, Digest), u64>>,
+    /// Held during garbage collection or a scrub.
+    maintenance: tokio::sync::Mutex<()>,
+}
+
+impl Depot {
+    pub(crate) fn new(
+        id: String,
+        settings: Arc<Settings>,
+        access: AccessControl,
+        db: Arc<Database>,
+        store: Store,
+        folder: DataFolder,
+    ) -> Self {
+        Self {
+            id,
+            settings,
+            access,
+            archive_checks: Semaphore::new(CONCURRENT_ARCHIVE_CHECKS),
+            db,
+            store,
+            folder,
+            manifest_cache: ReadCache::new(4 << 20, |manifest| manifest.content.len()),
+            blob_cache: ReadCache::new(8 << 20, |blob| {
+                blob.content.as_ref().map_or(0, |all| all.len())
+            }),
+            pulls: Default::default(),
+            maintenance: Default::default(),
+        }
+    }
+}
 
 /// Refuses text that could not be shown on one short line.
 fn check_label(what: &str, text: &str) -> Result<()> {

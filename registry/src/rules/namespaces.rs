@@ -5,10 +5,10 @@ use mcpdepot_manifests::api::{Action, NamespaceChange, NamespaceDetails, Quota, 
 use mcpdepot_manifests::{Digest, Namespace, Username};
 
 use super::accounts::existing_user;
-use crate::Depot;
 use crate::access::Caller;
 use crate::db::Sql;
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 
 /// What a namespace has left of its quota.
 #[derive(Clone)]
@@ -79,9 +79,9 @@ impl Depot {
         name: Namespace,
     ) -> Result<NamespaceDetails> {
         let account = caller.account_token()?;
-        let access = self.namespace_access(caller, &name).await?;
-        let visible =
-            access.filter(|_| self.denial_reason(caller, Action::Pull, &name, access).is_none());
+        let access = self.access.namespace_access(caller, &name).await?;
+        let visible = access
+            .filter(|_| self.access.denial_reason(caller, Action::Pull, &name, access).is_none());
         let access = visible.ok_or_else(|| Error::NotFound("such namespace".to_owned()))?;
         let in_scope = account.token.as_ref().is_none_or(|t| t.scope.allows(Action::Pull, &name));
 
@@ -127,9 +127,9 @@ impl Depot {
         let change = async |sql: &mut Sql<'_>| {
             // Whoever could make it public by pushing may make it private instead.
             let exists = sql.namespace_access(&name, None).await?.is_some();
-            let can_push = self.denial_reason(caller, Action::Push, &name, None).is_none();
+            let can_push = self.access.denial_reason(caller, Action::Push, &name, None).is_none();
             let action = if !exists && can_push { Action::Push } else { Action::Manage };
-            self.claim(sql, caller, action, &name).await?;
+            self.access.claim(sql, caller, action, &name).await?;
             if let Some(private) = private {
                 sql.set_private(&name, private).await?;
             }
@@ -154,7 +154,7 @@ impl Depot {
             // A mistyped name must not quietly become a new, public namespace.
             let unknown = || Error::NotFound(format!("namespace {namespace}"));
             let private = sql.namespace_access(namespace, None).await?.ok_or_else(unknown)?.private;
-            self.claim(sql, caller, Action::Manage, namespace).await?;
+            self.access.claim(sql, caller, Action::Manage, namespace).await?;
             existing_user(sql, user).await?;
             sql.set_member(namespace, user, role).await?;
             let members = sql.members(namespace).await?;

@@ -6,10 +6,10 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Tag, archive, artifact};
 
 use super::versions;
-use crate::Depot;
 use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 
 impl Depot {
     /// Stores a manifest, its references and its tag in one transaction, if all that it names is
@@ -47,7 +47,7 @@ impl Depot {
                 None => Ok(()),
             }
         };
-        self.write(permit, store).await
+        self.access.write(permit, store).await
     }
 
     async fn check_archive(&self, digest: &Digest, size: u64) -> Result<()> {

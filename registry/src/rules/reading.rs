@@ -1,6 +1,7 @@
 //! Finding manifests, blobs, tags, referrers and repositories.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,10 +10,10 @@ use mcpdepot_manifests::api::{self, Action, Time};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
-use crate::Depot;
 use crate::access::{Caller, Readable};
 use crate::db::Sql;
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 use crate::store::StoredBlob;
 
 /// A blob up to this size is served from memory.
@@ -74,11 +75,17 @@ impl Depot {
             return Ok(manifest);
         }
         let generation = self.db.generations.of(Some(repository));
-        let manifest = self.read_cache.manifests.get(&key, generation, find).await?;
+        let manifest = self.manifest_cache.get(&key, generation, find).await?;
         if !existence_only {
-            self.indexer.count_pull(key.0, &manifest.digest);
+            let mut pulls = self.pulls.lock().unwrap_or_else(PoisonError::into_inner);
+            *pulls.entry((key.0, manifest.digest.clone())).or_default() += 1;
         }
         Ok(manifest)
+    }
+
+    /// Returns how often each manifest has been fetched since the last call.
+    pub(crate) fn take_pull_counts(&self) -> HashMap<(Repository, Digest), u64> {
+        std::mem::take(&mut self.pulls.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// A blob and its size. `existence_only` is as for [`manifest`](Self::manifest).
@@ -93,7 +100,7 @@ impl Depot {
         } else {
             let key = (permit.repository.clone(), digest.clone());
             let find = async || self.find_blob(permit, digest, false).await;
-            self.read_cache.blobs.get(&key, self.db.generations.of(Some(&key.0)), find).await?
+            self.blob_cache.get(&key, self.db.generations.of(Some(&key.0)), find).await?
         };
         match served.content {
             Some(content) => Ok((StoredBlob::Memory(content), served.size)),
@@ -193,7 +200,7 @@ impl Depot {
         after: &str,
         limit: usize,
     ) -> Result<Page<Repository>> {
-        self.require_catalog(caller)?;
+        self.access.require_catalog(caller)?;
         let (mut items, mut after) = (Vec::new(), after.to_owned());
         while items.len() <= limit {
             let count = limit.clamp(100, 1000) as u64 + 1;
@@ -202,8 +209,12 @@ impl Depot {
             let Some((last, _)) = batch.last() else { break };
             after = last.to_string();
             items.extend(batch.into_iter().filter_map(|(name, access)| {
-                let refusal =
-                    self.denial_reason(caller, Action::Pull, &name.namespace(), Some(access));
+                let refusal = self.access.denial_reason(
+                    caller,
+                    Action::Pull,
+                    &name.namespace(),
+                    Some(access),
+                );
                 refusal.is_none().then_some(name)
             }));
         }

@@ -6,10 +6,10 @@ use mcpdepot_manifests::api::{Damage, Scrubbed};
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Repository, Selector};
 
-use crate::Depot;
 use crate::access::Caller;
 use crate::db::{BlobRow, Change, PartKind, Sql};
 use crate::error::Result;
+use crate::rules::Depot;
 
 impl Depot {
     /// Sets damaged blobs aside, so that the next push of them is sent and heals them. The report

@@ -2,9 +2,9 @@
 
 use mcpdepot_manifests::api::{Change, ChangeFilter};
 
-use crate::Depot;
 use crate::access::Caller;
 use crate::error::Result;
+use crate::rules::Depot;
 
 const DEFAULT_AUDIT_ROWS: u32 = 100;
 const MAX_AUDIT_ROWS: u32 = 1000;

@@ -9,10 +9,10 @@ use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
 
 use super::namespaces::RemainingQuota;
-use crate::Depot;
 use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 use crate::store::{Batches, UploadFile, UploadId};
 use crate::sys::blocking;
 
@@ -76,7 +76,7 @@ impl Depot {
         // a namespace.
         match permit.has_namespace {
             true => self.db.write(permit.actor(), start).await?,
-            false => self.write(permit, start).await?,
+            false => self.access.write(permit, start).await?,
         }
         Ok(id)
     }
@@ -241,6 +241,7 @@ impl Depot {
         }
         let part = self.store.persist_chunk(id, &open.file).await?;
         if self
+            .access
             .write(permit, async |sql| sql.advance_upload(id, open.start..open.size, part).await)
             .await?
         {
@@ -278,7 +279,7 @@ impl Depot {
             sql.mark_stored(digest).await?;
             self.link_within_quota(sql, permit, digest).await
         };
-        self.write(permit, link).await?;
+        self.access.write(permit, link).await?;
         if open.start > 0
             && let Err(error) = self.store.delete_parts(id).await
         {

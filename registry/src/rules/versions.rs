@@ -4,10 +4,10 @@ use mcpdepot_manifests::api::Yanked;
 use mcpdepot_manifests::{Digest, Repository, Tag};
 
 use super::check_label;
-use crate::Depot;
 use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::{Error, Result};
+use crate::rules::Depot;
 
 /// Points `tag` at a manifest, which holds a connector if `connector` says so.
 pub(super) async fn tag(
@@ -70,6 +70,6 @@ impl Depot {
             let latest = move_latest(sql, repository, reason.map(|_| &digest)).await?;
             Ok(Yanked { digest, yanked: reason.is_some(), latest })
         };
-        self.write(permit, yank).await
+        self.access.write(permit, yank).await
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::access::Caller;
 use crate::error::Result;
-use crate::http::{Shared, query};
+use crate::http::{Shared, SharedCatalogue, SharedPullThrough, query};
 
 #[derive(Deserialize, schemars::JsonSchema)]
 pub(super) struct FeedPosition {
@@ -17,11 +17,11 @@ pub(super) struct FeedPosition {
 }
 
 pub(super) async fn search(
-    depot: Shared,
+    catalogue: SharedCatalogue,
     caller: Caller,
     request: HttpRequest,
 ) -> Result<Json<Found>> {
-    depot.search(&caller, &query(&request)?).await.map(Json)
+    catalogue.search(&caller, &query(&request)?).await.map(Json)
 }
 
 pub(super) async fn changes(
@@ -34,24 +34,30 @@ pub(super) async fn changes(
 
 pub(super) async fn contents(
     depot: Shared,
+    pull_through: SharedPullThrough,
     caller: Caller,
     name: Path<Repository>,
 ) -> Result<Json<Contents>> {
     let mut partial = false;
-    if let Some(fetch) = depot.fetch_for(&caller, &name).await? {
+    if let Some(cache) = pull_through.get_ref()
+        && let Some(fetch) = cache.fetch_for(&caller, &name).await?
+    {
         fetch.tags().await?;
         partial = true;
     }
-    let contents = depot.contents(&depot.readable(&caller, name.into_inner()).await?).await?;
+    let contents =
+        depot.contents(&depot.access.readable(&caller, name.into_inner()).await?).await?;
     Ok(Json(Contents { partial, ..contents }))
 }
 
 pub(super) async fn releases(
     depot: Shared,
+    catalogue: SharedCatalogue,
     caller: Caller,
     name: Path<Repository>,
 ) -> Result<Json<Vec<Release>>> {
-    let (_, releases) = depot.releases(&depot.readable(&caller, name.into_inner()).await?).await?;
+    let (_, releases) =
+        catalogue.releases(&depot.access.readable(&caller, name.into_inner()).await?).await?;
     let current =
         releases.into_iter().filter(|release| !release.is_deleted).map(|release| Release {
             tag: release.tag,

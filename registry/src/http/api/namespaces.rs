@@ -56,7 +56,7 @@ pub(super) async fn yank(
     path: Path<(Repository, Tag)>,
     body: Payload,
 ) -> Result<Json<Yanked>> {
-    let permit = depot.writable(&caller, Action::Push, path.0.clone()).await?;
+    let permit = depot.access.writable(&caller, Action::Push, path.0.clone()).await?;
     let Yank { reason } = body::json(&depot, body).await?;
     depot.yank(&permit, &path.1, Some(&reason)).await.map(Json)
 }
@@ -66,6 +66,6 @@ pub(super) async fn unyank(
     caller: Caller,
     path: Path<(Repository, Tag)>,
 ) -> Result<Json<Yanked>> {
-    let permit = depot.writable(&caller, Action::Push, path.0.clone()).await?;
+    let permit = depot.access.writable(&caller, Action::Push, path.0.clone()).await?;
     depot.yank(&permit, &path.1, None).await.map(Json)
 }

@@ -14,8 +14,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::server_json::{name_of, repository_of};
-use super::{Shared, bad_request, query, resource};
+use super::{Shared, SharedCatalogue, bad_request, query, resource};
 use crate::access::Caller;
+use crate::catalogue::Catalogue;
 use crate::db::{Release, VersionFilter};
 use crate::error::{Error, Result};
 
@@ -67,7 +68,11 @@ struct Parameters {
     include_deleted: Option<bool>,
 }
 
-async fn list(depot: Shared, caller: Result<Caller>, request: HttpRequest) -> Result<Json<Value>> {
+async fn list(
+    catalogue: SharedCatalogue,
+    caller: Result<Caller>,
+    request: HttpRequest,
+) -> Result<Json<Value>> {
     let Parameters { cursor, limit, search, updated_since, version, include_deleted } =
         query(&request)?;
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
@@ -89,7 +94,7 @@ async fn list(depot: Shared, caller: Result<Caller>, request: HttpRequest) -> Re
     let wanted = |release: &Release| {
         name_of(&release.repository).is_some_and(|name| name.to_lowercase().contains(&search))
     };
-    let page = depot
+    let page = catalogue
         .all_versions(
             &anonymous_if_denied(caller)?,
             filter,
@@ -102,7 +107,7 @@ async fn list(depot: Shared, caller: Result<Caller>, request: HttpRequest) -> Re
         .last()
         .filter(|_| page.more)
         .map(|last| format!("{}:{}", last.repository, last.tag));
-    let mut listed = render(&depot, &request, page.items).await?;
+    let mut listed = render(&catalogue, &request, page.items).await?;
     next.into_iter().for_each(|next| listed["metadata"]["nextCursor"] = next.into());
     Ok(Json(listed))
 }
@@ -117,37 +122,49 @@ fn time(text: &str) -> Result<Time> {
     ))
 }
 
-async fn render(depot: &Shared, request: &HttpRequest, releases: Vec<Release>) -> Result<Value> {
+async fn render(
+    catalogue: &Catalogue,
+    request: &HttpRequest,
+    releases: Vec<Release>,
+) -> Result<Value> {
     let mut servers = Vec::new();
     for release in releases {
-        servers.push(server_json::of(&depot.version(release).await?, request));
+        servers.push(server_json::of(&catalogue.version(release).await?, request));
     }
     Ok(json!({ "metadata": { "count": servers.len() }, "servers": servers }))
 }
 
-async fn releases(depot: &Shared, caller: Result<Caller>, name: &str) -> Result<Vec<Release>> {
+async fn releases(
+    depot: &Shared,
+    catalogue: &Catalogue,
+    caller: Result<Caller>,
+    name: &str,
+) -> Result<Vec<Release>> {
     let repository = repository_of(name).ok_or(Error::RepositoryUnknown)?;
     let caller = anonymous_if_denied(caller)?;
-    depot.require_login_if_private(&caller)?;
-    let permit = depot.readable(&caller, repository).await.map_err(Error::hide_as_not_found)?;
-    let (_, mut releases) = depot.releases(&permit).await?;
+    depot.access.require_login_if_private(&caller)?;
+    let permit =
+        depot.access.readable(&caller, repository).await.map_err(Error::hide_as_not_found)?;
+    let (_, mut releases) = catalogue.releases(&permit).await?;
     releases.retain(|release| release.tag.version().is_some());
     if releases.is_empty() { Err(Error::RepositoryUnknown) } else { Ok(releases) }
 }
 
 async fn versions(
     depot: Shared,
+    catalogue: SharedCatalogue,
     caller: Result<Caller>,
     name: Path<String>,
     request: HttpRequest,
 ) -> Result<Json<Value>> {
-    let mut releases = releases(&depot, caller, &name).await?;
+    let mut releases = releases(&depot, &catalogue, caller, &name).await?;
     releases.sort_by_key(|release| std::cmp::Reverse(release.published_at));
-    render(&depot, &request, releases).await.map(Json)
+    render(&catalogue, &request, releases).await.map(Json)
 }
 
 async fn one(
     depot: Shared,
+    catalogue: SharedCatalogue,
     caller: Result<Caller>,
     path: Path<(String, String)>,
     request: HttpRequest,
@@ -157,7 +174,7 @@ async fn one(
     let is_it = |release: &Release| {
         if version == "latest" { release.is_latest } else { Some(&release.tag) == tag.as_ref() }
     };
-    let release = releases(&depot, caller, &name).await?.into_iter().find(is_it);
+    let release = releases(&depot, &catalogue, caller, &name).await?.into_iter().find(is_it);
     let release = release.ok_or_else(|| Error::NotFound("such version".to_owned()))?;
-    Ok(Json(server_json::of(&depot.version(release).await?, &request)))
+    Ok(Json(server_json::of(&catalogue.version(release).await?, &request)))
 }

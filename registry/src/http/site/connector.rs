@@ -14,7 +14,7 @@ use crate::access::Caller;
 use crate::catalogue::Details;
 use crate::db::Release;
 use crate::error::{Error, Result};
-use crate::http::{Shared, query};
+use crate::http::{Shared, SharedCatalogue, query};
 use crate::sys::blocking;
 
 #[derive(Deserialize)]
@@ -56,6 +56,7 @@ struct Parameter<'a> {
 
 pub(super) async fn page(
     depot: Shared,
+    catalogue: SharedCatalogue,
     caller: Result<Caller>,
     name: Path<String>,
     request: HttpRequest,
@@ -63,19 +64,21 @@ pub(super) async fn page(
     show(&request, caller, async |caller, frame| {
         let (Parameters { version, from, page }, name) =
             (query(&request)?, name.trim_end_matches('/'));
-        depot.require_login_if_private(caller)?;
+        depot.access.require_login_if_private(caller)?;
         if let (Ok(namespace), None) = (name.parse(), &version) {
-            return lists::namespace(&depot, caller, frame, &namespace, page).await;
+            return lists::namespace(&catalogue, caller, frame, &namespace, page).await;
         }
-        let permit =
-            depot.readable(caller, name.parse().map_err(|_| Error::RepositoryUnknown)?).await?;
-        let (listing, releases) = depot.releases(&permit).await?;
+        let permit = depot
+            .access
+            .readable(caller, name.parse().map_err(|_| Error::RepositoryUnknown)?)
+            .await?;
+        let (listing, releases) = catalogue.releases(&permit).await?;
         let details = async |typed: Option<String>| {
             let tag = typed
                 .filter(|typed| !typed.is_empty())
                 .map(|typed| Tag::from_typed(&typed))
                 .transpose();
-            depot
+            catalogue
                 .details(
                     &permit,
                     &releases,

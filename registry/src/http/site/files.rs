@@ -11,7 +11,7 @@ use crate::access::{Caller, Readable};
 use crate::catalogue::Bundle;
 use crate::db::Release;
 use crate::error::{Error, Result};
-use crate::http::{Shared, peer};
+use crate::http::{Shared, SharedCatalogue, peer};
 
 /// An SVG that is opened by itself is a document, and must not be able to do anything.
 const ICON_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; sandbox";
@@ -32,17 +32,20 @@ async fn permit(
     caller: Result<Caller>,
     repository: Repository,
 ) -> Result<Readable> {
-    peer::depot(request).readable(&sign_in::visitor(request, caller).await?, repository).await
+    peer::depot(request)
+        .access
+        .readable(&sign_in::visitor(request, caller).await?, repository)
+        .await
 }
 
 pub(super) async fn icon(
-    depot: Shared,
+    catalogue: SharedCatalogue,
     caller: Result<Caller>,
     path: Path<(Repository, Digest)>,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
     let permit = permit(&request, caller, path.0.clone()).await?;
-    let icon = depot
+    let icon = catalogue
         .icon(&permit, &path.1)
         .await?
         .and_then(|(path, bytes)| Some((media_type(&path)?, bytes)));

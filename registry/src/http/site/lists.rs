@@ -7,11 +7,11 @@ use mcpdepot_manifests::api::{Found, Listing, Search};
 use serde::Deserialize;
 
 use super::{Frame, display, show};
-use crate::Depot;
 use crate::access::Caller;
+use crate::catalogue::Catalogue;
 use crate::db::Order;
 use crate::error::{Error, Result};
-use crate::http::{Shared, query};
+use crate::http::{SharedCatalogue, query};
 
 const FRONT_PAGE_SIZE: usize = 8;
 const PAGE_SIZE: usize = 30;
@@ -47,7 +47,7 @@ fn paging(page: Option<usize>) -> (usize, usize) {
 }
 
 pub(super) async fn front(
-    depot: Shared,
+    catalogue: SharedCatalogue,
     caller: Result<Caller>,
     request: HttpRequest,
 ) -> HttpResponse {
@@ -55,7 +55,9 @@ pub(super) async fn front(
         let Parameters { q, page } = query(&request)?;
         let Some(q) = q else {
             let first = async |order| {
-                Ok::<_, Error>(depot.listings(caller, order, [0, FRONT_PAGE_SIZE]).await?.results)
+                Ok::<_, Error>(
+                    catalogue.listings(caller, order, [0, FRONT_PAGE_SIZE]).await?.results,
+                )
             };
             let (newest, most_pulled) =
                 (first(Order::Newest).await?, first(Order::MostPulled).await?);
@@ -68,7 +70,7 @@ pub(super) async fn front(
             format!("Results for “{}”", q.trim())
         };
         let (page, offset) = paging(page);
-        let found = depot.search(caller, &Search { q, limit: Some(PAGE_SIZE), offset }).await?;
+        let found = catalogue.search(caller, &Search { q, limit: Some(PAGE_SIZE), offset }).await?;
         Ok(List { frame, title, found, page }.to_string())
     })
     .await
@@ -76,14 +78,14 @@ pub(super) async fn front(
 
 /// One with nothing for the caller to see is the same as none.
 pub(super) async fn namespace(
-    depot: &Depot,
+    catalogue: &Catalogue,
     caller: &Caller,
     frame: &Frame,
     name: &Namespace,
     page: Option<usize>,
 ) -> Result<String> {
     let (page, offset) = paging(page);
-    let found = depot.listings(caller, Order::NameWithin(name), [offset, PAGE_SIZE]).await?;
+    let found = catalogue.listings(caller, Order::NameWithin(name), [offset, PAGE_SIZE]).await?;
     if found.results.is_empty() {
         return Err(Error::NotFound("such namespace, or nothing in it for you to see".to_owned()));
     }

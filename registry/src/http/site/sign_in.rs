@@ -50,7 +50,7 @@ pub(super) async fn visitor(request: &HttpRequest, caller: Result<Caller>) -> Re
     let mut cookies = header(request, "cookie").unwrap_or_default().split(';');
     match cookies.find_map(|cookie| cookie.trim().strip_prefix(&start)) {
         Some(session) if caller.account.is_none() => {
-            peer::depot(request).resume_session(session).await
+            peer::depot(request).access.resume_session(session).await
         }
         _ => Ok(caller),
     }
@@ -79,7 +79,7 @@ pub(super) async fn submit(
         .ok_or_else(|| bad_request("the form is too long"))?;
     let form =
         web::Query::<Form>::from_query(&String::from_utf8_lossy(&bytes)).map_err(bad_request)?;
-    Ok(match depot.open_session(form.token.trim(), peer::address(&request)).await {
+    Ok(match depot.access.open_session(form.token.trim(), peer::address(&request)).await {
         Ok(session) => redirect(&request, &form.next(), &session, SESSION_LIFETIME.as_secs()),
         Err(error) => {
             let frame = Frame {

@@ -16,17 +16,18 @@ use mcpdepot_manifests::{Digest, Repository};
 
 use self::route::{Resource, Route};
 use super::metrics::RouteName;
-use super::{Shared, peer};
-use crate::Depot;
+use super::{Shared, SharedPullThrough, peer};
 use crate::access::{Caller, Readable};
 use crate::error::{Error, Result};
-use crate::pull_through::Fetch;
+use crate::pull_through::{Fetch, PullThrough};
+use crate::rules::Depot;
 
 const CONTENT_DIGEST: HeaderName = HeaderName::from_static("docker-content-digest");
 
 /// One request to a repository.
 struct Call<'a> {
-    depot: &'a Arc<Depot>,
+    depot: &'a Depot,
+    pull_through: Option<&'a Arc<PullThrough>>,
     caller: &'a Caller,
     request: &'a HttpRequest,
 }
@@ -34,13 +35,15 @@ struct Call<'a> {
 /// A read gets its permit after the upstream, if there is one, has had its turn.
 pub(super) async fn dispatch(
     depot: Shared,
+    pull_through: SharedPullThrough,
     caller: Result<Caller>,
     request: HttpRequest,
     body: web::Payload,
 ) -> Result<HttpResponse> {
     let route = Route::parse(request.path())?;
     request.extensions_mut().insert(RouteName(route.name()));
-    let call = Call { depot: &depot, caller: &caller?, request: &request };
+    let pull_through = pull_through.get_ref().as_ref();
+    let call = Call { depot: &depot, pull_through, caller: &caller?, request: &request };
     let method = request.method().as_str();
     let (repository, resource) = match (method, route) {
         ("GET" | "HEAD", Route::Ping) => return ping(&call),
@@ -65,9 +68,10 @@ async fn dispatch_other(
     resource: Resource,
     body: web::Payload,
 ) -> Result<HttpResponse> {
-    let push = async || call.depot.writable(call.caller, Action::Push, repository.clone()).await;
+    let push =
+        async || call.depot.access.writable(call.caller, Action::Push, repository.clone()).await;
     let delete =
-        async || call.depot.writable(call.caller, Action::Delete, repository.clone()).await;
+        async || call.depot.access.writable(call.caller, Action::Delete, repository.clone()).await;
 
     use Resource::{Blob, Manifest, Referrers, Tags, Upload, Uploads};
     match (call.request.method().as_str(), resource) {
@@ -100,14 +104,14 @@ impl Call<'_> {
     }
 
     async fn fetch(&self, repository: &Repository) -> Result<Option<Fetch<'_>>> {
-        match self.depot.pull_through {
-            Some(_) => Box::pin(self.depot.fetch_for(self.caller, repository)).await,
+        match self.pull_through {
+            Some(cache) => Box::pin(cache.fetch_for(self.caller, repository)).await,
             None => Ok(None),
         }
     }
 
     async fn readable(&self, repository: Repository) -> Result<Readable> {
-        self.depot.readable(self.caller, repository).await
+        self.depot.access.readable(self.caller, repository).await
     }
 
     fn url(&self, path: &str) -> String {
