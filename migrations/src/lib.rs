@@ -1,8 +1,8 @@
-//! The registry's SQL schema, one folder a dialect, embedded in the binary.
+//! The registry's SQL schema, embedded in the binary, with one folder for each dialect.
 //!
 //! A released migration never changes: sqlx keeps its checksum, and refuses a database whose
-//! history differs. Columns are only `BIGINT` or `TEXT`, so that one set of queries can serve
-//! every dialect. Times are milliseconds since 1970.
+//! history differs. Columns are only `BIGINT` or `TEXT`, so that one set of queries can serve every
+//! dialect. Times are milliseconds since 1970.
 
 use sqlx::SqlStr;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
@@ -18,7 +18,8 @@ pub fn sqlite() -> Migrator {
     migrator(SQLITE)
 }
 
-/// Brings a PostgreSQL database up to date. Servers that start together take turns at it.
+/// Brings a PostgreSQL database up to date. If several servers start together, they run this one at
+/// a time.
 pub fn postgres() -> Migrator {
     migrator(POSTGRES)
 }

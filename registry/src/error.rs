@@ -14,13 +14,14 @@ use mcpdepot_manifests::{Digest, Exceeded, NameError, Namespace, Repository, Tag
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The kind of an I/O error that means that the object store cannot be used just now.
+/// The kind of I/O error that means that the object store is temporarily unavailable.
 pub(crate) const STORE_UNAVAILABLE: io::ErrorKind = io::ErrorKind::NetworkDown;
 
-/// The messages go to callers, so they name nothing that the caller did not already know.
+/// Why a request failed. These messages are sent to callers, so they must not reveal anything that
+/// the caller did not already know.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    /// `scope` is what to ask `/token` for.
+    /// `scope` is the scope that the client should request from `/token`.
     #[error("{why}")]
     Unauthorized { why: &'static str, scope: Option<String> },
     #[error("you may not {action} in the namespace {namespace}: {why}")]
@@ -96,7 +97,8 @@ pub(crate) enum Error {
     Upstream,
     #[error("the registry's disk is full; reads go on, and writes will work when there is room")]
     DiskFull,
-    /// The cause is for the log alone.
+    /// The database or the store is temporarily unavailable. The cause is logged, and not sent to
+    /// the caller.
     #[error("{0}")]
     Unavailable(Box<dyn std::error::Error + Send + Sync>),
     #[error(transparent)]
@@ -123,7 +125,8 @@ impl From<sqlx::Error> for Error {
         use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Protocol, Tls};
         const POSTGRES_FULL: &str = "53100";
         const POSTGRES_NUL: &str = "22021";
-        /// No connection, a replica that takes no writes, no resources, and a shutdown or a timeout.
+        /// PostgreSQL's error classes for a failed connection, a read-only replica, exhausted
+        /// resources, and a shutdown or timeout.
         const POSTGRES_UNAVAILABLE: [&str; 4] = ["08", "25", "53", "57"];
         let is_unavailable = |code: &str| {
             code.len() == 5 && POSTGRES_UNAVAILABLE.iter().any(|class| code.starts_with(class))

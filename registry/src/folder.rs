@@ -11,14 +11,15 @@ use crate::settings::Settings;
 use crate::store::Store;
 use crate::sys::{create_private, sync_folder};
 
-/// The file that names the folder's layout, and what it says for this one.
+/// The file that holds the version of the folder's layout. `FORMAT` is the current version.
 pub(crate) const FORMAT_FILE: &str = "format";
 pub(crate) const FORMAT: &str = "1\n";
 /// The file that marks the backup of a private registry.
 pub(crate) const PRIVATE_FILE: &str = "private";
 pub(crate) const DATABASE_FILE: &str = "registry.db";
 
-/// A data folder that this process alone is using, unless nothing lasting is in it.
+/// An open, locked data folder. The lock is exclusive, unless both the database and the blobs are
+/// stored elsewhere. The folder then holds only temporary files, and servers may share it.
 pub(crate) struct DataFolder {
     path: PathBuf,
     _lock: std::fs::File,
@@ -53,7 +54,8 @@ impl DataFolder {
             if Store::has_held_blobs(&path) {
                 return Err(StartError::DatabaseMissing(path));
             }
-            // The folder may be one that others can read. SQLite's other files copy this mode.
+            // Create the database as private, since other users may be able to read the folder.
+            // SQLite gives its other files the same mode.
             fs_err::File::options().append(true).create(true).mode(0o600).open(database)?;
         }
         Ok(Self { path, _lock: lock })

@@ -1,6 +1,22 @@
-//! The mcpdepot server. Requests go from `http` through `access` and `rules` to `db` and `store`.
+//! The mcpdepot server.
 //!
-//! This crate is an inner part of `mcpdepot`, which is the one to depend on.
+//! The modules form layers. Each uses only those in the rows below it.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `server`, `migrate` | Open the other layers, and serve or migrate a registry. |
+//! | `http` | Read a request, call one operation, and render its result. |
+//! | `catalogue`, `pull_through` | Index connectors for search; fetch from an upstream. |
+//! | `rules` | The operations on content and accounts, as methods of `Depot`. |
+//! | `access` | Authenticate callers, and decide what they may do. |
+//! | `read_cache` | Keep the results of queries for half a second. |
+//! | `db` | All SQL, for SQLite and PostgreSQL. |
+//! | `folder` | The data folder's lock and format. |
+//! | `store` | Blobs, on disk or in S3. |
+//! | `token` | A token and its hashes. |
+//! | `error`, `settings`, `sys` | Errors, settings, and calls to the operating system. |
+//!
+//! This crate is internal to `mcpdepot`. Depend on that crate instead.
 
 mod access;
 mod catalogue;

@@ -1,7 +1,7 @@
-//! Moving a registry from SQLite and a disk to PostgreSQL and a bucket.
+//! Migrating a registry from SQLite and a disk to PostgreSQL and a bucket.
 //!
-//! Blobs go first, and one that is there already is not sent again. The rows go last, in one
-//! transaction, so a move that is cut short leaves a database that is still empty.
+//! Blobs are copied first, skipping any that are already in the bucket. The rows are copied last,
+//! in one transaction, so an interrupted migration leaves the new database empty.
 
 use std::path::Path;
 
@@ -25,9 +25,10 @@ const CONCURRENT_COPIES: usize = 4;
 pub struct MigrationReport {
     pub copied_blobs: u64,
     pub copied_bytes: u64,
-    /// Those that an earlier attempt had copied.
+    /// Blobs that an earlier attempt had already copied.
     pub skipped_blobs: u64,
-    /// Those that a scrub had found damaged. A push of one mends it, as before.
+    /// Blobs that were not copied because a scrub had found them damaged. Pushing such a blob again
+    /// still repairs it.
     pub damaged_blobs: u64,
     pub rows: u64,
 }

@@ -1,7 +1,8 @@
-//! Answers that were just given, kept in memory for the next request that asks the same.
+//! A short-lived cache for the results of queries.
 //!
-//! One is dropped at once by a change that this server makes, and after half a second in any case,
-//! which is how another server's changes take effect. Only what was found is kept.
+//! A change that this server makes invalidates an entry at once. Every entry also expires after
+//! half a second, which is how other servers' changes take effect. Errors, including "not found",
+//! are not cached.
 
 use std::hash::Hash;
 use std::time::Instant;
@@ -12,7 +13,7 @@ use quick_cache::sync::Cache;
 use crate::db::MAX_STALENESS;
 use crate::error::Result;
 
-/// About what an entry takes beside its content.
+/// Roughly how many bytes an entry takes in addition to its content.
 const OVERHEAD: usize = 1024;
 
 pub(crate) struct ReadCache<K, V>(Cache<K, Entry<V>, BySize<V>>);
@@ -39,7 +40,8 @@ impl<K: Clone + Eq + Hash, V: Clone> ReadCache<K, V> {
         Self(Cache::with_weighter(256, bytes, BySize(size)))
     }
 
-    /// The answer for `key` as of `generation`, which `find` gives if it is not at hand.
+    /// Returns the value cached for `key`, if it has not expired and is from this `generation`.
+    /// Otherwise calls `find`, and caches its result.
     pub(crate) async fn get(
         &self,
         key: &K,
@@ -53,7 +55,7 @@ impl<K: Clone + Eq + Hash, V: Clone> ReadCache<K, V> {
         if let Some(kept) = self.0.get(key).filter(holds) {
             return Ok(kept.value);
         }
-        // Boxed, so that a request which needs no query does not carry the room for one.
+        // Boxing keeps the query's large future out of requests that are answered from the cache.
         let value = Box::pin(find()).await?;
         self.0.insert(key.clone(), Entry { value: value.clone(), generation, asked_at });
         Ok(value)

@@ -37,8 +37,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Binds the address, and opens or makes the data folder `data`. `upstream` is how to reach
-    /// the one that the settings name.
+    /// Binds the address, and opens or creates the data folder `data`. `upstream` is a client for
+    /// the upstream registry that the settings name, if any.
     pub async fn open(
         mut settings: Settings,
         data: &Path,
@@ -142,15 +142,16 @@ impl Server {
             () = collect_on_schedule(&self.depot) => {}
             () = self.catalogue.index_on_schedule() => {}
         }
-        // For the pulls that have been counted since the last time.
+        // Save the pulls that have been counted since the indexer last ran.
         self.catalogue.catch_up().await;
         self.db.close().await;
         Ok(())
     }
 }
 
-/// Of servers that start together, one makes the signing key and the first token. Its turn lasts
-/// until it runs.
+/// Waits until no other server is starting, so that only one creates the signing key and the first
+/// token. [`Server::run`] releases the lease. With SQLite there is only one server, so this just
+/// clears the leases that a crash left.
 async fn acquire_startup_lease(db: &Database, id: &str) -> Result<(), StartError> {
     if db.dialect == Dialect::Sqlite {
         return Ok(db.write("(server)", async |sql| sql.end_all_leases().await).await?);
@@ -164,7 +165,8 @@ async fn acquire_startup_lease(db: &Database, id: &str) -> Result<(), StartError
     Ok(())
 }
 
-/// A server with another store than its database's would take every blob for lost.
+/// Checks that the store is the one that belongs to this database. With the wrong store, the server
+/// would treat every blob as lost.
 async fn check_store(
     settings: &Settings,
     db: &Database,
@@ -174,7 +176,8 @@ async fn check_store(
 ) -> Result<(), StartError> {
     let has_blobs = !db.read(async |sql| sql.linked_blobs(None).await).await?.is_empty();
     store.claim(&signer.registry_id(db.dialect), None, has_blobs).await?;
-    // SQLite's backup has the blobs in it, and so may be restored to a disk.
+    // Only PostgreSQL records that it uses a bucket. A backup of a SQLite registry includes the
+    // blobs, so it may be restored to a disk.
     let is_shared = db.dialect == Dialect::Postgres;
     match &settings.storage {
         Some(_) if is_shared => {
@@ -230,7 +233,8 @@ fn tls_config(Tls { certificate, key }: &Tls) -> Result<rustls::ServerConfig, St
     .map_err(|error| bad(certificate, &error))
 }
 
-/// Never returns. The first run comes early, so that a server which restarts often still has one.
+/// Collects garbage at regular intervals, and never returns. The first run comes early, so that a
+/// server which restarts often still collects.
 async fn collect_on_schedule(depot: &Depot) {
     let interval = depot.settings.gc_interval;
     if interval.is_zero() {

@@ -23,26 +23,28 @@ pub struct Settings {
     pub database: Option<DatabaseUrl>,
     /// `s3://BUCKET/PREFIX`, in place of the data folder for blobs.
     pub storage: Option<String>,
-    /// Whether, with no `AWS_ACCESS_KEY_ID`, the machine's cloud is asked for credentials.
+    /// Whether to ask the cloud provider's instance metadata for credentials when
+    /// `AWS_ACCESS_KEY_ID` is not set.
     pub instance_credentials: bool,
-    /// Whether a blob is fetched from the bucket itself, by a presigned URL.
+    /// Whether to redirect blob downloads to a presigned URL in the bucket.
     pub redirect: bool,
     /// The address at which clients reach the server, if that is not the one it listens on.
     pub public_url: Option<Registry>,
     /// The registry that this one is a pull-through cache of.
     pub upstream: Option<Registry>,
-    /// A file with a token for it, or `USER:PASSWORD`.
+    /// A file that holds a token for the upstream, or `USER:PASSWORD`.
     pub upstream_token_file: Option<PathBuf>,
-    /// How long one of its tags is taken to be what it last was.
+    /// How long a cached tag is served before the upstream is asked about it again.
     #[serde(with = "humantime_serde")]
     pub upstream_recheck: Duration,
     /// Whether even reading needs a login. If the operator does not say, only the backup of a
     /// private registry is private.
     pub private: Option<bool>,
-    /// Whether every caller is the administrator. Too dangerous to leave in a file.
+    /// Whether every caller is treated as the administrator. This is too dangerous to leave in a
+    /// file, so only a flag can set it.
     #[serde(skip)]
     pub no_auth: bool,
-    /// The proxies whose `X-Forwarded-*` headers are believed.
+    /// The proxies whose `X-Forwarded-*` headers are trusted.
     #[serde(deserialize_with = "networks")]
     pub trusted_proxies: Vec<IpNet>,
     /// The certificate to serve HTTPS with.
@@ -61,7 +63,7 @@ pub struct Settings {
     /// How long unreferenced content and unfinished uploads are kept.
     #[serde(with = "humantime_serde")]
     pub gc_grace: Duration,
-    /// The storage of a namespace that has no quota of its own.
+    /// The storage quota for namespaces that have none of their own.
     pub default_quota: Option<ByteSize>,
     /// How many uploads one user may have open.
     pub open_uploads: u32,
@@ -69,7 +71,7 @@ pub struct Settings {
     pub failed_logins: u32,
     /// How many unknown keys may wait for approval.
     pub pending_keys: u32,
-    /// The bounds on an artifact.
+    /// The limits on an artifact's size and contents.
     pub limits: Limits,
 }
 

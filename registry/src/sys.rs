@@ -26,7 +26,7 @@ pub(crate) fn random_hex<const N: usize>() -> String {
     hex::encode(bytes)
 }
 
-/// Makes the names in a folder survive a crash.
+/// Syncs a folder, so that the files created or renamed in it survive a crash.
 pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
     fs_err::File::open(path)?.sync_all()
 }

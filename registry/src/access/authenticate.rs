@@ -1,4 +1,4 @@
-//! From a credential to a [`Caller`].
+//! Authentication: turning a token or a grant into a [`Caller`].
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ fn unauthorized(why: &'static str) -> Error {
 }
 
 impl AccessControl {
-    /// A credential that is given must be good: it is never quietly taken as anonymous.
+    /// Identifies the caller. An invalid credential is an error, and is never treated as anonymous.
     pub(crate) async fn authenticate(&self, secret: Option<&str>, from: IpAddr) -> Result<Caller> {
         if self.settings.no_auth {
             let account = Account { user: first_admin(), admin: true, token: None, proof: None };
@@ -35,8 +35,9 @@ impl AccessControl {
             return Ok(Caller { account, grant: Some(grant) });
         }
 
-        // One careless client must not lock out everyone behind the same address, so the limit
-        // stops a right token only where guessing could have found it.
+        // One misconfigured client must not lock out everyone who shares its address. So the limit
+        // on failed logins blocks a valid token only if a person chose that token, because a
+        // generated one cannot have been guessed.
         let token = PlainToken::new(secret);
         let account = self.account(token.proof()).await?.ok_or_else(unknown)?;
         if !token.is_generated() {

@@ -1,4 +1,5 @@
-//! The access rules. Content is reached only through the permits that this file makes.
+//! Authorization: who may do what in a namespace. Reading content requires a [`Readable`] and
+//! changing it requires a [`Writable`]. Only this file creates those permits.
 
 use mcpdepot_manifests::api::{Action, Role};
 use mcpdepot_manifests::{Namespace, Repository};
@@ -7,7 +8,8 @@ use super::{AccessControl, Account, Caller, grant};
 use crate::db::{NamespaceAccess, Sql};
 use crate::error::{Error, Result};
 
-/// Where short names such as `git` resolve, so it must not go to whoever pushes first.
+/// Short names such as `git` resolve to this namespace, so ordinary users cannot claim it by being
+/// the first to push.
 const LIBRARY: &str = "library";
 
 /// Permission to read a repository.
@@ -31,7 +33,8 @@ pub(crate) struct Writable {
 
 enum Right {
     Caller(Box<Caller>, Action),
-    /// The server's own, to keep a copy of what the upstream gave, perhaps only to its login.
+    /// The server itself is storing a copy of the upstream's content. `with_login` is true if it
+    /// logged in to the upstream to get that content.
     Caching {
         with_login: bool,
     },
@@ -48,7 +51,7 @@ impl Writable {
         matches!(self.right, Right::Caching { .. })
     }
 
-    /// The name that its changes are logged under.
+    /// The name under which the audit log records changes made with this permit.
     pub(crate) fn actor(&self) -> &str {
         if self.is_for_caching() { "(upstream)" } else { self.account.actor() }
     }
@@ -82,7 +85,8 @@ impl AccessControl {
         Ok(Writable { repository, account, has_namespace, right })
     }
 
-    /// Runs a transaction for the holder of `permit`, in which the repository exists.
+    /// Runs `work` in a transaction, after checking the permit's right again and creating the
+    /// repository if it does not exist.
     pub(crate) async fn write<T>(
         &self,
         permit: &Writable,
@@ -106,8 +110,8 @@ impl AccessControl {
         self.db.write(permit.actor(), transaction).await
     }
 
-    /// Checks the caller's right inside a transaction, where it cannot change, and makes the
-    /// namespace theirs if nobody has it.
+    /// Checks the caller's right inside a transaction, where it cannot change meanwhile. If the
+    /// namespace does not exist, creates it with the caller as its owner.
     pub(crate) async fn claim(
         &self,
         sql: &mut Sql<'_>,
@@ -126,7 +130,7 @@ impl AccessControl {
         Ok(())
     }
 
-    /// Refuses an anonymous caller of a registry that is private as a whole.
+    /// Refuses anonymous callers if the whole registry is private.
     pub(crate) fn require_login_if_private(&self, caller: &Caller) -> Result<()> {
         if self.settings.is_private() { caller.signed_in().map(drop) } else { Ok(()) }
     }
@@ -149,8 +153,8 @@ impl AccessControl {
         self.db.read(async |sql| sql.namespace_access(namespace, caller.user()).await).await
     }
 
-    /// Why the caller's account and token do not allow `action`, if they do not. `access` is
-    /// `None` for a namespace that does not exist.
+    /// Returns the reason why the caller may not do `action`, or `None` if their account and token
+    /// allow it. `access` is `None` for a namespace that does not exist.
     pub(crate) fn denial_reason(
         &self,
         caller: &Caller,
@@ -180,7 +184,8 @@ impl AccessControl {
         (!allowed).then(|| format!("that takes the role of {} there", action.role()))
     }
 
-    /// A refusal is the same for what is private and for what does not exist.
+    /// Checks that the caller may do `action` in `repository`. A private repository and a missing
+    /// one give the same error, so that the error does not reveal which private repositories exist.
     async fn authorize(
         &self,
         caller: &Caller,
@@ -196,7 +201,8 @@ impl AccessControl {
         };
 
         match self.denial_reason(caller, action, &namespace, access) {
-            // With nothing to hide, a mistyped name can have the plain answer.
+            // If the registry has no private content, a mistyped name can get "not found" instead
+            // of a request to log in.
             Some(_)
                 if caller.account.is_none() && reading && !self.has_private_content().await? =>
             {
@@ -217,7 +223,7 @@ impl AccessControl {
         }
     }
 
-    /// A standing from memory can allow `action`, but only a fresh one refuses it.
+    /// Cached permissions may allow a request. Before denying one, this queries the database again.
     async fn cached_namespace_access(
         &self,
         caller: &Caller,

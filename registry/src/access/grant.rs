@@ -1,5 +1,6 @@
-//! The short-lived tokens of the Bearer flow. A grant only ever narrows: the token behind it and
-//! its user's roles are looked up again on every request.
+//! Grants: the short-lived tokens that `/token` issues in the Bearer flow. A grant can only
+//! restrict what its holder may do, because the original token and its user's roles are checked
+//! again on every request.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -59,7 +59,8 @@ impl AccessControl {
 pub(crate) struct Caller {
     /// `None` for an anonymous caller.
     pub account: Option<Account>,
-    /// Present if the credential came from `/token`, which narrows it further.
+    /// Present if the credential came from `/token`. The grant further restricts what the caller
+    /// may do.
     pub grant: Option<Grant>,
 }
 
@@ -70,7 +71,7 @@ pub(crate) struct Account {
     pub admin: bool,
     /// `None` only under `--no-auth`.
     pub token: Option<Token>,
-    /// Stands for the token inside a [`Grant`].
+    /// The token's hash, which identifies the token inside a [`Grant`] or a session.
     proof: Option<Proof>,
 }
 
@@ -86,7 +87,8 @@ impl Caller {
         self.account.as_ref().ok_or(Error::Unauthorized { why, scope: None })
     }
 
-    /// Refuses a grant too, which is only for the repositories that it names.
+    /// Refuses anonymous callers and grants. A grant is valid only for the repositories that it
+    /// names.
     pub(crate) fn account_token(&self) -> Result<&Account> {
         let account = self.signed_in()?;
         if self.grant.is_some() {
@@ -95,7 +97,8 @@ impl Caller {
         Ok(account)
     }
 
-    /// Refuses a caller whose credential is narrower than their account.
+    /// Like [`Self::account_token`], but also refuses a token that is limited to some namespaces or
+    /// actions.
     pub(crate) fn unlimited(&self) -> Result<&Account> {
         let account = self.account_token()?;
         if account.token.as_ref().is_some_and(|t| !t.scope.is_unlimited()) {

@@ -1,4 +1,5 @@
-//! A browser's sign-in. It stands for a token without being one, and ends when that does.
+//! Browser sessions. A session refers to the token that was used to sign in, but cannot be used as
+//! a token. It ends early if that token is revoked or expires.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -27,7 +28,8 @@ impl AccessControl {
             .seal(PREFIX, &Session { proof, expires_at: Time::now().plus(SESSION_LIFETIME) }))
     }
 
-    /// A session that is over leaves its holder anonymous.
+    /// Identifies the holder of a session cookie. If the session is invalid or has ended, the
+    /// caller is anonymous.
     pub(crate) async fn resume_session(&self, sealed: &str) -> Result<Caller> {
         let session = self
             .signer

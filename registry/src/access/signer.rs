@@ -1,4 +1,5 @@
-//! Values that the server hands out and later believes, without keeping a copy.
+//! Signs values that the server hands out, such as grants, so that it can trust them when they come
+//! back without having stored them.
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
@@ -29,8 +30,9 @@ impl Signer {
         Ok(Self(Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length")))
     }
 
-    /// A name for the registry, which all its servers share and no other has. Moving to another kind
-    /// of database changes it, since the old one lives on.
+    /// A unique id for this registry, shared by all its servers. Migrating to another kind of
+    /// database changes the id, because the old database still exists and must count as a different
+    /// registry.
     pub(crate) fn registry_id(&self, dialect: Dialect) -> String {
         let salt = match dialect {
             Dialect::Sqlite => -1,
@@ -39,7 +41,8 @@ impl Signer {
         format!("{:016x}", self.mask(salt))
     }
 
-    /// `value`, signed. The `prefix` says what it is for, and is signed with it.
+    /// Encodes and signs `value`. The `prefix` says what the value is for, and the signature covers
+    /// it too.
     pub(crate) fn seal(&self, prefix: &str, value: &impl Serialize) -> String {
         let json = serde_json::to_vec(value).expect("our own values have only string keys");
         let body = format!("{prefix}{}", BASE64.encode(json));
@@ -47,13 +50,13 @@ impl Signer {
         format!("{body}.{}", BASE64.encode(signature))
     }
 
-    /// Bits that depend on `salt`, and that nobody else can work out.
+    /// Derives 64 bits from `salt`. They cannot be computed without the signing key.
     pub(crate) fn mask(&self, salt: i64) -> u64 {
         let hash = self.0.clone().chain_update(format!("mask_{salt}")).finalize().into_bytes();
         hash.iter().take(8).fold(0, |bits, byte| bits << 8 | u64::from(*byte))
     }
 
-    /// The value in `sealed`, if we sealed it with this `prefix`.
+    /// Returns the value in `sealed`, if its signature is ours and it has this `prefix`.
     pub(crate) fn open<T: DeserializeOwned>(&self, prefix: &str, sealed: &str) -> Option<T> {
         let (body, signature) = sealed.rsplit_once('.')?;
         self.0.clone().chain_update(body).verify_slice(&BASE64.decode(signature).ok()?).ok()?;

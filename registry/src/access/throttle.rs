@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use crate::error::{Error, Result};
 
 const WINDOW: Duration = Duration::from_secs(60);
-/// Past this many addresses in one window, all further ones share a single allowance.
+/// Failures are counted for at most this many addresses in one window. Any further addresses share
+/// a single counter.
 const MAX_ADDRESSES: usize = 100_000;
 const OVERFLOW_KEY: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 
@@ -20,7 +21,8 @@ pub(crate) struct Throttle {
 struct State {
     window_start: Instant,
     failures: HashMap<IpAddr, u32>,
-    /// Addresses that have shown a token which a person chose, and so need not guess it.
+    /// Addresses that have already logged in with a token that a person chose. They know that
+    /// token, so they are not guessing it.
     proven: HashSet<IpAddr>,
 }
 
@@ -33,7 +35,7 @@ impl Throttle {
         }
     }
 
-    /// Refuses an address that has used up its failures.
+    /// Refuses an address that has reached its limit of failures.
     pub(crate) fn check(&self, address: IpAddr) -> Result<()> {
         let state = self.state();
         if state.failures.get(&state.key(address)).is_none_or(|count| *count < self.allowed) {
@@ -45,7 +47,8 @@ impl Throttle {
         })
     }
 
-    /// Counts a failure, and returns the error to answer with: `error`, until the limit is reached.
+    /// Counts a failure, and returns the error to send: `error` normally, or "too many" once the
+    /// address has reached its limit.
     pub(crate) fn fail(&self, address: IpAddr, error: Error) -> Error {
         let limited = self.check(address).err();
         let mut state = self.state();
@@ -55,7 +58,9 @@ impl Throttle {
         limited.unwrap_or(error)
     }
 
-    /// Lets in a right token that could have been guessed, unless this may be that guess.
+    /// Decides whether to accept a valid token that a person chose. It is refused if the address
+    /// has reached its limit and has not logged in this way before, since this may be a lucky
+    /// guess.
     pub(super) fn admit_guessable(&self, address: IpAddr) -> Result<()> {
         if !self.state().proven.contains(&address) {
             self.check(address)?;
@@ -78,7 +83,8 @@ impl Throttle {
 }
 
 impl State {
-    /// One IPv6 subscriber has a whole /64.
+    /// The key under which failures are counted. IPv6 addresses are grouped by /64, because one
+    /// subscriber controls that whole range.
     fn key(&self, address: IpAddr) -> IpAddr {
         let key = match address.to_canonical() {
             IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),

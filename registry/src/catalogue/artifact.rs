@@ -1,4 +1,4 @@
-//! Reading what a stored connector says of itself. Nothing in it is trusted to be well-formed.
+//! Reading a stored connector's config, README and icon. Any of them may be malformed.
 
 use std::collections::BTreeMap;
 
@@ -13,9 +13,10 @@ use crate::store::StoredBlob;
 
 const MAX_README_SIZE: u64 = 256 * 1024;
 const MAX_ICON_SIZE: u64 = 1 << 20;
-/// A larger layer is not searched for a README.
+/// A layer larger than this is not searched for a README.
 const MAX_LAYER_SIZE: u64 = 64 << 20;
-/// Where another tool's connector may have its description.
+/// Where to look for the description of a connector that another tool published: a file's name, and
+/// a JSON pointer into that file.
 const DESCRIPTION_FILES: [(&str, &str); 4] = [
     ("connector.toml", "/description"),
     ("mcp.json", "/description"),
@@ -23,7 +24,7 @@ const DESCRIPTION_FILES: [(&str, &str); 4] = [
     ("pyproject.toml", "/project/description"),
 ];
 
-/// A connector's manifest, or if it has variants that of the first.
+/// A connector's manifest. If the connector has variants, this is the first variant's manifest.
 pub(super) struct Artifact<'a> {
     catalogue: &'a Catalogue,
     repository: &'a Repository,
@@ -51,7 +52,8 @@ impl Catalogue {
         }))
     }
 
-    /// `None` if it has gone, or a pull-through cache has only a part of it.
+    /// Loads the connector at `digest`. Returns `None` if it has been deleted, or if a pull-through
+    /// cache has fetched only part of it.
     pub(super) async fn artifact<'a>(
         &'a self,
         repository: &'a Repository,
@@ -98,7 +100,8 @@ impl Catalogue {
 }
 
 impl Artifact<'_> {
-    /// A manifest can name any digest, so only a blob that is linked here is read.
+    /// Opens a blob of at most `max` bytes. A manifest can name any digest, so the blob must be
+    /// linked to this repository.
     async fn blob(&self, blob: &Descriptor, max: u64) -> Result<Option<StoredBlob>> {
         let link = self
             .catalogue
@@ -135,7 +138,8 @@ impl Artifact<'_> {
         self.manifest.layers().iter().find(|layer| layer.media_type == artifact::DOCS)
     }
 
-    /// `None` if the config is not here. Of another tool's there is only a description to be had.
+    /// Reads the connector's config, or returns `None` if it is not stored here. If another tool
+    /// published the connector, only the description is filled in.
     pub(super) async fn connector(&self) -> Result<Option<Connector>> {
         let Some(config) = self.manifest.config() else { return Ok(None) };
         let Some(blob) =
@@ -158,7 +162,7 @@ impl Artifact<'_> {
         })))
     }
 
-    /// What the manifest alone says.
+    /// Describes the connector from its manifest's annotations alone.
     pub(super) fn connector_from_annotations(&self) -> Connector {
         let (mut labels, mut connector) =
             (self.manifest.descriptor().annotations, Connector::default());
@@ -166,7 +170,8 @@ impl Artifact<'_> {
         connector
     }
 
-    /// Its README. If `connector` has no description, its files may give one.
+    /// Returns the README. If `connector` has no description, this also fills one in from files
+    /// such as `package.json`.
     pub(super) async fn readme(&self, connector: &mut Connector) -> Result<String> {
         let is_readme = |path: &str| path.eq_ignore_ascii_case("readme.md");
         let foreign = artifact::code_layers(&self.manifest)

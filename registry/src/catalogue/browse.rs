@@ -1,4 +1,4 @@
-//! Listing connectors and their versions, and all that there is to say of one.
+//! Listing connectors and their versions, and loading the details of one version.
 
 use mcpdepot_manifests::api::{Action, Found, Listing};
 use mcpdepot_manifests::connector::{Connector, Platform};
@@ -12,15 +12,15 @@ use crate::db::{NamespaceAccess, Order, Release, Sql, VersionFilter};
 use crate::error::{Error, Result};
 use crate::rules::reading::Page;
 
-/// One version of a connector, in short.
+/// A summary of one version of a connector.
 pub(crate) struct Version {
     pub release: Release,
-    /// Without its lists.
+    /// The connector, without its lists of tools, prompts and resources.
     pub connector: Connector,
     pub bundles: Vec<Bundle>,
 }
 
-/// One version in full.
+/// Everything that a connector's page shows about one version.
 pub(crate) struct Details {
     pub release: Release,
     pub connector: Connector,
@@ -32,7 +32,8 @@ pub(crate) struct Details {
 }
 
 impl Catalogue {
-    /// Those of `rows` that the caller's token allows too.
+    /// Keeps the `rows` that the caller may read. The query has checked the user's roles, but not
+    /// the limits of their token.
     pub(super) fn readable_among<T>(
         &self,
         caller: &Caller,
@@ -129,7 +130,8 @@ impl Catalogue {
         Ok(artifact.icon(path.clone()).await?.map(|bytes| (path, bytes)))
     }
 
-    /// The versions that match `filter` and are `wanted`, of all that the caller may read.
+    /// Lists the versions that the caller may read, that match `filter`, and for which `wanted`
+    /// returns true.
     pub(crate) async fn all_versions(
         &self,
         caller: &Caller,
@@ -154,7 +156,8 @@ impl Catalogue {
         Ok(Page::cut(found, limit))
     }
 
-    /// `release` is one that the caller was shown.
+    /// Loads the summary of `release`. This does not check access, so pass only a release that was
+    /// listed for the caller.
     pub(crate) async fn version(&self, release: Release) -> Result<Version> {
         let Release { repository, digest, .. } = &release;
         let read = async |sql: &mut Sql<'_>| {

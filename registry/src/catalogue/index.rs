@@ -1,4 +1,5 @@
-//! Keeping the catalogue's tables up with the log of changes, and counting pulls in batches.
+//! The indexer. It applies the change log to the catalogue's tables, and saves pull counts in
+//! batches.
 
 use std::time::Duration;
 
@@ -11,13 +12,14 @@ use crate::error::{Error, Result};
 
 const ACTOR: &str = "(catalogue)";
 const INTERVAL: Duration = Duration::from_secs(5);
-/// How long a reader waits for the catalogue to catch up, before it is shown as it is.
+/// How long a request waits for the indexer. After that, it is answered from the tables as they
+/// are.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
 const LEASE_LIFETIME: Duration = Duration::from_secs(20);
 const MAX_TOOLS: usize = 500;
 const MAX_TEXT_LENGTH: usize = 2000;
 
-/// What has been read of one repository, and waits to be written.
+/// What the indexer has read from one repository and has yet to write to the tables.
 #[derive(Default)]
 struct RepositoryUpdate {
     described: Vec<(Digest, Connector, String)>,
@@ -26,7 +28,7 @@ struct RepositoryUpdate {
 }
 
 impl Catalogue {
-    /// Never returns.
+    /// Runs the indexer at regular intervals. Never returns.
     pub(crate) async fn index_on_schedule(&self) {
         loop {
             tokio::time::sleep(INTERVAL).await;
@@ -34,12 +36,13 @@ impl Catalogue {
         }
     }
 
-    /// For a reader, who should see what was published a moment ago.
+    /// Runs the indexer now, so that a request sees what was published a moment ago.
     pub(crate) async fn catch_up(&self) {
         drop(tokio::time::timeout(CATCH_UP_TIMEOUT, self.index()).await);
     }
 
-    /// A failure is only logged: the next call starts from the same place.
+    /// Brings the tables up to date. A failure is only logged, because the next call resumes from
+    /// the same place.
     async fn index(&self) {
         let _guard = self.indexing.lock().await;
         let work = async {
@@ -53,7 +56,7 @@ impl Catalogue {
         }
     }
 
-    /// Or waits a moment, if another server is at it.
+    /// Indexes the next batch of changes. If another server is indexing, this only waits briefly.
     async fn index_next_batch(&self) -> Result<()> {
         let begin = async |sql: &mut Sql<'_>| {
             if !sql.lease(ACTOR, &self.depot.id, LEASE_LIFETIME).await? {
@@ -74,7 +77,8 @@ impl Catalogue {
         if pulls.is_empty() {
             return Ok(());
         }
-        // A pull-through cache gets a config only when that is pulled, which the log does not tell.
+        // A pull-through cache fetches a connector's config only when a client pulls it, and the
+        // change log does not announce that. So repositories that were pulled are read again.
         let fetched: Vec<_> =
             pulls.keys().filter(|_| self.is_pull_through).map(|(name, _)| name.clone()).collect();
         let save = async |sql: &mut Sql<'_>| {
@@ -86,13 +90,14 @@ impl Catalogue {
         self.refresh(&fetched, save).await
     }
 
-    /// Reads `repositories` afresh, and does `also` in the last transaction.
+    /// Reads `repositories` again and updates their rows. Then runs `also` in the final
+    /// transaction.
     async fn refresh(
         &self,
         repositories: &[Repository],
         also: impl AsyncFnOnce(&mut Sql<'_>) -> Result<()>,
     ) -> Result<()> {
-        // A few at a time, to bound both the memory and the number of commits.
+        // Working in small groups limits both the memory used and the number of commits.
         for some in repositories.chunks(16) {
             let mut all = Vec::new();
             for repository in some {
@@ -161,7 +166,9 @@ impl Catalogue {
     }
 }
 
-/// What `latest` is, by its version if it has one, or else the newest that is not yanked.
+/// Chooses the release that represents a repository in lists. In order, it prefers: the manifest
+/// that `latest` points to, a release that is not yanked, a stable version, a higher version, and a
+/// later publication.
 fn release_to_list(releases: Vec<Release>) -> Option<Release> {
     let latest = releases
         .iter()
@@ -214,7 +221,8 @@ fn passages(repository: &Repository, connector: &Connector) -> Vec<Passage> {
     std::iter::once(own).chain(tools).collect()
 }
 
-/// A name with spaces between its words, be it `create_issue` or `createIssue`.
+/// Splits a name into words: `create_issue` becomes "create issue", and `createIssue` becomes
+/// "create Issue".
 pub(super) fn words_of(name: &str) -> String {
     let mut words = String::new();
     for c in name.chars() {

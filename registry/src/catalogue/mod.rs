@@ -1,5 +1,6 @@
-//! The catalogue: what the registry knows of connectors as such, for search, the web pages and the
-//! MCP registry API. It follows the log of changes, so it does not matter how one arrived.
+//! The catalogue: an index of the registry's connectors, for search, the web pages and the MCP
+//! registry API. It is built from the change log, so it covers every connector, whether that was
+//! pushed, mirrored or cached.
 
 mod artifact;
 mod browse;
@@ -36,7 +37,7 @@ impl Catalogue {
     }
 }
 
-/// `text` up to `max` characters, with no NUL, which a database may refuse.
+/// Shortens `text` to at most `max` characters. It also removes NULs, which a database may refuse.
 pub(crate) fn shortened(text: &str, max: usize) -> String {
     let mut chars = text.trim().chars().filter(|c| *c != '\0');
     let mut short: String = chars.by_ref().take(max).collect();

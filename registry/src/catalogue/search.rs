@@ -1,4 +1,4 @@
-//! Finding connectors by what they are called, say of themselves, and can do.
+//! Searching for connectors by name, description and tools.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,9 +13,11 @@ use crate::db::{Hit, Order, SearchScope, Sql, Word};
 use crate::error::{Error, Result};
 
 const MAX_WORDS: usize = 24;
-/// Passages read for one word, since ranking all that have a common one would take seconds.
+/// The most passages that are read for one word. Ranking every passage that contains a common word
+/// would take seconds.
 const MAX_HITS: u64 = 1000;
-/// What a question is made of, and every connector would match.
+/// Words that are common in questions and would match nearly every connector. They are ignored
+/// unless the query has no other words.
 #[rustfmt::skip]
 const STOP_WORDS: [&str; 32] = [
     "a", "an", "and", "are", "can", "connector", "connectors", "do", "does", "for", "from", "how",
@@ -23,15 +25,18 @@ const STOP_WORDS: [&str; 32] = [
     "the", "to", "tool", "what", "which", "with",
 ];
 
-/// No character of a query has a meaning, so any text will do.
+/// Splits a query into the words to search for. No character has a special meaning, so any text is
+/// a valid query.
 fn words(query: &str) -> Vec<String> {
-    // `GitHub` is one word, and `createIssue` two.
+    // `GitHub` should be one word and `createIssue` two, so both ways of splitting are searched
+    // for.
     let both = format!("{} {}", words_of(&query.to_lowercase()), words_of(query).to_lowercase());
     let mut seen = BTreeSet::new();
     let (stop_words, significant): (Vec<_>, Vec<_>) = both
         .split_whitespace()
         .filter(|word| seen.insert(*word))
-        // Accents are dropped, and some count as letters.
+        // Skip words that consist only of combining accents. Some of those count as letters, but
+        // the index drops accents.
         .filter(|word| word.contains(|c| !('\u{300}'..='\u{36f}').contains(&c)))
         .partition(|word| STOP_WORDS.contains(word));
     if significant.is_empty() { stop_words } else { significant }
@@ -42,7 +47,8 @@ fn words(query: &str) -> Vec<String> {
 }
 
 impl Catalogue {
-    /// A connector scores for its own passage and its best tool's, so having many tools is no help.
+    /// Searches the connectors that the caller may read. A connector's score is that of its own
+    /// passage plus that of its best tool, so having many tools gives no advantage.
     pub(crate) async fn search(
         &self,
         caller: &Caller,
@@ -74,8 +80,9 @@ impl Catalogue {
         Ok(Found { results, more })
     }
 
-    /// Passages that have any of `words`, the best first. Only so many are read for each word. If
-    /// that leaves some out, the likeliest among them are asked for: those that have all the words.
+    /// Finds passages that contain any of the words, best first. At most [`MAX_HITS`] are read for
+    /// each word. If that limit cuts a result short, further queries look for the passages most
+    /// likely to rank well: those that contain all the words.
     async fn hits(&self, caller: &Caller, texts: Vec<String>) -> Result<Vec<Hit>> {
         let mut words = Vec::new();
         for text in texts {

@@ -7,7 +7,7 @@ use super::query::{parse, unsigned};
 use super::{Change, Sql};
 use crate::error::Result;
 
-/// A blob as one repository has it.
+/// A blob's link to one repository.
 pub(crate) struct Link {
     pub size: u64,
     /// Whether it has passed the archive rules.
@@ -15,7 +15,7 @@ pub(crate) struct Link {
     pub touched_at: Time,
 }
 
-/// A blob as the store has it.
+/// A stored blob, regardless of which repositories link to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct BlobRow {
     pub digest: Digest,
@@ -25,7 +25,8 @@ pub(crate) struct BlobRow {
 }
 
 impl Sql<'_> {
-    /// `None` also for a damaged blob, so that the next push sends it again.
+    /// Returns the link, or `None` if there is none. A damaged blob also gives `None`, so that the
+    /// next push uploads it again.
     pub(crate) async fn link(
         &mut self,
         repository: &Repository,
@@ -60,7 +61,8 @@ impl Sql<'_> {
         self.exists(query, &[digest, namespace]).await
     }
 
-    /// Gives a repository a blob. A namespace pays for each blob once.
+    /// Links a blob to a repository. The blob counts once against the namespace's quota, however
+    /// many of its repositories link to it.
     pub(crate) async fn add_link(
         &mut self,
         repository: &Repository,
@@ -90,7 +92,8 @@ impl Sql<'_> {
         Ok(removed)
     }
 
-    /// Charges or refunds a blob's size, unless the namespace has a link to it at this moment.
+    /// Adds the blob's size to the namespace's usage (`sign` 1) or subtracts it (`sign` -1). Does
+    /// nothing if the namespace currently has a link to the blob.
     async fn charge_for_blob(
         &mut self,
         repository: &Repository,
@@ -102,7 +105,8 @@ impl Sql<'_> {
         self.send(update, &[&repository.namespace(), digest, &sign]).await
     }
 
-    /// Starts the grace period of a repository's blob or manifest again.
+    /// Restarts the grace period during which garbage collection keeps an unreferenced blob or
+    /// manifest.
     pub(crate) async fn touch(&mut self, repository: &Repository, digest: &Digest) -> Result<()> {
         for update in [
             "UPDATE links SET touched_at = $3 WHERE repository = $1 AND digest = $2",
@@ -113,7 +117,7 @@ impl Sql<'_> {
         Ok(())
     }
 
-    /// Records that a sound file has just been put in the blob's place.
+    /// Records that an intact file has just been stored for the blob.
     pub(crate) async fn mark_stored(&mut self, digest: &Digest) -> Result<()> {
         let update = "UPDATE blobs SET damaged = 0, generation = generation + 1 WHERE digest = $1";
         self.send(update, &[digest]).await
@@ -135,7 +139,7 @@ impl Sql<'_> {
         Ok(marked)
     }
 
-    /// The next blobs that some repository has, in order of digest.
+    /// The next page of blobs that are linked to any repository, in order of digest.
     pub(crate) async fn linked_blobs(&mut self, after: Option<&BlobRow>) -> Result<Vec<BlobRow>> {
         let query = "SELECT digest, size, damaged, generation FROM blobs WHERE digest > $1
                      AND EXISTS (SELECT 1 FROM links WHERE links.digest = blobs.digest)

@@ -9,7 +9,7 @@ use super::query::{Bind, parse, unsigned};
 use super::{NamespaceAccess, Sql};
 use crate::error::Result;
 
-/// A user, and whether they are an administrator.
+/// Who a query is made for: the user, if any, and whether they are an administrator.
 pub(crate) type Viewer<'a> = (Option<&'a Username>, bool);
 type Text = Option<String>;
 
@@ -25,7 +25,7 @@ pub(crate) struct Release {
     /// The reason, if it is yanked.
     pub yanked: Option<String>,
     pub is_deleted: bool,
-    /// Whether it is what its repository is listed as.
+    /// Whether this is the release that represents its repository in lists.
     pub is_latest: bool,
 }
 
@@ -37,10 +37,10 @@ pub(crate) enum Order<'a> {
     MostPulled,
 }
 
-/// Which versions the MCP registry API is asked for.
+/// The filters of a request to the MCP registry API.
 #[derive(Default)]
 pub(crate) struct VersionFilter {
-    /// The repository and the tag to go on after.
+    /// The repository and tag of the last version on the previous page.
     pub after: (String, String),
     pub since: Option<Time>,
     pub tag: Option<String>,
@@ -48,8 +48,10 @@ pub(crate) struct VersionFilter {
     pub with_deleted: bool,
 }
 
-/// A query of `$from`, whose namespace is `$namespace`, narrowed to what the user `$1`, who is an
-/// administrator if `$2`, may be able to see. Each row ends with their standing there.
+/// Builds a `SELECT` over `$from` that returns only rows which the user may be able to see.
+/// `$namespace` is the column that holds each row's namespace. The query takes the user as `$1`,
+/// and whether they are an administrator as `$2`. Each row ends with the three columns of a
+/// [`NamespaceAccess`].
 macro_rules! visible {
     ($columns:expr, $from:expr, $namespace:literal, $rest:literal) => {
         concat!(
@@ -158,7 +160,7 @@ impl Sql<'_> {
     ) -> Result<Vec<(Listing, NamespaceAccess)>> {
         let user = user.map(Username::as_str);
         let mut values: Vec<&dyn Bind> = vec![&user, &admin, &limit, &offset];
-        // Each order is that of an index, so that a page reads no more than it shows.
+        // Each ordering matches an index, so a query reads only the rows of its page.
         let query = match order {
             Order::Name => listings!("TRUE ORDER BY l.repository LIMIT $3 OFFSET $4"),
             Order::NameWithin(namespace) => {
@@ -175,27 +177,28 @@ impl Sql<'_> {
         self.all(query, &values).await?.into_iter().map(listing).collect()
     }
 
-    /// For a caller who is known to be allowed.
+    /// One repository's listing. This does not check access, so the caller must have done so.
     pub(crate) async fn listing(&mut self, repository: &Repository) -> Result<Option<Listing>> {
         let row =
             self.first(listings!("l.repository = $3"), &[&None::<&str>, &true, repository]).await?;
         Ok(row.map(listing).transpose()?.map(|(listing, _)| listing))
     }
 
-    /// Likewise: the tags of a repository that hold a connector.
+    /// The tags of a repository that point to a connector. This does not check access.
     pub(crate) async fn releases(&mut self, repository: &Repository) -> Result<Vec<Release>> {
         let query = releases!("r.repository = $3 AND t.name IS NOT NULL AND f.connector = 1");
         let rows = self.all(query, &[&None::<&str>, &true, repository]).await?;
         rows.into_iter().map(|row| Ok(release(row)?.0)).collect()
     }
 
-    /// The next versions of all connectors, in order of repository and tag.
+    /// The next page of versions across all connectors, in order of repository and tag.
     pub(crate) async fn all_versions(
         &mut self,
         (user, admin): Viewer<'_>,
         filter: &VersionFilter,
     ) -> Result<Vec<(Release, NamespaceAccess)>> {
-        // With `IS NOT NULL` PostgreSQL makes an inner join, expects few rows of it, and sorts them all.
+        // `COALESCE(…) <> ''` stands in for `IS NOT NULL`. Given the latter, PostgreSQL switches to
+        // an inner join, underestimates its rows, and sorts all of them.
         let query = releases!(
             "r.is_version = 1 AND COALESCE(v.tag, '') <> '' AND (r.repository, r.tag) > ($3, $4) AND r.updated_at >= $5
              AND ($6 IS NULL OR r.tag = $6) AND ($7 = 0 OR COALESCE(l.tag, '') <> '')
@@ -213,7 +216,7 @@ impl Sql<'_> {
         rows.into_iter().map(release).collect()
     }
 
-    /// A connector without its lists, and its README.
+    /// A connector's config, without its tools, prompts and resources, and its README.
     pub(crate) async fn description(
         &mut self,
         repository: &Repository,

@@ -1,4 +1,5 @@
-//! The log of changes, which every write appends to.
+//! The change log, which writes append to. The audit log, the change feed and the catalogue all
+//! read it.
 
 use mcpdepot_manifests::api::{self, ChangeFilter, Time};
 use mcpdepot_manifests::{Digest, Namespace, Repository, Tag};
@@ -15,7 +16,7 @@ pub(crate) struct Change {
     tag: Option<Tag>,
     digest: Option<Digest>,
     detail: Option<String>,
-    /// Whether someone may now do less than before.
+    /// Whether the change takes a permission away from someone.
     pub(super) narrows_access: bool,
 }
 
@@ -47,7 +48,7 @@ impl Change {
         Self { namespace, digest, ..Self::new(action, repository) }
     }
 
-    /// The repository, if nothing but its content changed.
+    /// The repository whose content changed, or `None` for any other kind of change.
     pub(super) fn repository(&self) -> Option<&str> {
         self.digest.as_ref().map(|_| self.subject.as_str())
     }
@@ -66,7 +67,7 @@ impl Change {
 }
 
 impl Sql<'_> {
-    /// Has `change` logged if the transaction commits.
+    /// Adds `change` to the log when the transaction commits.
     pub(crate) fn record(&mut self, change: Change) {
         self.changes.push(change);
     }

@@ -1,4 +1,4 @@
-//! Opening SQLite or PostgreSQL. The little else that tells them apart asks for the [`Dialect`].
+//! Opening SQLite or PostgreSQL. The few other places where the two differ check the [`Dialect`].
 
 use std::path::Path;
 use std::time::Duration;
@@ -18,9 +18,11 @@ const SQLITE_READER: &str = "PRAGMA query_only = ON";
 const SQLITE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY";
 
 const POSTGRES_READERS: u32 = 16;
-/// A server that freezes in a transaction must not keep the others from writing for long. And a
-/// write has to see all that was committed while it waited for its turn. A merge join would
-/// read each index from its start, for a page that begins anywhere.
+/// The settings of each PostgreSQL connection.
+/// - The timeouts keep a server that freezes in a transaction from blocking other writers for long.
+/// - `read committed` lets a write see everything that was committed while it waited for the lock.
+/// - Merge joins are off because they read each index from its start, even for a page in the
+///   middle.
 const POSTGRES_SETUP: &str = "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '10s'; \
                               SET default_transaction_isolation = 'read committed'; SET client_min_messages = error; \
                               SET enable_mergejoin = off";
@@ -34,8 +36,9 @@ pub(crate) enum Dialect {
 }
 
 impl Dialect {
-    /// Writers take turns, also across servers. So each rule sees all earlier writes, and the log of
-    /// changes is in the order of commits. The savepoint is the first writer's.
+    /// The SQL that begins a write transaction. It takes a lock, so that only one transaction
+    /// writes at a time, even across servers. Each rule therefore sees all earlier writes, and the
+    /// change log is in commit order. It also sets the savepoint for the first write of the batch.
     pub(super) fn begin(self) -> &'static str {
         match self {
             Self::Sqlite => "BEGIN IMMEDIATE; SAVEPOINT one_write",
@@ -46,7 +49,8 @@ impl Dialect {
         }
     }
 
-    /// Waits for the database. One that is across a network may never answer.
+    /// Waits for the result of a query. PostgreSQL gets a timeout, since a database across a
+    /// network may never answer.
     pub(super) async fn wait<T>(self, answer: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
         if self == Self::Sqlite {
             return Ok(answer.await?);
@@ -71,14 +75,15 @@ impl Database {
         ))
     }
 
-    /// Likewise for PostgreSQL.
+    /// Connects to PostgreSQL and brings its schema up to date.
     pub(crate) async fn connect(url: &DatabaseUrl) -> Result<Self, StartError> {
         sqlx::any::install_default_drivers();
         let failed = |error: sqlx::Error| {
             let reported = error.as_database_error().map(|error| error.message().to_owned());
             StartError::Database(reported.unwrap_or_else(|| error.to_string()).into())
         };
-        // A pool would only say that it timed out, and not why.
+        // Connect once without a pool first, because a pool reports only a timeout and hides the
+        // cause.
         let first =
             tokio::time::timeout(QUERY_TIMEOUT, sqlx::AnyConnection::connect(url.expose())).await;
         drop(first.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(failed)?.close().await);
@@ -105,7 +110,8 @@ impl Database {
 
     /// Writes a consistent copy of a SQLite database to the empty file `to`, and opens it for reading.
     pub(crate) async fn snapshot(from: &Path, to: &Path) -> Result<Self> {
-        // `query_only` forbids this statement, and the writer has other work to do.
+        // This needs its own connection: the readers' `query_only` forbids `VACUUM INTO`, and using
+        // the writer would block writes.
         let source = sqlite(from, 1, "PRAGMA synchronous = OFF")?;
         let copied = sqlx::query("VACUUM INTO $1").bind(file_url(to)?).execute(&source).await;
         source.close().await;
@@ -127,8 +133,9 @@ impl Database {
     }
 }
 
-/// On an error the pool drops the connection. Its own check has no deadline, so one that has gone
-/// silent, as after a failover, would keep its place for as long as TCP keeps trying.
+/// Checks a connection, which the pool drops if this fails. The pool's own check has no timeout. A
+/// connection that has gone silent, as after a failover, would then stay in the pool for as long as
+/// TCP keeps retrying.
 async fn ping_with_timeout(connection: &mut sqlx::AnyConnection) -> sqlx::Result<bool> {
     let pinged = tokio::time::timeout(Duration::from_secs(1), connection.ping()).await;
     pinged.map_err(std::io::Error::from)?.map(|()| true)
@@ -164,6 +171,7 @@ fn options(connections: u32, setup: &'static str) -> AnyPoolOptions {
 fn sqlite(file: &Path, connections: u32, setup: &'static str) -> Result<AnyPool> {
     sqlx::any::install_default_drivers();
     let url = format!("{}?mode=rwc", file_url(file)?.replacen("file:", "sqlite:", 1));
-    // Reopening may need room on the disk, and reads must go on when there is none.
+    // Connections are never closed, because reopening one may need disk space, and reads must keep
+    // working on a full disk.
     Ok(options(connections, setup).idle_timeout(None).max_lifetime(None).connect_lazy(&url)?)
 }

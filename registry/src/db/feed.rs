@@ -1,4 +1,4 @@
-//! What a mirror asks of the database: what has changed, and what a repository holds.
+//! The queries for mirrors: what has changed, and what a repository holds.
 
 use mcpdepot_manifests::api::{Contents, FeedItem, Time};
 use mcpdepot_manifests::{Digest, Repository, Username};
@@ -8,7 +8,8 @@ use super::query::{parse, parse_optional};
 use super::{NamespaceAccess, Sql};
 use crate::error::Result;
 
-/// A change to content or to who can see it, with one user's standing where it happened.
+/// A change to content or to who can see it, with the user's access to the namespace where it
+/// happened.
 pub(crate) struct FeedRow {
     pub sequence: i64,
     pub item: FeedItem,
@@ -49,7 +50,8 @@ fn row(
 }
 
 impl Sql<'_> {
-    /// The next changes after `from`, or with `backwards` before it, that a user may be able to see.
+    /// The next page of changes that a user may be able to see: those after `from`, or those before
+    /// it if `backwards` is set.
     pub(crate) async fn feed(
         &mut self,
         (user, admin): super::Viewer<'_>,

@@ -1,4 +1,4 @@
-//! What garbage collection asks of the database.
+//! The queries for garbage collection.
 
 use mcpdepot_manifests::api::Time;
 use mcpdepot_manifests::{Digest, Repository};
@@ -22,8 +22,9 @@ impl Sql<'_> {
         self.column("SELECT name FROM repositories ORDER BY name", &[]).await
     }
 
-    /// The next repositories, each with whether it may hold garbage: a manifest with no tag or a blob
-    /// in no manifest, last touched by `cutoff`.
+    /// The next page of repositories, each with a flag that says whether it may hold garbage. It
+    /// may if it has an untagged manifest, or a blob that no manifest names, that has not been
+    /// touched since `cutoff`.
     pub(crate) async fn gc_candidates(
         &mut self,
         after: &str,
@@ -43,8 +44,9 @@ impl Sql<'_> {
             .collect()
     }
 
-    /// The manifests that are tagged, were once a version, were touched after `cutoff`, or are
-    /// copies of the upstream's, which may not be there to give them again.
+    /// The manifests that must be kept: those that are tagged, were ever published as a version, or
+    /// were touched after `cutoff`. Copies of the upstream's manifests are kept too, because the
+    /// upstream may be unreachable when they are next needed.
     pub(crate) async fn roots(
         &mut self,
         repository: &Repository,
@@ -57,7 +59,7 @@ impl Sql<'_> {
         self.column(query, &[repository, &cutoff, &repository.namespace()]).await
     }
 
-    /// Each manifest with each of its parts of one kind.
+    /// All pairs of a manifest and one of its parts of the given kind.
     pub(crate) async fn part_edges(
         &mut self,
         repository: &Repository,
@@ -67,7 +69,7 @@ impl Sql<'_> {
         digests(self.all(query, &[repository, &kind.as_str()]).await?)
     }
 
-    /// Each subject with each of its referrers.
+    /// All pairs of a subject and one of its referrers.
     pub(crate) async fn referrer_edges(
         &mut self,
         repository: &Repository,
@@ -98,7 +100,8 @@ impl Sql<'_> {
         Ok(self.first(query, &[digest, &links]).await?.map(|(size,)| unsigned(size)))
     }
 
-    /// The next blobs that no repository has and no upload pins, with their sizes.
+    /// The next page of blobs that no repository links to and no upload has pinned, with their
+    /// sizes.
     pub(crate) async fn unlinked_blobs(&mut self, after: &str) -> Result<Vec<(Digest, u64)>> {
         let query = "SELECT digest, size FROM blobs b WHERE digest > $1
                      AND NOT EXISTS (SELECT 1 FROM links WHERE digest = b.digest)
@@ -107,19 +110,21 @@ impl Sql<'_> {
         sized(self.all(query, &[&after]).await?)
     }
 
-    /// Keeps uploads of a blob waiting until then, so that its file can be deleted.
+    /// Marks a blob for deletion. Uploads of it wait while the mark lasts, so its file can be
+    /// deleted safely.
     pub(crate) async fn mark_for_deletion(&mut self, digest: &Digest, until: Time) -> Result<()> {
         self.send("UPDATE blobs SET doomed_until = $2 WHERE digest = $1", &[digest, &until]).await
     }
 
-    /// Removes the row of a blob that is still doomed as it was.
+    /// Removes a blob's row, provided that its deletion mark is still `until` and has not expired.
     pub(crate) async fn remove_blob(&mut self, digest: &Digest, until: Time) -> Result<()> {
         let delete =
             "DELETE FROM blobs WHERE digest = $1 AND doomed_until = $2 AND doomed_until > $3";
         self.send(delete, &[digest, &until, &Time::now()]).await
     }
 
-    /// Stops files from being deleted until `expires_at`. A time in the past lets go.
+    /// Places or renews a hold, which stops garbage collection from deleting any blob's file until
+    /// `expires_at`. A time in the past releases the hold.
     pub(crate) async fn hold(&mut self, id: &str, expires_at: Time) -> Result<()> {
         let upsert = "INSERT INTO holds (id, expires_at) VALUES ($1, $2)
                       ON CONFLICT (id) DO UPDATE SET expires_at = $2";

@@ -1,4 +1,4 @@
-//! Telling, without a query, that this server has committed a change.
+//! Counters that let a cache detect, without a query, that this server has committed a change.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +11,8 @@ use mcpdepot_manifests::Repository;
 pub(crate) const MAX_STALENESS: Duration = Duration::from_millis(500);
 const SLOTS: usize = 1024;
 
-/// Counts of changes: to each repository's content, and to anything else.
+/// Counts committed changes. A change to a repository's content advances that repository's counter,
+/// which it shares with others that hash to the same slot. Every other change advances `rest`.
 pub(crate) struct Generations {
     hasher: RandomState,
     repositories: [AtomicU64; SLOTS],
@@ -24,7 +25,8 @@ impl Generations {
         Self { hasher: RandomState::new(), repositories, rest: AtomicU64::new(0) }
     }
 
-    /// A number that grows whenever an answer about `repository`, or else about access, may change.
+    /// A number that grows whenever a cached result about `repository` may be out of date. With
+    /// `None`, it covers results about tokens and permissions.
     pub(crate) fn of(&self, repository: Option<&Repository>) -> u64 {
         let own = repository.map_or(0, |name| self.count(name.as_str()).load(Ordering::Acquire));
         own + self.rest.load(Ordering::Acquire)

@@ -9,7 +9,7 @@ use crate::error::Result;
 
 const BATCH: u64 = 500;
 
-/// Words to find a connector by, or one of its tools.
+/// Searchable text that describes a connector, or one of its tools.
 pub(crate) struct Passage {
     pub tool: Option<String>,
     pub title: String,
@@ -22,8 +22,8 @@ impl Sql<'_> {
         Ok(!self.exists(behind, &[]).await?)
     }
 
-    /// The next stretch of the log, as the sequence before it and its last, with the repositories
-    /// that changed in it.
+    /// The next batch of changes to index. Returns the sequence numbers of the last indexed change
+    /// and of the batch's last change, and the repositories that changed in the batch.
     pub(crate) async fn unindexed(&mut self) -> Result<([u64; 2], Vec<Repository>)> {
         let from = self.number("SELECT sequence FROM indexed", &[]).await?;
         let last = "SELECT COALESCE(MAX(sequence), $1) FROM changes WHERE sequence <= $2";
@@ -33,7 +33,8 @@ impl Sql<'_> {
         Ok(([from, to], self.column(changed, &[&from, &to]).await?))
     }
 
-    /// Notes who published what in that stretch. Doing so twice changes nothing.
+    /// Records who published what in a batch of changes. Repeating this for the same batch changes
+    /// nothing.
     pub(crate) async fn record_releases(&mut self, [from, to]: [u64; 2]) -> Result<()> {
         let query = "SELECT action, subject, tag, digest, actor, at FROM changes
                      WHERE sequence > $1 AND sequence <= $2 AND namespace IS NOT NULL ORDER BY sequence";
@@ -55,7 +56,8 @@ impl Sql<'_> {
                         "UPDATE releases SET updated_at = $3 WHERE repository = $1 AND tag = $2";
                     self.send(update, &[&subject, &tag, &at]).await?
                 }
-                // A referrer, such as a bundle, is part of what its subject is offered as.
+                // A new referrer, such as a bundle, changes how its subject is offered, so that
+                // release counts as updated.
                 "manifest.push" => {
                     let update = "UPDATE releases SET updated_at = $3 WHERE repository = $1 AND digest IN
                                   (SELECT COALESCE(p.manifest, m.subject) FROM manifests m LEFT JOIN manifest_parts p
@@ -97,7 +99,7 @@ impl Sql<'_> {
         self.send(insert, &[repository, digest, &json, &readme]).await
     }
 
-    /// What a repository is listed as.
+    /// The tag and digest of the release that represents a repository in lists.
     pub(crate) async fn listed_as(
         &mut self,
         repository: &Repository,
@@ -118,7 +120,8 @@ impl Sql<'_> {
         passages: &[Passage],
     ) -> Result<()> {
         let Release { repository, tag, digest, published_at, .. } = release;
-        // Which of them is the latest changes for both.
+        // If the listed tag changes, `isLatest` changes for both the old release and the new one,
+        // so both count as updated.
         let touch = "UPDATE releases SET updated_at = (SELECT MAX(updated_at) FROM releases WHERE repository = $1)
                      WHERE repository = $1 AND EXISTS (SELECT 1 FROM listings l
                      WHERE l.repository = $1 AND l.tag <> $2 AND releases.tag IN (l.tag, $2))";
@@ -148,7 +151,8 @@ impl Sql<'_> {
         Ok(())
     }
 
-    /// Counts fetches of a manifest as pulls, if it is or was a tag's. A variant is not.
+    /// Adds `count` to a repository's pulls, if a tag points or once pointed to the manifest.
+    /// Fetches of a variant's manifest are not counted.
     pub(crate) async fn add_pulls(
         &mut self,
         repository: &Repository,

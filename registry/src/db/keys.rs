@@ -27,7 +27,8 @@ impl Sql<'_> {
         self.all(query, &[]).await?.into_iter().map(key).collect()
     }
 
-    /// Forgets the keys that have waited since before `cutoff`, and counts the rest.
+    /// Deletes the keys that have waited for approval since before `cutoff`, and counts those still
+    /// waiting.
     pub(crate) async fn count_pending_keys(&mut self, cutoff: Time) -> Result<u64> {
         let delete = "DELETE FROM login_keys WHERE approved = 0 AND created_at < $1";
         self.send(delete, &[&cutoff]).await?;
@@ -52,14 +53,14 @@ impl Sql<'_> {
         self.send(update, &[&fingerprint, user]).await
     }
 
-    /// Forgets a key, and revokes the tokens that it signed in for.
+    /// Deletes a key, and revokes the tokens that were issued for its logins.
     pub(crate) async fn remove_key(&mut self, fingerprint: &str) -> Result<()> {
         self.record(Change::new("key.remove", fingerprint).narrowing(true));
         self.send("UPDATE tokens SET revoked = 1 WHERE fingerprint = $1", &[&fingerprint]).await?;
         self.send("DELETE FROM login_keys WHERE fingerprint = $1", &[&fingerprint]).await
     }
 
-    /// Forgets the expired tokens that a key signed in for.
+    /// Deletes a user's expired tokens that were issued for key logins.
     pub(crate) async fn forget_expired_logins(&mut self, user: &Username) -> Result<()> {
         let delete = "DELETE FROM tokens
                       WHERE username = $1 AND fingerprint IS NOT NULL AND expires_at < $2";

@@ -1,4 +1,5 @@
-//! Leases on work that one server does at a time. One whose holder has died runs out.
+//! Leases, which let only one server do a job at a time. A lease expires by itself if its holder
+//! crashes.
 
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use super::Sql;
 use crate::error::Result;
 
 impl Sql<'_> {
-    /// Takes or renews a lease. Returns false if another holds it.
+    /// Takes or renews a lease. Returns false if another server holds it.
     pub(crate) async fn lease(&mut self, name: &str, holder: &str, time: Duration) -> Result<bool> {
         let upsert = "INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE
                       SET holder = $2, expires_at = $3 WHERE leases.holder = $2 OR leases.expires_at <= $4";
@@ -19,7 +20,8 @@ impl Sql<'_> {
         self.send("DELETE FROM leases WHERE name = $1 AND holder = $2", &[&name, &holder]).await
     }
 
-    /// For a server that knows that it is the only one, so that what a crash left is over.
+    /// Clears the leases and deletion marks that a crash left behind. Only a server that knows that
+    /// it is the only one may call this.
     pub(crate) async fn end_all_leases(&mut self) -> Result<()> {
         self.send("DELETE FROM leases", &[]).await?;
         self.send("UPDATE blobs SET doomed_until = 0 WHERE doomed_until > 0", &[]).await

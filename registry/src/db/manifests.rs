@@ -68,8 +68,8 @@ impl Sql<'_> {
         Ok(row.map(|(size, connector)| (unsigned(size), connector != 0)))
     }
 
-    /// Stores a manifest with its parts. Storing it again starts its grace period afresh, and
-    /// mends its content.
+    /// Stores a manifest and the list of its parts. Storing it again restarts its grace period, and
+    /// repairs its content if that was damaged.
     pub(crate) async fn add_manifest(
         &mut self,
         repository: &Repository,
@@ -106,7 +106,8 @@ impl Sql<'_> {
         )
         .await?;
 
-        // A non-distributable layer need not be here, but is kept if it is.
+        // A non-distributable layer does not have to be stored here. It is listed anyway, so that
+        // garbage collection keeps it if it is.
         let blobs = manifest.config().into_iter().chain(manifest.layers());
         let children = manifest.children().iter().map(|child| (PartKind::Manifest, child));
         for (kind, part) in blobs.map(|blob| (PartKind::Blob, blob)).chain(children) {

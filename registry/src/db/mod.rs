@@ -45,11 +45,11 @@ use crate::error::Result;
 pub(crate) struct Database {
     pub dialect: Dialect,
     readers: AnyPool,
-    /// One of SQLite's stays out of the pool, which spends as long on checking a connection that
-    /// comes back as a query takes.
+    /// One SQLite connection is kept outside the pool. The pool checks each connection that is
+    /// returned to it, and that check takes as long as a query.
     first_reader: Mutex<Option<PoolConnection<Any>>>,
     writer: AnyPool,
-    /// This server's writers queue here, and not in the database.
+    /// This server's writers wait here, so that they do not compete for the database's lock.
     write_queue: write::WriteQueue,
     pub generations: Arc<Generations>,
 }
@@ -88,7 +88,7 @@ pub(crate) struct Sql<'c> {
     dialect: Dialect,
     changes: Vec<Change>,
     unsent: Script,
-    /// How long it waits for an answer without going to sleep.
+    /// How long to poll for a query's result before letting the task sleep.
     spin_time: Duration,
 }
 
@@ -98,7 +98,8 @@ impl<'c> Sql<'c> {
         Self { connection, dialect, changes: Vec::new(), unsent, spin_time }
     }
 
-    /// Other writers are waiting, and most of SQLite's answers come sooner than a thread wakes.
+    /// A connection for a writer, which polls briefly for SQLite's results. Other writers are
+    /// waiting, and most results arrive in less time than a sleeping thread takes to wake.
     fn for_writer(connection: &'c mut AnyConnection, dialect: Dialect) -> Self {
         let spin_time = Duration::from_micros(if dialect == Dialect::Sqlite { 150 } else { 0 });
         Self { spin_time, ..Self::new(connection, dialect) }

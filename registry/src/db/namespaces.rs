@@ -11,7 +11,7 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct NamespaceAccess {
     pub private: bool,
-    /// Whether it is a copy of the upstream's, which has no members.
+    /// Whether the namespace holds a pull-through cache's copies. Such a namespace has no members.
     pub cached: bool,
     pub role: Option<Role>,
 }
@@ -56,8 +56,8 @@ impl Sql<'_> {
         self.set_member(name, owner, Some(Role::Owner)).await
     }
 
-    /// Makes a namespace for copies of the upstream's content, unless the name is taken. Returns
-    /// false if it is taken by a local one.
+    /// Creates a namespace for copies of the upstream's content, if none has that name. Returns
+    /// false if a local namespace has the name.
     pub(crate) async fn ensure_cached_namespace(&mut self, name: &Namespace) -> Result<bool> {
         let insert = "INSERT INTO namespaces (name, private, cached) VALUES ($1, 0, 1) ON CONFLICT DO NOTHING";
         if self.execute(insert, &[name]).await? {
@@ -145,7 +145,8 @@ impl Sql<'_> {
         self.exists("SELECT 1 FROM repositories WHERE name = $1", &[repository]).await
     }
 
-    /// The next repositories that hold a manifest, each with the user's standing there.
+    /// The next page of repositories that hold a manifest, each with the user's access to its
+    /// namespace.
     pub(crate) async fn catalog(
         &mut self,
         user: Option<&Username>,

@@ -17,7 +17,8 @@ use super::{Dialect, Sql};
 use crate::error::{Error, Result};
 use crate::store::UploadId;
 
-/// sqlx prepares each distinct script once, so a loop must not make ever longer ones.
+/// The most statements that are queued before they are sent. sqlx prepares and caches each distinct
+/// script, so a loop must not produce longer and longer ones.
 const MAX_UNSENT: usize = 7;
 
 /// A value for a `$n` in a query. Columns are only ever text or integers.
@@ -73,8 +74,9 @@ pub(super) trait Row: for<'r> FromRow<'r, AnyRow> + Send + Unpin {}
 impl<T: for<'r> FromRow<'r, AnyRow> + Send + Unpin> Row for T {}
 
 impl Sql<'_> {
-    /// Has a statement run before any later one. On SQLite it travels with the next that is waited
-    /// for, or at the end of the write, and fails there if it fails.
+    /// Runs a statement whose result is not needed, before any later statement. On SQLite it is
+    /// queued, and sent along with the next statement whose result is needed, or at the end of the
+    /// write. If it fails, the error is reported there.
     pub(super) async fn send(&mut self, query: &'static str, values: Values<'_>) -> Result<()> {
         if self.dialect == Dialect::Sqlite && self.unsent.statements < MAX_UNSENT {
             return self.unsent.add(query, values);
@@ -142,7 +144,7 @@ impl Sql<'_> {
     }
 }
 
-/// Waits for `answer`, and goes to sleep only after `spin_time`.
+/// Polls `answer` in a loop for `spin_time`, and then waits for it in the usual way.
 async fn spin_then_wait<T>(spin_time: Duration, answer: impl Future<Output = T>) -> T {
     let (mut answer, start) = (pin!(answer), Instant::now());
     poll_fn(|context| {

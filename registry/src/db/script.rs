@@ -1,5 +1,5 @@
-//! Statements that go to SQLite together. sqlx runs it on a thread of its own, and the way there
-//! and back takes several times as long as most statements do.
+//! Several statements that are sent to SQLite at once. sqlx runs SQLite on a separate thread, and a
+//! round trip to that thread takes several times as long as most statements do.
 
 use std::fmt::Write;
 
@@ -17,7 +17,8 @@ pub(super) struct Script {
 }
 
 impl Script {
-    /// Adds a statement in which each `$` starts the number of one of `values`.
+    /// Appends a statement, and renumbers its `$n` parameters to follow those already in the
+    /// script. Every `$` in `statement` must start a parameter.
     pub(super) fn add(&mut self, statement: &'static str, values: Values<'_>) -> Result<()> {
         if self.statements > 0 {
             self.text.push(';');

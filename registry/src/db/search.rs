@@ -1,4 +1,4 @@
-//! Asking each database's own full-text index.
+//! Full-text search, using the index that each database provides.
 
 use mcpdepot_manifests::api::FoundTool;
 use mcpdepot_manifests::{Repository, Username};
@@ -14,14 +14,14 @@ pub(crate) struct Hit {
     pub repository: Repository,
     pub passage: i64,
     pub tool: Option<FoundTool>,
-    /// Higher is better. It is the sum of what each word alone would give.
+    /// Higher is better. It is the sum of the scores that each word would get on its own.
     pub score: i64,
 }
 
-/// Only letters and digits.
+/// A word to search for. It contains only letters and digits.
 pub(crate) struct Word {
     text: String,
-    /// Where it also finds the words that start with it.
+    /// Where the word also matches longer words that start with it, if anywhere.
     prefix: Option<SearchScope>,
 }
 
@@ -47,7 +47,8 @@ const SQLITE_NTH: &str = visible!(
     "passage_words MATCH $3 LIMIT 1 OFFSET $4"
 );
 
-/// `ts_rank` gives the mean over the words, of which there are `$5`.
+/// `ts_rank` returns the mean over the words, so it is multiplied by their number, `$5`, to get the
+/// sum.
 const POSTGRES: &str = visible!(
     "p.repository, p.id, p.tool, p.body, CAST(ts_rank(p.words, (SELECT wanted(replace($3, '&', '|')))) * 1e12 * $5 AS BIGINT)",
     "passages p",
@@ -56,8 +57,9 @@ const POSTGRES: &str = visible!(
 );
 
 impl Sql<'_> {
-    /// SQLite reads every match of a prefix before it gives the first. So a word that alone has more
-    /// than `max` matches is taken as a prefix only in titles.
+    /// Decides where a word may match as a prefix. SQLite reads every match of a prefix before it
+    /// returns the first. So a word that already has more than `max` exact matches is used as a
+    /// prefix only in titles.
     pub(crate) async fn word(
         &mut self,
         (user, admin): Viewer<'_>,
@@ -76,8 +78,8 @@ impl Sql<'_> {
         })
     }
 
-    /// Up to `max` passages that have all of `words`. They are not the best ones, since finding
-    /// those would take scoring them all.
+    /// Finds up to `max` passages that contain all of `words`. They are not necessarily the best
+    /// ones, since finding those would mean scoring every match.
     pub(crate) async fn hits(
         &mut self,
         (user, admin): Viewer<'_>,
@@ -85,7 +87,7 @@ impl Sql<'_> {
         within: SearchScope,
         max: u64,
     ) -> Result<Vec<(Hit, NamespaceAccess)>> {
-        // A whole word counts twice, and so for more than the start of one.
+        // An exact match satisfies both forms of the term, so it scores higher than a prefix match.
         let ([whole, start], or, and) = match (self.dialect, within) {
             (Dialect::Sqlite, SearchScope::Title) => {
                 ([r#"title:"W""#, r#"title:"W"*"#], " OR ", " AND ")

@@ -37,8 +37,8 @@ impl Sql<'_> {
         Ok(self.column(query, &[repository, tag]).await?.pop())
     }
 
-    /// Points a tag at a manifest, or with `None` removes it. What it pointed at before starts
-    /// its grace period.
+    /// Points a tag at a manifest, or removes the tag if `digest` is `None`. The grace period of
+    /// the manifest that it pointed at before starts now.
     pub(crate) async fn set_tag(
         &mut self,
         repository: &Repository,
@@ -65,7 +65,7 @@ impl Sql<'_> {
         Ok(())
     }
 
-    /// What a version was published as, even if it has been deleted since.
+    /// The digest that a version was published with, even if the version has since been deleted.
     pub(crate) async fn version(
         &mut self,
         repository: &Repository,

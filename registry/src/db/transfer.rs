@@ -1,4 +1,4 @@
-//! Copying every table that lasts from one database to another.
+//! Copying all permanent tables from one database to another.
 
 use futures_util::TryStreamExt;
 use mcpdepot_manifests::Digest;
@@ -8,7 +8,8 @@ use sqlx::{Arguments, AssertSqlSafe, Row};
 use super::Sql;
 use crate::error::{Error, Result};
 
-/// Each after those that it refers to. Open uploads, holds and leases stay behind.
+/// The tables to copy, each after the tables that it refers to. Open uploads, holds and leases are
+/// not copied.
 const TABLES: [&str; 20] = [
     "secrets",
     "users",
@@ -52,7 +53,8 @@ fn bind(row: &AnyRow, columns: &Columns, to: &mut AnyArguments) -> sqlx::Result<
 }
 
 impl Sql<'_> {
-    /// Fills this PostgreSQL database from `source`, and reads it back. Returns the number of rows.
+    /// Copies `source` into this PostgreSQL database, and reads the copy back to verify it. Returns
+    /// the number of rows.
     pub(crate) async fn fill_from(&mut self, source: &mut Sql<'_>) -> Result<u64> {
         let without_timeouts =
             "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0";
@@ -102,7 +104,7 @@ impl Sql<'_> {
             .map(drop)?)
     }
 
-    /// The same for the same rows in any order.
+    /// A checksum of a query's rows that does not depend on their order.
     async fn fingerprint(&mut self, select: &str, columns: &Columns) -> Result<u128> {
         let (mut rows, mut sum) =
             (sqlx::query(AssertSqlSafe(select.to_owned())).fetch(&mut *self.connection), 0_u128);

@@ -1,4 +1,5 @@
-//! Uploads that are under way. They are bookkeeping, and only their outcome is logged.
+//! Uploads in progress. The change log records only the resulting blob, and not the steps of an
+//! upload.
 
 use std::ops::Range;
 
@@ -38,8 +39,9 @@ impl Sql<'_> {
         Ok(row.map(|(size,)| unsigned(size)))
     }
 
-    /// Acknowledges `bytes`, which the store may keep as a `part`. Returns false if the upload is
-    /// gone, or a request to another server has moved it on.
+    /// Records that the upload now includes `bytes`. `part` names the object that holds them, if
+    /// the store made one. Returns false if the upload is gone, or if a request to another server
+    /// has already added to it.
     pub(crate) async fn advance_upload(
         &mut self,
         id: &UploadId,
@@ -64,8 +66,8 @@ impl Sql<'_> {
         .await
     }
 
-    /// Keeps collection away from `digest` for as long as the upload's row lasts. Returns false
-    /// if the blob is doomed.
+    /// Pins `digest`, which stops garbage collection from deleting that blob while the upload's row
+    /// exists. Returns false if the blob is already marked for deletion.
     pub(crate) async fn pin(&mut self, id: &UploadId, digest: &Digest, size: u64) -> Result<bool> {
         let insert = "INSERT INTO blobs (digest, size) VALUES ($1, $2)
                       ON CONFLICT (digest) DO UPDATE SET size = $2 WHERE blobs.doomed_until <= $3";

@@ -1,5 +1,6 @@
-//! Writing. Writers take turns, and those who were waiting together share one commit, which is
-//! what takes the time. A savepoint keeps each apart from the others.
+//! Write transactions, with group commit. Writers run one at a time. Committing is the slow step,
+//! so writers that were waiting together share one commit. Each has its own savepoint, so that a
+//! failed write is rolled back without affecting the others.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -17,24 +18,28 @@ const UNDO: &str = "ROLLBACK TO one_write";
 type Outcome = Option<Result<(), Arc<Error>>>;
 
 pub(super) struct WriteQueue {
-    /// The lock is fair, so a batch is committed after those who were waiting when it began.
+    /// The task that commits a batch also waits for this lock. The lock is fair, so every writer
+    /// that was already waiting when the batch began gets to join it.
     state: Arc<Mutex<State>>,
-    /// It outlives those of the requests, and so a commit is never cut off.
+    /// The runtime that commits run on. It outlives the runtimes that serve requests, so a commit
+    /// is never cancelled.
     runtime: Handle,
 }
 
 #[derive(Default)]
 struct State {
     batch: Option<Batch>,
-    /// SQLite's connection between batches, for the same reason as [`Database::first_reader`]. It
-    /// is still wrapped, so that whatever is open when it is dropped is rolled back.
+    /// SQLite's connection, kept out of the pool between batches for the same reason as
+    /// [`Database::first_reader`]. It stays wrapped in a `Transaction`, so that dropping it rolls
+    /// back anything that is open.
     idle: Option<Transaction<'static, Any>>,
-    /// When the database was last found to be away. Those who were waiting then do not each try it.
+    /// When the database was last found to be unreachable. Writers that were already waiting at
+    /// that time fail at once, instead of each waiting for its own timeout.
     outage: Option<(Instant, Arc<Error>)>,
 }
 
 impl State {
-    /// Ends the batch, for all its writers.
+    /// Abandons the batch, and reports `failure` to all its writers.
     fn fail(&mut self, failure: Error) -> Error {
         let failure = Arc::new(failure);
         if let Some(batch) = self.batch.take() {
@@ -60,7 +65,7 @@ struct Batch {
 enum SinceSavepoint {
     Nothing,
     CompleteWrite,
-    /// Its writer is at work, has failed, or was dropped.
+    /// Part of a write, whose writer is still running, has failed, or was cancelled.
     PartialWrite,
 }
 
@@ -76,8 +81,8 @@ impl WriteQueue {
 }
 
 impl Database {
-    /// The one way to write: all of `work` or none, with each change it records logged as `actor`'s.
-    /// When this returns, the write survives a crash.
+    /// Runs `work` atomically. Every write goes through this function. The changes that `work`
+    /// records are logged under the name `actor`. Once this returns, the write survives a crash.
     pub(crate) async fn write<T>(
         &self,
         actor: &str,
@@ -101,9 +106,12 @@ impl Database {
         };
         let (mut outcome, value, narrows) = added.await.map_err(|failure| state.fail(failure))?;
         drop(state);
-        // A refusal waits too, since it may rest on an earlier write of the batch.
+        // Wait for the commit even if `work` failed, since its error may depend on an earlier write
+        // in the same batch.
         match outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone()) {
-            // What is pushed next must not be read on the strength of what other servers remember.
+            // A permission was taken away, but other servers may still have it cached. Wait until
+            // those caches expire, so that nothing pushed after this returns can be read with the
+            // old permission.
             Some(Ok(())) if narrows && self.dialect == Dialect::Postgres => {
                 tokio::time::sleep(MAX_STALENESS).await;
                 value
@@ -137,7 +145,8 @@ impl Database {
 }
 
 impl Batch {
-    /// The outer error ends the whole batch, and the inner one only this write.
+    /// Adds one write to the batch. The outer error fails the whole batch, and the inner error
+    /// fails only this write.
     async fn add<T>(
         &mut self,
         actor: &str,
@@ -153,7 +162,8 @@ impl Batch {
         let logged = async {
             let value = work(&mut sql).await?;
             sql.append_changes(actor).await?;
-            // Before the savepoint, which may be made even if this writer is dropped meanwhile.
+            // Keep the changes before setting the savepoint, because the database may set it even
+            // if this writer is cancelled while it waits.
             self.changes.append(&mut sql.changes);
             self.since_savepoint = match sql.unsent.statements {
                 0 => SinceSavepoint::CompleteWrite,
@@ -167,7 +177,8 @@ impl Batch {
         }
     }
 
-    /// Tells its writers the outcome, and returns the connection if that is to be kept.
+    /// Commits the batch and reports the outcome to its writers. On SQLite, returns the connection
+    /// for the next batch to reuse.
     async fn commit(self, generations: &Generations) -> Option<Transaction<'static, Any>> {
         let Self { mut transaction, dialect, since_savepoint, changes, outcome } = self;
         let committed = async {
@@ -190,7 +201,7 @@ impl Batch {
     }
 }
 
-/// A batch's failure, for one of its writers.
+/// Copies a batch's error for one of its writers.
 fn shared(failure: &Arc<Error>) -> Error {
     match **failure {
         Error::DiskFull => Error::DiskFull,

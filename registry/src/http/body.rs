@@ -30,8 +30,9 @@ pub(super) fn stream(
     Box::pin(chunks.fuse())
 }
 
-/// The whole of a small body, or `None` if it is longer than `max`. It must all come within the
-/// idle timeout, so that a trickle cannot hold a connection.
+/// Reads a small body into memory, or returns `None` if it is longer than `max`. The whole body
+/// must arrive within the idle timeout, so that a client cannot hold a connection by sending
+/// slowly.
 pub(super) async fn read_all(depot: &Depot, body: web::Payload, max: u64) -> Result<Option<Bytes>> {
     let read = body.to_bytes_limited(max.try_into().unwrap_or(usize::MAX));
     match timeout(depot.settings.idle_timeout, read).await.map_err(|_| Error::BodyStalled)? {

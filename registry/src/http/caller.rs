@@ -19,7 +19,8 @@ impl FromRequest for Caller {
         let request = request.clone();
         Box::pin(async move {
             let depot = peer::depot(&request);
-            // With no credential to ask for, any web page open on this machine could write here.
+            // `--no-auth` asks for no credential, so without this check any web page open in a
+            // browser on this machine could write to the registry.
             if depot.settings.no_auth && may_be_from_web_page(&request) {
                 return Err(Error::Denied("--no-auth does not extend to web pages".to_owned()));
             }
@@ -34,7 +35,9 @@ impl FromRequest for Caller {
     }
 }
 
-/// A page's own site sends no `Origin` with a read, but it has to use that site's name.
+/// Whether a web page may have sent the request. A browser omits `Origin` when a page reads from
+/// its own site, which could have been pointed at this machine. Such a request still names that
+/// site in `Host`.
 fn may_be_from_web_page(request: &HttpRequest) -> bool {
     let public = peer::depot(request).settings.public_url.as_ref();
     let is_ours = |host: &str| {

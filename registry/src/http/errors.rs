@@ -1,4 +1,5 @@
-//! Errors as the distribution specification has them, on every route.
+//! Turning errors into responses. Routes use the error format of the OCI distribution
+//! specification.
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
@@ -41,7 +42,7 @@ impl Error {
         }
     }
 
-    /// The text of a fault of ours belongs in the log, and not in the answer.
+    /// The message for the caller. The details of an internal error go only to the log.
     pub(super) fn public_message(&self) -> String {
         let what = match self {
             Self::Unavailable(_) => "cannot reach its database or its store just now",
@@ -51,7 +52,8 @@ impl Error {
         format!("the registry {what}; its log has the cause, under this X-Request-Id")
     }
 
-    /// For a caller that cannot answer a challenge, what is private is simply not there.
+    /// Turns "unauthorized" into "not found", for callers that cannot answer an authentication
+    /// challenge.
     pub(super) fn hide_as_not_found(self) -> Self {
         if matches!(self, Self::Unauthorized { .. }) { Self::RepositoryUnknown } else { self }
     }

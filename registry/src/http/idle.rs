@@ -1,7 +1,8 @@
 //! Closing connections that make no progress.
 //!
-//! actix times only a connection's first request head, and silence between requests. A client
-//! could hold a connection for ever by trickling a later head, or by not reading a response.
+//! actix has timeouts only for a connection's first request head, and for silence between requests.
+//! A client could hold a connection for ever by sending a later head very slowly, or by not reading
+//! a response.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -50,7 +51,7 @@ pub(super) fn watch(stream: &dyn Any, data: &mut Extensions, limit: Duration) {
     });
 }
 
-/// Stops the clock while a handler runs, and starts it again with each piece of the response.
+/// Pauses the idle timer while a handler runs, and restarts it with each piece of the response.
 pub(super) async fn pause_while_handling(
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,

@@ -1,4 +1,4 @@
-//! `/metrics`, for Prometheus. No label holds a name that a caller chose.
+//! `/metrics`, for Prometheus. Labels never contain a name that a caller chose.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -21,7 +21,7 @@ const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
 
 type Labels<const N: usize> = [(&'static str, Cow<'static, str>); N];
 
-/// The label for a request that actix's router does not take apart.
+/// The `route` label for a request that is routed by our own code instead of actix's router.
 #[derive(Clone, Copy)]
 pub(super) struct RouteName(pub &'static str);
 

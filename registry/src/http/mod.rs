@@ -91,7 +91,7 @@ fn routes(config: &mut web::ServiceConfig) {
         .service(resource("/metrics").get(metrics::render));
 }
 
-/// A route whose wrong methods get an error in the usual form.
+/// A route that answers an unsupported method with an error in our usual format.
 fn resource(path: &str) -> Resource {
     web::resource(path).default_service(web::to(async || Err::<HttpResponse, _>(Error::Method)))
 }

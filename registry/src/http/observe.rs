@@ -1,4 +1,5 @@
-//! What every request gets: an id, the common headers, a log line and a count.
+//! Middleware for every request: it assigns an id, adds the common headers, writes a log line and
+//! updates the metrics.
 
 use std::time::Instant;
 

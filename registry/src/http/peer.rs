@@ -1,5 +1,5 @@
-//! The two ends of a request: who sent it, and to what address. `X-Forwarded-*` headers count
-//! only when a configured proxy sent them.
+//! The client's address, and the address at which it reached the registry. `X-Forwarded-*` headers
+//! are used only if a trusted proxy sent them.
 
 use std::net::{IpAddr, Ipv4Addr};
 

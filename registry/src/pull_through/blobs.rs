@@ -1,7 +1,7 @@
-//! Fetching a blob once, while all who want it read it as it comes.
+//! Fetching a blob from the upstream once, while every caller who wants it reads it as it arrives.
 //!
-//! It is stored as an upload is. The verifying reader holds back the last chunk until the digest is
-//! right, so no reader ever has the whole of a blob that is wrong.
+//! The blob is stored in the same way as an upload. The verifying reader holds back the last chunk
+//! until the digest matches, so no caller ever receives all of a corrupt blob.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,17 +22,19 @@ use crate::error::{Error, Result};
 use crate::rules::uploads::Chunk;
 use crate::store::GrowingBlob;
 
-/// By digest alone, so that a blob which two repositories share is fetched once.
+/// The downloads in progress. The key is the digest alone, so that a blob which two repositories
+/// share is fetched once.
 #[derive(Default)]
 pub(super) struct Downloads(Mutex<HashMap<Digest, Download>>);
 
-/// A blob on its way here.
+/// A blob that is being downloaded from the upstream.
 #[derive(Clone)]
 pub(crate) struct Download {
     pub size: u64,
     repository: Repository,
     file: GrowingBlob,
-    /// Changes as the file grows, and holds in the end whether it was stored.
+    /// Signals whenever the file grows. When the download ends, its value says whether the blob was
+    /// stored.
     progress: watch::Receiver<Option<bool>>,
 }
 
@@ -56,7 +58,8 @@ impl Download {
         }
     }
 
-    /// All its bytes. If the first do not come, that is an error here and not in the stream.
+    /// Streams the whole blob. This waits for the first bytes, so that a download which fails at
+    /// once gives an error response instead of a broken body.
     pub(crate) async fn stream(mut self) -> Result<impl Stream<Item = Result<Bytes>>> {
         self.next(0).await?;
         Ok(stream::try_unfold((self, 0), |(mut download, offset)| async move {
@@ -71,7 +74,8 @@ impl Download {
 }
 
 impl Fetch<'_> {
-    /// The size of a blob that the upstream has and we lack; `None` for any other.
+    /// Returns the size of a blob that the upstream has and this registry does not. Returns `None`
+    /// if the blob is already here, or if the upstream does not have it.
     pub(crate) async fn missing_blob(&self, digest: &Digest) -> Result<Option<u64>> {
         if self.has_blob(digest).await? {
             return Ok(None);
@@ -110,7 +114,8 @@ impl Fetch<'_> {
         Ok(manifest.blobs().find(|blob| blob.digest == *digest).map(|blob| blob.size))
     }
 
-    /// Starts fetching a blob, or joins in. `None` if it is here by now.
+    /// Starts downloading a blob, or joins a download in progress. Returns `None` if the blob has
+    /// been stored in the meantime.
     pub(crate) async fn blob(&self, digest: &Digest, size: u64) -> Result<Option<Download>> {
         let limit = self.cache.depot.settings.limits.blob_size();
         limit.check(size).map_err(|exceeded| Error::TooLarge("blob", exceeded))?;
@@ -120,7 +125,8 @@ impl Fetch<'_> {
                 Some(download) if download.repository == self.repository => {
                     return Ok(Some(download));
                 }
-                // Whether it may be shared is decided once it is here.
+                // The blob is being downloaded for another repository. Wait for that, and then
+                // check whether it may be shared with this one.
                 Some(elsewhere) => {
                     drop(downloads);
                     drop(elsewhere.stored().await);
@@ -137,14 +143,15 @@ impl Fetch<'_> {
         }
     }
 
-    /// Links a blob that a public repository here has. A manifest can name any digest, so that of
-    /// a private one has to come from the upstream.
+    /// Links the blob from a public repository of this registry, if one has it. A private
+    /// repository's blob is never shared this way, because a manifest can name any digest. It has
+    /// to be fetched from the upstream instead.
     async fn share(&self, digest: &Digest) -> Result<bool> {
         let permit = Writable::for_caching(self.repository.clone(), false);
         self.cache.depot.mount(&Default::default(), &permit, digest, None).await
     }
 
-    /// On a task of its own, so that it goes on if the first to ask goes away.
+    /// Starts a download on its own task, so that it continues if the first caller disconnects.
     async fn start(&self, blob: Descriptor) -> Result<Download> {
         let id = self
             .cache
@@ -170,7 +177,8 @@ impl Fetch<'_> {
                         tracing::warn!(%error, "the upstream's blob broke off, or was wrong");
                         Error::Upstream
                     });
-                // The writer comes back for more once it has written what it had.
+                // The writer polls for the next chunk only after it has written the previous one,
+                // so this is the moment to tell readers that the file has grown.
                 let bytes = stream::poll_fn(|context| {
                     tell.send_modify(|_| {});
                     chunks.poll_next_unpin(context)

@@ -1,4 +1,5 @@
-//! Fetching manifests and referrers. What a manifest names is fetched when it is asked for.
+//! Fetching manifests and referrers from the upstream. A manifest's blobs and children are fetched
+//! later, when a client asks for them.
 
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::upstream::UpstreamError;
@@ -11,7 +12,8 @@ use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::Result;
 
-/// Anyone who can push upstream can attach referrers.
+/// The most referrers that are fetched for one subject. Anyone who can push to the upstream can
+/// attach any number of them.
 const MAX_REFERRERS: usize = 1000;
 
 impl Fetch<'_> {
@@ -24,7 +26,7 @@ impl Fetch<'_> {
             .is_some())
     }
 
-    /// Brings a manifest here, or a tag up to date.
+    /// Fetches a manifest that is not here yet, or brings a tag up to date.
     pub(crate) async fn manifest(&self, selector: &Selector) -> Result<()> {
         let have_copy = self.has(selector).await?;
         let tag = match selector {
@@ -51,7 +53,8 @@ impl Fetch<'_> {
                 }
             });
         let ask = async || match self.with_default_timeout(have_copy, fetch).await {
-            // It is in the database now, and if it is deleted from there it is wanted again.
+            // Do not remember the result for a digest. The manifest is in the database now, and has
+            // to be fetched again if it is deleted from there.
             (outcome, _) if tag.is_none() => (outcome, Default::default()),
             (Err(UpstreamError::Gone), _) => (Err(UpstreamError::Gone), Default::default()),
             other => other,
@@ -102,7 +105,7 @@ impl Fetch<'_> {
         self.cache.depot.access.write(permit, store).await.map_err(not_stored)
     }
 
-    /// Brings here the referrers of `subject`, its signatures among them.
+    /// Fetches the referrers of `subject`, such as its signatures.
     pub(crate) async fn referrers(&self, subject: &Digest) -> Result<()> {
         let known =
             self.cache.db.read(async |sql| sql.referrers(&self.repository, subject, "").await);
@@ -115,7 +118,7 @@ impl Fetch<'_> {
             }
             Ok(())
         });
-        // That it has none is as much a copy as a list of them would be.
+        // If we have the subject but no referrers, the empty list counts as our copy.
         let have_copy = has_some || self.has(&Selector::Digest(subject.clone())).await?;
         let timeout = if has_some { TIMEOUT_WITH_COPY } else { SIGNATURES_TIMEOUT };
         let ask = async || self.with_timeout(have_copy.then_some(timeout), fetch).await;

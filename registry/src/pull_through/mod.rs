@@ -1,5 +1,6 @@
-//! The pull-through cache. Before a read is answered, what it needs is fetched from the upstream
-//! into a namespace that is marked as a copy, and from there on it is content like any other.
+//! The pull-through cache. Before a read is answered, the content that it needs is fetched from the
+//! upstream into a namespace that is marked as cached. From then on it is served like any other
+//! content.
 
 mod blobs;
 mod manifests;
@@ -20,15 +21,19 @@ use crate::error::{Error, Result};
 use crate::rules::Depot;
 use crate::store::Store;
 
-/// How long a caller waits for the upstream when we have something to answer with.
+/// How long to wait for the upstream when there is a local copy to fall back on.
 const TIMEOUT_WITH_COPY: Duration = Duration::from_secs(3);
-/// The same, when all we could say is that there is no signature. A client waits 20 seconds.
+/// The same timeout for referrers when none are stored here. It is longer, because the fallback
+/// tells the client that there is no signature. It is still below the 20 seconds that a client
+/// waits.
 const SIGNATURES_TIMEOUT: Duration = Duration::from_secs(15);
-/// How long a copy is then served without asking again, unless the usual time is shorter.
+/// After the upstream fails, how long the local copy is served before the upstream is asked again.
+/// `upstream_recheck` applies instead if it is shorter.
 const RECHECK_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 type UpstreamResult<T> = Result<T, UpstreamError>;
-/// A repository, whether the upstream's login may be used, and what is asked of it.
+/// Identifies a request to the upstream: the repository, whether the upstream login may be used,
+/// and what is requested.
 type Key<Q> = (Repository, bool, Q);
 
 /// Fetches from the upstream registry what this one does not have yet.
@@ -56,17 +61,19 @@ impl PullThrough {
     }
 }
 
-/// One caller's leave to have one repository fetched.
+/// Permission to fetch one repository from the upstream on behalf of one caller.
 pub(crate) struct Fetch<'a> {
     cache: &'a Arc<PullThrough>,
     repository: Repository,
-    /// Whether the namespace has needed the login before, and whether this caller may have it used.
+    /// Whether fetching this namespace has required the upstream login before.
     needs_login: bool,
+    /// Whether the upstream login may be used for this caller.
     may_use_login: bool,
 }
 
 impl PullThrough {
-    /// `None` if `repository` is not for the upstream to answer, or not for this caller to read.
+    /// Returns `None` if nothing should be fetched, because `repository` is in a local namespace or
+    /// the caller may not read it.
     pub(crate) async fn fetch_for<'a>(
         self: &'a Arc<Self>,
         caller: &Caller,
@@ -105,8 +112,9 @@ impl Fetch<'_> {
         (self.repository.clone(), self.may_use_login, question)
     }
 
-    /// Does `work` anonymously, and with the login only if that is refused. So what is public
-    /// upstream stays public here, and the permit for anything else makes its namespace private.
+    /// Runs `work` against the upstream anonymously, and uses the login only if that is refused or
+    /// is known to be needed. Content that is public upstream therefore stays public here. Storing
+    /// content that needed the login makes its namespace private.
     async fn upstream<T>(
         &self,
         work: impl AsyncFn(&dyn Lookup, Writable) -> UpstreamResult<T>,
@@ -122,7 +130,8 @@ impl Fetch<'_> {
         }
     }
 
-    /// An answer with how long it is good for. With a copy to serve, a failure is soon given up on.
+    /// Returns the upstream's result, and how long that may be reused. If there is a local copy to
+    /// fall back on, a slow upstream is given up on after [`TIMEOUT_WITH_COPY`].
     async fn with_default_timeout<T>(
         &self,
         have_copy: bool,
@@ -131,7 +140,8 @@ impl Fetch<'_> {
         self.with_timeout(have_copy.then_some(TIMEOUT_WITH_COPY), asking).await
     }
 
-    /// `timeout` is `None` if there is no copy.
+    /// Like [`Self::with_default_timeout`], with a given `timeout`. Pass `None` if there is no
+    /// local copy.
     async fn with_timeout<T>(
         &self,
         timeout: Option<Duration>,
@@ -154,7 +164,8 @@ impl Fetch<'_> {
         }
     }
 
-    /// The upstream's tags, or `None` if it does not give them and those here will have to do.
+    /// Lists the upstream's tags. Returns `None` if the upstream does not provide them, in which
+    /// case the local tags should be served.
     pub(crate) async fn tags(&self) -> Result<Option<Arc<BTreeSet<Tag>>>> {
         let have_copy =
             self.cache.db.read(async |sql| sql.has_repository(&self.repository).await).await?;
@@ -171,7 +182,8 @@ impl Fetch<'_> {
     }
 }
 
-/// What the upstream lacks is then reported as anything missing is, and a copy excuses a failure.
+/// Fails only if the upstream failed and there is no local copy. Any other error becomes `None`, so
+/// that the request is answered from local content, or with the usual "not found".
 fn fail_unless_cached<T>(result: UpstreamResult<T>, have_copy: bool) -> Result<Option<T>> {
     match result {
         Err(UpstreamError::Failed(_)) if !have_copy => Err(Error::Upstream),

@@ -1,11 +1,13 @@
-//! One question to the upstream, however many callers have it at once.
+//! Single flight: when several callers need the same thing from the upstream at once, only one
+//! request is made, and they share its result.
 
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Past this many answers, those that nobody is waiting for are forgotten, and asked for again.
+/// When this many results are stored, all that nobody is waiting for are dropped. They are fetched
+/// again when needed.
 const MAX_KEPT: usize = 100_000;
 
 struct Entry<T> {
@@ -25,8 +27,9 @@ impl<K, T> Default for SingleFlight<K, T> {
 }
 
 impl<K: Hash + Eq, T: Clone> SingleFlight<K, T> {
-    /// The answer to `key`: one that is still good, one that came while this call was waiting, or
-    /// else that of `ask`, which also says how long it is good for.
+    /// Returns the result for `key`. A stored result is reused if it has not expired, or if it
+    /// arrived while this call was waiting. Otherwise this calls `ask`, which returns the result
+    /// and how long it may be reused.
     pub(super) async fn get_or_fetch(&self, key: K, ask: impl AsyncFnOnce() -> (T, Duration)) -> T {
         let (arrived, slot) = (Instant::now(), self.slot(key));
         let mut slot = slot.lock().await;

@@ -60,14 +60,16 @@ impl Depot {
         Ok(self.db.read(async |sql| sql.token_by_hash(&hashed).await).await?.is_some())
     }
 
-    /// Makes the user `admin` if need be, which owns what is pushed under `--no-auth`.
+    /// Creates the user `admin` if it does not exist. That user owns whatever is pushed under
+    /// `--no-auth`.
     pub(crate) async fn ensure_admin(&self) -> Result<()> {
         self.db
             .write("(server)", async |sql| sql.add_user(&first_admin(), true).await.map(drop))
             .await
     }
 
-    /// Makes `secret` the only way to be the user `admin`: other tokens and all keys go.
+    /// Makes `secret` the only credential of the user `admin`, by revoking its other tokens and
+    /// removing all its keys.
     pub(crate) async fn replace_admin_token(&self, secret: PlainToken) -> Result<()> {
         let admin = first_admin();
         let replace = async |sql: &mut Sql<'_>| {
@@ -86,7 +88,7 @@ impl Depot {
     pub(crate) async fn whoami(&self, caller: &Caller) -> Result<Whoami> {
         let Account { user, admin, token, .. } = caller.signed_in()?.clone();
         let mut namespaces = self.db.read(async |sql| sql.memberships(&user).await).await?;
-        // A narrow credential does not reveal what else its user belongs to.
+        // A limited token or a grant must not reveal the user's other namespaces.
         let limit =
             token.as_ref().map(|token| &token.scope.namespaces).filter(|set| !set.is_empty());
         namespaces
@@ -133,7 +135,8 @@ impl Depot {
     pub(crate) async fn create_token(&self, caller: &Caller, new: NewToken) -> Result<IssuedToken> {
         let (account, user) = subject(caller, new.user)?;
         check_label("a token's name", &new.name)?;
-        // A token cannot outlive the one that made it, unless a key stands behind that one.
+        // A new token expires no later than the token that created it. The exception is a token
+        // from a key login, since the key could always log in again.
         let own_end = account.token.as_ref().filter(|t| t.key.is_none()).and_then(|t| t.expires_at);
         let asked_end = new.expires_in.map(|lifetime| Time::now().plus(lifetime));
         let expires_at = own_end.into_iter().chain(asked_end).min();
@@ -154,7 +157,8 @@ impl Depot {
         self.db.read(list).await
     }
 
-    /// Any token may revoke itself.
+    /// Revokes a token. Any token may revoke itself, but revoking another requires an unlimited
+    /// token.
     pub(crate) async fn revoke_token(&self, caller: &Caller, id: &str) -> Result<Token> {
         let account = caller.account_token()?;
         if account.token.as_ref().is_none_or(|own| own.id != id) {

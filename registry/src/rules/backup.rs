@@ -1,4 +1,4 @@
-//! A consistent copy of the data folder, as a tar stream, made while serving.
+//! Backups: a consistent copy of the data folder, streamed as a tar while the server keeps running.
 
 use std::io;
 use std::path::Path;
@@ -21,7 +21,8 @@ use crate::folder::{DATABASE_FILE, FORMAT, FORMAT_FILE, PRIVATE_FILE};
 use crate::rules::Depot;
 use crate::store::{Store, UploadId};
 
-/// How long a hold outlasts a server that crashed during a backup.
+/// A backup places a hold that stops garbage collection from deleting blobs, and keeps renewing it.
+/// If the server crashes, the hold expires after this long.
 const HOLD_LIFETIME: Duration = Duration::from_mins(3);
 const BLOCK: usize = 512;
 
@@ -54,8 +55,8 @@ impl Depot {
         Ok(stream::poll_fn(move |context| receiver.poll_recv(context)))
     }
 
-    /// Writes a snapshot of the database, every blob that it names, and last the format file, so
-    /// that a backup which was cut short can be told from a whole one.
+    /// Writes a snapshot of the database and every blob that it names. The format file comes last,
+    /// so a backup without it is known to be incomplete.
     async fn back_up(&self, actor: &str, tar: &Tar) -> Result<()> {
         let id = UploadId::random();
         let record = async |sql: &mut Sql<'_>| {
@@ -101,7 +102,8 @@ impl Depot {
         tar.file(Path::new(DATABASE_FILE), size, content).await
     }
 
-    /// One damaged blob must not cost the operator all the others, so it is listed and left out.
+    /// Writes the blobs. A damaged blob is left out and listed in the backup, so that it does not
+    /// prevent all the others from being backed up.
     async fn write_blobs(&self, snapshot: &Database, tar: &Tar) -> Result<()> {
         let (mut batch, mut missing) = (Vec::new(), String::new());
         loop {
@@ -141,7 +143,8 @@ impl Tar {
         header.set_size(size);
         header.set_mode(0o600);
         header.set_mtime(Time::now().millis().unsigned_abs() / 1000);
-        // With no content, this writes just the header, and before it a long name if need be.
+        // Given no content, the builder writes only the header, preceded by a long-name entry if
+        // the path needs one.
         let mut headers = tar::Builder::new(Vec::new());
         headers.append_data(&mut header, path, io::empty())?;
         self.send(headers.get_ref().clone().into()).await?;

@@ -1,4 +1,5 @@
-//! Deleting tags, manifests and blobs. Nothing can be deleted from under a manifest that names it.
+//! Deleting tags, manifests and blobs. A manifest or blob cannot be deleted while another manifest
+//! names it as a part.
 
 use mcpdepot_manifests::{Digest, Repository, Selector};
 
@@ -23,7 +24,8 @@ impl Depot {
                 return versions::untag(sql, repository, tag).await;
             }
             refuse_if_in_use(sql, repository, PartKind::Manifest, &digest).await?;
-            // Removing one version can move `latest` to another that is the same manifest.
+            // Query the tags again each time: removing one version can move `latest` to another
+            // version of this same manifest.
             while let Some(tag) = sql.tags_of(repository, &digest).await?.pop() {
                 versions::untag(sql, repository, &tag).await?;
             }

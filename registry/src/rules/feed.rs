@@ -1,4 +1,5 @@
-//! The change feed, and a repository's contents at once: what keeps a mirror's requests few.
+//! The change feed, and the listing of a repository's whole contents. Both let a mirror stay up to
+//! date with few requests.
 
 use mcpdepot_manifests::api::{Action, Contents, FEED_NOW, Feed, Time};
 
@@ -50,8 +51,9 @@ impl Depot {
         })
     }
 
-    /// The row's number is masked, or the gaps would count the changes that the caller cannot see.
-    /// Its time is there too, so that a restored backup does not take the cursor for one of its own.
+    /// Encodes a row's position as a cursor. The sequence number is masked, because gaps in it
+    /// would reveal how many changes the caller cannot see. The time is included so that a registry
+    /// restored from a backup does not mistake a newer cursor for one of its own changes.
     fn cursor(&self, row: &FeedRow) -> String {
         let at = row.item.at.millis();
         format!("{at:x}-{:x}", row.sequence.cast_unsigned() ^ self.access.signer.mask(at))

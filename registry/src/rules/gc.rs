@@ -1,5 +1,5 @@
-//! Garbage collection. It runs beside writers, and only the database stands between them: each
-//! deletion is decided again inside a transaction.
+//! Garbage collection. It runs at the same time as writers, and coordinates with them only through
+//! the database: each deletion is checked again inside a transaction.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -45,7 +45,8 @@ impl Depot {
         }
     }
 
-    /// Runs work that frees room. It has to write first, so on a full disk it gets the reserve.
+    /// Runs work that frees disk space. Such work has to write to the database first, so if the
+    /// disk is full, this deletes the reserve file and tries again.
     pub(super) async fn with_disk_reserve<T>(
         &self,
         work: impl AsyncFn() -> Result<T>,
@@ -65,7 +66,7 @@ impl Depot {
         let mut report = Collected { dry_run, ..Collected::default() };
         report.uploads = self.clear_uploads(actor, cutoff, dry_run).await?;
 
-        // In a dry run, how many of each blob's links would have gone.
+        // In a dry run, this counts how many of each blob's links would have been removed.
         let mut removable_links: HashMap<Digest, u64> = HashMap::new();
         for repository in self.gc_candidates(cutoff).await? {
             let mut garbage =
@@ -92,7 +93,7 @@ impl Depot {
         Ok(report)
     }
 
-    /// The repositories that are worth a closer look.
+    /// The repositories that may hold garbage, and need a full check.
     async fn gc_candidates(&self, cutoff: Time) -> Result<Vec<Repository>> {
         let (mut gc_candidates, mut after) = (Vec::new(), String::new());
         loop {
@@ -105,7 +106,8 @@ impl Depot {
 
     /// Removes the uploads last written to before `cutoff`, and files that no upload owns.
     async fn clear_uploads(&self, actor: &str, cutoff: Time, dry_run: bool) -> Result<u64> {
-        // Files are listed first. A row is older than its file, so a file with none is a leftover.
+        // List the files before the rows. An upload's row is created before its file, so a listed
+        // file that has no row is a leftover.
         let mut stale: HashSet<_> = self.store.uploads().await?.into_iter().collect();
         let rows: HashMap<_, _> =
             self.db.read(async |sql| sql.uploads().await).await?.into_iter().collect();
@@ -150,9 +152,11 @@ impl Depot {
         }
     }
 
-    /// Dooms some blobs, deletes their files, and then their rows; `None` during a backup. A bucket
-    /// may carry out a deletion late, so the doom outlasts the last attempt by far. After a failure,
-    /// a row is left with no link, which nothing reads.
+    /// Marks the next batch of unlinked blobs for deletion, deletes their files, and then deletes
+    /// their rows. Returns `None` if a backup is in progress.
+    ///
+    /// A bucket may carry out a deletion late, so the mark lasts much longer than the period in
+    /// which deletions are sent. A failure leaves rows with no link, which are never served.
     async fn delete_files(&self, actor: &str, after: &str) -> Result<Option<Vec<(Digest, u64)>>> {
         let (until, last_attempt) = (
             Time::now().plus(DELETION_MARK_LIFETIME),
@@ -185,8 +189,8 @@ impl Depot {
     }
 }
 
-/// Marks all that the roots keep alive: an index's children, a subject's referrers, and the
-/// blobs of each of those.
+/// Finds a repository's garbage, which is whatever cannot be reached from its roots. An index keeps
+/// its children alive, a subject keeps its referrers, and each live manifest keeps its blobs.
 async fn find(sql: &mut Sql<'_>, repository: &Repository, cutoff: Time) -> Result<Garbage> {
     let mut keeps: HashMap<Digest, Vec<Digest>> = HashMap::new();
     let children = sql.part_edges(repository, PartKind::Manifest).await?;

@@ -25,7 +25,7 @@ fn refused(why: &'static str) -> Error {
 }
 
 impl Depot {
-    /// A nonce is signed and not stored, so that asking for them costs the server nothing.
+    /// Issues a nonce. It is signed instead of stored, so that requests for nonces use no storage.
     pub(crate) fn nonce(&self) -> String {
         self.access
             .signer
@@ -46,8 +46,8 @@ impl Depot {
 
     async fn try_key(&self, login: &KeyLogin, from: IpAddr) -> Result<IssuedToken> {
         let (fingerprint, challenge) = verify(login)?;
-        // Our address comes from the settings and never from the request, which another registry
-        // could be relaying.
+        // Take our address from the settings, never from the request. Another registry could be
+        // relaying a login that was meant for it.
         let here = self.settings.public_url.clone().unwrap_or_else(|| self.settings.local_url());
         if challenge.registry.canonical() != here.canonical() {
             return Err(Error::Denied(format!(
@@ -65,7 +65,8 @@ impl Depot {
         if user.is_none() {
             self.access.throttle.check(from)?;
         }
-        // The nonce is spent even if the key must wait, or this request could be replayed later.
+        // The nonce is used up even if the key still needs approval. Otherwise this request could
+        // be replayed after the approval.
         let actor = user.as_ref().map_or("(anonymous)", Username::as_str);
         let log_in = async |sql: &mut Sql<'_>| {
             if !sql.use_nonce(&nonce, expires_at).await? {
@@ -108,7 +109,7 @@ impl Depot {
         self.db.read(async |sql| sql.keys().await).await
     }
 
-    /// Lets a waiting key sign in as a user, who is added if need be.
+    /// Approves a waiting key for a user, and creates that user if necessary.
     pub(crate) async fn approve_key(&self, caller: &Caller, choice: KeyChoice) -> Result<Key> {
         let admin = caller.admin()?;
         let approve = async |sql: &mut Sql<'_>| {
@@ -118,7 +119,8 @@ impl Depot {
             }
             let unnamed = || Error::BadRequest("say whose key this is, with --user".to_owned());
             let user = choice.user.clone().or(key.user).ok_or_else(unnamed)?;
-            // Anyone can claim any name, so a claim alone never opens an existing account.
+            // Anyone can claim any name, so the administrator has to name an existing account
+            // explicitly.
             if !sql.add_user(&user, false).await? && choice.user.is_none() {
                 return Err(Error::Conflict(format!(
                     "the key claims to be that of {user}, who already has an account; \
@@ -131,7 +133,7 @@ impl Depot {
         self.db.write(admin.actor(), approve).await
     }
 
-    /// Turns a waiting key away, or ends an approved one's logins.
+    /// Rejects a waiting key, or removes an approved key and ends its logins.
     pub(crate) async fn remove_key(&self, caller: &Caller, fingerprint: &str) -> Result<Key> {
         let admin = caller.admin()?;
         let remove = async |sql: &mut Sql<'_>| {

@@ -1,4 +1,4 @@
-//! Collection and scrub run on one server at a time.
+//! The lease that lets only one garbage collection or scrub run at a time, across all servers.
 
 use std::time::Duration;
 
@@ -10,12 +10,13 @@ const MAINTENANCE_LEASE: &str = "upkeep";
 const LEASE_LIFETIME: Duration = Duration::from_secs(30);
 
 impl Depot {
-    /// Does `work` under a lease, and gives up on it if that is lost.
+    /// Runs `work` while holding and renewing the lease. If the lease is lost, `work` is cancelled.
     pub(super) async fn with_maintenance_lease<T>(
         &self,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        // Within one server it is a lock, so that a run which was cancelled holds nothing up here.
+        // Runs within one server wait on a mutex, and share the server's id as the lease's holder.
+        // A cancelled run therefore does not block the next one on this server.
         let (_guard, holder) = (self.maintenance.lock().await, &self.id);
         let busy = || {
             Error::Conflict(

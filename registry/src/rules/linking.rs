@@ -1,4 +1,5 @@
-//! Giving a repository a blob that is stored: after an upload, or by a mount from another.
+//! Linking a stored blob to a repository, either after an upload or by mounting it from another
+//! repository.
 
 use mcpdepot_manifests::{Digest, Repository};
 
@@ -8,7 +9,8 @@ use crate::error::Result;
 use crate::rules::Depot;
 
 impl Depot {
-    /// Links a blob that the caller can read elsewhere. Returns false if there is none.
+    /// Links a blob from another repository that the caller may read. Returns false if no such
+    /// repository has it.
     pub(crate) async fn mount(
         &self,
         caller: &Caller,

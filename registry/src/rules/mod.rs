@@ -1,4 +1,4 @@
-//! What the registry does, as methods of [`Depot`]. Nothing here knows of HTTP.
+//! The registry's operations, as methods of [`Depot`]. Nothing here depends on HTTP.
 
 mod accounts;
 mod backup;

@@ -30,7 +30,8 @@ impl RemainingQuota {
 }
 
 impl Depot {
-    /// The room for a blob. One that the namespace already pays for always fits.
+    /// How much more the namespace may store. If it already has `blob`, there is no limit, because
+    /// a blob counts only once.
     pub(super) async fn remaining_quota(
         &self,
         sql: &mut Sql<'_>,
@@ -116,7 +117,7 @@ impl Depot {
         Ok(namespaces)
     }
 
-    /// Changes a namespace, and makes it first if need be.
+    /// Changes a namespace, and creates it first if it does not exist.
     pub(crate) async fn change_namespace(
         &self,
         caller: &Caller,
@@ -125,7 +126,8 @@ impl Depot {
     ) -> Result<NamespaceDetails> {
         let account = if quota.is_some() { caller.admin()? } else { caller.account_token()? };
         let change = async |sql: &mut Sql<'_>| {
-            // Whoever could make it public by pushing may make it private instead.
+            // Anyone who could create a public namespace by pushing may also create it as a private
+            // one here.
             let exists = sql.namespace_access(&name, None).await?.is_some();
             let can_push = self.access.denial_reason(caller, Action::Push, &name, None).is_none();
             let action = if !exists && can_push { Action::Push } else { Action::Manage };

@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::rules::Depot;
 
 impl Depot {
-    /// Stores a manifest, its references and its tag in one transaction, if all that it names is
-    /// in the repository and its archives pass the rules.
+    /// Stores a manifest, its list of parts and its tag in one transaction. Every part must already
+    /// be in the repository, and every archive must pass the archive rules.
     pub(crate) async fn put_manifest(
         &self,
         permit: &Writable,
@@ -60,7 +60,8 @@ impl Depot {
     }
 }
 
-/// The archives that have yet to pass the rules, with their sizes.
+/// The manifest's archives that have not been checked against the archive rules yet, with their
+/// sizes.
 async fn unchecked_archives(
     sql: &mut Sql<'_>,
     repository: &Repository,
@@ -77,7 +78,8 @@ async fn unchecked_archives(
     Ok(unchecked)
 }
 
-/// Checks that all the manifest names is there, and returns whether it holds a connector.
+/// Checks that every part of the manifest is in the repository, and returns whether the manifest
+/// holds a connector.
 async fn check_parts(
     sql: &mut Sql<'_>,
     repository: &Repository,

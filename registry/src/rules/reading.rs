@@ -31,7 +31,7 @@ pub(crate) struct ServedManifest {
 #[derive(Clone)]
 pub(crate) struct ServedBlob {
     size: u64,
-    /// Present for a small one.
+    /// The blob's bytes, if it is small enough to keep in memory.
     pub content: Option<Bytes>,
 }
 
@@ -49,7 +49,7 @@ impl<T> Page<T> {
     }
 }
 
-/// The error for something that `repository` lacks, which says so only if the repository exists.
+/// Returns `error` if `repository` exists, and "no such repository" if it does not.
 pub(super) async fn missing(sql: &mut Sql<'_>, repository: &Repository, error: Error) -> Error {
     match sql.has_repository(repository).await {
         Ok(true) => error,
@@ -59,7 +59,8 @@ pub(super) async fn missing(sql: &mut Sql<'_>, repository: &Repository, error: E
 }
 
 impl Depot {
-    /// With `existence_only`, the caller only wants to know whether the manifest is there.
+    /// Finds a manifest. `existence_only` means that the caller only checks whether it exists,
+    /// which does not count as a pull.
     pub(crate) async fn manifest(
         &self,
         permit: &Readable,
@@ -135,8 +136,10 @@ impl Depot {
         })
     }
 
-    /// A publisher who hears that we have something will not send it, and will name it in a
-    /// manifest soon. So its grace period starts again, unless it only just did.
+    /// Restarts the grace period of a blob or manifest whose existence a publisher has just
+    /// checked. The publisher will skip uploading it and will soon name it in a manifest, so
+    /// garbage collection must not delete it meanwhile. The write is skipped if the period started
+    /// only recently.
     async fn extend_grace_period(&self, permit: &Readable, digest: &Digest, touched_at: Time) {
         let recently = (self.settings.gc_grace / 10).min(Duration::from_mins(1));
         if permit.by_publisher && touched_at.plus(recently) <= Time::now() {
@@ -162,7 +165,8 @@ impl Depot {
         Ok(Page::cut(tags.await?, limit))
     }
 
-    /// As many referrers as fit in one index, since several clients read only the first page.
+    /// Lists as many referrers as fit in one index document, since several clients read only the
+    /// first page.
     pub(crate) async fn referrers(
         &self,
         permit: &Readable,
@@ -239,8 +243,9 @@ async fn served(
     }))
 }
 
-/// A version's own tag warns if it is yanked; any other name, if all that the manifest was
-/// published as is yanked.
+/// The warning to send with a yanked manifest. A request by version gets it if that version is
+/// yanked. A request by digest or by another tag gets it only if all the manifest's versions are
+/// yanked.
 fn yank_warning(selector: &Selector, versions: &[(Tag, Option<String>)]) -> Option<String> {
     let named = versions.iter().find(|(tag, _)| matches!(selector, Selector::Tag(t) if t == tag));
     let all_yanked = versions.iter().all(|(_, reason)| reason.is_some());

@@ -1,4 +1,4 @@
-//! Hashing everything again, to find what the disk has lost or changed.
+//! Scrubbing: hashing all stored content again, to find what the disk has lost or corrupted.
 
 use std::collections::BTreeSet;
 
@@ -12,8 +12,9 @@ use crate::error::Result;
 use crate::rules::Depot;
 
 impl Depot {
-    /// Sets damaged blobs aside, so that the next push of them is sent and heals them. The report
-    /// includes what earlier scrubs found, until it is healed.
+    /// Checks every blob and manifest, for an administrator. Damaged blobs are quarantined, so that
+    /// the next push uploads them again and repairs them. The report also lists damage from earlier
+    /// scrubs that has not been repaired.
     pub(crate) async fn scrub(&self, caller: &Caller) -> Result<Scrubbed> {
         let actor = caller.admin()?.actor();
         self.with_maintenance_lease(self.scrub_all(actor)).await
@@ -43,7 +44,7 @@ impl Depot {
         Ok(report)
     }
 
-    /// Returns whether the blob is sound.
+    /// Returns whether the blob is intact.
     async fn scrub_blob(&self, actor: &str, blob: &BlobRow) -> Result<bool> {
         match (self.store.is_intact(&blob.digest, blob.size).await?, blob.damaged) {
             // An operator has put the file back.
@@ -56,7 +57,8 @@ impl Depot {
             }
             (true, false) => Ok(true),
             (false, true) => Ok(false),
-            // If an upload stands in the way, it may have healed the blob, or may have crashed.
+            // The blob cannot be quarantined while an upload of it is finishing. That upload may
+            // have repaired it or may have crashed, so check the file again.
             (false, false) => Ok(!self.quarantine(actor, blob).await?
                 && self.store.is_intact(&blob.digest, blob.size).await?),
         }
@@ -92,7 +94,8 @@ async fn scrub_manifests(
     Ok(())
 }
 
-/// `None` if the blob was only collected while it was being read.
+/// Reports what a damaged blob affects. Returns `None` if it was not damaged after all, but was
+/// garbage collected during the scrub.
 async fn blob_damage(sql: &mut Sql<'_>, blob: &BlobRow) -> Result<Option<Damage>> {
     let (repositories_with_blob, mut affected) =
         (sql.repositories_with_blob(&blob.digest, u64::MAX).await?, Vec::new());
@@ -104,7 +107,7 @@ async fn blob_damage(sql: &mut Sql<'_>, blob: &BlobRow) -> Result<Option<Damage>
         .then(|| Damage { digest: blob.digest.clone(), affected }))
 }
 
-/// The references by which `manifests`, and the indexes above them, are pulled.
+/// The references that users would pull to reach `manifests`, directly or through an index.
 async fn names(
     sql: &mut Sql<'_>,
     repository: &Repository,

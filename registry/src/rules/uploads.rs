@@ -1,4 +1,4 @@
-//! Taking in blobs: whole, or in chunks.
+//! Receiving blobs, in one request or in chunks.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -16,7 +16,8 @@ use crate::rules::Depot;
 use crate::store::{Batches, UploadFile, UploadId};
 use crate::sys::blocking;
 
-/// Up to this many bytes take less time to hash than to hand over.
+/// Up to this many bytes are hashed in place, because that is faster than handing them to another
+/// thread.
 const MAX_INLINE_HASH_SIZE: usize = 128 << 10;
 const GC_WAIT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,7 +33,7 @@ pub(crate) struct Chunk<S> {
 /// An upload that one request is writing to.
 struct OpenUpload {
     file: UploadFile,
-    /// Its size before this request, and now.
+    /// The upload's size before this request. `size` is its current size.
     start: u64,
     size: u64,
     remaining: RemainingQuota,
@@ -72,8 +73,8 @@ impl Depot {
             }
             Ok(())
         };
-        // An open upload gives the repository nothing, so the right is checked again only to claim
-        // a namespace.
+        // Opening an upload adds no content to the repository. So the caller's right is checked
+        // again only if the namespace has to be created.
         match permit.has_namespace {
             true => self.db.write(permit.actor(), start).await?,
             false => self.access.write(permit, start).await?,
@@ -98,7 +99,8 @@ impl Depot {
         let mut open = self.open_upload(permit, id, &chunk, None).await?;
         let received = self.receive(permit, &mut open, chunk).await;
         let size = open.size;
-        // What came before a connection broke is kept, so that the sender can go on from there.
+        // Keep the bytes that arrived before a connection broke, so that the sender can resume from
+        // there.
         if let Ok(()) | Err(Error::BodyBroken | Error::BodyStalled) = received {
             let acknowledged = self.acknowledge(permit, id, open).await;
             match acknowledged {
@@ -111,7 +113,7 @@ impl Depot {
         self.discard_on_error(permit, id, received.map(|()| size)).await
     }
 
-    /// Adds a last chunk, and makes the upload the blob `digest` if that is what it is.
+    /// Adds the last chunk, verifies the upload against `digest`, and stores it as that blob.
     pub(crate) async fn finish_upload(
         &self,
         permit: &Writable,
@@ -129,7 +131,7 @@ impl Depot {
             }
         };
         match finished {
-            // A request to another server may be finishing it.
+            // Do not discard the upload, because a request to another server may be finishing it.
             Err(Error::UploadUnknown) => finished,
             Err(Error::BodyBroken | Error::BodyStalled | Error::Unavailable(_)) if had_chunks => {
                 finished
@@ -150,7 +152,8 @@ impl Depot {
         chunk: &Chunk<S>,
         digest: Option<&Digest>,
     ) -> Result<OpenUpload> {
-        // The lock comes first, since whoever held it may have made this very file a blob.
+        // Take the lock before reading the upload's row, since the previous holder may have just
+        // turned this file into a blob.
         let file = self.lock_with_retry(id).await?;
         let read = async |sql: &mut Sql<'_>| {
             let size = sql.upload_size(id, &permit.repository, &permit.account.user).await?;
@@ -159,7 +162,7 @@ impl Depot {
         };
         let (size, remaining) = match self.db.read(read).await {
             Err(error) if file.was_empty => {
-                // Locking may have just made it.
+                // Taking the lock may have just created this empty file.
                 file.delete().await?;
                 return Err(error);
             }
@@ -186,7 +189,8 @@ impl Depot {
         Ok(OpenUpload { file, start: size, size, remaining, verifier })
     }
 
-    /// Collection, or the sender's own broken request, may hold the lock for a moment.
+    /// Locks an upload's file, and retries for a second. Garbage collection, or an interrupted
+    /// request from the same sender, may hold the lock briefly.
     async fn lock_with_retry(&self, id: &UploadId) -> Result<UploadFile> {
         for _ in 0..20 {
             match self.store.lock_upload(id).await {
@@ -215,7 +219,8 @@ impl Depot {
             check(end).map(|()| bytes)
         });
 
-        // Those who wait for what the upstream sends are reading this file as it grows.
+        // In a pull-through cache, other callers read this file as it grows, so each piece is
+        // written as soon as it arrives.
         let is_watched = permit.is_for_caching();
         let mut batches = Batches::new(checked, start, is_watched);
         let (mut added, mut next) = (Ok(()), batches.next().await);
@@ -225,7 +230,8 @@ impl Depot {
                 false => tokio::join!(open.add(batch), batches.next()),
             };
         }
-        // Even after a failure: a sender that is cut off mid-body would see a reset, and no reason.
+        // Read the rest of the body even after a failure. Otherwise the sender would see a
+        // connection reset instead of our error.
         added.and(batches.end().await)?;
         match chunk.range {
             Some(range) if range.end != end => {
@@ -250,8 +256,11 @@ impl Depot {
         Err(Error::ChunkOutOfOrder { size: self.upload_size(permit, id).await? })
     }
 
-    /// The pin is committed before the file moves. Collection dooms only a blob with no pin, and a
-    /// doomed one takes none. So the file that is linked in the end is always there.
+    /// Verifies the upload, stores its file as a blob, and links the blob to the repository.
+    ///
+    /// The digest is pinned in the database before the file is moved. Garbage collection never
+    /// marks a pinned blob for deletion, and a marked blob cannot be pinned. So the file is certain
+    /// to exist when the link is made.
     async fn commit(
         &self,
         permit: &Writable,
@@ -260,7 +269,8 @@ impl Depot {
         digest: &Digest,
     ) -> Result<()> {
         open.verifier.map(Verifier::finish).transpose()?;
-        // A pin gives the repository nothing, so the right is checked again only for the link.
+        // A pin adds no content to the repository, so the caller's right is checked again only when
+        // the link is made.
         let pin = async |sql: &mut Sql<'_>| sql.pin(id, digest, open.size).await;
         let deadline = Instant::now() + GC_WAIT_TIMEOUT;
         while !self.db.write(permit.actor(), &pin).await? {
@@ -270,7 +280,8 @@ impl Depot {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         if let Err(error) = self.store.commit(open.file, digest).await {
-            // So that it can be tried again. If this fails too, collection clears it.
+            // Unpin the blob so that the request can be retried. If this fails too, garbage
+            // collection removes the upload.
             drop(self.db.write(permit.actor(), async |sql| sql.unpin(id).await).await);
             return Err(error.into());
         }
@@ -288,8 +299,8 @@ impl Depot {
         Ok(())
     }
 
-    /// Gives back the room of an upload that cannot succeed. A chunk of the wrong length is only
-    /// left unacknowledged, and can be sent again.
+    /// Discards the upload if `result` is an error, to free its disk space. A chunk of the wrong
+    /// length is the exception: it is only left unacknowledged, and can be sent again.
     async fn discard_on_error<T>(
         &self,
         permit: &Writable,
@@ -304,8 +315,8 @@ impl Depot {
         result
     }
 
-    /// Takes the upload's lock. The file goes first, since on a full disk the database may need
-    /// its room.
+    /// Deletes an upload. This takes the upload's lock, so the caller must not hold it. The file is
+    /// deleted before the row, since on a full disk the database may need that space.
     async fn discard(&self, permit: &Writable, id: &UploadId) -> Result<()> {
         self.lock_with_retry(id).await?.delete().await?;
         let forget = async |sql: &mut Sql<'_>| {

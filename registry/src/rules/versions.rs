@@ -1,4 +1,5 @@
-//! What makes a version more than a tag: it is permanent, can be yanked, and `latest` follows it.
+//! The rules for version tags: a version never changes, it can be yanked, and `latest` follows the
+//! highest one.
 
 use mcpdepot_manifests::api::Yanked;
 use mcpdepot_manifests::{Digest, Repository, Tag};
@@ -9,7 +10,8 @@ use crate::db::Sql;
 use crate::error::{Error, Result};
 use crate::rules::Depot;
 
-/// Points `tag` at a manifest, which holds a connector if `connector` says so.
+/// Points `tag` at a manifest. `connector` says whether the manifest holds a connector, since only
+/// connectors have versions.
 pub(super) async fn tag(
     sql: &mut Sql<'_>,
     repository: &Repository,
@@ -38,8 +40,9 @@ pub(super) async fn untag(sql: &mut Sql<'_>, repository: &Repository, tag: &Tag)
     Ok(())
 }
 
-/// Points `latest` at the highest version that is left, and returns that. If none is, `latest`
-/// stays where it is, unless that is the version just `withdrawn`.
+/// Points `latest` at the highest remaining version, and returns that version. If none remains,
+/// `latest` is left alone, unless it points at the `withdrawn` manifest, in which case it is
+/// removed.
 async fn move_latest(
     sql: &mut Sql<'_>,
     repository: &Repository,

@@ -1,12 +1,12 @@
-//! Gathering what arrives into batches that a disk takes quickly.
+//! Grouping incoming bytes into batches that can be written to disk efficiently.
 
 use bytes::{Buf, Bytes, BytesMut};
 use futures_util::{Stream, StreamExt};
 
 use crate::error::Result;
 
-/// The size of a full batch. It starts at a multiple of this in the file, and past the first, on a
-/// page in memory, as an uncached write has to.
+/// The size of a full batch. Direct I/O needs alignment, so a full batch starts at a multiple of
+/// this size in the file. All but the first also start on a page boundary in memory.
 pub(super) const BATCH: usize = 1 << 20;
 const PAGE: usize = 4096;
 
@@ -20,12 +20,14 @@ pub(crate) struct Batches<S> {
 }
 
 impl<S: Stream<Item = Result<Bytes>> + Unpin> Batches<S> {
-    /// If it `is_eager`, each piece is passed on as it comes.
+    /// If `is_eager` is set, each piece is returned as soon as it arrives, without waiting for a
+    /// full batch.
     pub(crate) fn new(source: S, offset: u64, is_eager: bool) -> Self {
         Self { source, offset, is_eager, left_over: Bytes::new(), ending: None }
     }
 
-    /// `None` once all has been given that came before the source ended or failed.
+    /// Returns the next batch. Returns `None` once the source has ended or failed, and everything
+    /// received before that has been returned.
     pub(crate) async fn next(&mut self) -> Option<Bytes> {
         let (mut batch, remaining) =
             (BytesMut::new(), BATCH - (self.offset % BATCH as u64) as usize);
@@ -51,7 +53,7 @@ impl<S: Stream<Item = Result<Bytes>> + Unpin> Batches<S> {
         (!batch.is_empty()).then(|| batch.freeze())
     }
 
-    /// Discards what is left, and tells how the source ended.
+    /// Reads and discards the rest of the source, and returns its error if it failed.
     pub(crate) async fn end(mut self) -> Result<()> {
         while self.next().await.is_some() {}
         self.ending.unwrap_or(Ok(()))

@@ -14,15 +14,15 @@ use super::bucket::Object;
 use crate::sys::blocking;
 
 pub(crate) enum StoredBlob {
-    /// It stays readable even if it is collected meanwhile.
+    /// An open file, which stays readable even if garbage collection deletes it meanwhile.
     File(std::fs::File),
     Object(Object),
     Memory(Bytes),
 }
 
 impl StoredBlob {
-    /// Has `work` read it on a blocking thread. A store that goes away meanwhile is an error here,
-    /// so that it is not taken for a fault in the blob.
+    /// Lets `work` read the blob on a blocking thread. If the object store fails meanwhile, this
+    /// returns that error, so that an outage is not mistaken for a damaged blob.
     pub(crate) async fn read_with<T: Send + 'static>(
         self,
         work: impl FnOnce(&mut dyn Read) -> T + Send + 'static,
@@ -72,7 +72,8 @@ impl StoredBlob {
     }
 }
 
-/// Fills `chunk` if the kernel has all of it in memory, which needs no other thread.
+/// Fills `chunk` and returns true if all of it is in the kernel's page cache. Such a read cannot
+/// block, so it needs no other thread.
 #[cfg(target_os = "linux")]
 fn read_if_cached(file: &std::fs::File, chunk: &mut [u8], offset: u64) -> bool {
     let (length, flags) = (chunk.len(), rustix::io::ReadWriteFlags::NOWAIT);

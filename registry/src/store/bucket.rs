@@ -93,13 +93,13 @@ impl Bucket {
     }
 
     pub(super) async fn put_bytes(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
-        // What is small has no reason to be slow.
+        // The timeout grows with the size, so that a small write fails quickly.
         let limit =
             REQUEST_TIMEOUT + TRANSFER_TIMEOUT.mul_f64(bytes.len() as f64 / PART_SIZE as f64);
         with_timeout(limit, self.s3.put(&self.path(name), bytes.into())).await.map(drop)
     }
 
-    /// The object appears whole, or not at all.
+    /// Uploads a file atomically: the object appears either complete or not at all.
     pub(super) async fn put_file(&self, name: &str, file: &std::path::Path) -> io::Result<()> {
         let mut file = fs_err::tokio::File::open(file).await?;
         let size = file.metadata().await?.len();

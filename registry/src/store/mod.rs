@@ -1,7 +1,8 @@
-//! The blob store: the only code that knows where a blob's or an upload's bytes are.
+//! The blob store: the only code that knows where the bytes of blobs and uploads are.
 //!
-//! They are in the data folder, or under the same names in a bucket. Then an upload passes through
-//! the folder one request at a time, so that the rules see a file either way.
+//! They are in the data folder, or under the same names in a bucket. With a bucket, each request to
+//! an upload is first written to a temporary file in the data folder, so that the rules work with a
+//! file in both cases.
 
 mod batches;
 mod blob;
@@ -30,7 +31,7 @@ use crate::sys::{blocking, create_private, random_hex, sync_folder};
 const BLOBS: &str = "blobs";
 const UPLOADS: &str = "uploads";
 const DAMAGED: &str = "damaged";
-/// The object that says whose a bucket is.
+/// The object that records which registry owns the bucket.
 const OWNER: &str = "registry";
 const RESERVE: &str = "reserve";
 const RESERVE_SIZE: usize = 1 << 20;
@@ -59,7 +60,7 @@ impl UploadId {
 pub(crate) struct Store {
     root: Arc<Path>,
     bucket: Option<Bucket>,
-    /// The folders of blobs whose own names are known to be synced.
+    /// The blob folders whose own directory entries are known to have been synced.
     durable: Arc<Mutex<HashSet<PathBuf>>>,
 }
 
@@ -74,9 +75,11 @@ impl Store {
         Ok(Self { root: root.into(), bucket, durable: Arc::default() })
     }
 
-    /// Sees to it that a bucket is that of `owner`, since collection in one registry would delete
-    /// another's blobs. It is taken over from `former`, or if it is nobody's, unless the registry
-    /// `has_blobs` elsewhere.
+    /// Makes sure that the bucket belongs to the registry `owner`. Two registries must not share
+    /// one, because garbage collection in each would delete the other's blobs.
+    ///
+    /// A bucket that belongs to `former` is taken over. So is a bucket with no owner, unless the
+    /// registry already `has_blobs`, which must then be somewhere else.
     pub(crate) async fn claim(
         &self,
         owner: &str,
@@ -112,7 +115,7 @@ impl Store {
         root.join(BLOBS).read_dir().is_ok_and(|mut entries| entries.next().is_some())
     }
 
-    /// Where a blob is, from the data folder.
+    /// A blob's path, relative to the data folder.
     pub(crate) fn relative_path(digest: &Digest) -> PathBuf {
         [BLOBS, digest.algorithm().as_str(), &digest.hex()[..2], digest.hex()].iter().collect()
     }
@@ -143,7 +146,7 @@ impl Store {
         .await
     }
 
-    /// Whether a blob is there, and is what its digest says.
+    /// Whether a blob exists and matches its digest.
     pub(crate) async fn is_intact(&self, digest: &Digest, size: u64) -> io::Result<bool> {
         let Some(blob) = self.blob(digest, size).await? else { return Ok(false) };
         let mut verifier = Verifier::of_any_size(digest);
@@ -159,8 +162,8 @@ impl Store {
         }
     }
 
-    /// Moves a blob's file to where it is kept for the operator, and not served. An object stays
-    /// until a push replaces it.
+    /// Moves a damaged blob's file to the folder `damaged`, where the operator can inspect it and
+    /// it is not served. In a bucket, the object stays in place until a push replaces it.
     pub(crate) async fn quarantine(&self, digest: &Digest) -> io::Result<()> {
         if self.bucket.is_some() {
             return Ok(());
@@ -174,8 +177,9 @@ impl Store {
         .await
     }
 
-    /// Opens an upload's file for this request alone, and makes it if need be. Only the holder of
-    /// the lock moves or removes the file, so its path names the bytes that the holder has seen.
+    /// Opens and locks an upload's file, and creates it if necessary. Only the holder of the lock
+    /// may move or remove the file, so the path always refers to the bytes that the holder has
+    /// seen.
     pub(crate) async fn lock_upload(&self, id: &UploadId) -> Result<UploadFile> {
         let (path, is_temporary) = (self.upload_path(id), self.bucket.is_some());
         blocking(move || {
@@ -184,7 +188,8 @@ impl Store {
                 Err(TryLockError::WouldBlock) => return Err(Error::UploadBusy),
                 locked => locked.map_err(io::Error::from)?,
             }
-            // The last holder may have moved or removed it just before letting go.
+            // The previous holder may have moved or removed the file just before releasing the
+            // lock.
             let named = unless_missing(fs_err::metadata(path))?.map(|named| named.ino());
             let held = file.metadata()?;
             if named != Some(held.ino()) {
@@ -202,8 +207,9 @@ impl Store {
         Ok(GrowingBlob(Arc::new(blocking(open).await?.into_parts().0)))
     }
 
-    /// Readies `file` for the bytes that follow the acknowledged `size`. With `parts`, all before
-    /// them has to be in it too. Returns false if some of that is lost.
+    /// Prepares `file` for the bytes that follow the acknowledged `size`. With a bucket, passing
+    /// `parts` also downloads those earlier bytes into the file. Returns false if some of the
+    /// earlier bytes are lost.
     pub(crate) async fn resume(
         &self,
         file: &UploadFile,
@@ -221,7 +227,8 @@ impl Store {
         file.rewind_to(size).await
     }
 
-    /// Makes what was appended to `file` survive a crash, and names the part if it made one.
+    /// Makes what was appended to `file` survive a crash. With a bucket, this stores it as a part,
+    /// and returns that part's name.
     pub(crate) async fn persist_chunk(
         &self,
         id: &UploadId,
@@ -252,7 +259,8 @@ impl Store {
             .await
     }
 
-    /// Makes a verified upload the blob `digest`, durably: on disk by file, rename, folders.
+    /// Durably stores a verified upload as the blob `digest`. On disk, this syncs the file, renames
+    /// it, and syncs its folders.
     pub(crate) async fn commit(&self, upload: UploadFile, digest: &Digest) -> io::Result<()> {
         if self.bucket.is_some() {
             return self.copy_in(upload.path(), digest).await;
@@ -274,7 +282,7 @@ impl Store {
         .await
     }
 
-    /// The uploads that have a file here, or parts.
+    /// The uploads that have a file in the data folder, or parts in the bucket.
     pub(crate) async fn uploads(&self) -> io::Result<Vec<UploadId>> {
         let in_parts = match &self.bucket {
             Some(bucket) => bucket.list(UPLOADS).await?,
@@ -293,11 +301,13 @@ impl Store {
         .await
     }
 
-    /// Takes back the room that is kept for the database to record a deletion on a full disk.
+    /// Creates the reserve file if it is missing. On a full disk, deleting that file frees enough
+    /// space for the database to record a deletion.
     pub(crate) async fn fill_reserve(&self) {
         let path = self.root.join(RESERVE);
         if !path.metadata().is_ok_and(|file| file.len() == RESERVE_SIZE as u64) {
-            // Random, so that a file system which compresses keeps all of it.
+            // The bytes are random, so that they take up their full size on a compressing file
+            // system too.
             let mut padding = vec![0; RESERVE_SIZE];
             getrandom::fill(&mut padding).expect("the operating system gives random bytes");
             if let Err(error) = fs_err::tokio::write(path, padding).await {

@@ -13,8 +13,8 @@ use super::READ_SIZE;
 use super::batches::BATCH;
 use crate::sys::{blocking, sync_folder};
 
-/// So much of an upload stays in the kernel's cache. A layer is read again when its manifest comes,
-/// and most are short.
+/// This much of the start of an upload is written through the kernel's page cache. A layer is read
+/// again when its manifest arrives, and most layers are smaller than this.
 const MAX_CACHED_BYTES: u64 = 8 << 20;
 
 /// A blob that is still being written. It stays readable once it has been committed.
@@ -37,23 +37,26 @@ impl GrowingBlob {
 /// An upload's file, locked against other requests.
 pub(crate) struct UploadFile {
     pub(super) file: Arc<fs_err::File>,
-    /// Whether it is only on its way to a bucket, and goes with the request.
+    /// Whether the file only holds data on its way to a bucket. Such a file is deleted when the
+    /// request ends.
     pub(super) is_temporary: bool,
-    /// As it is for most uploads, which come in one request.
+    /// Whether the file was empty when it was locked. That is the usual case, since most uploads
+    /// come in one request.
     pub was_empty: bool,
 }
 
 impl Drop for UploadFile {
     fn drop(&mut self) {
         if self.is_temporary {
-            // If this fails, collection clears it.
+            // If this fails, garbage collection removes the file.
             drop(std::fs::remove_file(self.path()));
         }
     }
 }
 
 impl UploadFile {
-    /// For use as a temporary file, which collection clears if a crash leaves it behind.
+    /// The file's path, for use as a temporary file. Garbage collection removes it if a crash
+    /// leaves it behind.
     pub(crate) fn path(&self) -> &Path {
         self.file.path()
     }
@@ -63,8 +66,8 @@ impl UploadFile {
         self.with(|file| fs_err::remove_file(file.path())).await
     }
 
-    /// Cuts off whatever lies past `size`, and returns false if the file is shorter than that.
-    /// With a `size` of zero it is for before anything is added.
+    /// Truncates the file to `size`, and returns false if it is shorter than that. Pass a `size` of
+    /// zero only before anything has been appended.
     pub(super) async fn rewind_to(&self, size: u64) -> io::Result<bool> {
         if size == 0 && self.was_empty {
             return Ok(true);
@@ -89,7 +92,8 @@ impl UploadFile {
         .await
     }
 
-    /// Starts at once, so that the caller can hash the bytes meanwhile.
+    /// Appends `bytes`. The write starts before the future is awaited, so that the caller can hash
+    /// the bytes meanwhile.
     pub(crate) fn append(&self, bytes: Bytes) -> impl Future<Output = io::Result<()>> + use<> {
         let (file, is_kept) = (Arc::clone(&self.file), !self.is_temporary);
         blocking(move || {
@@ -118,15 +122,17 @@ impl UploadFile {
     }
 }
 
-/// Writes as much as the file system takes past the kernel's cache, which may be nothing. That
-/// spares the processor most of its work, crowds nothing out, and leaves little for the last sync.
+/// Writes with direct I/O, bypassing the page cache, and returns how many bytes the file system
+/// accepted, which may be none. This uses far less CPU, evicts nothing from the cache, and leaves
+/// little for the final sync to do.
 #[cfg(target_os = "linux")]
 fn write_uncached(mut file: &fs_err::File, bytes: &[u8]) -> io::Result<usize> {
     use rustix::fs::{OFlags, fcntl_setfl};
     if fcntl_setfl(file, OFlags::DIRECT).is_err() {
         return Ok(0);
     }
-    // If the cause is a real one, the ordinary write that follows reports it.
+    // Ignore an error here. If it is not specific to direct I/O, the ordinary write that follows
+    // reports it.
     let written = file.write(bytes).unwrap_or(0);
     fcntl_setfl(file, OFlags::empty())?;
     Ok(written)

@@ -1,4 +1,4 @@
-//! What the registry holds: for mirrors, and for search.
+//! The routes that describe the registry's content, for search and for mirrors.
 
 use actix_web::HttpRequest;
 use actix_web::web::{Json, Path};

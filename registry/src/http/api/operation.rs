@@ -1,4 +1,4 @@
-//! A route together with its description, which the types of its handler give.
+//! A route together with its OpenAPI description, which is derived from its handler's types.
 
 use actix_web::http::Method;
 use actix_web::web::{self, Json};
@@ -22,7 +22,7 @@ pub(super) struct Operation {
 
 /// What a handler returns.
 pub(super) trait Response: Responder + 'static {
-    /// As OpenAPI's `content`.
+    /// Describes the response as an OpenAPI `content` object.
     fn content(generator: &mut SchemaGenerator) -> Value;
 }
 

@@ -27,7 +27,8 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
         .service(resource("/servers/{name:.+}/versions").get(versions));
 }
 
-/// Any web page may read these, since no cookie counts here. Errors take this API's form.
+/// Adds CORS headers that let any web page read these routes, which is safe because they ignore
+/// cookies. Also rewrites errors into this API's format.
 pub(super) async fn allow_any_origin(
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
@@ -50,7 +51,8 @@ pub(super) async fn allow_any_origin(
     Ok(response)
 }
 
-/// Under `--no-auth` a web page is not the administrator, but may still read what is public.
+/// Under `--no-auth`, requests from web pages are normally denied. Here they are treated as
+/// anonymous, so that they can still read what is public.
 fn anonymous_if_denied(caller: Result<Caller>) -> Result<Caller> {
     match caller {
         Err(Error::Denied(_)) => Ok(Caller::default()),
@@ -112,7 +114,8 @@ async fn list(
     Ok(Json(listed))
 }
 
-/// In a query, the `+` of an offset often arrives as a space.
+/// Parses an RFC 3339 time. In a query string, the `+` of a time zone offset often arrives as a
+/// space.
 fn time(text: &str) -> Result<Time> {
     let parsed = text.replace(' ', "+").parse::<jiff::Timestamp>();
     Ok(Time::from_millis(

@@ -11,8 +11,9 @@ use crate::http::{peer, site};
 
 const SCHEMA: &str = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json";
 
-/// `acme/mcp/git` is `acme/git`. A name has one slash and no `_` before it, so capitals, which no
-/// repository has, stand for the rest: `a_b/c/d` is `aUb/ScSd`.
+/// The server name for a repository: `acme/mcp/git` becomes `acme/git`. A server name has exactly
+/// one slash, and no `_` before it. Repository names have no capitals, so `S` encodes any further
+/// slash and `U` an underscore in the namespace: `a_b/c/d` becomes `aUb/ScSd`.
 pub(super) fn name_of(repository: &Repository) -> Option<String> {
     let namespace = repository.namespace();
     let rest = &repository.as_str()[namespace.as_str().len()..];
@@ -112,7 +113,7 @@ fn with_name(mut input: Value, name: &str) -> Value {
 }
 
 fn as_remote(remote: &Remote, connector: &Connector) -> Value {
-    // With `{NAME}` for each variable, and what those are.
+    // Renders a template with `{NAME}` for each variable, and describes those variables.
     let spelled = |template: &Template| {
         let text = template.expand(|part| {
             if let Part::Variable { env } = part { format!("{{{env}}}").into() } else { "".into() }

@@ -1,4 +1,4 @@
-//! A connector's page, and that of the difference between two of its versions.
+//! A connector's page, and the page that compares two of its versions.
 
 use actix_web::web::Path;
 use actix_web::{HttpRequest, HttpResponse};
@@ -20,7 +20,7 @@ use crate::sys::blocking;
 #[derive(Deserialize)]
 struct Parameters {
     version: Option<String>,
-    /// The version to compare it with.
+    /// If given, the page compares this version with `version`.
     from: Option<String>,
     page: Option<usize>,
 }
@@ -33,7 +33,7 @@ struct Page<'a> {
     releases: Vec<Release>,
     shown: Details,
     access: Access,
-    /// As HTML that is safe.
+    /// The README as sanitized HTML.
     readme: String,
 }
 
@@ -117,7 +117,7 @@ impl Page<'_> {
         format!("{}/{}", self.frame.host, self.listing.repository)
     }
 
-    /// What to type, each with what it is for.
+    /// The commands to show, each after a label that says what it does.
     fn commands(&self) -> Vec<(&'static str, String)> {
         let (name, tag) = (self.name(), &self.shown.release.tag);
         let mut commands = vec![
@@ -125,7 +125,8 @@ impl Page<'_> {
             ("Or run it from any host", format!("mcpdepot run {name}:{tag}")),
             ("Or only fetch it", format!("mcpdepot pull {name}:{tag}")),
         ];
-        // A config need not have come from our client, and these get pasted into a shell.
+        // Check each variable's name, because anyone could have written the config, and visitors
+        // paste these commands into a shell.
         let secrets = self.variables().into_iter().filter(|(name, variable)| {
             variable.secret && variable.required && Variable::is_name(name)
         });
@@ -175,7 +176,7 @@ fn parameters(tool: &Listed) -> Vec<Parameter<'_>> {
     all
 }
 
-/// A JSON schema's type, in short.
+/// A short description of a JSON schema's type, such as `string[]`.
 fn kind(schema: &Value) -> String {
     let either = |kinds: &Vec<Value>, each: fn(&Value) -> String| {
         kinds.iter().map(each).collect::<Vec<_>>().join(" | ")

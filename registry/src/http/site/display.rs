@@ -6,7 +6,7 @@ use mcpdepot_manifests::api::Time;
 pub(super) use super::{bundle_path, page_path};
 pub(super) use crate::catalogue::shortened;
 
-/// "1 tool", "1,200 pulls".
+/// A number with its noun, such as "1 tool" or "1,200 pulls".
 pub(super) fn count(number: &impl ToString, noun: &str) -> String {
     let mut digits = number.to_string();
     let plural = if digits == "1" { "" } else { "s" };
@@ -22,18 +22,18 @@ pub(super) fn day(time: &Time) -> String {
     time.to_string().chars().take("2026-01-01".len()).collect()
 }
 
-/// One of a few colours, always the same for a name.
+/// Picks one of six colours for a placeholder icon. The same name always gets the same colour.
 pub(super) fn tint(repository: &Repository) -> usize {
     repository.as_str().bytes().map(usize::from).sum::<usize>() % 6
 }
 
-/// One of our messages, with a capital and a full stop.
+/// Turns an error message into a sentence, with a capital and a full stop.
 pub(super) fn sentence(message: &str) -> String {
     let mut chars = message.chars();
     format!("{}{}.", chars.next().unwrap_or_default().to_uppercase(), chars.as_str())
 }
 
-/// How a line of a diff is marked.
+/// The CSS class for a line of a diff.
 pub(super) fn diff_class(line: &str) -> &'static str {
     match line.trim_start().chars().next() {
         Some('+') => "added",

@@ -1,4 +1,4 @@
-//! What the pages link to that is not a page: icons, bundles, and our own few assets.
+//! The files that pages link to: icons, bundles, and the site's own assets.
 
 use actix_web::body::SizedStream;
 use actix_web::http::header;
@@ -13,7 +13,8 @@ use crate::db::Release;
 use crate::error::{Error, Result};
 use crate::http::{Shared, SharedCatalogue, peer};
 
-/// An SVG that is opened by itself is a document, and must not be able to do anything.
+/// The content security policy for icons. A browser treats an SVG that is opened directly as a
+/// document, so it must be stopped from running scripts or loading anything.
 const ICON_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; sandbox";
 
 fn media_type(path: &str) -> Option<&'static str> {

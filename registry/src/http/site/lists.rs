@@ -30,7 +30,7 @@ struct List<'a> {
     frame: &'a Frame,
     title: String,
     found: Found,
-    /// From 1.
+    /// The page's number, starting at 1.
     page: usize,
 }
 
@@ -40,7 +40,7 @@ struct Parameters {
     page: Option<usize>,
 }
 
-/// The page that is asked for, and how many come before it.
+/// Returns the page's number, and how many results come before that page.
 fn paging(page: Option<usize>) -> (usize, usize) {
     let page = page.unwrap_or(1).clamp(1, 1_000_000);
     (page, (page - 1) * PAGE_SIZE)
@@ -76,7 +76,8 @@ pub(super) async fn front(
     .await
 }
 
-/// One with nothing for the caller to see is the same as none.
+/// Renders a namespace's page. A namespace with nothing that the caller may see is reported as not
+/// found.
 pub(super) async fn namespace(
     catalogue: &Catalogue,
     caller: &Caller,

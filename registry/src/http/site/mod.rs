@@ -34,7 +34,7 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
         .service(resource("/logout").post(sign_in::sign_out));
 }
 
-/// For a path that nothing else answers. A browser gets a page.
+/// Handles a path that matches no route. A browser gets an HTML page, and other clients get JSON.
 pub(super) async fn not_found(
     request: HttpRequest,
     caller: Result<Caller>,
@@ -48,7 +48,8 @@ pub(super) async fn not_found(
     }
 }
 
-/// A repository of one part is told from its namespace by having a version.
+/// The path of a connector's page. A repository whose name has no slash has the same path as its
+/// namespace, so it always gets a `version` parameter to tell the two apart.
 pub(super) fn page_path(repository: &Repository, tag: Option<&Tag>) -> String {
     match tag {
         Some(tag) => format!("/connectors/{repository}?version={tag}"),
@@ -57,7 +58,7 @@ pub(super) fn page_path(repository: &Repository, tag: Option<&Tag>) -> String {
     }
 }
 
-/// What every page has around it.
+/// The values that the layout shared by all pages needs.
 #[derive(Clone, Default)]
 struct Frame {
     /// The registry's address, for commands.
@@ -76,7 +77,8 @@ struct ErrorPage<'a> {
     message: String,
 }
 
-/// Answers with the page that `make` renders for whoever is visiting, or with one for its error.
+/// Identifies the visitor, and responds with the page that `make` renders. If that fails, responds
+/// with an error page.
 async fn show(
     request: &HttpRequest,
     caller: Result<Caller>,

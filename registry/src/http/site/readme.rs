@@ -1,11 +1,12 @@
-//! A publisher's Markdown, as HTML that can only be read.
+//! Rendering a publisher's Markdown as sanitized HTML, with no scripts, forms or images.
 
 use std::sync::LazyLock;
 
 use ammonia::{Builder, UrlRelative};
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
-/// Parsing HTML takes time with the square of its depth, so past this it is shown as text.
+/// A README with more tags than this is shown as plain text, because the time to parse HTML grows
+/// with the square of its nesting depth.
 const MAX_TAGS: usize = 20_000;
 
 static CLEANER: LazyLock<Builder<'static>> = LazyLock::new(|| {
@@ -19,7 +20,7 @@ static CLEANER: LazyLock<Builder<'static>> = LazyLock::new(|| {
 });
 
 pub(super) fn to_html(markdown: &str) -> String {
-    // The page has headings of its own above these.
+    // Demote the README's headings by two levels, so that they fall under the page's own.
     let lower = |level: HeadingLevel| {
         HeadingLevel::try_from(level as usize + 2).unwrap_or(HeadingLevel::H6)
     };

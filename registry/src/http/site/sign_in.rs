@@ -1,4 +1,5 @@
-//! Signing in with a token. The cookie counts only for reading these pages.
+//! Signing in to the web pages with a token. The session cookie is valid only for reading these
+//! pages.
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
@@ -25,7 +26,7 @@ struct Form {
 }
 
 impl Form {
-    /// Only ever a page of ours.
+    /// Where to redirect after signing in. It is always one of our own pages.
     fn next(&self) -> String {
         let is_ours = self.next.starts_with("/connectors/") || self.next.starts_with("/?");
         if is_ours && self.next.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -36,7 +37,8 @@ impl Form {
     }
 }
 
-/// A browser sends a host's cookies to all its ports, so each registry there has a name of its own.
+/// A browser sends a host's cookies to all its ports. The cookie's name therefore includes the
+/// port, so that registries on one host do not overwrite each other's sessions.
 fn cookie_name(request: &HttpRequest) -> String {
     format!(
         "mcpdepot_{}",
@@ -44,7 +46,7 @@ fn cookie_name(request: &HttpRequest) -> String {
     )
 }
 
-/// The caller, or if that is anonymous whoever the cookie says.
+/// Identifies the visitor by the `Authorization` header, or otherwise by the session cookie.
 pub(super) async fn visitor(request: &HttpRequest, caller: Result<Caller>) -> Result<Caller> {
     let (caller, start) = (caller?, cookie_name(request) + "=");
     let mut cookies = header(request, "cookie").unwrap_or_default().split(';');

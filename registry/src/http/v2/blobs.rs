@@ -20,7 +20,7 @@ pub(super) async fn get(
     let (fetch, digest) = (call.fetch(&repository).await?, parse_digest(digest));
     let missing = match (&fetch, &digest) {
         (Some(fetch), Ok(digest)) => match Box::pin(fetch.missing_blob(digest)).await {
-            // A push starts by asking this, and must not depend on the upstream.
+            // A push starts with this HEAD request, and must work even when the upstream is down.
             Err(Error::Upstream) if call.is_head() && call.caller.account.is_some() => None,
             missing => missing?,
         },
@@ -33,7 +33,7 @@ pub(super) async fn get(
         response
             .content_type("application/octet-stream")
             .insert_header((header::ACCEPT_RANGES, "bytes"));
-        // Ollama's client takes even a 200 for a redirect, and fetches from `Location`.
+        // Ollama's client treats even a 200 as a redirect, and fetches the blob from `Location`.
         response.insert_header((header::LOCATION, call.request.path()));
         Ok::<_, Box<HttpResponse>>(response)
     };
@@ -43,14 +43,15 @@ pub(super) async fn get(
             return Ok(response.body(SizedStream::new(size, stream::empty::<Result<Bytes>>())));
         }
         let streamed = match Box::pin(fetch.blob(&digest, size)).await? {
-            // A part of it cannot be known to be right until all of it is here.
+            // A range cannot be verified until the whole blob has arrived, so wait for that.
             Some(download) if asked.is_some() || size == 0 => {
                 download.stored().await.map(|()| None)?
             }
             Some(download) => Some(SizedStream::new(download.size, download.stream().await?)),
             None => None,
         };
-        // Another caller's download may have needed the login, which makes the namespace private.
+        // Check access again. We may have joined another caller's download that used the upstream
+        // login, which has made the namespace private.
         call.readable(permit.repository.clone()).await?;
         if let Some(body) = streamed {
             return Ok(response.body(body));

@@ -81,7 +81,8 @@ pub(super) async fn referrers(
         fetch.referrers(&subject).await?;
     }
     let page = match call.readable(repository).await {
-        // A client would take a 404 to mean that there is no referrers API.
+        // Answer with an empty list, because a client takes a 404 to mean that the registry has no
+        // referrers API.
         Err(Error::RepositoryUnknown) => Page { items: Vec::new(), more: false },
         permit => call.depot.referrers(&permit?, &subject, filter, &paging.last).await?,
     };

@@ -18,7 +18,8 @@ fn selector(name: &str) -> Result<Selector> {
     }
 }
 
-/// For finding a manifest, a tag that could not exist is just one that does not.
+/// Parses the name of a manifest to look up. An invalid tag is reported as "not found", and not as
+/// a bad request.
 fn existing(name: &str) -> Result<Selector> {
     selector(name).map_err(|error| match error {
         Error::BadTag(_) => Error::ManifestUnknown(format!("{name:?}")),

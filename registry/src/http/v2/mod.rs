@@ -32,7 +32,8 @@ struct Call<'a> {
     request: &'a HttpRequest,
 }
 
-/// A read gets its permit after the upstream, if there is one, has had its turn.
+/// Routes a `/v2/` request. Handlers for reads get their own permit, because a pull-through cache
+/// first has to fetch from the upstream, which may create the namespace.
 pub(super) async fn dispatch(
     depot: Shared,
     pull_through: SharedPullThrough,
@@ -56,12 +57,14 @@ pub(super) async fn dispatch(
             manifests::get(&call, repository, &name).await
         }
         ("GET" | "HEAD", Resource::Blob(digest)) => blobs::get(&call, repository, &digest).await,
-        // Boxed, since it takes many times the room of the two that most requests are.
+        // This future is boxed because it is many times larger than the two above, which serve most
+        // requests.
         (_, resource) => Box::pin(dispatch_other(&call, repository, resource, body)).await,
     }
 }
 
-/// The table also says what right each write takes.
+/// Routes everything except reads of manifests and blobs. The `match` also shows which right each
+/// write requires.
 async fn dispatch_other(
     call: &Call<'_>,
     repository: Repository,
@@ -98,7 +101,7 @@ fn ping(call: &Call<'_>) -> Result<HttpResponse> {
 }
 
 impl Call<'_> {
-    /// Whether the caller only asks if something is there.
+    /// Whether this is a HEAD request, which only asks whether something exists.
     fn is_head(&self) -> bool {
         self.request.method() == "HEAD"
     }
@@ -118,8 +121,8 @@ impl Call<'_> {
         peer::url(self.request, path)
     }
 
-    /// Starts the answer with a manifest or a blob. `Err` is the whole answer, for a caller that
-    /// has these bytes already.
+    /// Starts a response that carries a manifest or a blob. If the caller already has this content,
+    /// `Err` holds the complete 304 response.
     fn content(
         &self,
         permit: &Readable,

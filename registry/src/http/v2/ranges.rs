@@ -6,8 +6,8 @@ use actix_web::http::header;
 
 use crate::error::{Error, Result};
 
-/// The bytes that a `Range` header asks for. `None` means all: HTTP lets a server ignore other
-/// units, and several ranges at once.
+/// Parses a `Range` header. `None` means that the whole blob should be sent: HTTP lets a server
+/// ignore units other than bytes, and requests for several ranges.
 pub(super) fn asked(text: &str, size: u64) -> Result<Option<Range<u64>>> {
     if !text.starts_with("bytes=") || text.contains(',') {
         return Ok(None);
@@ -20,8 +20,8 @@ pub(super) fn asked(text: &str, size: u64) -> Result<Option<Range<u64>>> {
     Ok(Some(first..last + 1))
 }
 
-/// The bytes that a chunk's `Content-Range` says it is. The specification has no unit here, but
-/// some clients write HTTP's `bytes 0-99/*`.
+/// Parses a chunk's `Content-Range`. The OCI specification writes it as `0-99`, but some clients
+/// use HTTP's form, `bytes 0-99/*`.
 pub(super) fn sent(text: &str) -> Option<Range<u64>> {
     let text = text.trim_start_matches("bytes").trim_start_matches([' ', '=']);
     let (first, last) = text.split('/').next()?.split_once('-')?;

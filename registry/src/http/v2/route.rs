@@ -1,5 +1,5 @@
-//! Taking a `/v2/` path apart. A repository's name may hold any of the API's own words, so the
-//! path is read from the right.
+//! Parsing a `/v2/` path. A repository's name may contain words such as `blobs` or `manifests`, so
+//! the path is read from the right.
 
 use mcpdepot_manifests::Repository;
 use percent_encoding::percent_decode_str;
@@ -13,7 +13,8 @@ pub(super) enum Route {
     In(Repository, Resource),
 }
 
-/// The last part is still text, so that it is judged only after the caller's rights are.
+/// What a request addresses within a repository. Digests, tags and ids are still text here, so that
+/// they are validated only after the caller's rights have been checked.
 #[derive(Debug, PartialEq)]
 pub(super) enum Resource {
     Manifest(String),
