@@ -33,17 +33,17 @@ pub(crate) enum Error {
     #[error("{why}")]
     TooMany { why: String, retry_after: Duration },
 
-    #[error("there is no such repository, or it is not yours to see")]
+    #[error("there is no such repository, or you do not have access to it")]
     RepositoryUnknown,
     #[error("the repository has no manifest {0}")]
     ManifestUnknown(String),
     #[error("the repository has no blob {0}")]
     BlobUnknown(Digest),
-    #[error("there is no such upload: it was finished, cancelled or left for too long")]
+    #[error("there is no such upload: it was finished or cancelled, or it has expired")]
     UploadUnknown,
     #[error("there is no {0}")]
     NotFound(String),
-    #[error("this route does not take that method")]
+    #[error("this route does not support that method")]
     Method,
 
     #[error("{0}")]
@@ -66,7 +66,7 @@ pub(crate) enum Error {
     PartSize { digest: Digest, claimed: u64, actual: u64 },
     #[error("the {0} is {1}")]
     TooLarge(&'static str, Exceeded),
-    #[error("the request's body broke off")]
+    #[error("the connection was lost before the request's body was complete")]
     BodyBroken,
     #[error("the request's body stalled for too long")]
     BodyStalled,
@@ -92,10 +92,12 @@ pub(crate) enum Error {
     Quota { namespace: Namespace, quota: ByteSize },
 
     #[error(
-        "the upstream registry did not give this, or gave it wrong; the log here has the cause"
+        "the upstream registry failed or sent invalid content; this registry's log has the cause"
     )]
     Upstream,
-    #[error("the registry's disk is full; reads go on, and writes will work when there is room")]
+    #[error(
+        "the registry's disk is full; reads still work, and writes will work again once space is freed"
+    )]
     DiskFull,
     /// The database or the store is temporarily unavailable. The cause is logged, and not sent to
     /// the caller.
@@ -151,7 +153,7 @@ pub enum StartError {
     #[error("cannot listen on {address}")]
     Listen { address: SocketAddr, source: io::Error },
     #[error(
-        "--no-auth would make anyone who can reach {0} the administrator, so it is for loopback"
+        "--no-auth would make anyone who can reach {0} the administrator, so it is allowed only on a loopback address"
     )]
     NoAuthOffLoopback(String),
     #[error("--no-auth and `private` contradict each other")]
@@ -178,7 +180,7 @@ pub enum StartError {
     BlobsElsewhere,
     #[error("this registry's blobs are in a bucket; name it with --storage")]
     BlobsInBucket,
-    #[error("`redirect` needs blobs to be in an object store")]
+    #[error("`redirect` needs blobs to be in an object store; name one with --storage")]
     NothingToRedirectTo,
     #[error("cannot migrate: {0}")]
     Migration(String),

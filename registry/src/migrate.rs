@@ -52,7 +52,7 @@ pub async fn migrate(
     let (source, target) = (Database::open(&folder).await?, Database::connect(url).await?);
     if !target.read(async |sql| sql.users().await).await?.is_empty() {
         return Err(refusal(
-            "that database holds a registry already; if an earlier migration ended, there is nothing to do",
+            "that database holds a registry already; if an earlier migration completed, there is nothing to do",
         ));
     }
     let signer = Signer::load(&source).await?;
@@ -66,11 +66,9 @@ pub async fn migrate(
             return Err(refusal(&format!("{digest} is damaged here; run `admin scrub` first")));
         }
         bucket.copy_in(&folder.path().join(Store::relative_path(digest)), digest).await?;
-        bucket
-            .is_intact(digest, size)
-            .await?
-            .then_some(true)
-            .ok_or_else(|| refusal(&format!("{digest} did not arrive as it was sent")))
+        bucket.is_intact(digest, size).await?.then_some(true).ok_or_else(|| {
+            refusal(&format!("the copy of {digest} in the bucket differs from the original"))
+        })
     };
     let (mut report, mut batch) = (MigrationReport::default(), Vec::new());
     loop {

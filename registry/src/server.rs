@@ -188,7 +188,7 @@ async fn check_store(
         }
         None if has_blobs && !Store::has_held_blobs(folder.path()) => {
             tracing::warn!(
-                "the database names blobs, and the data folder has none; is --storage missing?"
+                "the database lists blobs, but the data folder has none; is --storage missing?"
             );
         }
         _ => {}

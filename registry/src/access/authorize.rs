@@ -173,7 +173,9 @@ impl AccessControl {
         }
         let allowed = match access {
             Some(NamespaceAccess { cached: true, .. }) if action == Action::Push => {
-                return Some("it is a copy of the upstream's".to_owned());
+                return Some(
+                    "it is a read-only copy of the upstream registry's namespace".to_owned(),
+                );
             }
             _ if role(account, access) >= Some(action.role()) => true,
             Some(NamespaceAccess { private, cached, .. }) => {
@@ -181,7 +183,7 @@ impl AccessControl {
             }
             None => action != Action::Delete && namespace.as_str() != LIBRARY,
         };
-        (!allowed).then(|| format!("that takes the role of {} there", action.role()))
+        (!allowed).then(|| format!("you need the role of {} in that namespace", action.role()))
     }
 
     /// Checks that the caller may do `action` in `repository`. A private repository and a missing
@@ -217,7 +219,7 @@ impl AccessControl {
             None if reading && access.is_none() => Err(Error::RepositoryUnknown),
             None if reading && self.is_public(access) => Ok(access),
             None if caller.grant.as_ref().is_some_and(|g| !g.allows(action, repository)) => {
-                Err(challenge("the grant does not cover this"))
+                Err(challenge("the token from /token does not cover this repository or action"))
             }
             None => Ok(access),
         }

@@ -57,7 +57,10 @@ impl AccessControl {
     /// Grants those of the `asked` scopes that the caller is allowed, and ignores the rest.
     pub(crate) async fn grant(&self, caller: &Caller, asked: &[&str]) -> Result<(String, Grant)> {
         if caller.grant.is_some() {
-            return Err(Error::Unauthorized { why: "a grant cannot be renewed", scope: None });
+            return Err(Error::Unauthorized {
+                why: "a token from /token cannot be exchanged for another; send your own token",
+                scope: None,
+            });
         } else if asked.len() > MAX_SCOPES {
             return Err(Error::BadRequest(format!("ask for at most {MAX_SCOPES} scopes")));
         }

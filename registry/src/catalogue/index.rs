@@ -105,7 +105,9 @@ impl Catalogue {
             }
             let write = async |sql: &mut Sql<'_>| {
                 if !sql.lease(ACTOR, &self.depot.id, LEASE_LIFETIME).await? {
-                    return Err(Error::Conflict("another server has taken over".to_owned()));
+                    return Err(Error::Conflict(
+                        "another server has taken over the indexing".to_owned(),
+                    ));
                 }
                 for (repository, update) in &all {
                     update.write(sql, repository).await?;

@@ -80,7 +80,7 @@ impl Sql<'_> {
                 != source.fingerprint(&select, &columns).await?
             {
                 return Err(Error::Conflict(format!(
-                    "the table {table} did not arrive as it was sent"
+                    "the copy of the table {table} differs from the original"
                 )));
             }
         }

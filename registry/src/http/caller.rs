@@ -22,7 +22,9 @@ impl FromRequest for Caller {
             // `--no-auth` asks for no credential, so without this check any web page open in a
             // browser on this machine could write to the registry.
             if depot.settings.no_auth && may_be_from_web_page(&request) {
-                return Err(Error::Denied("--no-auth does not extend to web pages".to_owned()));
+                return Err(Error::Denied(
+                    "under --no-auth, requests from web pages are refused".to_owned(),
+                ));
             }
             let secret = secret(&request)?;
             let caller =

@@ -13,7 +13,8 @@ pub(super) async fn ready(depot: Shared) -> HttpResponse {
         Ok(()) => HttpResponse::Ok().body("ok\n"),
         Err(error) => {
             tracing::error!(%error, "not ready");
-            HttpResponse::ServiceUnavailable().body("the database or the blob store is away\n")
+            HttpResponse::ServiceUnavailable()
+                .body("the database or the blob store is unavailable\n")
         }
     }
 }

@@ -33,7 +33,9 @@ pub(super) fn watch(stream: &dyn Any, data: &mut Extensions, limit: Duration) {
     let Some(stream) = stream.downcast_ref::<TcpStream>().or_else(secure) else { return };
     let socket = match SockRef::from(stream).try_clone() {
         Ok(socket) => socket,
-        Err(error) => return tracing::warn!(%error, "cannot time a connection"),
+        Err(error) => {
+            return tracing::warn!(%error, "cannot apply the idle timeout to a connection");
+        }
     };
     let watched = Rc::new(Watched { socket, waiting_since: Cell::new(Some(Instant::now())) });
     let weak = Rc::downgrade(&watched);

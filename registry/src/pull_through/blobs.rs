@@ -174,7 +174,7 @@ impl Fetch<'_> {
                 depot.access.write(&permit, async |_| Ok(())).await.map_err(not_stored)?;
                 let mut chunks =
                     stream::iter(first.map(Ok)).chain(chunks).map_err(|error: UpstreamError| {
-                        tracing::warn!(%error, "the upstream's blob broke off, or was wrong");
+                        tracing::warn!(%error, "a blob from the upstream was incomplete or did not match its digest");
                         Error::Upstream
                     });
                 // The writer polls for the next chunk only after it has written the previous one,

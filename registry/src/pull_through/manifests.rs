@@ -86,7 +86,7 @@ impl Fetch<'_> {
             }
             let Some((tag, yanked)) = &named else { return Ok(()) };
             if let Some(kept) = sql.version(repository, tag).await?.filter(|kept| kept != digest) {
-                tracing::error!(%repository, %tag, %kept, now = %digest, "the upstream has changed a version");
+                tracing::error!(%repository, %tag, %kept, now = %digest, "the upstream now has different content for this version; keeping the cached content");
                 return Ok(());
             }
             sql.set_tag(repository, tag, Some(digest)).await?;

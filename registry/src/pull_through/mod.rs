@@ -149,7 +149,8 @@ impl Fetch<'_> {
     ) -> (UpstreamResult<T>, Duration) {
         let (usual, have_copy) = (self.cache.depot.settings.upstream_recheck, timeout.is_some());
         let outcome = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), asking).await;
-        match outcome.unwrap_or_else(|_| Err(UpstreamError::Failed("it is slow to answer".into())))
+        match outcome
+            .unwrap_or_else(|_| Err(UpstreamError::Failed("it did not answer in time".into())))
         {
             Ok(value) => (Ok(value), usual),
             Err(error) => {
@@ -192,5 +193,5 @@ fn fail_unless_cached<T>(result: UpstreamResult<T>, have_copy: bool) -> Result<O
 }
 
 fn not_stored(error: Error) -> UpstreamError {
-    UpstreamError::Failed(format!("what it gave cannot be stored: {error}"))
+    UpstreamError::Failed(format!("its content could not be stored here: {error}"))
 }

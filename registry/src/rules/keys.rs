@@ -51,12 +51,16 @@ impl Depot {
         let here = self.settings.public_url.clone().unwrap_or_else(|| self.settings.local_url());
         if challenge.registry.canonical() != here.canonical() {
             return Err(Error::Denied(format!(
-                "the key signed for {}, but this registry knows itself as {here}; if both are \
+                "the key signed for {}, but this registry's address is {here}; if both are \
                  right, its operator needs to set --public-url",
                 challenge.registry
             )));
         }
-        let stale = || refused("the nonce is not ours, has expired or has been used");
+        let stale = || {
+            refused(
+                "the nonce was not issued by this registry, has expired or has already been used",
+            )
+        };
         let (nonce, expires_at): (String, Time) =
             self.access.signer.open(NONCE_PREFIX, &challenge.nonce).ok_or_else(stale)?;
 

@@ -20,7 +20,8 @@ impl Depot {
         let (_guard, holder) = (self.maintenance.lock().await, &self.id);
         let busy = || {
             Error::Conflict(
-                "a collection or a scrub is under way; try again when it has ended".to_owned(),
+                "garbage collection or a scrub is already running; try again when it has finished"
+                    .to_owned(),
             )
         };
         let take = async |sql: &mut Sql<'_>| {

@@ -131,7 +131,7 @@ impl Depot {
 
     async fn stored(&self, digest: &Digest, size: u64) -> Result<StoredBlob> {
         self.store.blob(digest, size).await?.ok_or_else(|| {
-            tracing::warn!(%digest, "a blob's file is missing or cut short; run `admin scrub`");
+            tracing::warn!(%digest, "a blob's file is missing or has the wrong size; run `admin scrub`");
             Error::BlobUnknown(digest.clone())
         })
     }

@@ -68,7 +68,7 @@ impl Depot {
         let quarantine = async |sql: &mut Sql<'_>| {
             let marked = sql.mark_damaged(blob).await?;
             if marked {
-                tracing::error!(digest = %blob.digest, "a blob is damaged, and has been set aside");
+                tracing::error!(digest = %blob.digest, "a blob is damaged, and will not be served until it is pushed again");
                 self.store.quarantine(&blob.digest).await?;
             }
             Ok(marked)

@@ -275,7 +275,9 @@ impl Depot {
         let deadline = Instant::now() + GC_WAIT_TIMEOUT;
         while !self.db.write(permit.actor(), &pin).await? {
             if Instant::now() > deadline {
-                return Err(Error::Unavailable("the same blob is being collected".into()));
+                return Err(Error::Unavailable(
+                    "garbage collection is deleting an earlier copy of this blob".into(),
+                ));
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }

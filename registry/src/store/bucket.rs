@@ -66,14 +66,16 @@ impl Bucket {
         let value = |key| builder.get_config_value(&key).filter(|value| !value.is_empty());
         if value(AmazonS3ConfigKey::AccessKeyId).is_none() && !settings.instance_credentials {
             return Err(wrong(
-                &"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or pass --instance-credentials to ask this machine's cloud",
+                &"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or pass --instance-credentials to use the credentials of this cloud instance",
             ));
         }
         let is_plain =
             value(AmazonS3ConfigKey::Endpoint).is_some_and(|url| url.starts_with("http:"));
         let allows_it = value(AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp));
         if is_plain && allows_it.is_none_or(|allows| allows == "false") {
-            return Err(wrong(&"its address has no TLS, which AWS_ALLOW_HTTP=true permits"));
+            return Err(wrong(
+                &"its address uses plain HTTP; use HTTPS, or set AWS_ALLOW_HTTP=true to allow that",
+            ));
         }
         Ok(Self {
             s3: builder.build().map_err(|why| wrong(&why))?,

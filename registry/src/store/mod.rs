@@ -311,7 +311,7 @@ impl Store {
             let mut padding = vec![0; RESERVE_SIZE];
             getrandom::fill(&mut padding).expect("the operating system gives random bytes");
             if let Err(error) = fs_err::tokio::write(path, padding).await {
-                tracing::warn!(%error, "cannot keep room in reserve");
+                tracing::warn!(%error, "cannot create the file that reserves disk space for deletions");
             }
         }
     }

@@ -79,8 +79,9 @@ async fn list(
         query(&request)?;
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
     let after = given(cursor).map(|cursor| {
-        let (repository, tag) =
-            cursor.split_once(':').ok_or_else(|| bad_request("that is not a cursor"))?;
+        let (repository, tag) = cursor.split_once(':').ok_or_else(|| {
+            bad_request("`cursor` must be the `nextCursor` of an earlier response")
+        })?;
         Ok::<_, Error>((repository.to_owned(), tag.to_owned()))
     });
     let (since, version) =
@@ -120,7 +121,11 @@ fn time(text: &str) -> Result<Time> {
     let parsed = text.replace(' ', "+").parse::<jiff::Timestamp>();
     Ok(Time::from_millis(
         parsed
-            .map_err(|_| bad_request("`updated_since` is a time as in RFC 3339"))?
+            .map_err(|_| {
+                bad_request(
+                    "`updated_since` must be an RFC 3339 time, such as 2026-01-31T12:00:00Z",
+                )
+            })?
             .as_millisecond(),
     ))
 }

@@ -88,7 +88,9 @@ pub(super) async fn namespace(
     let (page, offset) = paging(page);
     let found = catalogue.listings(caller, Order::NameWithin(name), [offset, PAGE_SIZE]).await?;
     if found.results.is_empty() {
-        return Err(Error::NotFound("such namespace, or nothing in it for you to see".to_owned()));
+        return Err(Error::NotFound(
+            "such namespace, or it has no connector that you may see".to_owned(),
+        ));
     }
     Ok(List { frame, title: name.to_string(), found, page }.to_string())
 }
