@@ -36,19 +36,6 @@ pub(crate) enum Dialect {
 }
 
 impl Dialect {
-    /// The SQL that begins a write transaction. It takes a lock, so that only one transaction
-    /// writes at a time, even across servers. Each rule therefore sees all earlier writes, and the
-    /// change log is in commit order. It also sets the savepoint for the first write of the batch.
-    pub(super) fn begin(self) -> &'static str {
-        match self {
-            Self::Sqlite => "BEGIN IMMEDIATE; SAVEPOINT one_write",
-            Self::Postgres => {
-                "BEGIN; SELECT pg_advisory_xact_lock(hashtext('mcpdepot'), hashtext(current_schema())); \
-                 SAVEPOINT one_write"
-            }
-        }
-    }
-
     /// Waits for the result of a query. PostgreSQL gets a timeout, since a database across a
     /// network may never answer.
     pub(super) async fn wait<T>(self, answer: impl Future<Output = sqlx::Result<T>>) -> Result<T> {

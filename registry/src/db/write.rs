@@ -12,8 +12,28 @@ use tokio::sync::{Mutex, watch};
 use super::{Change, Database, Dialect, Generations, MAX_STALENESS, Sql};
 use crate::error::{Error, Result};
 
-const SAVE: &str = "SAVEPOINT one_write";
-const UNDO: &str = "ROLLBACK TO one_write";
+/// `$sql` followed by the name of the savepoint that is set before each write of a batch.
+macro_rules! with_savepoint {
+    ($sql:literal) => {
+        concat!($sql, " one_write")
+    };
+}
+
+const SAVE: &str = with_savepoint!("SAVEPOINT");
+const UNDO: &str = with_savepoint!("ROLLBACK TO");
+
+/// The SQL that begins a write transaction. It takes a lock, so that only one transaction
+/// writes at a time, even across servers. Each rule therefore sees all earlier writes, and the
+/// change log is in commit order. It also sets the savepoint for the first write of the batch.
+fn begin_sql(dialect: Dialect) -> &'static str {
+    match dialect {
+        Dialect::Sqlite => with_savepoint!("BEGIN IMMEDIATE; SAVEPOINT"),
+        Dialect::Postgres => with_savepoint!(
+            "BEGIN; SELECT pg_advisory_xact_lock(hashtext('mcpdepot'), hashtext(current_schema())); \
+             SAVEPOINT"
+        ),
+    }
+}
 
 type Outcome = Option<Result<(), Arc<Error>>>;
 
@@ -126,10 +146,10 @@ impl Database {
         let dialect = self.dialect;
         let transaction = match idle {
             Some(mut idle) => {
-                Sql::for_writer(&mut idle, dialect).execute(dialect.begin(), &[]).await?;
+                Sql::for_writer(&mut idle, dialect).execute(begin_sql(dialect), &[]).await?;
                 idle
             }
-            None => dialect.wait(self.writer.begin_with(dialect.begin())).await?,
+            None => dialect.wait(self.writer.begin_with(begin_sql(dialect))).await?,
         };
         let (state, generations) =
             (Arc::clone(&self.write_queue.state), Arc::clone(&self.generations));
