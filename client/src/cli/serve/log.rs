@@ -1,4 +1,9 @@
 //! The server's log, on stderr.
+//!
+//! This buffers lines itself instead of using `tracing-appender`, which can lose lines at a clean
+//! exit. Its guard waits only about a second for a slow reader of stderr, and if its queue is full
+//! it prints a complaint to stdout, where `--json` output goes. It also allocates each line and
+//! sends it to another thread, where this only appends to a buffer.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -9,24 +14,26 @@ use tracing_subscriber::EnvFilter;
 
 use crate::sys::variable;
 
-/// Lines that come faster than this go out together, since a write takes as long as a request.
-const GAP: Duration = Duration::from_millis(1);
-const LONGEST_WAIT: Duration = Duration::from_millis(50);
+/// A line that comes sooner than this after the last write is buffered, because writing to stderr
+/// takes as long as serving a request.
+const MIN_WRITE_INTERVAL: Duration = Duration::from_millis(1);
+/// The longest that a line stays in the buffer.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
 
-static WAITING: Mutex<Lines> = Mutex::new(Lines { text: Vec::new(), written_at: None });
+static BUFFER: Mutex<Buffer> = Mutex::new(Buffer { text: Vec::new(), written_at: None });
 
-struct Lines {
+struct Buffer {
     text: Vec<u8>,
     written_at: Option<Instant>,
 }
 
-impl Lines {
-    fn waiting() -> MutexGuard<'static, Self> {
-        WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+impl Buffer {
+    fn lock() -> MutexGuard<'static, Self> {
+        BUFFER.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write_out(&mut self) {
-        // A log that cannot be written, as on a full disk, must not take requests down with it.
+    fn flush(&mut self) {
+        // A log that cannot be written, as on a full disk, must not make requests fail.
         drop(io::stderr().write_all(&self.text));
         self.text.clear();
         self.written_at = Some(Instant::now());
@@ -37,10 +44,10 @@ struct Writer;
 
 impl Write for Writer {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut lines = Lines::waiting();
-        lines.text.extend(line);
-        if lines.written_at.is_none_or(|then| then.elapsed() > GAP) {
-            lines.write_out();
+        let mut buffer = Buffer::lock();
+        buffer.text.extend(line);
+        if buffer.written_at.is_none_or(|then| then.elapsed() > MIN_WRITE_INTERVAL) {
+            buffer.flush();
         }
         Ok(line.len())
     }
@@ -50,7 +57,7 @@ impl Write for Writer {
     }
 }
 
-/// Dropping it writes the last lines.
+/// The running log. Dropping it writes the lines that are still buffered.
 pub(super) struct Log;
 
 impl Log {
@@ -65,8 +72,8 @@ impl Log {
         }
         std::thread::spawn(|| {
             loop {
-                std::thread::sleep(LONGEST_WAIT);
-                Lines::waiting().write_out();
+                std::thread::sleep(FLUSH_INTERVAL);
+                Buffer::lock().flush();
             }
         });
         Self
@@ -75,6 +82,6 @@ impl Log {
 
 impl Drop for Log {
     fn drop(&mut self) {
-        Lines::waiting().write_out();
+        Buffer::lock().flush();
     }
 }
