@@ -114,7 +114,7 @@ pub fn soak() {
             let (api, mut wire) = (server.api(), Wire::to(&server.host, Some(&server.token())));
             let (repository, image) = (format!("acme/mcp/c{}", seed % 1000), load::image(seed));
             wire.push(&repository, "dev", &image);
-            api.has_whole(&repository, &image.digest(), &image);
+            api.has_intact(&repository, &image.digest(), &image);
             for path in ["/", "/api/v1/search?q=acme", "/v2/_catalog?n=100"] {
                 wire.send("GET", path, b"");
             }

@@ -53,7 +53,7 @@ fn on_a_full_disk_writes_fail_clearly_reads_go_on_and_all_recovers() {
     );
     api.put_manifest("a/b", "big", &before.clone().set("padding", json!("x".repeat(3 << 20))))
         .is(507);
-    api.has_whole("a/b", "1.0.0", &before);
+    api.has_intact("a/b", "1.0.0", &before);
     server.anonymous().get("/readyz").is(200);
 
     // Collection has to write before it can free anything.
@@ -63,6 +63,6 @@ fn on_a_full_disk_writes_fail_clearly_reads_go_on_and_all_recovers() {
     assert!(server.collect()["bytes"].as_u64().unwrap() >= 4 << 20);
     fs::remove_file(filler).unwrap();
     api.push("a/b", "1.1.0", &after).is(201);
-    api.has_whole("a/b", "latest", &after);
+    api.has_intact("a/b", "latest", &after);
     assert_eq!(api.post("/api/v1/admin/scrub", json!({})).json()["damaged"], json!([]));
 }

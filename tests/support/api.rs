@@ -185,7 +185,7 @@ impl Api {
 
     /// Asserts that a manifest and all its blobs are served exactly.
     #[track_caller]
-    pub fn has_whole(&self, repository: &str, name: &str, image: &Image) {
+    pub fn has_intact(&self, repository: &str, name: &str, image: &Image) {
         assert_eq!(self.manifest(repository, name).is(200).body, image.bytes().as_bytes());
         for blob in &image.blobs {
             assert!(self.blob(repository, &digest(blob)).is(200).body == *blob);

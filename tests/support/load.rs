@@ -30,6 +30,6 @@ pub fn push(api: &Api, seed: u64) -> Result<(), Option<Box<Answer>>> {
 }
 
 #[track_caller]
-pub fn is_whole(api: &Api, seed: u64) {
-    api.has_whole(&name(seed).0, &name(seed).1, &image(seed));
+pub fn is_intact(api: &Api, seed: u64) {
+    api.has_intact(&name(seed).0, &name(seed).1, &image(seed));
 }

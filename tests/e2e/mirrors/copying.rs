@@ -63,7 +63,7 @@ fn everything_arrives_as_it_was_with_each_blob_moved_once() {
     for name in ["acme/mcp/a", "other/b"] {
         assert_eq!(target.contents(name), source.contents(name));
     }
-    target.anonymous().has_whole("other/b", "dev", &Image::connector("child"));
+    target.anonymous().has_intact("other/b", "dev", &Image::connector("child"));
     target.visitor().run(&["pull", "acme/a:2.0.0"]).ok().says("yanked: bad");
 }
 
@@ -186,7 +186,7 @@ fn a_killed_run_leaves_no_broken_tag_and_the_next_goes_on() {
     });
     drop(running);
     assert_eq!(target.contents("acme/x")["tags"], json!({ "a": images[0].digest() }));
-    target.api().has_whole("acme/x", "a", &images[0]);
+    target.api().has_intact("acme/x", "a", &images[0]);
 
     front.inject(|_, _| {});
     assert_eq!(user.json(&["mirror", &front.host, &target.host])["copied_blobs"], 2);

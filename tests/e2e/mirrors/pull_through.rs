@@ -88,7 +88,7 @@ fn bytes_that_fail_their_digest_are_never_whole_at_a_client_and_never_kept() {
         cache.anonymous().header("range", "bytes=5-9").get(&layer).is(206).body,
         image.blobs[1][5..10]
     );
-    cache.anonymous().has_whole("acme/a", "dev", &image);
+    cache.anonymous().has_intact("acme/a", "dev", &image);
 }
 
 #[test]
@@ -99,10 +99,10 @@ fn tags_are_rechecked_after_their_time_and_a_copy_outlasts_an_upstream_that_fail
     upstream.api().push("acme/a", "1.0.0", &old).is(201);
     [&eager, &patient]
         .iter()
-        .for_each(|cache| cache.anonymous().has_whole("acme/a", "latest", &old));
+        .for_each(|cache| cache.anonymous().has_intact("acme/a", "latest", &old));
     upstream.api().push("acme/a", "2.0.0", &new).is(201);
-    patient.anonymous().has_whole("acme/a", "latest", &old);
-    eager.anonymous().has_whole("acme/a", "latest", &new);
+    patient.anonymous().has_intact("acme/a", "latest", &old);
+    eager.anonymous().has_intact("acme/a", "latest", &new);
     assert_eq!(
         eager.anonymous().get("/v2/acme/a/tags/list?n=2").json()["tags"],
         json!(["1.0.0", "2.0.0"])
@@ -117,10 +117,10 @@ fn tags_are_rechecked_after_their_time_and_a_copy_outlasts_an_upstream_that_fail
     );
     let swapped = new.clone();
     front.inject(move |_, reply| *reply = Reply::new(200, swapped.bytes()));
-    eager.anonymous().has_whole("acme/a", "1.0.0", &old);
+    eager.anonymous().has_intact("acme/a", "1.0.0", &old);
     for (status, absent) in [(401, 404), (404, 404), (400, 502)] {
         front.inject(move |_, reply| *reply = Reply::new(status, ""));
-        eager.anonymous().has_whole("acme/a", "latest", &new);
+        eager.anonymous().has_intact("acme/a", "latest", &new);
         eager.anonymous().manifest("acme/a", "2.0.0").is(absent);
     }
     front.inject(|_, _| {});
@@ -140,7 +140,7 @@ fn a_local_namespace_is_never_answered_from_upstream_and_a_cached_one_takes_no_p
         cache.api().get(&format!("/v2/local/a/{path}")).is(404);
     }
     assert!(front.take_requests().is_empty());
-    cache.anonymous().has_whole("remote/a", "dev", &image);
+    cache.anonymous().has_intact("remote/a", "dev", &image);
     assert!(
         cache
             .api()

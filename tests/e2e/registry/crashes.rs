@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use crate::support::load::{WRITERS, is_whole, name, push};
+use crate::support::load::{WRITERS, is_intact, name, push};
 use crate::support::*;
 
 /// `MCPDEPOT_TEST_KILLS` sets the number of kills.
 #[test]
-fn every_acknowledged_push_is_whole_after_kills_at_random_moments() {
+fn every_acknowledged_push_is_intact_after_kills_at_random_moments() {
     let kills: u64 =
         std::env::var("MCPDEPOT_TEST_KILLS").map_or(20, |kills| kills.parse().unwrap());
     let mut server = Server::with("open_uploads = 100000", &["--quiet"]);
@@ -52,7 +52,7 @@ fn every_acknowledged_push_is_whole_after_kills_at_random_moments() {
     );
     server.collect();
     for seed in acknowledged {
-        is_whole(&api, seed);
+        is_intact(&api, seed);
     }
     assert_eq!(api.post("/api/v1/admin/scrub", json!({})).json()["damaged"], json!([]));
     assert_eq!(server.upload_files(), 0);

@@ -21,10 +21,10 @@ fn what_nothing_needs_goes_after_the_grace_period_as_the_dry_run_said() {
 
     assert_eq!(counts(&[]), [0; 4]);
     assert_eq!(counts(&["--grace", "0s", "--dry-run"]), [1, 2, 2, 6]);
-    api.has_whole("a/b", &old.digest(), &old);
+    api.has_intact("a/b", &old.digest(), &old);
     assert_eq!(counts(&["--grace", "0s"]), [1, 2, 2, 6]);
     assert!(!server.blob_file(&old.layer()).exists() && server.upload_files() == 0);
-    api.has_whole("a/b", "dev", &new);
+    api.has_intact("a/b", "dev", &new);
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn garbage_is_found_in_any_of_very_many_repositories() {
     });
     server.api().push("a/r050", "kept", &image).is(201);
     assert_eq!(server.collect()["blobs"], 104);
-    server.api().has_whole("a/r050", "kept", &image);
+    server.api().has_intact("a/r050", "kept", &image);
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn an_indexs_children_their_referrers_and_former_versions_all_stay() {
     api.delete("/v2/a/b/manifests/1.0.0").is(202);
     server.collect();
     for image in [&child, &signature, &countersignature, &version] {
-        api.has_whole("a/b", &image.digest(), image);
+        api.has_intact("a/b", &image.digest(), image);
     }
     api.delete("/v2/a/b/manifests/all").is(202);
     assert_eq!(server.collect()["manifests"], 4);
@@ -70,7 +70,7 @@ fn a_manifest_whose_blobs_were_collected_is_refused_and_pushing_again_works() {
     api.send("HEAD", &format!("/v2/a/b/blobs/{}", image.layer()), "").is(404);
     api.put_manifest("a/b", "1.0.0", &image).refused(400, "MANIFEST_BLOB_UNKNOWN");
     api.push("a/b", "1.0.0", &image).is(201);
-    api.has_whole("a/b", "1.0.0", &image);
+    api.has_intact("a/b", "1.0.0", &image);
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn collection_with_no_grace_racing_pushes_and_deletes_never_breaks_an_accepted_m
                 answer.refused(400, "MANIFEST_BLOB_UNKNOWN");
                 continue;
             }
-            api.has_whole(&name, &image.digest(), &image);
+            api.has_intact(&name, &image.digest(), &image);
             api.delete(&format!("/v2/{name}/manifests/{}", image.digest())).is(202);
             accepted += 1;
             if accepted == 15 {

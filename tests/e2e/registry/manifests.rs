@@ -44,7 +44,7 @@ fn every_legal_shape_is_accepted() {
         api.header("content-type", "application/vnd.oci.image.manifest.v1+json")
             .push("a/b", "v1", &image)
             .is(201);
-        api.has_whole("a/b", "v1", &image);
+        api.has_intact("a/b", "v1", &image);
     }
     api.put_manifest("a/b", Algorithm::Sha512.digest(plain.bytes().as_bytes()).as_str(), &plain)
         .is(201);
@@ -169,7 +169,7 @@ fn deleting_takes_tags_along_but_never_breaks_another_manifest() {
     delete("manifests", "one").is(202);
     delete("manifests", &image.digest()).refused(409, "DENIED");
     delete("blobs", &image.layer()).refused(409, "DENIED");
-    api.has_whole("a/b", "two", &image);
+    api.has_intact("a/b", "two", &image);
 
     for (kind, name) in
         [("manifests", index.digest()), ("manifests", image.digest()), ("blobs", image.layer())]

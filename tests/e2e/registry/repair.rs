@@ -56,7 +56,7 @@ fn a_damaged_blob_can_be_put_back_from_a_backup() {
 }
 
 #[test]
-fn a_backup_taken_under_pushes_deletes_and_collection_restores_whole() {
+fn a_backup_taken_under_pushes_deletes_and_collection_restores_intact() {
     let (server, done) = (Server::start(), AtomicBool::new(false));
     let (api, admin, kept) = (server.api(), server.admin(), Image::connector("kept"));
     api.push("acme/a", "1.0.0", &kept).is(201);
@@ -83,7 +83,7 @@ fn a_backup_taken_under_pushes_deletes_and_collection_restores_whole() {
     for backup in &backups {
         let restored = Server::with("", &["--data", backup.arg()]);
         let api = restored.api_as(&server.token());
-        api.has_whole("acme/a", "latest", &kept);
+        api.has_intact("acme/a", "latest", &kept);
         let layer = api.manifest("acme/a", "moving").json()["layers"][0]["digest"].take();
         assert_eq!(digest(api.blob("acme/a", layer.as_str().unwrap()).is(200).body), layer);
         assert_eq!(api.post("/api/v1/admin/scrub", json!({})).json()["damaged"], json!([]));

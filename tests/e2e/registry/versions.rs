@@ -10,7 +10,7 @@ fn push(api: &Api, tag: &str) {
 
 #[track_caller]
 fn latest_is(api: &Api, tag: &str) {
-    api.has_whole(NAME, "latest", &Image::connector(tag));
+    api.has_intact(NAME, "latest", &Image::connector(tag));
 }
 
 #[test]

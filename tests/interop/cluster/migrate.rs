@@ -4,7 +4,7 @@ use super::Cluster;
 use crate::support::*;
 
 #[test]
-fn a_registry_moves_whole_also_when_the_first_attempt_is_cut_short() {
+fn a_registry_migrates_intact_even_when_the_first_attempt_is_interrupted() {
     let (cluster, mut old) = (Cluster::start(), Server::start());
     let (token, carol) = (old.token(), old.add_user("carol"));
     let author = old.user_with(&carol);
@@ -51,8 +51,8 @@ fn a_registry_moves_whole_also_when_the_first_attempt_is_cut_short() {
     let new = Server::by(operator, "", &[]);
     assert_eq!(view(&new), before);
     let api = new.api_as(&token);
-    (3..20).for_each(|seed| load::is_whole(&api, seed));
-    api.has_whole("acme/large", "dev", &large);
+    (3..20).for_each(|seed| load::is_intact(&api, seed));
+    api.has_intact("acme/large", "dev", &large);
     new.user_with(&carol).pull("hr/wiki");
     new.visitor().run(&["pull", "hr/wiki"]).fails("login");
     api.push("acme/mcp/w2", "1.0.2", &Image::connector("other")).is(409);

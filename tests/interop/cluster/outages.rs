@@ -32,7 +32,7 @@ fn requests_get_a_prompt_503_and_the_node_recovers_by_itself() {
     let is_back = |seed| {
         eventually("it is ready", || api.get("/readyz").status == 200);
         eventually("it takes a push", || load::push(&api, seed).is_ok());
-        api.has_whole("acme/a", "1.0.0", &image);
+        api.has_intact("acme/a", "1.0.0", &image);
     };
     cluster.stop_postgres();
     is_away(4);
@@ -163,6 +163,6 @@ fn behind_nginx_every_acknowledged_push_outlives_a_node_and_a_restart_of_postgre
         ended.store(true, Ordering::Relaxed);
     });
     at_b.post("/api/v1/admin/gc", json!({ "grace": "0s" })).is(200);
-    acknowledged.lock().unwrap().iter().for_each(|seed| load::is_whole(api, *seed));
+    acknowledged.lock().unwrap().iter().for_each(|seed| load::is_intact(api, *seed));
     assert_eq!(api.post("/api/v1/admin/scrub", json!({})).json()["damaged"], json!([]));
 }

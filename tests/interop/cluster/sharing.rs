@@ -76,13 +76,13 @@ fn what_one_node_does_holds_on_the_other() {
     let (old, new) = (Image::plain("old"), Image::plain("new"));
     at_b.manifest("acme/a", "dev").is(404);
     at_a.push("acme/a", "dev", &old).is(201);
-    at_b.has_whole("acme/a", "dev", &old);
+    at_b.has_intact("acme/a", "dev", &old);
     at_a.push("acme/a", "dev", &new).is(201);
     within_a_second(|| at_b.manifest("acme/a", "dev").body == new.bytes().as_bytes());
     at_a.delete("/v2/acme/a/manifests/dev").is(202);
     within_a_second(|| at_b.manifest("acme/a", "dev").status == 404);
 
-    b.anonymous().has_whole("acme/a", &new.digest(), &new);
+    b.anonymous().has_intact("acme/a", &new.digest(), &new);
     at_a.put("/api/v1/namespaces/acme", json!({ "private": true })).is(200);
     b.anonymous().manifest("acme/a", &new.digest()).is(401);
     b.anonymous().blob("acme/a", &new.layer()).is(401);
@@ -92,7 +92,7 @@ fn what_one_node_does_holds_on_the_other() {
     let granted =
         a.api_as(made["token"].as_str().unwrap()).get("/token?scope=repository:acme/a:pull");
     let bearer = b.api_as(&granted.text("token"));
-    [&holder, &bearer].iter().for_each(|api| api.has_whole("acme/a", &new.digest(), &new));
+    [&holder, &bearer].iter().for_each(|api| api.has_intact("acme/a", &new.digest(), &new));
     at_a.delete(&format!("/api/v1/tokens/{}", made["id"].as_str().unwrap())).is(200);
     [&holder, &bearer].iter().for_each(|api| drop(api.manifest("acme/a", &new.digest()).is(401)));
 
@@ -116,7 +116,7 @@ fn in_a_race_one_version_wins_and_the_quota_holds() {
         let (tag, image) = (format!("1.0.{round}"), |n| Image::connector(&format!("{round} {n}")));
         let statuses = at_once(4, |n| api(n).push("acme/a", &tag, &image(n)).status);
         assert_eq!(statuses.iter().filter(|status| **status == 409).count(), 3);
-        api(round).has_whole(
+        api(round).has_intact(
             "acme/a",
             &tag,
             &image(statuses.iter().position(|status| *status == 201).unwrap()),
@@ -156,7 +156,7 @@ fn a_follower_misses_nothing_and_collection_takes_nothing_while_both_nodes_are_w
     });
     assert_eq!(done.concat().len(), 48);
     for seed in done.concat() {
-        load::is_whole(&nodes[1].1, seed);
+        load::is_intact(&nodes[1].1, seed);
         let (repository, tag) = load::name(seed);
         eventually("the mirror has it", || target.api().manifest(&repository, &tag).status == 200);
     }
@@ -190,5 +190,5 @@ fn a_scrub_finds_an_object_that_the_bucket_has_lost_and_a_push_to_any_node_heals
     assert_eq!(damaged()[0]["digest"], image.layer());
     at_a.push("acme/a", "1.0.0", &image).is(201);
     assert_eq!(damaged(), json!([]));
-    at_b.has_whole("acme/a", "1.0.0", &image);
+    at_b.has_intact("acme/a", "1.0.0", &image);
 }
