@@ -17,6 +17,8 @@ mod user;
 
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 pub use serde_json::{Value, json};
 
 pub use self::api::{Answer, Api, Image, descriptor, digest};
@@ -42,11 +44,13 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 /// Waits until the process whose id is in `file` has ended.
 #[track_caller]
 pub fn ends(file: &std::path::Path) {
-    let id = std::fs::read_to_string(file).unwrap();
-    eventually("the process has ended", || {
-        let state = std::fs::read_to_string(format!("/proc/{}/stat", id.trim()));
-        state.is_err() || state.is_ok_and(|state| state.contains(") Z "))
-    });
+    let id: i32 = std::fs::read_to_string(file).unwrap().trim().parse().unwrap();
+    let is_gone = || test_kill_process(Pid::from_raw(id).unwrap()) == Err(Errno::SRCH);
+    // In a container, nothing may reap an orphan, so it stays as a zombie. Only Linux shows that.
+    let is_zombie = || {
+        std::fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| stat.contains(") Z "))
+    };
+    eventually("the process has ended", || is_gone() || is_zombie());
 }
 
 /// Runs `work` for each of `0..count`, on a thread each.
