@@ -33,6 +33,13 @@ fn check(user: &User, connector: &[&str], expected: &[(&str, bool)]) {
     assert_eq!(found, expected);
 }
 
+/// Asks the kernel itself, so that what a test expects does not depend on what mcpdepot reports.
+fn kernel_tells_sockets_apart() -> bool {
+    use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
+    let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    strict.handle_access(AccessFs::from_all(ABI::V9)).is_ok()
+}
+
 fn with_notes(user: User) -> User {
     ["notes/a", "diary/a", "out/a"].iter().for_each(|path| user.home.write(path, "x"));
     user
@@ -99,15 +106,21 @@ fn the_network_and_each_unix_socket_are_closed_unless_granted() {
     outcomes("permissions.write = ['~/out']", &[], [false; 5]);
     outcomes("permissions.network = true", &[], [true, true, false, false, false]);
     outcomes("", &["--allow-network"], [true, true, false, false, false]);
-    // An older kernel cannot tell one socket from another, and then has to say so.
-    let folder = connector("");
-    let refused =
-        user.run(&["call", folder.arg(), "sh", "--allow-socket", "out/one", "--require-sandbox"]);
-    let all = refused.stderr.contains("any Unix socket");
+    // An older kernel cannot tell one socket from another. Granting one then opens them all, and
+    // --require-sandbox has to refuse.
+    let (folder, opens_all) = (connector(""), !kernel_tells_sockets_apart());
+    let call = ["call", folder.arg(), "sh", r#"{"run":"true"}"#];
+    let strict =
+        user.run(&[&call[..], &["--allow-socket", "out/one", "--require-sandbox"]].concat());
+    if opens_all {
+        strict.fails("any Unix socket");
+    } else {
+        strict.ok();
+    }
     check(
         &user,
         &[folder.arg(), "--allow-socket", "out/one"],
-        &[(&tries[0], false), (&tries[2], true), (&tries[3], all)],
+        &[(&tries[0], false), (&tries[2], true), (&tries[3], opens_all)],
     );
 }
 
