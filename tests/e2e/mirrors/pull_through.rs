@@ -2,6 +2,8 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use crate::support::*;
 
@@ -219,16 +221,32 @@ fn an_anonymous_caller_cannot_join_a_download_that_needed_the_login() {
     cache.anonymous().manifest("acme/a", "dev").is(200);
     upstream.api().put("/api/v1/namespaces/acme", json!({ "private": true })).is(200);
 
-    let (layer, (asked, is_asked)) = (image.layer(), std::sync::mpsc::channel());
+    // The upstream holds the blob back until `release` is dropped.
+    let (layer, (asked, is_asked)) = (image.layer(), mpsc::channel());
+    let (release, released) = mpsc::channel::<()>();
     front.inject(move |request, _| {
         if request.is_for_blob(&layer) && asked.send(()).is_ok() {
-            std::thread::sleep(std::time::Duration::from_millis(500));
+            released.recv().unwrap_err();
         }
     });
+    let path = format!("/v2/acme/a/blobs/{}", image.layer());
     std::thread::scope(|scope| {
-        scope.spawn(|| drop(cache.api().blob("acme/a", &image.layer()).is(200)));
-        is_asked.recv().unwrap();
-        cache.anonymous().blob("acme/a", &image.layer()).is(401);
+        scope.spawn(|| assert!(cache.api().get(&path).is(200).body == noise(1, 100_000)));
+        is_asked.recv_timeout(Duration::from_secs(30)).unwrap();
+        let mut joiner = TcpStream::connect(&cache.host).unwrap();
+        write!(joiner, "GET {path} HTTP/1.1\r\nhost: {}\r\n\r\n", cache.host).unwrap();
+
+        // The namespace is still public here, and the request gets no answer. So it has passed the
+        // first access check and joined the download, and only a second check can refuse it.
+        cache.anonymous().send("HEAD", &path, "").is(200);
+        joiner.set_read_timeout(Some(Duration::from_millis(300))).unwrap();
+        assert!(joiner.peek(&mut [0]).is_err(), "the request did not wait for the download");
+        drop(release);
+
+        let mut status = [0; 12];
+        joiner.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        joiner.read_exact(&mut status).unwrap();
+        assert_eq!(String::from_utf8_lossy(&status), "HTTP/1.1 401");
     });
 }
 
