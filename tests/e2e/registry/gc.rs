@@ -1,6 +1,7 @@
 //! Garbage collection.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use crate::support::*;
 
@@ -77,13 +78,20 @@ fn a_manifest_whose_blobs_were_collected_is_refused_and_pushing_again_works() {
 fn the_schedule_collects_but_spares_a_blob_that_a_publisher_was_told_is_there() {
     let server = Server::with("gc_interval = '50ms'\ngc_grace = '2s'", &[]);
     let api = server.api();
-    let [wanted, _] =
+    let started = Instant::now();
+    // `wanted` is the older one, so it would be collected first if asking did not protect it.
+    let [wanted, forgotten] =
         ["wanted", "forgotten"].map(|blob| api.put_blob("a/b", blob).is(201).header("location"));
     eventually("the forgotten blob is collected", || {
         api.send("HEAD", &wanted, "").is(200);
+        // Only a publisher's question protects a blob, so this one does not.
+        server.anonymous().send("HEAD", &forgotten, "").status == 404
+    });
+    assert!(started.elapsed() >= Duration::from_millis(1990), "the grace period was not kept");
+    assert_eq!(api.get(&wanted).is(200).body, b"wanted");
+    eventually("the forgotten file is deleted", || {
         !server.blob_file(&digest("forgotten")).exists()
     });
-    api.get(&wanted).is(200);
 }
 
 #[test]
