@@ -1,5 +1,5 @@
 //! The documents of our registry's own API, `/api/v1/`, defined once for both ends.
-#![allow(missing_docs, reason = "docs/api.md describes the fields")]
+#![allow(missing_docs, reason = "docs/reference/api.md describes the fields")]
 
 mod content;
 
