@@ -10,6 +10,7 @@ mod clients;
 mod cluster;
 mod dependencies;
 mod disk;
+mod guides;
 mod installing;
 mod mirrors;
 mod oauth;
