@@ -54,8 +54,9 @@ impl Client {
     /// Reads the user's settings. Nothing is written or fetched until it is needed.
     pub fn new(options: Options) -> Result<Self, Error> {
         let Options { home, registry, offline, insecure, reporter } = options;
-        let config =
-            Arc::new(Config::load(Home::find(home)?, registry, offline, insecure, reporter)?);
+        let config = Home::find(home)
+            .and_then(|home| Config::load(home, registry, offline, insecure, reporter));
+        let config = Arc::new(config.map_err(Error::new)?);
         let (registries, launcher) = (Registries::new(&config), Launcher::new(&config));
         let puller = Puller::new(&config, &registries);
         Ok(Self {
@@ -74,19 +75,23 @@ impl Client {
     /// A tag is looked up at the registry, unless the client is offline. A digest that is cached
     /// needs no network.
     pub async fn pull(&self, reference: &Reference) -> Result<Pulled, Error> {
-        Ok(self.puller.pull_with(reference, &PullOptions::default()).await?)
+        self.puller.pull_with(reference, &PullOptions::default()).await.map_err(Error::new)
     }
 
     /// Makes `folder` hold a copy of a pulled connector, and returns whether anything changed.
     ///
     /// The files of the version that was there before are removed, and all others are left alone.
     pub async fn copy_into(&self, pulled: &Pulled, folder: &Path) -> Result<bool, Error> {
-        Ok(standalone::copy_into(&Cache::open(&self.config).await?, pulled, folder).await?)
+        let cache = Cache::open(&self.config).await.map_err(Error::new)?;
+        standalone::copy_into(&cache, pulled, folder).await.map_err(Error::new)
     }
 
     /// Packs a folder with its dependencies, and starts the result to see that it works.
     pub async fn pack(&self, folder: &Path, options: PackOptions) -> Result<Package, Error> {
-        Ok(self.publisher.pack_input(&Input::Path(folder.to_owned()), &options).await?)
+        self.publisher
+            .pack_input(&Input::Path(folder.to_owned()), &options)
+            .await
+            .map_err(Error::new)
     }
 
     /// Pushes a package. If `reference` has no tag, the connector's version is used.
@@ -95,9 +100,7 @@ impl Client {
         package: &Package,
         reference: &Reference,
     ) -> Result<Published, Error> {
-        Ok(self
-            .publisher
-            .push(Push { package: Some(package), ..Push::default() }, reference)
-            .await?)
+        let push = Push { package: Some(package), ..Push::default() };
+        self.publisher.push(push, reference).await.map_err(Error::new)
     }
 }

@@ -41,7 +41,7 @@ pub use mcpdepot_manifests::connector::Connector;
 pub use mcpdepot_manifests::{Digest, Reference, ReferenceError, Registry};
 
 pub use crate::client::{Client, Options};
-pub use crate::config::Event;
+pub use crate::config::{ErrorKind, Event};
 pub use crate::error::Error;
 pub use crate::publish::{PackOptions, Package, Published};
 pub use crate::pull::Pulled;

@@ -6,7 +6,7 @@ use std::path::Path;
 use mcpdepot_manifests::api::BACKUP_MISSING;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use crate::error::{Fault, Result};
+use super::error::{AccountError, Result};
 use crate::oci::Connection;
 use crate::sys::{blocking, tree};
 
@@ -23,7 +23,7 @@ pub(crate) struct Backup {
 pub(crate) async fn back_up(connection: &Connection, folder: &Path) -> Result<Backup> {
     let folder = std::path::absolute(folder)?;
     if folder.exists() && fs_err::read_dir(&folder)?.next().is_some() {
-        return Err(Fault::Exists(folder));
+        return Err(AccountError::Exists(folder));
     }
     let tar = Box::pin(connection.download("admin/backup").await?);
     let tar = SyncIoBridge::new(StreamReader::new(tar));
@@ -32,7 +32,7 @@ pub(crate) async fn back_up(connection: &Connection, folder: &Path) -> Result<Ba
         fs_err::create_dir_all(parent)?;
         let work = tempfile::Builder::new().prefix(".backup").tempdir_in(parent)?;
         fs_err::set_permissions(work.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-        let backup = unpack(tar, work.path()).map_err(Fault::BackupCut)?;
+        let backup = unpack(tar, work.path()).map_err(AccountError::BackupCut)?;
         fs_err::rename(work.path(), &folder)?;
         fs_err::File::open(parent)?.sync_all()?;
         Ok(backup)

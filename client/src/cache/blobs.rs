@@ -9,13 +9,14 @@ use futures_util::TryStreamExt;
 use mcpdepot_manifests::archive::{self, Entry};
 use mcpdepot_manifests::graph::{Blob, Target};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
-use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::verify::{Verifier, VerifyError};
 use mcpdepot_manifests::{Digest, Tag};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 
+use super::error::{CacheError, Result};
 use super::{BLOBS, Cache, TMP};
-use crate::error::{Fault, Result};
+use crate::config::{ErrorKind, Explain};
 use crate::sys::{blocking, tree, unless_missing};
 
 impl Cache {
@@ -69,18 +70,21 @@ impl Cache {
         let mut file = NamedTempFile::new_in(self.tmp())?;
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let packed = archive::pack(&tree::open(folder)?, entries, &mut file, threads, &self.limits);
-        let (digest, size) = packed.map_err(Fault::Pack)?;
+        let (digest, size) = packed.map_err(CacheError::Pack)?;
         Ok((digest, size, file.into_temp_path()))
     }
 
     /// Adds the rest of a blob to what `partial` holds of it.
-    async fn download(&self, blob: &Blob<'_, Fault>, partial: &Path) -> Result<()> {
+    async fn download<E>(&self, blob: &Blob<'_, E>, partial: &Path) -> Result<(), E>
+    where
+        E: From<io::Error> + From<VerifyError> + Send + 'static,
+    {
         let (mut verifier, path) = (Verifier::new(blob.descriptor), partial.to_owned());
         let (file, verifier) = blocking(move || {
             let mut file =
                 fs_err::File::options().read(true).append(true).create(true).open(path)?;
             verifier.absorb(&mut file)?;
-            Ok((file, verifier))
+            io::Result::Ok((file, verifier))
         })
         .await?;
 
@@ -99,47 +103,53 @@ impl Cache {
         file.flush().await?;
         written
     }
-}
 
-#[async_trait]
-impl Target<Fault> for Cache {
-    async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
-        let (digest, verifier) = (blob.digest.clone(), Verifier::new(blob));
-        self.with(move |cache| Ok(cache.is_blob_intact(&digest, verifier)?)).await
-    }
-
-    /// What a broken or killed download leaves is kept, and the next one goes on from there.
-    async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
-        let digest = &blob.descriptor.digest;
-        let _lock = self.lock_job(digest, "download").await?;
-        if self.has_blob(blob.descriptor).await? {
-            return Ok(());
-        }
-
-        let partial = self.path(TMP, digest).with_extension("partial");
-        loop {
-            let resumed = partial.metadata().is_ok_and(|file| file.len() > 0);
-            match self.download(blob, &partial).await {
-                Ok(()) => return Ok(fs_err::rename(&partial, self.blob_path(digest))?),
-                Err(wrong @ Fault::Verify(_)) => {
-                    fs_err::remove_file(&partial)?;
-                    // If we had a part already, that may have been the wrong one.
-                    if !resumed {
-                        return Err(wrong);
-                    }
-                }
-                Err(fault) => return Err(fault),
-            }
-        }
-    }
-
-    /// Names are recorded apart, once the connector is unpacked.
-    async fn put_manifest(&self, manifest: &Manifest, _: Option<&Tag>) -> Result<()> {
+    /// Stores a manifest. Its name is recorded separately, once the connector is unpacked.
+    pub(crate) fn save_manifest(&self, manifest: &Manifest) -> Result<()> {
         if self.document(manifest.digest())?.is_none() {
             let file = tempfile::NamedTempFile::new_in(self.tmp())?;
             fs_err::write(file.path(), manifest.as_str())?;
             file.persist(self.blob_path(manifest.digest())).map_err(io::Error::from)?;
         }
         Ok(())
+    }
+}
+
+#[async_trait]
+impl<E> Target<E> for Cache
+where
+    E: Explain + From<CacheError> + From<io::Error> + From<VerifyError>,
+{
+    async fn has_blob(&self, blob: &Descriptor) -> Result<bool, E> {
+        let (digest, verifier) = (blob.digest.clone(), Verifier::new(blob));
+        Ok(self.with(move |cache| cache.is_blob_intact(&digest, verifier)).await?)
+    }
+
+    /// What a broken or killed download leaves is kept, and the next one goes on from there.
+    async fn put_blob(&self, blob: &Blob<'_, E>) -> Result<(), E> {
+        let digest = &blob.descriptor.digest;
+        let _lock = self.lock_job(digest, "download").await?;
+        if Target::<E>::has_blob(self, blob.descriptor).await? {
+            return Ok(());
+        }
+        let partial = self.path(TMP, digest).with_extension("partial");
+        loop {
+            let resumed = partial.metadata().is_ok_and(|file| file.len() > 0);
+            match self.download(blob, &partial).await {
+                Ok(()) => return Ok(fs_err::rename(&partial, self.blob_path(digest))?),
+                Err(mismatch) if mismatch.explain().kind == ErrorKind::Integrity => {
+                    fs_err::remove_file(&partial)?;
+                    // If we had a part already, that may have been the wrong one.
+                    if !resumed {
+                        return Err(mismatch);
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn put_manifest(&self, manifest: &Manifest, _: Option<&Tag>) -> Result<(), E> {
+        Ok(self.save_manifest(manifest)?)
     }
 }

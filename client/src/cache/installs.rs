@@ -6,9 +6,9 @@ use mcpdepot_manifests::verify::Verifier;
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
+use super::error::Result;
 use super::{BLOBS, Cache, INSTALLS, IntegrityCheck, TREES, Tree, digest_of};
 use crate::config::state_file;
-use crate::error::Result;
 use crate::sys::atomic;
 
 #[derive(Serialize, Deserialize)]

@@ -8,9 +8,9 @@ use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
+use super::error::{CacheError, Result};
 use super::{BLOBS, Cache, LOCKS, NAMES, NameRecord, SIGNATURES, TMP, TREES, digest_of, names};
 use crate::config::{Config, Identity};
-use crate::error::{Fault, Result};
 use crate::sys::tree;
 
 #[derive(Default, Serialize)]
@@ -82,7 +82,7 @@ impl Cache {
             });
             if removed.is_empty() {
                 let others = others.iter().map(|other| other.reference.to_string()).collect();
-                return Err(Fault::NotListed { reference: Box::new(name), others });
+                return Err(CacheError::NotListed { reference: Box::new(name), others });
             }
             for record in &removed {
                 fs_err::remove_file(cache.record_path(&record.reference))?;

@@ -12,6 +12,7 @@
 //! ```
 
 mod blobs;
+mod error;
 mod installs;
 mod maintenance;
 mod names;
@@ -25,11 +26,12 @@ use std::sync::Arc;
 
 use mcpdepot_manifests::{Digest, Limits};
 
+pub(crate) use self::error::CacheError;
+use self::error::Result;
 pub(crate) use self::names::NameRecord;
 pub(crate) use self::trees::{IntegrityCheck, Tree};
 use crate::config::{Config, Reporter};
-use crate::error::Result;
-use crate::sys::{atomic, blocking};
+use crate::sys::{atomic, blocking, lock_exclusive};
 
 const LAYOUT: &str = "v1";
 const BLOBS: &str = "blobs";
@@ -115,14 +117,18 @@ impl Cache {
     /// Waits to be the only one who does `job` to the thing named `key`.
     pub(crate) async fn lock_job(&self, key: &Digest, job: &str) -> Result<File> {
         let lock = atomic::lock_file(&self.path(LOCKS, key).with_extension(job))?;
-        blocking(move || Ok(lock.lock().map(|()| lock)?)).await
+        Ok(lock_exclusive(lock).await?)
     }
 
     /// Runs blocking work on the cache.
-    pub(crate) async fn with<T: Send + 'static>(
+    pub(crate) async fn with<T, E>(
         &self,
-        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+        work: impl FnOnce(&Self) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E>
+    where
+        T: Send + 'static,
+        E: From<io::Error> + Send + 'static,
+    {
         let cache = self.clone();
         blocking(move || work(&cache)).await
     }

@@ -6,9 +6,9 @@ use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::{Access, Digest, Reference, Registry, Selector, artifact};
 use serde::{Deserialize, Serialize};
 
+use super::error::Result;
 use super::{Cache, NAMES};
-use crate::config::state_file;
-use crate::error::{Fault, Result};
+use crate::config::{ConfigFileError, state_file};
 use crate::sys::atomic;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,7 +89,7 @@ impl Cache {
 /// A damaged record is as good as none: the next pull writes it again.
 pub(super) fn read(path: &Path) -> Result<Option<NameRecord>> {
     match state_file::read(path) {
-        Err(Fault::Diagnostic(_)) => Ok(None),
-        record => record,
+        Err(ConfigFileError::Diagnostic(_)) => Ok(None),
+        record => Ok(record?),
     }
 }

@@ -5,9 +5,9 @@ use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::signature::Signatures;
 use serde::{Deserialize, Serialize};
 
+use super::error::Result;
 use super::{Cache, SIGNATURES};
 use crate::config::state_file;
-use crate::error::Result;
 use crate::sys::atomic;
 
 #[derive(Serialize, Deserialize)]

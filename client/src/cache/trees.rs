@@ -17,9 +17,9 @@ use mcpdepot_manifests::archive::{self, Inventory, Item};
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
 use serde::{Deserialize, Serialize};
 
+use super::error::{CacheError, Result};
 use super::{Cache, LOCKS, TREES, file_name};
-use crate::config::state_file;
-use crate::error::{Fault, Result};
+use crate::config::{ConfigFileError, state_file};
 use crate::sys::{atomic, tree, unless_missing};
 
 const FILES: &str = "files";
@@ -109,7 +109,7 @@ impl Cache {
     /// `None` if the tree is not there, or its inventory is damaged.
     pub(crate) fn inventory(&self, key: &Digest) -> Result<Option<Inventory>> {
         match state_file::read::<Listing>(&self.path(TREES, key).join(INVENTORY)) {
-            Err(Fault::Diagnostic(_)) => Ok(None),
+            Err(ConfigFileError::Diagnostic(_)) => Ok(None),
             listing => Ok(listing?.map(|listing| listing.entries)),
         }
     }
@@ -234,12 +234,12 @@ impl Cache {
         let open = |layer| fs_err::File::open(self.blob_path(layer));
         let blobs = tree.layers.iter().map(open).collect::<io::Result<Vec<_>>>()?;
         let entries = archive::unpack(blobs, &tree::open(&new.join(FILES))?, limits);
-        let mut entries = entries.map_err(Fault::Unpack)?;
+        let mut entries = entries.map_err(CacheError::Unpack)?;
         unpack_deps()?;
         if let Some(deps) = &tree.deps {
             let (name, target) = self.link_to(&deps.key())?;
             if entries.insert(name.into(), Item::Link { target: target.clone() }).is_some() {
-                return Err(Fault::BadDeps);
+                return Err(CacheError::BadDeps);
             }
             fs_err::os::unix::fs::symlink(target, new.join(FILES).join(name))?;
         }
@@ -256,7 +256,7 @@ impl Cache {
         let is_folder = |name: &&str| files.join(name).symlink_metadata().is_ok_and(|m| m.is_dir());
         let alone = fs_err::read_dir(&files)?.count() == 1;
         let name = DEPENDENCY_FOLDERS.into_iter().find(is_folder).filter(|_| alone);
-        let name = name.ok_or(Fault::BadDeps)?;
+        let name = name.ok_or(CacheError::BadDeps)?;
         Ok((name, format!("../../{}/{FILES}/{name}", file_name(deps))))
     }
 

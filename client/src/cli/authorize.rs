@@ -12,7 +12,6 @@ use super::Context;
 use super::start::{Subject, Variables};
 use super::terminal::Terminal;
 use crate::config::Secret;
-use crate::error::Fault;
 use crate::run::{Callback, OAuthError, Request};
 use crate::sys::variable;
 
@@ -58,7 +57,7 @@ impl Authorize {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let (pulled, given) = self.subject.to_configure(client, self.variables.into()).await?;
         let failed = || format!("cannot authorize {}", pulled.identity);
-        let callback = Callback::at(self.callback).await.map_err(Fault::from)?;
+        let callback = Callback::at(self.callback).await?;
         let request = Request {
             redirect_uri: callback.url.to_string(),
             client_id: self.client_id,
@@ -81,7 +80,7 @@ impl Authorize {
         let answer = tokio::select! {
             answer = callback.answer() => answer?,
             Some(answer) = pasted(terminal) => answer,
-            () = tokio::time::sleep(BROWSER_TIMEOUT) => return Err(Fault::from(OAuthError::NoAnswer).into()),
+            () = tokio::time::sleep(BROWSER_TIMEOUT) => return Err(OAuthError::NoAnswer.into()),
         };
         let scopes =
             client.launcher.finish_authorizing(pending, &answer).await.with_context(failed)?;

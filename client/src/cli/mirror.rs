@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::Context;
 use super::terminal::{Terminal, count};
+use crate::config::Explain;
 use crate::mirror::{self, Filter, Location, MirrorOptions, Pattern, Summary};
 use crate::oci::Credential;
 use crate::sys::stop_signal;
@@ -114,11 +115,11 @@ impl Mirror {
                         }
                         (backoff, last) = (Duration::ZERO, summary);
                     }
-                    Err(fault) => {
+                    Err(error) => {
                         client
                             .config
                             .reporter
-                            .warn(&format!("{failed} for now: {}", fault.causes().join(": ")));
+                            .warn(&format!("{failed} for now: {}", error.full_message()));
                         backoff = (backoff * 2 + EVERY_SECOND).min(EVERY_MINUTE / 4);
                     }
                 }

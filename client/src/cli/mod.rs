@@ -9,6 +9,7 @@ mod call;
 mod completions;
 mod diff;
 mod doctor;
+mod error;
 mod export;
 mod grant;
 mod init;
@@ -43,11 +44,11 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use mcpdepot_manifests::Registry;
 
+use self::error::{explain, hinted, wrong_usage};
 use self::project::change::Action;
 use self::terminal::Terminal;
 use crate::client::{Client, Options};
-use crate::error::Fault;
-use crate::oci::Connection;
+use crate::oci::{Connection, OciError};
 use crate::sys::stop_signal;
 
 /// A content-addressed registry for MCP connectors, and its client.
@@ -150,7 +151,7 @@ struct Context {
 
 impl Context {
     /// The default registry, as whoever the user is there.
-    async fn connect(&self) -> Result<Connection, Fault> {
+    async fn connect(&self) -> Result<Connection, OciError> {
         self.client.registries.connect(&self.client.config.default_registry).await
     }
 }
@@ -162,35 +163,10 @@ pub fn main() -> ExitCode {
     match run(flags, command, terminal.clone()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            let fault = error.chain().find_map(|cause| {
-                cause.downcast_ref::<crate::Error>().map(|error| &error.0).or(cause.downcast_ref())
-            });
-            let stated = error.downcast_ref::<Hinted>().map(|error| error.hint.clone());
-            terminal.fail(
-                &error,
-                fault.and_then(Fault::output),
-                fault.and_then(Fault::hint).or(stated),
-            );
+            terminal.fail(&error, explain(&error));
             ExitCode::FAILURE
         }
     }
-}
-
-/// Exits as clap does, for a mistake that it cannot see.
-fn wrong_usage(message: impl std::fmt::Display) -> ! {
-    Cli::command().error(clap::error::ErrorKind::InvalidValue, message).exit()
-}
-
-/// A failure that a command found for itself, with what to do next.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-struct Hinted {
-    message: String,
-    hint: String,
-}
-
-fn hinted(message: impl ToString, hint: impl ToString) -> anyhow::Error {
-    Hinted { message: message.to_string(), hint: hint.to_string() }.into()
 }
 
 fn run(flags: Flags, command: Command, terminal: Terminal) -> anyhow::Result<()> {

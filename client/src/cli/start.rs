@@ -12,7 +12,6 @@ use super::allow::{Allow, from_here};
 use crate::cache::IntegrityCheck;
 use crate::client::Client;
 use crate::config::Identity;
-use crate::error::Fault;
 use crate::project::{Placeholders, Setup, unescape};
 use crate::pull::{PullOptions, Pulled};
 use crate::run::LaunchOptions;
@@ -141,8 +140,7 @@ impl Additions {
             permissions: self.allow.as_typed(self.sandbox || self.require_sandbox),
         };
         setup.texts().for_each(|text| *text = unescape(text));
-        let LaunchOptions { args, variables, grants, .. } =
-            setup.given(folders).map_err(Fault::from)?;
+        let LaunchOptions { args, variables, grants, .. } = setup.given(folders)?;
         Ok(LaunchOptions {
             args,
             variables,

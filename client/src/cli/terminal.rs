@@ -13,6 +13,7 @@ use regex::{NoExpand, Regex};
 use serde::Serialize;
 
 use crate::Event;
+use crate::config::Explanation;
 
 #[derive(Clone)]
 pub(super) struct Terminal {
@@ -76,11 +77,16 @@ impl Terminal {
         self.say(&format!("warning: {warning}"));
     }
 
-    pub(super) fn fail(&self, error: &anyhow::Error, output: Option<&str>, hint: Option<String>) {
+    pub(super) fn fail(&self, error: &anyhow::Error, explanation: Option<Explanation>) {
+        let (output, hint) =
+            explanation.map(|found| (found.output, found.hint)).unwrap_or_default();
         drop(self.progress.clear());
         self.say(&format!("error: {error}"));
         error.chain().skip(1).for_each(|cause| self.say(&format!("  cause: {cause}")));
-        output.into_iter().flat_map(quoted).for_each(|line| self.say(&format!("  {line}")));
+        output
+            .iter()
+            .flat_map(|output| quoted(output))
+            .for_each(|line| self.say(&format!("  {line}")));
         hint.iter().for_each(|hint| self.say(&format!("hint: {hint}")));
     }
 

@@ -9,7 +9,7 @@ use super::prompt::confirm;
 use super::start::{Subject, Variables};
 use super::terminal::{count, short, table};
 use super::{Context, hinted};
-use crate::error::Fault;
+use crate::run::RunError;
 use crate::trust::{TrustStore, TrustedKey, read_public_key};
 
 /// Say whose signatures a namespace's connectors must have, or accept a remote one's new tools
@@ -138,7 +138,7 @@ async fn accept_tools(
 ) -> anyhow::Result<()> {
     let (pulled, given) = subject.to_configure(client, variables.into()).await?;
     let (identity, connector) = (&pulled.identity, &pulled.connector);
-    connector.remote.as_ref().ok_or(Fault::NotRemote)?;
+    connector.remote.as_ref().ok_or(RunError::NotRemote)?;
     let launch_context = client.launcher.launch_context(&pulled, given).await?;
     let launch = client.launcher.plan(connector, &pulled.path, &launch_context).await?.unfiltered();
     let (record, live) = (

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use toml_edit::{DocumentMut, Item, Table, Value};
 
-use crate::error::Result;
+use super::error::Result;
 use crate::sys::{atomic, tree, unless_missing};
 
 const BOM: &str = "\u{feff}";

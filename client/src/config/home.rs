@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
+use super::error::{ConfigFileError, Result};
 use super::identity::Identity;
-use crate::error::{Fault, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Home {
@@ -22,7 +22,7 @@ impl Home {
             let root = std::path::absolute(root)?;
             return Ok(Self { config: root.clone(), cache: root.join("cache"), data: root });
         }
-        let usual = etcetera::choose_base_strategy().map_err(|_| Fault::NoHome)?;
+        let usual = etcetera::choose_base_strategy().map_err(|_| ConfigFileError::NoHome)?;
         let [config, cache, data] = [usual.config_dir(), usual.cache_dir(), usual.data_dir()]
             .map(|dir| dir.join("mcpdepot"));
         Ok(Self { config, cache, data })
@@ -123,4 +123,9 @@ impl Home {
     pub(crate) fn folders(&self) -> [&Path; 3] {
         [&self.config, &self.cache, &self.data]
     }
+}
+
+/// The user's own home folder, which `${home}` stands for.
+pub(crate) fn user_home() -> Result<PathBuf> {
+    std::env::home_dir().ok_or(ConfigFileError::NoHome)
 }

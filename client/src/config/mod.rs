@@ -2,6 +2,8 @@
 
 mod budget;
 mod config_edit;
+mod error;
+mod explain;
 mod home;
 mod identity;
 mod reporter;
@@ -14,13 +16,16 @@ use mcpdepot_manifests::{Reference, Registry};
 
 pub(crate) use self::budget::{ListBudget, ListTooLarge};
 pub(crate) use self::config_edit::{EditableFile, followed, remove_table, set_value, table_in};
-pub(crate) use self::home::Home;
+pub(crate) use self::error::ConfigFileError;
+use self::error::Result;
+pub use self::explain::ErrorKind;
+pub(crate) use self::explain::{Explain, Explanation, explain_packing, explain_unpacking};
+pub(crate) use self::home::{Home, user_home};
 pub(crate) use self::identity::Identity;
 pub use self::reporter::Event;
 pub(crate) use self::reporter::Reporter;
 pub(crate) use self::secret::Secret;
 pub(crate) use self::settings::Settings;
-use crate::error::Result;
 use crate::sys::variable;
 
 /// What every job reads and none changes.

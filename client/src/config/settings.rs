@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::budget::ListBudget;
 use super::config_edit::{EditableFile, set_value};
-use crate::error::Result;
+use super::error::Result;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

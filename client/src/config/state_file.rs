@@ -7,7 +7,7 @@ use mcpdepot_manifests::text::Diagnostic;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Fault, Result};
+use super::error::{ConfigFileError, Result};
 use crate::sys::{atomic, unless_missing};
 
 /// The format of every JSON file that the client keeps.
@@ -38,7 +38,7 @@ pub(crate) fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T
             .suggest("mend or remove it")
     };
     if serde_json::from_slice::<Mark>(bytes).map_err(damaged)?.format > FORMAT {
-        return Err(Fault::Newer(path.to_owned()));
+        return Err(ConfigFileError::Newer(path.to_owned()));
     }
     Ok(serde_json::from_slice(bytes).map_err(damaged)?)
 }

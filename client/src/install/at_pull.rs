@@ -7,11 +7,11 @@ use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
 use mcpdepot_manifests::connector::{Connector, Platform};
 
+use super::error::Result;
 use super::python::{PYLOCK, PYPROJECT, REQUIREMENTS, UV_LOCK};
 use super::{Dependencies, Installer};
 use crate::cache::{Cache, IntegrityCheck};
 use crate::config::Config;
-use crate::error::Result;
 use crate::runtime::RuntimeRequirement;
 use crate::sys::{tree, unless_missing};
 
@@ -80,7 +80,7 @@ pub(crate) async fn install_missing(
         let (layer, _, file) = cache.pack_layer(stage.path(), &entries)?;
         cache.save_install(&key, layer.clone(), file).map(|()| Some(layer))
     };
-    cache.with(save).await
+    Ok(cache.with(save).await?)
 }
 
 /// Names an install by everything that it could read. A dependency can be a path to any of the

@@ -21,10 +21,10 @@ use tokio::time::Instant;
 
 pub(crate) use self::at_pull::{Unpacked, install_missing};
 pub(crate) use self::error::InstallError;
+use self::error::Result;
 pub(crate) use self::python::{PYLOCK, PYPROJECT, Requirements, UV_LOCK};
 use crate::config::Config;
-use crate::error::{Fault, Result};
-use crate::run::MissingRequirement;
+
 use crate::runtime::{Interpreter, Language, RuntimeRequirement, Runtimes, search, this_machine};
 use crate::sys::process;
 
@@ -88,7 +88,7 @@ impl<'a> Installer<'a> {
     ) -> Result<Self> {
         let mut target = target.unwrap_or(this_machine()).clone();
         if !allowed.is_empty() && !target.same_machine(this_machine()) {
-            return Err(InstallError::ScriptsElsewhere(target).into());
+            return Err(InstallError::ScriptsElsewhere(target.into()));
         } else if target.os == "linux" && target.libc.is_none() {
             target.libc = Some("glibc".to_owned());
         }
@@ -104,16 +104,14 @@ impl<'a> Installer<'a> {
             Err(mut missing) if builds_nothing && !missing.others.is_empty() => {
                 Ok(missing.others.remove(0))
             }
-            found => {
-                found.map_err(|missing| Fault::Needs(vec![MissingRequirement::Runtime(missing)]))
-            }
+            found => found.map_err(InstallError::NoRuntime),
         }
     }
 
     /// A command for npm or uv, which has the user's own settings for indexes and proxies.
     fn tool(&self, name: &'static str, beside: Option<&Path>) -> Result<Command> {
         if self.config.offline {
-            return Err(InstallError::Offline.into());
+            return Err(InstallError::Offline);
         }
         let program = search::program(name, beside).ok_or(InstallError::NoTool(name))?;
         let mut command = Command::new(program);
@@ -136,12 +134,12 @@ impl<'a> Installer<'a> {
     ) -> Result<()> {
         let finished = process::run(command, self.deadline).await?;
         let output = finished.output();
-        Err(Fault::from(match finished.status {
+        Err(match finished.status {
             _ if finished.succeeded() => return Ok(()),
             Some(status) => InstallError::Failed { step, status, output, hint },
             None => {
                 InstallError::TimedOut { step, limit: self.config.settings.install_timeout, output }
             }
-        }))
+        })
     }
 }

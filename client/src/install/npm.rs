@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::process::Command;
 
-use super::{InstallError, Installer};
-use crate::error::{Fault, Result};
+use super::Installer;
+use super::error::{InstallError, Result};
 use crate::runtime::{Interpreter, search};
 use crate::sys::{atomic, blocking, tree};
 
@@ -85,7 +85,7 @@ impl Installer<'_> {
                 .expect("the pattern is a constant")
         });
         if !SPEC.is_match(spec) {
-            return Err(InstallError::NotAName(spec.to_owned()).into());
+            return Err(InstallError::NotAName(spec.to_owned()));
         }
         let (packed, unpacked) = (work.join("packed"), work.join("unpacked"));
         [&packed, &unpacked].into_iter().try_for_each(fs_err::create_dir)?;
@@ -97,11 +97,14 @@ impl Installer<'_> {
 
         let only = |folder: &Path| {
             let first = fs_err::read_dir(folder)?.next();
-            Ok::<_, Fault>(first.ok_or(std::io::Error::other("npm fetched nothing"))??.path())
+            Ok::<_, InstallError>(
+                first.ok_or(std::io::Error::other("npm fetched nothing"))??.path(),
+            )
         };
         let (tarball, limits) = (fs_err::File::open(only(&packed)?)?, self.config.settings.limits);
         let into = tree::open(&unpacked)?;
-        blocking(move || archive::unpack([tarball], &into, &limits).map_err(Fault::Unpack)).await?;
+        blocking(move || archive::unpack([tarball], &into, &limits).map_err(InstallError::Unpack))
+            .await?;
         only(&unpacked)
     }
 

@@ -13,9 +13,9 @@ use regex::Regex;
 use serde::Deserialize;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
+use super::Installer;
+use super::error::{InstallError, Result};
 use super::python::{PYLOCK, REQUIREMENTS, UV_LOCK, WHEELS_HINT};
-use super::{InstallError, Installer};
-use crate::error::{Fault, Result};
 use crate::runtime::{Interpreter, Language, RuntimeRequirement};
 use crate::sys::tree;
 
@@ -152,7 +152,9 @@ impl Installer<'_> {
         loop {
             let python = match self.interpreter(wanted.clone()).await {
                 Ok(python) if wanted.allows(&python.version) == Some(true) => python,
-                other => return Err(first_failure.or(other.err()).unwrap_or(Fault::NotStartable)),
+                other => {
+                    return Err(first_failure.or(other.err()).unwrap_or(InstallError::NoPython));
+                }
             };
             match self
                 .pip_install(&python, &release.work, &listed, stage, &["--no-deps".as_ref()])

@@ -10,9 +10,9 @@ use mcpdepot_manifests::connector::{Connector, Template};
 use mcpdepot_manifests::text::TextFile;
 use tokio::process::Command;
 
+use super::error::Result;
 use super::requirements::{self, List};
 use super::{InstallError, Installer};
-use crate::error::Result;
 use crate::runtime::{Interpreter, python_version, this_machine};
 use crate::sys::tree;
 
@@ -129,7 +129,7 @@ impl Installer<'_> {
         if let Some(system) = system {
             uv.args(["--python-platform", &format!("{cpu}-{system}")]);
         } else if !target.same_machine(this_machine()) {
-            return Err(InstallError::NoTriple(target.clone()).into());
+            return Err(InstallError::NoTriple(target.clone().into()));
         }
         let other = target.abi.as_deref().filter(|abi| *abi != python.abi).and_then(python_version);
         uv.args(other.iter().flat_map(|version| ["--python-version", version]));

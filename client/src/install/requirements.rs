@@ -8,7 +8,7 @@ use std::path::Path;
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
 use super::InstallError;
-use crate::error::Result;
+use super::error::Result;
 
 /// All that a stranger's list may have. `--no-binary` would build a package.
 const HARMLESS: [&str; 4] = ["--hash", "-i", "--index-url", "--extra-index-url"];
@@ -51,7 +51,7 @@ impl List {
                 {
                     pending.push(path.with_file_name(name));
                 } else if let Some(option) = refused {
-                    return Err(InstallError::Option(option.to_owned()).into());
+                    return Err(InstallError::Option(option.to_owned()));
                 } else if let Some(name) =
                     value_of(line, ["-c", "--constraint"]).filter(|name| !name.contains("://"))
                 {

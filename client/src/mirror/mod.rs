@@ -1,5 +1,6 @@
 //! Mirroring: the one graph copy, between any two of a registry, a part of one, and an OCI layout.
 
+mod error;
 mod layout;
 mod location;
 mod progress;
@@ -8,12 +9,13 @@ mod stats;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::{StreamExt, stream};
-use mcpdepot_manifests::{Digest, NameError, Namespace, Reference, Repository, Tag};
+use mcpdepot_manifests::{Namespace, Reference, Repository, Tag};
 
+pub(crate) use self::error::MirrorError;
+use self::error::Result;
 use self::layout::Layout;
 use self::location::Subset;
 pub(crate) use self::location::{Filter, Location, Pattern};
@@ -22,54 +24,11 @@ use self::repository::RepositoryPair;
 use self::stats::Stats;
 pub(crate) use self::stats::Summary;
 use self::store::Store;
-use crate::config::Config;
-use crate::error::{Fault, Result};
+use crate::config::{Config, Explain};
 use crate::oci::{Connection, Credential, Registries};
 
 /// With four blobs each, they stay below the number of uploads that our server lets a user open.
 const PARALLEL_REPOSITORIES: usize = 16;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum MirrorError {
-    #[error("the target has this version as {target_has}, and not {source_has}; it was left alone")]
-    VersionDiffers { source_has: Digest, target_has: Digest },
-    #[error(
-        "the target's namespace {0} is public, and this may be private; --public copies it even so"
-    )]
-    WouldExpose(Namespace),
-    #[error("the source has no tag {0}")]
-    NoSuchTag(Tag),
-    #[error(
-        "the source has no such repository, or nothing in it; a namespace is written HOST/NAME/"
-    )]
-    Empty,
-    #[error("the source is a pull-through cache, which cannot tell what has been deleted")]
-    PruneByCache,
-    #[error(
-        "the source has lost the history that was mirrored; if it is right as it is now, pass --full"
-    )]
-    PruneAfterLostHistory,
-    #[error("a layout cannot be compressed; name it FILE.tar")]
-    Compressed,
-    #[error(
-        "several repositories of the source would all become {0}; a namespace is written HOST/NAME/"
-    )]
-    Several(Repository),
-    #[error("the target names the tag {0}, so the source has to name one too")]
-    OneTag(Tag),
-    #[error(
-        "the layout does not name its repository, so the target has to: HOST/NAMESPACE/mcp/NAME"
-    )]
-    Unnamed,
-    #[error("{} is not an OCI image layout, or not all of one", .0.display())]
-    NotLayout(PathBuf),
-    #[error("another mirror is writing to {}", .0.display())]
-    Busy(PathBuf),
-    #[error("the layout lacks {0}")]
-    MissingBlob(Digest),
-    #[error(transparent)]
-    Name(NameError),
-}
 
 /// What to mirror, and how.
 pub(crate) struct MirrorOptions {
@@ -184,8 +143,8 @@ impl<'a> Mirror<'a> {
                     .copy_all()
                     .await
             };
-            if let Err(fault) = copied.await {
-                stats.summary().failures.insert(reference.to_string(), fault.causes().join(": "));
+            if let Err(error) = copied.await {
+                stats.summary().failures.insert(reference.to_string(), error.full_message());
             }
         }
         if !self.options.dry_run {
@@ -207,10 +166,10 @@ impl<'a> Mirror<'a> {
             (Location::Layout(path), _)
                 if path.extension().is_some_and(|end| end == "gz" || end == "tgz") =>
             {
-                return Err(MirrorError::Compressed.into());
+                return Err(MirrorError::Compressed);
             }
             (Location::Layout(path), _) if writing.is_none() && !path.exists() => {
-                return Err(MirrorError::NotLayout(path.clone()).into());
+                return Err(MirrorError::NotLayout(path.clone()));
             }
             (Location::Layout(path), _) => {
                 return Ok(Store::Layout(Arc::new(Layout::open(
@@ -248,7 +207,7 @@ impl Run<'_> {
             .collect::<Result<BTreeMap<_, _>>>()?;
         let mut taken = BTreeSet::new();
         if let Some(name) = pairs.values().find(|name| !taken.insert(*name)) {
-            return Err(MirrorError::Several(name.clone()).into());
+            return Err(MirrorError::Several(name.clone()));
         } else if is_all && pairs.is_empty() {
             self.warn_once(
                 "the source shows nothing that matches; what is private there needs a login",
@@ -260,8 +219,8 @@ impl Run<'_> {
         let mirror_one = |(from, to): (Repository, Repository)| async move {
             let succeeded = match RepositoryPair::read(self, &from, &to).await {
                 Ok(pair) => pair.reconcile().await,
-                Err(fault) => {
-                    self.fail(from.to_string(), &fault);
+                Err(error) => {
+                    self.fail(from.to_string(), &error);
                     false
                 }
             };
@@ -285,7 +244,7 @@ impl Run<'_> {
             ([None, Some(name)], _) | ([None], Subset::Repository { name, .. }) => {
                 layout.assign_unnamed_entries(name)
             }
-            ([None], _) => return Err(MirrorError::Unnamed.into()),
+            ([None], _) => return Err(MirrorError::Unnamed),
             ([None, ..], _) => {
                 self.warn_once("some entries of the layout name no repository, and are left out")
             }
@@ -353,7 +312,7 @@ impl Run<'_> {
         } else if !checked_namespaces.contains(&namespace) {
             match connection.find_namespace(&namespace).await? {
                 Some(details) if !details.private => {
-                    return Err(MirrorError::WouldExpose(namespace).into());
+                    return Err(MirrorError::WouldExpose(namespace));
                 }
                 None if !self.options.dry_run && connection.ensure_private(&namespace).await? => {
                     self.config.reporter.note(&format!("Created the private namespace {namespace}; --public would have left it public."));
@@ -365,8 +324,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn fail(&self, name: String, fault: &Fault) {
-        self.stats.summary().failures.insert(name, fault.causes().join(": "));
+    fn fail(&self, name: String, error: &MirrorError) {
+        self.stats.summary().failures.insert(name, error.full_message());
     }
 
     fn warn_once(&self, warning: &'static str) {

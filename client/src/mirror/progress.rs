@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use mcpdepot_manifests::{Digest, Repository};
 use serde::{Deserialize, Serialize};
 
+use super::error::Result;
 use super::location::Subset;
 use super::store::Store;
 use super::{MirrorError, Run};
 use crate::config::state_file;
-use crate::error::Result;
 use crate::oci::RepositoryAccess;
 use crate::sys::atomic;
 
@@ -61,7 +61,7 @@ impl Run<'_> {
             if let Some(cursor) = cursor { self.source.changes_since(cursor).await? } else { None };
         let is_ours = matches!(&self.source, Store::Registry(source) if source.is_ours());
         if self.options.prune && is_ours && cursor.is_some() && changed.is_none() {
-            return Err(MirrorError::PruneAfterLostHistory.into());
+            return Err(MirrorError::PruneAfterLostHistory);
         }
         let changed_on_target =
             if changed.is_some() { self.changed_on_target(progress).await? } else { None };

@@ -10,8 +10,8 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Tag};
 use serde::Serialize;
 
+use super::error::{MirrorError, Result};
 use super::repository::MirrorRepository;
-use crate::error::{Fault, Result};
 
 /// What one run did, or in a dry run would do.
 #[derive(Default, Serialize)]
@@ -63,7 +63,7 @@ pub(super) struct CountingTarget<'a> {
 }
 
 #[async_trait]
-impl Target<Fault> for CountingTarget<'_> {
+impl Target<MirrorError> for CountingTarget<'_> {
     async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
         let has = self.endpoint.has_blob(blob).await?;
         if has {
@@ -77,7 +77,7 @@ impl Target<Fault> for CountingTarget<'_> {
         Ok(has)
     }
 
-    async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
+    async fn put_blob(&self, blob: &Blob<'_, MirrorError>) -> Result<()> {
         let Descriptor { digest, size, .. } = blob.descriptor;
         let place = self.stats.location(digest);
         let mut location = place.lock().await;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use mcpdepot_manifests::api::{FEED_NOW, Feed, FeedItem};
 use mcpdepot_manifests::{Namespace, Repository};
 
+use super::error::Result;
 use super::layout::{Layout, LayoutRepository};
 use super::repository::MirrorRepository;
-use crate::error::Result;
 use crate::oci::{Connection, RemoteRepository, RepositoryAccess, unless_absent};
 use crate::sys::blocking;
 
@@ -50,7 +50,7 @@ impl Store {
 
     pub(super) async fn repositories(&self) -> Result<Vec<Repository>> {
         match self {
-            Self::Registry(connection) => connection.catalog().await,
+            Self::Registry(connection) => Ok(connection.catalog().await?),
             Self::Layout(layout) => Ok(layout.repositories().into_iter().flatten().collect()),
         }
     }

@@ -12,9 +12,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::connection::{Connection, RegistryKind, header_safe};
-use super::error::Failure;
+use super::error::Result;
+use super::failure::Failure;
 use super::retry::{retry, within};
-use crate::error::Result;
 
 /// Collecting, scrubbing and backing up take as long as the store is large.
 const JOB_TIMEOUT: Duration = Duration::from_hours(24);
@@ -42,7 +42,7 @@ impl Connection {
             self.json(self.send(self.api(Method::GET, path)?.query(query), self.timeout()).await?)
                 .await
         };
-        retry(get).await.map_err(|failure| self.fault(failure))
+        retry(get).await.map_err(|failure| self.error(failure))
     }
 
     /// A call that changes something, and so is never repeated.
@@ -56,7 +56,7 @@ impl Connection {
         let call = async {
             self.json(self.send(self.api(method, path)?.json(body), timeout).await?).await
         };
-        call.await.map_err(|failure| self.fault(failure))
+        call.await.map_err(|failure| self.error(failure))
     }
 
     /// A body of any length.
@@ -65,7 +65,7 @@ impl Connection {
         path: &str,
     ) -> Result<impl Stream<Item = io::Result<Bytes>> + use<>> {
         let start = async { self.send(self.api(Method::GET, path)?, self.timeout()).await };
-        let response = start.await.map_err(|failure| self.fault(failure))?;
+        let response = start.await.map_err(|failure| self.error(failure))?;
         Ok(stream::try_unfold(response, |mut response| async {
             let chunk = tokio::time::timeout(JOB_TIMEOUT, response.chunk()).await?;
             Ok(chunk.map_err(io::Error::other)?.map(|chunk| (chunk, response)))
@@ -84,7 +84,7 @@ impl Connection {
                 within(self.timeout(), oci.auth(&image, &auth, RegistryOperation::Pull)).await?;
             self.send(self.authorized(self.http.get(self.url("/v2/")), token), self.timeout()).await
         };
-        retry(check).await.map(|_| None).map_err(|failure| self.fault(failure))
+        retry(check).await.map(|_| None).map_err(|failure| self.error(failure))
     }
 
     /// Adds a Bearer `token` if there is one, or else our credential.

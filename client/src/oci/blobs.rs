@@ -4,16 +4,16 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::graph::{Blob, Chunks};
 use mcpdepot_manifests::oci::Descriptor;
-use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::verify::{Verifier, VerifyError};
 use oci_distribution::client::{BlobResponse, SizedStream};
 use tokio::sync::mpsc;
 
-use super::error::Failure;
+use super::error::{OciError, Result};
+use super::failure::Failure;
 use super::repository::{RemoteRepository, WRITE_TIMEOUT_FACTOR};
 use super::retry::{Retries, within};
-use crate::error::{Fault, Result};
 
-/// A download that has come this much further since its last fault gets its retries back.
+/// A download that has come this much further since its last error gets its retries back.
 const PROGRESS_THAT_RESETS_RETRIES: u64 = 1 << 20;
 
 struct Download {
@@ -75,7 +75,7 @@ impl Download {
 
 impl RemoteRepository {
     /// A blob's bytes from `offset` on, across broken connections.
-    pub(super) fn download(&self, blob: &Descriptor, offset: u64) -> Chunks<Fault> {
+    pub(crate) fn download(&self, blob: &Descriptor, offset: u64) -> Chunks<OciError> {
         let download = Download {
             remote: self.clone(),
             blob: blob.clone(),
@@ -87,7 +87,7 @@ impl RemoteRepository {
         let chunks = stream::try_unfold(download, |mut download| async {
             match download.next().await {
                 Ok(chunk) => Ok(chunk.map(|chunk| (chunk, download))),
-                Err(failure) => Err(download.remote.connection.fault(failure)),
+                Err(failure) => Err(download.remote.connection.error(failure)),
             }
         });
         chunks.boxed()
@@ -107,16 +107,22 @@ impl RemoteRepository {
         })
     }
 
-    pub(super) async fn upload(&self, blob: &Blob<'_, Fault>) -> Result<()> {
+    pub(super) async fn upload<E>(&self, blob: &Blob<'_, E>) -> Result<(), E>
+    where
+        E: From<OciError> + From<VerifyError> + Send + 'static,
+    {
         let mut retries = Retries::default();
         while let Err(failure) = self.try_upload(blob).await? {
-            retries.pause(failure).await.map_err(|failure| self.connection.fault(failure))?;
+            retries.pause(failure).await.map_err(|failure| self.connection.error(failure))?;
         }
         Ok(())
     }
 
     /// The outer error is the source's, and the inner one the registry's.
-    async fn try_upload(&self, blob: &Blob<'_, Fault>) -> Result<Result<(), Failure>> {
+    async fn try_upload<E>(&self, blob: &Blob<'_, E>) -> Result<Result<(), Failure>, E>
+    where
+        E: From<VerifyError> + Send + 'static,
+    {
         let (descriptor, timeout) = (blob.descriptor, self.connection.timeout());
         let mut chunks = blob.open(Verifier::new(descriptor)).await?;
         let (sender, mut receiver) = mpsc::channel(1);

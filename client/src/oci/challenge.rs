@@ -8,10 +8,10 @@ use reqwest::{Method, Response, StatusCode, Url, header};
 use serde::Deserialize;
 
 use super::connection::{Connection, header_safe, header_text};
-use super::error::Failure;
+use super::error::Result;
+use super::failure::Failure;
 use super::repository::RemoteRepository;
 use super::retry::within;
-use crate::error::Result;
 
 impl Connection {
     /// Sends a request with our credential, and again with a token if the registry asks for one.

@@ -12,10 +12,10 @@ use reqwest::{RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 
 use super::credentials::Credential;
-use super::error::{Failure, RegistryError};
+use super::error::{OciError, Result};
+use super::failure::{Failure, RegistryError};
 use super::retry::{Retries, within};
 use crate::config::{Config, ListBudget};
-use crate::error::{Fault, Result};
 
 pub(crate) const USER_AGENT: &str = concat!("mcpdepot/", env!("CARGO_PKG_VERSION"));
 const MAX_ERROR_SIZE: u64 = 64 * 1024;
@@ -50,7 +50,7 @@ impl Connection {
     /// Finds out what kind of registry this is, anonymously.
     pub(crate) async fn open(config: &Arc<Config>, registry: &Registry) -> Result<Self> {
         if config.offline {
-            return Err(Fault::Offline);
+            return Err(OciError::Offline);
         }
         let named = registry.clone();
         let spare = thread::Builder::new().spawn(move || new_oci_client(&named))?;
@@ -120,7 +120,7 @@ impl Connection {
         self.config.settings.timeout
     }
 
-    pub(super) fn fault(&self, failure: Failure) -> Fault {
+    pub(super) fn error(&self, failure: Failure) -> OciError {
         RegistryError { registry: self.registry.clone(), failure }.into()
     }
 

@@ -8,8 +8,8 @@ use mcpdepot_manifests::api::{Scope, Time};
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use serde::{Deserialize, Serialize};
 
+use super::error::Result;
 use crate::config::{Home, Secret, state_file};
-use crate::error::Result;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Credential {
@@ -67,11 +67,11 @@ impl Credential {
         registry: &Registry,
         new: Option<Self>,
     ) -> Result<Option<Self>> {
-        state_file::update(&home.credentials(), |saved: &mut Saved| {
+        Ok(state_file::update(&home.credentials(), |saved: &mut Saved| {
             let old = saved.registries.remove(&registry.canonical());
             saved.registries.extend(new.map(|new| (registry.canonical(), new)));
             old
-        })
+        })?)
     }
 
     /// What `docker login` saved. `Err` says why something that is there cannot be used.

@@ -1,204 +1,88 @@
-//! How a request to a registry fails, and whether that may pass.
+//! Errors from talking to a registry.
 
-use std::error::Error;
-use std::time::Duration;
-use std::{fmt, io};
+use std::io;
+use std::path::PathBuf;
 
-use mcpdepot_manifests::Registry;
-use oci_distribution::errors::{OciDistributionError, OciEnvelope, OciErrorCode};
+use mcpdepot_manifests::Namespace;
+use mcpdepot_manifests::graph::TooLarge;
+use mcpdepot_manifests::oci::ManifestError;
+use mcpdepot_manifests::text::Diagnostic;
+use mcpdepot_manifests::verify::VerifyError;
 
-type Source = Box<dyn Error + Send + Sync>;
+use super::RegistryError;
+use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
 
-#[derive(Debug)]
-pub(crate) struct RegistryError {
-    pub(super) registry: Registry,
-    pub(super) failure: Failure,
+pub(crate) type Result<T, E = OciError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OciError {
+    #[error(transparent)]
+    Registry(Box<RegistryError>),
+    #[error("this needs the registry, and --offline forbids that")]
+    Offline,
+    #[error("the namespace {0} is public, so nothing was uploaded")]
+    NamespaceIsPublic(Namespace),
+    #[error("{} is not a usable ed25519 key in OpenSSH's format: {cause}", .file.display())]
+    Key { file: PathBuf, cause: String },
+    #[error(transparent)]
+    Verify(#[from] VerifyError),
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
+    #[error(transparent)]
+    File(#[from] ConfigFileError),
+    #[error(transparent)]
+    Diagnostic(#[from] Diagnostic),
+    #[error(transparent)]
+    Io(#[from] io::Error),
 }
 
-#[derive(Debug)]
-pub(super) enum Failure {
-    /// No answer came, or it broke off.
-    Network(Source),
-    Silent(Duration),
-    Answer {
-        status: u16,
-        code: String,
-        message: String,
-        retry_after: Option<Duration>,
-    },
-    /// The answer is not what the protocol allows.
-    Protocol(String),
-    /// Only our own registry has what was asked for.
-    NotOurs,
-}
-
-impl Failure {
-    /// An error response, which may or may not be in the specification's form.
-    pub(super) fn answer(status: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
-        let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
-        let field = |name: &str| json["errors"][0][name].as_str().unwrap_or_default().to_owned();
-        let mut message = field("message");
-        message.truncate(message.floor_char_boundary(2000));
-        Self::Answer { status, code: field("code"), message, retry_after }
-    }
-
-    /// Whether the same request may well work in a moment.
-    pub(super) fn is_retryable(&self) -> bool {
+impl Explain for OciError {
+    fn explain(&self) -> Explanation {
         match self {
-            Self::Silent(_) => true,
-            Self::Answer { status, .. } => matches!(status, 408 | 429 | 500 | 502 | 503 | 504),
-            // A bad certificate or a redirect loop will be the same next time.
-            Self::Network(source) => !causes(&**source).any(|cause| {
-                cause.downcast_ref().is_some_and(reqwest::Error::is_redirect) || is_tls(cause)
-            }),
-            Self::Protocol(_) | Self::NotOurs => false,
-        }
-    }
-
-    /// Whether no connection was made at all.
-    pub(super) fn is_unreachable(&self) -> bool {
-        let Self::Network(source) = self else { return false };
-        causes(&**source).any(|cause| cause.downcast_ref().is_some_and(reqwest::Error::is_connect))
-    }
-}
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    // An `io::Error` leaves the error that it wraps out of the chain.
-    std::iter::successors(Some(error), |&error| {
-        match error.downcast_ref().map(io::Error::get_ref) {
-            Some(Some(inner)) => Some(inner as &dyn Error),
-            _ => error.source(),
-        }
-    })
-}
-
-fn is_tls(cause: &(dyn Error + 'static)) -> bool {
-    cause
-        .downcast_ref::<io::Error>()
-        .is_some_and(|error| error.kind() == io::ErrorKind::InvalidData)
-}
-
-impl From<reqwest::Error> for Failure {
-    fn from(error: reqwest::Error) -> Self {
-        match error.status() {
-            Some(status) => Self::answer(status.as_u16(), b"", None),
-            None if error.is_builder() => {
-                Self::Protocol(format!("cannot make the request: {error}"))
-            }
-            // A redirect's URL may hold a signature.
-            None => Self::Network(error.without_url().into()),
+            Self::Registry(error) => error.kind().optional_hint(error.hint()),
+            Self::Offline => ErrorKind::Offline.no_hint(),
+            Self::NamespaceIsPublic(name) => ErrorKind::Conflict
+                .hint(format!("`mcpdepot namespace set {name} --private` hides all of it")),
+            Self::Key { .. } => ErrorKind::InvalidInput
+                .hint("`ssh-keygen -t ed25519` makes one, and so does `login --key` alone"),
+            Self::Verify(error) => error.explain(),
+            Self::Manifest(error) => error.explain(),
+            Self::TooLarge(error) => error.explain(),
+            Self::File(error) => error.explain(),
+            Self::Diagnostic(error) => error.explain(),
+            Self::Io(error) => error.explain(),
         }
     }
 }
 
-impl From<OciDistributionError> for Failure {
-    fn from(error: OciDistributionError) -> Self {
-        use OciDistributionError as Oci;
-        match error {
-            Oci::RequestError(error) => error.into(),
-            Oci::ServerError { code, message, .. } => Self::answer(code, message.as_bytes(), None),
-            Oci::AuthenticationFailure(body) => Self::answer(401, body.as_bytes(), None),
-            Oci::UnauthorizedError { .. } => Self::answer(401, b"", None),
-            // The crate keeps the body of a 4xx, but not its status.
-            Oci::RegistryError { envelope, .. } => {
-                let body = serde_json::to_vec(&envelope).unwrap_or_default();
-                Self::answer(likely_status(&envelope), &body, None)
-            }
-            other => Self::Protocol(other.to_string()),
-        }
+impl From<RegistryError> for OciError {
+    fn from(error: RegistryError) -> Self {
+        Self::Registry(Box::new(error))
     }
 }
 
-fn likely_status(envelope: &OciEnvelope) -> u16 {
-    match envelope.errors.first().map(|error| &error.code) {
-        Some(OciErrorCode::Toomanyrequests) => 429,
-        Some(OciErrorCode::Denied) => 403,
-        Some(OciErrorCode::BlobUnknown | OciErrorCode::NameUnknown) => 404,
-        _ => 400,
+/// An error type that may hold a failed request to a registry.
+pub(crate) trait FromRegistry: Sized {
+    fn registry_error(&self) -> Option<&RegistryError>;
+
+    /// Whether a registry answered 404.
+    fn is_not_found(&self) -> bool {
+        self.registry_error().is_some_and(RegistryError::is_not_found)
     }
 }
 
-impl RegistryError {
-    pub(crate) fn is_not_found(&self) -> bool {
-        matches!(self.failure, Failure::Answer { status: 404, .. })
-    }
-
-    pub(crate) fn is_conflict(&self) -> bool {
-        matches!(self.failure, Failure::Answer { status: 409, .. })
-    }
-
-    /// Whether the registry itself says that it lacks a repository. Any proxy can answer 404.
-    pub(crate) fn is_unknown_name(&self) -> bool {
-        matches!(&self.failure, Failure::Answer { status: 404, code, .. } if code == "NAME_UNKNOWN")
-    }
-
-    /// Whether it does not show something, which a registry also answers for what it lacks.
-    pub(crate) fn is_missing_or_forbidden(&self) -> bool {
-        matches!(self.failure, Failure::Answer { status: 401 | 403 | 404, .. })
-    }
-
-    pub(crate) fn hint(&self) -> Option<String> {
-        let registry = &self.registry;
-        Some(match &self.failure {
-            Failure::Network(source) if causes(&**source).any(is_tls) => {
-                "if it speaks plain HTTP, pass --insecure; for a private CA, set SSL_CERT_FILE"
-                    .into()
-            }
-            failure if failure.is_unreachable() && registry.is_loopback() => {
-                "start it with `mcpdepot serve`, or name another with --registry; \
-                 --offline uses the cache"
-                    .into()
-            }
-            Failure::Network(_) => {
-                "check the address and your network; --offline uses the cache".into()
-            }
-            Failure::Silent(_) => "try again, or raise `timeout` in settings.toml".into(),
-            Failure::Answer { code, message, .. } if code == "KEY_PENDING" => {
-                let key = message.split(' ').find(|word| word.starts_with("SHA256:"))?;
-                format!("ask them to run `mcpdepot admin key approve {key}`, then log in again")
-            }
-            Failure::Answer { status: 401, .. } => {
-                format!("log in with `mcpdepot login {registry}`")
-            }
-            Failure::Answer { retry_after: Some(wait), .. } => {
-                format!("try again in {}", humantime::format_duration(*wait))
-            }
-            _ => return None,
-        })
+impl FromRegistry for OciError {
+    fn registry_error(&self) -> Option<&RegistryError> {
+        if let Self::Registry(error) = self { Some(error) } else { None }
     }
 }
 
-impl fmt::Display for RegistryError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let registry = &self.registry;
-        match &self.failure {
-            Failure::Network(source) => {
-                let what = if self.failure.is_unreachable() {
-                    "cannot reach"
-                } else {
-                    "lost the connection to"
-                };
-                let root = causes(&**source).last().map(ToString::to_string).unwrap_or_default();
-                write!(f, "{what} {registry}: {root}")
-            }
-            Failure::Silent(time) => {
-                write!(
-                    f,
-                    "{registry} timed out: no answer for {}",
-                    humantime::format_duration(*time)
-                )
-            }
-            Failure::Answer { status, message, .. } => {
-                let status = reqwest::StatusCode::from_u16(*status).map_err(|_| fmt::Error)?;
-                let colon = if message.is_empty() { "" } else { ": " };
-                write!(f, "{registry} answered {status}{colon}{message}")
-            }
-            Failure::Protocol(what) => write!(f, "{registry}: {what}"),
-            Failure::NotOurs => {
-                write!(f, "{registry} is not an mcpdepot registry, and has no such feature")
-            }
-        }
+/// Turns a registry's 404 into `None`.
+pub(crate) fn unless_absent<T, E: FromRegistry>(result: Result<T, E>) -> Result<Option<T>, E> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        result => result.map(Some),
     }
 }
-
-impl Error for RegistryError {}

@@ -1,17 +1,16 @@
 //! A registry's lists: repositories, tags and referrers.
 
 use mcpdepot_manifests::api::Contents;
-use mcpdepot_manifests::graph::Target;
 use mcpdepot_manifests::oci::{self, Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 use reqwest::{Method, Response, Url, header};
 use serde::Deserialize;
 
 use super::connection::{Connection, header_text};
-use super::error::Failure;
+use super::error::{Result, unless_absent};
+use super::failure::Failure;
 use super::repository::{RemoteRepository, claimed_digest};
 use super::retry::{retry, within};
-use crate::error::{Fault, Result};
 
 const MAX_PAGES: usize = 10_000;
 
@@ -42,14 +41,14 @@ impl Connection {
                 let mut left = budget;
                 Ok((next.transpose()?, self.page::<Page>(response, &mut left).await?, left))
             };
-            let (next, page, left) = retry(fetch).await.map_err(|failure| self.fault(failure))?;
+            let (next, page, left) = retry(fetch).await.map_err(|failure| self.error(failure))?;
             budget = left;
             names.extend(page.repositories.into_iter().flatten());
             manifests.extend(page.manifests.into_iter().flatten());
             let Some(next) = next else { return Ok((names, manifests)) };
             url = next;
         }
-        Err(self.fault(Failure::Protocol("its list does not end".to_owned())))
+        Err(self.error(Failure::Protocol("its list does not end".to_owned())))
     }
 
     /// Every repository that we may read.
@@ -84,7 +83,7 @@ impl RemoteRepository {
         }
     }
 
-    async fn head(&self, rest: &str) -> Result<Response> {
+    pub(super) async fn head(&self, rest: &str) -> Result<Response> {
         let url = self.url(rest);
         self.retrying(|| async {
             let request = self
@@ -112,7 +111,7 @@ impl RemoteRepository {
         let head = self.head(&format!("blobs/{digest}")).await?;
         let size = header_text(&head, header::CONTENT_LENGTH).and_then(|size| size.parse().ok());
         size.ok_or_else(|| {
-            self.connection.fault(Failure::Protocol("it does not say how large a blob is".into()))
+            self.connection.error(Failure::Protocol("it does not say how large a blob is".into()))
         })
     }
 
@@ -151,15 +150,8 @@ impl RemoteRepository {
             return Ok(());
         }
         listed.push(referrer.descriptor());
-        self.put_manifest(&Manifest::index(listed), Some(&Tag::for_referrers_of(subject))).await
-    }
-}
-
-/// `None` for a 404.
-pub(crate) fn unless_absent<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(Fault::Remote(error)) if error.is_not_found() => Ok(None),
-        result => result.map(Some),
+        let tag = Tag::for_referrers_of(subject);
+        self.upload_manifest(&Manifest::index(listed), Some(&tag)).await.map(drop)
     }
 }
 

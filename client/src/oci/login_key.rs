@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use mcpdepot_manifests::api::Challenge;
 use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey};
 
-use crate::error::{Fault, Result};
+use super::error::{OciError, Result};
 use crate::sys::atomic;
 
 /// An ed25519 key in OpenSSH's format.
@@ -20,11 +20,13 @@ impl LoginKey {
         let text = fs_err::read_to_string(&path)?;
         match PrivateKey::from_openssh(text.trim()) {
             Ok(key) if key.algorithm() == Algorithm::Ed25519 => Ok(Self { path, key }),
-            Ok(key) => Err(Fault::Key { file: path, cause: format!("it is {}", key.algorithm()) }),
-            Err(_) if text.starts_with("ssh-") => {
-                Err(Fault::Key { file: path, cause: "it is the public half".to_owned() })
+            Ok(key) => {
+                Err(OciError::Key { file: path, cause: format!("it is {}", key.algorithm()) })
             }
-            Err(error) => Err(Fault::Key { file: path, cause: error.to_string() }),
+            Err(_) if text.starts_with("ssh-") => {
+                Err(OciError::Key { file: path, cause: "it is the public half".to_owned() })
+            }
+            Err(error) => Err(OciError::Key { file: path, cause: error.to_string() }),
         }
     }
 
@@ -53,7 +55,7 @@ impl LoginKey {
         signature.and_then(|signed| signed.to_pem(LineEnding::LF)).map_err(|e| self.unusable(e))
     }
 
-    fn unusable(&self, cause: impl ToString) -> Fault {
-        Fault::Key { file: self.path.clone(), cause: cause.to_string() }
+    fn unusable(&self, cause: impl ToString) -> OciError {
+        OciError::Key { file: self.path.clone(), cause: cause.to_string() }
     }
 }

@@ -10,6 +10,7 @@ mod challenge;
 mod connection;
 mod credentials;
 mod error;
+mod failure;
 mod lists;
 mod login_key;
 mod namespaces;
@@ -20,8 +21,9 @@ mod upstream;
 
 pub(crate) use self::connection::{Connection, USER_AGENT};
 pub(crate) use self::credentials::Credential;
-pub(crate) use self::error::RegistryError;
-pub(crate) use self::lists::unless_absent;
+pub(crate) use self::error::{FromRegistry, OciError, unless_absent};
+pub(crate) use self::failure::RegistryError;
+
 pub(crate) use self::login_key::LoginKey;
 pub(crate) use self::registries::Registries;
 pub(crate) use self::repository::{RemoteRepository, RepositoryAccess};

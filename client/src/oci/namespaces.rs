@@ -5,8 +5,7 @@ use mcpdepot_manifests::api::{NamespaceChange, NamespaceDetails};
 use reqwest::Method;
 
 use super::connection::Connection;
-use super::lists::unless_absent;
-use crate::error::{Fault, Result};
+use super::error::{OciError, Result, unless_absent};
 
 impl Connection {
     pub(crate) async fn find_namespace(
@@ -21,7 +20,7 @@ impl Connection {
     pub(crate) async fn ensure_private(&self, namespace: &Namespace) -> Result<bool> {
         match self.find_namespace(namespace).await? {
             Some(details) if details.private => Ok(false),
-            Some(_) => Err(Fault::NamespaceIsPublic(namespace.clone())),
+            Some(_) => Err(OciError::NamespaceIsPublic(namespace.clone())),
             None => {
                 let change = NamespaceChange { private: Some(true), quota: None };
                 self.call::<NamespaceDetails>(

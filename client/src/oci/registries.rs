@@ -9,10 +9,10 @@ use reqwest::Method;
 
 use super::connection::Connection;
 use super::credentials::{Credential, Renewal};
+use super::error::{OciError, Result};
 use super::login_key::LoginKey;
 use super::{RemoteRepository, RepositoryAccess};
 use crate::config::Config;
-use crate::error::Result;
 use crate::sys::{blocking, variable};
 
 /// A key login is renewed this long before it ends, so that it outlasts the command in hand.
@@ -68,7 +68,8 @@ impl Registries {
         if registry.scheme() == "http" && !registry.is_loopback() && !self.config.insecure {
             return Ok(None);
         }
-        let docker = blocking(move || Ok(Credential::from_docker(&registry))).await?;
+        let docker =
+            blocking(move || Ok::<_, OciError>(Credential::from_docker(&registry))).await?;
         Ok(docker.unwrap_or_else(|why| {
             self.config
                 .reporter

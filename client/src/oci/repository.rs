@@ -4,18 +4,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use futures_util::{StreamExt, TryStreamExt};
 use mcpdepot_manifests::graph::{Blob, Chunks, Source, Target};
 use mcpdepot_manifests::oci::{self, Descriptor, Manifest};
-use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::verify::{Verifier, VerifyError};
 use mcpdepot_manifests::{Algorithm, Digest, Exceeded, Repository, Selector, Tag};
 use oci_distribution::RegistryOperation;
 use reqwest::{Method, RequestBuilder, header};
 use tokio::sync::Mutex;
 
 use super::connection::{Connection, RegistryKind, header_safe, header_text, warnings};
-use super::error::Failure;
+use super::error::{OciError, Result};
+use super::failure::Failure;
 use super::retry::{retry, within};
-use crate::error::{Fault, Result};
 
 /// A registry's token is good for at least a minute.
 const TOKEN_REUSE: Duration = Duration::from_secs(45);
@@ -50,7 +51,7 @@ impl RemoteRepository {
         repository: &Repository,
         access: RepositoryAccess,
     ) -> Result<Self> {
-        let oci = connection.oci_client().map_err(|failure| connection.fault(failure))?;
+        let oci = connection.oci_client().map_err(|failure| connection.error(failure))?;
         let image = connection.image(repository.as_str());
         Ok(Self {
             connection,
@@ -103,7 +104,7 @@ impl RemoteRepository {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        retry(attempt).await.map_err(|failure| self.connection.fault(failure))
+        retry(attempt).await.map_err(|failure| self.connection.error(failure))
     }
 
     /// The manifest that `selector` names. The user is shown what the registry warns of.
@@ -142,51 +143,25 @@ impl RemoteRepository {
         let algorithm = expected.map_or(Algorithm::Sha256, Digest::algorithm);
         Ok((Manifest::parse(bytes, content_type.as_deref(), algorithm)?, said))
     }
-}
 
-pub(super) fn claimed_digest(response: &reqwest::Response) -> Option<Digest> {
-    header_text(response, header::HeaderName::from_static("docker-content-digest"))?.parse().ok()
-}
-
-#[async_trait]
-impl Source<Fault> for RemoteRepository {
-    async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
+    pub(crate) async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
         Ok(self.fetch(&Selector::Digest(digest.clone())).await?.0)
     }
 
-    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<Fault>> {
-        Ok(self.download(blob, offset))
-    }
-}
-
-#[async_trait]
-impl Target<Fault> for RemoteRepository {
-    async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
-        self.retrying(|| async {
-            self.authenticate().await?;
-            within(
-                self.connection.timeout(),
-                self.oci.blob_exists(&self.image, blob.digest.as_str()),
-            )
-            .await
-        })
-        .await
-        .or_else(|fault| match &fault {
-            // A HEAD has no body to say why it was refused. The upload that follows will.
-            Fault::Remote(error)
-                if matches!(error.failure, Failure::Answer { status: 401 | 403, .. }) =>
-            {
-                Ok(false)
-            }
-            _ => Err(fault),
-        })
+    pub(crate) async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<()> {
+        let is_indexed = self.upload_manifest(manifest, tag).await?;
+        match manifest.subject().filter(|_| !is_indexed) {
+            Some(subject) => self.list_as_referrer(&subject.digest, manifest).await,
+            None => Ok(()),
+        }
     }
 
-    async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
-        self.upload(blob).await
-    }
-
-    async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<()> {
+    /// Returns whether the registry itself lists the manifest as a referrer of its subject.
+    pub(super) async fn upload_manifest(
+        &self,
+        manifest: &Manifest,
+        tag: Option<&Tag>,
+    ) -> Result<bool> {
         let url =
             self.url(&format!("manifests/{}", tag.map_or(manifest.digest().as_str(), Tag::as_str)));
         let put = || async {
@@ -194,10 +169,40 @@ impl Target<Fault> for RemoteRepository {
             let request = request.header(header::CONTENT_TYPE, manifest.media_type());
             self.connection.send(request, self.connection.timeout() * WRITE_TIMEOUT_FACTOR).await
         };
-        let indexed = self.retrying(put).await?.headers().contains_key("oci-subject");
-        match manifest.subject().filter(|_| !indexed) {
-            Some(subject) => self.list_as_referrer(&subject.digest, manifest).await,
-            None => Ok(()),
+        Ok(self.retrying(put).await?.headers().contains_key("oci-subject"))
+    }
+}
+
+pub(super) fn claimed_digest(response: &reqwest::Response) -> Option<Digest> {
+    header_text(response, header::HeaderName::from_static("docker-content-digest"))?.parse().ok()
+}
+
+#[async_trait]
+impl<E: From<OciError> + Send + 'static> Source<E> for RemoteRepository {
+    async fn manifest(&self, digest: &Digest) -> Result<Manifest, E> {
+        Ok(Self::manifest(self, digest).await?)
+    }
+
+    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<E>, E> {
+        Ok(self.download(blob, offset).err_into().boxed())
+    }
+}
+
+#[async_trait]
+impl<E: From<OciError> + From<VerifyError> + Send + 'static> Target<E> for RemoteRepository {
+    async fn has_blob(&self, blob: &Descriptor) -> Result<bool, E> {
+        match self.head(&format!("blobs/{}", blob.digest)).await {
+            // A HEAD response has no body to say why it was refused. The upload that follows will.
+            Err(OciError::Registry(error)) if error.is_missing_or_forbidden() => Ok(false),
+            found => Ok(found.map(|_| true)?),
         }
+    }
+
+    async fn put_blob(&self, blob: &Blob<'_, E>) -> Result<(), E> {
+        self.upload(blob).await
+    }
+
+    async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<(), E> {
+        Ok(Self::put_manifest(self, manifest, tag).await?)
     }
 }

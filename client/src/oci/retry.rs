@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::error::Failure;
+use super::failure::Failure;
 
 const RETRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);

@@ -1,18 +1,17 @@
 //! A registry as the upstream of a pull-through cache.
 
 use async_trait::async_trait;
-use futures_util::{StreamExt, TryStreamExt};
-use mcpdepot_manifests::graph::{Chunks, Source};
-use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use futures_util::StreamExt;
+use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::upstream::{Lookup, Upstream, UpstreamError};
 use mcpdepot_manifests::{Digest, Registry, Repository, Selector, Tag, api};
 use tokio::sync::OnceCell;
 
 use super::credentials::Credential;
-use super::error::Failure;
+use super::error::{FromRegistry, OciError};
+use super::failure::Failure;
 use super::registries::Registries;
 use super::{Connection, RemoteRepository, RepositoryAccess};
-use crate::error::Fault;
 
 type Asked<T> = Result<T, UpstreamError>;
 
@@ -34,14 +33,14 @@ impl RemoteUpstream {
     }
 }
 
-fn translate(fault: Fault) -> UpstreamError {
-    let Fault::Remote(error) = &fault else { return UpstreamError::Failed(fault.to_string()) };
-    match &error.failure {
-        Failure::Answer { status: 404, code, .. } if code == "MANIFEST_UNKNOWN" => {
-            UpstreamError::Gone
+impl From<OciError> for UpstreamError {
+    fn from(error: OciError) -> Self {
+        let Some(refusal) = error.registry_error() else { return Self::Failed(error.to_string()) };
+        match &refusal.failure {
+            Failure::Answer { status: 404, code, .. } if code == "MANIFEST_UNKNOWN" => Self::Gone,
+            _ if refusal.is_missing_or_forbidden() => Self::Withheld,
+            _ => Self::Failed(error.to_string()),
         }
-        _ if error.is_missing_or_forbidden() => UpstreamError::Withheld,
-        _ => UpstreamError::Failed(fault.to_string()),
     }
 }
 
@@ -54,36 +53,22 @@ impl Upstream for RemoteUpstream {
     async fn open(&self, repository: &Repository, with_login: bool) -> Asked<Box<dyn Lookup>> {
         let connect = || async {
             let anonymous = self.registries.connect_with(&self.registry, None).await?;
-            Ok([anonymous.clone(), anonymous.with_credential(self.login.clone())])
+            Ok::<_, OciError>([anonymous.clone(), anonymous.with_credential(self.login.clone())])
         };
-        let connections = self.connections.get_or_try_init(connect).await.map_err(translate)?;
+        let connections = self.connections.get_or_try_init(connect).await?;
         let remote = RemoteRepository::new(
             connections[usize::from(with_login)].clone(),
             repository,
             RepositoryAccess::Pull,
         );
-        Ok(Box::new(Fetched(remote.map_err(translate)?)))
-    }
-}
-
-/// A repository whose errors are those that the server knows.
-struct Fetched(RemoteRepository);
-
-#[async_trait]
-impl Source<UpstreamError> for Fetched {
-    async fn manifest(&self, digest: &Digest) -> Asked<Manifest> {
-        self.0.manifest(digest).await.map_err(translate)
-    }
-
-    async fn blob(&self, blob: &Descriptor, offset: u64) -> Asked<Chunks<UpstreamError>> {
-        Ok(self.0.download(blob, offset).map_err(translate).boxed())
+        Ok(Box::new(remote?))
     }
 }
 
 #[async_trait]
-impl Lookup for Fetched {
+impl Lookup for RemoteRepository {
     async fn resolve(&self, selector: &Selector) -> Asked<(Manifest, Option<String>)> {
-        let (manifest, warnings) = self.0.fetch(selector).await.map_err(translate)?;
+        let (manifest, warnings) = self.fetch(selector).await?;
         Ok((
             manifest,
             warnings.iter().find_map(|warning| api::yank_reason(warning)).map(str::to_owned),
@@ -91,15 +76,15 @@ impl Lookup for Fetched {
     }
 
     async fn blob_size(&self, digest: &Digest) -> Asked<u64> {
-        self.0.blob_size(digest).await.map_err(translate)
+        Ok(Self::blob_size(self, digest).await?)
     }
 
     async fn tags(&self) -> Asked<Vec<Tag>> {
-        self.0.tags().await.map_err(translate)
+        Ok(Self::tags(self).await?)
     }
 
     async fn referrers(&self, subject: &Digest) -> Asked<Vec<Digest>> {
-        let referrers = self.0.referrers(subject).await.map_err(translate)?;
+        let referrers = Self::referrers(self, subject).await?;
         Ok(referrers.into_iter().map(|referrer| referrer.digest).collect())
     }
 }

@@ -9,10 +9,10 @@ use mcpdepot_manifests::{Access, Reference};
 use serde::{Deserialize, Serialize};
 
 use super::consent::Known;
+use super::error::Result;
 use super::resolve::{CONCURRENCY, named};
 use super::{Lock, LockChange, Project, Projects};
 use crate::config::{Identity, state_file};
-use crate::error::Result;
 use crate::pull::PullOptions;
 
 #[derive(Serialize, Deserialize)]
@@ -138,12 +138,12 @@ impl Projects {
     }
 
     fn save_access(&self, project: &Project, reviews: &[Review], is_synced: bool) -> Result<()> {
-        state_file::update(&self.config.home.projects(), |known: &mut Known| {
+        Ok(state_file::update(&self.config.home.projects(), |known: &mut Known| {
             let all = known.access.entry(project.folder.clone()).or_default();
             for Review { name, identity, access, .. } in reviews {
                 let (connector, access) = (identity.to_string(), access.clone());
                 all.insert(name.clone(), AcceptedAccess { connector, access, is_synced });
             }
-        })
+        })?)
     }
 }

@@ -7,9 +7,9 @@ use mcpdepot_manifests::{Digest, Reference};
 use serde::{Deserialize, Serialize};
 
 use super::access::AcceptedAccess;
+use super::error::Result;
 use super::{LOCK, Lock, MANIFEST, Project, Projects, Setup, projects_above};
 use crate::config::{Identity, followed, state_file};
-use crate::error::Result;
 use crate::sys::shell_word;
 
 /// Something that a project's files ask for, in the very words that the user accepts.
@@ -95,7 +95,7 @@ impl Projects {
 
     /// Also notes that the project exists, and forgets those that no longer do.
     pub(crate) fn accept(&self, project: &Project, consents: &[Consent]) -> Result<()> {
-        state_file::update(&self.config.home.projects(), |known: &mut Known| {
+        Ok(state_file::update(&self.config.home.projects(), |known: &mut Known| {
             // One on a disk that is not mounted is still there.
             known.projects.retain(|folder, _| {
                 folder.exists() || folder.parent().is_none_or(|above| !above.exists())
@@ -106,7 +106,7 @@ impl Projects {
                 .or_default()
                 .extend(consents.iter().map(Consent::hash));
             known.access.retain(|folder, _| known.projects.contains_key(folder));
-        })
+        })?)
     }
 
     /// What the locks of all the known projects name.

@@ -8,11 +8,11 @@ use mcpdepot_manifests::version::Requirement;
 use mcpdepot_manifests::{Reference, Tag};
 use toml_edit::{Array, DocumentMut, InlineTable, Item};
 
+use super::error::{ProjectError, Result};
 use super::manifest::{FORMAT, Manifest, is_name};
 use super::resolve::named;
-use super::{Consent, LockChange, Project, Projects, Setup, TeamError};
-use crate::config::{EditableFile, Identity, remove_table, set_value, table_in};
-use crate::error::{Fault, Result};
+use super::{Consent, LockChange, Project, Projects, Setup};
+use crate::config::{EditableFile, Identity, remove_table, set_value, table_in, user_home};
 use crate::pull::PullOptions;
 
 const CONNECTORS: &str = "connectors";
@@ -48,7 +48,7 @@ impl Project {
         };
         let meant = || closest(typed, all.keys().map(String::as_str)).map(str::to_owned);
         let found = all.get_key_value(typed).or_else(by_reference).map(|(name, _)| name.clone());
-        Ok(found.ok_or_else(|| TeamError::Unknown { name: typed.to_owned(), meant: meant() })?)
+        found.ok_or_else(|| ProjectError::Unknown { name: typed.to_owned(), meant: meant() })
     }
 
     pub(crate) fn remove(&mut self, names: &[String]) -> Result<()> {
@@ -164,16 +164,14 @@ impl Projects {
         let own_name = || reference.repository.name().replace('.', "-");
         let name = name.clone().unwrap_or_else(own_name);
         if !is_name(&name) {
-            return Err(
-                TeamError::Setup("a name is letters, digits, `-` and `_`".to_owned()).into()
-            );
+            return Err(ProjectError::Setup("a name is letters, digits, `-` and `_`".to_owned()));
         }
-        let home = std::env::home_dir().ok_or(Fault::NoHome)?;
+        let home = user_home()?;
         setup.make_portable(Some(Path::new(&project.folder)).filter(|_| !project.is_global), &home);
-        *setup = setup.clone().checked().map_err(TeamError::Setup)?;
+        *setup = setup.clone().checked().map_err(ProjectError::Setup)?;
 
         if project.is_global && setup.texts().any(|text| text.contains("${project}")) {
-            return Err(TeamError::Setup("your own list has no `${project}`".to_owned()).into());
+            return Err(ProjectError::Setup("your own list has no `${project}`".to_owned()));
         }
         let to = self.pin(reference, requirement.as_ref(), None).await?;
         let other = project.lock.0.get(&name).or(project
@@ -184,11 +182,10 @@ impl Projects {
         if let Some(other) = other.filter(|other| {
             other.repository != to.repository && project.manifest.connectors.contains_key(&name)
         }) {
-            return Err(TeamError::NameTaken {
+            return Err(ProjectError::NameTaken {
                 name,
                 other: Identity::of(&self.config.qualify(other)).to_string(),
-            }
-            .into());
+            });
         }
         let step = self.step(&name, project.lock.0.get(&name), to).await?;
         refuse_secrets(setup, &step.connector)?;
@@ -233,10 +230,10 @@ impl Projects {
     }
 }
 
-pub(super) fn refuse_secrets(setup: &Setup, connector: &Connector) -> Result<(), TeamError> {
+pub(super) fn refuse_secrets(setup: &Setup, connector: &Connector) -> Result<(), ProjectError> {
     let secret = setup
         .env
         .keys()
         .find(|name| connector.env.get(*name).is_some_and(|variable| variable.secret));
-    secret.map_or(Ok(()), |name| Err(TeamError::Secret(name.clone())))
+    secret.map_or(Ok(()), |name| Err(ProjectError::Secret(name.clone())))
 }

@@ -8,9 +8,9 @@ use mcpdepot_manifests::{Digest, Reference};
 use serde::{Deserialize, Serialize};
 
 use super::LOCK;
+use super::error::Result;
 use super::manifest::{FORMAT, read_marked};
 use crate::config::EditableFile;
-use crate::error::Result;
 
 /// By name. Each reference has its registry and its digest.
 #[derive(Clone, Default, PartialEq)]
@@ -62,7 +62,7 @@ impl Lock {
         let lock =
             WrittenLock { format: FORMAT, connectors: self.0.iter().filter_map(pinned).collect() };
         let text = toml::to_string(&lock).map_err(std::io::Error::other)?;
-        EditableFile::read(&folder.join(LOCK))?
-            .replace(&format!("# Written by mcpdepot. Commit it.\n{text}"), 0o666)
+        Ok(EditableFile::read(&folder.join(LOCK))?
+            .replace(&format!("# Written by mcpdepot. Commit it.\n{text}"), 0o666)?)
     }
 }

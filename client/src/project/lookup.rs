@@ -2,12 +2,12 @@
 
 use mcpdepot_manifests::Reference;
 
+use super::error::{ProjectError, Result};
 use super::{Consent, MANIFEST, Project, Projects, projects_above};
 use crate::cache::{Cache, NameRecord};
 use crate::config::Identity;
-use crate::error::{Fault, Result};
 use crate::pull::{PullOptions, Pulled, Puller};
-use crate::run::{LaunchOptions, MissingRequirement, Report};
+use crate::run::{LaunchOptions, MissingRequirement, Report, RunError};
 use crate::sys::tree;
 
 /// One entry of a lock.
@@ -93,9 +93,10 @@ impl Projects {
         let (projects, setup) = (self.within(&project)?, project.setup(&name));
         let consent = Vec::from_iter(Consent::to_setup(&name, &reference, &setup));
         if let Some(Consent(asked)) = self.unaccepted(&project, consent)?.pop() {
-            return Err(Fault::Needs(vec![MissingRequirement::Sync(format!(
+            return Err(RunError::Needs(vec![MissingRequirement::Sync(format!(
                 "the project asks to {asked}"
-            ))]));
+            ))])
+            .into());
         }
         projects.refuse_widened(&project, &name, &reference).await?;
         let pulled = projects.puller.pull_with(&reference, how).await?;
@@ -113,10 +114,12 @@ impl Projects {
             }
             let how = PullOptions { prefer_cached: true, ..PullOptions::default() };
             let (pulled, given) = self.pull_to_check(&meant, &how, given).await?;
-            self.launcher.examine(pulled, given, &mut report).await
+            Ok(self.launcher.examine(pulled, given, &mut report).await?)
         };
-        if let Err(fault) = examined.await {
-            report.fail(&fault);
+        match examined.await {
+            Ok(()) => {}
+            Err(ProjectError::Run(RunError::Needs(needs))) => report.needs_setup(&needs),
+            Err(error) => report.fail(&error),
         }
         report
     }
@@ -139,10 +142,10 @@ impl Projects {
             }
             Ok(None) => Ok(()),
             // A project file in the middle of a merge must not take the editor's connectors down.
-            Err(fault) => {
+            Err(error) => {
                 self.config
                     .reporter
-                    .warn(&format!("cannot compare it with what you accepted: {fault}"));
+                    .warn(&format!("cannot compare it with what you accepted: {error}"));
                 Ok(())
             }
         }
@@ -157,7 +160,8 @@ impl Projects {
         match self.review_locked(project, name, reference).await?.widenings.join(", and ") {
             none if none.is_empty() => Ok(()),
             widenings => {
-                Err(Fault::Needs(vec![MissingRequirement::Sync(format!("it {widenings}"))]))
+                Err(RunError::Needs(vec![MissingRequirement::Sync(format!("it {widenings}"))])
+                    .into())
             }
         }
     }

@@ -10,8 +10,9 @@ use mcpdepot_manifests::{Limits, Namespace, Reference, Registry};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::error::{ProjectError, Result};
 use super::{Grants, MANIFEST, Setup};
-use crate::error::{Fault, Result};
+use crate::config::ConfigFileError;
 use crate::trust::{TrustedKey, read_public_key};
 
 pub(super) const FORMAT: u32 = 1;
@@ -82,7 +83,7 @@ pub(super) fn read_marked(path: &Path) -> Result<Option<TextFile>> {
             .into());
     }
     match file.toml::<Mark>()?.format {
-        Some(format) if format > FORMAT => Err(Fault::Newer(path.to_owned())),
+        Some(format) if format > FORMAT => Err(ConfigFileError::Newer(path.to_owned()).into()),
         _ => Ok(Some(file)),
     }
 }
@@ -103,7 +104,7 @@ impl Manifest {
                 }
                 path => read_public_key(&folder.join(path))?,
             };
-            Ok::<_, Fault>(TrustedKey { key, allow_unnamed: false })
+            Ok::<_, ProjectError>(TrustedKey { key, allow_unnamed: false })
         };
         let mut manifest = Self { registry, mirrors, ..Self::default() };
         for (namespace, keys) in trust {

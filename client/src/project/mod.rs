@@ -5,6 +5,7 @@ mod access;
 mod consent;
 mod edit;
 mod editors;
+mod error;
 mod lock;
 mod lookup;
 mod manifest;
@@ -20,59 +21,19 @@ pub(crate) use self::access::Review;
 pub(crate) use self::consent::Consent;
 pub(crate) use self::edit::Addition;
 pub(crate) use self::editors::{EDITORS, Edit, EditKind, Editor, EditorFile};
+pub(crate) use self::error::ProjectError;
+use self::error::Result;
 pub(crate) use self::lock::Lock;
 use self::manifest::Manifest;
 pub(crate) use self::resolve::{LockChange, Outdated};
 pub(crate) use self::setup::{Grants, Placeholders, Setup, unescape};
 use crate::config::Config;
-use crate::error::{Fault, Result};
 use crate::pull::Puller;
 use crate::run::Launcher;
-use crate::sys::{atomic, blocking, tree};
+use crate::sys::{atomic, lock_exclusive, tree};
 
 pub(crate) const MANIFEST: &str = "mcpdepot.toml";
 const LOCK: &str = "mcpdepot.lock";
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum TeamError {
-    #[error("there is no {MANIFEST} here or above, nor one of your own")]
-    NoManifest,
-    #[error("{MANIFEST} has no connector {name}")]
-    Unknown { name: String, meant: Option<String> },
-    #[error("the name {name} is taken by {other}")]
-    NameTaken { name: String, other: String },
-    #[error("no version of {reference} matches {requirement}; there are: {offered}")]
-    NoVersion { reference: String, requirement: String, offered: String },
-    #[error("{LOCK} does not match {MANIFEST}, for {}", .0.join(", "))]
-    Stale(Vec<String>),
-    #[error("{0} is a secret, which has no place in {MANIFEST}")]
-    Secret(String),
-    #[error("cannot tell which project `${{project}}` is")]
-    NoProject,
-    #[error("{0}")]
-    Setup(String),
-    #[error("cannot get {name}")]
-    In { name: String, source: Box<Fault> },
-}
-
-impl TeamError {
-    pub(crate) fn hint(&self) -> Option<String> {
-        Some(match self {
-            Self::NoManifest => "`mcpdepot add REF` makes one".to_owned(),
-            Self::Unknown { meant, .. } => format!("did you mean {}?", meant.as_ref()?),
-            Self::NameTaken { .. } => "--name gives it another".to_owned(),
-            Self::Stale(_) => {
-                "run `mcpdepot sync` without --locked, and commit the lock".to_owned()
-            }
-            Self::Secret(name) => {
-                format!("each person stores their own: `mcpdepot secret set REF {name}`")
-            }
-            Self::NoProject => "run `mcpdepot sync` in it, and start the host there".to_owned(),
-            Self::In { source, .. } => source.hint()?,
-            Self::NoVersion { .. } | Self::Setup(_) => return None,
-        })
-    }
-}
 
 /// A manifest and its lock, which no other command of this user's changes while this is held.
 pub(crate) struct Project {
@@ -125,12 +86,12 @@ impl Projects {
         if turn.try_lock().is_err() {
             self.config.reporter.note("Waiting for another mcpdepot command to finish.");
         }
-        let turn = blocking(move || Ok(turn.lock().map(|()| turn)?)).await?;
+        let turn = lock_exclusive(turn).await?;
         let (own, here) = (tree::real(self.config.home.config()), std::env::current_dir()?);
         let nearest = projects_above(&here).next().or(may_be_new.then_some(&here));
         let folder = nearest.filter(|_| !global).unwrap_or(&own).to_owned();
         if !may_be_new && !folder.join(MANIFEST).exists() {
-            return Err(TeamError::NoManifest.into());
+            return Err(ProjectError::NoManifest);
         }
         Project::read(folder.clone(), folder == own, Some(turn))
     }

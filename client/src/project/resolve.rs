@@ -9,11 +9,12 @@ use mcpdepot_manifests::version::{Requirement, is_newer};
 use mcpdepot_manifests::{Access, Reference, Tag};
 use serde::Serialize;
 
+use super::error::{ProjectError, Result};
 use super::manifest::ConnectorSpec;
-use super::{Lock, Project, Projects, TeamError};
+use super::{Lock, Project, Projects};
 use crate::cache::Cache;
 use crate::config::Identity;
-use crate::error::{Fault, Result};
+use crate::oci::FromRegistry;
 use crate::pull::{PullOptions, Versions, compare_unpacked, newest_first};
 
 pub(super) const CONCURRENCY: usize = 4;
@@ -47,8 +48,9 @@ pub(crate) struct Outdated {
     pub yanked: Option<String>,
 }
 
-pub(super) fn named<T>(name: &str, result: Result<T>) -> Result<T> {
-    result.map_err(|cause| TeamError::In { name: name.to_owned(), source: cause.into() }.into())
+pub(super) fn named<T>(name: &str, result: Result<T, impl Into<ProjectError>>) -> Result<T> {
+    result
+        .map_err(|cause| ProjectError::In { name: name.to_owned(), source: Box::new(cause.into()) })
 }
 
 /// The versions that are not yanked.
@@ -56,9 +58,13 @@ fn usable(versions: &Versions) -> impl Iterator<Item = &Tag> {
     versions.iter().filter(|(_, yanked)| yanked.is_none()).map(|(tag, _)| tag)
 }
 
-fn no_version(reference: &Reference, requirement: &Requirement, versions: &Versions) -> TeamError {
+fn no_version(
+    reference: &Reference,
+    requirement: &Requirement,
+    versions: &Versions,
+) -> ProjectError {
     let offered = newest_first(versions).into_iter().take(10).collect::<Vec<_>>().join(", ");
-    TeamError::NoVersion {
+    ProjectError::NoVersion {
         reference: reference.to_string(),
         requirement: requirement.to_string(),
         offered: if offered.is_empty() { "none".to_owned() } else { offered },
@@ -81,7 +87,7 @@ impl Project {
 
     pub(crate) fn require_fresh(&self) -> Result<()> {
         let stale = self.stale();
-        if stale.is_empty() { Ok(()) } else { Err(TeamError::Stale(stale).into()) }
+        if stale.is_empty() { Ok(()) } else { Err(ProjectError::Stale(stale)) }
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
@@ -146,7 +152,7 @@ impl Projects {
                 requirement.unwrap_or(&Requirement::default()).best(usable(&versions), current);
             pinned.tag = match (best, requirement) {
                 (None, Some(requirement)) => {
-                    return Err(no_version(&pinned, requirement, &versions).into());
+                    return Err(no_version(&pinned, requirement, &versions));
                 }
                 (best, _) => Some(best.cloned().unwrap_or_else(Tag::latest)),
             };
@@ -196,7 +202,7 @@ impl Projects {
         {
             let new = self.puller.inspect(&to).await?;
             match self.puller.inspect(from).await {
-                Err(Fault::Remote(gone)) if gone.is_not_found() => {
+                Err(error) if error.is_not_found() => {
                     concerns.push("the locked version is gone, and cannot be compared")
                 }
                 old => {
@@ -229,11 +235,11 @@ impl Projects {
     /// The connectors that could be newer, or whose version is yanked.
     pub(crate) async fn outdated(&self, project: &Project) -> Result<Vec<Outdated>> {
         let look = async |name: &String, locked: &Reference| {
-            let Some(wanted) = project.wanted(name) else { return Ok(None) };
+            let Some(wanted) = project.wanted(name) else { return Result::<_>::Ok(None) };
             let versions = self.puller.versions(locked).await?;
             let matching =
                 match self.pin(&wanted.reference, wanted.version.as_ref(), Some(locked)).await {
-                    Err(Fault::Team(TeamError::NoVersion { .. })) => None,
+                    Err(ProjectError::NoVersion { .. }) => None,
                     pinned => Some(pinned?),
                 };
             let newest =

@@ -9,7 +9,7 @@ use mcpdepot_manifests::connector::{Permissions, Template, Variable};
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
-use super::TeamError;
+use super::ProjectError;
 use crate::run::LaunchOptions;
 use crate::sys::tree;
 
@@ -172,7 +172,7 @@ impl Setup {
     }
 
     /// What a start gets from it.
-    pub(crate) fn given(mut self, folders: &Placeholders) -> Result<LaunchOptions, TeamError> {
+    pub(crate) fn given(mut self, folders: &Placeholders) -> Result<LaunchOptions, ProjectError> {
         for text in self.texts() {
             let mut is_lost = false;
             let value = |found: &Captures<'_>| match found.get(1).map(|name| name.as_str()) {
@@ -187,7 +187,7 @@ impl Setup {
             };
             *text = PLACEHOLDER.replace_all(text, value).into_owned();
             if is_lost {
-                return Err(TeamError::NoProject);
+                return Err(ProjectError::NoProject);
             }
         }
         Ok(LaunchOptions {

@@ -9,13 +9,13 @@ use mcpdepot_manifests::Reference;
 
 use super::edit::refuse_secrets;
 use super::editors::{EDITORS, Edit, Editor, EditorFile, ServerEntry};
+use super::error::Result;
 use super::resolve::{CONCURRENCY, named};
 use super::setup::escape;
 use super::{Consent, Lock, Placeholders, Project, Projects, Setup};
-use crate::config::Config;
-use crate::error::{Fault, Result};
+use crate::config::{Config, user_home};
 use crate::pull::{PullOptions, Pulled};
-use crate::run::{LaunchOptions, MissingRequirement};
+use crate::run::{LaunchOptions, MissingRequirement, RunError};
 use crate::runtime::search;
 use crate::sys::variable;
 
@@ -136,8 +136,8 @@ impl Projects {
             };
             let context = self.launcher.launch_context(&pulled, given).await?;
             match self.launcher.plan(&pulled.connector, &pulled.path, &context).await {
-                Err(Fault::Needs(needs)) => Ok(needs),
-                launch => launch.map(|_| Vec::new()),
+                Err(RunError::Needs(needs)) => Ok(needs),
+                launch => Result::<_>::Ok(launch.map(|_| Vec::new())?),
             }
         };
         let each = async |(name, reference, setup): (&String, _, _)| {
@@ -164,7 +164,7 @@ impl Projects {
                         .iter()
                         .for_each(|text| self.config.reporter.warn(&format!("{name}: {text}")));
                 }
-                Ok(Err(fault)) => fault.to_string(),
+                Ok(Err(error)) => error.to_string(),
                 Err(_) => "the registry did not answer in time".to_owned(),
             };
         self.config
@@ -178,7 +178,7 @@ impl Projects {
         project: Option<std::path::PathBuf>,
     ) -> Result<Placeholders> {
         Ok(Placeholders {
-            home: std::env::home_dir().ok_or(Fault::NoHome)?,
+            home: user_home()?,
             data: self.config.home.data_of(&pulled.identity),
             project,
         })

@@ -12,8 +12,8 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncSeekExt;
 use tokio_util::io::ReaderStream;
 
+use super::error::Result;
 use crate::cache::Cache;
-use crate::error::{Fault, Result};
 
 pub(crate) struct Packed {
     /// Its lock keeps the files from being pruned.
@@ -53,12 +53,12 @@ fn not_packed(digest: &Digest) -> io::Error {
 }
 
 #[async_trait]
-impl Source<Fault> for Packed {
-    async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
+impl<E: From<io::Error> + Send + 'static> Source<E> for Packed {
+    async fn manifest(&self, digest: &Digest) -> Result<Manifest, E> {
         Ok(self.manifests.get(digest).cloned().ok_or_else(|| not_packed(digest))?)
     }
 
-    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<Fault>> {
+    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<E>, E> {
         let path = self.files.get(&blob.digest).ok_or_else(|| not_packed(&blob.digest))?;
         let mut file = fs_err::tokio::File::open(path.to_path_buf()).await?;
         file.seek(SeekFrom::Start(offset)).await?;

@@ -7,12 +7,12 @@ use mcpdepot_manifests::connector::{Connector, Platform, Runtime};
 use mcpdepot_manifests::describe::{self, Description, Package};
 use tempfile::TempDir;
 
+use super::error::Result;
 use super::options::{Input, PackOptions};
 use super::source::{Described, describe_path};
 use super::{private_keys, recipe, select};
 use crate::cache::Cache;
 use crate::config::Config;
-use crate::error::Result;
 use crate::install::{Dependencies, InstallError, Installer, markers, npm, python};
 use crate::runtime::{Interpreter, Language, RuntimeRequirement, python_version};
 use crate::sys::tree;
@@ -228,7 +228,7 @@ impl<'a> Drafter<'a> {
         for name in npm::LOCKFILES.iter().filter(|_| self.options.no_lock) {
             tree::remove(&self.stage.join(name))?;
         }
-        self.installer.install_npm(node, &self.stage).await
+        Ok(self.installer.install_npm(node, &self.stage).await?)
     }
 
     async fn pypi_package(mut self, spec: &str) -> Result<Draft> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use mcpdepot_manifests::Limits;
 use mcpdepot_manifests::describe::{CONNECTOR_TOML, Description};
 
-use crate::error::{Fault, Result};
+use super::error::{PublishError, Result};
 
 const EXAMPLES: &str = r#"
 # Programs that must be on PATH go above [run], as in: requires = ["git"]
@@ -28,7 +28,7 @@ pub(crate) struct Initialized {
 pub(crate) fn init(limits: &Limits, folder: &Path) -> Result<Initialized> {
     let path = folder.join(CONNECTOR_TOML);
     if path.exists() {
-        return Err(Fault::Exists(path));
+        return Err(PublishError::Exists(path));
     }
     fs_err::create_dir_all(folder)?;
     let description = Description::read(folder, limits)?;

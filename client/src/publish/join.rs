@@ -4,8 +4,9 @@ use mcpdepot_manifests::graph::Source;
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, artifact};
 
-use crate::error::{Fault, Result};
+use super::error::{PublishError, Result};
 use crate::oci::RemoteRepository;
+use crate::pull::PullError;
 
 /// Refuses variants that a pull could not tell apart, or that are not of one version.
 pub(super) fn index(mut variants: Vec<Descriptor>) -> Result<Manifest> {
@@ -15,9 +16,9 @@ pub(super) fn index(mut variants: Vec<Descriptor>) -> Result<Manifest> {
         let pair = format!("{} and {}", one.digest, other.digest);
         if artifact::platform(one) == artifact::platform(other) {
             let platform = artifact::platform(one).map_or("any machine".into(), |p| p.to_string());
-            return Err(Fault::Join(format!("{pair} are both for {platform}")));
+            return Err(PublishError::Join(format!("{pair} are both for {platform}")));
         } else if artifact::version(one) != artifact::version(other) {
-            return Err(Fault::Join(format!("{pair} are of different versions")));
+            return Err(PublishError::Join(format!("{pair} are of different versions")));
         }
     }
     Ok(artifact::index(variants))
@@ -28,7 +29,7 @@ pub(super) fn variants_of(manifest: &Manifest) -> Result<Vec<Descriptor>> {
     match manifest.is_index() {
         true => Ok(manifest.children().to_vec()),
         false if artifact::is_connector(manifest) => Ok(vec![manifest.descriptor()]),
-        false => Err(Fault::NotConnector(manifest.digest().clone())),
+        false => Err(PullError::NotConnector(manifest.digest().clone()).into()),
     }
 }
 

@@ -4,7 +4,7 @@ use mcpdepot_manifests::archive::{Entry, Kind};
 use mcpdepot_manifests::connector::Platform;
 
 use super::draft::Draft;
-use crate::error::{Fault, Result};
+use super::error::{PublishError, Result};
 use crate::runtime::{Language, Native, this_machine};
 
 /// `None` if it runs anywhere. `asked` is the platform that the author named, if they did.
@@ -41,7 +41,10 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
     let wanted = asked.unwrap_or(this_machine());
     let mut label = match (own.iter().any(|built| built.same_machine(wanted)), own.first(), asked) {
         (false, Some(built), Some(asked)) => {
-            return Err(Fault::BuiltFor { built: built.to_string(), asked: asked.to_string() });
+            return Err(PublishError::BuiltFor {
+                built: built.to_string(),
+                asked: asked.to_string(),
+            });
         }
         (false, Some(built), None) => built.clone(),
         _ => wanted.clone(),
@@ -54,7 +57,7 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
     if let Some((abi, language)) = said.abi.as_deref().zip(Language::of(&draft.connector))
         && Language::of_abi(abi) != language
     {
-        return Err(Fault::Flag(format!(
+        return Err(PublishError::Invalid(format!(
             "{abi} is not an ABI of {}, which starts this connector",
             language.name()
         )));

@@ -4,6 +4,7 @@
 mod blobs;
 mod bundle;
 mod draft;
+mod error;
 mod ignore_files;
 mod init;
 mod join;
@@ -25,6 +26,8 @@ use mcpdepot_manifests::signature::PrivateKey;
 use mcpdepot_manifests::{Digest, Hasher, Reference, Tag, artifact};
 
 use self::blobs::Packed;
+pub(crate) use self::error::PublishError;
+use self::error::Result;
 pub(crate) use self::init::init;
 pub(crate) use self::options::Input;
 pub use self::options::PackOptions;
@@ -33,8 +36,7 @@ pub(crate) use self::package::Variant;
 pub(crate) use self::source::describe_path;
 use crate::cache::Cache;
 use crate::config::{Config, Identity};
-use crate::error::{Fault, Result};
-use crate::oci::{Registries, RemoteRepository, RepositoryAccess};
+use crate::oci::{OciError, Registries, RemoteRepository, RepositoryAccess};
 use crate::pull::{Assembler, PullOptions};
 use crate::run::Launcher;
 use crate::trust::claim_of;
@@ -86,11 +88,13 @@ impl Publisher {
 
     pub(crate) async fn push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
         let narrowed_by = push.package.and_then(|package| package.variants[0].narrowed_by);
-        self.try_push(push, reference).await.map_err(|fault| match (fault, narrowed_by) {
-            (Fault::Remote(refusal), Some(file)) if refusal.is_conflict() => {
-                Fault::VersionTaken { refusal, file }
+        self.try_push(push, reference).await.map_err(|error| match (error, narrowed_by) {
+            (PublishError::Oci(OciError::Registry(refusal)), Some(file))
+                if refusal.is_conflict() =>
+            {
+                PublishError::VersionTaken { refusal, file }
             }
-            (fault, _) => fault,
+            (error, _) => error,
         })
     }
 
@@ -126,7 +130,7 @@ impl Publisher {
         if let Some(Package { manifest, packed, .. }) = push.package {
             let progress =
                 &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
-            let route = Route {
+            let route = Route::<OciError> {
                 source: packed,
                 target: &remote,
                 limits: &self.config.settings.limits,
@@ -207,10 +211,11 @@ impl Publisher {
     ) -> Result<()> {
         packed.add_bytes(artifact::EMPTY, b"{}")?;
         let progress = &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
-        Route { source: &packed, target: remote, limits: &self.config.settings.limits, progress }
+        let limits = &self.config.settings.limits;
+        Route::<OciError> { source: &packed, target: remote, limits, progress }
             .copy(referrer, None)
-            .await
-            .map(drop)
+            .await?;
+        Ok(())
     }
 
     /// The full reference that `root` is published as.
@@ -222,14 +227,14 @@ impl Publisher {
     ) -> Result<Reference> {
         let mut reference = self.config.qualify(reference);
         if reference.digest.is_some() {
-            return Err(Fault::PublishToDigest);
+            return Err(PublishError::PublishToDigest);
         } else if no_tag {
             (reference.tag, reference.digest) = (None, Some(root.digest().clone()));
             return Ok(reference);
         }
         let version = join::variants_of(root)?.first().and_then(artifact::version);
         let own = version.as_ref().and_then(|version| Tag::from_typed(&version.to_string()).ok());
-        let tag = reference.tag.take().or(own).ok_or(Fault::NoVersion)?;
+        let tag = reference.tag.take().or(own).ok_or(PublishError::NoVersion)?;
         if let Some((own, tagged)) =
             version.zip(tag.version()).filter(|(own, tagged)| own != tagged)
         {
@@ -246,6 +251,6 @@ impl Publisher {
     pub(crate) async fn ensure_private(&self, reference: &Reference) -> Result<bool> {
         let connection =
             self.registries.connect(&self.config.registry(reference.registry.as_ref())).await?;
-        connection.ensure_private(&reference.repository.namespace()).await
+        Ok(connection.ensure_private(&reference.repository.namespace()).await?)
     }
 }

@@ -7,7 +7,7 @@ use mcpdepot_manifests::connector::{
 };
 use mcpdepot_manifests::describe;
 
-use crate::error::{Fault, Result};
+use super::error::{PublishError, Result};
 use crate::run::LaunchOptions;
 use crate::runtime::{Language, RuntimeRequirement};
 
@@ -72,7 +72,7 @@ impl PackOptions {
         let has_default =
             |(_, variable): &(_, &Variable)| variable.secret && variable.default.is_some();
         if let Some((name, _)) = connector.env.iter().find(has_default) {
-            return Err(Fault::Flag(format!(
+            return Err(PublishError::Invalid(format!(
                 "the secret {name} cannot have a value, since that would be published"
             )));
         }
@@ -85,7 +85,7 @@ impl PackOptions {
         if let Some(name) =
             templates.flat_map(Template::variables).find(|name| !connector.env.contains_key(*name))
         {
-            return Err(Fault::Flag(format!(
+            return Err(PublishError::Invalid(format!(
                 "the variable {name} is not declared, by --env or --secret"
             )));
         }
@@ -93,7 +93,7 @@ impl PackOptions {
         if let Some(run) = &mut connector.run {
             run.args.extend(self.args.iter().cloned().map(Argument::Plain));
         } else if !self.args.is_empty() {
-            return Err(Fault::Flag("a remote connector takes no --arg".to_owned()));
+            return Err(PublishError::Invalid("a remote connector takes no --arg".to_owned()));
         }
         self.permissions.iter().for_each(|more| connector.permit(more));
         if let Some(permissions) = connector.permissions.as_mut().filter(|_| self.no_network) {
@@ -105,12 +105,15 @@ impl PackOptions {
                 .extend((!connector.requires.contains(program)).then(|| program.clone()));
         }
         if let Some(range) = &self.runtime {
-            let unused =
-                || Fault::Flag("--runtime is for a connector that Node or Python starts".into());
+            let unused = || {
+                PublishError::Invalid(
+                    "--runtime is for a connector that Node or Python starts".into(),
+                )
+            };
             let language = Language::of(connector).ok_or_else(unused)?;
             connector.runtime = Some(Runtime::new(language.name(), Some(range.clone())));
             if RuntimeRequirement::by(connector, language).allows("1.0.0").is_none() {
-                return Err(Fault::Flag(format!(
+                return Err(PublishError::Invalid(format!(
                     "{range:?} is not a range of versions, as >=20 or >=3.11 is"
                 )));
             }

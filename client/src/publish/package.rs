@@ -10,12 +10,12 @@ use mcpdepot_manifests::{Digest, artifact};
 
 use super::blobs::Packed;
 use super::draft::{Draft, Drafter};
+use super::error::{PublishError, Result};
 use super::options::{Input, PackOptions};
 use super::probe::Probe;
 use super::{Publisher, label};
 use crate::cache::{Cache, IntegrityCheck};
 use crate::config::Identity;
-use crate::error::{Fault, Result};
 use crate::pull::{Assembler, PullOptions, Pulled};
 use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
 
@@ -95,7 +95,7 @@ impl Publisher {
                     files.push((media_type, name, cache.pack_layer(&draft.folder, entries)?));
                 }
             }
-            Ok((draft.connector, draft.code, draft.deps, files))
+            Result::<_>::Ok((draft.connector, draft.code, draft.deps, files))
         };
         let (mut connector, code, deps, files) = packed.cache.with(pack).await?;
         let mut layers = Vec::new();
@@ -124,7 +124,7 @@ impl Publisher {
             probe
                 .record(&packed.cache, &mut connector)
                 .await
-                .map_err(|cause| Fault::Probe(cause.into()))?;
+                .map_err(|cause| PublishError::Probe(cause.into()))?;
             manifest = self.seal(&connector, &layers, packed)?;
         }
         Ok(Variant { connector, manifest, files: code, deps, narrowed_by })

@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use mcpdepot_manifests::archive::{Entry, Kind};
 use regex::bytes::Regex;
 
+use super::error::{PublishError, Result};
 use super::ignore_files::dependency_folder;
-use crate::error::{Fault, Result};
 
 /// How much of each file is searched.
 const SEARCHED: u64 = 4 << 20;
@@ -35,5 +35,5 @@ pub(super) fn refuse(folder: &Path, entries: &[Entry]) -> Result<()> {
             }
         }
     }
-    if found.is_empty() { Ok(()) } else { Err(Fault::PrivateKeys(found)) }
+    if found.is_empty() { Ok(()) } else { Err(PublishError::PrivateKeys(found)) }
 }

@@ -9,22 +9,22 @@ use mcpdepot_manifests::graph::Source;
 use mcpdepot_manifests::oci::Manifest;
 use serde_json::json;
 
+use super::error::Result;
 use crate::cache::{Cache, IntegrityCheck};
 use crate::config::Config;
-use crate::error::{Fault, Result};
-use crate::pull::{Assembler, PullOptions};
+use crate::pull::{Assembler, PullError, PullOptions};
 use crate::run::{
     Handshake, LaunchContext, LaunchOptions, LaunchPlan, Launcher, Listing, McpError,
     SessionOptions,
 };
 
-/// An older server may never answer the newer handshake, which is no fault of its.
+/// An older server may never answer the newer handshake, which is no error of its.
 const DISCOVER_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Probe<'a> {
     pub config: &'a Config,
     pub launcher: &'a Launcher,
-    pub source: &'a dyn Source<Fault>,
+    pub source: &'a dyn Source<PullError>,
     pub manifest: &'a Manifest,
     pub given: &'a LaunchOptions,
 }
@@ -76,7 +76,7 @@ impl Probe<'_> {
             }
         }
         let context = LaunchContext::scratch(scratch, &unpacked.connector, given)?;
-        self.launcher.plan(&unpacked.connector, &unpacked.path, &context).await
+        Ok(self.launcher.plan(&unpacked.connector, &unpacked.path, &context).await?)
     }
 
     async fn try_other_handshake(&self, launch: &LaunchPlan, worked: Handshake) -> Result<()> {
@@ -102,7 +102,7 @@ impl Probe<'_> {
                 );
                 Ok(())
             }
-            Err(_) => tried.or_fail().map(drop),
+            Err(_) => Ok(tried.or_fail().map(drop)?),
         }
     }
 

@@ -10,8 +10,8 @@ use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use regex::Regex;
 
+use super::error::Result;
 use super::ignore_files::dependency_folder;
-use crate::error::Result;
 use crate::install::{Dependencies, PYLOCK, PYPROJECT, Requirements, UV_LOCK, npm, python};
 use crate::sys::tree;
 

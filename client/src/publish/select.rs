@@ -10,9 +10,9 @@ use mcpdepot_manifests::archive::{Entry, Kind, Violation};
 use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::text::Diagnostic;
 
+use super::error::{PublishError, Result};
 use super::ignore_files::{IgnoreFiles, dependency_folder};
 use crate::config::Config;
-use crate::error::{Fault, Result};
 use crate::pull::standalone;
 
 /// The files that ship.
@@ -76,7 +76,7 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
                 folders.push((format!("{path}/"), ignored));
             }
             if ships {
-                let refused = |violation: Violation| Fault::Pack(violation.by(&path));
+                let refused = |violation: Violation| PublishError::Pack(violation.by(&path));
                 name.to_str().ok_or(Violation::BadName).map_err(refused)?;
                 limits.entries().check(entries.len() as u64 + 1).map_err(|e| refused(e.into()))?;
                 for (at, _) in prefix.match_indices('/').filter(|_| inside_ignored) {

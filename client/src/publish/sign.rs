@@ -6,8 +6,8 @@ use mcpdepot_manifests::{Digest, Reference, Selector};
 
 use super::Publisher;
 use super::blobs::Packed;
+use super::error::{PublishError, Result};
 use crate::cache::Cache;
-use crate::error::{Fault, Result};
 use crate::oci::{RemoteRepository, RepositoryAccess};
 use crate::trust::claim_of;
 
@@ -35,7 +35,8 @@ impl Publisher {
             }
         }
         if claims.is_empty() {
-            let wrong = |tag| Err(Fault::Flag(format!("the version {tag} is not that digest")));
+            let wrong =
+                |tag| Err(PublishError::Invalid(format!("the version {tag} is not that digest")));
             claims.push(named.map_or(Ok(claim_of(repository, None)), wrong)?);
         }
         for claim in &claims {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use mcpdepot_manifests::describe::{CONNECTOR_TOML, Description, ReadOptions};
 
 use super::bundle;
+use super::error::Result;
 use crate::config::Config;
-use crate::error::Result;
 
 pub(crate) struct Described {
     pub description: Description,

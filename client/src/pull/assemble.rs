@@ -3,22 +3,23 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use futures_util::TryFutureExt;
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::graph::{Copied, Route, Source};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Reference, artifact};
 
+use super::error::{PullError, Result};
 use super::{PullOptions, Pulled};
 use crate::cache::{Cache, Tree};
 use crate::config::{Config, Identity};
-use crate::error::{Fault, Result};
 use crate::install::{Unpacked, install_missing};
 
 pub(crate) struct Assembler<'a> {
     pub config: &'a Config,
     pub cache: &'a Cache,
-    pub source: &'a dyn Source<Fault>,
+    pub source: &'a dyn Source<PullError>,
     pub how: &'a PullOptions,
 }
 
@@ -86,7 +87,7 @@ impl Assembler<'_> {
         let whole = self.is_intact(&tree).await?;
         let absent: Vec<&Descriptor> = manifest.blobs().filter(|blob| !cache.holds(blob)).collect();
         let config = || {
-            Ok::<_, Fault>(
+            Ok::<_, PullError>(
                 manifest.config().map(|c| cache.document(&c.digest)).transpose()?.flatten(),
             )
         };
@@ -97,7 +98,7 @@ impl Assembler<'_> {
         if !(whole && known && (absent.is_empty() || can_do_without)) {
             let checked =
                 cache.with(move |cache| if whole { Ok(tree) } else { cache.check_deps(tree) });
-            (tree, copied) = tokio::try_join!(checked, self.copy(manifest))?;
+            (tree, copied) = tokio::try_join!(checked.err_into(), self.copy(manifest))?;
         }
 
         let config = config()?.unwrap_or_default();
@@ -108,7 +109,7 @@ impl Assembler<'_> {
             let path = cache.files(&tree.key());
             Ok((own.unwrap_or_else(|| self.describe(&path, &config)), tree, path))
         };
-        let (connector, tree, path) = unpacked.await.or_else(|refusal: Fault| {
+        let (connector, tree, path) = unpacked.await.or_else(|refusal: PullError| {
             let added =
                 absent.iter().map(|blob| &blob.digest).chain((!whole).then(|| manifest.digest()));
             added.into_iter().try_for_each(|digest| cache.remove_blob(digest))?;
@@ -135,7 +136,7 @@ impl Assembler<'_> {
     }
 
     async fn repair(&self, tree: Tree) -> Result<Tree> {
-        self.cache.with(move |cache| cache.repair(tree)).await
+        Ok(self.cache.with(move |cache| cache.repair(tree)).await?)
     }
 
     fn use_locks(&self, tree: &Tree) -> Result<Vec<File>> {

@@ -9,8 +9,8 @@ use mcpdepot_manifests::diff::{Change, Named, compare, connectors};
 use serde_json::json;
 
 use super::Pulled;
+use super::error::Result;
 use crate::cache::Cache;
-use crate::error::Result;
 
 /// A connector's own files by content, and its dependencies by version and content.
 struct Contents {

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod diff;
+mod error;
 mod origin;
 mod patch;
 mod provenance;
@@ -14,20 +15,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use mcpdepot_manifests::connector::{Connector, Platform};
-use mcpdepot_manifests::graph::{Copied, Target};
+use mcpdepot_manifests::graph::Copied;
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::Claim;
 use mcpdepot_manifests::{Access, Digest, Namespace, Reference, Registry, Selector, Tag, artifact};
 
 pub(crate) use self::assemble::{Assembled, Assembler};
 pub(crate) use self::diff::compare_unpacked;
+pub(crate) use self::error::PullError;
+use self::error::Result;
 use self::origin::{PullSource, Resolved};
 pub(crate) use self::patch::unified_diff;
 pub(crate) use self::provenance::{Provenance, Signer};
 use self::variant::Choice;
 use crate::cache::{IntegrityCheck, NameRecord};
 use crate::config::{Config, Identity};
-use crate::error::Result;
 use crate::oci::Registries;
 use crate::trust::TrustedKey;
 
@@ -149,7 +151,7 @@ impl Puller {
             Assembler { config: &self.config, cache: &origin.cache, source: &origin, how };
         let assembled = assembler.ready_to_start(&manifest).await?;
         for index in &indexes {
-            origin.cache.put_manifest(index, None).await?;
+            origin.cache.save_manifest(index)?;
         }
 
         let manifests = indexes.iter().chain([&manifest]).map(Manifest::digest);

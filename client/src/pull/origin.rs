@@ -11,12 +11,12 @@ use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Reference, Registry, Selector, artifact};
 use tokio::sync::OnceCell;
 
+use super::error::{PullError, Result};
 use super::variant::Choice;
 use super::{Assembled, Assembler, PullOptions, Puller, VerifiedSignature, Versions};
 use crate::cache::{Cache, NameRecord};
-use crate::config::Identity;
-use crate::error::{Fault, Result};
-use crate::oci::{RemoteRepository, RepositoryAccess};
+use crate::config::{Explain, Identity};
+use crate::oci::{FromRegistry, RemoteRepository, RepositoryAccess};
 use crate::runtime::Runtimes;
 use crate::trust::{TrustStore, TrustedKey, claim_of, fetch_signatures, find_valid_signature};
 
@@ -66,17 +66,14 @@ impl Puller {
         let mirrors = self.mirrors.iter().find(of_it).filter(|_| !self.config.offline);
         for mirror in mirrors.map_or(&[][..], |(_, mirrors)| mirrors) {
             match work(origin(mirror)).await {
-                Err(Fault::Remote(error)) if error.is_not_found() => {}
-                // These are this machine's own, and would be the same anywhere.
-                done @ (Ok(_) | Err(Fault::Io(_) | Fault::Install(_) | Fault::Diagnostic(_))) => {
-                    return done;
-                }
-                Err(fault) => {
+                Err(error) if error.is_not_found() => {}
+                Err(error) if !error.is_local() => {
                     self.config.reporter.warn(&format!(
                         "passing over the mirror {mirror}: {}",
-                        fault.causes().join(": ")
+                        error.full_message()
                     ));
                 }
+                done => return done,
             }
         }
         work(origin(&own)).await
@@ -87,10 +84,14 @@ impl PullSource<'_> {
     pub(super) async fn remote(&self) -> Result<&RemoteRepository> {
         let connect = || async {
             if self.puller.config.offline {
-                return Err(Fault::NotCached(Box::new(self.reference.clone())));
+                return Err(PullError::NotCached(Box::new(self.reference.clone())));
             }
             let connection = self.puller.registries.connect(&self.via).await?;
-            RemoteRepository::new(connection, &self.reference.repository, RepositoryAccess::Pull)
+            Ok(RemoteRepository::new(
+                connection,
+                &self.reference.repository,
+                RepositoryAccess::Pull,
+            )?)
         };
         self.remote.get_or_try_init(connect).await
     }
@@ -107,7 +108,7 @@ impl PullSource<'_> {
             (selector, None) if how.hide_warnings => {
                 Ok(self.remote().await?.fetch(&selector).await?.0)
             }
-            (selector, None) => self.remote().await?.resolve(&selector).await,
+            (selector, None) => Ok(self.remote().await?.resolve(&selector).await?),
         }
     }
 
@@ -148,14 +149,17 @@ impl PullSource<'_> {
         };
         let needed = allowed(&known).is_err() && !self.puller.config.offline;
         if needed || self.remote.initialized() {
-            let fetched =
-                async { fetch_signatures(self.remote().await?, digest, &mut known).await }.await;
-            if let (Err(fault), true) = (fetched, needed) {
-                self.puller.config.reporter.warn(&format!("cannot fetch its signatures: {fault}"));
+            let fetched = async {
+                Result::<()>::Ok(fetch_signatures(self.remote().await?, digest, &mut known).await?)
+            }
+            .await;
+            if let (Err(error), true) = (fetched, needed) {
+                self.puller.config.reporter.warn(&format!("cannot fetch its signatures: {error}"));
             }
         }
-        allowed(&known).map_err(|why| Fault::Untrusted { namespace: namespace.clone(), why })?;
-        self.cache.save_signatures(digest, known)
+        allowed(&known)
+            .map_err(|why| PullError::Untrusted { namespace: namespace.clone(), why })?;
+        Ok(self.cache.save_signatures(digest, known)?)
     }
 
     /// The signature by one of `keys`, among those that the registry has now.
@@ -186,7 +190,7 @@ impl PullSource<'_> {
             indexes.push(std::mem::replace(&mut manifest, child));
         }
         if !artifact::is_connector(&manifest) {
-            return Err(Fault::NotConnector(digest));
+            return Err(PullError::NotConnector(digest));
         }
         if let Some(Descriptor { digest, size, .. }) = manifest.config().cloned() {
             limits.document_size().check(size).map_err(|exceeded| TooLarge { digest, exceeded })?;
@@ -210,15 +214,15 @@ impl PullSource<'_> {
 }
 
 #[async_trait]
-impl Source<Fault> for PullSource<'_> {
+impl Source<PullError> for PullSource<'_> {
     async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
         match self.cache.cached_manifest(digest)? {
             Some(manifest) => Ok(manifest),
-            None => self.remote().await?.resolve(&Selector::Digest(digest.clone())).await,
+            None => Ok(self.remote().await?.resolve(&Selector::Digest(digest.clone())).await?),
         }
     }
 
-    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<Fault>> {
+    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<PullError>> {
         self.remote().await?.blob(blob, offset).await
     }
 }

@@ -11,8 +11,8 @@ use similar::TextDiff;
 
 use super::Pulled;
 use super::diff::is_in_dependencies;
+use super::error::Result;
 use crate::cache::Cache;
-use crate::error::Result;
 
 /// After this long, the remaining hunks are still right but may be longer than they have to be.
 const MINIMIZING_TIMEOUT: Duration = Duration::from_secs(5);

@@ -7,10 +7,10 @@ use mcpdepot_manifests::signature::Signatures;
 use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
+use super::error::Result;
 use super::origin::PullSource;
 use super::{Puller, Versions};
 use crate::cache::Cache;
-use crate::error::Result;
 use crate::oci::unless_absent;
 use crate::trust::{TrustStore, claim_of, fetch_signatures, find_valid_signature};
 
@@ -43,10 +43,10 @@ impl Puller {
         if !self.config.offline {
             match self.via_mirrors(reference, |origin| ask(origin, digest)).await {
                 Ok(answer) => found = Some(answer),
-                Err(fault) => self
+                Err(error) => self
                     .config
                     .reporter
-                    .warn(&format!("cannot ask for its publisher, signers and versions: {fault}")),
+                    .warn(&format!("cannot ask for its publisher, signers and versions: {error}")),
             }
         }
         let (provenance, signatures) = found.unwrap_or((Provenance::default(), cached));

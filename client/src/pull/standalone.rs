@@ -11,9 +11,9 @@ use mcpdepot_manifests::archive::{Inventory, Item};
 use serde::{Deserialize, Serialize};
 
 use super::Pulled;
+use super::error::{PullError, Result};
 use crate::cache::Cache;
 use crate::config::state_file;
-use crate::error::{Fault, Result};
 use crate::sys::{tree, unless_missing};
 
 /// The record's name. It is never published, nor copied out of a connector.
@@ -110,7 +110,7 @@ impl<'a> Plan<'a> {
                 // A file is replaced by a rename, so that it is never missing.
                 Some(Item::File { .. }) if is_ours && !metadata.is_dir() => {}
                 _ if removable => plan.remove.push((path.clone(), metadata.is_dir())),
-                Some(_) => return Err(Fault::InTheWay(to.join(path))),
+                Some(_) => return Err(PullError::InTheWay(to.join(path))),
                 None => plan.ours.extend(is_ours.then(|| path.clone())),
             }
         }

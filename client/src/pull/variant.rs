@@ -4,7 +4,7 @@ use mcpdepot_manifests::artifact;
 use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::oci::Descriptor;
 
-use crate::error::{Fault, Result};
+use super::error::{PullError, Result};
 use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
 
 /// Which variant is wanted.
@@ -43,7 +43,7 @@ impl Choice<'_> {
             let here = if matches!(self, Self::For(_)) { "" } else { "this machine, which is " };
             let offered: Vec<String> =
                 labelled().map(|(_, platform)| platform.to_string()).collect();
-            Fault::NoVariant { wanted: format!("{here}{machine}"), offered: offered.join(", ") }
+            PullError::NoVariant { wanted: format!("{here}{machine}"), offered: offered.join(", ") }
         })
     }
 }

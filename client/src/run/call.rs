@@ -6,9 +6,9 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::Launcher;
+use super::error::{Result, RunError};
 use super::mcp::{McpError, McpSession, SessionOptions, SessionOutcome};
 use super::plan::LaunchOptions;
-use crate::error::{Fault, Result};
 use crate::pull::Pulled;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -62,7 +62,7 @@ impl Launcher {
             Ok(result) => (Status::Result, text_of(&result), Some(result)),
             Err(McpError::Refused { message, .. }) => (Status::ToolError, message, None),
             Err(McpError::Silent(_)) => (Status::Timeout, String::new(), None),
-            Err(error) => return Err(Fault::Connector { error, stderr: stderr.text }),
+            Err(error) => return Err(RunError::Connector { error, stderr: stderr.text }),
         };
         let truncated =
             text.len() > most || result.as_ref().is_some_and(|r| r.to_string().len() > most);

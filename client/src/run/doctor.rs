@@ -10,8 +10,9 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use super::Launcher;
+use super::error::{Result, RunError};
 use super::plan::{LaunchContext, LaunchOptions, MissingRequirement, ValueSource, Values};
-use crate::error::{Fault, Result};
+use crate::config::Explain;
 use crate::pull::Pulled;
 use crate::sys::process;
 
@@ -57,15 +58,16 @@ impl Report {
         }
     }
 
-    /// Records why the connector cannot be used.
-    pub(crate) fn fail(&mut self, fault: &Fault) {
-        if let Fault::Needs(needs) = fault {
-            self.status = Health::NeedsSetup;
-            self.problems = needs.iter().map(|need| format!("it {}", need.with_remedy())).collect();
-        } else {
-            (self.status, self.problems) = (Health::Failing, fault.causes());
-            self.output = fault.output().map(str::to_owned);
-        }
+    /// Records that the connector lacks something that the user has to provide.
+    pub(crate) fn needs_setup(&mut self, needs: &[MissingRequirement]) {
+        self.status = Health::NeedsSetup;
+        self.problems = needs.iter().map(|need| format!("it {}", need.with_remedy())).collect();
+    }
+
+    /// Records any other reason why the connector cannot be used.
+    pub(crate) fn fail(&mut self, error: &impl Explain) {
+        (self.status, self.problems) = (Health::Failing, error.messages());
+        self.output = error.explain().output;
     }
 }
 
@@ -99,7 +101,7 @@ impl Launcher {
         report.changes = diff::live_tools(&recorded, &live);
         match report.changes.iter().all(|change| change.change == ChangeKind::Removed) {
             true => Ok(()),
-            false => Err(Fault::Needs(vec![MissingRequirement::Acceptance(pulled.identity)])),
+            false => Err(RunError::Needs(vec![MissingRequirement::Acceptance(pulled.identity)])),
         }
     }
 
@@ -116,6 +118,6 @@ impl Launcher {
         };
         finished.stdout = program.secrets.redact_tail(finished.stdout);
         finished.stderr = program.secrets.redact_tail(finished.stderr);
-        Err(Fault::VerifyStep { how, output: finished.output() })
+        Err(RunError::VerifyStep { how, output: finished.output() })
     }
 }

@@ -3,6 +3,7 @@
 mod bridge;
 mod call;
 mod doctor;
+mod error;
 mod mcp;
 mod oauth;
 mod plan;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub(crate) use self::bridge::{Bridge, BridgeError};
 pub(crate) use self::call::Status;
 pub(crate) use self::doctor::{Health, Report};
+pub(crate) use self::error::RunError;
 pub(crate) use self::mcp::{Handshake, Listing, McpError, SessionOptions};
 pub(crate) use self::oauth::{Callback, OAuthError, Request};
 pub(crate) use self::plan::{

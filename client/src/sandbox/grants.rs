@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use mcpdepot_manifests::connector::{Folder, Part, Permissions};
 use serde::{Deserialize, Serialize};
 
+use super::error::Result;
 use super::paths::SandboxRequest;
-use crate::config::{Home, Identity, state_file};
-use crate::error::{Fault, Result};
+use crate::config::{Home, Identity, state_file, user_home};
 
 #[derive(Default, Serialize, Deserialize)]
 struct GrantsFile {
@@ -20,7 +20,7 @@ pub(crate) struct GrantStore<'a>(pub &'a Home);
 impl GrantStore<'_> {
     /// Refuses now what would be refused at each start, as far as that can be told without one.
     fn check(&self, permissions: &Permissions) -> Result<()> {
-        let home = std::env::home_dir().ok_or(Fault::NoHome)?;
+        let home = user_home()?;
         let is_known =
             |part: &Part| matches!(part, Part::Text(_) | Part::Folder { folder: Folder::Home });
         let known = permissions.paths().filter(|path| path.parts().iter().all(is_known));
@@ -38,17 +38,17 @@ impl GrantStore<'_> {
     /// Adds to what a connector was granted, and returns all of it.
     pub(crate) fn add(&self, connector: &Identity, more: &Permissions) -> Result<Permissions> {
         self.check(more)?;
-        state_file::update(&self.0.grants(), |grants: &mut GrantsFile| {
+        Ok(state_file::update(&self.0.grants(), |grants: &mut GrantsFile| {
             let granted = grants.connectors.entry(connector.to_string()).or_default();
             granted.add(more);
             granted.clone()
-        })
+        })?)
     }
 
     /// Returns whether it had been granted anything.
     pub(crate) fn clear(&self, connector: &Identity) -> Result<bool> {
-        state_file::update(&self.0.grants(), |grants: &mut GrantsFile| {
+        Ok(state_file::update(&self.0.grants(), |grants: &mut GrantsFile| {
             grants.connectors.remove(&connector.to_string()).is_some()
-        })
+        })?)
     }
 }

@@ -1,5 +1,6 @@
 //! Confinement: what a connector may reach, and having the system hold it to that.
 
+mod error;
 mod grants;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -7,8 +8,9 @@ mod paths;
 
 use std::path::PathBuf;
 
+pub(crate) use self::error::SandboxError;
 pub(crate) use self::grants::GrantStore;
-pub(crate) use self::paths::{Refused, SandboxRequest};
+pub(crate) use self::paths::SandboxRequest;
 use crate::sys::tree;
 
 /// All that a confined program may reach. The paths are real ones, and cover what is beneath them.

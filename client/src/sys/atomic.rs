@@ -46,3 +46,9 @@ pub(crate) fn lock_file(path: &Path) -> io::Result<std::fs::File> {
     path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
     Ok(fs_err::File::options().read(true).write(true).create(true).open(path)?.into_parts().0)
 }
+
+/// Waits for an exclusive lock on `file` without blocking the runtime. The lock lasts until the
+/// file that is returned is dropped.
+pub(crate) async fn lock_exclusive(file: std::fs::File) -> io::Result<std::fs::File> {
+    super::blocking(move || file.lock().map(|()| file)).await
+}

@@ -6,16 +6,20 @@ pub(crate) mod process;
 pub(crate) mod signals;
 pub(crate) mod tree;
 
-pub(crate) use self::atomic::{TEMPORARY_PREFIX, unless_missing};
+pub(crate) use self::atomic::{TEMPORARY_PREFIX, lock_exclusive, unless_missing};
 pub(crate) use self::process::{ProcessGroup, Tail, TailReader, cannot_start};
+#[cfg(feature = "cli")]
 pub(crate) use self::signals::stop_signal;
-pub(crate) use self::tree::{open, real};
-use crate::error::Result;
+pub(crate) use self::tree::real;
 
 /// Runs blocking work off the runtime's own threads.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
+pub(crate) async fn blocking<T, E>(
+    work: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, E>
+where
+    T: Send + 'static,
+    E: From<std::io::Error> + Send + 'static,
+{
     tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
 }
 

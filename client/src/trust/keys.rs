@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use mcpdepot_manifests::signature::{PrivateKey, PublicKey};
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
-use crate::error::{Fault, Result};
+use super::error::{Result, TrustError};
 
 pub(crate) fn read_private_key(path: &Path) -> Result<PrivateKey> {
     let diagnostic = |error| Diagnostic::new(path, error).suggest("`mcpdepot keygen` makes a pair");
@@ -24,7 +24,7 @@ pub(crate) fn generate_keys(name: &Path) -> Result<([PathBuf; 2], PublicKey)> {
     let (key, paths) =
         (PrivateKey::generate(), ["key", "pub"].map(|end| name.with_added_extension(end)));
     if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
-        return Err(Fault::Exists(taken.clone()));
+        return Err(TrustError::Exists(taken.clone()));
     }
     for (path, (text, mode)) in
         paths.iter().zip([(key.to_pem(), 0o600), (key.public().to_pem(), 0o644)])

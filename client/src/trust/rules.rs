@@ -6,8 +6,8 @@ use mcpdepot_manifests::signature::{Claim, PublicKey, Signatures};
 use mcpdepot_manifests::{Digest, Namespace};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Home, state_file};
-use crate::error::Result;
+use super::error::Result;
+use crate::config::{ErrorKind, Explain, Explanation, Home, state_file};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TrustedKey {
@@ -34,16 +34,16 @@ pub(crate) enum Unsigned {
     OtherName { signed: String, asked: String },
 }
 
-impl Unsigned {
-    pub(crate) fn hint(&self) -> &'static str {
-        match self {
+impl Explain for Unsigned {
+    fn explain(&self) -> Explanation {
+        ErrorKind::Untrusted.hint(match self {
             Self::None => {
                 "its publisher has to sign it, unless a mirror on the way dropped the signature"
             }
             Self::OtherKey(_) => "`mcpdepot trust list` shows the keys that you trust",
             Self::Unnamed => "`mcpdepot trust add` takes such signatures with --allow-unnamed",
             Self::OtherName { .. } => "a mirror may be passing one connector off as another",
-        }
+        })
     }
 }
 
@@ -99,10 +99,10 @@ impl TrustStore<'_> {
         namespace: &Namespace,
         change: impl FnOnce(&mut Vec<TrustedKey>) -> T,
     ) -> Result<T> {
-        state_file::update(&self.0.trust(), |rules: &mut Rules| {
+        Ok(state_file::update(&self.0.trust(), |rules: &mut Rules| {
             let outcome = change(rules.namespaces.entry(namespace.clone()).or_default());
             rules.namespaces.retain(|_, keys| !keys.is_empty());
             outcome
-        })
+        })?)
     }
 }

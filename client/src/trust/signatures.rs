@@ -6,8 +6,7 @@ use mcpdepot_manifests::signature::{self, BUNDLE, Bundle, Claim, Signatures};
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Repository, Tag, artifact};
 
-use crate::error::{Fault, Result};
-use crate::oci::RemoteRepository;
+use crate::oci::{OciError, RemoteRepository};
 
 /// Bounds on what a registry can make us fetch for one digest.
 const MAX_SIGNATURES: usize = 256;
@@ -23,7 +22,7 @@ pub(crate) async fn fetch_signatures(
     remote: &RemoteRepository,
     subject: &Digest,
     known: &mut Signatures,
-) -> Result<()> {
+) -> Result<(), OciError> {
     let mut listed = remote.referrers(subject).await?;
     // cosign lists its own with the wrong type, on a registry that has no referrers API.
     listed.retain(|referrer| {
@@ -42,13 +41,13 @@ pub(crate) async fn fetch_signatures(
                 return Ok(None);
             };
             let chunks: Vec<_> =
-                Verifier::new(layer).stream(remote.blob(layer, 0).await?).try_collect().await?;
+                Verifier::new(layer).stream(remote.download(layer, 0)).try_collect().await?;
             Ok(String::from_utf8(chunks.concat()).ok())
         };
         // One that is broken must not hide the others.
         match fetch.await {
-            Err(Fault::Remote(error)) if !error.is_missing_or_forbidden() => {
-                return Err(Fault::Remote(error));
+            Err(OciError::Registry(error)) if !error.is_missing_or_forbidden() => {
+                return Err(OciError::Registry(error));
             }
             Ok(Some(text)) => drop(known.insert(referrer.digest, Bundle(text))),
             _ => {}

@@ -10,8 +10,8 @@ use mcpdepot_manifests::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::VaultError;
+use super::error::Result;
 use crate::config::{Home, Reporter};
-use crate::error::Result;
 use crate::sys::{atomic, variable};
 
 pub(crate) const VARIABLE: &str = "MCPDEPOT_VAULT_KEY";
@@ -136,7 +136,7 @@ impl Key {
     pub(super) fn next(home: &Home, reporter: &Reporter) -> Result<Self> {
         match Self::from_variable(NEXT)? {
             Some(key) => Ok(key),
-            None if variable(VARIABLE).is_some() => Err(VaultError::NoNextKey.into()),
+            None if variable(VARIABLE).is_some() => Err(VaultError::NoNextKey),
             None => Self::generate(home, reporter),
         }
     }

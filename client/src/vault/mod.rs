@@ -4,49 +4,22 @@
 //! entry is sealed together with its holder's name, and cannot be moved to another.
 
 mod authorization;
+mod error;
 mod key;
 mod leftovers;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use mcpdepot_manifests::connector::{Connector, origin};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::authorization::Authorization;
+use self::error::Result;
+pub(crate) use self::error::VaultError;
 use self::key::{Key, KeyName};
 pub(crate) use self::key::{KeyStorage, VARIABLE};
-use crate::config::{Home, Identity, Reporter, Secret, state_file};
-use crate::error::{Fault, Result};
+use crate::config::{ConfigFileError, Home, Identity, Reporter, Secret, state_file};
 use crate::sys::{atomic, blocking};
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum VaultError {
-    #[error("{0} is not 32 bytes in base64")]
-    NotAKey(&'static str),
-    #[error("the key in {0} is not the one that the vault was sealed with")]
-    WrongKey(String),
-    #[error("the vault's key is kept in {place}, {why}")]
-    NoKey { place: String, why: String },
-    #[error("{} is damaged", .0.display())]
-    Damaged(PathBuf),
-    #[error("with {VARIABLE} set, the new key has to be given in {}", key::NEXT)]
-    NoNextKey,
-}
-
-impl VaultError {
-    pub(crate) fn hint(&self) -> &'static str {
-        match self {
-            Self::NotAKey(_) | Self::NoNextKey => "`openssl rand -base64 32` makes a key",
-            Self::WrongKey(_) | Self::NoKey { .. } => {
-                "nothing was changed; if the key is lost, move vault.json away and set the secrets again"
-            }
-            Self::Damaged(_) => {
-                "nothing was changed; restore the file, or move it away and set the secrets again"
-            }
-        }
-    }
-}
 
 /// Whom an entry belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -182,8 +155,8 @@ impl Vault {
 
     fn read_file(&self) -> Result<Option<VaultFile>> {
         match state_file::read(&self.home.vault()) {
-            Err(Fault::Diagnostic(_)) => Err(VaultError::Damaged(self.home.vault()).into()),
-            read => read,
+            Err(ConfigFileError::Diagnostic(_)) => Err(VaultError::Damaged(self.home.vault())),
+            read => Ok(read?),
         }
     }
 

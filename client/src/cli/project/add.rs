@@ -6,10 +6,9 @@ use mcpdepot_manifests::version::Requirement;
 use serde_json::{Value, json};
 
 use super::{Acceptance, Which, remind, version};
-use crate::cli::Context;
 use crate::cli::allow::Allow;
 use crate::cli::start::assignment;
-use crate::cli::wrong_usage;
+use crate::cli::{Context, wrong_usage};
 use crate::project::{Addition, LockChange, Setup};
 
 /// Record connectors in mcpdepot.toml, and pin them in mcpdepot.lock

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Acceptance, Which, show_consents, show_steps, show_widenings};
 use crate::cli::Context;
 use crate::cli::terminal::count;
+use crate::config::Explain;
 use crate::project::{EDITORS, Edit, EditKind, Editor, EditorFile};
 use crate::run::MissingRequirement;
 
@@ -73,10 +74,10 @@ impl Sync {
         let (lock, mut needs) = (project.lock_after(&steps), BTreeMap::new());
         let reviews = match projects.review_lock(&project, &lock).await {
             // A dry run can still show its edits with nothing cached and no registry.
-            Err(fault) if self.dry_run => {
+            Err(error) if self.dry_run => {
                 terminal.warn(&format!(
                     "cannot show what the connectors may reach: {}",
-                    fault.causes().join(": ")
+                    error.full_message()
                 ));
                 Vec::new()
             }
@@ -95,7 +96,7 @@ impl Sync {
         let write = |file: &EditorFile| {
             let (edits, error) = match project.write(file, &lock, self.dry_run) {
                 Ok(edits) => (edits, None),
-                Err(fault) => (Vec::new(), Some(fault.causes().join(": "))),
+                Err(error) => (Vec::new(), Some(error.full_message())),
             };
             Outcome { host: file.host.name, file: file.path.display().to_string(), edits, error }
         };

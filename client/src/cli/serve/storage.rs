@@ -8,7 +8,6 @@ use mcpdepot_registry::{DatabaseUrl, Settings, StartError};
 
 use crate::cli::{hinted, wrong_usage};
 use crate::client::Client;
-use crate::error::Fault;
 
 #[derive(clap::Args)]
 pub(super) struct Places {
@@ -50,13 +49,13 @@ pub(super) fn data_folder(client: &Client, settings: &Settings) -> io::Result<Pa
 }
 
 /// Paths in the file are taken from its own folder.
-fn read_settings(path: &Path) -> Result<Settings, Fault> {
+fn read_settings(path: &Path) -> Result<Settings, Diagnostic> {
     let mut settings: Settings = TextFile::required(path)?.toml()?;
     let tls = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
     for named in settings.data.iter_mut().chain(&mut settings.upstream_token_file).chain(tls) {
         if named.starts_with("~") {
             let shell = format!("only a shell knows the `~` in {}", named.display());
-            return Err(Diagnostic::new(path, shell).suggest("write the whole path").into());
+            return Err(Diagnostic::new(path, shell).suggest("write the whole path"));
         }
         *named = path.parent().unwrap_or(path).join(&named);
     }

@@ -20,7 +20,7 @@ use mcpdepot_manifests::{Algorithm, Digest, Limits, Reference, Repository, Tag};
 use self::files::{Files, INDEX, MARKER, blob_name};
 pub(super) use self::repository::LayoutRepository;
 use super::MirrorError;
-use crate::error::Result;
+use super::error::Result;
 use crate::sys::atomic;
 
 const NAME: &str = "org.opencontainers.image.ref.name";
@@ -88,7 +88,7 @@ impl Layout {
                     && !path.join(MARKER).exists()
                     && fs_err::read_dir(path)?.next().is_some()) =>
             {
-                return Err(MirrorError::NotLayout(path.to_owned()).into());
+                return Err(MirrorError::NotLayout(path.to_owned()));
             }
             None => {}
         }

@@ -15,8 +15,7 @@ use tokio_util::io::ReaderStream;
 
 use super::files::blob_name;
 use super::{Layout, NAME, REPOSITORY, YANKED, name_of};
-use crate::error::{Fault, Result};
-use crate::mirror::MirrorError;
+use crate::mirror::error::{MirrorError, Result};
 use crate::mirror::repository::MirrorRepository;
 use crate::sys::{atomic, blocking};
 
@@ -53,12 +52,12 @@ impl LayoutRepository {
 }
 
 #[async_trait]
-impl Source<Fault> for LayoutRepository {
+impl Source<MirrorError> for LayoutRepository {
     async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
         self.layout.manifest(digest)
     }
 
-    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<Fault>> {
+    async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<MirrorError>> {
         let file = self.layout.files.read(&blob_name(&blob.digest), offset)?;
         let file = file.ok_or_else(|| MirrorError::MissingBlob(blob.digest.clone()))?;
         let length = file.limit();
@@ -68,7 +67,7 @@ impl Source<Fault> for LayoutRepository {
 }
 
 #[async_trait]
-impl Target<Fault> for LayoutRepository {
+impl Target<MirrorError> for LayoutRepository {
     async fn has_blob(&self, blob: &Descriptor) -> Result<bool> {
         let Some(file) = self.layout.files.read(&blob_name(&blob.digest), 0)? else {
             return Ok(false);
@@ -77,7 +76,7 @@ impl Target<Fault> for LayoutRepository {
         blocking(move || Ok(verifier.absorb(file).map(|()| verifier.finish().is_ok())?)).await
     }
 
-    async fn put_blob(&self, blob: &Blob<'_, Fault>) -> Result<()> {
+    async fn put_blob(&self, blob: &Blob<'_, MirrorError>) -> Result<()> {
         let (folder, name) = (&self.layout.files.folder, blob_name(&blob.descriptor.digest));
         // Under a name that the next run uses too, so that a killed one leaves nothing for good.
         let (partial, place) = (folder.join(name.replace('/', "-")), folder.join(name));

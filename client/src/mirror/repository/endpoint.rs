@@ -8,14 +8,14 @@ use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 use reqwest::Method;
 
-use crate::error::{Fault, Result};
+use crate::mirror::error::{MirrorError, Result};
 use crate::oci::RemoteRepository;
 
 const PARALLEL_LOOKUPS: usize = 8;
 
 #[async_trait]
 pub(in crate::mirror) trait MirrorRepository:
-    Source<Fault> + Target<Fault> + Send
+    Source<MirrorError> + Target<MirrorError> + Send
 {
     /// What it holds. Tags that are not `wanted` may be left out.
     async fn contents(&self, wanted: &(dyn for<'t> Fn(&'t Tag) -> bool + Sync))
@@ -56,7 +56,7 @@ impl MirrorRepository for RemoteRepository {
         let mut tags = self.tags().await?;
         tags.retain(wanted);
         let look_up = |tag: Tag| async move {
-            Ok::<_, Fault>((self.digest_of(&Selector::Tag(tag.clone())).await?, tag))
+            Ok::<_, MirrorError>((self.digest_of(&Selector::Tag(tag.clone())).await?, tag))
         };
         let found: Vec<_> = stream::iter(tags)
             .map(look_up)
@@ -82,12 +82,12 @@ impl MirrorRepository for RemoteRepository {
         let body = api::Yank { reason: reason.unwrap_or_default().to_owned() };
         self.connection
             .call::<Yanked>(method, &api::yank_path(&self.repository, tag), &body)
-            .await
-            .map(drop)
+            .await?;
+        Ok(())
     }
 
     async fn remove(&self, selector: &Selector) -> Result<()> {
-        self.delete(selector).await
+        Ok(self.delete(selector).await?)
     }
 
     async fn mount_blob(&self, digest: &Digest, from: &Repository) -> bool {

@@ -11,11 +11,11 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
 pub(super) use self::endpoint::MirrorRepository;
+use super::Run;
+use super::error::{MirrorError, Result};
 use super::stats::CountingTarget;
-use super::{MirrorError, Run};
-use crate::error::{Fault, Result};
 use crate::mirror::location::Subset;
-use crate::oci::{RegistryError, RepositoryAccess};
+use crate::oci::{FromRegistry, RegistryError, RepositoryAccess};
 
 /// One side of the comparison.
 struct Side {
@@ -35,11 +35,13 @@ impl Side {
         means_empty: impl Fn(&RegistryError) -> bool,
         wanted: &(dyn Fn(&Tag) -> bool + Sync),
     ) -> Result<Self> {
-        let mut contents =
-            match endpoint.contents(&|tag| tag.subject().is_some() || wanted(tag)).await {
-                Err(Fault::Remote(error)) if means_empty(&error) => Contents::default(),
-                contents => contents?,
-            };
+        let mut contents = match endpoint
+            .contents(&|tag| tag.subject().is_some() || wanted(tag))
+            .await
+        {
+            Err(error) if error.registry_error().is_some_and(means_empty) => Contents::default(),
+            contents => contents?,
+        };
         for (tag, digest) in contents.tags.clone() {
             if let Some((subject, None)) = tag.subject()
                 && let index = endpoint.manifest(&digest).await?
@@ -106,11 +108,9 @@ impl<'a> RepositoryPair<'a> {
         let mut from = Side::read(source, endpoint, is_gone, &takes).await?;
         let Contents { tags, untagged, partial, .. } = &from.contents;
         if *partial && run.options.prune {
-            return Err(MirrorError::PruneByCache.into());
+            return Err(MirrorError::PruneByCache);
         } else if is_named && digest.is_none() && tags.is_empty() && untagged.is_empty() {
-            return Err(only
-                .map_or(MirrorError::Empty, |tag| MirrorError::NoSuchTag(tag.clone()))
-                .into());
+            return Err(only.map_or(MirrorError::Empty, |tag| MirrorError::NoSuchTag(tag.clone())));
         }
         let access =
             if run.stats.dry_run { RepositoryAccess::Pull } else { RepositoryAccess::Push };
@@ -129,10 +129,10 @@ impl<'a> RepositoryPair<'a> {
             (Some(tag), Some(digest)) => tags = [(tag.clone(), digest.clone())].into(),
             (None, Some(digest)) => from.contents.untagged = [digest.clone()].into(),
             (Some(tag), None) if only.is_none() => {
-                return Err(MirrorError::OneTag(tag.clone()).into());
+                return Err(MirrorError::OneTag(tag.clone()));
             }
             (Some(tag), None) if !tags.contains_key(tag) => {
-                return Err(MirrorError::NoSuchTag(tag.clone()).into());
+                return Err(MirrorError::NoSuchTag(tag.clone()));
             }
             _ => {}
         }
@@ -182,9 +182,9 @@ impl<'a> RepositoryPair<'a> {
     }
 
     fn note_failure(&mut self, suffix: &str, outcome: Result<()>) {
-        if let Err(fault) = outcome {
+        if let Err(error) = outcome {
             self.failed = true;
-            self.run.fail(format!("{}{suffix}", self.from.name), &fault);
+            self.run.fail(format!("{}{suffix}", self.from.name), &error);
         }
     }
 
@@ -215,8 +215,7 @@ impl<'a> RepositoryPair<'a> {
             return Err(MirrorError::VersionDiffers {
                 source_has: digest.clone(),
                 target_has: other,
-            }
-            .into());
+            });
         }
         let (selector, is_there) = (Selector::Tag(tag.clone()), there.as_ref() == Some(digest));
         let must_look = self.run.options.full || self.may_lack_attachments();

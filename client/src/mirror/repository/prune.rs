@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use mcpdepot_manifests::{Digest, Selector};
 
 use super::RepositoryPair;
-use crate::error::Result;
+use crate::mirror::error::Result;
 use crate::oci::unless_absent;
 
 impl RepositoryPair<'_> {

@@ -9,8 +9,8 @@ use super::json::Json;
 use super::toml::Toml;
 use super::{Editor, ServerEntry};
 use crate::config::EditableFile;
-use crate::error::Result;
 use crate::project::MANIFEST;
+use crate::project::error::Result;
 use crate::project::setup::unescape;
 
 /// The list of servers in a file of some syntax.

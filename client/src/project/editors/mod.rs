@@ -11,7 +11,8 @@ use etcetera::BaseStrategy;
 
 pub(crate) use self::entry::ServerEntry;
 pub(crate) use self::file::{Edit, EditKind, EditorFile};
-use crate::error::{Fault, Result};
+use super::error::Result;
+use crate::config::ConfigFileError;
 use crate::sys::variable;
 
 pub(crate) struct Editor {
@@ -72,7 +73,7 @@ impl Editor {
         if let Some((folder, name)) = self.moved_by.and_then(variable).zip(file.file_name()) {
             return Ok(std::path::absolute(folder)?.join(name));
         }
-        let usual = etcetera::choose_base_strategy().map_err(|_| Fault::NoHome)?;
+        let usual = etcetera::choose_base_strategy().map_err(|_| ConfigFileError::NoHome)?;
         Ok(match self.base {
             Base::Home => usual.home_dir().join(file),
             Base::Desktop if cfg!(target_os = "macos") => {

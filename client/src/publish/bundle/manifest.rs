@@ -7,7 +7,7 @@ use mcpdepot_manifests::artifact::PYDEPS;
 use mcpdepot_manifests::connector::{Argument, Command, Connector, Folder, Part, Template};
 use serde_json::{Map, Value, json};
 
-use crate::error::{Fault, Result};
+use crate::publish::error::{PublishError, Result};
 use crate::pull::Pulled;
 use crate::runtime::{Language, python_version};
 
@@ -25,7 +25,9 @@ impl<'a> Translation<'a> {
         files: &Inventory,
     ) -> Result<(Value, BTreeSet<String>)> {
         let run = connector.run.as_ref().ok_or_else(|| {
-            Fault::Flag("only a connector that runs on the user's machine can be a bundle".into())
+            PublishError::Invalid(
+                "only a connector that runs on the user's machine can be a bundle".into(),
+            )
         })?;
         let mut translation = Self { connector, warnings: BTreeSet::new(), lists: BTreeSet::new() };
         let name = reference.repository.name();

@@ -10,7 +10,7 @@ use mcpdepot_manifests::{Limits, archive};
 use tar::{EntryType, Header};
 use zip::ZipArchive;
 
-use crate::error::Result;
+use crate::publish::error::Result;
 use crate::sys::tree;
 
 /// How a program starts: a script, ELF, and Mach-O thin and fat.

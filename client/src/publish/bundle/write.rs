@@ -11,8 +11,8 @@ use zip::{DateTime, ZipWriter};
 use super::MANIFEST;
 use super::manifest::Translation;
 use crate::cache::Cache;
-use crate::error::Result;
 use crate::publish::Publisher;
+use crate::publish::error::Result;
 use crate::pull::Pulled;
 use crate::sys::blocking;
 

@@ -14,8 +14,8 @@ use sse_stream::{Sse, SseStream};
 
 use super::{BridgeError, Endpoint, is_loopback};
 use crate::config::Config;
-use crate::error::{Fault, Result};
 use crate::oci::USER_AGENT;
+use crate::run::error::{Result, RunError};
 use crate::run::oauth::Tokens;
 use crate::run::plan::MissingRequirement;
 
@@ -107,7 +107,7 @@ impl<'a> HttpTransport<'a> {
                 || (status == StatusCode::FORBIDDEN && scopes.is_some()),
             owner,
         ) {
-            (true, Some(owner)) => Err(Fault::Needs(vec![MissingRequirement::Authorization {
+            (true, Some(owner)) => Err(RunError::Needs(vec![MissingRequirement::Authorization {
                 of: owner.identity.clone(),
                 scopes,
             }])),

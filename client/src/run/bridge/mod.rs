@@ -25,10 +25,10 @@ use self::message::Message;
 use self::session::Sessions;
 use self::tools::ToolFilter;
 pub(crate) use self::tools::ToolRecord;
+use super::error::{Result, RunError};
 use super::mcp::{MAX_PAGES, lines};
 use super::plan::MissingRequirement;
-use crate::config::{Config, ListTooLarge};
-use crate::error::{Fault, Result};
+use crate::config::{Config, ErrorKind, Explain, Explanation, ListTooLarge};
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_PARAMS: i32 = -32602;
@@ -69,6 +69,18 @@ pub(crate) enum BridgeError {
     ListTooLarge(#[from] ListTooLarge),
 }
 
+impl Explain for BridgeError {
+    fn explain(&self) -> Explanation {
+        match self {
+            Self::Address | Self::Plain(_) | Self::Header(_) => ErrorKind::InvalidInput.no_hint(),
+            Self::Unreachable(_) | Self::Lost(_) => ErrorKind::Unavailable.no_hint(),
+            Self::Credentials(_) => ErrorKind::Unauthorized
+                .hint("`mcpdepot secret set` stores them; a probe takes them by --probe-env"),
+            _ => ErrorKind::Connector.no_hint(),
+        }
+    }
+}
+
 pub(crate) struct Bridge<'a> {
     config: &'a Config,
     endpoint: &'a Endpoint,
@@ -78,7 +90,7 @@ pub(crate) struct Bridge<'a> {
     /// Held by the handshake, so that what a host sends ahead waits for it.
     turn: RwLock<()>,
     /// Why the last request that failed did, unless one has been answered since.
-    failure: Mutex<Option<Fault>>,
+    failure: Mutex<Option<RunError>>,
     /// Whether failures are told as they happen. Only that of the handshake is then kept.
     warns_of_failures: bool,
 }
@@ -131,7 +143,7 @@ impl<'a> Bridge<'a> {
     }
 
     /// Ends the session, and gives the failure that the host was last told of.
-    pub(crate) async fn close(self) -> Option<Fault> {
+    pub(crate) async fn close(self) -> Option<RunError> {
         self.end_session().await;
         self.failure.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
@@ -207,9 +219,9 @@ impl<'a> Bridge<'a> {
             Ok(())
         };
         let outcome = outcome.await;
-        if let Err(fault) = &outcome {
-            let (code, text) = match fault {
-                Fault::Needs(needs) => {
+        if let Err(error) = &outcome {
+            let (code, text) = match error {
+                RunError::Needs(needs) => {
                     let code = if matches!(needs[..], [MissingRequirement::Acceptance(_)]) {
                         INVALID_PARAMS
                     } else {
@@ -223,7 +235,7 @@ impl<'a> Bridge<'a> {
                             .collect(),
                     )
                 }
-                other => (SERVER_ERROR, self.endpoint.secrets.redact(&other.causes().join(": "))),
+                other => (SERVER_ERROR, self.endpoint.secrets.redact(&other.full_message())),
             };
             if self.warns_of_failures {
                 self.config

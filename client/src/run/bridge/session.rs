@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, watch};
 use super::http::{header, is_stream};
 use super::message::Message;
 use super::{Bridge, BridgeError, Outbox, headers};
-use crate::error::{Fault, Result};
+use crate::run::error::{Result, RunError};
 
 const SESSION: &str = "mcp-session-id";
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -104,7 +104,7 @@ impl Bridge<'_> {
                 }),
                 _ => self.exchange(message, tool, &session, outbox).await.map(|(_, answer)| answer),
             };
-            let Err(Fault::Bridge(failure)) = outcome else {
+            let Err(RunError::Bridge(failure)) = outcome else {
                 if outcome.is_ok() && message.method() == Some("notifications/initialized") {
                     self.sessions.current.send_modify(|session| session.ready = true);
                 }
@@ -293,9 +293,9 @@ impl Bridge<'_> {
             match self.resume(session, &position).await {
                 Ok(stream) if is_stream(&stream) => {
                     has_worked = true;
-                    if let Err(fault) = self.read_events(stream, None, &mut position, outbox).await
+                    if let Err(error) = self.read_events(stream, None, &mut position, outbox).await
                     {
-                        self.config.reporter.warn(&fault.to_string());
+                        self.config.reporter.warn(&error.to_string());
                     }
                 }
                 // It may not have noticed yet that the last stream has gone.
@@ -312,7 +312,7 @@ impl Bridge<'_> {
                         return;
                     }
                 }
-                Err(Fault::Bridge(BridgeError::Unreachable(_) | BridgeError::Lost(_))) => {}
+                Err(RunError::Bridge(BridgeError::Unreachable(_) | BridgeError::Lost(_))) => {}
                 Err(_) if has_worked => {}
                 Err(_) => return,
             }

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::BridgeError;
 use super::message::Message;
 use crate::config::{Config, Identity, ListBudget, state_file};
-use crate::error::{Fault, Result};
 use crate::run::Launcher;
+use crate::run::error::{Result, RunError};
 use crate::run::plan::{MissingRequirement, Secrets};
 use crate::sys::atomic;
 
@@ -116,9 +116,9 @@ impl<'a> ToolFilter<'a> {
         let recorded = by_name(&recorded);
         match (self.state().withheld.get(name), recorded.get(name)) {
             (Some(live), _) if !is_recorded(&recorded, live) => {
-                Err(Fault::Needs(vec![self.need()]))
+                Err(RunError::Needs(vec![self.need()]))
             }
-            (_, None) => Err(Fault::UnknownTool(name.to_owned())),
+            (_, None) => Err(RunError::UnknownTool(name.to_owned())),
             (_, Some(tool)) => Ok(Some((*tool).clone())),
         }
     }

@@ -23,9 +23,9 @@ pub(crate) use self::listing::{Listing, MAX_PAGES};
 pub(crate) use self::transport::lines;
 use super::Launcher;
 use super::bridge::Bridge;
+use super::error::{Result, RunError};
 use super::plan::LaunchPlan;
 use crate::config::ListTooLarge;
-use crate::error::{Fault, Result};
 use crate::sys::{ProcessGroup, Tail, TailReader, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +85,7 @@ pub(crate) struct SessionOutcome<T> {
 
 impl<T> SessionOutcome<T> {
     pub(crate) fn or_fail(self) -> Result<T> {
-        self.outcome.map_err(|error| Fault::Connector { error, stderr: self.stderr.text })
+        self.outcome.map_err(|error| RunError::Connector { error, stderr: self.stderr.text })
     }
 }
 
@@ -167,8 +167,8 @@ impl Launcher {
                     // The conversation may have closed the streams, and still has to say why.
                     never = bridge.serve(requests, answers).then(|_| pending()) => never,
                 };
-                if let Some(fault) = bridge.close().await.filter(|_| outcome.is_err()) {
-                    return Err(fault);
+                if let Some(error) = bridge.close().await.filter(|_| outcome.is_err()) {
+                    return Err(error);
                 }
                 (outcome, None, Tail::default())
             }

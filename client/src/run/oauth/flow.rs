@@ -8,10 +8,10 @@ use rmcp::transport::auth::{
 
 use super::{OAuthError, client_config, manager, parameter};
 use crate::config::Secret;
-use crate::error::{Fault, Result};
 use crate::pull::Pulled;
 use crate::run::Launcher;
 use crate::run::bridge::is_loopback;
+use crate::run::error::{Result, RunError};
 use crate::run::plan::{LaunchOptions, LaunchPlan};
 use crate::vault::{Authorization, SecretOwner};
 
@@ -44,10 +44,10 @@ impl Launcher {
         mut request: Request,
     ) -> Result<Pending> {
         let Pulled { connector, path, identity, .. } = pulled;
-        let remote = connector.remote.as_ref().ok_or(Fault::NotRemote)?;
+        let remote = connector.remote.as_ref().ok_or(RunError::NotRemote)?;
         let context = self.launch_context(pulled, given).await?;
         let LaunchPlan::Remote(endpoint) = self.plan(connector, path, &context).await? else {
-            return Err(Fault::NotRemote);
+            return Err(RunError::NotRemote);
         };
         request.client_id = request.client_id.or(remote.client_id.clone());
         if request.scopes.is_empty() {

@@ -10,7 +10,7 @@ use rmcp::transport::auth::{AuthError, AuthorizationManager, OAuthClientConfig};
 pub(crate) use self::callback::Callback;
 pub(crate) use self::flow::Request;
 pub(crate) use self::tokens::Tokens;
-use crate::config::Secret;
+use crate::config::{ErrorKind, Explain, Explanation, Secret};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum OAuthError {
@@ -32,9 +32,9 @@ pub(crate) enum OAuthError {
     NoAnswer,
 }
 
-impl OAuthError {
-    pub(crate) fn hint(&self) -> Option<&'static str> {
-        Some(match self {
+impl Explain for OAuthError {
+    fn explain(&self) -> Explanation {
+        ErrorKind::Unauthorized.hint(match self {
             Self::Registration(_) => {
                 "register a client with the provider, and pass --client-id and --callback"
             }
@@ -46,7 +46,7 @@ impl OAuthError {
             Self::NoAnswer => {
                 "on another machine, paste here the address that the browser ends up at"
             }
-            _ => return None,
+            _ => return ErrorKind::Unauthorized.no_hint(),
         })
     }
 }

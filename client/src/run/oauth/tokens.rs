@@ -14,8 +14,8 @@ use tokio::sync::Mutex;
 
 use super::{OAuthError, client_config, manager};
 use crate::config::Config;
-use crate::error::Result;
-use crate::sys::{atomic, blocking};
+use crate::run::error::Result;
+use crate::sys::{atomic, lock_exclusive};
 use crate::vault::{Authorization, SecretOwner, Vault, VaultEntries};
 
 /// How long before its end a token is replaced, unless that is most of its life.
@@ -107,7 +107,7 @@ impl TokenStore {
             }
             let name = Digest::of(self.holder.connector.as_bytes());
             let lock = atomic::lock_file(&self.locks.join(name.hex()))?;
-            turn = Some(blocking(move || Ok(lock.lock().map(|()| lock)?)).await?);
+            turn = Some(lock_exclusive(lock).await?);
         }
     }
 
@@ -139,6 +139,6 @@ impl TokenStore {
         let replace = move |entries: &mut VaultEntries| {
             entries.get_mut(&holder)?.authorization.as_mut().map(|old| *old = stored)
         };
-        self.vault.change(replace).await.map(|kept| kept.and(token))
+        Ok(self.vault.change(replace).await?.and(token))
     }
 }

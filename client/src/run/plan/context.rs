@@ -9,10 +9,10 @@ use mcpdepot_manifests::connector::{Connector, Folder, Part, Permissions, Templa
 
 use super::env_file;
 use super::variables::ValueSource;
-use crate::config::Identity;
-use crate::error::{Fault, Result};
+use crate::config::{Identity, user_home};
 use crate::pull::Pulled;
 use crate::run::Launcher;
+use crate::run::error::Result;
 use crate::sandbox::GrantStore;
 use crate::vault::SecretOwner;
 
@@ -161,7 +161,7 @@ impl Launcher {
         saved.iter().chain(&given.grants).for_each(|more| access.grant(more));
         Ok(LaunchContext {
             identity: Some(identity.clone()),
-            home: std::env::home_dir().ok_or(Fault::NoHome)?,
+            home: user_home()?,
             data: self.config.home.data_of(identity),
             temporary: self.config.home.temporary_of(identity),
             given,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::config::Identity;
+use crate::config::{ErrorKind, Identity};
 use crate::runtime::NoRuntime;
 use crate::sys::shell_word;
 
@@ -28,6 +28,15 @@ pub(crate) enum MissingRequirement {
 }
 
 impl MissingRequirement {
+    pub(crate) fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Runtime(_) | Self::Program(_) => ErrorKind::MissingProgram,
+            Self::Variable { .. } => ErrorKind::MissingSetting,
+            Self::Authorization { .. } => ErrorKind::Unauthorized,
+            Self::Acceptance(_) | Self::Sync(_) => ErrorKind::Untrusted,
+        }
+    }
+
     /// What provides it.
     pub(crate) fn remedy(&self) -> Option<String> {
         Some(match self {

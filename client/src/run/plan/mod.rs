@@ -23,7 +23,7 @@ pub(crate) use self::redact::Secrets;
 pub(crate) use self::variables::{ValueSource, Values};
 use super::Launcher;
 use super::bridge::{BridgeError, Endpoint, TokenOwner};
-use crate::error::{Fault, Result};
+use super::error::{Result, RunError};
 use crate::runtime::{Language, RuntimeRequirement, search};
 use crate::sandbox::{Confinement, SandboxRequest};
 use crate::sys::tree;
@@ -84,7 +84,7 @@ impl Launcher {
         if let Some(remote) = &connector.remote {
             return Ok(LaunchPlan::Remote(self.endpoint(remote, connector, root, context)?.into()));
         }
-        let run = connector.run.as_ref().ok_or(Fault::NotStartable)?;
+        let run = connector.run.as_ref().ok_or(RunError::NotStartable)?;
         let mut program = self.program(run, connector, root, context).await?;
         program.args.extend(context.given.args.iter().cloned());
         Ok(LaunchPlan::Program(program))
@@ -100,9 +100,9 @@ impl Launcher {
         let values = Values::resolve(root, context);
         let needs = values.missing(connector);
         if !needs.is_empty() {
-            return Err(Fault::Needs(needs));
+            return Err(RunError::Needs(needs));
         } else if !context.given.args.is_empty() {
-            return Err(Fault::Flag("a remote connector takes no arguments".to_owned()));
+            return Err(RunError::ArgumentsForRemote);
         }
         // A header that is made of an optional variable is itself optional.
         let headers = remote.headers.iter().filter(|(_, value)| values.can_fill(value));
@@ -165,7 +165,7 @@ impl Launcher {
             connector.requires.iter().filter_map(|name| find(name.as_ref())).collect();
         needs.extend(values.missing(connector));
         let Some(program) = program.filter(|_| needs.is_empty()) else {
-            return Err(Fault::Needs(needs));
+            return Err(RunError::Needs(needs));
         };
 
         // What the connector starts must find the same programs that we did.

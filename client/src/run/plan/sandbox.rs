@@ -8,9 +8,9 @@ use mcpdepot_manifests::connector::{Permissions, Template};
 
 use super::variables::Values;
 use super::{LaunchContext, Program};
-use crate::error::{Fault, Result};
 use crate::run::Launcher;
-use crate::sandbox::SandboxRequest;
+use crate::run::error::{Result, RunError};
+use crate::sandbox::{SandboxError, SandboxRequest};
 use crate::sys::tree;
 
 impl Launcher {
@@ -39,12 +39,12 @@ impl Launcher {
         request.own_write.extend(context.is_scratch().then(|| context.home.clone()));
         request.system = context.certificates();
 
-        let confinement = request.confinement()?;
+        let confinement = request.confinement().map_err(SandboxError::from)?;
         self.prepare_granted(&request, context)?;
         match confinement.unenforced().join(", or from ") {
             none if none.is_empty() => {}
-            gaps if context.given.require_sandbox => return Err(Fault::Unenforced(gaps)),
-            gaps => self.config.reporter.warn(&Fault::Unenforced(gaps).to_string()),
+            gaps if context.given.require_sandbox => return Err(RunError::Unenforced(gaps)),
+            gaps => self.config.reporter.warn(&RunError::Unenforced(gaps).to_string()),
         }
         program.environment.insert("TMPDIR".into(), tmp.into());
         // Git takes a file that it may not read for a fatal error.

@@ -1,0 +1,33 @@
+//! Errors from managing an account or a registry.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::config::{ErrorKind, Explain, Explanation};
+use crate::oci::OciError;
+
+pub(crate) type Result<T, E = AccountError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum AccountError {
+    #[error("{} already exists", .0.display())]
+    Exists(PathBuf),
+    #[error("the backup was cut short")]
+    BackupCut(#[source] io::Error),
+    #[error(transparent)]
+    Oci(#[from] OciError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Explain for AccountError {
+    fn explain(&self) -> Explanation {
+        match self {
+            Self::Exists(_) => ErrorKind::Conflict.no_hint(),
+            Self::BackupCut(_) => ErrorKind::Unavailable
+                .hint("the server's log has the cause; `admin scrub` finds damaged blobs"),
+            Self::Oci(error) => error.explain(),
+            Self::Io(error) => error.explain(),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Finding the hint for a failed command, and the errors that a command finds for itself.
+
+use clap::CommandFactory;
+use mcpdepot_manifests::text::Diagnostic;
+
+use crate::account::AccountError;
+use crate::cache::CacheError;
+use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
+use crate::error::Error;
+use crate::mirror::MirrorError;
+use crate::oci::OciError;
+use crate::project::ProjectError;
+use crate::publish::PublishError;
+use crate::pull::PullError;
+use crate::run::{OAuthError, RunError};
+use crate::sandbox::SandboxError;
+use crate::trust::TrustError;
+use crate::vault::VaultError;
+
+/// Explains the error beneath whatever context a command has added to it. `anyhow` forgets the
+/// type, so each error type that a command can receive has to be listed here.
+pub(super) fn explain(error: &anyhow::Error) -> Option<Explanation> {
+    fn as_a<E: Explain>(error: &anyhow::Error) -> Option<Explanation> {
+        error.downcast_ref::<E>().map(E::explain)
+    }
+    let types = [
+        as_a::<AccountError>,
+        as_a::<CacheError>,
+        as_a::<ConfigFileError>,
+        as_a::<Diagnostic>,
+        as_a::<Error>,
+        as_a::<Hinted>,
+        as_a::<MirrorError>,
+        as_a::<OAuthError>,
+        as_a::<OciError>,
+        as_a::<ProjectError>,
+        as_a::<PublishError>,
+        as_a::<PullError>,
+        as_a::<RunError>,
+        as_a::<SandboxError>,
+        as_a::<TrustError>,
+        as_a::<VaultError>,
+    ];
+    types.iter().find_map(|explain| explain(error))
+}
+
+/// Exits with code 2 as clap does, for a usage mistake that clap cannot see.
+pub(super) fn wrong_usage(message: impl std::fmt::Display) -> ! {
+    super::Cli::command().error(clap::error::ErrorKind::InvalidValue, message).exit()
+}
+
+/// A failure that a command found for itself, with what to do next.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Hinted {
+    message: String,
+    hint: String,
+}
+
+impl Explain for Hinted {
+    fn explain(&self) -> Explanation {
+        ErrorKind::Other.hint(&self.hint)
+    }
+}
+
+pub(super) fn hinted(message: impl ToString, hint: impl ToString) -> anyhow::Error {
+    Hinted { message: message.to_string(), hint: hint.to_string() }.into()
+}

@@ -1,0 +1,101 @@
+//! Errors from mirroring.
+
+use std::io;
+use std::path::PathBuf;
+
+use mcpdepot_manifests::graph::TooLarge;
+use mcpdepot_manifests::oci::ManifestError;
+use mcpdepot_manifests::text::Diagnostic;
+use mcpdepot_manifests::verify::VerifyError;
+use mcpdepot_manifests::{Digest, NameError, Namespace, Repository, Tag};
+
+use crate::config::{ErrorKind, Explain, Explanation};
+use crate::oci::{FromRegistry, OciError, RegistryError};
+
+pub(crate) type Result<T, E = MirrorError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum MirrorError {
+    #[error("the target has this version as {target_has}, and not {source_has}; it was left alone")]
+    VersionDiffers { source_has: Digest, target_has: Digest },
+    #[error(
+        "the target's namespace {0} is public, and this may be private; --public copies it even so"
+    )]
+    WouldExpose(Namespace),
+    #[error("the source has no tag {0}")]
+    NoSuchTag(Tag),
+    #[error(
+        "the source has no such repository, or nothing in it; a namespace is written HOST/NAME/"
+    )]
+    Empty,
+    #[error("the source is a pull-through cache, which cannot tell what has been deleted")]
+    PruneByCache,
+    #[error(
+        "the source has lost the history that was mirrored; if it is right as it is now, pass --full"
+    )]
+    PruneAfterLostHistory,
+    #[error("a layout cannot be compressed; name it FILE.tar")]
+    Compressed,
+    #[error(
+        "several repositories of the source would all become {0}; a namespace is written HOST/NAME/"
+    )]
+    Several(Repository),
+    #[error("the target names the tag {0}, so the source has to name one too")]
+    OneTag(Tag),
+    #[error(
+        "the layout does not name its repository, so the target has to: HOST/NAMESPACE/mcp/NAME"
+    )]
+    Unnamed,
+    #[error("{} is not an OCI image layout, or not all of one", .0.display())]
+    NotLayout(PathBuf),
+    #[error("another mirror is writing to {}", .0.display())]
+    Busy(PathBuf),
+    #[error("the layout lacks {0}")]
+    MissingBlob(Digest),
+    #[error(transparent)]
+    Name(NameError),
+    #[error(transparent)]
+    Oci(#[from] OciError),
+    #[error(transparent)]
+    Verify(#[from] VerifyError),
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
+    #[error(transparent)]
+    Diagnostic(#[from] Diagnostic),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Explain for MirrorError {
+    fn explain(&self) -> Explanation {
+        match self {
+            Self::VersionDiffers { .. } | Self::WouldExpose(_) | Self::Busy(_) => {
+                ErrorKind::Conflict.no_hint()
+            }
+            Self::NoSuchTag(_) | Self::Empty => ErrorKind::NotFound.no_hint(),
+            Self::MissingBlob(_) => ErrorKind::Integrity.no_hint(),
+            Self::PruneByCache
+            | Self::PruneAfterLostHistory
+            | Self::Compressed
+            | Self::Several(_)
+            | Self::OneTag(_)
+            | Self::Unnamed
+            | Self::NotLayout(_)
+            | Self::Name(_) => ErrorKind::InvalidInput.no_hint(),
+            Self::Oci(error) => error.explain(),
+            Self::Verify(error) => error.explain(),
+            Self::Manifest(error) => error.explain(),
+            Self::TooLarge(error) => error.explain(),
+            Self::Diagnostic(error) => error.explain(),
+            Self::Io(error) => error.explain(),
+        }
+    }
+}
+
+impl FromRegistry for MirrorError {
+    fn registry_error(&self) -> Option<&RegistryError> {
+        if let Self::Oci(error) = self { error.registry_error() } else { None }
+    }
+}

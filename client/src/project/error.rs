@@ -1,0 +1,78 @@
+//! Errors from reading, resolving and syncing a project.
+
+use std::io;
+
+use mcpdepot_manifests::text::Diagnostic;
+
+use super::{LOCK, MANIFEST};
+use crate::cache::CacheError;
+use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
+use crate::pull::PullError;
+use crate::run::RunError;
+use crate::trust::TrustError;
+
+pub(crate) type Result<T, E = ProjectError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ProjectError {
+    #[error("there is no {MANIFEST} here or above, nor one of your own")]
+    NoManifest,
+    #[error("{MANIFEST} has no connector {name}")]
+    Unknown { name: String, meant: Option<String> },
+    #[error("the name {name} is taken by {other}")]
+    NameTaken { name: String, other: String },
+    #[error("no version of {reference} matches {requirement}; there are: {offered}")]
+    NoVersion { reference: String, requirement: String, offered: String },
+    #[error("{LOCK} does not match {MANIFEST}, for {}", .0.join(", "))]
+    Stale(Vec<String>),
+    #[error("{0} is a secret, which has no place in {MANIFEST}")]
+    Secret(String),
+    #[error("cannot tell which project `${{project}}` is")]
+    NoProject,
+    #[error("{0}")]
+    Setup(String),
+    #[error("cannot get {name}")]
+    In { name: String, source: Box<Self> },
+    #[error(transparent)]
+    Pull(#[from] PullError),
+    #[error(transparent)]
+    Run(#[from] RunError),
+    #[error(transparent)]
+    Cache(#[from] CacheError),
+    #[error(transparent)]
+    Trust(#[from] TrustError),
+    #[error(transparent)]
+    File(#[from] ConfigFileError),
+    #[error(transparent)]
+    Diagnostic(#[from] Diagnostic),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Explain for ProjectError {
+    fn explain(&self) -> Explanation {
+        match self {
+            Self::NoManifest => ErrorKind::NotFound.hint("`mcpdepot add REF` makes one"),
+            Self::Unknown { meant, .. } => ErrorKind::NotFound
+                .optional_hint(meant.as_ref().map(|meant| format!("did you mean {meant}?"))),
+            Self::NameTaken { .. } => ErrorKind::Conflict.hint("--name gives it another"),
+            Self::NoVersion { .. } => ErrorKind::NotFound.no_hint(),
+            Self::Stale(_) => ErrorKind::Conflict
+                .hint("run `mcpdepot sync` without --locked, and commit the lock"),
+            Self::Secret(name) => ErrorKind::InvalidInput
+                .hint(format!("each person stores their own: `mcpdepot secret set REF {name}`")),
+            Self::NoProject => {
+                ErrorKind::NotFound.hint("run `mcpdepot sync` in it, and start the host there")
+            }
+            Self::Setup(_) => ErrorKind::InvalidInput.no_hint(),
+            Self::In { source, .. } => source.explain(),
+            Self::Pull(error) => error.explain(),
+            Self::Run(error) => error.explain(),
+            Self::Cache(error) => error.explain(),
+            Self::Trust(error) => error.explain(),
+            Self::File(error) => error.explain(),
+            Self::Diagnostic(error) => error.explain(),
+            Self::Io(error) => error.explain(),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Errors from resolving, fetching and unpacking a connector.
+
+use std::io;
+use std::path::PathBuf;
+
+use mcpdepot_manifests::connector::ConfigError;
+use mcpdepot_manifests::graph::TooLarge;
+use mcpdepot_manifests::verify::VerifyError;
+use mcpdepot_manifests::{Digest, Namespace, Reference};
+
+use crate::cache::CacheError;
+use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
+use crate::install::InstallError;
+use crate::oci::{FromRegistry, OciError, RegistryError};
+use crate::trust::{TrustError, Unsigned};
+
+pub(crate) type Result<T, E = PullError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PullError {
+    #[error("{0} is not in the cache, or not whole, and --offline forbids fetching it")]
+    NotCached(Box<Reference>),
+    #[error("{0} is not a connector: it has no layer of a type application/vnd.*.mcp")]
+    NotConnector(Digest),
+    #[error("there is no variant for {wanted}; there are: {offered}")]
+    NoVariant { wanted: String, offered: String },
+    #[error("{} is in the way, and mcpdepot did not put it there", .0.display())]
+    InTheWay(PathBuf),
+    #[error("you trust only signed connectors in the namespace {namespace}, or this project does")]
+    Untrusted {
+        namespace: Namespace,
+        #[source]
+        why: Unsigned,
+    },
+    #[error(transparent)]
+    Unsigned(#[from] Unsigned),
+    #[error(transparent)]
+    Oci(#[from] OciError),
+    #[error(transparent)]
+    Cache(#[from] CacheError),
+    #[error(transparent)]
+    Install(#[from] InstallError),
+    #[error(transparent)]
+    Trust(#[from] TrustError),
+    #[error(transparent)]
+    Verify(#[from] VerifyError),
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    File(#[from] ConfigFileError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Explain for PullError {
+    fn explain(&self) -> Explanation {
+        match self {
+            Self::NotCached(_) => ErrorKind::Offline.hint("pull it once with the network"),
+            Self::NotConnector(_) => ErrorKind::Unsupported.no_hint(),
+            Self::NoVariant { .. } => ErrorKind::NotFound.no_hint(),
+            Self::InTheWay(_) => ErrorKind::Conflict
+                .hint("move it away, or choose another folder; nothing was changed"),
+            Self::Untrusted { why, .. } => why.explain(),
+            Self::Unsigned(error) => error.explain(),
+            Self::Oci(error) => error.explain(),
+            Self::Cache(error) => error.explain(),
+            Self::Install(error) => error.explain(),
+            Self::Trust(error) => error.explain(),
+            Self::Verify(error) => error.explain(),
+            Self::TooLarge(error) => error.explain(),
+            Self::Config(error) => error.explain(),
+            Self::File(error) => error.explain(),
+            Self::Io(error) => error.explain(),
+        }
+    }
+}
+
+impl FromRegistry for PullError {
+    fn registry_error(&self) -> Option<&RegistryError> {
+        if let Self::Oci(error) = self { error.registry_error() } else { None }
+    }
+}
+
+impl PullError {
+    /// Whether the cause is on this machine, so that another mirror would fail in the same way.
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self, Self::Install(_) | Self::Trust(_) | Self::File(_))
+            || self.explain().kind == ErrorKind::Io
+    }
+}

@@ -1,0 +1,77 @@
+//! Errors from planning a start, starting a connector and talking to it.
+
+use std::io;
+
+use mcpdepot_manifests::text::Diagnostic;
+
+use super::{BridgeError, McpError, MissingRequirement, OAuthError};
+use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
+use crate::sandbox::SandboxError;
+use crate::vault::VaultError;
+
+pub(crate) type Result<T, E = RunError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum RunError {
+    #[error("the connector needs {}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "))]
+    Needs(Vec<MissingRequirement>),
+    #[error("nothing says how to start this connector")]
+    NotStartable,
+    #[error("a remote connector takes no arguments")]
+    ArgumentsForRemote,
+    #[error("this is not a remote connector")]
+    NotRemote,
+    #[error("this system cannot keep the connector from {0}")]
+    Unenforced(String),
+    #[error("{error}")]
+    Connector { error: McpError, stderr: String },
+    #[error("the connector has no recorded tool {0}")]
+    UnknownTool(String),
+    #[error("its verify step {how}")]
+    VerifyStep { how: String, output: String },
+    #[error(transparent)]
+    Bridge(#[from] BridgeError),
+    #[error(transparent)]
+    OAuth(#[from] OAuthError),
+    #[error(transparent)]
+    Vault(#[from] VaultError),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    File(#[from] ConfigFileError),
+    #[error(transparent)]
+    Diagnostic(#[from] Diagnostic),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Explain for RunError {
+    fn explain(&self) -> Explanation {
+        match self {
+            Self::Needs(needs) => {
+                let remedies: Vec<_> =
+                    needs.iter().filter_map(MissingRequirement::remedy).collect();
+                let kind = needs.first().map_or(ErrorKind::Other, MissingRequirement::kind);
+                kind.optional_hint((!remedies.is_empty()).then(|| remedies.join("; ")))
+            }
+            Self::NotStartable => ErrorKind::Unsupported.no_hint(),
+            Self::ArgumentsForRemote | Self::NotRemote => ErrorKind::InvalidInput.no_hint(),
+            Self::Unenforced(_) => ErrorKind::Unsupported
+                .hint("without --require-sandbox, it runs with the rest enforced"),
+            Self::Connector { error, stderr } => {
+                let hint = matches!(error, McpError::Text(_))
+                    .then_some("a server's log belongs on stderr");
+                ErrorKind::Connector.optional_hint(hint).with_output(stderr)
+            }
+            Self::UnknownTool(_) => ErrorKind::NotFound.no_hint(),
+            Self::VerifyStep { output, .. } => ErrorKind::Connector.no_hint().with_output(output),
+            Self::Bridge(error) => error.explain(),
+            Self::OAuth(error) => error.explain(),
+            Self::Vault(error) => error.explain(),
+            Self::Sandbox(error) => error.explain(),
+            Self::File(error) => error.explain(),
+            Self::Diagnostic(error) => error.explain(),
+            Self::Io(error) => error.explain(),
+        }
+    }
+}

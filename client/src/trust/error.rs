@@ -1,0 +1,33 @@
+//! Errors from reading and writing keys and trust rules.
+
+use std::io;
+use std::path::PathBuf;
+
+use mcpdepot_manifests::text::Diagnostic;
+
+use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
+
+pub(crate) type Result<T, E = TrustError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TrustError {
+    #[error("{} already exists", .0.display())]
+    Exists(PathBuf),
+    #[error(transparent)]
+    File(#[from] ConfigFileError),
+    #[error(transparent)]
+    Diagnostic(#[from] Diagnostic),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Explain for TrustError {
+    fn explain(&self) -> Explanation {
+        match self {
+            Self::Exists(_) => ErrorKind::Conflict.no_hint(),
+            Self::File(error) => error.explain(),
+            Self::Diagnostic(error) => error.explain(),
+            Self::Io(error) => error.explain(),
+        }
+    }
+}

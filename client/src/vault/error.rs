@@ -1,0 +1,39 @@
+//! Errors from opening and changing the vault.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::key::{self, VARIABLE};
+use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
+
+pub(crate) type Result<T, E = VaultError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum VaultError {
+    #[error("{0} is not 32 bytes in base64")]
+    NotAKey(&'static str),
+    #[error("the key in {0} is not the one that the vault was sealed with")]
+    WrongKey(String),
+    #[error("the vault's key is kept in {place}, {why}")]
+    NoKey { place: String, why: String },
+    #[error("{} is damaged", .0.display())]
+    Damaged(PathBuf),
+    #[error("with {VARIABLE} set, the new key has to be given in {}", key::NEXT)]
+    NoNextKey,
+    #[error(transparent)]
+    File(#[from] ConfigFileError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Explain for VaultError {
+    fn explain(&self) -> Explanation {
+        match self {
+Self::NotAKey(_) | Self::NoNextKey => ErrorKind::InvalidInput.hint("`openssl rand -base64 32` makes a key"),
+Self::WrongKey(_) | Self::NoKey { .. } => ErrorKind::Other.hint("nothing was changed; if the key is lost, move vault.json away and set the secrets again"),
+Self::Damaged(_) => ErrorKind::Integrity.hint("nothing was changed; restore the file, or move it away and set the secrets again"),
+            Self::File(error) => error.explain(),
+            Self::Io(error) => error.explain(),
+        }
+    }
+}
