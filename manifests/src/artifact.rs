@@ -50,8 +50,9 @@ pub fn deps_layers(manifest: &Manifest) -> impl Iterator<Item = &Descriptor> {
 
 /// The machines that a variant is for; `None` if it is for any.
 pub fn platform(variant: &Descriptor) -> Option<Platform> {
-    let whole = variant.annotations.get(PLATFORM).and_then(|text| text.parse().ok());
-    whole.or_else(|| variant.platform.as_ref().map(|oci| Platform::new(&oci.os, &oci.architecture)))
+    let annotated = variant.annotations.get(PLATFORM).and_then(|text| text.parse().ok());
+    annotated
+        .or_else(|| variant.platform.as_ref().map(|oci| Platform::new(&oci.os, &oci.architecture)))
 }
 
 /// The version that a variant's own files give.

@@ -65,8 +65,9 @@ fn listed(items: &[Listed]) -> Named {
     let mut named = Named::new();
     for (position, item) in items.iter().enumerate() {
         // A second of the same name must not hide behind the first.
-        let again = named.contains_key(&item.name).then(|| format!("{} #{position}", item.name));
-        named.insert(again.unwrap_or_else(|| item.name.clone()), json!(item.details));
+        let duplicate_name =
+            named.contains_key(&item.name).then(|| format!("{} #{position}", item.name));
+        named.insert(duplicate_name.unwrap_or_else(|| item.name.clone()), json!(item.details));
     }
     named
 }
@@ -101,14 +102,14 @@ pub fn connectors(before: &Connector, after: &Connector) -> Vec<Change> {
 
 fn variables(connector: &Connector) -> Named {
     let declared = connector.env.iter().map(|(name, variable)| {
-        let facts = json!({
+        let fields = json!({
             "description": variable.description,
             "secret": variable.secret,
             "required": variable.required,
             "fixed": variable.fixed,
             "default": variable.default.as_ref().map(Template::to_string),
         });
-        (name.clone(), facts)
+        (name.clone(), fields)
     });
     declared.collect()
 }

@@ -141,7 +141,7 @@ mod tests {
     }
 
     #[test]
-    fn only_whole_lower_case_digests_of_known_algorithms_parse() {
+    fn only_complete_lower_case_digests_of_known_algorithms_parse() {
         let good = Digest::of(b"").to_string();
         assert_eq!(good.parse::<Digest>().unwrap().as_str(), good);
         for bad in

@@ -144,15 +144,15 @@ impl<E: From<VerifyError> + From<TooLarge> + Send + 'static> Route<'_, E> {
         seen: &mut HashSet<(Digest, u64)>,
         copied: &mut Copied,
     ) -> Result<(), E> {
-        let mut moves = Vec::new();
+        let mut transfers = Vec::new();
         for blob in manifest.blobs().filter(|blob| seen.insert((blob.digest.clone(), blob.size))) {
             let too_large = |exceeded| TooLarge { digest: blob.digest.clone(), exceeded };
             self.limits.blob_size().check(blob.size).map_err(too_large)?;
-            moves.push(self.copy_blob(blob));
+            transfers.push(self.copy_blob(blob));
         }
-        let mut moves = stream::iter(moves).buffer_unordered(PARALLEL_BLOBS);
-        while let Some(moved) = moves.try_next().await? {
-            match moved {
+        let mut transfers = stream::iter(transfers).buffer_unordered(PARALLEL_BLOBS);
+        while let Some(copied_size) = transfers.try_next().await? {
+            match copied_size {
                 Some(size) => {
                     copied.copied_blobs += 1;
                     copied.copied_bytes += size;

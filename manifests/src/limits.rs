@@ -52,7 +52,7 @@ impl Limits {
 
     /// Files, folders and links in a layer.
     pub fn entries(&self) -> Limit {
-        Limit { setting: "entries", most: self.entries, unit: Some("entries") }
+        Limit { setting: "entries", max: self.entries, unit: Some("entries") }
     }
 
     /// Bytes of a path or of a link's target.
@@ -72,7 +72,7 @@ impl Limits {
 
     /// Indexes within one another.
     pub fn index_depth(&self) -> Limit {
-        Limit { setting: "index_depth", most: self.index_depth, unit: Some("nested indexes") }
+        Limit { setting: "index_depth", max: self.index_depth, unit: Some("nested indexes") }
     }
 }
 
@@ -80,23 +80,23 @@ impl Limits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limit {
     setting: &'static str,
-    most: u64,
+    max: u64,
     unit: Option<&'static str>,
 }
 
 impl Limit {
-    fn bytes(setting: &'static str, most: ByteSize) -> Self {
-        Self { setting, most: most.as_u64(), unit: None }
+    fn bytes(setting: &'static str, max: ByteSize) -> Self {
+        Self { setting, max: max.as_u64(), unit: None }
     }
 
     /// The largest amount allowed.
     pub fn most(self) -> u64 {
-        self.most
+        self.max
     }
 
     /// Refuses an amount past the limit.
     pub fn check(self, amount: u64) -> Result<(), Exceeded> {
-        if amount <= self.most { Ok(()) } else { Err(Exceeded(self)) }
+        if amount <= self.max { Ok(()) } else { Err(Exceeded(self)) }
     }
 }
 
@@ -106,8 +106,8 @@ pub struct Exceeded(pub Limit);
 
 impl fmt::Display for Exceeded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Limit { setting, most, unit } = self.0;
-        let most = unit.map_or_else(|| ByteSize(most).to_string(), |unit| format!("{most} {unit}"));
-        write!(f, "past the limit of {most} (the setting `limits.{setting}` raises it)")
+        let Limit { setting, max, unit } = self.0;
+        let max = unit.map_or_else(|| ByteSize(max).to_string(), |unit| format!("{max} {unit}"));
+        write!(f, "past the limit of {max} (the setting `limits.{setting}` raises it)")
     }
 }

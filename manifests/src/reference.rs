@@ -112,7 +112,7 @@ fn is_host(host: &str) -> bool {
 }
 
 /// Whether the first part of a reference, typed with no scheme, is taken for a host.
-fn reads_as_host(part: &str) -> bool {
+fn looks_like_registry(part: &str) -> bool {
     !is_package(part) && (part.contains(['.', ':']) || part.eq_ignore_ascii_case("localhost"))
 }
 
@@ -124,7 +124,7 @@ impl fmt::Display for Registry {
     /// The scheme is written only where leaving it out would mean something else.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let authority = self.authority();
-        if self.plain_http != self.is_loopback() || !reads_as_host(&authority) {
+        if self.plain_http != self.is_loopback() || !looks_like_registry(&authority) {
             write!(f, "{}://", self.scheme())?;
         }
         f.write_str(&authority)
@@ -178,7 +178,7 @@ impl FromStr for Reference {
 
         let scheme = text.find("://").map_or(0, |at| at + "://".len());
         let (registry, rest) = match text[scheme..].split_once('/') {
-            Some((first, rest)) if scheme > 0 || reads_as_host(first) => {
+            Some((first, rest)) if scheme > 0 || looks_like_registry(first) => {
                 (Some(text[..scheme + first.len()].parse()?), rest)
             }
             None if scheme > 0 => return Err(ReferenceError::NameMissing(text.to_owned())),

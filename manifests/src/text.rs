@@ -110,11 +110,11 @@ impl TextFile {
                 Some(span) => self.diagnostic(span, message),
                 None => Diagnostic::new(&self.path, message),
             };
-            let otherwise = match self.text.parse::<toml::Table>() {
+            let fallback = match self.text.parse::<toml::Table>() {
                 Ok(_) => r#"a time is written as "30s", a size as "8 GiB", an address as "127.0.0.1:5750""#,
                 Err(_) => "in TOML, text goes in straight quotes, a list in [ ], and each key is given once",
             };
-            diagnostic.suggest(suggestion(message, otherwise))
+            diagnostic.suggest(suggestion(message, fallback))
         })
     }
 
@@ -132,7 +132,7 @@ impl TextFile {
 }
 
 /// What to do about one of serde's messages, which quote names in backticks.
-fn suggestion(message: &str, otherwise: &str) -> String {
+fn suggestion(message: &str, fallback: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match (message.split(['`', ':']).next().unwrap_or_default(), quoted.next()) {
         ("unknown field " | "unknown variant ", Some(typed)) => match closest(typed, quoted) {
@@ -147,14 +147,14 @@ fn suggestion(message: &str, otherwise: &str) -> String {
             Some("u32" | "u64") => "write a whole number, without quotes".to_owned(),
             kind => format!("write {} here", kind.unwrap_or("another kind of value")),
         },
-        _ => otherwise.to_owned(),
+        _ => fallback.to_owned(),
     }
 }
 
 /// The candidate that `typed` is most likely a misspelling of.
 pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    let likeness = |candidate: &str| strsim::jaro_winkler(&typed, &candidate.to_lowercase());
-    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
+    let similarity = |candidate: &str| strsim::jaro_winkler(&typed, &candidate.to_lowercase());
+    let scored = candidates.into_iter().map(|candidate| (similarity(candidate), candidate));
     scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, c)| c)
 }

@@ -141,7 +141,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn the_last_chunk_arrives_only_if_everything_is_right() {
+    async fn the_last_chunk_is_yielded_only_if_the_size_and_digest_match() {
         assert!(matches!(receive(&["ab", "cd", ""]).await, (all, None) if all == "abcd"));
         assert!(matches!(
             receive(&["ab", "cX"]).await,

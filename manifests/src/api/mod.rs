@@ -30,14 +30,14 @@ pub struct Time(
 
 impl Time {
     /// The last moment that RFC 3339 can write.
-    const LAST_MILLIS: i64 = 253_402_300_799_999;
+    const MAX_MILLIS: i64 = 253_402_300_799_999;
 
     pub fn now() -> Self {
         Self::from_millis(Self(SystemTime::now()).millis())
     }
 
     pub fn from_millis(millis: i64) -> Self {
-        Self(UNIX_EPOCH + Duration::from_millis(millis.clamp(0, Self::LAST_MILLIS).unsigned_abs()))
+        Self(UNIX_EPOCH + Duration::from_millis(millis.clamp(0, Self::MAX_MILLIS).unsigned_abs()))
     }
 
     /// Milliseconds since 1970.
@@ -103,7 +103,7 @@ pub enum Role {
 }
 
 /// Parses and displays a plain enum by the names that serde gives it.
-macro_rules! named_as_in_json {
+macro_rules! impl_text_via_serde {
     ($($type:ty),*) => {$(
         impl FromStr for $type {
             type Err = serde::de::value::Error;
@@ -120,7 +120,7 @@ macro_rules! named_as_in_json {
         }
     )*};
 }
-named_as_in_json!(Action, Role);
+impl_text_via_serde!(Action, Role);
 
 /// What a token is limited to. An empty set is no limit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -385,7 +385,7 @@ pub struct Damage {
 /// The file in a backup that lists, one digest a line, the damaged blobs that it lacks.
 pub const BACKUP_MISSING: &str = "missing";
 
-macro_rules! described_as_text {
+macro_rules! impl_string_schema {
     ($($type:ident),*) => {$(
         impl JsonSchema for $type {
             fn schema_name() -> std::borrow::Cow<'static, str> {
@@ -398,4 +398,4 @@ macro_rules! described_as_text {
         }
     )*};
 }
-described_as_text!(Digest, Namespace, Registry, Repository, Tag, Username);
+impl_string_schema!(Digest, Namespace, Registry, Repository, Tag, Username);

@@ -16,7 +16,7 @@ const BLOCK: usize = 1 << 20;
 const WINDOW: usize = 32 << 10;
 /// Part of what a digest depends on.
 const LEVEL: u32 = 4;
-const MOST_THREADS: usize = 16;
+const MAX_THREADS: usize = 16;
 /// Deflate, with no name, no time and an unknown operating system.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
 /// An empty deflate block that is marked as the last.
@@ -27,7 +27,7 @@ pub(super) struct GzipWriter<W> {
     threads: usize,
     /// The end of the last block, `primed` bytes long, and then what there is of the next.
     buffer: Vec<u8>,
-    primed: usize,
+    dictionary_len: usize,
     /// The blocks that are being compressed, in order.
     blocks: VecDeque<JoinHandle<io::Result<Vec<u8>>>>,
     crc: Crc,
@@ -36,12 +36,12 @@ pub(super) struct GzipWriter<W> {
 impl<W: Write> GzipWriter<W> {
     pub(super) fn new(mut out: W, threads: NonZeroUsize) -> io::Result<Self> {
         out.write_all(&HEADER)?;
-        let (threads, blocks) = (threads.get().min(MOST_THREADS), VecDeque::new());
-        Ok(Self { out, threads, buffer: Vec::new(), primed: 0, blocks, crc: Crc::new() })
+        let (threads, blocks) = (threads.get().min(MAX_THREADS), VecDeque::new());
+        Ok(Self { out, threads, buffer: Vec::new(), dictionary_len: 0, blocks, crc: Crc::new() })
     }
 
     pub(super) fn finish(mut self) -> io::Result<W> {
-        if self.buffer.len() > self.primed {
+        if self.buffer.len() > self.dictionary_len {
             self.start_block()?;
         }
         self.write_blocks(0)?;
@@ -55,17 +55,17 @@ impl<W: Write> GzipWriter<W> {
     fn start_block(&mut self) -> io::Result<()> {
         let mut next = Vec::with_capacity(WINDOW + BLOCK);
         next.extend(&self.buffer[self.buffer.len().saturating_sub(WINDOW)..]);
-        let (primed, full) =
-            (replace(&mut self.primed, next.len()), replace(&mut self.buffer, next));
-        self.crc.update(&full[primed..]);
-        let compress = move || deflate(&full[..primed], &full[primed..]);
+        let (dictionary_len, full) =
+            (replace(&mut self.dictionary_len, next.len()), replace(&mut self.buffer, next));
+        self.crc.update(&full[dictionary_len..]);
+        let compress = move || deflate(&full[..dictionary_len], &full[dictionary_len..]);
         self.blocks.push_back(thread::Builder::new().spawn(compress)?);
         self.write_blocks(self.threads)
     }
 
     /// Waits for the oldest blocks, until at most `left` are under way.
-    fn write_blocks(&mut self, left: usize) -> io::Result<()> {
-        self.blocks.drain(..self.blocks.len().saturating_sub(left)).try_for_each(|block| {
+    fn write_blocks(&mut self, max_pending: usize) -> io::Result<()> {
+        self.blocks.drain(..self.blocks.len().saturating_sub(max_pending)).try_for_each(|block| {
             self.out.write_all(&block.join().unwrap_or_else(|p| panic::resume_unwind(p))?)
         })
     }
@@ -87,7 +87,7 @@ fn deflate(window: &[u8], block: &[u8]) -> io::Result<Vec<u8>> {
 
 impl<W: Write> Write for GzipWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let full = self.primed + BLOCK;
+        let full = self.dictionary_len + BLOCK;
         let taken = bytes.len().min(full - self.buffer.len());
         self.buffer.extend_from_slice(&bytes[..taken]);
         if self.buffer.len() == full {

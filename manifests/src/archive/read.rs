@@ -12,14 +12,14 @@ use super::{ArchiveError, Kind, Violation};
 use crate::{Exceeded, Limit, Limits};
 
 /// The padding and plain headers that may lie between two entries' content.
-const FRAMING: u64 = 8 * 512;
+const FRAMING_BYTES: u64 = 8 * 512;
 
 /// An entry that the rules have admitted.
 pub(super) struct Admitted<'a> {
     pub path: String,
     pub kind: Kind,
     /// For a hard link, the path of the earlier file that has its content.
-    pub same_as: Option<String>,
+    pub hard_link_to: Option<String>,
     pub content: &'a mut dyn Read,
 }
 
@@ -30,18 +30,18 @@ pub fn check(layer: impl Read, limits: &Limits) -> Result<(), ArchiveError> {
     rules.finish()
 }
 
-/// The first `most` bytes of each file that is `wanted`, by path.
+/// The first `max_bytes` bytes of each file that is `wanted`, by path.
 pub fn extract(
     layer: impl Read,
     wanted: impl Fn(&str) -> bool,
-    most: u64,
+    max_bytes: u64,
     limits: &Limits,
 ) -> Result<BTreeMap<String, Vec<u8>>, ArchiveError> {
     let mut files = BTreeMap::new();
     walk(layer, limits, &mut Rules::new(limits), |Admitted { path, kind, content, .. }| {
         if matches!(kind, Kind::File { .. }) && wanted(&path) {
             content
-                .take(most)
+                .take(max_bytes)
                 .read_to_end(files.entry(path).or_default())
                 .map_err(ArchiveError::Malformed)?;
         }
@@ -57,44 +57,45 @@ pub(super) fn walk(
     rules: &mut Rules,
     mut visit: impl FnMut(Admitted<'_>) -> Result<(), ArchiveError>,
 ) -> Result<(), ArchiveError> {
-    let meter = Meter::default();
+    let budget = ReadBudget::default();
     let inflated = BufReader::with_capacity(64 * 1024, MultiGzDecoder::new(layer));
-    let mut archive = tar::Archive::new(Metered { inner: inflated, meter: &meter });
+    let mut archive = tar::Archive::new(BudgetedReader { inner: inflated, budget: &budget });
     let mut entries = archive.entries().map_err(ArchiveError::Malformed)?;
     let mut name = "(the start)".to_owned();
-    let mut extended = 0;
+    let mut extended_header_bytes = 0;
     loop {
         // The tar crate reads an extended header whole, however large it claims to be.
-        let allowance = limits.header_size().most().saturating_add(FRAMING);
-        meter.left.set(allowance);
-        let explain = |error| meter.explain(error, limits.header_size(), &name);
+        let allowance = limits.header_size().most().saturating_add(FRAMING_BYTES);
+        budget.remaining.set(allowance);
+        let explain = |error| budget.explain(error, limits.header_size(), &name);
         let Some(mut entry) = entries.next().transpose().map_err(explain)? else { break };
         if entry.header().entry_type() == EntryType::XGlobalHeader {
             io::copy(&mut entry, &mut io::sink()).map_err(explain)?;
         }
 
         name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        extended += (allowance - meter.left.get()).saturating_sub(FRAMING);
-        let admitted = limits.names_size().check(extended).map_err(Violation::from);
+        extended_header_bytes += (allowance - budget.remaining.get()).saturating_sub(FRAMING_BYTES);
+        let admitted = limits.names_size().check(extended_header_bytes).map_err(Violation::from);
         let admitted = admitted.and_then(|()| admit(&mut entry, rules));
-        let Some((path, kind, same_as)) = admitted.map_err(|violation| violation.by(&name))? else {
+        let Some((path, kind, hard_link_to)) = admitted.map_err(|violation| violation.by(&name))?
+        else {
             continue;
         };
 
         let size = entry.size();
-        meter.left.set(size);
+        budget.remaining.set(size);
         let mut content = entry.take(size);
-        let visited = visit(Admitted { path, kind, same_as, content: &mut content });
+        let visited = visit(Admitted { path, kind, hard_link_to, content: &mut content });
         match visited {
-            Err(ArchiveError::Io { source, .. }) if meter.broke.get() => {
+            Err(ArchiveError::Io { source, .. }) if budget.failed.get() => {
                 return Err(ArchiveError::Malformed(source));
             }
             visited => visited?,
         }
         io::copy(&mut content, &mut io::sink()).map_err(ArchiveError::Malformed)?;
         if content.limit() > 0 {
-            let cut = format!("it ends in the middle of {name:?}");
-            return Err(ArchiveError::Malformed(io::Error::other(cut)));
+            let message = format!("it ends in the middle of {name:?}");
+            return Err(ArchiveError::Malformed(io::Error::other(message)));
         }
     }
     // Reading on to the end of the padding has gzip check its checksum.
@@ -116,7 +117,7 @@ fn admit(
     let name = text(&entry.path_bytes())?;
     let link = text(&entry.link_name_bytes().unwrap_or_default());
 
-    let mut same_as = None;
+    let mut hard_link_to = None;
     let kind = match entry_type {
         _ if is_pax_sparse(entry) => return Err(Violation::Special("a sparse file in PAX form")),
         EntryType::Directory => Kind::Folder,
@@ -128,19 +129,19 @@ fn admit(
         EntryType::Symlink => Kind::Link { target: link? },
         EntryType::Link => {
             let (path, kind) = rules.earlier_file(&link?)?;
-            same_as = Some(path);
+            hard_link_to = Some(path);
             kind
         }
         EntryType::Char | EntryType::Block => return Err(Violation::Special("a device")),
         EntryType::Fifo => return Err(Violation::Special("a pipe")),
         _ => return Err(Violation::Special("of an unknown type")),
     };
-    let has_content = matches!(kind, Kind::File { .. }) && same_as.is_none();
+    let has_content = matches!(kind, Kind::File { .. }) && hard_link_to.is_none();
     if !has_content && entry.size() > 0 {
         return Err(Violation::Special("a folder or link with content of its own"));
     }
     let path = rules.admit(&name, &kind)?;
-    Ok((!path.is_empty()).then_some((path, kind, same_as)))
+    Ok((!path.is_empty()).then_some((path, kind, hard_link_to)))
 }
 
 /// The tar crate would hand us such a file's map of holes as if it were its content.
@@ -154,34 +155,34 @@ fn is_pax_sparse(entry: &mut tar::Entry<'_, impl Read>) -> bool {
 
 /// How much more may be read, and whether reading has failed.
 #[derive(Default)]
-struct Meter {
-    left: Cell<u64>,
-    broke: Cell<bool>,
+struct ReadBudget {
+    remaining: Cell<u64>,
+    failed: Cell<bool>,
 }
 
-impl Meter {
+impl ReadBudget {
     fn explain(&self, error: io::Error, limit: Limit, previous: &str) -> ArchiveError {
-        match self.left.get() {
+        match self.remaining.get() {
             0 => Violation::TooLarge(Exceeded(limit)).by(&format!("after {previous}")),
             _ => ArchiveError::Malformed(error),
         }
     }
 }
 
-struct Metered<'a, R> {
+struct BudgetedReader<'a, R> {
     inner: R,
-    meter: &'a Meter,
+    budget: &'a ReadBudget,
 }
 
-impl<R: Read> Read for Metered<'_, R> {
+impl<R: Read> Read for BudgetedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = self.meter.left.get();
-        if left == 0 {
+        let remaining = self.budget.remaining.get();
+        if remaining == 0 {
             return Err(io::Error::other("more was read than the entry allows"));
         }
-        let read = (&mut self.inner).take(left).read(buffer);
-        let read = read.inspect_err(|_| self.meter.broke.set(true))?;
-        self.meter.left.set(left - read as u64);
+        let read = (&mut self.inner).take(remaining).read(buffer);
+        let read = read.inspect_err(|_| self.budget.failed.set(true))?;
+        self.budget.remaining.set(remaining - read as u64);
         Ok(read)
     }
 }

@@ -9,8 +9,8 @@ use crate::Limits;
 type Id = usize;
 const ROOT: Id = 0;
 /// Linux follows no more links than this for one path.
-const MOST_HOPS: usize = 40;
-const LONGEST_PART: usize = 255;
+const MAX_LINK_HOPS: usize = 40;
+const MAX_COMPONENT_BYTES: usize = 255;
 
 struct Node {
     parent: Id,
@@ -83,7 +83,7 @@ impl Rules {
                     return Err(Violation::BadName);
                 }
                 self.limits.path_length().check(target.len() as u64)?;
-                self.remember(target.len())?;
+                self.count_name_bytes(target.len())?;
                 self.links.push((id, path.clone()));
             }
         }
@@ -105,14 +105,14 @@ impl Rules {
     pub(super) fn count(&mut self, path_length: usize) -> Result<(), Violation> {
         self.entries += 1;
         self.limits.entries().check(self.entries)?;
-        self.remember(path_length)
+        self.count_name_bytes(path_length)
     }
 
     /// Checks where the links lead, which is known only once every entry is in.
     pub(super) fn finish(self) -> Result<(), ArchiveError> {
-        let mut known = HashMap::new();
+        let mut resolved = HashMap::new();
         for (id, path) in &self.links {
-            self.follow(*id, 0, &mut known).map_err(|violation| violation.by(path))?;
+            self.follow(*id, 0, &mut resolved).map_err(|violation| violation.by(path))?;
         }
         Ok(())
     }
@@ -122,48 +122,48 @@ impl Rules {
         &self,
         id: Id,
         hops: usize,
-        known: &mut HashMap<Id, Option<Id>>,
+        resolved: &mut HashMap<Id, Option<Id>>,
     ) -> Result<Option<Id>, Violation> {
         let target = match &self.nodes[id].kind {
             Kind::Folder => return Ok(Some(id)),
             Kind::File { .. } => return Ok(None),
             Kind::Link { target } => target,
         };
-        if let Some(place) = known.get(&id) {
-            return Ok(*place);
-        } else if hops > MOST_HOPS {
+        if let Some(current) = resolved.get(&id) {
+            return Ok(*current);
+        } else if hops > MAX_LINK_HOPS {
             return Err(Violation::LinkLoop);
         } else if target.starts_with('/') {
             return Err(Violation::LinkOutside);
         }
-        let mut place = Some(self.nodes[id].parent);
-        for part in parts_of(target) {
-            place = match (place, part) {
+        let mut current = Some(self.nodes[id].parent);
+        for part in components(target) {
+            current = match (current, part) {
                 (Some(ROOT), "..") => return Err(Violation::LinkOutside),
                 (Some(folder), "..") => Some(self.nodes[folder].parent),
                 // What is missing here may exist there: under another case, or added later.
                 (None, "..") => return Err(Violation::LinkUndecidable),
                 (Some(folder), _) => match self.child(folder, part) {
-                    Some(next) => self.follow(next, hops + 1, known)?,
+                    Some(next) => self.follow(next, hops + 1, resolved)?,
                     None => None,
                 },
                 (None, _) => None,
             };
         }
-        known.insert(id, place);
-        Ok(place)
+        resolved.insert(id, current);
+        Ok(current)
     }
 
     fn split<'a>(&self, name: &'a str) -> Result<Vec<&'a str>, Violation> {
         self.limits.path_length().check(name.len() as u64)?;
-        let parts: Vec<&str> = parts_of(name).collect();
+        let parts: Vec<&str> = components(name).collect();
         if name.starts_with('/') {
             Err(Violation::Absolute)
         } else if name.contains('\0') {
             Err(Violation::BadName)
         } else if parts.contains(&"..") {
             Err(Violation::ParentPart)
-        } else if parts.iter().any(|part| part.len() > LONGEST_PART) {
+        } else if parts.iter().any(|part| part.len() > MAX_COMPONENT_BYTES) {
             Err(Violation::PartTooLong)
         } else {
             Ok(parts)
@@ -188,12 +188,12 @@ impl Rules {
         Ok(id)
     }
 
-    fn remember(&mut self, length: usize) -> Result<(), Violation> {
+    fn count_name_bytes(&mut self, length: usize) -> Result<(), Violation> {
         self.names_size += length as u64;
         Ok(self.limits.names_size().check(self.names_size)?)
     }
 }
 
-fn parts_of(path: &str) -> impl Iterator<Item = &str> {
+fn components(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|part| !matches!(*part, "" | "."))
 }

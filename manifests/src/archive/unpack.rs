@@ -14,12 +14,12 @@ use super::rules::Rules;
 use super::{ArchiveError, Inventory, Item, Kind};
 use crate::{Digest, Hasher, Limits};
 
-const MOST_HELPERS: usize = 3;
-const SMALL_FILE: u64 = 128 << 10;
-const FILES_IN_A_BATCH: usize = 32;
+const MAX_WORKERS: usize = 3;
+const MAX_SMALL_FILE_SIZE: u64 = 128 << 10;
+const BATCH_SIZE: usize = 32;
 
 /// A small file that waits to be written.
-struct Small {
+struct SmallFile {
     path: String,
     executable: bool,
     content: Vec<u8>,
@@ -28,10 +28,10 @@ struct Small {
 struct Unpacker<'a> {
     into: &'a Dir,
     inventory: Inventory,
-    batch: Vec<Small>,
-    helpers: SyncSender<Vec<Small>>,
+    batch: Vec<SmallFile>,
+    to_workers: SyncSender<Vec<SmallFile>>,
     /// Each hard link, with the earlier file that it is to be a copy of.
-    twins: Vec<(String, String)>,
+    hard_links: Vec<(String, String)>,
 }
 
 /// Unpacks `layers`, as one tree, into the empty folder `into`. Files are made read-only.
@@ -43,20 +43,21 @@ pub fn unpack(
     limits: &Limits,
 ) -> Result<Inventory, ArchiveError> {
     let count =
-        thread::available_parallelism().map_or(1, |cores| cores.get().clamp(1, MOST_HELPERS));
-    let (helpers, batches) = mpsc::sync_channel(2 * count);
+        thread::available_parallelism().map_or(1, |cores| cores.get().clamp(1, MAX_WORKERS));
+    let (to_workers, batches) = mpsc::sync_channel(2 * count);
     let batches = Mutex::new(batches);
-    let (mut inventory, twins) = thread::scope(|scope| {
-        let helping: Vec<_> = (0..count).map(|_| scope.spawn(|| help(into, &batches))).collect();
-        let (inventory, batch, twins) = Default::default();
-        let read = Unpacker { into, inventory, batch, helpers, twins }.read(layers, limits);
-        for helper in helping {
-            helper.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?;
+    let (mut inventory, hard_links) = thread::scope(|scope| {
+        let workers: Vec<_> =
+            (0..count).map(|_| scope.spawn(|| run_worker(into, &batches))).collect();
+        let (inventory, batch, hard_links) = Default::default();
+        let read = Unpacker { into, inventory, batch, to_workers, hard_links }.read(layers, limits);
+        for worker in workers {
+            worker.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?;
         }
         read
     })?;
 
-    for (path, earlier) in twins {
+    for (path, earlier) in hard_links {
         let item = inventory[&earlier].clone();
         let executable = matches!(item, Item::File { executable: true, .. });
         let copy = || io::copy(&mut into.open(&earlier)?, &mut create(into, &path, executable)?);
@@ -84,23 +85,26 @@ impl Unpacker<'_> {
             walk(layer, limits, &mut rules, |entry| {
                 let path = entry.path.clone();
                 self.add(entry).map_err(failed("write", &path))?;
-                if self.batch.len() < FILES_IN_A_BATCH {
+                if self.batch.len() < BATCH_SIZE {
                     return Ok(());
                 }
-                match self.helpers.try_send(std::mem::take(&mut self.batch)) {
+                match self.to_workers.try_send(std::mem::take(&mut self.batch)) {
                     Ok(()) => Ok(()),
-                    Err(TrySendError::Full(own) | TrySendError::Disconnected(own)) => {
-                        write(self.into, own)
+                    Err(TrySendError::Full(unsent) | TrySendError::Disconnected(unsent)) => {
+                        write(self.into, unsent)
                     }
                 }
             })?;
         }
         rules.finish()?;
         write(self.into, self.batch)?;
-        Ok((self.inventory, self.twins))
+        Ok((self.inventory, self.hard_links))
     }
 
-    fn add(&mut self, Admitted { path, kind, same_as, content }: Admitted<'_>) -> io::Result<()> {
+    fn add(
+        &mut self,
+        Admitted { path, kind, hard_link_to, content }: Admitted<'_>,
+    ) -> io::Result<()> {
         let parents = path.rmatch_indices('/').map(|(at, _)| &path[..at]);
         let missing: Vec<&str> =
             parents.take_while(|parent| !self.inventory.contains_key(*parent)).collect();
@@ -108,8 +112,8 @@ impl Unpacker<'_> {
             self.into.create_dir(folder)?;
             self.inventory.insert(folder.to_owned(), Item::Folder);
         }
-        if let Some(earlier) = same_as {
-            self.twins.push((path, earlier));
+        if let Some(earlier) = hard_link_to {
+            self.hard_links.push((path, earlier));
             return Ok(());
         }
 
@@ -117,16 +121,16 @@ impl Unpacker<'_> {
             Kind::Folder if self.inventory.contains_key(&path) => return Ok(()),
             Kind::Folder => self.into.create_dir(&path).map(|()| Item::Folder)?,
             Kind::Link { target } => Item::Link { target },
-            Kind::File { size: size @ ..=SMALL_FILE, executable } => {
+            Kind::File { size: size @ ..=MAX_SMALL_FILE_SIZE, executable } => {
                 let mut bytes = Vec::with_capacity(size as usize);
                 content.read_to_end(&mut bytes)?;
                 let digest = Digest::of(&bytes);
-                self.batch.push(Small { path: path.clone(), executable, content: bytes });
+                self.batch.push(SmallFile { path: path.clone(), executable, content: bytes });
                 Item::File { size, executable, digest }
             }
             Kind::File { executable, .. } => {
                 let file = io::BufWriter::with_capacity(
-                    SMALL_FILE as usize,
+                    MAX_SMALL_FILE_SIZE as usize,
                     create(self.into, &path, executable)?,
                 );
                 let (digest, size) = Hasher::copy(content, file)?;
@@ -139,13 +143,13 @@ impl Unpacker<'_> {
 }
 
 /// Stops at the first failure. The reader then writes what no helper takes.
-fn help(into: &Dir, batches: &Mutex<Receiver<Vec<Small>>>) -> Result<(), ArchiveError> {
+fn run_worker(into: &Dir, batches: &Mutex<Receiver<Vec<SmallFile>>>) -> Result<(), ArchiveError> {
     let next = || batches.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
     std::iter::from_fn(next).try_for_each(|batch| write(into, batch))
 }
 
-fn write(into: &Dir, batch: Vec<Small>) -> Result<(), ArchiveError> {
-    batch.into_iter().try_for_each(|Small { path, executable, content }| {
+fn write(into: &Dir, batch: Vec<SmallFile>) -> Result<(), ArchiveError> {
+    batch.into_iter().try_for_each(|SmallFile { path, executable, content }| {
         let written = create(into, &path, executable)
             .and_then(|mut file| io::Write::write_all(&mut file, &content));
         written.map_err(failed("write", &path))

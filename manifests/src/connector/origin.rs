@@ -10,7 +10,7 @@ use super::{Connector, Part, Template, Variable};
 
 pub(super) fn of(connector: &Connector) -> Option<String> {
     let url = &connector.remote.as_ref()?.url;
-    if let Some(origin) = written_out(url) {
+    if let Some(origin) = literal_origin(url) {
         return Some(origin);
     }
     let start = deciding_part(url);
@@ -21,7 +21,7 @@ pub(super) fn of(connector: &Connector) -> Option<String> {
     let is_fixed = |name: &&str| connector.env.get(*name).is_some_and(|variable| variable.fixed);
     let fixed: String =
         used.into_iter().filter(is_fixed).map(|name| format!(" ({name} is fixed)")).collect();
-    Some(format!("{start}{}{fixed}", defaults_in_words(connector)))
+    Some(format!("{start}{}{fixed}", format_defaults(connector)))
 }
 
 /// The part of `url` that its origin is made from. Once the variables are filled in, this part
@@ -55,20 +55,20 @@ pub fn normalize(stored: &str) -> String {
 /// spelled today. Use it in the name of a file that must still be found.
 pub fn stable_spelling(connector: &Connector) -> Option<String> {
     let url = connector.remote.as_ref()?.url.to_string();
-    let mut first = url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
-    if first.contains("${") {
-        first += &defaults_in_words(connector);
+    let mut legacy = url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+    if legacy.contains("${") {
+        legacy += &format_defaults(connector);
     }
-    of(connector).map(|origin| if normalize(&first) == origin { first } else { origin })
+    of(connector).map(|origin| if normalize(&legacy) == origin { legacy } else { origin })
 }
 
-fn defaults_in_words(connector: &Connector) -> String {
+fn format_defaults(connector: &Connector) -> String {
     let default =
         |(name, variable): (_, &Variable)| Some(format!(" {name}={}", variable.default.as_ref()?));
     connector.env.iter().filter_map(default).collect()
 }
 
-fn written_out(url: &Template) -> Option<String> {
+fn literal_origin(url: &Template) -> Option<String> {
     let [Part::Text(text), rest @ ..] = url.parts() else { return None };
     parse(text, !rest.is_empty())
 }
@@ -77,9 +77,10 @@ fn written_out(url: &Template) -> Option<String> {
 fn parse(text: &str, more_follows: bool) -> Option<String> {
     let origin =
         |text: &str| Url::parse(text).ok().map(|url| url.origin()).filter(Origin::is_tuple);
-    let own = origin(text)?;
-    let is_final = !more_follows || origin(&format!("{text}@other.invalid")).as_ref() == Some(&own);
-    is_final.then(|| own.ascii_serialization())
+    let parsed = origin(text)?;
+    let is_final =
+        !more_follows || origin(&format!("{text}@other.invalid")).as_ref() == Some(&parsed);
+    is_final.then(|| parsed.ascii_serialization())
 }
 
 #[cfg(test)]
@@ -95,7 +96,7 @@ mod tests {
     }
 
     #[test]
-    fn what_the_first_release_stored_is_found_unless_it_was_ambiguous() {
+    fn an_origin_stored_by_the_first_release_still_matches_unless_it_is_ambiguous() {
         for (url, origin, stored, is_found) in [
             ("https://a.test/mcp", "https://a.test", "https://a.test", true),
             ("HTTPS://me@A.test:443/mcp", "https://a.test", "HTTPS://me@A.test:443", true),

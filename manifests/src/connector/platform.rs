@@ -34,27 +34,27 @@ pub struct PlatformError(String, &'static str);
 impl Platform {
     /// A system and a CPU, in the words of OCI, Rust, Node or `uname`.
     pub fn new(os: &str, architecture: &str) -> Self {
-        let [os, architecture] = [os, architecture].map(|word| usual_name(word).to_owned());
+        let [os, architecture] = [os, architecture].map(|word| canonical_name(word).to_owned());
         Self { os, architecture, ..Self::default() }
     }
 
     /// Whether both name the same system and CPU, and neither a libc that the other rules out.
     pub fn same_machine(&self, other: &Self) -> bool {
         (&self.os, &self.architecture) == (&other.os, &other.architecture)
-            && agree(&self.libc, &other.libc)
+            && compatible(&self.libc, &other.libc)
     }
 
     /// Whether code for one runs on the other. What either leaves out does not count.
     pub fn fits(&self, other: &Self) -> bool {
-        self.same_machine(other) && agree(&self.abi, &other.abi)
+        self.same_machine(other) && compatible(&self.abi, &other.abi)
     }
 }
 
-fn agree(one: &Option<String>, other: &Option<String>) -> bool {
+fn compatible(one: &Option<String>, other: &Option<String>) -> bool {
     one.is_none() || other.is_none() || one == other
 }
 
-fn usual_name(word: &str) -> &str {
+fn canonical_name(word: &str) -> &str {
     match word {
         "macos" => "darwin",
         "win32" => "windows",
@@ -76,7 +76,7 @@ impl FromStr for Platform {
 
     fn from_str(text: &str) -> Result<Self, PlatformError> {
         let text = text.trim().to_ascii_lowercase();
-        let mut words = text.split('/').map(usual_name);
+        let mut words = text.split('/').map(canonical_name);
         let mut next_of = |known: &[&str], what| {
             let word = words.next().unwrap_or_default();
             known.contains(&word).then_some(word).ok_or_else(|| PlatformError(word.into(), what))
@@ -107,7 +107,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_platform_is_read_in_anyones_words_and_written_in_ours() {
+    fn platform_aliases_are_accepted_and_printed_in_canonical_form() {
         let read = |text: &str| text.parse::<Platform>().map(|platform| platform.to_string());
         assert_eq!(read("macOS/aarch64/v8").unwrap(), "darwin/arm64");
         assert_eq!(read("linux/x86_64/cp313t/gnu").unwrap(), "linux/amd64/glibc/cp313t");

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{
-    CONNECTOR_TOML, Description, Folder, VERSION_SUGGESTION, fill, parse_version, plain_path,
+    CONNECTOR_TOML, Description, Folder, VERSION_SUGGESTION, fill, normalize_path, parse_version,
     stays_inside,
 };
 use crate::connector::{Argument, Command, Permissions, Remote, Template, Variable};
@@ -17,7 +17,7 @@ type Text = Spanned<String>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
-struct Written {
+struct RawConnector {
     name: Option<String>,
     version: Option<Text>,
     description: Option<String>,
@@ -26,16 +26,16 @@ struct Written {
     tags: Vec<String>,
     icon: Option<Text>,
     requires: Vec<String>,
-    run: Option<WrittenCommand>,
-    remote: Option<WrittenRemote>,
-    env: BTreeMap<Text, WrittenVariable>,
-    verify: Option<WrittenCommand>,
-    permissions: Option<WrittenPermissions>,
+    run: Option<RawCommand>,
+    remote: Option<RawRemote>,
+    env: BTreeMap<Text, RawVariable>,
+    verify: Option<RawCommand>,
+    permissions: Option<RawPermissions>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `command` and `args`")]
-struct WrittenCommand {
+struct RawCommand {
     command: Text,
     #[serde(default)]
     args: Vec<Text>,
@@ -43,7 +43,7 @@ struct WrittenCommand {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `url` and `headers`")]
-struct WrittenRemote {
+struct RawRemote {
     url: Text,
     #[serde(default)]
     headers: BTreeMap<String, Text>,
@@ -54,7 +54,7 @@ struct WrittenRemote {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = r#"a table such as { default = "value" }"#)]
-struct WrittenVariable {
+struct RawVariable {
     description: Option<String>,
     secret: bool,
     required: bool,
@@ -67,7 +67,7 @@ struct WrittenVariable {
     deny_unknown_fields,
     expecting = "a table with `network`, `read`, `write` and `sockets`"
 )]
-struct WrittenPermissions {
+struct RawPermissions {
     network: bool,
     read: Vec<Text>,
     write: Vec<Text>,
@@ -79,34 +79,34 @@ pub(super) fn read(
     file: &TextFile,
     into: &mut Description,
 ) -> Result<(), Diagnostic> {
-    let written: Written = file.toml()?;
-    let check = Checker { folder, file, declared: &written.env };
-    if let (Some(_), Some(remote)) = (&written.run, &written.remote) {
+    let raw: RawConnector = file.toml()?;
+    let check = Checker { folder, file, declared: &raw.env };
+    if let (Some(_), Some(remote)) = (&raw.run, &raw.remote) {
         let both = "a connector has either [run] or [remote], not both";
         return Err(check.diagnostic(&remote.url, both, "remove one of them"));
     }
 
     let connector = &mut into.connector;
-    connector.version = written.version.as_ref().map(|text| check.version(text)).transpose()?;
-    connector.icon = written.icon.as_ref().map(|text| check.icon(text)).transpose()?;
-    let run = written.run.as_ref().filter(|_| folder.bin.is_none());
+    connector.version = raw.version.as_ref().map(|text| check.version(text)).transpose()?;
+    connector.icon = raw.icon.as_ref().map(|text| check.icon(text)).transpose()?;
+    let run = raw.run.as_ref().filter(|_| folder.bin.is_none());
     connector.run = run.map(|run| check.command(run)).transpose()?;
-    connector.verify = written.verify.as_ref().map(|run| check.command(run)).transpose()?;
-    connector.remote = written.remote.as_ref().map(|remote| check.remote(remote)).transpose()?;
-    for (name, variable) in &written.env {
+    connector.verify = raw.verify.as_ref().map(|run| check.command(run)).transpose()?;
+    connector.remote = raw.remote.as_ref().map(|remote| check.remote(remote)).transpose()?;
+    for (name, variable) in &raw.env {
         connector.env.insert(name.get_ref().clone(), check.variable(name, variable)?);
     }
-    if let Some(WrittenPermissions { network, read, write, sockets }) = &written.permissions {
+    if let Some(RawPermissions { network, read, write, sockets }) = &raw.permissions {
         let (read, write, sockets) =
             (check.paths(read)?, check.paths(write)?, check.paths(sockets)?);
         connector.permit(&Permissions { network: *network, read, write, sockets });
     }
-    fill(&mut connector.name, written.name);
-    fill(&mut connector.description, written.description);
-    fill(&mut connector.license, written.license);
-    fill(&mut connector.homepage, written.homepage);
-    connector.tags = written.tags;
-    connector.requires = written.requires;
+    fill(&mut connector.name, raw.name);
+    fill(&mut connector.description, raw.description);
+    fill(&mut connector.license, raw.license);
+    fill(&mut connector.homepage, raw.homepage);
+    connector.tags = raw.tags;
+    connector.requires = raw.requires;
     into.essential.push(CONNECTOR_TOML.to_owned());
     Ok(())
 }
@@ -115,7 +115,7 @@ pub(super) fn read(
 struct Checker<'a> {
     folder: &'a Folder<'a>,
     file: &'a TextFile,
-    declared: &'a BTreeMap<Text, WrittenVariable>,
+    declared: &'a BTreeMap<Text, RawVariable>,
 }
 
 impl Checker<'_> {
@@ -137,7 +137,7 @@ impl Checker<'_> {
             let missing = format!("{:?} is not a file in this folder", text.get_ref());
             return Err(self.diagnostic(text, missing, r#"give a path such as "icon.png""#));
         }
-        Ok(plain_path(text.get_ref()))
+        Ok(normalize_path(text.get_ref()))
     }
 
     fn template(&self, text: &Text) -> Result<Template, Diagnostic> {
@@ -157,10 +157,11 @@ impl Checker<'_> {
     }
 
     fn paths(&self, texts: &[Text]) -> Result<Vec<Template>, Diagnostic> {
-        let mend = "start it with `${home}/` or `/`; its own files and `${data}` need no grant";
+        let suggestion =
+            "start it with `${home}/` or `/`; its own files and `${data}` need no grant";
         let path = |text| {
             let path = self.template(text)?.into_absolute();
-            path.ok_or_else(|| self.diagnostic(text, "this path is relative", mend))
+            path.ok_or_else(|| self.diagnostic(text, "this path is relative", suggestion))
         };
         texts.iter().map(path).collect()
     }
@@ -168,31 +169,31 @@ impl Checker<'_> {
     /// An argument or a program, which must exist if it is said to be in `${root}`.
     fn word(&self, text: &Text) -> Result<Template, Diagnostic> {
         let template = self.template(text)?;
-        match template.path_in_root().map(plain_path) {
+        match template.path_in_root().map(normalize_path) {
             Some(path) if !stays_inside(&path) || !self.folder.path.join(&path).exists() => {
                 let missing = format!("{path:?} is not in this folder");
-                let mend = "correct the path or build the project first; \
+                let suggestion = "correct the path or build the project first; \
                             a file that the connector writes belongs in `${data}`";
-                Err(self.diagnostic(text, missing, mend))
+                Err(self.diagnostic(text, missing, suggestion))
             }
             _ => Ok(template),
         }
     }
 
-    fn command(&self, written: &WrittenCommand) -> Result<Command, Diagnostic> {
-        let program = written.command.get_ref();
+    fn command(&self, raw: &RawCommand) -> Result<Command, Diagnostic> {
+        let program = raw.command.get_ref();
         if program.trim().is_empty() || (program.contains(' ') && !program.starts_with(['$', '/']))
         {
-            let mend = r#"write command = "python3" and args = ["${root}/server.py"]"#;
-            return Err(self.diagnostic(&written.command, "`command` must be one program", mend));
+            let suggestion = r#"write command = "python3" and args = ["${root}/server.py"]"#;
+            return Err(self.diagnostic(&raw.command, "`command` must be one program", suggestion));
         }
         // The working directory is `${data}`, so a path relative to the folder would not be found.
-        let program_path = Some(&written.command).filter(|_| program.contains('/'));
+        let program_path = Some(&raw.command).filter(|_| program.contains('/'));
         let is_script = |word: &str| {
             [".py", ".js", ".mjs", ".cjs", ".sh"].iter().any(|end| word.ends_with(end))
         };
-        let first = written.args.first().filter(|arg| arg.get_ref().contains('.'));
-        let scripts = written.args.iter().filter(|arg| is_script(arg.get_ref()));
+        let first = raw.args.first().filter(|arg| arg.get_ref().contains('.'));
+        let scripts = raw.args.iter().filter(|arg| is_script(arg.get_ref()));
         let here = std::path::absolute(self.folder.path).unwrap_or_default();
         for text in program_path.into_iter().chain(first).chain(scripts) {
             let word = Path::new(text.get_ref());
@@ -202,28 +203,28 @@ impl Checker<'_> {
                 .unwrap_or(word)
                 .to_string_lossy();
             if self.folder.has_file(&word) {
-                let path = plain_path(&word);
-                let lost =
+                let path = normalize_path(&word);
+                let message =
                     format!("a connector does not start in its own folder, where {path:?} is");
-                return Err(self.diagnostic(text, lost, format!("write \"${{root}}/{path}\"")));
+                return Err(self.diagnostic(text, message, format!("write \"${{root}}/{path}\"")));
             }
         }
-        let args = written.args.iter().map(|arg| self.word(arg).map(Argument::Plain));
-        Ok(Command { command: self.word(&written.command)?, args: args.collect::<Result<_, _>>()? })
+        let args = raw.args.iter().map(|arg| self.word(arg).map(Argument::Plain));
+        Ok(Command { command: self.word(&raw.command)?, args: args.collect::<Result<_, _>>()? })
     }
 
-    fn remote(&self, written: &WrittenRemote) -> Result<Remote, Diagnostic> {
-        let WrittenRemote { url, headers, client_id, scopes } = written;
+    fn remote(&self, raw: &RawRemote) -> Result<Remote, Diagnostic> {
+        let RawRemote { url, headers, client_id, scopes } = raw;
         if !["https://", "http://"].iter().any(|scheme| url.get_ref().starts_with(scheme)) {
-            let mend = r#"write it as "https://example.com/mcp""#;
-            return Err(self.diagnostic(url, "`url` is not an HTTP address", mend));
+            let suggestion = r#"write it as "https://example.com/mcp""#;
+            return Err(self.diagnostic(url, "`url` is not an HTTP address", suggestion));
         }
-        let is_literal_login = |(name, value): &(&String, &Text)| {
+        let is_literal_credential = |(name, value): &(&String, &Text)| {
             name.eq_ignore_ascii_case("authorization") && !value.get_ref().contains("${env.")
         };
-        if let Some((_, value)) = headers.iter().find(is_literal_login) {
-            let mend = r#"declare a secret under [env], and write "Bearer ${env.NAME}""#;
-            return Err(self.diagnostic(value, "this credential would be published", mend));
+        if let Some((_, value)) = headers.iter().find(is_literal_credential) {
+            let suggestion = r#"declare a secret under [env], and write "Bearer ${env.NAME}""#;
+            return Err(self.diagnostic(value, "this credential would be published", suggestion));
         }
         let headers = headers.iter().map(|(name, value)| Ok((name.clone(), self.template(value)?)));
         Ok(Remote {
@@ -234,7 +235,7 @@ impl Checker<'_> {
         })
     }
 
-    fn variable(&self, name: &Text, written: &WrittenVariable) -> Result<Variable, Diagnostic> {
+    fn variable(&self, name: &Text, raw: &RawVariable) -> Result<Variable, Diagnostic> {
         let text = name.get_ref();
         if !Variable::is_name(text) {
             let invalid = format!("{text:?} cannot be the name of an environment variable");
@@ -244,16 +245,16 @@ impl Checker<'_> {
                 "use letters, digits and `_`, as in API_KEY",
             ));
         }
-        if let (true, Some(default)) = (written.secret, &written.default) {
+        if let (true, Some(default)) = (raw.secret, &raw.default) {
             let public = "a secret cannot have a default, since that would be published";
             return Err(self.diagnostic(default, public, "remove `default`"));
         }
         Ok(Variable {
-            description: written.description.clone(),
-            secret: written.secret,
-            required: written.required,
+            description: raw.description.clone(),
+            secret: raw.secret,
+            required: raw.required,
             fixed: false,
-            default: written.default.as_ref().map(|text| self.template(text)).transpose()?,
+            default: raw.default.as_ref().map(|text| self.template(text)).transpose()?,
         })
     }
 }

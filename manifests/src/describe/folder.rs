@@ -28,7 +28,7 @@ impl<'a> Folder<'a> {
         Self { path, limit: limits.document_size(), bin: None, os }
     }
 
-    pub(super) fn around(file: &'a Path, os: &'a str, limits: &Limits) -> Self {
+    pub(super) fn containing(file: &'a Path, os: &'a str, limits: &Limits) -> Self {
         Self::new(
             file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new(".")),
             os,

@@ -4,7 +4,7 @@
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Description, Folder, fill, parse_version, plain_path};
+use super::{Description, Folder, fill, normalize_path, parse_version};
 use crate::connector::{Argument, Command, Part, Remote, Template, Variable};
 use crate::text::{Diagnostic, TextFile};
 
@@ -38,10 +38,10 @@ pub(super) fn template(
 ) -> Template {
     let (mut all, mut from) = (Vec::new(), 0);
     for found in Regex::new(placeholder).expect("the patterns are constants").captures_iter(text) {
-        if let (Some(parts), whole) = (parts(&found[1]), found.get_match()) {
-            all.push(Part::Text(text[from..whole.start()].to_owned()));
+        if let (Some(parts), matched) = (parts(&found[1]), found.get_match()) {
+            all.push(Part::Text(text[from..matched.start()].to_owned()));
             all.extend(parts);
-            from = whole.end();
+            from = matched.end();
         }
     }
     all.into_iter().chain([Part::Text(text[from..].to_owned())]).collect()
@@ -68,7 +68,7 @@ impl Description {
         self.warnings.push(warning.into());
     }
 
-    pub(super) fn about(&mut self, name: &Value, description: &Value, version: &Value) {
+    pub(super) fn fill_metadata(&mut self, name: &Value, description: &Value, version: &Value) {
         fill(&mut self.connector.name, text(name));
         fill(&mut self.connector.description, text(description));
         match text(version)
@@ -83,7 +83,7 @@ impl Description {
 
     pub(super) fn use_icon(&mut self, folder: &Folder<'_>, path: &Value) {
         let path = text(path).filter(|path| folder.has_file(path));
-        fill(&mut self.connector.icon, path.as_deref().map(plain_path));
+        fill(&mut self.connector.icon, path.as_deref().map(normalize_path));
     }
 
     pub(super) fn declare(&mut self, name: &str, mut variable: Variable) {
@@ -101,7 +101,7 @@ impl Description {
     }
 
     /// A variable that the description sets itself.
-    pub(super) fn set(&mut self, name: &str, value: Template) {
+    pub(super) fn set_fixed(&mut self, name: &str, value: Template) {
         if value.parts() != [Part::Variable { env: name.to_owned() }] {
             self.connector.env.remove(name);
             self.declare(
@@ -112,16 +112,16 @@ impl Description {
     }
 
     /// A variable in `word` that may have no value.
-    pub(super) fn may_lack(&self, word: &Template) -> Option<String> {
-        let may_lack = |name: &&str| {
+    pub(super) fn optional_variable_in(&self, word: &Template) -> Option<String> {
+        let is_optional = |name: &&str| {
             self.connector.env.get(*name).is_some_and(|v| !v.required && v.default.is_none())
         };
-        word.variables().find(may_lack).map(Into::into)
+        word.variables().find(is_optional).map(Into::into)
     }
 
     /// A word whose variable may have no value is given only if it has. So is a flag before it,
     /// which is a guess.
-    pub(super) fn start_with(
+    pub(super) fn set_command(
         &mut self,
         command: Template,
         words: Vec<Template>,
@@ -133,7 +133,7 @@ impl Description {
                 let Argument::Plain(flag) = last else { return false };
                 matches!(flag.parts(), [Part::Text(flag)] if flag.starts_with('-') && !flag.contains('='))
             };
-            let (when, mut group) = (self.may_lack(&word), Vec::new());
+            let (when, mut group) = (self.optional_variable_in(&word), Vec::new());
             if let Some(when) = when.as_ref().filter(|_| !word.to_string().starts_with('-'))
                 && let Some(Argument::Plain(flag)) = args.pop_if(is_flag)
             {
@@ -159,7 +159,7 @@ impl Description {
         self.connector.run = Some(Command { command, args });
     }
 
-    pub(super) fn reach(
+    pub(super) fn set_remote(
         &mut self,
         file: &TextFile,
         transport: &str,
@@ -176,10 +176,10 @@ impl Description {
         {
             return Err(file.diagnostic_near("url", "the remote server has no HTTP address"));
         }
-        let is_login = |(name, value): &&(String, Template)| {
+        let is_literal_credential = |(name, value): &&(String, Template)| {
             name.eq_ignore_ascii_case("authorization") && value.variables().next().is_none()
         };
-        if let Some((name, _)) = headers.iter().find(is_login) {
+        if let Some((name, _)) = headers.iter().find(is_literal_credential) {
             return Err(file
                 .diagnostic_near(name, "this credential would be published")
                 .suggest("make it a secret variable"));
@@ -207,10 +207,10 @@ impl Description {
 
 impl Folder<'_> {
     /// Others start a connector in its own folder, so a relative path to one of its files is in `${root}`.
-    pub(super) fn rooted(&self, word: Template) -> Template {
+    pub(super) fn resolve_in_root(&self, word: Template) -> Template {
         match word.parts() {
             [Part::Text(path)] if path.contains(['/', '.']) && self.has_file(path) => {
-                Template::in_root(&plain_path(path))
+                Template::in_root(&normalize_path(path))
             }
             _ => word,
         }

@@ -13,10 +13,10 @@ type Format = (&'static str, fn(&Value) -> bool, Reader);
 
 const MCPB: &str = "an MCPB manifest";
 const FORMATS: [Format; 4] = [
-    (MCPB, mcpb::is_it, mcpb::read),
-    ("a server.json", server_json::is_it, server_json::read),
-    ("a Skald connector.json", skald::is_it, skald::read),
-    ("a librefang entry", librefang::is_it, librefang::read),
+    (MCPB, mcpb::detect, mcpb::read),
+    ("a server.json", server_json::detect, server_json::read),
+    ("a Skald connector.json", skald::detect, skald::read),
+    ("a librefang entry", librefang::detect, librefang::read),
 ];
 
 impl Description {
@@ -33,7 +33,7 @@ impl Description {
     ) -> Result<bool, Diagnostic> {
         let is_toml = file.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
         let document: Value = if is_toml { file.toml()? } else { file.json()? };
-        let Some((name, _, read)) = FORMATS.iter().find(|(_, is_it, _)| is_it(&document)) else {
+        let Some((name, _, read)) = FORMATS.iter().find(|(_, detect, _)| detect(&document)) else {
             return Ok(false);
         };
         self.format = Some(name);
@@ -43,7 +43,7 @@ impl Description {
     }
 
     /// A folder may have a bundle's manifest beside sources that it has yet to be built from.
-    pub(super) fn read_foreign_in(&mut self, folder: &Folder<'_>, name: &str) {
+    pub(super) fn try_read_foreign(&mut self, folder: &Folder<'_>, name: &str) {
         let Some(file) = folder.read(name).transpose().filter(|_| self.lacks_start()) else {
             return;
         };
@@ -79,12 +79,12 @@ impl Description {
 
     /// Refuses a description, read from `file`, that names a file which is not beside it.
     pub fn with_its_files(self, file: &Path) -> Result<Self, Diagnostic> {
-        let folder = Folder::around(file, "", &crate::Limits::default());
+        let folder = Folder::containing(file, "", &crate::Limits::default());
         self.missing_file(&folder, &TextFile::required(file)?).map_or(Ok(self), Err)
     }
 }
 
-pub(super) fn unknown(file: &Path) -> Diagnostic {
+pub(super) fn unknown_format(file: &Path) -> Diagnostic {
     let known = FORMATS.map(|(name, ..)| name).join(", ");
     Diagnostic::new(file, "this is not a description that mcpdepot knows")
         .suggest(format!("it reads connector.toml, {known}"))

@@ -7,7 +7,7 @@ use super::{Description, Folder};
 use crate::connector::{Folder as Place, Part, Template, Variable};
 use crate::text::{Diagnostic, TextFile};
 
-pub(super) fn is_it(entry: &Value) -> bool {
+pub(super) fn detect(entry: &Value) -> bool {
     entry["transport"].is_object() && entry["id"].is_string()
 }
 
@@ -17,7 +17,7 @@ pub(super) fn read(
     entry: &Value,
     into: &mut Description,
 ) -> Result<(), Diagnostic> {
-    into.about(&entry["id"], &entry["description"], &entry["version"]);
+    into.fill_metadata(&entry["id"], &entry["description"], &entry["version"]);
     into.connector.tags.extend(texts(&entry["tags"]));
     into.connector.tags.extend(
         text(&entry["category"]).filter(|category| !texts(&entry["tags"]).contains(category)),
@@ -26,22 +26,22 @@ pub(super) fn read(
     let steps = text(&entry["setup_instructions"])
         .or_else(|| text(&entry["health_check"]["setup_instructions"]));
     into.readme = steps.map(|steps| format!("# Setting up\n\n{steps}"));
-    for about in items(&entry["required_env"]) {
-        let description = text(&about["help"]).or_else(|| text(&about["label"]));
+    for spec in items(&entry["required_env"]) {
+        let description = text(&spec["help"]).or_else(|| text(&spec["label"]));
         let variable = Variable {
             description,
-            secret: about["is_secret"] != false,
+            secret: spec["is_secret"] != false,
             required: true,
             ..Variable::default()
         };
-        into.declare(&text(&about["name"]).unwrap_or_default(), variable);
+        into.declare(&text(&spec["name"]).unwrap_or_default(), variable);
     }
     if entry.get("oauth").is_some() {
         into.warn("its [oauth] login is done by librefang, and is not carried over");
     }
 
     let (transport, declared) = (&entry["transport"], into.connector.env.clone());
-    let spelled = |word: &String| {
+    let to_template = |word: &String| {
         template(word, r"\$(\{\w+\}|\w+)", |name| match name.trim_matches(['{', '}']) {
             "HOME" => Some(vec![Part::Folder { folder: Place::Home }]),
             name => {
@@ -57,11 +57,11 @@ pub(super) fn read(
             .map(|(name, value)| (name, value.trim().to_owned()));
         let in_table = pairs(&transport["headers"]).map(|(name, value)| (name.as_str(), value));
         let headers =
-            in_lines.chain(in_table).map(|(name, value)| (name.to_owned(), spelled(&value)));
-        return into.reach(
+            in_lines.chain(in_table).map(|(name, value)| (name.to_owned(), to_template(&value)));
+        return into.set_remote(
             file,
             transport["type"].as_str().unwrap_or_default(),
-            spelled(&url),
+            to_template(&url),
             headers.collect(),
         );
     }
@@ -72,6 +72,8 @@ pub(super) fn read(
     if words.iter().any(|word| word == ".") {
         into.warn("its argument `.` will be its own data folder, and not a project");
     }
-    into.start_with(Template::literal(&command), words.iter().map(spelled).collect(), |_| false);
+    into.set_command(Template::literal(&command), words.iter().map(to_template).collect(), |_| {
+        false
+    });
     Ok(())
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::foreign::{pairs, template, text, texts, variable_name};
-use super::{Description, Folder, fill, plain_path};
+use super::{Description, Folder, fill, normalize_path};
 use crate::connector::{Argument, Folder as Place, Part, Template, Variable};
 use crate::text::{Diagnostic, TextFile};
 
-pub(super) fn is_it(manifest: &Value) -> bool {
+pub(super) fn detect(manifest: &Value) -> bool {
     manifest["server"].is_object()
         && ["manifest_version", "dxt_version", "name"].iter().any(|key| manifest.get(key).is_some())
 }
@@ -67,18 +67,18 @@ impl Settings<'_> {
         let (mut lists, mut done) = (BTreeSet::new(), BTreeSet::new());
         // A default may use another.
         while let Some(key) = self.used.difference(&done).next().cloned() {
-            let about = &self.declared[&key];
-            let default = text(&about["default"])
-                .unwrap_or_else(|| Argument::joined(&texts(&about["default"])));
+            let spec = &self.declared[&key];
+            let default = text(&spec["default"])
+                .unwrap_or_else(|| Argument::joined(&texts(&spec["default"])));
             let variable = Variable {
-                description: text(&about["description"]).or_else(|| text(&about["title"])),
-                secret: about["sensitive"] == true,
-                required: about["required"] == true,
+                description: text(&spec["description"]).or_else(|| text(&spec["title"])),
+                secret: spec["sensitive"] == true,
+                required: spec["required"] == true,
                 default: Some(self.template(&default)),
                 fixed: false,
             };
             into.declare(&self.names[&key], variable);
-            lists.extend((about["multiple"] == true).then(|| self.names[&key].clone()));
+            lists.extend((spec["multiple"] == true).then(|| self.names[&key].clone()));
             done.insert(key);
         }
         self.unknown
@@ -94,7 +94,7 @@ pub(super) fn read(
     manifest: &Value,
     into: &mut Description,
 ) -> Result<(), Diagnostic> {
-    into.about(&manifest["name"], &manifest["description"], &manifest["version"]);
+    into.fill_metadata(&manifest["name"], &manifest["description"], &manifest["version"]);
     fill(&mut into.connector.license, text(&manifest["license"]));
     fill(&mut into.connector.homepage, text(&manifest["homepage"]));
     into.connector.tags.extend(texts(&manifest["keywords"]));
@@ -110,7 +110,7 @@ pub(super) fn read(
     into.constrain_runtime("node", text(&compatibility["runtimes"]["node"]));
     into.constrain_runtime(
         "python",
-        text(&compatibility["runtimes"]["python"]).map(|range| with_commas(&range)),
+        text(&compatibility["runtimes"]["python"]).map(|range| to_pep440_range(&range)),
     );
 
     let (config, overrides) = (&server["mcp_config"], &server["mcp_config"]["platform_overrides"]);
@@ -130,14 +130,14 @@ pub(super) fn read(
     };
 
     let entry = text(&server["entry_point"])
-        .map(|path| plain_path(path.trim_start_matches("${__dirname}")));
+        .map(|path| normalize_path(path.trim_start_matches("${__dirname}")));
     let mut words = texts(field("args"));
     let command = match (text(field("command")), server["type"].as_str(), entry) {
         (Some(command), ..) if command != "uv" => command,
         // We install its dependencies ourselves.
         (_, kind, Some(entry)) => {
             let program = words.iter().position(|word| word.ends_with(&entry)).or_else(|| {
-                let at = program_of_uv(&words)?;
+                let at = uv_program_index(&words)?;
                 into.warn(format!("{entry} is started in place of `uv run {}`", words[at]));
                 Some(at)
             });
@@ -158,11 +158,11 @@ pub(super) fn read(
     };
     let command = match settings.template(&command) {
         _ if server["type"] == "binary" && folder.has_file(&command) => {
-            Template::in_root(&plain_path(&command))
+            Template::in_root(&normalize_path(&command))
         }
         other => other,
     };
-    let words = words.iter().map(|word| folder.rooted(settings.template(word))).collect();
+    let words = words.iter().map(|word| folder.resolve_in_root(settings.template(word))).collect();
     let env: Vec<_> =
         env.into_iter().map(|(name, value)| (name, settings.template(&value))).collect();
     let lists = settings.declare(into);
@@ -173,15 +173,15 @@ pub(super) fn read(
             }
             continue;
         }
-        into.essential.extend(value.path_in_root().map(plain_path));
-        into.set(name, value);
+        into.essential.extend(value.path_in_root().map(normalize_path));
+        into.set_fixed(name, value);
     }
-    into.start_with(command, words, |name| lists.contains(name));
+    into.set_command(command, words, |name| lists.contains(name));
     Ok(())
 }
 
 /// Where in the arguments of `uv` the program that it runs is.
-fn program_of_uv(words: &[String]) -> Option<usize> {
+fn uv_program_index(words: &[String]) -> Option<usize> {
     const WITH_VALUE: [&str; 7] =
         ["--directory", "--project", "--python", "-p", "--with", "--extra", "--group"];
     let run = words.iter().position(|word| word == "run")?;
@@ -190,7 +190,7 @@ fn program_of_uv(words: &[String]) -> Option<usize> {
 }
 
 /// Python's ranges are often written as npm's are: `>=3.8 <4`.
-fn with_commas(range: &str) -> String {
+fn to_pep440_range(range: &str) -> String {
     let mut fixed = String::new();
     for word in range.split([' ', ',']).filter(|word| !word.is_empty()) {
         let comma = !fixed.is_empty() && word.starts_with(['<', '>', '=', '!', '~']);

@@ -30,7 +30,7 @@ use crate::text::{Diagnostic, TextFile};
 
 /// The file that an author writes when detection is not enough.
 pub const CONNECTOR_TOML: &str = "connector.toml";
-const CONVENTIONAL: [&str; 4] = ["server.py", "server.js", "main.py", "index.js"];
+const CONVENTIONAL_FILES: [&str; 4] = ["server.py", "server.js", "main.py", "index.js"];
 
 /// What a folder's files say about it.
 #[derive(Debug, Default)]
@@ -83,19 +83,20 @@ impl Description {
     /// Likewise, for what is `wanted` of it.
     pub fn read_for(
         folder: &Path,
-        wanted: ReadOptions<'_>,
+        options: ReadOptions<'_>,
         limits: &Limits,
     ) -> Result<Self, Diagnostic> {
-        let ReadOptions { bin, os, is_package } = wanted;
+        let ReadOptions { bin, os, is_package } = options;
         let (folder, mut description) =
             (Folder { bin, ..Folder::new(folder, os, limits) }, Self::default());
-        let others = |names: &'static [&str]| names.iter().filter(|_| bin.is_none() && !is_package);
+        let foreign_files =
+            |names: &'static [&str]| names.iter().filter(|_| bin.is_none() && !is_package);
         if let Some(file) = folder.read(CONNECTOR_TOML)? {
             connector_toml::read(&folder, &file, &mut description)?;
             description.recognize_runner().map_err(|why| file.diagnostic_near("command", why))?;
         }
-        others(&["manifest.json", "connector.json"])
-            .for_each(|name| description.read_foreign_in(&folder, name));
+        foreign_files(&["manifest.json", "connector.json"])
+            .for_each(|name| description.try_read_foreign(&folder, name));
         let readers: [(&str, Reader); 3] = [
             ("mcp.json", mcp_json::read),
             ("package.json", package_json::read),
@@ -114,22 +115,23 @@ impl Description {
             }
         }
         // It names a release, where the folder is what the author has now.
-        others(&["server.json"]).for_each(|name| description.read_foreign_in(&folder, name));
-        Ok(description.finished())
+        foreign_files(&["server.json"])
+            .for_each(|name| description.try_read_foreign(&folder, name));
+        Ok(description.finish())
     }
 
     /// Reads one file, in any of others' formats. `os` is as in [`ReadOptions`].
     pub fn read_file(file: &Path, os: &str, limits: &Limits) -> Result<Self, Diagnostic> {
-        let (folder, mut description) = (Folder::around(file, os, limits), Self::default());
+        let (folder, mut description) = (Folder::containing(file, os, limits), Self::default());
         let text = TextFile::required(file)?;
 
         description
             .read_foreign(&folder, &text)?
-            .then(|| description.finished())
-            .ok_or_else(|| formats::unknown(file))
+            .then(|| description.finish())
+            .ok_or_else(|| formats::unknown_format(file))
     }
 
-    fn finished(mut self) -> Self {
+    fn finish(mut self) -> Self {
         for diagnostic in std::mem::take(&mut self.skipped) {
             match self.lacks_start() {
                 true => self.start_error = Some(diagnostic),
@@ -144,7 +146,8 @@ impl Description {
 
         let commands = [&self.connector.run, &self.connector.verify];
         let named = commands.into_iter().flatten().flat_map(Command::templates);
-        let named: Vec<String> = named.filter_map(Template::path_in_root).map(plain_path).collect();
+        let named: Vec<String> =
+            named.filter_map(Template::path_in_root).map(normalize_path).collect();
         self.essential.extend(named.into_iter().chain(self.connector.icon.clone()));
         self
     }
@@ -160,7 +163,7 @@ impl Description {
                     "add [run] to {CONNECTOR_TOML} (`mcpdepot init` writes one), `bin` to \
                  package.json or a script to pyproject.toml, pass --bin FILE, or name the file \
                  one of {}",
-                    CONVENTIONAL.join(", ")
+                    CONVENTIONAL_FILES.join(", ")
                 ),
             )
         }))
@@ -177,16 +180,16 @@ impl Description {
 
     fn start_chosen(&mut self, folder: &Folder<'_>, bin: &str) {
         if folder.has_file(bin) {
-            return self.start_file(folder, &plain_path(bin));
+            return self.start_file(folder, &normalize_path(bin));
         }
         let unknown = format!("{bin:?} is neither one of the package's programs nor a file");
         self.start_error =
-            Some(Diagnostic::new(folder.path, unknown).suggest(self.choose_program()));
+            Some(Diagnostic::new(folder.path, unknown).suggest(self.bin_suggestion()));
     }
 
     /// Which of a package's `programs` is the server: the one that the author chose, the only
     /// one, or the one named after the package, as `npx` has it. `Err` says how to choose.
-    fn choose<'p, T: PartialEq>(
+    fn select_program<'p, T: PartialEq>(
         &mut self,
         folder: &Folder<'_>,
         package: &str,
@@ -203,11 +206,11 @@ impl Description {
                 name.replace('_', "-").eq_ignore_ascii_case(&package.replace('_', "-"))
             };
             let named = programs.iter().find(|(name, _)| same(name));
-            named.map(|(_, program)| Some(program)).ok_or_else(|| self.choose_program())
+            named.map(|(_, program)| Some(program)).ok_or_else(|| self.bin_suggestion())
         }
     }
 
-    fn choose_program(&self) -> String {
+    fn bin_suggestion(&self) -> String {
         match &self.programs[..] {
             [] => "give --bin the path of the server's file within the folder".to_owned(),
             programs => format!("choose with --bin: {}", programs.join(", ")),
@@ -216,8 +219,11 @@ impl Description {
 
     /// Failing a conventional name, the only executable file is the server, as a compiled one is.
     fn start_by_convention(&mut self, folder: &Folder<'_>) {
-        let mut found: Vec<String> =
-            CONVENTIONAL.into_iter().filter(|name| folder.has_file(name)).map(Into::into).collect();
+        let mut found: Vec<String> = CONVENTIONAL_FILES
+            .into_iter()
+            .filter(|name| folder.has_file(name))
+            .map(Into::into)
+            .collect();
         if found.is_empty() {
             found = folder.names("").into_iter().filter(|name| folder.is_compiled(name)).collect();
         }
@@ -225,9 +231,9 @@ impl Description {
             [] => {}
             [file] => self.start_file(folder, file),
             _ => {
-                let doubt = format!("any of {} could be the server", found.join(", "));
+                let ambiguous = format!("any of {} could be the server", found.join(", "));
                 self.start_error =
-                    Some(Diagnostic::new(folder.path, doubt).suggest(format!(
+                    Some(Diagnostic::new(folder.path, ambiguous).suggest(format!(
                         "say which with --bin, or under [run] in {CONNECTOR_TOML}"
                     )));
             }
@@ -272,7 +278,7 @@ fn stays_inside(path: &str) -> bool {
 }
 
 /// `path` without its `./` parts and doubled slashes.
-fn plain_path(path: &str) -> String {
+fn normalize_path(path: &str) -> String {
     path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
 }
 

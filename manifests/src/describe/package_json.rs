@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Description, Folder, fill, fill_version, plain_path};
+use super::{Description, Folder, fill, fill_version, normalize_path};
 use crate::connector::Template;
 use crate::text::{Diagnostic, TextFile};
 
@@ -40,7 +40,7 @@ pub(super) fn read(
     into.essential.push("package.json".to_owned());
     // A launcher in `bin/` usually loads this.
     into.essential
-        .extend(package.main.as_str().map(plain_path).filter(|main| folder.has_file(main)));
+        .extend(package.main.as_str().map(normalize_path).filter(|main| folder.has_file(main)));
     into.listed = package.files;
 
     let connector = &mut into.connector;
@@ -65,7 +65,7 @@ impl Package {
             path => vec![(self.short_name(), path)],
         };
         let program =
-            |(name, path): (&str, &Value)| Some((name.into(), plain_path(path.as_str()?)));
+            |(name, path): (&str, &Value)| Some((name.into(), normalize_path(path.as_str()?)));
         named.into_iter().filter_map(program).collect()
     }
 
@@ -82,22 +82,22 @@ fn start(
     into: &mut Description,
 ) -> Result<(), Diagnostic> {
     let diagnostic = |message: &str| file.diagnostic_near("\"bin\"", message);
-    match into.choose(folder, package.short_name(), &package.programs()) {
+    match into.select_program(folder, package.short_name(), &package.programs()) {
         Ok(Some(bin)) if folder.has_file(bin) => into.start_file(folder, bin),
         Ok(Some(bin)) => {
             let missing = format!("`bin` names {bin:?}, which is not a file in this folder");
             return Err(diagnostic(&missing).suggest("build the project first"));
         }
         Ok(None) => {
-            let main = package.main.as_str().map(plain_path).filter(|_| folder.bin.is_none());
+            let main = package.main.as_str().map(normalize_path).filter(|_| folder.bin.is_none());
             let mut spellings = main.iter().flat_map(|main| [main.clone(), format!("{main}.js")]);
             if let Some(path) = spellings.find(|path| folder.has_file(path)) {
                 into.start("node", vec![Template::in_root(&path)]);
             }
         }
-        Err(advice) => {
-            let doubt = "`bin` lists several programs, none named after the package";
-            return Err(diagnostic(doubt).suggest(advice));
+        Err(suggestion) => {
+            let ambiguous = "`bin` lists several programs, none named after the package";
+            return Err(diagnostic(ambiguous).suggest(suggestion));
         }
     }
     Ok(())

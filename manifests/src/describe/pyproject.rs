@@ -55,7 +55,7 @@ pub(super) fn read(
             connector.tags = project.keywords;
         }
         if connector.version.is_none() {
-            connector.version = project.version.as_deref().and_then(python::semantic);
+            connector.version = project.version.as_deref().and_then(python::to_semver);
         }
     }
     Ok(())
@@ -68,9 +68,9 @@ fn start(
     into: &mut Description,
 ) -> Result<(), Diagnostic> {
     let name = project.name.as_deref().unwrap_or_default();
-    let script = into.choose(folder, name, &project.scripts).map_err(|advice| {
+    let script = into.select_program(folder, name, &project.scripts).map_err(|suggestion| {
         let first = project.scripts.values().next().map(Spanned::span).unwrap_or_default();
-        file.diagnostic(first, python::SEVERAL_SCRIPTS).suggest(advice)
+        file.diagnostic(first, python::SEVERAL_SCRIPTS).suggest(suggestion)
     })?;
     let Some(script) = script else { return Ok(()) };
     let diagnostic = |message: &str| file.diagnostic(script.span(), message);

@@ -36,8 +36,8 @@ pub(super) fn start_script(
     // In an installed wheel the module may be compiled, or belong to a dependency.
     if found.is_none() && folder.has_file("pyproject.toml") {
         let missing = format!("the module `{module}` is neither in this folder nor in src/");
-        let by_hand = format!("say how to start the server under [run] in {CONNECTOR_TOML}");
-        return Err(diagnostic(&missing).suggest(by_hand));
+        let suggestion = format!("say how to start the server under [run] in {CONNECTOR_TOML}");
+        return Err(diagnostic(&missing).suggest(suggestion));
     }
     let (base, source) = found.unzip();
     // `-c` puts the working directory first on the path; the connector's code takes its place.
@@ -61,7 +61,7 @@ pub(super) fn versions_in_script(folder: &Folder<'_>, path: &str) -> Option<Stri
 }
 
 /// The semantic version that means the same as a Python one, where there is one.
-pub(super) fn semantic(version: &str) -> Option<Version> {
+pub(super) fn to_semver(version: &str) -> Option<Version> {
     static PEP_440: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?(?:[.-]?(a|b|rc|dev)\.?([0-9]+))?$")
             .expect("the pattern is a constant")

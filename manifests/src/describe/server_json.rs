@@ -7,7 +7,7 @@ use super::{Description, Folder, Package, fill};
 use crate::connector::{Argument, Part, Template, Variable};
 use crate::text::{Diagnostic, TextFile};
 
-pub(super) fn is_it(server: &Value) -> bool {
+pub(super) fn detect(server: &Value) -> bool {
     server["name"].is_string() && (server["packages"].is_array() || server["remotes"].is_array())
 }
 
@@ -34,7 +34,7 @@ pub(super) fn read(
     into: &mut Description,
 ) -> Result<(), Diagnostic> {
     let name = text(&server["name"]).and_then(|name| Some(name.rsplit('/').next()?.to_owned()));
-    into.about(
+    into.fill_metadata(
         &name.into(),
         &server["description"],
         server.get("version").unwrap_or(&field(server, "versionDetail")["version"]),
@@ -75,11 +75,11 @@ pub(super) fn read(
             let mut inputs = Inputs { into, set: Vec::new() };
             let header = |header: &Value| {
                 let name = text(&header["name"])?;
-                Some((name.clone(), inputs.input(header, &inputs.fresh_name(&name))))
+                Some((name.clone(), inputs.input(header, &inputs.unused_name(&name))))
             };
             let headers = items(&remote["headers"]).filter_map(header).collect();
-            let url = inputs.spelled(&text(&remote["url"]).unwrap_or_default(), remote);
-            into.reach(file, &transport(remote), url, headers)
+            let url = inputs.to_template(&text(&remote["url"]).unwrap_or_default(), remote);
+            into.set_remote(file, &transport(remote), url, headers)
         }
         _ => Err(file.diagnostic_near("\"packages\"", format!("it is offered only as {}, which mcpdepot cannot run", offered.join(" or "))).suggest(
             "it takes npm and PyPI packages that speak stdio, and remote servers; an .mcpb can be downloaded and published",
@@ -134,11 +134,10 @@ fn read_package(
     let mut inputs = Inputs { into, set };
     for variable in variables() {
         let value = inputs.input(variable, &name_of(variable));
-        inputs.into.set(&name_of(variable), value);
+        inputs.into.set_fixed(&name_of(variable), value);
     }
-    let args: Vec<Argument> = items(field(package, "packageArguments"))
-        .flat_map(|about| inputs.argument(about))
-        .collect();
+    let args: Vec<Argument> =
+        items(field(package, "packageArguments")).flat_map(|spec| inputs.argument(spec)).collect();
     into.package.iter_mut().for_each(|package| package.args.clone_from(&args));
     Ok(())
 }
@@ -151,7 +150,7 @@ struct Inputs<'a> {
 }
 
 impl Inputs<'_> {
-    fn fresh_name(&self, key: &str) -> String {
+    fn unused_name(&self, key: &str) -> String {
         variable_name(key, |name| self.is_set(name) || self.into.connector.env.contains_key(name))
     }
 
@@ -159,15 +158,15 @@ impl Inputs<'_> {
         self.set.iter().any(|set| set == name)
     }
 
-    fn argument(&mut self, about: &Value) -> Vec<Argument> {
-        let flag = text(&about["name"]).filter(|_| about["type"] == "named");
-        let key = flag.clone().or_else(|| text(field(about, "valueHint")));
-        let name = self.fresh_name(key.as_deref().unwrap_or("argument"));
-        let value = self.input(about, &name);
-        let when = self.into.may_lack(&value);
+    fn argument(&mut self, spec: &Value) -> Vec<Argument> {
+        let flag = text(&spec["name"]).filter(|_| spec["type"] == "named");
+        let key = flag.clone().or_else(|| text(field(spec, "valueHint")));
+        let name = self.unused_name(key.as_deref().unwrap_or("argument"));
+        let value = self.input(spec, &name);
+        let when = self.into.optional_variable_in(&value);
         let args = flag.as_deref().map(Template::literal).into_iter().chain([value]).collect();
         match when {
-            _ if field(about, "isRepeated") == true
+            _ if field(spec, "isRepeated") == true
                 && self.into.connector.env.contains_key(&name) =>
             {
                 vec![Argument::Repeated { each: name, args }]
@@ -178,10 +177,10 @@ impl Inputs<'_> {
     }
 
     /// What an input stands for: its `value`, or else what the user gives for the variable `name`.
-    fn input(&mut self, about: &Value, name: &str) -> Template {
-        let mut variable = variable(about);
-        if let Some(value) = text(&about["value"]) {
-            let value = self.spelled(&value, about);
+    fn input(&mut self, spec: &Value, name: &str) -> Template {
+        let mut variable = variable(spec);
+        if let Some(value) = text(&spec["value"]) {
+            let value = self.to_template(&value, spec);
             if !variable.secret || value.variables().next().is_some() {
                 return value;
             }
@@ -196,32 +195,32 @@ impl Inputs<'_> {
 
     /// `text`, with the `variables` of `owner` in place of their `{names}`. A secret's are secret,
     /// and are often not listed.
-    fn spelled(&mut self, text: &str, owner: &Value) -> Template {
+    fn to_template(&mut self, text: &str, owner: &Value) -> Template {
         let is_secret = field(owner, "isSecret") == true;
         template(text, r"\{([\w.-]+)\}", |key| {
-            let mut about = owner["variables"]
+            let mut spec = owner["variables"]
                 .get(key)
-                .filter(|about| about.is_object())
+                .filter(|spec| spec.is_object())
                 .cloned()
                 .or_else(|| is_secret.then(|| json!({ "isRequired": true })))?;
             if is_secret {
-                about["isSecret"] = true.into();
+                spec["isSecret"] = true.into();
             }
             let is_another = |name: &str| {
-                self.into.connector.env.get(name).is_some_and(|known| *known != variable(&about))
+                self.into.connector.env.get(name).is_some_and(|known| *known != variable(&spec))
             };
             let name = variable_name(key, |name| self.is_set(name) || is_another(name));
-            Some(self.input(&about, &name).parts().to_vec())
+            Some(self.input(&spec, &name).parts().to_vec())
         })
     }
 }
 
-fn variable(about: &Value) -> Variable {
+fn variable(spec: &Value) -> Variable {
     Variable {
-        description: text(&about["description"]),
-        secret: field(about, "isSecret") == true,
-        required: field(about, "isRequired") == true,
-        default: text(&about["default"]).as_deref().map(Template::literal),
+        description: text(&spec["description"]),
+        secret: field(spec, "isSecret") == true,
+        required: field(spec, "isRequired") == true,
+        default: text(&spec["default"]).as_deref().map(Template::literal),
         fixed: false,
     }
 }

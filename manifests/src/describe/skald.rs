@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::foreign::{items, pairs, template, text, texts, variable_name};
-use super::{Description, Folder, plain_path};
+use super::{Description, Folder, normalize_path};
 use crate::connector::{Argument, Command, Part, Template, Variable};
 use crate::text::{Diagnostic, TextFile};
 
-pub(super) fn is_it(connector: &Value) -> bool {
+pub(super) fn detect(connector: &Value) -> bool {
     connector["mcp_config"].is_object()
         || connector["type"].as_str().is_some_and(|kind| kind.starts_with("mcp_"))
 }
@@ -26,20 +26,24 @@ pub(super) fn read(
         .cloned()
         .or(numbered)
         .unwrap_or(connector["version"].clone());
-    into.about(connector.get("id").unwrap_or(&connector["name"]), &docs["description"], &version);
+    into.fill_metadata(
+        connector.get("id").unwrap_or(&connector["name"]),
+        &docs["description"],
+        &version,
+    );
     into.connector.tags.extend(texts(&connector["tags"]));
     ["icon_large", "icon_small"].iter().for_each(|key| into.use_icon(folder, &connector[key]));
     let (config, is_remote) = (&connector["mcp_config"], connector["type"] == "mcp_remote");
-    let spelled = |text: &str, into: &mut Description| spelled(text, config, into);
-    for about in items(&connector["env"]) {
+    let to_template = |text: &str, into: &mut Description| to_template(text, config, into);
+    for spec in items(&connector["env"]) {
         let variable = Variable {
-            description: text(&about["description"]).or_else(|| text(&about["label"])),
-            secret: about["secret"] == true,
-            required: about["required"] == true,
-            default: text(&about["default"]).as_deref().map(Template::literal),
+            description: text(&spec["description"]).or_else(|| text(&spec["label"])),
+            secret: spec["secret"] == true,
+            required: spec["required"] == true,
+            default: text(&spec["default"]).as_deref().map(Template::literal),
             fixed: false,
         };
-        into.declare(&own_name(&text(&about["name"]).unwrap_or_default(), config), variable);
+        into.declare(&setting_variable(&text(&spec["name"]).unwrap_or_default(), config), variable);
     }
     if let Some(kind) = connector["auth"]["type"]
         .as_str()
@@ -49,10 +53,10 @@ pub(super) fn read(
     }
     if is_remote {
         let headers = pairs(&config["headers"])
-            .map(|(name, value)| (name.clone(), spelled(&value, into)))
+            .map(|(name, value)| (name.clone(), to_template(&value, into)))
             .collect();
-        let url = spelled(&text(&config["url"]).unwrap_or_default(), into);
-        into.reach(file, config["transport"].as_str().unwrap_or_default(), url, headers)?;
+        let url = to_template(&text(&config["url"]).unwrap_or_default(), into);
+        into.set_remote(file, config["transport"].as_str().unwrap_or_default(), url, headers)?;
         into.connector
             .remote
             .iter_mut()
@@ -62,19 +66,21 @@ pub(super) fn read(
 
     let command = text(&config["command"])
         .ok_or_else(|| file.diagnostic_near("mcp_config", "`mcp_config` has no `command`"))?;
-    let mut words: Vec<Template> =
-        texts(&config["args"]).iter().map(|word| folder.rooted(spelled(word, into))).collect();
+    let mut words: Vec<Template> = texts(&config["args"])
+        .iter()
+        .map(|word| folder.resolve_in_root(to_template(word, into)))
+        .collect();
     // The first is its entry file, which is known even where the files are not at hand.
     if let (Some(entry), "node" | "python" | "python3") =
         (texts(&config["args"]).first().filter(|first| !first.starts_with('-')), &*command)
     {
-        words[0] = Template::in_root(&plain_path(entry));
+        words[0] = Template::in_root(&normalize_path(entry));
     }
     for (name, value) in pairs(&config["env"]) {
-        let value = spelled(&value, into);
-        into.set(name, value);
+        let value = to_template(&value, into);
+        into.set_fixed(name, value);
     }
-    into.start_with(folder.rooted(Template::literal(&command)), words, |_| false);
+    into.set_command(folder.resolve_in_root(Template::literal(&command)), words, |_| false);
     if connector["verify"].get("timeout_secs").is_some() {
         into.warn("its verify step gets the usual time limit, and not its own");
     }
@@ -83,7 +89,8 @@ pub(super) fn read(
             into.warn("its verify step needs a shell, and is left out")
         }
         Some(line) => {
-            let mut words = line.split_whitespace().map(|word| folder.rooted(spelled(word, into)));
+            let mut words =
+                line.split_whitespace().map(|word| folder.resolve_in_root(to_template(word, into)));
             let verify = words
                 .next()
                 .map(|command| Command { command, args: words.map(Argument::Plain).collect() });
@@ -95,7 +102,7 @@ pub(super) fn read(
 }
 
 /// A setting needs another name if the variable `name` is set to text around it.
-fn own_name(name: &str, config: &Value) -> String {
+fn setting_variable(name: &str, config: &Value) -> String {
     let (value, end) = (config["env"][name].as_str().unwrap_or_default(), format!(":{name}}}"));
     match value.contains(&end) && !["{ENV", "{SECRET"].contains(&value.trim_end_matches(&end)) {
         true => variable_name(name, |name| config["env"].get(name).is_some()),
@@ -104,10 +111,10 @@ fn own_name(name: &str, config: &Value) -> String {
 }
 
 /// A variable that is used without having been listed is required.
-fn spelled(text: &str, config: &Value, into: &mut Description) -> Template {
+fn to_template(text: &str, config: &Value, into: &mut Description) -> Template {
     template(text, r"\{((?:ENV|SECRET):\w+)\}", |placeholder| {
         let (kind, name) = placeholder.split_once(':')?;
-        let name = &own_name(name, config);
+        let name = &setting_variable(name, config);
         into.declare(name, Variable { required: true, ..Variable::default() });
         let variable = into.connector.env.get_mut(name)?;
         variable.secret |= kind == "SECRET";

@@ -37,7 +37,7 @@ pub(super) fn read(folder: &Folder<'_>, into: &mut Description) -> Result<(), Di
         connector.tags = keywords.split_terminator(',').map(|word| word.trim().into()).collect();
     }
     if connector.version.is_none() {
-        connector.version = field("Version").as_deref().and_then(python::semantic);
+        connector.version = field("Version").as_deref().and_then(python::to_semver);
     }
     Ok(())
 }
@@ -60,11 +60,11 @@ fn start(
         compiled.chain(scripts.map(|(name, to)| (name.trim().into(), to.trim().into()))).collect();
 
     let diagnostic = |message: &str| Diagnostic::new(&folder.path.join(&path), message);
-    match into.choose(folder, name, &programs) {
+    match into.select_program(folder, name, &programs) {
         Ok(Some(file)) if folder.has_file(file) => into.start_file(folder, file),
         Ok(Some(script)) => python::start_script(folder, script, diagnostic, into)?,
         Ok(None) => {}
-        Err(advice) => return Err(diagnostic(python::SEVERAL_SCRIPTS).suggest(advice)),
+        Err(suggestion) => return Err(diagnostic(python::SEVERAL_SCRIPTS).suggest(suggestion)),
     }
     Ok(())
 }

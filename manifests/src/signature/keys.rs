@@ -16,7 +16,7 @@ use crate::Digest;
 pub struct KeyError(&'static str);
 
 /// The block that starts with `-----BEGIN`, whatever an editor did to its lines.
-fn tidy(text: &str) -> String {
+fn normalize_pem(text: &str) -> String {
     let lines = text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
     lines
         .skip_while(|line| !line.starts_with("-----BEGIN"))
@@ -35,7 +35,7 @@ impl PrivateKey {
 
     /// Reads PKCS #8, or OpenSSL's older form.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
-        let pem = tidy(text);
+        let pem = normalize_pem(text);
         let key = SigningKey::from_pkcs8_pem(&pem).ok();
         let key = key.or_else(|| p256::SecretKey::from_sec1_pem(&pem).ok().map(Into::into));
         key.map(Self).ok_or(KeyError(match () {
@@ -73,7 +73,7 @@ pub struct PublicKey(VerifyingKey);
 impl PublicKey {
     /// Reads the form that `cosign.pub` has.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
-        VerifyingKey::from_public_key_pem(&tidy(text)).map(Self).map_err(|_| {
+        VerifyingKey::from_public_key_pem(&normalize_pem(text)).map(Self).map_err(|_| {
             match text.contains("PRIVATE KEY") {
                 true => KeyError("this is a private key, and verifying takes its public half"),
                 false => KeyError("this is not a P-256 public key in PEM form"),
@@ -91,7 +91,7 @@ impl PublicKey {
         Digest::of(self.0.to_public_key_der().expect("a key can be encoded").as_bytes())
     }
 
-    pub(super) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
+    pub(super) fn verify_signature(&self, message: &[u8], signature: &[u8]) -> bool {
         Signature::from_der(signature)
             .is_ok_and(|signature| self.0.verify(message, &signature).is_ok())
     }

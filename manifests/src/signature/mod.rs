@@ -53,7 +53,7 @@ pub struct Bundle(pub String);
 pub type Signatures = BTreeMap<Digest, Bundle>;
 
 /// What DSSE signs: the payload with its type, so that it cannot be taken for another kind.
-fn message(payload: &[u8]) -> Vec<u8> {
+fn pre_auth_encoding(payload: &[u8]) -> Vec<u8> {
     [format!("DSSEv1 {} {PAYLOAD} {} ", PAYLOAD.len(), payload.len()).as_bytes(), payload].concat()
 }
 
@@ -75,7 +75,7 @@ impl Bundle {
             "dsseEnvelope": {
                 "payload": BASE64.encode(&payload),
                 "payloadType": PAYLOAD,
-                "signatures": [{ "sig": BASE64.encode(key.sign(&message(&payload))) }],
+                "signatures": [{ "sig": BASE64.encode(key.sign(&pre_auth_encoding(&payload))) }],
             },
             "mediaType": BUNDLE,
             "verificationMaterial": { "publicKey": { "hint": BASE64.encode(hint) } },
@@ -90,15 +90,15 @@ impl Bundle {
             (&bundle["dsseEnvelope"], |text: &Value| BASE64.decode(text.as_str()?).ok());
         let payload = bytes(&envelope["payload"])?;
         let signature = bytes(&envelope["signatures"][0]["sig"])?;
-        key.signed(&message(&payload), &signature).then_some(())?;
+        key.verify_signature(&pre_auth_encoding(&payload), &signature).then_some(())?;
 
         // The same key may have attested something else of it, such as a scan that it failed.
         let statement = serde_json::from_slice::<Value>(&payload)
             .ok()
             .filter(|s| s["predicateType"] == PREDICATE)?;
-        let is_it =
+        let matches_digest =
             |subject: &&Value| subject["digest"][digest.algorithm().as_str()] == digest.hex();
-        let names = &statement["subject"].as_array()?.iter().find(is_it)?["annotations"];
+        let names = &statement["subject"].as_array()?.iter().find(matches_digest)?["annotations"];
         let [repository, version] =
             [REPOSITORY, VERSION].map(|key| names[key].as_str().map(str::to_owned));
         Some(Claim { repository, version })
@@ -114,7 +114,7 @@ impl Bundle {
 
     /// The referrer that attaches it to `subject`. Its config is OCI's empty `{}`.
     pub fn manifest(&self, subject: &Manifest) -> Manifest {
-        let notes = [
+        let annotations = [
             ("dev.sigstore.bundle.content", "dsse-envelope"),
             ("dev.sigstore.bundle.predicateType", PREDICATE),
         ];
@@ -122,7 +122,7 @@ impl Bundle {
         artifact::referrer(
             layer,
             subject,
-            notes.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+            annotations.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
         )
     }
 }
@@ -137,7 +137,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bundle_verifies_only_for_its_key_its_digest_and_its_own_words() {
+    fn a_bundle_verifies_only_with_its_original_key_digest_and_payload() {
         let (key, digest) = (PrivateKey::generate(), Digest::of(b"a"));
         let claim = Claim::new(&"acme/mcp/a".parse().unwrap(), Some(&"1.0.0".parse().unwrap()));
         let bundle = Bundle::sign(&key, &digest, &claim);
@@ -154,7 +154,7 @@ mod tests {
     }
 
     #[test]
-    fn keys_are_read_as_editors_save_them() {
+    fn pem_keys_parse_despite_crlf_indentation_and_leading_text() {
         let key = PrivateKey::generate();
         let mangled =
             |pem: String| format!("our key\r\n\r\n  {}\r\n", pem.replace('\n', " \r\n  "));

@@ -53,7 +53,7 @@ read = ["${home}/notes"]
 
 /// These bytes are in published artifacts, so they must never change.
 #[test]
-fn the_config_has_one_known_form() {
+fn the_config_serializes_to_fixed_bytes() {
     let connector = read(&[("connector.toml", FULL), ("server.py", "")]).unwrap();
     let expected = concat!(
         r#"{"description":"Search the wiki","#,
@@ -69,7 +69,7 @@ fn the_config_has_one_known_form() {
 }
 
 #[test]
-fn a_config_from_the_future_is_read_unless_it_needs_something_unknown() {
+fn a_config_from_a_newer_release_is_read_unless_it_needs_an_unknown_feature() {
     let groups = r#"{"run":{"args":[{"args":[["-v"]],"when":"A"},{"args":[[{"env":"B"}]],"each":"B"}],"command":["x"]}}"#;
     assert_eq!(Connector::from_config(groups.as_bytes()).unwrap().to_config(), groups.as_bytes());
     assert_eq!(Connector::from_config(br#"{"colour":"red"}"#).unwrap(), Connector::default());
@@ -78,7 +78,7 @@ fn a_config_from_the_future_is_read_unless_it_needs_something_unknown() {
 }
 
 #[test]
-fn a_file_means_the_same_however_an_editor_saved_it() {
+fn a_byte_order_mark_crlf_and_utf16_are_accepted_but_latin1_is_not() {
     let with = |bytes: Vec<u8>| read(&[("connector.toml", bytes), ("server.py", vec![])]);
     let windows = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
     let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -89,7 +89,7 @@ fn a_file_means_the_same_however_an_editor_saved_it() {
 }
 
 #[test]
-fn package_json_starts_its_bin_before_its_main() {
+fn package_json_bin_takes_precedence_over_main() {
     let package = r#"{"name":"@a/b","version":"1.0.0","description":"d","main":"lib",
                       "bin":{"b":"./dist/cli.js","other":"x.js"},"scripts":{"start":"node http.js"}}"#;
     let files = [("package.json", package), ("dist/cli.js", ""), ("lib.js", "")];
@@ -185,7 +185,7 @@ fn an_installed_wheel_gives_its_metadata_and_its_console_script() {
 }
 
 #[test]
-fn what_would_work_only_on_the_authors_machine_or_give_away_a_key_is_refused() {
+fn relative_script_paths_and_literal_credentials_are_refused() {
     for (written, suggestion) in [
         ("[run]\ncommand = 'uv'\nargs = ['run', 'server.py']", "${root}/server.py"),
         ("[run]\ncommand = 'python3'\nargs = ['$root/server.py']", "${root}/server.py"),
@@ -197,7 +197,7 @@ fn what_would_work_only_on_the_authors_machine_or_give_away_a_key_is_refused() {
 }
 
 #[test]
-fn others_formats_get_the_same_care() {
+fn errors_in_other_formats_also_have_a_location_and_a_suggestion() {
     for (file, content, start, suggestion) in [
         ("package.json", "{\n\"name\": \"a\",\n}", "package.json:3: ", "no comma"),
         ("package.json", "{\n\"version\": \"one\"}", "package.json:2: ", "three numbers"),

@@ -76,7 +76,7 @@ impl Target<Error> for Memory {
 }
 
 #[tokio::test]
-async fn children_go_first_each_once_and_the_tag_goes_last() {
+async fn children_are_copied_once_before_their_parents_and_the_tag_is_set_last() {
     let (mut source, mut target) = (Memory::default(), Memory::default());
     let (a, b) = (source.image(["shared", "had"]), source.image(["shared", "b"]));
     let root = Manifest::index(vec![a.descriptor(), b.descriptor(), a.descriptor()]);

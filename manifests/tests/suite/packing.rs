@@ -77,7 +77,7 @@ proptest! {
     #![proptest_config(seeded(128))]
 
     #[test]
-    fn any_tree_comes_back_and_its_order_does_not_matter(tree in trees()) {
+    fn any_tree_round_trips_and_entry_order_does_not_change_the_layer(tree in trees()) {
         let (from, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let mut entries = write(from.path(), "", &tree);
         let layer = pack(from.path(), &entries, 1).unwrap();
@@ -114,7 +114,7 @@ fn a_layer_of_several_blocks_has_one_known_digest_on_any_number_of_threads() {
 }
 
 #[test]
-fn a_file_that_grows_or_shrinks_meanwhile_is_an_error() {
+fn a_file_that_changes_size_during_packing_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a"), "12").unwrap();
     for size in [1, 3] {

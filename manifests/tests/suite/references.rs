@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use crate::seeded;
 
 #[test]
-fn what_people_type_means_what_the_manual_says() {
+fn references_expand_to_their_documented_full_form() {
     let digest = "ab".repeat(32);
     for (typed, meant) in [
         ("acme/mcp/git", "acme/mcp/git"),
@@ -28,7 +28,7 @@ fn what_people_type_means_what_the_manual_says() {
 }
 
 #[test]
-fn what_is_not_a_reference_is_refused_with_the_reason() {
+fn an_invalid_reference_is_refused_with_the_reason() {
     for (texts, reason) in [
         (
             &["acme/mcp", "acme/mcp:1.0.0", "mcp", "", "acme/mcp/", "http://a.io"][..],
@@ -65,7 +65,7 @@ proptest! {
     #![proptest_config(seeded(2000))]
 
     #[test]
-    fn every_part_is_read_from_where_it_was_written(
+    fn a_reference_splits_into_registry_repository_tag_and_digest(
         host in prop::option::of("[a-z]{1,5}\\.[a-z]{2}(:[1-9][0-9]{0,3})?"),
         repository in "[a-z0-9]{1,4}(-[a-z]{1,3})?/mcp/[a-z0-9]{1,4}([._][a-z]{1,3})?",
         tag in prop::option::of("[A-Za-z0-9_][A-Za-z0-9._-]{0,12}"),
@@ -83,7 +83,7 @@ proptest! {
     }
 
     #[test]
-    fn whatever_parses_prints_as_itself(
+    fn a_printed_reference_parses_back_to_the_same_value(
         text in "(https?://)?(mcp|localhost|oci|npm|\\[::1\\]|[aB1é]|[./:+@ -]|/){0,9}",
     ) {
         if let Ok(parsed) = text.parse::<Reference>() {

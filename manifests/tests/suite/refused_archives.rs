@@ -38,7 +38,7 @@ fn too_large(tar: &RawTar, settings: &str, setting: &str) {
 }
 
 #[test]
-fn a_path_cannot_climb_out_or_start_at_the_root() {
+fn a_path_cannot_be_absolute_or_contain_dot_dot() {
     refuses(tar().file("../x", ""), "../x", Violation::ParentPart);
     refuses(tar().file("a/../b", ""), "a/../b", Violation::ParentPart);
     refuses(tar().file("/x", ""), "/x", Violation::Absolute);
@@ -59,7 +59,7 @@ fn a_link_cannot_lead_outside_through_other_links_in_either_order() {
 }
 
 #[test]
-fn a_link_cannot_climb_out_of_what_another_file_system_might_have() {
+fn a_link_target_cannot_use_dot_dot_after_a_path_that_is_not_in_the_archive() {
     refuses(tar().link("HERE", ".").link("a", "here/.."), "a", Violation::LinkUndecidable);
 }
 
@@ -100,7 +100,7 @@ fn devices_pipes_and_unknown_types_are_refused() {
 }
 
 #[test]
-fn a_path_cannot_come_twice_however_it_is_spelled() {
+fn a_duplicate_path_is_refused_however_it_is_spelled() {
     refuses(tar().file("a", "1").file("./a", "2"), "./a", Violation::Duplicate);
     refuses(tar().link("a", "b").file("a", ""), "a", Violation::Duplicate);
     refuses(tar().file("d/a", "").link("d", "e"), "d", Violation::Duplicate);
@@ -108,7 +108,7 @@ fn a_path_cannot_come_twice_however_it_is_spelled() {
 }
 
 #[test]
-fn a_name_must_be_one_that_a_file_can_have() {
+fn invalid_file_names_are_refused() {
     refuses(tar().raw((Regular, 0o644), (b"\xff", ""), 0, b""), "\u{fffd}", Violation::BadName);
     refuses(tar().pax(XHeader, "path", "a\0b").file("x", ""), "a\0b", Violation::BadName);
     refuses(tar().file(".", ""), ".", Violation::BadName);
@@ -118,7 +118,7 @@ fn a_name_must_be_one_that_a_file_can_have() {
 }
 
 #[test]
-fn each_limit_holds_exactly_and_names_its_setting() {
+fn each_limit_is_enforced_at_its_exact_value_and_the_error_names_its_setting() {
     let three = tar().file("d/aa", "12").hard_link("b", "d/aa");
     let linked = tar().link("a", "bcde");
     for (tar, setting, least) in [
@@ -150,7 +150,7 @@ fn extended_headers_are_bounded_one_by_one_and_together() {
 }
 
 #[test]
-fn links_that_each_double_the_work_are_judged_quickly() {
+fn links_that_expand_exponentially_are_checked_quickly() {
     let doubling = |tar: RawTar, n: u32| tar.link(&format!("l{n}"), &format!("l{0}/l{0}", n - 1));
     let (layer, started) = ((1..39).fold(tar().link("l0", "."), doubling).gz(), Instant::now());
     archive::check(&layer[..], &limits("")).unwrap();
@@ -158,7 +158,7 @@ fn links_that_each_double_the_work_are_judged_quickly() {
 }
 
 #[test]
-fn what_is_not_a_whole_tar_gz_is_malformed() {
+fn a_truncated_or_corrupt_tar_gz_is_malformed() {
     let whole = tar().file("a", &"x".repeat(2000));
     let mut bad_checksum = whole.gz();
     *bad_checksum.iter_mut().nth_back(5).unwrap() ^= 1;
