@@ -5,32 +5,36 @@ use crate::oci::{self, Annotations, Descriptor, Document, Manifest};
 
 /// The `artifactType` of a connector's manifest.
 pub const ARTIFACT_TYPE: &str = "application/vnd.mcpdepot.connector.v1";
-/// The config, which holds the [`Connector`].
+/// The media type of the config, which holds the [`Connector`].
 pub const CONFIG: &str = "application/vnd.mcpdepot.config.v1+json";
-/// The connector's own files.
+/// The media type of the layer with the connector's own files.
 pub const CODE: &str = "application/vnd.mcpdepot.code.v1.mcp";
-/// Its installed dependencies: one of the [`DEPENDENCY_FOLDERS`], and nothing else.
+/// The media type of a layer of installed dependencies. Such a layer contains one of the
+/// [`DEPENDENCY_FOLDERS`] and nothing else.
 pub const DEPS: &str = "application/vnd.mcpdepot.deps.v1.mcp";
-/// A copy of its README and icon.
+/// The media type of the layer with a copy of the connector's README and icon.
 pub const DOCS: &str = "application/vnd.mcpdepot.docs.v1.mcp";
-/// OCI's `{}`, which stands in where there is no other layer, since some registries need one.
+/// The media type of OCI's empty `{}` blob. An artifact with no other layer uses it as a
+/// placeholder, because some registries require at least one layer.
 pub const EMPTY: &str = "application/vnd.oci.empty.v1+json";
 
-/// The `artifactType` of a referrer that holds a connector as an MCPB bundle, and of its one layer.
+/// The `artifactType` of a referrer that holds a connector as an MCPB bundle. It is also the media
+/// type of that referrer's only layer.
 pub const MCPB: &str = "application/vnd.mcpdepot.mcpb.v1+zip";
 
-/// Where a connector finds its npm packages.
+/// The folder for a connector's npm packages.
 pub const NODE_MODULES: &str = "node_modules";
-/// Where it finds its Python packages.
+/// The folder for a connector's Python packages.
 pub const PYDEPS: &str = ".pydeps";
-/// The folders that hold other people's packages.
+/// The folders that hold third-party packages.
 pub const DEPENDENCY_FOLDERS: [&str; 2] = [NODE_MODULES, PYDEPS];
 
-/// The annotation with a variant's whole [`Platform`], since OCI's own has no libc or ABI.
+/// The annotation that holds a variant's full [`Platform`]. OCI's `platform` field has no place for
+/// a libc or an ABI.
 pub const PLATFORM: &str = "vnd.mcpdepot.platform";
 const VERSION: &str = "org.opencontainers.image.version";
 
-/// The layers that are `application/vnd.*.mcp`, and so must pass the archive rules.
+/// The layers whose media type matches `application/vnd.*.mcp`. These must pass the archive rules.
 pub fn archives(manifest: &Manifest) -> impl Iterator<Item = &Descriptor> {
     manifest.layers().iter().filter(|layer| {
         let name = layer.media_type.to_ascii_lowercase();
@@ -38,29 +42,30 @@ pub fn archives(manifest: &Manifest) -> impl Iterator<Item = &Descriptor> {
     })
 }
 
-/// The archives that together are the connector's own files.
+/// The archive layers that hold the connector's own files, as opposed to its docs or dependencies.
 pub fn code_layers(manifest: &Manifest) -> impl Iterator<Item = &Descriptor> {
     archives(manifest).filter(|layer| ![DOCS, DEPS].contains(&layer.media_type.as_str()))
 }
 
-/// The archives of its dependencies.
+/// The archive layers that hold the connector's dependencies.
 pub fn deps_layers(manifest: &Manifest) -> impl Iterator<Item = &Descriptor> {
     archives(manifest).filter(|layer| layer.media_type == DEPS)
 }
 
-/// The machines that a variant is for; `None` if it is for any.
+/// The platform that a variant is built for, or `None` if it runs on any platform.
 pub fn platform(variant: &Descriptor) -> Option<Platform> {
     let annotated = variant.annotations.get(PLATFORM).and_then(|text| text.parse().ok());
     annotated
         .or_else(|| variant.platform.as_ref().map(|oci| Platform::new(&oci.os, &oci.architecture)))
 }
 
-/// The version that a variant's own files give.
+/// The version declared in a variant's own files, read from its annotations.
 pub fn version(variant: &Descriptor) -> Option<semver::Version> {
     variant.annotations.get(VERSION)?.parse().ok()
 }
 
-/// An index of `variants`, which is the same in whatever order they come.
+/// Builds an index of `variants`. They are sorted by platform, so the order in which they are
+/// passed does not affect the digest.
 pub fn index(mut variants: Vec<Descriptor>) -> Manifest {
     for variant in &mut variants {
         variant.platform = platform(variant)
@@ -71,17 +76,17 @@ pub fn index(mut variants: Vec<Descriptor>) -> Manifest {
     Manifest::index(variants)
 }
 
-/// The config, if it is one of ours.
+/// The manifest's config, if it has mcpdepot's config media type.
 pub fn own_config(manifest: &Manifest) -> Option<&Descriptor> {
     manifest.config().filter(|config| config.media_type == CONFIG)
 }
 
-/// Whether an image manifest holds a connector, ours or another tool's.
+/// Whether an image manifest holds a connector, published either by mcpdepot or by another tool.
 pub fn is_connector(manifest: &Manifest) -> bool {
     own_config(manifest).is_some() || code_layers(manifest).next().is_some()
 }
 
-/// The manifest of `connector`, whose serialized form `config` describes.
+/// Builds the manifest for `connector`. `config` is the descriptor of the serialized connector.
 pub fn manifest(connector: &Connector, config: Descriptor, layers: Vec<Descriptor>) -> Manifest {
     let labels = [
         ("title", connector.name.clone()),

@@ -1,4 +1,4 @@
-//! How two connectors differ, as far as their configs show.
+//! Compares the configs of two connectors.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::Access;
 use crate::connector::{Command, Connector, Listed, Template};
 
-/// What happened to something.
+/// Whether an item was added, removed or changed.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,16 +26,17 @@ pub struct Change {
     pub kind: &'static str,
     pub name: String,
     pub change: ChangeKind,
-    /// Where inside it, such as `description` or `inputSchema.required`; empty for all of it.
+    /// The path of the field that changed, such as `description` or `inputSchema.required`. It is
+    /// empty if the change applies to the whole item.
     pub field: String,
     pub before: Option<Value>,
     pub after: Option<Value>,
 }
 
-/// Things of one kind, by name.
+/// Items of one kind, such as tools, keyed by name.
 pub type Named = BTreeMap<String, Value>;
 
-/// The differences between two sets of things of one `kind`.
+/// The differences between two sets of items of one `kind`.
 pub fn compare(kind: &'static str, before: &Named, after: &Named) -> Vec<Change> {
     let mut changes = Vec::new();
     for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
@@ -64,7 +65,7 @@ pub fn compare(kind: &'static str, before: &Named, after: &Named) -> Vec<Change>
 fn listed(items: &[Listed]) -> Named {
     let mut named = Named::new();
     for (position, item) in items.iter().enumerate() {
-        // A second of the same name must not hide behind the first.
+        // Give a duplicate name its own key, so that both items are compared.
         let duplicate_name =
             named.contains_key(&item.name).then(|| format!("{} #{position}", item.name));
         named.insert(duplicate_name.unwrap_or_else(|| item.name.clone()), json!(item.details));
@@ -72,7 +73,8 @@ fn listed(items: &[Listed]) -> Named {
     named
 }
 
-/// How `live` differs from `recorded`, where a tool that has only a name may say anything.
+/// Compares the tools that a running connector lists (`live`) with the `recorded` ones. If only a
+/// tool's name was recorded, its details are not compared.
 pub fn live_tools(recorded: &[Listed], live: &[Listed]) -> Vec<Change> {
     let (recorded, mut live) = (listed(recorded), listed(live));
     for (name, _) in recorded.iter().filter(|(_, details)| **details == json!({})) {
@@ -81,7 +83,7 @@ pub fn live_tools(recorded: &[Listed], live: &[Listed]) -> Vec<Change> {
     compare("tool", &recorded, &live)
 }
 
-/// The differences that the configs show.
+/// The differences between the configs of two connectors.
 pub fn connectors(before: &Connector, after: &Connector) -> Vec<Change> {
     let lists = [
         ("tool", &before.tools, &after.tools),
@@ -144,7 +146,8 @@ fn settings(connector: &Connector) -> Named {
         .collect()
 }
 
-/// A line for each change, and beneath it the old value and the new.
+/// Formats `changes` for display: one line for each change, followed by its old and new values.
+/// Values are not shown for files.
 pub fn lines(changes: &[Change]) -> Vec<String> {
     let mut lines = Vec::new();
     for Change { kind, name, change, field, before, after } in changes {

@@ -1,4 +1,4 @@
-//! Content addresses, and the hashing that makes them.
+//! Content digests, and the hashing that computes them.
 
 use std::io;
 
@@ -7,7 +7,7 @@ use sha2::{Digest as _, Sha256, Sha512};
 use crate::validated::{NameError, name};
 
 name! {
-    /// The hash that names some bytes, such as `sha256:2c26…`.
+    /// A hash that identifies content, such as `sha256:2c26…`.
     Digest, "digest", "sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}", 135,
     "write `sha256:` and 64 lower-case hexadecimal digits, or `sha512:` and 128"
 }
@@ -15,10 +15,10 @@ name! {
 /// A hash function that digests may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Algorithm {
-    /// What mcpdepot itself produces.
+    /// The algorithm of every digest that mcpdepot creates.
     #[default]
     Sha256,
-    /// Accepted from others.
+    /// Accepted in digests that other tools created.
     Sha512,
 }
 
@@ -56,7 +56,7 @@ impl Digest {
     }
 }
 
-/// Computes a digest piece by piece.
+/// Computes a digest incrementally.
 #[derive(Clone)]
 pub struct Hasher(State);
 
@@ -67,7 +67,7 @@ enum State {
 }
 
 impl Hasher {
-    /// A hasher that has seen nothing yet.
+    /// Creates a hasher with no input yet.
     pub fn new(algorithm: Algorithm) -> Self {
         Self(match algorithm {
             Algorithm::Sha256 => State::Sha256(Sha256::new()),
@@ -91,7 +91,7 @@ impl Hasher {
         })
     }
 
-    /// Copies `from` to `to`, and returns the SHA-256 digest and the size of what passed.
+    /// Copies `from` to `to`, and returns the SHA-256 digest and the size of the copied bytes.
     pub fn copy(mut from: impl io::Read, to: impl io::Write) -> io::Result<(Digest, u64)> {
         let mut writer = HashingWriter::new(to);
         io::copy(&mut from, &mut writer)?;

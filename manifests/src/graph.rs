@@ -1,5 +1,5 @@
-//! The one graph copy, from any [`Source`] to any [`Target`]. Publishing, pulling and
-//! mirroring are calls of it.
+//! Copies a manifest and everything that it refers to from a [`Source`] to a [`Target`].
+//! Publishing, pulling and mirroring all use this code.
 
 use std::collections::HashSet;
 
@@ -14,10 +14,10 @@ use crate::{Digest, Exceeded, Limits, Tag};
 
 const PARALLEL_BLOBS: usize = 4;
 
-/// The bytes of a blob, piece by piece.
+/// A blob's content as a stream of chunks.
 pub type Chunks<E> = BoxStream<'static, Result<Bytes, E>>;
 
-/// One repository to copy from. What it returns is verified by the caller.
+/// A repository to copy from. The caller verifies everything that it returns.
 #[async_trait]
 pub trait Source<E>: Sync {
     /// The manifest stored under `digest`.
@@ -27,32 +27,35 @@ pub trait Source<E>: Sync {
     async fn blob(&self, blob: &Descriptor, offset: u64) -> Result<Chunks<E>, E>;
 }
 
-/// One repository to copy to.
+/// A repository to copy to.
 #[async_trait]
 pub trait Target<E>: Sync {
-    /// Whether the blob is there, whole.
+    /// Whether the target already has the complete blob.
     async fn has_blob(&self, blob: &Descriptor) -> Result<bool, E>;
 
     /// Stores a blob.
     async fn put_blob(&self, blob: &Blob<'_, E>) -> Result<(), E>;
 
-    /// Stores a manifest whose children are all there, and points `tag` at it.
+    /// Stores a manifest and points `tag` at it. Everything that the manifest refers to has already
+    /// been stored.
     async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<(), E>;
 }
 
-/// Is told how far a blob has come, in bytes. The count starts again if the blob does.
+/// A callback that receives the number of bytes of a blob transferred so far. The count restarts if
+/// the transfer does.
 pub type Progress<'a> = &'a (dyn Fn(&Descriptor, u64) + Sync);
 
-/// A blob on its way. A target may open it more than once, to try again or to resume.
+/// A blob that is being copied. A target may open it more than once, to retry or to resume.
 pub struct Blob<'a, E> {
     source: &'a dyn Source<E>,
     progress: Progress<'a>,
-    /// What the bytes must be.
+    /// The blob's expected digest and size.
     pub descriptor: &'a Descriptor,
 }
 
 impl<'a, E: From<VerifyError> + Send + 'static> Blob<'a, E> {
-    /// The verified bytes that follow those `verifier` has seen.
+    /// Opens a verified stream of the blob. It starts after the bytes that `verifier` has already
+    /// seen, so a new verifier reads the blob from the beginning.
     pub async fn open(&self, verifier: Verifier) -> Result<Chunks<E>, E> {
         let rest = match verifier.seen() {
             offset if offset > 0 && offset >= self.descriptor.size => stream::empty().boxed(),
@@ -61,17 +64,17 @@ impl<'a, E: From<VerifyError> + Send + 'static> Blob<'a, E> {
         Ok(verifier.stream(rest).boxed())
     }
 
-    /// Reports that the target has taken this many bytes.
+    /// Reports that the target has received `position` bytes of the blob.
     pub fn advance_to(&self, position: u64) {
         (self.progress)(self.descriptor, position);
     }
 }
 
-/// What a copy did.
+/// Statistics about a finished copy.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 #[non_exhaustive]
 pub struct Copied {
-    /// Blobs that were moved.
+    /// The number of blobs that were transferred.
     pub copied_blobs: u64,
     /// Their total size.
     pub copied_bytes: u64,
@@ -79,17 +82,18 @@ pub struct Copied {
     pub skipped_blobs: u64,
 }
 
-/// Part of a graph is larger than the limits allow.
+/// A manifest or a blob exceeds a limit.
 #[derive(Debug, thiserror::Error)]
 #[error("{digest} is {exceeded}")]
 pub struct TooLarge {
-    /// The part.
+    /// The digest of the manifest or blob.
     pub digest: Digest,
-    /// The limit.
+    /// The limit that it exceeds.
     pub exceeded: Exceeded,
 }
 
-/// Reads the manifest that an index lists as `child`, `depth` indexes down, and verifies it.
+/// Fetches and verifies the manifest `child` of an index. `depth` is the number of indexes above
+/// it.
 pub async fn child<E: From<VerifyError> + From<TooLarge>>(
     source: &dyn Source<E>,
     child: &Descriptor,
@@ -104,24 +108,26 @@ pub async fn child<E: From<VerifyError> + From<TooLarge>>(
     Ok(manifest)
 }
 
-/// The two ends of a copy.
+/// The source, target and settings of a copy.
 pub struct Route<'a, E> {
-    /// Where the content is.
+    /// The repository to copy from.
     pub source: &'a dyn Source<E>,
-    /// Where it should be.
+    /// The repository to copy to.
     pub target: &'a dyn Target<E>,
-    /// What is refused as too large.
+    /// The limits on size and nesting depth.
     pub limits: &'a Limits,
-    /// Who hears of blobs as they move.
+    /// The callback that receives the progress of each blob.
     pub progress: Progress<'a>,
 }
 
 impl<E: From<VerifyError> + From<TooLarge> + Send + 'static> Route<'_, E> {
-    /// Copies `root` and all beneath it: exact bytes, children before parents, and `tag` last.
+    /// Copies `root` and everything that it refers to, byte for byte. Children are stored before
+    /// their parents, and `tag` is set last.
     pub async fn copy(&self, root: &Manifest, tag: Option<&Tag>) -> Result<Copied, E> {
         let mut copied = Copied::default();
         let (mut seen_manifests, mut seen_blobs) = (HashSet::new(), HashSet::new());
-        // The manifests from the root down to the one in hand, each with its next child.
+        // A stack of the manifests from the root to the current one, each with the index of its
+        // next child to visit.
         let mut path = vec![(root.clone(), 0)];
         while let Some((manifest, next)) = path.pop() {
             if let Some(listed) = manifest.children().get(next).cloned() {
@@ -163,7 +169,7 @@ impl<E: From<VerifyError> + From<TooLarge> + Send + 'static> Route<'_, E> {
         Ok(())
     }
 
-    /// The blob's size, if it had to be moved.
+    /// Copies one blob and returns its size, or returns `None` if the target already has it.
     async fn copy_blob(&self, descriptor: &Descriptor) -> Result<Option<u64>, E> {
         if self.target.has_blob(descriptor).await? {
             return Ok(None);

@@ -1,6 +1,7 @@
-//! What an mcpdepot artifact is, for the server and the client alike. No network, no SQL.
+//! The mcpdepot artifact format, shared by the registry and the client. This crate does not use the
+//! network or a database.
 //!
-//! This crate is an inner part of `mcpdepot`, which is the one to depend on.
+//! It is an internal part of `mcpdepot`. Depend on that crate instead of this one.
 
 mod access;
 pub mod api;

@@ -1,4 +1,5 @@
-//! The bounds on an artifact, which the client's and the server's settings share as `[limits]`.
+//! Limits on the size of an artifact. The client and the server both read them from the `[limits]`
+//! table of their settings.
 
 use std::fmt;
 
@@ -35,48 +36,48 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// Bytes of a manifest, a config or a description file.
+    /// The maximum size of a manifest, a config or a description file.
     pub fn document_size(&self) -> Limit {
         Limit::bytes("document_size", self.document_size)
     }
 
-    /// Bytes of a blob.
+    /// The maximum size of a blob.
     pub fn blob_size(&self) -> Limit {
         Limit::bytes("blob_size", self.blob_size)
     }
 
-    /// Bytes of all the files in a layer.
+    /// The maximum total size of the files in a layer.
     pub fn unpacked_size(&self) -> Limit {
         Limit::bytes("unpacked_size", self.unpacked_size)
     }
 
-    /// Files, folders and links in a layer.
+    /// The maximum number of files, folders and links in a layer.
     pub fn entries(&self) -> Limit {
         Limit { setting: "entries", max: self.entries, unit: Some("entries") }
     }
 
-    /// Bytes of a path or of a link's target.
+    /// The maximum length in bytes of a path or a link target.
     pub fn path_length(&self) -> Limit {
         Limit::bytes("path_length", self.path_length)
     }
 
-    /// Bytes of the extended headers of one entry.
+    /// The maximum size of the extended tar headers of one entry.
     pub fn header_size(&self) -> Limit {
         Limit::bytes("header_size", self.header_size)
     }
 
-    /// Bytes of all the paths and link targets in a layer, which are held in memory.
+    /// The maximum total size of the paths and link targets in a layer, which are held in memory.
     pub fn names_size(&self) -> Limit {
         Limit::bytes("names_size", self.names_size)
     }
 
-    /// Indexes within one another.
+    /// The maximum nesting depth of indexes.
     pub fn index_depth(&self) -> Limit {
         Limit { setting: "index_depth", max: self.index_depth, unit: Some("nested indexes") }
     }
 }
 
-/// One bound, which knows the setting that raises it.
+/// One limit, with the name of its setting for use in error messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limit {
     setting: &'static str,
@@ -94,7 +95,7 @@ impl Limit {
         self.max
     }
 
-    /// Refuses an amount past the limit.
+    /// Fails if `amount` exceeds the limit.
     pub fn check(self, amount: u64) -> Result<(), Exceeded> {
         if amount <= self.max { Ok(()) } else { Err(Exceeded(self)) }
     }

@@ -1,4 +1,5 @@
-//! OCI documents. A manifest keeps the exact bytes it came as, since those are what its digest names.
+//! OCI manifests, indexes and descriptors. A parsed manifest keeps its original bytes, because its
+//! digest is computed from them.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,7 @@ pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
 const DOCKER_LIST: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
-/// Every kind of manifest that is understood.
+/// The media types of all supported manifests and indexes.
 pub const MANIFEST_TYPES: [&str; 4] = [MANIFEST, INDEX, DOCKER_MANIFEST, DOCKER_LIST];
 
 /// Free-form labels on a manifest or a descriptor.
@@ -23,17 +24,17 @@ pub type Annotations = BTreeMap<String, String>;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Descriptor {
-    /// What the bytes are.
+    /// The media type of the content.
     #[serde(default)]
     pub media_type: String,
-    /// Their hash.
+    /// The digest of the content.
     pub digest: Digest,
-    /// Their length.
+    /// The size of the content in bytes.
     pub size: u64,
     /// For a manifest, the kind of artifact that it holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub artifact_type: Option<String>,
-    /// In an index, the machines that this variant is for.
+    /// In an index, the platform that this variant is built for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub platform: Option<Platform>,
     /// Labels.
@@ -41,7 +42,7 @@ pub struct Descriptor {
     pub annotations: Annotations,
 }
 
-/// An operating system and a CPU, in Go's words as OCI has it.
+/// An operating system and a CPU. OCI uses Go's names for them (`GOOS` and `GOARCH`).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Platform {
@@ -71,7 +72,7 @@ impl Descriptor {
     }
 }
 
-/// The fields of a manifest or an index that mean something to us.
+/// The fields of a manifest or an index that mcpdepot uses.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Document {
@@ -100,13 +101,13 @@ fn or_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Annotations, D::Error>
 /// Why some bytes are not a manifest.
 #[derive(Debug, thiserror::Error)]
 pub enum ManifestError {
-    /// They do not parse.
+    /// The bytes do not parse as a manifest or an index.
     #[error("the manifest is malformed: {0}")]
     Malformed(String),
-    /// They are another version of the format.
+    /// The `schemaVersion` is not 2.
     #[error("the manifest has schemaVersion {0}, and only 2 is supported")]
     SchemaVersion(u32),
-    /// They are some other kind of document.
+    /// The `mediaType` is not that of a manifest or an index.
     #[error("{0:?} is not the media type of a manifest or an index")]
     MediaType(String),
 }
@@ -121,7 +122,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// Reads `bytes`. The `content_type` they came with counts only if they name no type.
+    /// Parses `bytes`. `content_type` is used only if the document has no `mediaType` field.
     pub fn parse(
         bytes: impl Into<Vec<u8>>,
         content_type: Option<&str>,
@@ -143,7 +144,8 @@ impl Manifest {
 
         let digest = algorithm.digest(text.as_bytes());
         let manifest = Self { text, digest, media_type, document };
-        // A document that could be read as either kind would mean two things under one digest.
+        // Reject a document that could be read as both an index and an image manifest, because one
+        // digest would then have two meanings.
         if manifest.is_index() {
             if manifest.config().is_some() || !manifest.layers().is_empty() {
                 return Err(malformed(&"an index cannot have `config` or `layers`"));
@@ -189,7 +191,7 @@ impl Manifest {
         self.media_type
     }
 
-    /// Whether it lists manifests, not blobs.
+    /// Whether this is an index, which lists manifests instead of blobs.
     pub fn is_index(&self) -> bool {
         matches!(self.media_type, INDEX | DOCKER_LIST)
     }
@@ -214,12 +216,13 @@ impl Manifest {
         self.document.manifests.as_deref().unwrap_or_default()
     }
 
-    /// The manifest that this one is about, as a signature is about what it signs.
+    /// The manifest that this one is attached to. For example, a signature's subject is the
+    /// manifest that it signs.
     pub fn subject(&self) -> Option<&Descriptor> {
         self.document.subject.as_ref()
     }
 
-    /// How an index or a list of referrers names this manifest.
+    /// The descriptor for this manifest, as it appears in an index or a list of referrers.
     pub fn descriptor(&self) -> Descriptor {
         let declared = self.document.artifact_type.clone().filter(|name| !name.is_empty());
         Descriptor {

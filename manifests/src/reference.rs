@@ -1,4 +1,4 @@
-//! The one parser of references: `[scheme://][host[:port]/]namespace/mcp/name[:tag][@digest]`.
+//! The parser for references: `[scheme://][host[:port]/]namespace/mcp/name[:tag][@digest]`.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
@@ -12,13 +12,13 @@ use crate::{Digest, NameError, Repository, Selector, Tag};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReferenceError {
-    /// It is a local path.
+    /// The text is a local path.
     #[error("{0:?} is a local path, not a reference such as `acme/mcp/git:1.0.0`")]
     Path(String),
-    /// It starts `npm:`, `pypi:` or `oci:`.
+    /// The text starts with `npm:`, `pypi:` or `oci:`.
     #[error("{0:?} names a package or an OCI layout, not a reference such as `acme/mcp/git:1.0.0`")]
     Package(String),
-    /// It stops before the connector's name.
+    /// The text ends before the connector's name, as in `acme/mcp`.
     #[error("the connector's name is missing from {0:?}: write `namespace/mcp/name`")]
     NameMissing(String),
     /// The registry's address is malformed.
@@ -29,7 +29,7 @@ pub enum ReferenceError {
     Name(#[from] NameError),
 }
 
-/// Where a registry is: a host, perhaps a port, and whether it speaks plain HTTP.
+/// A registry's address: a host name, an optional port, and whether to use plain HTTP.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Registry {
@@ -60,7 +60,8 @@ impl Registry {
         Self { plain_http: true, ..self }
     }
 
-    /// The same registry with `localhost` spelled `127.0.0.1`, so that one login serves both.
+    /// The same registry with `localhost` replaced by `127.0.0.1`, so that a login stored for one
+    /// of the two also works for the other.
     pub fn canonical(&self) -> Self {
         let host = if self.host == "localhost" { "127.0.0.1" } else { &self.host };
         Self { host: host.to_owned(), ..self.clone() }
@@ -111,7 +112,8 @@ fn is_host(host: &str) -> bool {
     }
 }
 
-/// Whether the first part of a reference, typed with no scheme, is taken for a host.
+/// Whether the first component of a reference without a scheme is a registry's address rather than
+/// a namespace. For example, `ghcr.io`, `depot:5750` and `localhost` are, and `acme` is not.
 fn looks_like_registry(part: &str) -> bool {
     !is_package(part) && (part.contains(['.', ':']) || part.eq_ignore_ascii_case("localhost"))
 }
@@ -121,7 +123,8 @@ fn is_package(text: &str) -> bool {
 }
 
 impl fmt::Display for Registry {
-    /// The scheme is written only where leaving it out would mean something else.
+    /// Omits the scheme if the address parses back to the same registry without it. For example,
+    /// `example.com` needs no scheme, but `http://example.com` and `https://depot` do.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let authority = self.authority();
         if self.plain_http != self.is_loopback() || !looks_like_registry(&authority) {
@@ -131,7 +134,7 @@ impl fmt::Display for Registry {
     }
 }
 
-/// The name of a connector, and of one of its versions.
+/// A connector's name, with an optional registry, tag and digest.
 ///
 /// ```
 /// # use mcpdepot_manifests::Reference;
@@ -145,16 +148,17 @@ impl fmt::Display for Registry {
 pub struct Reference {
     /// `None` stands for the user's default registry.
     pub registry: Option<Registry>,
-    /// The repository, with a short name written out.
+    /// The repository's full name. A short name such as `git` is expanded to `library/mcp/git`.
     pub repository: Repository,
     /// The tag, if one was given.
     pub tag: Option<Tag>,
-    /// The digest, if one was given. It wins over the tag.
+    /// The digest, if one was given. It takes precedence over the tag.
     pub digest: Option<Digest>,
 }
 
 impl Reference {
-    /// The manifest that is meant: the digest, else the tag, else `latest`.
+    /// Selects the manifest to fetch: by the digest if there is one, otherwise by the tag, which
+    /// defaults to `latest`.
     pub fn selector(&self) -> Selector {
         match &self.digest {
             Some(digest) => Selector::Digest(digest.clone()),
@@ -225,7 +229,8 @@ impl fmt::Display for Reference {
     }
 }
 
-/// Lets serde store a type as the text that it parses from and displays as.
+/// Implements the conversions that let serde store a type as a string, using its `FromStr` and
+/// `Display`.
 macro_rules! stored_as_text {
     ($($type:ty),*) => {$(
         impl TryFrom<String> for $type {

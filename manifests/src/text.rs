@@ -1,4 +1,4 @@
-//! Files that people write: reading them, and pointing at their mistakes.
+//! Reads text files that people write by hand, and reports errors in them by file and line.
 
 use std::io::Read;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::Limit;
 
-/// Something wrong in a file: where it is, and what to do about it.
+/// An error in a file: its location, a message, and optionally a suggested fix.
 #[derive(Debug, thiserror::Error)]
 pub struct Diagnostic {
     file: PathBuf,
@@ -19,27 +19,27 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    /// A mistake in `file` as a whole.
+    /// Creates a diagnostic for `file` with no line number.
     pub fn new(file: &Path, message: impl ToString) -> Self {
         Self { file: file.to_owned(), line: None, message: message.to_string(), suggestion: None }
     }
 
-    /// The same mistake, on a line counted from 1.
+    /// Sets the line number, counted from 1.
     pub fn on_line(self, line: usize) -> Self {
         Self { line: Some(line), ..self }
     }
 
-    /// The same mistake, where the file goes by another name.
+    /// Replaces the file name that the diagnostic shows.
     pub fn in_file(self, file: &Path) -> Self {
         Self { file: file.to_owned(), ..self }
     }
 
-    /// The same mistake, with a way to mend it.
+    /// Adds a suggested fix.
     pub fn suggest(self, suggestion: impl Into<String>) -> Self {
         Self { suggestion: Some(suggestion.into()), ..self }
     }
 
-    /// How to mend it.
+    /// The suggested fix, if there is one.
     pub fn suggestion(&self) -> Option<&str> {
         self.suggestion.as_deref()
     }
@@ -52,7 +52,7 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// The content of a text file, with the path that its mistakes are reported under.
+/// The content of a text file, and the path to show in diagnostics about it.
 #[derive(Debug)]
 pub struct TextFile {
     /// Where it was read from.
@@ -82,19 +82,21 @@ impl TextFile {
         }
     }
 
-    /// Reads a file that the user named, within the usual limit.
+    /// Reads a file that must exist, such as one that the user named. The default `document_size`
+    /// limit applies.
     pub fn required(path: &Path) -> Result<Self, Diagnostic> {
         let file = Self::read(path, crate::Limits::default().document_size())?;
         file.ok_or_else(|| Diagnostic::new(path, "there is no such file"))
     }
 
-    /// A mistake in the bytes at `span`.
+    /// Creates a diagnostic for the line on which the byte range `span` starts.
     pub fn diagnostic(&self, span: Range<usize>, message: impl ToString) -> Diagnostic {
         let newlines = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
         Diagnostic::new(&self.path, message).on_line(newlines + 1)
     }
 
-    /// A mistake on the first line that holds `needle`, for parsers that keep no positions.
+    /// Creates a diagnostic for the first line that contains `needle`, or for the whole file if no
+    /// line does. Use this when the parser does not record positions.
     pub fn diagnostic_near(&self, needle: &str, message: impl ToString) -> Diagnostic {
         match self.text.find(needle) {
             Some(at) => self.diagnostic(at..at, message),
@@ -131,7 +133,8 @@ impl TextFile {
     }
 }
 
-/// What to do about one of serde's messages, which quote names in backticks.
+/// Suggests a fix for a serde error message, or returns `fallback` if the message is not of a known
+/// kind. This relies on serde quoting names in backticks.
 fn suggestion(message: &str, fallback: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match (message.split(['`', ':']).next().unwrap_or_default(), quoted.next()) {

@@ -1,4 +1,5 @@
-//! Another registry, as a pull-through cache sees it. The client implements this for the server.
+//! The interface through which a pull-through cache reads from an upstream registry. The client
+//! crate implements it, and the registry uses it.
 
 use async_trait::async_trait;
 
@@ -7,16 +8,17 @@ use crate::oci::Manifest;
 use crate::verify::VerifyError;
 use crate::{Digest, Repository, Selector, Tag};
 
-/// Why an upstream did not give something.
+/// Why a request to an upstream registry failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum UpstreamError {
-    /// It shows the repository, which has no such manifest.
+    /// The upstream confirms that the repository has no such manifest.
     #[error("it has no such manifest")]
     Gone,
-    /// It has no such thing, or will not show it. Registries do not let the two be told apart.
+    /// The content does not exist, or access to it is denied. A registry's response does not
+    /// reliably distinguish the two.
     #[error("it has no such thing, or does not show it")]
     Withheld,
-    /// It cannot be reached, failed, or sent something wrong.
+    /// The upstream is unreachable, reported an error, or sent an invalid response.
     #[error("{0}")]
     Failed(String),
 }
@@ -30,10 +32,10 @@ impl From<VerifyError> for UpstreamError {
 /// A registry to fetch from.
 #[async_trait]
 pub trait Upstream: Send + Sync {
-    /// Whether there is a login to use where an anonymous request is refused.
+    /// Whether credentials are available for retrying after an anonymous request is refused.
     fn has_login(&self) -> bool;
 
-    /// One of its repositories, read with that login or anonymously.
+    /// Opens a repository, with those credentials if `with_login` is set and anonymously otherwise.
     async fn open(
         &self,
         repository: &Repository,
@@ -41,10 +43,10 @@ pub trait Upstream: Send + Sync {
     ) -> Result<Box<dyn Lookup>, UpstreamError>;
 }
 
-/// A [`Source`] that can also be asked by name.
+/// A [`Source`] that can also resolve tags, and list tags and referrers.
 #[async_trait]
 pub trait Lookup: Source<UpstreamError> + Send {
-    /// A verified manifest, and the reason if it is a version that has been yanked.
+    /// Fetches and verifies a manifest. If the version has been yanked, also returns the reason.
     async fn resolve(
         &self,
         selector: &Selector,

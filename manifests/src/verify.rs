@@ -1,4 +1,5 @@
-//! The one verifying reader. No bytes are trusted until they have passed through it.
+//! Verifies content against its digest and size. No content is trusted until it has passed through
+//! a [`Verifier`].
 
 use std::io;
 
@@ -8,24 +9,25 @@ use futures_util::{Stream, TryStreamExt, stream};
 use crate::oci::Descriptor;
 use crate::{Digest, Hasher};
 
-/// Some bytes are not what their descriptor promised.
+/// The content does not match its descriptor.
 #[derive(Debug, thiserror::Error)]
 pub enum VerifyError {
-    /// There are too many.
+    /// The content is longer than the descriptor says.
     #[error("{digest} should be {expected} bytes long, but there is more")]
     #[allow(missing_docs)]
     TooLong { digest: Digest, expected: u64 },
-    /// There are too few.
+    /// The content is shorter than the descriptor says.
     #[error("{digest} should be {expected} bytes long, but its size is {actual}")]
     #[allow(missing_docs)]
     TooShort { digest: Digest, expected: u64, actual: u64 },
-    /// They hash to something else.
+    /// The content has a different digest.
     #[error("the content does not match its digest: expected {expected}, got {actual}")]
     #[allow(missing_docs)]
     Digest { expected: Digest, actual: Digest },
 }
 
-/// Holds a run of bytes to a digest and, where one is known, a size.
+/// Checks a sequence of bytes against an expected digest, and against an expected size if one is
+/// known.
 #[derive(Clone)]
 pub struct Verifier {
     digest: Digest,
@@ -35,12 +37,12 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    /// Expects what `descriptor` describes.
+    /// Creates a verifier for the digest and size in `descriptor`.
     pub fn new(descriptor: &Descriptor) -> Self {
         Self { size: Some(descriptor.size), ..Self::of_any_size(&descriptor.digest) }
     }
 
-    /// Expects the bytes that `digest` names.
+    /// Creates a verifier that checks only the digest.
     pub fn of_any_size(digest: &Digest) -> Self {
         Self {
             digest: digest.clone(),
@@ -55,7 +57,7 @@ impl Verifier {
         self.seen
     }
 
-    /// Adds the next bytes, refusing at once any past the size.
+    /// Adds the next bytes. Fails as soon as the total exceeds the expected size.
     pub fn update(&mut self, bytes: &[u8]) -> Result<(), VerifyError> {
         self.seen += bytes.len() as u64;
         if let Some(expected) = self.size.filter(|size| self.seen > *size) {
@@ -76,13 +78,14 @@ impl Verifier {
         }
     }
 
-    /// Verifies bytes that are all at hand.
+    /// Verifies content that is entirely in memory.
     pub fn check(mut self, bytes: &[u8]) -> Result<(), VerifyError> {
         self.update(bytes)?;
         self.finish()
     }
 
-    /// Adds all of `reader`. Too many bytes are left for [`finish`](Self::finish) to report.
+    /// Adds everything that `reader` yields. Unlike [`update`](Self::update), this does not fail on
+    /// excess bytes: [`finish`](Self::finish) reports them as a digest mismatch.
     pub fn absorb(&mut self, reader: impl io::Read) -> io::Result<()> {
         let mut reader = io::BufReader::with_capacity(256 * 1024, reader);
         loop {
@@ -97,8 +100,9 @@ impl Verifier {
         }
     }
 
-    /// Passes `chunks` on, holding back the last until all are known to be right, so that a
-    /// consumer never has the whole of a blob that is wrong.
+    /// Verifies a stream while passing it on. The chunk that reaches the expected size is held back
+    /// until the digest has been checked, so a consumer never receives a complete blob that is
+    /// corrupt.
     pub fn stream<E: From<VerifyError>>(
         self,
         chunks: impl Stream<Item = Result<Bytes, E>> + Unpin,
@@ -126,7 +130,8 @@ mod tests {
 
     use super::*;
 
-    /// What a consumer gets of `chunks` when `abcd` was promised, and how the stream ends.
+    /// Streams `chunks` through a verifier that expects `abcd`. Returns the text that the consumer
+    /// received, and the error if there was one.
     async fn receive(chunks: &[&'static str]) -> (String, Option<VerifyError>) {
         let verifier = Verifier::new(&Descriptor::new("", Digest::of(b"abcd"), 4));
         let chunks = stream::iter(chunks).map(|chunk| Ok(Bytes::from(*chunk)));

@@ -1,4 +1,4 @@
-//! The documents about what a registry holds: for mirrors, and for search.
+//! The API types that describe a registry's content. Mirroring and search use them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,21 +11,21 @@ use crate::{Digest, Namespace, Repository, Tag};
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Search {
-    /// Any text. With none, all connectors are listed by name.
+    /// The search text. If it is empty, all connectors are listed by name.
     pub q: String,
-    /// At most 100.
+    /// The maximum number of results, up to 100.
     pub limit: Option<usize>,
     pub offset: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Found {
-    /// The best first.
+    /// The matching connectors, best match first.
     pub results: Vec<Listing>,
     pub more: bool,
 }
 
-/// A connector, as its newest version is.
+/// A summary of a connector, taken from its newest version.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Listing {
     pub repository: Repository,
@@ -49,17 +49,19 @@ pub struct FoundTool {
     pub description: String,
 }
 
-/// All that a repository holds, by name and digest.
+/// The tags and digests of everything in a repository.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Contents {
     pub tags: BTreeMap<Tag, Digest>,
     /// Each yanked version, with the reason.
     pub yanked: BTreeMap<Tag, String>,
-    /// What is kept though it has no tag, as a version whose tag was deleted is.
+    /// Manifests that the registry keeps although they have no tag, such as a version whose tag was
+    /// deleted.
     pub untagged: BTreeSet<Digest>,
-    /// By their subject.
+    /// The digests of referrers, keyed by the digest of their subject.
     pub referrers: BTreeMap<Digest, BTreeSet<Digest>>,
-    /// Whether this is only as much as a pull-through cache has been asked for.
+    /// Whether the lists may be incomplete, because the repository is in a pull-through cache,
+    /// which holds only what clients have requested.
     #[serde(default)]
     pub partial: bool,
 }
@@ -76,9 +78,9 @@ pub struct Release {
 /// One page of the change feed.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Feed {
-    /// The oldest first.
+    /// The changes, oldest first.
     pub changes: Vec<FeedItem>,
-    /// What to ask for the changes after.
+    /// Pass this as `after` to get the changes that follow.
     pub cursor: String,
     pub more: bool,
 }
@@ -88,13 +90,15 @@ pub struct FeedItem {
     pub at: Time,
     pub action: String,
     pub namespace: Namespace,
-    /// Absent where the namespace as a whole may have come into view.
+    /// Absent if the change may have made the whole namespace visible to the caller, for example by
+    /// making it public.
     pub repository: Option<Repository>,
     pub tag: Option<Tag>,
     pub digest: Option<Digest>,
 }
 
-/// The cursor that asks for no changes, and only for a cursor to go on from.
+/// A special cursor. The response to it has no changes, only a cursor for the current end of the
+/// feed.
 pub const FEED_NOW: &str = "now";
 
 /// The text of the `Warning` header on a yanked version.

@@ -1,4 +1,5 @@
-//! The documents of our registry's own API, `/api/v1/`, defined once for both ends.
+//! The request and response types of the registry's own API, `/api/v1/`. The registry and the
+//! client share these definitions.
 #![allow(missing_docs, reason = "docs/reference/api.md describes the fields")]
 
 mod content;
@@ -15,10 +16,11 @@ use serde::{Deserialize, Serialize};
 pub use self::content::*;
 use crate::{Digest, Namespace, Registry, Repository, Tag, Username};
 
-/// A header on every response, by which a client knows our registry from others.
+/// A header that an mcpdepot registry sends on every response, so that a client can tell it from
+/// other OCI registries.
 pub const HEADER: &str = "mcpdepot-api-version";
 
-/// A moment, written as in RFC 3339.
+/// A timestamp in RFC 3339 format.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -29,7 +31,7 @@ pub struct Time(
 );
 
 impl Time {
-    /// The last moment that RFC 3339 can write.
+    /// The latest time that RFC 3339 can represent, which is the end of the year 9999.
     const MAX_MILLIS: i64 = 253_402_300_799_999;
 
     pub fn now() -> Self {
@@ -71,7 +73,7 @@ impl fmt::Display for Time {
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Pull,
-    /// Also yanking.
+    /// Publishing and yanking.
     Push,
     Delete,
     /// Changing the namespace's visibility and members.
@@ -81,7 +83,7 @@ pub enum Action {
 impl Action {
     pub const ALL: [Self; 4] = [Self::Pull, Self::Push, Self::Delete, Self::Manage];
 
-    /// The least role that may do this.
+    /// The lowest role that is allowed to perform this action.
     pub fn role(self) -> Role {
         match self {
             Self::Pull => Role::Reader,
@@ -91,7 +93,8 @@ impl Action {
     }
 }
 
-/// A user's standing in a namespace. Each includes those before it.
+/// A user's role in a namespace. A publisher can do everything that a reader can, and an owner
+/// everything that a publisher can.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -102,7 +105,7 @@ pub enum Role {
     Owner,
 }
 
-/// Parses and displays a plain enum by the names that serde gives it.
+/// Implements `FromStr` and `Display` for a fieldless enum, using its serde names.
 macro_rules! impl_text_via_serde {
     ($($type:ty),*) => {$(
         impl FromStr for $type {
@@ -122,7 +125,7 @@ macro_rules! impl_text_via_serde {
 }
 impl_text_via_serde!(Action, Role);
 
-/// What a token is limited to. An empty set is no limit.
+/// The namespaces and actions that a token is restricted to. An empty set means no restriction.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
@@ -131,7 +134,8 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Whether the scope leaves room for `action`. Every action includes pulling.
+    /// Whether the scope allows `action` in `namespace`. A scope that allows any action also allows
+    /// pulling.
     pub fn allows(&self, action: Action, namespace: &Namespace) -> bool {
         (self.namespaces.is_empty() || self.namespaces.contains(namespace))
             && (self.actions.is_empty() || action == Action::Pull || self.actions.contains(&action))
@@ -180,7 +184,7 @@ pub struct Token {
     pub created_at: Time,
     pub expires_at: Option<Time>,
     pub revoked: bool,
-    /// The fingerprint of the key that signed in for it.
+    /// The fingerprint of the SSH key, if the token was issued by logging in with a key.
     pub key: Option<String>,
 }
 
@@ -195,7 +199,7 @@ pub struct NewToken {
     pub expires_in: Option<Duration>,
 }
 
-/// A token with its secret, which is shown this once.
+/// A new token and its secret. The secret is never shown again.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct IssuedToken {
     pub token: String,
@@ -250,7 +254,7 @@ pub struct NamespaceChange {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Quota {
-    /// Whatever the server's settings say.
+    /// Use the default quota from the server's settings.
     Default,
     Unlimited,
     Bytes(u64),
@@ -268,7 +272,8 @@ pub struct Yank {
     pub reason: String,
 }
 
-/// Where `latest` points after a yank, or after undoing one.
+/// The result of yanking a version or undoing a yank, including the version that `latest` now
+/// points to.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Yanked {
     pub digest: Digest,
@@ -281,7 +286,7 @@ pub struct Nonce {
     pub nonce: String,
 }
 
-/// What a key signs to log in.
+/// The data that a client signs with its SSH key to log in.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Challenge {
@@ -291,7 +296,8 @@ pub struct Challenge {
 }
 
 impl Challenge {
-    /// The namespace of the SSH signature, which keeps it from meaning anything elsewhere.
+    /// The namespace of the SSH signature. It prevents the signature from being valid for any other
+    /// purpose.
     pub const PURPOSE: &str = "mcpdepot-login-v1";
 }
 
@@ -302,7 +308,8 @@ pub struct KeyLogin {
     pub challenge: String,
     /// An armoured SSH signature, which carries the public key.
     pub signature: String,
-    /// Whose key this claims to be, for the administrator who approves it.
+    /// The user that the key claims to belong to. This is shown to the administrator who approves
+    /// the key.
     #[serde(default)]
     pub user: Option<Username>,
 }
@@ -363,7 +370,7 @@ pub struct Collected {
     pub manifests: u64,
     pub blobs: u64,
     pub bytes: u64,
-    /// Whether files were left for next time, because a backup is reading them.
+    /// Whether some files were left for the next collection, because a backup is reading them.
     pub held_by_backup: bool,
 }
 
@@ -382,7 +389,8 @@ pub struct Damage {
     pub affected: Vec<String>,
 }
 
-/// The file in a backup that lists, one digest a line, the damaged blobs that it lacks.
+/// The name of the file in a backup that lists the blobs left out because they were damaged, one
+/// digest per line.
 pub const BACKUP_MISSING: &str = "missing";
 
 macro_rules! impl_string_schema {

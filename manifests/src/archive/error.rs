@@ -11,10 +11,10 @@ pub enum ArchiveError {
     #[error("the entry {entry:?} {violation}")]
     #[allow(missing_docs)]
     Refused { entry: String, violation: Violation },
-    /// The bytes are not a whole tar.gz.
+    /// The bytes are not a complete, valid tar.gz.
     #[error("the layer is not a readable tar.gz archive: {0}")]
     Malformed(io::Error),
-    /// The disk failed us, through no fault of the archive.
+    /// A file system operation failed. The archive itself is not at fault.
     #[error("cannot {action} {entry:?}")]
     #[allow(missing_docs)]
     Io { action: &'static str, entry: String, source: io::Error },
@@ -53,7 +53,8 @@ pub enum Violation {
 }
 
 impl Violation {
-    /// The error for this violation by `entry`, whose name may be too long to show whole.
+    /// Creates the error that says `entry` broke this rule. A name longer than 512 bytes is
+    /// truncated.
     pub fn by(self, entry: &str) -> ArchiveError {
         let shown = &entry[..entry.floor_char_boundary(512)];
         let cut = if shown.len() < entry.len() { "…" } else { "" };
@@ -61,7 +62,8 @@ impl Violation {
     }
 }
 
-/// Turns the failure of `action` on `entry` into an error.
+/// Returns a function for `map_err` that wraps an I/O error with the `action` and `entry` that
+/// failed.
 pub(super) fn failed<'a>(
     action: &'static str,
     entry: &'a str,

@@ -1,7 +1,8 @@
 //! Parallel gzip whose output does not depend on the number of threads or the sizes of writes.
 //!
-//! The input is cut into fixed blocks. Each is deflated on its own, primed with the bytes before
-//! it and flushed to a byte boundary, so that the pieces join into one ordinary gzip member.
+//! The input is split into fixed-size blocks. Each block is deflated separately, with the preceding
+//! bytes as its dictionary, and flushed to a byte boundary, so that the results concatenate into
+//! one ordinary gzip member.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -14,10 +15,10 @@ use flate2::{Compress, Compression, Crc, FlushCompress};
 
 const BLOCK: usize = 1 << 20;
 const WINDOW: usize = 32 << 10;
-/// Part of what a digest depends on.
+/// The compression level. Changing it changes the digest of every newly packed layer.
 const LEVEL: u32 = 4;
 const MAX_THREADS: usize = 16;
-/// Deflate, with no name, no time and an unknown operating system.
+/// The gzip header: deflate, with no file name, no timestamp and an unknown operating system.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
 /// An empty deflate block that is marked as the last.
 const LAST_BLOCK: [u8; 2] = [3, 0];
@@ -25,7 +26,8 @@ const LAST_BLOCK: [u8; 2] = [3, 0];
 pub(super) struct GzipWriter<W> {
     out: W,
     threads: usize,
-    /// The end of the last block, `primed` bytes long, and then what there is of the next.
+    /// The last `dictionary_len` bytes of the previous block, followed by the input received so far
+    /// for the next block.
     buffer: Vec<u8>,
     dictionary_len: usize,
     /// The blocks that are being compressed, in order.
@@ -63,7 +65,7 @@ impl<W: Write> GzipWriter<W> {
         self.write_blocks(self.threads)
     }
 
-    /// Waits for the oldest blocks, until at most `left` are under way.
+    /// Waits for the oldest blocks and writes them out, until at most `max_pending` remain.
     fn write_blocks(&mut self, max_pending: usize) -> io::Result<()> {
         self.blocks.drain(..self.blocks.len().saturating_sub(max_pending)).try_for_each(|block| {
             self.out.write_all(&block.join().unwrap_or_else(|p| panic::resume_unwind(p))?)

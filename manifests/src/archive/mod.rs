@@ -1,6 +1,7 @@
-//! Layers: packing a folder reproducibly, and reading an archive that nobody vouches for.
+//! Layer archives: packing a folder reproducibly, and safely reading an untrusted archive.
 //!
-//! [`pack`], [`check`] and [`unpack`] all hold every entry to the same rules, in `rules.rs`.
+//! [`pack`], [`check`] and [`unpack`] all check every entry against the same rules, which are in
+//! `rules.rs`.
 
 mod error;
 mod gzip;
@@ -19,10 +20,10 @@ pub use self::read::{check, extract};
 pub use self::unpack::unpack;
 use crate::Digest;
 
-/// Everything in an unpacked tree, by path. A folder sorts before what it holds.
+/// Everything in an unpacked tree, keyed by path. A folder sorts before its contents.
 pub type Inventory = BTreeMap<String, Item>;
 
-/// One thing in an unpacked tree.
+/// A file, folder or symbolic link in an unpacked tree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
@@ -32,7 +33,8 @@ pub enum Item {
     Link { target: String },
 }
 
-/// What an entry of an archive is. Owners, times and other mode bits are never kept.
+/// The type of an archive entry. Owners, timestamps and mode bits other than "executable" are never
+/// kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Kind {

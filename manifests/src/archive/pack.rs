@@ -1,4 +1,5 @@
-//! Packing files into a layer whose bytes depend on nothing but their names and content.
+//! Packs files into a reproducible layer. Its bytes depend only on the entries' paths, contents and
+//! executable bits, and not on owners or timestamps.
 
 use std::io::{self, Read, Write};
 use std::num::NonZeroUsize;
@@ -13,12 +14,12 @@ use super::{ArchiveError, Kind};
 use crate::digest::HashingWriter;
 use crate::{Digest, Limits};
 
-/// Something to pack.
+/// A file, folder or symbolic link to pack.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// Its path within the folder, with `/` between the parts.
     pub path: String,
-    /// What it is.
+    /// The type of the entry.
     pub kind: Kind,
 }
 
@@ -57,7 +58,7 @@ fn append(tar: &mut tar::Builder<impl Write>, from: &Dir, entry: &Entry) -> io::
             (EntryType::Regular, if *executable { 0o755 } else { 0o644 }, *size, path.clone(), "")
         }
     };
-    // Names are written here and not by the tar crate, which would tidy a link's target.
+    // Write names here instead of through the tar crate, which would normalize a link's target.
     for (long, text) in [(EntryType::GNULongName, &*name), (EntryType::GNULongLink, link)] {
         if text.len() > 100 {
             let header = header(long, 0o644, text.len() as u64 + 1, "././@LongLink", "");

@@ -1,4 +1,4 @@
-//! Walking a tar.gz entry by entry, within the limits.
+//! Reads a tar.gz entry by entry, enforcing the archive rules and the limits.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -11,10 +11,11 @@ use super::rules::Rules;
 use super::{ArchiveError, Kind, Violation};
 use crate::{Exceeded, Limit, Limits};
 
-/// The padding and plain headers that may lie between two entries' content.
+/// The number of bytes allowed for padding and ordinary headers between the contents of two
+/// entries.
 const FRAMING_BYTES: u64 = 8 * 512;
 
-/// An entry that the rules have admitted.
+/// An entry that the archive rules have accepted.
 pub(super) struct Admitted<'a> {
     pub path: String,
     pub kind: Kind,
@@ -23,14 +24,15 @@ pub(super) struct Admitted<'a> {
     pub content: &'a mut dyn Read,
 }
 
-/// Holds a layer to the rules without writing anything.
+/// Checks a layer against the archive rules without writing anything.
 pub fn check(layer: impl Read, limits: &Limits) -> Result<(), ArchiveError> {
     let mut rules = Rules::new(limits);
     walk(layer, limits, &mut rules, |_| Ok(()))?;
     rules.finish()
 }
 
-/// The first `max_bytes` bytes of each file that is `wanted`, by path.
+/// Reads into memory each file whose path satisfies `wanted`, truncated to `max_bytes`. The result
+/// is keyed by path.
 pub fn extract(
     layer: impl Read,
     wanted: impl Fn(&str) -> bool,
@@ -50,7 +52,7 @@ pub fn extract(
     Ok(files)
 }
 
-/// Hands each entry of `layer` to `visit` once `rules` has admitted it.
+/// Calls `visit` for each entry of `layer`, after `rules` has accepted the entry.
 pub(super) fn walk(
     layer: impl Read,
     limits: &Limits,
@@ -64,7 +66,8 @@ pub(super) fn walk(
     let mut name = "(the start)".to_owned();
     let mut extended_header_bytes = 0;
     loop {
-        // The tar crate reads an extended header whole, however large it claims to be.
+        // The tar crate reads an extended header into memory, however large it claims to be, so
+        // limit how much it can read.
         let allowance = limits.header_size().most().saturating_add(FRAMING_BYTES);
         budget.remaining.set(allowance);
         let explain = |error| budget.explain(error, limits.header_size(), &name);
@@ -98,13 +101,15 @@ pub(super) fn walk(
             return Err(ArchiveError::Malformed(io::Error::other(message)));
         }
     }
-    // Reading on to the end of the padding has gzip check its checksum.
+    // Read the trailing padding too, because the gzip decoder verifies its checksum only at the end
+    // of the stream.
     let mut padding = archive.into_inner().inner.take(limits.header_size().most());
     io::copy(&mut padding, &mut io::sink()).map_err(ArchiveError::Malformed)?;
     Ok(())
 }
 
-/// The entry's path, kind and hard-link source, or `None` if it makes nothing.
+/// Checks an entry against the rules, and returns its path, its kind and the target if it is a hard
+/// link. Returns `None` for an entry that creates nothing: a global header or the root folder.
 fn admit(
     entry: &mut tar::Entry<'_, impl Read>,
     rules: &mut Rules,
@@ -144,16 +149,18 @@ fn admit(
     Ok((!path.is_empty()).then_some((path, kind, hard_link_to)))
 }
 
-/// The tar crate would hand us such a file's map of holes as if it were its content.
+/// Whether the entry is a sparse file in PAX format. These are refused, because the tar crate would
+/// return the file's map of holes as part of its content.
 fn is_pax_sparse(entry: &mut tar::Entry<'_, impl Read>) -> bool {
-    // Asking an extension header for its extensions would read it whole.
+    // Check the type first. Calling `pax_extensions` on an entry that is itself an extension header
+    // would read all of it into memory.
     entry.header().entry_type().is_file()
         && entry.pax_extensions().ok().flatten().is_some_and(|records| {
             records.flatten().any(|record| record.key_bytes().starts_with(b"GNU.sparse."))
         })
 }
 
-/// How much more may be read, and whether reading has failed.
+/// How many more bytes may be read, and whether the underlying reader has failed.
 #[derive(Default)]
 struct ReadBudget {
     remaining: Cell<u64>,
@@ -161,6 +168,8 @@ struct ReadBudget {
 }
 
 impl ReadBudget {
+    /// Converts an error from reading headers. If the budget is used up, the headers after the
+    /// entry `previous` exceeded `limit`. Otherwise the archive is malformed.
     fn explain(&self, error: io::Error, limit: Limit, previous: &str) -> ArchiveError {
         match self.remaining.get() {
             0 => Violation::TooLarge(Exceeded(limit)).by(&format!("after {previous}")),

@@ -1,4 +1,5 @@
-//! The one set of archive rules. They work on a model of the tree and never look at a disk.
+//! The rules that every archive must follow. They are checked against an in-memory model of the
+//! tree, and never access the file system.
 
 use std::collections::HashMap;
 
@@ -8,18 +9,19 @@ use crate::Limits;
 /// An index into [`Rules::nodes`].
 type Id = usize;
 const ROOT: Id = 0;
-/// Linux follows no more links than this for one path.
+/// The number of symbolic links that Linux follows when it resolves one path.
 const MAX_LINK_HOPS: usize = 40;
 const MAX_COMPONENT_BYTES: usize = 255;
 
 struct Node {
     parent: Id,
     kind: Kind,
-    /// False for a folder that so far only the paths of other entries imply.
+    /// False for a folder that has had no entry of its own so far. For example, the entry `a/b`
+    /// implies the folder `a`.
     listed: bool,
 }
 
-/// Admits the entries of one tree, in any order.
+/// Checks the entries of one tree. They may be added in any order.
 pub(super) struct Rules {
     limits: Limits,
     nodes: Vec<Node>,
@@ -43,7 +45,7 @@ impl Rules {
         }
     }
 
-    /// Adds an entry and returns its plain path, which is empty for the root folder.
+    /// Checks and adds an entry. Returns its normalized path, which is empty for the root folder.
     pub(super) fn admit(&mut self, name: &str, kind: &Kind) -> Result<String, Violation> {
         let parts = self.split(name)?;
         let path = parts.join("/");
@@ -90,7 +92,8 @@ impl Rules {
         Ok(path)
     }
 
-    /// The plain path and the kind of the earlier file that a hard link names.
+    /// Looks up the target of a hard link, which must be an earlier file. Returns its normalized
+    /// path and its kind.
     pub(super) fn earlier_file(&self, name: &str) -> Result<(String, Kind), Violation> {
         let refusal = || Violation::HardLink(name[..name.floor_char_boundary(512)].to_owned());
         let parts = self.split(name).map_err(|_| refusal())?;
@@ -101,14 +104,16 @@ impl Rules {
         }
     }
 
-    /// Counts an entry against the limits, also one that makes nothing.
+    /// Counts an entry against the limits. Entries that create nothing, such as global headers,
+    /// count too.
     pub(super) fn count(&mut self, path_length: usize) -> Result<(), Violation> {
         self.entries += 1;
         self.limits.entries().check(self.entries)?;
         self.count_name_bytes(path_length)
     }
 
-    /// Checks where the links lead, which is known only once every entry is in.
+    /// Checks the targets of all symbolic links. They can be resolved only after every entry has
+    /// been added.
     pub(super) fn finish(self) -> Result<(), ArchiveError> {
         let mut resolved = HashMap::new();
         for (id, path) in &self.links {
@@ -117,7 +122,8 @@ impl Rules {
         Ok(())
     }
 
-    /// The folder that `id` is or leads to; `None` for a file, or for nothing at all.
+    /// Resolves `id` to a folder, following links. Returns `None` if it resolves to a file or to a
+    /// path that does not exist. `resolved` caches the result for each link.
     fn follow(
         &self,
         id: Id,
@@ -141,7 +147,9 @@ impl Rules {
             current = match (current, part) {
                 (Some(ROOT), "..") => return Err(Violation::LinkOutside),
                 (Some(folder), "..") => Some(self.nodes[folder].parent),
-                // What is missing here may exist there: under another case, or added later.
+                // A path that is missing from the archive may still exist on disk, on a
+                // case-insensitive file system or because it is added later. If it is a link there,
+                // `..` could lead anywhere.
                 (None, "..") => return Err(Violation::LinkUndecidable),
                 (Some(folder), _) => match self.child(folder, part) {
                     Some(next) => self.follow(next, hops + 1, resolved)?,

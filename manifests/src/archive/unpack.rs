@@ -1,5 +1,5 @@
-//! Writing layers into an empty folder. Making a small file takes longer than inflating it, so
-//! other threads help with those.
+//! Unpacks layers into an empty folder. Creating a small file takes longer than decompressing it,
+//! so small files are written by worker threads.
 
 use std::io::{self, Read};
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
@@ -30,13 +30,13 @@ struct Unpacker<'a> {
     inventory: Inventory,
     batch: Vec<SmallFile>,
     to_workers: SyncSender<Vec<SmallFile>>,
-    /// Each hard link, with the earlier file that it is to be a copy of.
+    /// Each hard link's path and target. A hard link is unpacked as a copy of its target.
     hard_links: Vec<(String, String)>,
 }
 
 /// Unpacks `layers`, as one tree, into the empty folder `into`. Files are made read-only.
 ///
-/// After an error the folder holds a part of the tree, and should be thrown away.
+/// After an error the folder may hold part of the tree, and the caller should delete it.
 pub fn unpack(
     layers: impl IntoIterator<Item = impl Read>,
     into: &Dir,
@@ -64,8 +64,8 @@ pub fn unpack(
         copy().map_err(failed("write", &path))?;
         inventory.insert(path, item);
     }
-    // Links come last, so nothing is ever written while one exists, whatever the file system
-    // makes of names that differ only in case.
+    // Create symbolic links last, so that no file is written through one, even on a file system
+    // that ignores the case of names.
     for (path, item) in &inventory {
         if let Item::Link { target } = item {
             into.symlink(target, path).map_err(failed("link", path))?;
@@ -142,7 +142,8 @@ impl Unpacker<'_> {
     }
 }
 
-/// Stops at the first failure. The reader then writes what no helper takes.
+/// Writes batches until the channel closes or a write fails. If no worker is free to take a batch,
+/// the reading thread writes it itself.
 fn run_worker(into: &Dir, batches: &Mutex<Receiver<Vec<SmallFile>>>) -> Result<(), ArchiveError> {
     let next = || batches.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
     std::iter::from_fn(next).try_for_each(|batch| write(into, batch))

@@ -1,7 +1,9 @@
-//! The one `Connector` type. Every description is read into it, and it is the artifact's config.
+//! The [`Connector`] type. Every description format is read into it, and its JSON form is the
+//! artifact's config.
 //!
-//! Published bytes are permanent. A field is only ever added, and is left out when it is empty;
-//! one that an older client must not ignore is also named in [`Connector::needs`].
+//! Published configs never change, so fields may be added but never removed or altered, and an
+//! empty field is not serialized. If older clients must not ignore a new field, also list it in
+//! [`Connector::needs`].
 
 pub mod origin;
 mod permissions;
@@ -18,7 +20,7 @@ pub use self::permissions::Permissions;
 pub use self::platform::{Platform, PlatformError};
 pub use self::template::{Folder, Part, Template, TemplateError};
 
-/// The entry of [`Connector::needs`] that goes with [`Connector::permissions`].
+/// The feature that [`Connector::needs`] lists when [`Connector::permissions`] is set.
 pub const NEEDS_PERMISSIONS: &str = "permissions";
 
 /// What a connector is, how to start it and what it needs.
@@ -29,10 +31,10 @@ pub struct Connector {
     /// Features that a client must understand, or else refuse the connector.
     #[serde(skip_serializing_if = "is_default")]
     pub needs: BTreeSet<String>,
-    /// What its author calls it, which need not be the name that it is published under.
+    /// The name that its author gave it. It may be published under a different name.
     #[serde(skip_serializing_if = "is_default")]
     pub name: Option<String>,
-    /// The version that its own files give.
+    /// The version declared in the connector's own files, such as `package.json`.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<Version>,
     /// What it does, in a sentence.
@@ -41,10 +43,10 @@ pub struct Connector {
     /// An SPDX licence expression.
     #[serde(skip_serializing_if = "is_default")]
     pub license: Option<String>,
-    /// Where to read more.
+    /// The URL of its home page.
     #[serde(skip_serializing_if = "is_default")]
     pub homepage: Option<String>,
-    /// Words to find it by.
+    /// Search keywords.
     #[serde(skip_serializing_if = "is_default")]
     pub tags: Vec<String>,
     /// The path of its icon within the docs layer.
@@ -53,34 +55,34 @@ pub struct Connector {
     /// How to start it on the user's machine.
     #[serde(skip_serializing_if = "is_default")]
     pub run: Option<Command>,
-    /// Where it is served, in place of `run`.
+    /// The remote server to connect to. A connector has either this or `run`.
     #[serde(skip_serializing_if = "is_default")]
     pub remote: Option<Remote>,
     /// The interpreter that it was written for.
     #[serde(skip_serializing_if = "is_default")]
     pub runtime: Option<Runtime>,
-    /// The machines that it runs on, if it holds native code.
+    /// The platform that it runs on, if it contains native code.
     #[serde(skip_serializing_if = "is_default")]
     pub platform: Option<Platform>,
     /// Programs that must be on `PATH`.
     #[serde(skip_serializing_if = "is_default")]
     pub requires: Vec<String>,
-    /// The environment variables that it takes.
+    /// The environment variables that it declares.
     #[serde(skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, Variable>,
     /// A command that checks the user's settings.
     #[serde(skip_serializing_if = "is_default")]
     pub verify: Option<Command>,
-    /// What it may touch. When present, it is to run confined.
+    /// What it is allowed to access. If this is present, the connector must run confined.
     #[serde(skip_serializing_if = "is_default")]
     pub permissions: Option<Permissions>,
     /// Its tools, as MCP lists them, sorted by name. `None` means that they are unknown.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Option<Vec<Listed>>,
-    /// Its prompts, likewise.
+    /// Its prompts, in the same form as `tools`.
     #[serde(skip_serializing_if = "is_default")]
     pub prompts: Option<Vec<Listed>>,
-    /// Its resources, likewise.
+    /// Its resources, in the same form as `tools`.
     #[serde(skip_serializing_if = "is_default")]
     pub resources: Option<Vec<Listed>>,
 }
@@ -91,7 +93,7 @@ pub struct Connector {
 pub struct Command {
     /// A name to look for on `PATH`, or a path.
     pub command: Template,
-    /// What follows it.
+    /// The program's arguments.
     #[serde(default, skip_serializing_if = "is_default")]
     pub args: Vec<Argument>,
 }
@@ -102,11 +104,11 @@ pub struct Command {
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Argument {
-    /// Always given.
+    /// An argument that is always passed.
     Plain(Template),
-    /// `args` are given only if the variable named by `when` has a value.
+    /// `args` are passed only if the variable named by `when` has a value.
     Optional { when: String, args: Vec<Template> },
-    /// `args` are given once for each value of the variable named by `each`.
+    /// `args` are passed once for each value of the variable named by `each`.
     Repeated { each: String, args: Vec<Template> },
 }
 
@@ -119,10 +121,10 @@ pub struct Remote {
     /// Headers to send with every request.
     #[serde(default, skip_serializing_if = "is_default")]
     pub headers: BTreeMap<String, Template>,
-    /// The OAuth client that is registered there for this connector.
+    /// The ID of the OAuth client that is registered with the server for this connector.
     #[serde(default, skip_serializing_if = "is_default")]
     pub client_id: Option<String>,
-    /// The OAuth scopes to ask for, in place of those that the server names.
+    /// The OAuth scopes to request instead of those that the server advertises.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scopes: Vec<String>,
 }
@@ -133,7 +135,7 @@ pub struct Remote {
 pub struct Runtime {
     /// `node` or `python`.
     pub name: String,
-    /// The versions that will do, in that runtime's own notation.
+    /// The supported versions, in the runtime's own range syntax, such as `>=3.10`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<String>,
 }
@@ -143,7 +145,7 @@ pub struct Runtime {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Variable {
-    /// What to put in it.
+    /// Tells the user what value to set.
     #[serde(skip_serializing_if = "is_default")]
     pub description: Option<String>,
     /// Whether its value must never be shown.
@@ -152,7 +154,7 @@ pub struct Variable {
     /// Whether the connector cannot start without it.
     #[serde(skip_serializing_if = "is_default")]
     pub required: bool,
-    /// Whether its default is the connector's own business, which the user's environment leaves alone.
+    /// Whether the default always applies. The user's environment cannot override a fixed variable.
     #[serde(skip_serializing_if = "is_default")]
     pub fixed: bool,
     /// Its value when the user gives none.
@@ -166,7 +168,7 @@ pub struct Variable {
 pub struct Listed {
     /// Its name.
     pub name: String,
-    /// Everything else that the server said of it.
+    /// All other fields that the MCP server listed for it, such as `description`.
     #[serde(flatten)]
     pub details: BTreeMap<String, serde_json::Value>,
 }
@@ -178,10 +180,10 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 /// A config that this release cannot use.
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
-    /// It does not parse.
+    /// The config does not parse.
     #[error("the connector's config is malformed: {0}")]
     Malformed(serde_json::Error),
-    /// It needs a feature that this release lacks.
+    /// The connector needs a feature that this release lacks.
     #[error("the connector needs the feature {0:?}, which only a newer mcpdepot has")]
     Needs(String),
 }
@@ -202,19 +204,20 @@ impl Connector {
         }
     }
 
-    /// Makes it one that runs confined, and allows it `more`.
+    /// Adds the permissions in `more`, and marks the connector as one that must run confined.
     pub fn permit(&mut self, more: &Permissions) {
         self.permissions.get_or_insert_default().add(more);
         self.needs.insert(NEEDS_PERMISSIONS.to_owned());
     }
 
-    /// Where a remote connector's credentials go, such as `https://example.com`. If a variable
-    /// supplies the host, this is the start of the URL followed by the variables' defaults.
+    /// The origin that receives a remote connector's credentials, such as `https://example.com`. If
+    /// a variable supplies the host name, this is the start of the URL followed by the variables'
+    /// defaults.
     pub fn origin(&self) -> Option<String> {
         origin::of(self)
     }
 
-    /// The artifact's config: the same bytes for the same connector.
+    /// Serializes the connector as an artifact's config. Equal connectors give identical bytes.
     pub fn to_config(&self) -> Vec<u8> {
         let mut value = serde_json::to_value(self).expect("a connector has only string keys");
         value.sort_all_objects();
@@ -223,14 +226,14 @@ impl Connector {
 }
 
 impl Runtime {
-    /// The runtime `name`, in any of the `versions`.
+    /// Creates a requirement for the runtime `name`, with an optional version range.
     pub fn new(name: &str, versions: Option<String>) -> Self {
         Self { name: name.to_owned(), version: versions }
     }
 }
 
 impl Variable {
-    /// Whether `name` can be that of an environment variable.
+    /// Whether `name` is a valid name for an environment variable.
     pub fn is_name(name: &str) -> bool {
         name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
@@ -238,7 +241,7 @@ impl Variable {
 }
 
 impl Listed {
-    /// What the server said that it does, which may be nothing.
+    /// The description that the MCP server listed, or an empty string if there is none.
     pub fn description(&self) -> &str {
         self.details.get("description").and_then(serde_json::Value::as_str).unwrap_or_default()
     }
@@ -250,7 +253,7 @@ impl Listed {
 }
 
 impl Command {
-    /// Its [`templates`](Self::templates) as they are written.
+    /// The [`templates`](Self::templates) as strings, with their placeholders unexpanded.
     pub fn words(&self) -> Vec<String> {
         self.templates().map(Template::to_string).collect()
     }
@@ -269,7 +272,8 @@ impl Argument {
         }
     }
 
-    /// The several values in a variable's `text`: a JSON array of strings, or else as in `PATH`.
+    /// Splits the value of a variable that holds a list. `text` is either a JSON array of strings,
+    /// such as `["a","b"]`, or separated as in `PATH`, such as `a:b`.
     pub fn values(text: &OsStr) -> Vec<OsString> {
         match serde_json::from_slice::<Vec<String>>(text.as_encoded_bytes()) {
             Ok(values) => values.into_iter().map(Into::into).collect(),
@@ -278,7 +282,7 @@ impl Argument {
         }
     }
 
-    /// The text that has these [`values`](Self::values).
+    /// Joins a list into one string. This is the inverse of [`values`](Self::values).
     pub(crate) fn joined(values: &[String]) -> String {
         match values.iter().any(|value| value.contains([':', '['])) {
             true => serde_json::json!(values).to_string(),
@@ -286,7 +290,7 @@ impl Argument {
         }
     }
 
-    /// `args` as they are written, those in groups included.
+    /// `args` as strings, including those in groups, with their placeholders unexpanded.
     pub fn words(args: &[Self]) -> Vec<String> {
         args.iter().flat_map(Self::templates).map(Template::to_string).collect()
     }

@@ -1,8 +1,9 @@
-//! The origin of a remote connector, which is where its credentials go.
+//! The origin of a remote connector, which identifies the server that receives its credentials.
 //!
-//! If the publisher wrote the host out, the origin is what the URL parser says, such as
-//! `https://example.com`. If a variable supplies the host, the origin is everything that the
-//! publisher decides about it: the start of the URL, and the defaults of the variables.
+//! If the URL has a literal host name, the origin is the ordinary URL origin, such as
+//! `https://example.com`. If a variable supplies the host name, the origin consists of everything
+//! that the publisher controls: the start of the URL and the variables' defaults. For example,
+//! `https://${env.H}/mcp` with the default `a.test` has the origin `https://${env.H} H=a.test`.
 
 use url::{Origin, Url};
 
@@ -17,15 +18,18 @@ pub(super) fn of(connector: &Connector) -> Option<String> {
     let defaults = connector.env.values().filter_map(|variable| variable.default.as_ref());
     let used: std::collections::BTreeSet<_> =
         defaults.chain([&start]).flat_map(Template::variables).collect();
-    // A variable that becomes fixed no longer takes the host from the user.
+    // The user cannot override a fixed variable, so making a variable fixed must change the origin.
     let is_fixed = |name: &&str| connector.env.get(*name).is_some_and(|variable| variable.fixed);
     let fixed: String =
         used.into_iter().filter(is_fixed).map(|name| format!(" ({name} is fixed)")).collect();
     Some(format!("{start}{}{fixed}", format_defaults(connector)))
 }
 
-/// The part of `url` that its origin is made from. Once the variables are filled in, this part
-/// and the whole URL must have the same origin, or the credentials must not be sent.
+/// The part of `url` that determines its origin: the text before the third `/` if that contains a
+/// placeholder, and otherwise the whole URL.
+///
+/// After the variables are substituted, this part and the whole URL must have the same origin. If
+/// they do not, the caller must not send the credentials.
 pub fn deciding_part(url: &Template) -> Template {
     let (mut start, mut slashes) = (Vec::new(), 0);
     for part in url.parts() {
@@ -44,15 +48,15 @@ pub fn deciding_part(url: &Template) -> Template {
     if has_placeholder { start.into_iter().collect() } else { url.clone() }
 }
 
-/// Today's spelling of an origin that may be stored in the first release's. An ambiguous one, such
-/// as `http://`, stays as it is and so matches no connector.
+/// Converts a stored origin, which may be in the first release's format, to the current format. An
+/// ambiguous origin such as `http://` is returned unchanged, so it matches no connector.
 pub fn normalize(stored: &str) -> String {
     let (text, rest) = stored.split_once("${").unzip();
     parse(text.unwrap_or(stored), rest.is_some()).unwrap_or_else(|| stored.to_owned())
 }
 
-/// The origin as the first release spelled it, if that was unambiguous, and otherwise as it is
-/// spelled today. Use it in the name of a file that must still be found.
+/// The origin in the first release's format, or in the current format if the old one is ambiguous.
+/// Use this to derive file names, so that files written by the first release are still found.
 pub fn stable_spelling(connector: &Connector) -> Option<String> {
     let url = connector.remote.as_ref()?.url.to_string();
     let mut legacy = url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
@@ -62,18 +66,22 @@ pub fn stable_spelling(connector: &Connector) -> Option<String> {
     of(connector).map(|origin| if normalize(&legacy) == origin { legacy } else { origin })
 }
 
+/// Formats each variable that has a default as ` NAME=default`.
 fn format_defaults(connector: &Connector) -> String {
     let default =
         |(name, variable): (_, &Variable)| Some(format!(" {name}={}", variable.default.as_ref()?));
     connector.env.iter().filter_map(default).collect()
 }
 
+/// The origin of `url`, if no placeholder in it can affect the origin.
 fn literal_origin(url: &Template) -> Option<String> {
     let [Part::Text(text), rest @ ..] = url.parts() else { return None };
     parse(text, !rest.is_empty())
 }
 
-/// The origin of the URL `text`. If more text follows, that must be unable to change the origin.
+/// The origin of the URL `text`. If `more_follows` is set, `text` is only the start of a URL, and
+/// the result is `None` if the rest could change the origin. For example, `https://a.test/` is
+/// safe, but `https://a.test` could continue with `@other.invalid`.
 fn parse(text: &str, more_follows: bool) -> Option<String> {
     let origin =
         |text: &str| Url::parse(text).ok().map(|url| url.origin()).filter(Origin::is_tuple);

@@ -1,4 +1,4 @@
-//! What native code was built for, written `os/cpu[/libc][/abi]`.
+//! Platforms, written as `os/cpu[/libc][/abi]`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 const SYSTEMS: [&str; 4] = ["linux", "darwin", "windows", "freebsd"];
 const CPUS: [&str; 7] = ["amd64", "arm64", "arm", "386", "riscv64", "ppc64le", "s390x"];
 
-/// What native code was built for.
+/// The platform that native code was built for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Platform {
@@ -16,10 +16,10 @@ pub struct Platform {
     pub os: String,
     /// As in OCI: `amd64`, `arm64`.
     pub architecture: String,
-    /// `glibc` or `musl`, if it matters.
+    /// `glibc` or `musl`, if the code depends on one of them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub libc: Option<String>,
-    /// The runtime's ABI, such as `cp311` or `node115`, if it matters.
+    /// The runtime's ABI, such as `cp311` or `node115`, if the code depends on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub abi: Option<String>,
 }
@@ -32,19 +32,21 @@ pub struct Platform {
 pub struct PlatformError(String, &'static str);
 
 impl Platform {
-    /// A system and a CPU, in the words of OCI, Rust, Node or `uname`.
+    /// Creates a platform from an operating system and a CPU. The names used by OCI, Rust, Node and
+    /// `uname` are all accepted: `x86_64` and `x64` both become `amd64`, for example.
     pub fn new(os: &str, architecture: &str) -> Self {
         let [os, architecture] = [os, architecture].map(|word| canonical_name(word).to_owned());
         Self { os, architecture, ..Self::default() }
     }
 
-    /// Whether both name the same system and CPU, and neither a libc that the other rules out.
+    /// Whether both have the same operating system and CPU, and the same libc if both specify one.
     pub fn same_machine(&self, other: &Self) -> bool {
         (&self.os, &self.architecture) == (&other.os, &other.architecture)
             && compatible(&self.libc, &other.libc)
     }
 
-    /// Whether code for one runs on the other. What either leaves out does not count.
+    /// Whether code built for one platform runs on the other. The libc and the ABI are each
+    /// compared only if both platforms specify them.
     pub fn fits(&self, other: &Self) -> bool {
         self.same_machine(other) && compatible(&self.abi, &other.abi)
     }
@@ -85,7 +87,7 @@ impl FromStr for Platform {
         for word in words {
             match word {
                 "glibc" | "musl" => platform.libc = Some(word.to_owned()),
-                // Docker writes the only variant of arm64 that there is.
+                // Docker writes `arm64/v8`. That is the only variant of arm64, so ignore it.
                 "v8" => {}
                 _ if is_abi(word) => platform.abi = Some(word.to_owned()),
                 _ => return Err(PlatformError(word.to_owned(), "a libc or an ABI")),

@@ -1,4 +1,5 @@
-//! Our own `connector.toml`. Unlike others' formats it is read strictly.
+//! mcpdepot's own `connector.toml`. Unlike other tools' formats, it is parsed strictly: an unknown
+//! key or an invalid value is an error.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -111,7 +112,7 @@ pub(super) fn read(
     Ok(())
 }
 
-/// Turns what was written into checked values.
+/// Validates the raw values from the file and converts them.
 struct Checker<'a> {
     folder: &'a Folder<'a>,
     file: &'a TextFile,
@@ -166,7 +167,8 @@ impl Checker<'_> {
         texts.iter().map(path).collect()
     }
 
-    /// An argument or a program, which must exist if it is said to be in `${root}`.
+    /// Parses a program or an argument. If it refers to a path under `${root}`, that path must
+    /// exist.
     fn word(&self, text: &Text) -> Result<Template, Diagnostic> {
         let template = self.template(text)?;
         match template.path_in_root().map(normalize_path) {

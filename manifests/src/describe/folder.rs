@@ -11,14 +11,14 @@ use crate::{Limit, Limits};
 pub(super) struct Folder<'a> {
     pub path: &'a Path,
     pub limit: Limit,
-    /// Which of its programs is the server, if the author said.
+    /// The program or file that was chosen as the server with `--bin`, if any.
     pub bin: Option<&'a str>,
-    /// The system that it is read for, as Node names it.
+    /// The target operating system, by Node's name for it: `linux`, `darwin` or `win32`.
     pub os: &'a str,
 }
 
 impl<'a> Folder<'a> {
-    /// `os` is as OCI names it, or empty for this machine's.
+    /// `os` is the OCI name of the target operating system, or empty for this machine's.
     pub(super) fn new(path: &'a Path, os: &'a str, limits: &Limits) -> Self {
         let os = match if os.is_empty() { std::env::consts::OS } else { os } {
             "macos" => "darwin",
@@ -45,7 +45,7 @@ impl<'a> Folder<'a> {
         stays_inside(path) && self.path.join(path).is_file()
     }
 
-    /// The names in one of its folders, in order.
+    /// The sorted names of the entries in the subfolder `path`.
     pub(super) fn names(&self, path: &str) -> Vec<String> {
         let entries = self.path.join(path).read_dir().into_iter().flatten().flatten();
         let mut names: Vec<String> =
@@ -54,7 +54,8 @@ impl<'a> Folder<'a> {
         names
     }
 
-    /// The first bytes of a file. One that cannot be read is reported when it is packed.
+    /// The first 256 bytes of a file. Read errors are ignored here, because packing reports them
+    /// later.
     pub(super) fn head(&self, path: &str) -> String {
         let mut bytes = Vec::new();
         let file = std::fs::File::open(self.path.join(path));

@@ -1,5 +1,5 @@
-//! What the readers of others' formats share. They are lenient: a field of the wrong type is one
-//! that is absent, and what cannot be carried over is a warning.
+//! Code shared by the readers of other tools' formats. These readers are lenient: a field of the
+//! wrong type is treated as absent, and anything that cannot be imported produces a warning.
 
 use regex::Regex;
 use serde_json::Value;
@@ -8,7 +8,7 @@ use super::{Description, Folder, fill, normalize_path, parse_version};
 use crate::connector::{Argument, Command, Part, Remote, Template, Variable};
 use crate::text::{Diagnostic, TextFile};
 
-/// Text, or a number or a boolean as text.
+/// The value as a string, if it is a string, a number or a boolean.
 pub(super) fn text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -29,8 +29,9 @@ pub(super) fn pairs(value: &Value) -> impl Iterator<Item = (&String, String)> {
     value.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name, text(value)?)))
 }
 
-/// `text` with each match of `placeholder` replaced by what `parts` gives for its first group.
-/// All else, a `$` included, stays as it is.
+/// Converts `text` to a template. For each match of the regex `placeholder`, `parts` receives the
+/// first capture group and returns the replacement, or `None` to keep the match. All other text,
+/// including `$`, stays literal.
 pub(super) fn template(
     text: &str,
     placeholder: &str,
@@ -47,8 +48,11 @@ pub(super) fn template(
     all.into_iter().chain([Part::Text(text[from..].to_owned())]).collect()
 }
 
-/// The variable that a setting called `key` becomes: not one that every shell sets, nor one that
-/// `is_taken`.
+/// Derives an environment variable's name from the setting `key`. For example, `--api-key` becomes
+/// `API_KEY`.
+///
+/// A name that is invalid or that shells commonly set gets a prefix, so `path` becomes
+/// `CONFIG_PATH`. If the name `is_taken`, a number is appended, as in `API_KEY_2`.
 pub(super) fn variable_name(key: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let name = key
         .trim_start_matches('-')
@@ -100,7 +104,8 @@ impl Description {
         self.connector.env.entry(name.to_owned()).or_insert(variable);
     }
 
-    /// A variable that the description sets itself.
+    /// Declares a variable whose value is set by the description and not by the user. Does nothing
+    /// if `value` only refers to the variable itself.
     pub(super) fn set_fixed(&mut self, name: &str, value: Template) {
         if value.parts() != [Part::Variable { env: name.to_owned() }] {
             self.connector.env.remove(name);
@@ -111,7 +116,7 @@ impl Description {
         }
     }
 
-    /// A variable in `word` that may have no value.
+    /// The first variable in `word` that may be unset, because it is optional and has no default.
     pub(super) fn optional_variable_in(&self, word: &Template) -> Option<String> {
         let is_optional = |name: &&str| {
             self.connector.env.get(*name).is_some_and(|v| !v.required && v.default.is_none())
@@ -119,8 +124,13 @@ impl Description {
         word.variables().find(is_optional).map(Into::into)
     }
 
-    /// A word whose variable may have no value is given only if it has. So is a flag before it,
-    /// which is a guess.
+    /// Sets the start command. An argument that uses an optional variable is passed only if the
+    /// variable has a value, and one that uses a variable for which `is_list` is true is repeated
+    /// for each value.
+    ///
+    /// A flag directly before an optional argument is assumed to belong to it. For example, both
+    /// words of `--log ${env.LOG}` are omitted if `LOG` is unset. That is a guess, so it produces a
+    /// warning.
     pub(super) fn set_command(
         &mut self,
         command: Template,
@@ -206,7 +216,9 @@ impl Description {
 }
 
 impl Folder<'_> {
-    /// Others start a connector in its own folder, so a relative path to one of its files is in `${root}`.
+    /// If `word` is the relative path of a file in the folder, prefixes it with `${root}`. Other
+    /// tools start a connector in its own folder, so their descriptions use relative paths, but
+    /// mcpdepot starts it in its data folder.
     pub(super) fn resolve_in_root(&self, word: Template) -> Template {
         match word.parts() {
             [Part::Text(path)] if path.contains(['/', '.']) && self.has_file(path) => {

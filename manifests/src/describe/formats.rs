@@ -1,4 +1,5 @@
-//! Telling others' formats by what is in a file, and reading one.
+//! Detects from a file's content which other tool's format it is in, and calls the reader for that
+//! format.
 
 use std::path::Path;
 
@@ -8,7 +9,7 @@ use super::{Description, Folder, librefang, mcpb, server_json, skald};
 use crate::text::{Diagnostic, TextFile};
 
 type Reader = fn(&Folder<'_>, &TextFile, &Value, &mut Description) -> Result<(), Diagnostic>;
-/// Its name, whether a document is in it, and its reader.
+/// A format's name, a function that detects the format, and its reader.
 type Format = (&'static str, fn(&Value) -> bool, Reader);
 
 const MCPB: &str = "an MCPB manifest";
@@ -25,7 +26,7 @@ impl Description {
         self.format == Some(MCPB)
     }
 
-    /// Reads `file`, and returns whether it is in one of the formats.
+    /// Reads `file` if it is in one of the known formats, and returns whether it was.
     pub(super) fn read_foreign(
         &mut self,
         folder: &Folder<'_>,
@@ -42,7 +43,11 @@ impl Description {
         Ok(true)
     }
 
-    /// A folder may have a bundle's manifest beside sources that it has yet to be built from.
+    /// Reads the file `name` if it exists and no earlier source gave a way to start the connector.
+    ///
+    /// An error is recorded in `skipped` instead of being returned, because another source may
+    /// still work. For example, a folder may contain a bundle's manifest that refers to files that
+    /// have not been built yet.
     pub(super) fn try_read_foreign(&mut self, folder: &Folder<'_>, name: &str) {
         let Some(file) = folder.read(name).transpose().filter(|_| self.lacks_start()) else {
             return;
@@ -62,7 +67,7 @@ impl Description {
         }
     }
 
-    /// A file that its command names, and `folder` lacks.
+    /// Returns a diagnostic if the start command refers to a file that is not in `folder`.
     fn missing_file(&self, folder: &Folder<'_>, file: &TextFile) -> Option<Diagnostic> {
         let mut named = self
             .connector
@@ -77,7 +82,8 @@ impl Description {
         )
     }
 
-    /// Refuses a description, read from `file`, that names a file which is not beside it.
+    /// Fails if the start command refers to a file that does not exist. `file` is the description
+    /// file, and paths are resolved from its folder.
     pub fn with_its_files(self, file: &Path) -> Result<Self, Diagnostic> {
         let folder = Folder::containing(file, "", &crate::Limits::default());
         self.missing_file(&folder, &TextFile::required(file)?).map_or(Ok(self), Err)

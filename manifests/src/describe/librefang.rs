@@ -22,7 +22,8 @@ pub(super) fn read(
     into.connector.tags.extend(
         text(&entry["category"]).filter(|category| !texts(&entry["tags"]).contains(category)),
     );
-    // The public entries all have this in the wrong table.
+    // The entries in the public catalogue all put `setup_instructions` under `[health_check]` by
+    // mistake, so look there too.
     let steps = text(&entry["setup_instructions"])
         .or_else(|| text(&entry["health_check"]["setup_instructions"]));
     into.readme = steps.map(|steps| format!("# Setting up\n\n{steps}"));

@@ -14,10 +14,11 @@ pub(super) fn detect(manifest: &Value) -> bool {
         && ["manifest_version", "dxt_version", "name"].iter().any(|key| manifest.get(key).is_some())
 }
 
-/// The `user_config`, as it is found to be used.
+/// Tracks which of the manifest's `user_config` settings are used, and assigns a variable to each.
 struct Settings<'a> {
     declared: &'a Value,
-    /// Each key's variable. One that a variable is simply set to goes by that name.
+    /// The variable's name for each setting's key. If the manifest sets a variable to exactly one
+    /// setting, as in `"API_KEY": "${user_config.key}"`, the setting uses that variable's name.
     names: BTreeMap<String, String>,
     /// The variables that the manifest sets.
     set: BTreeSet<String>,
@@ -62,10 +63,11 @@ impl Settings<'_> {
         })
     }
 
-    /// Declares those that are used, and returns the ones that take several values.
+    /// Declares a variable for each setting that is used. Returns the names of the variables that
+    /// take several values.
     fn declare(mut self, into: &mut Description) -> BTreeSet<String> {
         let (mut lists, mut done) = (BTreeSet::new(), BTreeSet::new());
-        // A default may use another.
+        // A setting's default may refer to another setting, so `used` can grow during this loop.
         while let Some(key) = self.used.difference(&done).next().cloned() {
             let spec = &self.declared[&key];
             let default = text(&spec["default"])
@@ -134,7 +136,8 @@ pub(super) fn read(
     let mut words = texts(field("args"));
     let command = match (text(field("command")), server["type"].as_str(), entry) {
         (Some(command), ..) if command != "uv" => command,
-        // We install its dependencies ourselves.
+        // mcpdepot installs the dependencies itself, so it does not need `uv`. Start the entry
+        // point directly, as is also done when there is no command.
         (_, kind, Some(entry)) => {
             let program = words.iter().position(|word| word.ends_with(&entry)).or_else(|| {
                 let at = uv_program_index(&words)?;
@@ -180,7 +183,7 @@ pub(super) fn read(
     Ok(())
 }
 
-/// Where in the arguments of `uv` the program that it runs is.
+/// The position of the program that `uv run` starts, among the arguments of `uv`.
 fn uv_program_index(words: &[String]) -> Option<usize> {
     const WITH_VALUE: [&str; 7] =
         ["--directory", "--project", "--python", "-p", "--with", "--extra", "--group"];
@@ -189,7 +192,8 @@ fn uv_program_index(words: &[String]) -> Option<usize> {
         .find(|&at| !words[at].starts_with('-') && !WITH_VALUE.contains(&&*words[at - 1]))
 }
 
-/// Python's ranges are often written as npm's are: `>=3.8 <4`.
+/// Adds the commas that a Python version range needs. Manifests often write these ranges in npm's
+/// style, so `>=3.8 <4` becomes `>=3.8,<4`.
 fn to_pep440_range(range: &str) -> String {
     let mut fixed = String::new();
     for word in range.split([' ', ',']).filter(|word| !word.is_empty()) {

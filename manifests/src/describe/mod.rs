@@ -1,8 +1,9 @@
-//! Working out what a folder holds. Each format has one small reader into [`Connector`].
+//! Detects which connector a folder contains. Each description format has a small reader that fills
+//! in a [`Connector`].
 //!
-//! For every field the first source that has it wins: `connector.toml`, MCPB's `manifest.json`,
-//! Skald's `connector.json`, `mcp.json`, `package.json`, `pyproject.toml`, an installed wheel's
-//! metadata, a file's name, and last `server.json`.
+//! Each field is taken from the first source that has it, in this order: `connector.toml`, MCPB's
+//! `manifest.json`, Skald's `connector.json`, `mcp.json`, `package.json`, `pyproject.toml`, an
+//! installed wheel's metadata, a conventional file name such as `server.py`, and `server.json`.
 
 mod connector_toml;
 mod folder;
@@ -32,43 +33,48 @@ use crate::text::{Diagnostic, TextFile};
 pub const CONNECTOR_TOML: &str = "connector.toml";
 const CONVENTIONAL_FILES: [&str; 4] = ["server.py", "server.js", "main.py", "index.js"];
 
-/// What a folder's files say about it.
+/// What was learned about a connector from the files in its folder.
 #[derive(Debug, Default)]
 pub struct Description {
     /// The connector. It has neither `run` nor `remote` if nothing says how to start it.
     pub connector: Connector,
-    /// Paths that ship whatever the ignore file says, as the entry point does.
+    /// Paths that are published even if an ignore file excludes them, such as the entry point.
     pub essential: Vec<String>,
     /// The patterns that `files` lists in `package.json`.
     pub listed: Vec<String>,
-    /// A README that is not a file of its own, as a wheel's is not.
+    /// The text of a README that is not a separate file, such as the one in a wheel's metadata.
     pub readme: Option<String>,
-    /// The package that it stands for, in which case the connector has no `run` yet.
+    /// The npm or PyPI package that the description refers to. If this is set, the connector has no
+    /// `run` until the package is installed.
     pub package: Option<Package>,
-    /// Whose format it is in, if not ours or a package's own.
+    /// The name of the format, if the description is in another tool's format, such as an MCPB
+    /// manifest. It is `None` for `connector.toml` and for a package's own metadata.
     pub format: Option<&'static str>,
-    /// Whether it starts differently on another system.
+    /// Whether the start command is specific to one operating system.
     pub for_one_system: bool,
-    /// What could not be carried over from that format.
+    /// Warnings about the parts of that format that could not be imported.
     pub warnings: Vec<String>,
-    /// Others' descriptions in the folder that are of no use.
+    /// The errors from descriptions in other tools' formats that were found in the folder but could
+    /// not be used.
     skipped: Vec<Diagnostic>,
     /// The names of the programs that a package offers.
     programs: Vec<String>,
-    /// The versions of each runtime that will do.
+    /// The supported version range of each runtime that a source mentions.
     runtimes: Vec<Runtime>,
     /// Why no start command was found, where a source tried to give one.
     start_error: Option<Diagnostic>,
 }
 
-/// What is known of a folder before it is read.
+/// Options for reading a folder.
 #[derive(Clone, Copy, Default)]
 pub struct ReadOptions<'a> {
-    /// Which is the server: one of a package's programs, or a file's path.
+    /// The server that the user chose with `--bin`: the name of one of the package's programs, or
+    /// the path of a file.
     pub bin: Option<&'a str>,
-    /// The system that it is for, or empty for this one.
+    /// The target operating system, or empty for this machine's.
     pub os: &'a str,
-    /// Whether it came from npm or PyPI, so that descriptions for other tools are beside the point.
+    /// Whether the folder is a package from npm or PyPI. If so, descriptions in other tools'
+    /// formats are ignored.
     pub is_package: bool,
 }
 
@@ -80,7 +86,7 @@ impl Description {
         Self::read_for(folder, ReadOptions::default(), limits)
     }
 
-    /// Likewise, for what is `wanted` of it.
+    /// Reads the descriptions in `folder`, with `options`.
     pub fn read_for(
         folder: &Path,
         options: ReadOptions<'_>,
@@ -114,13 +120,14 @@ impl Description {
                 None => description.start_by_convention(&folder),
             }
         }
-        // It names a release, where the folder is what the author has now.
+        // `server.json` comes last because it refers to a released package, while the other sources
+        // describe the code that is in the folder now.
         foreign_files(&["server.json"])
             .for_each(|name| description.try_read_foreign(&folder, name));
         Ok(description.finish())
     }
 
-    /// Reads one file, in any of others' formats. `os` is as in [`ReadOptions`].
+    /// Reads a single description file in another tool's format. `os` is as in [`ReadOptions`].
     pub fn read_file(file: &Path, os: &str, limits: &Limits) -> Result<Self, Diagnostic> {
         let (folder, mut description) = (Folder::containing(file, os, limits), Self::default());
         let text = TextFile::required(file)?;
@@ -138,7 +145,8 @@ impl Description {
                 false => self.warn(format!("passing over {diagnostic}")),
             }
         }
-        // Each reader offered the versions of its own runtime, before the command was known.
+        // The readers recorded version ranges before the start command was known. Keep only the
+        // range for the runtime that the command uses.
         let program = self.connector.run.as_ref().map(|run| run.command.to_string());
         let starts =
             |runtime: &Runtime| program.as_ref().is_some_and(|p| p.starts_with(&runtime.name));
@@ -169,7 +177,7 @@ impl Description {
         }))
     }
 
-    /// Why nothing says how to start it, if some file came close.
+    /// The reason that no start command was found, if a file tried to provide one.
     pub fn start_error(&self) -> Option<&Diagnostic> {
         self.start_error.as_ref()
     }
@@ -187,8 +195,9 @@ impl Description {
             Some(Diagnostic::new(folder.path, unknown).suggest(self.bin_suggestion()));
     }
 
-    /// Which of a package's `programs` is the server: the one that the author chose, the only
-    /// one, or the one named after the package, as `npx` has it. `Err` says how to choose.
+    /// Selects the server among a package's `programs`. If `--bin` was given, only that name is
+    /// looked up. Otherwise this follows `npx`, and takes the only program, or else the one named
+    /// after the package. `Err` holds a suggestion that tells the user how to choose.
     fn select_program<'p, T: PartialEq>(
         &mut self,
         folder: &Folder<'_>,
@@ -217,7 +226,8 @@ impl Description {
         }
     }
 
-    /// Failing a conventional name, the only executable file is the server, as a compiled one is.
+    /// Looks for a server file with a conventional name, such as `server.py`. If there is none,
+    /// looks for a compiled executable. It is an error if several files qualify.
     fn start_by_convention(&mut self, folder: &Folder<'_>) {
         let mut found: Vec<String> = CONVENTIONAL_FILES
             .into_iter()
@@ -240,7 +250,8 @@ impl Description {
         }
     }
 
-    /// A script for Node or Python is given to that runtime; anything else starts by itself.
+    /// Sets the start command for the file `path`. A Node or Python script is passed to its
+    /// interpreter, and any other file is executed directly.
     fn start_file(&mut self, folder: &Folder<'_>, path: &str) {
         let head = folder.head(path);
         let shebang = head.strip_prefix("#!").and_then(|rest| rest.lines().next());
@@ -267,7 +278,8 @@ impl Description {
         self.connector.run = Some(Command { command: Template::literal(program), args });
     }
 
-    /// Records the versions of the runtime `name` that will do, should that be what starts it.
+    /// Records the supported versions of the runtime `name`. They apply only if the start command
+    /// turns out to use that runtime.
     fn constrain_runtime(&mut self, name: &str, versions: Option<String>) {
         self.runtimes.extend(versions.map(|versions| Runtime::new(name, Some(versions))));
     }
@@ -288,7 +300,7 @@ fn fill(field: &mut Option<String>, value: Option<String>) {
     *field = field.take().or(value);
 }
 
-/// Reads a version, which people also write with a `v` in front.
+/// Parses a semantic version. A leading `v` is allowed.
 fn parse_version(text: &str) -> Result<semver::Version, String> {
     let version = text.trim().trim_start_matches('v').parse();
     version.map_err(|_| format!("{text:?} is not a semantic version"))

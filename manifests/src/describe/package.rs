@@ -1,4 +1,5 @@
-//! A description that only calls `npx` or `uvx` stands for that package.
+//! Handles descriptions whose start command only runs a package through `npx` or `uvx`. The
+//! connector is then built from that package.
 
 use std::fmt;
 
@@ -8,23 +9,24 @@ use crate::connector::{Argument, Connector};
 /// A package to install, and how its server is started.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Package {
-    /// Whether it is on PyPI, and not on npm.
+    /// True for a PyPI package, and false for an npm package.
     pub is_python: bool,
-    /// Its name, and perhaps its version, as that index's tools write them.
+    /// The package's name and optional version, such as `name@1.0.0` for npm or `name==1.0.0` for
+    /// PyPI.
     pub spec: String,
-    /// Which of its programs, if the description says.
+    /// The package's program to run, if the description names one.
     pub bin: Option<String>,
-    /// What follows the program.
+    /// The program's arguments.
     pub args: Vec<Argument>,
 }
 
 impl Package {
-    /// `NAME[@VERSION]`.
+    /// An npm package, given as `NAME[@VERSION]`.
     pub fn npm(spec: &str) -> Self {
         Self { is_python: false, spec: spec.trim().to_owned(), bin: None, args: Vec::new() }
     }
 
-    /// `NAME[==VERSION]`, or as uvx also has it, `NAME[@VERSION]`.
+    /// A PyPI package, given as `NAME[==VERSION]` or in uvx's form `NAME[@VERSION]`.
     pub fn pypi(spec: &str) -> Self {
         Self {
             is_python: true,
@@ -40,7 +42,8 @@ impl fmt::Display for Package {
 }
 
 impl Description {
-    /// Turns such a command into its package. `Err` says why a command is of no use to us.
+    /// If the start command is `npx`, `bunx` or `uvx`, replaces it with the package that it runs.
+    /// `Err` explains why the command is not supported, for example because it runs a container.
     pub(super) fn recognize_runner(&mut self) -> Result<(), String> {
         let Some(run) = &self.connector.run else { return Ok(()) };
         let (runner, mut args) = (run.command.to_string(), run.args.iter());
@@ -82,7 +85,11 @@ impl Description {
         Ok(())
     }
 
-    /// What this says, together with what its package says of itself once it is `installed`.
+    /// Merges this description with the connector that was read from its `installed` package.
+    ///
+    /// The package provides the command, the runtime and the icon, and this description's arguments
+    /// are appended to the command. For the name, version and other metadata, this description
+    /// takes precedence.
     pub fn upon(&self, mut installed: Connector) -> Connector {
         let mut connector = self.connector.clone();
         connector.run = installed.run.take();

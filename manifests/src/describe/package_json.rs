@@ -9,7 +9,8 @@ use super::{Description, Folder, fill, fill_version, normalize_path};
 use crate::connector::Template;
 use crate::text::{Diagnostic, TextFile};
 
-/// Fields that real packages give in several shapes are taken as they come.
+/// The fields of `package.json` that are used. Those whose type varies between real packages are
+/// kept as untyped JSON.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Package {
@@ -36,9 +37,9 @@ pub(super) fn read(
     }
     let text = |value: &Value| value.as_str().map(str::to_owned);
     into.constrain_runtime("node", text(&package.engines["node"]));
-    // Node reads `type` and `imports` from it at run time.
+    // Always publish `package.json`, because Node reads its `type` and `imports` at run time.
     into.essential.push("package.json".to_owned());
-    // A launcher in `bin/` usually loads this.
+    // Always publish the `main` file, because a launcher in `bin/` usually loads it.
     into.essential
         .extend(package.main.as_str().map(normalize_path).filter(|main| folder.has_file(main)));
     into.listed = package.files;
@@ -56,7 +57,8 @@ pub(super) fn read(
 }
 
 impl Package {
-    /// The name and path of each program. A lone path is named after the package.
+    /// The name and path of each program in `bin`. If `bin` is a single path, the program is named
+    /// after the package.
     fn programs(&self) -> BTreeMap<String, String> {
         let named = match &self.bin {
             Value::Object(programs) => {
@@ -74,7 +76,8 @@ impl Package {
     }
 }
 
-/// `bin` comes first, since `main` often names a library or nothing at all.
+/// Sets the start command from `bin`, or else from `main`. `bin` is preferred because `main` often
+/// points to a library or to a file that does not exist.
 fn start(
     folder: &Folder<'_>,
     file: &TextFile,

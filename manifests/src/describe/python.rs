@@ -1,4 +1,4 @@
-//! What Python's formats share: console scripts and versions.
+//! Code shared by the readers of Python's formats: console scripts and versions.
 
 use std::sync::LazyLock;
 
@@ -11,7 +11,8 @@ use crate::text::Diagnostic;
 
 pub(super) const SEVERAL_SCRIPTS: &str = "there are several scripts, none named after the project";
 
-/// Starts the console script `module:function` as an installer's wrapper would, but from `${root}`.
+/// Sets a start command that calls the console script `module:function`. It does what an
+/// installer's wrapper script would do, but imports the module from `${root}`.
 pub(super) fn start_script(
     folder: &Folder<'_>,
     script: &str,
@@ -40,7 +41,8 @@ pub(super) fn start_script(
         return Err(diagnostic(&missing).suggest(suggestion));
     }
     let (base, source) = found.unzip();
-    // `-c` puts the working directory first on the path; the connector's code takes its place.
+    // `python3 -c` puts the working directory first in `sys.path`. Replace it with the folder that
+    // holds the connector's code.
     let code = format!(
         "import sys; sys.path[0] = sys.argv.pop(1); \
          from {module} import {object}; sys.exit({object}{attributes}())"
@@ -51,7 +53,7 @@ pub(super) fn start_script(
     Ok(())
 }
 
-/// The `requires-python` in a script's own block of metadata (PEP 723).
+/// The `requires-python` value in a script's inline metadata (PEP 723).
 pub(super) fn versions_in_script(folder: &Folder<'_>, path: &str) -> Option<String> {
     let script = folder.read(path).ok()??.text;
     let block = script.lines().skip_while(|line| *line != "# /// script").skip(1);
@@ -60,7 +62,8 @@ pub(super) fn versions_in_script(folder: &Folder<'_>, path: &str) -> Option<Stri
     metadata.get("requires-python")?.as_str().map(str::to_owned)
 }
 
-/// The semantic version that means the same as a Python one, where there is one.
+/// Converts a Python version to the equivalent semantic version, if there is one. For example,
+/// `1.2rc1` becomes `1.2.0-rc.1`.
 pub(super) fn to_semver(version: &str) -> Option<Version> {
     static PEP_440: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?(?:[.-]?(a|b|rc|dev)\.?([0-9]+))?$")

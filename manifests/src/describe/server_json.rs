@@ -11,6 +11,7 @@ pub(super) fn detect(server: &Value) -> bool {
     server["name"].is_string() && (server["packages"].is_array() || server["remotes"].is_array())
 }
 
+/// Looks up a field by its camelCase name, and then by the snake_case equivalent.
 fn field<'a>(object: &'a Value, camel: &str) -> &'a Value {
     let snake: String = camel
         .chars()
@@ -26,7 +27,8 @@ fn kind(package: &Value) -> &str {
         .unwrap_or("unknown")
 }
 
-/// Of all the ways that it offers, the first package that we can install wins, and then a remote.
+/// A `server.json` can list several packages and remote servers. This uses the first npm or PyPI
+/// package that uses stdio, or a remote server if there is no such package.
 pub(super) fn read(
     _: &Folder<'_>,
     file: &TextFile,
@@ -142,10 +144,11 @@ fn read_package(
     Ok(())
 }
 
-/// Makes variables of what the file calls inputs.
+/// Converts what `server.json` calls inputs (arguments, headers and environment variables) into the
+/// connector's variables.
 struct Inputs<'a> {
     into: &'a mut Description,
-    /// The variables that the package names, which no other input may take for its own.
+    /// The names of the package's environment variables. No other input may use these names.
     set: Vec<String>,
 }
 
@@ -176,7 +179,9 @@ impl Inputs<'_> {
         }
     }
 
-    /// What an input stands for: its `value`, or else what the user gives for the variable `name`.
+    /// Converts an input to a template. If the input has a `value`, that is used, unless it is a
+    /// literal secret. Otherwise this declares the variable `name` for the user to set, and returns
+    /// a reference to it.
     fn input(&mut self, spec: &Value, name: &str) -> Template {
         let mut variable = variable(spec);
         if let Some(value) = text(&spec["value"]) {
@@ -193,8 +198,11 @@ impl Inputs<'_> {
         [Part::Variable { env: name.to_owned() }].into_iter().collect()
     }
 
-    /// `text`, with the `variables` of `owner` in place of their `{names}`. A secret's are secret,
-    /// and are often not listed.
+    /// Converts `text` to a template, replacing each `{name}` with the matching entry of `owner`'s
+    /// `variables`.
+    ///
+    /// If `owner` is a secret, its variables are secret too. Files often do not list those, so an
+    /// unlisted `{name}` in a secret becomes a required variable.
     fn to_template(&mut self, text: &str, owner: &Value) -> Template {
         let is_secret = field(owner, "isSecret") == true;
         template(text, r"\{([\w.-]+)\}", |key| {

@@ -70,7 +70,8 @@ pub(super) fn read(
         .iter()
         .map(|word| folder.resolve_in_root(to_template(word, into)))
         .collect();
-    // The first is its entry file, which is known even where the files are not at hand.
+    // The interpreter's first argument is the entry file. Resolve it in `${root}` even if the file
+    // is not present.
     if let (Some(entry), "node" | "python" | "python3") =
         (texts(&config["args"]).first().filter(|first| !first.starts_with('-')), &*command)
     {
@@ -101,7 +102,10 @@ pub(super) fn read(
     Ok(())
 }
 
-/// A setting needs another name if the variable `name` is set to text around it.
+/// The name of the variable that holds the user's setting `name`.
+///
+/// This is normally `name` itself. A different name is needed if the config sets the variable
+/// `name` to the setting plus other text, as in `"TOKEN": "Bearer {SECRET:TOKEN}"`.
 fn setting_variable(name: &str, config: &Value) -> String {
     let (value, end) = (config["env"][name].as_str().unwrap_or_default(), format!(":{name}}}"));
     match value.contains(&end) && !["{ENV", "{SECRET"].contains(&value.trim_end_matches(&end)) {
@@ -110,7 +114,8 @@ fn setting_variable(name: &str, config: &Value) -> String {
     }
 }
 
-/// A variable that is used without having been listed is required.
+/// Converts `text` to a template, replacing `{ENV:NAME}` and `{SECRET:NAME}` with variables. A
+/// variable that the file does not declare becomes a required one.
 fn to_template(text: &str, config: &Value, into: &mut Description) -> Template {
     template(text, r"\{((?:ENV|SECRET):\w+)\}", |placeholder| {
         let (kind, name) = placeholder.split_once(':')?;

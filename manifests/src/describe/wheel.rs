@@ -42,7 +42,8 @@ pub(super) fn read(folder: &Folder<'_>, into: &mut Description) -> Result<(), Di
     Ok(())
 }
 
-/// A console script, or else a compiled program that the wheel put in `bin/`.
+/// Sets the start command from the wheel's console scripts and the compiled programs that it put in
+/// `bin/`. If both have the same name, the console script is used.
 fn start(
     folder: &Folder<'_>,
     info: &str,

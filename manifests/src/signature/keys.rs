@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 
-/// Text that is not the key that was wanted.
+/// Text that is not a key of the expected kind.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct KeyError(&'static str);
 
-/// The block that starts with `-----BEGIN`, whatever an editor did to its lines.
+/// Undoes what a text editor may have done to a PEM file. Removes any text before `-----BEGIN`,
+/// blank lines and whitespace around lines, and converts line endings to LF.
 fn normalize_pem(text: &str) -> String {
     let lines = text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
     lines
@@ -24,7 +25,8 @@ fn normalize_pem(text: &str) -> String {
         .collect()
 }
 
-/// The key that signs. It has no `Debug`, so that it cannot slip into a message.
+/// A private key, used for signing. It does not implement `Debug`, so that it cannot end up in a
+/// message by accident.
 pub struct PrivateKey(SigningKey);
 
 impl PrivateKey {
@@ -33,7 +35,7 @@ impl PrivateKey {
         Self(SigningKey::random(&mut OsRng))
     }
 
-    /// Reads PKCS #8, or OpenSSL's older form.
+    /// Parses a key in PKCS #8 format, or in OpenSSL's older SEC1 format.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
         let pem = normalize_pem(text);
         let key = SigningKey::from_pkcs8_pem(&pem).ok();
@@ -49,29 +51,30 @@ impl PrivateKey {
         }))
     }
 
-    /// PKCS #8, with no passphrase.
+    /// Encodes the key as PKCS #8, with no passphrase.
     pub fn to_pem(&self) -> String {
         self.0.to_pkcs8_pem(LineEnding::LF).expect("a key can be encoded").to_string()
     }
 
-    /// Its public half.
+    /// The corresponding public key.
     pub fn public(&self) -> PublicKey {
         PublicKey(*self.0.verifying_key())
     }
 
-    /// The same message always gets the same signature (RFC 6979).
+    /// Signs `message`. Signing is deterministic (RFC 6979), so the same message always gets the
+    /// same signature.
     pub(super) fn sign(&self, message: &[u8]) -> Vec<u8> {
         Signer::<DerSignature>::sign(&self.0, message).as_bytes().to_vec()
     }
 }
 
-/// The key that verifies.
+/// A public key, used for verifying signatures.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct PublicKey(VerifyingKey);
 
 impl PublicKey {
-    /// Reads the form that `cosign.pub` has.
+    /// Parses a PEM public key, in the same format as `cosign.pub`.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
         VerifyingKey::from_public_key_pem(&normalize_pem(text)).map(Self).map_err(|_| {
             match text.contains("PRIVATE KEY") {
@@ -81,12 +84,12 @@ impl PublicKey {
         })
     }
 
-    /// That same form.
+    /// Encodes the key as PEM, in the same format as `cosign.pub`.
     pub fn to_pem(&self) -> String {
         self.0.to_public_key_pem(LineEnding::LF).expect("a key can be encoded")
     }
 
-    /// The hash of its DER form.
+    /// The SHA-256 digest of the key's DER encoding.
     pub fn fingerprint(&self) -> Digest {
         Digest::of(self.0.to_public_key_der().expect("a key can be encoded").as_bytes())
     }

@@ -1,7 +1,8 @@
-//! Signatures, as cosign 3 makes them with a key: a Sigstore bundle that holds a DSSE envelope over
-//! an in-toto statement, stored as a referrer.
+//! Signatures in the format that cosign 3 uses when it signs with a key. A signature is a Sigstore
+//! bundle that holds a DSSE envelope around an in-toto statement, and is stored as a referrer.
 //!
-//! Ours also name the repository and the version, as annotations of the statement's subject.
+//! mcpdepot's signatures also name the repository and the version, in annotations on the
+//! statement's subject.
 
 mod keys;
 
@@ -23,22 +24,25 @@ const PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 const REPOSITORY: &str = "vnd.mcpdepot.repository";
 const VERSION: &str = "vnd.mcpdepot.version";
 
-/// What a signer says that a digest is. cosign's own signatures say neither.
+/// The repository and version that a signer claims for a digest. Signatures made by cosign have
+/// neither.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Claim {
-    /// The repository, without its host.
+    /// The repository, without the registry's address.
     pub repository: Option<String>,
     /// The version's tag.
     pub version: Option<String>,
 }
 
 impl Claim {
-    /// That it is `version` of `repository`, or something there that is no version.
+    /// Creates a claim for `version` of `repository`. Pass `None` for a manifest that is not
+    /// identified by a version.
     pub fn new(repository: &Repository, version: Option<&Tag>) -> Self {
         Self { repository: Some(repository.to_string()), version: version.map(Tag::to_string) }
     }
 
-    /// Whether it covers what was `asked` for. Any version will do for a name that is none.
+    /// Whether this claim satisfies `asked`. The repositories must be equal. The versions must be
+    /// equal too, unless `asked` has no version.
     pub fn covers(&self, asked: &Self) -> bool {
         self.repository == asked.repository
             && (asked.version.is_none() || self.version == asked.version)
@@ -49,16 +53,17 @@ impl Claim {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bundle(pub String);
 
-/// The signatures of one manifest, by the digest of the referrer that each came in.
+/// The signatures of one manifest, keyed by the digest of the referrer that holds each.
 pub type Signatures = BTreeMap<Digest, Bundle>;
 
-/// What DSSE signs: the payload with its type, so that it cannot be taken for another kind.
+/// The bytes that DSSE signs. They include the payload's type, so that the signature is not valid
+/// for a payload of another type.
 fn pre_auth_encoding(payload: &[u8]) -> Vec<u8> {
     [format!("DSSEv1 {} {PAYLOAD} {} ", PAYLOAD.len(), payload.len()).as_bytes(), payload].concat()
 }
 
 impl Bundle {
-    /// The same key, digest and claim give the same bundle.
+    /// Signs `digest` with `claim`. The same key, digest and claim always give the same bundle.
     pub fn sign(key: &PrivateKey, digest: &Digest, claim: &Claim) -> Self {
         let names = [(REPOSITORY, &claim.repository), (VERSION, &claim.version)];
         let names: BTreeMap<_, _> =
@@ -83,7 +88,7 @@ impl Bundle {
         Self(bundle.to_string())
     }
 
-    /// What it claims, if it is `key`'s signature of `digest`.
+    /// Returns the bundle's claim if it is a valid signature of `digest` by `key`.
     pub fn verify(&self, key: &PublicKey, digest: &Digest) -> Option<Claim> {
         let bundle: Value = serde_json::from_str(&self.0).ok()?;
         let (envelope, bytes) =
@@ -92,7 +97,8 @@ impl Bundle {
         let signature = bytes(&envelope["signatures"][0]["sig"])?;
         key.verify_signature(&pre_auth_encoding(&payload), &signature).then_some(())?;
 
-        // The same key may have attested something else of it, such as a scan that it failed.
+        // Check the predicate type, because the same key may have signed another kind of
+        // attestation for this digest, such as the report of a failed scan.
         let statement = serde_json::from_slice::<Value>(&payload)
             .ok()
             .filter(|s| s["predicateType"] == PREDICATE)?;
@@ -104,7 +110,8 @@ impl Bundle {
         Some(Claim { repository, version })
     }
 
-    /// The fingerprint of the key that it says it is by. Anyone can write any fingerprint there.
+    /// The fingerprint of the key that the bundle names as its signer. This is not verified: anyone
+    /// can write any fingerprint there.
     pub fn claimed_key(&self) -> Option<Digest> {
         let bundle: Value = serde_json::from_str(&self.0).ok()?;
         let hint =
@@ -112,7 +119,7 @@ impl Bundle {
         format!("sha256:{}", hex::encode(hint)).parse().ok()
     }
 
-    /// The referrer that attaches it to `subject`. Its config is OCI's empty `{}`.
+    /// Builds the referrer that attaches this bundle to `subject`. Its config is OCI's empty `{}`.
     pub fn manifest(&self, subject: &Manifest) -> Manifest {
         let annotations = [
             ("dev.sigstore.bundle.content", "dsse-envelope"),

@@ -5,7 +5,8 @@ use std::fs;
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::describe::Description;
 
-/// The connector, or the mistake and its suggestion as the user would see them.
+/// Reads a folder that contains `files`. Returns the connector, or the error and its suggestion as
+/// the user would see them.
 fn read(files: &[(&str, impl AsRef<[u8]>)]) -> Result<Connector, String> {
     let folder = tempfile::tempdir().unwrap();
     for (path, content) in files {

@@ -17,7 +17,7 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Default)]
 struct Memory {
     content: HashMap<Digest, Bytes>,
-    /// What was put, in order, with its tag.
+    /// The digest and tag of everything that was stored, in order.
     written: Mutex<Vec<(Digest, Option<Tag>)>>,
 }
 

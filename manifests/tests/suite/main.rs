@@ -1,4 +1,4 @@
-//! Tests of the artifact format, through the crate's own interface.
+//! Tests of the artifact format, through the crate's public API.
 #![allow(clippy::unwrap_used)]
 
 mod descriptions;

@@ -1,4 +1,4 @@
-//! What other archivers write, and must unpack.
+//! Valid archives in the forms that other archivers write. All of them must unpack.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

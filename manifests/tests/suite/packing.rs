@@ -90,8 +90,8 @@ proptest! {
     }
 }
 
-/// If this fails after an upgrade of flate2 or zlib-rs, republishing an unchanged connector would
-/// no longer give the digest that it has.
+/// If this fails after an upgrade of flate2 or zlib-rs, the compressed bytes have changed, and
+/// republishing an unchanged connector would give a different digest.
 #[test]
 fn a_layer_of_several_blocks_has_one_known_digest_on_any_number_of_threads() {
     let text: String = (0..400_000u64).map(|n| format!("line {}\n", n * n % 9973)).collect();

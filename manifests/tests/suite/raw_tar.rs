@@ -10,7 +10,7 @@ use tar::{EntryType, Header};
 pub struct RawTar(pub Vec<u8>);
 
 impl RawTar {
-    /// A header that claims `size`, and whatever `content` there is.
+    /// Appends a header that declares `size`, followed by `content`, whose length may differ.
     pub fn raw(
         mut self,
         (kind, mode): (EntryType, u32),
@@ -51,7 +51,8 @@ impl RawTar {
         self.raw((EntryType::Link, 0o644), (name.as_bytes(), target), 0, b"")
     }
 
-    /// A PAX header with one record, for the next entry or for all.
+    /// Appends a PAX header with one record. `kind` decides whether it applies to the next entry or
+    /// to all entries.
     pub fn pax(self, kind: EntryType, key: &str, value: &str) -> Self {
         let body = format!(" {key}={value}\n");
         let length = (body.len()..).find(|n| n.to_string().len() + body.len() == *n).unwrap();

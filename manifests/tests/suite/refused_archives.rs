@@ -1,4 +1,4 @@
-//! Every way in which an archive is refused, by the server's check and by unpacking alike.
+//! Invalid archives. The registry's check and the client's unpacking must both refuse each of them.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,8 @@ use tar::EntryType::{self, Regular, XGlobalHeader, XHeader};
 use crate::raw_tar::{RawTar, gzip, tar};
 use crate::{limits, open};
 
-/// The error, after checking that both readers give it and that nothing left the folder.
+/// Returns the error for `layer`. Asserts that `check` and `unpack` give the same error, and that
+/// nothing was written outside the target folder.
 #[track_caller]
 fn error(layer: &[u8], settings: &str) -> ArchiveError {
     let outer = tempfile::tempdir().unwrap();
