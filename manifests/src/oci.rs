@@ -151,7 +151,7 @@ impl Manifest {
                 return Err(malformed(&"an index cannot have `config` or `layers`"));
             }
         } else if manifest.config().is_none() || !manifest.children().is_empty() {
-            return Err(malformed(&"an image manifest has a `config`, and no `manifests`"));
+            return Err(malformed(&"an image manifest must have `config` and no `manifests`"));
         }
         Ok(manifest)
     }

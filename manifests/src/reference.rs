@@ -22,7 +22,7 @@ pub enum ReferenceError {
     #[error("the connector's name is missing from {0:?}: write `namespace/mcp/name`")]
     NameMissing(String),
     /// The registry's address is malformed.
-    #[error("that is not a registry's address: write `host`, `host:port` or `http://host:port`")]
+    #[error("the registry's address is not valid: write `host`, `host:port` or `http://host:port`")]
     Registry,
     /// The repository, the tag or the digest is malformed.
     #[error(transparent)]

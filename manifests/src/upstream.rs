@@ -12,11 +12,11 @@ use crate::{Digest, Repository, Selector, Tag};
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum UpstreamError {
     /// The upstream confirms that the repository has no such manifest.
-    #[error("it has no such manifest")]
+    #[error("the upstream registry has no such manifest")]
     Gone,
     /// The content does not exist, or access to it is denied. A registry's response does not
     /// reliably distinguish the two.
-    #[error("it has no such thing, or does not show it")]
+    #[error("the upstream registry does not have this content, or denies access to it")]
     Withheld,
     /// The upstream is unreachable, reported an error, or sent an invalid response.
     #[error("{0}")]

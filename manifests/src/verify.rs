@@ -13,7 +13,7 @@ use crate::{Digest, Hasher};
 #[derive(Debug, thiserror::Error)]
 pub enum VerifyError {
     /// The content is longer than the descriptor says.
-    #[error("{digest} should be {expected} bytes long, but there is more")]
+    #[error("{digest} should be {expected} bytes long, but it is longer")]
     #[allow(missing_docs)]
     TooLong { digest: Digest, expected: u64 },
     /// The content is shorter than the descriptor says.

@@ -30,13 +30,13 @@ pub enum Violation {
     ParentPart,
     #[error("has a name or link target that is empty, is not UTF-8 or holds a NUL")]
     BadName,
-    #[error("has a part longer than 255 bytes, which file systems cannot store")]
+    #[error("has a path component longer than 255 bytes, which file systems cannot store")]
     PartTooLong,
     #[error("appears twice")]
     Duplicate,
     #[error("would be written through the link {0:?}")]
     ThroughLink(String),
-    #[error("lies beneath {0:?}, which is a file")]
+    #[error("is inside {0:?}, which is a file and not a folder")]
     BeneathFile(String),
     #[error("is a link that leads outside the connector's folder")]
     LinkOutside,

@@ -83,7 +83,8 @@ impl FromStr for Platform {
             let word = words.next().unwrap_or_default();
             known.contains(&word).then_some(word).ok_or_else(|| PlatformError(word.into(), what))
         };
-        let mut platform = Self::new(next_of(&SYSTEMS, "a system")?, next_of(&CPUS, "a CPU")?);
+        let mut platform =
+            Self::new(next_of(&SYSTEMS, "an operating system")?, next_of(&CPUS, "a CPU")?);
         for word in words {
             match word {
                 "glibc" | "musl" => platform.libc = Some(word.to_owned()),
@@ -114,7 +115,7 @@ mod tests {
         assert_eq!(read("macOS/aarch64/v8").unwrap(), "darwin/arm64");
         assert_eq!(read("linux/x86_64/cp313t/gnu").unwrap(), "linux/amd64/glibc/cp313t");
         for (text, cause) in
-            [("linux", "a CPU"), ("linx/amd64", "a system"), ("linux/arm/3", "ABI")]
+            [("linux", "a CPU"), ("linx/amd64", "an operating system"), ("linux/arm/3", "ABI")]
         {
             assert!(read(text).unwrap_err().to_string().contains(cause));
         }

@@ -158,8 +158,8 @@ impl Checker<'_> {
     }
 
     fn paths(&self, texts: &[Text]) -> Result<Vec<Template>, Diagnostic> {
-        let suggestion =
-            "start it with `${home}/` or `/`; its own files and `${data}` need no grant";
+        let suggestion = "start the path with `${home}/` or `/`; \
+                          the connector's own files and `${data}` need no permission";
         let path = |text| {
             let path = self.template(text)?.into_absolute();
             path.ok_or_else(|| self.diagnostic(text, "this path is relative", suggestion))
@@ -187,7 +187,11 @@ impl Checker<'_> {
         if program.trim().is_empty() || (program.contains(' ') && !program.starts_with(['$', '/']))
         {
             let suggestion = r#"write command = "python3" and args = ["${root}/server.py"]"#;
-            return Err(self.diagnostic(&raw.command, "`command` must be one program", suggestion));
+            return Err(self.diagnostic(
+                &raw.command,
+                "`command` must be one program, without arguments",
+                suggestion,
+            ));
         }
         // The working directory is `${data}`, so a path relative to the folder would not be found.
         let program_path = Some(&raw.command).filter(|_| program.contains('/'));
@@ -206,8 +210,10 @@ impl Checker<'_> {
                 .to_string_lossy();
             if self.folder.has_file(&word) {
                 let path = normalize_path(&word);
-                let message =
-                    format!("a connector does not start in its own folder, where {path:?} is");
+                let message = format!(
+                    "the relative path {path:?} will not be found, \
+                     because a connector starts in its data folder"
+                );
                 return Err(self.diagnostic(text, message, format!("write \"${{root}}/{path}\"")));
             }
         }

@@ -148,7 +148,7 @@ impl Description {
                 && let Some(Argument::Plain(flag)) = args.pop_if(is_flag)
             {
                 self.warn(format!(
-                    "`{flag}` is taken to belong to {when}, and is left out when that has no value"
+                    "`{flag}` is assumed to belong to {when}, and is left out when {when} is unset"
                 ));
                 group.push(flag);
             }
@@ -179,7 +179,7 @@ impl Description {
         if transport == "sse" {
             let old = file.diagnostic_near(
                 "sse",
-                "its server speaks the old HTTP+SSE transport, which mcpdepot does not",
+                "the server uses the old HTTP+SSE transport, which mcpdepot does not support",
             );
             return Err(old.suggest("use its streamable HTTP address, if it has one"));
         } else if !["https://", "http://"].iter().any(|scheme| url.to_string().starts_with(scheme))
@@ -202,7 +202,7 @@ impl Description {
         for name in unsent {
             self.connector.env.remove(&name);
             self.warn(format!(
-                "{name} is left out, since neither its URL nor a header says how to send it"
+                "{name} is left out, because neither the server's URL nor any header uses it"
             ));
         }
         self.connector.remote = Some(Remote {

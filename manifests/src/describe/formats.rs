@@ -92,6 +92,6 @@ impl Description {
 
 pub(super) fn unknown_format(file: &Path) -> Diagnostic {
     let known = FORMATS.map(|(name, ..)| name).join(", ");
-    Diagnostic::new(file, "this is not a description that mcpdepot knows")
-        .suggest(format!("it reads connector.toml, {known}"))
+    Diagnostic::new(file, "this file is not in a format that mcpdepot can read")
+        .suggest(format!("use one of these formats: connector.toml, {known}"))
 }

@@ -38,7 +38,7 @@ pub(super) fn read(
         into.declare(&text(&spec["name"]).unwrap_or_default(), variable);
     }
     if entry.get("oauth").is_some() {
-        into.warn("its [oauth] login is done by librefang, and is not carried over");
+        into.warn("the [oauth] login is not imported, because librefang itself performs it");
     }
 
     let (transport, declared) = (&entry["transport"], into.connector.env.clone());
@@ -71,7 +71,7 @@ pub(super) fn read(
     })?;
     let words = texts(&transport["args"]);
     if words.iter().any(|word| word == ".") {
-        into.warn("its argument `.` will be its own data folder, and not a project");
+        into.warn("the argument `.` will refer to the connector's data folder, not to a project");
     }
     into.set_command(Template::literal(&command), words.iter().map(to_template).collect(), |_| {
         false

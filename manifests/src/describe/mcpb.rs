@@ -83,9 +83,9 @@ impl Settings<'_> {
             lists.extend((spec["multiple"] == true).then(|| self.names[&key].clone()));
             done.insert(key);
         }
-        self.unknown
-            .iter()
-            .for_each(|name| into.warn(format!("`${{{name}}}` is not known, and stays as it is")));
+        self.unknown.iter().for_each(|name| {
+            into.warn(format!("the unknown placeholder `${{{name}}}` is kept as literal text"))
+        });
         lists
     }
 }
@@ -106,7 +106,7 @@ pub(super) fn read(
     if !platforms.is_empty() && !platforms.iter().any(|os| os == folder.os) {
         return Err(file.diagnostic_near(
             "\"platforms\"",
-            format!("it is only for {}, and not for {}", platforms.join(", "), folder.os),
+            format!("the manifest supports only {}, not {}", platforms.join(", "), folder.os),
         ));
     }
     into.constrain_runtime("node", text(&compatibility["runtimes"]["node"]));
@@ -172,7 +172,7 @@ pub(super) fn read(
     for (name, value) in env {
         if name == "HOME" {
             if value.parts() != [Part::Folder { folder: Place::Home }] {
-                into.warn("its own value for HOME is left out");
+                into.warn("the value that the manifest sets for HOME is ignored");
             }
             continue;
         }

@@ -142,7 +142,7 @@ impl Description {
         for diagnostic in std::mem::take(&mut self.skipped) {
             match self.lacks_start() {
                 true => self.start_error = Some(diagnostic),
-                false => self.warn(format!("passing over {diagnostic}")),
+                false => self.warn(format!("skipping {diagnostic}")),
             }
         }
         // The readers recorded version ranges before the start command was known. Keep only the
@@ -166,7 +166,7 @@ impl Description {
             return Ok(self);
         }
         Err(self.start_error.take().unwrap_or_else(|| {
-            Diagnostic::new(folder, "nothing here says how to start the connector").suggest(
+            Diagnostic::new(folder, "no start command was found for the connector").suggest(
                 format!(
                     "add [run] to {CONNECTOR_TOML} (`mcpdepot init` writes one), `bin` to \
                  package.json or a script to pyproject.toml, pass --bin FILE, or name the file \
@@ -244,7 +244,7 @@ impl Description {
                 let ambiguous = format!("any of {} could be the server", found.join(", "));
                 self.start_error =
                     Some(Diagnostic::new(folder.path, ambiguous).suggest(format!(
-                        "say which with --bin, or under [run] in {CONNECTOR_TOML}"
+                        "choose one with --bin, or under [run] in {CONNECTOR_TOML}"
                     )));
             }
         }

@@ -51,7 +51,8 @@ impl Description {
             "npx" | "bunx" => Package::npm,
             "uvx" => Package::pypi,
             "docker" | "podman" => {
-                return Err("it runs a container image, which mcpdepot cannot".to_owned());
+                return Err("the command runs a container image, which mcpdepot does not support"
+                    .to_owned());
             }
             _ => return Ok(()),
         };
@@ -59,7 +60,7 @@ impl Description {
             Some(Argument::Plain(word)) if word.variables().next().is_none() => {
                 Ok(word.to_string())
             }
-            _ => Err(format!("it calls {runner} without naming a package")),
+            _ => Err(format!("the command calls {runner} without naming a package")),
         };
         let mut from = None;
         let named = loop {
@@ -73,7 +74,7 @@ impl Description {
                 }
                 (flag, _) if flag.starts_with('-') => {
                     return Err(format!(
-                        "it calls {runner} with {flag}, which cannot be carried over"
+                        "the command calls {runner} with {flag}, which mcpdepot does not support"
                     ));
                 }
                 _ => break word,

@@ -66,13 +66,19 @@ pub(super) fn read(
     match (package, remote) {
         (Some(package), _) => {
             if offered.len() > 1 || remote.is_some() {
-                into.warn(format!("of the ways to get it, the {} package is used", kind(package)));
+                into.warn(format!(
+                    "the server is offered in several forms; using the {} package",
+                    kind(package)
+                ));
             }
             read_package(file, package, into)
         }
         (_, Some(remote)) => {
             if !offered.is_empty() {
-                into.warn(format!("its remote server is used, since mcpdepot cannot run {}", offered.join(" or ")));
+                into.warn(format!(
+                    "using the remote server, because mcpdepot cannot run {}",
+                    offered.join(" or ")
+                ));
             }
             let mut inputs = Inputs { into, set: Vec::new() };
             let header = |header: &Value| {
@@ -83,9 +89,18 @@ pub(super) fn read(
             let url = inputs.to_template(&text(&remote["url"]).unwrap_or_default(), remote);
             into.set_remote(file, &transport(remote), url, headers)
         }
-        _ => Err(file.diagnostic_near("\"packages\"", format!("it is offered only as {}, which mcpdepot cannot run", offered.join(" or "))).suggest(
-            "it takes npm and PyPI packages that speak stdio, and remote servers; an .mcpb can be downloaded and published",
-        )),
+        _ => Err(file
+            .diagnostic_near(
+                "\"packages\"",
+                format!(
+                    "the server is offered only as {}, which mcpdepot cannot run",
+                    offered.join(" or ")
+                ),
+            )
+            .suggest(
+                "mcpdepot supports remote servers, and npm and PyPI packages that use stdio; \
+                 if there is an .mcpb bundle, download it and publish that",
+            )),
     }
 }
 
@@ -103,8 +118,8 @@ fn read_package(
         .find(|text| text.is_empty() || text.contains(['<', '$', '{']))
     {
         return Err(file
-            .diagnostic_near(blank, format!("{blank:?} is a blank that was never filled in"))
-            .suggest("use the file as it is released"));
+            .diagnostic_near(blank, format!("{blank:?} is a placeholder that was never filled in"))
+            .suggest("use the server.json of a release, which has the real name and version"));
     }
     let is_public = |url: &String| {
         let host = url.split('/').nth(2).unwrap_or_default();
@@ -112,8 +127,12 @@ fn read_package(
     };
     if let Some(url) = text(field(package, "registryBaseUrl")).filter(|url| !is_public(url)) {
         return Err(file
-            .diagnostic_near(&url, "its package is in an index of its own, and the same name in yours may be a stranger's")
-            .suggest("set up npm or uv for that index, and take this line out"));
+            .diagnostic_near(
+                &url,
+                "the package comes from a custom package index, and a package with the same name \
+                 in your index may be unrelated",
+            )
+            .suggest("configure npm or uv to use that index, then remove this line"));
     }
     into.package = Some(match (kind(package), version) {
         ("npm", version) => {
@@ -124,7 +143,7 @@ fn read_package(
         }
     });
     if items(field(package, "runtimeArguments")).next().is_some() {
-        into.warn("its runtime arguments are for npx or uvx, and are left out");
+        into.warn("`runtimeArguments` is ignored, because mcpdepot does not run npx or uvx");
     }
     let variables = || items(field(package, "environmentVariables"));
     let name_of = |variable: &Value| text(&variable["name"]).unwrap_or_default();

@@ -49,7 +49,7 @@ pub(super) fn read(
         .as_str()
         .filter(|kind| *kind == "qr" || (*kind == "oauth2" && !is_remote))
     {
-        into.warn(format!("its {kind} login is done by Skald, and is not carried over"));
+        into.warn(format!("the {kind} login is not imported, because Skald itself performs it"));
     }
     if is_remote {
         let headers = pairs(&config["headers"])
@@ -83,11 +83,11 @@ pub(super) fn read(
     }
     into.set_command(folder.resolve_in_root(Template::literal(&command)), words, |_| false);
     if connector["verify"].get("timeout_secs").is_some() {
-        into.warn("its verify step gets the usual time limit, and not its own");
+        into.warn("`verify.timeout_secs` is ignored; the verify step gets the usual time limit");
     }
     match text(&connector["verify"]["command"]) {
         Some(line) if line.contains(['|', '&', ';', '<', '>', '$', '`', '\'', '"']) => {
-            into.warn("its verify step needs a shell, and is left out")
+            into.warn("the verify step is left out, because its command needs a shell")
         }
         Some(line) => {
             let mut words =

@@ -41,11 +41,9 @@ impl PrivateKey {
         let key = SigningKey::from_pkcs8_pem(&pem).ok();
         let key = key.or_else(|| p256::SecretKey::from_sec1_pem(&pem).ok().map(Into::into));
         key.map(Self).ok_or(KeyError(match () {
-            () if pem.contains("PUBLIC KEY") => {
-                "this is the public half, and signing takes the private one"
-            }
+            () if pem.contains("PUBLIC KEY") => "this is a public key; use the private key to sign",
             () if pem.contains("ENCRYPTED") => {
-                "this key is encrypted, and only cosign itself can use it"
+                "this key is encrypted; use an unencrypted key, or sign with cosign"
             }
             () => "this is not a P-256 private key in PEM form",
         }))
@@ -78,7 +76,7 @@ impl PublicKey {
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
         VerifyingKey::from_public_key_pem(&normalize_pem(text)).map(Self).map_err(|_| {
             match text.contains("PRIVATE KEY") {
-                true => KeyError("this is a private key, and verifying takes its public half"),
+                true => KeyError("this is a private key; use its public key to verify"),
                 false => KeyError("this is not a P-256 public key in PEM form"),
             }
         })

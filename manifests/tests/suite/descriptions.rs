@@ -211,7 +211,7 @@ fn errors_in_other_formats_also_have_a_location_and_a_suggestion() {
             "under [run]",
         ),
         ("mcp.json", "{\"name\": 5}", "mcp.json:1: ", "in quotes"),
-        ("main.py", "", "", "say which"),
+        ("main.py", "", "", "choose one with --bin"),
     ] {
         let error = read(&[(file, content), ("index.js", "")]).unwrap_err();
         assert!(error.starts_with(start) && error.contains(suggestion), "{content}: {error}");

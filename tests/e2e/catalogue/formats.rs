@@ -51,7 +51,7 @@ fn a_bundle_publishes_and_runs_with_its_settings_and_so_does_its_export() {
     user.home.write("notes.dxt", [zip(&[]), signature].concat());
     user.run(&["publish", "notes.dxt", "acme/notes"])
         .ok()
-        .says("`--log` is taken to belong to LOG");
+        .says("`--log` is assumed to belong to LOG");
     user.run(&["show", "acme/notes:1.2.0"]).ok().prints("[--log ${env.LOG}]");
     user.set_secret("acme/notes", "API_KEY", "k");
     let (echo, home) = ("echo $MODE $AUTH $API_KEY $@", user.home.arg());
@@ -122,7 +122,8 @@ fn show_tells_how_a_description_was_understood_or_why_it_cannot_be_run() {
         let shown = show("x.toml", &entry(command, args)).json();
         assert_eq!((&shown["package"], &shown["arguments"]), (&json!(package), &arguments));
     }
-    show("x.toml", &entry("docker", "['run', 'x']")).fails("x.toml:3: it runs a container image");
+    show("x.toml", &entry("docker", "['run', 'x']"))
+        .fails("x.toml:3: the command runs a container image");
     show("x.toml", &entry("uvx", "['--with', 'a', 'b']")).fails("--with");
     assert_eq!(
         show("connector.toml", "run = { command = 'npx', args = ['a'] }").json()["package"],
@@ -144,7 +145,7 @@ fn show_tells_how_a_description_was_understood_or_why_it_cannot_be_run() {
         .fails("a container image");
     show("server.json", r#"{"name":"a/b","remotes":[{"type":"sse","url":"https://example.com"}]}"#)
         .fails("SSE");
-    show("other.json", "{}").fails("not a description that mcpdepot knows");
+    show("other.json", "{}").fails("not in a format that mcpdepot can read");
 }
 
 #[test]
@@ -188,7 +189,7 @@ fn inputs_keep_apart_and_no_secret_value_is_carried_over() {
         package("packageArguments", arguments).json()["arguments"],
         json!(["${env.ARGUMENT}", "${env.ARGUMENT_2}", "-p", "${env.P}", "-P", "${env.P_2}"])
     );
-    package("registryBaseUrl", json!("https://npm.example")).fails("an index of its own");
+    package("registryBaseUrl", json!("https://npm.example")).fails("a custom package index");
     package("transport", json!({ "type": "streamable-http" })).fails("a package that serves HTTP");
 
     let config =

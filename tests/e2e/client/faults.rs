@@ -75,7 +75,7 @@ fn a_blob_that_is_changed_longer_or_shorter_is_caught_and_not_asked_for_again() 
     type Change = fn(&mut Vec<u8>);
     let changes: [(Change, &str); 3] = [
         (|body| body[1000] ^= 1, "does not match its digest"),
-        (|body| body.push(0), "there is more"),
+        (|body| body.push(0), "but it is longer"),
         (|body| body.truncate(1000), "its size is 1000"),
     ];
     let (_server, front, user, layer) = stage();

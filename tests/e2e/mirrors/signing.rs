@@ -35,7 +35,7 @@ fn keys_are_made_once_and_a_wrong_kind_is_named() {
     let [key, public] = user.keygen("my.v1");
     assert_eq!(std::fs::metadata(&key).unwrap().permissions().mode() & 0o777, 0o600);
     user.run(&["keygen", "--out", "my.v1"]).fails("already exists");
-    user.run(&["sign", "a/b", "--key", &public]).fails("public half");
+    user.run(&["sign", "a/b", "--key", &public]).fails("this is a public key");
     assert!(
         !user
             .run(&["verify", "a/b", "--key", &key])
