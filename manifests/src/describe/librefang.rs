@@ -42,7 +42,7 @@ pub(super) fn read(
     }
 
     let (transport, declared) = (&entry["transport"], into.connector.env.clone());
-    let to_template = |word: &String| {
+    let parse_template = |word: &String| {
         template(word, r"\$(\{\w+\}|\w+)", |name| match name.trim_matches(['{', '}']) {
             "HOME" => Some(vec![Part::Folder { folder: Place::Home }]),
             name => {
@@ -58,11 +58,11 @@ pub(super) fn read(
             .map(|(name, value)| (name, value.trim().to_owned()));
         let in_table = pairs(&transport["headers"]).map(|(name, value)| (name.as_str(), value));
         let headers =
-            in_lines.chain(in_table).map(|(name, value)| (name.to_owned(), to_template(&value)));
+            in_lines.chain(in_table).map(|(name, value)| (name.to_owned(), parse_template(&value)));
         return into.set_remote(
             file,
             transport["type"].as_str().unwrap_or_default(),
-            to_template(&url),
+            parse_template(&url),
             headers.collect(),
         );
     }
@@ -73,8 +73,10 @@ pub(super) fn read(
     if words.iter().any(|word| word == ".") {
         into.warn("the argument `.` will refer to the connector's data folder, not to a project");
     }
-    into.set_command(Template::literal(&command), words.iter().map(to_template).collect(), |_| {
-        false
-    });
+    into.set_command(
+        Template::literal(&command),
+        words.iter().map(parse_template).collect(),
+        |_| false,
+    );
     Ok(())
 }

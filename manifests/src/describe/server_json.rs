@@ -86,7 +86,7 @@ pub(super) fn read(
                 Some((name.clone(), inputs.input(header, &inputs.unused_name(&name))))
             };
             let headers = items(&remote["headers"]).filter_map(header).collect();
-            let url = inputs.to_template(&text(&remote["url"]).unwrap_or_default(), remote);
+            let url = inputs.parse_template(&text(&remote["url"]).unwrap_or_default(), remote);
             into.set_remote(file, &transport(remote), url, headers)
         }
         _ => Err(file
@@ -204,7 +204,7 @@ impl Inputs<'_> {
     fn input(&mut self, spec: &Value, name: &str) -> Template {
         let mut variable = variable(spec);
         if let Some(value) = text(&spec["value"]) {
-            let value = self.to_template(&value, spec);
+            let value = self.parse_template(&value, spec);
             if !variable.secret || value.variables().next().is_some() {
                 return value;
             }
@@ -222,7 +222,7 @@ impl Inputs<'_> {
     ///
     /// If `owner` is a secret, its variables are secret too. Files often do not list those, so an
     /// unlisted `{name}` in a secret becomes a required variable.
-    fn to_template(&mut self, text: &str, owner: &Value) -> Template {
+    fn parse_template(&mut self, text: &str, owner: &Value) -> Template {
         let is_secret = field(owner, "isSecret") == true;
         template(text, r"\{([\w.-]+)\}", |key| {
             let mut spec = owner["variables"]

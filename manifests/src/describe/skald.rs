@@ -34,7 +34,7 @@ pub(super) fn read(
     into.connector.tags.extend(texts(&connector["tags"]));
     ["icon_large", "icon_small"].iter().for_each(|key| into.use_icon(folder, &connector[key]));
     let (config, is_remote) = (&connector["mcp_config"], connector["type"] == "mcp_remote");
-    let to_template = |text: &str, into: &mut Description| to_template(text, config, into);
+    let parse_template = |text: &str, into: &mut Description| parse_template(text, config, into);
     for spec in items(&connector["env"]) {
         let variable = Variable {
             description: text(&spec["description"]).or_else(|| text(&spec["label"])),
@@ -53,9 +53,9 @@ pub(super) fn read(
     }
     if is_remote {
         let headers = pairs(&config["headers"])
-            .map(|(name, value)| (name.clone(), to_template(&value, into)))
+            .map(|(name, value)| (name.clone(), parse_template(&value, into)))
             .collect();
-        let url = to_template(&text(&config["url"]).unwrap_or_default(), into);
+        let url = parse_template(&text(&config["url"]).unwrap_or_default(), into);
         into.set_remote(file, config["transport"].as_str().unwrap_or_default(), url, headers)?;
         into.connector
             .remote
@@ -68,7 +68,7 @@ pub(super) fn read(
         .ok_or_else(|| file.diagnostic_near("mcp_config", "`mcp_config` has no `command`"))?;
     let mut words: Vec<Template> = texts(&config["args"])
         .iter()
-        .map(|word| folder.resolve_in_root(to_template(word, into)))
+        .map(|word| folder.resolve_in_root(parse_template(word, into)))
         .collect();
     // The interpreter's first argument is the entry file. Resolve it in `${root}` even if the file
     // is not present.
@@ -78,7 +78,7 @@ pub(super) fn read(
         words[0] = Template::in_root(&normalize_path(entry));
     }
     for (name, value) in pairs(&config["env"]) {
-        let value = to_template(&value, into);
+        let value = parse_template(&value, into);
         into.set_fixed(name, value);
     }
     into.set_command(folder.resolve_in_root(Template::literal(&command)), words, |_| false);
@@ -90,8 +90,9 @@ pub(super) fn read(
             into.warn("the verify step is left out, because its command needs a shell")
         }
         Some(line) => {
-            let mut words =
-                line.split_whitespace().map(|word| folder.resolve_in_root(to_template(word, into)));
+            let mut words = line
+                .split_whitespace()
+                .map(|word| folder.resolve_in_root(parse_template(word, into)));
             let verify = words
                 .next()
                 .map(|command| Command { command, args: words.map(Argument::Plain).collect() });
@@ -116,7 +117,7 @@ fn setting_variable(name: &str, config: &Value) -> String {
 
 /// Converts `text` to a template, replacing `{ENV:NAME}` and `{SECRET:NAME}` with variables. A
 /// variable that the file does not declare becomes a required one.
-fn to_template(text: &str, config: &Value, into: &mut Description) -> Template {
+fn parse_template(text: &str, config: &Value, into: &mut Description) -> Template {
     template(text, r"\{((?:ENV|SECRET):\w+)\}", |placeholder| {
         let (kind, name) = placeholder.split_once(':')?;
         let name = &setting_variable(name, config);
