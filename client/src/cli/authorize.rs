@@ -61,7 +61,7 @@ impl Authorize {
         let request = Request {
             redirect_uri: callback.url.to_string(),
             client_id: self.client_id,
-            client_secret: variable("MCPDEPOT_CLIENT_SECRET").as_deref().map(Secret::new),
+            client_secret: variable("MCPDEPOT_CLIENT_SECRET").as_deref().map(Secret::trimmed),
             scopes: self.scope,
             is_private: self.private_network,
         };

@@ -41,7 +41,7 @@ mod yank;
 
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 use mcpdepot_manifests::Registry;
 
 use self::error::{explain, hinted, wrong_usage};

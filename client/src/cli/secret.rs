@@ -143,7 +143,7 @@ async fn set(
     }
     let result = json!({ "connector": holder.connector, "name": name, "origin": holder.origin });
     let said = format!("Stored {name} for {}", holder.connector);
-    let value = SecretValue::exact(read_secret(&name)?);
+    let value = SecretValue::from(read_secret(&name)?);
     client
         .vault
         .change(move |entries| drop(entries.entry(holder).or_default().secrets.insert(name, value)))

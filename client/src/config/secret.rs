@@ -1,23 +1,33 @@
 //! A value that must not be shown.
 
-use serde::{Deserialize, Serialize};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize, Serializer};
 
-/// A token or a password. It has no `Debug` or `Display`, so that it cannot slip into a message.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Secret(String);
+/// A token or a password. `Debug` does not print it, and its memory is zeroed when it is dropped.
+/// Unlike secrecy's own type it can be serialized, for the vault and the file of saved logins.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub(crate) struct Secret(SecretString);
 
 impl Secret {
     /// Drops the line end and spaces that come with a pasted or piped secret.
-    pub(crate) fn new(text: &str) -> Self {
-        Self(text.trim_start_matches('\u{feff}').trim().to_owned())
-    }
-
-    /// Takes `text` as it is.
-    pub(crate) fn exact(text: String) -> Self {
-        Self(text)
+    pub(crate) fn trimmed(text: &str) -> Self {
+        Self(text.trim_start_matches('\u{feff}').trim().into())
     }
 
     pub(crate) fn expose(&self) -> &str {
-        &self.0
+        self.0.expose_secret()
+    }
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
+impl Serialize for Secret {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.expose())
     }
 }

@@ -126,12 +126,7 @@ impl<'a> Installer<'a> {
     }
 
     /// Runs one `step`, and gives `hint` if it fails.
-    async fn run(
-        &self,
-        step: &'static str,
-        command: &mut Command,
-        hint: &'static str,
-    ) -> Result<()> {
+    async fn run(&self, step: &'static str, command: Command, hint: &'static str) -> Result<()> {
         let finished = process::run(command, self.deadline).await?;
         let output = finished.output();
         Err(match finished.status {

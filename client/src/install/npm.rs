@@ -93,7 +93,7 @@ impl Installer<'_> {
         // With a version, npm cannot take the name for that of a file.
         let spec = if spec[1..].contains('@') { spec.to_owned() } else { format!("{spec}@latest") };
         pack.arg("--ignore-scripts").arg("--pack-destination").arg(&packed).arg(spec);
-        self.run("npm pack", &mut pack, "check the package's name and version").await?;
+        self.run("npm pack", pack, "check the package's name and version").await?;
 
         let only = |folder: &Path| {
             let first = fs_err::read_dir(folder)?.next();
@@ -140,7 +140,7 @@ impl Installer<'_> {
         let cpu = cpu.replace("amd64", "x64").replace("386", "ia32").replace("ppc64le", "ppc64");
         install.args(["--omit=dev", "--ignore-scripts", "--os", &os, "--cpu", &cpu]);
         install.args(self.target.libc.iter().flat_map(|libc| ["--libc", libc]));
-        self.run(step, &mut install, hint).await?;
+        self.run(step, install, hint).await?;
 
         fs_err::create_dir_all(stage.join(NODE_MODULES))?;
         self.run_allowed_scripts(node, stage, &package).await?;
@@ -180,15 +180,15 @@ impl Installer<'_> {
             if name == own_name {
                 for hook in HOOKS {
                     let mut script = self.npm_with_shell(node, "run", stage)?;
-                    self.run("an install script", script.args([hook, "--if-present"]), HINT)
-                        .await?;
+                    script.args([hook, "--if-present"]);
+                    self.run("an install script", script, HINT).await?;
                 }
             } else {
                 let mut rebuild = self.npm_with_shell(node, "rebuild", stage)?;
                 // Newer versions of npm keep a list of their own, which ours stands in for.
                 rebuild.env("npm_config_dangerously_allow_all_scripts", "true");
                 rebuild.args(["--ignore-scripts=false", "--foreground-scripts", name]);
-                self.run("an install script", &mut rebuild, HINT).await?;
+                self.run("an install script", rebuild, HINT).await?;
             }
         }
         Ok(())

@@ -104,8 +104,8 @@ impl Installer<'_> {
         fs_err::write(&asked, spec)?;
         tree::remove(&answer)?;
         compile.args(["--no-deps", "--universal", "--python-version", ANY_PYTHON]);
-        self.run("uv pip compile", compile.arg(asked).arg("--output-file").arg(&answer), HINT)
-            .await?;
+        compile.arg(asked).arg("--output-file").arg(&answer);
+        self.run("uv pip compile", compile, HINT).await?;
         let mut lock: Lock =
             toml::from_str(&fs_err::read_to_string(answer)?).map_err(io::Error::other)?;
         Ok(lock.packages.pop().ok_or(io::Error::other("uv found no such package"))?)
@@ -189,8 +189,8 @@ impl Installer<'_> {
             &release.name,
         ]);
         let hint = if release.constraints.is_empty() { WHEELS_HINT } else { LOCKED };
-        self.run("uv pip compile", compile.arg("--output-file").arg(stage.join(REQUIREMENTS)), hint)
-            .await
+        compile.arg("--output-file").arg(stage.join(REQUIREMENTS));
+        self.run("uv pip compile", compile, hint).await
     }
 
     /// Installs what [`pin_dependencies`](Self::pin_dependencies) listed.

@@ -151,7 +151,8 @@ impl Installer<'_> {
             .arg(listed)
             .arg("--target")
             .arg(into);
-        self.run("uv pip install", install.args(flags), WHEELS_HINT).await?;
+        install.args(flags);
+        self.run("uv pip install", install, WHEELS_HINT).await?;
         fs_err::create_dir_all(into)?;
         tidy(into)
     }
@@ -175,14 +176,13 @@ impl Installer<'_> {
             Requirements::File(name) => project.join(name),
             Requirements::UvLock => {
                 export.args([if trusted { "--locked" } else { "--frozen" }, "--no-emit-project"]);
-                self.run("uv export", export.arg("--no-default-groups"), STALE)
-                    .await
-                    .map(|()| exported)?
+                export.arg("--no-default-groups");
+                self.run("uv export", export, STALE).await.map(|()| exported)?
             }
-            Requirements::Inline(script) => self
-                .run("uv export", export.args(["--script", script]), WHEELS_HINT)
-                .await
-                .map(|()| exported)?,
+            Requirements::Inline(script) => {
+                export.args(["--script", script]);
+                self.run("uv export", export, WHEELS_HINT).await.map(|()| exported)?
+            }
         };
         let (list, name) = match requirements {
             Requirements::File(PYLOCK) => (List::of_pylock(&listed)?, "pylock.given.toml"),

@@ -37,7 +37,7 @@ struct Saved {
 
 impl Credential {
     pub(crate) fn token(token: &str) -> Self {
-        Self { username: None, secret: Secret::new(token), renewal: None }
+        Self { username: None, secret: Secret::trimmed(token), renewal: None }
     }
 
     /// Reads a file that holds a token, or `USER:PASSWORD`.
@@ -84,7 +84,7 @@ impl Credential {
         match docker_credential::get_credential(&server) {
             Ok(DockerCredential::UsernamePassword(username, password)) => Ok(Some(Self {
                 username: Some(username),
-                secret: Secret::exact(password),
+                secret: Secret::from(password),
                 renewal: None,
             })),
             Ok(DockerCredential::IdentityToken(_)) => Err("it is an identity token".to_owned()),

@@ -2,31 +2,41 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 use super::failure::Failure;
 
-const RETRIES: u32 = 4;
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
-/// A registry that asks for more patience than this gets an error instead.
+/// Four retries, after 0.2, 0.4, 0.8 and 1.6 seconds.
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(4);
+/// If a registry's `Retry-After` asks for a longer wait than this, the request fails instead.
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
-/// The retries that one request has had.
-#[derive(Default)]
-pub(super) struct Retries(u32);
+/// The retries that one request has left. This is driven by hand, and not by backon's `retry`,
+/// because a download keeps its position between attempts and gets its retries back as it advances.
+pub(super) struct Retries(ExponentialBackoff);
+
+impl Default for Retries {
+    fn default() -> Self {
+        Self(BACKOFF.build())
+    }
+}
 
 impl Retries {
-    /// Waits until it is time to try again, or gives `failure` back if it is final.
+    /// Waits until it is time to try again. Returns `failure` if there should be no other attempt.
     pub(super) async fn pause(&mut self, failure: Failure) -> Result<(), Failure> {
-        let backoff = FIRST_PAUSE * 2u32.pow(self.0);
-        let (pause, cost) = match failure {
-            Failure::Answer { retry_after: Some(asked), .. } => (asked.max(backoff), 1),
-            // It has kept the user waiting already.
-            Failure::Silent(_) => (backoff, RETRIES),
-            _ => (backoff, 1),
-        };
-        if !failure.is_retryable() || self.0 >= RETRIES || pause > MAX_PAUSE {
+        let pause = self.0.next().map(|backoff| match failure {
+            Failure::Answer { retry_after: Some(asked), .. } => asked.max(backoff),
+            _ => backoff,
+        });
+        let Some(pause) = pause.filter(|pause| failure.is_retryable() && *pause <= MAX_PAUSE)
+        else {
             return Err(failure);
+        };
+        if matches!(failure, Failure::Silent(_)) {
+            // A timeout has already kept the user waiting, so the next attempt is the last.
+            self.0 = BACKOFF.with_max_times(0).build();
         }
-        self.0 += cost;
         tokio::time::sleep(pause).await;
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! A registry as the upstream of a pull-through cache.
 
 use async_trait::async_trait;
-use futures_util::StreamExt;
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::upstream::{Lookup, Upstream, UpstreamError};
 use mcpdepot_manifests::{Digest, Registry, Repository, Selector, Tag, api};

@@ -1,6 +1,5 @@
 //! Variants that were built apart, brought together under one index.
 
-use mcpdepot_manifests::graph::Source;
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, artifact};
 

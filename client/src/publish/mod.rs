@@ -20,7 +20,7 @@ mod source;
 
 use std::sync::Arc;
 
-use mcpdepot_manifests::graph::{Copied, Route, Target};
+use mcpdepot_manifests::graph::{Copied, Route};
 use mcpdepot_manifests::oci::{Annotations, Descriptor, Manifest};
 use mcpdepot_manifests::signature::PrivateKey;
 use mcpdepot_manifests::{Digest, Hasher, Reference, Tag, artifact};

@@ -109,8 +109,7 @@ impl Launcher {
         let Some(step) = &pulled.connector.verify else { return Ok(()) };
         let program = self.program(step, &pulled.connector, &pulled.path, context).await?;
         let limit = self.config.settings.probe_timeout;
-        let mut finished =
-            process::run(&mut program.command()?.into(), Instant::now() + limit).await?;
+        let mut finished = process::run(program.command()?.into(), Instant::now() + limit).await?;
         let how = match finished.status {
             _ if finished.succeeded() => return Ok(()),
             Some(status) => format!("failed ({status})"),

@@ -255,7 +255,7 @@ async fn ask(language: Language, program: &Path, file: &Path) -> Option<Interpre
     let mut command = tokio::process::Command::new(program);
     // A shim chooses by the folder that it is run in.
     command.args(language.question()).current_dir("/").env_remove("NODE_OPTIONS");
-    let answer = process::run(&mut command, Instant::now() + VERSION_QUERY_TIMEOUT).await.ok()?;
+    let answer = process::run(command, Instant::now() + VERSION_QUERY_TIMEOUT).await.ok()?;
     let [path, version, abi] = answer.stdout.text.lines().collect::<Vec<_>>().try_into().ok()?;
     let (identity, path) = (identity(path.as_ref())?, path.into());
     let found = Interpreter { path, version: version.into(), abi: abi.into(), identity };

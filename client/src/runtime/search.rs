@@ -1,6 +1,5 @@
 //! Where programs are. A desktop host's `PATH` lacks most of these places.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// Where installers put programs: under the user's home, or absolute.
@@ -56,14 +55,17 @@ pub(super) fn highest_first(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// Whether `path`, which is absolute, is a file that this user may execute.
 pub(crate) fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    which::which_global(path).is_ok()
 }
 
 /// The program `name`: on `PATH`, else in `also`, else in one of the usual places.
 pub(crate) fn program(name: impl AsRef<Path>, also: Option<&Path>) -> Option<PathBuf> {
     let folders = path().into_iter().chain(also.map(Path::to_owned)).chain(usual());
-    folders.map(|folder| folder.join(&name)).find(|path| is_program(path))
+    // Each candidate is a whole path, so that a name such as `bin/x` is never taken from the
+    // current folder.
+    folders.map(|folder| folder.join(&name)).find_map(|path| which::which_global(path).ok())
 }
 
 /// Whether `program` is in a folder where programs are looked for.

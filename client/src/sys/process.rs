@@ -6,9 +6,10 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -17,50 +18,50 @@ const GRACE: Duration = Duration::from_secs(1);
 /// How much of a program's output is kept for an error.
 pub(crate) const MAX_OUTPUT_SHOWN: usize = 16 * 1024;
 
-/// A program with all that it starts, which are killed when this is dropped.
+/// A program and all the processes that it starts. Dropping this kills them.
 pub(crate) struct ProcessGroup {
-    pub child: Child,
-    id: Option<Pid>,
+    pub child: Box<dyn ChildWrapper>,
 }
 
 impl ProcessGroup {
     /// Starts `command` with pipes for its standard streams.
-    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
-        command
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let child = command.spawn().map_err(cannot_start(command.as_std()))?;
-        Ok(Self { id: child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child })
+    pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let with_program = cannot_start(command.as_std());
+        let child =
+            CommandWrap::from(command).wrap(process_wrap::tokio::ProcessGroup::leader()).spawn();
+        Ok(Self { child: child.map_err(with_program)? })
+    }
+
+    /// Waits for the program itself, and not for the processes that it has started.
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.inner_mut().wait().await
     }
 
     /// Stops a server whose input has been closed, as MCP asks: wait, SIGTERM, SIGKILL. Returns
     /// its status if it ended by itself.
     pub(crate) async fn stop(mut self) -> Option<ExitStatus> {
-        if let Ok(status) = timeout(GRACE, self.child.wait()).await {
+        if let Ok(status) = timeout(GRACE, self.wait()).await {
             return status.ok();
         }
-        self.signal(Signal::TERM);
-        drop(timeout(GRACE, self.child.wait()).await);
+        drop(self.child.signal(Signal::TERM.as_raw()));
+        drop(timeout(GRACE, self.wait()).await);
         None
-    }
-
-    fn signal(&self, signal: Signal) {
-        // This fails only if all of them have gone.
-        let _gone = self.id.map(|id| kill_process_group(id, signal));
     }
 }
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
+        // This fails only if all the processes have ended.
+        drop(self.child.start_kill());
     }
 }
 
 /// Adds the program's path to the error from starting it.
-pub(crate) fn cannot_start(command: &std::process::Command) -> impl Fn(io::Error) -> io::Error {
-    let program = command.get_program();
+pub(crate) fn cannot_start(
+    command: &std::process::Command,
+) -> impl Fn(io::Error) -> io::Error + use<> {
+    let program = command.get_program().to_owned();
     move |error| {
         io::Error::new(error.kind(), format!("cannot start {}: {error}", program.display()))
     }
@@ -126,11 +127,11 @@ impl Finished {
 }
 
 /// Runs a program that takes no input.
-pub(crate) async fn run(command: &mut Command, deadline: Instant) -> io::Result<Finished> {
+pub(crate) async fn run(command: Command, deadline: Instant) -> io::Result<Finished> {
     let mut group = ProcessGroup::spawn(command)?;
-    let stdout = TailReader::new(group.child.stdout.take(), MAX_OUTPUT_SHOWN);
-    let stderr = TailReader::new(group.child.stderr.take(), MAX_OUTPUT_SHOWN);
-    let status = timeout_at(deadline, group.child.wait()).await.ok().transpose()?;
+    let stdout = TailReader::new(group.child.stdout().take(), MAX_OUTPUT_SHOWN);
+    let stderr = TailReader::new(group.child.stderr().take(), MAX_OUTPUT_SHOWN);
+    let status = timeout_at(deadline, group.wait()).await.ok().transpose()?;
     drop(group);
     Ok(Finished { status, stdout: stdout.finish().await, stderr: stderr.finish().await })
 }

@@ -1,7 +1,6 @@
 //! Finding the signatures that a registry has.
 
 use futures_util::TryStreamExt;
-use mcpdepot_manifests::graph::Source;
 use mcpdepot_manifests::signature::{self, BUNDLE, Bundle, Claim, Signatures};
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Repository, Tag, artifact};

@@ -171,7 +171,7 @@ impl Serve {
 }
 
 fn chosen_token() -> Option<Secret> {
-    variable("MCPDEPOT_ADMIN_TOKEN").map(|text| Secret::new(&text))
+    variable("MCPDEPOT_ADMIN_TOKEN").map(|text| Secret::trimmed(&text))
 }
 
 /// Gives the user `admin` a token, and returns what to say about it.

@@ -5,6 +5,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures_util::StreamExt;
 use mcpdepot_manifests::connector::Listed;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
@@ -18,8 +19,10 @@ use super::{Bridge, BridgeError, Outbox, headers};
 use crate::run::error::{Result, RunError};
 
 const SESSION: &str = "mcp-session-id";
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const MAX_PAUSE: Duration = Duration::from_secs(5);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(5))
+    .without_max_times();
 /// Before any session, an address that does not answer is more likely wrong than restarting.
 const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -54,19 +57,24 @@ impl Session {
     }
 }
 
-/// Pauses that double up to a cap.
-#[derive(Default)]
+/// The pauses between attempts to reach the server, and how long they have taken so far.
 struct Backoff {
+    pauses: ExponentialBackoff,
     waited: Duration,
 }
 
+impl Default for Backoff {
+    fn default() -> Self {
+        Self { pauses: PAUSES.build(), waited: Duration::ZERO }
+    }
+}
+
 impl Backoff {
-    /// Waits, unless it has already for longer than `timeout`.
+    /// Waits for the next attempt. Returns false instead if the pauses have used up `timeout`.
     async fn pause(&mut self, timeout: Duration) -> bool {
-        if self.waited >= timeout {
+        let Some(pause) = self.pauses.next().filter(|_| self.waited < timeout) else {
             return false;
-        }
-        let pause = (self.waited + FIRST_PAUSE).min(MAX_PAUSE);
+        };
         tokio::time::sleep(pause).await;
         self.waited += pause;
         true

@@ -150,10 +150,10 @@ impl Launcher {
         };
         let (outcome, status, stderr) = match launch {
             LaunchPlan::Program(program) => {
-                let mut group = ProcessGroup::spawn(&mut program.command()?.into())?;
+                let mut group = ProcessGroup::spawn(program.command()?.into())?;
                 let stderr =
-                    TailReader::new(group.child.stderr.take(), session_options.stderr_size);
-                let pipes = group.child.stdin.take().zip(group.child.stdout.take());
+                    TailReader::new(group.child.stderr().take(), session_options.stderr_size);
+                let pipes = group.child.stdin().take().zip(group.child.stdout().take());
                 let (input, output) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
                 let outcome = talk(Box::new(input), Box::new(output)).await;
                 (outcome, group.stop().await, stderr.finish().await)

@@ -106,7 +106,7 @@ impl Launcher {
             resource: parameter(&visit, "resource").unwrap_or_else(|| url.to_string()),
             server,
             is_private,
-            client_secret: client.client_secret.map(Secret::exact),
+            client_secret: client.client_secret.map(Secret::from),
             redirect_uri,
             credentials: StoredCredentials::new(client.client_id, None, Vec::new(), None),
         };
