@@ -6,15 +6,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use mcpdepot_manifests::api::Whoami;
-use oci_distribution::RegistryOperation;
 use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::connection::{Connection, RegistryKind, header_safe};
+use super::auth::TokenCache;
+use super::connection::{Connection, RegistryKind};
 use super::error::Result;
 use super::failure::Failure;
-use super::retry::{retry, within};
+use super::retry::retry;
 
 /// Collecting, scrubbing and backing up take as long as the store is large.
 const JOB_TIMEOUT: Duration = Duration::from_hours(24);
@@ -25,10 +25,8 @@ impl Connection {
             return Err(Failure::NotOurs);
         }
         let request = self.http.request(method, self.url(&format!("/api/v1/{path}")));
-        Ok(match &self.credential {
-            Some(credential) => {
-                request.bearer_auth(header_safe(credential.secret.expose().into())?)
-            }
+        Ok(match self.own_token()? {
+            Some(token) => request.bearer_auth(token),
             None => request,
         })
     }
@@ -77,28 +75,10 @@ impl Connection {
         if self.kind == RegistryKind::Ours {
             return self.get("whoami", &()).await.map(Some);
         }
+        let (tokens, request) = (TokenCache::default(), || self.http.get(self.url("/v2/")));
         let check = || async {
-            let (oci, auth, image) =
-                (self.oci_client()?, self.oci_auth()?, self.image("library/mcp"));
-            let token =
-                within(self.timeout(), oci.auth(&image, &auth, RegistryOperation::Pull)).await?;
-            self.send(self.authorized(self.http.get(self.url("/v2/")), token), self.timeout()).await
+            self.accept(self.send_authorized(request, &tokens, self.timeout()).await?).await
         };
         retry(check).await.map(|_| None).map_err(|failure| self.error(failure))
-    }
-
-    /// Adds a Bearer `token` if there is one, or else our credential.
-    pub(super) fn authorized(
-        &self,
-        request: RequestBuilder,
-        token: Option<String>,
-    ) -> RequestBuilder {
-        match (token, &self.credential) {
-            (Some(token), _) => request.bearer_auth(token),
-            (None, Some(login)) => {
-                request.basic_auth(login.username(), Some(login.secret.expose()))
-            }
-            (None, None) => request,
-        }
     }
 }

@@ -5,9 +5,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::graph::{Blob, Chunks};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::verify::{Verifier, VerifyError};
+use oci_distribution::RegistryOperation;
 use oci_distribution::client::{BlobResponse, SizedStream};
+use oci_distribution::secrets::RegistryAuth;
 use tokio::sync::mpsc;
 
+use super::connection::RegistryKind;
 use super::error::{OciError, Result};
 use super::failure::Failure;
 use super::repository::{RemoteRepository, WRITE_TIMEOUT_FACTOR};
@@ -93,9 +96,30 @@ impl RemoteRepository {
         chunks.boxed()
     }
 
+    /// Gives oci-distribution what it has to send with its next requests. Left to get a token by
+    /// itself, it would hide a refusal and go on without one.
+    async fn authorize_transfer(&self) -> Result<(), Failure> {
+        let connection = &self.connection;
+        let token = connection.bearer_token(&self.tokens).await?;
+        if !connection.is_ours()
+            && (token.is_some() || connection.kind == RegistryKind::RequiresAuth)
+        {
+            let login = connection.credential().map_or(RegistryAuth::Anonymous, |login| {
+                RegistryAuth::Basic(login.username().into(), login.secret.expose().into())
+            });
+            self.oci.store_auth_if_needed(self.image.resolve_registry(), &login).await;
+        }
+        if let Some(token) = token.map(RegistryAuth::Bearer) {
+            // This makes no request. It only puts the token in the crate's cache.
+            self.oci.auth(&self.image, &token, RegistryOperation::Pull).await?;
+            self.oci.auth(&self.image, &token, RegistryOperation::Push).await?;
+        }
+        Ok(())
+    }
+
     /// The crate is given the digest alone, or it would follow a descriptor's `urls`.
     async fn open(&self, blob: &Descriptor, offset: u64) -> Result<(SizedStream, u64), Failure> {
-        self.authenticate().await?;
+        self.authorize_transfer().await?;
         let (timeout, digest) = (self.connection.timeout(), blob.digest.as_str());
         if offset == 0 {
             return Ok((within(timeout, self.oci.pull_blob_stream(&self.image, digest)).await?, 0));
@@ -128,7 +152,7 @@ impl RemoteRepository {
         let (sender, mut receiver) = mpsc::channel(1);
         let body = stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok);
         let push = async {
-            self.authenticate().await?;
+            self.authorize_transfer().await?;
             let (digest, size) = (descriptor.digest.as_str(), Some(descriptor.size));
             self.oci.push_blob_stream(&self.image, body, digest, size).await?;
             Ok(())

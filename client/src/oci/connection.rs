@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use mcpdepot_manifests::{Registry, api};
 use oci_distribution::client::{ClientConfig, ClientProtocol};
-use oci_distribution::secrets::RegistryAuth;
 use reqwest::header::{self, HeaderMap};
 use reqwest::{RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 
+use super::auth::BearerChallenge;
 use super::credentials::Credential;
 use super::error::{OciError, Result};
 use super::failure::{Failure, RegistryError};
@@ -26,6 +26,8 @@ pub(crate) struct Connection {
     pub(super) http: reqwest::Client,
     pub(super) credential: Option<Credential>,
     pub(super) kind: RegistryKind,
+    /// The challenge with which the registry answered `GET /v2/`, if that was a Bearer one.
+    pub(super) challenge: Option<BearerChallenge>,
     registry: Registry,
     /// Making one reads all the system's certificates, and a mirror opens thousands of repositories.
     oci: Arc<OnceLock<oci_distribution::Client>>,
@@ -62,15 +64,16 @@ impl Connection {
             http: http.map_err(|error| fail(Failure::Network(error.into())))?,
             credential: None,
             kind: RegistryKind::Open,
+            challenge: None,
             registry: registry.clone(),
             oci: Arc::default(),
             spare: Arc::new(Mutex::new(Some(spare))),
         };
-        connection.kind = connection.ping().await.map_err(fail)?;
+        (connection.kind, connection.challenge) = connection.ping().await.map_err(fail)?;
         Ok(connection)
     }
 
-    async fn ping(&self) -> Result<RegistryKind, Failure> {
+    async fn ping(&self) -> Result<(RegistryKind, Option<BearerChallenge>), Failure> {
         let mut retries = Retries::default();
         loop {
             let failure = match within(self.timeout(), self.http.get(self.url("/v2/")).send()).await
@@ -83,9 +86,10 @@ impl Connection {
                         }
                         _ => RegistryKind::Open,
                     };
+                    let challenge = BearerChallenge::of(&response);
                     match self.successful(response).await {
                         Err(failure) if failure.is_retryable() => failure,
-                        _ => return Ok(kind),
+                        _ => return Ok((kind, challenge)),
                     }
                 }
                 // A registry that has not answered yet is more likely mistyped than restarting.
@@ -143,22 +147,17 @@ impl Connection {
         Ok(self.oci.get_or_init(|| new).clone())
     }
 
-    pub(super) fn oci_auth(&self) -> Result<RegistryAuth, Failure> {
-        let Some(credential) = &self.credential else { return Ok(RegistryAuth::Anonymous) };
-        let secret = credential.secret.expose().to_owned();
-        match self.kind {
-            RegistryKind::Ours => header_safe(secret).map(RegistryAuth::Bearer),
-            _ => Ok(RegistryAuth::Basic(credential.username().to_owned(), secret)),
-        }
-    }
-
     /// Sends a request once, and waits up to `timeout` for the head of a successful answer.
     pub(super) async fn send(
         &self,
         request: RequestBuilder,
         timeout: Duration,
     ) -> Result<Response, Failure> {
-        let response = within(timeout, request.send()).await?;
+        self.accept(within(timeout, request.send()).await?).await
+    }
+
+    /// Reports the warnings in `response`, and fails unless it is a success.
+    pub(super) async fn accept(&self, response: Response) -> Result<Response, Failure> {
         warnings(response.headers()).for_each(|warning| self.config.reporter.warn(&warning));
         self.successful(response).await
     }
@@ -225,14 +224,6 @@ fn new_oci_client(registry: &Registry) -> OciClient {
         no_proxy: direct("*,0.0.0.0/0,::/0"),
         ..ClientConfig::default()
     })
-}
-
-/// Refuses a token that cannot go in a header, on which oci-distribution would panic.
-pub(super) fn header_safe(token: String) -> Result<String, Failure> {
-    match token.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
-        true => Ok(token),
-        false => Err(Failure::Protocol("the token holds characters that no token has".to_owned())),
-    }
 }
 
 pub(super) fn header_text(response: &Response, name: header::HeaderName) -> Option<&str> {

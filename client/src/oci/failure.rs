@@ -44,6 +44,18 @@ impl Failure {
         Self::Answer { status, code: field("code"), message, retry_after }
     }
 
+    /// Turns a token service's refusal into a 401. Some answer 400 or 404 to a wrong password, and
+    /// a 404 would otherwise mean that the connector does not exist.
+    pub(super) fn into_unauthorized(mut self) -> Self {
+        let is_final = !self.is_retryable();
+        if let Self::Answer { status: status @ 400..500, .. } = &mut self
+            && is_final
+        {
+            *status = 401;
+        }
+        self
+    }
+
     /// Whether the same request may well work in a moment.
     pub(super) fn is_retryable(&self) -> bool {
         match self {

@@ -1,16 +1,17 @@
 //! A registry's lists: repositories, tags and referrers.
 
 use mcpdepot_manifests::api::Contents;
-use mcpdepot_manifests::oci::{self, Descriptor, Manifest};
+use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 use reqwest::{Method, Response, Url, header};
 use serde::Deserialize;
 
+use super::auth::TokenCache;
 use super::connection::{Connection, header_text};
 use super::error::{Result, unless_absent};
 use super::failure::Failure;
 use super::repository::{RemoteRepository, claimed_digest};
-use super::retry::{retry, within};
+use super::retry::retry;
 
 const MAX_PAGES: usize = 10_000;
 
@@ -24,19 +25,17 @@ struct Page {
 
 impl Connection {
     /// The names and the manifests on all the pages from `url` on.
-    async fn pages<F>(
+    async fn pages(
         &self,
         mut url: String,
-        get: impl Fn(String) -> F,
-    ) -> Result<(Vec<String>, Vec<Descriptor>)>
-    where
-        F: Future<Output = Result<Response, Failure>>,
-    {
+        tokens: &TokenCache,
+    ) -> Result<(Vec<String>, Vec<Descriptor>)> {
         let (mut names, mut manifests) = (Vec::new(), Vec::new());
         let mut budget = self.list_budget();
         for _ in 0..MAX_PAGES {
             let fetch = || async {
-                let response = get(url.clone()).await?;
+                let response = self.send_authorized(|| self.http.get(&url), tokens, self.timeout());
+                let response = self.accept(response.await?).await?;
                 let next = header_text(&response, header::LINK).map(|link| next_page(&url, link));
                 let mut left = budget;
                 Ok((next.transpose()?, self.page::<Page>(response, &mut left).await?, left))
@@ -53,21 +52,14 @@ impl Connection {
 
     /// Every repository that we may read.
     pub(crate) async fn catalog(&self) -> Result<Vec<Repository>> {
-        let get = |url: String| async move { self.send_as_challenged(Method::GET, &url).await };
-        let (names, _) = self.pages(self.url("/v2/_catalog"), get).await?;
+        let (names, _) = self.pages(self.url("/v2/_catalog"), &TokenCache::default()).await?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 }
 
 impl RemoteRepository {
-    async fn get(&self, url: String) -> Result<Response, Failure> {
-        self.connection
-            .send(self.request(Method::GET, &url).await?, self.connection.timeout())
-            .await
-    }
-
     pub(crate) async fn tags(&self) -> Result<Vec<Tag>> {
-        let (names, _) = self.connection.pages(self.url("tags/list"), |url| self.get(url)).await?;
+        let (names, _) = self.connection.pages(self.url("tags/list"), &self.tokens).await?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
@@ -84,17 +76,7 @@ impl RemoteRepository {
     }
 
     pub(super) async fn head(&self, rest: &str) -> Result<Response> {
-        let url = self.url(rest);
-        self.retrying(|| async {
-            let request = self
-                .request(Method::HEAD, &url)
-                .await?
-                .header(header::ACCEPT, oci::MANIFEST_TYPES.join(", "));
-            self.connection
-                .successful(within(self.connection.timeout(), request.send()).await?)
-                .await
-        })
-        .await
+        self.retrying(|| self.read(Method::HEAD, rest)).await
     }
 
     /// What `selector` names, if anything, by the registry's word.
@@ -120,8 +102,7 @@ impl RemoteRepository {
         &self,
         subject: &Digest,
     ) -> Result<Option<Vec<Descriptor>>> {
-        let pages =
-            self.connection.pages(self.url(&format!("referrers/{subject}")), |url| self.get(url));
+        let pages = self.connection.pages(self.url(&format!("referrers/{subject}")), &self.tokens);
         Ok(unless_absent(pages.await)?.map(|(_, referrers)| referrers))
     }
 

@@ -1,12 +1,13 @@
 //! Talking to a registry, ours or any other.
 //!
-//! oci-distribution gets Bearer tokens and moves blobs. Manifests and lists go through reqwest,
+//! oci-distribution moves blobs. Manifests, lists and tokens go through reqwest instead,
 //! because the crate reads them whole whatever their size, and hides the headers that we need:
 //! `Content-Type`, `Link`, `Retry-After` and `Warning`.
 
 mod api;
+mod auth;
 mod blobs;
-mod challenge;
+
 mod connection;
 mod credentials;
 mod error;

@@ -1,25 +1,19 @@
 //! One repository of a registry, as a source and a target of the graph copy.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt};
 use mcpdepot_manifests::graph::{Blob, Chunks, Source, Target};
 use mcpdepot_manifests::oci::{self, Descriptor, Manifest};
 use mcpdepot_manifests::verify::{Verifier, VerifyError};
 use mcpdepot_manifests::{Algorithm, Digest, Exceeded, Repository, Selector, Tag};
-use oci_distribution::RegistryOperation;
-use reqwest::{Method, RequestBuilder, header};
-use tokio::sync::Mutex;
+use reqwest::{Method, Response, StatusCode, header};
 
-use super::connection::{Connection, RegistryKind, header_safe, header_text, warnings};
+use super::auth::TokenCache;
+use super::connection::{Connection, header_text, warnings};
 use super::error::{OciError, Result};
 use super::failure::Failure;
-use super::retry::{retry, within};
+use super::retry::retry;
 
-/// A registry's token is good for at least a minute.
-const TOKEN_REUSE: Duration = Duration::from_secs(45);
 /// Before it answers a write, a registry may hash, sync or check gigabytes.
 pub(super) const WRITE_TIMEOUT_FACTOR: u32 = 15;
 
@@ -36,13 +30,7 @@ pub(crate) struct RemoteRepository {
     pub repository: Repository,
     pub(super) oci: oci_distribution::Client,
     pub(super) image: oci_distribution::Reference,
-    access: RepositoryAccess,
-    token: Arc<Mutex<Option<Token>>>,
-}
-
-struct Token {
-    fetched: Instant,
-    bearer: Option<String>,
+    pub(super) tokens: TokenCache,
 }
 
 impl RemoteRepository {
@@ -53,51 +41,33 @@ impl RemoteRepository {
     ) -> Result<Self> {
         let oci = connection.oci_client().map_err(|failure| connection.error(failure))?;
         let image = connection.image(repository.as_str());
-        Ok(Self {
-            connection,
-            repository: repository.clone(),
-            oci,
-            image,
-            access,
-            token: Arc::default(),
-        })
-    }
-
-    /// Makes sure that oci-distribution has a fresh token, and returns it. Left to itself, the
-    /// crate would swallow a refusal and go on without one.
-    pub(super) async fn authenticate(&self) -> Result<Option<String>, Failure> {
-        let connection = &self.connection;
-        if connection.kind == RegistryKind::Open
-            || (connection.is_ours() && connection.credential.is_none())
-        {
-            return Ok(None);
-        }
-        let mut token = self.token.lock().await;
-        if let Some(token) = token.as_ref().filter(|token| token.fetched.elapsed() < TOKEN_REUSE) {
-            return Ok(token.bearer.clone());
-        }
-        let (auth, mut bearer) = (connection.oci_auth()?, None);
-        let pushing = (self.access == RepositoryAccess::Push).then_some(RegistryOperation::Push);
-        for operation in std::iter::once(RegistryOperation::Pull).chain(pushing) {
-            let fetched =
-                within(connection.timeout(), self.oci.auth(&self.image, &auth, operation));
-            bearer = fetched.await?.map(header_safe).transpose()?;
-        }
-        *token = Some(Token { fetched: Instant::now(), bearer: bearer.clone() });
-        Ok(bearer)
+        let actions = if access == RepositoryAccess::Push { "pull,push" } else { "pull" };
+        let tokens = TokenCache::for_scope(format!("repository:{}:{actions}", image.repository()));
+        Ok(Self { connection, repository: repository.clone(), oci, image, tokens })
     }
 
     pub(super) fn url(&self, rest: &str) -> String {
         self.connection.url(&format!("/v2/{}/{rest}", self.image.repository()))
     }
 
-    pub(super) async fn request(
-        &self,
-        method: Method,
-        url: &str,
-    ) -> Result<RequestBuilder, Failure> {
-        let request = self.connection.http.request(method, url);
-        Ok(self.connection.authorized(request, self.authenticate().await?))
+    /// Sends a GET or a HEAD for a manifest or a blob, and fails unless it is a success.
+    pub(super) async fn read(&self, method: Method, rest: &str) -> Result<Response, Failure> {
+        let (connection, url) = (&self.connection, self.url(rest));
+        let request = || {
+            let request = connection.http.request(method.clone(), &url);
+            request.header(header::ACCEPT, oci::MANIFEST_TYPES.join(", "))
+        };
+        let response = connection.send_authorized(request, &self.tokens, connection.timeout());
+        connection.successful(response.await?).await
+    }
+
+    /// Sends a request with no body, which needs more than the repository's usual token allows.
+    async fn send_empty(&self, method: Method, url: &str) -> Result<Response, Failure> {
+        let (connection, tokens) = (&self.connection, TokenCache::default());
+        let request =
+            || connection.http.request(method.clone(), url).header(header::CONTENT_LENGTH, 0);
+        let response = connection.send_authorized(request, &tokens, connection.timeout());
+        connection.successful(response.await?).await
     }
 
     pub(super) async fn retrying<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
@@ -119,11 +89,7 @@ impl RemoteRepository {
         let connection = &self.connection;
         let limit = connection.config.settings.limits.document_size();
         let fetch = || async {
-            let request =
-                self.request(Method::GET, &self.url(&format!("manifests/{selector}"))).await?;
-            let request = request.header(header::ACCEPT, oci::MANIFEST_TYPES.join(", "));
-            let response =
-                connection.successful(within(connection.timeout(), request.send()).await?).await?;
+            let response = self.read(Method::GET, &format!("manifests/{selector}")).await?;
             let said: Vec<String> = warnings(response.headers()).collect();
             let text = |name| header_text(&response, name).map(str::to_owned);
             let content_type = text(header::CONTENT_TYPE);
@@ -164,16 +130,44 @@ impl RemoteRepository {
     ) -> Result<bool> {
         let url =
             self.url(&format!("manifests/{}", tag.map_or(manifest.digest().as_str(), Tag::as_str)));
+        let connection = &self.connection;
+        let request = || {
+            let request = connection.http.put(&url).body(manifest.to_bytes());
+            request.header(header::CONTENT_TYPE, manifest.media_type())
+        };
+        let timeout = connection.timeout() * WRITE_TIMEOUT_FACTOR;
         let put = || async {
-            let request = self.request(Method::PUT, &url).await?.body(manifest.to_bytes());
-            let request = request.header(header::CONTENT_TYPE, manifest.media_type());
-            self.connection.send(request, self.connection.timeout() * WRITE_TIMEOUT_FACTOR).await
+            connection
+                .accept(connection.send_authorized(request, &self.tokens, timeout).await?)
+                .await
         };
         Ok(self.retrying(put).await?.headers().contains_key("oci-subject"))
     }
+
+    /// Deletes a tag, or a manifest with all its tags.
+    pub(crate) async fn delete(&self, selector: &Selector) -> Result<()> {
+        let url = self.url(&format!("manifests/{selector}"));
+        self.retrying(|| self.send_empty(Method::DELETE, &url)).await.map(drop)
+    }
+
+    /// Asks the registry to reuse a blob from another repository, and returns whether it did.
+    pub(crate) async fn mount(&self, digest: &Digest, from: &Repository) -> bool {
+        let url = self.url(&format!("blobs/uploads/?mount={digest}&from={from}"));
+        let Ok(answer) = self.send_empty(Method::POST, &url).await else { return false };
+        // A registry that declines starts an upload instead, which would count against our limit.
+        let upload =
+            header_text(&answer, header::LOCATION).and_then(|to| answer.url().join(to).ok());
+        let upload = upload.filter(|to| {
+            answer.status() == StatusCode::ACCEPTED && to.origin() == answer.url().origin()
+        });
+        if let Some(upload) = upload {
+            drop(self.send_empty(Method::DELETE, upload.as_str()).await);
+        }
+        answer.status() == StatusCode::CREATED
+    }
 }
 
-pub(super) fn claimed_digest(response: &reqwest::Response) -> Option<Digest> {
+pub(super) fn claimed_digest(response: &Response) -> Option<Digest> {
     header_text(response, header::HeaderName::from_static("docker-content-digest"))?.parse().ok()
 }
 

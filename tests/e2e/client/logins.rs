@@ -85,6 +85,30 @@ fn dockers_saved_credentials_work_through_the_bearer_flow_of_another_registry() 
 }
 
 #[test]
+fn a_challenge_is_answered_even_if_the_registry_did_not_ask_for_a_login_at_first() {
+    let (server, folder) = (Server::with("private = true", &[]), Folder::connector("a"));
+    server.admin().publish(&folder, "acme/a:1.0.0");
+    let front = Front::of(&server);
+    front.inject(|request, reply| {
+        reply.headers.retain(|(name, _)| !name.starts_with("mcpdepot"));
+        let sent = request.headers.get("authorization").map_or("", String::as_str);
+        if request.path == "/v2/" {
+            *reply = Reply::new(200, "{}");
+        } else if request.path.starts_with("/v2/") && !sent.starts_with("Bearer ") {
+            let realm = format!("http://{}/token", request.headers["host"]);
+            let challenge = format!(r#"Basic realm="x", bearer Realm="{realm}", service=depot"#);
+            *reply = Reply::new(401, "").with("www-authenticate", &challenge);
+        }
+    });
+    let user = User::of(&front.host);
+    user.run_with_input(&["login", "--username", "me"], &server.token()).ok();
+    assert_eq!(snapshot(user.pull("acme/a")), snapshot(folder.path()));
+    let mut asked: Vec<_> = front.take_requests().into_iter().map(|request| request.path).collect();
+    asked.retain(|path| path.starts_with("/token"));
+    assert_eq!(asked, ["/token?service=depot&scope=repository%3Aacme%2Fmcp%2Fa%3Apull"]);
+}
+
+#[test]
 fn logins_saved_by_a_newer_release_are_refused_and_left_alone() {
     let (user, saved) = (User::new(), r#"{"format":2,"registries":[]}"#);
     user.home.write("state/credentials.json", saved);

@@ -1,0 +1,169 @@
+//! The registry authentication flow, for every request under `/v2/`.
+//!
+//! An mcpdepot registry takes the user's token as it is. Other registries answer with a challenge,
+//! which asks either for the user's name and password, or for a token from a service that it names.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http_auth::{ChallengeRef, parse_challenges};
+use reqwest::{RequestBuilder, Response, StatusCode, Url, header};
+use serde::Deserialize;
+use tokio::sync::Mutex;
+
+use super::connection::Connection;
+use super::failure::Failure;
+use super::retry::within;
+
+/// The specification makes a token valid for at least a minute.
+const TOKEN_REUSE: Duration = Duration::from_secs(45);
+
+/// A `WWW-Authenticate: Bearer` challenge, which says where to get a token and what to ask for.
+#[derive(Clone)]
+pub(super) struct BearerChallenge {
+    realm: Url,
+    service: Option<String>,
+    scopes: BTreeSet<String>,
+}
+
+impl BearerChallenge {
+    pub(super) fn of(response: &Response) -> Option<Self> {
+        let headers = response.headers().get_all(header::WWW_AUTHENTICATE).into_iter();
+        let parsed = headers.filter_map(|value| parse_challenges(value.to_str().ok()?).ok());
+        let is_bearer =
+            |challenge: &ChallengeRef<'_>| challenge.scheme.eq_ignore_ascii_case("bearer");
+        let challenge = parsed.flatten().find(is_bearer)?;
+        let parameter = |wanted: &str| {
+            let found = challenge.params.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+            found.map(|(_, value)| value.to_unescaped())
+        };
+        let scopes = parameter("scope").unwrap_or_default();
+        Some(Self {
+            realm: parameter("realm")?.parse().ok()?,
+            service: parameter("service"),
+            scopes: scopes.split_whitespace().map(str::to_owned).collect(),
+        })
+    }
+}
+
+/// Keeps a token between related requests, such as all those to one repository.
+#[derive(Clone, Default)]
+pub(super) struct TokenCache {
+    /// What the requests need, if that is known before the registry says so.
+    scope: Option<String>,
+    token: Arc<Mutex<Option<Token>>>,
+}
+
+struct Token {
+    value: String,
+    fetched: Instant,
+    /// The challenge that it answered, with which it is renewed.
+    challenge: BearerChallenge,
+}
+
+impl TokenCache {
+    pub(super) fn for_scope(scope: String) -> Self {
+        Self { scope: Some(scope), ..Self::default() }
+    }
+}
+
+impl Connection {
+    /// Sends a request with our credential. If the registry answers with a Bearer challenge, this
+    /// gets a token and sends the request once more. The response may have any status.
+    pub(super) async fn send_authorized(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        tokens: &TokenCache,
+        timeout: Duration,
+    ) -> Result<Response, Failure> {
+        let first = match self.bearer_token(tokens).await? {
+            Some(token) => request().bearer_auth(token),
+            None => self.with_basic_auth(request()),
+        };
+        let response = within(timeout, first.send()).await?;
+        let Some(mut challenge) = self.challenge_to_answer(&response) else { return Ok(response) };
+
+        let token = {
+            let mut cached = tokens.token.lock().await;
+            challenge.scopes.extend(tokens.scope.clone());
+            cached.insert(self.fetch_token(challenge).await?).value.clone()
+        };
+        within(timeout, request().bearer_auth(token).send()).await
+    }
+
+    /// The token to send with the next request, if this registry is known to want one.
+    pub(super) async fn bearer_token(
+        &self,
+        tokens: &TokenCache,
+    ) -> Result<Option<String>, Failure> {
+        if self.is_ours() {
+            return self.own_token();
+        }
+        let mut cached = tokens.token.lock().await;
+        let challenge = match (&*cached, &self.challenge, &tokens.scope) {
+            (Some(token), ..) if token.fetched.elapsed() < TOKEN_REUSE => {
+                return Ok(Some(token.value.clone()));
+            }
+            (Some(token), ..) => token.challenge.clone(),
+            (None, Some(challenge), Some(scope)) => {
+                BearerChallenge { scopes: [scope.clone()].into(), ..challenge.clone() }
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(cached.insert(self.fetch_token(challenge).await?).value.clone()))
+    }
+
+    /// The user's token, as an mcpdepot registry takes it.
+    pub(super) fn own_token(&self) -> Result<Option<String>, Failure> {
+        self.credential.as_ref().map(|login| header_safe(login.secret.expose().into())).transpose()
+    }
+
+    /// Only the registry may say where the user's password goes, and not a server that it
+    /// redirected to.
+    fn challenge_to_answer(&self, response: &Response) -> Option<BearerChallenge> {
+        let is_refused =
+            matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+        let is_registry = Url::parse(&self.url("/")).ok()?.origin() == response.url().origin();
+        BearerChallenge::of(response).filter(|_| is_refused && is_registry && !self.is_ours())
+    }
+
+    async fn fetch_token(&self, challenge: BearerChallenge) -> Result<Token, Failure> {
+        #[derive(Deserialize)]
+        struct Issued {
+            token: Option<String>,
+            access_token: Option<String>,
+        }
+
+        let BearerChallenge { realm, service, scopes } = &challenge;
+        if !["https", self.registry().scheme()].contains(&realm.scheme()) {
+            return Err(Failure::Protocol(format!(
+                "its token service, {realm}, does not use HTTPS"
+            )));
+        }
+        let service = service.iter().map(|service| ("service", service));
+        let query: Vec<_> = service.chain(scopes.iter().map(|scope| ("scope", scope))).collect();
+        let request = self.with_basic_auth(self.http.get(realm.clone()).query(&query));
+        let response =
+            self.send(request, self.timeout()).await.map_err(Failure::into_unauthorized)?;
+        let Issued { token, access_token } = self.json(response).await?;
+        let missing = || Failure::Protocol("its token service sent no token".to_owned());
+        let value = header_safe(token.or(access_token).ok_or_else(missing)?)?;
+        Ok(Token { value, fetched: Instant::now(), challenge })
+    }
+
+    fn with_basic_auth(&self, request: RequestBuilder) -> RequestBuilder {
+        match &self.credential {
+            Some(login) => request.basic_auth(login.username(), Some(login.secret.expose())),
+            None => request,
+        }
+    }
+}
+
+/// Refuses a token that cannot go in a header, on which oci-distribution would panic.
+fn header_safe(token: String) -> Result<String, Failure> {
+    match token.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
+        true => Ok(token),
+        false => Err(Failure::Protocol("the token holds characters that no token has".to_owned())),
+    }
+}
