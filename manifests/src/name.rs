@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use semver::Version;
-
 use crate::Digest;
 use crate::validated::{NameError, name};
 
@@ -66,22 +64,6 @@ impl Tag {
         let (name, suffix) = self.0.split_once('.').unzip();
         Some((name.unwrap_or(&self.0).replacen('-', ":", 1).parse().ok()?, suffix))
     }
-
-    /// The semantic version that this tag spells in full, if it does.
-    pub fn version(&self) -> Option<Version> {
-        self.0.replacen('_', "+", 1).parse().ok()
-    }
-
-    /// For a version that is not a pre-release, text that sorts as such versions do.
-    pub fn stable_rank(&self) -> Option<String> {
-        let Version { major, minor, patch, pre, .. } = self.version()?;
-        pre.is_empty().then(|| format!("{major:020}.{minor:020}.{patch:020} {self}"))
-    }
-
-    /// The tag that `latest` follows: the highest version that is not a pre-release.
-    pub fn highest_stable<'a>(tags: impl IntoIterator<Item = &'a Tag>) -> Option<&'a Tag> {
-        tags.into_iter().filter_map(|tag| Some((tag.stable_rank()?, tag))).max().map(|(_, tag)| tag)
-    }
 }
 
 /// Which manifest of a repository is meant.
@@ -99,18 +81,5 @@ impl fmt::Display for Selector {
             Self::Tag(tag) => tag.fmt(f),
             Self::Digest(digest) => digest.fmt(f),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn latest_follows_the_highest_stable_version_and_no_other_tag() {
-        let tags = ["1.9.0", "1.10.0_b1", "2.0.0-rc.1", "v3.0.0", "4.0", "dev"];
-        let tags = tags.map(|tag| tag.parse::<Tag>().unwrap());
-        assert_eq!(Tag::highest_stable(&tags).unwrap().as_str(), "1.10.0_b1");
-        assert_eq!(Tag::highest_stable(&tags[2..]), None);
     }
 }

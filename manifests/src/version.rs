@@ -1,14 +1,70 @@
-//! Choosing among a connector's versions.
+//! The version rules: which tags are versions, which one `latest` follows, and which one a
+//! requirement selects.
 //!
-//! Semantic versioning ranks `1.0.0` and `1.0.0+x` alike, although they are different content. So
-//! build metadata never makes a version newer, and is chosen only when the user names it.
+//! Semantic versioning ranks `1.0.0` and `1.0.0+x` the same, although their content may differ. So
+//! build metadata never makes a version newer, and a requirement prefers the version without it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use semver::{Op, Version, VersionReq};
 
 use crate::Tag;
+
+impl Tag {
+    /// The semantic version that this tag is, if it is one. `1.2` and `v1.2.0` are not.
+    pub fn version(&self) -> Option<Version> {
+        self.as_str().replacen('_', "+", 1).parse().ok()
+    }
+
+    /// Text that sorts in the same order as stable versions do, or `None` for any other tag. The
+    /// server stores it in its database, so its format must not change.
+    pub fn stable_rank(&self) -> Option<String> {
+        let Version { major, minor, patch, pre, .. } = self.version()?;
+        pre.is_empty().then(|| format!("{major:020}.{minor:020}.{patch:020} {self}"))
+    }
+
+    /// The tag that `latest` follows: the highest version that is not a pre-release.
+    pub fn highest_stable<'a>(tags: impl IntoIterator<Item = &'a Tag>) -> Option<&'a Tag> {
+        tags.into_iter().filter_map(|tag| Some((tag.stable_rank()?, tag))).max().map(|(_, tag)| tag)
+    }
+}
+
+/// The versions of one repository. Each tag maps to the reason why it was yanked, if it was.
+#[derive(Debug, Default)]
+pub struct Versions(pub BTreeMap<Tag, Option<String>>);
+
+impl Versions {
+    /// Keeps those of `tags` that are versions. `yanked` has the reason for each yanked one.
+    pub fn new(tags: Vec<Tag>, mut yanked: BTreeMap<Tag, String>) -> Self {
+        let versions = tags.into_iter().filter(|tag| tag.version().is_some());
+        Self(versions.map(|tag| (tag.clone(), yanked.remove(&tag))).collect())
+    }
+
+    /// The versions that are not yanked.
+    pub fn usable(&self) -> impl Iterator<Item = &Tag> {
+        self.0.iter().filter(|(_, yanked)| yanked.is_none()).map(|(tag, _)| tag)
+    }
+
+    /// The reason why `tag` was yanked, if it was.
+    pub fn yank_reason(&self, tag: &Tag) -> Option<&str> {
+        self.0.get(tag)?.as_deref()
+    }
+
+    /// Each version as it is shown to the user, such as `1.2.0 (yanked)`, from newest to oldest.
+    pub fn newest_first(&self) -> Vec<String> {
+        let mut all: Vec<_> = self
+            .0
+            .iter()
+            .filter_map(|(tag, yanked)| Some((tag.version()?, yanked.is_some())))
+            .collect();
+        all.sort();
+        let shown =
+            |(version, yanked)| format!("{version}{}", if yanked { " (yanked)" } else { "" });
+        all.into_iter().rev().map(shown).collect()
+    }
+}
 
 /// The versions that a user asks for, written as in Cargo. The default is any stable version.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -90,5 +146,18 @@ impl fmt::Display for Requirement {
             Some(named) => write!(f, "{}+{}", self.range, named.build),
             None => self.range.fmt(f),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn latest_follows_the_highest_stable_version_and_no_other_tag() {
+        let tags = ["1.9.0", "1.10.0_b1", "2.0.0-rc.1", "v3.0.0", "4.0", "dev"];
+        let tags = tags.map(|tag| tag.parse::<Tag>().unwrap());
+        assert_eq!(Tag::highest_stable(&tags).unwrap().as_str(), "1.10.0_b1");
+        assert_eq!(Tag::highest_stable(&tags[2..]), None);
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::terminal::{labelled, or_blank, short};
 use super::{Context, wrong_usage};
 use crate::publish::describe_path;
-use crate::pull::{ConnectorInfo, Provenance, PullOptions, Signer, newest_first};
+use crate::pull::{ConnectorInfo, Provenance, PullOptions, Signer};
 
 /// Tell what a connector is and what it needs, without pulling it
 #[derive(clap::Args)]
@@ -46,8 +46,8 @@ impl Show {
         let Provenance { release, signers, mut versions } =
             puller.provenance(&asked, &digest).await?;
         let own = version.clone().or_else(|| release.as_ref()?.tag.version());
-        versions.retain(|tag, _| tag.version() != own);
-        let others = newest_first(&versions);
+        versions.0.retain(|tag, _| tag.version() != own);
+        let others = versions.newest_first();
         let platforms: Vec<String> = platforms.iter().map(ToString::to_string).collect();
 
         let mut facts = vec![
@@ -73,8 +73,11 @@ impl Show {
             (json!(size), json!(platforms), json!(manifest.layers()));
         result["publisher"] = json!(release.as_ref().map(|release| &release.publisher));
         result["signers"] = json!(signers);
-        result["other_versions"] =
-            versions.iter().map(|(tag, yanked)| json!({ "tag": tag, "yanked": yanked })).collect();
+        result["other_versions"] = versions
+            .0
+            .iter()
+            .map(|(tag, yanked)| json!({ "tag": tag, "yanked": yanked }))
+            .collect();
         terminal.result(&result, labelled(facts))
     }
 }

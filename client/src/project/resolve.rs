@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::diff::Change;
-use mcpdepot_manifests::version::{Requirement, is_newer};
+use mcpdepot_manifests::version::{Requirement, Versions, is_newer};
 use mcpdepot_manifests::{Access, Reference, Tag};
 use serde::Serialize;
 
@@ -15,7 +15,7 @@ use super::{Lock, Project, Projects};
 use crate::cache::Cache;
 use crate::config::Identity;
 use crate::oci::FromRegistry;
-use crate::pull::{PullOptions, Versions, compare_unpacked, newest_first};
+use crate::pull::{PullOptions, compare_unpacked};
 
 pub(super) const CONCURRENCY: usize = 4;
 
@@ -53,17 +53,12 @@ pub(super) fn named<T>(name: &str, result: Result<T, impl Into<ProjectError>>) -
         .map_err(|cause| ProjectError::In { name: name.to_owned(), source: Box::new(cause.into()) })
 }
 
-/// The versions that are not yanked.
-fn usable(versions: &Versions) -> impl Iterator<Item = &Tag> {
-    versions.iter().filter(|(_, yanked)| yanked.is_none()).map(|(tag, _)| tag)
-}
-
 fn no_version(
     reference: &Reference,
     requirement: &Requirement,
     versions: &Versions,
 ) -> ProjectError {
-    let offered = newest_first(versions).into_iter().take(10).collect::<Vec<_>>().join(", ");
+    let offered = versions.newest_first().into_iter().take(10).collect::<Vec<_>>().join(", ");
     ProjectError::NoVersion {
         reference: reference.to_string(),
         requirement: requirement.to_string(),
@@ -147,9 +142,9 @@ impl Projects {
             let locked = locked.filter(|locked| Identity::of(locked) == Identity::of(&pinned));
             let current = locked
                 .and_then(|locked| locked.tag.as_ref())
-                .filter(|tag| versions.contains_key(tag));
+                .filter(|tag| versions.0.contains_key(tag));
             let best =
-                requirement.unwrap_or(&Requirement::default()).best(usable(&versions), current);
+                requirement.unwrap_or(&Requirement::default()).best(versions.usable(), current);
             pinned.tag = match (best, requirement) {
                 (None, Some(requirement)) => {
                     return Err(no_version(&pinned, requirement, &versions));
@@ -243,8 +238,9 @@ impl Projects {
                     pinned => Some(pinned?),
                 };
             let newest =
-                Requirement::default().best(usable(&versions), locked.tag.as_ref()).cloned();
-            let yanked = locked.tag.as_ref().and_then(|tag| versions.get(tag).cloned()).flatten();
+                Requirement::default().best(versions.usable(), locked.tag.as_ref()).cloned();
+            let yanked =
+                locked.tag.as_ref().and_then(|tag| versions.yank_reason(tag)).map(str::to_owned);
             let is_behind = newest
                 .as_ref()
                 .zip(locked.tag.as_ref())

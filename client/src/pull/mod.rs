@@ -18,6 +18,7 @@ use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::graph::Copied;
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::Claim;
+use mcpdepot_manifests::version::Versions;
 use mcpdepot_manifests::{Access, Digest, Namespace, Reference, Registry, Selector, Tag, artifact};
 
 pub(crate) use self::assemble::{Assembled, Assembler};
@@ -76,20 +77,6 @@ pub(crate) struct ConnectorInfo {
     pub connector: Connector,
     /// The machines that there are variants for; none if one variant serves all.
     pub platforms: Vec<Platform>,
-}
-
-/// Each version of a repository, with the reason if it is yanked.
-pub(crate) type Versions = BTreeMap<Tag, Option<String>>;
-
-/// Each version as it is shown to the user, such as `1.2.0 (yanked)`.
-pub(crate) fn newest_first(versions: &Versions) -> Vec<String> {
-    let mut all: Vec<_> = versions
-        .iter()
-        .filter_map(|(tag, yanked)| Some((tag.version()?, yanked.is_some())))
-        .collect();
-    all.sort();
-    let shown = |(version, yanked)| format!("{version}{}", if yanked { " (yanked)" } else { "" });
-    all.into_iter().rev().map(shown).collect()
 }
 
 /// A good signature.
@@ -231,8 +218,8 @@ impl Puller {
     pub(crate) async fn latest_version(&self, pulled: &Pulled) -> Result<Option<Tag>> {
         let (versions, mut reference) =
             (self.versions(&pulled.reference).await?, pulled.reference.clone());
-        let usable = versions.iter().filter(|(_, yanked)| yanked.is_none()).map(|(tag, _)| tag);
-        reference.tag = Tag::highest_stable(usable).cloned();
+
+        reference.tag = Tag::highest_stable(versions.usable()).cloned();
         let is_it = self.digest_of(&reference).await? == pulled.digest;
         Ok(reference.tag.filter(|_| is_it))
     }

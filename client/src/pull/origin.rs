@@ -8,12 +8,13 @@ use mcpdepot_manifests::graph::{self, Chunks, Source, TooLarge};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::signature::{Claim, Signatures};
 use mcpdepot_manifests::verify::Verifier;
+use mcpdepot_manifests::version::Versions;
 use mcpdepot_manifests::{Digest, Reference, Registry, Selector, artifact};
 use tokio::sync::OnceCell;
 
 use super::error::{PullError, Result};
 use super::variant::Choice;
-use super::{Assembled, Assembler, PullOptions, Puller, VerifiedSignature, Versions};
+use super::{Assembled, Assembler, PullOptions, Puller, VerifiedSignature};
 use crate::cache::{Cache, NameRecord};
 use crate::config::{Explain, Identity};
 use crate::oci::{FromRegistry, RemoteRepository, RepositoryAccess};
@@ -126,12 +127,7 @@ impl PullSource<'_> {
     /// Each version, with the reason if it is yanked.
     pub(super) async fn versions(&self) -> Result<Versions> {
         let remote = self.remote().await?;
-        let (tags, mut yanked) = (remote.tags().await?, remote.known_contents().await?.yanked);
-        Ok(tags
-            .into_iter()
-            .filter(|tag| tag.version().is_some())
-            .map(|tag| (tag.clone(), yanked.remove(&tag)))
-            .collect())
+        Ok(Versions::new(remote.tags().await?, remote.known_contents().await?.yanked))
     }
 
     /// Refuses a digest that the user's trust rule does not allow. The signatures are kept even

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use mcpdepot_manifests::api::Release;
 use mcpdepot_manifests::signature::Signatures;
+use mcpdepot_manifests::version::Versions;
 use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
+use super::Puller;
 use super::error::Result;
 use super::origin::PullSource;
-use super::{Puller, Versions};
 use crate::cache::Cache;
 use crate::oci::unless_absent;
 use crate::trust::{TrustStore, claim_of, fetch_signatures, find_valid_signature};
