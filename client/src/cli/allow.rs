@@ -1,8 +1,7 @@
 //! The flags that grant something to a confined connector.
 
-use mcpdepot_manifests::connector::{Permissions, Template};
+use mcpdepot_manifests::connector::{Permissions, Template, WrittenPermissions};
 
-use crate::project::Grants;
 use crate::sys::tree;
 
 #[derive(clap::Args, Clone)]
@@ -28,15 +27,15 @@ pub(super) fn template(text: &str) -> Result<Template, String> {
 
 impl Allow {
     /// For `mcpdepot.toml`, whose placeholders are not those of a connector.
-    pub(super) fn as_typed(&self, confined: bool) -> Option<Grants> {
+    pub(super) fn as_typed(&self, confined: bool) -> Option<WrittenPermissions> {
         let Self {
             allow_read: read,
             allow_write: write,
             allow_socket: sockets,
             allow_network: network,
         } = self.clone();
-        Some(Grants { network, read, write, sockets })
-            .filter(|grants| confined || *grants != Grants::default())
+        Some(WrittenPermissions { network, read, write, sockets })
+            .filter(|grants| confined || *grants != WrittenPermissions::default())
     }
 
     /// `None` if nothing is granted, unless it is to be `confined` even so. `relative` gives the
@@ -46,16 +45,11 @@ impl Allow {
         confined: bool,
         relative: impl Fn(&str) -> anyhow::Result<Template>,
     ) -> anyhow::Result<Option<Permissions>> {
-        let absolute = |path: String| {
-            let parsed = template(&path).map_err(anyhow::Error::msg)?;
-            parsed.into_absolute().map_or_else(|| relative(&path), Ok)
+        let absolute = |path: &String| {
+            let parsed = template(path).map_err(anyhow::Error::msg)?;
+            parsed.into_absolute().map_or_else(|| relative(path), Ok)
         };
-        let paths =
-            |typed: Vec<String>| typed.into_iter().map(absolute).collect::<anyhow::Result<_>>();
-        let mut granted = Permissions::default();
-        (granted.read, granted.write) = (paths(self.allow_read)?, paths(self.allow_write)?);
-        (granted.sockets, granted.network) = (paths(self.allow_socket)?, self.allow_network);
-        Ok((confined || granted != Permissions::default()).then_some(granted))
+        self.as_typed(confined).map(|typed| typed.parse(absolute)).transpose()
     }
 }
 

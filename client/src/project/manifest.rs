@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use mcpdepot_manifests::connector::WrittenPermissions;
 use mcpdepot_manifests::signature::PublicKey;
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use mcpdepot_manifests::version::Requirement;
@@ -11,7 +12,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::error::{ProjectError, Result};
-use super::{Grants, MANIFEST, Setup};
+use super::{MANIFEST, Setup};
 use crate::config::ConfigFileError;
 use crate::trust::{TrustedKey, read_public_key};
 
@@ -59,7 +60,7 @@ struct WrittenConnector {
     args: Vec<String>,
     #[serde(default)]
     env: BTreeMap<String, String>,
-    permissions: Option<Grants>,
+    permissions: Option<WrittenPermissions>,
 }
 
 /// Reads one of our TOML files, unless it is absent or of a newer format.

@@ -26,7 +26,7 @@ use self::error::Result;
 pub(crate) use self::lock::Lock;
 use self::manifest::Manifest;
 pub(crate) use self::resolve::{LockChange, Outdated};
-pub(crate) use self::setup::{Grants, Placeholders, Setup, unescape};
+pub(crate) use self::setup::{Placeholders, Setup, unescape};
 use crate::config::Config;
 use crate::pull::Puller;
 use crate::run::Launcher;

@@ -1,40 +1,25 @@
 //! A connector's arguments, variables and grants, in a form that means the same on every machine.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use mcpdepot_manifests::Access;
-use mcpdepot_manifests::connector::{Permissions, Template, Variable};
-use regex::{Captures, Regex};
-use serde::{Deserialize, Serialize};
+use mcpdepot_manifests::connector::{
+    Permissions, Template, Token, Variable, WrittenPermissions, tokens,
+};
+use serde::Serialize;
 
 use super::ProjectError;
 use crate::run::LaunchOptions;
 use crate::sys::tree;
-
-static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\$\{|\$\{([^}]*)\}?").expect("the pattern is a constant"));
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct Setup {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// If present, it runs confined.
-    pub permissions: Option<Grants>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a table with `network`, `read`, `write` and `sockets`"
-)]
-pub(crate) struct Grants {
-    pub network: bool,
-    pub read: Vec<String>,
-    pub write: Vec<String>,
-    pub sockets: Vec<String>,
+    pub permissions: Option<WrittenPermissions>,
 }
 
 /// What the placeholders stand for.
@@ -44,29 +29,42 @@ pub(crate) struct Placeholders {
     pub project: Option<PathBuf>,
 }
 
-impl Grants {
-    /// Each list, with its key and its flag.
-    pub(super) fn lists(&self) -> [(&'static str, &'static str, &Vec<String>); 3] {
-        [
-            ("read", "--allow-read", &self.read),
-            ("write", "--allow-write", &self.write),
-            ("sockets", "--allow-socket", &self.sockets),
-        ]
+impl Placeholders {
+    const NAMES: [&str; 3] = ["project", "home", "data"];
+
+    /// Replaces the placeholders in `text`. Anything that is not one of them stays as it is.
+    fn expand(&self, text: &str) -> Result<String, ProjectError> {
+        let expand = |token| {
+            let folder = match token {
+                Token::Text(text) | Token::Unclosed(text) => return Ok(text.to_owned()),
+                Token::Placeholder("project") => {
+                    self.project.as_ref().ok_or(ProjectError::NoProject)?
+                }
+                Token::Placeholder("home") => &self.home,
+                Token::Placeholder("data") => &self.data,
+                Token::Placeholder(other) => return Ok(format!("${{{other}}}")),
+            };
+            Ok(folder.display().to_string())
+        };
+        tokens(text).into_iter().map(expand).collect()
     }
 
-    /// The same grants, with each path taken as it is written.
-    fn literal(&self) -> Permissions {
-        let mut permissions = Permissions::default();
-        [permissions.read, permissions.write, permissions.sockets] = self
-            .lists()
-            .map(|(.., paths)| paths.iter().map(|path| Template::literal(path)).collect());
-        permissions.network = self.network;
-        permissions
+    /// The first thing in `text` that looks like a placeholder but is not one of these.
+    fn unknown_in(text: &str) -> Option<String> {
+        tokens(text).into_iter().find_map(|token| match token {
+            Token::Placeholder(name) if !Self::NAMES.contains(&name) => {
+                Some(format!("${{{name}}}"))
+            }
+            Token::Unclosed(rest) => Some(rest.to_owned()),
+            _ => None,
+        })
     }
+}
 
-    fn paths(&mut self) -> impl Iterator<Item = &mut String> {
-        self.read.iter_mut().chain(&mut self.write).chain(&mut self.sockets)
-    }
+/// The same permissions, with each path taken literally.
+fn literal(written: &WrittenPermissions) -> Permissions {
+    let Ok(permissions) = written.parse(|path| Ok::<_, Infallible>(Template::literal(path)));
+    permissions
 }
 
 impl Setup {
@@ -74,7 +72,7 @@ impl Setup {
         self.args
             .iter_mut()
             .chain(self.env.values_mut())
-            .chain(self.permissions.iter_mut().flat_map(Grants::paths))
+            .chain(self.permissions.iter_mut().flat_map(WrittenPermissions::paths_mut))
     }
 
     /// The same with `~` and relative grants spelled out, or what is wrong with it.
@@ -86,20 +84,16 @@ impl Setup {
             if text == "~" || text.starts_with("~/") {
                 text.replace_range(..1, "${home}");
             }
-            let known = ["$${", "${home}", "${data}", "${project}"];
-            if let Some(unknown) =
-                PLACEHOLDER.find_iter(text).find(|found| !known.contains(&found.as_str()))
-            {
+            if let Some(unknown) = Placeholders::unknown_in(text) {
                 return Err(format!(
-                    "`{}` is none of `${{project}}`, `${{home}}` and `${{data}}`; `$${{` is a plain `${{`",
-                    unknown.as_str()
+                    "`{unknown}` is none of `${{project}}`, `${{home}}` and `${{data}}`; `$${{` is a plain `${{`"
                 ));
             }
         }
         for path in self
             .permissions
             .iter_mut()
-            .flat_map(Grants::paths)
+            .flat_map(WrittenPermissions::paths_mut)
             .filter(|path| !path.starts_with(['/', '$']))
         {
             *path =
@@ -129,7 +123,7 @@ impl Setup {
         let granted = self
             .permissions
             .iter_mut()
-            .flat_map(Grants::paths)
+            .flat_map(WrittenPermissions::paths_mut)
             .filter(|path| !path.starts_with(['$', '~']));
         let is_path = |text: &&mut String| {
             let (_, path) = after_flag(text);
@@ -166,7 +160,7 @@ impl Setup {
 
     /// The access of a connector that is started with this setup.
     pub(super) fn applied_to(&self, mut access: Access) -> Access {
-        self.permissions.iter().for_each(|grants| access.grant(&grants.literal()));
+        self.permissions.iter().for_each(|grants| access.grant(&literal(grants)));
         self.env.iter().for_each(|(name, value)| access.set(name, value));
         access
     }
@@ -174,26 +168,12 @@ impl Setup {
     /// What a start gets from it.
     pub(crate) fn given(mut self, folders: &Placeholders) -> Result<LaunchOptions, ProjectError> {
         for text in self.texts() {
-            let mut is_lost = false;
-            let value = |found: &Captures<'_>| match found.get(1).map(|name| name.as_str()) {
-                Some("home") => folders.home.display().to_string(),
-                Some("data") => folders.data.display().to_string(),
-                Some("project") => {
-                    is_lost = folders.project.is_none();
-                    folders.project.clone().unwrap_or_default().display().to_string()
-                }
-                Some(_) => found[0].to_owned(),
-                None => "${".to_owned(),
-            };
-            *text = PLACEHOLDER.replace_all(text, value).into_owned();
-            if is_lost {
-                return Err(ProjectError::NoProject);
-            }
+            *text = folders.expand(text)?;
         }
         Ok(LaunchOptions {
             args: self.args.into_iter().map(Into::into).collect(),
             variables: self.env.into_iter().map(|(name, value)| (name, value.into())).collect(),
-            grants: self.permissions.as_ref().map(Grants::literal),
+            grants: self.permissions.as_ref().map(literal),
             ..LaunchOptions::default()
         })
     }

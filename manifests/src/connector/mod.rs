@@ -16,9 +16,9 @@ use std::ffi::{OsStr, OsString};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-pub use self::permissions::Permissions;
+pub use self::permissions::{Permissions, WrittenPermissions};
 pub use self::platform::{Platform, PlatformError};
-pub use self::template::{Folder, Part, Template, TemplateError};
+pub use self::template::{Folder, Part, Template, TemplateError, Token, tokens};
 
 /// The feature that [`Connector::needs`] lists when [`Connector::permissions`] is set.
 pub const NEEDS_PERMISSIONS: &str = "permissions";

@@ -55,3 +55,52 @@ impl Permissions {
         }
     }
 }
+
+/// Permissions as a person writes them: in `connector.toml`, in `mcpdepot.toml`, or as flags. `P`
+/// is the text of a path. Unlike in a published config, an unknown key is an error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table with `network`, `read`, `write` and `sockets`"
+)]
+#[allow(missing_docs, reason = "the fields are those of `Permissions`")]
+pub struct WrittenPermissions<P = String> {
+    pub network: bool,
+    pub read: Vec<P>,
+    pub write: Vec<P>,
+    pub sockets: Vec<P>,
+}
+
+impl<P> Default for WrittenPermissions<P> {
+    fn default() -> Self {
+        Self { network: false, read: Vec::new(), write: Vec::new(), sockets: Vec::new() }
+    }
+}
+
+impl<P> WrittenPermissions<P> {
+    /// Converts each path with `parse`, and stops at the first error.
+    pub fn parse<E>(&self, parse: impl Fn(&P) -> Result<Template, E>) -> Result<Permissions, E> {
+        let all = |paths: &[P]| paths.iter().map(&parse).collect::<Result<_, E>>();
+        Ok(Permissions {
+            network: self.network,
+            read: all(&self.read)?,
+            write: all(&self.write)?,
+            sockets: all(&self.sockets)?,
+        })
+    }
+
+    /// Each list of paths, after its TOML key and its command-line flag.
+    pub fn lists(&self) -> [(&'static str, &'static str, &[P]); 3] {
+        [
+            ("read", "--allow-read", &self.read),
+            ("write", "--allow-write", &self.write),
+            ("sockets", "--allow-socket", &self.sockets),
+        ]
+    }
+
+    /// Every path, for changing it.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut P> {
+        self.read.iter_mut().chain(&mut self.write).chain(&mut self.sockets)
+    }
+}

@@ -158,29 +158,55 @@ impl FromIterator<Part> for Template {
     }
 }
 
+/// A piece of text that may have placeholders, before their names are looked up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Token<'a> {
+    /// Literal text. The escape `$${` has been turned into `${`.
+    Text(&'a str),
+    /// The name between `${` and `}`.
+    Placeholder(&'a str),
+    /// A `${` that is never closed, and all that follows it.
+    Unclosed(&'a str),
+}
+
+/// Splits `text` at its placeholders. `connector.toml` and `mcpdepot.toml` share this syntax, but
+/// each has its own placeholder names.
+pub fn tokens(mut text: &str) -> Vec<Token<'_>> {
+    let mut tokens = Vec::new();
+    while let Some((before, after)) = text.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            tokens.extend([Token::Text(before), Token::Text("${")]);
+            text = after;
+        } else if let Some((name, rest)) = after.split_once('}') {
+            tokens.extend([Token::Text(before), Token::Placeholder(name)]);
+            text = rest;
+        } else {
+            tokens.extend([Token::Text(before), Token::Unclosed(&text[before.len()..])]);
+            return tokens;
+        }
+    }
+    tokens.push(Token::Text(text));
+    tokens
+}
+
 impl FromStr for Template {
     type Err = TemplateError;
 
-    fn from_str(mut text: &str) -> Result<Self, TemplateError> {
-        let mut template = Self::default();
-        while let Some((before, after)) = text.split_once("${") {
-            template.push_text(before);
-            if before.ends_with('$') {
-                template.push_text("{");
-                text = after;
-                continue;
-            }
-            let (name, rest) = after.split_once('}').ok_or(TemplateError::Unclosed)?;
+    fn from_str(text: &str) -> Result<Self, TemplateError> {
+        let placeholder = |name: &str| {
             let folder = Folder::ALL.into_iter().find(|folder| folder.name() == name);
-            template.0.push(match (folder, name.strip_prefix("env.")) {
-                (Some(folder), _) => Part::Folder { folder },
-                (_, Some(variable)) => Part::Variable { env: variable.to_owned() },
-                _ => return Err(TemplateError::Unknown(name.to_owned())),
-            });
-            text = rest;
-        }
-        template.push_text(text);
-        Ok(template)
+            match (folder, name.strip_prefix("env.")) {
+                (Some(folder), _) => Ok(Part::Folder { folder }),
+                (_, Some(variable)) => Ok(Part::Variable { env: variable.to_owned() }),
+                _ => Err(TemplateError::Unknown(name.to_owned())),
+            }
+        };
+        let part = |token| match token {
+            Token::Text(text) => Ok(Part::Text(text.to_owned())),
+            Token::Placeholder(name) => placeholder(name),
+            Token::Unclosed(_) => Err(TemplateError::Unclosed),
+        };
+        tokens(text).into_iter().map(part).collect()
     }
 }
 

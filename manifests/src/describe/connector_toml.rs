@@ -11,7 +11,7 @@ use super::{
     CONNECTOR_TOML, Description, Folder, VERSION_SUGGESTION, fill, normalize_path, parse_version,
     stays_inside,
 };
-use crate::connector::{Argument, Command, Permissions, Remote, Template, Variable};
+use crate::connector::{Argument, Command, Remote, Template, Variable, WrittenPermissions};
 use crate::text::{Diagnostic, TextFile, closest};
 
 type Text = Spanned<String>;
@@ -31,7 +31,7 @@ struct RawConnector {
     remote: Option<RawRemote>,
     env: BTreeMap<Text, RawVariable>,
     verify: Option<RawCommand>,
-    permissions: Option<RawPermissions>,
+    permissions: Option<WrittenPermissions<Text>>,
 }
 
 #[derive(Deserialize)]
@@ -62,19 +62,6 @@ struct RawVariable {
     default: Option<Text>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a table with `network`, `read`, `write` and `sockets`"
-)]
-struct RawPermissions {
-    network: bool,
-    read: Vec<Text>,
-    write: Vec<Text>,
-    sockets: Vec<Text>,
-}
-
 pub(super) fn read(
     folder: &Folder<'_>,
     file: &TextFile,
@@ -97,10 +84,8 @@ pub(super) fn read(
     for (name, variable) in &raw.env {
         connector.env.insert(name.get_ref().clone(), check.variable(name, variable)?);
     }
-    if let Some(RawPermissions { network, read, write, sockets }) = &raw.permissions {
-        let (read, write, sockets) =
-            (check.paths(read)?, check.paths(write)?, check.paths(sockets)?);
-        connector.permit(&Permissions { network: *network, read, write, sockets });
+    if let Some(written) = &raw.permissions {
+        connector.permit(&written.parse(|path| check.granted_path(path))?);
     }
     fill(&mut connector.name, raw.name);
     fill(&mut connector.description, raw.description);
@@ -157,14 +142,11 @@ impl Checker<'_> {
         Ok(template)
     }
 
-    fn paths(&self, texts: &[Text]) -> Result<Vec<Template>, Diagnostic> {
+    fn granted_path(&self, text: &Text) -> Result<Template, Diagnostic> {
         let suggestion = "start the path with `${home}/` or `/`; \
                           the connector's own files and `${data}` need no permission";
-        let path = |text| {
-            let path = self.template(text)?.into_absolute();
-            path.ok_or_else(|| self.diagnostic(text, "this path is relative", suggestion))
-        };
-        texts.iter().map(path).collect()
+        let path = self.template(text)?.into_absolute();
+        path.ok_or_else(|| self.diagnostic(text, "this path is relative", suggestion))
     }
 
     /// Parses a program or an argument. If it refers to a path under `${root}`, that path must
