@@ -4,8 +4,9 @@ use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use super::Context;
-use super::terminal::{or_blank, short, table};
+use super::terminal::{or_blank, table};
 use crate::cache::{Cache, NameRecord};
+use crate::config::short;
 
 /// List the connectors in the cache
 #[derive(clap::Args)]

@@ -9,8 +9,9 @@ use mcpdepot_manifests::describe::ReadOptions;
 use mcpdepot_manifests::{Access, Reference, ReferenceError};
 use serde_json::{Value, json};
 
-use super::terminal::{labelled, or_blank, short};
+use super::terminal::{labelled, or_blank};
 use super::{Context, wrong_usage};
+use crate::config::short;
 use crate::publish::describe_path;
 use crate::pull::{ConnectorInfo, Provenance, PullOptions, Signer};
 

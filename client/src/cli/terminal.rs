@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use crate::Event;
 use crate::config::Explanation;
+use crate::config::short;
 
 #[derive(Clone)]
 pub(super) struct Terminal {
@@ -150,11 +151,6 @@ pub(super) fn quoted(output: &str) -> Vec<String> {
     let output = IN_CACHE.replace_all(output, NoExpand("${root}"));
     let lines: Vec<&str> = output.lines().collect();
     lines[lines.len().saturating_sub(MAX_LINES)..].iter().map(|line| format!("| {line}")).collect()
-}
-
-/// Enough of a digest to recognize it by.
-pub(super) fn short(digest: &Digest) -> &str {
-    &digest.hex()[..12]
 }
 
 /// "1 file", "2 files".

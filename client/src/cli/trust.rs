@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use mcpdepot_manifests::{Namespace, diff};
 use serde_json::{Value, json};
 
+use super::Context;
 use super::prompt::confirm;
 use super::start::{Subject, Variables};
-use super::terminal::{count, short, table};
-use super::{Context, hinted};
-use crate::run::RunError;
+use super::terminal::{count, table};
+use crate::config::short;
 use crate::trust::{TrustStore, TrustedKey, read_public_key};
 
 /// Say whose signatures a namespace's connectors must have, or accept a remote one's new tools
@@ -65,10 +65,8 @@ impl Trust {
             Self::Add { namespace, key, allow_unnamed } => {
                 let key = read_public_key(&key)?;
                 let fingerprint = key.fingerprint();
-                TrustStore(&client.config.home).change(&namespace, |keys| {
-                    keys.retain(|trusted| trusted.key != key);
-                    keys.push(TrustedKey { key, allow_unnamed });
-                })?;
+                TrustStore(&client.config.home)
+                    .add(&namespace, TrustedKey::new(key, allow_unnamed))?;
                 let said = format!(
                     "Connectors in {namespace} must now be signed; {} is trusted",
                     short(&fingerprint)
@@ -82,14 +80,14 @@ impl Trust {
                         .iter()
                         .flat_map(|(namespace, keys)| keys.iter().map(move |key| (namespace, key)))
                 };
-                let rows = all().map(|(namespace, TrustedKey { key, allow_unnamed })| {
+                let rows = all().map(|(namespace, TrustedKey { key, allow_unnamed, .. })| {
                     [
                         namespace.to_string(),
                         short(&key.fingerprint()).into(),
                         if *allow_unnamed { "allowed" } else { "" }.into(),
                     ]
                 });
-                let result = all().map(|(namespace, TrustedKey { key, allow_unnamed })| {
+                let result = all().map(|(namespace, TrustedKey { key, allow_unnamed, .. })| {
                     json!({ "namespace": namespace, "key": key.fingerprint(), "allow_unnamed": allow_unnamed })
                 });
                 terminal.result(
@@ -98,27 +96,8 @@ impl Trust {
                 )
             }
             Self::Remove { namespace, key } => {
-                let named = match key {
-                    Some(file) if file.exists() => {
-                        Some(short(&read_public_key(&file)?.fingerprint()).to_owned())
-                    }
-                    typed => typed.map(|typed| typed.display().to_string()),
-                };
                 let (removed, left) =
-                    TrustStore(&client.config.home).change(&namespace, |keys| {
-                        let is_it = |trusted: &mut TrustedKey| {
-                            named
-                                .as_ref()
-                                .is_none_or(|named| short(&trusted.key.fingerprint()) == named)
-                        };
-                        (keys.extract_if(.., is_it).count(), keys.len())
-                    })?;
-                if removed == 0 {
-                    return Err(hinted(
-                        format!("you trust no such key for {namespace}"),
-                        "`mcpdepot trust list` shows the rules",
-                    ));
-                }
+                    TrustStore(&client.config.home).remove(&namespace, key.as_deref())?;
                 let now = if left == 0 {
                     "which now needs no signature".to_owned()
                 } else {
@@ -137,25 +116,19 @@ async fn accept_tools(
     variables: Variables,
 ) -> anyhow::Result<()> {
     let (pulled, given) = subject.to_configure(client, variables.into()).await?;
-    let (identity, connector) = (&pulled.identity, &pulled.connector);
-    connector.remote.as_ref().ok_or(RunError::NotRemote)?;
-    let launch_context = client.launcher.launch_context(&pulled, given).await?;
-    let launch = client.launcher.plan(connector, &pulled.path, &launch_context).await?.unfiltered();
-    let (record, live) = (
-        client.launcher.record_of(identity, connector),
-        client.launcher.live_tools(&launch).await?,
-    );
-    let changes = diff::live_tools(&record.tools()?.unwrap_or_default(), &live);
-
-    diff::lines(&changes).iter().for_each(|line| terminal.say(line));
+    let (identity, review) =
+        (&pulled.identity, client.launcher.review_tools(&pulled, given).await?);
+    let changes = &review.changes;
+    diff::lines(changes).iter().for_each(|line| terminal.say(line));
     anyhow::ensure!(
         changes.is_empty() || confirm("Accept these?")? != Some(false),
         "nothing was accepted"
     );
     let said = match changes.is_empty() {
         true => format!("The tools of {identity} are as they were recorded"),
-        false => format!("Accepted the {} of {identity}", count(live.len(), "tool")),
+        false => format!("Accepted the {} of {identity}", count(review.tools.len(), "tool")),
     };
-    record.accept(live)?;
-    terminal.result(&json!({ "connector": identity.to_string(), "changes": changes }), [said])
+    let result = json!({ "connector": identity.to_string(), "changes": changes });
+    review.accept()?;
+    terminal.result(&result, [said])
 }

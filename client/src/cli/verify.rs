@@ -6,8 +6,8 @@ use anyhow::Context as _;
 use mcpdepot_manifests::Reference;
 use serde_json::json;
 
-use super::terminal::short;
 use super::{Context, hinted};
+use crate::config::short;
 use crate::pull::VerifiedSignature;
 use crate::trust::{TrustStore, TrustedKey, describe_claim, read_public_key};
 
@@ -29,7 +29,7 @@ impl Verify {
         let reference = client.config.qualify(&reference);
         let namespace = reference.repository.namespace();
         let keys = match &self.key {
-            Some(file) => vec![TrustedKey { key: read_public_key(file)?, allow_unnamed: true }],
+            Some(file) => vec![TrustedKey::new(read_public_key(file)?, true)],
             None => TrustStore(&client.config.home).keys(&namespace)?,
         };
         if keys.is_empty() {

@@ -23,7 +23,7 @@ pub(crate) use self::explain::{Explain, Explanation, explain_packing, explain_un
 pub(crate) use self::home::{Home, user_home};
 pub(crate) use self::identity::Identity;
 pub use self::reporter::Event;
-pub(crate) use self::reporter::Reporter;
+pub(crate) use self::reporter::{Reporter, short};
 pub(crate) use self::secret::Secret;
 pub(crate) use self::settings::Settings;
 use crate::sys::variable;

@@ -47,3 +47,8 @@ impl Reporter {
         }
     }
 }
+
+/// The start of a digest, which is enough for a person to recognize it.
+pub(crate) fn short(digest: &Digest) -> &str {
+    &digest.hex()[..12]
+}

@@ -14,7 +14,7 @@ use toml::Spanned;
 use super::error::{ProjectError, Result};
 use super::{MANIFEST, Setup};
 use crate::config::ConfigFileError;
-use crate::trust::{TrustedKey, read_public_key};
+use crate::trust::{TrustRule, TrustedKey, read_public_key};
 
 pub(super) const FORMAT: u32 = 1;
 
@@ -22,7 +22,7 @@ pub(super) const FORMAT: u32 = 1;
 pub(super) struct Manifest {
     pub registry: Option<Registry>,
     pub mirrors: BTreeMap<Registry, Vec<Registry>>,
-    pub trust: BTreeMap<Namespace, Vec<TrustedKey>>,
+    pub trust: BTreeMap<Namespace, TrustRule>,
     pub connectors: BTreeMap<String, ConnectorSpec>,
 }
 
@@ -99,17 +99,19 @@ impl Manifest {
         let Some(file) = read_marked(&folder.join(MANIFEST))? else { return Ok(Self::default()) };
         let WrittenManifest { registry, mirrors, trust, connectors, .. } = file.toml()?;
         let key = |written: &Spanned<String>| {
-            let key = match written.get_ref() {
-                pem if pem.contains("-----") => {
-                    PublicKey::from_pem(pem).map_err(|why| file.diagnostic(written.span(), why))?
-                }
-                path => read_public_key(&folder.join(path))?,
+            let (key, path) = match written.get_ref() {
+                pem if pem.contains("-----") => (
+                    PublicKey::from_pem(pem).map_err(|why| file.diagnostic(written.span(), why))?,
+                    None,
+                ),
+                path => (read_public_key(&folder.join(path))?, Some(path.clone())),
             };
-            Ok::<_, ProjectError>(TrustedKey { key, allow_unnamed: false })
+            Ok::<_, ProjectError>(TrustedKey { key, allow_unnamed: false, path })
         };
         let mut manifest = Self { registry, mirrors, ..Self::default() };
         for (namespace, keys) in trust {
-            manifest.trust.insert(namespace, keys.iter().map(key).collect::<Result<_>>()?);
+            let keys = keys.iter().map(key).collect::<Result<_>>()?;
+            manifest.trust.insert(namespace, TrustRule { keys, file: file.path.clone() });
         }
         for (name, written) in connectors {
             let mut wanted = written.check(&name, &file)?;

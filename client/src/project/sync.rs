@@ -134,8 +134,7 @@ impl Projects {
                 bare: true,
                 ..setup.clone().given(&self.folders(&pulled, project)?)?
             };
-            let context = self.launcher.launch_context(&pulled, given).await?;
-            match self.launcher.plan(&pulled.connector, &pulled.path, &context).await {
+            match self.launcher.plan_for(&pulled, given).await {
                 Err(RunError::Needs(needs)) => Ok(needs),
                 launch => Result::<_>::Ok(launch.map(|_| Vec::new())?),
             }

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use mcpdepot_manifests::connector::ConfigError;
 use mcpdepot_manifests::graph::TooLarge;
 use mcpdepot_manifests::verify::VerifyError;
-use mcpdepot_manifests::{Digest, Namespace, Reference};
+use mcpdepot_manifests::{Digest, Reference};
 
 use crate::cache::CacheError;
 use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
 use crate::install::InstallError;
 use crate::oci::{FromRegistry, OciError, RegistryError};
-use crate::trust::{TrustError, Unsigned};
+use crate::trust::{RuleViolation, TrustError, Unsigned};
 
 pub(crate) type Result<T, E = PullError> = std::result::Result<T, E>;
 
@@ -26,12 +26,8 @@ pub(crate) enum PullError {
     NoVariant { wanted: String, offered: String },
     #[error("{} is in the way, and mcpdepot did not put it there", .0.display())]
     InTheWay(PathBuf),
-    #[error("you trust only signed connectors in the namespace {namespace}, or this project does")]
-    Untrusted {
-        namespace: Namespace,
-        #[source]
-        why: Unsigned,
-    },
+    #[error(transparent)]
+    Untrusted(#[from] Box<RuleViolation>),
     #[error(transparent)]
     Unsigned(#[from] Unsigned),
     #[error(transparent)]
@@ -62,7 +58,7 @@ impl Explain for PullError {
             Self::NoVariant { .. } => ErrorKind::NotFound.no_hint(),
             Self::InTheWay(_) => ErrorKind::Conflict
                 .hint("move it away, or choose another folder; nothing was changed"),
-            Self::Untrusted { why, .. } => why.explain(),
+            Self::Untrusted(violation) => violation.cause.explain(),
             Self::Unsigned(error) => error.explain(),
             Self::Oci(error) => error.explain(),
             Self::Cache(error) => error.explain(),

@@ -32,7 +32,7 @@ use self::variant::Choice;
 use crate::cache::{IntegrityCheck, NameRecord};
 use crate::config::{Config, Identity};
 use crate::oci::Registries;
-use crate::trust::TrustedKey;
+use crate::trust::{TrustRule, TrustedKey};
 
 /// A connector in the cache. Its files are not pruned for as long as this is kept.
 #[derive(Debug)]
@@ -95,7 +95,7 @@ pub(crate) struct Puller {
     /// For each registry, the mirrors to try before it: the user's, and then a project's.
     mirrors: BTreeMap<Registry, Vec<Registry>>,
     /// A project's trust rules, which have to be met as well as the user's.
-    project_keys: BTreeMap<Namespace, Vec<TrustedKey>>,
+    project_rules: BTreeMap<Namespace, TrustRule>,
 }
 
 impl Puller {
@@ -105,17 +105,17 @@ impl Puller {
             config: Arc::clone(config),
             registries: registries.clone(),
             mirrors,
-            project_keys: BTreeMap::new(),
+            project_rules: BTreeMap::new(),
         }
     }
 
     /// A puller that also requires a project's keys, and also tries its mirrors.
     pub(crate) fn with_project(
         &self,
-        keys: &BTreeMap<Namespace, Vec<TrustedKey>>,
+        rules: &BTreeMap<Namespace, TrustRule>,
         mirrors: &BTreeMap<Registry, Vec<Registry>>,
     ) -> Self {
-        let mut puller = Self { project_keys: keys.clone(), ..self.clone() };
+        let mut puller = Self { project_rules: rules.clone(), ..self.clone() };
         for (registry, more) in mirrors {
             puller.mirrors.entry(registry.clone()).or_default().extend(more.clone());
         }

@@ -134,15 +134,11 @@ impl PullSource<'_> {
     /// with no rule, so that one which is added later works offline.
     pub(super) async fn check_trust(&self, digest: &Digest) -> Result<()> {
         let namespace = self.reference.repository.namespace();
-        let (keys, mut known) =
-            (TrustStore(&self.puller.config.home).keys(&namespace)?, self.cache.signatures(digest));
-        let rules = [&keys].into_iter().chain(self.puller.project_keys.get(&namespace));
-        let allowed = |known: &_| {
-            let mut rules = rules.clone().filter(|keys| !keys.is_empty());
-            rules.try_for_each(|keys| {
-                find_valid_signature(keys, known, digest, &self.claim).map(drop)
-            })
-        };
+        let users = TrustStore(&self.puller.config.home).rule(&namespace)?;
+        let rules = [&users].into_iter().chain(self.puller.project_rules.get(&namespace));
+        let allowed =
+            |known: &_| rules.clone().try_for_each(|rule| rule.check(known, digest, &self.claim));
+        let mut known = self.cache.signatures(digest);
         let needed = allowed(&known).is_err() && !self.puller.config.offline;
         if needed || self.remote.initialized() {
             let fetched = async {
@@ -153,8 +149,7 @@ impl PullSource<'_> {
                 self.puller.config.reporter.warn(&format!("cannot fetch its signatures: {error}"));
             }
         }
-        allowed(&known)
-            .map_err(|why| PullError::Untrusted { namespace: namespace.clone(), why })?;
+        allowed(&known)?;
         Ok(self.cache.save_signatures(digest, known)?)
     }
 

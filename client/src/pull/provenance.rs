@@ -54,7 +54,9 @@ impl Puller {
 
         let namespace = reference.repository.namespace();
         let mut keys = TrustStore(&self.config.home).keys(&namespace)?;
-        keys.extend(self.project_keys.get(&namespace).cloned().unwrap_or_default());
+        keys.extend(
+            self.project_rules.get(&namespace).into_iter().flat_map(|rule| rule.keys.clone()),
+        );
         let claim = claim_of(&reference.repository, reference.tag.as_ref());
         let claimed = signatures.values().filter_map(|bundle| Some((bundle.claimed_key()?, false)));
         let verified = keys.chunks(1).filter_map(|key| {

@@ -41,8 +41,7 @@ impl Launcher {
         (tool, arguments): (&str, &Map<String, Value>),
         limit: Duration,
     ) -> Result<CallResult> {
-        let context = self.launch_context(pulled, given).await?;
-        let launch = self.plan(&pulled.connector, &pulled.path, &context).await?;
+        let launch = self.plan_for(pulled, given).await?;
         let [most, stderr_size] =
             [self.config.settings.call_result_size, self.config.settings.call_stderr_size]
                 .map(|size| usize::try_from(size.0).unwrap_or(usize::MAX));

@@ -7,6 +7,7 @@ mod error;
 mod mcp;
 mod oauth;
 mod plan;
+mod tool_review;
 
 use std::sync::Arc;
 

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use mcpdepot_manifests::Namespace;
 use mcpdepot_manifests::text::Diagnostic;
 
 use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
@@ -13,6 +14,8 @@ pub(crate) type Result<T, E = TrustError> = std::result::Result<T, E>;
 pub(crate) enum TrustError {
     #[error("{} already exists", .0.display())]
     Exists(PathBuf),
+    #[error("you trust no such key for {0}")]
+    NoSuchKey(Namespace),
     #[error(transparent)]
     File(#[from] ConfigFileError),
     #[error(transparent)]
@@ -25,6 +28,9 @@ impl Explain for TrustError {
     fn explain(&self) -> Explanation {
         match self {
             Self::Exists(_) => ErrorKind::Conflict.no_hint(),
+            Self::NoSuchKey(_) => {
+                ErrorKind::NotFound.hint("`mcpdepot trust list` shows the keys that you trust")
+            }
             Self::File(error) => error.explain(),
             Self::Diagnostic(error) => error.explain(),
             Self::Io(error) => error.explain(),

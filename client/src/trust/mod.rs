@@ -8,6 +8,7 @@ mod signatures;
 pub(crate) use self::error::TrustError;
 pub(crate) use self::keys::{generate_keys, read_private_key, read_public_key};
 pub(crate) use self::rules::{
-    TrustStore, TrustedKey, Unsigned, describe_claim, find_valid_signature,
+    RuleViolation, TrustRule, TrustStore, TrustedKey, Unsigned, describe_claim,
+    find_valid_signature,
 };
 pub(crate) use self::signatures::{claim_of, fetch_signatures};

@@ -1,19 +1,75 @@
 //! The user's trust rules: the keys, one of which must have signed anything in a namespace.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::signature::{Claim, PublicKey, Signatures};
 use mcpdepot_manifests::{Digest, Namespace};
 use serde::{Deserialize, Serialize};
 
-use super::error::Result;
-use crate::config::{ErrorKind, Explain, Explanation, Home, state_file};
+use super::error::{Result, TrustError};
+use super::keys::read_public_key;
+use crate::config::{ErrorKind, Explain, Explanation, Home, short, state_file};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TrustedKey {
     pub key: PublicKey,
     /// Whether a signature that names only a digest will do, as cosign's own do.
     pub allow_unnamed: bool,
+    /// The path of the key's file, as a project's `[trust]` table gives it.
+    #[serde(skip)]
+    pub path: Option<String>,
+}
+
+impl TrustedKey {
+    pub(crate) fn new(key: PublicKey, allow_unnamed: bool) -> Self {
+        Self { key, allow_unnamed, path: None }
+    }
+}
+
+/// The keys of which one must have signed each connector in a namespace.
+#[derive(Clone)]
+pub(crate) struct TrustRule {
+    pub keys: Vec<TrustedKey>,
+    /// The user's `trust.json`, or a project's `mcpdepot.toml`.
+    pub file: PathBuf,
+}
+
+/// A connector lacks the signature that a trust rule requires.
+#[derive(Debug, thiserror::Error)]
+#[error("{connector} is not signed by {keys}, which {} requires", .file.display())]
+pub(crate) struct RuleViolation {
+    connector: String,
+    keys: String,
+    file: PathBuf,
+    #[source]
+    pub cause: Unsigned,
+}
+
+impl TrustRule {
+    /// Checks that one of the keys has signed `digest` as the connector that was `asked` for. A
+    /// rule with no keys allows everything.
+    pub(crate) fn check(
+        &self,
+        signatures: &Signatures,
+        digest: &Digest,
+        asked: &Claim,
+    ) -> Result<(), Box<RuleViolation>> {
+        let cause = match find_valid_signature(&self.keys, signatures, digest, asked) {
+            Err(cause) if !self.keys.is_empty() => cause,
+            _ => return Ok(()),
+        };
+        let name = |TrustedKey { key, path, .. }: &TrustedKey| {
+            path.clone().unwrap_or_else(|| format!("the key {}", short(&key.fingerprint())))
+        };
+        let keys = self.keys.iter().map(name).collect::<Vec<_>>().join(" or ");
+        Err(Box::new(RuleViolation {
+            connector: describe_claim(asked),
+            keys,
+            file: self.file.clone(),
+            cause,
+        }))
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -93,8 +149,43 @@ impl TrustStore<'_> {
         Ok(self.rules()?.namespaces.remove(namespace).unwrap_or_default())
     }
 
+    /// The user's rule for `namespace`, which has no keys if the user has made none.
+    pub(crate) fn rule(&self, namespace: &Namespace) -> Result<TrustRule> {
+        Ok(TrustRule { keys: self.keys(namespace)?, file: self.0.trust() })
+    }
+
+    /// Trusts a key for `namespace`. If it is trusted already, its options are replaced.
+    pub(crate) fn add(&self, namespace: &Namespace, new: TrustedKey) -> Result<()> {
+        self.change(namespace, |keys| {
+            keys.retain(|trusted| trusted.key != new.key);
+            keys.push(new);
+        })
+    }
+
+    /// Stops trusting one key, or all of them, and returns how many were removed and how many are
+    /// left. `key` is a public key's file, or else a short fingerprint.
+    pub(crate) fn remove(
+        &self,
+        namespace: &Namespace,
+        key: Option<&Path>,
+    ) -> Result<(usize, usize)> {
+        let fingerprint = match key {
+            Some(file) if file.exists() => {
+                Some(short(&read_public_key(file)?.fingerprint()).to_owned())
+            }
+            typed => typed.map(|typed| typed.display().to_string()),
+        };
+        let is_named = |trusted: &mut TrustedKey| {
+            fingerprint.as_ref().is_none_or(|named| short(&trusted.key.fingerprint()) == named)
+        };
+        match self.change(namespace, |keys| (keys.extract_if(.., is_named).count(), keys.len()))? {
+            (0, _) => Err(TrustError::NoSuchKey(namespace.clone())),
+            counts => Ok(counts),
+        }
+    }
+
     /// Changes the keys of one namespace. With none left, it has no rule.
-    pub(crate) fn change<T>(
+    fn change<T>(
         &self,
         namespace: &Namespace,
         change: impl FnOnce(&mut Vec<TrustedKey>) -> T,

@@ -46,7 +46,23 @@ fn its_keys_are_required_as_well_as_the_users_and_never_in_their_place() {
     user.run(&["sign", &format!("{}/acme/mcp/a:1.0.0", server.host), "--key", &theirs_key]).ok();
     sync(&other, &[]).ok();
     other.run(&["trust", "add", "acme", "--key", &mine]).ok();
-    sync(&other, &["--accept-changes"]).fails("none of its signatures");
+    sync(&other, &["--accept-changes"])
+        .fails("acme/mcp/a:1.0.0 is not signed by the key ")
+        .says("state/trust.json requires")
+        .says("none of its signatures");
+}
+
+#[test]
+fn a_signature_error_names_the_connector_the_key_and_the_file_that_requires_it() {
+    let (_server, user) = stage();
+    user.keygen("corp");
+    user.run(&["add", "acme/a"]).ok();
+    append(&user, "[trust]\nacme = ['corp.pub']");
+    let manifest = user.home.join("project/mcpdepot.toml").canonicalize().unwrap();
+    sync(&user, &[]).fails(&format!(
+        "acme/mcp/a:1.0.0 is not signed by corp.pub, which {} requires",
+        manifest.display()
+    ));
 }
 
 #[test]

@@ -4,7 +4,8 @@ use mcpdepot_manifests::Namespace;
 use mcpdepot_manifests::api::{Change, ChangeFilter};
 
 use crate::cli::Context;
-use crate::cli::terminal::{or_blank, short, table};
+use crate::cli::terminal::{or_blank, table};
+use crate::config::short;
 use crate::oci::Connection;
 
 /// Show who changed what, the newest first

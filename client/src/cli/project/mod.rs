@@ -9,8 +9,9 @@ pub(super) mod update;
 use mcpdepot_manifests::{Reference, diff};
 
 use super::prompt::confirm;
-use super::terminal::{Terminal, count, short};
+use super::terminal::{Terminal, count};
 use super::{Context, hinted};
+use crate::config::short;
 use crate::project::{Consent, LockChange, Project, Review};
 
 /// Past this many, the files that differ are only counted.

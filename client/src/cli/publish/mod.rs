@@ -12,9 +12,10 @@ use mcpdepot_manifests::{Access, Digest, Reference};
 use serde_json::{Value, json};
 
 use self::flags::PackFlags;
-use super::terminal::{count, short};
+use super::terminal::count;
 use super::{Context, hinted, wrong_usage};
 use crate::Package;
+use crate::config::short;
 use crate::publish::{Input, Published, Push, Variant};
 use crate::trust::read_private_key;
 

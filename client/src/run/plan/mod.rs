@@ -24,6 +24,7 @@ pub(crate) use self::variables::{ValueSource, Values};
 use super::Launcher;
 use super::bridge::{BridgeError, Endpoint, TokenOwner};
 use super::error::{Result, RunError};
+use crate::pull::Pulled;
 use crate::runtime::{Language, RuntimeRequirement, search};
 use crate::sandbox::{Confinement, SandboxRequest};
 use crate::sys::tree;
@@ -74,6 +75,16 @@ impl Program {
 }
 
 impl Launcher {
+    /// The plan for starting a pulled connector as this user.
+    pub(crate) async fn plan_for(
+        &self,
+        pulled: &Pulled,
+        options: LaunchOptions,
+    ) -> Result<LaunchPlan> {
+        let context = self.launch_context(pulled, options).await?;
+        self.plan(&pulled.connector, &pulled.path, &context).await
+    }
+
     /// How to reach the server of the connector that is unpacked at `root`.
     pub(crate) async fn plan(
         &self,
