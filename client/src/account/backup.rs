@@ -6,8 +6,9 @@ use std::path::Path;
 use mcpdepot_manifests::api::BACKUP_MISSING;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
+use super::Account;
 use super::error::{AccountError, Result};
-use crate::oci::Connection;
+
 use crate::sys::{blocking, tree};
 
 #[derive(Default)]
@@ -18,26 +19,31 @@ pub(crate) struct Backup {
     pub missing: Vec<String>,
 }
 
-/// Makes `folder`, which must be new or empty, a data folder that `serve` can use as it is. It
-/// appears only once it is whole and synced.
-pub(crate) async fn back_up(connection: &Connection, folder: &Path) -> Result<Backup> {
-    let folder = std::path::absolute(folder)?;
-    if folder.exists() && fs_err::read_dir(&folder)?.next().is_some() {
-        return Err(AccountError::Exists(folder));
+impl Account {
+    /// Makes `folder`, which must be new or empty, a data folder that `serve` can use as it is. It
+    /// appears only once it is whole and synced.
+    pub(crate) async fn back_up(&self, folder: &Path) -> Result<Backup> {
+        let folder = std::path::absolute(folder)?;
+        if folder.exists() && fs_err::read_dir(&folder)?.next().is_some() {
+            return Err(AccountError::Exists(folder));
+        }
+        let tar = Box::pin(self.connection.download("admin/backup").await?);
+        let tar = SyncIoBridge::new(StreamReader::new(tar));
+        blocking(move || {
+            let parent = folder.parent().unwrap_or(&folder);
+            fs_err::create_dir_all(parent)?;
+            let work = tempfile::Builder::new().prefix(".backup").tempdir_in(parent)?;
+            fs_err::set_permissions(
+                work.path(),
+                std::os::unix::fs::PermissionsExt::from_mode(0o700),
+            )?;
+            let backup = unpack(tar, work.path()).map_err(AccountError::BackupCut)?;
+            fs_err::rename(work.path(), &folder)?;
+            fs_err::File::open(parent)?.sync_all()?;
+            Ok(backup)
+        })
+        .await
     }
-    let tar = Box::pin(connection.download("admin/backup").await?);
-    let tar = SyncIoBridge::new(StreamReader::new(tar));
-    blocking(move || {
-        let parent = folder.parent().unwrap_or(&folder);
-        fs_err::create_dir_all(parent)?;
-        let work = tempfile::Builder::new().prefix(".backup").tempdir_in(parent)?;
-        fs_err::set_permissions(work.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-        let backup = unpack(tar, work.path()).map_err(AccountError::BackupCut)?;
-        fs_err::rename(work.path(), &folder)?;
-        fs_err::File::open(parent)?.sync_all()?;
-        Ok(backup)
-    })
-    .await
 }
 
 fn unpack(tar: impl io::Read, into: &Path) -> io::Result<Backup> {

@@ -3,7 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::config::{ErrorKind, Explain, Explanation};
+use mcpdepot_manifests::Registry;
+
+use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
 use crate::oci::OciError;
 
 pub(crate) type Result<T, E = AccountError> = std::result::Result<T, E>;
@@ -12,10 +14,14 @@ pub(crate) type Result<T, E = AccountError> = std::result::Result<T, E>;
 pub(crate) enum AccountError {
     #[error("{} already exists", .0.display())]
     Exists(PathBuf),
+    #[error("you are not logged in")]
+    NotLoggedIn(Registry),
     #[error("the backup was cut short")]
     BackupCut(#[source] io::Error),
     #[error(transparent)]
     Oci(#[from] OciError),
+    #[error(transparent)]
+    File(#[from] ConfigFileError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -26,6 +32,9 @@ impl Explain for AccountError {
             Self::Exists(_) => ErrorKind::Conflict.no_hint(),
             Self::BackupCut(_) => ErrorKind::Unavailable
                 .hint("the server's log has the cause; `admin scrub` finds damaged blobs"),
+            Self::NotLoggedIn(registry) => ErrorKind::Unauthorized
+                .hint(format!("log in with `mcpdepot login {registry} --username NAME`")),
+            Self::File(error) => error.explain(),
             Self::Oci(error) => error.explain(),
             Self::Io(error) => error.explain(),
         }

@@ -1,7 +1,42 @@
 //! A user's account at a registry, and the administration of that registry.
+//!
+//! Except for logging in, all of this uses `/api/v1/`, so it needs an mcpdepot registry.
 
+mod admin;
 mod backup;
 mod error;
+mod login;
+mod namespaces;
+mod tokens;
 
-pub(crate) use self::backup::{Backup, back_up};
+use mcpdepot_manifests::Registry;
+use mcpdepot_manifests::api::{Found, Search};
+
+pub(crate) use self::backup::Backup;
 pub(crate) use self::error::AccountError;
+use self::error::Result;
+pub(crate) use self::login::{CurrentUser, LoggedIn, LoginMethod, log_in, log_out};
+use crate::oci::{Connection, Registries};
+
+/// The registry reads no more of a query than this many characters.
+const MAX_QUERY_LENGTH: usize = 1000;
+
+/// A connection to one registry, as whoever the user is there.
+pub(crate) struct Account {
+    connection: Connection,
+}
+
+impl Account {
+    pub(crate) async fn at(registries: &Registries, registry: &Registry) -> Result<Self> {
+        Ok(Self { connection: registries.connect(registry).await? })
+    }
+
+    /// Searches the connectors that this user may see.
+    pub(crate) async fn search(&self, text: &str, limit: u8) -> Result<Found> {
+        let q = text.chars().take(MAX_QUERY_LENGTH).collect();
+        Ok(self
+            .connection
+            .get("search", &Search { q, limit: Some(limit.into()), offset: 0 })
+            .await?)
+    }
+}

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::prompt::read_secret;
 use super::token::Limits;
 use super::{Context, hinted};
-use crate::config::Settings;
+use crate::account::{LoggedIn, LoginMethod, log_in};
 use crate::oci::{Credential, LoginKey};
 use crate::sys::variable;
 
@@ -43,7 +43,7 @@ pub(super) struct Login {
 impl Login {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let (registry, scope) = (client.config.registry(self.host.as_ref()), self.limits.scope());
-        let whoami = if let Some(file) = self.key {
+        let method = if let Some(file) = self.key {
             let mut key = match file {
                 Some(file) => LoginKey::read(&file)?,
                 None => LoginKey::read_or_generate(&client.config.home.login_key())?,
@@ -52,34 +52,31 @@ impl Login {
                 key = key.unlock(&read_secret("The key's passphrase")?)?;
             }
             let user = self.username.as_deref().map(str::parse).transpose()?;
-            client.registries.login_with_key(&registry, &key, scope, user).await
+            LoginMethod::Key { key: key.into(), scope, user }
         } else if scope.is_unlimited() {
             let secret = read_secret(&format!("Token or password for {registry}"))?;
-            client
-                .registries
-                .login(
-                    &registry,
-                    Credential { username: self.username.clone(), ..Credential::token(&secret) },
-                )
-                .await
+            LoginMethod::Credential(Credential {
+                username: self.username.clone(),
+                ..Credential::token(&secret)
+            })
         } else {
             return Err(hinted(
                 "--namespace and --action go with --key",
                 "`token create` makes a limited token",
             ));
         };
-        let whoami = whoami.with_context(|| format!("cannot log in to {registry}"))?;
-
-        let saved = client.config.settings.registry.clone().unwrap_or_default();
-        if !self.no_default && saved != registry {
-            Settings::save_registry(&client.config.home.settings(), &registry)?;
+        let logged_in =
+            log_in(&client.config, &client.registries, &registry, method, !self.no_default).await;
+        let LoggedIn { user, is_new_default } =
+            logged_in.with_context(|| format!("cannot log in to {registry}"))?;
+        if is_new_default {
             let unless = variable("MCPDEPOT_REGISTRY").map(|_| ", once MCPDEPOT_REGISTRY is unset");
             terminal.note(format!(
                 "References with no host now point to {registry}{}.",
                 unless.unwrap_or("")
             ));
         }
-        let user = whoami.map(|whoami| whoami.user.to_string()).or(self.username);
+        let user = user.map(|user| user.to_string()).or(self.username);
         let name = user.as_ref().map(|user| format!(" as {user}")).unwrap_or_default();
         terminal.result(
             &json!({ "registry": registry, "user": user }),

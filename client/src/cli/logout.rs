@@ -4,7 +4,7 @@ use mcpdepot_manifests::Registry;
 use serde_json::json;
 
 use super::Context;
-use crate::oci::Credential;
+use crate::account::log_out;
 
 /// Forget the saved login for a registry. `token revoke` ends the token itself
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(super) struct Logout {
 impl Logout {
     pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let registry = client.config.registry(self.host.as_ref());
-        let removed = Credential::replace(&client.config.home, &registry, None)?.is_some();
+        let removed = log_out(&client.config, &registry)?;
         let said = if removed { "Logged out of" } else { "There was no saved login for" };
         terminal.result(
             &json!({ "registry": registry, "removed": removed }),

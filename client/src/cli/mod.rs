@@ -47,8 +47,9 @@ use mcpdepot_manifests::Registry;
 use self::error::{explain, hinted, wrong_usage};
 use self::project::change::Action;
 use self::terminal::Terminal;
+use crate::account::{Account, AccountError};
 use crate::client::{Client, Options};
-use crate::oci::{Connection, OciError};
+
 use crate::sys::stop_signal;
 
 /// A content-addressed registry for MCP connectors, and its client.
@@ -151,8 +152,8 @@ struct Context {
 
 impl Context {
     /// The default registry, as whoever the user is there.
-    async fn connect(&self) -> Result<Connection, OciError> {
-        self.client.registries.connect(&self.client.config.default_registry).await
+    async fn account(&self) -> Result<Account, AccountError> {
+        Account::at(&self.client.registries, &self.client.config.default_registry).await
     }
 }
 

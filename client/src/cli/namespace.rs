@@ -1,11 +1,8 @@
 //! `mcpdepot namespace`.
 
 use bytesize::ByteSize;
-use mcpdepot_manifests::api::{
-    MemberChange, NamespaceChange, NamespaceDetails, Quota, Role, Storage,
-};
+use mcpdepot_manifests::api::{NamespaceChange, NamespaceDetails, Quota, Role, Storage};
 use mcpdepot_manifests::{Namespace as Name, Username};
-use reqwest::Method;
 
 use super::Context;
 use super::terminal::{or_blank, table};
@@ -59,26 +56,20 @@ fn quota(text: &str) -> Result<Quota, String> {
 
 impl Namespace {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
-        let connection = context.connect().await?;
-        let path = |name: &Name| format!("namespaces/{name}");
-        let member = |name: &Name, user: &Username| format!("namespaces/{name}/members/{user}");
-        let details: NamespaceDetails = match self {
+        let account = context.account().await?;
+        let details = match self {
             Self::List => {
-                let all: Vec<NamespaceDetails> = connection.get("namespaces", &()).await?;
+                let all = account.namespaces().await?;
                 return context.terminal.result(&all, lines(&all));
             }
-            Self::Show { name } => connection.get(&path(&name), &()).await?,
+            Self::Show { name } => account.namespace(&name).await?,
             Self::Set { name, private, public, quota } => {
                 let change =
                     NamespaceChange { private: (private || public).then_some(private), quota };
-                connection.call(Method::PUT, &path(&name), &change).await?
+                account.set_namespace(&name, &change).await?
             }
-            Self::Share { name, user, role } => {
-                connection.call(Method::PUT, &member(&name, &user), &MemberChange { role }).await?
-            }
-            Self::Unshare { name, user } => {
-                connection.call(Method::DELETE, &member(&name, &user), &()).await?
-            }
+            Self::Share { name, user, role } => account.set_role(&name, &user, Some(role)).await?,
+            Self::Unshare { name, user } => account.set_role(&name, &user, None).await?,
         };
         context.terminal.result(&details, lines(std::slice::from_ref(&details)))
     }

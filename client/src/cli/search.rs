@@ -1,7 +1,7 @@
 //! `mcpdepot search`.
 
 use anyhow::Context as _;
-use mcpdepot_manifests::api::{self, Found, Listing};
+use mcpdepot_manifests::api::{Found, Listing};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -23,12 +23,8 @@ pub(super) struct Search {
 impl Search {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let (registry, terminal) = (&context.client.config.default_registry, &context.terminal);
-        let asked = api::Search {
-            q: self.words.join(" ").chars().take(1000).collect(),
-            limit: Some(self.limit.into()),
-            offset: 0,
-        };
-        let found = async { context.connect().await?.get("search", &asked).await }.await;
+        let text = self.words.join(" ");
+        let found = async { context.account().await?.search(&text, self.limit).await }.await;
         let Found { results, more } = found.with_context(|| format!("cannot search {registry}"))?;
         let with_reference = |listing: &Listing| {
             let mut value = json!(listing);

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use mcpdepot_manifests::api::{self, Action, IssuedToken, NewToken, Scope, Time};
 use mcpdepot_manifests::{Namespace, Username};
-use reqwest::Method;
 
 use super::Context;
 use super::terminal::{or_blank, table};
@@ -74,22 +73,21 @@ fn id(text: &str) -> Result<String, &'static str> {
 
 impl Token {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
-        let (connection, terminal) = (context.connect().await?, &context.terminal);
+        let (account, terminal) = (context.account().await?, &context.terminal);
         match self {
             Self::Create { name, limits, expires, user } => {
                 let new = NewToken { name, user, scope: limits.scope(), expires_in: expires };
-                show_issued(context, &connection.call(Method::POST, "tokens", &new).await?)
+                show_issued(context, &account.create_token(&new).await?)
             }
             Self::List { user } => {
-                let tokens: Vec<api::Token> = connection.get("tokens", &[("user", user)]).await?;
+                let tokens = account.tokens(user).await?;
                 terminal.result(
                     &tokens,
                     table(["ID", "NAME", "SCOPE", "EXPIRES", "STATE"], tokens.iter().map(row)),
                 )
             }
             Self::Revoke { id } => {
-                let token: api::Token =
-                    connection.call(Method::DELETE, &format!("tokens/{id}"), &()).await?;
+                let token = account.revoke_token(&id).await?;
                 terminal.result(&token, [format!("Revoked {id}")])
             }
         }

@@ -3,8 +3,9 @@
 use mcpdepot_manifests::Registry;
 use serde_json::json;
 
+use super::Context;
 use super::terminal::{labelled, or_blank};
-use super::{Context, hinted};
+use crate::account::{Account, CurrentUser};
 
 /// Tell who you are at a registry, and what your token may do
 #[derive(clap::Args)]
@@ -18,17 +19,13 @@ pub(super) struct Whoami {
 impl Whoami {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let registry = client.config.registry(self.host.as_ref());
-        let connection = client.registries.connect(&registry).await?;
-        let Some(whoami) = connection.check_login().await? else {
-            let hint = format!("log in with `mcpdepot login {registry} --username NAME`");
-            let user =
-                connection.username().ok_or_else(|| hinted("you are not logged in", hint))?;
-            return terminal.result(
-                &json!({ "registry": registry, "user": user }),
-                [format!("{user} at {registry}")],
-            );
+        let whoami = match Account::at(&client.registries, &registry).await?.current_user().await? {
+            CurrentUser::Described(whoami) => whoami,
+            CurrentUser::Named(user) => {
+                let result = json!({ "registry": registry, "user": user });
+                return terminal.result(&result, [format!("{user} at {registry}")]);
+            }
         };
-
         let role = if whoami.admin { " (administrator)" } else { "" };
         let token = whoami.token.as_ref();
         let mut facts = vec![

@@ -2,11 +2,10 @@
 
 use anyhow::Context as _;
 use mcpdepot_manifests::Reference;
-use mcpdepot_manifests::api::{self, Yanked};
-use reqwest::Method;
+use mcpdepot_manifests::api::Yanked;
 use serde_json::json;
 
-use super::{Context, hinted};
+use super::Context;
 
 /// Withdraw a version from `latest`. Whoever asks for it by name still gets it, with a warning
 #[derive(clap::Args)]
@@ -26,19 +25,9 @@ pub(super) struct Yank {
 impl Yank {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let reference = client.config.qualify(&self.reference);
-        let Some(tag) = reference.tag.as_ref().filter(|tag| tag.version().is_some()) else {
-            return Err(hinted(
-                "only a version can be yanked",
-                "name one, as in acme/mcp/git:1.2.0",
-            ));
-        };
-        let (method, done) =
-            if self.undo { (Method::DELETE, "Restored") } else { (Method::PUT, "Yanked") };
-        let connection =
-            client.registries.connect(&client.config.registry(reference.registry.as_ref())).await?;
-        let (path, body) =
-            (api::yank_path(&reference.repository, tag), api::Yank { reason: self.reason });
-        let yanked = connection.call(method, &path, &body).await;
+        let (reason, done) =
+            if self.undo { (None, "Restored") } else { (Some(&*self.reason), "Yanked") };
+        let yanked = client.publisher.set_yank(&reference, reason).await;
         let Yanked { digest, yanked, latest } =
             yanked.with_context(|| format!("cannot change {reference}"))?;
         let now = latest

@@ -15,6 +15,14 @@ impl Connection {
         unless_absent(self.get(&format!("namespaces/{name}"), &()).await)
     }
 
+    pub(crate) async fn set_namespace(
+        &self,
+        name: &Namespace,
+        change: &NamespaceChange,
+    ) -> Result<NamespaceDetails> {
+        self.call(Method::PUT, &format!("namespaces/{name}"), change).await
+    }
+
     /// Makes sure that `namespace` is private, and returns whether this call created it. A public
     /// one is refused and not changed, because others may depend on what is in it.
     pub(crate) async fn ensure_private(&self, namespace: &Namespace) -> Result<bool> {
@@ -23,13 +31,7 @@ impl Connection {
             Some(_) => Err(OciError::NamespaceIsPublic(namespace.clone())),
             None => {
                 let change = NamespaceChange { private: Some(true), quota: None };
-                self.call::<NamespaceDetails>(
-                    Method::PUT,
-                    &format!("namespaces/{namespace}"),
-                    &change,
-                )
-                .await
-                .map(|_| true)
+                self.set_namespace(namespace, &change).await.map(|_| true)
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt};
+use mcpdepot_manifests::api::{self, Yanked};
 use mcpdepot_manifests::graph::{Blob, Chunks, Source, Target};
 use mcpdepot_manifests::oci::{self, Descriptor, Manifest};
 use mcpdepot_manifests::verify::{Verifier, VerifyError};
@@ -142,6 +143,13 @@ impl RemoteRepository {
                 .await
         };
         Ok(self.retrying(put).await?.headers().contains_key("oci-subject"))
+    }
+
+    /// Yanks a version for `reason`, or with `None` restores it. Only an mcpdepot registry can.
+    pub(crate) async fn set_yank(&self, tag: &Tag, reason: Option<&str>) -> Result<Yanked> {
+        let method = if reason.is_some() { Method::PUT } else { Method::DELETE };
+        let body = api::Yank { reason: reason.unwrap_or_default().to_owned() };
+        self.connection.call(method, &api::yank_path(&self.repository, tag), &body).await
     }
 
     /// Deletes a tag, or a manifest with all its tags.

@@ -37,6 +37,8 @@ pub(crate) enum PublishError {
     NoVersion,
     #[error("a reference to publish to cannot have a digest, since the content decides that")]
     PublishToDigest,
+    #[error("only a version can be yanked")]
+    YankWithoutVersion,
     /// The registry has this version with another digest, and the ignore `file` may be the cause.
     #[error("{refusal}")]
     VersionTaken { refusal: Box<RegistryError>, file: &'static str },
@@ -69,7 +71,8 @@ Self::BuiltFor { .. } => ErrorKind::InvalidInput.hint("publish each build with -
 Self::Probe(cause) => cause.explain_probe(),
 Self::NoVersion => ErrorKind::InvalidInput.hint("add a tag such as `:1.0.0`, or `version = \"1.0.0\"` to connector.toml"),
 Self::VersionTaken { file, .. } => ErrorKind::Conflict.hint(format!("earlier releases of mcpdepot did not follow {file}, so the same files may now have another digest; raise the version")),
-            Self::Oci(error) => error.explain(),
+            Self::YankWithoutVersion => ErrorKind::InvalidInput.hint("name one, as in acme/mcp/git:1.2.0"),
+Self::Oci(error) => error.explain(),
             Self::Cache(error) => error.explain(),
             Self::Install(error) => error.explain(),
             Self::Pull(error) => error.explain(),

@@ -17,6 +17,7 @@ mod recipe;
 mod select;
 mod sign;
 mod source;
+mod yank;
 
 use std::sync::Arc;
 

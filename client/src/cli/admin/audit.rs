@@ -3,10 +3,10 @@
 use mcpdepot_manifests::Namespace;
 use mcpdepot_manifests::api::{Change, ChangeFilter};
 
+use crate::account::Account;
 use crate::cli::Context;
 use crate::cli::terminal::{or_blank, table};
 use crate::config::short;
-use crate::oci::Connection;
 
 /// Show who changed what, the newest first
 #[derive(clap::Args)]
@@ -27,14 +27,10 @@ pub(in crate::cli) struct Audit {
 }
 
 impl Audit {
-    pub(super) async fn run(
-        self,
-        context: &Context,
-        connection: &Connection,
-    ) -> anyhow::Result<()> {
+    pub(super) async fn run(self, context: &Context, account: &Account) -> anyhow::Result<()> {
         let Self { user: actor, namespace, before, limit } = self;
         let filter = ChangeFilter { actor, namespace, before, limit: Some(limit) };
-        let changes: Vec<Change> = connection.get("admin/audit", &filter).await?;
+        let changes = account.audit_log(&filter).await?;
         let heading = ["NUMBER", "TIME", "WHO", "ACTION", "SUBJECT", "DIGEST", "DETAIL"];
         context.terminal.result(&changes, table(heading, changes.iter().map(row)))
     }

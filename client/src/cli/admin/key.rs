@@ -1,12 +1,11 @@
 //! `mcpdepot admin key`.
 
 use mcpdepot_manifests::Username;
-use mcpdepot_manifests::api::{self, KeyChoice};
-use reqwest::Method;
+use mcpdepot_manifests::api;
 
+use crate::account::Account;
 use crate::cli::Context;
 use crate::cli::terminal::{or_blank, table};
-use crate::oci::Connection;
 
 /// Approve and remove the keys of `login --key`
 #[derive(clap::Subcommand)]
@@ -29,25 +28,19 @@ pub(in crate::cli) enum Key {
 }
 
 impl Key {
-    pub(super) async fn run(
-        self,
-        context: &Context,
-        connection: &Connection,
-    ) -> anyhow::Result<()> {
-        let (path, choice, done) = match self {
+    pub(super) async fn run(self, context: &Context, account: &Account) -> anyhow::Result<()> {
+        let (key, done) = match self {
             Self::List => {
-                let keys: Vec<api::Key> = connection.get("admin/keys", &()).await?;
+                let keys = account.keys().await?;
                 let heading = ["FINGERPRINT", "USER", "STATE", "FROM", "SINCE"];
                 return context.terminal.result(&keys, table(heading, keys.iter().map(row)));
             }
             Self::Approve { fingerprint, user } => {
-                ("admin/keys/approve", KeyChoice { fingerprint, user }, "Approved")
+                (account.approve_key(fingerprint, user).await?, "Approved")
             }
-            Self::Remove { fingerprint } => {
-                ("admin/keys/remove", KeyChoice { fingerprint, user: None }, "Removed")
-            }
+            Self::Remove { fingerprint } => (account.remove_key(fingerprint).await?, "Removed"),
         };
-        let key: api::Key = connection.call(Method::POST, path, &choice).await?;
+
         let owner = or_blank(&key.user.as_ref().map(|user| format!(" of {user}")));
         context.terminal.result(&key, [format!("{done} the key {}{owner}", key.fingerprint)])
     }

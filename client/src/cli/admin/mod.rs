@@ -25,12 +25,12 @@ pub(super) enum Admin {
 impl Admin {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         match self {
-            Self::User(command) => command.run(context, &context.connect().await?).await,
-            Self::Key(command) => command.run(context, &context.connect().await?).await,
+            Self::User(command) => command.run(context, &context.account().await?).await,
+            Self::Key(command) => command.run(context, &context.account().await?).await,
             #[cfg(feature = "server")]
             Self::Migrate(command) => command.run(context).await,
-            Self::Audit(command) => command.run(context, &context.connect().await?).await,
-            Self::Store(command) => command.run(context, &context.connect().await?).await,
+            Self::Audit(command) => command.run(context, &context.account().await?).await,
+            Self::Store(command) => command.run(context, &context.account().await?).await,
         }
     }
 }

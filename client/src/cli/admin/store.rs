@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use mcpdepot_manifests::api::{Collect, Collected, Scrubbed};
-use reqwest::Method;
 use serde_json::json;
 
-use crate::account::{Backup, back_up};
+use crate::account::{Account, Backup};
 use crate::cli::terminal::count;
 use crate::cli::{Context, hinted};
-use crate::oci::Connection;
 
 #[derive(clap::Subcommand)]
 pub(in crate::cli) enum Store {
@@ -29,8 +27,10 @@ pub(in crate::cli) enum Store {
     #[command(after_help = "Example: mcpdepot admin scrub")]
     Scrub,
     /// Copy the registry, as it is at one moment, into a folder on this machine
-    #[command(after_help = "To restore it: mcpdepot serve --data DIR")]
-    #[command(after_help = "Example: mcpdepot admin backup backup.tar")]
+
+    #[command(
+        after_help = "Example: mcpdepot admin backup /backups/depot\nTo restore it: mcpdepot serve --data /backups/depot"
+    )]
     Backup {
         /// A new or empty folder
         #[arg(value_name = "DIR")]
@@ -42,16 +42,15 @@ impl Store {
     pub(super) async fn run(
         self,
         Context { terminal, .. }: &Context,
-        connection: &Connection,
+        account: &Account,
     ) -> anyhow::Result<()> {
         match self {
             Self::Gc { dry_run, grace } => {
-                let report =
-                    connection.call(Method::POST, "admin/gc", &Collect { dry_run, grace }).await?;
+                let report = account.collect_garbage(&Collect { dry_run, grace }).await?;
                 terminal.result(&report, collected(&report))
             }
             Self::Scrub => {
-                let report: Scrubbed = connection.call(Method::POST, "admin/scrub", &()).await?;
+                let report = account.scrub().await?;
                 terminal.result(&report, scrubbed(&report))?;
                 match report.damaged.is_empty() {
                     true => Ok(()),
@@ -62,7 +61,7 @@ impl Store {
                 }
             }
             Self::Backup { folder } => {
-                let Backup { files, bytes, missing } = back_up(connection, &folder).await?;
+                let Backup { files, bytes, missing } = account.back_up(&folder).await?;
                 let line = format!(
                     "Wrote {}, {}, to {}",
                     count(files, "file"),

@@ -1,12 +1,11 @@
 //! `mcpdepot admin user`.
 
 use mcpdepot_manifests::Username;
-use mcpdepot_manifests::api::{self, NewUser, UserChange};
-use reqwest::Method;
+use mcpdepot_manifests::api;
 
+use crate::account::Account;
 use crate::cli::terminal::table;
 use crate::cli::{Context, token};
-use crate::oci::Connection;
 
 /// Add, list and disable users
 #[derive(clap::Subcommand)]
@@ -32,29 +31,22 @@ pub(in crate::cli) enum User {
 }
 
 impl User {
-    pub(super) async fn run(
-        self,
-        context: &Context,
-        connection: &Connection,
-    ) -> anyhow::Result<()> {
+    pub(super) async fn run(self, context: &Context, account: &Account) -> anyhow::Result<()> {
         let lines =
             |users: &[api::User]| table(["USER", "ROLE", "STATE", "ADDED"], users.iter().map(row));
         let (name, disabled) = match self {
             Self::Add { name, admin } => {
-                let issued =
-                    connection.call(Method::POST, "admin/users", &NewUser { name, admin }).await?;
+                let issued = account.add_user(name, admin).await?;
                 return token::show_issued(context, &issued);
             }
             Self::List => {
-                let users: Vec<api::User> = connection.get("admin/users", &()).await?;
+                let users = account.users().await?;
                 return context.terminal.result(&users, lines(&users));
             }
             Self::Disable { name } => (name, true),
             Self::Enable { name } => (name, false),
         };
-        let user = connection
-            .call(Method::PATCH, &format!("admin/users/{name}"), &UserChange { disabled })
-            .await?;
+        let user = account.set_user_disabled(&name, disabled).await?;
         context.terminal.result(&user, lines(std::slice::from_ref(&user)))
     }
 }

@@ -2,11 +2,10 @@
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use mcpdepot_manifests::api::{self, Contents, Yanked};
+use mcpdepot_manifests::api::Contents;
 use mcpdepot_manifests::graph::{Source, Target};
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
-use reqwest::Method;
 
 use crate::mirror::error::{MirrorError, Result};
 use crate::oci::RemoteRepository;
@@ -78,11 +77,7 @@ impl MirrorRepository for RemoteRepository {
     }
 
     async fn set_yank(&self, tag: &Tag, reason: Option<&str>) -> Result<()> {
-        let method = if reason.is_some() { Method::PUT } else { Method::DELETE };
-        let body = api::Yank { reason: reason.unwrap_or_default().to_owned() };
-        self.connection
-            .call::<Yanked>(method, &api::yank_path(&self.repository, tag), &body)
-            .await?;
+        Self::set_yank(self, tag, reason).await?;
         Ok(())
     }
 

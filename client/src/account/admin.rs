@@ -1,0 +1,60 @@
+//! What only a registry's administrators may do.
+
+use mcpdepot_manifests::Username;
+use mcpdepot_manifests::api::{
+    Change, ChangeFilter, Collect, Collected, IssuedToken, Key, KeyChoice, NewUser, Scrubbed, User,
+    UserChange,
+};
+use reqwest::Method;
+
+use super::Account;
+use super::error::Result;
+
+impl Account {
+    pub(crate) async fn users(&self) -> Result<Vec<User>> {
+        Ok(self.connection.get("admin/users", &()).await?)
+    }
+
+    /// Adds a user, and returns their first token.
+    pub(crate) async fn add_user(&self, name: Username, admin: bool) -> Result<IssuedToken> {
+        Ok(self.connection.call(Method::POST, "admin/users", &NewUser { name, admin }).await?)
+    }
+
+    pub(crate) async fn set_user_disabled(&self, name: &Username, disabled: bool) -> Result<User> {
+        let path = format!("admin/users/{name}");
+        Ok(self.connection.call(Method::PATCH, &path, &UserChange { disabled }).await?)
+    }
+
+    /// The SSH keys of `login --key`, both approved and waiting.
+    pub(crate) async fn keys(&self) -> Result<Vec<Key>> {
+        Ok(self.connection.get("admin/keys", &()).await?)
+    }
+
+    /// Approves a waiting key for `user`, or else for the new user that it asked to be.
+    pub(crate) async fn approve_key(
+        &self,
+        fingerprint: String,
+        user: Option<Username>,
+    ) -> Result<Key> {
+        let choice = KeyChoice { fingerprint, user };
+        Ok(self.connection.call(Method::POST, "admin/keys/approve", &choice).await?)
+    }
+
+    pub(crate) async fn remove_key(&self, fingerprint: String) -> Result<Key> {
+        let choice = KeyChoice { fingerprint, user: None };
+        Ok(self.connection.call(Method::POST, "admin/keys/remove", &choice).await?)
+    }
+
+    pub(crate) async fn audit_log(&self, filter: &ChangeFilter) -> Result<Vec<Change>> {
+        Ok(self.connection.get("admin/audit", filter).await?)
+    }
+
+    pub(crate) async fn collect_garbage(&self, options: &Collect) -> Result<Collected> {
+        Ok(self.connection.call(Method::POST, "admin/gc", options).await?)
+    }
+
+    /// Has the registry hash all its content again, and report what is damaged.
+    pub(crate) async fn scrub(&self) -> Result<Scrubbed> {
+        Ok(self.connection.call(Method::POST, "admin/scrub", &()).await?)
+    }
+}

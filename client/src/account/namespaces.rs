@@ -1,0 +1,41 @@
+//! Reading, changing and sharing namespaces.
+
+use mcpdepot_manifests::api::{MemberChange, NamespaceChange, NamespaceDetails, Role};
+use mcpdepot_manifests::{Namespace, Username};
+use reqwest::Method;
+
+use super::Account;
+use super::error::Result;
+
+impl Account {
+    pub(crate) async fn namespaces(&self) -> Result<Vec<NamespaceDetails>> {
+        Ok(self.connection.get("namespaces", &()).await?)
+    }
+
+    pub(crate) async fn namespace(&self, name: &Namespace) -> Result<NamespaceDetails> {
+        Ok(self.connection.get(&format!("namespaces/{name}"), &()).await?)
+    }
+
+    /// Changes a namespace, and creates it if it does not exist.
+    pub(crate) async fn set_namespace(
+        &self,
+        name: &Namespace,
+        change: &NamespaceChange,
+    ) -> Result<NamespaceDetails> {
+        Ok(self.connection.set_namespace(name, change).await?)
+    }
+
+    /// Gives `user` a role in a namespace. `None` removes the user from it.
+    pub(crate) async fn set_role(
+        &self,
+        name: &Namespace,
+        user: &Username,
+        role: Option<Role>,
+    ) -> Result<NamespaceDetails> {
+        let path = format!("namespaces/{name}/members/{user}");
+        Ok(match role {
+            Some(role) => self.connection.call(Method::PUT, &path, &MemberChange { role }).await?,
+            None => self.connection.call(Method::DELETE, &path, &()).await?,
+        })
+    }
+}

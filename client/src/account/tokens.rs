@@ -1,0 +1,23 @@
+//! Creating, listing and revoking access tokens.
+
+use mcpdepot_manifests::Username;
+use mcpdepot_manifests::api::{IssuedToken, NewToken, Token};
+use reqwest::Method;
+
+use super::Account;
+use super::error::Result;
+
+impl Account {
+    pub(crate) async fn create_token(&self, new: &NewToken) -> Result<IssuedToken> {
+        Ok(self.connection.call(Method::POST, "tokens", new).await?)
+    }
+
+    /// The user's own tokens. An administrator can ask for those of another `user`.
+    pub(crate) async fn tokens(&self, user: Option<Username>) -> Result<Vec<Token>> {
+        Ok(self.connection.get("tokens", &[("user", user)]).await?)
+    }
+
+    pub(crate) async fn revoke_token(&self, id: &str) -> Result<Token> {
+        Ok(self.connection.call(Method::DELETE, &format!("tokens/{id}"), &()).await?)
+    }
+}
