@@ -45,7 +45,8 @@ use clap::{Args, Parser, Subcommand};
 use mcpdepot_manifests::Registry;
 
 use self::error::{explain, hinted, wrong_usage};
-use self::project::change::Action;
+use crate::project::EntryAction;
+
 use self::terminal::Terminal;
 use crate::account::{Account, AccountError};
 use crate::client::{Client, Options};
@@ -231,9 +232,9 @@ impl Command {
             #[cfg(feature = "server")]
             Self::Serve(command) => command.run(context).await,
             Self::Add(command) => command.run(context).await,
-            Self::Drop(command) => command.run(Action::Drop, context).await,
-            Self::Enable(command) => command.run(Action::Enable, context).await,
-            Self::Disable(command) => command.run(Action::Disable, context).await,
+            Self::Drop(command) => command.run(EntryAction::Drop, context).await,
+            Self::Enable(command) => command.run(EntryAction::Enable, context).await,
+            Self::Disable(command) => command.run(EntryAction::Disable, context).await,
             Self::Sync(command) => command.run(context).await,
             Self::Update(command) => command.run(context).await,
             Self::Outdated(command) => command.run(context).await,

@@ -89,7 +89,7 @@ impl Projects {
     }
 
     /// Reviews every enabled connector of `lock`.
-    pub(crate) async fn review_lock(&self, project: &Project, lock: &Lock) -> Result<Vec<Review>> {
+    pub(super) async fn review_lock(&self, project: &Project, lock: &Lock) -> Result<Vec<Review>> {
         let review = async |(name, reference, _): (&String, _, _)| {
             named(name, self.review_locked(project, name, reference).await)
         };
@@ -121,19 +121,8 @@ impl Projects {
         )
     }
 
-    /// Saves the lock after steps that the user has accepted.
-    pub(crate) fn update(&self, project: &mut Project, steps: &[LockChange]) -> Result<()> {
-        project.save_lock(project.lock_after(steps))?;
-        for step in steps {
-            if self.starts_from_accepted(project, step)? == Some(true) {
-                self.accept_step(project, step)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Records what `sync` has shown and the user has accepted.
-    pub(crate) fn accept_access(&self, project: &Project, reviews: &[Review]) -> Result<()> {
+    pub(super) fn accept_access(&self, project: &Project, reviews: &[Review]) -> Result<()> {
         self.save_access(project, reviews, true)
     }
 

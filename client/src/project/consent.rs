@@ -64,7 +64,7 @@ impl Project {
     }
 
     /// For each of the project's `files`, and its own two, that is a link out of it.
-    pub(crate) fn link_consents(&self, files: impl IntoIterator<Item = PathBuf>) -> Vec<Consent> {
+    pub(super) fn link_consents(&self, files: impl IntoIterator<Item = PathBuf>) -> Vec<Consent> {
         let leaving = |file: PathBuf| {
             let place = Some(followed(&file)).filter(|place| !place.starts_with(&self.folder))?;
             Some(Consent(format!("write {}, where {} leads", place.display(), file.display())))
@@ -83,7 +83,7 @@ impl Projects {
     }
 
     /// Those of `asked` that the user has not accepted of this project.
-    pub(crate) fn unaccepted(
+    pub(super) fn unaccepted(
         &self,
         project: &Project,
         mut asked: Vec<Consent>,
@@ -94,7 +94,7 @@ impl Projects {
     }
 
     /// Also notes that the project exists, and forgets those that no longer do.
-    pub(crate) fn accept(&self, project: &Project, consents: &[Consent]) -> Result<()> {
+    pub(super) fn accept(&self, project: &Project, consents: &[Consent]) -> Result<()> {
         Ok(state_file::update(&self.config.home.projects(), |known: &mut Known| {
             // One on a disk that is not mounted is still there.
             known.projects.retain(|folder, _| {

@@ -1,21 +1,24 @@
 //! Changing `mcpdepot.toml`, and keeping the rest of it as its owners wrote it.
 
-use std::path::Path;
-
-use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::text::closest;
 use mcpdepot_manifests::version::Requirement;
 use mcpdepot_manifests::{Reference, Tag};
 use toml_edit::{Array, DocumentMut, InlineTable, Item};
 
 use super::error::{ProjectError, Result};
-use super::manifest::{FORMAT, Manifest, is_name};
-use super::resolve::named;
-use super::{Consent, LockChange, Project, Projects, Setup};
-use crate::config::{EditableFile, Identity, remove_table, set_value, table_in, user_home};
-use crate::pull::PullOptions;
+use super::manifest::{FORMAT, Manifest};
+use super::{Dialog, LockChange, Project, Projects, Setup};
+use crate::config::{EditableFile, remove_table, set_value, table_in};
 
 const CONNECTORS: &str = "connectors";
+
+/// What `drop`, `enable` and `disable` do to an entry.
+#[derive(Clone, Copy)]
+pub(crate) enum EntryAction {
+    Drop,
+    Enable,
+    Disable,
+}
 
 /// What `add` was told of one connector.
 pub(crate) struct Addition {
@@ -35,8 +38,13 @@ impl Project {
         Ok(())
     }
 
-    /// The name that `typed` is, or is the reference of.
-    pub(crate) fn name(&self, typed: &str) -> Result<String> {
+    /// The names of the connectors that the user means by `typed`.
+    pub(super) fn find_names(&self, typed: &[String]) -> Result<Vec<String>> {
+        typed.iter().map(|typed| self.find_name(typed)).collect()
+    }
+
+    /// `typed` is either a connector's name in the manifest, or its reference.
+    fn find_name(&self, typed: &str) -> Result<String> {
         let (all, reference) = (&self.manifest.connectors, typed.parse::<Reference>().ok());
         let by_reference = || {
             let mut named = all.iter().filter(|(_, wanted)| {
@@ -51,14 +59,14 @@ impl Project {
         found.ok_or_else(|| ProjectError::Unknown { name: typed.to_owned(), meant: meant() })
     }
 
-    pub(crate) fn remove(&mut self, names: &[String]) -> Result<()> {
+    fn remove(&mut self, names: &[String]) -> Result<()> {
         self.edit(|document| {
             names.iter().for_each(|name| remove_table(document, CONNECTORS, name))
         })?;
         self.save_lock(self.lock_after(&[]))
     }
 
-    pub(crate) fn set_enabled(&mut self, names: &[String], enabled: bool) -> Result<()> {
+    fn set_enabled(&mut self, names: &[String], enabled: bool) -> Result<()> {
         self.edit(|document| {
             for name in names {
                 let entry = table_in(document, CONNECTORS, name);
@@ -67,8 +75,8 @@ impl Project {
         })
     }
 
-    /// Writes down a connector that [`Client::prepare`] has resolved.
-    fn record(
+    /// Writes down a connector that `add` has resolved.
+    pub(super) fn record(
         &mut self,
         addition: &Addition,
         LockChange { name, to, .. }: &LockChange,
@@ -151,89 +159,21 @@ fn write_setup(entry: &mut Item, Setup { args, env, permissions }: &Setup) {
 }
 
 impl Projects {
-    /// Resolves what is to be added. Nothing is written yet.
-    pub(crate) async fn prepare(
-        &self,
-        project: &Project,
-        addition: &mut Addition,
-    ) -> Result<LockChange> {
-        let Addition { reference, requirement, name, setup } = addition;
-        if reference.registry.is_none() && !self.config.is_registry_given {
-            reference.registry.clone_from(&project.manifest.registry);
-        }
-        let own_name = || reference.repository.name().replace('.', "-");
-        let name = name.clone().unwrap_or_else(own_name);
-        if !is_name(&name) {
-            return Err(ProjectError::Setup("a name is letters, digits, `-` and `_`".to_owned()));
-        }
-        let home = user_home()?;
-        setup.make_portable(Some(Path::new(&project.folder)).filter(|_| !project.is_global), &home);
-        *setup = setup.clone().checked().map_err(ProjectError::Setup)?;
-
-        if project.is_global && setup.texts().any(|text| text.contains("${project}")) {
-            return Err(ProjectError::Setup("your own list has no `${project}`".to_owned()));
-        }
-        let to = self.pin(reference, requirement.as_ref(), None).await?;
-        let other = project.lock.0.get(&name).or(project
-            .manifest
-            .connectors
-            .get(&name)
-            .map(|wanted| &wanted.reference));
-        if let Some(other) = other.filter(|other| {
-            other.repository != to.repository && project.manifest.connectors.contains_key(&name)
-        }) {
-            return Err(ProjectError::NameTaken {
-                name,
-                other: Identity::of(&self.config.qualify(other)).to_string(),
-            });
-        }
-        let step = self.step(&name, project.lock.0.get(&name), to).await?;
-        refuse_secrets(setup, &step.connector)?;
-        Ok(step)
-    }
-
-    /// Pulls the connectors that the user has accepted, and then writes them into the project.
-    pub(crate) async fn add(
+    /// Applies `action` to the connectors that `typed` names, and returns their names.
+    pub(crate) fn change_entries(
         &self,
         project: &mut Project,
-        additions: &[Addition],
-        steps: &[LockChange],
-    ) -> Result<()> {
-        let mut accepted = Vec::new();
-        for step in steps {
-            let is_accepted = self.starts_from_accepted(project, step)? != Some(false);
-            let how = PullOptions {
-                unlisted: !is_accepted,
-                hide_warnings: true,
-                ..PullOptions::default()
-            };
-            named(&step.name, self.puller.pull_with(&step.to, &how).await)?;
-            accepted.extend(is_accepted.then_some(step));
+        typed: &[String],
+        action: EntryAction,
+        dialog: &Dialog<'_>,
+    ) -> Result<Vec<String>> {
+        self.require_writable(project, dialog)?;
+        let names = project.find_names(typed)?;
+        match action {
+            EntryAction::Drop => project.remove(&names)?,
+            EntryAction::Enable => project.set_enabled(&names, true)?,
+            EntryAction::Disable => project.set_enabled(&names, false)?,
         }
-        additions
-            .iter()
-            .zip(steps)
-            .try_for_each(|(addition, step)| self.add_one(project, addition, step))?;
-        accepted.into_iter().try_for_each(|step| self.accept_step(project, step))
+        Ok(names)
     }
-
-    /// What the user typed needs no acceptance, but what a stranger wrote beside it still does.
-    fn add_one(&self, project: &mut Project, addition: &Addition, step: &LockChange) -> Result<()> {
-        let consent = |project: &Project| {
-            let setup = &project.manifest.connectors.get(&step.name)?.setup;
-            Consent::to_setup(&step.name, &step.to, setup)
-        };
-        let was_accepted = self.unaccepted(project, Vec::from_iter(consent(project)))?.is_empty();
-        project.record(addition, step)?;
-        project.save_lock(project.lock_after(std::slice::from_ref(step)))?;
-        self.accept(project, &Vec::from_iter(consent(project).filter(|_| was_accepted)))
-    }
-}
-
-pub(super) fn refuse_secrets(setup: &Setup, connector: &Connector) -> Result<(), ProjectError> {
-    let secret = setup
-        .env
-        .keys()
-        .find(|name| connector.env.get(*name).is_some_and(|variable| variable.secret));
-    secret.map_or(Ok(()), |name| Err(ProjectError::Secret(name.clone())))
 }

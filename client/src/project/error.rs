@@ -31,6 +31,14 @@ pub(crate) enum ProjectError {
     NoProject,
     #[error("{0}")]
     Setup(String),
+    #[error("the project asks for what you have not accepted, so nothing was changed")]
+    ConsentNotGiven,
+    #[error("nothing was changed ({})", .0.join("; "))]
+    ChangesNotAccepted(Vec<String>),
+    #[error("two of these are called {0}; add one of them with --name")]
+    SameName(String),
+    #[error("cannot add {reference}")]
+    Add { reference: String, source: Box<Self> },
     #[error("cannot get {name}")]
     In { name: String, source: Box<Self> },
     #[error(transparent)]
@@ -64,8 +72,11 @@ impl Explain for ProjectError {
             Self::NoProject => {
                 ErrorKind::NotFound.hint("run `mcpdepot sync` in it, and start the host there")
             }
-            Self::Setup(_) => ErrorKind::InvalidInput.no_hint(),
-            Self::In { source, .. } => source.explain(),
+            Self::ConsentNotGiven | Self::ChangesNotAccepted(_) => {
+                ErrorKind::Untrusted.hint("read what is above; --accept-changes accepts it")
+            }
+            Self::Setup(_) | Self::SameName(_) => ErrorKind::InvalidInput.no_hint(),
+            Self::Add { source, .. } | Self::In { source, .. } => source.explain(),
             Self::Pull(error) => error.explain(),
             Self::Run(error) => error.explain(),
             Self::Cache(error) => error.explain(),

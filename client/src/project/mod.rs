@@ -2,9 +2,12 @@
 //! in the hosts' settings.
 
 mod access;
+mod add;
 mod consent;
+mod dialog;
 mod edit;
 mod editors;
+mod entries;
 mod error;
 mod lock;
 mod lookup;
@@ -12,6 +15,7 @@ mod manifest;
 mod resolve;
 mod setup;
 mod sync;
+mod update;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -19,14 +23,17 @@ use std::sync::Arc;
 
 pub(crate) use self::access::Review;
 pub(crate) use self::consent::Consent;
-pub(crate) use self::edit::Addition;
-pub(crate) use self::editors::{EDITORS, Edit, EditKind, Editor, EditorFile};
+pub(crate) use self::dialog::{Dialog, Proposal};
+pub(crate) use self::edit::{Addition, EntryAction};
+pub(crate) use self::editors::{EDITORS, Edit, EditKind, Editor};
 pub(crate) use self::error::ProjectError;
 use self::error::Result;
 pub(crate) use self::lock::Lock;
 use self::manifest::Manifest;
-pub(crate) use self::resolve::{LockChange, Outdated};
+pub(crate) use self::resolve::LockChange;
 pub(crate) use self::setup::{Placeholders, Setup, unescape};
+pub(crate) use self::sync::{SyncOptions, Synced, SyncedFile};
+pub(crate) use self::update::Outdated;
 use crate::config::Config;
 use crate::pull::Puller;
 use crate::run::Launcher;
@@ -70,7 +77,7 @@ fn projects_above(folder: &Path) -> impl Iterator<Item = &Path> {
 #[derive(Clone)]
 pub(crate) struct Projects {
     config: Arc<Config>,
-    pub puller: Puller,
+    puller: Puller,
     launcher: Launcher,
 }
 

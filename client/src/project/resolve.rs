@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::diff::Change;
-use mcpdepot_manifests::version::{Requirement, Versions, is_newer};
+use mcpdepot_manifests::version::{Requirement, Versions};
 use mcpdepot_manifests::{Access, Reference, Tag};
 use serde::Serialize;
 
@@ -36,18 +36,6 @@ pub(crate) struct LockChange {
     pub(super) previous: Option<Connector>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct Outdated {
-    pub name: String,
-    pub locked: Reference,
-    /// What `update` would take.
-    pub matching: Option<Reference>,
-    /// The highest version, whether it matches or not.
-    pub newest: Option<Tag>,
-    /// Why the locked version was yanked, if it was.
-    pub yanked: Option<String>,
-}
-
 pub(super) fn named<T>(name: &str, result: Result<T, impl Into<ProjectError>>) -> Result<T> {
     result
         .map_err(|cause| ProjectError::In { name: name.to_owned(), source: Box::new(cause.into()) })
@@ -68,7 +56,7 @@ fn no_version(
 
 impl Project {
     /// The names for which the lock does not match the manifest.
-    pub(crate) fn stale(&self) -> Vec<String> {
+    pub(super) fn stale(&self) -> Vec<String> {
         let wanted = &self.manifest.connectors;
         let unmet = wanted.iter().filter(|(name, wanted)| {
             !self.lock.0.get(*name).is_some_and(|locked| wanted.allows(locked))
@@ -85,19 +73,19 @@ impl Project {
         if stale.is_empty() { Ok(()) } else { Err(ProjectError::Stale(stale)) }
     }
 
-    pub(crate) fn names(&self) -> Vec<String> {
+    pub(super) fn names(&self) -> Vec<String> {
         self.manifest.connectors.keys().cloned().collect()
     }
 
     /// The lock after `steps`, without what the manifest no longer has.
-    pub(crate) fn lock_after(&self, steps: &[LockChange]) -> Lock {
+    pub(super) fn lock_after(&self, steps: &[LockChange]) -> Lock {
         let mut lock = self.lock.clone();
         lock.0.retain(|name, _| self.manifest.connectors.contains_key(name));
         lock.0.extend(steps.iter().map(|step| (step.name.clone(), step.to.clone())));
         lock
     }
 
-    pub(crate) fn save_lock(&mut self, lock: Lock) -> Result<()> {
+    pub(super) fn save_lock(&mut self, lock: Lock) -> Result<()> {
         if lock != self.lock || !self.folder.join(super::LOCK).exists() {
             lock.write(&self.folder)?;
         }
@@ -118,7 +106,7 @@ impl Project {
 impl Projects {
     /// A client for the project. Its keys are required as well as the user's own, its mirrors count
     /// once they are accepted, and its registry never becomes the default, where a token would go.
-    pub(crate) fn within(&self, project: &Project) -> Result<Self> {
+    pub(super) fn within(&self, project: &Project) -> Result<Self> {
         let unaccepted = self.unaccepted(project, project.transport_consents())?;
         let none = BTreeMap::new();
         let mirrors = if unaccepted.is_empty() { &project.manifest.mirrors } else { &none };
@@ -130,7 +118,7 @@ impl Projects {
 
     /// What `reference` is now, or with a requirement the best version of it. `locked` is what it
     /// was pinned to before.
-    pub(crate) async fn pin(
+    pub(super) async fn pin(
         &self,
         reference: &Reference,
         requirement: Option<&Requirement>,
@@ -157,7 +145,7 @@ impl Projects {
     }
 
     /// The steps that bring `names` to the best that the manifest allows.
-    pub(crate) async fn steps(
+    pub(super) async fn steps(
         &self,
         project: &Project,
         names: &[String],
@@ -225,39 +213,6 @@ impl Projects {
             connector,
             previous,
         })
-    }
-
-    /// The connectors that could be newer, or whose version is yanked.
-    pub(crate) async fn outdated(&self, project: &Project) -> Result<Vec<Outdated>> {
-        let look = async |name: &String, locked: &Reference| {
-            let Some(wanted) = project.wanted(name) else { return Result::<_>::Ok(None) };
-            let versions = self.puller.versions(locked).await?;
-            let matching =
-                match self.pin(&wanted.reference, wanted.version.as_ref(), Some(locked)).await {
-                    Err(ProjectError::NoVersion { .. }) => None,
-                    pinned => Some(pinned?),
-                };
-            let newest =
-                Requirement::default().best(versions.usable(), locked.tag.as_ref()).cloned();
-            let yanked =
-                locked.tag.as_ref().and_then(|tag| versions.yank_reason(tag)).map(str::to_owned);
-            let is_behind = newest
-                .as_ref()
-                .zip(locked.tag.as_ref())
-                .is_some_and(|(newest, own)| is_newer(newest, own));
-            let is_outdated = is_behind || yanked.is_some() || matching.as_ref() != Some(locked);
-            Ok(is_outdated.then(|| Outdated {
-                name: name.clone(),
-                locked: locked.clone(),
-                matching,
-                newest,
-                yanked,
-            }))
-        };
-        let found = stream::iter(&project.lock.0)
-            .map(async |(name, locked)| named(name, look(name, locked).await))
-            .buffered(CONCURRENCY);
-        Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 }
 

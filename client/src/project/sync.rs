@@ -1,27 +1,49 @@
 //! Making this machine match a lock: the cache, and then each host's settings.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::Reference;
+use serde::Serialize;
 
-use super::edit::refuse_secrets;
-use super::editors::{EDITORS, Edit, Editor, EditorFile, ServerEntry};
+use super::add::refuse_secrets;
+use super::editors::{Edit, Editor, EditorFile};
 use super::error::Result;
 use super::resolve::{CONCURRENCY, named};
-use super::setup::escape;
-use super::{Consent, Lock, Placeholders, Project, Projects, Setup};
-use crate::config::{Config, user_home};
+use super::{Consent, Dialog, Lock, Placeholders, Project, Projects, Proposal, Review, Setup};
+use crate::config::{Config, Explain, user_home};
 use crate::pull::{PullOptions, Pulled};
 use crate::run::{LaunchOptions, MissingRequirement, RunError};
-use crate::runtime::search;
-use crate::sys::variable;
 
 const YANK_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
-/// What tells us where the user's state is, and that a desktop host would not pass on.
-const PLACES: [&str; 4] = ["MCPDEPOT_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"];
+pub(crate) struct SyncOptions {
+    /// The editors to write settings for. If it is empty, all that are found are used.
+    pub editors: Vec<&'static Editor>,
+    /// Write the user's own settings files, even where an editor has one for the project.
+    pub user_files_only: bool,
+    /// Fail if the lock does not match the manifest.
+    pub locked: bool,
+    pub dry_run: bool,
+}
+
+pub(crate) struct Synced {
+    pub lock: Lock,
+    pub reviews: Vec<Review>,
+    /// For each connector that was pulled, what it still needs before it can start.
+    pub needs: BTreeMap<String, Vec<MissingRequirement>>,
+    pub files: Vec<SyncedFile>,
+}
+
+/// What happened to one editor's settings file. An error in one file does not stop the others.
+#[derive(Serialize)]
+pub(crate) struct SyncedFile {
+    #[serde(rename = "host")]
+    pub editor: &'static str,
+    pub file: String,
+    pub edits: Vec<Edit>,
+    pub error: Option<String>,
+}
 
 impl Project {
     pub(super) fn enabled<'a>(
@@ -32,34 +54,8 @@ impl Project {
         enabled.filter_map(|(name, wanted)| Some((name, lock.0.get(name)?, &wanted.setup)))
     }
 
-    /// The files of `hosts`, or with none named, of those that are found.
-    pub(crate) fn editor_files(
-        &self,
-        hosts: &[&'static Editor],
-        only_user: bool,
-    ) -> Result<Vec<EditorFile>> {
-        let (folder, mut files) =
-            (Some(&*self.folder).filter(|_| !self.is_global && !only_user), Vec::new());
-        for host in &EDITORS {
-            if hosts.iter().any(|named| named.name == host.name)
-                || (hosts.is_empty() && host.is_found(folder)?)
-            {
-                let own = host.user_file()?;
-                // A project can be the home itself.
-                let committed =
-                    folder.and_then(|folder| host.project_file(folder)).filter(|file| *file != own);
-                files.push(EditorFile {
-                    host,
-                    is_committed: committed.is_some(),
-                    path: committed.unwrap_or(own),
-                });
-            }
-        }
-        Ok(files)
-    }
-
     /// All that a sync to `files` takes the user's acceptance for.
-    pub(crate) fn consents(&self, config: &Config, files: &[EditorFile]) -> Vec<Consent> {
+    fn consents(&self, config: &Config, files: &[EditorFile]) -> Vec<Consent> {
         let enabled = self.manifest.connectors.iter().filter(|(_, wanted)| wanted.enabled);
         let setups = enabled.filter_map(|(name, wanted)| {
             let locked = self.lock.0.get(name).filter(|locked| wanted.allows(locked)).cloned();
@@ -70,52 +66,70 @@ impl Project {
         let committed = files.iter().filter(|file| file.is_committed).map(|file| file.path.clone());
         setups.chain(self.transport_consents()).chain(self.link_consents(committed)).collect()
     }
-
-    /// Brings `file` into line with `lock`.
-    pub(crate) fn write(&self, file: &EditorFile, lock: &Lock, dry_run: bool) -> Result<Vec<Edit>> {
-        let owner =
-            (!file.is_committed && !self.is_global).then(|| escape(&self.folder.to_string_lossy()));
-        let (command, env) = match file.is_committed {
-            true => ("mcpdepot".to_owned(), BTreeMap::new()),
-            false => (our_path()?, places()?),
-        };
-        let entry = |(name, reference, setup): (&String, &Reference, &Setup)| {
-            let mut args = vec!["run".to_owned(), reference.to_string()];
-            args.extend(owner.iter().flat_map(|owner| ["--project".to_owned(), owner.clone()]));
-            match setup.flags() {
-                flags if flags.iter().any(|flag| flag.contains('$')) => {
-                    args.extend(
-                        std::iter::once("--escaped".to_owned())
-                            .chain(flags.iter().map(|flag| escape(flag))),
-                    );
-                }
-                flags => args.extend(flags),
-            }
-            (name.clone(), ServerEntry { command: command.clone(), args, env: env.clone() })
-        };
-        file.sync(&self.enabled(lock).map(entry).collect(), owner.as_deref(), dry_run)
-    }
-}
-
-/// By the link on `PATH` if there is one, since a package manager moves what that leads to.
-fn our_path() -> Result<String> {
-    let real = std::env::current_exe()?;
-    let linked = search::program("mcpdepot", None)
-        .filter(|link| link.canonicalize().is_ok_and(|end| end == real));
-    Ok(linked.unwrap_or(real).display().to_string())
-}
-
-fn places() -> Result<BTreeMap<String, serde_json::Value>> {
-    let set = PLACES.iter().filter_map(|name| Some((name, variable(name)?)));
-    set.map(|(name, path)| {
-        Ok(((*name).to_owned(), std::path::absolute(Path::new(&path))?.to_string_lossy().into()))
-    })
-    .collect()
 }
 
 impl Projects {
+    /// Completes the lock, has the user accept what is new, pulls the connectors, and then writes
+    /// the editors' settings.
+    pub(crate) async fn sync(
+        &self,
+        project: &mut Project,
+        options: &SyncOptions,
+        dialog: &Dialog<'_>,
+    ) -> Result<Synced> {
+        let SyncOptions { editors, user_files_only, locked, dry_run } = options;
+        if *locked {
+            project.require_fresh()?;
+        }
+        let files = project.editor_files(editors, *user_files_only)?;
+        let consents = self.unaccepted(project, project.consents(&self.config, &files))?;
+        if !dry_run {
+            self.require_consents(project, consents, dialog)?;
+        } else if !consents.is_empty() {
+            (dialog.show)(Proposal::Consents { project, consents: &consents });
+        }
+
+        let projects = self.within(project)?;
+        let steps = projects.steps(project, &project.stale()).await?;
+        let (lock, mut needs) = (project.lock_after(&steps), BTreeMap::new());
+        let reviews = match projects.review_lock(project, &lock).await {
+            // A dry run can still show its edits with nothing cached and no registry.
+            Err(error) if *dry_run => {
+                let cause = error.full_message();
+                self.config
+                    .reporter
+                    .warn(&format!("cannot show what the connectors may reach: {cause}"));
+                Vec::new()
+            }
+            reviews => reviews?,
+        };
+        if *dry_run {
+            (dialog.show)(Proposal::Changes { steps: &steps, reviews: &reviews });
+        } else {
+            dialog.require_changes_accepted(&steps, &reviews)?;
+            needs = projects.fetch_locked(project, &lock).await?;
+            project.save_lock(lock.clone())?;
+            projects.accept_access(project, &reviews)?;
+        }
+
+        let write = |file: &EditorFile| {
+            let (edits, error) = match project.write(file, &lock, *dry_run) {
+                Ok(edits) => (edits, None),
+                Err(error) => (Vec::new(), Some(error.full_message())),
+            };
+            SyncedFile {
+                editor: file.host.name,
+                file: file.path.display().to_string(),
+                edits,
+                error,
+            }
+        };
+        let files = files.iter().map(write).collect();
+        Ok(Synced { lock, reviews, needs, files })
+    }
+
     /// Pulls what is enabled, and returns what each still lacks when a host starts it.
-    pub(crate) async fn fetch_locked(
+    async fn fetch_locked(
         &self,
         project: &Project,
         lock: &Lock,

@@ -1,6 +1,5 @@
 //! `mcpdepot add`.
 
-use anyhow::Context as _;
 use mcpdepot_manifests::Reference;
 use mcpdepot_manifests::version::Requirement;
 use serde_json::{Value, json};
@@ -9,7 +8,7 @@ use super::{Acceptance, Which, remind, version};
 use crate::cli::allow::Allow;
 use crate::cli::start::assignment;
 use crate::cli::{Context, wrong_usage};
-use crate::project::{Addition, LockChange, Setup};
+use crate::project::{Addition, ProjectError, Setup};
 
 /// Record connectors in mcpdepot.toml, and pin them in mcpdepot.lock
 ///
@@ -63,7 +62,10 @@ fn plain_variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Add {
-    pub(in crate::cli) async fn run(self, context: &Context) -> anyhow::Result<()> {
+    pub(in crate::cli) async fn run(
+        self,
+        Context { client, terminal }: &Context,
+    ) -> anyhow::Result<()> {
         let setup = Setup {
             args: self.args,
             env: self.env.into_iter().collect(),
@@ -74,26 +76,22 @@ impl Add {
         {
             wrong_usage("--name, --env and arguments are for one connector at a time");
         }
-        let mut project = context.client.projects.open(self.which.global, true).await?;
-        self.acceptance.of_project(context, &project, project.link_consents([]))?;
-        let (projects, terminal) = (context.client.projects.within(&project)?, &context.terminal);
-        let (mut additions, mut steps) = (Vec::new(), Vec::<LockChange>::new());
-        for (reference, requirement) in self.references {
-            let failed = format!("cannot add {reference}");
-            let mut addition =
-                Addition { reference, requirement, name: self.name.clone(), setup: setup.clone() };
-            let step = projects.prepare(&project, &mut addition).await.context(failed)?;
-            if steps.iter().any(|other| other.name == step.name) {
-                wrong_usage(format!(
-                    "two of these are called {}; add one of them with --name",
-                    step.name
-                ));
-            }
-            additions.push(addition);
-            steps.push(step);
-        }
-        self.acceptance.of_changes(terminal, &steps, &[])?;
-        projects.add(&mut project, &additions, &steps).await?;
+        let addition = |(reference, requirement)| Addition {
+            reference,
+            requirement,
+            name: self.name.clone(),
+            setup: setup.clone(),
+        };
+        let additions = self.references.into_iter().map(addition).collect();
+        let mut project = client.projects.open(self.which.global, true).await?;
+        let steps = match client
+            .projects
+            .add(&mut project, additions, &self.acceptance.dialog(terminal))
+            .await
+        {
+            Err(error @ ProjectError::SameName(_)) => wrong_usage(error),
+            steps => steps?,
+        };
         let result = steps.iter().map(
             |step| json!({ "name": step.name, "reference": step.to, "digest": step.to.digest }),
         );

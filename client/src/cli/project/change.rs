@@ -4,13 +4,7 @@ use serde_json::json;
 
 use super::{Acceptance, Which, remind};
 use crate::cli::Context;
-
-#[derive(Clone, Copy)]
-pub(in crate::cli) enum Action {
-    Drop,
-    Enable,
-    Disable,
-}
+use crate::project::EntryAction;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Change {
@@ -24,18 +18,20 @@ pub(in crate::cli) struct Change {
 }
 
 impl Change {
-    pub(in crate::cli) async fn run(self, how: Action, context: &Context) -> anyhow::Result<()> {
+    pub(in crate::cli) async fn run(
+        self,
+        action: EntryAction,
+        context: &Context,
+    ) -> anyhow::Result<()> {
         let Context { client, terminal } = context;
         let mut project = client.projects.open(self.which.global, false).await?;
-        self.acceptance.of_project(context, &project, project.link_consents([]))?;
-        let names =
-            self.names.iter().map(|typed| project.name(typed)).collect::<Result<Vec<_>, _>>()?;
-        let (done, word) = match how {
-            Action::Drop => (project.remove(&names), "Dropped"),
-            Action::Enable => (project.set_enabled(&names, true), "Enabled"),
-            Action::Disable => (project.set_enabled(&names, false), "Disabled"),
+        let dialog = self.acceptance.dialog(terminal);
+        let names = client.projects.change_entries(&mut project, &self.names, action, &dialog)?;
+        let word = match action {
+            EntryAction::Drop => "Dropped",
+            EntryAction::Enable => "Enabled",
+            EntryAction::Disable => "Disabled",
         };
-        done?;
         terminal.result(&json!({ "names": names }), [format!("{word} {}", names.join(", "))])?;
         remind(terminal, &project);
         Ok(())

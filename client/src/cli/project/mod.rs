@@ -10,9 +10,8 @@ use mcpdepot_manifests::{Reference, diff};
 
 use super::prompt::confirm;
 use super::terminal::{Terminal, count};
-use super::{Context, hinted};
 use crate::config::short;
-use crate::project::{Consent, LockChange, Project, Review};
+use crate::project::{Consent, Dialog, LockChange, Project, Proposal, Review};
 
 /// Past this many, the files that differ are only counted.
 const MAX_FILES: usize = 20;
@@ -32,55 +31,25 @@ struct Acceptance {
 }
 
 impl Acceptance {
-    fn ask(&self, question: &str, refusal: &str) -> anyhow::Result<()> {
-        match self.accept_changes || confirm(question)? == Some(true) {
-            true => Ok(()),
-            false => Err(hinted(refusal, "read what is above; --accept-changes accepts it")),
+    fn dialog<'a>(&'a self, terminal: &'a Terminal) -> Dialog<'a> {
+        Dialog {
+            show: Box::new(|proposal| match proposal {
+                Proposal::Consents { project, consents } => {
+                    show_consents(terminal, project, consents)
+                }
+                Proposal::Changes { steps, reviews } => {
+                    show_steps(terminal, steps);
+                    show_widenings(terminal, reviews);
+                }
+            }),
+            confirm: Box::new(|proposal| {
+                let question = match proposal {
+                    Proposal::Consents { .. } => "Accept this?",
+                    Proposal::Changes { .. } => "Accept these changes?",
+                };
+                Ok(self.accept_changes || confirm(question)? == Some(true))
+            }),
         }
-    }
-
-    /// Has the user accept what the project asks for, unless they have before.
-    fn of_project(
-        &self,
-        Context { client, terminal }: &Context,
-        project: &Project,
-        asked: Vec<Consent>,
-    ) -> anyhow::Result<()> {
-        let new = client.projects.unaccepted(project, asked)?;
-        if !new.is_empty() {
-            show_consents(terminal, project, &new);
-            self.ask(
-                "Accept this?",
-                "the project asks for what you have not accepted, so nothing was changed",
-            )?;
-        }
-        Ok(client.projects.accept(project, &new)?)
-    }
-
-    /// Shows how the lock would change and where access would widen, and has the user accept what
-    /// is of concern.
-    fn of_changes(
-        &self,
-        terminal: &Terminal,
-        steps: &[LockChange],
-        reviews: &[Review],
-    ) -> anyhow::Result<()> {
-        show_steps(terminal, steps);
-        show_widenings(terminal, reviews);
-        let concern = |step: &LockChange| format!("{}: {}", step.name, step.concerns.join(", "));
-        let widened = reviews.iter().filter(|review| !review.widenings.is_empty());
-        let widened =
-            widened.map(|review| format!("{} reaches further than you accepted", review.name));
-        let concerns: Vec<String> = steps
-            .iter()
-            .filter(|step| !step.concerns.is_empty())
-            .map(concern)
-            .chain(widened)
-            .collect();
-        if concerns.is_empty() {
-            return Ok(());
-        }
-        self.ask("Accept these changes?", &format!("nothing was changed ({})", concerns.join("; ")))
     }
 }
 

@@ -19,8 +19,8 @@ impl Outdated {
         Context { client, terminal }: &Context,
     ) -> anyhow::Result<()> {
         let project = client.projects.open(self.which.global, false).await?;
-        project.require_fresh()?;
-        let found = client.projects.within(&project)?.outdated(&project).await?;
+
+        let found = client.projects.outdated(&project).await?;
         if found.is_empty() {
             terminal.note("All are up to date.");
         }

@@ -1,17 +1,13 @@
 //! `mcpdepot sync`.
 
-use std::collections::BTreeMap;
-
 use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Acceptance, Which, show_consents, show_steps, show_widenings};
+use super::{Acceptance, Which};
 use crate::cli::Context;
 use crate::cli::terminal::count;
-use crate::config::Explain;
-use crate::project::{EDITORS, Edit, EditKind, Editor, EditorFile};
+use crate::project::{EDITORS, Edit, EditKind, Editor, SyncOptions, Synced, SyncedFile};
 use crate::run::MissingRequirement;
 
 /// Pull exactly what mcpdepot.lock names, and write it into your editors' settings
@@ -43,66 +39,21 @@ fn host() -> impl TypedValueParser<Value = &'static Editor> {
     names.try_map(|name| EDITORS.iter().find(|host| host.name == name).ok_or("no such host"))
 }
 
-#[derive(Serialize)]
-struct Outcome {
-    host: &'static str,
-    file: String,
-    edits: Vec<Edit>,
-    error: Option<String>,
-}
-
 impl Sync {
     pub(in crate::cli) async fn run(self, context: &Context) -> anyhow::Result<()> {
-        let terminal = &context.terminal;
-        let mut project = context.client.projects.open(self.which.global, false).await?;
-        if self.locked {
-            project.require_fresh()?;
-        }
-        let files = project.editor_files(&self.host, self.user)?;
-        let asked = context
-            .client
-            .projects
-            .unaccepted(&project, project.consents(&context.client.config, &files))?;
-        if !self.dry_run {
-            self.acceptance.of_project(context, &project, asked)?;
-        } else if !asked.is_empty() {
-            show_consents(terminal, &project, &asked);
-        }
-
-        let projects = context.client.projects.within(&project)?;
-        let steps = projects.steps(&project, &project.stale()).await?;
-        let (lock, mut needs) = (project.lock_after(&steps), BTreeMap::new());
-        let reviews = match projects.review_lock(&project, &lock).await {
-            // A dry run can still show its edits with nothing cached and no registry.
-            Err(error) if self.dry_run => {
-                terminal.warn(&format!(
-                    "cannot show what the connectors may reach: {}",
-                    error.full_message()
-                ));
-                Vec::new()
-            }
-            reviews => reviews?,
+        let Context { client, terminal } = context;
+        let options = SyncOptions {
+            editors: self.host,
+            user_files_only: self.user,
+            locked: self.locked,
+            dry_run: self.dry_run,
         };
-        if self.dry_run {
-            show_steps(terminal, &steps);
-            show_widenings(terminal, &reviews);
-        } else {
-            self.acceptance.of_changes(terminal, &steps, &reviews)?;
-            needs = projects.fetch_locked(&project, &lock).await?;
-            project.save_lock(lock.clone())?;
-            projects.accept_access(&project, &reviews)?;
-        }
+        let mut project = client.projects.open(self.which.global, false).await?;
+        let Synced { lock, reviews, needs, files } =
+            client.projects.sync(&mut project, &options, &self.acceptance.dialog(terminal)).await?;
 
-        let write = |file: &EditorFile| {
-            let (edits, error) = match project.write(file, &lock, self.dry_run) {
-                Ok(edits) => (edits, None),
-                Err(error) => (Vec::new(), Some(error.full_message())),
-            };
-            Outcome { host: file.host.name, file: file.path.display().to_string(), edits, error }
-        };
-        let outcomes: Vec<Outcome> = files.iter().map(write).collect();
         let mut lines: Vec<String> =
-            outcomes.iter().flat_map(|outcome| outcome.lines(self.dry_run)).collect();
+            files.iter().flat_map(|file| file_lines(file, self.dry_run)).collect();
         lines
             .extend((!self.dry_run).then(|| format!("Synced {}", count(needs.len(), "connector"))));
         let new = reviews.iter().filter(|review| review.is_new);
@@ -119,51 +70,50 @@ impl Sync {
                 "needs": needs.iter().map(MissingRequirement::with_remedy).collect::<Value>(),
             })
         };
-        let result = json!({ "connectors": needs.iter().map(connector).collect::<Value>(), "hosts": outcomes, "dry_run": self.dry_run });
+        let result = json!({ "connectors": needs.iter().map(connector).collect::<Value>(), "hosts": files, "dry_run": self.dry_run });
         terminal.result(&result, lines)?;
 
         if files.is_empty() {
             terminal.warn("no host was found; --host names one");
         }
-        let problems: Vec<String> = outcomes.iter().flat_map(Outcome::problems).collect();
+        let problems: Vec<String> = files.iter().flat_map(problems).collect();
         problems.iter().for_each(|problem| terminal.warn(problem));
         ensure!(problems.is_empty(), "not every host's settings could be written");
         Ok(())
     }
 }
 
-impl Outcome {
-    fn lines(&self, with_commands: bool) -> Vec<String> {
-        let line = |Edit { name, change, connector, command }: &Edit| {
-            let sign = match change {
-                EditKind::Added => '+',
-                EditKind::Changed => '~',
-                EditKind::Removed => '-',
-                EditKind::Taken => return None,
-                EditKind::Shared => {
-                    return Some(format!("  = {name} stays as another mcpdepot.toml has it"));
-                }
-            };
-            Some(if with_commands {
-                format!("  {sign} {name}: {command}")
-            } else {
-                format!("  {sign} {name} ({connector})")
-            })
+fn file_lines(synced: &SyncedFile, with_commands: bool) -> Vec<String> {
+    let line = |Edit { name, change, connector, command }: &Edit| {
+        let sign = match change {
+            EditKind::Added => '+',
+            EditKind::Changed => '~',
+            EditKind::Removed => '-',
+            EditKind::Taken => return None,
+            EditKind::Shared => {
+                return Some(format!("  = {name} stays as another mcpdepot.toml has it"));
+            }
         };
-        let unchanged =
-            if self.edits.is_empty() && self.error.is_none() { " is up to date" } else { "" };
-        let heading = format!("{}: {}{unchanged}", self.host, self.file);
-        std::iter::once(heading).chain(self.edits.iter().filter_map(line)).collect()
-    }
+        Some(if with_commands {
+            format!("  {sign} {name}: {command}")
+        } else {
+            format!("  {sign} {name} ({connector})")
+        })
+    };
+    let unchanged =
+        if synced.edits.is_empty() && synced.error.is_none() { " is up to date" } else { "" };
+    let heading = format!("{}: {}{unchanged}", synced.editor, synced.file);
+    std::iter::once(heading).chain(synced.edits.iter().filter_map(line)).collect()
+}
 
-    fn problems(&self) -> Vec<String> {
-        let taken = self.edits.iter().filter(|edit| edit.change == EditKind::Taken).map(|Edit { name, .. }| {
-            format!("{} has an entry {name} of your own, which was left; remove it, or rename one of the two", self.file)
+fn problems(synced: &SyncedFile) -> Vec<String> {
+    let taken = synced.edits.iter().filter(|edit| edit.change == EditKind::Taken).map(|Edit { name, .. }| {
+            format!("{} has an entry {name} of your own, which was left; remove it, or rename one of the two", synced.file)
         });
-        self.error
-            .iter()
-            .map(|error| format!("{error}; the file was left as it is"))
-            .chain(taken)
-            .collect()
-    }
+    synced
+        .error
+        .iter()
+        .map(|error| format!("{error}; the file was left as it is"))
+        .chain(taken)
+        .collect()
 }

@@ -1,6 +1,6 @@
 //! `mcpdepot update`.
 
-use super::{Acceptance, Which, remind, show_steps};
+use super::{Acceptance, Which, remind};
 use crate::cli::Context;
 use crate::cli::terminal::count;
 
@@ -26,20 +26,12 @@ impl Update {
     pub(in crate::cli) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let Context { client, terminal } = context;
         let mut project = client.projects.open(self.which.global, false).await?;
-        let names =
-            self.names.iter().map(|typed| project.name(typed)).collect::<Result<Vec<_>, _>>()?;
-        let names = if names.is_empty() { project.names() } else { names };
-        let steps = client.projects.within(&project)?.steps(&project, &names).await?;
-        if self.dry_run {
-            show_steps(terminal, &steps);
-            return terminal
-                .result(&steps, [format!("Would update {}", count(steps.len(), "connector"))]);
-        }
-        self.acceptance.of_project(context, &project, project.link_consents([]))?;
-        self.acceptance.of_changes(terminal, &steps, &[])?;
-        client.projects.update(&mut project, &steps)?;
-        terminal.result(&steps, [format!("Updated {}", count(steps.len(), "connector"))])?;
-        if !steps.is_empty() {
+        let dialog = self.acceptance.dialog(terminal);
+        let steps =
+            client.projects.update(&mut project, &self.names, self.dry_run, &dialog).await?;
+        let done = if self.dry_run { "Would update" } else { "Updated" };
+        terminal.result(&steps, [format!("{done} {}", count(steps.len(), "connector"))])?;
+        if !self.dry_run && !steps.is_empty() {
             remind(terminal, &project);
         }
         Ok(())

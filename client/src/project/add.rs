@@ -1,0 +1,120 @@
+//! Adding connectors to a project.
+
+use std::path::Path;
+
+use mcpdepot_manifests::connector::Connector;
+
+use super::error::{ProjectError, Result};
+use super::manifest::is_name;
+use super::resolve::named;
+use super::{Addition, Consent, Dialog, LockChange, Project, Projects, Setup};
+use crate::config::{Identity, user_home};
+use crate::pull::PullOptions;
+
+impl Projects {
+    /// Resolves the connectors, has the user accept any changes, pulls them and records them.
+    pub(crate) async fn add(
+        &self,
+        project: &mut Project,
+        mut additions: Vec<Addition>,
+        dialog: &Dialog<'_>,
+    ) -> Result<Vec<LockChange>> {
+        self.require_writable(project, dialog)?;
+        let (projects, mut steps) = (self.within(project)?, Vec::<LockChange>::new());
+        for addition in &mut additions {
+            let reference = addition.reference.to_string();
+            let step = projects.prepare(project, addition).await;
+            let step =
+                step.map_err(|cause| ProjectError::Add { reference, source: cause.into() })?;
+            if steps.iter().any(|other| other.name == step.name) {
+                return Err(ProjectError::SameName(step.name));
+            }
+            steps.push(step);
+        }
+        dialog.require_changes_accepted(&steps, &[])?;
+        projects.pull_and_record(project, &additions, &steps).await?;
+        Ok(steps)
+    }
+
+    /// Resolves what is to be added. Nothing is written yet.
+    async fn prepare(&self, project: &Project, addition: &mut Addition) -> Result<LockChange> {
+        let Addition { reference, requirement, name, setup } = addition;
+        if reference.registry.is_none() && !self.config.is_registry_given {
+            reference.registry.clone_from(&project.manifest.registry);
+        }
+        let own_name = || reference.repository.name().replace('.', "-");
+        let name = name.clone().unwrap_or_else(own_name);
+        if !is_name(&name) {
+            return Err(ProjectError::Setup("a name is letters, digits, `-` and `_`".to_owned()));
+        }
+        let home = user_home()?;
+        setup.make_portable(Some(Path::new(&project.folder)).filter(|_| !project.is_global), &home);
+        *setup = setup.clone().checked().map_err(ProjectError::Setup)?;
+
+        if project.is_global && setup.texts().any(|text| text.contains("${project}")) {
+            return Err(ProjectError::Setup("your own list has no `${project}`".to_owned()));
+        }
+        let to = self.pin(reference, requirement.as_ref(), None).await?;
+        let other = project.lock.0.get(&name).or(project
+            .manifest
+            .connectors
+            .get(&name)
+            .map(|wanted| &wanted.reference));
+        if let Some(other) = other.filter(|other| {
+            other.repository != to.repository && project.manifest.connectors.contains_key(&name)
+        }) {
+            return Err(ProjectError::NameTaken {
+                name,
+                other: Identity::of(&self.config.qualify(other)).to_string(),
+            });
+        }
+        let step = self.step(&name, project.lock.0.get(&name), to).await?;
+        refuse_secrets(setup, &step.connector)?;
+        Ok(step)
+    }
+
+    /// Pulls the connectors that the user has accepted, and then writes them into the project.
+    async fn pull_and_record(
+        &self,
+        project: &mut Project,
+        additions: &[Addition],
+        steps: &[LockChange],
+    ) -> Result<()> {
+        let mut accepted = Vec::new();
+        for step in steps {
+            let is_accepted = self.starts_from_accepted(project, step)? != Some(false);
+            let how = PullOptions {
+                unlisted: !is_accepted,
+                hide_warnings: true,
+                ..PullOptions::default()
+            };
+            named(&step.name, self.puller.pull_with(&step.to, &how).await)?;
+            accepted.extend(is_accepted.then_some(step));
+        }
+        additions
+            .iter()
+            .zip(steps)
+            .try_for_each(|(addition, step)| self.add_one(project, addition, step))?;
+        accepted.into_iter().try_for_each(|step| self.accept_step(project, step))
+    }
+
+    /// What the user typed needs no acceptance, but what a stranger wrote beside it still does.
+    fn add_one(&self, project: &mut Project, addition: &Addition, step: &LockChange) -> Result<()> {
+        let consent = |project: &Project| {
+            let setup = &project.manifest.connectors.get(&step.name)?.setup;
+            Consent::to_setup(&step.name, &step.to, setup)
+        };
+        let was_accepted = self.unaccepted(project, Vec::from_iter(consent(project)))?.is_empty();
+        project.record(addition, step)?;
+        project.save_lock(project.lock_after(std::slice::from_ref(step)))?;
+        self.accept(project, &Vec::from_iter(consent(project).filter(|_| was_accepted)))
+    }
+}
+
+pub(super) fn refuse_secrets(setup: &Setup, connector: &Connector) -> Result<(), ProjectError> {
+    let secret = setup
+        .env
+        .keys()
+        .find(|name| connector.env.get(*name).is_some_and(|variable| variable.secret));
+    secret.map_or(Ok(()), |name| Err(ProjectError::Secret(name.clone())))
+}

@@ -1,0 +1,85 @@
+//! The entries that a project's connectors get in the editors' settings, and the files they go in.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use mcpdepot_manifests::Reference;
+
+use super::editors::{EDITORS, Edit, Editor, EditorFile, ServerEntry};
+use super::error::Result;
+use super::setup::escape;
+use super::{Lock, Project, Setup};
+use crate::runtime::search;
+use crate::sys::variable;
+
+/// What tells us where the user's state is, and that a desktop host would not pass on.
+const PLACES: [&str; 4] = ["MCPDEPOT_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"];
+
+impl Project {
+    /// The files of `hosts`, or with none named, of those that are found.
+    pub(super) fn editor_files(
+        &self,
+        hosts: &[&'static Editor],
+        only_user: bool,
+    ) -> Result<Vec<EditorFile>> {
+        let (folder, mut files) =
+            (Some(&*self.folder).filter(|_| !self.is_global && !only_user), Vec::new());
+        for host in &EDITORS {
+            if hosts.iter().any(|named| named.name == host.name)
+                || (hosts.is_empty() && host.is_found(folder)?)
+            {
+                let own = host.user_file()?;
+                // A project can be the home itself.
+                let committed =
+                    folder.and_then(|folder| host.project_file(folder)).filter(|file| *file != own);
+                files.push(EditorFile {
+                    host,
+                    is_committed: committed.is_some(),
+                    path: committed.unwrap_or(own),
+                });
+            }
+        }
+        Ok(files)
+    }
+
+    /// Brings `file` into line with `lock`.
+    pub(super) fn write(&self, file: &EditorFile, lock: &Lock, dry_run: bool) -> Result<Vec<Edit>> {
+        let owner =
+            (!file.is_committed && !self.is_global).then(|| escape(&self.folder.to_string_lossy()));
+        let (command, env) = match file.is_committed {
+            true => ("mcpdepot".to_owned(), BTreeMap::new()),
+            false => (our_path()?, places()?),
+        };
+        let entry = |(name, reference, setup): (&String, &Reference, &Setup)| {
+            let mut args = vec!["run".to_owned(), reference.to_string()];
+            args.extend(owner.iter().flat_map(|owner| ["--project".to_owned(), owner.clone()]));
+            match setup.flags() {
+                flags if flags.iter().any(|flag| flag.contains('$')) => {
+                    args.extend(
+                        std::iter::once("--escaped".to_owned())
+                            .chain(flags.iter().map(|flag| escape(flag))),
+                    );
+                }
+                flags => args.extend(flags),
+            }
+            (name.clone(), ServerEntry { command: command.clone(), args, env: env.clone() })
+        };
+        file.sync(&self.enabled(lock).map(entry).collect(), owner.as_deref(), dry_run)
+    }
+}
+
+/// By the link on `PATH` if there is one, since a package manager moves what that leads to.
+fn our_path() -> Result<String> {
+    let real = std::env::current_exe()?;
+    let linked = search::program("mcpdepot", None)
+        .filter(|link| link.canonicalize().is_ok_and(|end| end == real));
+    Ok(linked.unwrap_or(real).display().to_string())
+}
+
+fn places() -> Result<BTreeMap<String, serde_json::Value>> {
+    let set = PLACES.iter().filter_map(|name| Some((name, variable(name)?)));
+    set.map(|(name, path)| {
+        Ok(((*name).to_owned(), std::path::absolute(Path::new(&path))?.to_string_lossy().into()))
+    })
+    .collect()
+}

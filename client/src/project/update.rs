@@ -1,0 +1,86 @@
+//! Finding newer versions of a project's connectors, and moving its lock to them.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mcpdepot_manifests::version::{Requirement, is_newer};
+use mcpdepot_manifests::{Reference, Tag};
+use serde::Serialize;
+
+use super::error::{ProjectError, Result};
+use super::resolve::{CONCURRENCY, named};
+use super::{Dialog, LockChange, Project, Projects, Proposal};
+
+#[derive(Serialize)]
+pub(crate) struct Outdated {
+    pub name: String,
+    pub locked: Reference,
+    /// What `update` would take.
+    pub matching: Option<Reference>,
+    /// The highest version, whether it matches or not.
+    pub newest: Option<Tag>,
+    /// Why the locked version was yanked, if it was.
+    pub yanked: Option<String>,
+}
+
+impl Projects {
+    /// Locks the newest matching versions of the connectors that `typed` names, or of all of them.
+    pub(crate) async fn update(
+        &self,
+        project: &mut Project,
+        typed: &[String],
+        dry_run: bool,
+        dialog: &Dialog<'_>,
+    ) -> Result<Vec<LockChange>> {
+        let names = if typed.is_empty() { project.names() } else { project.find_names(typed)? };
+        let steps = self.within(project)?.steps(project, &names).await?;
+        if dry_run {
+            (dialog.show)(Proposal::Changes { steps: &steps, reviews: &[] });
+            return Ok(steps);
+        }
+        self.require_writable(project, dialog)?;
+        dialog.require_changes_accepted(&steps, &[])?;
+        project.save_lock(project.lock_after(&steps))?;
+        for step in &steps {
+            if self.starts_from_accepted(project, step)? == Some(true) {
+                self.accept_step(project, step)?;
+            }
+        }
+        Ok(steps)
+    }
+
+    /// The connectors that could be newer, or whose version is yanked.
+    pub(crate) async fn outdated(&self, project: &Project) -> Result<Vec<Outdated>> {
+        project.require_fresh()?;
+        let projects = self.within(project)?;
+        let look = async |name: &String, locked: &Reference| {
+            let Some(wanted) = project.wanted(name) else { return Result::<_>::Ok(None) };
+            let versions = projects.puller.versions(locked).await?;
+            let matching = match projects
+                .pin(&wanted.reference, wanted.version.as_ref(), Some(locked))
+                .await
+            {
+                Err(ProjectError::NoVersion { .. }) => None,
+                pinned => Some(pinned?),
+            };
+            let newest =
+                Requirement::default().best(versions.usable(), locked.tag.as_ref()).cloned();
+            let yanked =
+                locked.tag.as_ref().and_then(|tag| versions.yank_reason(tag)).map(str::to_owned);
+            let is_behind = newest
+                .as_ref()
+                .zip(locked.tag.as_ref())
+                .is_some_and(|(newest, own)| is_newer(newest, own));
+            let is_outdated = is_behind || yanked.is_some() || matching.as_ref() != Some(locked);
+            Ok(is_outdated.then(|| Outdated {
+                name: name.clone(),
+                locked: locked.clone(),
+                matching,
+                newest,
+                yanked,
+            }))
+        };
+        let found = stream::iter(&project.lock.0)
+            .map(async |(name, locked)| named(name, look(name, locked).await))
+            .buffered(CONCURRENCY);
+        Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    }
+}
