@@ -1,17 +1,13 @@
 //! `mcpdepot secret`.
 
-use mcpdepot_manifests::text::closest;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::prompt::read_secret;
 use super::start::{Subject, assignment};
 use super::terminal::{count, or_blank, table};
 use super::{Context, hinted, wrong_usage};
-use crate::config::Secret as SecretValue;
-use crate::vault::{KeyStorage, SecretOwner, VARIABLE, VaultEntries};
 
-/// What an OAuth login is listed and removed as. No variable can have this name.
-const LOGIN: &str = "oauth-login";
+use crate::vault::{KeyStorage, SecretName, VARIABLE};
 
 /// Keep a connector's keys in the encrypted vault
 #[derive(clap::Subcommand)]
@@ -62,49 +58,25 @@ impl Secret {
                 Err(why) => wrong_usage(why),
             },
             Self::List { subject } => {
-                let only = subject
-                    .map(|subject| subject.identity(client))
-                    .transpose()?
-                    .map(|only| only.to_string());
-                let entries = client
-                    .vault
-                    .read(move |holder| only.as_ref().is_none_or(|only| *only == holder.connector))
-                    .await?;
-                let all = names(&entries);
+                let only = subject.map(|subject| subject.identity(client)).transpose()?;
+                let all = client.vault.list_secrets(only.as_ref()).await?;
                 if all.is_empty() {
                     terminal.note("There are none. `mcpdepot secret set REF NAME` stores one.");
                 }
-                let result = all.iter().map(|(holder, name)| json!({ "connector": holder.connector, "name": name, "origin": holder.origin }));
-                let rows = all.iter().map(|(holder, name)| {
-                    [holder.connector.clone(), (*name).to_owned(), or_blank(&holder.origin)]
-                });
-                terminal.result(
-                    &result.collect::<Value>(),
-                    table(["CONNECTOR", "NAME", "SENT TO"], rows),
-                )
+                let row = |SecretName { owner, name }: &SecretName| {
+                    [owner.connector.clone(), name.clone(), or_blank(&owner.origin)]
+                };
+                terminal.result(&all, table(["CONNECTOR", "NAME", "SENT TO"], all.iter().map(row)))
             }
             Self::Remove { subject, name } => {
-                let connector = subject.identity(client)?.to_string();
-                let its = connector.clone();
-                let removed = client.vault.change(move |entries| {
-                    let (before, goes) = (names(entries).len(), |own: &str| {
-                        name.as_ref().is_none_or(|name| name == own)
-                    });
-                    for (_, entry) in
-                        entries.iter_mut().filter(|(holder, _)| holder.connector == its)
-                    {
-                        entry.secrets.retain(|own, _| !goes(own));
-                        entry.authorization.take_if(|_| goes(LOGIN));
-                    }
-                    before - names(entries).len()
-                });
-                match removed.await? {
+                let connector = subject.identity(client)?;
+                match client.vault.remove_secrets(&connector, name).await? {
                     0 => Err(hinted(
                         format!("{connector} has no such secret"),
                         "`mcpdepot secret list` shows what there is",
                     )),
                     removed => terminal.result(
-                        &json!({ "connector": connector, "removed": removed }),
+                        &json!({ "connector": connector.to_string(), "removed": removed }),
                         [format!("Removed {} of {connector}", count(removed, "secret"))],
                     ),
                 }
@@ -133,33 +105,7 @@ async fn set(
     name: String,
 ) -> anyhow::Result<()> {
     let (identity, connector) = subject.config(client).await?;
-    let (holder, declared) = (SecretOwner::of(&identity, &connector), &connector.env);
-    if !declared.contains_key(&name) {
-        let meant = closest(&name, declared.keys().map(String::as_str));
-        let meant = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
-        client.config.reporter.warn(&format!(
-            "the connector does not declare {name}, so it gets it only with --env {name}{meant}"
-        ));
-    }
-    let result = json!({ "connector": holder.connector, "name": name, "origin": holder.origin });
-    let said = format!("Stored {name} for {}", holder.connector);
-    let value = SecretValue::from(read_secret(&name)?);
-    client
-        .vault
-        .change(move |entries| drop(entries.entry(holder).or_default().secrets.insert(name, value)))
-        .await?;
-    terminal.result(&result, [said])
-}
-
-fn names(entries: &VaultEntries) -> Vec<(&SecretOwner, &str)> {
-    let mut all = Vec::new();
-    for (holder, entry) in entries {
-        let names = entry
-            .secrets
-            .keys()
-            .map(String::as_str)
-            .chain(entry.authorization.as_ref().map(|_| LOGIN));
-        all.extend(names.map(|name| (holder, name)));
-    }
-    all
+    let stored =
+        client.vault.set_secret(&identity, &connector, &name, read_secret(&name)?.into()).await?;
+    terminal.result(&stored, [format!("Stored {name} for {identity}")])
 }

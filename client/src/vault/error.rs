@@ -20,6 +20,8 @@ pub(crate) enum VaultError {
     Damaged(PathBuf),
     #[error("with {VARIABLE} set, the new key has to be given in {}", key::NEXT)]
     NoNextKey,
+    #[error("cannot store this secret: {0}")]
+    InvalidSecret(&'static str),
     #[error(transparent)]
     File(#[from] ConfigFileError),
     #[error(transparent)]
@@ -32,7 +34,8 @@ impl Explain for VaultError {
 Self::NotAKey(_) | Self::NoNextKey => ErrorKind::InvalidInput.hint("`openssl rand -base64 32` makes a key"),
 Self::WrongKey(_) | Self::NoKey { .. } => ErrorKind::Other.hint("nothing was changed; if the key is lost, move vault.json away and set the secrets again"),
 Self::Damaged(_) => ErrorKind::Integrity.hint("nothing was changed; restore the file, or move it away and set the secrets again"),
-            Self::File(error) => error.explain(),
+            Self::InvalidSecret(_) => ErrorKind::InvalidInput.no_hint(),
+Self::File(error) => error.explain(),
             Self::Io(error) => error.explain(),
         }
     }

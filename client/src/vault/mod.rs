@@ -7,6 +7,7 @@ mod authorization;
 mod error;
 mod key;
 mod leftovers;
+mod secrets;
 
 use std::collections::BTreeMap;
 
@@ -18,6 +19,7 @@ use self::error::Result;
 pub(crate) use self::error::VaultError;
 use self::key::{Key, KeyName};
 pub(crate) use self::key::{KeyStorage, VARIABLE};
+pub(crate) use self::secrets::SecretName;
 use crate::config::{ConfigFileError, Home, Identity, Reporter, Secret, state_file};
 use crate::sys::{atomic, blocking};
 
