@@ -9,13 +9,9 @@ use serde_json::json;
 
 use super::Context;
 use super::terminal::{Terminal, count};
-use crate::config::Explain;
 use crate::mirror::{self, Filter, Location, MirrorOptions, Pattern, Summary};
 use crate::oci::Credential;
 use crate::sys::stop_signal;
-
-const EVERY_SECOND: Duration = Duration::from_secs(1);
-const EVERY_MINUTE: Duration = Duration::from_mins(1);
 
 /// Copy connectors with their digests and signatures, to another registry or across an air gap
 ///
@@ -99,34 +95,12 @@ impl Mirror {
             return conclude(terminal, &summary, dry_run);
         }
         let stop = self.follow.then(stop_signal).transpose()?;
-        let mut last = mirror.run().await.with_context(|| failed.clone())?;
+        let last = mirror.run().await.context(failed)?;
         let Some(stop) = stop else { return conclude(terminal, &last, dry_run) };
         report(terminal, &last, dry_run)?;
-        let follow = async {
-            // While an end cannot be reached, it is tried less and less often.
-            let mut backoff = Duration::ZERO;
-            loop {
-                let usual = if mirror.has_feed() { EVERY_SECOND } else { EVERY_MINUTE };
-                tokio::time::sleep(self.interval.unwrap_or(usual) + backoff).await;
-                match mirror.run().await {
-                    Ok(summary) => {
-                        if !summary.changes.is_empty() || summary.failures != last.failures {
-                            report(terminal, &summary, false)?;
-                        }
-                        (backoff, last) = (Duration::ZERO, summary);
-                    }
-                    Err(error) => {
-                        client
-                            .config
-                            .reporter
-                            .warn(&format!("{failed} for now: {}", error.full_message()));
-                        backoff = (backoff * 2 + EVERY_SECOND).min(EVERY_MINUTE / 4);
-                    }
-                }
-            }
-        };
+        let follow = mirror.follow(last, self.interval, |summary| report(terminal, summary, false));
         tokio::select! {
-            failure = follow => failure,
+            error = follow => Err(error),
             () = stop => Ok(()),
         }
     }

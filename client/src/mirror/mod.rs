@@ -1,6 +1,7 @@
 //! Mirroring: the one graph copy, between any two of a registry, a part of one, and an OCI layout.
 
 mod error;
+mod follow;
 mod layout;
 mod location;
 mod progress;
@@ -52,6 +53,7 @@ pub(crate) struct Mirror<'a> {
     options: MirrorOptions,
     /// To the source and the target, for as long as they work.
     connections: [Option<Connection>; 2],
+    /// Whether the source has a change feed, so that a run which finds nothing new is cheap.
     has_feed: bool,
     warned: Mutex<BTreeSet<&'static str>>,
 }
@@ -82,11 +84,6 @@ impl<'a> Mirror<'a> {
             has_feed: true,
             warned: Mutex::default(),
         }
-    }
-
-    /// Whether a run that finds nothing new is cheap.
-    pub(crate) fn has_feed(&self) -> bool {
-        self.has_feed
     }
 
     pub(crate) async fn run(&mut self) -> Result<Summary> {

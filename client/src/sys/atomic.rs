@@ -52,3 +52,9 @@ pub(crate) fn lock_file(path: &Path) -> io::Result<std::fs::File> {
 pub(crate) async fn lock_exclusive(file: std::fs::File) -> io::Result<std::fs::File> {
     super::blocking(move || file.lock().map(|()| file)).await
 }
+
+/// Renames a finished temporary file to `path`, and lets every user read it.
+pub(crate) fn persist_readable(file: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
+    file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+    fs_err::rename(file.path(), path)
+}

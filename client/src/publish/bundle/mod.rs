@@ -1,5 +1,6 @@
 //! MCPB bundles, in and out.
 
+mod export;
 mod manifest;
 mod read;
 mod write;
