@@ -1,14 +1,8 @@
 //! `mcpdepot run`.
 
-use std::os::unix::process::CommandExt;
-
-use rustix::io::{FdFlags, fcntl_setfd};
-
 use super::Context;
 use super::start::{Additions, Subject};
 use crate::project::unescape;
-use crate::run::{Bridge, LaunchPlan};
-use crate::sys::cannot_start;
 
 /// Start a connector on standard input and output. This is what a host's settings call
 ///
@@ -30,13 +24,14 @@ pub(super) struct Run {
 }
 
 impl Run {
-    /// Becomes the connector, so signals and the exit code are its own, or bridges to a remote one.
     pub(super) async fn run(self, Context { client, .. }: &Context) -> anyhow::Result<()> {
-        // `sync` wrote an entry with `--project` itself, after the user had accepted it.
-        if let (Subject::Published(reference), None) = (&self.subject, &self.project) {
-            client.projects.require_accepted(reference).await?;
-        }
-        let pulled = self.subject.ready(client).await?;
+        let pulled = match (&self.subject, &self.project) {
+            // Only `sync` writes `--project`, and it does so after the user has accepted the version.
+            (Subject::Published(reference), Some(_)) => {
+                client.projects.pull_accepted(reference).await?
+            }
+            (subject, _) => subject.ready(client).await?,
+        };
         let given = if self.escaped {
             let named = self.project.map(|folder| unescape(&folder).into());
             let project = if named.is_some() {
@@ -48,21 +43,7 @@ impl Run {
         } else {
             self.additions.given(client)?
         };
-        let launch_context = client.launcher.launch_context(&pulled, given).await?;
-        let program =
-            match client.launcher.plan(&pulled.connector, &pulled.path, &launch_context).await? {
-                LaunchPlan::Program(program) => program,
-                LaunchPlan::Remote(endpoint) => {
-                    let bridge = Bridge::new(&client.config, &endpoint, true)?;
-                    let served = bridge.serve(tokio::io::stdin(), tokio::io::stdout()).await;
-                    return Ok(bridge.close().await.map_or(served, Err)?);
-                }
-            };
-        let mut command = program.command()?;
-        // The connector inherits these, and so its files are not removed for as long as it runs.
-        let mut locks = pulled.locks.iter().chain(program.confinement.iter().map(|(_, lock)| lock));
-        locks.try_for_each(|lock| fcntl_setfd(lock, FdFlags::empty()))?;
-        let failure = command.exec();
-        Err(cannot_start(&command)(failure).into())
+        let plan = client.launcher.plan_for(&pulled, given).await?;
+        Ok(client.launcher.run_on_stdio(&pulled, &plan).await?)
     }
 }

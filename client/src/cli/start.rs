@@ -9,7 +9,6 @@ use mcpdepot_manifests::connector::{Connector, Variable};
 use mcpdepot_manifests::{Reference, ReferenceError};
 
 use super::allow::{Allow, from_here};
-use crate::cache::IntegrityCheck;
 use crate::client::Client;
 use crate::config::Identity;
 use crate::project::{Placeholders, Setup, unescape};
@@ -55,15 +54,7 @@ impl Subject {
                 .pull_folder(folder)
                 .await
                 .with_context(|| format!("cannot pack {}", folder.display())),
-            Self::Published(reference) => {
-                let how = PullOptions {
-                    prefer_cached: true,
-                    check: IntegrityCheck::Stamp,
-                    ..PullOptions::default()
-                };
-                let pulled = client.puller.pull_with(reference, &how).await;
-                pulled.with_context(|| format!("cannot pull {}", client.config.qualify(reference)))
-            }
+            Self::Published(reference) => Ok(client.projects.pull_to_start(reference).await?),
         }
     }
 
@@ -74,12 +65,8 @@ impl Subject {
             return Ok((identity, connector));
         };
         let (puller, reference) = client.projects.in_project(typed)?;
-        let shown = puller
-            .show(&reference, &PullOptions { prefer_cached: true, ..PullOptions::default() })
-            .await;
-        let shown =
-            shown.with_context(|| format!("cannot read {}", client.config.qualify(&reference)))?;
-        Ok((Identity::of(&shown.reference), shown.connector))
+        let config = puller.identity_and_config(&reference).await;
+        config.with_context(|| format!("cannot read {}", client.config.qualify(&reference)))
     }
 
     /// For a command that reaches a remote connector only to configure it.

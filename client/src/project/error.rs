@@ -39,6 +39,8 @@ pub(crate) enum ProjectError {
     SameName(String),
     #[error("cannot add {reference}")]
     Add { reference: String, source: Box<Self> },
+    #[error("cannot pull {reference}")]
+    CannotPull { reference: String, source: Box<Self> },
     #[error("cannot get {name}")]
     In { name: String, source: Box<Self> },
     #[error(transparent)]
@@ -76,7 +78,9 @@ impl Explain for ProjectError {
                 ErrorKind::Untrusted.hint("read what is above; --accept-changes accepts it")
             }
             Self::Setup(_) | Self::SameName(_) => ErrorKind::InvalidInput.no_hint(),
-            Self::Add { source, .. } | Self::In { source, .. } => source.explain(),
+            Self::Add { source, .. }
+            | Self::CannotPull { source, .. }
+            | Self::In { source, .. } => source.explain(),
             Self::Pull(error) => error.explain(),
             Self::Run(error) => error.explain(),
             Self::Cache(error) => error.explain(),

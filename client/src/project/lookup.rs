@@ -2,19 +2,18 @@
 
 use mcpdepot_manifests::Reference;
 
-use super::error::{ProjectError, Result};
-use super::{Consent, MANIFEST, Project, Projects, projects_above};
+use super::error::Result;
+use super::{MANIFEST, Project, Projects, projects_above};
 use crate::cache::{Cache, NameRecord};
 use crate::config::Identity;
-use crate::pull::{PullOptions, Pulled, Puller};
-use crate::run::{LaunchOptions, MissingRequirement, Report, RunError};
+use crate::pull::Puller;
 use crate::sys::tree;
 
 /// One entry of a lock.
-struct Locked {
-    project: Project,
-    name: String,
-    reference: Reference,
+pub(super) struct Locked {
+    pub project: Project,
+    pub name: String,
+    pub reference: Reference,
 }
 
 impl Projects {
@@ -30,7 +29,7 @@ impl Projects {
     ///
     /// A project that the user has never synced or added to may be a stranger's. It decides the
     /// version, but it cannot send a name to another registry or repository.
-    fn locked(&self, typed: &Reference) -> Result<Option<Locked>> {
+    pub(super) fn locked(&self, typed: &Reference) -> Result<Option<Locked>> {
         if typed.tag.is_some() && typed.digest.is_none() {
             return Ok(None);
         }
@@ -76,93 +75,6 @@ impl Projects {
                 Ok((self.within(&project)?.puller, reference))
             }
             None => Ok((self.puller.clone(), typed.clone())),
-        }
-    }
-
-    /// Pulls what `typed` means to a command that starts it only to check or configure it. A locked
-    /// connector gets the project's arguments, variables and grants, as it does in an editor.
-    pub(crate) async fn pull_to_check(
-        &self,
-        typed: &Reference,
-        how: &PullOptions,
-        given: LaunchOptions,
-    ) -> Result<(Pulled, LaunchOptions)> {
-        let Some(Locked { project, name, reference }) = self.locked(typed)? else {
-            return Ok((self.puller.pull_with(typed, how).await?, given));
-        };
-        let (projects, setup) = (self.within(&project)?, project.setup(&name));
-        let consent = Vec::from_iter(Consent::to_setup(&name, &reference, &setup));
-        if let Some(Consent(asked)) = self.unaccepted(&project, consent)?.pop() {
-            return Err(RunError::Needs(vec![MissingRequirement::Sync(format!(
-                "the project asks to {asked}"
-            ))])
-            .into());
-        }
-        projects.refuse_widened(&project, &name, &reference).await?;
-        let pulled = projects.puller.pull_with(&reference, how).await?;
-        let folders = self.folders(&pulled, Some(project.folder).filter(|_| !project.is_global))?;
-        Ok((pulled, given.on_top_of(setup.given(&folders)?)))
-    }
-
-    /// Finds out whether what `typed` means here would start and work.
-    pub(crate) async fn examine(&self, typed: &Reference, given: LaunchOptions) -> Report {
-        let mut report = Report::new(self.config.qualify(typed));
-        let examined = async {
-            let (_, meant) = self.in_project(typed)?;
-            if meant.digest != typed.digest {
-                report.reference = meant.clone();
-            }
-            let how = PullOptions { prefer_cached: true, ..PullOptions::default() };
-            let (pulled, given) = self.pull_to_check(&meant, &how, given).await?;
-            Ok(self.launcher.examine(pulled, given, &mut report).await?)
-        };
-        match examined.await {
-            Ok(()) => {}
-            Err(ProjectError::Run(RunError::Needs(needs))) => report.needs_setup(&needs),
-            Err(error) => report.fail(&error),
-        }
-        report
-    }
-
-    /// Refuses a locked digest that reaches further than the user accepted. An editor reads a
-    /// committed settings file by itself, so it can ask for a new version before any `sync`.
-    pub(crate) async fn require_accepted(&self, typed: &Reference) -> Result<()> {
-        let Some(digest) = &typed.digest else { return Ok(()) };
-        let folder = self
-            .project_locking(digest)?
-            .filter(|folder| *folder != tree::real(self.config.home.config()));
-        match folder.map(|folder| Project::read(folder, false, None)).transpose() {
-            Ok(Some(project)) => {
-                let entries =
-                    project.lock.0.iter().filter(|(_, locked)| locked.digest == typed.digest);
-                for (name, _) in entries {
-                    self.refuse_widened(&project, name, &self.config.qualify(typed)).await?;
-                }
-                Ok(())
-            }
-            Ok(None) => Ok(()),
-            // A project file in the middle of a merge must not take the editor's connectors down.
-            Err(error) => {
-                self.config
-                    .reporter
-                    .warn(&format!("cannot compare it with what you accepted: {error}"));
-                Ok(())
-            }
-        }
-    }
-
-    async fn refuse_widened(
-        &self,
-        project: &Project,
-        name: &str,
-        reference: &Reference,
-    ) -> Result<()> {
-        match self.review_locked(project, name, reference).await?.widenings.join(", and ") {
-            none if none.is_empty() => Ok(()),
-            widenings => {
-                Err(RunError::Needs(vec![MissingRequirement::Sync(format!("it {widenings}"))])
-                    .into())
-            }
         }
     }
 

@@ -14,6 +14,7 @@ mod lookup;
 mod manifest;
 mod resolve;
 mod setup;
+mod start;
 mod sync;
 mod update;
 

@@ -200,6 +200,16 @@ impl Puller {
         .await
     }
 
+    /// A connector's identity and config, from the cache if it is there.
+    pub(crate) async fn identity_and_config(
+        &self,
+        reference: &Reference,
+    ) -> Result<(Identity, Connector)> {
+        let options = PullOptions { prefer_cached: true, ..PullOptions::default() };
+        let ConnectorInfo { reference, connector, .. } = self.show(reference, &options).await?;
+        Ok((Identity::of(&reference), connector))
+    }
+
     /// What the registry warns of for a version, such as that it is yanked, even if it is cached.
     pub(crate) async fn warnings(&self, reference: &Reference) -> Result<Vec<String>> {
         let version = reference.tag.clone().filter(|tag| tag.version().is_some());

@@ -7,11 +7,12 @@ mod error;
 mod mcp;
 mod oauth;
 mod plan;
+mod start;
 mod tool_review;
 
 use std::sync::Arc;
 
-pub(crate) use self::bridge::{Bridge, BridgeError};
+pub(crate) use self::bridge::BridgeError;
 pub(crate) use self::call::Status;
 pub(crate) use self::doctor::{Health, Report};
 pub(crate) use self::error::RunError;

@@ -7,7 +7,7 @@ pub(crate) mod signals;
 pub(crate) mod tree;
 
 pub(crate) use self::atomic::{TEMPORARY_PREFIX, lock_exclusive, unless_missing};
-pub(crate) use self::process::{ProcessGroup, Tail, TailReader, cannot_start};
+pub(crate) use self::process::{ProcessGroup, Tail, TailReader};
 #[cfg(feature = "cli")]
 pub(crate) use self::signals::stop_signal;
 pub(crate) use self::tree::real;

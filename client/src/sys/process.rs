@@ -1,12 +1,15 @@
 //! Other programs that we start: none outlives its deadline or us, and their output is bounded.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
@@ -57,10 +60,19 @@ impl Drop for ProcessGroup {
     }
 }
 
+/// Replaces this process with `command`, which inherits the `locks`. Returns only if that fails.
+pub(crate) fn replace_with<'a>(
+    mut command: std::process::Command,
+    mut locks: impl Iterator<Item = &'a File>,
+) -> io::Error {
+    match locks.try_for_each(|lock| fcntl_setfd(lock, FdFlags::empty())) {
+        Ok(()) => cannot_start(&command)(command.exec()),
+        Err(error) => error.into(),
+    }
+}
+
 /// Adds the program's path to the error from starting it.
-pub(crate) fn cannot_start(
-    command: &std::process::Command,
-) -> impl Fn(io::Error) -> io::Error + use<> {
+fn cannot_start(command: &std::process::Command) -> impl Fn(io::Error) -> io::Error + use<> {
     let program = command.get_program().to_owned();
     move |error| {
         io::Error::new(error.kind(), format!("cannot start {}: {error}", program.display()))
@@ -100,6 +112,11 @@ impl TailReader {
     pub(crate) async fn finish(mut self) -> Tail {
         drop(timeout(GRACE, &mut self.reader).await);
         self.reader.abort();
+        self.so_far()
+    }
+
+    /// What has been kept up to now.
+    pub(crate) fn so_far(&self) -> Tail {
         let (bytes, cut) = &mut *self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         let is_continuation = |byte: &&u8| *cut && **byte & 0xc0 == 0x80;
         let start = bytes.iter().take(3).take_while(is_continuation).count();

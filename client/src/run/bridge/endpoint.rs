@@ -12,6 +12,7 @@ use crate::config::Identity;
 use crate::run::plan::Secrets;
 use crate::vault::SecretOwner;
 
+#[derive(Clone)]
 pub(crate) struct Endpoint {
     pub url: Url,
     pub(super) headers: HeaderMap,

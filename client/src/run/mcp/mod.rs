@@ -3,12 +3,10 @@
 mod listing;
 mod transport;
 
-use std::future::pending;
 use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use humantime::format_duration;
 use mcpdepot_manifests::connector::Listed;
 use rmcp::model::{
@@ -22,11 +20,11 @@ use serde_json::{Value, json};
 pub(crate) use self::listing::{Listing, MAX_PAGES};
 pub(crate) use self::transport::lines;
 use super::Launcher;
-use super::bridge::Bridge;
 use super::error::{Result, RunError};
 use super::plan::LaunchPlan;
+use super::start::Stopped;
 use crate::config::ListTooLarge;
-use crate::sys::{ProcessGroup, Tail, TailReader, process};
+use crate::sys::{Tail, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Handshake {
@@ -136,43 +134,22 @@ impl Launcher {
         session_options: SessionOptions,
         work: impl Fn(McpSession) -> F,
     ) -> Result<SessionOutcome<T>> {
-        let talk = async |input, output| {
-            let stdio =
-                transport::Stdio::new(input, output, &self.config.settings, session_options.strict);
-            let noticed = stdio.error.clone();
-            let talk = async {
-                let service = handshake_with(stdio, handshake).await?;
-                work(McpSession(service.peer().clone())).await
-            };
-            let outcome = tokio::time::timeout(session_options.limit, talk).await;
-            let outcome = outcome.unwrap_or(Err(McpError::Silent(session_options.limit)));
-            outcome.map_err(|error| noticed.get().cloned().unwrap_or(error))
+        let (server, input, output) = self.start(launch, session_options.stderr_size, false)?;
+        let stdio =
+            transport::Stdio::new(input, output, &self.config.settings, session_options.strict);
+        let noticed = stdio.error.clone();
+        let talk = async {
+            let service = handshake_with(stdio, handshake).await?;
+            work(McpSession(service.peer().clone())).await
         };
-        let (outcome, status, stderr) = match launch {
-            LaunchPlan::Program(program) => {
-                let mut group = ProcessGroup::spawn(program.command()?.into())?;
-                let stderr =
-                    TailReader::new(group.child.stderr().take(), session_options.stderr_size);
-                let pipes = group.child.stdin().take().zip(group.child.stdout().take());
-                let (input, output) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
-                let outcome = talk(Box::new(input), Box::new(output)).await;
-                (outcome, group.stop().await, stderr.finish().await)
-            }
-            LaunchPlan::Remote(endpoint) => {
-                let bridge = Bridge::new(&self.config, endpoint, false)?;
-                let [(input, requests), (output, answers)] =
-                    [(); 2].map(|()| tokio::io::duplex(64 * 1024));
-                let outcome = tokio::select! {
-                    outcome = talk(Box::new(input), Box::new(output)) => outcome,
-                    // The conversation may have closed the streams, and still has to say why.
-                    never = bridge.serve(requests, answers).then(|_| pending()) => never,
-                };
-                if let Some(error) = bridge.close().await.filter(|_| outcome.is_err()) {
-                    return Err(error);
-                }
-                (outcome, None, Tail::default())
-            }
-        };
+        let outcome = tokio::time::timeout(session_options.limit, talk).await;
+        let outcome = outcome.unwrap_or(Err(McpError::Silent(session_options.limit)));
+        let outcome = outcome.map_err(|error| noticed.get().cloned().unwrap_or(error));
+
+        let Stopped { status, stderr, failure } = server.stop().await;
+        if let Some(error) = failure.filter(|_| outcome.is_err()) {
+            return Err(error);
+        }
         let secrets = launch.secrets();
         let outcome = outcome.map_err(|error| match error {
             McpError::Closed => status.map_or(McpError::Closed, McpError::Ended),
@@ -184,7 +161,7 @@ impl Launcher {
             }
             other => other,
         });
-        Ok(SessionOutcome { outcome, handshake, stderr: secrets.redact_tail(stderr) })
+        Ok(SessionOutcome { outcome, handshake, stderr })
     }
 
     /// The tools that a connector lists now, without any secret that they repeat.

@@ -14,15 +14,13 @@ use rmcp::model::{
 };
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::sync::Mutex;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::McpError;
 use crate::config::{ListBudget, Settings};
-
-type Input = Box<dyn AsyncWrite + Send + Unpin>;
-type Output = Box<dyn AsyncRead + Send + Unpin>;
+use crate::run::start::{Input, Output};
 
 /// The lines of `stream`, with an error for one that is longer than `max_size`.
 pub(crate) fn lines<R: AsyncRead>(stream: R, max_size: u64) -> FramedRead<R, AnyDelimiterCodec> {

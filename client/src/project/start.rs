@@ -1,0 +1,121 @@
+//! The check before a start: a connector that a project locks starts only with the access that
+//! the user has accepted.
+
+use mcpdepot_manifests::Reference;
+
+use super::error::{ProjectError, Result};
+use super::lookup::Locked;
+use super::{Consent, Project, Projects};
+use crate::cache::IntegrityCheck;
+use crate::pull::{PullOptions, Pulled};
+use crate::run::{LaunchOptions, MissingRequirement, Report, RunError};
+use crate::sys::tree;
+
+impl Projects {
+    /// Pulls a connector for `run`, `call` or the library. If it is cached, no request is made.
+    pub(crate) async fn pull_to_start(&self, reference: &Reference) -> Result<Pulled> {
+        self.require_accepted(reference).await?;
+        self.pull_accepted(reference).await
+    }
+
+    /// The same, for a version that the user is known to have accepted.
+    pub(crate) async fn pull_accepted(&self, reference: &Reference) -> Result<Pulled> {
+        let options = PullOptions {
+            prefer_cached: true,
+            check: IntegrityCheck::Stamp,
+            ..PullOptions::default()
+        };
+        let pulled = self.puller.pull_with(reference, &options).await;
+        pulled.map_err(|cause| ProjectError::CannotPull {
+            reference: self.config.qualify(reference).to_string(),
+            source: Box::new(cause.into()),
+        })
+    }
+
+    /// Pulls what `typed` means to a command that starts it only to check or configure it. A locked
+    /// connector gets the project's arguments, variables and grants, as it does in an editor.
+    pub(crate) async fn pull_to_check(
+        &self,
+        typed: &Reference,
+        how: &PullOptions,
+        given: LaunchOptions,
+    ) -> Result<(Pulled, LaunchOptions)> {
+        let Some(Locked { project, name, reference }) = self.locked(typed)? else {
+            return Ok((self.puller.pull_with(typed, how).await?, given));
+        };
+        let (projects, setup) = (self.within(&project)?, project.setup(&name));
+        let consent = Vec::from_iter(Consent::to_setup(&name, &reference, &setup));
+        if let Some(Consent(asked)) = self.unaccepted(&project, consent)?.pop() {
+            return Err(RunError::Needs(vec![MissingRequirement::Sync(format!(
+                "the project asks to {asked}"
+            ))])
+            .into());
+        }
+        projects.refuse_widened(&project, &name, &reference).await?;
+        let pulled = projects.puller.pull_with(&reference, how).await?;
+        let folders = self.folders(&pulled, Some(project.folder).filter(|_| !project.is_global))?;
+        Ok((pulled, given.on_top_of(setup.given(&folders)?)))
+    }
+
+    /// Finds out whether what `typed` means here would start and work.
+    pub(crate) async fn examine(&self, typed: &Reference, given: LaunchOptions) -> Report {
+        let mut report = Report::new(self.config.qualify(typed));
+        let examined = async {
+            let (_, meant) = self.in_project(typed)?;
+            if meant.digest != typed.digest {
+                report.reference = meant.clone();
+            }
+            let how = PullOptions { prefer_cached: true, ..PullOptions::default() };
+            let (pulled, given) = self.pull_to_check(&meant, &how, given).await?;
+            Ok(self.launcher.examine(pulled, given, &mut report).await?)
+        };
+        match examined.await {
+            Ok(()) => {}
+            Err(ProjectError::Run(RunError::Needs(needs))) => report.needs_setup(&needs),
+            Err(error) => report.fail(&error),
+        }
+        report
+    }
+
+    /// Refuses a locked digest that reaches further than the user accepted. An editor reads a
+    /// committed settings file by itself, so it can ask for a new version before any `sync`.
+    async fn require_accepted(&self, typed: &Reference) -> Result<()> {
+        let Some(digest) = &typed.digest else { return Ok(()) };
+        let folder = self
+            .project_locking(digest)?
+            .filter(|folder| *folder != tree::real(self.config.home.config()));
+        match folder.map(|folder| Project::read(folder, false, None)).transpose() {
+            Ok(Some(project)) => {
+                let entries =
+                    project.lock.0.iter().filter(|(_, locked)| locked.digest == typed.digest);
+                for (name, _) in entries {
+                    self.refuse_widened(&project, name, &self.config.qualify(typed)).await?;
+                }
+                Ok(())
+            }
+            Ok(None) => Ok(()),
+            // A project file in the middle of a merge must not take the editor's connectors down.
+            Err(error) => {
+                self.config
+                    .reporter
+                    .warn(&format!("cannot compare it with what you accepted: {error}"));
+                Ok(())
+            }
+        }
+    }
+
+    async fn refuse_widened(
+        &self,
+        project: &Project,
+        name: &str,
+        reference: &Reference,
+    ) -> Result<()> {
+        match self.review_locked(project, name, reference).await?.widenings.join(", and ") {
+            none if none.is_empty() => Ok(()),
+            widenings => {
+                Err(RunError::Needs(vec![MissingRequirement::Sync(format!("it {widenings}"))])
+                    .into())
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Carrying out a launch plan: starting the connector's process, or a bridge to a remote one.
+
+use std::io;
+use std::process::ExitStatus;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::Launcher;
+use super::bridge::{Bridge, Endpoint};
+use super::error::{Result, RunError};
+use super::plan::{LaunchPlan, Secrets};
+use crate::pull::Pulled;
+use crate::sys::{ProcessGroup, Tail, TailReader, process};
+
+/// The size of each in-memory pipe to a bridge, which is that of an ordinary pipe.
+const PIPE_SIZE: usize = 64 * 1024;
+
+/// The stream on which a connector receives messages.
+pub(crate) type Input = Box<dyn AsyncWrite + Send + Sync + Unpin>;
+/// The stream on which a connector sends messages.
+pub(crate) type Output = Box<dyn AsyncRead + Send + Sync + Unpin>;
+
+/// A connector that has been started. Dropping this kills its processes, or ends its bridge.
+pub(crate) struct Server {
+    backend: Backend,
+    secrets: Secrets,
+}
+
+enum Backend {
+    Process {
+        group: ProcessGroup,
+        stderr: TailReader,
+    },
+    /// The task ends the remote session when `stop` is dropped, and gives the last failure.
+    Bridge {
+        stop: oneshot::Sender<()>,
+        task: JoinHandle<Option<RunError>>,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct Stopped {
+    /// The exit status, if there was a process and it ended without a signal from us.
+    pub status: Option<ExitStatus>,
+    /// The end of the process's stderr, with secrets redacted.
+    pub stderr: Tail,
+    /// Why the bridge to a remote connector failed, if it did.
+    pub failure: Option<RunError>,
+}
+
+impl Server {
+    /// Stops it. Close its input first, so that it can exit by itself.
+    pub(crate) async fn stop(self) -> Stopped {
+        match self.backend {
+            Backend::Process { group, stderr } => Stopped {
+                status: group.stop().await,
+                stderr: self.secrets.redact_tail(stderr.finish().await),
+                failure: None,
+            },
+            Backend::Bridge { stop, task } => {
+                drop(stop);
+                let failure =
+                    task.await.unwrap_or_else(|panic| Some(io::Error::from(panic).into()));
+                Stopped { failure, ..Stopped::default() }
+            }
+        }
+    }
+}
+
+impl Launcher {
+    /// Starts a connector with pipes for its streams, and keeps the last `stderr_size` bytes of its
+    /// log. With `warns_of_failures`, a bridge reports each failed request as a warning.
+    pub(crate) fn start(
+        &self,
+        plan: &LaunchPlan,
+        stderr_size: usize,
+        warns_of_failures: bool,
+    ) -> Result<(Server, Input, Output)> {
+        let (backend, input, output) = match plan {
+            LaunchPlan::Program(program) => {
+                let mut group = ProcessGroup::spawn(program.command()?.into())?;
+                let stderr = TailReader::new(group.child.stderr().take(), stderr_size);
+                let pipes = group.child.stdin().take().zip(group.child.stdout().take());
+                let (input, output) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
+                (
+                    Backend::Process { group, stderr },
+                    Box::new(input) as Input,
+                    Box::new(output) as Output,
+                )
+            }
+            LaunchPlan::Remote(endpoint) => self.start_bridge(endpoint.clone(), warns_of_failures),
+        };
+        Ok((Server { backend, secrets: plan.secrets().clone() }, input, output))
+    }
+
+    fn start_bridge(
+        &self,
+        endpoint: Box<Endpoint>,
+        warns_of_failures: bool,
+    ) -> (Backend, Input, Output) {
+        let [(input, requests), (output, answers)] = [(); 2].map(|()| tokio::io::duplex(PIPE_SIZE));
+        let ((stop, stopped), config) = (oneshot::channel(), self.config.clone());
+        let task = tokio::spawn(async move {
+            let bridge = match Bridge::new(&config, &endpoint, warns_of_failures) {
+                Ok(bridge) => bridge,
+                Err(error) => return Some(error),
+            };
+            let error = tokio::select! {
+                served = bridge.serve(requests, answers) => served.err(),
+                _ = stopped => None,
+            };
+            // A pipe in memory fails only because its other end was closed, which is no failure.
+            bridge.close().await.or(error.filter(|error| !matches!(error, RunError::Io(_))))
+        });
+        (Backend::Bridge { stop, task }, Box::new(input), Box::new(output))
+    }
+
+    /// Runs a connector on this process's own standard streams. A local connector replaces this
+    /// process, so that signals and the exit code are its own.
+    pub(crate) async fn run_on_stdio(&self, pulled: &Pulled, plan: &LaunchPlan) -> Result<()> {
+        match plan {
+            LaunchPlan::Program(program) => {
+                // While the connector holds these locks, its files are not removed.
+                let locks =
+                    pulled.locks.iter().chain(program.confinement.iter().map(|(_, lock)| lock));
+                Err(process::replace_with(program.command()?, locks).into())
+            }
+            LaunchPlan::Remote(endpoint) => {
+                let bridge = Bridge::new(&self.config, endpoint, true)?;
+                let served = bridge.serve(tokio::io::stdin(), tokio::io::stdout()).await;
+                bridge.close().await.map_or(served, Err)
+            }
+        }
+    }
+}
