@@ -6,13 +6,14 @@ use std::sync::Arc;
 use mcpdepot_manifests::{Reference, Registry};
 
 use crate::cache::Cache;
-use crate::config::{Config, Event, Home, Reporter};
+use crate::config::{Config, Event, Home, Identity, Reporter};
 use crate::error::Error;
-use crate::oci::Registries;
+use crate::oci::{CredentialProvider, Registries, RegistryCredentials};
 use crate::project::Projects;
 use crate::publish::{Input, PackOptions, Package, Published, Publisher, Push};
 use crate::pull::{PullOptions, Pulled, Puller, standalone};
-use crate::run::Launcher;
+use crate::run::{LaunchOptions, Launcher};
+use crate::running::RunningConnector;
 use crate::vault::Vault;
 
 /// How a [`Client`] differs from the `mcpdepot` command run with no flags.
@@ -28,6 +29,7 @@ pub struct Options {
     /// Speak plain HTTP to every registry.
     pub insecure: bool,
     reporter: Reporter,
+    credentials: Option<CredentialProvider>,
 }
 
 impl Options {
@@ -36,9 +38,37 @@ impl Options {
     pub fn on_event(self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
         Self { reporter: Reporter::new(listener), ..self }
     }
+
+    /// Has the client ask `provider` for a login each time that it connects to a registry. If that
+    /// returns `None`, the user's own logins are used.
+    ///
+    /// The provider is also asked about mirrors, and about any registry that a reference names, so
+    /// it must look at the registry that it is given. It may block. It is not asked about a plain
+    /// HTTP registry on another machine, unless [`insecure`](Self::insecure) is set.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/client/doctest.rs"));
+    /// # fn main() -> Outcome { with_registry(async |options, token| {
+    /// use mcpdepot::{Client, RegistryCredentials};
+    ///
+    /// let ours = options.registry.clone();
+    /// let client = Client::new(options.credentials(move |registry| {
+    ///     (Some(registry) == ours.as_ref()).then(|| RegistryCredentials::token(&token))
+    /// }))?;
+    /// let pulled = client.pull(&"acme/mcp/wiki:1.2.0".parse()?).await?;
+    /// assert!(pulled.path.join("connector.toml").exists());
+    /// # Ok(()) }) }
+    /// ```
+    #[must_use]
+    pub fn credentials(
+        self,
+        provider: impl Fn(&Registry) -> Option<RegistryCredentials> + Send + Sync + 'static,
+    ) -> Self {
+        Self { credentials: Some(Arc::new(provider)), ..self }
+    }
 }
 
-/// Pulls and publishes connectors. Any number of clients and processes may share one home.
+/// Pulls, starts and publishes connectors. Any number of clients and processes may share one home.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) config: Arc<Config>,
@@ -53,11 +83,12 @@ pub struct Client {
 impl Client {
     /// Reads the user's settings. Nothing is written or fetched until it is needed.
     pub fn new(options: Options) -> Result<Self, Error> {
-        let Options { home, registry, offline, insecure, reporter } = options;
+        let Options { home, registry, offline, insecure, reporter, credentials } = options;
         let config = Home::find(home)
             .and_then(|home| Config::load(home, registry, offline, insecure, reporter));
         let config = Arc::new(config.map_err(Error::new)?);
-        let (registries, launcher) = (Registries::new(&config), Launcher::new(&config));
+        let (registries, launcher) =
+            (Registries::new(&config, credentials), Launcher::new(&config));
         let puller = Puller::new(&config, &registries);
         Ok(Self {
             vault: Vault::new(&config.home, &config.reporter),
@@ -76,6 +107,83 @@ impl Client {
     /// needs no network.
     pub async fn pull(&self, reference: &Reference) -> Result<Pulled, Error> {
         self.puller.pull_with(reference, &PullOptions::default()).await.map_err(Error::new)
+    }
+
+    /// Starts a connector with the same checks, secrets and confinement as `mcpdepot run`.
+    ///
+    /// It is pulled first if it is not in the cache. If it is, no request is made, so call
+    /// [`pull`](Self::pull) to bring a tag up to date. If a required secret has no value, the error
+    /// is of the kind [`MissingSetting`](crate::ErrorKind::MissingSetting).
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/client/doctest.rs"));
+    /// # fn main() -> Outcome { with_registry(async |options, token| {
+    /// use mcpdepot::{Client, LaunchOptions};
+    /// use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    ///
+    /// let (client, wiki) = (Client::new(options)?, "acme/mcp/wiki:1.2.0".parse()?);
+    /// let options = LaunchOptions::default().env("WIKI_TOKEN", "example").sandbox();
+    /// let mut connector = BufReader::new(client.launch(&wiki, options).await?);
+    ///
+    /// connector.write_all(b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n").await?;
+    /// let mut answer = String::new();
+    /// connector.read_line(&mut answer).await?;
+    /// assert!(answer.contains("result"));
+    ///
+    /// let status = connector.into_inner().stop().await?;
+    /// assert!(status.is_some_and(|status| status.success()));
+    /// # Ok(()) }) }
+    /// ```
+    pub async fn launch(
+        &self,
+        reference: &Reference,
+        options: LaunchOptions,
+    ) -> Result<RunningConnector, Error> {
+        let pulled = self.projects.pull_to_start(reference).await.map_err(Error::new)?;
+        let plan = self.launcher.plan_for(&pulled, options).await.map_err(Error::new)?;
+        let started = self
+            .launcher
+            .start(&plan, self.config.settings.stderr_size(), true)
+            .map_err(Error::new)?;
+        Ok(RunningConnector::new(started, plan, pulled))
+    }
+
+    /// Stores the value of a connector's variable in the user's vault, as `mcpdepot secret set` does.
+    ///
+    /// Every version of that connector gets it, and no other connector does. A remote connector's
+    /// secret is sent only to the origin that the version in `reference` declares.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/client/doctest.rs"));
+    /// # fn main() -> Outcome { with_registry(async |options, token| {
+    /// use mcpdepot::{Client, ErrorKind, LaunchOptions};
+    ///
+    /// let (client, wiki) = (Client::new(options)?, "acme/mcp/wiki:1.2.0".parse()?);
+    /// let error = client.launch(&wiki, LaunchOptions::default()).await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::MissingSetting);
+    ///
+    /// client.set_secret(&wiki, "WIKI_TOKEN", "example").await?;
+    /// client.launch(&wiki, LaunchOptions::default()).await?.stop().await?;
+    /// assert!(client.remove_secret(&wiki, "WIKI_TOKEN").await?);
+    /// # Ok(()) }) }
+    /// ```
+    pub async fn set_secret(
+        &self,
+        reference: &Reference,
+        name: &str,
+        value: &str,
+    ) -> Result<(), Error> {
+        let (identity, connector) =
+            self.puller.identity_and_config(reference).await.map_err(Error::new)?;
+        let stored = self.vault.set_secret(&identity, &connector, name, value.to_owned().into());
+        stored.await.map(drop).map_err(Error::new)
+    }
+
+    /// Removes one of a connector's secrets from the vault, and returns whether it was there.
+    pub async fn remove_secret(&self, reference: &Reference, name: &str) -> Result<bool, Error> {
+        let identity = Identity::of(&self.config.qualify(reference));
+        let removed = self.vault.remove_secrets(&identity, Some(name.to_owned())).await;
+        Ok(removed.map_err(Error::new)? > 0)
     }
 
     /// Makes `folder` hold a copy of a pulled connector, and returns whether anything changed.

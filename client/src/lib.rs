@@ -4,13 +4,19 @@
 //! server. It shares its cache, settings and logins with the `mcpdepot` command, runs on tokio,
 //! and never prints.
 //!
-//! ```no_run
-//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let client = mcpdepot::Client::new(mcpdepot::Options::default())?;
-//! let pulled = client.pull(&"acme/mcp/git:1.2.0".parse()?).await?;
-//! println!("{} is in {}", pulled.digest, pulled.path.display());
-//! # Ok(()) }
 //! ```
+//! # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/client/doctest.rs"));
+//! # fn main() -> Outcome { with_registry(async |options, token| {
+//! let client = mcpdepot::Client::new(options)?;
+//! let pulled = client.pull(&"acme/mcp/wiki:1.2.0".parse()?).await?;
+//! println!("{} is in {}", pulled.digest, pulled.path.display());
+//! # Ok(()) }) }
+//! ```
+//!
+//! Here `options` is [`Options::default()`], or that with a few fields changed. Read
+//! [`Client::launch`] next, for starting a connector. `client/examples/host.rs` is a whole program
+//! that pulls a connector, starts it and lists its tools.
+
 #![cfg_attr(
     not(feature = "server"),
     allow(dead_code, unused_imports, reason = "some parts only a command uses")
@@ -31,6 +37,7 @@ mod project;
 mod publish;
 mod pull;
 mod run;
+mod running;
 mod runtime;
 mod sandbox;
 mod sys;
@@ -43,5 +50,8 @@ pub use mcpdepot_manifests::{Digest, Reference, ReferenceError, Registry};
 pub use crate::client::{Client, Options};
 pub use crate::config::{ErrorKind, Event};
 pub use crate::error::Error;
+pub use crate::oci::RegistryCredentials;
 pub use crate::publish::{PackOptions, Package, Published};
 pub use crate::pull::Pulled;
+pub use crate::run::LaunchOptions;
+pub use crate::running::RunningConnector;

@@ -24,7 +24,7 @@ mod client {
 mod guarding {
     #[cfg(target_os = "linux")]
     mod confinement;
-    mod remote;
+    pub mod remote;
     mod secrets;
 }
 
@@ -60,4 +60,5 @@ mod registry {
 }
 
 mod compatibility;
+mod embedding;
 mod teams;

@@ -2,7 +2,7 @@
 
 use mcpdepot_manifests::connector::{Permissions, Template, WrittenPermissions};
 
-use crate::sys::tree;
+use crate::run::granted_path;
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Confinement")]
@@ -55,8 +55,7 @@ impl Allow {
 
 /// A path from the current folder.
 pub(super) fn from_here(path: &str) -> anyhow::Result<Template> {
-    let whole = tree::real(&std::path::absolute(path)?);
-    Ok(Template::literal(&whole.to_string_lossy()))
+    Ok(granted_path(path.as_ref()))
 }
 
 /// What a confined connector is granted, in a line.

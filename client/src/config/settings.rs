@@ -35,7 +35,7 @@ pub(crate) struct Settings {
     /// How much of that result is kept.
     pub call_result_size: ByteSize,
     /// How much of what the connector wrote to stderr meanwhile.
-    pub call_stderr_size: ByteSize,
+    call_stderr_size: ByteSize,
     /// The longest message that is read from a connector.
     pub message_size: ByteSize,
     /// The total size of the tools, prompts and resources that a connector lists.
@@ -71,6 +71,10 @@ fn read(path: &Path) -> Result<Option<TextFile>> {
 impl Settings {
     pub(crate) fn load(path: &Path) -> Result<Self> {
         Ok(read(path)?.map(|file| file.toml()).transpose()?.unwrap_or_default())
+    }
+
+    pub(crate) fn stderr_size(&self) -> usize {
+        self.call_stderr_size.0.try_into().unwrap_or(usize::MAX)
     }
 
     pub(crate) fn list_budget(&self) -> ListBudget {

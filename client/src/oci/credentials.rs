@@ -1,7 +1,9 @@
 //! Saved logins, one for each registry, in a file that only its owner can read.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use mcpdepot_manifests::Registry;
 use mcpdepot_manifests::api::{Scope, Time};
@@ -28,6 +30,34 @@ pub(crate) struct Renewal {
     pub scope: Scope,
     pub expires_at: Option<Time>,
 }
+
+/// A login for a registry, which a host supplies through
+/// [`Options::credentials`](crate::Options::credentials).
+#[derive(Clone)]
+pub struct RegistryCredentials(pub(super) Credential);
+
+impl RegistryCredentials {
+    /// A token for an mcpdepot registry.
+    pub fn token(token: &str) -> Self {
+        Self(Credential::token(token))
+    }
+
+    /// A user's name and password, as other OCI registries want them.
+    pub fn basic(username: &str, password: &str) -> Self {
+        let (username, secret) = (Some(username.to_owned()), password.to_owned().into());
+        Self(Credential { username, secret, renewal: None })
+    }
+}
+
+impl fmt::Debug for RegistryCredentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RegistryCredentials").finish_non_exhaustive()
+    }
+}
+
+/// A host's own source of logins.
+pub(crate) type CredentialProvider =
+    Arc<dyn Fn(&Registry) -> Option<RegistryCredentials> + Send + Sync>;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Saved {

@@ -21,7 +21,8 @@ mod retry;
 mod upstream;
 
 pub(crate) use self::connection::{Connection, USER_AGENT};
-pub(crate) use self::credentials::Credential;
+pub use self::credentials::RegistryCredentials;
+pub(crate) use self::credentials::{Credential, CredentialProvider};
 pub(crate) use self::error::{FromRegistry, OciError, unless_absent};
 pub(crate) use self::failure::RegistryError;
 

@@ -8,7 +8,7 @@ use mcpdepot_manifests::{Reference, Registry, Username};
 use reqwest::Method;
 
 use super::connection::Connection;
-use super::credentials::{Credential, Renewal};
+use super::credentials::{Credential, CredentialProvider, Renewal};
 use super::error::{OciError, Result};
 use super::login_key::LoginKey;
 use super::{RemoteRepository, RepositoryAccess};
@@ -22,11 +22,12 @@ const RENEW_EARLY: Duration = Duration::from_hours(1);
 #[derive(Clone)]
 pub(crate) struct Registries {
     config: Arc<Config>,
+    provider: Option<CredentialProvider>,
 }
 
 impl Registries {
-    pub(crate) fn new(config: &Arc<Config>) -> Self {
-        Self { config: Arc::clone(config) }
+    pub(crate) fn new(config: &Arc<Config>, provider: Option<CredentialProvider>) -> Self {
+        Self { config: Arc::clone(config), provider }
     }
 
     /// Connects to a registry with exactly this credential, or anonymously.
@@ -54,9 +55,19 @@ impl Registries {
         RemoteRepository::new(connection, &reference.repository, access)
     }
 
-    /// `MCPDEPOT_TOKEN` for the default registry, else our saved login, else Docker's.
+    /// The first login that there is of these: the embedding host's, `MCPDEPOT_TOKEN` for the default
+    /// registry, our saved login, and Docker's.
     async fn credential(&self, anonymous: &Connection) -> Result<Option<Credential>> {
         let registry = anonymous.registry().clone();
+        // Neither a host nor Docker is likely to look at the scheme, and a project's file can name any.
+        let is_exposed =
+            registry.scheme() == "http" && !registry.is_loopback() && !self.config.insecure;
+        if let Some(provider) = self.provider.clone().filter(|_| !is_exposed) {
+            let asked = registry.clone();
+            if let Some(supplied) = blocking(move || Ok::<_, OciError>(provider(&asked))).await? {
+                return Ok(Some(supplied.0));
+            }
+        }
         let is_default = registry.canonical() == self.config.default_registry.canonical();
         if let Some(token) = variable("MCPDEPOT_TOKEN").filter(|_| is_default) {
             return Ok(Some(Credential::token(&token)));
@@ -64,8 +75,7 @@ impl Registries {
         if let Some(saved) = Credential::load(&self.config.home, &registry)? {
             return self.renewed(anonymous, saved).await.map(Some);
         }
-        // Docker does not keep the scheme, and a project's file can name any.
-        if registry.scheme() == "http" && !registry.is_loopback() && !self.config.insecure {
+        if is_exposed {
             return Ok(None);
         }
         let docker =

@@ -42,9 +42,8 @@ impl Launcher {
         limit: Duration,
     ) -> Result<CallResult> {
         let launch = self.plan_for(pulled, given).await?;
-        let [most, stderr_size] =
-            [self.config.settings.call_result_size, self.config.settings.call_stderr_size]
-                .map(|size| usize::try_from(size.0).unwrap_or(usize::MAX));
+        let most = self.config.settings.call_result_size.0.try_into().unwrap_or(usize::MAX);
+        let stderr_size = self.config.settings.stderr_size();
         let session_options =
             SessionOptions { strict: false, stderr_size, ..SessionOptions::within(limit) };
         let call = |server: McpSession| async move {

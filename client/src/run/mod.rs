@@ -18,9 +18,11 @@ pub(crate) use self::doctor::{Health, Report};
 pub(crate) use self::error::RunError;
 pub(crate) use self::mcp::{Handshake, Listing, McpError, SessionOptions};
 pub(crate) use self::oauth::{Callback, OAuthError, Request};
+pub use self::plan::LaunchOptions;
 pub(crate) use self::plan::{
-    LaunchContext, LaunchOptions, LaunchPlan, MissingRequirement, ValueSource,
+    LaunchContext, LaunchPlan, MissingRequirement, ValueSource, granted_path,
 };
+pub(crate) use self::start::{Input, Output, Server, Stopped};
 use crate::config::Config;
 use crate::runtime::Runtimes;
 use crate::vault::Vault;

@@ -51,6 +51,14 @@ pub(crate) struct Stopped {
 }
 
 impl Server {
+    /// The end of what it has written to stderr so far, with secrets redacted.
+    pub(crate) fn stderr(&self) -> Tail {
+        match &self.backend {
+            Backend::Process { stderr, .. } => self.secrets.redact_tail(stderr.so_far()),
+            Backend::Bridge { .. } => Tail::default(),
+        }
+    }
+
     /// Stops it. Close its input first, so that it can exit by itself.
     pub(crate) async fn stop(self) -> Stopped {
         match self.backend {

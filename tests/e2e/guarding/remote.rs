@@ -19,7 +19,7 @@ fn is(request: &Request, method: &str) -> bool {
 }
 
 /// It has the tools `a` and `b`, and answers any other request with the request itself.
-fn remote() -> Front {
+pub fn remote() -> Front {
     Front::new(Box::new(|request| {
         let message = request.json();
         let result = match message["method"].as_str().filter(|_| !message["id"].is_null()) {
@@ -35,7 +35,7 @@ fn remote() -> Front {
     }))
 }
 
-fn connector(at: &Front, more: &str) -> Folder {
+pub fn connector(at: &Front, more: &str) -> Folder {
     Folder::with(&[(
         "connector.toml",
         &format!("[remote]\nurl = 'http://{}/mcp'\n{more}", at.host),

@@ -1,6 +1,6 @@
 //! What a connector is started in: a user's home and environment, or a probe's stand-ins for them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use mcpdepot_manifests::Access;
 use mcpdepot_manifests::connector::{Connector, Folder, Part, Permissions, Template};
 
 use super::env_file;
+use super::options::LaunchOptions;
 use super::variables::ValueSource;
 use crate::config::{Identity, user_home};
 use crate::pull::Pulled;
@@ -30,33 +31,6 @@ const CERTIFICATES: [&str; 5] = [
 ];
 
 type Variables = BTreeMap<String, OsString>;
-
-/// What the user adds to one start of a connector.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct LaunchOptions {
-    pub args: Vec<OsString>,
-    /// These are passed on whether or not the connector declares them.
-    pub variables: Variables,
-    /// These are looked for as if it declared them.
-    pub wanted: BTreeSet<String>,
-    pub env_files: Vec<PathBuf>,
-    /// If present, it is confined whether or not it asks to be.
-    pub grants: Option<Permissions>,
-    /// Refuse to start it if the system cannot enforce all of that.
-    pub require_sandbox: bool,
-    /// Leave out the user's environment, as a desktop host does.
-    pub bare: bool,
-}
-
-impl LaunchOptions {
-    /// What a project gives, with the user's flags added. Typed arguments replace the project's.
-    pub(crate) fn on_top_of(mut self, mut project: Self) -> Self {
-        project.variables.append(&mut self.variables);
-        self.grants.iter().for_each(|more| project.grants.get_or_insert_default().add(more));
-        let args = if self.args.is_empty() { project.args } else { self.args };
-        Self { args, variables: project.variables, grants: project.grants, ..self }
-    }
-}
 
 pub(crate) struct LaunchContext {
     /// Whose secrets, grants and tools count. A probe has nobody's.

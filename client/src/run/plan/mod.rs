@@ -4,6 +4,7 @@
 mod context;
 mod env_file;
 mod missing;
+mod options;
 mod python;
 mod redact;
 mod sandbox;
@@ -17,8 +18,10 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::connector::{Command, Connector, Remote, origin};
 
-pub(crate) use self::context::{LaunchContext, LaunchOptions};
+pub(crate) use self::context::LaunchContext;
 pub(crate) use self::missing::MissingRequirement;
+pub use self::options::LaunchOptions;
+pub(crate) use self::options::granted_path;
 pub(crate) use self::redact::Secrets;
 pub(crate) use self::variables::{ValueSource, Values};
 use super::Launcher;

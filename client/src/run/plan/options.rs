@@ -1,0 +1,100 @@
+//! What the user, a project or an embedding host adds to one start of a connector.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use mcpdepot_manifests::connector::{Permissions, Template};
+
+use crate::sys::tree;
+
+/// What a host adds to one start of a connector. Each method matches a flag of `mcpdepot run`.
+///
+/// By default, a connector gets the variables that it declares, and it is confined if it declares
+/// permissions or if the user has confined it with `mcpdepot grant`.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct LaunchOptions {
+    pub(crate) args: Vec<OsString>,
+    /// These are passed on whether or not the connector declares them.
+    pub(crate) variables: BTreeMap<String, OsString>,
+    /// These are looked up in the environment and the vault, as if the connector declared them.
+    pub(crate) wanted: BTreeSet<String>,
+    pub(crate) env_files: Vec<PathBuf>,
+    /// If this is set, the connector is confined whether or not it declares permissions.
+    pub(crate) grants: Option<Permissions>,
+    pub(crate) require_sandbox: bool,
+    /// Leave out the user's environment, as an editor that was started from the desktop does.
+    pub(crate) bare: bool,
+}
+
+impl LaunchOptions {
+    /// Adds an argument after the connector's own. A remote connector takes none.
+    pub fn arg(mut self, arg: impl Into<OsString>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    /// Sets a variable, whether or not the connector declares it. This value is used in place of
+    /// one from the environment or the vault.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<OsString>) -> Self {
+        self.variables.insert(name.into(), value.into());
+        self
+    }
+
+    /// Confines the connector, even if it declares no permissions.
+    pub fn sandbox(mut self) -> Self {
+        self.grants.get_or_insert_default();
+        self
+    }
+
+    /// Confines the connector, and makes the launch fail if this system cannot enforce every rule.
+    /// Without this, the connector starts and an [`Event::Warning`](crate::Event) names the gap.
+    pub fn require_sandbox(self) -> Self {
+        Self { require_sandbox: true, ..self.sandbox() }
+    }
+
+    /// Confines the connector, and lets it read this file or folder.
+    pub fn allow_read(mut self, path: impl AsRef<Path>) -> Self {
+        self.grants.get_or_insert_default().read.push(granted_path(path.as_ref()));
+        self
+    }
+
+    /// Confines the connector, and lets it read and write this file or folder.
+    pub fn allow_write(mut self, path: impl AsRef<Path>) -> Self {
+        self.grants.get_or_insert_default().write.push(granted_path(path.as_ref()));
+        self
+    }
+
+    /// Confines the connector, and lets it use the network.
+    pub fn allow_network(mut self) -> Self {
+        self.grants.get_or_insert_default().network = true;
+        self
+    }
+
+    /// Adds these options to a project's. Arguments, if there are any, replace the project's.
+    pub(crate) fn on_top_of(mut self, mut project: Self) -> Self {
+        project.variables.append(&mut self.variables);
+        self.grants.iter().for_each(|more| project.grants.get_or_insert_default().add(more));
+        let args = if self.args.is_empty() { project.args } else { self.args };
+        Self { args, variables: project.variables, grants: project.grants, ..self }
+    }
+}
+
+/// A path to grant. A relative one is taken from the current folder, and not from the connector's.
+pub(crate) fn granted_path(path: &Path) -> Template {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    Template::literal(&tree::real(&absolute).to_string_lossy())
+}
+
+/// Shows only the names of the variables, because their values may be secrets.
+impl fmt::Debug for LaunchOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LaunchOptions")
+            .field("args", &self.args)
+            .field("variables", &self.variables.keys())
+            .field("grants", &self.grants)
+            .finish_non_exhaustive()
+    }
+}
