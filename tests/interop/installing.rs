@@ -19,13 +19,15 @@ fn a_binary_installed_from_the_path_from_git_or_from_packages_does_the_whole_job
 }
 
 #[test]
-fn the_example_pulls_through_the_library_alone() {
-    let (server, folder) = (Server::start(), Folder::connector("hi"));
-    let digest = server.admin().publish(&folder, "acme/a:1.0.0");
+fn the_example_host_pulls_starts_and_lists_tools_through_the_library_alone() {
+    let server = Server::start();
+    server
+        .admin()
+        .publish(&Folder::with_tools("", &[("a", "First"), ("b", "Second")]), "acme/a:1.0.0");
     let user = server.visitor();
-    let printed =
-        Outcome::of(user.program(prepared("installed/example/bin/pull")).arg("acme/a"), "")
-            .ok()
-            .prints(&digest);
-    assert_eq!(snapshot(printed.stdout.lines().last().unwrap()), snapshot(folder.path()));
+    let host =
+        || Outcome::of(user.program(prepared("installed/example/bin/host")).arg("acme/a"), "");
+    assert_eq!(host().ok().stdout, "a\nb\n");
+    drop(server);
+    assert_eq!(host().ok().stdout, "a\nb\n");
 }
