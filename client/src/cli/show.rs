@@ -47,7 +47,8 @@ impl Show {
         let Provenance { release, signers, mut versions } =
             puller.provenance(&asked, &digest).await?;
         let own = version.clone().or_else(|| release.as_ref()?.tag.version());
-        versions.0.retain(|tag, _| tag.version() != own);
+        let yanked =
+            versions.0.extract_if(.., |tag, _| tag.version() == own).find_map(|(_, reason)| reason);
         let others = versions.newest_first();
         let platforms: Vec<String> = platforms.iter().map(ToString::to_string).collect();
 
@@ -55,6 +56,10 @@ impl Show {
             ("Reference", reference.to_string()),
             ("Digest", digest.to_string()),
             ("Version", or_blank(&version)),
+            (
+                "Yanked",
+                or_blank(&yanked.as_ref().map(|why| if why.is_empty() { "yes" } else { why })),
+            ),
             ("Size", ByteSize(size).to_string()),
             ("Platforms", platforms.join(", ")),
             (
@@ -73,6 +78,7 @@ impl Show {
         (result["size"], result["platforms"], result["layers"]) =
             (json!(size), json!(platforms), json!(manifest.layers()));
         result["publisher"] = json!(release.as_ref().map(|release| &release.publisher));
+        result["yanked"] = json!(yanked);
         result["signers"] = json!(signers);
         result["other_versions"] = versions
             .0

@@ -12,6 +12,7 @@ use super::consent::Known;
 use super::error::Result;
 use super::resolve::{CONCURRENCY, named};
 use super::{Lock, LockChange, Project, Projects};
+use crate::cache::Cache;
 use crate::config::{Identity, state_file};
 use crate::pull::PullOptions;
 
@@ -45,7 +46,7 @@ impl Projects {
     }
 
     /// Reviews `connector`, started as `project` sets up the entry `name`.
-    fn review(
+    async fn review(
         &self,
         project: &Project,
         name: &str,
@@ -58,20 +59,46 @@ impl Projects {
         let before =
             all.get(name).filter(is_same).or_else(|| all.values().find(is_same)).or(all.get(name));
         let access = setup.applied_to(Access::of(connector));
-        // The user accepts the project's own grants and variables separately, as a `Consent`.
-        let allowed = before.map(|before| match before.access.permissions {
-            Some(_) => setup.applied_to(before.access.clone()),
-            None => before.access.clone(),
-        });
+        let baselines = match before {
+            Some(before) => vec![before.access.clone()],
+            None => self.accepted_elsewhere(&identity).await?,
+        };
+        let widenings = |baseline: Access| match baseline.permissions {
+            // The user accepts the project's own grants and variables separately, as a `Consent`.
+            Some(_) => access.beyond(&setup.applied_to(baseline)),
+            None => access.beyond(&baseline),
+        };
         Ok(Review {
             name: name.to_owned(),
-            widenings: allowed.map(|allowed| access.beyond(&allowed)).unwrap_or_default(),
+            widenings: baselines
+                .into_iter()
+                .map(widenings)
+                .min_by_key(Vec::len)
+                .unwrap_or_default(),
             is_new: !before
                 .filter(is_same)
                 .is_some_and(|before| before.is_synced && before.access == access),
             identity,
             access,
         })
+    }
+
+    /// What a connector is compared with if its project has no record of it: the access accepted in
+    /// other projects, such as another clone. The first release kept no such records, so without
+    /// any it is the access of the versions that were pulled by digest, as `sync` pulls them.
+    async fn accepted_elsewhere(&self, identity: &Identity) -> Result<Vec<Access>> {
+        let accepted = self.known()?.access.into_values().flat_map(BTreeMap::into_values);
+        let accepted = accepted.filter(|accepted| accepted.connector == identity.to_string());
+        let accepted: Vec<Access> = accepted.map(|accepted| accepted.access).collect();
+        if !accepted.is_empty() {
+            return Ok(accepted);
+        }
+        let cache = Cache::open(&self.config).await?;
+        let mut records = cache.records()?;
+        records.retain(|record| {
+            record.reference.digest.is_some() && Identity::of(&record.reference) == *identity
+        });
+        Ok(records.into_iter().filter_map(|record| cache.access_of(record)).collect())
     }
 
     /// Reviews one locked connector. This reads only its config.
@@ -85,7 +112,7 @@ impl Projects {
             .puller
             .show(reference, &PullOptions { hide_warnings: true, ..PullOptions::default() })
             .await?;
-        self.review(project, name, reference, &shown.connector)
+        self.review(project, name, reference, &shown.connector).await
     }
 
     /// Reviews every enabled connector of `lock`.
@@ -98,27 +125,19 @@ impl Projects {
 
     /// Whether the user had accepted the version that `step` starts from. A step shows only its own
     /// changes, so accepting it says nothing about what a teammate changed before it.
-    pub(super) fn starts_from_accepted(
+    pub(super) async fn starts_from_accepted(
         &self,
         project: &Project,
         step: &LockChange,
     ) -> Result<Option<bool>> {
-        let review = |previous| self.review(project, &step.name, &step.to, previous);
-        Ok(step
-            .previous
-            .as_ref()
-            .map(review)
-            .transpose()?
-            .map(|review| review.widenings.is_empty()))
+        let Some(previous) = &step.previous else { return Ok(None) };
+        Ok(Some(self.review(project, &step.name, &step.to, previous).await?.widenings.is_empty()))
     }
 
     /// Records the access that the user has accepted along with `step`.
-    pub(super) fn accept_step(&self, project: &Project, step: &LockChange) -> Result<()> {
-        self.save_access(
-            project,
-            &[self.review(project, &step.name, &step.to, &step.connector)?],
-            false,
-        )
+    pub(super) async fn accept_step(&self, project: &Project, step: &LockChange) -> Result<()> {
+        let review = self.review(project, &step.name, &step.to, &step.connector).await?;
+        self.save_access(project, &[review], false)
     }
 
     /// Records what `sync` has shown and the user has accepted.

@@ -82,7 +82,7 @@ impl Projects {
     ) -> Result<()> {
         let mut accepted = Vec::new();
         for step in steps {
-            let is_accepted = self.starts_from_accepted(project, step)? != Some(false);
+            let is_accepted = self.starts_from_accepted(project, step).await? != Some(false);
             let how = PullOptions {
                 unlisted: !is_accepted,
                 hide_warnings: true,
@@ -95,7 +95,10 @@ impl Projects {
             .iter()
             .zip(steps)
             .try_for_each(|(addition, step)| self.add_one(project, addition, step))?;
-        accepted.into_iter().try_for_each(|step| self.accept_step(project, step))
+        for step in accepted {
+            self.accept_step(project, step).await?;
+        }
+        Ok(())
     }
 
     /// What the user typed needs no acceptance, but what a stranger wrote beside it still does.

@@ -1,7 +1,7 @@
 //! What this user has accepted of each project, which is also how their locks are found again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::{Digest, Reference};
 use serde::{Deserialize, Serialize};
@@ -120,22 +120,27 @@ impl Projects {
         Ok(all)
     }
 
+    /// The folders of the projects on this machine whose lock has `digest`.
+    pub(super) fn known_projects_locking(&self, digest: &Digest) -> Result<Vec<PathBuf>> {
+        Ok(self.known()?.projects.into_keys().filter(|folder| locks(folder, digest)).collect())
+    }
+
     /// The project that a committed entry for `digest` belongs to: the one around the current
     /// folder, or for a host that starts its servers elsewhere, the only one that locks it.
     pub(crate) fn project_locking(&self, digest: &Digest) -> Result<Option<PathBuf>> {
-        let locks_it = |folder: &PathBuf| {
-            Lock::read(folder).is_ok_and(|lock| {
-                lock.0.values().any(|locked| locked.digest.as_ref() == Some(digest))
-            })
-        };
-        let around = projects_above(&std::env::current_dir()?).map(PathBuf::from).find(locks_it);
+        let around = projects_above(&std::env::current_dir()?)
+            .find(|folder| locks(folder, digest))
+            .map(PathBuf::from);
         let only = || {
-            Ok(<[PathBuf; 1]>::try_from(
-                self.known()?.projects.into_keys().filter(locks_it).collect::<Vec<_>>(),
-            )
-            .ok()
-            .map(|[only]| only))
+            Ok(<[PathBuf; 1]>::try_from(self.known_projects_locking(digest)?)
+                .ok()
+                .map(|[only]| only))
         };
         around.map_or_else(only, |folder| Ok(Some(folder)))
     }
+}
+
+fn locks(folder: &Path, digest: &Digest) -> bool {
+    Lock::read(folder)
+        .is_ok_and(|lock| lock.0.values().any(|locked| locked.digest.as_ref() == Some(digest)))
 }

@@ -67,6 +67,27 @@ impl Projects {
         Ok(None)
     }
 
+    /// The entry for `typed`'s digest in any project that the user has synced. If several have one,
+    /// an entry that confines the connector is preferred.
+    pub(super) fn locked_elsewhere(&self, typed: &Reference) -> Result<Option<Locked>> {
+        let Some(digest) = &typed.digest else { return Ok(None) };
+        let (identity, own) =
+            (Identity::of(&self.config.qualify(typed)), tree::real(self.config.home.config()));
+        let mut found = Vec::new();
+        for folder in self.known_projects_locking(digest)? {
+            let project = Project::read(folder.clone(), folder == own, None)?;
+            let is_it = |(_, locked): &(&String, &Reference)| {
+                locked.digest == typed.digest && Identity::of(locked) == identity
+            };
+            if let Some((name, reference)) = project.lock.0.iter().find(is_it) {
+                found.push(Locked { name: name.clone(), reference: reference.clone(), project });
+            }
+        }
+        Ok(found
+            .into_iter()
+            .max_by_key(|locked| locked.project.setup(&locked.name).permissions.is_some()))
+    }
+
     /// What `typed` means to a command that only configures or checks a connector, and the client
     /// to fetch it with.
     pub(crate) fn in_project(&self, typed: &Reference) -> Result<(Puller, Reference)> {

@@ -40,7 +40,11 @@ impl Projects {
         how: &PullOptions,
         given: LaunchOptions,
     ) -> Result<(Pulled, LaunchOptions)> {
-        let Some(Locked { project, name, reference }) = self.locked(typed)? else {
+        let locked = match self.locked(typed)? {
+            None => self.locked_elsewhere(typed)?,
+            here => here,
+        };
+        let Some(Locked { project, name, reference }) = locked else {
             return Ok((self.puller.pull_with(typed, how).await?, given));
         };
         let (projects, setup) = (self.within(&project)?, project.setup(&name));

@@ -105,6 +105,10 @@ impl Projects {
         };
         if *dry_run {
             (dialog.show)(Proposal::Changes { steps: &steps, reviews: &reviews });
+            let check = |(name, reference, _): (_, _, _)| {
+                projects.warn_if_yanked(String::as_str(name), reference)
+            };
+            stream::iter(project.enabled(&lock)).for_each_concurrent(CONCURRENCY, check).await;
         } else {
             dialog.require_changes_accepted(&steps, &reviews)?;
             needs = projects.fetch_locked(project, &lock).await?;

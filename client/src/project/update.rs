@@ -40,8 +40,8 @@ impl Projects {
         dialog.require_changes_accepted(&steps, &[])?;
         project.save_lock(project.lock_after(&steps))?;
         for step in &steps {
-            if self.starts_from_accepted(project, step)? == Some(true) {
-                self.accept_step(project, step)?;
+            if self.starts_from_accepted(project, step).await? == Some(true) {
+                self.accept_step(project, step).await?;
             }
         }
         Ok(steps)

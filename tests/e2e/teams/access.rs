@@ -108,3 +108,57 @@ fn an_update_accepts_only_what_it_showed_and_a_refused_add_lists_nothing() {
     other.run(&["update"]).ok();
     sync(&other, &[]).fails("--accept-changes").prints("no longer runs confined");
 }
+
+#[test]
+fn doctor_keeps_a_projects_confinement_when_it_runs_outside_that_project() {
+    let (_server, user) = stage();
+    user.run(&["add", "acme/a", "--sandbox"]).ok();
+    let other = clone_of(&user);
+    sync(&other, &["--accept-changes"]).ok();
+    let reports = other.working_in("elsewhere").json(&["doctor"]);
+    assert_eq!(reports[0]["confined"], json!([]), "{reports}");
+}
+
+/// Two people who have synced the confined `acme/b:1.0.0`. The first has since locked 1.1.0, which
+/// is not confined.
+fn widened_by_a_teammate() -> (Server, User, User) {
+    let (server, user) = stage();
+    user.publish(&Folder::server("permissions = {}"), "acme/b:1.0.0");
+    user.run(&["add", "acme/b"]).ok();
+    let other = clone_of(&user);
+    sync(&other, &[]).ok();
+    user.publish(&Folder::server(""), "acme/b:1.1.0");
+    user.run(&["update", "--accept-changes"]).ok();
+    (server, user, other)
+}
+
+#[test]
+fn call_refuses_a_locked_digest_that_reaches_further_than_was_accepted() {
+    let (server, user, other) = widened_by_a_teammate();
+    git_pull(&other, &user);
+    let locked = format!("{}/acme/mcp/b@{}", server.host, user.text(&["show", "b"], "digest"));
+    other.run(&["call", &locked, "sh"]).fails("mcpdepot sync");
+}
+
+#[test]
+fn a_second_clone_is_compared_with_what_was_accepted_in_the_first() {
+    let (_server, user, other) = widened_by_a_teammate();
+    for file in ["mcpdepot.toml", "mcpdepot.lock"] {
+        other.home.write(&format!("clone/{file}"), read(&user, &format!("project/{file}")));
+    }
+    let other = other.working_in("clone");
+    sync(&other, &[]).fails("--accept-changes").prints("no longer runs confined");
+    sync(&other, &["--accept-changes"]).ok();
+    sync(&other, &[]).ok();
+}
+
+#[test]
+fn a_project_that_the_first_release_synced_is_compared_with_the_version_in_the_cache() {
+    let (_server, user, other) = widened_by_a_teammate();
+    // The first release recorded the project, but not the access of its connectors.
+    let mut known: Value = serde_json::from_str(&read(&other, "state/projects.json")).unwrap();
+    known.as_object_mut().unwrap().remove("access").unwrap();
+    other.home.write("state/projects.json", known.to_string());
+    git_pull(&other, &user);
+    sync(&other, &[]).fails("--accept-changes").prints("no longer runs confined");
+}

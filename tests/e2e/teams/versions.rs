@@ -112,6 +112,9 @@ fn sync_warns_of_a_yanked_version_that_is_already_cached() {
         let warnings = sync(user, &["--locked"]).ok().stderr;
         assert_eq!(warnings.matches("a: version 1.0.0 has been yanked: loses edits").count(), 1);
     }
+    sync(&user, &["--dry-run"]).ok().says("has been yanked: loses edits");
+    user.run(&["show", "a"]).ok().prints("loses edits");
+    assert_eq!(user.json(&["show", "a"])["yanked"], "loses edits");
     assert!(!sync(&user, &["--locked", "--offline"]).ok().stderr.contains("yanked"));
     drop(server);
     sync(&user, &["--locked"]).ok().says("cannot check whether");
