@@ -27,7 +27,7 @@ impl ListBudget {
     /// text, so each object and each item counts for more than its bytes.
     pub(crate) fn spend(&mut self, json: &[u8]) -> Result<(), ListTooLarge> {
         let cost = |byte: &u8| match byte {
-            b'{' => 96,
+            b'{' => 256,
             b'[' | b',' => 24,
             _ => 1,
         };

@@ -97,7 +97,7 @@ impl Launcher {
             return Ok(());
         }
         let record = self.record_of(&pulled.identity, connector);
-        let Some(recorded) = record.tools()? else { return record.accept(live) };
+        let Some(recorded) = record.tools()? else { return record.accept(&live) };
         report.changes = diff::live_tools(&recorded, &live);
         match report.changes.iter().all(|change| change.change == ChangeKind::Removed) {
             true => Ok(()),

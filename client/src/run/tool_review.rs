@@ -19,7 +19,7 @@ pub(crate) struct ToolReview {
 impl ToolReview {
     /// Records the tools as accepted, so that the bridge no longer withholds them.
     pub(crate) fn accept(self) -> Result<()> {
-        self.record.accept(self.tools)
+        self.record.accept(&self.tools)
     }
 }
 

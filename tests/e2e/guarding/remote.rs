@@ -310,6 +310,8 @@ fn a_remote_list_of_tools_that_never_ends_is_refused_within_a_few_pages() {
     });
     user.run(&["call", "acme/a", "a"]).fails("`list_size`");
     assert_eq!(count(&front, "tools/list"), 3);
+    let recorded = files_holding("xxxxxxxx", &user.state(""));
+    assert!(recorded.is_empty(), "a part of the refused list was kept in {recorded:?}");
     user.run(&["doctor", "acme/a"]).fails("cannot be used").prints("`list_size`");
     assert_eq!(count(&front, "tools/list"), 3);
 }

@@ -268,7 +268,7 @@ impl<'a> Bridge<'a> {
         for page in (0..MAX_PAGES).take_while(|_| !filter.is_current()) {
             let list = json!({ "jsonrpc": "2.0", "id": format!("mcpdepot-{page}"), "method": "tools/list", "params": params });
             let Some(mut answer) = self.deliver(&list.into(), None, outbox).await? else { break };
-            budget.spend(answer.text.as_bytes()).map_err(BridgeError::from)?;
+            budget.spend(answer.text.as_bytes()).map_err(|refusal| filter.abandon_list(refusal))?;
             filter.withhold(&mut answer)?;
             match answer.value["result"].get("nextCursor") {
                 Some(cursor) => params["cursor"] = cursor.clone(),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::BridgeError;
 use super::message::Message;
-use crate::config::{Config, Identity, ListBudget, state_file};
+use crate::config::{Config, Identity, ListBudget, ListTooLarge, state_file};
 use crate::run::Launcher;
 use crate::run::error::{Result, RunError};
 use crate::run::plan::{MissingRequirement, Secrets};
@@ -26,8 +26,8 @@ pub(crate) struct ToolRecord {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Accepted {
-    tools: Vec<Listed>,
+struct Accepted<T = Vec<Listed>> {
+    tools: T,
 }
 
 impl Launcher {
@@ -52,7 +52,7 @@ impl ToolRecord {
         Ok(accepted.map(|accepted| accepted.tools).or_else(|| self.published.clone()))
     }
 
-    pub(crate) fn accept(&self, tools: Vec<Listed>) -> Result<()> {
+    pub(crate) fn accept(&self, tools: &[Listed]) -> Result<()> {
         Ok(atomic::write(&self.file, &state_file::encode(&Accepted { tools })?)?)
     }
 }
@@ -109,6 +109,16 @@ impl<'a> ToolFilter<'a> {
         MissingRequirement::Acceptance(self.record.identity.clone())
     }
 
+    /// Gives up on a list that is too large. If it was the first list, the pages that were recorded
+    /// are removed, so that later starts do not have to read them.
+    pub(super) fn abandon_list(&self, refusal: ListTooLarge) -> RunError {
+        if std::mem::take(&mut self.state().is_learning) {
+            // The refusal is what the user needs to hear, even if this fails.
+            drop(fs_err::remove_file(&self.record.file));
+        }
+        BridgeError::from(refusal).into()
+    }
+
     /// The tool that `message` calls, which must not be withheld or unknown.
     pub(super) fn admit(&self, message: &Message) -> Result<Option<Listed>> {
         let name = message.value["params"]["name"].as_str().unwrap_or_default();
@@ -146,8 +156,12 @@ impl<'a> ToolFilter<'a> {
         let known = by_name(&recorded);
         for tool in listed.iter() {
             let name = tool["name"].as_str().unwrap_or_default();
-            if !known.contains_key(name) && !state.withheld.contains_key(name) {
-                state.budget.spend(tool.to_string().as_bytes()).map_err(BridgeError::from)?;
+            if !known.contains_key(name)
+                && !state.withheld.contains_key(name)
+                && let Err(refusal) = state.budget.spend(tool.to_string().as_bytes())
+            {
+                drop(state);
+                return Err(self.abandon_list(refusal));
             }
         }
         if state.is_learning {
@@ -156,7 +170,7 @@ impl<'a> ToolFilter<'a> {
             recorded.extend(
                 listed.iter().filter_map(read).filter(|tool| names.insert(tool.name.clone())),
             );
-            self.record.accept(recorded.clone())?;
+            self.record.accept(&recorded)?;
             state.is_learning = has_more;
         }
 
