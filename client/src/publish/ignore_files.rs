@@ -5,12 +5,16 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use globset::Glob;
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use mcpdepot_manifests::Limit;
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
 use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
+
+use super::bundle;
+use super::recipe::is_install_input;
 
 const MCPIGNORE: &str = ".mcpignore";
 const GITIGNORE: &str = ".gitignore";
@@ -20,6 +24,11 @@ const BUNDLE_IGNORE_FILES: [&str; 2] = [".mcpbignore", ".dxtignore"];
 /// The name of the folder of installed dependencies that `path` is inside, if it is.
 pub(super) fn dependency_folder(path: &str) -> Option<&str> {
     path.rsplit('/').skip(1).find(|part| DEPENDENCY_FOLDERS.contains(part))
+}
+
+/// Whether mcpb could pack this folder. It still can after `init` has added a `connector.toml`.
+pub(super) fn is_bundle_folder(root: &Path, description: &Description) -> bool {
+    description.is_mcpb() || root.join(bundle::MANIFEST).exists()
 }
 
 pub(super) struct IgnoreFiles<'a> {
@@ -61,7 +70,8 @@ impl<'a> IgnoreFiles<'a> {
         description: &Description,
         limit: Limit,
     ) -> Option<Self> {
-        let name = match Self::bundle_file_in(root).filter(|_| description.is_mcpb()) {
+        let name = match Self::bundle_file_in(root).filter(|_| is_bundle_folder(root, description))
+        {
             Some(name) => name,
             // An author who wrote `.mcpignore` has said how this differs from the npm package.
             None if root.join("package.json").exists() && !root.join(MCPIGNORE).exists() => {
@@ -90,7 +100,7 @@ impl<'a> IgnoreFiles<'a> {
         let name = path.to_ascii_lowercase();
         let npm_keeps =
             ["readme", "license", "licence"].contains(&name.split('.').next().unwrap_or_default());
-        Ok(!(is_overruled || name == "package.json" || (self.name == NPMIGNORE && npm_keeps)))
+        Ok(!(is_overruled || is_install_input(path) || (self.name == NPMIGNORE && npm_keeps)))
     }
 
     /// Whether `.mcpignore` names this very file, with no wildcard.
@@ -145,12 +155,11 @@ impl Patterns {
         all.case_insensitive(!is_gits).map_err(diagnostic)?;
         for (number, line) in file.text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
             let on_line = |error| diagnostic(error).on_line(number + 1);
-            // To git, braces are plain characters.
-            let line = &if is_gits { line } else { line.trim() }
-                .replace("\\{", "{")
-                .replace("\\}", "}")
-                .replace('{', "\\{")
-                .replace('}', "\\}");
+            let line = if is_gits { line } else { line.trim() };
+            // npm expands `{a,b}`. To git and mcpb, braces are plain characters.
+            let has_alternatives =
+                file.path.ends_with(NPMIGNORE) && line.contains(',') && Glob::new(line).is_ok();
+            let line = &if has_alternatives { line.to_owned() } else { escape_braces(line) };
             all.add_line(None, line).map_err(on_line)?;
             if DEPENDENCY_FOLDERS.iter().any(|folder| line.contains(folder)) {
                 for_dependencies.add_line(None, line).map_err(on_line)?;
@@ -162,4 +171,8 @@ impl Patterns {
             for_dependencies: for_dependencies.map_err(diagnostic)?,
         })
     }
+}
+
+fn escape_braces(pattern: &str) -> String {
+    pattern.replace("\\{", "{").replace("\\}", "}").replace('{', "\\{").replace('}', "\\}")
 }

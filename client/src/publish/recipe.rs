@@ -50,6 +50,15 @@ pub(super) fn other_lockfile(folder: &Path, dependencies: &Dependencies) -> Opti
     others.iter().copied().find(|name| folder.join(name).exists())
 }
 
+/// Whether `path` is a file in the top folder that says which dependencies to install.
+pub(super) fn is_install_input(path: &str) -> bool {
+    let is_requirements =
+        path.starts_with("requirements") && path.ends_with(".txt") && !path.contains('/');
+    is_requirements
+        || ["package.json", PYPROJECT, UV_LOCK, PYLOCK].contains(&path)
+        || npm::LOCKFILES.contains(&path)
+}
+
 fn is_recipe(name: &str) -> bool {
     let ours =
         [UV_LOCK, PYLOCK, "uv.toml", "pip.conf", "Pipfile", ".npmrc", ".yarnrc", ".yarnrc.yml"];

@@ -11,7 +11,7 @@ use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::text::Diagnostic;
 
 use super::error::{PublishError, Result};
-use super::ignore_files::{IgnoreFiles, dependency_folder};
+use super::ignore_files::{IgnoreFiles, dependency_folder, is_bundle_folder};
 use crate::config::Config;
 use crate::pull::standalone;
 
@@ -37,9 +37,11 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
 
     let listed = Rescue::of_patterns(root, &description.listed)?;
     let mut packager = IgnoreFiles::of_packager(root, description, limits.document_size());
-    if let Some(name) = IgnoreFiles::bundle_file_in(root).filter(|_| !description.is_mcpb()) {
+    if let Some(name) =
+        IgnoreFiles::bundle_file_in(root).filter(|_| !is_bundle_folder(root, description))
+    {
         config.reporter.warn(&format!(
-            "{name} is not followed, because no MCPB manifest describes this folder; copy its patterns to .mcpignore"
+            "{name} is not followed, because this folder has no manifest.json; copy its patterns to .mcpignore"
         ));
     }
 

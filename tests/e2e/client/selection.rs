@@ -184,3 +184,33 @@ fn npmignore_is_followed_as_npm_follows_it_and_a_refused_version_says_so() {
     let refused = server.admin().run(&["publish", folder.arg(), "acme/a:1.0.0"]);
     refused.fails("never points at other").says("did not follow .npmignore");
 }
+
+#[test]
+fn a_bundles_ignore_file_is_still_followed_after_init() {
+    let folder = Folder::with(&[
+        ("manifest.json", r#"{"name":"a","server":{"type":"node","entry_point":"index.js"}}"#),
+        (".mcpbignore", "login"),
+        ("index.js", ""),
+        ("login", ""),
+    ]);
+    User::new().run(&["init", folder.arg()]).ok();
+    assert_eq!(files_that_ship(&folder), ["connector.toml", "index.js", "manifest.json"]);
+}
+
+#[test]
+fn npmignore_expands_braces_and_does_not_remove_the_lockfile() {
+    let folder = Folder::with(&[
+        ("package.json", r#"{"bin":"index.js"}"#),
+        ("package-lock.json", r#"{"lockfileVersion":3,"packages":{}}"#),
+        (".npmignore", "*.json\n*.{pem,login}\n{plain}\n{a,b"),
+        ("index.js", ""),
+        ("saved.login", ""),
+        ("{plain}", ""),
+        ("{a,b", ""),
+        ("plain", ""),
+    ]);
+    assert_eq!(
+        files_that_ship(&folder),
+        ["index.js", "package-lock.json", "package.json", "plain"]
+    );
+}
