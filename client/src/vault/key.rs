@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::VaultError;
 use super::error::Result;
 use crate::config::{Home, Reporter};
-use crate::sys::{atomic, variable};
+use crate::sys::{atomic, unless_missing, variable};
 
 pub(crate) const VARIABLE: &str = "MCPDEPOT_VAULT_KEY";
 pub(super) const NEXT: &str = "MCPDEPOT_NEW_VAULT_KEY";
@@ -144,11 +144,15 @@ impl Key {
     fn generate(home: &Home, reporter: &Reporter) -> Result<Self> {
         let mut key = Self::new(random()?, KeyStorage::Keyring);
         let text = BASE64_STANDARD.encode(key.bytes);
-        key.name.note_if_in_keyring(home)?;
-        let kept = in_keyring(&key.name.label())
-            .and_then(|entry| entry.set_password(&text).map_err(|e| e.to_string()));
+        let kept = match in_keyring(&key.name.label()) {
+            Ok(entry) => {
+                key.name.note_if_in_keyring(home)?;
+                entry.set_password(&text).map_err(|error| error.to_string())
+            }
+            Err(why) => Err(why),
+        };
         if let Err(why) = kept {
-            fs_err::remove_file(key.name.keyring_note(home))?;
+            unless_missing(fs_err::remove_file(key.name.keyring_note(home)))?;
             let file = home.vault_key(&key.name.label());
             atomic::write(&file, text.as_bytes())?;
             key.name.kept_in = KeyStorage::File;
