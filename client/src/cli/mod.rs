@@ -12,6 +12,7 @@ mod doctor;
 mod error;
 mod export;
 mod grant;
+mod help;
 mod init;
 mod keygen;
 mod list;
@@ -160,7 +161,7 @@ impl Context {
 
 /// Runs the command. Exits with 0, with 1 for a failure, or with 2 for wrong usage.
 pub fn main() -> ExitCode {
-    let Cli { flags, command } = Cli::parse();
+    let Cli { flags, command } = Cli::try_parse().unwrap_or_else(|error| help::exit(error));
     let terminal = Terminal::new(flags.json, flags.quiet);
     match run(flags, command, terminal.clone()) {
         Ok(()) => ExitCode::SUCCESS,

@@ -156,19 +156,20 @@ fn the_locked_set_crosses_an_air_gap() {
 
 #[test]
 fn every_command_has_an_example_and_completions() {
-    let (user, mut pending) = (User::new(), vec![Vec::<String>::new()]);
+    let (user, mut pending, mut seen) = (User::new(), vec![Vec::<String>::new()], Vec::new());
     while let Some(path) = pending.pop() {
+        seen.push(path.join(" "));
         let words: Vec<&str> = path.iter().map(String::as_str).chain(["-h"]).collect();
         let help = user.run(&words).ok().prints("Example").stdout;
-        let listed = help
-            .lines()
-            .skip_while(|line| *line != "Commands:")
-            .skip(1)
-            .take_while(|line| !line.is_empty());
+        let after_usage = help.lines().skip_while(|line| !line.starts_with("Usage:")).skip(1);
+        let listed = after_usage.take_while(|line| !["Arguments:", "Options:"].contains(line));
         let names = listed
             .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
             .filter(|name| !["", "help"].contains(name));
         pending.extend(names.map(|name| [&path[..], &[name.to_owned()]].concat()));
+    }
+    for command in ["search", "completions", "admin key approve"] {
+        assert!(seen.iter().any(|seen| seen == command), "{command} is not among {seen:?}");
     }
     user.run(&["completions", "bash"]).ok().prints("--accept-changes").prints("windsurf");
 }
