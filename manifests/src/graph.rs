@@ -109,7 +109,7 @@ pub async fn child<E: From<VerifyError> + From<TooLarge>>(
 }
 
 /// The source, target and settings of a copy.
-pub struct Route<'a, E> {
+pub struct Copier<'a, E> {
     /// The repository to copy from.
     pub source: &'a dyn Source<E>,
     /// The repository to copy to.
@@ -120,7 +120,7 @@ pub struct Route<'a, E> {
     pub progress: Progress<'a>,
 }
 
-impl<E: From<VerifyError> + From<TooLarge> + Send + 'static> Route<'_, E> {
+impl<E: From<VerifyError> + From<TooLarge> + Send + 'static> Copier<'_, E> {
     /// Copies `root` and everything that it refers to, byte for byte. Children are stored before
     /// their parents, and `tag` is set last.
     pub async fn copy(&self, root: &Manifest, tag: Option<&Tag>) -> Result<Copied, E> {

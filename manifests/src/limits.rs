@@ -91,7 +91,7 @@ impl Limit {
     }
 
     /// The largest amount allowed.
-    pub fn most(self) -> u64 {
+    pub fn max(self) -> u64 {
         self.max
     }
 

@@ -66,7 +66,7 @@ impl TextFile {
     pub fn read(path: &Path, limit: Limit) -> Result<Option<Self>, Diagnostic> {
         let mut bytes = Vec::new();
         let read = std::fs::File::open(path)
-            .and_then(|file| file.take(limit.most().saturating_add(1)).read_to_end(&mut bytes));
+            .and_then(|file| file.take(limit.max().saturating_add(1)).read_to_end(&mut bytes));
         match read {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(error) => return Err(Diagnostic::new(path, error)),

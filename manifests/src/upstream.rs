@@ -13,11 +13,11 @@ use crate::{Digest, Repository, Selector, Tag};
 pub enum UpstreamError {
     /// The upstream confirms that the repository has no such manifest.
     #[error("the upstream registry has no such manifest")]
-    Gone,
+    Deleted,
     /// The content does not exist, or access to it is denied. A registry's response does not
     /// reliably distinguish the two.
     #[error("the upstream registry does not have this content, or denies access to it")]
-    Withheld,
+    NotFoundOrDenied,
     /// The upstream is unreachable, reported an error, or sent an invalid response.
     #[error("{0}")]
     Failed(String),

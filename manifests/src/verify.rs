@@ -39,11 +39,11 @@ pub struct Verifier {
 impl Verifier {
     /// Creates a verifier for the digest and size in `descriptor`.
     pub fn new(descriptor: &Descriptor) -> Self {
-        Self { size: Some(descriptor.size), ..Self::of_any_size(&descriptor.digest) }
+        Self { size: Some(descriptor.size), ..Self::for_digest(&descriptor.digest) }
     }
 
     /// Creates a verifier that checks only the digest.
-    pub fn of_any_size(digest: &Digest) -> Self {
+    pub fn for_digest(digest: &Digest) -> Self {
         Self {
             digest: digest.clone(),
             size: None,
@@ -86,7 +86,7 @@ impl Verifier {
 
     /// Adds everything that `reader` yields. Unlike [`update`](Self::update), this does not fail on
     /// excess bytes: [`finish`](Self::finish) reports them as a digest mismatch.
-    pub fn absorb(&mut self, reader: impl io::Read) -> io::Result<()> {
+    pub fn update_from(&mut self, reader: impl io::Read) -> io::Result<()> {
         let mut reader = io::BufReader::with_capacity(256 * 1024, reader);
         loop {
             let bytes = io::BufRead::fill_buf(&mut reader)?;

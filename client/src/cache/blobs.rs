@@ -38,7 +38,7 @@ impl Cache {
         let Some(file) = unless_missing(fs_err::File::open(self.blob_path(digest)))? else {
             return Ok(false);
         };
-        verifier.absorb(file)?;
+        verifier.update_from(file)?;
         Ok(verifier.finish().is_ok())
     }
 
@@ -48,8 +48,8 @@ impl Cache {
             return Ok(None);
         };
         let mut bytes = Vec::new();
-        file.take(self.limits.document_size().most()).read_to_end(&mut bytes)?;
-        Ok(Verifier::of_any_size(digest).check(&bytes).is_ok().then_some(bytes))
+        file.take(self.limits.document_size().max()).read_to_end(&mut bytes)?;
+        Ok(Verifier::for_digest(digest).check(&bytes).is_ok().then_some(bytes))
     }
 
     pub(crate) fn cached_manifest(&self, digest: &Digest) -> Result<Option<Manifest>> {
@@ -83,7 +83,7 @@ impl Cache {
         let (file, verifier) = blocking(move || {
             let mut file =
                 fs_err::File::options().read(true).append(true).create(true).open(path)?;
-            verifier.absorb(&mut file)?;
+            verifier.update_from(&mut file)?;
             io::Result::Ok((file, verifier))
         })
         .await?;

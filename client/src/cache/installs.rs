@@ -25,7 +25,7 @@ impl Cache {
     pub(crate) fn installed(&self, key: &Digest, check: IntegrityCheck) -> Result<Option<Digest>> {
         let Some(layer) = self.installed_as(key) else { return Ok(None) };
         let usable = self.is_intact(&Tree::of(vec![layer.clone()]).key(), check)?
-            || self.is_blob_intact(&layer, Verifier::of_any_size(&layer))?;
+            || self.is_blob_intact(&layer, Verifier::for_digest(&layer))?;
         Ok(usable.then_some(layer))
     }
 

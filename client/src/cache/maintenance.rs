@@ -123,7 +123,7 @@ impl Cache {
             damaged.push(Damage { path, problems, references });
         };
         for digest in &blobs {
-            if !self.is_blob_intact(digest, Verifier::of_any_size(digest))? {
+            if !self.is_blob_intact(digest, Verifier::for_digest(digest))? {
                 self.remove_blob(digest)?;
                 let problem = "the blob is missing or has changed".to_owned();
                 report(self.blob_path(digest), Some(digest), vec![problem]);

@@ -55,7 +55,7 @@ fn callback(text: &str) -> Result<Url, &'static str> {
 
 impl Authorize {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let (pulled, given) = self.subject.to_configure(client, self.variables.into()).await?;
+        let (pulled, options) = self.subject.to_configure(client, self.variables.into()).await?;
         let failed = || format!("cannot authorize {}", pulled.identity);
         let callback = Callback::at(self.callback).await?;
         let request = Request {
@@ -67,7 +67,7 @@ impl Authorize {
         };
         let pending = client
             .launcher
-            .begin_authorizing(&pulled, given, request)
+            .begin_authorizing(&pulled, options, request)
             .await
             .with_context(failed)?;
 

@@ -55,7 +55,7 @@ impl Call {
         let limit = self.timeout.unwrap_or(client.config.settings.call_timeout);
         let called = client
             .launcher
-            .call(&pulled, self.additions.given(client)?, (tool, &arguments), limit)
+            .call(&pulled, self.additions.launch_options(client)?, (tool, &arguments), limit)
             .await?;
 
         terminal.result(&called, called.text.lines().map(str::to_owned))?;

@@ -29,9 +29,9 @@ impl Doctor {
         if references.is_empty() {
             terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");
         }
-        let (given, mut reports) = (self.additions.given(client)?, Vec::new());
+        let (options, mut reports) = (self.additions.launch_options(client)?, Vec::new());
         for reference in &references {
-            reports.push(client.projects.examine(reference, given.clone()).await);
+            reports.push(client.projects.examine(reference, options.clone()).await);
         }
         terminal.result(&reports, reports.iter().flat_map(lines))?;
         let unready = reports.iter().filter(|report| report.status != Health::Ready).count();

@@ -26,8 +26,8 @@ pub(super) struct Pull {
 
 impl Pull {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let how = crate::pull::PullOptions { platform: self.platform, ..Default::default() };
-        let pulled = client.puller.pull_with(&self.reference, &how).await;
+        let options = crate::pull::PullOptions { platform: self.platform, ..Default::default() };
+        let pulled = client.puller.pull_with(&self.reference, &options).await;
         let pulled = pulled
             .with_context(|| format!("cannot pull {}", client.config.qualify(&self.reference)))?;
         let (reference, digest, copied) = (&pulled.reference, &pulled.digest, pulled.copied);

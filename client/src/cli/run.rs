@@ -32,7 +32,7 @@ impl Run {
             }
             (subject, _) => subject.ready(client).await?,
         };
-        let given = if self.escaped {
+        let options = if self.escaped {
             let named = self.project.map(|folder| unescape(&folder).into());
             let project = if named.is_some() {
                 named
@@ -41,9 +41,9 @@ impl Run {
             };
             self.additions.unescaped(&client.projects.folders(&pulled, project)?)?
         } else {
-            self.additions.given(client)?
+            self.additions.launch_options(client)?
         };
-        let plan = client.launcher.plan_for(&pulled, given).await?;
+        let plan = client.launcher.plan_for(&pulled, options).await?;
         Ok(client.launcher.run_on_stdio(&pulled, &plan).await?)
     }
 }

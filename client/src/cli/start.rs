@@ -73,11 +73,12 @@ impl Subject {
     pub(super) async fn to_configure(
         &self,
         client: &Client,
-        given: LaunchOptions,
+        options: LaunchOptions,
     ) -> anyhow::Result<(Pulled, LaunchOptions)> {
-        let Self::Published(typed) = self else { return Ok((self.ready(client).await?, given)) };
-        let how = PullOptions { prefer_cached: true, unlisted: true, ..PullOptions::default() };
-        let pulled = client.projects.pull_to_check(typed, &how, given).await;
+        let Self::Published(typed) = self else { return Ok((self.ready(client).await?, options)) };
+        let pull_options =
+            PullOptions { prefer_cached: true, unlisted: true, ..PullOptions::default() };
+        let pulled = client.projects.pull_to_check(typed, &pull_options, options).await;
         pulled.with_context(|| format!("cannot use {}", client.config.qualify(typed)))
     }
 }
@@ -95,7 +96,7 @@ pub(super) struct Variables {
 
 impl From<Variables> for LaunchOptions {
     fn from(Variables { env, env_file }: Variables) -> Self {
-        Self { env_files: env_file, ..given(env) }
+        Self { env_files: env_file, ..launch_options(env) }
     }
 }
 
@@ -127,7 +128,7 @@ impl Additions {
             permissions: self.allow.as_typed(self.sandbox || self.require_sandbox),
         };
         setup.texts().for_each(|text| *text = unescape(text));
-        let LaunchOptions { args, variables, grants, .. } = setup.given(folders)?;
+        let LaunchOptions { args, variables, grants, .. } = setup.launch_options(folders)?;
         Ok(LaunchOptions {
             args,
             variables,
@@ -137,7 +138,7 @@ impl Additions {
         })
     }
 
-    pub(super) fn given(self, client: &Client) -> anyhow::Result<LaunchOptions> {
+    pub(super) fn launch_options(self, client: &Client) -> anyhow::Result<LaunchOptions> {
         let Self { variables, args, allow, sandbox, require_sandbox } = self;
         for path in args.iter().map(Path::new) {
             let looks_like_a_path =
@@ -154,18 +155,18 @@ impl Additions {
     }
 }
 
-pub(super) fn given(variables: Vec<(String, Option<String>)>) -> LaunchOptions {
-    let mut given = LaunchOptions::default();
+pub(super) fn launch_options(variables: Vec<(String, Option<String>)>) -> LaunchOptions {
+    let mut options = LaunchOptions::default();
     for (name, value) in variables {
         match value
             .map(OsString::from)
             .or_else(|| std::env::var_os(&name).filter(|value| !value.is_empty()))
         {
-            Some(value) => given.variables.extend([(name, value)]),
-            None => given.wanted.extend([name]),
+            Some(value) => options.variables.extend([(name, value)]),
+            None => options.wanted.extend([name]),
         }
     }
-    given
+    options
 }
 
 /// Reads `NAME` or `NAME=VALUE`.

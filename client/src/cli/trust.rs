@@ -115,9 +115,9 @@ async fn accept_tools(
     subject: &Subject,
     variables: Variables,
 ) -> anyhow::Result<()> {
-    let (pulled, given) = subject.to_configure(client, variables.into()).await?;
+    let (pulled, options) = subject.to_configure(client, variables.into()).await?;
     let (identity, review) =
-        (&pulled.identity, client.launcher.review_tools(&pulled, given).await?);
+        (&pulled.identity, client.launcher.review_tools(&pulled, options).await?);
     let changes = &review.changes;
     diff::lines(changes).iter().for_each(|line| terminal.say(line));
     anyhow::ensure!(

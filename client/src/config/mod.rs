@@ -35,7 +35,7 @@ pub(crate) struct Config {
     /// Where a reference with no host points.
     pub default_registry: Registry,
     /// Whether that was chosen for this one command, so that it wins over a project's.
-    pub is_registry_given: bool,
+    pub has_registry_flag: bool,
     pub offline: bool,
     pub insecure: bool,
     pub reporter: Reporter,
@@ -50,7 +50,7 @@ impl Config {
         insecure: bool,
         reporter: Reporter,
     ) -> Result<Self> {
-        let (settings, is_registry_given) = (Settings::load(&home.settings())?, registry.is_some());
+        let (settings, has_registry_flag) = (Settings::load(&home.settings())?, registry.is_some());
         let chosen = match registry {
             Some(registry) => registry,
             None => registry_from_env()?.or_else(|| settings.registry.clone()).unwrap_or_default(),
@@ -60,7 +60,7 @@ impl Config {
             home,
             settings,
             default_registry,
-            is_registry_given,
+            has_registry_flag,
             offline,
             insecure,
             reporter,

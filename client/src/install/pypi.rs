@@ -123,10 +123,10 @@ impl Installer<'_> {
         if let Some(digest) =
             hashes.get("sha256").and_then(|hex| format!("sha256:{hex}").parse().ok())
         {
-            chunks = Box::pin(Verifier::of_any_size(&digest).stream(chunks));
+            chunks = Box::pin(Verifier::for_digest(&digest).stream(chunks));
         }
         let mut bytes = SyncIoBridge::new(StreamReader::new(chunks.map_err(io::Error::other)));
-        let most = self.config.settings.limits.document_size().most();
+        let most = self.config.settings.limits.document_size().max();
         let read = move || {
             let mut text = String::new();
             for entry in

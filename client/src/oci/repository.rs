@@ -96,7 +96,7 @@ impl RemoteRepository {
             let content_type = text(header::CONTENT_TYPE);
             let claimed = claimed_digest(&response);
             let too_large = || Failure::Protocol(format!("the manifest is {}", Exceeded(limit)));
-            let bytes = connection.body(response, limit.most()).await?.ok_or_else(too_large)?;
+            let bytes = connection.body(response, limit.max()).await?.ok_or_else(too_large)?;
             Ok((bytes, content_type, claimed, said))
         };
         let (bytes, content_type, claimed, said) = self.retrying(fetch).await?;
@@ -105,7 +105,7 @@ impl RemoteRepository {
             Selector::Tag(_) => claimed.as_ref(),
         };
         if let Some(digest) = expected {
-            Verifier::of_any_size(digest).check(&bytes)?;
+            Verifier::for_digest(digest).check(&bytes)?;
         }
         let algorithm = expected.map_or(Algorithm::Sha256, Digest::algorithm);
         Ok((Manifest::parse(bytes, content_type.as_deref(), algorithm)?, said))

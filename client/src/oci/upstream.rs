@@ -36,8 +36,10 @@ impl From<OciError> for UpstreamError {
     fn from(error: OciError) -> Self {
         let Some(refusal) = error.registry_error() else { return Self::Failed(error.to_string()) };
         match &refusal.failure {
-            Failure::Answer { status: 404, code, .. } if code == "MANIFEST_UNKNOWN" => Self::Gone,
-            _ if refusal.is_missing_or_forbidden() => Self::Withheld,
+            Failure::Answer { status: 404, code, .. } if code == "MANIFEST_UNKNOWN" => {
+                Self::Deleted
+            }
+            _ if refusal.is_missing_or_forbidden() => Self::NotFoundOrDenied,
             _ => Self::Failed(error.to_string()),
         }
     }

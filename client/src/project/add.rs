@@ -39,7 +39,7 @@ impl Projects {
     /// Resolves what is to be added. Nothing is written yet.
     async fn prepare(&self, project: &Project, addition: &mut Addition) -> Result<LockChange> {
         let Addition { reference, requirement, name, setup } = addition;
-        if reference.registry.is_none() && !self.config.is_registry_given {
+        if reference.registry.is_none() && !self.config.has_registry_flag {
             reference.registry.clone_from(&project.manifest.registry);
         }
         let own_name = || reference.repository.name().replace('.', "-");
@@ -83,12 +83,12 @@ impl Projects {
         let mut accepted = Vec::new();
         for step in steps {
             let is_accepted = self.starts_from_accepted(project, step).await? != Some(false);
-            let how = PullOptions {
+            let options = PullOptions {
                 unlisted: !is_accepted,
                 hide_warnings: true,
                 ..PullOptions::default()
             };
-            named(&step.name, self.puller.pull_with(&step.to, &how).await)?;
+            named(&step.name, self.puller.pull_with(&step.to, &options).await)?;
             accepted.extend(is_accepted.then_some(step));
         }
         additions

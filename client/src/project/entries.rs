@@ -19,21 +19,22 @@ impl Project {
     /// The files of `hosts`, or with none named, of those that are found.
     pub(super) fn editor_files(
         &self,
-        hosts: &[&'static Editor],
+        editors: &[&'static Editor],
         only_user: bool,
     ) -> Result<Vec<EditorFile>> {
         let (folder, mut files) =
             (Some(&*self.folder).filter(|_| !self.is_global && !only_user), Vec::new());
-        for host in &EDITORS {
-            if hosts.iter().any(|named| named.name == host.name)
-                || (hosts.is_empty() && host.is_found(folder)?)
+        for editor in &EDITORS {
+            if editors.iter().any(|named| named.name == editor.name)
+                || (editors.is_empty() && editor.is_found(folder)?)
             {
-                let own = host.user_file()?;
+                let own = editor.user_file()?;
                 // A project can be the home itself.
-                let committed =
-                    folder.and_then(|folder| host.project_file(folder)).filter(|file| *file != own);
+                let committed = folder
+                    .and_then(|folder| editor.project_file(folder))
+                    .filter(|file| *file != own);
                 files.push(EditorFile {
-                    host,
+                    editor,
                     is_committed: committed.is_some(),
                     path: committed.unwrap_or(own),
                 });

@@ -34,7 +34,7 @@ impl Projects {
             return Ok(None);
         }
         let full = self.config.qualify(typed);
-        let has_host = typed.registry.is_some() || self.config.is_registry_given;
+        let has_host = typed.registry.is_some() || self.config.has_registry_flag;
         for project in self.projects_here()? {
             let accepted = self.accepted_access(&project)?;
             let find = |(name, locked): (&String, &Reference)| {

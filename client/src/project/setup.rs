@@ -166,7 +166,10 @@ impl Setup {
     }
 
     /// What a start gets from it.
-    pub(crate) fn given(mut self, folders: &Placeholders) -> Result<LaunchOptions, ProjectError> {
+    pub(crate) fn launch_options(
+        mut self,
+        folders: &Placeholders,
+    ) -> Result<LaunchOptions, ProjectError> {
         for text in self.texts() {
             *text = folders.expand(text)?;
         }

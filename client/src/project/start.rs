@@ -37,15 +37,15 @@ impl Projects {
     pub(crate) async fn pull_to_check(
         &self,
         typed: &Reference,
-        how: &PullOptions,
-        given: LaunchOptions,
+        pull_options: &PullOptions,
+        options: LaunchOptions,
     ) -> Result<(Pulled, LaunchOptions)> {
         let locked = match self.locked(typed)? {
             None => self.locked_elsewhere(typed)?,
             here => here,
         };
         let Some(Locked { project, name, reference }) = locked else {
-            return Ok((self.puller.pull_with(typed, how).await?, given));
+            return Ok((self.puller.pull_with(typed, pull_options).await?, options));
         };
         let (projects, setup) = (self.within(&project)?, project.setup(&name));
         let consent = Vec::from_iter(Consent::to_setup(&name, &reference, &setup));
@@ -56,22 +56,22 @@ impl Projects {
             .into());
         }
         projects.refuse_widened(&project, &name, &reference).await?;
-        let pulled = projects.puller.pull_with(&reference, how).await?;
+        let pulled = projects.puller.pull_with(&reference, pull_options).await?;
         let folders = self.folders(&pulled, Some(project.folder).filter(|_| !project.is_global))?;
-        Ok((pulled, given.on_top_of(setup.given(&folders)?)))
+        Ok((pulled, options.on_top_of(setup.launch_options(&folders)?)))
     }
 
     /// Finds out whether what `typed` means here would start and work.
-    pub(crate) async fn examine(&self, typed: &Reference, given: LaunchOptions) -> Report {
+    pub(crate) async fn examine(&self, typed: &Reference, options: LaunchOptions) -> Report {
         let mut report = Report::new(self.config.qualify(typed));
         let examined = async {
             let (_, meant) = self.in_project(typed)?;
             if meant.digest != typed.digest {
                 report.reference = meant.clone();
             }
-            let how = PullOptions { prefer_cached: true, ..PullOptions::default() };
-            let (pulled, given) = self.pull_to_check(&meant, &how, given).await?;
-            Ok(self.launcher.examine(pulled, given, &mut report).await?)
+            let pull_options = PullOptions { prefer_cached: true, ..PullOptions::default() };
+            let (pulled, options) = self.pull_to_check(&meant, &pull_options, options).await?;
+            Ok(self.launcher.examine(pulled, options, &mut report).await?)
         };
         match examined.await {
             Ok(()) => {}

@@ -122,7 +122,7 @@ impl Projects {
                 Err(error) => (Vec::new(), Some(error.full_message())),
             };
             SyncedFile {
-                editor: file.host.name,
+                editor: file.editor.name,
                 file: file.path.display().to_string(),
                 edits,
                 error,
@@ -148,11 +148,11 @@ impl Projects {
                 .await?;
             refuse_secrets(setup, &pulled.connector)?;
             let project = Some(project.folder.clone()).filter(|_| !project.is_global);
-            let given = LaunchOptions {
+            let options = LaunchOptions {
                 bare: true,
-                ..setup.clone().given(&self.folders(&pulled, project)?)?
+                ..setup.clone().launch_options(&self.folders(&pulled, project)?)?
             };
-            match self.launcher.plan_for(&pulled, given).await {
+            match self.launcher.plan_for(&pulled, options).await {
                 Err(RunError::Needs(needs)) => Ok(needs),
                 launch => Result::<_>::Ok(launch.map(|_| Vec::new())?),
             }

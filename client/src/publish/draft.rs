@@ -27,7 +27,7 @@ pub(super) struct Draft {
     /// The runtime that the dependencies were installed with.
     pub installed_with: Option<Interpreter>,
     /// Whether they were chosen for one system, even if none of them is native.
-    pub for_one_system: bool,
+    pub is_os_specific: bool,
     /// The packaging tool's ignore file, if that left anything out.
     pub narrowed_by: Option<&'static str>,
     _work: TempDir,
@@ -42,7 +42,7 @@ pub(super) struct Drafter<'a> {
     stage: PathBuf,
     /// The description that named the package, if one did.
     stands_for: Option<Description>,
-    for_one_system: bool,
+    is_os_specific: bool,
     narrowed_by: Option<&'static str>,
 }
 
@@ -62,7 +62,7 @@ impl<'a> Drafter<'a> {
             stage: work.path().join("stage"),
             work,
             stands_for: None,
-            for_one_system: false,
+            is_os_specific: false,
             narrowed_by: None,
         })
     }
@@ -83,9 +83,9 @@ impl<'a> Drafter<'a> {
             self.stands_for = Some(description);
             return self.package(package).await;
         } else if let Some(file) = file {
-            description = description.with_its_files(&file)?;
+            description = description.require_files(&file)?;
         }
-        self.for_one_system = description.for_one_system;
+        self.is_os_specific = description.is_os_specific;
         let description = self.amended(description)?;
         self.folder(&folder, description, is_bundle).await
     }
@@ -109,9 +109,9 @@ impl<'a> Drafter<'a> {
         };
         let mut description =
             Description::read_for(&self.stage, wanted, &self.config.settings.limits)?
-                .startable(&self.stage)?;
+                .require_start_command(&self.stage)?;
         if let Some(outer) = &self.stands_for {
-            description.connector = outer.upon(description.connector);
+            description.connector = outer.applied_to(description.connector);
             description.readme = description.readme.or(outer.readme.clone());
         }
         self.amended(description)
@@ -120,7 +120,7 @@ impl<'a> Drafter<'a> {
     fn amended(&self, mut description: Description) -> Result<Description> {
         self.options.amend(&mut description.connector)?;
         description
-            .essential
+            .required_files
             .extend(self.options.args.iter().filter_map(|a| a.path_in_root()).map(Into::into));
         Ok(description)
     }
@@ -142,12 +142,13 @@ impl<'a> Drafter<'a> {
         };
         let has_its_own =
             description.connector.env.get("PYTHONPATH").is_some_and(|path| path.fixed && is_bundle);
-        let Description { mut connector, essential, .. } = description;
+        let Description { mut connector, required_files, .. } = description;
         let found = Dependencies::find(folder, &connector, !options.no_lock, limits)?;
         let found = found.filter(|found| {
             let name = found.folder();
             let vendored = entries.iter().any(|entry| entry.path == name);
-            let starts_there = essential.iter().any(|path| path.split('/').next() == Some(name));
+            let starts_there =
+                required_files.iter().any(|path| path.split('/').next() == Some(name));
             let is_kept = is_bundle || starts_there || !recipe::has_lockfile(folder, found);
             !(options.no_deps || has_its_own || vendored && is_kept)
         });
@@ -258,7 +259,7 @@ impl<'a> Drafter<'a> {
     ) -> Result<()> {
         let version = python_version(self.installer.target.abi.as_ref().unwrap_or(&python.abi))
             .unwrap_or_default();
-        self.for_one_system |= markers::narrow(&self.stage, listed, &version, connector)?;
+        self.is_os_specific |= markers::narrow(&self.stage, listed, &version, connector)?;
         Ok(())
     }
 
@@ -309,14 +310,14 @@ impl<'a> Drafter<'a> {
                 *executable |= programs.contains(&Some(path));
             }
         }
-        let Self { for_one_system, narrowed_by, work, .. } = self;
+        let Self { is_os_specific, narrowed_by, work, .. } = self;
         Ok(Draft {
             connector,
             folder,
             code,
             deps,
             installed_with,
-            for_one_system,
+            is_os_specific,
             narrowed_by,
             _work: work,
         })

@@ -50,7 +50,7 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
         _ => wanted.clone(),
     };
     all.retain(|found| found.same_machine(&label));
-    if all.is_empty() && asked.is_none() && !draft.for_one_system {
+    if all.is_empty() && asked.is_none() && !draft.is_os_specific {
         return Ok(None);
     }
     let said = asked.cloned().unwrap_or_default();

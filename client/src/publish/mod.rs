@@ -21,7 +21,7 @@ mod yank;
 
 use std::sync::Arc;
 
-use mcpdepot_manifests::graph::{Copied, Route};
+use mcpdepot_manifests::graph::{Copied, Copier};
 use mcpdepot_manifests::oci::{Annotations, Descriptor, Manifest};
 use mcpdepot_manifests::signature::PrivateKey;
 use mcpdepot_manifests::{Digest, Hasher, Reference, Tag, artifact};
@@ -131,7 +131,7 @@ impl Publisher {
         if let Some(Package { manifest, packed, .. }) = push.package {
             let progress =
                 &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
-            let route = Route::<OciError> {
+            let route = Copier::<OciError> {
                 source: packed,
                 target: &remote,
                 limits: &self.config.settings.limits,
@@ -186,7 +186,7 @@ impl Publisher {
                 config: &self.config,
                 cache: &cache,
                 source: &package.packed,
-                how: &PullOptions { platform, ..PullOptions::default() },
+                options: &PullOptions { platform, ..PullOptions::default() },
             };
             let unpacked = assembler.ready_to_start(&variant.manifest).await?;
             let pulled = unpacked.named(
@@ -213,7 +213,7 @@ impl Publisher {
         packed.add_bytes(artifact::EMPTY, b"{}")?;
         let progress = &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
         let limits = &self.config.settings.limits;
-        Route::<OciError> { source: &packed, target: remote, limits, progress }
+        Copier::<OciError> { source: &packed, target: remote, limits, progress }
             .copy(referrer, None)
             .await?;
         Ok(())

@@ -183,13 +183,17 @@ impl Publisher {
         let identity = Identity::Folder(real.clone());
         let Package { manifest, packed, .. } =
             self.pack_input(&Input::Path(folder.into()), &options).await?;
-        let how = &PullOptions {
+        let pull_options = &PullOptions {
             check: IntegrityCheck::Stamp,
             own_folder: Some(real),
             ..PullOptions::default()
         };
-        let assembler =
-            Assembler { config: &self.config, cache: &packed.cache, source: &packed, how };
+        let assembler = Assembler {
+            config: &self.config,
+            cache: &packed.cache,
+            source: &packed,
+            options: pull_options,
+        };
         let unpublished = "local/folder".parse().map_err(std::io::Error::other)?;
         Ok(assembler.ready_to_start(&manifest).await?.named(
             unpublished,

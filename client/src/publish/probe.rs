@@ -59,10 +59,10 @@ impl Probe<'_> {
     }
 
     async fn launch(&self, scratch: &Path) -> Result<LaunchPlan> {
-        let (config, how) =
+        let (config, pull_options) =
             (self.config, &PullOptions { check: IntegrityCheck::Stamp, ..PullOptions::default() });
         let cache = &Cache::open_in(&scratch.join("cache"), config).await?;
-        let assembler = Assembler { config, cache, source: self.source, how };
+        let assembler = Assembler { config, cache, source: self.source, options: pull_options };
         let unpacked = assembler.ready_to_start(self.manifest).await?;
 
         let mut given = self.given.clone();

@@ -35,7 +35,7 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
     let mut ignore_files = IgnoreFiles::new(root, limits.document_size());
     let rescue = Rescue::new(root, description, &mut ignore_files)?;
 
-    let listed = Rescue::of_patterns(root, &description.listed)?;
+    let listed = Rescue::of_patterns(root, &description.files_patterns)?;
     let mut packager = IgnoreFiles::of_packager(root, description, limits.document_size());
     if let Some(name) =
         IgnoreFiles::bundle_file_in(root).filter(|_| !is_bundle_folder(root, description))
@@ -68,7 +68,7 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
             let is_listed =
                 listed.covers(&path, is_folder) || (is_folder && listed.may_cover_inside(&path));
             if let Some(packager) = &mut packager
-                && !leads_to_essential(description, &path)
+                && !leads_to_required_file(description, &path)
                 && packager.packager_excludes(&path, is_folder, is_listed)?
             {
                 narrowed_by = narrowed_by.or(ships.then_some(packager.name));
@@ -78,7 +78,7 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
                 folders.push((format!("{path}/"), ignored));
             }
             if ships {
-                let refused = |violation: Violation| PublishError::Pack(violation.by(&path));
+                let refused = |violation: Violation| PublishError::Pack(violation.in_entry(&path));
                 name.to_str().ok_or(Violation::BadName).map_err(refused)?;
                 limits.entries().check(entries.len() as u64 + 1).map_err(|e| refused(e.into()))?;
                 for (at, _) in prefix.match_indices('/').filter(|_| inside_ignored) {
@@ -115,7 +115,7 @@ fn warn_of_untracked(
             rescue.covers(path, is_folder)
                 || (is_folder && rescue.may_cover_inside(path))
                 || dependency_folder(&format!("{path}/")).is_some()
-                || leads_to_essential(description, path)
+                || leads_to_required_file(description, path)
         };
         // A file of patterns that was not followed must not stop the publish.
         if git.ignore(&from_top.to_string_lossy(), is_folder).unwrap_or(false) && !is_needed() {
@@ -133,8 +133,8 @@ fn warn_of_untracked(
 }
 
 /// Whether `path` is a file that starts the connector, or a folder above one.
-fn leads_to_essential(description: &Description, path: &str) -> bool {
-    description.essential.iter().any(|needed| Path::new(needed).starts_with(path))
+fn leads_to_required_file(description: &Description, path: &str) -> bool {
+    description.required_files.iter().any(|needed| Path::new(needed).starts_with(path))
 }
 
 fn never_ships(name: &str) -> bool {
@@ -170,8 +170,8 @@ impl Rescue {
         ignore_files: &mut IgnoreFiles<'_>,
     ) -> Result<Self> {
         // Later patterns win, so `files` cannot take back the entry point.
-        let mut patterns = description.listed.clone();
-        for path in &description.essential {
+        let mut patterns = description.files_patterns.clone();
+        for path in &description.required_files {
             if let Some(name) = path.split('/').find(|name| never_ships(name)) {
                 let needed = format!("the connector needs this, but {name} is never published");
                 let instead = "declare its settings as [env.NAME] in connector.toml";

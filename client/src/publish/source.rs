@@ -26,7 +26,8 @@ pub(crate) fn describe_path(
 ) -> Result<Described> {
     let (limits, own) = (&config.settings.limits, work.join("source"));
     let in_folder = |folder: &Path, wanted| -> Result<Described> {
-        let description = Description::read_for(folder, wanted, limits)?.startable(folder)?;
+        let description =
+            Description::read_for(folder, wanted, limits)?.require_start_command(folder)?;
         Ok(Described { description, folder: folder.to_owned(), is_bundle: false, file: None })
     };
     let is_description = path
@@ -41,7 +42,7 @@ pub(crate) fn describe_path(
         bundle::unzip(path, &own, limits)?;
         let manifest = own.join(bundle::MANIFEST);
         let read = Description::read_file(&manifest, wanted.os, limits)
-            .and_then(|read| read.with_its_files(&manifest));
+            .and_then(|read| read.require_files(&manifest));
         let description =
             read.map_err(|diagnostic| diagnostic.in_file(&path.join(bundle::MANIFEST)))?;
         Described { description, folder: own, is_bundle: true, file: None }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use futures_util::TryFutureExt;
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::describe::Description;
-use mcpdepot_manifests::graph::{Copied, Route, Source};
+use mcpdepot_manifests::graph::{Copied, Copier, Source};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Reference, artifact};
 
@@ -20,7 +20,7 @@ pub(crate) struct Assembler<'a> {
     pub config: &'a Config,
     pub cache: &'a Cache,
     pub source: &'a dyn Source<PullError>,
-    pub how: &'a PullOptions,
+    pub options: &'a PullOptions,
 }
 
 /// A connector that is unpacked.
@@ -55,11 +55,11 @@ impl Assembler<'_> {
             connector: &bare.connector,
             path: &bare.path,
             trees: &bare.trees,
-            platform: self.how.platform.as_ref(),
-            own_folder: self.how.own_folder.as_deref(),
+            platform: self.options.platform.as_ref(),
+            own_folder: self.options.own_folder.as_deref(),
         };
         let Some(layer) =
-            install_missing(self.config, self.cache, &unpacked, self.how.check).await?
+            install_missing(self.config, self.cache, &unpacked, self.options.check).await?
         else {
             return Ok(bare);
         };
@@ -92,7 +92,7 @@ impl Assembler<'_> {
             )
         };
 
-        let can_do_without = self.how.prefer_cached || self.config.offline;
+        let can_do_without = self.options.prefer_cached || self.config.offline;
         let known = config()?.is_some() && cache.document(manifest.digest())?.is_some();
         let mut copied = Copied::default();
         if !(whole && known && (absent.is_empty() || can_do_without)) {
@@ -120,7 +120,7 @@ impl Assembler<'_> {
     }
 
     async fn is_intact(&self, tree: &Tree) -> Result<bool> {
-        let (keys, check) = (tree.keys(), self.how.check);
+        let (keys, check) = (tree.keys(), self.options.check);
         let all = move |cache: &Cache| {
             keys.iter().try_fold(true, |so_far, key| Ok(so_far && cache.is_intact(key, check)?))
         };
@@ -130,7 +130,7 @@ impl Assembler<'_> {
     async fn copy(&self, manifest: &Manifest) -> Result<Copied> {
         let progress = &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
         let limits = &self.config.settings.limits;
-        Route { source: self.source, target: self.cache, limits, progress }
+        Copier { source: self.source, target: self.cache, limits, progress }
             .copy(manifest, None)
             .await
     }

@@ -125,17 +125,17 @@ impl Puller {
     pub(crate) async fn pull_with(
         &self,
         reference: &Reference,
-        how: &PullOptions,
+        options: &PullOptions,
     ) -> Result<Pulled> {
-        self.via_mirrors(reference, |origin| self.pull_from(origin, how)).await
+        self.via_mirrors(reference, |origin| self.pull_from(origin, options)).await
     }
 
-    async fn pull_from(&self, origin: PullSource<'_>, how: &PullOptions) -> Result<Pulled> {
-        let choice = how.platform.as_ref().map_or(Choice::Here, Choice::For);
-        let Resolved { digest, indexes, manifest, .. } = origin.resolve(choice, how).await?;
+    async fn pull_from(&self, origin: PullSource<'_>, options: &PullOptions) -> Result<Pulled> {
+        let choice = options.platform.as_ref().map_or(Choice::Here, Choice::For);
+        let Resolved { digest, indexes, manifest, .. } = origin.resolve(choice, options).await?;
         origin.check_trust(&digest).await?;
         let assembler =
-            Assembler { config: &self.config, cache: &origin.cache, source: &origin, how };
+            Assembler { config: &self.config, cache: &origin.cache, source: &origin, options };
         let assembled = assembler.ready_to_start(&manifest).await?;
         for index in &indexes {
             origin.cache.save_manifest(index)?;
@@ -153,7 +153,7 @@ impl Puller {
             trees: assembled.trees.iter().chain(&assembled.bare_tree).cloned().collect(),
             blobs: blobs.chain(&assembled.installed).cloned().collect(),
         };
-        if how.platform.is_none() && !how.unlisted {
+        if options.platform.is_none() && !options.unlisted {
             let old =
                 origin.cache.record(&record.reference)?.and_then(|old| origin.cache.access_of(old));
             for widening in old.iter().flat_map(|old| access.beyond(old)) {
@@ -180,11 +180,11 @@ impl Puller {
     pub(crate) async fn show(
         &self,
         reference: &Reference,
-        how: &PullOptions,
+        options: &PullOptions,
     ) -> Result<ConnectorInfo> {
         self.via_mirrors(reference, |origin| async move {
             let Resolved { digest, manifest, platforms, .. } =
-                origin.resolve(Choice::Nearest, how).await?;
+                origin.resolve(Choice::Nearest, options).await?;
             let connector = match artifact::own_config(&manifest) {
                 Some(config) => Connector::from_config(&origin.document(config).await?)?,
                 None => origin.unpack(&manifest).await?.connector,

@@ -98,15 +98,15 @@ impl PullSource<'_> {
     }
 
     /// The manifest that the reference names.
-    pub(super) async fn root(&self, how: &PullOptions) -> Result<Manifest> {
+    pub(super) async fn root(&self, options: &PullOptions) -> Result<Manifest> {
         let recorded = self.cache.record(&self.reference)?;
-        let recorded = recorded.filter(|_| how.prefer_cached || self.puller.config.offline);
+        let recorded = recorded.filter(|_| options.prefer_cached || self.puller.config.offline);
         match (self.reference.selector(), recorded) {
             (_, Some(NameRecord { digest, .. })) => self.manifest(&digest).await,
             (Selector::Digest(digest), _) if self.was_pulled_from_here(&digest)? => {
                 self.manifest(&digest).await
             }
-            (selector, None) if how.hide_warnings => {
+            (selector, None) if options.hide_warnings => {
                 Ok(self.remote().await?.fetch(&selector).await?.0)
             }
             (selector, None) => Ok(self.remote().await?.resolve(&selector).await?),
@@ -165,8 +165,12 @@ impl PullSource<'_> {
         Ok(VerifiedSignature { key: key.fingerprint(), claim, digest })
     }
 
-    pub(super) async fn resolve(&self, choice: Choice<'_>, how: &PullOptions) -> Result<Resolved> {
-        let mut manifest = self.root(how).await?;
+    pub(super) async fn resolve(
+        &self,
+        choice: Choice<'_>,
+        options: &PullOptions,
+    ) -> Result<Resolved> {
+        let mut manifest = self.root(options).await?;
         let (digest, limits) = (manifest.digest().clone(), &self.puller.config.settings.limits);
         let runtimes = Runtimes::new(&self.puller.config.home);
         let (mut indexes, mut platforms) = (Vec::new(), Vec::new());
@@ -199,8 +203,8 @@ impl PullSource<'_> {
     }
 
     pub(super) async fn unpack(&self, manifest: &Manifest) -> Result<Assembled> {
-        let (config, cache, how) = (&self.puller.config, &self.cache, &PullOptions::default());
-        Assembler { config, cache, source: self, how }.as_published(manifest).await
+        let (config, cache, options) = (&self.puller.config, &self.cache, &PullOptions::default());
+        Assembler { config, cache, source: self, options }.as_published(manifest).await
     }
 }
 

@@ -37,11 +37,11 @@ impl Launcher {
     pub(crate) async fn call(
         &self,
         pulled: &Pulled,
-        given: LaunchOptions,
+        options: LaunchOptions,
         (tool, arguments): (&str, &Map<String, Value>),
         limit: Duration,
     ) -> Result<CallResult> {
-        let launch = self.plan_for(pulled, given).await?;
+        let launch = self.plan_for(pulled, options).await?;
         let most = self.config.settings.call_result_size.0.try_into().unwrap_or(usize::MAX);
         let stderr_size = self.config.settings.stderr_size();
         let session_options =

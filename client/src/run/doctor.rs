@@ -76,11 +76,11 @@ impl Launcher {
     pub(crate) async fn examine(
         &self,
         pulled: Pulled,
-        given: LaunchOptions,
+        options: LaunchOptions,
         report: &mut Report,
     ) -> Result<()> {
         let Pulled { connector, path, .. } = &pulled;
-        let context = self.launch_context(&pulled, given).await?;
+        let context = self.launch_context(&pulled, options).await?;
         let values = Values::resolve(path, &context).variables;
         report.variables = values.into_iter().map(|(name, (_, origin))| (name, origin)).collect();
         report.data = connector.remote.is_none().then(|| context.data.clone());
@@ -110,13 +110,13 @@ impl Launcher {
         let program = self.program(step, &pulled.connector, &pulled.path, context).await?;
         let limit = self.config.settings.probe_timeout;
         let mut finished = process::run(program.command()?.into(), Instant::now() + limit).await?;
-        let how = match finished.status {
+        let outcome = match finished.status {
             _ if finished.succeeded() => return Ok(()),
             Some(status) => format!("failed ({status})"),
             None => format!("did not end within {}", format_duration(limit)),
         };
         finished.stdout = program.secrets.redact_tail(finished.stdout);
         finished.stderr = program.secrets.redact_tail(finished.stderr);
-        Err(RunError::VerifyStep { how, output: finished.output() })
+        Err(RunError::VerifyStep { outcome, output: finished.output() })
     }
 }

@@ -15,7 +15,7 @@ pub(crate) type Result<T, E = RunError> = std::result::Result<T, E>;
 pub(crate) enum RunError {
     #[error("the connector needs {}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "))]
     Needs(Vec<MissingRequirement>),
-    #[error("nothing says how to start this connector")]
+    #[error("nothing says outcome to start this connector")]
     NotStartable,
     #[error("a remote connector takes no arguments")]
     ArgumentsForRemote,
@@ -27,8 +27,8 @@ pub(crate) enum RunError {
     Connector { error: McpError, stderr: String },
     #[error("the connector has no recorded tool {0}")]
     UnknownTool(String),
-    #[error("its verify step {how}")]
-    VerifyStep { how: String, output: String },
+    #[error("its verify step {outcome}")]
+    VerifyStep { outcome: String, output: String },
     #[error(transparent)]
     Bridge(#[from] BridgeError),
     #[error(transparent)]

@@ -79,12 +79,12 @@ impl Server {
 
 impl Launcher {
     /// Starts a connector with pipes for its streams, and keeps the last `stderr_size` bytes of its
-    /// log. With `warns_of_failures`, a bridge reports each failed request as a warning.
+    /// log. With `reports_failures`, a bridge reports each failed request as a warning.
     pub(crate) fn start(
         &self,
         plan: &LaunchPlan,
         stderr_size: usize,
-        warns_of_failures: bool,
+        reports_failures: bool,
     ) -> Result<(Server, Input, Output)> {
         let (backend, input, output) = match plan {
             LaunchPlan::Program(program) => {
@@ -98,7 +98,7 @@ impl Launcher {
                     Box::new(output) as Output,
                 )
             }
-            LaunchPlan::Remote(endpoint) => self.start_bridge(endpoint.clone(), warns_of_failures),
+            LaunchPlan::Remote(endpoint) => self.start_bridge(endpoint.clone(), reports_failures),
         };
         Ok((Server { backend, secrets: plan.secrets().clone() }, input, output))
     }
@@ -106,12 +106,12 @@ impl Launcher {
     fn start_bridge(
         &self,
         endpoint: Box<Endpoint>,
-        warns_of_failures: bool,
+        reports_failures: bool,
     ) -> (Backend, Input, Output) {
         let [(input, requests), (output, answers)] = [(); 2].map(|()| tokio::io::duplex(PIPE_SIZE));
         let ((stop, stopped), config) = (oneshot::channel(), self.config.clone());
         let task = tokio::spawn(async move {
-            let bridge = match Bridge::new(&config, &endpoint, warns_of_failures) {
+            let bridge = match Bridge::new(&config, &endpoint, reports_failures) {
                 Ok(bridge) => bridge,
                 Err(error) => return Some(error),
             };

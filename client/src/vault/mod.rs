@@ -61,7 +61,7 @@ struct VaultFile {
 #[derive(Serialize, Deserialize)]
 struct Sealed {
     #[serde(flatten)]
-    holder: SecretOwner,
+    owner: SecretOwner,
     sealed: String,
 }
 
@@ -92,7 +92,7 @@ impl Vault {
             let Some(mut vault) = this.read_file()? else {
                 return Ok(VaultEntries::new());
             };
-            vault.entries.retain(|entry| wanted(&entry.holder.normalized()));
+            vault.entries.retain(|entry| wanted(&entry.owner.normalized()));
             if vault.entries.is_empty() {
                 return Ok(VaultEntries::new());
             }
@@ -101,10 +101,10 @@ impl Vault {
         .await
     }
 
-    pub(crate) async fn entry(&self, holder: &SecretOwner) -> Result<VaultEntry> {
-        let wanted = holder.clone();
-        let mut entries = self.read(move |holder| *holder == wanted).await?;
-        Ok(entries.remove(holder).unwrap_or_default())
+    pub(crate) async fn entry(&self, owner: &SecretOwner) -> Result<VaultEntry> {
+        let wanted = owner.clone();
+        let mut entries = self.read(move |owner| *owner == wanted).await?;
+        Ok(entries.remove(owner).unwrap_or_default())
     }
 
     /// Changes the vault, in turn with any other process that does.
@@ -168,13 +168,13 @@ impl Vault {
 
     fn unseal(&self, key: &Key, vault: VaultFile) -> Result<VaultEntries> {
         let mut entries = VaultEntries::new();
-        for Sealed { holder, sealed } in vault.entries {
-            let plain = key.open(&sealed, &context(&holder));
+        for Sealed { owner, sealed } in vault.entries {
+            let plain = key.open(&sealed, &context(&owner));
             let entry = plain.and_then(|plain| serde_json::from_slice(&plain).ok());
             let VaultEntry { secrets, authorization } =
                 entry.ok_or_else(|| VaultError::Damaged(self.home.vault()))?;
             // Two spellings of one origin become one entry.
-            let merged = entries.entry(holder.normalized()).or_default();
+            let merged = entries.entry(owner.normalized()).or_default();
             merged.secrets.extend(secrets);
             merged.authorization = authorization.or(merged.authorization.take());
         }
@@ -182,9 +182,9 @@ impl Vault {
     }
 
     fn write(&self, key: &Key, entries: &VaultEntries) -> Result<()> {
-        let seal = |(holder, entry): (&SecretOwner, &VaultEntry)| {
-            let sealed = key.seal(&serde_json::to_vec(entry)?, &context(holder))?;
-            Ok(Sealed { holder: holder.clone(), sealed })
+        let seal = |(owner, entry): (&SecretOwner, &VaultEntry)| {
+            let sealed = key.seal(&serde_json::to_vec(entry)?, &context(owner))?;
+            Ok(Sealed { owner: owner.clone(), sealed })
         };
         let entries = entries.iter().map(seal).collect::<std::io::Result<_>>()?;
         let vault = VaultFile { key: key.name.clone(), entries };

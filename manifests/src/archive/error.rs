@@ -55,7 +55,7 @@ pub enum Violation {
 impl Violation {
     /// Creates the error that says `entry` broke this rule. A name longer than 512 bytes is
     /// truncated.
-    pub fn by(self, entry: &str) -> ArchiveError {
+    pub fn in_entry(self, entry: &str) -> ArchiveError {
         let shown = &entry[..entry.floor_char_boundary(512)];
         let cut = if shown.len() < entry.len() { "…" } else { "" };
         ArchiveError::Refused { entry: format!("{shown}{cut}"), violation: self }

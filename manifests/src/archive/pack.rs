@@ -36,7 +36,7 @@ pub fn pack(
     entries.sort_by(|a, b| a.path.split('/').cmp(b.path.split('/')));
     let mut rules = Rules::new(limits);
     for Entry { path, kind } in &entries {
-        rules.admit(path, kind).map_err(|violation| violation.by(path))?;
+        rules.admit(path, kind).map_err(|violation| violation.in_entry(path))?;
     }
     rules.finish()?;
 

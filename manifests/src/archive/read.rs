@@ -68,7 +68,7 @@ pub(super) fn walk(
     loop {
         // The tar crate reads an extended header into memory, however large it claims to be, so
         // limit how much it can read.
-        let allowance = limits.header_size().most().saturating_add(FRAMING_BYTES);
+        let allowance = limits.header_size().max().saturating_add(FRAMING_BYTES);
         budget.remaining.set(allowance);
         let explain = |error| budget.explain(error, limits.header_size(), &name);
         let Some(mut entry) = entries.next().transpose().map_err(explain)? else { break };
@@ -80,7 +80,8 @@ pub(super) fn walk(
         extended_header_bytes += (allowance - budget.remaining.get()).saturating_sub(FRAMING_BYTES);
         let admitted = limits.names_size().check(extended_header_bytes).map_err(Violation::from);
         let admitted = admitted.and_then(|()| admit(&mut entry, rules));
-        let Some((path, kind, hard_link_to)) = admitted.map_err(|violation| violation.by(&name))?
+        let Some((path, kind, hard_link_to)) =
+            admitted.map_err(|violation| violation.in_entry(&name))?
         else {
             continue;
         };
@@ -103,7 +104,7 @@ pub(super) fn walk(
     }
     // Read the trailing padding too, because the gzip decoder verifies its checksum only at the end
     // of the stream.
-    let mut padding = archive.into_inner().inner.take(limits.header_size().most());
+    let mut padding = archive.into_inner().inner.take(limits.header_size().max());
     io::copy(&mut padding, &mut io::sink()).map_err(ArchiveError::Malformed)?;
     Ok(())
 }
@@ -172,7 +173,7 @@ impl ReadBudget {
     /// entry `previous` exceeded `limit`. Otherwise the archive is malformed.
     fn explain(&self, error: io::Error, limit: Limit, previous: &str) -> ArchiveError {
         match self.remaining.get() {
-            0 => Violation::TooLarge(Exceeded(limit)).by(&format!("after {previous}")),
+            0 => Violation::TooLarge(Exceeded(limit)).in_entry(&format!("after {previous}")),
             _ => ArchiveError::Malformed(error),
         }
     }

@@ -117,7 +117,7 @@ impl Rules {
     pub(super) fn finish(self) -> Result<(), ArchiveError> {
         let mut resolved = HashMap::new();
         for (id, path) in &self.links {
-            self.follow(*id, 0, &mut resolved).map_err(|violation| violation.by(path))?;
+            self.follow(*id, 0, &mut resolved).map_err(|violation| violation.in_entry(path))?;
         }
         Ok(())
     }

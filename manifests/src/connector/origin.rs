@@ -14,7 +14,7 @@ pub(super) fn of(connector: &Connector) -> Option<String> {
     if let Some(origin) = literal_origin(url) {
         return Some(origin);
     }
-    let start = deciding_part(url);
+    let start = origin_prefix(url);
     let defaults = connector.env.values().filter_map(|variable| variable.default.as_ref());
     let used: std::collections::BTreeSet<_> =
         defaults.chain([&start]).flat_map(Template::variables).collect();
@@ -30,7 +30,7 @@ pub(super) fn of(connector: &Connector) -> Option<String> {
 ///
 /// After the variables are substituted, this part and the whole URL must have the same origin. If
 /// they do not, the caller must not send the credentials.
-pub fn deciding_part(url: &Template) -> Template {
+pub fn origin_prefix(url: &Template) -> Template {
     let (mut start, mut slashes) = (Vec::new(), 0);
     for part in url.parts() {
         let Part::Text(text) = part else {
@@ -57,7 +57,7 @@ pub fn normalize(stored: &str) -> String {
 
 /// The origin in the first release's format, or in the current format if the old one is ambiguous.
 /// Use this to derive file names, so that files written by the first release are still found.
-pub fn stable_spelling(connector: &Connector) -> Option<String> {
+pub fn for_file_names(connector: &Connector) -> Option<String> {
     let url = connector.remote.as_ref()?.url.to_string();
     let mut legacy = url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
     if legacy.contains("${") {
@@ -132,7 +132,7 @@ mod tests {
             assert_eq!(of(&at(url)).unwrap(), origin);
             assert_eq!(normalize(origin), origin);
             assert_eq!(normalize(stored) == origin, is_found, "{url}");
-            assert_eq!(stable_spelling(&at(url)).unwrap(), if is_found { stored } else { origin });
+            assert_eq!(for_file_names(&at(url)).unwrap(), if is_found { stored } else { origin });
         }
     }
 }

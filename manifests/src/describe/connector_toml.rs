@@ -93,7 +93,7 @@ pub(super) fn read(
     fill(&mut connector.homepage, raw.homepage);
     connector.tags = raw.tags;
     connector.requires = raw.requires;
-    into.essential.push(CONNECTOR_TOML.to_owned());
+    into.required_files.push(CONNECTOR_TOML.to_owned());
     Ok(())
 }
 

@@ -59,8 +59,8 @@ impl Description {
         });
         match read {
             Ok(true) => {
-                tried.essential.append(&mut self.essential);
-                *self = Self { listed: std::mem::take(&mut self.listed), ..tried };
+                tried.required_files.append(&mut self.required_files);
+                *self = Self { files_patterns: std::mem::take(&mut self.files_patterns), ..tried };
             }
             Ok(false) => {}
             Err(diagnostic) => self.skipped.push(diagnostic),
@@ -84,7 +84,7 @@ impl Description {
 
     /// Fails if the start command refers to a file that does not exist. `file` is the description
     /// file, and paths are resolved from its folder.
-    pub fn with_its_files(self, file: &Path) -> Result<Self, Diagnostic> {
+    pub fn require_files(self, file: &Path) -> Result<Self, Diagnostic> {
         let folder = Folder::containing(file, "", &crate::Limits::default());
         self.missing_file(&folder, &TextFile::required(file)?).map_or(Ok(self), Err)
     }

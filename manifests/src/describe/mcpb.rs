@@ -116,7 +116,7 @@ pub(super) fn read(
     );
 
     let (config, overrides) = (&server["mcp_config"], &server["mcp_config"]["platform_overrides"]);
-    into.for_one_system = ["darwin", "linux"].iter().any(|os| overrides.get(os).is_some());
+    into.is_os_specific = ["darwin", "linux"].iter().any(|os| overrides.get(os).is_some());
     let field = |name: &str| overrides[folder.os].get(name).unwrap_or(&config[name]);
     let env: BTreeMap<_, _> =
         pairs(&config["env"]).chain(pairs(&overrides[folder.os]["env"])).collect();
@@ -176,7 +176,7 @@ pub(super) fn read(
             }
             continue;
         }
-        into.essential.extend(value.path_in_root().map(normalize_path));
+        into.required_files.extend(value.path_in_root().map(normalize_path));
         into.set_fixed(name, value);
     }
     into.set_command(command, words, |name| lists.contains(name));

@@ -39,9 +39,9 @@ pub struct Description {
     /// The connector. It has neither `run` nor `remote` if nothing says how to start it.
     pub connector: Connector,
     /// Paths that are published even if an ignore file excludes them, such as the entry point.
-    pub essential: Vec<String>,
+    pub required_files: Vec<String>,
     /// The patterns that `files` lists in `package.json`.
-    pub listed: Vec<String>,
+    pub files_patterns: Vec<String>,
     /// The text of a README that is not a separate file, such as the one in a wheel's metadata.
     pub readme: Option<String>,
     /// The npm or PyPI package that the description refers to. If this is set, the connector has no
@@ -51,7 +51,7 @@ pub struct Description {
     /// manifest. It is `None` for `connector.toml` and for a package's own metadata.
     pub format: Option<&'static str>,
     /// Whether the start command is specific to one operating system.
-    pub for_one_system: bool,
+    pub is_os_specific: bool,
     /// Warnings about the parts of that format that could not be imported.
     pub warnings: Vec<String>,
     /// The errors from descriptions in other tools' formats that were found in the folder but could
@@ -156,12 +156,12 @@ impl Description {
         let named = commands.into_iter().flatten().flat_map(Command::templates);
         let named: Vec<String> =
             named.filter_map(Template::path_in_root).map(normalize_path).collect();
-        self.essential.extend(named.into_iter().chain(self.connector.icon.clone()));
+        self.required_files.extend(named.into_iter().chain(self.connector.icon.clone()));
         self
     }
 
     /// Refuses a description that does not say how to start the connector.
-    pub fn startable(mut self, folder: &Path) -> Result<Self, Diagnostic> {
+    pub fn require_start_command(mut self, folder: &Path) -> Result<Self, Diagnostic> {
         if !self.lacks_start() {
             return Ok(self);
         }

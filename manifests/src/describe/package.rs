@@ -91,7 +91,7 @@ impl Description {
     /// The package provides the command, the runtime and the icon, and this description's arguments
     /// are appended to the command. For the name, version and other metadata, this description
     /// takes precedence.
-    pub fn upon(&self, mut installed: Connector) -> Connector {
+    pub fn applied_to(&self, mut installed: Connector) -> Connector {
         let mut connector = self.connector.clone();
         connector.run = installed.run.take();
         for (run, package) in connector.run.iter_mut().zip(&self.package) {

@@ -38,11 +38,11 @@ pub(super) fn read(
     let text = |value: &Value| value.as_str().map(str::to_owned);
     into.constrain_runtime("node", text(&package.engines["node"]));
     // Always publish `package.json`, because Node reads its `type` and `imports` at run time.
-    into.essential.push("package.json".to_owned());
+    into.required_files.push("package.json".to_owned());
     // Always publish the `main` file, because a launcher in `bin/` usually loads it.
-    into.essential
+    into.required_files
         .extend(package.main.as_str().map(normalize_path).filter(|main| folder.has_file(main)));
-    into.listed = package.files;
+    into.files_patterns = package.files;
 
     let connector = &mut into.connector;
     fill(&mut connector.name, package.name);

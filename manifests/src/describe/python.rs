@@ -49,7 +49,7 @@ pub(super) fn start_script(
     );
     let base = Template::in_root(base.unwrap_or_default().trim_end_matches('/'));
     into.start("python3", vec![Template::literal("-c"), Template::literal(&code), base]);
-    into.essential.extend(source);
+    into.required_files.extend(source);
     Ok(())
 }
 

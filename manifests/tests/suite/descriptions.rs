@@ -15,7 +15,7 @@ fn read(files: &[(&str, impl AsRef<[u8]>)]) -> Result<Connector, String> {
         fs::write(path, content).unwrap();
     }
     let read = Description::read(folder.path(), &crate::limits(""))
-        .and_then(|d| d.startable(folder.path()));
+        .and_then(|d| d.require_start_command(folder.path()));
     read.map(|description| description.connector).map_err(|diagnostic| {
         let shown = format!("{diagnostic} | {}", diagnostic.suggestion().unwrap_or_default());
         shown.replace(&format!("{}/", folder.path().display()), "")

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use mcpdepot_manifests::graph::{Blob, Chunks, Route, Source, Target};
+use mcpdepot_manifests::graph::{Blob, Chunks, Copier, Source, Target};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Algorithm, Digest, Tag};
@@ -38,7 +38,7 @@ impl Memory {
 
     async fn copy_to(&self, target: &Self, root: &Manifest) -> Result<[u64; 2], Error> {
         let route =
-            Route { source: self, target, limits: &crate::limits(""), progress: &|_, _| {} };
+            Copier { source: self, target, limits: &crate::limits(""), progress: &|_, _| {} };
         route
             .copy(root, Some(&Tag::latest()))
             .await

@@ -143,7 +143,7 @@ impl Artifact<'_> {
     pub(super) async fn connector(&self) -> Result<Option<Connector>> {
         let Some(config) = self.manifest.config() else { return Ok(None) };
         let Some(blob) =
-            self.blob(config, self.catalogue.depot.settings.limits.document_size().most()).await?
+            self.blob(config, self.catalogue.depot.settings.limits.document_size().max()).await?
         else {
             return Ok(None);
         };

@@ -36,7 +36,7 @@ impl Fetch<'_> {
         };
         let fetch =
             self.upstream(async |lookup, permit| match (lookup.resolve(selector).await, tag) {
-                (Err(UpstreamError::Gone), Some(tag)) if have_copy => {
+                (Err(UpstreamError::Deleted), Some(tag)) if have_copy => {
                     let untag =
                         async |sql: &mut Sql<'_>| sql.set_tag(&self.repository, tag, None).await;
                     self.cache
@@ -45,7 +45,7 @@ impl Fetch<'_> {
                         .write(&permit, untag)
                         .await
                         .map_err(not_stored)
-                        .and(Err(UpstreamError::Gone))
+                        .and(Err(UpstreamError::Deleted))
                 }
                 (found, tag) => {
                     let (manifest, yanked) = found?;
@@ -56,7 +56,7 @@ impl Fetch<'_> {
             // Do not remember the result for a digest. The manifest is in the database now, and has
             // to be fetched again if it is deleted from there.
             (outcome, _) if tag.is_none() => (outcome, Default::default()),
-            (Err(UpstreamError::Gone), _) => (Err(UpstreamError::Gone), Default::default()),
+            (Err(UpstreamError::Deleted), _) => (Err(UpstreamError::Deleted), Default::default()),
             other => other,
         };
         let fetched = self.cache.manifests.get_or_fetch(self.key(selector.clone()), ask).await;

@@ -125,7 +125,9 @@ impl Fetch<'_> {
         };
         let at_once = self.needs_login && self.may_use_login;
         match attempt(at_once).await {
-            Err(UpstreamError::Withheld) if self.may_use_login && !at_once => attempt(true).await,
+            Err(UpstreamError::NotFoundOrDenied) if self.may_use_login && !at_once => {
+                attempt(true).await
+            }
             outcome => outcome,
         }
     }

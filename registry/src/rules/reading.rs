@@ -174,7 +174,7 @@ impl Depot {
         artifact_type: Option<&str>,
         after: &str,
     ) -> Result<Page<Descriptor>> {
-        let mut remaining = self.settings.limits.document_size().most().saturating_sub(1024);
+        let mut remaining = self.settings.limits.document_size().max().saturating_sub(1024);
         let (mut items, mut after) = (Vec::new(), after.to_owned());
         loop {
             let next =

@@ -86,7 +86,7 @@ async fn scrub_manifests(
         let selector = Selector::Digest(digest.clone());
         let Some(stored) = sql.manifest(repository, &selector).await? else { continue };
         report.manifests += 1;
-        if Verifier::of_any_size(&digest).check(stored.content.as_bytes()).is_err() {
+        if Verifier::for_digest(&digest).check(stored.content.as_bytes()).is_err() {
             let affected = names(sql, repository, vec![digest.clone()]).await?;
             report.damaged.push(Damage { digest, affected });
         }

@@ -182,7 +182,7 @@ impl Depot {
             return self.discard_on_error(permit, id, Err(Error::UploadUnknown)).await;
         }
         let verifier = match digest {
-            Some(digest) if size == 0 => Some(Verifier::of_any_size(digest)),
+            Some(digest) if size == 0 => Some(Verifier::for_digest(digest)),
             Some(digest) => Some(file.verifier(digest).await?),
             None => None,
         };

@@ -149,10 +149,12 @@ impl Store {
     /// Whether a blob exists and matches its digest.
     pub(crate) async fn is_intact(&self, digest: &Digest, size: u64) -> io::Result<bool> {
         let Some(blob) = self.blob(digest, size).await? else { return Ok(false) };
-        let mut verifier = Verifier::of_any_size(digest);
+        let mut verifier = Verifier::for_digest(digest);
         // A sector that cannot be read is damage too.
-        blob.read_with(move |bytes| verifier.absorb(bytes).is_ok() && verifier.finish().is_ok())
-            .await
+        blob.read_with(move |bytes| {
+            verifier.update_from(bytes).is_ok() && verifier.finish().is_ok()
+        })
+        .await
     }
 
     pub(crate) async fn delete_blob(&self, digest: &Digest) -> io::Result<()> {

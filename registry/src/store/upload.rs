@@ -84,10 +84,10 @@ impl UploadFile {
 
     /// A verifier for `digest` that has seen all that the file holds.
     pub(crate) async fn verifier(&self, digest: &Digest) -> io::Result<Verifier> {
-        let mut verifier = Verifier::of_any_size(digest);
+        let mut verifier = Verifier::for_digest(digest);
         self.with(move |mut file| {
             file.rewind()?;
-            verifier.absorb(file).map(|()| verifier)
+            verifier.update_from(file).map(|()| verifier)
         })
         .await
     }

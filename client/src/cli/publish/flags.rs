@@ -6,7 +6,7 @@ use mcpdepot_manifests::connector::{Permissions, Platform, Template};
 
 use crate::cli::allow::{Allow, template};
 use crate::cli::hinted;
-use crate::cli::start::{assignment, given};
+use crate::cli::start::{assignment, launch_options};
 use crate::publish::PackOptions;
 use crate::run::LaunchOptions;
 
@@ -105,7 +105,7 @@ impl TryFrom<PackFlags> for PackOptions {
             probe: LaunchOptions {
                 args: flags.probe_arg,
                 grants: Some(probe),
-                ..given(flags.probe_env)
+                ..launch_options(flags.probe_env)
             },
         })
     }

@@ -75,7 +75,7 @@ impl Layout {
             Some(index) => {
                 let malformed =
                     |error: &dyn ToString| Diagnostic::new(&path.join(INDEX), error.to_string());
-                let text = io::read_to_string(index.take(limits.names_size().most()))
+                let text = io::read_to_string(index.take(limits.names_size().max()))
                     .map_err(|e| malformed(&e))?;
                 let index =
                     Manifest::parse(text, None, Algorithm::Sha256).map_err(|e| malformed(&e))?;
@@ -141,7 +141,7 @@ impl Layout {
             .check(file.limit())
             .map_err(|exceeded| TooLarge { digest: digest.clone(), exceeded })?;
         file.read_to_end(&mut bytes)?;
-        Verifier::of_any_size(digest).check(&bytes)?;
+        Verifier::for_digest(digest).check(&bytes)?;
         Ok(Manifest::parse(bytes, None, digest.algorithm())?)
     }
 

@@ -73,7 +73,7 @@ impl Target<MirrorError> for LayoutRepository {
             return Ok(false);
         };
         let mut verifier = Verifier::new(blob);
-        blocking(move || Ok(verifier.absorb(file).map(|()| verifier.finish().is_ok())?)).await
+        blocking(move || Ok(verifier.update_from(file).map(|()| verifier.finish().is_ok())?)).await
     }
 
     async fn put_blob(&self, blob: &Blob<'_, MirrorError>) -> Result<()> {

@@ -6,7 +6,7 @@ mod prune;
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcpdepot_manifests::api::Contents;
-use mcpdepot_manifests::graph::{self, Route, Target};
+use mcpdepot_manifests::graph::{self, Copier, Target};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
@@ -329,7 +329,7 @@ impl<'a> RepositoryPair<'a> {
         let config = self.run.config;
         self.run.check_visibility(&self.from.name, &self.to.name).await?;
         let progress = &|blob: &Descriptor, position| config.reporter.transfer(blob, position);
-        let route = Route {
+        let route = Copier {
             source: &*self.from.endpoint,
             target: &self.target(),
             limits: &config.settings.limits,

@@ -57,7 +57,7 @@ impl Edit {
 }
 
 pub(crate) struct EditorFile {
-    pub host: &'static Editor,
+    pub editor: &'static Editor,
     pub path: PathBuf,
     /// Whether it is the project's, and not the user's own.
     pub is_committed: bool,
@@ -74,8 +74,8 @@ impl EditorFile {
         let written = EditableFile::read(&self.path)?;
         let mut servers: Box<dyn Servers> =
             match self.path.extension().is_some_and(|end| end == "toml") {
-                true => Box::new(Toml::parse(&written, self.host.key)?),
-                false => Box::new(Json::parse(&written, self.host.key)?),
+                true => Box::new(Toml::parse(&written, self.editor.key)?),
+                false => Box::new(Json::parse(&written, self.editor.key)?),
             };
         let (had, mut edits) = (servers.entries(), Vec::new());
         let is_own = |entry: &ServerEntry| {
@@ -97,7 +97,7 @@ impl EditorFile {
                 Some(_) => EditKind::Shared,
             };
             if matches!(change, EditKind::Added | EditKind::Changed) {
-                servers.set(name, entry, self.host.typed);
+                servers.set(name, entry, self.editor.typed);
             }
             edits.push(Edit::of(name, change, entry));
         }

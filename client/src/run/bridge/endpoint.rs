@@ -26,12 +26,12 @@ pub(crate) struct Endpoint {
 #[derive(Clone)]
 pub(crate) struct TokenOwner {
     pub identity: Identity,
-    pub holder: SecretOwner,
+    pub owner: SecretOwner,
 }
 
 impl TokenOwner {
     pub(crate) fn of(identity: &Identity, connector: &Connector) -> Self {
-        Self { identity: identity.clone(), holder: SecretOwner::of(identity, connector) }
+        Self { identity: identity.clone(), owner: SecretOwner::of(identity, connector) }
     }
 }
 

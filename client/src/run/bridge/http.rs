@@ -51,7 +51,7 @@ impl<'a> HttpTransport<'a> {
         Ok(Self {
             http: http.map_err(|error| BridgeError::Unreachable(root_cause(&error)))?,
             endpoint,
-            tokens: owner.map(|owner| Tokens::new(config, &owner.holder, &endpoint.url)),
+            tokens: owner.map(|owner| Tokens::new(config, &owner.owner, &endpoint.url)),
             max_size: config.settings.message_size.0,
         })
     }

@@ -92,7 +92,7 @@ pub(crate) struct Bridge<'a> {
     /// Why the last request that failed did, unless one has been answered since.
     failure: Mutex<Option<RunError>>,
     /// Whether failures are told as they happen. Only that of the handshake is then kept.
-    warns_of_failures: bool,
+    reports_failures: bool,
 }
 
 /// The way to the host.
@@ -102,7 +102,7 @@ impl<'a> Bridge<'a> {
     pub(crate) fn new(
         config: &'a Config,
         endpoint: &'a Endpoint,
-        warns_of_failures: bool,
+        reports_failures: bool,
     ) -> Result<Self> {
         Ok(Self {
             config,
@@ -115,7 +115,7 @@ impl<'a> Bridge<'a> {
                 .map(|record| ToolFilter::new(config, record, &endpoint.secrets)),
             turn: RwLock::default(),
             failure: Mutex::default(),
-            warns_of_failures,
+            reports_failures,
         })
     }
 
@@ -237,7 +237,7 @@ impl<'a> Bridge<'a> {
                 }
                 other => (SERVER_ERROR, self.endpoint.secrets.redact(&other.full_message())),
             };
-            if self.warns_of_failures {
+            if self.reports_failures {
                 self.config
                     .reporter
                     .warn(&format!("{}: {text}", message.method().unwrap_or("an answer")));
@@ -247,7 +247,7 @@ impl<'a> Bridge<'a> {
             }
         }
         let is_handshake = matches!(message.method(), Some("initialize" | "server/discover"));
-        if is_handshake || (message.request_id().is_some() && !self.warns_of_failures) {
+        if is_handshake || (message.request_id().is_some() && !self.reports_failures) {
             *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = outcome.err();
         }
     }

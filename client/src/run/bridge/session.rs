@@ -52,8 +52,10 @@ impl Session {
             (HeaderName::from_static(headers::VERSION), &self.version),
             (HeaderName::from_static("last-event-id"), last_event),
         ];
-        let given = all.into_iter().filter(|(_, value)| !value.is_empty());
-        given.filter_map(|(name, value)| Some((name, HeaderValue::from_str(value).ok()?))).collect()
+        let options = all.into_iter().filter(|(_, value)| !value.is_empty());
+        options
+            .filter_map(|(name, value)| Some((name, HeaderValue::from_str(value).ok()?)))
+            .collect()
     }
 }
 

@@ -34,7 +34,7 @@ impl Launcher {
     /// What was accepted holds for the versions that have the same origin and the same tools.
     pub(crate) fn record_of(&self, identity: &Identity, connector: &Connector) -> ToolRecord {
         let basis = Digest::of(
-            json!([origin::stable_spelling(connector), connector.tools]).to_string().as_bytes(),
+            json!([origin::for_file_names(connector), connector.tools]).to_string().as_bytes(),
         );
         let name = format!("{}-{}.json", identity.folder_name(), &basis.hex()[..32]);
         ToolRecord {

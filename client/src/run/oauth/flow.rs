@@ -31,7 +31,7 @@ pub(crate) struct Pending {
     pub url: Url,
     session: AuthorizationSession,
     store: InMemoryCredentialStore,
-    holder: SecretOwner,
+    owner: SecretOwner,
     /// All but the tokens.
     authorization: Authorization,
 }
@@ -40,12 +40,12 @@ impl Launcher {
     pub(crate) async fn begin_authorizing(
         &self,
         pulled: &Pulled,
-        given: LaunchOptions,
+        options: LaunchOptions,
         mut request: Request,
     ) -> Result<Pending> {
         let Pulled { connector, path, identity, .. } = pulled;
         let remote = connector.remote.as_ref().ok_or(RunError::NotRemote)?;
-        let context = self.launch_context(pulled, given).await?;
+        let context = self.launch_context(pulled, options).await?;
         let LaunchPlan::Remote(endpoint) = self.plan(connector, path, &context).await? else {
             return Err(RunError::NotRemote);
         };
@@ -62,7 +62,7 @@ impl Launcher {
     async fn begin_at(
         &self,
         url: &Url,
-        holder: SecretOwner,
+        owner: SecretOwner,
         request: Request,
     ) -> Result<Pending, OAuthError> {
         let Request { redirect_uri, client_id, client_secret, mut scopes, is_private } = request;
@@ -110,7 +110,7 @@ impl Launcher {
             redirect_uri,
             credentials: StoredCredentials::new(client.client_id, None, Vec::new(), None),
         };
-        Ok(Pending { url: visit, session, store, holder, authorization })
+        Ok(Pending { url: visit, session, store, owner, authorization })
     }
 
     /// `answer` is the address that the browser was sent back to. Returns the scopes granted.
@@ -119,7 +119,7 @@ impl Launcher {
         pending: Pending,
         answer: &Url,
     ) -> Result<Vec<String>> {
-        let Pending { url, session, store, holder, mut authorization } = pending;
+        let Pending { url, session, store, owner, mut authorization } = pending;
         if parameter(answer, "state") != parameter(&url, "state") {
             return Err(OAuthError::WrongState.into());
         } else if let Some(error) = parameter(answer, "error") {
@@ -135,9 +135,7 @@ impl Launcher {
         authorization.credentials = exchanged.await.map_err(OAuthError::from)?;
         let scopes = authorization.credentials.granted_scopes.clone();
         self.vault
-            .change(|entries| {
-                entries.entry(holder).or_default().authorization = Some(authorization)
-            })
+            .change(|entries| entries.entry(owner).or_default().authorization = Some(authorization))
             .await?;
         Ok(scopes)
     }

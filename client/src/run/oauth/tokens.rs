@@ -32,7 +32,7 @@ struct TokenStore {
     vault: Vault,
     /// The folder of the locks by which processes take turns.
     locks: PathBuf,
-    holder: SecretOwner,
+    owner: SecretOwner,
     origin: String,
 }
 
@@ -62,13 +62,13 @@ impl Token {
 }
 
 impl Tokens {
-    pub(crate) fn new(config: &Config, holder: &SecretOwner, url: &Url) -> Self {
+    pub(crate) fn new(config: &Config, owner: &SecretOwner, url: &Url) -> Self {
         let origin = url.origin().ascii_serialization();
         Self {
             store: TokenStore {
                 vault: Vault::new(&config.home, &config.reporter),
                 locks: config.home.locks(),
-                holder: holder.clone(),
+                owner: owner.clone(),
                 origin,
             },
             known: Mutex::default(),
@@ -91,7 +91,7 @@ impl Tokens {
 
 impl TokenStore {
     async fn stored(&self) -> Result<Option<Authorization>> {
-        let stored = self.vault.entry(&self.holder).await?.authorization;
+        let stored = self.vault.entry(&self.owner).await?.authorization;
         Ok(stored.filter(|stored| stored.origin == self.origin))
     }
 
@@ -105,7 +105,7 @@ impl TokenStore {
             } else if turn.is_some() {
                 return self.refresh(stored).await;
             }
-            let name = Digest::of(self.holder.connector.as_bytes());
+            let name = Digest::of(self.owner.connector.as_bytes());
             let lock = atomic::lock_file(&self.locks.join(name.hex()))?;
             turn = Some(lock_exclusive(lock).await?);
         }
@@ -134,10 +134,10 @@ impl TokenStore {
             outcome => outcome.map_err(OAuthError::from)?,
         };
         let token = Token::of(&stored);
-        let holder = self.holder.clone();
+        let owner = self.owner.clone();
         // Unless the user has removed the login meanwhile.
         let replace = move |entries: &mut VaultEntries| {
-            entries.get_mut(&holder)?.authorization.as_mut().map(|old| *old = stored)
+            entries.get_mut(&owner)?.authorization.as_mut().map(|old| *old = stored)
         };
         Ok(self.vault.change(replace).await?.and(token))
     }

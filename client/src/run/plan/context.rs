@@ -39,7 +39,7 @@ pub(crate) struct LaunchContext {
     pub data: PathBuf,
     /// Where a private temporary folder can be made.
     pub(super) temporary: PathBuf,
-    pub(super) given: LaunchOptions,
+    pub(super) options: LaunchOptions,
     /// Where declared variables are looked for, in order.
     pub(super) sources: Vec<(ValueSource, Variables)>,
     /// The variables that every connector gets.
@@ -64,7 +64,7 @@ impl LaunchContext {
     pub(crate) fn scratch(
         scratch: &Path,
         connector: &Connector,
-        given: LaunchOptions,
+        options: LaunchOptions,
     ) -> Result<Self> {
         let [home, data, temporary] = ["home", "data", "tmp"].map(|name| scratch.join(name));
         fs_err::create_dir_all(&home)?;
@@ -77,7 +77,7 @@ impl LaunchContext {
         };
         let declared = connector.permissions.iter().flat_map(|declared| &declared.write);
         permissions.write = declared.filter(is_in_scratch).cloned().collect();
-        given.grants.iter().for_each(|grants| permissions.add(grants));
+        options.grants.iter().for_each(|grants| permissions.add(grants));
         let mut base = our_environment();
         base.retain(|name, _| {
             permissions.network && (is_among(name, &PROXIES) || is_among(name, &CERTIFICATES))
@@ -85,7 +85,7 @@ impl LaunchContext {
         base.extend([("LANG".into(), "C.UTF-8".into()), ("TZ".into(), "UTC".into())]);
         let (access, sources) =
             (Access { permissions: Some(permissions), ..Access::of(connector) }, Vec::new());
-        Ok(Self { identity: None, home, data, temporary, given, sources, base, access })
+        Ok(Self { identity: None, home, data, temporary, options, sources, base, access })
     }
 
     pub(super) fn is_scratch(&self) -> bool {
@@ -104,13 +104,13 @@ impl Launcher {
     pub(crate) async fn launch_context(
         &self,
         pulled: &Pulled,
-        given: LaunchOptions,
+        options: LaunchOptions,
     ) -> Result<LaunchContext> {
         let Pulled { identity, connector, .. } = pulled;
         let mut environment = our_environment();
         // Ours hold the user's logins, whatever a connector declares.
         environment.retain(|name, value| {
-            !name.starts_with("MCPDEPOT_") && !value.is_empty() && !given.bare
+            !name.starts_with("MCPDEPOT_") && !value.is_empty() && !options.bare
         });
         let mut base = environment.clone();
         base.retain(|name, _| {
@@ -119,12 +119,12 @@ impl Launcher {
         });
 
         let (mut vault, mut files) = (Variables::new(), Variables::new());
-        let is_set = |name| environment.contains_key(name) || given.variables.contains_key(name);
-        if !connector.env.keys().chain(&given.wanted).all(is_set) {
+        let is_set = |name| environment.contains_key(name) || options.variables.contains_key(name);
+        if !connector.env.keys().chain(&options.wanted).all(is_set) {
             let secrets = self.vault.entry(&SecretOwner::of(identity, connector)).await?.secrets;
             vault.extend(secrets.into_iter().map(|(name, secret)| (name, secret.expose().into())));
         }
-        for file in &given.env_files {
+        for file in &options.env_files {
             files.extend(
                 env_file::read(file)?.into_iter().map(|(name, value)| (name, value.into())),
             );
@@ -132,13 +132,13 @@ impl Launcher {
 
         let saved = GrantStore(&self.config.home).all()?.remove(&identity.to_string());
         let mut access = Access::of(connector);
-        saved.iter().chain(&given.grants).for_each(|more| access.grant(more));
+        saved.iter().chain(&options.grants).for_each(|more| access.grant(more));
         Ok(LaunchContext {
             identity: Some(identity.clone()),
             home: user_home()?,
             data: self.config.home.data_of(identity),
             temporary: self.config.home.temporary_of(identity),
-            given,
+            options,
             sources: vec![
                 (ValueSource::Environment, environment),
                 (ValueSource::Vault, vault),

@@ -100,7 +100,7 @@ impl Launcher {
         }
         let run = connector.run.as_ref().ok_or(RunError::NotStartable)?;
         let mut program = self.program(run, connector, root, context).await?;
-        program.args.extend(context.given.args.iter().cloned());
+        program.args.extend(context.options.args.iter().cloned());
         Ok(LaunchPlan::Program(program))
     }
 
@@ -115,7 +115,7 @@ impl Launcher {
         let needs = values.missing(connector);
         if !needs.is_empty() {
             return Err(RunError::Needs(needs));
-        } else if !context.given.args.is_empty() {
+        } else if !context.options.args.is_empty() {
             return Err(RunError::ArgumentsForRemote);
         }
         // A header that is made of an optional variable is itself optional.
@@ -123,7 +123,7 @@ impl Launcher {
         let headers = headers.map(|(name, value)| (name.as_str(), values.expand(value)));
         let mut endpoint =
             Endpoint::new(&values.expand_url(&remote.url), headers, self.config.insecure)?;
-        let start = values.expand_url(&origin::deciding_part(&remote.url));
+        let start = values.expand_url(&origin::origin_prefix(&remote.url));
         let declared = reqwest::Url::parse(&start.to_string_lossy()).ok().map(|url| url.origin());
         if declared != Some(endpoint.url.origin()) {
             return Err(BridgeError::Address.into());

@@ -43,7 +43,7 @@ impl Launcher {
         self.prepare_granted(&request, context)?;
         match confinement.unenforced().join(", or from ") {
             none if none.is_empty() => {}
-            gaps if context.given.require_sandbox => return Err(RunError::Unenforced(gaps)),
+            gaps if context.options.require_sandbox => return Err(RunError::Unenforced(gaps)),
             gaps => self.config.reporter.warn(&RunError::Unenforced(gaps).to_string()),
         }
         program.environment.insert("TMPDIR".into(), tmp.into());

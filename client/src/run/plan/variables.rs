@@ -32,13 +32,13 @@ pub(crate) struct Values<'a> {
 impl<'a> Values<'a> {
     /// The one place where a variable gets its value.
     pub(crate) fn resolve(root: &'a Path, context: &'a LaunchContext) -> Self {
-        let given = context
-            .given
+        let options = context
+            .options
             .variables
             .iter()
             .map(|(name, value)| (name.clone(), (value.clone(), ValueSource::Flag)));
-        let mut values = Self { root, context, variables: given.collect() };
-        for name in context.access.inputs().map(|(name, _)| name).chain(&context.given.wanted) {
+        let mut values = Self { root, context, variables: options.collect() };
+        for name in context.access.inputs().map(|(name, _)| name).chain(&context.options.wanted) {
             let from = |(origin, source): &(ValueSource, BTreeMap<String, OsString>)| {
                 source
                     .get(name)

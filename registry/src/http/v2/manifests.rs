@@ -61,12 +61,12 @@ pub(super) async fn put(
 ) -> Result<HttpResponse> {
     let selector = selector(name)?;
     let limit = call.depot.settings.limits.document_size();
-    let bytes = body::read_all(call.depot, body, limit.most()).await?;
+    let bytes = body::read_all(call.depot, body, limit.max()).await?;
     let bytes = bytes.ok_or(Error::TooLarge("manifest", Exceeded(limit)))?;
     let (algorithm, tag) = match &selector {
         Selector::Tag(tag) => (Algorithm::Sha256, Some(tag)),
         Selector::Digest(digest) => {
-            Verifier::of_any_size(digest).check(&bytes)?;
+            Verifier::for_digest(digest).check(&bytes)?;
             (digest.algorithm(), None)
         }
     };
