@@ -54,12 +54,12 @@ impl Allow {
 }
 
 /// A path from the current folder.
-pub(super) fn from_here(path: &str) -> anyhow::Result<Template> {
+pub(super) fn from_current_dir(path: &str) -> anyhow::Result<Template> {
     Ok(granted_path(path.as_ref()))
 }
 
 /// What a confined connector is granted, in a line.
-pub(super) fn in_words(grants: &[String]) -> String {
+pub(super) fn describe_grants(grants: &[String]) -> String {
     let offline = (!grants.iter().any(|grant| grant == "network")).then(|| "no network".to_owned());
     offline.iter().chain(grants).cloned().collect::<Vec<_>>().join(", ")
 }

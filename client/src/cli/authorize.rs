@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::Context;
-use super::start::{Subject, Variables};
+use super::start::{ConnectorArg, Variables};
 use super::terminal::Terminal;
 use crate::config::Secret;
 use crate::run::{Callback, OAuthError, Request};
@@ -26,7 +26,7 @@ const BROWSER_TIMEOUT: Duration = Duration::from_mins(10);
 pub(super) struct Authorize {
     /// The connector
     #[arg(value_name = "REF|DIR")]
-    subject: Subject,
+    subject: ConnectorArg,
     /// A client that is registered with the provider. Its secret goes in MCPDEPOT_CLIENT_SECRET
     #[arg(long, value_name = "ID")]
     client_id: Option<String>,
@@ -47,15 +47,16 @@ pub(super) struct Authorize {
 }
 
 fn callback(text: &str) -> Result<Url, &'static str> {
-    let whole =
+    let full_url =
         if text.contains("://") { text.to_owned() } else { format!("http://{text}/callback") };
-    let url = Url::parse(&whole).ok().filter(|url| url.scheme() == "http");
+    let url = Url::parse(&full_url).ok().filter(|url| url.scheme() == "http");
     url.ok_or("write it as 127.0.0.1:8976, or as http://localhost:8976/callback")
 }
 
 impl Authorize {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let (pulled, options) = self.subject.to_configure(client, self.variables.into()).await?;
+        let (pulled, options) =
+            self.subject.pull_to_configure(client, self.variables.into()).await?;
         let failed = || format!("cannot authorize {}", pulled.identity);
         let callback = Callback::at(self.callback).await?;
         let request = Request {
@@ -71,15 +72,15 @@ impl Authorize {
             .await
             .with_context(failed)?;
 
-        terminal.say("Open this address. If the browser cannot get back to this machine, paste here where it ends up.");
-        terminal.say(pending.url.as_str());
+        terminal.print_stderr("Open this address. If the browser cannot get back to this machine, paste here where it ends up.");
+        terminal.print_stderr(pending.url.as_str());
         if !self.no_browser && io::stdin().is_terminal() && variable("SSH_CONNECTION").is_none() {
             // If there is no browser, the address is on the screen.
             drop(open::that_detached(pending.url.as_str()));
         }
         let answer = tokio::select! {
             answer = callback.answer() => answer?,
-            Some(answer) = pasted(terminal) => answer,
+            Some(answer) = read_pasted_url(terminal) => answer,
             () = tokio::time::sleep(BROWSER_TIMEOUT) => return Err(OAuthError::NoAnswer.into()),
         };
         let scopes =
@@ -92,7 +93,7 @@ impl Authorize {
     }
 }
 
-async fn pasted(terminal: &Terminal) -> Option<Url> {
+async fn read_pasted_url(terminal: &Terminal) -> Option<Url> {
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     loop {
         let line = lines.next_line().await.ok()??;
@@ -101,7 +102,7 @@ async fn pasted(terminal: &Terminal) -> Option<Url> {
         match query.and_then(|query| Url::parse(&format!("http://localhost/?{query}")).ok()) {
             Some(url) if Callback::is_answer(&url) => return Some(url),
             _ if line.trim().is_empty() => {}
-            _ => terminal.say("That is not it: the address has `code=` in it."),
+            _ => terminal.print_stderr("That is not it: the address has `code=` in it."),
         }
     }
 }

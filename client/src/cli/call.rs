@@ -7,7 +7,7 @@ use humantime::format_duration;
 use mcpdepot_manifests::text::closest;
 use serde_json::{Map, Value};
 
-use super::start::{Additions, Subject};
+use super::start::{ConnectorArg, LaunchFlags};
 use super::{Context, hinted};
 use crate::run::Status;
 
@@ -19,7 +19,7 @@ use crate::run::Status;
 pub(super) struct Call {
     /// The connector, or a folder such as ./my-server
     #[arg(value_name = "REF|DIR")]
-    subject: Subject,
+    subject: ConnectorArg,
     /// One of the tools that `show` lists
     tool: String,
     /// The tool's arguments as a JSON object, or - to read them from standard input
@@ -29,7 +29,7 @@ pub(super) struct Call {
     #[arg(long, value_name = "TIME", value_parser = seconds_or_duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
-    additions: Additions,
+    launch_flags: LaunchFlags,
 }
 
 fn seconds_or_duration(text: &str) -> Result<Duration, humantime::DurationError> {
@@ -51,25 +51,25 @@ impl Call {
         };
         let arguments: Map<String, Value> =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(malformed)?;
-        let (pulled, tool) = (self.subject.ready(client).await?, &self.tool);
+        let (pulled, tool) = (self.subject.pull_to_start(client).await?, &self.tool);
         let limit = self.timeout.unwrap_or(client.config.settings.call_timeout);
         let called = client
             .launcher
-            .call(&pulled, self.additions.launch_options(client)?, (tool, &arguments), limit)
+            .call(&pulled, self.launch_flags.launch_options(client)?, (tool, &arguments), limit)
             .await?;
 
         terminal.result(&called, called.text.lines().map(str::to_owned))?;
         if called.truncated {
-            let most = client.config.settings.call_result_size;
+            let max_size = client.config.settings.call_result_size;
             client.config.reporter.warn(&format!(
-                "the result was cut at {most} (the setting `call_result_size` raises it)"
+                "the result was cut at {max_size} (the setting `call_result_size` raises it)"
             ));
         }
         let tools = pulled.connector.tools.iter().flatten().map(|tool| tool.name.as_str());
-        match (called.status, closest(tool, tools).filter(|meant| meant != tool)) {
+        match (called.status, closest(tool, tools).filter(|suggestion| suggestion != tool)) {
             (Status::Result, _) => Ok(()),
-            (Status::ToolError, Some(meant)) => {
-                Err(hinted(format!("{tool} failed"), format!("did you mean {meant}?")))
+            (Status::ToolError, Some(suggestion)) => {
+                Err(hinted(format!("{tool} failed"), format!("did you mean {suggestion}?")))
             }
             (Status::ToolError, None)
                 if ["EACCES", "Permission denied"]

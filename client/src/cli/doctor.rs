@@ -4,8 +4,8 @@ use anyhow::ensure;
 use mcpdepot_manifests::{Reference, diff};
 
 use super::Context;
-use super::allow::in_words;
-use super::start::Additions;
+use super::allow::describe_grants;
+use super::start::LaunchFlags;
 use super::terminal::{count, quoted};
 use crate::run::{Health, Report, ValueSource};
 
@@ -17,7 +17,7 @@ pub(super) struct Doctor {
     #[arg(value_name = "REF")]
     reference: Option<Reference>,
     #[command(flatten)]
-    additions: Additions,
+    launch_flags: LaunchFlags,
 }
 
 impl Doctor {
@@ -29,7 +29,7 @@ impl Doctor {
         if references.is_empty() {
             terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");
         }
-        let (options, mut reports) = (self.additions.launch_options(client)?, Vec::new());
+        let (options, mut reports) = (self.launch_flags.launch_options(client)?, Vec::new());
         for reference in &references {
             reports.push(client.projects.examine(reference, options.clone()).await);
         }
@@ -61,7 +61,7 @@ fn lines(report: &Report) -> Vec<String> {
     }));
     details.extend(report.data.iter().map(|folder| format!("its data is in {}", folder.display())));
     details.extend(
-        report.confined.iter().map(|grants| format!("it is confined: {}", in_words(grants))),
+        report.confined.iter().map(|grants| format!("it is confined: {}", describe_grants(grants))),
     );
     if !report.changes.is_empty() {
         details.push("its tools differ from those that were recorded:".to_owned());

@@ -20,26 +20,26 @@ use crate::vault::VaultError;
 /// Explains the error beneath whatever context a command has added to it. `anyhow` forgets the
 /// type, so each error type that a command can receive has to be listed here.
 pub(super) fn explain(error: &anyhow::Error) -> Option<Explanation> {
-    fn as_a<E: Explain>(error: &anyhow::Error) -> Option<Explanation> {
+    fn explain_as<E: Explain>(error: &anyhow::Error) -> Option<Explanation> {
         error.downcast_ref::<E>().map(E::explain)
     }
     let types = [
-        as_a::<AccountError>,
-        as_a::<CacheError>,
-        as_a::<ConfigFileError>,
-        as_a::<Diagnostic>,
-        as_a::<Error>,
-        as_a::<Hinted>,
-        as_a::<MirrorError>,
-        as_a::<OAuthError>,
-        as_a::<OciError>,
-        as_a::<ProjectError>,
-        as_a::<PublishError>,
-        as_a::<PullError>,
-        as_a::<RunError>,
-        as_a::<SandboxError>,
-        as_a::<TrustError>,
-        as_a::<VaultError>,
+        explain_as::<AccountError>,
+        explain_as::<CacheError>,
+        explain_as::<ConfigFileError>,
+        explain_as::<Diagnostic>,
+        explain_as::<Error>,
+        explain_as::<Hinted>,
+        explain_as::<MirrorError>,
+        explain_as::<OAuthError>,
+        explain_as::<OciError>,
+        explain_as::<ProjectError>,
+        explain_as::<PublishError>,
+        explain_as::<PullError>,
+        explain_as::<RunError>,
+        explain_as::<SandboxError>,
+        explain_as::<TrustError>,
+        explain_as::<VaultError>,
     ];
     types.iter().find_map(|explain| explain(error))
 }

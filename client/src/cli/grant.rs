@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::allow::{Allow, from_here, in_words};
-use super::start::Subject;
+use super::allow::{Allow, describe_grants, from_current_dir};
+use super::start::ConnectorArg;
 use super::terminal::table;
 use super::{Context, hinted};
 use crate::sandbox::GrantStore;
@@ -14,7 +14,7 @@ use crate::sandbox::GrantStore;
 pub(super) struct Grant {
     /// The connector
     #[arg(value_name = "REF|DIR")]
-    subject: Option<Subject>,
+    subject: Option<ConnectorArg>,
     /// Take back all of it, and leave the connector as it was published
     #[arg(long, requires = "subject", conflicts_with = "Allow")]
     clear: bool,
@@ -24,16 +24,16 @@ pub(super) struct Grant {
 
 impl Grant {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let more = self.allow.permissions(false, from_here)?;
+        let more = self.allow.permissions(false, from_current_dir)?;
         let Some(subject) = self.subject else {
             if more.is_some() {
                 super::wrong_usage("name the connector that this is granted to");
             }
             let all = GrantStore(&client.config.home).all()?;
             let result = all.iter().map(|(connector, granted)| json!({ "connector": connector, "granted": granted.grants() }));
-            let rows = all
-                .iter()
-                .map(|(connector, granted)| [connector.clone(), in_words(&granted.grants())]);
+            let rows = all.iter().map(|(connector, granted)| {
+                [connector.clone(), describe_grants(&granted.grants())]
+            });
             return terminal
                 .result(&result.collect::<Value>(), table(["CONNECTOR", "GRANTED"], rows));
         };
@@ -44,7 +44,7 @@ impl Grant {
                 .await
                 .map(|(identity, config)| (identity, config.remote.is_some()))?,
         };
-        let (granted, said) = if !self.clear {
+        let (granted, message) = if !self.clear {
             if is_remote {
                 anyhow::bail!("{identity} is remote, so nothing of it runs here to be confined");
             }
@@ -63,6 +63,7 @@ impl Grant {
                 "`mcpdepot grant` lists the grants",
             ));
         };
-        terminal.result(&json!({ "connector": identity.to_string(), "granted": granted }), [said])
+        terminal
+            .result(&json!({ "connector": identity.to_string(), "granted": granted }), [message])
     }
 }

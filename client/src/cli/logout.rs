@@ -19,10 +19,10 @@ impl Logout {
     pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let registry = client.config.registry(self.host.as_ref());
         let removed = log_out(&client.config, &registry)?;
-        let said = if removed { "Logged out of" } else { "There was no saved login for" };
+        let outcome = if removed { "Logged out of" } else { "There was no saved login for" };
         terminal.result(
             &json!({ "registry": registry, "removed": removed }),
-            [format!("{said} {registry}")],
+            [format!("{outcome} {registry}")],
         )
     }
 }

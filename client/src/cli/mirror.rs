@@ -66,9 +66,9 @@ pub(super) struct Mirror {
 impl Mirror {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let is_locked = self.locked.is_some();
-        let ends =
+        let locations =
             self.source.zip(self.target).or(self.locked.map(|target| (target.clone(), target)));
-        let (source, target) = ends.context("name a source and a target")?;
+        let (source, target) = locations.context("name a source and a target")?;
         let failed = format!(
             "cannot mirror {} to {target}",
             if is_locked { "the lock".to_owned() } else { source.to_string() }
@@ -76,7 +76,7 @@ impl Mirror {
         let login = |file: &Option<PathBuf>| file.as_deref().map(Credential::from_file).transpose();
         let logins = [login(&self.source_token_file)?, login(&self.target_token_file)?];
         let Self { include, exclude, dry_run, prune, public, full, .. } = self;
-        let plan = MirrorOptions {
+        let options = MirrorOptions {
             source,
             target,
             logins,
@@ -86,17 +86,17 @@ impl Mirror {
             public,
             full,
         };
-        let mut mirror = mirror::Mirror::new(&client.config, &client.registries, plan);
+        let mut mirror = mirror::Mirror::new(&client.config, &client.registries, options);
 
         if is_locked {
             let project = client.projects.open(false, false).await?;
             project.require_fresh()?;
             let summary = mirror.copy_each(project.lock.0.into_values()).await.context(failed)?;
-            return conclude(terminal, &summary, dry_run);
+            return report_and_check(terminal, &summary, dry_run);
         }
         let stop = self.follow.then(stop_signal).transpose()?;
         let last = mirror.run().await.context(failed)?;
-        let Some(stop) = stop else { return conclude(terminal, &last, dry_run) };
+        let Some(stop) = stop else { return report_and_check(terminal, &last, dry_run) };
         report(terminal, &last, dry_run)?;
         let follow = mirror.follow(last, self.interval, |summary| report(terminal, summary, false));
         tokio::select! {
@@ -106,7 +106,7 @@ impl Mirror {
     }
 }
 
-fn conclude(terminal: &Terminal, summary: &Summary, dry_run: bool) -> anyhow::Result<()> {
+fn report_and_check(terminal: &Terminal, summary: &Summary, dry_run: bool) -> anyhow::Result<()> {
     report(terminal, summary, dry_run)?;
     ensure!(
         summary.failures.is_empty(),

@@ -1,7 +1,7 @@
 //! `mcpdepot run`.
 
 use super::Context;
-use super::start::{Additions, Subject};
+use super::start::{ConnectorArg, LaunchFlags};
 use crate::project::unescape;
 
 /// Start a connector on standard input and output. This is what a host's settings call
@@ -12,7 +12,7 @@ use crate::project::unescape;
 pub(super) struct Run {
     /// The connector, or a folder such as ./my-server
     #[arg(value_name = "REF|DIR")]
-    subject: Subject,
+    subject: ConnectorArg,
     /// Written by `sync`: the project that this entry came from
     #[arg(long, value_name = "DIR")]
     project: Option<String>,
@@ -20,17 +20,17 @@ pub(super) struct Run {
     #[arg(long)]
     escaped: bool,
     #[command(flatten)]
-    additions: Additions,
+    launch_flags: LaunchFlags,
 }
 
 impl Run {
     pub(super) async fn run(self, Context { client, .. }: &Context) -> anyhow::Result<()> {
         let pulled = match (&self.subject, &self.project) {
             // Only `sync` writes `--project`, and it does so after the user has accepted the version.
-            (Subject::Published(reference), Some(_)) => {
+            (ConnectorArg::Published(reference), Some(_)) => {
                 client.projects.pull_accepted(reference).await?
             }
-            (subject, _) => subject.ready(client).await?,
+            (subject, _) => subject.pull_to_start(client).await?,
         };
         let options = if self.escaped {
             let named = self.project.map(|folder| unescape(&folder).into());
@@ -39,9 +39,9 @@ impl Run {
             } else {
                 client.projects.project_locking(&pulled.digest)?
             };
-            self.additions.unescaped(&client.projects.folders(&pulled, project)?)?
+            self.launch_flags.unescaped(&client.projects.folders(&pulled, project)?)?
         } else {
-            self.additions.launch_options(client)?
+            self.launch_flags.launch_options(client)?
         };
         let plan = client.launcher.plan_for(&pulled, options).await?;
         Ok(client.launcher.run_on_stdio(&pulled, &plan).await?)

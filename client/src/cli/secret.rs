@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::prompt::read_secret;
-use super::start::{Subject, assignment};
+use super::start::{ConnectorArg, assignment};
 use super::terminal::{count, or_blank, table};
 use super::{Context, hinted, wrong_usage};
 
@@ -18,7 +18,7 @@ pub(super) enum Secret {
     Set {
         /// The connector. All its versions get the secret, and no other connector does
         #[arg(value_name = "REF|DIR")]
-        subject: Subject,
+        subject: ConnectorArg,
         /// The variable
         name: String,
         // Caught here, since clap's own refusal would print it.
@@ -30,14 +30,14 @@ pub(super) enum Secret {
     List {
         /// Only this connector's
         #[arg(value_name = "REF|DIR")]
-        subject: Option<Subject>,
+        subject: Option<ConnectorArg>,
     },
     /// Forget one of a connector's secrets, or all of them and its OAuth login
     #[command(after_help = "Example: mcpdepot secret remove acme/mcp/wiki WIKI_TOKEN")]
     Remove {
         /// The connector
         #[arg(value_name = "REF|DIR")]
-        subject: Subject,
+        subject: ConnectorArg,
         /// The variable, or oauth-login [default: all]
         name: Option<String>,
     },
@@ -101,7 +101,7 @@ impl Secret {
 
 async fn set(
     Context { client, terminal }: &Context,
-    subject: &Subject,
+    subject: &ConnectorArg,
     name: String,
 ) -> anyhow::Result<()> {
     let (identity, connector) = subject.config(client).await?;

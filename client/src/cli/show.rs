@@ -69,10 +69,10 @@ impl Show {
                 ),
             ),
             ("Signed by", signers.iter().map(signer).collect::<Vec<_>>().join(", ")),
-            ("Other versions", newest(&others)),
+            ("Other versions", version_list(&others)),
         ];
         facts.extend(describe(&connector));
-        let mut result = in_json(&connector)?;
+        let mut result = to_json(&connector)?;
         (result["reference"], result["digest"], result["version"]) =
             (json!(reference), json!(digest), json!(version));
         (result["size"], result["platforms"], result["layers"]) =
@@ -93,7 +93,7 @@ fn signer(Signer { key, verified }: &Signer) -> String {
     format!("{} ({})", short(key), if *verified { "a key that you trust" } else { "unverified" })
 }
 
-fn newest(versions: &[String]) -> String {
+fn version_list(versions: &[String]) -> String {
     const MAX_SHOWN: usize = 20;
     match versions.split_at_checked(MAX_SHOWN).filter(|(_, older)| !older.is_empty()) {
         Some((shown, older)) => format!("{}, and {} older", shown.join(", "), older.len()),
@@ -111,17 +111,17 @@ fn show_path(Context { client, terminal }: &Context, path: &Path) -> anyhow::Res
         ("Read as", or_blank(&read.format)),
         ("Version", or_blank(&connector.version)),
         ("Package", or_blank(&package)),
-        ("Arguments", or_blank(&package.map(|package| line(&package.args)))),
+        ("Arguments", or_blank(&package.map(|package| usage_line(&package.args)))),
     ];
     facts.extend(describe(connector).into_iter().filter(|(label, _)| *label != "Tools"));
-    let mut result = in_json(connector)?;
+    let mut result = to_json(connector)?;
     (result["package"], result["arguments"]) =
         (json!(package.map(ToString::to_string)), json!(args));
     result["warnings"] = json!(read.warnings);
     terminal.result(&result, labelled(facts))
 }
 
-fn in_json(connector: &Connector) -> serde_json::Result<Value> {
+fn to_json(connector: &Connector) -> serde_json::Result<Value> {
     Ok(json!({
         "name": connector.name,
         "version": connector.version,
@@ -137,8 +137,9 @@ fn in_json(connector: &Connector) -> serde_json::Result<Value> {
 fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
     let runtime =
         connector.runtime.as_ref().map(|r| format!("{} {}", r.name, or_blank(&r.version)));
-    let starts =
-        |run: &Command| line(&[&[Argument::Plain(run.command.clone())], &run.args[..]].concat());
+    let starts = |run: &Command| {
+        usage_line(&[&[Argument::Plain(run.command.clone())], &run.args[..]].concat())
+    };
     let names =
         |list: &Vec<Listed>| list.iter().map(|item| &*item.name).collect::<Vec<_>>().join(", ");
     let mut facts = vec![
@@ -168,7 +169,7 @@ fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
 }
 
 /// As in a usage line: `[optional] repeated…`.
-fn line(args: &[Argument]) -> String {
+fn usage_line(args: &[Argument]) -> String {
     let quote = |word: String| {
         if word.is_empty() || word.contains(' ') { format!("{word:?}") } else { word }
     };

@@ -8,7 +8,7 @@ use anyhow::Context as _;
 use mcpdepot_manifests::connector::{Connector, Variable};
 use mcpdepot_manifests::{Reference, ReferenceError};
 
-use super::allow::{Allow, from_here};
+use super::allow::{Allow, from_current_dir};
 use crate::client::Client;
 use crate::config::Identity;
 use crate::project::{Placeholders, Setup, unescape};
@@ -17,12 +17,12 @@ use crate::run::LaunchOptions;
 
 /// A connector that is published, or a folder that could be.
 #[derive(Clone)]
-pub(super) enum Subject {
+pub(super) enum ConnectorArg {
     Published(Reference),
     Folder(PathBuf),
 }
 
-impl FromStr for Subject {
+impl FromStr for ConnectorArg {
     type Err = ReferenceError;
 
     fn from_str(text: &str) -> Result<Self, ReferenceError> {
@@ -33,7 +33,7 @@ impl FromStr for Subject {
     }
 }
 
-impl Subject {
+impl ConnectorArg {
     pub(super) fn identity(&self, client: &Client) -> anyhow::Result<Identity> {
         Ok(match self {
             Self::Published(typed) => {
@@ -47,7 +47,7 @@ impl Subject {
     }
 
     /// From the cache if it is there, with no request to any registry.
-    pub(super) async fn ready(&self, client: &Client) -> anyhow::Result<Pulled> {
+    pub(super) async fn pull_to_start(&self, client: &Client) -> anyhow::Result<Pulled> {
         match self {
             Self::Folder(folder) => client
                 .publisher
@@ -61,7 +61,7 @@ impl Subject {
     /// Only its config. Inside a project, a name means the locked version.
     pub(super) async fn config(&self, client: &Client) -> anyhow::Result<(Identity, Connector)> {
         let Self::Published(typed) = self else {
-            let Pulled { identity, connector, .. } = self.ready(client).await?;
+            let Pulled { identity, connector, .. } = self.pull_to_start(client).await?;
             return Ok((identity, connector));
         };
         let (puller, reference) = client.projects.in_project(typed)?;
@@ -70,12 +70,14 @@ impl Subject {
     }
 
     /// For a command that reaches a remote connector only to configure it.
-    pub(super) async fn to_configure(
+    pub(super) async fn pull_to_configure(
         &self,
         client: &Client,
         options: LaunchOptions,
     ) -> anyhow::Result<(Pulled, LaunchOptions)> {
-        let Self::Published(typed) = self else { return Ok((self.ready(client).await?, options)) };
+        let Self::Published(typed) = self else {
+            return Ok((self.pull_to_start(client).await?, options));
+        };
         let pull_options =
             PullOptions { prefer_cached: true, unlisted: true, ..PullOptions::default() };
         let pulled = client.projects.pull_to_check(typed, &pull_options, options).await;
@@ -101,7 +103,7 @@ impl From<Variables> for LaunchOptions {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Additions {
+pub(super) struct LaunchFlags {
     #[command(flatten)]
     variables: Variables,
     /// More arguments for the connector
@@ -117,7 +119,7 @@ pub(super) struct Additions {
     require_sandbox: bool,
 }
 
-impl Additions {
+impl LaunchFlags {
     /// For flags that `sync` wrote.
     pub(super) fn unescaped(self, folders: &Placeholders) -> anyhow::Result<LaunchOptions> {
         let typed = LaunchOptions::from(self.variables);
@@ -150,7 +152,7 @@ impl Additions {
                 ));
             }
         }
-        let grants = allow.permissions(sandbox || require_sandbox, from_here)?;
+        let grants = allow.permissions(sandbox || require_sandbox, from_current_dir)?;
         Ok(LaunchOptions { args, grants, require_sandbox, ..variables.into() })
     }
 }

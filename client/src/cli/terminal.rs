@@ -59,7 +59,7 @@ impl Terminal {
 
     /// Prints part of the result ahead of a question. Under `--json` that is no place for it.
     pub(super) fn preview(&self, line: &str) {
-        if self.json { self.say(line) } else { drop(self.result(&(), [line.to_owned()])) }
+        if self.json { self.print_stderr(line) } else { drop(self.result(&(), [line.to_owned()])) }
     }
 
     pub(super) fn is_quiet(&self) -> bool {
@@ -69,26 +69,26 @@ impl Terminal {
     /// Says something that is not the result.
     pub(super) fn note(&self, line: impl AsRef<str>) {
         if !self.quiet {
-            self.say(line.as_ref());
+            self.print_stderr(line.as_ref());
         }
     }
 
     /// A yanked version or a missing dependency matters even to someone who asked for quiet.
     pub(super) fn warn(&self, warning: &str) {
-        self.say(&format!("warning: {warning}"));
+        self.print_stderr(&format!("warning: {warning}"));
     }
 
     pub(super) fn fail(&self, error: &anyhow::Error, explanation: Option<Explanation>) {
         let (output, hint) =
             explanation.map(|found| (found.output, found.hint)).unwrap_or_default();
         drop(self.progress.clear());
-        self.say(&format!("error: {error}"));
-        error.chain().skip(1).for_each(|cause| self.say(&format!("  cause: {cause}")));
+        self.print_stderr(&format!("error: {error}"));
+        error.chain().skip(1).for_each(|cause| self.print_stderr(&format!("  cause: {cause}")));
         output
             .iter()
             .flat_map(|output| quoted(output))
-            .for_each(|line| self.say(&format!("  {line}")));
-        hint.iter().for_each(|hint| self.say(&format!("hint: {hint}")));
+            .for_each(|line| self.print_stderr(&format!("  {line}")));
+        hint.iter().for_each(|hint| self.print_stderr(&format!("hint: {hint}")));
     }
 
     pub(super) fn event(&self, event: Event<'_>) {
@@ -116,7 +116,7 @@ impl Terminal {
     }
 
     /// Says something that the user has to see, quiet or not.
-    pub(super) fn say(&self, line: &str) {
+    pub(super) fn print_stderr(&self, line: &str) {
         // With stderr gone there is nobody to tell.
         drop(self.progress.suspend(|| writeln!(io::stderr(), "{}", printable(line))));
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Context;
 use super::prompt::confirm;
-use super::start::{Subject, Variables};
+use super::start::{ConnectorArg, Variables};
 use super::terminal::{count, table};
 use crate::config::short;
 use crate::trust::{TrustStore, TrustedKey, read_public_key};
@@ -34,7 +34,7 @@ pub(super) enum Trust {
     Tools {
         /// The connector
         #[arg(value_name = "REF|DIR")]
-        subject: Subject,
+        subject: ConnectorArg,
         #[command(flatten)]
         variables: Variables,
     },
@@ -67,11 +67,11 @@ impl Trust {
                 let fingerprint = key.fingerprint();
                 TrustStore(&client.config.home)
                     .add(&namespace, TrustedKey::new(key, allow_unnamed))?;
-                let said = format!(
+                let message = format!(
                     "Connectors in {namespace} must now be signed; {} is trusted",
                     short(&fingerprint)
                 );
-                terminal.result(&json!({ "namespace": namespace, "key": fingerprint }), [said])
+                terminal.result(&json!({ "namespace": namespace, "key": fingerprint }), [message])
             }
             Self::List => {
                 let rules = TrustStore(&client.config.home).rules()?.namespaces;
@@ -103,8 +103,8 @@ impl Trust {
                 } else {
                     format!("which has {left} left")
                 };
-                let said = format!("Removed {} of {namespace}, {now}", count(removed, "key"));
-                terminal.result(&json!({ "namespace": namespace, "removed": removed }), [said])
+                let message = format!("Removed {} of {namespace}, {now}", count(removed, "key"));
+                terminal.result(&json!({ "namespace": namespace, "removed": removed }), [message])
             }
         }
     }
@@ -112,23 +112,23 @@ impl Trust {
 
 async fn accept_tools(
     Context { client, terminal }: &Context,
-    subject: &Subject,
+    subject: &ConnectorArg,
     variables: Variables,
 ) -> anyhow::Result<()> {
-    let (pulled, options) = subject.to_configure(client, variables.into()).await?;
+    let (pulled, options) = subject.pull_to_configure(client, variables.into()).await?;
     let (identity, review) =
         (&pulled.identity, client.launcher.review_tools(&pulled, options).await?);
     let changes = &review.changes;
-    diff::lines(changes).iter().for_each(|line| terminal.say(line));
+    diff::lines(changes).iter().for_each(|line| terminal.print_stderr(line));
     anyhow::ensure!(
         changes.is_empty() || confirm("Accept these?")? != Some(false),
         "nothing was accepted"
     );
-    let said = match changes.is_empty() {
+    let message = match changes.is_empty() {
         true => format!("The tools of {identity} are as they were recorded"),
         false => format!("Accepted the {} of {identity}", count(review.tools.len(), "tool")),
     };
     let result = json!({ "connector": identity.to_string(), "changes": changes });
     review.accept()?;
-    terminal.result(&result, [said])
+    terminal.result(&result, [message])
 }

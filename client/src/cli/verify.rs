@@ -42,7 +42,7 @@ impl Verify {
         let VerifiedSignature { digest, key, claim } =
             verified.with_context(|| format!("{reference} is not verified"))?;
         let named = claim.repository.is_some();
-        let said = match named {
+        let signed_as = match named {
             true => format!("as {}", describe_claim(&claim)),
             false => {
                 "unnamed: the signature names only the digest, and not which connector that is"
@@ -52,7 +52,7 @@ impl Verify {
         let lines = [
             format!("Verified {reference}"),
             format!("Digest   {digest}"),
-            format!("Signed   by {}, {said}", short(&key)),
+            format!("Signed   by {}, {signed_as}", short(&key)),
         ];
         let result = json!({
             "reference": reference,

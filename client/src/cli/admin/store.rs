@@ -47,11 +47,11 @@ impl Store {
         match self {
             Self::Gc { dry_run, grace } => {
                 let report = account.collect_garbage(&Collect { dry_run, grace }).await?;
-                terminal.result(&report, collected(&report))
+                terminal.result(&report, gc_lines(&report))
             }
             Self::Scrub => {
                 let report = account.scrub().await?;
-                terminal.result(&report, scrubbed(&report))?;
+                terminal.result(&report, scrub_lines(&report))?;
                 match report.damaged.is_empty() {
                     true => Ok(()),
                     false => Err(hinted(
@@ -69,10 +69,10 @@ impl Store {
                     folder.display()
                 );
                 let path = folder.to_string_lossy();
-                let lacks = missing.iter().map(|digest| format!("Left out {digest}"));
+                let left_out = missing.iter().map(|digest| format!("Left out {digest}"));
                 terminal.result(
                     &json!({ "path": path, "files": files, "bytes": bytes, "missing": missing }),
-                    lacks.chain([line]),
+                    left_out.chain([line]),
                 )?;
                 match missing.is_empty() {
                     true => Ok(()),
@@ -86,7 +86,7 @@ impl Store {
     }
 }
 
-fn collected(report: &Collected) -> Vec<String> {
+fn gc_lines(report: &Collected) -> Vec<String> {
     let mut lines = vec![format!(
         "{} {}, {} and {} ({})",
         if report.dry_run { "Would remove" } else { "Removed" },
@@ -101,7 +101,7 @@ fn collected(report: &Collected) -> Vec<String> {
     lines
 }
 
-fn scrubbed(report: &Scrubbed) -> Vec<String> {
+fn scrub_lines(report: &Scrubbed) -> Vec<String> {
     let mut lines = Vec::new();
     for damage in &report.damaged {
         lines.push(format!("{} is damaged", damage.digest));

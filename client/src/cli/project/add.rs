@@ -4,7 +4,7 @@ use mcpdepot_manifests::Reference;
 use mcpdepot_manifests::version::Requirement;
 use serde_json::{Value, json};
 
-use super::{Acceptance, Which, remind, version};
+use super::{ConfirmFlags, ProjectFlags, suggest_sync, version};
 use crate::cli::allow::Allow;
 use crate::cli::start::assignment;
 use crate::cli::{Context, wrong_usage};
@@ -31,9 +31,9 @@ pub(in crate::cli) struct Add {
     #[arg(last = true, value_name = "ARGS")]
     args: Vec<String>,
     #[command(flatten)]
-    which: Which,
+    project_flags: ProjectFlags,
     #[command(flatten)]
-    acceptance: Acceptance,
+    confirm_flags: ConfirmFlags,
     #[command(flatten)]
     allow: Allow,
     /// Confine it, even if it does not ask to be
@@ -83,10 +83,10 @@ impl Add {
             setup: setup.clone(),
         };
         let additions = self.references.into_iter().map(addition).collect();
-        let mut project = client.projects.open(self.which.global, true).await?;
+        let mut project = client.projects.open(self.project_flags.global, true).await?;
         let steps = match client
             .projects
-            .add(&mut project, additions, &self.acceptance.dialog(terminal))
+            .add(&mut project, additions, &self.confirm_flags.dialog(terminal))
             .await
         {
             Err(error @ ProjectError::SameName(_)) => wrong_usage(error),
@@ -99,7 +99,7 @@ impl Add {
             &result.collect::<Value>(),
             steps.iter().map(|step| format!("Added {} {}", step.name, version(&step.to))),
         )?;
-        remind(terminal, &project);
+        suggest_sync(terminal, &project);
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Acceptance, Which, remind};
+use super::{ConfirmFlags, ProjectFlags, suggest_sync};
 use crate::cli::Context;
 use crate::project::EntryAction;
 
@@ -12,9 +12,9 @@ pub(in crate::cli) struct Change {
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
     #[command(flatten)]
-    which: Which,
+    project_flags: ProjectFlags,
     #[command(flatten)]
-    acceptance: Acceptance,
+    confirm_flags: ConfirmFlags,
 }
 
 impl Change {
@@ -24,8 +24,8 @@ impl Change {
         context: &Context,
     ) -> anyhow::Result<()> {
         let Context { client, terminal } = context;
-        let mut project = client.projects.open(self.which.global, false).await?;
-        let dialog = self.acceptance.dialog(terminal);
+        let mut project = client.projects.open(self.project_flags.global, false).await?;
+        let dialog = self.confirm_flags.dialog(terminal);
         let names = client.projects.change_entries(&mut project, &self.names, action, &dialog)?;
         let word = match action {
             EntryAction::Drop => "Dropped",
@@ -33,7 +33,7 @@ impl Change {
             EntryAction::Disable => "Disabled",
         };
         terminal.result(&json!({ "names": names }), [format!("{word} {}", names.join(", "))])?;
-        remind(terminal, &project);
+        suggest_sync(terminal, &project);
         Ok(())
     }
 }

@@ -17,20 +17,20 @@ use crate::project::{Consent, Dialog, LockChange, Project, Proposal, Review};
 const MAX_FILES: usize = 20;
 
 #[derive(clap::Args)]
-struct Which {
+struct ProjectFlags {
     /// Use your own mcpdepot.toml, and not the project's
     #[arg(long, short)]
     global: bool,
 }
 
 #[derive(clap::Args)]
-struct Acceptance {
+struct ConfirmFlags {
     /// Accept what would otherwise be asked about
     #[arg(long)]
     accept_changes: bool,
 }
 
-impl Acceptance {
+impl ConfirmFlags {
     fn dialog<'a>(&'a self, terminal: &'a Terminal) -> Dialog<'a> {
         Dialog {
             show: Box::new(|proposal| match proposal {
@@ -60,8 +60,8 @@ fn show_widenings(terminal: &Terminal, reviews: &[Review]) {
 }
 
 fn show_consents(terminal: &Terminal, project: &Project, consents: &[Consent]) {
-    terminal.say(&format!("{} asks to:", project.manifest_path().display()));
-    consents.iter().for_each(|Consent(words)| terminal.say(&format!("  {words}")));
+    terminal.print_stderr(&format!("{} asks to:", project.manifest_path().display()));
+    consents.iter().for_each(|Consent(words)| terminal.print_stderr(&format!("  {words}")));
 }
 
 fn show_steps(terminal: &Terminal, steps: &[LockChange]) {
@@ -93,7 +93,7 @@ fn version(locked: &Reference) -> String {
     }
 }
 
-fn remind(terminal: &Terminal, project: &Project) {
+fn suggest_sync(terminal: &Terminal, project: &Project) {
     let flag = if project.is_global { " --global" } else { "" };
     terminal.note(format!(
         "`mcpdepot sync{flag}` brings your editors into line with {}.",

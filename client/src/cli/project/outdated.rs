@@ -1,6 +1,6 @@
 //! `mcpdepot outdated`.
 
-use super::{Which, version};
+use super::{ProjectFlags, version};
 use crate::cli::Context;
 use crate::cli::terminal::{or_blank, table};
 use crate::project::Outdated as Row;
@@ -10,7 +10,7 @@ use crate::project::Outdated as Row;
 #[command(after_help = "Example: mcpdepot outdated")]
 pub(in crate::cli) struct Outdated {
     #[command(flatten)]
-    which: Which,
+    project_flags: ProjectFlags,
 }
 
 impl Outdated {
@@ -18,7 +18,7 @@ impl Outdated {
         self,
         Context { client, terminal }: &Context,
     ) -> anyhow::Result<()> {
-        let project = client.projects.open(self.which.global, false).await?;
+        let project = client.projects.open(self.project_flags.global, false).await?;
 
         let found = client.projects.outdated(&project).await?;
         if found.is_empty() {

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
 
-use super::{Acceptance, Which};
+use super::{ConfirmFlags, ProjectFlags};
 use crate::cli::Context;
 use crate::cli::terminal::count;
 use crate::project::{EDITORS, Edit, EditKind, Editor, SyncOptions, Synced, SyncedFile};
@@ -17,7 +17,7 @@ use crate::run::MissingRequirement;
   mcpdepot sync --locked --host claude-code,vscode")]
 pub(in crate::cli) struct Sync {
     /// The hosts to write for [default: those that are found]
-    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = host())]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = editor_parser())]
     host: Vec<&'static Editor>,
     /// Write your own settings files, also where a host has one for the project
     #[arg(long)]
@@ -29,14 +29,14 @@ pub(in crate::cli) struct Sync {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    which: Which,
+    project_flags: ProjectFlags,
     #[command(flatten)]
-    acceptance: Acceptance,
+    confirm_flags: ConfirmFlags,
 }
 
-fn host() -> impl TypedValueParser<Value = &'static Editor> {
-    let names = PossibleValuesParser::new(EDITORS.iter().map(|host| host.name));
-    names.try_map(|name| EDITORS.iter().find(|host| host.name == name).ok_or("no such host"))
+fn editor_parser() -> impl TypedValueParser<Value = &'static Editor> {
+    let names = PossibleValuesParser::new(EDITORS.iter().map(|editor| editor.name));
+    names.try_map(|name| EDITORS.iter().find(|editor| editor.name == name).ok_or("no such host"))
 }
 
 impl Sync {
@@ -48,9 +48,11 @@ impl Sync {
             locked: self.locked,
             dry_run: self.dry_run,
         };
-        let mut project = client.projects.open(self.which.global, false).await?;
-        let Synced { lock, reviews, needs, files } =
-            client.projects.sync(&mut project, &options, &self.acceptance.dialog(terminal)).await?;
+        let mut project = client.projects.open(self.project_flags.global, false).await?;
+        let Synced { lock, reviews, needs, files } = client
+            .projects
+            .sync(&mut project, &options, &self.confirm_flags.dialog(terminal))
+            .await?;
 
         let mut lines: Vec<String> =
             files.iter().flat_map(|file| file_lines(file, self.dry_run)).collect();
@@ -107,13 +109,13 @@ fn file_lines(synced: &SyncedFile, with_commands: bool) -> Vec<String> {
 }
 
 fn problems(synced: &SyncedFile) -> Vec<String> {
-    let taken = synced.edits.iter().filter(|edit| edit.change == EditKind::Taken).map(|Edit { name, .. }| {
+    let conflicts = synced.edits.iter().filter(|edit| edit.change == EditKind::Taken).map(|Edit { name, .. }| {
             format!("{} has an entry {name} of your own, which was left; remove it, or rename one of the two", synced.file)
         });
     synced
         .error
         .iter()
         .map(|error| format!("{error}; the file was left as it is"))
-        .chain(taken)
+        .chain(conflicts)
         .collect()
 }

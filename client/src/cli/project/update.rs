@@ -1,6 +1,6 @@
 //! `mcpdepot update`.
 
-use super::{Acceptance, Which, remind};
+use super::{ConfirmFlags, ProjectFlags, suggest_sync};
 use crate::cli::Context;
 use crate::cli::terminal::count;
 
@@ -17,22 +17,22 @@ pub(in crate::cli) struct Update {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    which: Which,
+    project_flags: ProjectFlags,
     #[command(flatten)]
-    acceptance: Acceptance,
+    confirm_flags: ConfirmFlags,
 }
 
 impl Update {
     pub(in crate::cli) async fn run(self, context: &Context) -> anyhow::Result<()> {
         let Context { client, terminal } = context;
-        let mut project = client.projects.open(self.which.global, false).await?;
-        let dialog = self.acceptance.dialog(terminal);
+        let mut project = client.projects.open(self.project_flags.global, false).await?;
+        let dialog = self.confirm_flags.dialog(terminal);
         let steps =
             client.projects.update(&mut project, &self.names, self.dry_run, &dialog).await?;
         let done = if self.dry_run { "Would update" } else { "Updated" };
         terminal.result(&steps, [format!("{done} {}", count(steps.len(), "connector"))])?;
         if !self.dry_run && !steps.is_empty() {
-            remind(terminal, &project);
+            suggest_sync(terminal, &project);
         }
         Ok(())
     }

@@ -17,22 +17,22 @@ pub(super) struct PackFlags {
     allow_private_keys: bool,
 
     /// Declare a variable with this default, or with NAME alone one that the user must set
-    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable, help_heading = DESCRIBING)]
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable, help_heading = DESCRIPTION)]
     env: Vec<(String, Option<Template>)>,
     /// Declare a secret that the user must set
-    #[arg(long, value_name = "NAME", value_parser = assignment, help_heading = DESCRIBING)]
+    #[arg(long, value_name = "NAME", value_parser = assignment, help_heading = DESCRIPTION)]
     secret: Vec<(String, Option<String>)>,
     /// Add an argument. Here and in --env, ${data}, ${root}, ${home} and ${env.NAME} are filled in
-    #[arg(long, allow_hyphen_values = true, value_parser = template, help_heading = DESCRIBING)]
+    #[arg(long, allow_hyphen_values = true, value_parser = template, help_heading = DESCRIPTION)]
     arg: Vec<Template>,
     /// Name a program that must be installed
-    #[arg(long, value_name = "PROGRAM", help_heading = DESCRIBING)]
+    #[arg(long, value_name = "PROGRAM", help_heading = DESCRIPTION)]
     requires: Vec<String>,
     /// Say which of the package's programs, or which file, is the server
-    #[arg(long, value_name = "NAME", help_heading = DESCRIBING)]
+    #[arg(long, value_name = "NAME", help_heading = DESCRIPTION)]
     bin: Option<String>,
     /// The versions of Node or Python that will do, such as '>=20'
-    #[arg(long, value_name = "RANGE", help_heading = DESCRIBING)]
+    #[arg(long, value_name = "RANGE", help_heading = DESCRIPTION)]
     runtime: Option<String>,
 
     /// Run these packages' install scripts, or build them from source
@@ -68,7 +68,7 @@ pub(super) struct PackFlags {
     no_network: bool,
 }
 
-const DESCRIBING: &str = "What the package does not say";
+const DESCRIPTION: &str = "What the package does not say";
 const DEPENDENCIES: &str = "Dependencies";
 const PROBE: &str = "The probe";
 

@@ -70,7 +70,7 @@ impl Publish {
             package = Some(packed.with_context(|| format!("cannot pack {source}"))?);
         }
         let package = package.as_ref();
-        let reference = reference.map_or_else(|| own_reference(package), Ok)?;
+        let reference = reference.map_or_else(|| default_reference(package), Ok)?;
 
         let failed = || format!("cannot publish {}", client.config.qualify(&reference));
         let namespace = reference.repository.namespace();
@@ -94,7 +94,7 @@ impl Publish {
         let mut result = json!({
             "reference": reference,
             "digest": digest,
-            "variants": variants.iter().map(facts).collect::<Value>(),
+            "variants": variants.iter().map(variant_json).collect::<Value>(),
         });
         let mut lines = Vec::new();
         if self.dry_run {
@@ -133,7 +133,7 @@ impl Publish {
             .permissions
             .iter()
             .flat_map(grant_warnings)
-            .for_each(|doubt| client.config.reporter.warn(&doubt));
+            .for_each(|warning| client.config.reporter.warn(&warning));
         lines.extend(access.grants_in_words().map(|grants| format!("Confined  {grants}")));
         terminal.result(&result, lines)
     }
@@ -160,7 +160,7 @@ impl Publish {
 }
 
 /// The reference that a connector's own name spells, as `@acme/git` does `acme/mcp/git`.
-fn own_reference(package: Option<&Package>) -> anyhow::Result<Reference> {
+fn default_reference(package: Option<&Package>) -> anyhow::Result<Reference> {
     let name = package.and_then(|package| package.connector().name.as_deref()).unwrap_or_default();
     // A package's name must never choose the registry.
     let reference =
@@ -173,7 +173,7 @@ fn packed_size(variant: &Variant) -> u64 {
     variant.manifest.blobs().map(|blob| blob.size).sum()
 }
 
-fn facts(variant: &Variant) -> Value {
+fn variant_json(variant: &Variant) -> Value {
     let connector = &variant.connector;
     json!({
         "platform": connector.platform.as_ref().map(ToString::to_string),
@@ -192,11 +192,15 @@ fn summary(variant: &Variant) -> String {
         .tools
         .as_ref()
         .map_or("not probed".to_owned(), |tools| count(tools.len(), "tool"));
-    let [own, theirs] =
+    let [own, dependencies] =
         [files, deps].map(|all| all.iter().filter(|entry| entry.kind != Kind::Folder).count());
-    let theirs = if theirs > 0 { format!(" and {theirs} of dependencies") } else { String::new() };
+    let dependencies = if dependencies > 0 {
+        format!(" and {dependencies} of dependencies")
+    } else {
+        String::new()
+    };
     format!(
-        "For       {platform}: {tools}; {}{theirs}, {} packed",
+        "For       {platform}: {tools}; {}{dependencies}, {} packed",
         count(own, "file"),
         ByteSize(packed_size(variant))
     )
@@ -213,7 +217,7 @@ fn file(Entry { path, kind }: &Entry) -> (Value, String) {
 
 /// The grants that will not do on a user's machine.
 fn grant_warnings(permissions: &Permissions) -> Vec<String> {
-    const AROUND_OURS: [&str; 6] = [
+    const PARENTS_OF_OWN_FOLDERS: [&str; 6] = [
         "/home",
         "${home}",
         "${home}/.config",
@@ -221,8 +225,8 @@ fn grant_warnings(permissions: &Permissions) -> Vec<String> {
         "${home}/.local",
         "${home}/.local/share",
     ];
-    let doubt = |path: String| match Path::new(&path) {
-        at if AROUND_OURS.iter().any(|folder| at == Path::new(folder)) => Some(format!(
+    let warning = |path: String| match Path::new(&path) {
+        at if PARENTS_OF_OWN_FOLDERS.iter().any(|folder| at == Path::new(folder)) => Some(format!(
             "{path} holds mcpdepot's own folders, so it will be refused at each start"
         )),
         at if std::env::home_dir().is_some_and(|home| at.starts_with(home)) => {
@@ -230,5 +234,5 @@ fn grant_warnings(permissions: &Permissions) -> Vec<String> {
         }
         _ => None,
     };
-    permissions.paths().map(ToString::to_string).filter_map(doubt).collect()
+    permissions.paths().map(ToString::to_string).filter_map(warning).collect()
 }

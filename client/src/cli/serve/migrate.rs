@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use mcpdepot_registry::{MigrationReport, migrate};
 
-use super::storage::{Places, data_folder, explain};
+use super::storage::{StorageFlags, data_folder, explain};
 use crate::cli::Context;
 use crate::cli::terminal::count;
 
@@ -14,7 +14,7 @@ use crate::cli::terminal::count;
 )]
 pub(in crate::cli) struct Migrate {
     #[command(flatten)]
-    places: Places,
+    storage_flags: StorageFlags,
 }
 
 impl Migrate {
@@ -22,7 +22,7 @@ impl Migrate {
         self,
         Context { client, terminal }: &Context,
     ) -> anyhow::Result<()> {
-        let settings = self.places.settings()?;
+        let settings = self.storage_flags.settings()?;
         let blobs = |report: &MigrationReport| {
             let (copied, size) =
                 (count(report.copied_blobs, "blob"), ByteSize(report.copied_bytes));

@@ -14,7 +14,7 @@ use mcpdepot_registry::{Server, Settings, Tls};
 use serde_json::json;
 
 use self::log::Log;
-use self::storage::{Places, data_folder, explain};
+use self::storage::{StorageFlags, data_folder, explain};
 use super::{Context, hinted};
 use crate::config::Secret;
 use crate::oci::{Credential, RemoteUpstream};
@@ -30,7 +30,7 @@ pub(super) struct Serve {
     #[arg(long, env = "MCPDEPOT_LISTEN", value_name = "ADDRESS", value_parser = address)]
     listen: Option<SocketAddr>,
     #[command(flatten)]
-    places: Places,
+    storage_flags: StorageFlags,
     /// Send those who fetch a blob to a presigned URL in the bucket
     #[arg(long, env = "MCPDEPOT_REDIRECT", value_parser = clap::builder::BoolishValueParser::new())]
     redirect: bool,
@@ -88,10 +88,10 @@ impl Serve {
 
         let login =
             settings.upstream_token_file.as_deref().map(Credential::from_file).transpose()?;
-        let upstream = settings.upstream.as_ref().map(|named| {
+        let upstream = settings.upstream.as_ref().map(|upstream| {
             Box::new(RemoteUpstream::new(
                 &client.registries,
-                client.config.registry(Some(named)),
+                client.config.registry(Some(upstream)),
                 login,
             )) as _
         });
@@ -109,7 +109,7 @@ impl Serve {
         if reset || !server.has_admin_token().await? {
             let registries = std::iter::once(&local).chain(&settings.public_url);
             notes.push(set_admin_token(context, &server, registries).await?);
-        } else if let Some(chosen) = chosen_token()
+        } else if let Some(chosen) = admin_token_from_env()
             && !server.knows_token(chosen.expose()).await?
         {
             client
@@ -148,7 +148,7 @@ impl Serve {
     }
 
     fn settings(self) -> anyhow::Result<Settings> {
-        let mut settings = self.places.settings()?;
+        let mut settings = self.storage_flags.settings()?;
         settings.redirect |= self.redirect;
         settings.listen = self.listen.unwrap_or(settings.listen);
         settings.public_url = self.public_url.or(settings.public_url);
@@ -170,7 +170,7 @@ impl Serve {
     }
 }
 
-fn chosen_token() -> Option<Secret> {
+fn admin_token_from_env() -> Option<Secret> {
     variable("MCPDEPOT_ADMIN_TOKEN").map(|text| Secret::trimmed(&text))
 }
 
@@ -180,7 +180,7 @@ async fn set_admin_token(
     server: &Server,
     registries: impl Iterator<Item = &Registry>,
 ) -> anyhow::Result<String> {
-    if let Some(chosen) = chosen_token() {
+    if let Some(chosen) = admin_token_from_env() {
         if server.knows_token(chosen.expose()).await? {
             return Err(hinted(
                 "the token in MCPDEPOT_ADMIN_TOKEN has been used here before",

@@ -10,7 +10,7 @@ use crate::cli::{hinted, wrong_usage};
 use crate::client::Client;
 
 #[derive(clap::Args)]
-pub(super) struct Places {
+pub(super) struct StorageFlags {
     /// The data folder [default: `registry` in mcpdepot's home]
     #[arg(long, env = "MCPDEPOT_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
@@ -28,7 +28,7 @@ pub(super) struct Places {
     instance_credentials: bool,
 }
 
-impl Places {
+impl StorageFlags {
     pub(super) fn settings(self) -> anyhow::Result<Settings> {
         let mut settings =
             self.config.as_deref().map(read_settings).transpose()?.unwrap_or_default();
@@ -52,12 +52,12 @@ pub(super) fn data_folder(client: &Client, settings: &Settings) -> io::Result<Pa
 fn read_settings(path: &Path) -> Result<Settings, Diagnostic> {
     let mut settings: Settings = TextFile::required(path)?.toml()?;
     let tls = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
-    for named in settings.data.iter_mut().chain(&mut settings.upstream_token_file).chain(tls) {
-        if named.starts_with("~") {
-            let shell = format!("only a shell knows the `~` in {}", named.display());
-            return Err(Diagnostic::new(path, shell).suggest("write the whole path"));
+    for setting in settings.data.iter_mut().chain(&mut settings.upstream_token_file).chain(tls) {
+        if setting.starts_with("~") {
+            let message = format!("only a shell knows the `~` in {}", setting.display());
+            return Err(Diagnostic::new(path, message).suggest("write the whole path"));
         }
-        *named = path.parent().unwrap_or(path).join(&named);
+        *setting = path.parent().unwrap_or(path).join(&setting);
     }
     Ok(settings)
 }
