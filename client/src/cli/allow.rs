@@ -1,4 +1,4 @@
-//! The flags that grant something to a confined connector.
+//! The flags that grant permissions to a confined connector.
 
 use mcpdepot_manifests::connector::{Permissions, Template, WrittenPermissions};
 
@@ -7,16 +7,16 @@ use crate::run::granted_path;
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Confinement")]
 pub(super) struct Allow {
-    /// Confine it, and let it read this file or folder
+    /// Run the connector in a sandbox, and let it read this file or folder
     #[arg(long, value_name = "PATH")]
     allow_read: Vec<String>,
-    /// Likewise, to read and write
+    /// Run the connector in a sandbox, and let it read and write this file or folder
     #[arg(long, value_name = "PATH")]
     allow_write: Vec<String>,
-    /// Likewise, to connect to this Unix socket
+    /// Run the connector in a sandbox, and let it connect to this Unix socket
     #[arg(long, value_name = "PATH")]
     allow_socket: Vec<String>,
-    /// Likewise, to use the network
+    /// Run the connector in a sandbox, and let it use the network
     #[arg(long)]
     allow_network: bool,
 }
@@ -26,7 +26,8 @@ pub(super) fn template(text: &str) -> Result<Template, String> {
 }
 
 impl Allow {
-    /// For `mcpdepot.toml`, whose placeholders are not those of a connector.
+    /// Returns the permissions with their paths unparsed, because `mcpdepot.toml` has different
+    /// placeholders from a connector. Returns `None` if nothing is granted and `confined` is false.
     pub(super) fn as_typed(&self, confined: bool) -> Option<WrittenPermissions> {
         let Self {
             allow_read: read,
@@ -38,8 +39,8 @@ impl Allow {
             .filter(|grants| confined || *grants != WrittenPermissions::default())
     }
 
-    /// `None` if nothing is granted, unless it is to be `confined` even so. `relative` gives the
-    /// path that a relative one stands for.
+    /// Parses the permissions, and calls `relative` to resolve each relative path. Returns `None`
+    /// if nothing is granted and `confined` is false.
     pub(super) fn permissions(
         self,
         confined: bool,
@@ -53,12 +54,12 @@ impl Allow {
     }
 }
 
-/// A path from the current folder.
+/// Resolves a relative path against the current folder.
 pub(super) fn from_current_dir(path: &str) -> anyhow::Result<Template> {
     Ok(granted_path(path.as_ref()))
 }
 
-/// What a confined connector is granted, in a line.
+/// Formats grants as one line, which starts with "no network" unless the network is granted.
 pub(super) fn describe_grants(grants: &[String]) -> String {
     let offline = (!grants.iter().any(|grant| grant == "network")).then(|| "no network".to_owned());
     offline.iter().chain(grants).cloned().collect::<Vec<_>>().join(", ")

@@ -17,29 +17,31 @@ use crate::sys::variable;
 
 const BROWSER_TIMEOUT: Duration = Duration::from_mins(10);
 
-/// Log in to a remote connector in the browser. The tokens go in the vault
+/// Log in to a remote connector with OAuth, and store its tokens in the vault
 ///
-/// Over SSH or in a container, open the address on any machine, and paste here the one that the
-/// browser ends up at.
+/// This opens your browser. Over SSH or in a container, open the printed address in a browser on
+/// any machine. After you log in, copy the address that the browser ends up at, and paste it into
+/// the terminal.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot authorize acme/mcp/tracker")]
 pub(super) struct Authorize {
-    /// The connector
+    /// The remote connector, or its folder
     #[arg(value_name = "REF|DIR")]
     subject: ConnectorArg,
-    /// A client that is registered with the provider. Its secret goes in MCPDEPOT_CLIENT_SECRET
+    /// Use an OAuth client that is already registered with the provider. Put the client's secret in
+    /// MCPDEPOT_CLIENT_SECRET
     #[arg(long, value_name = "ID")]
     client_id: Option<String>,
-    /// What to ask for [default: what the connector or its server names]
+    /// The OAuth scopes to request [default: those that the connector or its server names]
     #[arg(long, value_name = "SCOPE", value_delimiter = ' ')]
     scope: Vec<String>,
-    /// Where the browser is sent back to: HOST:PORT, or a whole URL
+    /// Where the browser is redirected after you log in: HOST:PORT, or a full URL
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0", value_parser = callback)]
     callback: Url,
-    /// Only print the address to open
+    /// Print the login address, without opening a browser
     #[arg(long)]
     no_browser: bool,
-    /// Let the server name an authorization server on a private network
+    /// Allow the MCP server to name an authorization server that has a private network address
     #[arg(long)]
     private_network: bool,
     #[command(flatten)]
@@ -50,7 +52,10 @@ fn callback(text: &str) -> Result<Url, &'static str> {
     let full_url =
         if text.contains("://") { text.to_owned() } else { format!("http://{text}/callback") };
     let url = Url::parse(&full_url).ok().filter(|url| url.scheme() == "http");
-    url.ok_or("write it as 127.0.0.1:8976, or as http://localhost:8976/callback")
+    url.ok_or(
+        "expected an address such as 127.0.0.1:8976, or an http URL such as \
+         http://localhost:8976/callback",
+    )
 }
 
 impl Authorize {
@@ -72,10 +77,13 @@ impl Authorize {
             .await
             .with_context(failed)?;
 
-        terminal.print_stderr("Open this address. If the browser cannot get back to this machine, paste here where it ends up.");
+        terminal.print_stderr(
+            "Open this address to log in. If the browser cannot reach this machine afterwards, \
+             copy the address that it ends up at and paste it here.",
+        );
         terminal.print_stderr(pending.url.as_str());
         if !self.no_browser && io::stdin().is_terminal() && variable("SSH_CONNECTION").is_none() {
-            // If there is no browser, the address is on the screen.
+            // A failure is ignored, because the user can still open the printed address.
             drop(open::that_detached(pending.url.as_str()));
         }
         let answer = tokio::select! {
@@ -97,12 +105,15 @@ async fn read_pasted_url(terminal: &Terminal) -> Option<Url> {
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     loop {
         let line = lines.next_line().await.ok()??;
-        // An address bar may hide the scheme, and only the query counts.
+        // Only the query is needed. The rest may not be a valid URL, because an address bar can
+        // hide the scheme.
         let query = line.trim().trim_matches(['"', '\'']).split_once('?').map(|(_, query)| query);
         match query.and_then(|query| Url::parse(&format!("http://localhost/?{query}")).ok()) {
             Some(url) if Callback::is_answer(&url) => return Some(url),
             _ if line.trim().is_empty() => {}
-            _ => terminal.print_stderr("That is not it: the address has `code=` in it."),
+            _ => terminal.print_stderr(
+                "That is not the right address. Paste the one that contains `code=`.",
+            ),
         }
     }
 }

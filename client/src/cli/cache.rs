@@ -6,20 +6,21 @@ use serde_json::json;
 use super::terminal::count;
 use super::{Context, hinted};
 
-/// Look after the local cache
+/// Locate, verify or prune the local cache
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot cache prune")]
 pub(super) enum Cache {
-    /// Print the cache's folder
+    /// Print the path of the cache folder
     #[command(after_help = "Example: mcpdepot cache dir")]
     Dir,
-    /// Hash everything, and report what has changed or gone missing
+    /// Hash every cached file, and report those that were changed, removed or added
     #[command(after_help = "Example: mcpdepot cache verify")]
     Verify,
     /// Remove old versions and unfinished downloads
     #[command(after_help = "Example: mcpdepot cache prune --all")]
     Prune {
-        /// Also remove every listed connector that is neither in use nor in a project's lock
+        /// Also remove the connectors that `list` shows, unless they are in use or locked by a
+        /// project
         #[arg(long)]
         all: bool,
     },
@@ -44,9 +45,10 @@ impl Cache {
                     (count(pruned.trees, "unpacked tree"), count(pruned.blobs, "blob"));
                 let mut lines =
                     vec![format!("Removed {trees} and {blobs}: {}", ByteSize(pruned.bytes))];
-                lines.extend(
-                    (pruned.in_use > 0).then(|| format!("Spared {} in use", pruned.in_use)),
-                );
+                lines
+                    .extend((pruned.in_use > 0).then(|| {
+                        format!("Kept {} that running programs are using", pruned.in_use)
+                    }));
                 terminal.result(&pruned, lines)
             }
         }
@@ -80,7 +82,8 @@ async fn verify(Context { client, terminal }: &Context) -> anyhow::Result<()> {
         0 => Ok(()),
         damaged => Err(hinted(
             format!("the cache is damaged in {}", count(damaged, "place")),
-            "pulling a connector again mends it; `mcpdepot cache prune` drops what none uses",
+            "pull each affected connector again to repair it, and run `mcpdepot cache prune` to \
+             remove content that no connector uses",
         )),
     }
 }

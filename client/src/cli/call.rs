@@ -11,7 +11,7 @@ use super::start::{ConnectorArg, LaunchFlags};
 use super::{Context, hinted};
 use crate::run::Status;
 
-/// Run one tool of a connector, and print its result
+/// Call one of a connector's tools, and print the result
 #[derive(clap::Args)]
 #[command(
     after_help = r#"Example: mcpdepot call acme/mcp/time get_current_time '{"timezone": "UTC"}'"#
@@ -20,12 +20,12 @@ pub(super) struct Call {
     /// The connector, or a folder such as ./my-server
     #[arg(value_name = "REF|DIR")]
     subject: ConnectorArg,
-    /// One of the tools that `show` lists
+    /// The tool to call. `mcpdepot show REF` lists the tools
     tool: String,
     /// The tool's arguments as a JSON object, or - to read them from standard input
     #[arg(value_name = "JSON", default_value = "{}")]
     arguments: String,
-    /// How long to wait [default: 90s]
+    /// How long to wait for the result [default: 90s]
     #[arg(long, value_name = "TIME", value_parser = seconds_or_duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
@@ -62,7 +62,8 @@ impl Call {
         if called.truncated {
             let max_size = client.config.settings.call_result_size;
             client.config.reporter.warn(&format!(
-                "the result was cut at {max_size} (the setting `call_result_size` raises it)"
+                "the result was truncated to {max_size}; raise the setting `call_result_size` to \
+                 keep more"
             ));
         }
         let tools = pulled.connector.tools.iter().flatten().map(|tool| tool.name.as_str());
@@ -78,13 +79,13 @@ impl Call {
             {
                 Err(hinted(
                     format!("{tool} failed"),
-                    "if it is confined, `mcpdepot grant` allows it more",
+                    "if the connector is confined, use `mcpdepot grant` to give it more access",
                 ))
             }
             (Status::ToolError, None) => bail!("{tool} failed"),
             (Status::Timeout, _) => Err(hinted(
                 format!("{tool} did not answer within {}", format_duration(limit)),
-                "--timeout gives it longer",
+                "use --timeout to wait longer",
             )),
         }
     }

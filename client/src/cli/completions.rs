@@ -5,13 +5,12 @@ use std::io::Write;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-/// Print the script that lets a shell complete these commands
+/// Print a tab-completion script for your shell
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example: mcpdepot completions bash > ~/.local/share/bash-completion/completions/mcpdepot"
-)]
+#[command(after_help = "Example: mcpdepot completions bash > \
+                  ~/.local/share/bash-completion/completions/mcpdepot")]
 pub(super) struct Completions {
-    /// The shell
+    /// The shell to print the script for
     shell: Shell,
 }
 

@@ -9,14 +9,14 @@ use super::Context;
 use crate::cache::Cache;
 use crate::pull::{compare_unpacked, unified_diff};
 
-/// Show how two connectors differ: tools, variables, permissions, dependencies and files
+/// Compare two connectors' tools, variables, permissions, dependencies and files
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot diff acme/mcp/wiki:1.2.0 acme/mcp/wiki:1.3.0")]
 pub(super) struct Diff {
-    /// The old one
+    /// The old connector or version
     #[arg(value_name = "A")]
     before: Reference,
-    /// The new one
+    /// The new connector or version
     #[arg(value_name = "B")]
     after: Reference,
     /// Also show the changed lines of the connector's own text files, as a unified diff
@@ -34,7 +34,7 @@ impl Diff {
         let cache = Cache::open(&client.config).await?;
         let changes = compare_unpacked(&cache, &before, &after)?;
         if changes.is_empty() {
-            terminal.note("They do not differ.");
+            terminal.note("The connectors do not differ.");
         }
         let mut result =
             json!({ "before": before.digest, "after": after.digest, "changes": changes });

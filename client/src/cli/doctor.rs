@@ -9,11 +9,11 @@ use super::start::LaunchFlags;
 use super::terminal::{count, quoted};
 use crate::run::{Health, Report, ValueSource};
 
-/// Start each connector in the cache, and say which are ready and what the others lack
+/// Start each cached connector, and report whether it is ready or what it is missing
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot doctor acme/mcp/wiki")]
 pub(super) struct Doctor {
-    /// Only this connector
+    /// Check only this connector
     #[arg(value_name = "REF")]
     reference: Option<Reference>,
     #[command(flatten)]
@@ -27,7 +27,7 @@ impl Doctor {
             None => client.projects.cached_to_check().await?,
         };
         if references.is_empty() {
-            terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");
+            terminal.note("The cache is empty. To add a connector, run `mcpdepot pull REF`.");
         }
         let (options, mut reports) = (self.launch_flags.launch_options(client)?, Vec::new());
         for reference in &references {

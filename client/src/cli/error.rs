@@ -1,4 +1,4 @@
-//! Finding the hint for a failed command, and the errors that a command finds for itself.
+//! Finds the hint for a failed command, and defines the errors that the commands raise themselves.
 
 use clap::CommandFactory;
 use mcpdepot_manifests::text::Diagnostic;
@@ -17,8 +17,8 @@ use crate::sandbox::SandboxError;
 use crate::trust::TrustError;
 use crate::vault::VaultError;
 
-/// Explains the error beneath whatever context a command has added to it. `anyhow` forgets the
-/// type, so each error type that a command can receive has to be listed here.
+/// Returns the explanation of the underlying error, ignoring any context that a command added.
+/// `anyhow` erases the type, so each error type that a command can receive must be listed here.
 pub(super) fn explain(error: &anyhow::Error) -> Option<Explanation> {
     fn explain_as<E: Explain>(error: &anyhow::Error) -> Option<Explanation> {
         error.downcast_ref::<E>().map(E::explain)
@@ -44,12 +44,12 @@ pub(super) fn explain(error: &anyhow::Error) -> Option<Explanation> {
     types.iter().find_map(|explain| explain(error))
 }
 
-/// Exits with code 2 as clap does, for a usage mistake that clap cannot see.
+/// Prints a usage error that clap cannot detect itself, and exits with code 2 as clap does.
 pub(super) fn wrong_usage(message: impl std::fmt::Display) -> ! {
     super::Cli::command().error(clap::error::ErrorKind::InvalidValue, message).exit()
 }
 
-/// A failure that a command found for itself, with what to do next.
+/// An error that a command raises itself, with a hint that says what to do next.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 struct Hinted {

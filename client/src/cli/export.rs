@@ -10,17 +10,17 @@ use serde_json::json;
 
 use super::Context;
 
-/// Write a connector, with its dependencies, as an MCPB bundle for hosts that install those
+/// Save a connector and its dependencies as an MCPB bundle, for editors that install bundles
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot export acme/mcp/wiki:1.2.0 --output wiki.mcpb")]
 pub(super) struct Export {
-    /// The connector
+    /// The connector to export
     #[arg(value_name = "REF")]
     reference: Reference,
     /// The file to write [default: NAME.mcpb]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// The variant for another machine, such as darwin/arm64
+    /// Export the variant for another platform, such as darwin/arm64
     #[arg(long, value_name = "OS/CPU")]
     platform: Option<Platform>,
 }
@@ -34,7 +34,12 @@ impl Export {
         let exported =
             client.publisher.export(&client.puller, &self.reference, self.platform, &output);
         let exported = exported.await.with_context(failed)?;
-        let result = json!({ "reference": exported.reference, "path": output, "size": exported.size, "sha256": exported.digest.hex() });
+        let result = json!({
+            "reference": exported.reference,
+            "path": output,
+            "size": exported.size,
+            "sha256": exported.digest.hex(),
+        });
         terminal
             .result(&result, [format!("Wrote {} ({})", output.display(), ByteSize(exported.size))])
     }

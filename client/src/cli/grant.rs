@@ -8,14 +8,17 @@ use super::terminal::table;
 use super::{Context, hinted};
 use crate::sandbox::GrantStore;
 
-/// Confine a connector from now on, and grant it more than it declares. Alone, list such grants
+/// Always run a connector in a sandbox, and grant it access to files or the network
+///
+/// Your grants are added to the permissions that the connector declares. With no arguments, this
+/// command lists your grants.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot grant acme/mcp/files --allow-write ~/notes")]
 pub(super) struct Grant {
-    /// The connector
+    /// The connector, or its folder. Leave this out to list your grants
     #[arg(value_name = "REF|DIR")]
     subject: Option<ConnectorArg>,
-    /// Take back all of it, and leave the connector as it was published
+    /// Remove all your grants for the connector, so that it runs as it was published
     #[arg(long, requires = "subject", conflicts_with = "Allow")]
     clear: bool,
     #[command(flatten)]
@@ -27,10 +30,15 @@ impl Grant {
         let more = self.allow.permissions(false, from_current_dir)?;
         let Some(subject) = self.subject else {
             if more.is_some() {
-                super::wrong_usage("name the connector that this is granted to");
+                super::wrong_usage("name the connector to grant this access to");
             }
             let all = GrantStore(&client.config.home).all()?;
-            let result = all.iter().map(|(connector, granted)| json!({ "connector": connector, "granted": granted.grants() }));
+            let result = all.iter().map(|(connector, granted)| {
+                json!({
+                    "connector": connector,
+                    "granted": granted.grants(),
+                })
+            });
             let rows = all.iter().map(|(connector, granted)| {
                 [connector.clone(), describe_grants(&granted.grants())]
             });
@@ -46,7 +54,9 @@ impl Grant {
         };
         let (granted, message) = if !self.clear {
             if is_remote {
-                anyhow::bail!("{identity} is remote, so nothing of it runs here to be confined");
+                anyhow::bail!(
+                    "{identity} cannot be confined, because it is remote and runs no local code"
+                );
             }
             let granted =
                 GrantStore(&client.config.home).add(&identity, &more.unwrap_or_default())?.grants();
@@ -59,8 +69,8 @@ impl Grant {
             (None, format!("{identity} runs as it was published"))
         } else {
             return Err(hinted(
-                format!("you have granted {identity} nothing"),
-                "`mcpdepot grant` lists the grants",
+                format!("you have no grants for {identity}"),
+                "run `mcpdepot grant` to list your grants",
             ));
         };
         terminal

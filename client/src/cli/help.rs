@@ -24,12 +24,13 @@ const GROUPS: [(&str, &[&str]); 7] = [
 ];
 
 /// Prints the help or the usage error that parsing ended with, and exits. The groups are built only
-/// here, so that they cost a normal start nothing.
+/// here, so that they do not slow down a normal start.
 pub(super) fn exit(error: clap::Error) -> ! {
     grouped().try_get_matches().err().unwrap_or(error).exit()
 }
 
-/// clap has only one heading for all subcommands, so each group is rendered as a command of its own.
+/// Builds the command with grouped help. clap has only one heading for all subcommands, so each
+/// group is rendered as a separate command.
 fn grouped() -> Command {
     let cli = Cli::command();
     let style = *cli.get_styles().get_header();
@@ -43,7 +44,10 @@ fn grouped() -> Command {
         format!("{style}{heading}:{style:#}\n{}\n", group.render_help().ansi())
     };
     let sections = GROUPS.map(section).concat();
-    cli.help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{sections}{style}Options:{style:#}\n{{options}}{{after-help}}"))
+    cli.help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{sections}\
+         {style}Options:{style:#}\n{{options}}{{after-help}}"
+    ))
 }
 
 #[cfg(test)]

@@ -7,11 +7,11 @@ use serde_json::json;
 use super::Context;
 use crate::trust::generate_keys;
 
-/// Make a pair of keys to sign connectors with
+/// Generate a key pair for signing connectors
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot keygen --out acme")]
 pub(super) struct Keygen {
-    /// Write NAME.key, which is secret, and NAME.pub
+    /// Write the private key to NAME.key, and the public key to NAME.pub
     #[arg(long, value_name = "NAME", default_value = "mcpdepot")]
     out: PathBuf,
 }
@@ -20,7 +20,11 @@ impl Keygen {
     pub(super) fn run(self, Context { terminal, .. }: &Context) -> anyhow::Result<()> {
         let (paths, key) = generate_keys(&self.out)?;
         let [private, public] = paths.map(|path| path.display().to_string());
-        let result = json!({ "private_key": private, "public_key": public, "fingerprint": key.fingerprint() });
+        let result = json!({
+            "private_key": private,
+            "public_key": public,
+            "fingerprint": key.fingerprint(),
+        });
         terminal.result(
             &result,
             [format!("Wrote {private}, to keep secret, and {public}, to give to your users")],

@@ -8,7 +8,7 @@ use super::terminal::{or_blank, table};
 use crate::cache::{Cache, NameRecord};
 use crate::config::short;
 
-/// List the connectors in the cache
+/// List the connectors in the local cache
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot list")]
 pub(super) struct List {}
@@ -18,7 +18,7 @@ impl List {
         let cache = Cache::open(&client.config).await?;
         let records = cache.records()?;
         if records.is_empty() {
-            terminal.note("The cache is empty. `mcpdepot pull REF` adds to it.");
+            terminal.note("The cache is empty. To add a connector, run `mcpdepot pull REF`.");
         }
         let entry =
             |NameRecord { reference, digest, size, description, trees, .. }: &NameRecord| {

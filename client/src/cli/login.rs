@@ -13,29 +13,32 @@ use crate::account::{LoggedIn, LoginMethod, log_in};
 use crate::oci::{Credential, LoginKey};
 use crate::sys::variable;
 
-/// Save a login for a registry, and make that the default one
+/// Log in to a registry, and make it your default registry
 ///
-/// The token or password is asked for, or read from standard input.
+/// Type the token or password at the prompt, or pipe it to standard input.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpdepot login depot.example.com < token.txt
   mcpdepot login depot.example.com --key ~/.ssh/id_ed25519 --username alice")]
 pub(super) struct Login {
-    /// The registry [default: the default registry]
+    /// The registry to log in to [default: your default registry]
     #[arg(value_name = "HOST")]
     host: Option<Registry>,
-    /// Your name there. Other registries need it; with --key it tells the administrator who asks
+    /// Your user name, which registries other than mcpdepot need. With --key, this is the name that
+    /// you ask the administrator to approve
     #[arg(long, short, alias = "user", value_name = "NAME")]
     username: Option<String>,
-    /// Sign in with an OpenSSH ed25519 key. With no FILE, one is made and kept for you
+    /// Log in with an OpenSSH ed25519 key. If you give no FILE, mcpdepot creates a key and keeps it
+    /// for you
     #[arg(long, value_name = "FILE")]
     key: Option<Option<PathBuf>>,
     #[command(flatten)]
     limits: Limits,
-    /// Leave the default registry as it is
+    /// Do not change your default registry
     #[arg(long)]
     no_default: bool,
-    /// For those used to docker. Standard input is read whenever it is not a terminal.
+    /// Accepted for compatibility with `docker login`, and has no effect. Standard input is read
+    /// whenever it is not a terminal.
     #[arg(long, alias = "token-stdin", hide = true)]
     password_stdin: bool,
 }
@@ -61,8 +64,8 @@ impl Login {
             })
         } else {
             return Err(hinted(
-                "--namespace and --action go with --key",
-                "`token create` makes a limited token",
+                "--namespace and --action can be used only with --key",
+                "to get a limited token, run `mcpdepot token create`",
             ));
         };
         let logged_in =
@@ -71,10 +74,8 @@ impl Login {
             logged_in.with_context(|| format!("cannot log in to {registry}"))?;
         if is_new_default {
             let unless = variable("MCPDEPOT_REGISTRY").map(|_| ", once MCPDEPOT_REGISTRY is unset");
-            terminal.note(format!(
-                "References with no host now point to {registry}{}.",
-                unless.unwrap_or("")
-            ));
+            terminal
+                .note(format!("Your default registry is now {registry}{}.", unless.unwrap_or("")));
         }
         let user = user.map(|user| user.to_string()).or(self.username);
         let name = user.as_ref().map(|user| format!(" as {user}")).unwrap_or_default();

@@ -6,11 +6,13 @@ use serde_json::json;
 use super::Context;
 use crate::account::log_out;
 
-/// Forget the saved login for a registry. `token revoke` ends the token itself
+/// Remove the saved login for a registry
+///
+/// The token itself stays valid. To revoke it, use `token revoke`.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot logout depot.example.com")]
 pub(super) struct Logout {
-    /// The registry [default: the default registry]
+    /// The registry to log out of [default: your default registry]
     #[arg(value_name = "HOST")]
     host: Option<Registry>,
 }

@@ -13,52 +13,59 @@ use crate::mirror::{self, Filter, Location, MirrorOptions, Pattern, Summary};
 use crate::oci::Credential;
 use crate::sys::stop_signal;
 
-/// Copy connectors with their digests and signatures, to another registry or across an air gap
+/// Copy connectors and their signatures between registries, or to and from files
 ///
-/// Each end is HOST, HOST/NAMESPACE/, a reference with its host, oci:DIR or oci:FILE.tar.
+/// Digests do not change. To cross an air gap, copy to a tar file, and then from that file to the
+/// other registry.
+///
+/// SOURCE and TARGET can each be a registry (HOST), a namespace (HOST/NAMESPACE/), a reference that
+/// includes its registry, or an OCI image layout (oci:DIR or oci:FILE.tar).
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpdepot mirror depot.example.com/acme/ mirror.example.com --follow
   mcpdepot mirror depot.example.com/acme/mcp/wiki:1.2.0 oci:wiki.tar
   mcpdepot mirror --locked oci:team.tar")]
 pub(super) struct Mirror {
-    /// Where they are
+    /// The registry, namespace, connector or OCI layout to copy from
     #[arg(required_unless_present = "locked")]
     source: Option<Location>,
-    /// Where they should be too
+    /// The registry, namespace, connector or OCI layout to copy to
     #[arg(required_unless_present = "locked")]
     target: Option<Location>,
-    /// Copy just what this project's mcpdepot.lock names, to TARGET
-    #[arg(long, value_name = "TARGET", conflicts_with_all = ["source", "prune", "follow", "source_token_file"])]
+    /// Copy only the versions in this project's mcpdepot.lock to TARGET
+    #[arg(long, value_name = "TARGET")]
+    #[arg(conflicts_with_all = ["source", "prune", "follow", "source_token_file"])]
     locked: Option<Location>,
-    /// Take only these, such as 'acme/mcp/*' or '*:1.*'
+    /// Copy only what matches this REPOSITORY[:TAG] pattern, such as 'acme/mcp/*' or '*:1.*'
     #[arg(long, value_name = "PATTERN")]
     include: Vec<Pattern>,
-    /// Leave these out
+    /// Do not copy what matches this pattern
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<Pattern>,
-    /// Say what would be done, and write nothing
+    /// Show what would be done, without writing anything
     #[arg(long, conflicts_with = "follow")]
     dry_run: bool,
-    /// Also remove from the target what has been deleted at the source
+    /// Also delete from the target whatever the source does not have, in every namespace that
+    /// appears in the source. Try --dry-run first
     #[arg(long)]
     prune: bool,
-    /// Let what was read with a login, or from a layout, be public on the target
+    /// Allow content that may be private to become public on the target. Content may be private if
+    /// it was read with a login or from an OCI layout
     #[arg(long)]
     public: bool,
-    /// Compare everything, and not only what has changed since the last run
+    /// Compare everything, instead of only what has changed since the last run
     #[arg(long)]
     full: bool,
-    /// Keep running, and copy what is new as it comes
+    /// Keep running, and copy changes as they happen
     #[arg(long)]
     follow: bool,
-    /// How often to look [default: 1s, or 1m for another kind of registry]
+    /// How often --follow checks for changes [default: 1s for an mcpdepot registry, otherwise 1m]
     #[arg(long, value_name = "TIME", requires = "follow", value_parser = humantime::parse_duration)]
     interval: Option<Duration>,
-    /// A token for the source, or USER:PASSWORD, in place of a saved login
+    /// A file that holds a token or USER:PASSWORD for the source, to use instead of a saved login
     #[arg(long, value_name = "FILE")]
     source_token_file: Option<PathBuf>,
-    /// Likewise for the target
+    /// A file that holds a token or USER:PASSWORD for the target, to use instead of a saved login
     #[arg(long, value_name = "FILE")]
     target_token_file: Option<PathBuf>,
 }
@@ -71,7 +78,7 @@ impl Mirror {
         let (source, target) = locations.context("name a source and a target")?;
         let failed = format!(
             "cannot mirror {} to {target}",
-            if is_locked { "the lock".to_owned() } else { source.to_string() }
+            if is_locked { "the versions in mcpdepot.lock".to_owned() } else { source.to_string() }
         );
         let login = |file: &Option<PathBuf>| file.as_deref().map(Credential::from_file).transpose();
         let logins = [login(&self.source_token_file)?, login(&self.target_token_file)?];

@@ -1,5 +1,5 @@
-//! The command line: one file a command, each reading its input, calling one operation and
-//! rendering the result. Nothing outside this module prints.
+//! The command line, with one file for each command. A command reads its input, calls one operation
+//! and prints the result. No code outside this module prints.
 
 mod admin;
 mod allow;
@@ -54,7 +54,7 @@ use crate::client::{Client, Options};
 
 use crate::sys::stop_signal;
 
-/// A content-addressed registry for MCP connectors, and its client.
+/// A package manager for MCP servers, with a registry that you can run yourself
 #[derive(Parser)]
 #[command(
     name = "mcpdepot",
@@ -77,17 +77,17 @@ struct Flags {
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
-    /// Leave out progress and notes
+    /// Do not print progress or notes
     #[arg(long, short, global = true)]
     quiet: bool,
-    /// Use the cache, and never the network
+    /// Use only the cache, and do not contact any registry
     #[arg(long, global = true)]
     offline: bool,
-    /// Where a reference with no host points [default: $MCPDEPOT_REGISTRY, else the last login,
-    /// else 127.0.0.1:5750]
+    /// The registry to use when a reference does not name one [default: $MCPDEPOT_REGISTRY, then
+    /// the default that `login` saved, then 127.0.0.1:5750]
     #[arg(long, global = true, value_name = "HOST")]
     registry: Option<Registry>,
-    /// Speak plain HTTP, also off loopback
+    /// Use plain HTTP even for addresses that are not loopback
     #[arg(long, global = true)]
     insecure: bool,
 }
@@ -119,16 +119,16 @@ enum Command {
     #[command(subcommand)]
     Cache(cache::Cache),
     Add(project::add::Add),
-    /// Take connectors out of mcpdepot.toml and its lock
+    /// Remove connectors from mcpdepot.toml and mcpdepot.lock
     #[command(after_help = "Example: mcpdepot drop wiki")]
     Drop(project::change::Change),
     Sync(project::sync::Sync),
     Update(project::update::Update),
     Outdated(project::outdated::Outdated),
-    /// Undo `disable`
+    /// Enable connectors that were disabled, so that `sync` adds them to your editors again
     #[command(after_help = "Example: mcpdepot enable wiki")]
     Enable(project::change::Change),
-    /// Keep connectors in mcpdepot.toml and its lock, but out of the editors
+    /// Keep connectors in the project, but make `sync` leave them out of your editors
     #[command(after_help = "Example: mcpdepot disable wiki")]
     Disable(project::change::Change),
     Login(login::Login),
@@ -146,14 +146,14 @@ enum Command {
     Completions(completions::Completions),
 }
 
-/// What every command works with.
+/// The client and the terminal, which every command needs.
 struct Context {
     client: Client,
     terminal: Terminal,
 }
 
 impl Context {
-    /// The default registry, as whoever the user is there.
+    /// Connects to the default registry with the user's login, if there is one.
     async fn account(&self) -> Result<Account, AccountError> {
         Account::at(&self.client.registries, &self.client.config.default_registry).await
     }
@@ -184,7 +184,8 @@ fn run(flags: Flags, command: Command, terminal: Terminal) -> anyhow::Result<()>
         if !command.starts_programs() {
             return command.run(context).await;
         }
-        // They are in process groups of their own, which end when the work is dropped.
+        // The programs that the command starts are in their own process groups, so they do not
+        // receive our signals. Dropping the command's future kills them.
         let stop = stop_signal()?;
         tokio::select! {
             result = command.run(context) => result,

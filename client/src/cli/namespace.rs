@@ -7,43 +7,56 @@ use mcpdepot_manifests::{Namespace as Name, Username};
 use super::Context;
 use super::terminal::{or_blank, table};
 
-/// See, hide and share namespaces
+/// Manage the visibility, members and quotas of namespaces
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot namespace set acme --private")]
 pub(super) enum Namespace {
     /// List your namespaces
     #[command(after_help = "Example: mcpdepot namespace list")]
     List,
-    /// Show one namespace
+    /// Show a namespace's visibility, storage use and members
     #[command(after_help = "Example: mcpdepot namespace show acme")]
-    Show { name: Name },
-    /// Change a namespace, creating it if need be
+    Show {
+        /// The namespace
+        name: Name,
+    },
+    /// Change a namespace's visibility or quota. The namespace is created if it does not exist
     #[command(after_help = "Example: mcpdepot namespace set acme --private")]
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
     Set {
+        /// The namespace
         name: Name,
-        /// Only its members may pull
+        /// Let only the namespace's members pull from it
         #[arg(long, group = "change", conflicts_with = "public")]
         private: bool,
-        /// Anyone may pull
+        /// Let anyone pull from the namespace
         #[arg(long, group = "change")]
         public: bool,
-        /// Its storage, such as 10GiB, or `none` or `default` (administrators only)
+        /// Set the storage quota to a size such as 10GiB, to `none` or to `default` (administrators
+        /// only)
         #[arg(long, group = "change", value_name = "SIZE", value_parser = quota)]
         quota: Option<Quota>,
     },
     /// Give a user a role in a namespace
     #[command(after_help = "Example: mcpdepot namespace share acme alice --role publisher")]
     Share {
+        /// The namespace
         name: Name,
+        /// The user who gets the role
         user: Username,
-        /// reader, publisher or owner
+        /// The role: reader (can pull), publisher (can also push and yank) or owner (can also
+        /// delete and manage the namespace)
         #[arg(long, default_value = "reader")]
         role: Role,
     },
-    /// Take a user's role away
+    /// Remove a user from a namespace
     #[command(after_help = "Example: mcpdepot namespace unshare acme ada")]
-    Unshare { name: Name, user: Username },
+    Unshare {
+        /// The namespace
+        name: Name,
+        /// The user to remove
+        user: Username,
+    },
 }
 
 fn quota(text: &str) -> Result<Quota, String> {

@@ -1,4 +1,4 @@
-//! Asking the user. Nothing prompts unless standard input is a terminal.
+//! Prompts for the user. A prompt is shown only if standard input is a terminal.
 
 use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
@@ -10,17 +10,18 @@ use super::hinted;
 
 const MAX_SECRET_SIZE: usize = 64 * 1024;
 
-/// Never an argument, where other users and the shell's history would see it.
+/// Reads a secret from a hidden prompt, or from standard input if that is not a terminal. A secret
+/// is never an argument, because other users and the shell's history would see it.
 pub(super) fn read_secret(prompt: &str) -> anyhow::Result<String> {
     let mut secret = String::new();
     if io::stdin().is_terminal() {
         secret = rpassword::prompt_password(format!("{prompt}: "))?;
-        // The rest of a paste would go to the shell.
+        // If several lines were pasted, discard the rest, or the shell would run them.
         std::thread::sleep(Duration::from_millis(100));
         let has_more = rustix::io::ioctl_fionread(io::stdin())? > 0;
         rustix::termios::tcflush(io::stdin(), QueueSelector::IFlush)?;
         if has_more {
-            return Err(hinted("this was more than one line", "pipe it to standard input"));
+            return Err(hinted("the secret has more than one line", "pipe it to standard input"));
         }
     } else {
         io::stdin()
@@ -28,8 +29,8 @@ pub(super) fn read_secret(prompt: &str) -> anyhow::Result<String> {
             .read_to_string(&mut secret)
             .context("cannot read standard input")?;
     }
-    ensure!(secret.len() <= MAX_SECRET_SIZE, "a secret can have at most 64 KiB");
-    ensure!(!secret.contains('\0'), "this is not UTF-8 text");
+    ensure!(secret.len() <= MAX_SECRET_SIZE, "the secret is larger than the limit of 64 KiB");
+    ensure!(!secret.contains('\0'), "the secret contains a NUL character; it must be UTF-8 text");
     if secret.trim().is_empty() {
         return Err(hinted(
             "no secret was given",
@@ -39,7 +40,7 @@ pub(super) fn read_secret(prompt: &str) -> anyhow::Result<String> {
     Ok(secret.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
 }
 
-/// Whether the user says yes; `None` if there is no terminal to ask at.
+/// Asks a yes-or-no question. Returns `None` if standard input is not a terminal.
 pub(super) fn confirm(question: &str) -> io::Result<Option<bool>> {
     if !io::stdin().is_terminal() {
         return Ok(None);

@@ -9,17 +9,17 @@ use serde_json::json;
 
 use super::Context;
 
-/// Fetch a connector into the cache, verified and unpacked
+/// Download a connector into the local cache, and verify and unpack it
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot pull acme/mcp/wiki:1.2.0")]
 pub(super) struct Pull {
-    /// The connector, as [HOST/]NAMESPACE/mcp/NAME[:TAG][@DIGEST]
+    /// The connector, as [REGISTRY/]NAMESPACE/mcp/NAME[:TAG][@DIGEST]
     #[arg(value_name = "REF")]
     reference: Reference,
-    /// Also keep a standalone copy up to date in this folder
+    /// Also write a standalone copy to this folder, or update the copy that is there
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
-    /// Take the variant for another machine, such as a container's linux/amd64/musl
+    /// Pull the variant for another platform, such as linux/amd64/musl for a container
     #[arg(long, value_name = "OS/CPU")]
     platform: Option<Platform>,
 }

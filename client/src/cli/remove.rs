@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Context;
 use crate::cache::Cache;
 
-/// Take a connector out of the cache. The registry keeps it
+/// Remove a connector from the local cache. It stays in the registry
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot remove acme/mcp/wiki:1.2.0")]
 pub(super) struct Remove {
@@ -23,7 +23,8 @@ impl Remove {
         terminal.result(&json!({ "removed": removed, "bytes": pruned.bytes }), lines)?;
         terminal.note(match pruned.in_use {
             0 => format!("Freed {}.", ByteSize(pruned.bytes)),
-            _ => "Its files are in use; `mcpdepot cache prune` removes them afterwards.".to_owned(),
+            _ => "Its files are still in use. Run `mcpdepot cache prune` later to delete them."
+                .to_owned(),
         });
         Ok(())
     }

@@ -4,19 +4,21 @@ use super::Context;
 use super::start::{ConnectorArg, LaunchFlags};
 use crate::project::unescape;
 
-/// Start a connector on standard input and output. This is what a host's settings call
+/// Start a connector on standard input and output. This is the command that editors run
 ///
-/// Once it is cached, no request is made: `pull` is what brings a tag up to date.
+/// If the connector is already cached, the registry is not contacted. To update a tag such as
+/// `latest`, use `pull`.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot run acme/mcp/files:1.2.0 -- /home/me/notes")]
 pub(super) struct Run {
     /// The connector, or a folder such as ./my-server
     #[arg(value_name = "REF|DIR")]
     subject: ConnectorArg,
-    /// Written by `sync`: the project that this entry came from
+    /// The project that this entry in an editor's settings belongs to. `sync` adds this flag
     #[arg(long, value_name = "DIR")]
     project: Option<String>,
-    /// Written by `sync`: in what follows, %{project}, %{home} and %{data} are filled in, and %24 is $
+    /// Fill in %{project}, %{home} and %{data} in the arguments, variables and granted paths, and
+    /// read %24 as $. `sync` adds this flag
     #[arg(long)]
     escaped: bool,
     #[command(flatten)]
@@ -26,7 +28,7 @@ pub(super) struct Run {
 impl Run {
     pub(super) async fn run(self, Context { client, .. }: &Context) -> anyhow::Result<()> {
         let pulled = match (&self.subject, &self.project) {
-            // Only `sync` writes `--project`, and it does so after the user has accepted the version.
+            // Only `sync` writes `--project`, and only after the user has accepted the version.
             (ConnectorArg::Published(reference), Some(_)) => {
                 client.projects.pull_accepted(reference).await?
             }

@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 
 use super::Context;
 
-/// How much of a description fits on a line.
+/// The maximum number of characters of a description that are shown.
 const WIDTH: usize = 110;
 
-/// Find connectors by their names, their descriptions, or what their tools do
+/// Search the registry for connectors by name, description or what their tools do
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot search create an issue")]
 pub(super) struct Search {
-    /// Any text. With none, connectors are listed by name
+    /// The words to search for. If you give none, connectors are listed by name
     words: Vec<String>,
-    /// How many to show, up to 100
+    /// The maximum number of results, up to 100
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=100))]
     limit: u8,
 }
@@ -39,7 +39,7 @@ impl Search {
         if results.is_empty() {
             terminal.note("No connector matches.");
         } else if more {
-            terminal.note("There are more; --limit shows up to 100.");
+            terminal.note("There are more results. Use --limit to show up to 100.");
         }
         Ok(())
     }

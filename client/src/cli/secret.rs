@@ -9,39 +9,40 @@ use super::{Context, hinted, wrong_usage};
 
 use crate::vault::{KeyStorage, SecretName, VARIABLE};
 
-/// Keep a connector's keys in the encrypted vault
+/// Manage connectors' API keys and other secrets in the encrypted vault
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot secret set acme/mcp/wiki WIKI_TOKEN")]
 pub(super) enum Secret {
-    /// Store a value for one of a connector's variables, typed unseen or read from standard input
+    /// Store a secret for a connector. Type it at a hidden prompt, or pipe it to standard input
     #[command(after_help = "Example: mcpdepot secret set acme/mcp/wiki WIKI_TOKEN")]
     Set {
-        /// The connector. All its versions get the secret, and no other connector does
+        /// The connector, or its folder. Every version of it gets the secret, and no other
+        /// connector does
         #[arg(value_name = "REF|DIR")]
         subject: ConnectorArg,
-        /// The variable
+        /// The environment variable that the connector reads the secret from
         name: String,
-        // Caught here, since clap's own refusal would print it.
+        // Catches a secret that was given as an argument, which clap would print in its error.
         #[arg(hide = true, allow_hyphen_values = true)]
         value: Vec<String>,
     },
-    /// List the secrets by name
+    /// List the names of the stored secrets
     #[command(after_help = "Example: mcpdepot secret list")]
     List {
-        /// Only this connector's
+        /// List only this connector's secrets
         #[arg(value_name = "REF|DIR")]
         subject: Option<ConnectorArg>,
     },
-    /// Forget one of a connector's secrets, or all of them and its OAuth login
+    /// Remove one of a connector's secrets, or all of them and its OAuth login
     #[command(after_help = "Example: mcpdepot secret remove acme/mcp/wiki WIKI_TOKEN")]
     Remove {
-        /// The connector
+        /// The connector, or its folder
         #[arg(value_name = "REF|DIR")]
         subject: ConnectorArg,
-        /// The variable, or oauth-login [default: all]
+        /// The variable's name, or oauth-login for the OAuth login [default: all]
         name: Option<String>,
     },
-    /// Seal the vault with a new master key
+    /// Encrypt the vault with a new master key
     #[command(after_help = "Example: mcpdepot secret rotate-key")]
     RotateKey,
 }
@@ -53,7 +54,8 @@ impl Secret {
             Self::Set { subject, name, value } => match assignment(&name) {
                 Ok((name, None)) if value.is_empty() => set(context, &subject, name).await,
                 Ok(_) => wrong_usage(
-                    "the value is asked for, or read from standard input: others can see an argument",
+                    "do not give the secret as an argument, where other users can see it; type it \
+                     when asked, or pipe it to standard input",
                 ),
                 Err(why) => wrong_usage(why),
             },
@@ -61,7 +63,9 @@ impl Secret {
                 let only = subject.map(|subject| subject.identity(client)).transpose()?;
                 let all = client.vault.list_secrets(only.as_ref()).await?;
                 if all.is_empty() {
-                    terminal.note("There are none. `mcpdepot secret set REF NAME` stores one.");
+                    terminal.note(
+                        "No secrets were found. To store one, run `mcpdepot secret set REF NAME`.",
+                    );
                 }
                 let row = |SecretName { owner, name }: &SecretName| {
                     [owner.connector.clone(), name.clone(), or_blank(&owner.origin)]
@@ -73,7 +77,7 @@ impl Secret {
                 match client.vault.remove_secrets(&connector, name).await? {
                     0 => Err(hinted(
                         format!("{connector} has no such secret"),
-                        "`mcpdepot secret list` shows what there is",
+                        "run `mcpdepot secret list` to see the stored secrets",
                     )),
                     removed => terminal.result(
                         &json!({ "connector": connector.to_string(), "removed": removed }),
@@ -83,7 +87,7 @@ impl Secret {
             }
             Self::RotateKey => {
                 let no_vault =
-                    || hinted("there is no vault yet", "`mcpdepot secret set` makes one");
+                    || hinted("there is no vault yet", "run `mcpdepot secret set` to create it");
                 let storage = client.vault.rotate_key().await?.ok_or_else(no_vault)?;
                 let place = match storage {
                     KeyStorage::Environment => format!("which you now have to put in {VARIABLE}"),
@@ -92,7 +96,7 @@ impl Secret {
                 };
                 terminal.result(
                     &json!({ "kept_in": storage }),
-                    [format!("Sealed the vault with a new key, {place}")],
+                    [format!("Encrypted the vault with a new key, {place}")],
                 )
             }
         }

@@ -15,11 +15,12 @@ use crate::config::short;
 use crate::publish::describe_path;
 use crate::pull::{ConnectorInfo, Provenance, PullOptions, Signer};
 
-/// Tell what a connector is and what it needs, without pulling it
+/// Show a connector's details, requirements and tools, without pulling it
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot show acme/mcp/wiki")]
 pub(super) struct Show {
-    /// The connector, or a folder, bundle or description, to see how it is understood
+    /// The connector. You can also give a folder, a bundle or a description such as server.json, to
+    /// see how mcpdepot reads it
     #[arg(value_name = "REF|FILE")]
     subject: String,
 }
@@ -155,8 +156,10 @@ fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
         ),
     ];
     facts.extend(connector.env.iter().map(|(name, details)| ("Variable", variable(name, details))));
-    let unconfined =
-        connector.run.as_ref().map(|_| "all of yours, unless it is run with --sandbox".to_owned());
+    let unconfined = connector
+        .run
+        .as_ref()
+        .map(|_| "all your files and the network, unless it is run with --sandbox".to_owned());
     let confined = Access::of(connector).grants_in_words();
     facts.push(("Permissions", or_blank(&confined.or(unconfined))));
     facts.push((
@@ -168,7 +171,7 @@ fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
     facts
 }
 
-/// As in a usage line: `[optional] repeated…`.
+/// Formats arguments as in a usage line: `[optional] repeated…`.
 fn usage_line(args: &[Argument]) -> String {
     let quote = |word: String| {
         if word.is_empty() || word.contains(' ') { format!("{word:?}") } else { word }

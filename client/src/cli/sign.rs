@@ -9,14 +9,15 @@ use serde_json::json;
 use super::Context;
 use crate::trust::{describe_claim, read_private_key};
 
-/// Sign a connector that is in a registry
+/// Sign a connector that is already published
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot sign acme/mcp/wiki:1.2.0 --key acme.key")]
 pub(super) struct Sign {
-    /// The connector. Add its @DIGEST, or you sign whatever the registry says that it is
+    /// The connector to sign. Without an @DIGEST, you sign whichever digest the registry reports
+    /// for the tag
     #[arg(value_name = "REF")]
     reference: Reference,
-    /// The private key
+    /// The private key file
     #[arg(long, value_name = "KEY")]
     key: PathBuf,
 }
@@ -30,7 +31,12 @@ impl Sign {
             .sign(&reference, &key)
             .await
             .with_context(|| format!("cannot sign {reference}"))?;
-        let result = json!({ "reference": reference, "digest": digest, "key": key.public().fingerprint(), "signed": claims });
+        let result = json!({
+            "reference": reference,
+            "digest": digest,
+            "key": key.public().fingerprint(),
+            "signed": claims,
+        });
         terminal.result(
             &result,
             claims.iter().map(|claim| format!("Signed {digest} as {}", describe_claim(claim))),

@@ -1,4 +1,4 @@
-//! What the commands that start a connector share: naming it, and adding to its environment.
+//! The arguments and flags that are shared by the commands that start a connector.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::project::{Placeholders, Setup, unescape};
 use crate::pull::{PullOptions, Pulled};
 use crate::run::LaunchOptions;
 
-/// A connector that is published, or a folder that could be.
+/// A command-line argument that names a published connector or a local folder.
 #[derive(Clone)]
 pub(super) enum ConnectorArg {
     Published(Reference),
@@ -39,14 +39,16 @@ impl ConnectorArg {
             Self::Published(typed) => {
                 Identity::of(&client.config.qualify(&client.projects.in_project(typed)?.1))
             }
-            // What a folder was given can be taken back after it has gone.
+            // The folder may have been deleted, and the user must still be able to remove its
+            // secrets and grants.
             Self::Folder(folder) => {
                 Identity::Folder(folder.canonicalize().or_else(|_| std::path::absolute(folder))?)
             }
         })
     }
 
-    /// From the cache if it is there, with no request to any registry.
+    /// Pulls the connector, or packs the folder, so that it can be started. No request is made to a
+    /// registry if the connector is already cached.
     pub(super) async fn pull_to_start(&self, client: &Client) -> anyhow::Result<Pulled> {
         match self {
             Self::Folder(folder) => client
@@ -58,7 +60,8 @@ impl ConnectorArg {
         }
     }
 
-    /// Only its config. Inside a project, a name means the locked version.
+    /// Returns the connector's identity and config. Inside a project, a name with no tag means the
+    /// locked version.
     pub(super) async fn config(&self, client: &Client) -> anyhow::Result<(Identity, Connector)> {
         let Self::Published(typed) = self else {
             let Pulled { identity, connector, .. } = self.pull_to_start(client).await?;
@@ -69,7 +72,8 @@ impl ConnectorArg {
         config.with_context(|| format!("cannot read {}", client.config.qualify(&reference)))
     }
 
-    /// For a command that reaches a remote connector only to configure it.
+    /// Pulls the connector for a command that only configures a remote connector, such as
+    /// `authorize`. The connector is not added to those that `list` shows.
     pub(super) async fn pull_to_configure(
         &self,
         client: &Client,
@@ -85,13 +89,14 @@ impl ConnectorArg {
     }
 }
 
-/// Where a connector's variables come from, beside the environment and the vault.
+/// The flags that supply a connector's variables, in addition to the environment and the vault.
 #[derive(clap::Args)]
 pub(super) struct Variables {
-    /// Give the connector a variable, declared or not. NAME alone passes on yours, or its secret
+    /// Set an environment variable, even one that the connector does not declare. With only NAME,
+    /// the value comes from your environment or the vault
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = assignment)]
     env: Vec<(String, Option<String>)>,
-    /// Look in this .env file for the variables that it declares
+    /// Read the connector's variables from this .env file
     #[arg(long, value_name = "FILE")]
     env_file: Vec<PathBuf>,
 }
@@ -106,21 +111,22 @@ impl From<Variables> for LaunchOptions {
 pub(super) struct LaunchFlags {
     #[command(flatten)]
     variables: Variables,
-    /// More arguments for the connector
+    /// Extra arguments to pass to the connector
     #[arg(last = true, value_name = "ARGS")]
     args: Vec<OsString>,
     #[command(flatten)]
     allow: Allow,
-    /// Confine it, even if it does not ask to be
+    /// Run the connector in a sandbox, even if it declares no permissions
     #[arg(long)]
     sandbox: bool,
-    /// Likewise, and refuse to start it if this system cannot enforce every rule
+    /// Run the connector in a sandbox, and fail if this system cannot enforce every rule
     #[arg(long)]
     require_sandbox: bool,
 }
 
 impl LaunchFlags {
-    /// For flags that `sync` wrote.
+    /// Builds the launch options from flags that `sync` wrote with `--escaped`. This removes the
+    /// escaping and fills in the placeholders.
     pub(super) fn unescaped(self, folders: &Placeholders) -> anyhow::Result<LaunchOptions> {
         let typed = LaunchOptions::from(self.variables);
         let text = |text: &OsString| text.to_string_lossy().into_owned();
@@ -148,7 +154,8 @@ impl LaunchFlags {
             if looks_like_a_path && path.is_relative() && path.exists() {
                 let path = path.display();
                 client.config.reporter.warn(&format!(
-                    "a connector starts in its own data folder, so write {path} in full"
+                    "{path} is a relative path, but a connector starts in its own data folder; \
+                     use an absolute path"
                 ));
             }
         }
@@ -171,14 +178,14 @@ pub(super) fn launch_options(variables: Vec<(String, Option<String>)>) -> Launch
     options
 }
 
-/// Reads `NAME` or `NAME=VALUE`.
+/// Parses `NAME` or `NAME=VALUE`.
 pub(super) fn assignment(text: &str) -> Result<(String, Option<String>), &'static str> {
-    const NAME: &str = "a variable's name is letters, digits and `_`, as in API_KEY";
+    const NAME: &str = "a variable's name must consist of letters, digits and `_`, as in API_KEY";
     let (name, value) =
         text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
     match Variable::is_name(name) {
         true => Ok((name.to_owned(), value.map(str::to_owned))),
-        // Not as an error, since clap would print the value with it.
+        // Exit here, because clap would print the value, which may be a secret, with the error.
         false if value.is_some() => super::wrong_usage(format!("{name:?}: {NAME}")),
         false => Err(NAME),
     }

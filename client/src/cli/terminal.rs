@@ -1,7 +1,8 @@
-//! All output. Results go to stdout; progress, notes, warnings and errors to stderr.
+//! Prints the commands' output. Results go to stdout. Progress, notes, warnings and errors go to
+//! stderr.
 //!
-//! Much of what is shown was written by a publisher or a registry, so every line is escaped here,
-//! on its way out, and cannot move the cursor or pass itself off as another line.
+//! Much of the text comes from a publisher or a registry. Every line is escaped here before it is
+//! printed, so that it cannot move the cursor or forge another line of output.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -20,7 +21,7 @@ use crate::config::short;
 pub(super) struct Terminal {
     json: bool,
     quiet: bool,
-    /// Draws only when stderr is a terminal.
+    /// The progress bars, which are drawn only when stderr is a terminal.
     progress: MultiProgress,
     bars: Arc<Mutex<HashMap<Digest, ProgressBar>>>,
 }
@@ -44,7 +45,7 @@ impl Terminal {
         lines: impl IntoIterator<Item = String>,
     ) -> anyhow::Result<()> {
         let text: String = if self.json {
-            // JSON escapes only the lowest control characters by itself.
+            // serde_json escapes only the control characters below U+0020.
             let escape = |c| format!("\\u{:04x}", u32::from(c));
             let json = serde_json::to_string_pretty(value)?;
             json.lines().map(|line| escaped(line, escape) + "\n").collect()
@@ -57,7 +58,8 @@ impl Terminal {
         }
     }
 
-    /// Prints part of the result ahead of a question. Under `--json` that is no place for it.
+    /// Prints part of the result before the user is asked a question. Under `--json` it goes to
+    /// stderr, so that stdout holds only JSON.
     pub(super) fn preview(&self, line: &str) {
         if self.json { self.print_stderr(line) } else { drop(self.result(&(), [line.to_owned()])) }
     }
@@ -66,14 +68,15 @@ impl Terminal {
         self.quiet
     }
 
-    /// Says something that is not the result.
+    /// Prints a note to stderr, unless `--quiet` was given.
     pub(super) fn note(&self, line: impl AsRef<str>) {
         if !self.quiet {
             self.print_stderr(line.as_ref());
         }
     }
 
-    /// A yanked version or a missing dependency matters even to someone who asked for quiet.
+    /// Prints a warning, even under `--quiet`, because the user still needs to know about a yanked
+    /// version or a missing dependency.
     pub(super) fn warn(&self, warning: &str) {
         self.print_stderr(&format!("warning: {warning}"));
     }
@@ -115,9 +118,9 @@ impl Terminal {
         self.progress.add(bar.with_prefix(short(digest).to_owned()))
     }
 
-    /// Says something that the user has to see, quiet or not.
+    /// Prints a line to stderr, even under `--quiet`.
     pub(super) fn print_stderr(&self, line: &str) {
-        // With stderr gone there is nobody to tell.
+        // If writing to stderr fails, there is nowhere to report the failure.
         drop(self.progress.suspend(|| writeln!(io::stderr(), "{}", printable(line))));
     }
 }
@@ -126,7 +129,8 @@ fn printable(line: &str) -> String {
     escaped(line, |c| c.escape_default().to_string())
 }
 
-/// `line` with control characters, and those that reorder text, replaced by `escape`.
+/// Returns `line` with `escape` applied to control characters other than tab, to Unicode line
+/// separators, and to characters that change the direction of text.
 fn escaped(line: &str, escape: impl Fn(char) -> String) -> String {
     let mut safe = String::with_capacity(line.len());
     for c in line.chars() {
@@ -140,10 +144,10 @@ fn escaped(line: &str, escape: impl Fn(char) -> String) -> String {
     safe
 }
 
-/// The last lines of another program's output, marked as such.
+/// Returns the last lines of another program's output, each prefixed with `|`.
 pub(super) fn quoted(output: &str) -> Vec<String> {
     const MAX_LINES: usize = 40;
-    // A stack trace is hard enough to read without these.
+    // Long paths in the cache are shortened to `${root}`, to make stack traces easier to read.
     static IN_CACHE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"/[^\s'"(]*/trees/sha256-[0-9a-f]{64}/files"#)
             .expect("the pattern is a constant")
@@ -153,13 +157,13 @@ pub(super) fn quoted(output: &str) -> Vec<String> {
     lines[lines.len().saturating_sub(MAX_LINES)..].iter().map(|line| format!("| {line}")).collect()
 }
 
-/// "1 file", "2 files".
+/// Formats a number with its noun, as in "1 file" or "2 files".
 pub(super) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// Rows with their columns lined up.
+/// Formats each row as a line, with the columns aligned.
 fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
     let rows: Vec<[String; N]> =
         rows.into_iter().map(|row| row.map(|cell| printable(&cell))).collect();
@@ -172,7 +176,7 @@ fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<S
     rows.iter().map(line).collect()
 }
 
-/// [`columns`] under a heading, or nothing if there are no rows.
+/// Formats the rows as [`columns`] under a heading. Returns no lines if there are no rows.
 pub(super) fn table<const N: usize>(
     heading: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -181,13 +185,13 @@ pub(super) fn table<const N: usize>(
     if lines.len() > 1 { lines } else { Vec::new() }
 }
 
-/// One fact a line, leaving out those that are blank.
+/// Formats one label and its value on each line, and leaves out empty values.
 pub(super) fn labelled(facts: Vec<(&str, String)>) -> Vec<String> {
     let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
     columns(known.map(|(label, value)| [label.to_owned(), value]))
 }
 
-/// The text of an optional value, or none.
+/// Formats an optional value, with an empty string for `None`.
 pub(super) fn or_blank(value: &Option<impl ToString>) -> String {
     value.as_ref().map(ToString::to_string).unwrap_or_default()
 }

@@ -8,38 +8,38 @@ use mcpdepot_manifests::{Namespace, Username};
 use super::Context;
 use super::terminal::{or_blank, table};
 
-/// Make, list and revoke tokens
+/// Create, list and revoke registry tokens
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot token list")]
 pub(super) enum Token {
-    /// Make a token, and print it this once
-    #[command(
-        after_help = "Example: mcpdepot token create ci --namespace acme --action push --expires 90d"
-    )]
+    /// Create a token and print it. It cannot be shown again
+    #[command(after_help = "Example: mcpdepot token create ci --namespace acme --action push \
+                      --expires 90d")]
     Create {
-        /// What it is for
+        /// A name that says what the token is for
         #[arg(default_value = "", hide_default_value = true)]
         name: String,
         #[command(flatten)]
         limits: Limits,
-        /// How long it lasts, such as 12h or 90d [default: until it is revoked]
+        /// How long the token is valid, such as 12h or 90d. It cannot outlast the token that you
+        /// are logged in with, unless you logged in with --key [default: as long as possible]
         #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
         expires: Option<Duration>,
-        /// Make it for another user (administrators only)
+        /// Create the token for another user (administrators only)
         #[arg(long)]
         user: Option<Username>,
     },
     /// List your tokens
     #[command(after_help = "Example: mcpdepot token list")]
     List {
-        /// List another user's (administrators only)
+        /// List another user's tokens (administrators only)
         #[arg(long)]
         user: Option<Username>,
     },
-    /// End a token at once
+    /// Revoke a token, so that it stops working immediately
     #[command(after_help = "Example: mcpdepot token revoke ID")]
     Revoke {
-        /// Its id, as `token list` shows it
+        /// The token's ID, as `token list` shows it
         #[arg(value_parser = id)]
         id: String,
     },
@@ -51,7 +51,7 @@ pub(super) struct Limits {
     /// Limit the token to these namespaces
     #[arg(long = "namespace", value_name = "NAME", value_delimiter = ',')]
     namespaces: Vec<Namespace>,
-    /// Limit the token to these of pull, push, delete and manage
+    /// Limit the token to these actions: pull, push, delete or manage
     #[arg(long = "action", value_name = "ACTION", value_delimiter = ',')]
     actions: Vec<Action>,
 }
@@ -65,10 +65,11 @@ impl Limits {
     }
 }
 
-/// An id goes into a URL, and so into logs, where a token given by mistake must not.
+/// Checks that `text` looks like a token ID. The ID becomes part of a URL and so appears in logs,
+/// which would leak a token that was given here by mistake.
 fn id(text: &str) -> Result<String, &'static str> {
     let valid = text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    valid.then(|| text.to_owned()).ok_or("give the id that `token list` shows")
+    valid.then(|| text.to_owned()).ok_or("expected a token ID, as `token list` shows it")
 }
 
 impl Token {

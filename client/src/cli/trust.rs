@@ -12,42 +12,43 @@ use super::terminal::{count, table};
 use crate::config::short;
 use crate::trust::{TrustStore, TrustedKey, read_public_key};
 
-/// Say whose signatures a namespace's connectors must have, or accept a remote one's new tools
+/// Require signatures on connectors, or accept changes to a remote connector's tools
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot trust add acme --key acme.pub")]
 pub(super) enum Trust {
-    /// Pull and run only what this key, or another of the namespace's, has signed
+    /// Trust a key for a namespace, and require its connectors to be signed by a trusted key
     #[command(after_help = "Example: mcpdepot trust add acme --key acme.pub")]
     Add {
-        /// The first part of the connectors' names, at any registry
+        /// The namespace, such as acme in acme/mcp/wiki. The rule applies on every registry
         #[arg(value_parser = namespace)]
         namespace: Namespace,
-        /// The public key
+        /// The public key file
         #[arg(long, value_name = "PUB")]
         key: PathBuf,
-        /// Also take signatures that name only a digest, as cosign's own do
+        /// Also accept signatures that name only a digest and no repository, such as those that
+        /// cosign makes
         #[arg(long)]
         allow_unnamed: bool,
     },
-    /// Show how a remote connector's tools have changed, and accept them as they are now
+    /// Show how a remote connector's tools have changed, and accept the changes
     #[command(after_help = "Example: mcpdepot trust tools acme/mcp/tracker")]
     Tools {
-        /// The connector
+        /// The remote connector, or its folder
         #[arg(value_name = "REF|DIR")]
         subject: ConnectorArg,
         #[command(flatten)]
         variables: Variables,
     },
-    /// List the rules
+    /// List the trusted keys of each namespace
     #[command(after_help = "Example: mcpdepot trust list")]
     List,
-    /// Stop trusting a key. A namespace with none left needs no signature
+    /// Stop trusting a key. If a namespace has no keys left, its connectors need no signature
     #[command(after_help = "Example: mcpdepot trust remove acme --key old.pub")]
     Remove {
-        /// The namespace
+        /// The namespace that the key is trusted for
         #[arg(value_parser = namespace)]
         namespace: Namespace,
-        /// The public key, or its fingerprint as `trust list` shows it [default: all]
+        /// The public key file, or the fingerprint that `trust list` shows [default: all keys]
         #[arg(long, value_name = "PUB")]
         key: Option<PathBuf>,
     },
@@ -88,7 +89,11 @@ impl Trust {
                     ]
                 });
                 let result = all().map(|(namespace, TrustedKey { key, allow_unnamed, .. })| {
-                    json!({ "namespace": namespace, "key": key.fingerprint(), "allow_unnamed": allow_unnamed })
+                    json!({
+                        "namespace": namespace,
+                        "key": key.fingerprint(),
+                        "allow_unnamed": allow_unnamed,
+                    })
                 });
                 terminal.result(
                     &result.collect::<Value>(),
@@ -121,11 +126,11 @@ async fn accept_tools(
     let changes = &review.changes;
     diff::lines(changes).iter().for_each(|line| terminal.print_stderr(line));
     anyhow::ensure!(
-        changes.is_empty() || confirm("Accept these?")? != Some(false),
-        "nothing was accepted"
+        changes.is_empty() || confirm("Accept these changes?")? != Some(false),
+        "the changes were not accepted"
     );
     let message = match changes.is_empty() {
-        true => format!("The tools of {identity} are as they were recorded"),
+        true => format!("The tools of {identity} have not changed"),
         false => format!("Accepted the {} of {identity}", count(review.tools.len(), "tool")),
     };
     let result = json!({ "connector": identity.to_string(), "changes": changes });

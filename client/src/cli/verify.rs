@@ -11,14 +11,14 @@ use crate::config::short;
 use crate::pull::VerifiedSignature;
 use crate::trust::{TrustStore, TrustedKey, describe_claim, read_public_key};
 
-/// Check that a connector was signed, and as what
+/// Check a connector's signature, and show which name and version were signed
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot verify acme/mcp/wiki:1.2.0 --key acme.pub")]
 pub(super) struct Verify {
-    /// The connector
+    /// The connector to verify
     #[arg(value_name = "REF")]
     reference: Reference,
-    /// The public key [default: those that you trust for its namespace]
+    /// The public key file [default: the keys that you trust for the connector's namespace]
     #[arg(long, value_name = "PUB")]
     key: Option<PathBuf>,
 }
@@ -34,8 +34,8 @@ impl Verify {
         };
         if keys.is_empty() {
             return Err(hinted(
-                format!("you trust no key for the namespace {namespace}"),
-                "name one with --key",
+                format!("you have no trusted key for the namespace {namespace}"),
+                "pass a public key with --key",
             ));
         }
         let verified = puller.verify(&reference, &keys).await;
@@ -44,10 +44,8 @@ impl Verify {
         let named = claim.repository.is_some();
         let signed_as = match named {
             true => format!("as {}", describe_claim(&claim)),
-            false => {
-                "unnamed: the signature names only the digest, and not which connector that is"
-                    .to_owned()
-            }
+            false => "unnamed: the signature names only the digest, and no repository or version"
+                .to_owned(),
         };
         let lines = [
             format!("Verified {reference}"),

@@ -7,11 +7,11 @@ use super::Context;
 use super::terminal::{labelled, or_blank};
 use crate::account::{Account, CurrentUser};
 
-/// Tell who you are at a registry, and what your token may do
+/// Show who you are logged in as, and what your token is allowed to do
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot whoami")]
 pub(super) struct Whoami {
-    /// The registry [default: the default registry]
+    /// The registry to ask [default: your default registry]
     #[arg(value_name = "HOST")]
     host: Option<Registry>,
 }

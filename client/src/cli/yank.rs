@@ -7,17 +7,20 @@ use serde_json::json;
 
 use super::Context;
 
-/// Withdraw a version from `latest`. Whoever asks for it by name still gets it, with a warning
+/// Withdraw a version, so that `latest` no longer points to it
+///
+/// This does not block downloads. Anyone who asks for the version by its tag or digest still gets
+/// it, with a warning.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot yank acme/mcp/wiki:1.2.0 --reason 'loses edits'")]
 pub(super) struct Yank {
-    /// The version
+    /// The connector and version, such as acme/mcp/wiki:1.2.0
     #[arg(value_name = "REF")]
     reference: Reference,
-    /// What to tell those who pull it
+    /// The reason, which is shown to anyone who pulls the version
     #[arg(long, default_value = "", hide_default_value = true)]
     reason: String,
-    /// Bring it back
+    /// Restore a version that was yanked
     #[arg(long, conflicts_with = "reason")]
     undo: bool,
 }

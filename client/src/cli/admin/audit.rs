@@ -8,20 +8,20 @@ use crate::cli::Context;
 use crate::cli::terminal::{or_blank, table};
 use crate::config::short;
 
-/// Show who changed what, the newest first
+/// Show the audit log of who changed what, newest first
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot admin audit")]
 pub(in crate::cli) struct Audit {
-    /// Only this user's changes
+    /// Show only the changes that this user made
     #[arg(long)]
     user: Option<String>,
-    /// Only changes in this namespace
+    /// Show only the changes in this namespace
     #[arg(long)]
     namespace: Option<Namespace>,
-    /// Only changes before the one with this number
+    /// Show only the changes before the one with this number
     #[arg(long, value_name = "NUMBER")]
     before: Option<i64>,
-    /// How many to show
+    /// The maximum number of changes to show
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
     limit: u32,
 }

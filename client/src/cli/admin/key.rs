@@ -7,24 +7,29 @@ use crate::account::Account;
 use crate::cli::Context;
 use crate::cli::terminal::{or_blank, table};
 
-/// Approve and remove the keys of `login --key`
+/// List, approve and remove the SSH keys that users log in with (`login --key`)
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot admin key list")]
 pub(in crate::cli) enum Key {
-    /// List the keys, approved and waiting
+    /// List the keys that are approved or waiting for approval
     #[command(after_help = "Example: mcpdepot admin key list")]
     List,
-    /// Let a waiting key sign in. Check the fingerprint with its owner first
+    /// Approve a key so that it can log in. Check the fingerprint with the key's owner first
     #[command(after_help = "Example: mcpdepot admin key approve SHA256:…")]
     Approve {
+        /// The key's fingerprint, as `admin key list` shows it
         fingerprint: String,
-        /// Whose key it is [default: the new user that it asked to be]
+        /// The user who owns the key. This is required for an existing user [default: create the
+        /// user that was requested with `login --username`]
         #[arg(long)]
         user: Option<Username>,
     },
-    /// Turn a key away, and end its logins
+    /// Reject a waiting key, or remove an approved key and revoke its logins
     #[command(after_help = "Example: mcpdepot admin key remove SHA256:…")]
-    Remove { fingerprint: String },
+    Remove {
+        /// The key's fingerprint, as `admin key list` shows it
+        fingerprint: String,
+    },
 }
 
 impl Key {

@@ -1,4 +1,5 @@
-//! `mcpdepot admin`. All but `migrate` work through the server's API, so from any machine.
+//! `mcpdepot admin`. Every subcommand except `migrate` uses the registry's HTTP API, so it can be
+//! run from any machine.
 
 mod audit;
 mod key;
@@ -7,7 +8,7 @@ mod user;
 
 use super::Context;
 
-/// Administer a registry
+/// Manage a registry's users, keys and storage, and read its audit log
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot admin user add ada")]
 pub(super) enum Admin {

@@ -13,26 +13,25 @@ use crate::cli::{Context, hinted};
 
 #[derive(clap::Subcommand)]
 pub(in crate::cli) enum Store {
-    /// Remove stale uploads and content that nothing refers to
+    /// Collect garbage: delete stale uploads, and content that nothing refers to
     #[command(after_help = "Example: mcpdepot admin gc")]
     Gc {
-        /// Only say what would go
+        /// Show what would be deleted, without deleting it
         #[arg(long)]
         dry_run: bool,
-        /// Spare what is younger than this, such as 1h [default: the server's setting]
+        /// Keep garbage that is newer than this, such as 1h [default: the registry's `gc_grace`
+        /// setting]
         #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
         grace: Option<Duration>,
     },
-    /// Hash everything again, and set damaged blobs aside
+    /// Check all stored content against its digests, and set damaged blobs aside
     #[command(after_help = "Example: mcpdepot admin scrub")]
     Scrub,
-    /// Copy the registry, as it is at one moment, into a folder on this machine
-
-    #[command(
-        after_help = "Example: mcpdepot admin backup /backups/depot\nTo restore it: mcpdepot serve --data /backups/depot"
-    )]
+    /// Save a snapshot of the registry to a folder on this machine
+    #[command(after_help = "Example: mcpdepot admin backup /backups/depot\n\
+                      To restore it: mcpdepot serve --data /backups/depot")]
     Backup {
-        /// A new or empty folder
+        /// The folder to write the backup to. It must be new or empty
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
@@ -55,8 +54,8 @@ impl Store {
                 match report.damaged.is_empty() {
                     true => Ok(()),
                     false => Err(hinted(
-                        "the store is damaged",
-                        "publishing the same content again heals it",
+                        "the registry's storage is damaged",
+                        "publish the same content again to repair it",
                     )),
                 }
             }
@@ -77,8 +76,8 @@ impl Store {
                 match missing.is_empty() {
                     true => Ok(()),
                     false => Err(hinted(
-                        "the store is damaged, so the backup has all but the damaged blobs",
-                        "`mcpdepot admin scrub` names the connectors affected",
+                        "the backup is incomplete, because the registry has damaged blobs",
+                        "run `mcpdepot admin scrub` to see which connectors are affected",
                     )),
                 }
             }
@@ -95,9 +94,9 @@ fn gc_lines(report: &Collected) -> Vec<String> {
         count(report.blobs, "blob"),
         ByteSize(report.bytes)
     )];
-    lines.extend(
-        report.held_by_backup.then(|| "A backup is running, so blobs stay until next time".into()),
-    );
+    lines.extend(report.held_by_backup.then(|| {
+        "A backup is running, so blobs are kept until the next garbage collection".into()
+    }));
     lines
 }
 

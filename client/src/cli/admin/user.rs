@@ -7,27 +7,34 @@ use crate::account::Account;
 use crate::cli::terminal::table;
 use crate::cli::{Context, token};
 
-/// Add, list and disable users
+/// Add, list, disable and enable users
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot admin user add ada")]
 pub(in crate::cli) enum User {
     /// Add a user, and print their first token
     #[command(after_help = "Example: mcpdepot admin user add ada")]
     Add {
+        /// The new user's name
         name: Username,
-        /// Make them an administrator
+        /// Make the user an administrator
         #[arg(long)]
         admin: bool,
     },
     /// List the users
     #[command(after_help = "Example: mcpdepot admin user list")]
     List,
-    /// Stop all of a user's tokens and keys from working
+    /// Disable a user, so that none of their tokens or keys work
     #[command(after_help = "Example: mcpdepot admin user disable ada")]
-    Disable { name: Username },
-    /// Undo `disable`
+    Disable {
+        /// The user's name
+        name: Username,
+    },
+    /// Enable a user who was disabled
     #[command(after_help = "Example: mcpdepot admin user enable ada")]
-    Enable { name: Username },
+    Enable {
+        /// The user's name
+        name: Username,
+    },
 }
 
 impl User {

@@ -10,24 +10,27 @@ use crate::cli::start::assignment;
 use crate::cli::{Context, wrong_usage};
 use crate::project::{Addition, ProjectError, Setup};
 
-/// Record connectors in mcpdepot.toml, and pin them in mcpdepot.lock
+/// Add connectors to mcpdepot.toml, and pin their versions in mcpdepot.lock
 ///
-/// A version is locked as it is, and `update` may later take any that is compatible with it.
+/// If you name a version, as in REF:1.2.0, that version is locked, and `update` can later move to
+/// any compatible version. To stay on one version, write REF@=1.2.0. Afterwards, run `sync` to
+/// update your editors' settings.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpdepot add acme/mcp/git acme/mcp/wiki@=1.2.0
   mcpdepot add acme/mcp/files --allow-write . -- .")]
 pub(in crate::cli) struct Add {
-    /// A reference, or one with a requirement: REF@1.2, REF@=1.2.3
+    /// The connectors to add. Each can have a version requirement, as in REF@1.2 or REF@=1.2.3
     #[arg(value_name = "REF", required = true, value_parser = with_requirement)]
     references: Vec<(Reference, Option<Requirement>)>,
-    /// What the hosts call it [default: the last part of its reference]
+    /// The connector's name in your editors' settings [default: the last part of its reference]
     #[arg(long)]
     name: Option<String>,
-    /// Give it a variable that is no secret
+    /// Set an environment variable for the connector. For a secret, use `secret set` instead
     #[arg(long, value_name = "NAME=VALUE", value_parser = plain_variable)]
     env: Vec<(String, String)>,
-    /// Its arguments. Here and in the flags, ${project}, ${home} and ${data} are filled in
+    /// Arguments to pass to the connector. You can use ${project}, ${home} and ${data} in these, in
+    /// --env and in the --allow-* paths
     #[arg(last = true, value_name = "ARGS")]
     args: Vec<String>,
     #[command(flatten)]
@@ -36,7 +39,7 @@ pub(in crate::cli) struct Add {
     confirm_flags: ConfirmFlags,
     #[command(flatten)]
     allow: Allow,
-    /// Confine it, even if it does not ask to be
+    /// Run the connector in a sandbox, even if it declares no permissions
     #[arg(long)]
     sandbox: bool,
 }
@@ -50,7 +53,10 @@ fn with_requirement(text: &str) -> anyhow::Result<(Reference, Option<Requirement
         Some((name, "latest")) => Ok((name.parse()?, None)),
         Some((name, requirement)) => {
             let reference: Reference = name.parse()?;
-            anyhow::ensure!(reference.tag.is_none(), "give a tag or a requirement, not both");
+            anyhow::ensure!(
+                reference.tag.is_none(),
+                "give a tag or a version requirement, not both"
+            );
             Ok((reference, Some(requirement.parse()?)))
         }
     }
@@ -58,7 +64,7 @@ fn with_requirement(text: &str) -> anyhow::Result<(Reference, Option<Requirement
 
 fn plain_variable(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = assignment(text)?;
-    Ok((name, value.ok_or("give its value; a secret is stored with `mcpdepot secret set`")?))
+    Ok((name, value.ok_or("expected NAME=VALUE; to store a secret, use `mcpdepot secret set`")?))
 }
 
 impl Add {
@@ -74,7 +80,9 @@ impl Add {
         if self.references.len() > 1
             && (self.name.is_some() || !setup.args.is_empty() || !setup.env.is_empty())
         {
-            wrong_usage("--name, --env and arguments are for one connector at a time");
+            wrong_usage(
+                "--name, --env and arguments can be used only when you add one connector at a time",
+            );
         }
         let addition = |(reference, requirement)| Addition {
             reference,

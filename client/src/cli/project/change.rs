@@ -8,7 +8,7 @@ use crate::project::EntryAction;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Change {
-    /// The connectors, as mcpdepot.toml names them
+    /// The connectors' names in mcpdepot.toml
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
     #[command(flatten)]

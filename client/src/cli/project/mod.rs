@@ -1,4 +1,4 @@
-//! The commands that work on `mcpdepot.toml`, and what they share: finding it, and asking.
+//! The commands that work on `mcpdepot.toml`, and their shared flags and confirmation prompts.
 
 pub(super) mod add;
 pub(super) mod change;
@@ -13,19 +13,19 @@ use super::terminal::{Terminal, count};
 use crate::config::short;
 use crate::project::{Consent, Dialog, LockChange, Project, Proposal, Review};
 
-/// Past this many, the files that differ are only counted.
+/// If more files than this differ, only their number is shown.
 const MAX_FILES: usize = 20;
 
 #[derive(clap::Args)]
 struct ProjectFlags {
-    /// Use your own mcpdepot.toml, and not the project's
+    /// Use your personal mcpdepot.toml instead of the project's
     #[arg(long, short)]
     global: bool,
 }
 
 #[derive(clap::Args)]
 struct ConfirmFlags {
-    /// Accept what would otherwise be asked about
+    /// Accept changes, such as new permissions or tools, without asking for confirmation
     #[arg(long)]
     accept_changes: bool,
 }
@@ -83,7 +83,8 @@ fn show_steps(terminal: &Terminal, steps: &[LockChange]) {
     }
 }
 
-/// A locked reference, in short.
+/// Formats a locked reference briefly. The result is its tag if that is a version, and otherwise
+/// includes the start of its digest.
 fn version(locked: &Reference) -> String {
     let digest = locked.digest.as_ref().map(short).unwrap_or_default();
     match &locked.tag {
@@ -96,7 +97,7 @@ fn version(locked: &Reference) -> String {
 fn suggest_sync(terminal: &Terminal, project: &Project) {
     let flag = if project.is_global { " --global" } else { "" };
     terminal.note(format!(
-        "`mcpdepot sync{flag}` brings your editors into line with {}.",
+        "Run `mcpdepot sync{flag}` to update your editors' settings from {}.",
         project.manifest_path().display()
     ));
 }

@@ -5,7 +5,7 @@ use crate::cli::Context;
 use crate::cli::terminal::{or_blank, table};
 use crate::project::Outdated as Row;
 
-/// List the connectors in mcpdepot.lock that have a newer version, or whose own is yanked
+/// List the project's connectors that have a newer version, or whose locked version was yanked
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot outdated")]
 pub(in crate::cli) struct Outdated {
@@ -22,7 +22,7 @@ impl Outdated {
 
         let found = client.projects.outdated(&project).await?;
         if found.is_empty() {
-            terminal.note("All are up to date.");
+            terminal.note("All connectors are up to date.");
         }
         let row = |Row { name, locked, matching, newest, yanked }: &Row| {
             let note = yanked
@@ -38,7 +38,7 @@ impl Outdated {
         };
         terminal.result(
             &found,
-            table(["NAME", "LOCKED", "UPDATE TAKES", "NEWEST", ""], found.iter().map(row)),
+            table(["NAME", "LOCKED", "UPDATE TO", "NEWEST", ""], found.iter().map(row)),
         )
     }
 }

@@ -10,22 +10,23 @@ use crate::cli::terminal::count;
 use crate::project::{EDITORS, Edit, EditKind, Editor, SyncOptions, Synced, SyncedFile};
 use crate::run::MissingRequirement;
 
-/// Pull exactly what mcpdepot.lock names, and write it into your editors' settings
+/// Pull the connectors that mcpdepot.lock pins, and add them to your editors' settings
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpdepot sync
   mcpdepot sync --locked --host claude-code,vscode")]
 pub(in crate::cli) struct Sync {
-    /// The hosts to write for [default: those that are found]
+    /// The editors to write settings for [default: each editor whose settings file or folder
+    /// exists]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = editor_parser())]
     host: Vec<&'static Editor>,
-    /// Write your own settings files, also where a host has one for the project
+    /// Write to your personal settings files, even for editors that have a project settings file
     #[arg(long)]
     user: bool,
-    /// Fail if the lock does not match mcpdepot.toml
+    /// Fail if mcpdepot.lock does not match mcpdepot.toml
     #[arg(long)]
     locked: bool,
-    /// Show the edits, and make none
+    /// Show the edits to the editors' settings, without making them
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -36,7 +37,7 @@ pub(in crate::cli) struct Sync {
 
 fn editor_parser() -> impl TypedValueParser<Value = &'static Editor> {
     let names = PossibleValuesParser::new(EDITORS.iter().map(|editor| editor.name));
-    names.try_map(|name| EDITORS.iter().find(|editor| editor.name == name).ok_or("no such host"))
+    names.try_map(|name| EDITORS.iter().find(|editor| editor.name == name).ok_or("unknown editor"))
 }
 
 impl Sync {
@@ -72,15 +73,19 @@ impl Sync {
                 "needs": needs.iter().map(MissingRequirement::with_remedy).collect::<Value>(),
             })
         };
-        let result = json!({ "connectors": needs.iter().map(connector).collect::<Value>(), "hosts": files, "dry_run": self.dry_run });
+        let result = json!({
+            "connectors": needs.iter().map(connector).collect::<Value>(),
+            "hosts": files,
+            "dry_run": self.dry_run,
+        });
         terminal.result(&result, lines)?;
 
         if files.is_empty() {
-            terminal.warn("no host was found; --host names one");
+            terminal.warn("no editor was found; name one with --host");
         }
         let problems: Vec<String> = files.iter().flat_map(problems).collect();
         problems.iter().for_each(|problem| terminal.warn(problem));
-        ensure!(problems.is_empty(), "not every host's settings could be written");
+        ensure!(problems.is_empty(), "some editors' settings could not be written");
         Ok(())
     }
 }
@@ -93,7 +98,9 @@ fn file_lines(synced: &SyncedFile, with_commands: bool) -> Vec<String> {
             EditKind::Removed => '-',
             EditKind::Taken => return None,
             EditKind::Shared => {
-                return Some(format!("  = {name} stays as another mcpdepot.toml has it"));
+                return Some(format!(
+                    "  = {name} was not changed, because it belongs to another mcpdepot.toml"
+                ));
             }
         };
         Some(if with_commands {
@@ -109,13 +116,19 @@ fn file_lines(synced: &SyncedFile, with_commands: bool) -> Vec<String> {
 }
 
 fn problems(synced: &SyncedFile) -> Vec<String> {
-    let conflicts = synced.edits.iter().filter(|edit| edit.change == EditKind::Taken).map(|Edit { name, .. }| {
-            format!("{} has an entry {name} of your own, which was left; remove it, or rename one of the two", synced.file)
-        });
+    let conflicts = synced.edits.iter().filter(|edit| edit.change == EditKind::Taken).map(
+        |Edit { name, .. }| {
+            format!(
+                "{} already has an entry {name} of your own, which was not changed; remove or \
+                 rename that entry, or rename the connector",
+                synced.file
+            )
+        },
+    );
     synced
         .error
         .iter()
-        .map(|error| format!("{error}; the file was left as it is"))
+        .map(|error| format!("{error}; the file was not changed"))
         .chain(conflicts)
         .collect()
 }

@@ -4,16 +4,17 @@ use super::{ConfirmFlags, ProjectFlags, suggest_sync};
 use crate::cli::Context;
 use crate::cli::terminal::count;
 
-/// Show what the newest matching versions change, and lock them
+/// Lock the newest versions that mcpdepot.toml allows, and show what changes
 ///
-/// It asks first if tools, secrets, permissions or a remote's origin change.
+/// You are asked to confirm if a connector's tools, secrets or permissions change, or if a remote
+/// connector moves to another origin (scheme, host name or port).
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot update wiki")]
 pub(in crate::cli) struct Update {
-    /// Only these
+    /// The connectors to update [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Only show it
+    /// Show the changes, without writing mcpdepot.lock
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]

@@ -12,65 +12,66 @@ use crate::run::LaunchOptions;
 
 #[derive(clap::Args)]
 pub(super) struct PackFlags {
-    /// Ship files that hold a private key
+    /// Allow publishing files that contain a private key
     #[arg(long)]
     allow_private_keys: bool,
 
-    /// Declare a variable with this default, or with NAME alone one that the user must set
+    /// Declare an environment variable with a default value. With only NAME, the user must set it
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable, help_heading = DESCRIPTION)]
     env: Vec<(String, Option<Template>)>,
     /// Declare a secret that the user must set
     #[arg(long, value_name = "NAME", value_parser = assignment, help_heading = DESCRIPTION)]
     secret: Vec<(String, Option<String>)>,
-    /// Add an argument. Here and in --env, ${data}, ${root}, ${home} and ${env.NAME} are filled in
+    /// Add an argument to the server's command line. You can use ${data}, ${root}, ${home} and
+    /// ${env.NAME} here and in --env
     #[arg(long, allow_hyphen_values = true, value_parser = template, help_heading = DESCRIPTION)]
     arg: Vec<Template>,
-    /// Name a program that must be installed
+    /// Declare a program that must be installed on the user's machine
     #[arg(long, value_name = "PROGRAM", help_heading = DESCRIPTION)]
     requires: Vec<String>,
-    /// Say which of the package's programs, or which file, is the server
+    /// Choose which of the package's programs, or which file, is the server
     #[arg(long, value_name = "NAME", help_heading = DESCRIPTION)]
     bin: Option<String>,
-    /// The versions of Node or Python that will do, such as '>=20'
+    /// The versions of Node or Python that the server works with, such as '>=20'
     #[arg(long, value_name = "RANGE", help_heading = DESCRIPTION)]
     runtime: Option<String>,
 
-    /// Run these packages' install scripts, or build them from source
+    /// Allow these packages to run their install scripts, or to be built from source
     #[arg(long, value_name = "PKG", value_delimiter = ',', help_heading = DEPENDENCIES)]
     allow_scripts: Vec<String>,
-    /// Resolve the dependencies afresh, whatever a lockfile says
+    /// Ignore the lockfile, and resolve the dependencies again
     #[arg(long, help_heading = DEPENDENCIES)]
     no_lock: bool,
-    /// Leave the dependencies to be installed by whoever pulls it
+    /// Do not include the dependencies. They are installed when a user pulls the connector
     #[arg(long, conflicts_with = "allow_scripts", help_heading = DEPENDENCIES)]
     no_deps: bool,
-    /// Build a variant for each of these, such as linux/arm64 or darwin/arm64/cp312
+    /// Build a variant for each of these platforms, such as linux/arm64 or darwin/arm64/cp312
     #[arg(long, value_name = "OS/CPU", value_delimiter = ',', help_heading = DEPENDENCIES)]
     platform: Vec<Platform>,
 
-    /// Do not start it first, and so leave its tools unknown
+    /// Skip the test start, so the connector's tools are not recorded
     #[arg(long, help_heading = PROBE)]
     no_probe: bool,
-    /// An argument that a user would give it, which is not published
+    /// Pass an argument for the test start only. It is not published
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = PROBE)]
     probe_arg: Vec<OsString>,
-    /// Likewise a variable, where a placeholder will not do
+    /// Set a variable for the test start only, instead of its dummy value. It is not published
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = assignment, help_heading = PROBE)]
     probe_env: Vec<(String, Option<String>)>,
-    /// Let it use the network while it is probed. A remote connector is not probed without this
+    /// Allow network access during the test start. A remote connector is tested only with this flag
     #[arg(long, help_heading = PROBE)]
     probe_network: bool,
 
     #[command(flatten)]
     allow: Allow,
-    /// Confine it, with no network
+    /// Run the connector in a sandbox, with no network access
     #[arg(long, conflicts_with = "allow_network")]
     no_network: bool,
 }
 
-const DESCRIPTION: &str = "What the package does not say";
+const DESCRIPTION: &str = "Describing the connector";
 const DEPENDENCIES: &str = "Dependencies";
-const PROBE: &str = "The probe";
+const PROBE: &str = "The probe (a test start before uploading)";
 
 fn variable(text: &str) -> Result<(String, Option<Template>), String> {
     let (name, default) = assignment(text)?;

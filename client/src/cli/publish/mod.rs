@@ -19,35 +19,37 @@ use crate::config::short;
 use crate::publish::{Input, Published, Push, Variant};
 use crate::trust::read_private_key;
 
-/// Pack a connector with its dependencies, see that it starts, and push it to a registry
+/// Pack an MCP server with its dependencies, check that it starts, and upload it to a registry
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpdepot publish ./wiki-server acme/mcp/wiki:1.2.0
   mcpdepot publish pypi:mcp-server-git acme/mcp/git --requires git
   mcpdepot publish acme/mcp/wiki:1.2.0 --join sha256:… sha256:…")]
 pub(super) struct Publish {
-    /// A folder, an .mcpb, another tool's description, a file, npm:NAME[@VERSION] or pypi:NAME[==VERSION]
+    /// The server to publish: a folder, a single file, an .mcpb bundle, a description such as
+    /// server.json, npm:NAME[@VERSION] or pypi:NAME[==VERSION]
     #[arg(value_name = "SOURCE", required_unless_present = "join")]
     source: Option<String>,
-    /// Where to publish it. With no tag, its version is used; with no REF, its name too
+    /// The reference to publish under, such as acme/mcp/wiki:1.2.0. With no tag, the connector's
+    /// version is the tag [default: the connector's own name]
     #[arg(value_name = "REF")]
     reference: Option<String>,
-    /// List what would ship, with sizes and the digest, and push nothing
+    /// List the files, their sizes and the digest, without uploading anything
     #[arg(long)]
     dry_run: bool,
-    /// Create the namespace private, and refuse one that is public
+    /// Create the namespace as private. Fail if it already exists and is public
     #[arg(long)]
     private: bool,
-    /// Sign it with this private key
+    /// Sign the connector with the private key in this file
     #[arg(long, value_name = "KEY")]
     sign: Option<PathBuf>,
-    /// Also attach it as an MCPB bundle, for hosts that install those
+    /// Also attach an MCPB bundle of the connector, for editors that install bundles
     #[arg(long, requires = "source")]
     mcpb: bool,
-    /// Push it with no tag, as a variant to be joined with others
+    /// Upload one platform's variant without a tag, to combine with others later using --join
     #[arg(long)]
     no_tag: bool,
-    /// Tag these variants together, along with SOURCE if there is one
+    /// Combine the variants with these digests under one tag, along with SOURCE if you give one
     #[arg(long, value_name = "DIGEST", num_args = 1.., value_delimiter = ',')]
     join: Vec<String>,
     #[command(flatten)]
@@ -106,7 +108,7 @@ impl Publish {
             if made_namespace {
                 terminal.note(format!(
                     "Created the public namespace {namespace}. \
-                     `mcpdepot namespace set {namespace} --private` hides it."
+                     To make it private, run `mcpdepot namespace set {namespace} --private`."
                 ));
             }
             let (sent, blobs) = (ByteSize(copied.copied_bytes), count(copied.copied_blobs, "blob"));
@@ -138,7 +140,8 @@ impl Publish {
         terminal.result(&result, lines)
     }
 
-    /// `--join` takes every word after it, so the source and the reference may be among those.
+    /// Returns the source, the reference and the digests to join. `--join` consumes every word
+    /// after it, so the source and the reference may be among its values.
     fn operands(&self) -> (Option<String>, Option<Reference>, Vec<Digest>) {
         let digest = |word: &String| word.rsplit('@').next()?.parse::<Digest>().ok();
         let join: Vec<Digest> = self.join.iter().filter_map(digest).collect();
@@ -150,23 +153,22 @@ impl Publish {
                 (Some(source), Some(reference))
             }
             [reference] if !join.is_empty() => (None, Some(reference)),
-            _ => wrong_usage(
-                "--join takes whole digests such as sha256:…, and there must be one REF",
-            ),
+            _ => wrong_usage("--join needs complete digests such as sha256:…, and exactly one REF"),
         };
         let parse = |text: &String| text.parse().unwrap_or_else(|error| wrong_usage(error));
         (source.cloned(), reference.map(parse), join)
     }
 }
 
-/// The reference that a connector's own name spells, as `@acme/git` does `acme/mcp/git`.
+/// Derives a reference from the connector's name. For example, `@acme/git` becomes `acme/mcp/git`.
 fn default_reference(package: Option<&Package>) -> anyhow::Result<Reference> {
     let name = package.and_then(|package| package.connector().name.as_deref()).unwrap_or_default();
     // A package's name must never choose the registry.
     let reference =
         name.trim_start_matches('@').parse().ok().filter(|r: &Reference| r.registry.is_none());
     let hint = "give a reference, as in `mcpdepot publish . acme/mcp/name`";
-    reference.ok_or_else(|| hinted("the folder's files give no name to publish it under", hint))
+    reference
+        .ok_or_else(|| hinted("the connector has no name that can be used as a reference", hint))
 }
 
 fn packed_size(variant: &Variant) -> u64 {
@@ -215,7 +217,7 @@ fn file(Entry { path, kind }: &Entry) -> (Value, String) {
     (json!({ "path": path, "type": kind, "size": size }), line)
 }
 
-/// The grants that will not do on a user's machine.
+/// Returns a warning for each granted path that will not work on a user's machine.
 fn grant_warnings(permissions: &Permissions) -> Vec<String> {
     const PARENTS_OF_OWN_FOLDERS: [&str; 6] = [
         "/home",
@@ -227,11 +229,13 @@ fn grant_warnings(permissions: &Permissions) -> Vec<String> {
     ];
     let warning = |path: String| match Path::new(&path) {
         at if PARENTS_OF_OWN_FOLDERS.iter().any(|folder| at == Path::new(folder)) => Some(format!(
-            "{path} holds mcpdepot's own folders, so it will be refused at each start"
+            "{path} contains mcpdepot's own folders, so this grant will be refused whenever the \
+             connector starts"
         )),
-        at if std::env::home_dir().is_some_and(|home| at.starts_with(home)) => {
-            Some(format!("{path} is in your own home; '${{home}}/…' is in each user's"))
-        }
+        at if std::env::home_dir().is_some_and(|home| at.starts_with(home)) => Some(format!(
+            "{path} is in your own home folder; write '${{home}}/…' to refer to each user's home \
+             folder"
+        )),
         _ => None,
     };
     permissions.paths().map(ToString::to_string).filter_map(warning).collect()

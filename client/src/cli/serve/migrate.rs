@@ -7,11 +7,12 @@ use super::storage::{StorageFlags, data_folder, explain};
 use crate::cli::Context;
 use crate::cli::terminal::count;
 
-/// Copy a stopped server's data folder to PostgreSQL and S3. If it is cut short, run it again
+/// Copy a registry's data folder to PostgreSQL and S3
+///
+/// Stop the server first. If the command is interrupted, run it again.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example: mcpdepot admin migrate --data /srv/mcpdepot --database postgres://db/depot --storage s3://depot/blobs"
-)]
+#[command(after_help = "Example: mcpdepot admin migrate --data /srv/mcpdepot --database \
+                  postgres://db/depot --storage s3://depot/blobs")]
 pub(in crate::cli) struct Migrate {
     #[command(flatten)]
     storage_flags: StorageFlags,
@@ -35,10 +36,15 @@ impl Migrate {
         .map_err(explain)?;
         if report.damaged_blobs > 0 {
             terminal.warn(&format!(
-                "{} that a scrub had found damaged stayed behind",
+                "skipped {} that a scrub had found to be damaged",
                 count(report.damaged_blobs, "blob")
             ));
         }
-        terminal.result(&report, [format!("Moved and verified it all, with {}. Serve it with the same --database and --storage", count(report.rows, "row"))])
+        let message = format!(
+            "Copied and verified the registry, including {}. \
+             Run `mcpdepot serve` with the same --database and --storage",
+            count(report.rows, "row")
+        );
+        terminal.result(&report, [message])
     }
 }

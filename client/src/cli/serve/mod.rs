@@ -1,4 +1,4 @@
-//! `mcpdepot serve`. This folder is the only code in the client that names the registry crate.
+//! `mcpdepot serve`. This folder is the only code in the client that uses the registry crate.
 
 mod log;
 pub(super) mod migrate;
@@ -20,9 +20,10 @@ use crate::config::Secret;
 use crate::oci::{Credential, RemoteUpstream};
 use crate::sys::{stop_signal, variable};
 
-/// Run a registry
+/// Run a registry server
 ///
-/// A flag wins over its variable, and both over the settings file, which has more settings.
+/// A flag overrides its environment variable, and both override the settings file (--config). Some
+/// settings are available only in that file.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot serve --listen 0.0.0.0:5750 --data /srv/mcpdepot")]
 pub(super) struct Serve {
@@ -31,27 +32,30 @@ pub(super) struct Serve {
     listen: Option<SocketAddr>,
     #[command(flatten)]
     storage_flags: StorageFlags,
-    /// Send those who fetch a blob to a presigned URL in the bucket
+    /// Redirect blob downloads to presigned URLs in the S3 bucket
     #[arg(long, env = "MCPDEPOT_REDIRECT", value_parser = clap::builder::BoolishValueParser::new())]
     redirect: bool,
-    /// The address that clients use, if it is not the one listened on
+    /// The URL that clients use to reach the registry, if it differs from --listen
     #[arg(long, env = "MCPDEPOT_PUBLIC_URL", value_name = "URL")]
     public_url: Option<Registry>,
-    /// Be a pull-through cache of this registry, for every namespace that is not here
+    /// Act as a pull-through cache of this upstream registry, for every namespace that is not local
     #[arg(long, env = "MCPDEPOT_UPSTREAM", value_name = "URL")]
     upstream: Option<Registry>,
-    /// A token for the upstream, or USER:PASSWORD, used where it refuses an anonymous request
+    /// A file that holds a token or USER:PASSWORD for the upstream. It is used only when the
+    /// upstream refuses an anonymous request
     #[arg(long, env = "MCPDEPOT_UPSTREAM_TOKEN_FILE", value_name = "FILE")]
     upstream_token_file: Option<PathBuf>,
-    /// How long one of its tags is served before it is asked again [default: 1m]
-    #[arg(long, env = "MCPDEPOT_UPSTREAM_RECHECK", value_name = "TIME", value_parser = humantime::parse_duration)]
+    /// How long a cached tag is served before the upstream is asked again [default: 1m]
+    #[arg(long, env = "MCPDEPOT_UPSTREAM_RECHECK", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
     upstream_recheck: Option<Duration>,
-    /// Require a login for everything
+    /// Require a login for everything, including pulls
     #[arg(long, env = "MCPDEPOT_PRIVATE", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     private: Option<bool>,
-    /// Let anyone do anything. Only on loopback
+    /// Turn off authentication, and treat every caller as `admin`. This is allowed only on a
+    /// loopback address
     #[arg(long)]
     no_auth: bool,
     /// Serve HTTPS with this PEM certificate chain
@@ -60,21 +64,23 @@ pub(super) struct Serve {
     /// The certificate's PEM private key
     #[arg(long, env = "MCPDEPOT_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Believe the X-Forwarded-* headers of these addresses or networks
+    /// Trust the X-Forwarded-* headers from the proxies at these IP addresses or networks
     #[arg(long, env = "MCPDEPOT_TRUSTED_PROXIES", value_name = "NETWORK", value_delimiter = ',')]
     trusted_proxy: Vec<String>,
-    /// How long garbage is kept [default: 24h]
-    #[arg(long, env = "MCPDEPOT_GC_GRACE", value_name = "TIME", value_parser = humantime::parse_duration)]
+    /// How long to keep content that nothing refers to before deleting it [default: 24h]
+    #[arg(long, env = "MCPDEPOT_GC_GRACE", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
     gc_grace: Option<Duration>,
-    /// Revoke the tokens and keys of the user `admin`, and make a new token as the first start did
+    /// Revoke all tokens and keys of the user `admin`, and create a new token in the same way as on
+    /// the first start
     #[arg(long)]
     reset_admin_token: bool,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    // `localhost` is 127.0.0.1 to the client, so IPv4 comes first.
+    // Prefer an IPv4 address, because the client treats `localhost` as 127.0.0.1.
     let found = text.to_socket_addrs().ok().and_then(Iterator::min);
-    found.ok_or("write an address and a port, as in 127.0.0.1:5750")
+    found.ok_or("expected an address and a port, as in 127.0.0.1:5750")
 }
 
 impl Serve {
@@ -112,10 +118,10 @@ impl Serve {
         } else if let Some(chosen) = admin_token_from_env()
             && !server.knows_token(chosen.expose()).await?
         {
-            client
-                .config
-                .reporter
-                .warn("a new MCPDEPOT_ADMIN_TOKEN counts only with --reset-admin-token");
+            client.config.reporter.warn(
+                "MCPDEPOT_ADMIN_TOKEN is ignored, because the administrator already has \
+                 another token; to replace that token, start with --reset-admin-token",
+            );
         } else if let Ok(Some(saved)) = Credential::load(&client.config.home, &local)
             && !server.knows_token(saved.secret.expose()).await?
         {
@@ -139,10 +145,10 @@ impl Serve {
         notes.push(format!("     mcpdepot pull {host}acme/mcp/my-server"));
         notes.into_iter().for_each(|note| terminal.note(note));
         if !server.address().ip().is_loopback() && public.scheme() == "http" {
-            client
-                .config
-                .reporter
-                .warn("tokens will cross the network in the clear; serve TLS, or use a TLS proxy");
+            client.config.reporter.warn(
+                "tokens will be sent over the network unencrypted; pass --tls-cert and \
+                 --tls-key, or use a TLS proxy",
+            );
         }
         Ok(server.run(stop).await?)
     }
@@ -174,7 +180,7 @@ fn admin_token_from_env() -> Option<Secret> {
     variable("MCPDEPOT_ADMIN_TOKEN").map(|text| Secret::trimmed(&text))
 }
 
-/// Gives the user `admin` a token, and returns what to say about it.
+/// Sets the token of the user `admin`, and returns a note that says where to find the token.
 async fn set_admin_token(
     Context { client, .. }: &Context,
     server: &Server,
@@ -184,20 +190,23 @@ async fn set_admin_token(
         if server.knows_token(chosen.expose()).await? {
             return Err(hinted(
                 "the token in MCPDEPOT_ADMIN_TOKEN has been used here before",
-                "choose a new one, or unset the variable to have one made",
+                "choose a new token, or unset the variable so that mcpdepot generates one",
             ));
         }
         server.set_admin_token(chosen.expose()).await?;
         return Ok("The administrator's token is the one in MCPDEPOT_ADMIN_TOKEN".to_owned());
     }
-    // It is saved first, since the server keeps only its hash.
+    // Save the token before the server accepts it, because the server stores only its hash.
     let token = Server::generate_token();
     for registry in registries {
-        let old =
-            Credential::replace(&client.config.home, registry, Some(Credential::token(&token)))
-                .context(
-                    "cannot save the administrator's token; MCPDEPOT_ADMIN_TOKEN can give one",
-                )?;
+        let old = Credential::replace(
+            &client.config.home,
+            registry,
+            Some(Credential::token(&token)),
+        )
+        .context(
+            "cannot save the administrator's token; set MCPDEPOT_ADMIN_TOKEN to supply your own",
+        )?;
         if old.is_some_and(|old| old.secret.expose() != token) {
             client
                 .config

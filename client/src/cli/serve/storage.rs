@@ -1,4 +1,4 @@
-//! The flags that say where a registry keeps things, and the settings file that they override.
+//! The flags that say where a registry stores its data, and the settings file that they override.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,20 +11,23 @@ use crate::client::Client;
 
 #[derive(clap::Args)]
 pub(super) struct StorageFlags {
-    /// The data folder [default: `registry` in mcpdepot's home]
+    /// The registry's data folder [default: registry/ in $MCPDEPOT_HOME, or in
+    /// ~/.local/share/mcpdepot]
     #[arg(long, env = "MCPDEPOT_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
-    /// A TOML settings file
+    /// Read settings from this TOML file
     #[arg(long, env = "MCPDEPOT_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// PostgreSQL in place of SQLite: postgres://USER:PASSWORD@HOST/NAME
+    /// Use this PostgreSQL database instead of SQLite: postgres://USER:PASSWORD@HOST/NAME
     #[arg(long, env = "MCPDEPOT_DATABASE", value_name = "URL", hide_env_values = true)]
     database: Option<String>,
-    /// A bucket in place of the disk: s3://BUCKET/PREFIX, with the usual AWS_* variables
+    /// Store blobs in this S3 bucket instead of on disk: s3://BUCKET/PREFIX. The usual AWS_*
+    /// variables configure access to it
     #[arg(long, env = "MCPDEPOT_STORAGE", value_name = "URL")]
     storage: Option<String>,
-    /// With no AWS_ACCESS_KEY_ID, ask this machine's cloud for credentials
-    #[arg(long, env = "MCPDEPOT_INSTANCE_CREDENTIALS", value_parser = clap::builder::BoolishValueParser::new())]
+    /// If AWS_ACCESS_KEY_ID is not set, get S3 credentials from the cloud that this machine runs in
+    #[arg(long, env = "MCPDEPOT_INSTANCE_CREDENTIALS")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     instance_credentials: bool,
 }
 
@@ -33,7 +36,7 @@ impl StorageFlags {
         let mut settings =
             self.config.as_deref().map(read_settings).transpose()?.unwrap_or_default();
         settings.data = self.data.or(settings.data);
-        // Not by clap, which would print a password along with its refusal.
+        // The URL is parsed here, because clap would print its password in the error message.
         let database = self
             .database
             .map(|url| DatabaseUrl::try_from(url).unwrap_or_else(|why| wrong_usage(why)));
@@ -48,14 +51,15 @@ pub(super) fn data_folder(client: &Client, settings: &Settings) -> io::Result<Pa
     std::path::absolute(settings.data.clone().unwrap_or_else(|| client.config.home.registry()))
 }
 
-/// Paths in the file are taken from its own folder.
+/// Reads the settings file. Relative paths in it are relative to the folder that holds the file.
 fn read_settings(path: &Path) -> Result<Settings, Diagnostic> {
     let mut settings: Settings = TextFile::required(path)?.toml()?;
     let tls = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
     for setting in settings.data.iter_mut().chain(&mut settings.upstream_token_file).chain(tls) {
         if setting.starts_with("~") {
-            let message = format!("only a shell knows the `~` in {}", setting.display());
-            return Err(Diagnostic::new(path, message).suggest("write the whole path"));
+            let message =
+                format!("the `~` in {} is not expanded in a settings file", setting.display());
+            return Err(Diagnostic::new(path, message).suggest("write the absolute path"));
         }
         *setting = path.parent().unwrap_or(path).join(&setting);
     }
@@ -65,11 +69,11 @@ fn read_settings(path: &Path) -> Result<Settings, Diagnostic> {
 pub(super) fn explain(error: StartError) -> anyhow::Error {
     match &error {
         StartError::Listen { source, .. } if source.kind() == io::ErrorKind::AddrInUse => hinted(
-            format!("{error}: it is in use"),
-            "stop what is there, or choose another with --listen",
+            format!("{error}: the address is in use"),
+            "stop the program that is using it, or choose another address with --listen",
         ),
         StartError::Locked(_) => {
-            hinted(error, "stop it first, or choose another folder with --data")
+            hinted(error, "stop the other server first, or choose another folder with --data")
         }
         StartError::Newer(_) | StartError::NewerDatabase => hinted(error, "upgrade mcpdepot"),
         _ => error.into(),
