@@ -1,6 +1,8 @@
-//! A connector's effective access: what it may reach, what it is given, and where that goes.
+//! A connector's effective access: its permissions, the variables that it receives, and the remote
+//! origin that they are sent to.
 //!
-//! The sandbox enforces this value. Commands and web pages display and compare the same one.
+//! The sandbox enforces an [`Access`] value. Commands and web pages display and compare that same
+//! value.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,24 +10,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::connector::{Connector, Permissions, Template, Variable};
 
-/// Once this much text has been spent on defaults, each is mentioned only once more. Otherwise a
-/// config with many grants and long defaults would take memory by their product.
+/// After [`Access::grants`] has written this many bytes about defaults, it stops repeating them for
+/// each grant. Otherwise its memory use would be the number of grants times the length of the
+/// defaults.
 const MAX_REPEATED_DEFAULTS: usize = 64 * 1024;
 
 /// Everything that a user agrees to by running a connector.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Access {
-    /// What it may reach if it is confined. A remote connector has nothing to confine.
+    /// What the connector may access, or `None` if it is not confined. A remote connector is never
+    /// confined, because it runs no code locally.
     pub permissions: Option<Permissions>,
-    /// Its variables, whose values fill in the paths. All but the fixed ones come from the user.
+    /// The connector's variables, whose values fill in the placeholders in granted paths. The user
+    /// can supply any variable that is not fixed.
     pub variables: BTreeMap<String, Variable>,
-    /// Where those values are sent, if it is remote.
+    /// For a remote connector, the origin that the variables' values are sent to.
     pub origin: Option<String>,
 }
 
 impl Access {
-    /// What `connector` gets as it was published.
+    /// Returns the access that `connector` declares, without any grants from the user.
     pub fn of(connector: &Connector) -> Self {
         let mut variables = connector.env.clone();
         variables.values_mut().for_each(|variable| variable.description = None);
@@ -37,14 +42,16 @@ impl Access {
         }
     }
 
-    /// Confines it if it was not confined, and allows it `more`.
+    /// Confines the connector if it was not confined, and adds the permissions in `more`. This does
+    /// nothing for a remote connector.
     pub fn grant(&mut self, more: &Permissions) {
         if self.origin.is_none() {
             self.permissions.get_or_insert_default().add(more);
         }
     }
 
-    /// Gives a variable a value, which neither its default nor the user's environment replaces.
+    /// Fixes a variable's value, so that neither its default nor the user's environment replaces
+    /// it.
     pub fn set(&mut self, name: &str, value: &str) {
         let variable = self.variables.entry(name.to_owned()).or_default();
         (variable.fixed, variable.default) = (true, Some(Template::literal(value)));
@@ -55,8 +62,8 @@ impl Access {
         self.variables.iter().filter(|(_, variable)| !variable.fixed)
     }
 
-    /// Each grant in words, with the defaults that decide its path, as in
-    /// `read ${env.DIR} (DIR defaults to /srv)`. Returns `None` if it is not confined.
+    /// Describes each grant, with the defaults that its path depends on, as in `read ${env.DIR}
+    /// (DIR defaults to /srv)`. Returns `None` if the connector is not confined.
     pub fn grants(&self) -> Option<Vec<String>> {
         let permissions = self.permissions.as_ref()?;
         let mut grants = Vec::from_iter(permissions.network.then(|| "network".to_owned()));
@@ -74,7 +81,8 @@ impl Access {
         Some(grants)
     }
 
-    /// The defaults that `path` is made of, directly or through other defaults.
+    /// Describes the defaults that `path` depends on, directly or through other defaults. Skips the
+    /// variables in `mentioned`, and adds the others to it.
     fn defaults_behind<'a>(
         &'a self,
         path: &'a Template,
@@ -95,13 +103,15 @@ impl Access {
         defaults
     }
 
-    /// Its grants in one line, which starts with `no network` where that is so.
+    /// Describes the grants in one line, which starts with `no network` unless the network is
+    /// granted. Returns `None` if the connector is not confined.
     pub fn grants_in_words(&self) -> Option<String> {
         let offline = (!self.permissions.as_ref()?.network).then(|| "no network".to_owned());
         Some(offline.into_iter().chain(self.grants()?).collect::<Vec<_>>().join(", "))
     }
 
-    /// All of it, as the rest of a sentence that starts with the connector's name.
+    /// Describes the access in a phrase that follows the connector's name, such as `runs confined:
+    /// no network`.
     pub fn summary(&self) -> String {
         let reach = match (&self.origin, self.grants_in_words()) {
             (Some(origin), _) => format!("is remote, at {origin}"),
@@ -114,8 +124,8 @@ impl Access {
         }
     }
 
-    /// Each way in which this allows more than `old`, as the rest of a sentence that starts with
-    /// the connector's name.
+    /// Lists the ways in which this access is wider than `old`. Each is a phrase that follows the
+    /// connector's name, such as `no longer runs confined`.
     pub fn beyond(&self, old: &Self) -> Vec<String> {
         let reach = match (old.grants(), self.grants(), &self.origin) {
             (.., Some(origin)) if old.origin != self.origin => {
@@ -139,8 +149,8 @@ impl Access {
         reach.into_iter().chain(taken).collect()
     }
 
-    /// The parts of it that differ from `old`'s, in either direction. A variable that is no secret
-    /// and has only gone away is not counted.
+    /// Lists the parts of the access that differ from `old`, whether they are wider or narrower.
+    /// Removing a variable counts only if the variable was a secret.
     pub fn changes_from(&self, old: &Self) -> Vec<&'static str> {
         let inputs = |access: &Self| -> BTreeSet<_> {
             access.inputs().map(|(name, variable)| (name.clone(), variable.secret)).collect()

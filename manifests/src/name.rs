@@ -1,4 +1,4 @@
-//! The names of the OCI distribution API, as types that can only hold a valid one.
+//! The names that the OCI distribution API uses, as types that can hold only valid values.
 
 use std::fmt;
 
@@ -8,13 +8,13 @@ use crate::validated::{NameError, name};
 const PART: &str = r"[a-z0-9]+(?:(?:\.|_|__|-+)[a-z0-9]+)*";
 
 name! {
-    /// The first part of a repository's name, which owns it.
+    /// The first part of a repository's name, such as `acme`. A namespace owns its repositories.
     Namespace, "namespace", PART, 255,
     "use lower-case letters and digits, joined by `.`, `_` or `-`"
 }
 
 name! {
-    /// The name of an account on our registry.
+    /// The name of an account on an mcpdepot registry.
     Username, "user name", PART, 64,
     "use up to 64 lower-case letters and digits, joined by `.`, `_` or `-`"
 }
@@ -32,7 +32,7 @@ name! {
 }
 
 impl Repository {
-    /// Its last part.
+    /// The last part of the path, such as `git` in `acme/mcp/git`.
     pub fn name(&self) -> &str {
         self.0.rsplit_once('/').map_or(&self.0, |(_, last)| last)
     }
@@ -49,29 +49,32 @@ impl Tag {
         Self("latest".to_owned())
     }
 
-    /// Reads a tag as people type it. A tag cannot hold `+`, so a version's is written `_`.
+    /// Parses a tag that a user typed. A tag cannot contain `+`, so each `+` is replaced with `_`.
     pub fn from_typed(text: &str) -> Result<Self, NameError> {
         text.replace('+', "_").try_into()
     }
 
-    /// Where a registry with no referrers API keeps the index of `subject`'s referrers.
+    /// The tag under which a registry with no referrers API stores the index of `subject`'s
+    /// referrers.
     pub fn for_referrers_of(subject: &Digest) -> Self {
         Self(format!("{}-{:.64}", subject.algorithm().as_str(), subject.hex()))
     }
 
-    /// The manifest that a tag is about, if it is such a tag, or with a suffix one of cosign 2's.
+    /// If the tag is derived from a digest, returns that digest and the tag's suffix. The tag of a
+    /// referrers index, `sha256-…`, has no suffix. The tags of cosign 2 have one, as in
+    /// `sha256-….sig`.
     pub fn subject(&self) -> Option<(Digest, Option<&str>)> {
         let (name, suffix) = self.0.split_once('.').unzip();
         Some((name.unwrap_or(&self.0).replacen('-', ":", 1).parse().ok()?, suffix))
     }
 }
 
-/// Which manifest of a repository is meant.
+/// Identifies a manifest within a repository.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Selector {
-    /// Whichever the tag points at now.
+    /// The manifest that the tag currently points to.
     Tag(Tag),
-    /// Exactly this one.
+    /// The manifest with this digest.
     Digest(Digest),
 }
 

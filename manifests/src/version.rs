@@ -13,7 +13,8 @@ use semver::{Op, Version, VersionReq};
 use crate::Tag;
 
 impl Tag {
-    /// The semantic version that this tag is, if it is one. `1.2` and `v1.2.0` are not.
+    /// Parses the tag as a semantic version. Returns `None` for other tags, such as `1.2` and
+    /// `v1.2.0`.
     pub fn version(&self) -> Option<Version> {
         self.as_str().replacen('_', "+", 1).parse().ok()
     }
@@ -36,7 +37,7 @@ impl Tag {
 pub struct Versions(pub BTreeMap<Tag, Option<String>>);
 
 impl Versions {
-    /// Keeps those of `tags` that are versions. `yanked` has the reason for each yanked one.
+    /// Collects the `tags` that are versions. `yanked` maps each yanked tag to the reason.
     pub fn new(tags: Vec<Tag>, mut yanked: BTreeMap<Tag, String>) -> Self {
         let versions = tags.into_iter().filter(|tag| tag.version().is_some());
         Self(versions.map(|tag| (tag.clone(), yanked.remove(&tag))).collect())
@@ -70,12 +71,12 @@ impl Versions {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Requirement {
     range: VersionReq,
-    /// The one version that was spelled out after `=`, or with build metadata.
+    /// The exact version, if the requirement spells one out after `=` or with build metadata.
     named: Option<Version>,
 }
 
 impl Requirement {
-    /// `version` and all that are compatible with it.
+    /// A requirement that matches `version` and every later version that is compatible with it.
     pub fn compatible_with(version: &Version) -> Self {
         let Version { major, minor, patch, pre, .. } = version.clone();
         let caret = semver::Comparator {
@@ -88,15 +89,16 @@ impl Requirement {
         Self { range: [caret].into_iter().collect(), named: None }
     }
 
-    /// Whether `version` meets it.
+    /// Whether `version` meets the requirement.
     pub fn matches(&self, version: &Version) -> bool {
         let only =
             self.named.as_ref().filter(|named| is_exact(&self.range) && !named.build.is_empty());
         self.range.matches(version) && only.is_none_or(|only| only == version)
     }
 
-    /// The highest of `tags` that meets it. Of those that differ only in build metadata, it is the
-    /// one that was named, else `current`, else the one with none.
+    /// Returns the highest of `tags` that meets the requirement. Among versions that differ only in
+    /// build metadata, it prefers the one that the requirement names, then `current`, and then the
+    /// one without build metadata.
     pub fn best<'a>(
         &self,
         tags: impl IntoIterator<Item = &'a Tag>,
@@ -131,7 +133,7 @@ impl FromStr for Requirement {
     type Err = semver::Error;
 
     fn from_str(text: &str) -> Result<Self, semver::Error> {
-        // A tag cannot hold `+`, so people also see it, and copy it, as `_`.
+        // A tag has `_` in place of `+`, and people may copy a version from a tag.
         let text = text.trim().trim_start_matches('v').replacen('_', "+", 1);
         let range = text.parse()?;
         let named = text.trim_start_matches(['=', '^', '~', ' ']).parse::<Version>().ok();

@@ -1,47 +1,47 @@
-//! What a confined connector is granted.
+//! The permissions of a confined connector.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Template, is_default};
 
-/// What a confined connector may reach beyond its own folders.
+/// What a confined connector may access outside its own folders.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Permissions {
-    /// Whether it may use the network.
+    /// Whether the connector may use the network.
     #[serde(skip_serializing_if = "is_default")]
     pub network: bool,
-    /// Paths that it may read.
+    /// Paths that the connector may read.
     #[serde(skip_serializing_if = "is_default")]
     pub read: Vec<Template>,
-    /// Paths that it may write.
+    /// Paths that the connector may read and write.
     #[serde(skip_serializing_if = "is_default")]
     pub write: Vec<Template>,
-    /// Unix sockets that it may connect to.
+    /// Unix sockets that the connector may connect to.
     #[serde(skip_serializing_if = "is_default")]
     pub sockets: Vec<Template>,
 }
 
 impl Permissions {
-    /// Each thing that it allows, in words.
+    /// Describes each permission, as in `network` or `read /srv`.
     pub fn grants(&self) -> Vec<String> {
         let paths = self.granted_paths().map(|(kind, path)| format!("{kind} {path}"));
         self.network.then(|| "network".to_owned()).into_iter().chain(paths).collect()
     }
 
-    /// Every path that it names.
+    /// Returns the paths in `read`, `write` and `sockets`.
     pub fn paths(&self) -> impl Iterator<Item = &Template> {
         self.granted_paths().map(|(_, path)| path)
     }
 
-    /// Every path, after the word for what may be done with it.
+    /// Returns each path with its kind of access: `read`, `write` or `socket`.
     pub(crate) fn granted_paths(&self) -> impl Iterator<Item = (&'static str, &Template)> {
         let lists = [("read", &self.read), ("write", &self.write), ("socket", &self.sockets)];
         lists.into_iter().flat_map(|(kind, paths)| paths.iter().map(move |path| (kind, path)))
     }
 
-    /// Allows what `more` does, too.
+    /// Adds the permissions in `more`, without duplicating a path.
     pub fn add(&mut self, more: &Self) {
         self.network |= more.network;
         for (own, more) in [
@@ -90,7 +90,7 @@ impl<P> WrittenPermissions<P> {
         })
     }
 
-    /// Each list of paths, after its TOML key and its command-line flag.
+    /// Returns the TOML key, the command-line flag and the paths for each kind of access.
     pub fn lists(&self) -> [(&'static str, &'static str, &[P]); 3] {
         [
             ("read", "--allow-read", &self.read),
@@ -99,7 +99,7 @@ impl<P> WrittenPermissions<P> {
         ]
     }
 
-    /// Every path, for changing it.
+    /// Returns a mutable reference to each path.
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut P> {
         self.read.iter_mut().chain(&mut self.write).chain(&mut self.sockets)
     }

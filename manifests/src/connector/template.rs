@@ -1,4 +1,5 @@
-//! Text with `${…}` placeholders. It is stored parsed, so no client has to agree on the syntax.
+//! Text with `${…}` placeholders. A template is stored in parsed form, so clients do not have to
+//! agree on the syntax.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -30,7 +31,7 @@ pub enum Folder {
     Root,
     /// The connector's own writable folder.
     Data,
-    /// The user's home.
+    /// The user's home folder.
     Home,
 }
 
@@ -46,19 +47,19 @@ impl Folder {
     }
 }
 
-/// Text that is not a template.
+/// The reason why text could not be parsed as a template.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TemplateError {
-    /// A placeholder has no end.
+    /// A placeholder has no closing `}`.
     #[error("`${{` is never closed")]
     Unclosed,
-    /// A placeholder names nothing that exists.
+    /// A placeholder has an unknown name.
     #[error("unknown placeholder `${{{0}}}`")]
     Unknown(String),
 }
 
 impl TemplateError {
-    /// How to mend it.
+    /// Returns a hint that says how to fix the error.
     pub fn suggestion(&self) -> String {
         match self {
             Self::Unclosed => "add `}`, or write `$${` for a literal `${`".to_owned(),
@@ -73,14 +74,15 @@ impl TemplateError {
 }
 
 impl Template {
-    /// Text that is taken as it is.
+    /// Creates a template that holds `text` literally, without looking for placeholders in it.
     pub fn literal(text: &str) -> Self {
         let mut template = Self::default();
         template.push_text(text);
         template
     }
 
-    /// A path within the unpacked connector; the empty path is the folder itself.
+    /// Creates a template for a path within the unpacked connector. An empty `path` means `${root}`
+    /// itself.
     pub fn in_root(path: &str) -> Self {
         let mut template = Self(vec![Part::Folder { folder: Folder::Root }]);
         if !path.is_empty() {
@@ -89,7 +91,7 @@ impl Template {
         template
     }
 
-    /// The same path with `${home}` for a leading `~`; `None` if it is relative.
+    /// Replaces a leading `~` with `${home}`. Returns `None` if the path is empty or relative.
     pub fn into_absolute(mut self) -> Option<Self> {
         match self.0.first_mut()? {
             Part::Text(text) if text == "~" || text.starts_with("~/") => {
@@ -103,7 +105,7 @@ impl Template {
         Some(self)
     }
 
-    /// Its text, with each placeholder replaced by what `value` gives for it.
+    /// Returns the text, with each placeholder replaced by what `value` returns for it.
     pub fn expand(&self, value: impl Fn(&Part) -> OsString) -> OsString {
         let mut expanded = OsString::new();
         for part in &self.0 {
@@ -115,12 +117,12 @@ impl Template {
         expanded
     }
 
-    /// The pieces.
+    /// Returns the literal text and the placeholders, in order.
     pub fn parts(&self) -> &[Part] {
         &self.0
     }
 
-    /// The variables that it uses.
+    /// Returns the name in each `${env.NAME}` placeholder.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| match part {
             Part::Variable { env } => Some(env.as_str()),
@@ -128,7 +130,8 @@ impl Template {
         })
     }
 
-    /// The path within the connector that it ends in, as `${root}/a` and `--x=${root}/a` do.
+    /// If the template ends in a path under `${root}`, returns that path. For example, both
+    /// `${root}/a` and `--x=${root}/a` give `a`.
     pub fn path_in_root(&self) -> Option<&str> {
         match &self.0[..] {
             [.., Part::Folder { folder: Folder::Root }, Part::Text(path)] => path.strip_prefix('/'),
@@ -158,7 +161,7 @@ impl FromIterator<Part> for Template {
     }
 }
 
-/// A piece of text that may have placeholders, before their names are looked up.
+/// A piece of text from [`tokens`]. Placeholder names have not been checked yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token<'a> {
     /// Literal text. The escape `$${` has been turned into `${`.

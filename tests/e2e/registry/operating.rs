@@ -102,7 +102,7 @@ fn a_chosen_token_counts_on_the_first_start_and_on_a_reset() {
 
     let changed = Server::by(operator("second"), "", &plain);
     changed.api_as("second").get("/v2/").is(401);
-    assert!(changed.log().contains("only with --reset-admin-token"));
+    assert!(changed.log().contains("MCPDEPOT_ADMIN_TOKEN is ignored"));
     drop(changed);
     operator("first").run(&[&ANY_PORT[..], &reset].concat()).fails("used here before");
     Server::by(operator("second"), "", &reset).api_as("second").get("/v2/").is(200);

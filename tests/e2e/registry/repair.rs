@@ -27,7 +27,7 @@ fn scrub_sets_a_damaged_blob_aside_names_its_connectors_and_a_push_heals_it() {
             admin.run(&["admin", "backup", backup.arg()]).fails("admin scrub").prints(&left_out);
             Server::with("", &["--data", backup.arg()]).visitor().pull("acme/sound:dev");
 
-            let report = admin.run(&["admin", "scrub", "--json"]).fails("heals it").stdout;
+            let report = admin.run(&["admin", "scrub", "--json"]).fails("repair it").stdout;
             let affected = ["acme/mcp/a:1.0.0", "acme/mcp/a:latest", "other/mcp/b:dev"];
             assert_eq!(
                 serde_json::from_str::<Value>(&report).unwrap()["damaged"],
