@@ -37,7 +37,7 @@ impl Account {
                 work.path(),
                 std::os::unix::fs::PermissionsExt::from_mode(0o700),
             )?;
-            let backup = unpack(tar, work.path()).map_err(AccountError::BackupCut)?;
+            let backup = unpack(tar, work.path()).map_err(AccountError::BackupIncomplete)?;
             fs_err::rename(work.path(), &folder)?;
             fs_err::File::open(parent)?.sync_all()?;
             Ok(backup)

@@ -17,7 +17,7 @@ pub(crate) enum AccountError {
     #[error("you are not logged in")]
     NotLoggedIn(Registry),
     #[error("the backup was cut short")]
-    BackupCut(#[source] io::Error),
+    BackupIncomplete(#[source] io::Error),
     #[error(transparent)]
     Oci(#[from] OciError),
     #[error(transparent)]
@@ -30,7 +30,7 @@ impl Explain for AccountError {
     fn explain(&self) -> Explanation {
         match self {
             Self::Exists(_) => ErrorKind::Conflict.no_hint(),
-            Self::BackupCut(_) => ErrorKind::Unavailable
+            Self::BackupIncomplete(_) => ErrorKind::Unavailable
                 .hint("the server's log has the cause; `admin scrub` finds damaged blobs"),
             Self::NotLoggedIn(registry) => ErrorKind::Unauthorized
                 .hint(format!("log in with `mcpdepot login {registry} --username NAME`")),

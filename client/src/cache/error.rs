@@ -15,7 +15,7 @@ pub(crate) type Result<T, E = CacheError> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CacheError {
     #[error("{reference} is not in the cache")]
-    NotListed { reference: Box<Reference>, others: Vec<String> },
+    NotCached { reference: Box<Reference>, others: Vec<String> },
     #[error(
         "a deps layer must hold only node_modules or .pydeps, and the code must not have it too"
     )]
@@ -35,10 +35,10 @@ pub(crate) enum CacheError {
 impl Explain for CacheError {
     fn explain(&self) -> Explanation {
         match self {
-            Self::NotListed { others, .. } if others.is_empty() => {
+            Self::NotCached { others, .. } if others.is_empty() => {
                 ErrorKind::NotFound.hint("`mcpdepot list` shows what is")
             }
-            Self::NotListed { others, .. } => {
+            Self::NotCached { others, .. } => {
                 ErrorKind::NotFound.hint(format!("there is {}", others.join(", ")))
             }
             Self::BadDeps => ErrorKind::Integrity.no_hint(),

@@ -17,13 +17,13 @@ struct Installed {
 }
 
 impl Cache {
-    fn installed_as(&self, key: &Digest) -> Option<Digest> {
+    fn recorded_layer(&self, key: &Digest) -> Option<Digest> {
         Some(state_file::read::<Installed>(&self.path(INSTALLS, key)).ok()??.layer)
     }
 
     /// The layer that the install named `key` gave, if that succeeded and is still here.
     pub(crate) fn installed(&self, key: &Digest, check: IntegrityCheck) -> Result<Option<Digest>> {
-        let Some(layer) = self.installed_as(key) else { return Ok(None) };
+        let Some(layer) = self.recorded_layer(key) else { return Ok(None) };
         let usable = self.is_intact(&Tree::of(vec![layer.clone()]).key(), check)?
             || self.is_blob_intact(&layer, Verifier::for_digest(&layer))?;
         Ok(usable.then_some(layer))
@@ -38,7 +38,7 @@ impl Cache {
     /// Forgets the installs whose layer has been pruned.
     pub(super) fn forget_pruned_installs(&self) -> Result<()> {
         for path in self.entries(INSTALLS)? {
-            let layer = digest_of(&path).and_then(|key| self.installed_as(&key));
+            let layer = digest_of(&path).and_then(|key| self.recorded_layer(&key));
             let is_cached =
                 |layer| [TREES, BLOBS].iter().any(|folder| self.path(folder, &layer).exists());
             if !layer.is_some_and(is_cached) {

@@ -82,7 +82,7 @@ impl Cache {
             });
             if removed.is_empty() {
                 let others = others.iter().map(|other| other.reference.to_string()).collect();
-                return Err(CacheError::NotListed { reference: Box::new(name), others });
+                return Err(CacheError::NotCached { reference: Box::new(name), others });
             }
             for record in &removed {
                 fs_err::remove_file(cache.record_path(&record.reference))?;
@@ -174,10 +174,10 @@ impl Cache {
                 Some(key) if self.is_in_use(&key)? => pruned.in_use += 1,
                 Some(key) => {
                     // Moved away first, so that half a tree is never left in a tree's place.
-                    let away = tempfile::tempdir_in(self.tmp())?.keep();
-                    self.move_aside(&key, &away)?;
+                    let trash = tempfile::tempdir_in(self.tmp())?.keep();
+                    self.move_aside(&key, &trash)?;
                     pruned.trees += 1;
-                    pruned.bytes += remove(&away)?;
+                    pruned.bytes += remove(&trash)?;
                 }
                 None => {}
             }

@@ -11,22 +11,22 @@ use crate::config::state_file;
 use crate::sys::atomic;
 
 #[derive(Serialize, Deserialize)]
-struct Kept {
+struct SignaturesFile {
     bundles: Signatures,
 }
 
 impl Cache {
     /// A damaged file is as good as none.
     pub(crate) fn signatures(&self, subject: &Digest) -> Signatures {
-        let kept = state_file::read::<Kept>(&self.path(SIGNATURES, subject));
-        kept.ok().flatten().map(|kept| kept.bundles).unwrap_or_default()
+        let file = state_file::read::<SignaturesFile>(&self.path(SIGNATURES, subject));
+        file.ok().flatten().map(|file| file.bundles).unwrap_or_default()
     }
 
     pub(crate) fn save_signatures(&self, subject: &Digest, bundles: Signatures) -> Result<()> {
         if bundles != self.signatures(subject) {
             atomic::write(
                 &self.path(SIGNATURES, subject),
-                &state_file::encode(&Kept { bundles })?,
+                &state_file::encode(&SignaturesFile { bundles })?,
             )?;
         }
         Ok(())

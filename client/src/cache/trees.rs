@@ -27,7 +27,7 @@ const INVENTORY: &str = "inventory.json";
 const STAMP: &str = "checked";
 
 #[derive(Serialize, Deserialize)]
-struct Listing {
+struct InventoryFile {
     entries: Inventory,
 }
 
@@ -44,7 +44,7 @@ pub(crate) struct Tree {
 }
 
 /// The locks that keep others from using or unpacking a tree while it is replaced.
-type Exclusive = [File; 2];
+type ReplaceLocks = [File; 2];
 
 impl Tree {
     pub(crate) fn of(layers: Vec<Digest>) -> Self {
@@ -86,7 +86,7 @@ pub(crate) enum IntegrityCheck {
 }
 
 /// Where the system does not tell one boot from another, a tree is hashed every time.
-fn boot() -> Option<String> {
+fn boot_id() -> Option<String> {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
 }
 
@@ -108,9 +108,9 @@ impl Cache {
 
     /// `None` if the tree is not there, or its inventory is damaged.
     pub(crate) fn inventory(&self, key: &Digest) -> Result<Option<Inventory>> {
-        match state_file::read::<Listing>(&self.path(TREES, key).join(INVENTORY)) {
+        match state_file::read::<InventoryFile>(&self.path(TREES, key).join(INVENTORY)) {
             Err(ConfigFileError::Diagnostic(_)) => Ok(None),
-            listing => Ok(listing?.map(|listing| listing.entries)),
+            file => Ok(file?.map(|file| file.entries)),
         }
     }
 
@@ -132,12 +132,12 @@ impl Cache {
 
     fn is_intact_while_locked(&self, key: &Digest, check: IntegrityCheck) -> Result<bool> {
         let stamp = self.path(TREES, key).join(STAMP);
-        let this_boot = boot().is_some() && std::fs::read_to_string(&stamp).ok() == boot();
+        let this_boot = boot_id().is_some() && std::fs::read_to_string(&stamp).ok() == boot_id();
         if this_boot && check == IntegrityCheck::Stamp {
             return Ok(self.files(key).exists());
         }
-        let trusted = if this_boot { Some(stamp.metadata()?.modified()?) } else { None };
-        Ok(self.differences(key, trusted)?.is_empty())
+        let verified_at = if this_boot { Some(stamp.metadata()?.modified()?) } else { None };
+        Ok(self.differences(key, verified_at)?.is_empty())
     }
 
     /// How a tree differs from what was unpacked. Files not written to since `trusted` are taken
@@ -145,7 +145,7 @@ impl Cache {
     pub(super) fn differences(
         &self,
         key: &Digest,
-        trusted: Option<SystemTime>,
+        verified_at: Option<SystemTime>,
     ) -> Result<Vec<String>> {
         let root = unless_missing(tree::open(&self.files(key)))?;
         let (Some(root), Some(mut expected)) = (root, self.inventory(key)?) else {
@@ -155,7 +155,7 @@ impl Cache {
         let compared = tree::walk(&root, |path, found| {
             let difference = match expected.remove(path) {
                 None => "was added",
-                Some(item) if tree::matches(&root, path, found, &item, trusted)? => {
+                Some(item) if tree::matches(&root, path, found, &item, verified_at)? => {
                     return Ok(true);
                 }
                 Some(_) => "has changed",
@@ -170,8 +170,8 @@ impl Cache {
         let stamp = self.path(TREES, key).join(STAMP);
         if !differences.is_empty() {
             unless_missing(fs_err::remove_file(stamp))?;
-        } else if trusted.is_none() {
-            fs_err::write(stamp, boot().unwrap_or_default())?;
+        } else if verified_at.is_none() {
+            fs_err::write(stamp, boot_id().unwrap_or_default())?;
         }
         Ok(differences)
     }
@@ -202,7 +202,7 @@ impl Cache {
 
     /// Moves `tree` to its first generation that is either intact or unused. In the second case it
     /// has to be unpacked, and the locks for doing that are returned.
-    fn choose_generation(&self, tree: &mut Tree) -> Result<Option<Exclusive>> {
+    fn choose_generation(&self, tree: &mut Tree) -> Result<Option<ReplaceLocks>> {
         loop {
             let key = tree.key();
             let unpacking = self.lock_tree(&key)?;
@@ -243,8 +243,8 @@ impl Cache {
             }
             fs_err::os::unix::fs::symlink(target, new.join(FILES).join(name))?;
         }
-        fs_err::write(new.join(INVENTORY), state_file::encode(&Listing { entries })?)?;
-        fs_err::write(new.join(STAMP), boot().unwrap_or_default())?;
+        fs_err::write(new.join(INVENTORY), state_file::encode(&InventoryFile { entries })?)?;
+        fs_err::write(new.join(STAMP), boot_id().unwrap_or_default())?;
 
         self.move_aside(&tree.key(), work.path())?;
         Ok(fs_err::rename(new, self.path(TREES, &tree.key()))?)
@@ -254,15 +254,15 @@ impl Cache {
     fn link_to(&self, deps: &Digest) -> Result<(&'static str, String)> {
         let files = self.files(deps);
         let is_folder = |name: &&str| files.join(name).symlink_metadata().is_ok_and(|m| m.is_dir());
-        let alone = fs_err::read_dir(&files)?.count() == 1;
-        let name = DEPENDENCY_FOLDERS.into_iter().find(is_folder).filter(|_| alone);
+        let has_one_entry = fs_err::read_dir(&files)?.count() == 1;
+        let name = DEPENDENCY_FOLDERS.into_iter().find(is_folder).filter(|_| has_one_entry);
         let name = name.ok_or(CacheError::BadDeps)?;
         Ok((name, format!("../../{}/{FILES}/{name}", file_name(deps))))
     }
 
     /// Moves a tree into the folder `away`, to be deleted. Some servers keep their data among
     /// their own files, so what was written there is saved first.
-    pub(super) fn move_aside(&self, key: &Digest, away: &Path) -> Result<()> {
+    pub(super) fn move_aside(&self, key: &Digest, trash: &Path) -> Result<()> {
         let (files, mut saved) = (self.files(key), None);
         if let Some((root, known)) = tree::open(&files).ok().zip(self.inventory(key)?) {
             let now = humantime::format_rfc3339_seconds(SystemTime::now());
@@ -270,10 +270,10 @@ impl Cache {
             let unpacked_at = self.path(TREES, key).join(INVENTORY).metadata()?.modified()?;
             tree::walk(&root, |path, found| {
                 let is_newer = found.modified()?.into_std() > unpacked_at;
-                let as_it_was = |item| {
+                let is_unchanged = |item| {
                     !is_newer || tree::matches(&root, path, found, item, None).unwrap_or(true)
                 };
-                if found.is_file() && !known.get(path).is_some_and(as_it_was) {
+                if found.is_file() && !known.get(path).is_some_and(is_unchanged) {
                     rescued.join(path).parent().map_or(Ok(()), fs_err::create_dir_all)?;
                     fs_err::copy(files.join(path), rescued.join(path))?;
                     saved = Some(rescued.display());
@@ -285,6 +285,6 @@ impl Cache {
                 self.reporter.warn(&format!("{warning} {folder}"));
             }
         }
-        Ok(unless_missing(fs_err::rename(self.path(TREES, key), away.join("old"))).map(drop)?)
+        Ok(unless_missing(fs_err::rename(self.path(TREES, key), trash.join("old"))).map(drop)?)
     }
 }

@@ -45,15 +45,15 @@ impl EditableFile {
     /// `mode` is for a file that is new.
     pub(crate) fn replace(&self, text: &str, mode: u32) -> Result<()> {
         let (path, original) = (&self.file.path, self.original.as_deref().unwrap_or_default());
-        let mark = if original.starts_with(BOM) { BOM } else { "" };
+        let bom = if original.starts_with(BOM) { BOM } else { "" };
         let text = if has_crlf(original) { text.replace('\n', "\r\n") } else { text.to_owned() };
         if Self::read(path)?.original != self.original {
             return Err(Diagnostic::new(path, "another program changed this meanwhile")
                 .suggest("try again")
                 .into());
         }
-        let kept = path.metadata().ok().map(|file| file.permissions().mode());
-        Ok(atomic::replace(&followed(path), format!("{mark}{text}").as_bytes(), mode, kept)?)
+        let old_mode = path.metadata().ok().map(|file| file.permissions().mode());
+        Ok(atomic::replace(&followed(path), format!("{bom}{text}").as_bytes(), mode, old_mode)?)
     }
 }
 
@@ -66,12 +66,12 @@ pub(crate) fn followed(path: &Path) -> PathBuf {
 }
 
 /// Replaces a value, and keeps the comments around it.
-pub(crate) fn set_value(place: &mut Item, new: impl Into<Value>) {
+pub(crate) fn set_value(item: &mut Item, new: impl Into<Value>) {
     let mut new = new.into();
-    if let Some(old) = place.as_value() {
+    if let Some(old) = item.as_value() {
         *new.decor_mut() = old.decor().clone();
     }
-    *place = new.into();
+    *item = new.into();
 }
 
 /// The table `[group.name]`, which is added if need be. `group` must be a table or absent.
@@ -81,10 +81,10 @@ pub(crate) fn table_in<'a>(document: &'a mut DocumentMut, group: &str, name: &st
     let mut table = Table::new();
     if is_new && !document.get(group).is_some_and(Item::is_inline_table) {
         // What ends the file would otherwise come to stand beneath the new table.
-        let last_words = document.trailing().as_str().unwrap_or_default().trim_end().to_owned();
-        let end = if last_words.is_empty() { "" } else { "\n" };
-        let gap = if is_first && last_words.is_empty() { "" } else { "\n" };
-        table.decor_mut().set_prefix(format!("{last_words}{end}{gap}"));
+        let trailing_comments = document.trailing().as_str().unwrap_or_default().trim_end().to_owned();
+        let end = if trailing_comments.is_empty() { "" } else { "\n" };
+        let gap = if is_first && trailing_comments.is_empty() { "" } else { "\n" };
+        table.decor_mut().set_prefix(format!("{trailing_comments}{end}{gap}"));
         table.set_position(Some(isize::MAX));
         document.set_trailing("");
     }
@@ -108,12 +108,12 @@ pub(crate) fn remove_table(document: &mut DocumentMut, group: &str, name: &str) 
         .and_then(|group| group.remove(name));
     let Some(Item::Table(removed)) = removed else { return };
     let above = removed.decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default();
-    let kept = above.trim_end();
-    if kept.is_empty() {
+    let comments = above.trim_end();
+    if comments.is_empty() {
         return;
     }
-    let joined = |after: Option<&str>| format!("{kept}\n{}", after.unwrap_or_default());
-    match first_after(document, removed.position()) {
+    let joined = |after: Option<&str>| format!("{comments}\n{}", after.unwrap_or_default());
+    match next_table(document, removed.position()) {
         Some(next) => {
             let prefix = joined(next.decor().prefix().and_then(|prefix| prefix.as_str()));
             next.decor_mut().set_prefix(prefix);
@@ -123,12 +123,12 @@ pub(crate) fn remove_table(document: &mut DocumentMut, group: &str, name: &str) 
 }
 
 /// The table whose header is the next after `position`.
-fn first_after(table: &mut Table, position: Option<isize>) -> Option<&mut Table> {
+fn next_table(table: &mut Table, position: Option<isize>) -> Option<&mut Table> {
     let inside = table.iter_mut().filter_map(|(_, item)| item.as_table_mut());
     let is_after = |table: &Table| !table.is_implicit() && table.position() > position;
     inside
         .filter_map(
-            |table| if is_after(table) { Some(table) } else { first_after(table, position) },
+            |table| if is_after(table) { Some(table) } else { next_table(table, position) },
         )
         .min_by_key(|table| table.position())
 }

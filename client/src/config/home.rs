@@ -22,8 +22,8 @@ impl Home {
             let root = std::path::absolute(root)?;
             return Ok(Self { config: root.clone(), cache: root.join("cache"), data: root });
         }
-        let usual = etcetera::choose_base_strategy().map_err(|_| ConfigFileError::NoHome)?;
-        let [config, cache, data] = [usual.config_dir(), usual.cache_dir(), usual.data_dir()]
+        let standard = etcetera::choose_base_strategy().map_err(|_| ConfigFileError::NoHome)?;
+        let [config, cache, data] = [standard.config_dir(), standard.cache_dir(), standard.data_dir()]
             .map(|dir| dir.join("mcpdepot"));
         Ok(Self { config, cache, data })
     }

@@ -29,9 +29,9 @@ impl Identity {
 
     /// A name for a folder of its own: one that people recognize, and a hash that makes it unique.
     pub(crate) fn folder_name(&self) -> String {
-        let whole = self.to_string();
-        let name = Path::new(&whole).file_name().unwrap_or_default().to_string_lossy();
-        let hash = Digest::of(whole.as_bytes());
+        let full_name = self.to_string();
+        let name = Path::new(&full_name).file_name().unwrap_or_default().to_string_lossy();
+        let hash = Digest::of(full_name.as_bytes());
         format!("{}-{}", &name[..name.floor_char_boundary(64)], &hash.hex()[..32])
     }
 }

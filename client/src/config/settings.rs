@@ -87,9 +87,9 @@ impl Settings {
 
     /// Changes the default registry, keeping the rest of the file as its owner wrote it.
     pub(crate) fn save_registry(path: &Path, registry: &Registry) -> Result<()> {
-        let written = EditableFile::read(path)?;
-        let mut document = written.toml()?;
+        let file = EditableFile::read(path)?;
+        let mut document = file.toml()?;
         set_value(&mut document["registry"], registry.to_string());
-        written.replace(&document.to_string(), 0o600)
+        file.replace(&document.to_string(), 0o600)
     }
 }

@@ -14,7 +14,7 @@ use crate::sys::{atomic, unless_missing};
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct Marked<T> {
+struct Versioned<T> {
     format: u32,
     #[serde(flatten)]
     content: T,
@@ -22,13 +22,13 @@ struct Marked<T> {
 
 /// `content` as JSON, with the format's version.
 pub(crate) fn encode(content: &impl Serialize) -> io::Result<Vec<u8>> {
-    Ok(serde_json::to_vec(&Marked { format: FORMAT, content })?)
+    Ok(serde_json::to_vec(&Versioned { format: FORMAT, content })?)
 }
 
 /// Reads what [`encode`] made. `path` is only for errors.
 pub(crate) fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
     #[derive(Deserialize)]
-    struct Mark {
+    struct FormatOnly {
         format: u32,
     }
     // serde's own message could quote a secret.
@@ -37,7 +37,7 @@ pub(crate) fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T
             .on_line(error.line())
             .suggest("mend or remove it")
     };
-    if serde_json::from_slice::<Mark>(bytes).map_err(damaged)?.format > FORMAT {
+    if serde_json::from_slice::<FormatOnly>(bytes).map_err(damaged)?.format > FORMAT {
         return Err(ConfigFileError::Newer(path.to_owned()));
     }
     Ok(serde_json::from_slice(bytes).map_err(damaged)?)

@@ -22,7 +22,7 @@ const JOB_TIMEOUT: Duration = Duration::from_hours(24);
 impl Connection {
     fn api(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
         if !self.is_ours() {
-            return Err(Failure::NotOurs);
+            return Err(Failure::NotMcpdepot);
         }
         let request = self.http.request(method, self.url(&format!("/api/v1/{path}")));
         Ok(match self.own_token()? {
@@ -72,7 +72,7 @@ impl Connection {
 
     /// Fails unless the registry accepts our credential. Our own also says whose it is.
     pub(crate) async fn check_login(&self) -> Result<Option<Whoami>> {
-        if self.kind == RegistryKind::Ours {
+        if self.kind == RegistryKind::Mcpdepot {
             return self.get("whoami", &()).await.map(Some);
         }
         let (tokens, request) = (TokenCache::default(), || self.http.get(self.url("/v2/")));

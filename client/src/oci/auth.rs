@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use super::connection::Connection;
 use super::failure::Failure;
-use super::retry::within;
+use super::retry::with_timeout;
 
 /// The specification makes a token valid for at least a minute.
 const TOKEN_REUSE: Duration = Duration::from_secs(45);
@@ -81,7 +81,7 @@ impl Connection {
             Some(token) => request().bearer_auth(token),
             None => self.with_basic_auth(request()),
         };
-        let response = within(timeout, first.send()).await?;
+        let response = with_timeout(timeout, first.send()).await?;
         let Some(mut challenge) = self.challenge_to_answer(&response) else { return Ok(response) };
 
         let token = {
@@ -89,7 +89,7 @@ impl Connection {
             challenge.scopes.extend(tokens.scope.clone());
             cached.insert(self.fetch_token(challenge).await?).value.clone()
         };
-        within(timeout, request().bearer_auth(token).send()).await
+        with_timeout(timeout, request().bearer_auth(token).send()).await
     }
 
     /// The token to send with the next request, if this registry is known to want one.

@@ -14,7 +14,7 @@ use super::connection::RegistryKind;
 use super::error::{OciError, Result};
 use super::failure::Failure;
 use super::repository::{RemoteRepository, WRITE_TIMEOUT_FACTOR};
-use super::retry::{Retries, within};
+use super::retry::{Retries, with_timeout};
 
 /// A download that has come this much further since its last error gets its retries back.
 const PROGRESS_THAT_RESETS_RETRIES: u64 = 1 << 20;
@@ -59,18 +59,18 @@ impl Download {
         loop {
             let next =
                 async { body.try_next().await.map_err(|error| Failure::Network(error.into())) };
-            let next = match within(timeout, next).await {
+            let next = match with_timeout(timeout, next).await {
                 // The crate's own digest check. A body that it saw the end of is not a broken one.
                 Err(Failure::Network(_)) if body.content_length == Some(*offset) => None,
                 next => next?,
             };
             let Some(chunk) = next else { return Ok(None) };
             // A registry that ignores `Range` starts again from the beginning.
-            let known = self.position.saturating_sub(*offset).min(chunk.len() as u64) as usize;
+            let already_read = self.position.saturating_sub(*offset).min(chunk.len() as u64) as usize;
             *offset += chunk.len() as u64;
-            if known < chunk.len() {
+            if already_read < chunk.len() {
                 self.position = *offset;
-                return Ok(Some(chunk.slice(known..)));
+                return Ok(Some(chunk.slice(already_read..)));
             }
         }
     }
@@ -122,10 +122,10 @@ impl RemoteRepository {
         self.authorize_transfer().await?;
         let (timeout, digest) = (self.connection.timeout(), blob.digest.as_str());
         if offset == 0 {
-            return Ok((within(timeout, self.oci.pull_blob_stream(&self.image, digest)).await?, 0));
+            return Ok((with_timeout(timeout, self.oci.pull_blob_stream(&self.image, digest)).await?, 0));
         }
         let rest = self.oci.pull_blob_stream_partial(&self.image, digest, offset, None);
-        Ok(match within(timeout, rest).await? {
+        Ok(match with_timeout(timeout, rest).await? {
             BlobResponse::Partial(body) => (body, offset),
             BlobResponse::Full(body) => (body, 0),
         })
@@ -165,12 +165,12 @@ impl RemoteRepository {
                 match tokio::time::timeout(timeout, sender.send(chunk)).await {
                     Ok(Ok(())) => blob.advance_to(position),
                     Ok(Err(_)) => break,
-                    Err(_) => return Ok(Failure::Silent(timeout)),
+                    Err(_) => return Ok(Failure::Timeout(timeout)),
                 }
             }
             drop(sender);
             tokio::time::sleep(timeout * WRITE_TIMEOUT_FACTOR).await;
-            Ok(Failure::Silent(timeout * WRITE_TIMEOUT_FACTOR))
+            Ok(Failure::Timeout(timeout * WRITE_TIMEOUT_FACTOR))
         };
         tokio::select! {
             pushed = push => Ok(pushed),

@@ -14,7 +14,7 @@ use super::auth::BearerChallenge;
 use super::credentials::Credential;
 use super::error::{OciError, Result};
 use super::failure::{Failure, RegistryError};
-use super::retry::{Retries, within};
+use super::retry::{Retries, with_timeout};
 use crate::config::{Config, ListBudget};
 
 pub(crate) const USER_AGENT: &str = concat!("mcpdepot/", env!("CARGO_PKG_VERSION"));
@@ -32,7 +32,7 @@ pub(crate) struct Connection {
     /// Making one reads all the system's certificates, and a mirror opens thousands of repositories.
     oci: Arc<OnceLock<oci_distribution::Client>>,
     /// The first, which is being made on another thread. It has seen no credential.
-    spare: Arc<Mutex<Option<JoinHandle<OciClient>>>>,
+    pending_oci: Arc<Mutex<Option<JoinHandle<OciClient>>>>,
 }
 
 type OciClient = oci_distribution::errors::Result<oci_distribution::Client>;
@@ -41,7 +41,7 @@ type OciClient = oci_distribution::errors::Result<oci_distribution::Client>;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RegistryKind {
     /// An mcpdepot server, which takes a token as it is.
-    Ours,
+    Mcpdepot,
     /// Another registry, which asks for credentials.
     RequiresAuth,
     /// Another registry, which does not.
@@ -54,8 +54,8 @@ impl Connection {
         if config.offline {
             return Err(OciError::Offline);
         }
-        let named = registry.clone();
-        let spare = thread::Builder::new().spawn(move || new_oci_client(&named))?;
+        let for_thread = registry.clone();
+        let pending_oci = thread::Builder::new().spawn(move || new_oci_client(&for_thread))?;
         let builder = reqwest::Client::builder().user_agent(USER_AGENT);
         let http = if registry.is_loopback() { builder.no_proxy() } else { builder }.build();
         let fail = |failure| RegistryError { registry: registry.clone(), failure };
@@ -67,7 +67,7 @@ impl Connection {
             challenge: None,
             registry: registry.clone(),
             oci: Arc::default(),
-            spare: Arc::new(Mutex::new(Some(spare))),
+            pending_oci: Arc::new(Mutex::new(Some(pending_oci))),
         };
         (connection.kind, connection.challenge) = connection.ping().await.map_err(fail)?;
         Ok(connection)
@@ -76,11 +76,11 @@ impl Connection {
     async fn ping(&self) -> Result<(RegistryKind, Option<BearerChallenge>), Failure> {
         let mut retries = Retries::default();
         loop {
-            let failure = match within(self.timeout(), self.http.get(self.url("/v2/")).send()).await
+            let failure = match with_timeout(self.timeout(), self.http.get(self.url("/v2/")).send()).await
             {
                 Ok(response) => {
                     let kind = match response.headers() {
-                        headers if headers.contains_key(api::HEADER) => RegistryKind::Ours,
+                        headers if headers.contains_key(api::HEADER) => RegistryKind::Mcpdepot,
                         headers if headers.contains_key(header::WWW_AUTHENTICATE) => {
                             RegistryKind::RequiresAuth
                         }
@@ -117,7 +117,7 @@ impl Connection {
     }
 
     pub(crate) fn is_ours(&self) -> bool {
-        self.kind == RegistryKind::Ours
+        self.kind == RegistryKind::Mcpdepot
     }
 
     pub(super) fn timeout(&self) -> Duration {
@@ -139,11 +139,11 @@ impl Connection {
     }
 
     pub(super) fn oci_client(&self) -> Result<oci_distribution::Client, Failure> {
-        if let Some(made) = self.oci.get() {
-            return Ok(made.clone());
+        if let Some(client) = self.oci.get() {
+            return Ok(client.clone());
         }
-        let spare = self.spare.lock().ok().and_then(|mut spare| spare.take()?.join().ok());
-        let new = spare.unwrap_or_else(|| new_oci_client(&self.registry))?;
+        let pending = self.pending_oci.lock().ok().and_then(|mut thread| thread.take()?.join().ok());
+        let new = pending.unwrap_or_else(|| new_oci_client(&self.registry))?;
         Ok(self.oci.get_or_init(|| new).clone())
     }
 
@@ -153,7 +153,7 @@ impl Connection {
         request: RequestBuilder,
         timeout: Duration,
     ) -> Result<Response, Failure> {
-        self.accept(within(timeout, request.send()).await?).await
+        self.accept(with_timeout(timeout, request.send()).await?).await
     }
 
     /// Reports the warnings in `response`, and fails unless it is a success.
@@ -169,18 +169,18 @@ impl Connection {
         let status = response.status().as_u16();
         let seconds = header_text(&response, header::RETRY_AFTER).and_then(|s| s.parse().ok());
         let body = self.body(response, MAX_ERROR_SIZE).await.ok().flatten().unwrap_or_default();
-        Err(Failure::answer(status, &body, seconds.map(Duration::from_secs)))
+        Err(Failure::from_response(status, &body, seconds.map(Duration::from_secs)))
     }
 
     /// The whole body, or `None` as soon as it is longer than `most`.
     pub(super) async fn body(
         &self,
         mut response: Response,
-        most: u64,
+        max_size: u64,
     ) -> Result<Option<Vec<u8>>, Failure> {
         let mut body = Vec::new();
-        while let Some(chunk) = within(self.timeout(), response.chunk()).await? {
-            if (body.len() + chunk.len()) as u64 > most {
+        while let Some(chunk) = with_timeout(self.timeout(), response.chunk()).await? {
+            if (body.len() + chunk.len()) as u64 > max_size {
                 return Ok(None);
             }
             body.extend_from_slice(&chunk);
@@ -203,8 +203,8 @@ impl Connection {
         budget: &mut ListBudget,
     ) -> Result<T, Failure> {
         let mut body = Vec::new();
-        while let Some(chunk) = within(self.timeout(), response.chunk()).await? {
-            budget.spend(&chunk).map_err(|refusal| Failure::Protocol(refusal.to_string()))?;
+        while let Some(chunk) = with_timeout(self.timeout(), response.chunk()).await? {
+            budget.spend(&chunk).map_err(|too_large| Failure::Protocol(too_large.to_string()))?;
             body.extend_from_slice(&chunk);
         }
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body })

@@ -60,7 +60,7 @@ pub(crate) type CredentialProvider =
     Arc<dyn Fn(&Registry) -> Option<RegistryCredentials> + Send + Sync>;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Saved {
+struct CredentialsFile {
     /// The key includes the scheme, so a login made over HTTPS is never sent over plain HTTP.
     registries: BTreeMap<Registry, Credential>,
 }
@@ -87,7 +87,7 @@ impl Credential {
     }
 
     pub(crate) fn load(home: &Home, registry: &Registry) -> Result<Option<Self>> {
-        let mut saved: Saved = state_file::read(&home.credentials())?.unwrap_or_default();
+        let mut saved: CredentialsFile = state_file::read(&home.credentials())?.unwrap_or_default();
         Ok(saved.registries.remove(&registry.canonical()))
     }
 
@@ -97,7 +97,7 @@ impl Credential {
         registry: &Registry,
         new: Option<Self>,
     ) -> Result<Option<Self>> {
-        Ok(state_file::update(&home.credentials(), |saved: &mut Saved| {
+        Ok(state_file::update(&home.credentials(), |saved: &mut CredentialsFile| {
             let old = saved.registries.remove(&registry.canonical());
             saved.registries.extend(new.map(|new| (registry.canonical(), new)));
             old

@@ -21,8 +21,8 @@ pub(crate) struct RegistryError {
 pub(super) enum Failure {
     /// No answer came, or it broke off.
     Network(Source),
-    Silent(Duration),
-    Answer {
+    Timeout(Duration),
+    Status {
         status: u16,
         code: String,
         message: String,
@@ -31,24 +31,24 @@ pub(super) enum Failure {
     /// The answer is not what the protocol allows.
     Protocol(String),
     /// Only our own registry has what was asked for.
-    NotOurs,
+    NotMcpdepot,
 }
 
 impl Failure {
     /// An error response, which may or may not be in the specification's form.
-    pub(super) fn answer(status: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
+    pub(super) fn from_response(status: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
         let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
         let field = |name: &str| json["errors"][0][name].as_str().unwrap_or_default().to_owned();
         let mut message = field("message");
         message.truncate(message.floor_char_boundary(2000));
-        Self::Answer { status, code: field("code"), message, retry_after }
+        Self::Status { status, code: field("code"), message, retry_after }
     }
 
     /// Turns a token service's refusal into a 401. Some answer 400 or 404 to a wrong password, and
     /// a 404 would otherwise mean that the connector does not exist.
     pub(super) fn into_unauthorized(mut self) -> Self {
         let is_final = !self.is_retryable();
-        if let Self::Answer { status: status @ 400..500, .. } = &mut self
+        if let Self::Status { status: status @ 400..500, .. } = &mut self
             && is_final
         {
             *status = 401;
@@ -59,13 +59,13 @@ impl Failure {
     /// Whether the same request may well work in a moment.
     pub(super) fn is_retryable(&self) -> bool {
         match self {
-            Self::Silent(_) => true,
-            Self::Answer { status, .. } => matches!(status, 408 | 429 | 500 | 502 | 503 | 504),
+            Self::Timeout(_) => true,
+            Self::Status { status, .. } => matches!(status, 408 | 429 | 500 | 502 | 503 | 504),
             // A bad certificate or a redirect loop will be the same next time.
             Self::Network(source) => !causes(&**source).any(|cause| {
                 cause.downcast_ref().is_some_and(reqwest::Error::is_redirect) || is_tls(cause)
             }),
-            Self::Protocol(_) | Self::NotOurs => false,
+            Self::Protocol(_) | Self::NotMcpdepot => false,
         }
     }
 
@@ -95,7 +95,7 @@ fn is_tls(cause: &(dyn Error + 'static)) -> bool {
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
         match error.status() {
-            Some(status) => Self::answer(status.as_u16(), b"", None),
+            Some(status) => Self::from_response(status.as_u16(), b"", None),
             None if error.is_builder() => {
                 Self::Protocol(format!("cannot make the request: {error}"))
             }
@@ -110,13 +110,13 @@ impl From<OciDistributionError> for Failure {
         use OciDistributionError as Oci;
         match error {
             Oci::RequestError(error) => error.into(),
-            Oci::ServerError { code, message, .. } => Self::answer(code, message.as_bytes(), None),
-            Oci::AuthenticationFailure(body) => Self::answer(401, body.as_bytes(), None),
-            Oci::UnauthorizedError { .. } => Self::answer(401, b"", None),
+            Oci::ServerError { code, message, .. } => Self::from_response(code, message.as_bytes(), None),
+            Oci::AuthenticationFailure(body) => Self::from_response(401, body.as_bytes(), None),
+            Oci::UnauthorizedError { .. } => Self::from_response(401, b"", None),
             // The crate keeps the body of a 4xx, but not its status.
             Oci::RegistryError { envelope, .. } => {
                 let body = serde_json::to_vec(&envelope).unwrap_or_default();
-                Self::answer(likely_status(&envelope), &body, None)
+                Self::from_response(likely_status(&envelope), &body, None)
             }
             other => Self::Protocol(other.to_string()),
         }
@@ -134,29 +134,29 @@ fn likely_status(envelope: &OciEnvelope) -> u16 {
 
 impl RegistryError {
     pub(crate) fn is_not_found(&self) -> bool {
-        matches!(self.failure, Failure::Answer { status: 404, .. })
+        matches!(self.failure, Failure::Status { status: 404, .. })
     }
 
     pub(crate) fn is_conflict(&self) -> bool {
-        matches!(self.failure, Failure::Answer { status: 409, .. })
+        matches!(self.failure, Failure::Status { status: 409, .. })
     }
 
     /// Whether the registry itself says that it lacks a repository. Any proxy can answer 404.
     pub(crate) fn is_unknown_name(&self) -> bool {
-        matches!(&self.failure, Failure::Answer { status: 404, code, .. } if code == "NAME_UNKNOWN")
+        matches!(&self.failure, Failure::Status { status: 404, code, .. } if code == "NAME_UNKNOWN")
     }
 
     /// Whether it does not show something, which a registry also answers for what it lacks.
     pub(crate) fn is_missing_or_forbidden(&self) -> bool {
-        matches!(self.failure, Failure::Answer { status: 401 | 403 | 404, .. })
+        matches!(self.failure, Failure::Status { status: 401 | 403 | 404, .. })
     }
 
     pub(super) fn kind(&self) -> ErrorKind {
         match &self.failure {
-            Failure::Answer { status: 401 | 403, .. } => ErrorKind::Unauthorized,
-            Failure::Answer { status: 404, .. } => ErrorKind::NotFound,
-            Failure::Answer { status: 409, .. } => ErrorKind::Conflict,
-            Failure::NotOurs => ErrorKind::Unsupported,
+            Failure::Status { status: 401 | 403, .. } => ErrorKind::Unauthorized,
+            Failure::Status { status: 404, .. } => ErrorKind::NotFound,
+            Failure::Status { status: 409, .. } => ErrorKind::Conflict,
+            Failure::NotMcpdepot => ErrorKind::Unsupported,
             Failure::Network(_) => ErrorKind::Unavailable,
             failure if failure.is_retryable() => ErrorKind::Unavailable,
             _ => ErrorKind::Other,
@@ -178,15 +178,15 @@ impl RegistryError {
             Failure::Network(_) => {
                 "check the address and your network; --offline uses the cache".into()
             }
-            Failure::Silent(_) => "try again, or raise `timeout` in settings.toml".into(),
-            Failure::Answer { code, message, .. } if code == "KEY_PENDING" => {
+            Failure::Timeout(_) => "try again, or raise `timeout` in settings.toml".into(),
+            Failure::Status { code, message, .. } if code == "KEY_PENDING" => {
                 let key = message.split(' ').find(|word| word.starts_with("SHA256:"))?;
                 format!("ask them to run `mcpdepot admin key approve {key}`, then log in again")
             }
-            Failure::Answer { status: 401, .. } => {
+            Failure::Status { status: 401, .. } => {
                 format!("log in with `mcpdepot login {registry}`")
             }
-            Failure::Answer { retry_after: Some(wait), .. } => {
+            Failure::Status { retry_after: Some(wait), .. } => {
                 format!("try again in {}", humantime::format_duration(*wait))
             }
             _ => return None,
@@ -207,20 +207,20 @@ impl fmt::Display for RegistryError {
                 let root = causes(&**source).last().map(ToString::to_string).unwrap_or_default();
                 write!(f, "{what} {registry}: {root}")
             }
-            Failure::Silent(time) => {
+            Failure::Timeout(time) => {
                 write!(
                     f,
                     "{registry} timed out: no answer for {}",
                     humantime::format_duration(*time)
                 )
             }
-            Failure::Answer { status, message, .. } => {
+            Failure::Status { status, message, .. } => {
                 let status = reqwest::StatusCode::from_u16(*status).map_err(|_| fmt::Error)?;
                 let colon = if message.is_empty() { "" } else { ": " };
                 write!(f, "{registry} answered {status}{colon}{message}")
             }
             Failure::Protocol(what) => write!(f, "{registry}: {what}"),
-            Failure::NotOurs => {
+            Failure::NotMcpdepot => {
                 write!(f, "{registry} is not an mcpdepot registry, and has no such feature")
             }
         }

@@ -37,11 +37,11 @@ impl Connection {
                 let response = self.send_authorized(|| self.http.get(&url), tokens, self.timeout());
                 let response = self.accept(response.await?).await?;
                 let next = header_text(&response, header::LINK).map(|link| next_page(&url, link));
-                let mut left = budget;
-                Ok((next.transpose()?, self.page::<Page>(response, &mut left).await?, left))
+                let mut remaining = budget;
+                Ok((next.transpose()?, self.page::<Page>(response, &mut remaining).await?, remaining))
             };
-            let (next, page, left) = retry(fetch).await.map_err(|failure| self.error(failure))?;
-            budget = left;
+            let (next, page, remaining) = retry(fetch).await.map_err(|failure| self.error(failure))?;
+            budget = remaining;
             names.extend(page.repositories.into_iter().flatten());
             manifests.extend(page.manifests.into_iter().flatten());
             let Some(next) = next else { return Ok((names, manifests)) };

@@ -60,9 +60,9 @@ impl Registries {
     async fn credential(&self, anonymous: &Connection) -> Result<Option<Credential>> {
         let registry = anonymous.registry().clone();
         // Neither a host nor Docker is likely to look at the scheme, and a project's file can name any.
-        let is_exposed =
+        let is_unprotected =
             registry.scheme() == "http" && !registry.is_loopback() && !self.config.insecure;
-        if let Some(provider) = self.provider.clone().filter(|_| !is_exposed) {
+        if let Some(provider) = self.provider.clone().filter(|_| !is_unprotected) {
             let asked = registry.clone();
             if let Some(supplied) = blocking(move || Ok::<_, OciError>(provider(&asked))).await? {
                 return Ok(Some(supplied.0));
@@ -73,9 +73,9 @@ impl Registries {
             return Ok(Some(Credential::token(&token)));
         }
         if let Some(saved) = Credential::load(&self.config.home, &registry)? {
-            return self.renewed(anonymous, saved).await.map(Some);
+            return self.renew_if_due(anonymous, saved).await.map(Some);
         }
-        if is_exposed {
+        if is_unprotected {
             return Ok(None);
         }
         let docker =
@@ -88,7 +88,7 @@ impl Registries {
         }))
     }
 
-    async fn renewed(&self, anonymous: &Connection, saved: Credential) -> Result<Credential> {
+    async fn renew_if_due(&self, anonymous: &Connection, saved: Credential) -> Result<Credential> {
         let soon = Time::now().plus(RENEW_EARLY);
         let due = |renewal: &&Renewal| renewal.expires_at.is_some_and(|end| end <= soon);
         let Some(renewal) = saved.renewal.as_ref().filter(due) else { return Ok(saved) };

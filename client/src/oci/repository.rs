@@ -91,15 +91,15 @@ impl RemoteRepository {
         let limit = connection.config.settings.limits.document_size();
         let fetch = || async {
             let response = self.read(Method::GET, &format!("manifests/{selector}")).await?;
-            let said: Vec<String> = warnings(response.headers()).collect();
+            let warning_texts: Vec<String> = warnings(response.headers()).collect();
             let text = |name| header_text(&response, name).map(str::to_owned);
             let content_type = text(header::CONTENT_TYPE);
             let claimed = claimed_digest(&response);
             let too_large = || Failure::Protocol(format!("the manifest is {}", Exceeded(limit)));
             let bytes = connection.body(response, limit.max()).await?.ok_or_else(too_large)?;
-            Ok((bytes, content_type, claimed, said))
+            Ok((bytes, content_type, claimed, warning_texts))
         };
-        let (bytes, content_type, claimed, said) = self.retrying(fetch).await?;
+        let (bytes, content_type, claimed, warning_texts) = self.retrying(fetch).await?;
         let expected = match selector {
             Selector::Digest(digest) => Some(digest),
             Selector::Tag(_) => claimed.as_ref(),
@@ -108,7 +108,7 @@ impl RemoteRepository {
             Verifier::for_digest(digest).check(&bytes)?;
         }
         let algorithm = expected.map_or(Algorithm::Sha256, Digest::algorithm);
-        Ok((Manifest::parse(bytes, content_type.as_deref(), algorithm)?, said))
+        Ok((Manifest::parse(bytes, content_type.as_deref(), algorithm)?, warning_texts))
     }
 
     pub(crate) async fn manifest(&self, digest: &Digest) -> Result<Manifest> {
@@ -161,17 +161,17 @@ impl RemoteRepository {
     /// Asks the registry to reuse a blob from another repository, and returns whether it did.
     pub(crate) async fn mount(&self, digest: &Digest, from: &Repository) -> bool {
         let url = self.url(&format!("blobs/uploads/?mount={digest}&from={from}"));
-        let Ok(answer) = self.send_empty(Method::POST, &url).await else { return false };
+        let Ok(response) = self.send_empty(Method::POST, &url).await else { return false };
         // A registry that declines starts an upload instead, which would count against our limit.
         let upload =
-            header_text(&answer, header::LOCATION).and_then(|to| answer.url().join(to).ok());
+            header_text(&response, header::LOCATION).and_then(|to| response.url().join(to).ok());
         let upload = upload.filter(|to| {
-            answer.status() == StatusCode::ACCEPTED && to.origin() == answer.url().origin()
+            response.status() == StatusCode::ACCEPTED && to.origin() == response.url().origin()
         });
         if let Some(upload) = upload {
             drop(self.send_empty(Method::DELETE, upload.as_str()).await);
         }
-        answer.status() == StatusCode::CREATED
+        response.status() == StatusCode::CREATED
     }
 }
 

@@ -26,14 +26,14 @@ impl Retries {
     /// Waits until it is time to try again. Returns `failure` if there should be no other attempt.
     pub(super) async fn pause(&mut self, failure: Failure) -> Result<(), Failure> {
         let pause = self.0.next().map(|backoff| match failure {
-            Failure::Answer { retry_after: Some(asked), .. } => asked.max(backoff),
+            Failure::Status { retry_after: Some(asked), .. } => asked.max(backoff),
             _ => backoff,
         });
         let Some(pause) = pause.filter(|pause| failure.is_retryable() && *pause <= MAX_PAUSE)
         else {
             return Err(failure);
         };
-        if matches!(failure, Failure::Silent(_)) {
+        if matches!(failure, Failure::Timeout(_)) {
             // A timeout has already kept the user waiting, so the next attempt is the last.
             self.0 = BACKOFF.with_max_times(0).build();
         }
@@ -57,9 +57,9 @@ where
 }
 
 /// Gives up on `work` after `limit`.
-pub(super) async fn within<T, E: Into<Failure>>(
+pub(super) async fn with_timeout<T, E: Into<Failure>>(
     limit: Duration,
     work: impl Future<Output = Result<T, E>>,
 ) -> Result<T, Failure> {
-    tokio::time::timeout(limit, work).await.map_err(|_| Failure::Silent(limit))?.map_err(Into::into)
+    tokio::time::timeout(limit, work).await.map_err(|_| Failure::Timeout(limit))?.map_err(Into::into)
 }

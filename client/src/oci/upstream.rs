@@ -12,7 +12,7 @@ use super::failure::Failure;
 use super::registries::Registries;
 use super::{Connection, RemoteRepository, RepositoryAccess};
 
-type Asked<T> = Result<T, UpstreamError>;
+type UpstreamResult<T> = Result<T, UpstreamError>;
 
 pub(crate) struct RemoteUpstream {
     registries: Registries,
@@ -34,12 +34,12 @@ impl RemoteUpstream {
 
 impl From<OciError> for UpstreamError {
     fn from(error: OciError) -> Self {
-        let Some(refusal) = error.registry_error() else { return Self::Failed(error.to_string()) };
-        match &refusal.failure {
-            Failure::Answer { status: 404, code, .. } if code == "MANIFEST_UNKNOWN" => {
+        let Some(cause) = error.registry_error() else { return Self::Failed(error.to_string()) };
+        match &cause.failure {
+            Failure::Status { status: 404, code, .. } if code == "MANIFEST_UNKNOWN" => {
                 Self::Deleted
             }
-            _ if refusal.is_missing_or_forbidden() => Self::NotFoundOrDenied,
+            _ if cause.is_missing_or_forbidden() => Self::NotFoundOrDenied,
             _ => Self::Failed(error.to_string()),
         }
     }
@@ -51,7 +51,7 @@ impl Upstream for RemoteUpstream {
         self.login.is_some()
     }
 
-    async fn open(&self, repository: &Repository, with_login: bool) -> Asked<Box<dyn Lookup>> {
+    async fn open(&self, repository: &Repository, with_login: bool) -> UpstreamResult<Box<dyn Lookup>> {
         let connect = || async {
             let anonymous = self.registries.connect_with(&self.registry, None).await?;
             Ok::<_, OciError>([anonymous.clone(), anonymous.with_credential(self.login.clone())])
@@ -68,7 +68,7 @@ impl Upstream for RemoteUpstream {
 
 #[async_trait]
 impl Lookup for RemoteRepository {
-    async fn resolve(&self, selector: &Selector) -> Asked<(Manifest, Option<String>)> {
+    async fn resolve(&self, selector: &Selector) -> UpstreamResult<(Manifest, Option<String>)> {
         let (manifest, warnings) = self.fetch(selector).await?;
         Ok((
             manifest,
@@ -76,15 +76,15 @@ impl Lookup for RemoteRepository {
         ))
     }
 
-    async fn blob_size(&self, digest: &Digest) -> Asked<u64> {
+    async fn blob_size(&self, digest: &Digest) -> UpstreamResult<u64> {
         Ok(Self::blob_size(self, digest).await?)
     }
 
-    async fn tags(&self) -> Asked<Vec<Tag>> {
+    async fn tags(&self) -> UpstreamResult<Vec<Tag>> {
         Ok(Self::tags(self).await?)
     }
 
-    async fn referrers(&self, subject: &Digest) -> Asked<Vec<Digest>> {
+    async fn referrers(&self, subject: &Digest) -> UpstreamResult<Vec<Digest>> {
         let referrers = Self::referrers(self, subject).await?;
         Ok(referrers.into_iter().map(|referrer| referrer.digest).collect())
     }

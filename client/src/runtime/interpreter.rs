@@ -53,7 +53,7 @@ impl Language {
     }
 
     /// The arguments that make it print its path, its version and its ABI.
-    fn question(self) -> &'static [&'static str] {
+    fn query_args(self) -> &'static [&'static str] {
         const NODE: &str = r"[process.execPath, process.versions.node, 'node' + process.versions.modules].join('\n')";
         const PYTHON: &str = r"import sys; v = sys.version_info; print(getattr(sys, '_base_executable', sys.executable), '%d.%d.%d' % v[:3], 'cp%d%d' % v[:2] + 't' * ('t' in sys.abiflags), sep='\n')";
         match self {
@@ -63,7 +63,7 @@ impl Language {
     }
 
     /// Where version managers keep it.
-    fn managed(self) -> &'static [&'static str] {
+    fn version_manager_folders(self) -> &'static [&'static str] {
         match self {
             Self::Node => &[
                 "$NVM_DIR/versions/node/*/bin",
@@ -92,11 +92,11 @@ impl Language {
     /// Every program that may be this runtime, the likeliest first.
     fn candidates(self) -> impl Iterator<Item = PathBuf> + Send {
         let name = if self == Self::Node { "node" } else { "python3" };
-        let elsewhere = move || [search::expand(self.managed()), search::usual()].concat();
+        let elsewhere = move || [search::expand(self.version_manager_folders()), search::common_folders()].concat();
         let folders = search::path().into_iter().chain(std::iter::once_with(elsewhere).flatten());
         // A version manager's shim for `python3.12` fails, slowly, unless that one is selected.
         let numbered = (self == Self::Python)
-            .then(|| [search::path(), search::usual()].concat())
+            .then(|| [search::path(), search::common_folders()].concat())
             .into_iter()
             .flatten()
             .filter(|folder| !folder.ends_with("shims"))
@@ -207,29 +207,29 @@ impl fmt::Display for NoRuntime {
 /// Finds interpreters, and remembers what each said about itself.
 #[derive(Clone)]
 pub(crate) struct Runtimes {
-    answers: PathBuf,
+    cache_folder: PathBuf,
 }
 
 impl Runtimes {
     pub(crate) fn new(home: &Home) -> Self {
-        Self { answers: home.runtime_answers() }
+        Self { cache_folder: home.runtime_answers() }
     }
 
     /// The first runtime that will do: on `PATH`, where version managers keep them, or wherever
     /// one was found before.
     pub(crate) async fn find(&self, wanted: &RuntimeRequirement) -> Result<Interpreter, NoRuntime> {
-        let answers = self.answers.join(wanted.language.name());
-        let remembered = std::iter::once_with(|| search::highest_first(&answers)).flatten();
-        let remembered = remembered.filter_map(|file| Some(recall(&file)?.path));
+        let cache_folder = self.cache_folder.join(wanted.language.name());
+        let cached = std::iter::once_with(|| search::highest_first(&cache_folder)).flatten();
+        let cached = cached.filter_map(|file| Some(read_cached(&file)?.path));
         let (mut seen, mut others) = (HashSet::new(), Vec::new());
-        for program in wanted.language.candidates().chain(remembered) {
+        for program in wanted.language.candidates().chain(cached) {
             let Some(identity) = identity(&program).filter(|id| seen.insert(id.clone())) else {
                 continue;
             };
-            let file = answers.join(identity.hex());
-            let found = match recall(&file) {
+            let file = cache_folder.join(identity.hex());
+            let found = match read_cached(&file) {
                 Some(known) => Some(known),
-                None => ask(wanted.language, &program, &file).await,
+                None => query_and_cache(wanted.language, &program, &file).await,
             };
             match found {
                 Some(found) if wanted.accepts(&found) => return Ok(found),
@@ -246,17 +246,17 @@ fn identity(program: &Path) -> Option<Digest> {
     Some(Digest::of(format!("{facts:?}").as_bytes()))
 }
 
-fn recall(file: &Path) -> Option<Interpreter> {
+fn read_cached(file: &Path) -> Option<Interpreter> {
     let known: Interpreter = state_file::read(file).ok()??;
     (identity(&known.path)? == known.identity).then_some(known)
 }
 
-async fn ask(language: Language, program: &Path, file: &Path) -> Option<Interpreter> {
+async fn query_and_cache(language: Language, program: &Path, file: &Path) -> Option<Interpreter> {
     let mut command = tokio::process::Command::new(program);
     // A shim chooses by the folder that it is run in.
-    command.args(language.question()).current_dir("/").env_remove("NODE_OPTIONS");
-    let answer = process::run(command, Instant::now() + VERSION_QUERY_TIMEOUT).await.ok()?;
-    let [path, version, abi] = answer.stdout.text.lines().collect::<Vec<_>>().try_into().ok()?;
+    command.args(language.query_args()).current_dir("/").env_remove("NODE_OPTIONS");
+    let output = process::run(command, Instant::now() + VERSION_QUERY_TIMEOUT).await.ok()?;
+    let [path, version, abi] = output.stdout.text.lines().collect::<Vec<_>>().try_into().ok()?;
     let (identity, path) = (identity(path.as_ref())?, path.into());
     let found = Interpreter { path, version: version.into(), abi: abi.into(), identity };
     // If it cannot be kept, it is asked for again.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// Where installers put programs: under the user's home, or absolute.
-const USUAL: [&str; 8] = [
+const COMMON_FOLDERS: [&str; 8] = [
     ".local/bin",
     ".cargo/bin",
     "/opt/homebrew/bin",
@@ -39,8 +39,8 @@ pub(super) fn expand(patterns: &[&str]) -> Vec<PathBuf> {
     patterns.iter().filter_map(expand).flatten().collect()
 }
 
-pub(super) fn usual() -> Vec<PathBuf> {
-    expand(&USUAL)
+pub(super) fn common_folders() -> Vec<PathBuf> {
+    expand(&COMMON_FOLDERS)
 }
 
 /// What is in `folder`, by the numbers in the names.
@@ -62,7 +62,7 @@ pub(crate) fn is_program(path: &Path) -> bool {
 
 /// The program `name`: on `PATH`, else in `also`, else in one of the usual places.
 pub(crate) fn program(name: impl AsRef<Path>, also: Option<&Path>) -> Option<PathBuf> {
-    let folders = path().into_iter().chain(also.map(Path::to_owned)).chain(usual());
+    let folders = path().into_iter().chain(also.map(Path::to_owned)).chain(common_folders());
     // Each candidate is a whole path, so that a name such as `bin/x` is never taken from the
     // current folder.
     folders.map(|folder| folder.join(&name)).find_map(|path| which::which_global(path).ok())
@@ -70,5 +70,5 @@ pub(crate) fn program(name: impl AsRef<Path>, also: Option<&Path>) -> Option<Pat
 
 /// Whether `program` is in a folder where programs are looked for.
 pub(crate) fn is_installed(program: &Path) -> bool {
-    path().into_iter().chain(usual()).any(|folder| program.parent() == Some(&folder))
+    path().into_iter().chain(common_folders()).any(|folder| program.parent() == Some(&folder))
 }

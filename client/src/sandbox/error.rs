@@ -25,6 +25,6 @@ impl Explain for SandboxError {
 impl Explain for Refused {
     fn explain(&self) -> Explanation {
         let hint = "the kernel can allow a folder only as a whole, so grant the ones in it that are needed";
-        ErrorKind::InvalidInput.optional_hint(matches!(self, Self::Ours { .. }).then_some(hint))
+        ErrorKind::InvalidInput.optional_hint(matches!(self, Self::OverlapsPrivate { .. }).then_some(hint))
     }
 }

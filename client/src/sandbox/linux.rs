@@ -18,7 +18,7 @@ use seccompiler::{
 use super::Confinement;
 
 /// The version of Landlock that the rules are written for.
-const NEWEST: ABI = ABI::V9;
+const NEWEST_ABI: ABI = ABI::V9;
 
 /// What the running kernel can do.
 #[derive(Clone, Copy)]
@@ -28,12 +28,12 @@ struct Kernel {
 }
 
 impl Kernel {
-    fn this() -> Self {
+    fn current() -> Self {
         let has = |abi: &ABI| {
             let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
             strict.handle_access(AccessFs::from_all(*abi)).is_ok()
         };
-        let landlock = [NEWEST, ABI::V6, ABI::V3, ABI::V2, ABI::V1].into_iter().find(has);
+        let landlock = [NEWEST_ABI, ABI::V6, ABI::V3, ABI::V2, ABI::V1].into_iter().find(has);
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let arch = std::env::consts::ARCH.try_into().ok();
         Self {
@@ -42,20 +42,20 @@ impl Kernel {
         }
     }
 
-    fn tells_sockets_apart(self) -> bool {
-        self.landlock >= NEWEST
+    fn can_restrict_sockets(self) -> bool {
+        self.landlock >= NEWEST_ABI
     }
 }
 
 impl Confinement {
     /// What it forbids, and this kernel cannot.
     pub(crate) fn unenforced(&self) -> Vec<&'static str> {
-        self.unenforced_by(Kernel::this())
+        self.unenforced_by(Kernel::current())
     }
 
     fn unenforced_by(&self, kernel: Kernel) -> Vec<&'static str> {
         let (has_landlock, has_seccomp) = (kernel.landlock >= ABI::V1, kernel.seccomp.is_some());
-        let has_sockets = kernel.tells_sockets_apart() || (has_seccomp && self.sockets.is_empty());
+        let enforces_sockets = kernel.can_restrict_sockets() || (has_seccomp && self.sockets.is_empty());
         let gaps = [
             (!has_landlock, "reading and writing any file (the kernel has no Landlock)"),
             (
@@ -63,14 +63,14 @@ impl Confinement {
                 "truncating any file (that takes Linux 6.2)",
             ),
             (!has_seccomp && !self.network, "using the network (there is no seccomp for it)"),
-            (!has_sockets, "connecting to any Unix socket (that takes Landlock's version 9)"),
+            (!enforces_sockets, "connecting to any Unix socket (that takes Landlock's version 9)"),
         ];
         gaps.into_iter().filter_map(|(open, what)| open.then_some(what)).collect()
     }
 
     /// Has `command` confine itself just before it becomes the program.
     pub(crate) fn apply_to(&self, command: &mut Command) -> io::Result<()> {
-        self.apply_by(Kernel::this(), command)
+        self.apply_by(Kernel::current(), command)
     }
 
     fn apply_by(&self, kernel: Kernel, command: &mut Command) -> io::Result<()> {
@@ -79,8 +79,8 @@ impl Confinement {
         let filter = kernel.seccomp.map(|arch| self.filter(kernel, arch));
         let filter = filter.transpose().map_err(io::Error::other)?;
         // Root keeps its say over the files that it was granted, and nothing else.
-        let over_files = CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;
-        let kept = thread::capabilities(None)?.permitted & over_files;
+        let file_capabilities = CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;
+        let kept = thread::capabilities(None)?.permitted & file_capabilities;
         let capabilities = CapabilitySets {
             effective: kept,
             permitted: kept,
@@ -112,7 +112,7 @@ impl Confinement {
         if abi >= ABI::V6 {
             rules = rules.scope(Scope::from_all(abi))?;
         }
-        let sockets = if abi >= NEWEST { &self.sockets[..] } else { &[] };
+        let sockets = if abi >= NEWEST_ABI { &self.sockets[..] } else { &[] };
         rules
             .create()?
             .add_rules(path_beneath_rules(&self.read, AccessFs::from_read(abi)))?
@@ -133,11 +133,11 @@ impl Confinement {
             };
             SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
         };
-        let has_unix = kernel.tells_sockets_apart() || !self.sockets.is_empty();
+        let allows_unix = kernel.can_restrict_sockets() || !self.sockets.is_empty();
         // Netlink only tells a program which addresses the machine has.
         let families = [
             (libc::AF_NETLINK, true),
-            (libc::AF_UNIX, has_unix),
+            (libc::AF_UNIX, allows_unix),
             (libc::AF_INET, self.network),
             (libc::AF_INET6, self.network),
         ];
@@ -159,7 +159,7 @@ impl Confinement {
             // This types on the user's terminal.
             (libc::SYS_ioctl, vec![rule(&[(1, Eq, libc::TIOCSTI as i32)])?]),
         ]);
-        if !has_unix {
+        if !allows_unix {
             // One of a pair of datagram sockets can send to any other, and a raw one is the same.
             refused
                 .insert(libc::SYS_socketpair, vec![rule(&[(1, MaskedEq(0xe), libc::SOCK_DGRAM)])?]);
@@ -184,7 +184,7 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let socket = scratch.path().join("socket");
         let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
-        let old = Kernel { landlock: ABI::V3, ..Kernel::this() };
+        let old = Kernel { landlock: ABI::V3, ..Kernel::current() };
         let outcome = |sockets| {
             let confinement =
                 SandboxRequest { sockets, ..SandboxRequest::default() }.confinement().unwrap();

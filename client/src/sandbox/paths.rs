@@ -9,7 +9,7 @@ use super::Confinement;
 use crate::sys::real;
 
 /// What any program may read.
-const SYSTEM: [&str; 21] = [
+const SYSTEM_PATHS: [&str; 21] = [
     "/usr",
     "/bin",
     "/sbin",
@@ -34,7 +34,7 @@ const SYSTEM: [&str; 21] = [
 ];
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 /// What lies beside the `bin` of an installation. The rest may be a home, or hold a login.
-const INSTALLATION: [&str; 6] = ["bin", "lib", "lib64", "libexec", "ssl", "share"];
+const INSTALLATION_FOLDERS: [&str; 6] = ["bin", "lib", "lib64", "libexec", "ssl", "share"];
 
 /// A grant that cannot be given.
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +43,7 @@ pub(crate) enum Refused {
         "{} cannot be granted: it overlaps {}, where mcpdepot keeps logins, secrets and other connectors' files",
         .granted.display(), .ours.display()
     )]
-    Ours { granted: PathBuf, ours: PathBuf },
+    OverlapsPrivate { granted: PathBuf, ours: PathBuf },
     #[error("{} cannot be granted: it leads through a link that the connector could have made", .0.display())]
     ThroughLink(PathBuf),
     #[error("{} cannot be granted: it is not a whole path, from / and without ..", .0.display())]
@@ -82,7 +82,7 @@ impl SandboxRequest {
         for (grants, own) in
             [(&self.read, &own), (&self.write, &own_write), (&self.sockets, &own_write)]
         {
-            grants.iter().try_for_each(|granted| check(granted, &ours, own, &write))?;
+            grants.iter().try_for_each(|granted| check_grant(granted, &ours, own, &write))?;
         }
 
         let home = real(&self.home);
@@ -91,17 +91,17 @@ impl SandboxRequest {
             .iter()
             .flat_map(|path| [path.clone(), real(path)])
             .flat_map(|program| installation(program, &home));
-        let shared = SYSTEM.iter().map(PathBuf::from).chain(self.system.clone()).chain(installed);
+        let shared = SYSTEM_PATHS.iter().map(PathBuf::from).chain(self.system.clone()).chain(installed);
         let mut read = [own, all_real(&self.read)].concat();
         for path in shared.filter_map(|path| path.canonicalize().ok()) {
-            add_all_but(&mut read, path, &ours);
+            add_excluding(&mut read, path, &ours);
         }
         let write = write.into_iter().chain(DEVICES.map(PathBuf::from)).collect();
         Ok(Confinement { read, write, sockets: all_real(&self.sockets), network: self.network })
     }
 }
 
-fn check(
+fn check_grant(
     granted: &Path,
     ours: &[PathBuf],
     own: &[PathBuf],
@@ -110,16 +110,16 @@ fn check(
     if granted.is_relative() || granted.components().any(|part| part == Component::ParentDir) {
         return Err(Refused::NotAbsolute(granted.to_owned()));
     }
-    let (path, above): (_, Vec<_>) =
+    let (path, ancestors): (_, Vec<_>) =
         (real(granted), granted.ancestors().skip(1).map(real).collect());
-    let leaves =
-        |folder: &PathBuf| above.iter().any(|a| a.starts_with(folder)) && !path.starts_with(folder);
-    if writable.iter().any(leaves) {
+    let escapes =
+        |folder: &PathBuf| ancestors.iter().any(|a| a.starts_with(folder)) && !path.starts_with(folder);
+    if writable.iter().any(escapes) {
         return Err(Refused::ThroughLink(granted.to_owned()));
     }
     match ours.iter().find(|ours| ours.starts_with(&path) || path.starts_with(ours)) {
         Some(ours) if !own.iter().any(|own| path.starts_with(own)) => {
-            Err(Refused::Ours { granted: granted.to_owned(), ours: ours.clone() })
+            Err(Refused::OverlapsPrivate { granted: granted.to_owned(), ours: ours.clone() })
         }
         _ => Ok(()),
     }
@@ -130,17 +130,17 @@ fn installation(program: PathBuf, home: &Path) -> Vec<PathBuf> {
     let parts = prefix
         .filter(|prefix| real(prefix) != home)
         .into_iter()
-        .flat_map(|prefix| INSTALLATION.map(|part| prefix.join(part)));
+        .flat_map(|prefix| INSTALLATION_FOLDERS.map(|part| prefix.join(part)));
     // That one is where applications keep the user's data.
     parts.filter(|part| !part.ends_with(".local/share")).chain([program.clone()]).collect()
 }
 
 /// Adds `path`, or if some of `ours` is in it, all else that is.
-fn add_all_but(read: &mut Vec<PathBuf>, path: PathBuf, ours: &[PathBuf]) {
+fn add_excluding(read: &mut Vec<PathBuf>, path: PathBuf, ours: &[PathBuf]) {
     if read.iter().chain(ours).any(|covered| path.starts_with(covered)) {
     } else if ours.iter().any(|ours| ours.starts_with(&path)) {
         let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        inside.filter(|path| !path.is_symlink()).for_each(|path| add_all_but(read, path, ours));
+        inside.filter(|path| !path.is_symlink()).for_each(|path| add_excluding(read, path, ours));
     } else {
         read.push(path);
     }

@@ -18,7 +18,7 @@ pub(crate) fn write_shared(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// The umask applies to `mode`, and not to a mode that is `kept`.
-pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32, kept: Option<u32>) -> io::Result<()> {
+pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32, exact_mode: Option<u32>) -> io::Result<()> {
     // A link, as dotfile managers make, stays a link.
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(Path::new("."));
@@ -27,7 +27,7 @@ pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32, kept: Option<u32>) -
         .prefix(TEMPORARY_PREFIX)
         .permissions(PermissionsExt::from_mode(mode))
         .tempfile_in(folder)?;
-    kept.map_or(Ok(()), |mode| file.as_file().set_permissions(PermissionsExt::from_mode(mode)))?;
+    exact_mode.map_or(Ok(()), |mode| file.as_file().set_permissions(PermissionsExt::from_mode(mode)))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     fs_err::rename(file.into_temp_path().keep()?, &path)?;

@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout, timeout_at};
 
 /// How long a program gets to take a hint, and its pipes to close.
-const GRACE: Duration = Duration::from_secs(1);
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
 /// How much of a program's output is kept for an error.
 pub(crate) const MAX_OUTPUT_SHOWN: usize = 16 * 1024;
 
@@ -30,10 +30,10 @@ impl ProcessGroup {
     /// Starts `command` with pipes for its standard streams.
     pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let with_program = cannot_start(command.as_std());
+        let add_program_path = cannot_start(command.as_std());
         let child =
             CommandWrap::from(command).wrap(process_wrap::tokio::ProcessGroup::leader()).spawn();
-        Ok(Self { child: child.map_err(with_program)? })
+        Ok(Self { child: child.map_err(add_program_path)? })
     }
 
     /// Waits for the program itself, and not for the processes that it has started.
@@ -44,11 +44,11 @@ impl ProcessGroup {
     /// Stops a server whose input has been closed, as MCP asks: wait, SIGTERM, SIGKILL. Returns
     /// its status if it ended by itself.
     pub(crate) async fn stop(mut self) -> Option<ExitStatus> {
-        if let Ok(status) = timeout(GRACE, self.wait()).await {
+        if let Ok(status) = timeout(GRACE_PERIOD, self.wait()).await {
             return status.ok();
         }
         drop(self.child.signal(Signal::TERM.as_raw()));
-        drop(timeout(GRACE, self.wait()).await);
+        drop(timeout(GRACE_PERIOD, self.wait()).await);
         None
     }
 }
@@ -89,35 +89,35 @@ pub(crate) struct Tail {
 
 /// Reads a pipe for as long as it is open, and keeps the end.
 pub(crate) struct TailReader {
-    kept: Arc<Mutex<(VecDeque<u8>, bool)>>,
+    captured: Arc<Mutex<(VecDeque<u8>, bool)>>,
     reader: JoinHandle<()>,
 }
 
 impl TailReader {
-    pub(crate) fn new(pipe: Option<impl AsyncRead + Unpin + Send + 'static>, most: usize) -> Self {
-        let kept = Arc::new(Mutex::new((VecDeque::new(), false)));
-        let shared = Arc::clone(&kept);
+    pub(crate) fn new(pipe: Option<impl AsyncRead + Unpin + Send + 'static>, max_bytes: usize) -> Self {
+        let captured = Arc::new(Mutex::new((VecDeque::new(), false)));
+        let shared = Arc::clone(&captured);
         let reader = tokio::spawn(async move {
             let (Some(mut pipe), mut buffer) = (pipe, vec![0; 64 * 1024]) else { return };
             while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
                 let (bytes, cut) = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
                 bytes.extend(&buffer[..length]);
-                *cut |= bytes.drain(..bytes.len().saturating_sub(most)).len() > 0;
+                *cut |= bytes.drain(..bytes.len().saturating_sub(max_bytes)).len() > 0;
             }
         });
-        Self { kept, reader }
+        Self { captured, reader }
     }
 
     /// What was kept. A daemon that left the group may hold the pipe, so this does not wait long.
     pub(crate) async fn finish(mut self) -> Tail {
-        drop(timeout(GRACE, &mut self.reader).await);
+        drop(timeout(GRACE_PERIOD, &mut self.reader).await);
         self.reader.abort();
         self.so_far()
     }
 
     /// What has been kept up to now.
     pub(crate) fn so_far(&self) -> Tail {
-        let (bytes, cut) = &mut *self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let (bytes, cut) = &mut *self.captured.lock().unwrap_or_else(PoisonError::into_inner);
         let is_continuation = |byte: &&u8| *cut && **byte & 0xc0 == 0x80;
         let start = bytes.iter().take(3).take_while(is_continuation).count();
         Tail { text: String::from_utf8_lossy(&bytes.make_contiguous()[start..]).into(), cut: *cut }

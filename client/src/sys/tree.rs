@@ -43,13 +43,13 @@ pub(crate) fn walk(
 /// Everything in `folder`, as it would be packed.
 pub(crate) fn entries(folder: &Path) -> io::Result<Vec<Entry>> {
     let (root, mut entries) = (open(folder)?, Vec::new());
-    walk(&root, |path, found| {
-        let kind = if found.is_dir() {
+    walk(&root, |path, metadata| {
+        let kind = if metadata.is_dir() {
             Kind::Folder
-        } else if found.is_symlink() {
+        } else if metadata.is_symlink() {
             Kind::Link { target: root.read_link_contents(path)?.to_string_lossy().into() }
         } else {
-            Kind::file(found.len(), found.permissions().mode())
+            Kind::file(metadata.len(), metadata.permissions().mode())
         };
         entries.push(Entry { path: path.to_owned(), kind });
         Ok(true)
@@ -78,7 +78,7 @@ pub(crate) fn copy(from: &Path, entries: &[Entry], to: &Path) -> io::Result<()> 
 /// Removes a file or a folder, if it is there.
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
     match atomic::unless_missing(fs_err::symlink_metadata(path))? {
-        Some(found) if found.is_dir() => fs_err::remove_dir_all(path),
+        Some(metadata) if metadata.is_dir() => fs_err::remove_dir_all(path),
         Some(_) => fs_err::remove_file(path),
         None => Ok(()),
     }
@@ -89,21 +89,21 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
 pub(crate) fn matches(
     root: &Dir,
     path: &str,
-    found: &Metadata,
+    metadata: &Metadata,
     item: &Item,
-    trusted: Option<SystemTime>,
+    verified_at: Option<SystemTime>,
 ) -> io::Result<bool> {
     Ok(match item {
-        Item::Folder => found.is_dir(),
+        Item::Folder => metadata.is_dir(),
         Item::Link { target } => {
-            found.is_symlink() && root.read_link_contents(path)?.as_os_str() == &**target
+            metadata.is_symlink() && root.read_link_contents(path)?.as_os_str() == &**target
         }
         Item::File { size, executable, digest } => {
-            found.is_file()
-                && found.len() == *size
-                && (found.permissions().mode() & 0o111 != 0) == *executable
-                && (trusted
-                    .is_some_and(|time| found.modified().is_ok_and(|at| at.into_std() <= time))
+            metadata.is_file()
+                && metadata.len() == *size
+                && (metadata.permissions().mode() & 0o111 != 0) == *executable
+                && (verified_at
+                    .is_some_and(|time| metadata.modified().is_ok_and(|at| at.into_std() <= time))
                     || Hasher::copy(root.open(path)?, io::sink())?.0 == *digest)
         }
     })

@@ -18,8 +18,8 @@ pub(crate) enum VaultError {
     NoKey { place: String, why: String },
     #[error("{} is damaged", .0.display())]
     Damaged(PathBuf),
-    #[error("with {VARIABLE} set, the new key has to be given in {}", key::NEXT)]
-    NoNextKey,
+    #[error("with {VARIABLE} set, the new key has to be given in {}", key::NEW_KEY_VARIABLE)]
+    NoNewKey,
     #[error("cannot store this secret: {0}")]
     InvalidSecret(&'static str),
     #[error(transparent)]
@@ -31,7 +31,7 @@ pub(crate) enum VaultError {
 impl Explain for VaultError {
     fn explain(&self) -> Explanation {
         match self {
-Self::NotAKey(_) | Self::NoNextKey => ErrorKind::InvalidInput.hint("`openssl rand -base64 32` makes a key"),
+Self::NotAKey(_) | Self::NoNewKey => ErrorKind::InvalidInput.hint("`openssl rand -base64 32` makes a key"),
 Self::WrongKey(_) | Self::NoKey { .. } => ErrorKind::Other.hint("nothing was changed; if the key is lost, move vault.json away and set the secrets again"),
 Self::Damaged(_) => ErrorKind::Integrity.hint("nothing was changed; restore the file, or move it away and set the secrets again"),
             Self::InvalidSecret(_) => ErrorKind::InvalidInput.no_hint(),

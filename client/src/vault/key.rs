@@ -15,9 +15,9 @@ use crate::config::{Home, Reporter};
 use crate::sys::{atomic, unless_missing, variable};
 
 pub(crate) const VARIABLE: &str = "MCPDEPOT_VAULT_KEY";
-pub(super) const NEXT: &str = "MCPDEPOT_NEW_VAULT_KEY";
+pub(super) const NEW_KEY_VARIABLE: &str = "MCPDEPOT_NEW_VAULT_KEY";
 /// The extension of an empty file that stands for a key in the keyring.
-pub(super) const KEYRING_NOTE: &str = "keyring";
+pub(super) const KEYRING_MARKER: &str = "keyring";
 const NO_KEYRING: &str = "MCPDEPOT_NO_KEYRING";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,15 +42,15 @@ impl KeyName {
     }
 
     /// A keyring cannot be listed. So while a key in it may become stale, an empty file names it.
-    pub(super) fn note_if_in_keyring(&self, home: &Home) -> io::Result<()> {
+    pub(super) fn mark_if_in_keyring(&self, home: &Home) -> io::Result<()> {
         match self.kept_in {
-            KeyStorage::Keyring => atomic::write(&self.keyring_note(home), b""),
+            KeyStorage::Keyring => atomic::write(&self.keyring_marker(home), b""),
             _ => Ok(()),
         }
     }
 
-    fn keyring_note(&self, home: &Home) -> PathBuf {
-        home.vault_key(&self.label()).with_extension(KEYRING_NOTE)
+    fn keyring_marker(&self, home: &Home) -> PathBuf {
+        home.vault_key(&self.label()).with_extension(KEYRING_MARKER)
     }
 }
 
@@ -63,7 +63,7 @@ pub(super) fn is_key(text: &str) -> bool {
     Key::parse(text, KeyStorage::File).is_some()
 }
 
-fn in_keyring(label: &str) -> Result<keyring::Entry, String> {
+fn keyring_entry(label: &str) -> Result<keyring::Entry, String> {
     if variable(NO_KEYRING).is_some() {
         return Err(format!("{NO_KEYRING} is set"));
     }
@@ -71,7 +71,7 @@ fn in_keyring(label: &str) -> Result<keyring::Entry, String> {
 }
 
 pub(super) fn remove_from_keyring(label: &str) -> Result<(), String> {
-    match in_keyring(label)?.delete_credential() {
+    match keyring_entry(label)?.delete_credential() {
         Ok(()) | Err(keyring::Error::NoEntry) => Ok(()),
         Err(error) => Err(error.to_string()),
     }
@@ -107,7 +107,7 @@ impl Key {
                 (VARIABLE.to_owned(), Err("which is not set".to_owned()))
             }
             (_, KeyStorage::Keyring) => {
-                let text = in_keyring(&name.label())
+                let text = keyring_entry(&name.label())
                     .and_then(|entry| entry.get_password().map_err(|e| e.to_string()));
                 (
                     "the keyring".to_owned(),
@@ -128,15 +128,15 @@ impl Key {
     }
 
     /// The key for a new vault.
-    pub(super) fn first(home: &Home, reporter: &Reporter) -> Result<Self> {
+    pub(super) fn for_new_vault(home: &Home, reporter: &Reporter) -> Result<Self> {
         Self::from_variable(VARIABLE)?.map_or_else(|| Self::generate(home, reporter), Ok)
     }
 
     /// The key to replace a vault's.
-    pub(super) fn next(home: &Home, reporter: &Reporter) -> Result<Self> {
-        match Self::from_variable(NEXT)? {
+    pub(super) fn for_rotation(home: &Home, reporter: &Reporter) -> Result<Self> {
+        match Self::from_variable(NEW_KEY_VARIABLE)? {
             Some(key) => Ok(key),
-            None if variable(VARIABLE).is_some() => Err(VaultError::NoNextKey),
+            None if variable(VARIABLE).is_some() => Err(VaultError::NoNewKey),
             None => Self::generate(home, reporter),
         }
     }
@@ -144,15 +144,15 @@ impl Key {
     fn generate(home: &Home, reporter: &Reporter) -> Result<Self> {
         let mut key = Self::new(random()?, KeyStorage::Keyring);
         let text = BASE64_STANDARD.encode(key.bytes);
-        let kept = match in_keyring(&key.name.label()) {
+        let stored = match keyring_entry(&key.name.label()) {
             Ok(entry) => {
-                key.name.note_if_in_keyring(home)?;
+                key.name.mark_if_in_keyring(home)?;
                 entry.set_password(&text).map_err(|error| error.to_string())
             }
             Err(why) => Err(why),
         };
-        if let Err(why) = kept {
-            unless_missing(fs_err::remove_file(key.name.keyring_note(home)))?;
+        if let Err(why) = stored {
+            unless_missing(fs_err::remove_file(key.name.keyring_marker(home)))?;
             let file = home.vault_key(&key.name.label());
             atomic::write(&file, text.as_bytes())?;
             key.name.kept_in = KeyStorage::File;

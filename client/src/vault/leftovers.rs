@@ -29,7 +29,7 @@ fn remove_if_stale(path: &Path, current: &KeyName) -> io::Result<()> {
     let is_current = |label, storage| current.label() == label && current.kept_in == storage;
     let is_stale = match name.split_once('.') {
         Some((label, "key")) if key::is_label(label) => !is_current(label, KeyStorage::File),
-        Some((label, key::KEYRING_NOTE)) if key::is_label(label) => {
+        Some((label, key::KEYRING_MARKER)) if key::is_label(label) => {
             if !is_current(label, KeyStorage::Keyring) {
                 key::remove_from_keyring(label).map_err(io::Error::other)?;
             }

@@ -122,7 +122,7 @@ impl Vault {
             match key {
                 Some(key) => this.write(&key, &entries)?,
                 None if entries.is_empty() => {}
-                None => this.write(&Key::first(&this.home, &this.reporter)?, &entries)?,
+                None => this.write(&Key::for_new_vault(&this.home, &this.reporter)?, &entries)?,
             }
             Ok(outcome)
         })
@@ -135,8 +135,8 @@ impl Vault {
         blocking(move || {
             let (_lock, Some((old, entries))) = this.open_exclusive()? else { return Ok(None) };
             // In this order, a crash leaves the vault with a key that is still kept.
-            let new = Key::next(&this.home, &this.reporter)?;
-            old.name.note_if_in_keyring(&this.home)?;
+            let new = Key::for_rotation(&this.home, &this.reporter)?;
+            old.name.mark_if_in_keyring(&this.home)?;
             this.write(&new, &entries)?;
 
             Ok(Some(new.name.kept_in))
@@ -169,7 +169,7 @@ impl Vault {
     fn unseal(&self, key: &Key, vault: VaultFile) -> Result<VaultEntries> {
         let mut entries = VaultEntries::new();
         for Sealed { owner, sealed } in vault.entries {
-            let plain = key.open(&sealed, &context(&owner));
+            let plain = key.open(&sealed, &associated_data(&owner));
             let entry = plain.and_then(|plain| serde_json::from_slice(&plain).ok());
             let VaultEntry { secrets, authorization } =
                 entry.ok_or_else(|| VaultError::Damaged(self.home.vault()))?;
@@ -183,7 +183,7 @@ impl Vault {
 
     fn write(&self, key: &Key, entries: &VaultEntries) -> Result<()> {
         let seal = |(owner, entry): (&SecretOwner, &VaultEntry)| {
-            let sealed = key.seal(&serde_json::to_vec(entry)?, &context(owner))?;
+            let sealed = key.seal(&serde_json::to_vec(entry)?, &associated_data(owner))?;
             Ok(Sealed { owner: owner.clone(), sealed })
         };
         let entries = entries.iter().map(seal).collect::<std::io::Result<_>>()?;
@@ -197,6 +197,6 @@ impl Vault {
 }
 
 /// What an entry is authenticated with, beside its content.
-fn context(SecretOwner { connector, origin }: &SecretOwner) -> Vec<u8> {
+fn associated_data(SecretOwner { connector, origin }: &SecretOwner) -> Vec<u8> {
     format!("{connector}\0{}", origin.as_deref().unwrap_or_default()).into_bytes()
 }
