@@ -1,4 +1,4 @@
-//! What only a registry's administrators may do.
+//! Operations that only a registry's administrators may perform.
 
 use mcpdepot_manifests::Username;
 use mcpdepot_manifests::api::{
@@ -25,12 +25,13 @@ impl Account {
         Ok(self.connection.call(Method::PATCH, &path, &UserChange { disabled }).await?)
     }
 
-    /// The SSH keys of `login --key`, both approved and waiting.
+    /// Lists the SSH keys for `login --key`, both approved and pending.
     pub(crate) async fn keys(&self) -> Result<Vec<Key>> {
         Ok(self.connection.get("admin/keys", &()).await?)
     }
 
-    /// Approves a waiting key for `user`, or else for the new user that it asked to be.
+    /// Approves a pending key for `user`. If `user` is `None`, the key is approved for a new user,
+    /// with the name that was requested at login.
     pub(crate) async fn approve_key(
         &self,
         fingerprint: String,
@@ -53,7 +54,7 @@ impl Account {
         Ok(self.connection.call(Method::POST, "admin/gc", options).await?)
     }
 
-    /// Has the registry hash all its content again, and report what is damaged.
+    /// Asks the registry to hash all its content again and report what is damaged.
     pub(crate) async fn scrub(&self) -> Result<Scrubbed> {
         Ok(self.connection.call(Method::POST, "admin/scrub", &()).await?)
     }

@@ -1,4 +1,4 @@
-//! Taking a backup of a registry onto this machine.
+//! Downloading a backup of a registry to this machine.
 
 use std::io;
 use std::path::Path;
@@ -15,13 +15,14 @@ use crate::sys::{blocking, tree};
 pub(crate) struct Backup {
     pub files: u64,
     pub bytes: u64,
-    /// The digests of the damaged blobs that it lacks.
+    /// The digests of the blobs that were left out of the backup because they are damaged.
     pub missing: Vec<String>,
 }
 
 impl Account {
-    /// Makes `folder`, which must be new or empty, a data folder that `serve` can use as it is. It
-    /// appears only once it is whole and synced.
+    /// Downloads a backup into `folder`, which must be new or empty. `serve` can use the result
+    /// directly as its data folder. The backup is moved into place only after it is complete and
+    /// synced to disk.
     pub(crate) async fn back_up(&self, folder: &Path) -> Result<Backup> {
         let folder = std::path::absolute(folder)?;
         if folder.exists() && fs_err::read_dir(&folder)?.next().is_some() {
@@ -56,7 +57,7 @@ fn unpack(tar: impl io::Read, into: &Path) -> io::Result<Backup> {
         backup.bytes += io::copy(&mut entry, &mut root.create(path)?)?;
         backup.files += 1;
     }
-    // The server sends this file last.
+    // The server sends this file last, so the backup is incomplete if it is missing.
     root.metadata("format")?;
     if root.exists(BACKUP_MISSING) {
         backup.missing = root.read_to_string(BACKUP_MISSING)?.lines().map(str::to_owned).collect();

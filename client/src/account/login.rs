@@ -11,21 +11,22 @@ use crate::oci::{Credential, LoginKey, Registries};
 pub(crate) enum LoginMethod {
     /// A token, or a name and a password.
     Credential(Credential),
-    /// An SSH key, which gets a token for `scope`. `user` is the name that a new key asks for.
+    /// An SSH key, which is used to get a token for `scope`. If the key is new to the registry,
+    /// `user` is the username to request for it.
     Key { key: Box<LoginKey>, scope: Scope, user: Option<Username> },
 }
 
 pub(crate) struct LoggedIn {
-    /// Only an mcpdepot registry says who the user is.
+    /// The user's name, which only an mcpdepot registry reports.
     pub user: Option<Username>,
     /// Whether this login changed the default registry.
     pub is_new_default: bool,
 }
 
 pub(crate) enum CurrentUser {
-    /// What an mcpdepot registry says.
+    /// The user, as an mcpdepot registry describes them.
     Described(Box<Whoami>),
-    /// The name in a login that another kind of registry accepts.
+    /// The username of a login that another kind of registry has accepted.
     Named(String),
 }
 
@@ -51,7 +52,7 @@ pub(crate) async fn log_in(
     Ok(LoggedIn { user: whoami.map(|whoami| whoami.user), is_new_default })
 }
 
-/// Forgets the saved login for a registry, and returns whether there was one.
+/// Deletes the saved login for a registry, and returns whether there was one.
 pub(crate) fn log_out(config: &Config, registry: &Registry) -> Result<bool> {
     Ok(Credential::replace(&config.home, registry, None)?.is_some())
 }

@@ -18,10 +18,10 @@ use self::error::Result;
 pub(crate) use self::login::{CurrentUser, LoggedIn, LoginMethod, log_in, log_out};
 use crate::oci::{Connection, Registries};
 
-/// The registry reads no more of a query than this many characters.
+/// The registry ignores everything after this many characters of a search query.
 const MAX_QUERY_LENGTH: usize = 1000;
 
-/// A connection to one registry, as whoever the user is there.
+/// A connection to one registry, with the user's credential for it.
 pub(crate) struct Account {
     connection: Connection,
 }

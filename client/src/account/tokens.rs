@@ -12,7 +12,7 @@ impl Account {
         Ok(self.connection.call(Method::POST, "tokens", new).await?)
     }
 
-    /// The user's own tokens. An administrator can ask for those of another `user`.
+    /// Lists the user's own tokens. An administrator can list those of another `user`.
     pub(crate) async fn tokens(&self, user: Option<Username>) -> Result<Vec<Token>> {
         Ok(self.connection.get("tokens", &[("user", user)]).await?)
     }

@@ -1,4 +1,4 @@
-//! Cached blobs. They are verified whenever they are used, so they need not be synced.
+//! Cached blobs. They are verified whenever they are used, so they need not be synced to disk.
 
 use std::io::{self, Read};
 use std::num::NonZeroUsize;
@@ -24,7 +24,7 @@ impl Cache {
         self.path(BLOBS, digest)
     }
 
-    /// Whether a blob looks to be there. This does not hash it.
+    /// Whether the cache has a file of the right size for `blob`. This does not hash the file.
     pub(crate) fn holds(&self, blob: &Descriptor) -> bool {
         self.blob_path(&blob.digest).metadata().is_ok_and(|file| file.len() == blob.size)
     }
@@ -42,7 +42,7 @@ impl Cache {
         Ok(verifier.finish().is_ok())
     }
 
-    /// A manifest's or a config's bytes, if they are there and sound.
+    /// Reads a manifest or a config. Returns `None` if it is missing or does not match its digest.
     pub(crate) fn document(&self, digest: &Digest) -> Result<Option<Vec<u8>>> {
         let Some(file) = unless_missing(fs_err::File::open(self.blob_path(digest)))? else {
             return Ok(None);
@@ -61,7 +61,8 @@ impl Cache {
         unless_missing(fs_err::remove_file(self.blob_path(digest))).map(drop)
     }
 
-    /// Packs `entries` of `folder` into a temporary file, and returns its digest and size with it.
+    /// Packs `entries` of `folder` into a layer, and returns its digest, its size and the temporary
+    /// file that holds it.
     pub(crate) fn pack_layer(
         &self,
         folder: &Path,
@@ -74,7 +75,7 @@ impl Cache {
         Ok((digest, size, file.into_temp_path()))
     }
 
-    /// Adds the rest of a blob to what `partial` holds of it.
+    /// Downloads the part of a blob that the file `partial` does not have yet, and appends it.
     async fn download<E>(&self, blob: &Blob<'_, E>, partial: &Path) -> Result<(), E>
     where
         E: From<io::Error> + From<VerifyError> + Send + 'static,
@@ -125,7 +126,8 @@ where
         Ok(self.with(move |cache| cache.is_blob_intact(&digest, verifier)).await?)
     }
 
-    /// What a broken or killed download leaves is kept, and the next one goes on from there.
+    /// Downloads a blob into the cache. If the download fails or is killed, the partial file is
+    /// kept, and the next download resumes from it.
     async fn put_blob(&self, blob: &Blob<'_, E>) -> Result<(), E> {
         let digest = &blob.descriptor.digest;
         let _lock = self.lock_job(digest, "download").await?;
@@ -139,7 +141,8 @@ where
                 Ok(()) => return Ok(fs_err::rename(&partial, self.blob_path(digest))?),
                 Err(mismatch) if mismatch.explain().kind == ErrorKind::Integrity => {
                     fs_err::remove_file(&partial)?;
-                    // If we had a part already, that may have been the wrong one.
+                    // If this download was resumed, the earlier part may have been corrupt, so try
+                    // again from the start.
                     if !resumed {
                         return Err(mismatch);
                     }

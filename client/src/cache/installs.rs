@@ -1,5 +1,5 @@
-//! Dependencies that were installed on this machine. Each lot is kept as a deps layer, so that it
-//! is verified and mended like one that was published.
+//! Dependencies that were installed on this machine. The result of each install is stored as a deps
+//! layer, so it is verified and repaired in the same way as a published layer.
 
 use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
@@ -21,7 +21,8 @@ impl Cache {
         Some(state_file::read::<Installed>(&self.path(INSTALLS, key)).ok()??.layer)
     }
 
-    /// The layer that the install named `key` gave, if that succeeded and is still here.
+    /// Returns the layer that the install `key` produced, if that install succeeded and its tree or
+    /// blob is still intact.
     pub(crate) fn installed(&self, key: &Digest, check: IntegrityCheck) -> Result<Option<Digest>> {
         let Some(layer) = self.recorded_layer(key) else { return Ok(None) };
         let usable = self.is_intact(&Tree::of(vec![layer.clone()]).key(), check)?
@@ -29,13 +30,13 @@ impl Cache {
         Ok(usable.then_some(layer))
     }
 
-    /// Marks an install as done, and keeps `file` as the blob `layer`.
+    /// Records that the install `key` succeeded, and stores `file` as the blob `layer`.
     pub(crate) fn save_install(&self, key: &Digest, layer: Digest, file: TempPath) -> Result<()> {
         fs_err::rename(&file, self.blob_path(&layer))?;
         Ok(atomic::write(&self.path(INSTALLS, key), &state_file::encode(&Installed { layer })?)?)
     }
 
-    /// Forgets the installs whose layer has been pruned.
+    /// Deletes the records of installs whose layer has been pruned.
     pub(super) fn forget_pruned_installs(&self) -> Result<()> {
         for path in self.entries(INSTALLS)? {
             let layer = digest_of(&path).and_then(|key| self.recorded_layer(&key));

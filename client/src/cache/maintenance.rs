@@ -1,4 +1,4 @@
-//! Verifying the cache, and taking things out of it.
+//! Verifying and pruning the cache, and removing connectors from it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
@@ -24,7 +24,7 @@ pub(crate) struct VerifyReport {
 pub(crate) struct Damage {
     pub path: PathBuf,
     pub problems: Vec<String>,
-    /// Pulling any of these mends it.
+    /// Pulling any of these references repairs the damage.
     pub references: Vec<Reference>,
 }
 
@@ -33,13 +33,13 @@ pub(crate) struct Pruned {
     pub blobs: u64,
     pub trees: u64,
     pub bytes: u64,
-    /// Trees that nothing names, but that a running program is using.
+    /// The number of unreferenced trees that were kept because a running program is using them.
     pub in_use: u64,
 }
 
 impl Cache {
-    /// Removes what no name leads to. With `keep_only`, all names are removed first, except those
-    /// of these digests and those that are in use.
+    /// Removes the content that no name record refers to. With `keep_only`, this first removes all
+    /// name records, except those for these digests and those whose connector is in use.
     pub(crate) async fn prune(
         config: &Config,
         keep_only: Option<BTreeSet<Digest>>,
@@ -67,8 +67,8 @@ impl Cache {
         Self::open_exclusive(config).await?.with(prune).await
     }
 
-    /// Forgets a name, and removes what only it led to. A digest stands for every name of that
-    /// manifest in the repository.
+    /// Removes the name record for `reference`, and the content that only this record referred to.
+    /// If `reference` has a digest, this removes every name for that manifest in the repository.
     pub(crate) async fn remove(
         config: &Config,
         reference: &Reference,
@@ -153,7 +153,8 @@ impl Cache {
         Ok(self.lock_if_unused(key)?.is_none())
     }
 
-    /// Removes the blobs and trees that `eligible` picks, unless a name or a program needs them.
+    /// Removes the blobs and trees for which `eligible` returns true, unless a name record refers
+    /// to them or a program is using them.
     fn sweep(&self, eligible: impl Fn(&Digest) -> bool) -> Result<Pruned> {
         let records = self.records()?;
         let blobs: HashSet<&Digest> = records.iter().flat_map(|record| &record.blobs).collect();
@@ -173,7 +174,8 @@ impl Cache {
             match digest_of(&path).filter(|key| eligible(key) && !trees.contains(key)) {
                 Some(key) if self.is_in_use(&key)? => pruned.in_use += 1,
                 Some(key) => {
-                    // Moved away first, so that half a tree is never left in a tree's place.
+                    // Move the tree before deleting it, so that an interruption never leaves a
+                    // partly deleted tree at its usual path.
                     let trash = tempfile::tempdir_in(self.tmp())?.keep();
                     self.move_aside(&key, &trash)?;
                     pruned.trees += 1;
@@ -186,7 +188,7 @@ impl Cache {
     }
 }
 
-/// Removes a file or a folder, and returns the bytes that it held.
+/// Removes a file or a folder, and returns the number of bytes that it contained.
 fn remove(path: &Path) -> io::Result<u64> {
     let metadata = fs_err::symlink_metadata(path)?;
     if !metadata.is_dir() {

@@ -1,14 +1,14 @@
-//! The local cache. It keeps three things apart: blobs, unpacked trees, and records of names.
+//! The local cache. It stores three things separately: blobs, unpacked trees, and name records.
 //!
 //! ```text
-//! v1/lock                   shared by everything that uses the cache, and exclusive for pruning
+//! v1/lock                   locked shared to use the cache, and exclusively to prune it
 //! v1/blobs/<digest>         manifests, configs and layers, exactly as published
 //! v1/trees/<digest>/files/  a connector or its dependencies, with inventory.json beside it
-//! v1/installs/<hash>        the layer that installing some dependencies here gave
-//! v1/runtimes/              what each Node and Python said of itself
-//! v1/names/<hash>.json      what a reference was last seen to be
-//! v1/signatures/<digest>    the signatures that came with it
-//! v1/locks/, v1/tmp/        locks on trees, and work that is not finished
+//! v1/installs/<hash>        the digest of the layer that a local install produced
+//! v1/runtimes/              the path, version and ABI that each Node and Python reported
+//! v1/names/<hash>.json      what a reference resolved to when it was last pulled
+//! v1/signatures/<digest>    the signatures that were pulled with that digest
+//! v1/locks/, v1/tmp/        lock files, and temporary files
 //! ```
 
 mod blobs;
@@ -42,11 +42,12 @@ const SIGNATURES: &str = "signatures";
 const LOCKS: &str = "locks";
 const TMP: &str = "tmp";
 
-/// The cache, which nobody else can prune while this is held.
+/// A handle to the cache. No other process can prune the cache while this handle exists.
 #[derive(Clone)]
 pub(crate) struct Cache {
     root: PathBuf,
-    /// Where the files go that a connector wrote among its own.
+    /// The folder that receives any files that a connector wrote into its tree, when that tree is
+    /// replaced or removed.
     rescued: PathBuf,
     limits: Limits,
     reporter: Reporter,
@@ -54,17 +55,18 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    /// Opens the user's cache beside any other users of it.
+    /// Opens the user's cache with a shared lock, so other processes can use it at the same time.
     pub(crate) async fn open(config: &Config) -> Result<Self> {
         Self::open_in(config.home.cache(), config).await
     }
 
-    /// Opens a cache other than the user's.
+    /// Opens the cache in `folder` with a shared lock. This need not be the user's cache.
     pub(crate) async fn open_in(folder: &Path, config: &Config) -> Result<Self> {
         Self::open_with(folder, config, |_, lock| lock.lock_shared()).await
     }
 
-    /// Waits until no pull is under way, and keeps new ones out.
+    /// Opens the user's cache with an exclusive lock. This waits for running pulls to finish, and
+    /// blocks new ones.
     async fn open_exclusive(config: &Config) -> Result<Self> {
         let lock = |reporter: &Reporter, lock: &File| match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
@@ -89,7 +91,8 @@ impl Cache {
             for folder in [BLOBS, TREES, NAMES, SIGNATURES, INSTALLS, LOCKS, TMP] {
                 fs_err::create_dir_all(root.join(folder))?;
             }
-            // Node looks upwards for the nearest package.json, and must not find the user's own.
+            // Node searches parent folders for the nearest package.json. This empty one stops the
+            // search before it reaches a package.json of the user's.
             if !root.join("package.json").exists() {
                 atomic::write(&root.join("package.json"), b"{}")?;
             }
@@ -98,7 +101,7 @@ impl Cache {
         .await
     }
 
-    /// A folder for unfinished work, on the same disk as its destination.
+    /// The folder for temporary files. It is on the same file system as the rest of the cache.
     pub(crate) fn tmp(&self) -> PathBuf {
         self.root.join(TMP)
     }
@@ -114,7 +117,8 @@ impl Cache {
         Ok(paths)
     }
 
-    /// Waits to be the only one who does `job` to the thing named `key`.
+    /// Takes the exclusive lock for doing `job`, such as a download, on `key`. This waits if
+    /// another task or process holds that lock.
     pub(crate) async fn lock_job(&self, key: &Digest, job: &str) -> Result<File> {
         let lock = atomic::lock_file(&self.path(LOCKS, key).with_extension(job))?;
         Ok(lock_exclusive(lock).await?)
@@ -138,7 +142,7 @@ fn file_name(digest: &Digest) -> String {
     digest.as_str().replace(':', "-")
 }
 
-/// The digest that a blob, a tree or a lock is named for.
+/// Parses the digest in the file name of a blob, a tree or a lock.
 fn digest_of(path: &Path) -> Option<Digest> {
     path.file_stem()?.to_str()?.replacen('-', ":", 1).parse().ok()
 }

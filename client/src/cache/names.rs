@@ -1,4 +1,4 @@
-//! Records of names: what each pulled reference was last seen to be.
+//! Name records, which store what each reference resolved to when it was last pulled.
 
 use std::path::{Path, PathBuf};
 
@@ -13,22 +13,24 @@ use crate::sys::atomic;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct NameRecord {
-    /// In full, with a tag or a digest but not both.
+    /// The fully qualified reference, with a tag or a digest but not both.
     pub reference: Reference,
     pub digest: Digest,
     pub description: Option<String>,
-    /// The first release did not record this. Use [`Cache::access_of`] to read it.
+    /// This is missing from records that the first release wrote. Use [`Cache::access_of`] to read
+    /// it.
     pub access: Option<Access>,
-    /// Of the blobs, as they were downloaded.
+    /// The total size of the blobs, as they were downloaded.
     pub size: u64,
-    /// The connector's own tree, and then those that it takes.
+    /// The key of the connector's own tree, followed by the keys of the other trees that it needs.
     pub trees: Vec<Digest>,
-    /// Every manifest and blob that pulling it took.
+    /// Every manifest and blob that the pull needed.
     pub blobs: Vec<Digest>,
 }
 
 impl NameRecord {
-    /// The one spelling that a qualified reference is recorded under.
+    /// Normalizes a qualified reference to the form in which it is recorded, with either a tag or a
+    /// digest.
     pub(crate) fn name(reference: &Reference) -> Reference {
         let mut name = reference.clone();
         (name.tag, name.digest) = match reference.selector() {
@@ -40,7 +42,8 @@ impl NameRecord {
 }
 
 impl Cache {
-    /// Hashed, since tags may differ only in case and a name may be too long for a file.
+    /// Returns the path of a reference's record. The file name is a hash, because tags may differ
+    /// only in case, and a reference may be too long for a file name.
     pub(super) fn record_path(&self, reference: &Reference) -> PathBuf {
         let mut name = NameRecord::name(reference);
         name.registry = name.registry.as_ref().map(Registry::canonical);
@@ -52,7 +55,8 @@ impl Cache {
         read(&self.record_path(reference))
     }
 
-    /// The access of what `record` stands for, unless that cannot be told any more.
+    /// Returns the access of the connector in `record`. If the record does not have it, this reads
+    /// the cached config, and returns `None` if that fails too.
     pub(crate) fn access_of(&self, record: NameRecord) -> Option<Access> {
         let from_config = |digest| {
             let manifest = self.cached_manifest(digest).ok()??;
@@ -69,7 +73,7 @@ impl Cache {
         Ok(())
     }
 
-    /// Every record, in order of name.
+    /// Returns every record, sorted by reference.
     pub(crate) fn records(&self) -> Result<Vec<NameRecord>> {
         let mut records = Vec::new();
         for path in self.record_files()? {
@@ -86,7 +90,7 @@ impl Cache {
     }
 }
 
-/// A damaged record is as good as none: the next pull writes it again.
+/// Reads a name record. A damaged record is treated as missing, and the next pull writes it again.
 pub(super) fn read(path: &Path) -> Result<Option<NameRecord>> {
     match state_file::read(path) {
         Err(ConfigFileError::Diagnostic(_)) => Ok(None),

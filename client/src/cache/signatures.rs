@@ -1,5 +1,5 @@
-//! The signatures that came with each digest, so that a trust rule can be checked offline. They are
-//! kept as they came, and verified each time.
+//! The cached signatures of each digest, with which a trust rule can be checked offline. They are
+//! stored unchanged, and verified each time they are used.
 
 use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::signature::Signatures;
@@ -16,7 +16,7 @@ struct SignaturesFile {
 }
 
 impl Cache {
-    /// A damaged file is as good as none.
+    /// Returns the cached signatures of `subject`. A damaged file is treated as having none.
     pub(crate) fn signatures(&self, subject: &Digest) -> Signatures {
         let file = state_file::read::<SignaturesFile>(&self.path(SIGNATURES, subject));
         file.ok().flatten().map(|file| file.bundles).unwrap_or_default()

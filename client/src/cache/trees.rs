@@ -1,8 +1,9 @@
-//! Unpacked connectors, and their dependencies.
+//! Trees, which are the unpacked files of a connector or of its dependencies.
 //!
-//! Syncing thousands of files would take longer than the rest of a pull. Instead a tree carries a
-//! stamp of the boot in which it was last known to be whole. Only a crash can lose unsynced
-//! writes, and a crash means a new boot, in which the tree is hashed once before it is used.
+//! A tree is not synced to disk, because syncing thousands of files would take longer than the rest
+//! of a pull. Instead, a stamp file holds the ID of the boot in which the tree was last known to be
+//! intact. Only a system crash can lose unsynced writes, and a crash is followed by a new boot. So
+//! a tree is hashed before its first use in each boot.
 //!
 //! A tree that is in use is never replaced, because a running connector may be writing in it. If
 //! such a tree has changed, a clean copy is unpacked beside it, as the tree's next generation.
@@ -31,13 +32,13 @@ struct InventoryFile {
     entries: Inventory,
 }
 
-/// What a tree is made of.
+/// The layers and dependencies that make up a tree.
 #[derive(Clone)]
 pub(crate) struct Tree {
     layers: Vec<Digest>,
     /// The dependencies, which are unpacked once as a tree of their own, and linked into this one.
     deps: Option<Box<Tree>>,
-    /// Whether it has just been found whole.
+    /// Whether the tree has just been checked and found intact.
     is_checked: bool,
     /// How many earlier copies were skipped because they had changed and were still in use.
     generation: u32,
@@ -55,7 +56,8 @@ impl Tree {
         Self { deps: (!layers.is_empty()).then(|| Box::new(Self::of(layers))), ..self }
     }
 
-    /// What it is kept under: a lone layer's own digest.
+    /// Returns the key under which the tree is cached. This is the layer's digest if the tree has
+    /// one layer, no dependencies and generation 0. Otherwise it is a hash of all those inputs.
     pub(crate) fn key(&self) -> Digest {
         let deps = self.deps.iter().map(|deps| format!("deps {}", deps.key()));
         let generation = (self.generation > 0).then(|| format!("generation {}", self.generation));
@@ -69,23 +71,23 @@ impl Tree {
         }
     }
 
-    /// Its own key, and that of its dependencies.
+    /// Returns the tree's own key, followed by the key of its dependencies if it has any.
     pub(crate) fn keys(&self) -> Vec<Digest> {
         std::iter::once(self).chain(self.deps.as_deref()).map(Self::key).collect()
     }
 }
 
-/// How closely a tree that was whole earlier in this boot is looked at.
+/// How thoroughly to check a tree that was found intact earlier in this boot.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum IntegrityCheck {
-    /// Each file's size, mode and time.
+    /// Check each file's size, mode and modification time.
     #[default]
     Files,
-    /// Not at all, since a connector is waiting to start.
+    /// Trust the stamp and check no files, because a connector is waiting to start.
     Stamp,
 }
 
-/// Where the system does not tell one boot from another, a tree is hashed every time.
+/// Returns the ID of the current boot. On a system that has none, a tree is hashed every time.
 fn boot_id() -> Option<String> {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
 }
@@ -95,18 +97,19 @@ impl Cache {
         self.path(TREES, key).join(FILES)
     }
 
-    /// The lock that is shared by all who are using a tree.
+    /// Opens the lock file on which every user of a tree holds a shared lock. This does not lock
+    /// it.
     pub(crate) fn use_lock(&self, key: &Digest) -> io::Result<File> {
         atomic::lock_file(&self.path(LOCKS, key).with_extension("use"))
     }
 
-    /// Waits to be the only one who checks or replaces a tree.
+    /// Takes the exclusive lock for checking or replacing a tree, and waits for it if necessary.
     pub(crate) fn lock_tree(&self, key: &Digest) -> io::Result<File> {
         let lock = atomic::lock_file(&self.path(LOCKS, key).with_extension("unpack"))?;
         lock.lock().map(|()| lock)
     }
 
-    /// `None` if the tree is not there, or its inventory is damaged.
+    /// Reads a tree's inventory. Returns `None` if the tree is missing or its inventory is damaged.
     pub(crate) fn inventory(&self, key: &Digest) -> Result<Option<Inventory>> {
         match state_file::read::<InventoryFile>(&self.path(TREES, key).join(INVENTORY)) {
             Err(ConfigFileError::Diagnostic(_)) => Ok(None),
@@ -114,7 +117,8 @@ impl Cache {
         }
     }
 
-    /// A connector's files with its dependencies in place of the link to them.
+    /// Merges the inventories of a connector and its dependencies. The dependencies' files replace
+    /// the symbolic link to them.
     pub(crate) fn merged_inventory(&self, keys: &[Digest]) -> Result<Inventory> {
         let mut merged = Inventory::new();
         for key in keys {
@@ -140,8 +144,8 @@ impl Cache {
         Ok(self.differences(key, verified_at)?.is_empty())
     }
 
-    /// How a tree differs from what was unpacked. Files not written to since `trusted` are taken
-    /// on their size and mode.
+    /// Lists the ways in which a tree differs from its inventory, and updates its stamp. A file
+    /// that has not been modified since `verified_at` is compared only by size and mode.
     pub(super) fn differences(
         &self,
         key: &Digest,
@@ -176,7 +180,8 @@ impl Cache {
         Ok(differences)
     }
 
-    /// The part of [`repair`](Self::mend) that takes longest for a new version, and needs no blob.
+    /// Checks a tree's dependencies ahead of [`repair`](Self::repair). For a new version, this is
+    /// the slowest part of the repair, and it needs no blobs.
     pub(crate) fn check_deps(&self, mut tree: Tree) -> Result<Tree> {
         if let Some(deps) = &mut tree.deps {
             deps.is_checked = self.is_intact(&deps.key(), IntegrityCheck::Files)?;
@@ -200,8 +205,8 @@ impl Cache {
         Ok(tree)
     }
 
-    /// Moves `tree` to its first generation that is either intact or unused. In the second case it
-    /// has to be unpacked, and the locks for doing that are returned.
+    /// Advances `tree` to its first generation that is either intact or not in use. If that
+    /// generation is not intact, it has to be unpacked, and this returns the locks for doing so.
     fn choose_generation(&self, tree: &mut Tree) -> Result<Option<ReplaceLocks>> {
         loop {
             let key = tree.key();
@@ -215,7 +220,8 @@ impl Cache {
         }
     }
 
-    /// Keeps everyone from using a tree. Returns `None` if someone is using it now.
+    /// Takes an exclusive lock that stops anyone from using a tree. Returns `None` if the tree is
+    /// in use.
     pub(super) fn lock_if_unused(&self, key: &Digest) -> io::Result<Option<File>> {
         let lock = self.use_lock(key)?;
         match lock.try_lock() {
@@ -225,8 +231,8 @@ impl Cache {
         }
     }
 
-    /// Unpacks beside the tree's place, and renames the result in. The dependencies are unpacked
-    /// only once the tree's own layers have been accepted.
+    /// Unpacks a tree into a temporary folder, and renames it into place. The dependencies are
+    /// unpacked only after the tree's own layers have been unpacked without error.
     fn unpack(&self, tree: &Tree, unpack_deps: impl FnOnce() -> Result<()>) -> Result<()> {
         let work = tempfile::tempdir_in(self.tmp())?;
         let (new, limits) = (work.path().join("new"), &self.limits);
@@ -250,7 +256,8 @@ impl Cache {
         Ok(fs_err::rename(new, self.path(TREES, &tree.key()))?)
     }
 
-    /// The one folder of a deps tree, and the way to it from inside another tree.
+    /// Returns the name of the only folder in a dependency tree, such as `node_modules`, and the
+    /// relative path to that folder from inside another tree.
     fn link_to(&self, deps: &Digest) -> Result<(&'static str, String)> {
         let files = self.files(deps);
         let is_folder = |name: &&str| files.join(name).symlink_metadata().is_ok_and(|m| m.is_dir());
@@ -260,8 +267,8 @@ impl Cache {
         Ok((name, format!("../../{}/{FILES}/{name}", file_name(deps))))
     }
 
-    /// Moves a tree into the folder `away`, to be deleted. Some servers keep their data among
-    /// their own files, so what was written there is saved first.
+    /// Moves a tree into the folder `trash`, which the caller deletes. Some servers keep their data
+    /// next to their code, so added and changed files are first copied to the `rescued` folder.
     pub(super) fn move_aside(&self, key: &Digest, trash: &Path) -> Result<()> {
         let (files, mut saved) = (self.files(key), None);
         if let Some((root, known)) = tree::open(&files).ok().zip(self.inventory(key)?) {

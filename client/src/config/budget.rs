@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-/// How much more of one list may be read.
+/// Tracks how much of one list has been read, and enforces the limit on its size.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ListBudget {
     setting: &'static str,
@@ -18,13 +18,13 @@ pub(crate) struct ListTooLarge {
 }
 
 impl ListBudget {
-    /// `setting` is the name under which the user can raise `limit`.
+    /// `setting` is the key in `settings.toml` with which the user can raise `limit`.
     pub(crate) fn new(setting: &'static str, limit: ByteSize) -> Self {
         Self { setting, limit, spent: 0 }
     }
 
-    /// Counts a page, before it is parsed. Parsed JSON can take a hundred times the memory of its
-    /// text, so each object and each item counts for more than its bytes.
+    /// Counts `json` against the limit. Call this before parsing it. Parsed JSON can need a hundred
+    /// times the memory of its text, so each object and each item counts for more than its bytes.
     pub(crate) fn spend(&mut self, json: &[u8]) -> Result<(), ListTooLarge> {
         let cost = |byte: &u8| match byte {
             b'{' => 256,

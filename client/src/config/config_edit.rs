@@ -1,5 +1,5 @@
-//! Editing a file that people write, so that all we do not change survives: comments, order, line
-//! ends, a byte-order mark, its mode, and a link to it.
+//! Editing a file that users also edit by hand. Everything that we do not change is preserved:
+//! comments, order, line endings, a byte-order mark, the file's mode, and symbolic links to it.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,8 @@ use crate::sys::{atomic, tree, unless_missing};
 const BOM: &str = "\u{feff}";
 
 pub(crate) struct EditableFile {
-    /// With plain line ends and no mark. Empty if there is no file.
+    /// The text, with LF line endings and no byte-order mark. It is empty if the file does not
+    /// exist.
     pub file: TextFile,
     original: Option<String>,
 }
@@ -42,7 +43,8 @@ impl EditableFile {
         self.file.text.parse().map_err(diagnostic)
     }
 
-    /// `mode` is for a file that is new.
+    /// Writes `text` to the file, and fails if another program has changed the file since it was
+    /// read. `mode` applies only to a new file. An existing file keeps its mode.
     pub(crate) fn replace(&self, text: &str, mode: u32) -> Result<()> {
         let (path, original) = (&self.file.path, self.original.as_deref().unwrap_or_default());
         let bom = if original.starts_with(BOM) { BOM } else { "" };
@@ -57,7 +59,8 @@ impl EditableFile {
     }
 }
 
-/// Where a write to `path` lands, even through a link to what does not exist yet.
+/// Returns the file that a write to `path` would change. This follows symbolic links, even one
+/// whose target does not exist yet.
 pub(crate) fn followed(path: &Path) -> PathBuf {
     let links = std::iter::successors(Some(path.to_owned()), |at| {
         Some(at.parent()?.join(at.read_link().ok()?))
@@ -74,13 +77,15 @@ pub(crate) fn set_value(item: &mut Item, new: impl Into<Value>) {
     *item = new.into();
 }
 
-/// The table `[group.name]`, which is added if need be. `group` must be a table or absent.
+/// Returns the table `[group.name]`, and adds it if it is missing. `group` must be a table, or must
+/// not exist yet.
 pub(crate) fn table_in<'a>(document: &'a mut DocumentMut, group: &str, name: &str) -> &'a mut Item {
     let is_first = document.is_empty();
     let is_new = document.get(group).and_then(|group| group.get(name)).is_none();
     let mut table = Table::new();
     if is_new && !document.get(group).is_some_and(Item::is_inline_table) {
-        // What ends the file would otherwise come to stand beneath the new table.
+        // Move the comments at the end of the file above the new table. Otherwise they would end up
+        // below it.
         let trailing_comments = document.trailing().as_str().unwrap_or_default().trim_end().to_owned();
         let end = if trailing_comments.is_empty() { "" } else { "\n" };
         let gap = if is_first && trailing_comments.is_empty() { "" } else { "\n" };
@@ -100,7 +105,8 @@ pub(crate) fn table_in<'a>(document: &'a mut DocumentMut, group: &str, name: &st
     &mut group[name]
 }
 
-/// Removes `[group.name]`. The comments above it stay, since they may be about anything.
+/// Removes the table `[group.name]`. The comments above it are kept, because they may be about
+/// something else.
 pub(crate) fn remove_table(document: &mut DocumentMut, group: &str, name: &str) {
     let removed = document
         .get_mut(group)
@@ -122,7 +128,7 @@ pub(crate) fn remove_table(document: &mut DocumentMut, group: &str, name: &str) 
     }
 }
 
-/// The table whose header is the next after `position`.
+/// Returns the first table whose header comes after `position` in the file.
 fn next_table(table: &mut Table, position: Option<isize>) -> Option<&mut Table> {
     let inside = table.iter_mut().filter_map(|(_, item)| item.as_table_mut());
     let is_after = |table: &Table| !table.is_implicit() && table.position() > position;

@@ -1,5 +1,5 @@
-//! What the user is told about an error besides its message: its kind, a hint, and the output of
-//! the program that failed. Each module's error type implements [`Explain`].
+//! The details that accompany an error's message: its kind, a hint, and the output of the program
+//! that failed. Each module's error type implements [`Explain`].
 
 use std::error::Error;
 use std::io;
@@ -20,7 +20,7 @@ use mcpdepot_manifests::verify::VerifyError;
 pub enum ErrorKind {
     /// There is no such connector, version or variant.
     NotFound,
-    /// A registry or a remote connector wants a login, or refused the one that was sent.
+    /// A registry or a remote connector requires a login, or refused the one that was sent.
     Unauthorized,
     /// The client is offline, and the cache does not have what is needed.
     Offline,
@@ -36,7 +36,7 @@ pub enum ErrorKind {
     Integrity,
     /// The request conflicts with what exists, such as a version that has other content.
     Conflict,
-    /// An argument or a file is not valid, or is past a limit.
+    /// An argument or a file is not valid, or exceeds a limit.
     InvalidInput,
     /// This system or this version of mcpdepot cannot do what was asked.
     Unsupported,
@@ -52,7 +52,7 @@ pub enum ErrorKind {
 
 pub(crate) struct Explanation {
     pub kind: ErrorKind,
-    /// What the user can do about it.
+    /// What the user can do about the error.
     pub hint: Option<String>,
     /// The last lines that a failed installer or connector wrote.
     pub output: Option<String>,
@@ -87,7 +87,7 @@ pub(crate) trait Explain: Error + Send + Sync + 'static {
         std::iter::once(self.to_string()).chain(causes.map(ToString::to_string)).collect()
     }
 
-    /// The same messages on one line.
+    /// The error's message and those of its causes, joined on one line.
     fn full_message(&self) -> String {
         self.messages().join(": ")
     }

@@ -1,4 +1,5 @@
-//! Where a user's state is: all in `MCPDEPOT_HOME`, or else in the platform's usual folders.
+//! The paths of the user's state. Everything is in `MCPDEPOT_HOME` if that is set, and otherwise in
+//! the platform's standard folders.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,7 @@ pub(crate) struct Home {
 }
 
 impl Home {
-    /// `root`, if given, takes the place of `MCPDEPOT_HOME`.
+    /// Locates the user's folders. `root` overrides `MCPDEPOT_HOME`.
     pub(crate) fn find(root: Option<PathBuf>) -> Result<Self> {
         let from_env = || std::env::var_os("MCPDEPOT_HOME").filter(|root| !root.is_empty());
         if let Some(root) = root.or_else(|| from_env().map(PathBuf::from)) {
@@ -28,12 +29,12 @@ impl Home {
         Ok(Self { config, cache, data })
     }
 
-    /// Where the user's own `mcpdepot.toml` is.
+    /// The configuration folder, which contains the user's personal `mcpdepot.toml`.
     pub(crate) fn config(&self) -> &Path {
         &self.config
     }
 
-    /// The projects that the user has synced, and what they accepted of each.
+    /// The file that lists the projects that the user has synced, and what they accepted for each.
     pub(crate) fn projects(&self) -> PathBuf {
         self.data.join("projects.json")
     }
@@ -58,27 +59,27 @@ impl Home {
         self.data.join("vault.json")
     }
 
-    /// Where the vault's key is if there is no keyring.
+    /// The file that holds the vault's key if there is no keyring.
     pub(crate) fn vault_key(&self, label: &str) -> PathBuf {
         self.config.join(label).with_extension("key")
     }
 
-    /// Files that processes take turns by.
+    /// The folder for lock files.
     pub(crate) fn locks(&self) -> PathBuf {
         self.data.join("locks")
     }
 
-    /// The tools that the user has accepted of remote connectors.
+    /// The folder that records which tools of remote connectors the user has accepted.
     pub(crate) fn accepted_tools(&self) -> PathBuf {
         self.data.join("tools")
     }
 
-    /// Where each mirror has got to.
+    /// The folder that records the progress of each mirror.
     pub(crate) fn mirrors(&self) -> PathBuf {
         self.data.join("mirrors")
     }
 
-    /// The key that `login --key` makes when it is given none.
+    /// The SSH key that `login --key` generates if the user does not name one.
     pub(crate) fn login_key(&self) -> PathBuf {
         self.config.join("login.key")
     }
@@ -87,45 +88,48 @@ impl Home {
         &self.cache
     }
 
-    /// What each Node and Python said about itself. It is part of the cache's layout.
+    /// The folder that caches the path, version and ABI that each Node and Python reported. It is
+    /// part of the cache's layout.
     pub(crate) fn runtime_answers(&self) -> PathBuf {
         self.cache.join("v1/runtimes")
     }
 
-    /// The data folder of a server that is given none.
+    /// The default data folder of a registry that the user runs.
     pub(crate) fn registry(&self) -> PathBuf {
         self.data.join("registry")
     }
 
-    /// A connector's `${data}`.
+    /// A connector's data folder, `${data}`.
     pub(crate) fn data_of(&self, connector: &Identity) -> PathBuf {
         self.data.join("data").join(connector.folder_name())
     }
 
-    /// Where a confined connector's temporary folders are.
+    /// The parent of a confined connector's temporary folders.
     pub(crate) fn temporary_of(&self, connector: &Identity) -> PathBuf {
         self.data.join("tmp").join(connector.folder_name())
     }
 
-    /// Where files go that a connector wrote among its own, when those are replaced or removed.
+    /// The folder that receives any files that a connector wrote into its cached folder, when that
+    /// folder is replaced or removed.
     pub(crate) fn rescued(&self) -> PathBuf {
         self.data.join("rescued")
     }
 
-    /// What no confined connector may reach. The files may be links to somewhere else.
+    /// The paths that no confined connector may access. The sensitive files are listed as well as
+    /// their folders, because each may be a symbolic link to somewhere else.
     pub(crate) fn private(&self) -> Vec<PathBuf> {
         let files =
             [self.credentials(), self.vault(), self.grants(), self.trust(), self.settings()];
         self.folders().map(Path::to_owned).into_iter().chain(files).collect()
     }
 
-    /// Every folder of ours, none of which may ever be published.
+    /// All of mcpdepot's own folders. They must never be included in a published connector.
     pub(crate) fn folders(&self) -> [&Path; 3] {
         [&self.config, &self.cache, &self.data]
     }
 }
 
-/// The user's own home folder, which `${home}` stands for.
+/// The user's home folder, which is the value of `${home}`.
 pub(crate) fn user_home() -> Result<PathBuf> {
     std::env::home_dir().ok_or(ConfigFileError::NoHome)
 }

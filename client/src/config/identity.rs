@@ -1,4 +1,4 @@
-//! What a connector's data hangs on, whichever version of it runs.
+//! A connector's identity, which is the same for all its versions. Its data is stored under it.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -9,25 +9,26 @@ use crate::sys::shell_word;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Identity {
-    /// Its origin registry and its repository.
+    /// A published connector, identified by its origin registry and its repository.
     Published { authority: String, repository: Repository },
-    /// The real path of the folder that it is run from.
+    /// A connector that is run from a local folder, identified by that folder's canonical path.
     Folder(PathBuf),
 }
 
 impl Identity {
-    /// `reference` has its registry spelled out.
+    /// Returns the identity of a published connector. `reference` must include its registry.
     pub(crate) fn of(reference: &Reference) -> Self {
         let authority = reference.registry.clone().unwrap_or_default().canonical().authority();
         Self::Published { authority, repository: reference.repository.clone() }
     }
 
-    /// How it is written in a command that we suggest.
+    /// Returns the identity quoted as one shell word, for a command that we suggest to the user.
     pub(crate) fn word(&self) -> String {
         shell_word(&self.to_string())
     }
 
-    /// A name for a folder of its own: one that people recognize, and a hash that makes it unique.
+    /// Returns a folder name for this connector: its readable name, followed by a hash that makes
+    /// the name unique.
     pub(crate) fn folder_name(&self) -> String {
         let full_name = self.to_string();
         let name = Path::new(&full_name).file_name().unwrap_or_default().to_string_lossy();

@@ -28,13 +28,14 @@ pub(crate) use self::secret::Secret;
 pub(crate) use self::settings::Settings;
 use crate::sys::variable;
 
-/// What every job reads and none changes.
+/// The read-only configuration that all operations share.
 pub(crate) struct Config {
     pub home: Home,
     pub settings: Settings,
-    /// Where a reference with no host points.
+    /// The registry for references that do not name one.
     pub default_registry: Registry,
-    /// Whether that was chosen for this one command, so that it wins over a project's.
+    /// Whether the default registry was chosen for this command only, as with `--registry`. If so,
+    /// it overrides a project's registry.
     pub has_registry_flag: bool,
     pub offline: bool,
     pub insecure: bool,
@@ -42,7 +43,7 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    /// Reads the settings in `home`. `registry` replaces the default registry that they name.
+    /// Reads the settings in `home`. `registry` overrides the default registry.
     pub(crate) fn load(
         home: Home,
         registry: Option<Registry>,
@@ -67,13 +68,13 @@ impl Config {
         })
     }
 
-    /// The registry `named`, or the default one.
+    /// Returns the registry `named`, or the default registry if that is `None`.
     pub(crate) fn registry(&self, named: Option<&Registry>) -> Registry {
         let registry = named.unwrap_or(&self.default_registry).clone();
         if self.insecure { registry.insecure() } else { registry }
     }
 
-    /// `reference` with its registry spelled out.
+    /// Returns `reference` with its registry filled in.
     pub(crate) fn qualify(&self, reference: &Reference) -> Reference {
         let mut reference = reference.clone();
         reference.registry = Some(self.registry(reference.registry.as_ref()));

@@ -1,4 +1,4 @@
-//! Passing progress, notes and warnings to whoever shows them. The library itself never prints.
+//! Passes progress, notes and warnings to a listener that shows them. The library never prints.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use mcpdepot_manifests::oci::Descriptor;
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
-    /// A blob is on its way, and `position` of its `size` bytes have moved.
+    /// A blob is being transferred, and `position` of its `size` bytes are done.
     #[non_exhaustive]
     #[allow(missing_docs)]
     Transfer { digest: &'a Digest, position: u64, size: u64 },
@@ -48,7 +48,7 @@ impl Reporter {
     }
 }
 
-/// The start of a digest, which is enough for a person to recognize it.
+/// Returns the first 12 hex digits of a digest, which are enough for a person to recognize it.
 pub(crate) fn short(digest: &Digest) -> &str {
     &digest.hex()[..12]
 }

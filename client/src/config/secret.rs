@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize, Serializer};
 pub(crate) struct Secret(SecretString);
 
 impl Secret {
-    /// Drops the line end and spaces that come with a pasted or piped secret.
+    /// Creates a secret from pasted or piped text, without a byte-order mark or surrounding
+    /// whitespace.
     pub(crate) fn trimmed(text: &str) -> Self {
         Self(text.trim_start_matches('\u{feff}').trim().into())
     }

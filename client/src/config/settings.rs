@@ -16,14 +16,14 @@ use super::error::Result;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
-    /// Where a reference with no host points.
+    /// The registry for references that do not name one.
     pub registry: Option<Registry>,
-    /// For each registry, those to try before it.
+    /// For each registry, the mirrors to try before it.
     pub mirrors: BTreeMap<Registry, Vec<Registry>>,
-    /// How long a registry may stay silent.
+    /// How long to wait for a registry that sends nothing.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
-    /// How long npm or uv may take over one connector's dependencies.
+    /// How long npm or uv may take to install one connector's dependencies.
     #[serde(with = "humantime_serde")]
     pub install_timeout: Duration,
     /// How long a connector may take to list its tools, or to run its verify step.
@@ -32,15 +32,15 @@ pub(crate) struct Settings {
     /// How long `call` waits for its result.
     #[serde(with = "humantime_serde")]
     pub call_timeout: Duration,
-    /// How much of that result is kept.
+    /// The maximum size of a result that `call` keeps.
     pub call_result_size: ByteSize,
-    /// How much of what the connector wrote to stderr meanwhile.
+    /// The maximum amount of the connector's stderr that `call` keeps.
     call_stderr_size: ByteSize,
-    /// The longest message that is read from a connector.
+    /// The maximum size of one message from a connector.
     pub message_size: ByteSize,
-    /// The total size of the tools, prompts and resources that a connector lists.
+    /// The maximum total size of the tools, prompts and resources that a connector lists.
     list_size: ByteSize,
-    /// The total size of a registry's list of tags, repositories or referrers.
+    /// The maximum total size of a registry's list of tags, repositories or referrers.
     registry_list_size: ByteSize,
     pub limits: Limits,
 }

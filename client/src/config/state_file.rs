@@ -1,4 +1,4 @@
-//! The JSON files in which the client keeps its state. Each is marked with its format's version.
+//! The JSON files in which the client keeps its state. Each file records the version of its format.
 
 use std::io;
 use std::path::Path;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{ConfigFileError, Result};
 use crate::sys::{atomic, unless_missing};
 
-/// The format of every JSON file that the client keeps.
+/// The format version of every JSON file that the client keeps.
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -20,18 +20,18 @@ struct Versioned<T> {
     content: T,
 }
 
-/// `content` as JSON, with the format's version.
+/// Serializes `content` as JSON, and adds the format version.
 pub(crate) fn encode(content: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(serde_json::to_vec(&Versioned { format: FORMAT, content })?)
 }
 
-/// Reads what [`encode`] made. `path` is only for errors.
+/// Parses the output of [`encode`]. `path` is used only in error messages.
 pub(crate) fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
     #[derive(Deserialize)]
     struct FormatOnly {
         format: u32,
     }
-    // serde's own message could quote a secret.
+    // Leave out serde's own error message, because it could quote a secret.
     let damaged = |error: serde_json::Error| {
         Diagnostic::new(path, "this file is damaged")
             .on_line(error.line())
@@ -43,12 +43,13 @@ pub(crate) fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T
     Ok(serde_json::from_slice(bytes).map_err(damaged)?)
 }
 
-/// Reads a file that [`encode`] made, if it is there.
+/// Reads a state file, or returns `None` if it does not exist.
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     unless_missing(fs_err::read(path))?.map(|bytes| decode(path, &bytes)).transpose()
 }
 
-/// Changes such a file, in turn with any other process that does.
+/// Reads a state file, applies `change` and writes the file back. A lock keeps other processes from
+/// updating the file at the same time.
 pub(crate) fn update<F, T>(path: &Path, change: impl FnOnce(&mut F) -> T) -> Result<T>
 where
     F: Default + Serialize + DeserializeOwned,

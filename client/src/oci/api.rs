@@ -1,4 +1,4 @@
-//! Calls of `/api/v1/`, which only our own registry has.
+//! Requests to `/api/v1/`, which only an mcpdepot registry has.
 
 use std::io;
 use std::time::Duration;
@@ -16,7 +16,8 @@ use super::error::Result;
 use super::failure::Failure;
 use super::retry::retry;
 
-/// Collecting, scrubbing and backing up take as long as the store is large.
+/// The timeout for garbage collection, scrubbing and backups, whose duration grows with the size of
+/// the store.
 const JOB_TIMEOUT: Duration = Duration::from_hours(24);
 
 impl Connection {
@@ -43,7 +44,7 @@ impl Connection {
         retry(get).await.map_err(|failure| self.error(failure))
     }
 
-    /// A call that changes something, and so is never repeated.
+    /// Sends a request that changes something. Such a request is never retried.
     pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -57,7 +58,7 @@ impl Connection {
         call.await.map_err(|failure| self.error(failure))
     }
 
-    /// A body of any length.
+    /// Sends a GET request and streams the response's body, with no limit on its size.
     pub(crate) async fn download(
         &self,
         path: &str,
@@ -70,7 +71,8 @@ impl Connection {
         }))
     }
 
-    /// Fails unless the registry accepts our credential. Our own also says whose it is.
+    /// Fails unless the registry accepts the credential. An mcpdepot registry also returns the user
+    /// that the credential belongs to.
     pub(crate) async fn check_login(&self) -> Result<Option<Whoami>> {
         if self.kind == RegistryKind::Mcpdepot {
             return self.get("whoami", &()).await.map(Some);

@@ -1,7 +1,8 @@
 //! The registry authentication flow, for every request under `/v2/`.
 //!
-//! An mcpdepot registry takes the user's token as it is. Other registries answer with a challenge,
-//! which asks either for the user's name and password, or for a token from a service that it names.
+//! An mcpdepot registry accepts the user's token directly. Other registries respond with a
+//! challenge, which asks either for the user's name and password, or for a token from a service
+//! that it names.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use super::connection::Connection;
 use super::failure::Failure;
 use super::retry::with_timeout;
 
-/// The specification makes a token valid for at least a minute.
+/// How long a token is reused. The specification makes a token valid for at least a minute.
 const TOKEN_REUSE: Duration = Duration::from_secs(45);
 
 /// A `WWW-Authenticate: Bearer` challenge, which says where to get a token and what to ask for.
@@ -50,7 +51,7 @@ impl BearerChallenge {
 /// Keeps a token between related requests, such as all those to one repository.
 #[derive(Clone, Default)]
 pub(super) struct TokenCache {
-    /// What the requests need, if that is known before the registry says so.
+    /// The scope that the requests need, if it is known before the registry sends a challenge.
     scope: Option<String>,
     token: Arc<Mutex<Option<Token>>>,
 }
@@ -58,7 +59,7 @@ pub(super) struct TokenCache {
 struct Token {
     value: String,
     fetched: Instant,
-    /// The challenge that it answered, with which it is renewed.
+    /// The challenge that this token was fetched for. It is used again to renew the token.
     challenge: BearerChallenge,
 }
 
@@ -92,7 +93,7 @@ impl Connection {
         with_timeout(timeout, request().bearer_auth(token).send()).await
     }
 
-    /// The token to send with the next request, if this registry is known to want one.
+    /// Returns the token to send with the next request, if this registry is known to require one.
     pub(super) async fn bearer_token(
         &self,
         tokens: &TokenCache,
@@ -114,13 +115,13 @@ impl Connection {
         Ok(Some(cached.insert(self.fetch_token(challenge).await?).value.clone()))
     }
 
-    /// The user's token, as an mcpdepot registry takes it.
+    /// Returns the user's own token, which an mcpdepot registry accepts directly.
     pub(super) fn own_token(&self) -> Result<Option<String>, Failure> {
         self.credential.as_ref().map(|login| header_safe(login.secret.expose().into())).transpose()
     }
 
-    /// Only the registry may say where the user's password goes, and not a server that it
-    /// redirected to.
+    /// Returns the Bearer challenge in a 401 or 403 response. A challenge decides where the user's
+    /// password is sent, so it must come from the registry, and not from the target of a redirect.
     fn challenge_to_answer(&self, response: &Response) -> Option<BearerChallenge> {
         let is_refused =
             matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
@@ -160,7 +161,7 @@ impl Connection {
     }
 }
 
-/// Refuses a token that cannot go in a header, on which oci-distribution would panic.
+/// Refuses a token that is not valid in an HTTP header, because oci-distribution would panic on it.
 fn header_safe(token: String) -> Result<String, Failure> {
     match token.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
         true => Ok(token),

@@ -1,4 +1,4 @@
-//! Moving a blob's bytes: downloads that resume, and uploads that notice a stall.
+//! Blob transfers. Downloads resume after an error, and uploads detect a stall.
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -16,15 +16,15 @@ use super::failure::Failure;
 use super::repository::{RemoteRepository, WRITE_TIMEOUT_FACTOR};
 use super::retry::{Retries, with_timeout};
 
-/// A download that has come this much further since its last error gets its retries back.
+/// A download's retries are reset if it has received this many bytes since its last error.
 const PROGRESS_THAT_RESETS_RETRIES: u64 = 1 << 20;
 
 struct Download {
     remote: RemoteRepository,
     blob: Descriptor,
-    /// How much of the blob has been passed on.
+    /// The number of bytes of the blob that the caller already has.
     position: u64,
-    /// The body in hand, and the offset in the blob of its next byte.
+    /// The response body that is being read, and the offset in the blob of its next byte.
     body: Option<(SizedStream, u64)>,
     retries: Retries,
     last_failure_at: u64,
@@ -35,7 +35,8 @@ impl Download {
         loop {
             match self.read().await {
                 Ok(chunk) => return Ok(chunk),
-                // With every byte in, it is for the verifying reader to say whether they are right.
+                // All the bytes have arrived, so ignore the error. The verifying reader will check
+                // them.
                 Err(_) if self.body.is_some() && self.position >= self.blob.size => {
                     return Ok(None);
                 }
@@ -60,7 +61,8 @@ impl Download {
             let next =
                 async { body.try_next().await.map_err(|error| Failure::Network(error.into())) };
             let next = match with_timeout(timeout, next).await {
-                // The crate's own digest check. A body that it saw the end of is not a broken one.
+                // The body was read to its end, so this error comes from oci-distribution's own
+                // digest check, and not from a broken connection.
                 Err(Failure::Network(_)) if body.content_length == Some(*offset) => None,
                 next => next?,
             };
@@ -77,7 +79,7 @@ impl Download {
 }
 
 impl RemoteRepository {
-    /// A blob's bytes from `offset` on, across broken connections.
+    /// Streams a blob's bytes, starting at `offset`. The download resumes if the connection breaks.
     pub(crate) fn download(&self, blob: &Descriptor, offset: u64) -> Chunks<OciError> {
         let download = Download {
             remote: self.clone(),
@@ -96,8 +98,8 @@ impl RemoteRepository {
         chunks.boxed()
     }
 
-    /// Gives oci-distribution what it has to send with its next requests. Left to get a token by
-    /// itself, it would hide a refusal and go on without one.
+    /// Gives oci-distribution the credentials for its next requests. If that crate fetched a token
+    /// itself, it would hide a refusal and continue without a token.
     async fn authorize_transfer(&self) -> Result<(), Failure> {
         let connection = &self.connection;
         let token = connection.bearer_token(&self.tokens).await?;
@@ -110,14 +112,16 @@ impl RemoteRepository {
             self.oci.store_auth_if_needed(self.image.resolve_registry(), &login).await;
         }
         if let Some(token) = token.map(RegistryAuth::Bearer) {
-            // This makes no request. It only puts the token in the crate's cache.
+            // These calls make no request. They only put the token in oci-distribution's cache.
             self.oci.auth(&self.image, &token, RegistryOperation::Pull).await?;
             self.oci.auth(&self.image, &token, RegistryOperation::Push).await?;
         }
         Ok(())
     }
 
-    /// The crate is given the digest alone, or it would follow a descriptor's `urls`.
+    /// Starts a download at `offset`, and returns the body with the offset at which it really
+    /// starts. oci-distribution gets only the digest, because it would follow the `urls` in a
+    /// descriptor.
     async fn open(&self, blob: &Descriptor, offset: u64) -> Result<(SizedStream, u64), Failure> {
         self.authorize_transfer().await?;
         let (timeout, digest) = (self.connection.timeout(), blob.digest.as_str());
@@ -142,7 +146,8 @@ impl RemoteRepository {
         Ok(())
     }
 
-    /// The outer error is the source's, and the inner one the registry's.
+    /// Makes one attempt to upload a blob. The outer error comes from reading the source, and the
+    /// inner error comes from the registry.
     async fn try_upload<E>(&self, blob: &Blob<'_, E>) -> Result<Result<(), Failure>, E>
     where
         E: From<VerifyError> + Send + 'static,
@@ -157,7 +162,8 @@ impl RemoteRepository {
             self.oci.push_blob_stream(&self.image, body, digest, size).await?;
             Ok(())
         };
-        // An upload may take any time, so what is timed is each step of it.
+        // An upload may take any length of time, so the timeout applies to each chunk, and then to
+        // the wait for the response.
         let watch = async {
             let mut position = 0;
             while let Some(chunk) = chunks.try_next().await? {

@@ -1,4 +1,5 @@
-//! One registry: what kind it is, who we are there, and plain requests to it.
+//! A connection to one registry: the kind of registry, the user's credential for it, and basic HTTP
+//! requests.
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
@@ -26,30 +27,32 @@ pub(crate) struct Connection {
     pub(super) http: reqwest::Client,
     pub(super) credential: Option<Credential>,
     pub(super) kind: RegistryKind,
-    /// The challenge with which the registry answered `GET /v2/`, if that was a Bearer one.
+    /// The Bearer challenge in the registry's response to `GET /v2/`, if there was one.
     pub(super) challenge: Option<BearerChallenge>,
     registry: Registry,
-    /// Making one reads all the system's certificates, and a mirror opens thousands of repositories.
+    /// The oci-distribution client, which all repositories share. Creating a client reads all the
+    /// system's certificates, and a mirror opens thousands of repositories.
     oci: Arc<OnceLock<oci_distribution::Client>>,
-    /// The first, which is being made on another thread. It has seen no credential.
+    /// The first oci-distribution client, which a background thread creates. It has not been given
+    /// any credential yet.
     pending_oci: Arc<Mutex<Option<JoinHandle<OciClient>>>>,
 }
 
 type OciClient = oci_distribution::errors::Result<oci_distribution::Client>;
 
-/// What `GET /v2/` showed.
+/// The kind of registry, according to its response to `GET /v2/`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RegistryKind {
-    /// An mcpdepot server, which takes a token as it is.
+    /// An mcpdepot registry, which accepts the user's token directly.
     Mcpdepot,
-    /// Another registry, which asks for credentials.
+    /// Another kind of registry, which asks for credentials.
     RequiresAuth,
-    /// Another registry, which does not.
+    /// Another kind of registry, which does not ask for credentials.
     Open,
 }
 
 impl Connection {
-    /// Finds out what kind of registry this is, anonymously.
+    /// Connects to a registry anonymously, and detects which kind of registry it is.
     pub(crate) async fn open(config: &Arc<Config>, registry: &Registry) -> Result<Self> {
         if config.offline {
             return Err(OciError::Offline);
@@ -92,7 +95,8 @@ impl Connection {
                         _ => return Ok((kind, challenge)),
                     }
                 }
-                // A registry that has not answered yet is more likely mistyped than restarting.
+                // Do not retry. If the first connection fails, a mistyped address is more likely
+                // than a restart.
                 Err(failure) if failure.is_unreachable() => return Err(failure),
                 Err(failure) => failure,
             };
@@ -128,7 +132,8 @@ impl Connection {
         RegistryError { registry: self.registry.clone(), failure }.into()
     }
 
-    /// How oci-distribution names a repository here. Its own parser would guess docker.io.
+    /// Builds oci-distribution's reference to a repository on this registry. This avoids that
+    /// crate's parser, which would guess docker.io.
     pub(super) fn image(&self, repository: &str) -> oci_distribution::Reference {
         let (host, tag) = (self.registry.authority(), "latest".to_owned());
         oci_distribution::Reference::with_tag(host, repository.to_owned(), tag)
@@ -147,7 +152,8 @@ impl Connection {
         Ok(self.oci.get_or_init(|| new).clone())
     }
 
-    /// Sends a request once, and waits up to `timeout` for the head of a successful answer.
+    /// Sends a request once, and waits up to `timeout` for the response's headers. Fails unless the
+    /// status is a success.
     pub(super) async fn send(
         &self,
         request: RequestBuilder,
@@ -156,7 +162,7 @@ impl Connection {
         self.accept(with_timeout(timeout, request.send()).await?).await
     }
 
-    /// Reports the warnings in `response`, and fails unless it is a success.
+    /// Reports the warnings in `response`, and fails unless its status is a success.
     pub(super) async fn accept(&self, response: Response) -> Result<Response, Failure> {
         warnings(response.headers()).for_each(|warning| self.config.reporter.warn(&warning));
         self.successful(response).await
@@ -172,7 +178,7 @@ impl Connection {
         Err(Failure::from_response(status, &body, seconds.map(Duration::from_secs)))
     }
 
-    /// The whole body, or `None` as soon as it is longer than `most`.
+    /// Reads the response's body. Returns `None` as soon as the body exceeds `max_size` bytes.
     pub(super) async fn body(
         &self,
         mut response: Response,
@@ -196,7 +202,7 @@ impl Connection {
         self.page(response, &mut self.list_budget()).await
     }
 
-    /// Reads a JSON answer, which counts against `budget` as it arrives.
+    /// Reads and parses a JSON response. Each chunk counts against `budget` as it arrives.
     pub(super) async fn page<T: DeserializeOwned>(
         &self,
         mut response: Response,
@@ -214,7 +220,8 @@ impl Connection {
 
 fn new_oci_client(registry: &Registry) -> OciClient {
     let plain = registry.scheme() == "http";
-    // Naming a proxy that nothing goes through is the only way to turn off the system's.
+    // The only way to turn off the system's proxy is to configure another one, and then exclude
+    // every address from it.
     let direct = |value: &str| registry.is_loopback().then(|| value.to_owned());
     oci_distribution::Client::try_from(ClientConfig {
         protocol: if plain { ClientProtocol::Http } else { ClientProtocol::Https },
@@ -230,7 +237,8 @@ pub(super) fn header_text(response: &Response, name: header::HeaderName) -> Opti
     response.headers().get(name)?.to_str().ok()
 }
 
-/// The texts of `Warning: 299 - "…"` headers, which the specification asks clients to show.
+/// Returns the text of each `Warning: 299 - "…"` header. The specification asks clients to show
+/// these.
 pub(super) fn warnings(headers: &HeaderMap) -> impl Iterator<Item = String> {
     headers.get_all(header::WARNING).into_iter().filter_map(|value| {
         let value = String::from_utf8_lossy(value.as_bytes());

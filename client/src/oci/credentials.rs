@@ -15,11 +15,11 @@ use crate::config::{Home, Secret, state_file};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Credential {
-    /// Other registries want one; ours needs only the token.
+    /// Other registries require a username. An mcpdepot registry needs only the token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub username: Option<String>,
     pub secret: Secret,
-    /// Present if a key signed in for the token, and can do so again.
+    /// Set if the token came from a login with an SSH key. The same key can renew the token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renewal: Option<Renewal>,
 }
@@ -31,7 +31,7 @@ pub(crate) struct Renewal {
     pub expires_at: Option<Time>,
 }
 
-/// A login for a registry, which a host supplies through
+/// A login for a registry, which an MCP host supplies through
 /// [`Options::credentials`](crate::Options::credentials).
 #[derive(Clone)]
 pub struct RegistryCredentials(pub(super) Credential);
@@ -42,7 +42,7 @@ impl RegistryCredentials {
         Self(Credential::token(token))
     }
 
-    /// A user's name and password, as other OCI registries want them.
+    /// A username and password, as other OCI registries require.
     pub fn basic(username: &str, password: &str) -> Self {
         let (username, secret) = (Some(username.to_owned()), password.to_owned().into());
         Self(Credential { username, secret, renewal: None })
@@ -55,13 +55,13 @@ impl fmt::Debug for RegistryCredentials {
     }
 }
 
-/// A host's own source of logins.
+/// A callback through which an MCP host that embeds the client supplies logins.
 pub(crate) type CredentialProvider =
     Arc<dyn Fn(&Registry) -> Option<RegistryCredentials> + Send + Sync>;
 
 #[derive(Default, Serialize, Deserialize)]
 struct CredentialsFile {
-    /// The key includes the scheme, so a login made over HTTPS is never sent over plain HTTP.
+    /// The map's key includes the scheme, so a login made over HTTPS is never sent over plain HTTP.
     registries: BTreeMap<Registry, Credential>,
 }
 
@@ -91,7 +91,7 @@ impl Credential {
         Ok(saved.registries.remove(&registry.canonical()))
     }
 
-    /// Saves a login, or with `None` forgets it, and returns the one that was there.
+    /// Saves a login, or deletes the saved one if `new` is `None`. Returns the previous login.
     pub(crate) fn replace(
         home: &Home,
         registry: &Registry,
@@ -104,7 +104,8 @@ impl Credential {
         })?)
     }
 
-    /// What `docker login` saved. `Err` says why something that is there cannot be used.
+    /// Returns the login that `docker login` saved. If there is one but it cannot be used, the
+    /// error gives the reason.
     pub(crate) fn from_docker(registry: &Registry) -> Result<Option<Self>, String> {
         use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
         let server = match registry.authority() {
@@ -119,7 +120,7 @@ impl Credential {
             })),
             Ok(DockerCredential::IdentityToken(_)) => Err("it is an identity token".to_owned()),
             Err(Failure::ConfigNotFound | Failure::NoCredentialConfigured) => Ok(None),
-            // The crate reports a config file that is not there as one that cannot be read.
+            // docker_credential reports a missing config file as one that cannot be read.
             Err(Failure::ConfigReadError) if !docker_config_exists() => Ok(None),
             Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("not found") => Ok(None),
             Err(Failure::HelperFailure { helper, .. }) => {

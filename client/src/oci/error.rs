@@ -63,7 +63,7 @@ impl From<RegistryError> for OciError {
     }
 }
 
-/// An error type that may hold a failed request to a registry.
+/// An error type that can wrap a failed request to a registry.
 pub(crate) trait FromRegistry: Sized {
     fn registry_error(&self) -> Option<&RegistryError>;
 

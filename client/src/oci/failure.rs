@@ -1,4 +1,4 @@
-//! How a request to a registry fails, and whether that may pass.
+//! The ways in which a request to a registry can fail, and which of them are worth retrying.
 
 use std::error::Error;
 use std::time::Duration;
@@ -19,23 +19,26 @@ pub(crate) struct RegistryError {
 
 #[derive(Debug)]
 pub(super) enum Failure {
-    /// No answer came, or it broke off.
+    /// The connection could not be made, or it broke.
     Network(Source),
+    /// The registry sent or accepted nothing for this long.
     Timeout(Duration),
+    /// The registry responded with an error status.
     Status {
         status: u16,
         code: String,
         message: String,
         retry_after: Option<Duration>,
     },
-    /// The answer is not what the protocol allows.
+    /// The response violates the protocol.
     Protocol(String),
-    /// Only our own registry has what was asked for.
+    /// The request needs a feature that only an mcpdepot registry has.
     NotMcpdepot,
 }
 
 impl Failure {
-    /// An error response, which may or may not be in the specification's form.
+    /// Builds a failure from an error response. The body need not be in the OCI specification's
+    /// error format.
     pub(super) fn from_response(status: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
         let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
         let field = |name: &str| json["errors"][0][name].as_str().unwrap_or_default().to_owned();
@@ -56,7 +59,7 @@ impl Failure {
         self
     }
 
-    /// Whether the same request may well work in a moment.
+    /// Whether the failure may be temporary, so that the request is worth retrying.
     pub(super) fn is_retryable(&self) -> bool {
         match self {
             Self::Timeout(_) => true,
@@ -77,7 +80,7 @@ impl Failure {
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    // An `io::Error` leaves the error that it wraps out of the chain.
+    // `io::Error::source` skips the error that it wraps, so get that one with `get_ref`.
     std::iter::successors(Some(error), |&error| {
         match error.downcast_ref().map(io::Error::get_ref) {
             Some(Some(inner)) => Some(inner as &dyn Error),
@@ -99,7 +102,7 @@ impl From<reqwest::Error> for Failure {
             None if error.is_builder() => {
                 Self::Protocol(format!("cannot make the request: {error}"))
             }
-            // A redirect's URL may hold a signature.
+            // Leave out the URL, because the URL of a redirect may contain a signature.
             None => Self::Network(error.without_url().into()),
         }
     }
@@ -113,7 +116,7 @@ impl From<OciDistributionError> for Failure {
             Oci::ServerError { code, message, .. } => Self::from_response(code, message.as_bytes(), None),
             Oci::AuthenticationFailure(body) => Self::from_response(401, body.as_bytes(), None),
             Oci::UnauthorizedError { .. } => Self::from_response(401, b"", None),
-            // The crate keeps the body of a 4xx, but not its status.
+            // oci-distribution keeps the body of a 4xx response, but not its status.
             Oci::RegistryError { envelope, .. } => {
                 let body = serde_json::to_vec(&envelope).unwrap_or_default();
                 Self::from_response(likely_status(&envelope), &body, None)
@@ -141,12 +144,14 @@ impl RegistryError {
         matches!(self.failure, Failure::Status { status: 409, .. })
     }
 
-    /// Whether the registry itself says that it lacks a repository. Any proxy can answer 404.
+    /// Whether the registry itself reported that the repository does not exist. A plain 404 does
+    /// not prove that, because any proxy can send one.
     pub(crate) fn is_unknown_name(&self) -> bool {
         matches!(&self.failure, Failure::Status { status: 404, code, .. } if code == "NAME_UNKNOWN")
     }
 
-    /// Whether it does not show something, which a registry also answers for what it lacks.
+    /// Whether the status is 401, 403 or 404. A registry may send any of these both for something
+    /// that is hidden from the user and for something that does not exist.
     pub(crate) fn is_missing_or_forbidden(&self) -> bool {
         matches!(self.failure, Failure::Status { status: 401 | 403 | 404, .. })
     }

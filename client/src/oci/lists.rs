@@ -15,7 +15,8 @@ use super::retry::retry;
 
 const MAX_PAGES: usize = 10_000;
 
-/// One page of any of the lists. Go writes an empty one as `null`.
+/// One page of repositories, tags or referrers. Registries written in Go send an empty list as
+/// `null`.
 #[derive(Default, Deserialize)]
 struct Page {
     #[serde(alias = "tags")]
@@ -24,7 +25,8 @@ struct Page {
 }
 
 impl Connection {
-    /// The names and the manifests on all the pages from `url` on.
+    /// Fetches the page at `url` and all the pages after it, and returns the names and manifests
+    /// that they list.
     async fn pages(
         &self,
         mut url: String,
@@ -50,7 +52,7 @@ impl Connection {
         Err(self.error(Failure::Protocol("its list does not end".to_owned())))
     }
 
-    /// Every repository that we may read.
+    /// Lists every repository that the user may read.
     pub(crate) async fn catalog(&self) -> Result<Vec<Repository>> {
         let (names, _) = self.pages(self.url("/v2/_catalog"), &TokenCache::default()).await?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
@@ -63,7 +65,8 @@ impl RemoteRepository {
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
-    /// All that our own registry says it holds. Another kind says nothing.
+    /// Asks an mcpdepot registry for everything in this repository. For any other kind of registry,
+    /// the result is empty.
     pub(crate) async fn known_contents(&self) -> Result<Contents> {
         match self.connection.is_ours() {
             true => {
@@ -79,7 +82,8 @@ impl RemoteRepository {
         self.retrying(|| self.read(Method::HEAD, rest)).await
     }
 
-    /// What `selector` names, if anything, by the registry's word.
+    /// Returns the digest that the registry reports for `selector`, or `None` if there is no such
+    /// manifest.
     pub(crate) async fn digest_of(&self, selector: &Selector) -> Result<Option<Digest>> {
         match unless_absent(self.head(&format!("manifests/{selector}")).await)?
             .map(|head| claimed_digest(&head))
@@ -97,7 +101,8 @@ impl RemoteRepository {
         })
     }
 
-    /// What the referrers API lists; `None` if the registry has none.
+    /// Lists the referrers of `subject` with the referrers API. Returns `None` if the registry does
+    /// not have that API.
     pub(crate) async fn listed_referrers(
         &self,
         subject: &Digest,
@@ -112,7 +117,8 @@ impl RemoteRepository {
         Ok(index.map(|(index, _)| index.children().to_vec()).unwrap_or_default())
     }
 
-    /// The manifests whose subject is `subject`, by the API or else by the tag that stands in for it.
+    /// Lists the manifests whose subject is `subject`. This uses the referrers API, or the fallback
+    /// referrers tag if the registry does not have that API.
     pub(crate) async fn referrers(&self, subject: &Digest) -> Result<Vec<Descriptor>> {
         match self.listed_referrers(subject).await? {
             Some(listed) => Ok(listed),
@@ -120,7 +126,8 @@ impl RemoteRepository {
         }
     }
 
-    /// Adds a referrer to that tag, on a registry that does not list it by itself.
+    /// Adds `referrer` to the index under the fallback referrers tag of `subject`. This is needed
+    /// on a registry that does not track referrers itself.
     pub(super) async fn list_as_referrer(
         &self,
         subject: &Digest,
@@ -136,7 +143,8 @@ impl RemoteRepository {
     }
 }
 
-/// Where a `Link` header leads, which must be the same registry since our credential goes there.
+/// Returns the URL in a `Link` header. The URL must be on the same registry, because the user's
+/// credential is sent to it.
 fn next_page(current: &str, link: &str) -> Result<String, Failure> {
     let resolve = || {
         let current = Url::parse(current).ok()?;

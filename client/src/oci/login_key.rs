@@ -30,7 +30,7 @@ impl LoginKey {
         }
     }
 
-    /// Reads the key at `path`, making one there first if there is none.
+    /// Reads the key at `path`. If the file does not exist, this first generates a key there.
     pub(crate) fn read_or_generate(path: &Path) -> Result<Self> {
         if !path.exists() {
             let key = PrivateKey::random(&mut ssh_key::rand_core::OsRng, Algorithm::Ed25519);

@@ -1,8 +1,8 @@
-//! Talking to a registry, ours or any other.
+//! The client for OCI registries, both mcpdepot's and others.
 //!
-//! oci-distribution moves blobs. Manifests, lists and tokens go through reqwest instead,
-//! because the crate reads them whole whatever their size, and hides the headers that we need:
-//! `Content-Type`, `Link`, `Retry-After` and `Warning`.
+//! The oci-distribution crate transfers blobs. Manifests, lists and tokens go through reqwest
+//! instead, because that crate reads them into memory with no size limit, and hides the headers
+//! that we need: `Content-Type`, `Link`, `Retry-After` and `Warning`.
 
 mod api;
 mod auth;

@@ -23,8 +23,9 @@ impl Connection {
         self.call(Method::PUT, &format!("namespaces/{name}"), change).await
     }
 
-    /// Makes sure that `namespace` is private, and returns whether this call created it. A public
-    /// one is refused and not changed, because others may depend on what is in it.
+    /// Makes sure that `namespace` is private, and returns whether this call created it. If the
+    /// namespace is public, this fails and does not change it, because others may depend on its
+    /// content.
     pub(crate) async fn ensure_private(&self, namespace: &Namespace) -> Result<bool> {
         match self.find_namespace(namespace).await? {
             Some(details) if details.private => Ok(false),

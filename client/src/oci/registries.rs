@@ -15,7 +15,8 @@ use super::{RemoteRepository, RepositoryAccess};
 use crate::config::Config;
 use crate::sys::{blocking, variable};
 
-/// A key login is renewed this long before it ends, so that it outlasts the command in hand.
+/// The token from a key login is renewed this long before it expires, so that it stays valid until
+/// the current command ends.
 const RENEW_EARLY: Duration = Duration::from_hours(1);
 
 /// Opens connections to registries.
@@ -39,7 +40,7 @@ impl Registries {
         Ok(Connection::open(&self.config, registry).await?.with_credential(credential))
     }
 
-    /// Connects to a registry as whoever the user is there.
+    /// Connects to a registry with the user's credential for it, if there is one.
     pub(crate) async fn connect(&self, registry: &Registry) -> Result<Connection> {
         let anonymous = Connection::open(&self.config, registry).await?;
         let credential = self.credential(&anonymous).await?;
@@ -55,11 +56,14 @@ impl Registries {
         RemoteRepository::new(connection, &reference.repository, access)
     }
 
-    /// The first login that there is of these: the embedding host's, `MCPDEPOT_TOKEN` for the default
-    /// registry, our saved login, and Docker's.
+    /// Returns the first of these logins that exists: the one from the MCP host that embeds the
+    /// client, `MCPDEPOT_TOKEN` (for the default registry only), mcpdepot's saved login, and
+    /// Docker's saved login.
     async fn credential(&self, anonymous: &Connection) -> Result<Option<Credential>> {
         let registry = anonymous.registry().clone();
-        // Neither a host nor Docker is likely to look at the scheme, and a project's file can name any.
+        // A project's file can name a registry with `http://`, and neither an MCP host nor Docker
+        // is likely to check the scheme. So do not send their logins over plain HTTP, except to a
+        // loopback address or with `--insecure`.
         let is_unprotected =
             registry.scheme() == "http" && !registry.is_loopback() && !self.config.insecure;
         if let Some(provider) = self.provider.clone().filter(|_| !is_unprotected) {
@@ -88,6 +92,8 @@ impl Registries {
         }))
     }
 
+    /// Renews a key login that is about to expire, unless the key needs a passphrase. Any other
+    /// login is returned unchanged.
     async fn renew_if_due(&self, anonymous: &Connection, saved: Credential) -> Result<Credential> {
         let soon = Time::now().plus(RENEW_EARLY);
         let due = |renewal: &&Renewal| renewal.expires_at.is_some_and(|end| end <= soon);
@@ -98,7 +104,8 @@ impl Registries {
         }
     }
 
-    /// Checks a credential, and saves it if it is good. Our own registry says whose it is.
+    /// Checks a credential, and saves it if the registry accepts it. An mcpdepot registry also
+    /// returns the user that the credential belongs to.
     pub(crate) async fn login(
         &self,
         registry: &Registry,
@@ -110,7 +117,7 @@ impl Registries {
         Ok(whoami)
     }
 
-    /// Signs in with a key, and saves the token that this gives.
+    /// Logs in with an SSH key, and saves the token that the registry issues.
     pub(crate) async fn login_with_key(
         &self,
         registry: &Registry,

@@ -15,10 +15,11 @@ use super::error::{OciError, Result};
 use super::failure::Failure;
 use super::retry::retry;
 
-/// Before it answers a write, a registry may hash, sync or check gigabytes.
+/// The timeout for a write is this many times the usual one, because a registry may hash, sync or
+/// check gigabytes before it responds.
 pub(super) const WRITE_TIMEOUT_FACTOR: u32 = 15;
 
-/// What we mean to do in a repository, and so ask a token for.
+/// The access that we need to a repository, which decides the scope of the token that we request.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RepositoryAccess {
     Pull,
@@ -51,7 +52,7 @@ impl RemoteRepository {
         self.connection.url(&format!("/v2/{}/{rest}", self.image.repository()))
     }
 
-    /// Sends a GET or a HEAD for a manifest or a blob, and fails unless it is a success.
+    /// Sends a GET or a HEAD for a manifest or a blob, and fails unless the status is a success.
     pub(super) async fn read(&self, method: Method, rest: &str) -> Result<Response, Failure> {
         let (connection, url) = (&self.connection, self.url(rest));
         let request = || {
@@ -62,7 +63,8 @@ impl RemoteRepository {
         connection.successful(response.await?).await
     }
 
-    /// Sends a request with no body, which needs more than the repository's usual token allows.
+    /// Sends a request that has no body. It uses a separate token, because it needs a wider scope
+    /// than the repository's cached token has.
     async fn send_empty(&self, method: Method, url: &str) -> Result<Response, Failure> {
         let (connection, tokens) = (&self.connection, TokenCache::default());
         let request =
@@ -78,14 +80,16 @@ impl RemoteRepository {
         retry(attempt).await.map_err(|failure| self.connection.error(failure))
     }
 
-    /// The manifest that `selector` names. The user is shown what the registry warns of.
+    /// Fetches the manifest that `selector` names, and reports the registry's warnings to the user.
     pub(crate) async fn resolve(&self, selector: &Selector) -> Result<Manifest> {
         let (manifest, warnings) = self.fetch(selector).await?;
         warnings.iter().for_each(|warning| self.connection.config.reporter.warn(warning));
         Ok(manifest)
     }
 
-    /// That manifest, held to its digest, or for a tag to the registry's word; and those warnings.
+    /// Fetches the manifest that `selector` names, and returns it with the registry's warnings. The
+    /// manifest is verified against the requested digest or, for a tag, against the digest that the
+    /// registry reports, if it reports one.
     pub(crate) async fn fetch(&self, selector: &Selector) -> Result<(Manifest, Vec<String>)> {
         let connection = &self.connection;
         let limit = connection.config.settings.limits.document_size();
@@ -123,7 +127,8 @@ impl RemoteRepository {
         }
     }
 
-    /// Returns whether the registry itself lists the manifest as a referrer of its subject.
+    /// Uploads a manifest, and returns whether the registry itself lists it as a referrer of its
+    /// subject.
     pub(super) async fn upload_manifest(
         &self,
         manifest: &Manifest,
@@ -145,7 +150,8 @@ impl RemoteRepository {
         Ok(self.retrying(put).await?.headers().contains_key("oci-subject"))
     }
 
-    /// Yanks a version for `reason`, or with `None` restores it. Only an mcpdepot registry can.
+    /// Yanks a version for `reason`, or restores it if `reason` is `None`. Only an mcpdepot
+    /// registry supports this.
     pub(crate) async fn set_yank(&self, tag: &Tag, reason: Option<&str>) -> Result<Yanked> {
         let method = if reason.is_some() { Method::PUT } else { Method::DELETE };
         let body = api::Yank { reason: reason.unwrap_or_default().to_owned() };
@@ -162,7 +168,8 @@ impl RemoteRepository {
     pub(crate) async fn mount(&self, digest: &Digest, from: &Repository) -> bool {
         let url = self.url(&format!("blobs/uploads/?mount={digest}&from={from}"));
         let Ok(response) = self.send_empty(Method::POST, &url).await else { return false };
-        // A registry that declines starts an upload instead, which would count against our limit.
+        // A registry that declines to mount the blob starts an upload instead. Cancel that upload,
+        // because it would count against the user's limit.
         let upload =
             header_text(&response, header::LOCATION).and_then(|to| response.url().join(to).ok());
         let upload = upload.filter(|to| {
@@ -194,7 +201,8 @@ impl<E: From<OciError> + Send + 'static> Source<E> for RemoteRepository {
 impl<E: From<OciError> + From<VerifyError> + Send + 'static> Target<E> for RemoteRepository {
     async fn has_blob(&self, blob: &Descriptor) -> Result<bool, E> {
         match self.head(&format!("blobs/{}", blob.digest)).await {
-            // A HEAD response has no body to say why it was refused. The upload that follows will.
+            // A HEAD response has no body to say why it was refused. The response to the upload
+            // that follows will give the reason.
             Err(OciError::Registry(error)) if error.is_missing_or_forbidden() => Ok(false),
             found => Ok(found.map(|_| true)?),
         }

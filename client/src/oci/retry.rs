@@ -1,4 +1,4 @@
-//! Trying again, a few times, after faults that may pass.
+//! Retries and timeouts for requests to a registry.
 
 use std::time::Duration;
 
@@ -12,8 +12,9 @@ const BACKOFF: ExponentialBuilder =
 /// If a registry's `Retry-After` asks for a longer wait than this, the request fails instead.
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
-/// The retries that one request has left. This is driven by hand, and not by backon's `retry`,
-/// because a download keeps its position between attempts and gets its retries back as it advances.
+/// The retries that one request has left. Callers write their own loop instead of using backon's
+/// `retry`, because a download keeps its position between attempts, and resets its retries when it
+/// makes progress.
 pub(super) struct Retries(ExponentialBackoff);
 
 impl Default for Retries {
@@ -42,7 +43,7 @@ impl Retries {
     }
 }
 
-/// Runs `attempt` until it succeeds or fails for good.
+/// Runs `attempt` until it succeeds, fails in a way that is not retryable, or has no retries left.
 pub(super) async fn retry<T, F>(attempt: impl Fn() -> F) -> Result<T, Failure>
 where
     F: Future<Output = Result<T, Failure>>,
@@ -56,7 +57,7 @@ where
     }
 }
 
-/// Gives up on `work` after `limit`.
+/// Awaits `work`, and fails with [`Failure::Timeout`] if it takes longer than `limit`.
 pub(super) async fn with_timeout<T, E: Into<Failure>>(
     limit: Duration,
     work: impl Future<Output = Result<T, E>>,

@@ -18,7 +18,8 @@ pub(crate) struct RemoteUpstream {
     registries: Registries,
     registry: Registry,
     login: Option<Credential>,
-    /// Anonymous, and with the login. A cache starts even while its upstream is down.
+    /// An anonymous connection, and one with the login. They are opened on first use, so that a
+    /// pull-through cache can start while its upstream is down.
     connections: OnceCell<[Connection; 2]>,
 }
 

@@ -1,6 +1,7 @@
 //! Finding a Node or a Python of the right version.
 //!
-//! Asking a runtime its version takes longer than all the rest of `run`, so answers are kept.
+//! Asking a runtime for its version takes longer than all the rest of `run`, so the results are
+//! cached.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -26,7 +27,7 @@ pub(crate) enum Language {
 }
 
 impl Language {
-    /// The runtime that a command of this name means.
+    /// Returns the language that the command `name` runs, if it is Node or Python.
     pub(crate) fn named(name: &str) -> Option<Self> {
         match name {
             "node" => Some(Self::Node),
@@ -39,7 +40,8 @@ impl Language {
         if abi.starts_with("cp") { Self::Python } else { Self::Node }
     }
 
-    /// The runtime that starts a connector, or else the one that it says it needs.
+    /// Returns the language of a connector's start command, or else the runtime that the connector
+    /// declares.
     pub(crate) fn of(connector: &Connector) -> Option<Self> {
         let started = connector.run.as_ref().and_then(|run| Self::named(&run.command.to_string()));
         started.or_else(|| Self::named(&connector.runtime.as_ref()?.name))
@@ -52,7 +54,7 @@ impl Language {
         }
     }
 
-    /// The arguments that make it print its path, its version and its ABI.
+    /// The arguments that make the interpreter print its path, its version and its ABI.
     fn query_args(self) -> &'static [&'static str] {
         const NODE: &str = r"[process.execPath, process.versions.node, 'node' + process.versions.modules].join('\n')";
         const PYTHON: &str = r"import sys; v = sys.version_info; print(getattr(sys, '_base_executable', sys.executable), '%d.%d.%d' % v[:3], 'cp%d%d' % v[:2] + 't' * ('t' in sys.abiflags), sep='\n')";
@@ -62,7 +64,8 @@ impl Language {
         }
     }
 
-    /// Where version managers keep it.
+    /// The folders in which version managers install this runtime, as patterns for
+    /// [`search::expand`].
     fn version_manager_folders(self) -> &'static [&'static str] {
         match self {
             Self::Node => &[
@@ -89,12 +92,13 @@ impl Language {
         }
     }
 
-    /// Every program that may be this runtime, the likeliest first.
+    /// Lists the paths at which this runtime may be installed, with the most likely first.
     fn candidates(self) -> impl Iterator<Item = PathBuf> + Send {
         let name = if self == Self::Node { "node" } else { "python3" };
         let elsewhere = move || [search::expand(self.version_manager_folders()), search::common_folders()].concat();
         let folders = search::path().into_iter().chain(std::iter::once_with(elsewhere).flatten());
-        // A version manager's shim for `python3.12` fails, slowly, unless that one is selected.
+        // Also try names such as `python3.12`, but not in a version manager's `shims` folder. Such
+        // a shim is slow, and fails unless its version is the selected one.
         let numbered = (self == Self::Python)
             .then(|| [search::path(), search::common_folders()].concat())
             .into_iter()
@@ -109,11 +113,11 @@ impl Language {
     }
 }
 
-/// The runtimes that will do.
+/// The language, versions and ABI that a runtime must have.
 #[derive(Clone, Debug)]
 pub(crate) struct RuntimeRequirement {
     pub language: Language,
-    /// A range in that runtime's own notation.
+    /// A version range, in npm's notation for Node and in PEP 440's for Python.
     pub versions: Option<String>,
     pub abi: Option<String>,
 }
@@ -123,7 +127,7 @@ impl RuntimeRequirement {
         Self { language, versions: None, abi: None }
     }
 
-    /// What `connector` asks of `language`.
+    /// Returns the requirement that `connector` has for a runtime of `language`.
     pub(crate) fn by(connector: &Connector, language: Language) -> Self {
         let runtime = connector.runtime.as_ref().filter(|runtime| runtime.name == language.name());
         let abi = connector.platform.as_ref().and_then(|platform| platform.abi.clone());
@@ -134,7 +138,8 @@ impl RuntimeRequirement {
         }
     }
 
-    /// Whether `version` is in the range; `None` if that cannot be read.
+    /// Whether `version` is in the range. Returns `None` if the range or the version cannot be
+    /// parsed.
     pub(crate) fn allows(&self, version: &str) -> Option<bool> {
         let Some(range) = &self.versions else { return Some(true) };
         Some(match self.language {
@@ -148,7 +153,8 @@ impl RuntimeRequirement {
         })
     }
 
-    /// A range that cannot be read rules nothing out, as with npm.
+    /// Whether `found` meets the requirement. As in npm, a range that cannot be parsed allows every
+    /// version.
     fn accepts(&self, found: &Interpreter) -> bool {
         self.abi.as_ref().is_none_or(|abi| *abi == found.abi)
             && self.allows(&found.version) != Some(false)
@@ -168,7 +174,7 @@ impl fmt::Display for RuntimeRequirement {
     }
 }
 
-/// `3.11` for `cp311`.
+/// Returns the Python version of an ABI tag, such as `3.11` for `cp311`.
 pub(crate) fn python_version(abi: &str) -> Option<String> {
     abi.strip_prefix("cp3").map(|minor| format!("3.{minor}"))
 }
@@ -176,19 +182,19 @@ pub(crate) fn python_version(abi: &str) -> Option<String> {
 /// A runtime on this machine.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Interpreter {
-    /// The program itself, past any version manager's shim.
+    /// The path of the interpreter itself, and not of a version manager's shim.
     pub path: PathBuf,
     pub version: String,
     pub abi: String,
-    /// Changes when the program is replaced.
+    /// A hash of the program's path and metadata, which changes when the program is replaced.
     pub identity: Digest,
 }
 
-/// No runtime on this machine will do.
+/// No runtime on this machine meets the requirement.
 #[derive(Debug)]
 pub(crate) struct NoRuntime {
     wanted: RuntimeRequirement,
-    /// Those that there are.
+    /// The runtimes that were found, but do not meet the requirement.
     pub others: Vec<Interpreter>,
 }
 
@@ -204,7 +210,7 @@ impl fmt::Display for NoRuntime {
     }
 }
 
-/// Finds interpreters, and remembers what each said about itself.
+/// Finds interpreters, and caches the path, version and ABI that each one reports.
 #[derive(Clone)]
 pub(crate) struct Runtimes {
     cache_folder: PathBuf,
@@ -215,8 +221,9 @@ impl Runtimes {
         Self { cache_folder: home.runtime_answers() }
     }
 
-    /// The first runtime that will do: on `PATH`, where version managers keep them, or wherever
-    /// one was found before.
+    /// Returns the first runtime that meets the requirement. This searches `PATH`, the folders of
+    /// version managers, the common installation folders, and then the runtimes that were found
+    /// before.
     pub(crate) async fn find(&self, wanted: &RuntimeRequirement) -> Result<Interpreter, NoRuntime> {
         let cache_folder = self.cache_folder.join(wanted.language.name());
         let cached = std::iter::once_with(|| search::highest_first(&cache_folder)).flatten();
@@ -246,6 +253,7 @@ fn identity(program: &Path) -> Option<Digest> {
     Some(Digest::of(format!("{facts:?}").as_bytes()))
 }
 
+/// Reads a cached interpreter. Returns `None` if the program has changed since it was cached.
 fn read_cached(file: &Path) -> Option<Interpreter> {
     let known: Interpreter = state_file::read(file).ok()??;
     (identity(&known.path)? == known.identity).then_some(known)
@@ -253,13 +261,13 @@ fn read_cached(file: &Path) -> Option<Interpreter> {
 
 async fn query_and_cache(language: Language, program: &Path, file: &Path) -> Option<Interpreter> {
     let mut command = tokio::process::Command::new(program);
-    // A shim chooses by the folder that it is run in.
+    // Run in `/`, because a shim chooses the version according to the working directory.
     command.args(language.query_args()).current_dir("/").env_remove("NODE_OPTIONS");
     let output = process::run(command, Instant::now() + VERSION_QUERY_TIMEOUT).await.ok()?;
     let [path, version, abi] = output.stdout.text.lines().collect::<Vec<_>>().try_into().ok()?;
     let (identity, path) = (identity(path.as_ref())?, path.into());
     let found = Interpreter { path, version: version.into(), abi: abi.into(), identity };
-    // If it cannot be kept, it is asked for again.
+    // Ignore a failure to write the cache. The interpreter is then queried again next time.
     drop(state_file::encode(&found).and_then(|bytes| atomic::write(file, &bytes)));
     Some(found)
 }

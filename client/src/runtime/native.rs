@@ -1,4 +1,4 @@
-//! Telling what native code was built for, and what this machine is.
+//! Detecting the platform that native code was built for, and the platform of this machine.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -10,7 +10,8 @@ use goblin::pe::{header as pe, header::Header as PeHeader};
 use mcpdepot_manifests::connector::Platform;
 use regex::bytes::Regex;
 
-/// This machine. Its libc is the one that its shell uses, whichever this program was built with.
+/// Returns this machine's platform. The libc is the one that `/bin/sh` uses, regardless of which
+/// libc mcpdepot was built with.
 pub(crate) fn this_machine() -> &'static Platform {
     static HERE: LazyLock<Platform> = LazyLock::new(|| {
         let mut here = Platform::new(std::env::consts::OS, std::env::consts::ARCH);
@@ -21,17 +22,17 @@ pub(crate) fn this_machine() -> &'static Platform {
     &HERE
 }
 
-/// A file of machine code.
+/// An executable or a library that contains machine code.
 pub(crate) struct Native {
-    /// Several, for one of macOS's universal files.
+    /// The platforms that the file was built for. A macOS universal binary can have several.
     pub platforms: Vec<Platform>,
-    /// Whether it is a Node addon that works only with the ABI it was built for, and does not
-    /// say which that was.
+    /// Whether the file is a Node addon that works only with the ABI that it was built for, but
+    /// does not record which ABI that is.
     pub needs_node_abi: bool,
 }
 
 impl Native {
-    /// `None` for any other kind of file.
+    /// Inspects an ELF, Mach-O or PE file. Returns `None` for any other kind of file.
     pub(crate) fn read(path: &Path) -> io::Result<Option<Self>> {
         let (mut file, mut bytes) = (fs_err::File::open(path)?, Vec::new());
         file.by_ref().take(4).read_to_end(&mut bytes)?;
@@ -98,7 +99,8 @@ fn read_pe(bytes: &[u8]) -> Option<Vec<Platform>> {
     Some(vec![Platform::new("windows", cpu)])
 }
 
-/// An extension module has its ABI in its name, unless it uses the stable one.
+/// Reads the ABI from the file name of a Python extension module. A module that uses the stable ABI
+/// has none in its name.
 fn python_abi(name: &[u8]) -> Option<String> {
     static TAG: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\.(?:cpython-|cp)(3\d+t?)-").expect("the pattern is a constant")
@@ -106,7 +108,9 @@ fn python_abi(name: &[u8]) -> Option<String> {
     Some(format!("cp{}", String::from_utf8_lossy(&TAG.captures(name)?[1])))
 }
 
-/// An addon registers itself through N-API, which is stable, or else through one of these.
+/// Returns a Node addon's ABI, and whether the addon needs a specific ABI without naming it. An
+/// addon registers itself either through N-API, which is stable, or through one of the symbols
+/// below.
 fn node_abi(bytes: &[u8]) -> (Option<String>, bool) {
     static SYMBOL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"node_register_module_v([0-9]+)|node_module_register")

@@ -1,8 +1,9 @@
-//! Where programs are. A desktop host's `PATH` lacks most of these places.
+//! Finding installed programs. The `PATH` of a desktop editor lacks most of the folders that are
+//! searched here.
 
 use std::path::{Path, PathBuf};
 
-/// Where installers put programs: under the user's home, or absolute.
+/// The folders in which installers put programs. A relative path is under the user's home folder.
 const COMMON_FOLDERS: [&str; 8] = [
     ".local/bin",
     ".cargo/bin",
@@ -14,14 +15,16 @@ const COMMON_FOLDERS: [&str; 8] = [
     "/snap/bin",
 ];
 
-/// The folders of `PATH`. A relative one would mean something else in the connector's folder.
+/// Returns the absolute folders in `PATH`. Relative ones are skipped, because they would resolve
+/// differently in the connector's working directory.
 pub(crate) fn path() -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
 }
 
-/// The folders that `patterns` stand for. Each is absolute, under the user's home, or under the
-/// `$VARIABLE` that it starts with. A `*` is every version there, the highest first.
+/// Expands `patterns` into folders. A pattern is absolute, relative to the user's home folder, or
+/// relative to the `$VARIABLE` that it starts with. A `*` matches every version in that folder,
+/// with the highest first.
 pub(super) fn expand(patterns: &[&str]) -> Vec<PathBuf> {
     let expand = |pattern: &&str| {
         let (base, rest) = match pattern.strip_prefix('$') {
@@ -43,7 +46,7 @@ pub(super) fn common_folders() -> Vec<PathBuf> {
     expand(&COMMON_FOLDERS)
 }
 
-/// What is in `folder`, by the numbers in the names.
+/// Lists the entries of `folder`, sorted by the numbers in their names, with the highest first.
 pub(super) fn highest_first(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> =
         folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
@@ -60,15 +63,16 @@ pub(crate) fn is_program(path: &Path) -> bool {
     which::which_global(path).is_ok()
 }
 
-/// The program `name`: on `PATH`, else in `also`, else in one of the usual places.
+/// Finds the program `name`. This searches `PATH`, then the folder `also`, then the common
+/// installation folders.
 pub(crate) fn program(name: impl AsRef<Path>, also: Option<&Path>) -> Option<PathBuf> {
     let folders = path().into_iter().chain(also.map(Path::to_owned)).chain(common_folders());
-    // Each candidate is a whole path, so that a name such as `bin/x` is never taken from the
+    // Each candidate is an absolute path, so a name such as `bin/x` is never resolved against the
     // current folder.
     folders.map(|folder| folder.join(&name)).find_map(|path| which::which_global(path).ok())
 }
 
-/// Whether `program` is in a folder where programs are looked for.
+/// Whether `program` is in a folder of `PATH`, or in one of the common installation folders.
 pub(crate) fn is_installed(program: &Path) -> bool {
     path().into_iter().chain(common_folders()).any(|folder| program.parent() == Some(&folder))
 }

@@ -1,4 +1,5 @@
-//! What the user has granted to connectors, beyond what those declare.
+//! The permissions that the user has granted to connectors, in addition to those that the
+//! connectors declare.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +19,8 @@ struct GrantsFile {
 pub(crate) struct GrantStore<'a>(pub &'a Home);
 
 impl GrantStore<'_> {
-    /// Refuses now what would be refused at each start, as far as that can be told without one.
+    /// Refuses a grant that every start would refuse. Paths with a placeholder other than `${home}`
+    /// are not checked, because their values are known only at a start.
     fn check(&self, permissions: &Permissions) -> Result<()> {
         let home = user_home()?;
         let is_known =
@@ -30,12 +32,13 @@ impl GrantStore<'_> {
             .map(drop)?)
     }
 
-    /// By identity. Each of these connectors runs confined.
+    /// Returns all grants, keyed by the connector's identity. Each of these connectors runs
+    /// confined.
     pub(crate) fn all(&self) -> Result<BTreeMap<String, Permissions>> {
         Ok(state_file::read::<GrantsFile>(&self.0.grants())?.unwrap_or_default().connectors)
     }
 
-    /// Adds to what a connector was granted, and returns all of it.
+    /// Adds `more` to a connector's grants, and returns all of its grants.
     pub(crate) fn add(&self, connector: &Identity, more: &Permissions) -> Result<Permissions> {
         self.check(more)?;
         Ok(state_file::update(&self.0.grants(), |grants: &mut GrantsFile| {
@@ -45,7 +48,7 @@ impl GrantStore<'_> {
         })?)
     }
 
-    /// Returns whether it had been granted anything.
+    /// Removes all of a connector's grants, and returns whether it had any.
     pub(crate) fn clear(&self, connector: &Identity) -> Result<bool> {
         Ok(state_file::update(&self.0.grants(), |grants: &mut GrantsFile| {
             grants.connectors.remove(&connector.to_string()).is_some()

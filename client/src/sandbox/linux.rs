@@ -1,4 +1,5 @@
-//! Enforcement on Linux: Landlock for files, and seccomp for sockets and the ways around both.
+//! Enforcement on Linux. Landlock restricts files. seccomp restricts sockets, and blocks the system
+//! calls that could bypass either restriction.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -20,7 +21,7 @@ use super::Confinement;
 /// The version of Landlock that the rules are written for.
 const NEWEST_ABI: ABI = ABI::V9;
 
-/// What the running kernel can do.
+/// The sandboxing features that the running kernel supports.
 #[derive(Clone, Copy)]
 struct Kernel {
     landlock: ABI,
@@ -42,13 +43,14 @@ impl Kernel {
         }
     }
 
+    /// Whether Landlock can allow some Unix sockets and deny others.
     fn can_restrict_sockets(self) -> bool {
         self.landlock >= NEWEST_ABI
     }
 }
 
 impl Confinement {
-    /// What it forbids, and this kernel cannot.
+    /// Lists the actions that this confinement forbids but the running kernel cannot prevent.
     pub(crate) fn unenforced(&self) -> Vec<&'static str> {
         self.unenforced_by(Kernel::current())
     }
@@ -68,7 +70,7 @@ impl Confinement {
         gaps.into_iter().filter_map(|(open, what)| open.then_some(what)).collect()
     }
 
-    /// Has `command` confine itself just before it becomes the program.
+    /// Sets up `command` so that the child process confines itself just before `exec`.
     pub(crate) fn apply_to(&self, command: &mut Command) -> io::Result<()> {
         self.apply_by(Kernel::current(), command)
     }
@@ -78,7 +80,8 @@ impl Confinement {
         let mut rules = rules.transpose().map_err(io::Error::other)?;
         let filter = kernel.seccomp.map(|arch| self.filter(kernel, arch));
         let filter = filter.transpose().map_err(io::Error::other)?;
-        // Root keeps its say over the files that it was granted, and nothing else.
+        // A connector that runs as root keeps only the capabilities for using the files that it was
+        // granted.
         let file_capabilities = CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;
         let kept = thread::capabilities(None)?.permitted & file_capabilities;
         let capabilities = CapabilitySets {
@@ -95,8 +98,8 @@ impl Confinement {
                 || filter.as_ref().is_none_or(|filter| seccompiler::apply_filter(filter).is_ok());
             if restricted && filtered() { Ok(()) } else { Err(io::Error::last_os_error()) }
         };
-        // SAFETY: the closure runs between fork and exec, where it must not allocate or lock. All
-        // that it uses was built above, and it makes nothing but system calls.
+        // SAFETY: the closure runs between fork and exec, where it must not allocate or take a
+        // lock. Everything that it uses was built above, and it makes only system calls.
         #[allow(unsafe_code, reason = "a confined thread of ours would share our memory")]
         unsafe {
             command.pre_exec(confine)
@@ -134,7 +137,8 @@ impl Confinement {
             SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
         };
         let allows_unix = kernel.can_restrict_sockets() || !self.sockets.is_empty();
-        // Netlink only tells a program which addresses the machine has.
+        // Netlink is always allowed, but only its routing protocol, which tells a program the
+        // machine's addresses.
         let families = [
             (libc::AF_NETLINK, true),
             (libc::AF_UNIX, allows_unix),
@@ -148,24 +152,25 @@ impl Confinement {
             .collect();
         let other_netlink = rule(&[(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)])?;
 
-        // With no rules, a call is always refused.
+        // A system call with an empty list of rules is always refused.
         let mut refused = BTreeMap::from([
             (libc::SYS_socket, vec![rule(&others)?, other_netlink]),
-            // A ring opens sockets without that call.
+            // io_uring can open sockets without calling `socket`.
             (libc::SYS_io_uring_setup, vec![]),
             (libc::SYS_add_key, vec![]),
             (libc::SYS_keyctl, vec![]),
             (libc::SYS_request_key, vec![]),
-            // This types on the user's terminal.
+            // `TIOCSTI` injects keystrokes into the user's terminal.
             (libc::SYS_ioctl, vec![rule(&[(1, Eq, libc::TIOCSTI as i32)])?]),
         ]);
         if !allows_unix {
-            // One of a pair of datagram sockets can send to any other, and a raw one is the same.
+            // A datagram socket from `socketpair` can send to any other Unix socket. The mask also
+            // matches `SOCK_RAW`, which behaves in the same way.
             refused
                 .insert(libc::SYS_socketpair, vec![rule(&[(1, MaskedEq(0xe), libc::SOCK_DGRAM)])?]);
         }
         if arch == TargetArch::x86_64 {
-            // The x32 numbers of the same calls.
+            // Also refuse the same system calls under their numbers in the x32 ABI.
             let x32 = |call| 0x4000_0000 | if call == libc::SYS_ioctl { 514 } else { call };
             refused.extend(refused.clone().into_keys().map(|call| (x32(call), vec![])));
         }

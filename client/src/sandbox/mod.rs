@@ -1,4 +1,4 @@
-//! Confinement: what a connector may reach, and having the system hold it to that.
+//! The sandbox, which works out what a connector may access and has the kernel enforce that.
 
 mod error;
 mod grants;
@@ -13,7 +13,8 @@ pub(crate) use self::grants::GrantStore;
 pub(crate) use self::paths::SandboxRequest;
 use crate::sys::tree;
 
-/// All that a confined program may reach. The paths are real ones, and cover what is beneath them.
+/// Everything that a confined program may access. The paths have their symbolic links resolved, and
+/// each path includes everything under it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Confinement {
     read: Vec<PathBuf>,

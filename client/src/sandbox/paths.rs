@@ -1,14 +1,14 @@
-//! From what a connector needs and was granted to the real paths that it may reach.
+//! Turns a connector's needs and grants into the resolved paths that it may access.
 //!
-//! Landlock can only allow. So our own folders are kept out of reach by allowing nothing that
-//! contains them.
+//! Landlock can allow a folder, but cannot exclude a part of it. So to protect mcpdepot's own
+//! folders, we never allow a folder that contains one of them.
 
 use std::path::{Component, Path, PathBuf};
 
 use super::Confinement;
 use crate::sys::real;
 
-/// What any program may read.
+/// The system paths that every confined program may read.
 const SYSTEM_PATHS: [&str; 21] = [
     "/usr",
     "/bin",
@@ -33,10 +33,12 @@ const SYSTEM_PATHS: [&str; 21] = [
     "/var/lib/ca-certificates",
 ];
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
-/// What lies beside the `bin` of an installation. The rest may be a home, or hold a login.
+/// The folders that a program may read under its installation prefix, which is the parent of its
+/// `bin` folder. The rest of the prefix is not allowed, because it may be a home folder or contain
+/// a login.
 const INSTALLATION_FOLDERS: [&str; 6] = ["bin", "lib", "lib64", "libexec", "ssl", "share"];
 
-/// A grant that cannot be given.
+/// The reason why a path cannot be granted.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refused {
     #[error(
@@ -50,20 +52,21 @@ pub(crate) enum Refused {
     NotAbsolute(PathBuf),
 }
 
-/// What a connector is to reach, as it was written.
+/// The access that a connector needs, before its paths are resolved and checked.
 #[derive(Default)]
 pub(crate) struct SandboxRequest {
     pub home: PathBuf,
-    /// Our own folders.
+    /// mcpdepot's own folders and files, which the connector must not access.
     pub ours: Vec<PathBuf>,
-    /// The parts of them that are this connector's to read, and to write.
+    /// The exceptions to `ours`: the connector's own paths, for reading and for writing.
     pub own_read: Vec<PathBuf>,
     pub own_write: Vec<PathBuf>,
-    /// Programs that it needs, with what was installed along with them.
+    /// The programs that the connector needs. It may also read the folders that were installed with
+    /// them.
     pub programs: Vec<PathBuf>,
-    /// Files that belong with the system's, such as its certificates.
+    /// Additional paths that are treated as system files, such as CA certificates.
     pub system: Vec<PathBuf>,
-    /// What was granted.
+    /// The paths that were granted for reading, for writing and as sockets.
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
@@ -101,6 +104,8 @@ impl SandboxRequest {
     }
 }
 
+/// Refuses a path that is relative or contains `..`, that leaves a `writable` folder through a
+/// symbolic link, or that overlaps `ours` and is not inside `own`.
 fn check_grant(
     granted: &Path,
     ours: &[PathBuf],
@@ -125,17 +130,20 @@ fn check_grant(
     }
 }
 
+/// Returns `program` and the folders that were installed with it. The folders are left out if the
+/// installation prefix is the home folder.
 fn installation(program: PathBuf, home: &Path) -> Vec<PathBuf> {
     let prefix = program.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
     let parts = prefix
         .filter(|prefix| real(prefix) != home)
         .into_iter()
         .flat_map(|prefix| INSTALLATION_FOLDERS.map(|part| prefix.join(part)));
-    // That one is where applications keep the user's data.
+    // Leave out `.local/share`, because applications keep the user's data there.
     parts.filter(|part| !part.ends_with(".local/share")).chain([program.clone()]).collect()
 }
 
-/// Adds `path`, or if some of `ours` is in it, all else that is.
+/// Adds `path` to `read`. If `path` contains one of `ours`, this adds everything else in it
+/// instead.
 fn add_excluding(read: &mut Vec<PathBuf>, path: PathBuf, ours: &[PathBuf]) {
     if read.iter().chain(ours).any(|covered| path.starts_with(covered)) {
     } else if ours.iter().any(|ours| ours.starts_with(&path)) {

@@ -1,25 +1,28 @@
-//! Replacing a file whole or not at all, and lock files.
+//! Atomic file replacement, and lock files.
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-/// How the name of a file starts while it is being written.
+/// The prefix of a temporary file's name, while the file is being written.
 pub(crate) const TEMPORARY_PREFIX: &str = ".tmp";
 
-/// Replaces `path` with `bytes`, durably, as a file that only its owner can read.
+/// Replaces `path` with `bytes`, atomically and durably. Only the file's owner can read it.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace(path, bytes, 0o600, None)
 }
 
-/// Likewise, as a file that others can read as far as the umask lets them.
+/// Replaces `path` with `bytes`, atomically and durably. Other users can read the file if the umask
+/// allows that.
 pub(crate) fn write_shared(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace(path, bytes, 0o666, None)
 }
 
-/// The umask applies to `mode`, and not to a mode that is `kept`.
+/// Replaces `path` with `bytes`, atomically and durably. The file gets `exact_mode` if there is
+/// one, regardless of the umask. Otherwise it gets `mode`, reduced by the umask.
 pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32, exact_mode: Option<u32>) -> io::Result<()> {
-    // A link, as dotfile managers make, stays a link.
+    // If `path` is a symbolic link, such as dotfile managers create, replace its target so that the
+    // link survives.
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(Path::new("."));
     fs_err::create_dir_all(folder)?;
@@ -34,6 +37,7 @@ pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32, exact_mode: Option<u
     fs_err::File::open(folder)?.sync_all()
 }
 
+/// Turns a "not found" error into `None`.
 pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -41,7 +45,7 @@ pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> 
     }
 }
 
-/// Opens a file whose only use is to be locked.
+/// Opens or creates a lock file. This does not take the lock.
 pub(crate) fn lock_file(path: &Path) -> io::Result<std::fs::File> {
     path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
     Ok(fs_err::File::options().read(true).write(true).create(true).open(path)?.into_parts().0)

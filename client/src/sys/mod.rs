@@ -1,4 +1,4 @@
-//! The operating system: files, locks, links, processes and the environment.
+//! Access to the operating system: files, locks, links, processes and the environment.
 
 pub(crate) mod atomic;
 pub(crate) mod process;
@@ -12,7 +12,7 @@ pub(crate) use self::process::{ProcessGroup, Tail, TailReader};
 pub(crate) use self::signals::stop_signal;
 pub(crate) use self::tree::real;
 
-/// Runs blocking work off the runtime's own threads.
+/// Runs `work` on tokio's pool of blocking threads, so that it does not stall async tasks.
 pub(crate) async fn blocking<T, E>(
     work: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, E>
@@ -23,12 +23,12 @@ where
     tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
 }
 
-/// An environment variable, unless it is unset or blank.
+/// Returns the value of an environment variable, or `None` if it is unset or blank.
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
-/// `text` as one word of a command that we suggest.
+/// Quotes `text` as one shell word, for use in a command that we suggest to the user.
 pub(crate) fn shell_word(text: &str) -> String {
     shlex::try_quote(text).map(Into::into).unwrap_or_default()
 }

@@ -1,4 +1,5 @@
-//! Other programs that we start: none outlives its deadline or us, and their output is bounded.
+//! Child processes. A child is killed at its deadline or when its handle is dropped, and only a
+//! limited amount of its output is kept.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -16,9 +17,9 @@ use tokio::process::Command;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout, timeout_at};
 
-/// How long a program gets to take a hint, and its pipes to close.
+/// How long to wait for a program to exit after it is asked to, or for its pipes to close.
 const GRACE_PERIOD: Duration = Duration::from_secs(1);
-/// How much of a program's output is kept for an error.
+/// The number of bytes of a program's output that are kept to show with an error.
 pub(crate) const MAX_OUTPUT_SHOWN: usize = 16 * 1024;
 
 /// A program and all the processes that it starts. Dropping this kills them.
@@ -41,8 +42,8 @@ impl ProcessGroup {
         self.child.inner_mut().wait().await
     }
 
-    /// Stops a server whose input has been closed, as MCP asks: wait, SIGTERM, SIGKILL. Returns
-    /// its status if it ended by itself.
+    /// Stops a server whose stdin has been closed, in the order that MCP specifies: wait, send
+    /// SIGTERM, then send SIGKILL. Returns the exit status if the server exited before any signal.
     pub(crate) async fn stop(mut self) -> Option<ExitStatus> {
         if let Ok(status) = timeout(GRACE_PERIOD, self.wait()).await {
             return status.ok();
@@ -71,7 +72,7 @@ pub(crate) fn replace_with<'a>(
     }
 }
 
-/// Adds the program's path to the error from starting it.
+/// Returns a function that adds the program's path to an error from starting the program.
 fn cannot_start(command: &std::process::Command) -> impl Fn(io::Error) -> io::Error + use<> {
     let program = command.get_program().to_owned();
     move |error| {
@@ -79,15 +80,15 @@ fn cannot_start(command: &std::process::Command) -> impl Fn(io::Error) -> io::Er
     }
 }
 
-/// The end of what a program wrote.
+/// The last part of a program's output.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tail {
     pub text: String,
-    /// Whether there was more before it.
+    /// Whether earlier output was discarded.
     pub cut: bool,
 }
 
-/// Reads a pipe for as long as it is open, and keeps the end.
+/// Reads a pipe in the background until it closes, and keeps only the last bytes.
 pub(crate) struct TailReader {
     captured: Arc<Mutex<(VecDeque<u8>, bool)>>,
     reader: JoinHandle<()>,
@@ -108,14 +109,15 @@ impl TailReader {
         Self { captured, reader }
     }
 
-    /// What was kept. A daemon that left the group may hold the pipe, so this does not wait long.
+    /// Waits for the pipe to close, and returns the captured output. The wait is short, because a
+    /// daemon that left the process group may keep the pipe open.
     pub(crate) async fn finish(mut self) -> Tail {
         drop(timeout(GRACE_PERIOD, &mut self.reader).await);
         self.reader.abort();
         self.so_far()
     }
 
-    /// What has been kept up to now.
+    /// Returns the output that has been captured so far.
     pub(crate) fn so_far(&self) -> Tail {
         let (bytes, cut) = &mut *self.captured.lock().unwrap_or_else(PoisonError::into_inner);
         let is_continuation = |byte: &&u8| *cut && **byte & 0xc0 == 0x80;
@@ -124,9 +126,9 @@ impl TailReader {
     }
 }
 
-/// A program that was run to its end.
+/// The exit status and output of a program that has ended.
 pub(crate) struct Finished {
-    /// `None` if it was killed at the deadline.
+    /// `None` if the program was killed at the deadline.
     pub status: Option<ExitStatus>,
     pub stdout: Tail,
     pub stderr: Tail,
@@ -137,13 +139,13 @@ impl Finished {
         self.status.is_some_and(|status| status.success())
     }
 
-    /// All that it said, as far as that was kept.
+    /// Returns the captured stdout, followed by the captured stderr.
     pub(crate) fn output(&self) -> String {
         [self.stdout.text.trim_end(), self.stderr.text.trim_end()].join("\n").trim().to_owned()
     }
 }
 
-/// Runs a program that takes no input.
+/// Runs a program that needs no input, and kills it if it is still running at `deadline`.
 pub(crate) async fn run(command: Command, deadline: Instant) -> io::Result<Finished> {
     let mut group = ProcessGroup::spawn(command)?;
     let stdout = TailReader::new(group.child.stdout().take(), MAX_OUTPUT_SHOWN);

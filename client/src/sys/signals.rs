@@ -4,7 +4,8 @@ use std::io;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Resolves on SIGTERM, SIGINT or SIGHUP. The handlers are in place as soon as this returns.
+/// Returns a future that resolves on SIGTERM, SIGINT or SIGHUP. The signal handlers are installed
+/// before this function returns.
 pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
     let kinds = [SignalKind::terminate(), SignalKind::interrupt()];
     let kinds = kinds.into_iter().chain((!under_nohup()).then(SignalKind::hangup));
@@ -14,7 +15,8 @@ pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
     })
 }
 
-/// A handler would undo `nohup`. Where the system does not tell, it is taken to be in use.
+/// Whether this process ignores SIGHUP, as it does under `nohup`. Installing a handler would undo
+/// that. Returns true if the system does not report which signals are ignored.
 fn under_nohup() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));

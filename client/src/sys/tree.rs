@@ -1,4 +1,4 @@
-//! Folders on disk: listing and copying them, and comparing them with an inventory.
+//! Listing and copying folders on disk, and comparing them with an inventory.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,18 +10,18 @@ use mcpdepot_manifests::archive::{Entry, Item, Kind};
 
 use super::atomic;
 
-/// Opens a folder so that no path can lead out of it.
+/// Opens a folder as a handle through which no path can escape from that folder.
 pub(crate) fn open(path: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(path, cap_std::ambient_authority()).map_err(at(path))
 }
 
-/// Adds the path to an error of cap-std's, which names none.
+/// Returns a function that adds `path` to an error, because cap-std's errors do not name the path.
 pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
-/// Calls `visit` with everything in `root`, never following a link. It looks inside a folder
-/// only if `visit` returns true.
+/// Calls `visit` for every entry under `root`, without following symbolic links. The walk descends
+/// into a folder only if `visit` returns true for it.
 pub(crate) fn walk(
     root: &Dir,
     mut visit: impl FnMut(&str, &Metadata) -> io::Result<bool>,
@@ -40,7 +40,7 @@ pub(crate) fn walk(
     Ok(())
 }
 
-/// Everything in `folder`, as it would be packed.
+/// Lists everything under `folder` as archive entries, sorted by path.
 pub(crate) fn entries(folder: &Path) -> io::Result<Vec<Entry>> {
     let (root, mut entries) = (open(folder)?, Vec::new());
     walk(&root, |path, metadata| {
@@ -58,7 +58,8 @@ pub(crate) fn entries(folder: &Path) -> io::Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// Copies `entries`, parents first, into the folder `to`. The copies can be written to.
+/// Copies `entries` from the folder `from` into the folder `to`. Each parent must be listed before
+/// its children. The copies are writable.
 pub(crate) fn copy(from: &Path, entries: &[Entry], to: &Path) -> io::Result<()> {
     fs_err::create_dir_all(to)?;
     entries.iter().try_for_each(|Entry { path, kind }| match kind {
@@ -75,7 +76,7 @@ pub(crate) fn copy(from: &Path, entries: &[Entry], to: &Path) -> io::Result<()> 
     })
 }
 
-/// Removes a file or a folder, if it is there.
+/// Removes a file or a folder, if it exists.
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
     match atomic::unless_missing(fs_err::symlink_metadata(path))? {
         Some(metadata) if metadata.is_dir() => fs_err::remove_dir_all(path),
@@ -84,8 +85,8 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Whether what is at `path` is `item`. A file that has not been written to since `trusted` is
-/// not hashed.
+/// Whether the entry at `path` matches `item`. A file is not hashed if it has not been modified
+/// since `verified_at`.
 pub(crate) fn matches(
     root: &Dir,
     path: &str,
@@ -109,13 +110,13 @@ pub(crate) fn matches(
     })
 }
 
-/// Makes a folder that only its owner can enter, unless it is there.
+/// Creates a folder that only its owner can enter, unless the folder already exists.
 pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
     use std::os::unix::fs::DirBuilderExt;
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(at(folder))
 }
 
-/// `path` with links followed, as far as it exists.
+/// Resolves the symbolic links in `path`. Trailing components that do not exist are left unchanged.
 pub(crate) fn real(path: &Path) -> PathBuf {
     match (path.canonicalize(), path.parent().zip(path.file_name())) {
         (Ok(real), _) => real,

@@ -18,7 +18,7 @@ pub(crate) fn read_public_key(path: &Path) -> Result<PublicKey> {
         .map_err(|error| Diagnostic::new(path, error))?)
 }
 
-/// Writes `NAME.key` and `NAME.pub`, and never over a file that is there.
+/// Generates a key pair, and writes it to `NAME.key` and `NAME.pub`. Fails if either file exists.
 pub(crate) fn generate_keys(name: &Path) -> Result<([PathBuf; 2], PublicKey)> {
     use fs_err::os::unix::fs::OpenOptionsExt;
     let (key, paths) =

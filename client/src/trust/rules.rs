@@ -1,4 +1,5 @@
-//! The user's trust rules: the keys, one of which must have signed anything in a namespace.
+//! The user's trust rules. A rule lists keys for a namespace, and every connector in that namespace
+//! must be signed by one of them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,9 +15,9 @@ use crate::config::{ErrorKind, Explain, Explanation, Home, short, state_file};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TrustedKey {
     pub key: PublicKey,
-    /// Whether a signature that names only a digest will do, as cosign's own do.
+    /// Whether to accept a signature that names only a digest, as cosign's signatures do.
     pub allow_unnamed: bool,
-    /// The path of the key's file, as a project's `[trust]` table gives it.
+    /// The path of the key's file, as written in a project's `[trust]` table.
     #[serde(skip)]
     pub path: Option<String>,
 }
@@ -27,11 +28,11 @@ impl TrustedKey {
     }
 }
 
-/// The keys of which one must have signed each connector in a namespace.
+/// A rule that each connector in a namespace must be signed by one of these keys.
 #[derive(Clone)]
 pub(crate) struct TrustRule {
     pub keys: Vec<TrustedKey>,
-    /// The user's `trust.json`, or a project's `mcpdepot.toml`.
+    /// The file that defines the rule: the user's `trust.json`, or a project's `mcpdepot.toml`.
     pub file: PathBuf,
 }
 
@@ -77,7 +78,7 @@ pub(crate) struct Rules {
     pub namespaces: BTreeMap<Namespace, Vec<TrustedKey>>,
 }
 
-/// Why some signatures do not vouch for a connector.
+/// The reason why none of a connector's signatures is acceptable.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unsigned {
     #[error("it has no signature")]
@@ -107,7 +108,9 @@ pub(crate) fn describe_claim(Claim { repository, version }: &Claim) -> String {
     repository.iter().chain(version).cloned().collect::<Vec<_>>().join(":")
 }
 
-/// The best signature by one of `keys` that `digest` is what was `asked` for.
+/// Finds a valid signature of `digest` by one of `keys`, and returns its key and its claim. A
+/// signature whose claim covers `asked` is preferred. Failing that, a signature that names only a
+/// digest is accepted if its key has `allow_unnamed`.
 pub(crate) fn find_valid_signature<'k>(
     keys: &'k [TrustedKey],
     signatures: &Signatures,
@@ -140,7 +143,8 @@ pub(crate) fn find_valid_signature<'k>(
 pub(crate) struct TrustStore<'a>(pub &'a Home);
 
 impl TrustStore<'_> {
-    /// A file that cannot be read is an error, and never the same as no rules.
+    /// Reads all the rules. A file that cannot be read is an error, and is never treated as having
+    /// no rules.
     pub(crate) fn rules(&self) -> Result<Rules> {
         Ok(state_file::read(&self.0.trust())?.unwrap_or_default())
     }
@@ -162,8 +166,9 @@ impl TrustStore<'_> {
         })
     }
 
-    /// Stops trusting one key, or all of them, and returns how many were removed and how many are
-    /// left. `key` is a public key's file, or else a short fingerprint.
+    /// Stops trusting one key for `namespace`, or all its keys if `key` is `None`. `key` is the
+    /// path of a public key, or a short fingerprint. Returns how many keys were removed and how
+    /// many are left.
     pub(crate) fn remove(
         &self,
         namespace: &Namespace,
@@ -184,7 +189,7 @@ impl TrustStore<'_> {
         }
     }
 
-    /// Changes the keys of one namespace. With none left, it has no rule.
+    /// Changes the keys of one namespace. If no key is left, the namespace's rule is removed.
     fn change<T>(
         &self,
         namespace: &Namespace,

@@ -1,4 +1,4 @@
-//! Finding the signatures that a registry has.
+//! Fetching signatures from a registry.
 
 use futures_util::TryStreamExt;
 use mcpdepot_manifests::signature::{self, BUNDLE, Bundle, Claim, Signatures};
@@ -7,23 +7,26 @@ use mcpdepot_manifests::{Digest, Repository, Tag, artifact};
 
 use crate::oci::{OciError, RemoteRepository};
 
-/// Bounds on what a registry can make us fetch for one digest.
+/// Limits on how much a registry can make us fetch for one digest.
 const MAX_SIGNATURES: usize = 256;
 const MAX_BUNDLE_SIZE: u64 = 256 * 1024;
 
-/// What a signature has to say for `reference` to be what it names.
+/// Returns the claim that a signature must make for this repository and tag. The tag is part of the
+/// claim only if it is a version.
 pub(crate) fn claim_of(repository: &Repository, tag: Option<&Tag>) -> Claim {
     Claim::new(repository, tag.filter(|tag| tag.version().is_some()))
 }
 
-/// Adds to `known` the signatures that a registry has for `subject`. Anyone may have made them.
+/// Adds the registry's signatures of `subject` to `known`. They are not verified here, and anyone
+/// may have made them.
 pub(crate) async fn fetch_signatures(
     remote: &RemoteRepository,
     subject: &Digest,
     known: &mut Signatures,
 ) -> Result<(), OciError> {
     let mut listed = remote.referrers(subject).await?;
-    // cosign lists its own with the wrong type, on a registry that has no referrers API.
+    // On a registry that has no referrers API, cosign lists its signatures with the wrong artifact
+    // type, so accept that type too.
     listed.retain(|referrer| {
         referrer
             .artifact_type
@@ -43,7 +46,7 @@ pub(crate) async fn fetch_signatures(
                 Verifier::new(layer).stream(remote.download(layer, 0)).try_collect().await?;
             Ok(String::from_utf8(chunks.concat()).ok())
         };
-        // One that is broken must not hide the others.
+        // Skip a missing or invalid signature, so that it does not hide the others.
         match fetch.await {
             Err(OciError::Registry(error)) if !error.is_missing_or_forbidden() => {
                 return Err(OciError::Registry(error));

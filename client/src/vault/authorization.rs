@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Secret;
 
-/// What the vault keeps of a login. The refresh token goes only to the server that gave it.
+/// A stored OAuth login. The refresh token is sent only to the server that issued it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Authorization {
     /// The only origin that the access token is sent to.
     pub origin: String,
-    /// What the tokens are for, as RFC 8707 names it.
+    /// The resource that the tokens are for, as defined in RFC 8707.
     pub resource: String,
     pub server: AuthorizationMetadata,
-    /// Whether that may be on a private network.
+    /// Whether the authorization server may be on a private network.
     pub is_private: bool,
     pub client_secret: Option<Secret>,
     pub redirect_uri: String,

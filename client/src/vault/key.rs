@@ -16,7 +16,7 @@ use crate::sys::{atomic, unless_missing, variable};
 
 pub(crate) const VARIABLE: &str = "MCPDEPOT_VAULT_KEY";
 pub(super) const NEW_KEY_VARIABLE: &str = "MCPDEPOT_NEW_VAULT_KEY";
-/// The extension of an empty file that stands for a key in the keyring.
+/// The extension of an empty marker file, which records that a key is in the keyring.
 pub(super) const KEYRING_MARKER: &str = "keyring";
 const NO_KEYRING: &str = "MCPDEPOT_NO_KEYRING";
 
@@ -28,7 +28,8 @@ pub(crate) enum KeyStorage {
     File,
 }
 
-/// What the vault says of its key. The hash tells a wrong key from a damaged vault.
+/// The vault file's record of which key it uses, and where that key is stored. The hash makes it
+/// possible to distinguish a wrong key from a damaged vault.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct KeyName {
     hash: Digest,
@@ -36,12 +37,14 @@ pub(super) struct KeyName {
 }
 
 impl KeyName {
-    /// Each key has a place of its own, so that two can be kept while one replaces the other.
+    /// Returns the name of the key's file or keyring entry. Each key has a different name, so the
+    /// old and the new key can both exist during a rotation.
     pub(super) fn label(&self) -> String {
         format!("vault-{}", &self.hash.hex()[..16])
     }
 
-    /// A keyring cannot be listed. So while a key in it may become stale, an empty file names it.
+    /// Writes a marker file if this key is in the keyring. A keyring cannot be listed, so the
+    /// marker is how a later write finds the key and deletes it if it has become stale.
     pub(super) fn mark_if_in_keyring(&self, home: &Home) -> io::Result<()> {
         match self.kept_in {
             KeyStorage::Keyring => atomic::write(&self.keyring_marker(home), b""),
@@ -98,7 +101,8 @@ impl Key {
         variable(name).map(parse).transpose()
     }
 
-    /// The key of a vault: the one in the environment, or else the one where the vault says.
+    /// Loads the vault's key from `MCPDEPOT_VAULT_KEY` if that is set, and otherwise from the
+    /// storage that `name` records.
     pub(super) fn find(home: &Home, name: &KeyName) -> Result<Self, VaultError> {
         let file = home.vault_key(&name.label());
         let (place, text) = match (Self::from_variable(VARIABLE)?, name.kept_in) {
@@ -127,12 +131,13 @@ impl Key {
         key.ok_or(VaultError::WrongKey(place))
     }
 
-    /// The key for a new vault.
+    /// Returns the key in `MCPDEPOT_VAULT_KEY`, or else generates and stores a key.
     pub(super) fn for_new_vault(home: &Home, reporter: &Reporter) -> Result<Self> {
         Self::from_variable(VARIABLE)?.map_or_else(|| Self::generate(home, reporter), Ok)
     }
 
-    /// The key to replace a vault's.
+    /// Returns the key in `MCPDEPOT_NEW_VAULT_KEY`, or else generates and stores a key. If the old
+    /// key is in the environment, the new key must be there too.
     pub(super) fn for_rotation(home: &Home, reporter: &Reporter) -> Result<Self> {
         match Self::from_variable(NEW_KEY_VARIABLE)? {
             Some(key) => Ok(key),
@@ -164,7 +169,7 @@ impl Key {
         Ok(key)
     }
 
-    /// A random nonce and the ciphertext, in base64.
+    /// Encrypts `msg`, and returns a random nonce followed by the ciphertext, in base64.
     pub(super) fn seal(&self, msg: &[u8], aad: &[u8]) -> io::Result<String> {
         let nonce: [u8; 12] = random()?;
         let sealed = self.cipher().encrypt(&nonce.into(), Payload { msg, aad });
@@ -172,6 +177,8 @@ impl Key {
         Ok(BASE64_STANDARD.encode([&nonce[..], &sealed].concat()))
     }
 
+    /// Decrypts the output of [`seal`](Self::seal). Returns `None` if it is malformed or fails
+    /// authentication.
     pub(super) fn open(&self, sealed: &str, aad: &[u8]) -> Option<Vec<u8>> {
         let bytes = BASE64_STANDARD.decode(sealed).ok()?;
         let (nonce, msg) = bytes.split_first_chunk::<12>()?;

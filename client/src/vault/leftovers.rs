@@ -8,11 +8,12 @@ use super::key::{self, KeyName, KeyStorage};
 use crate::config::Home;
 use crate::sys::{TEMPORARY_PREFIX, tree};
 
-/// How the vault's file starts, and no other file of ours does.
+/// The first bytes of the vault's file. No other file of mcpdepot's starts with them.
 const VAULT_START: &str = r#"{"format":1,"key":"#;
 
-/// Removes every key but `current`, and every temporary copy of a key or of the vault. The caller
-/// holds the vault's lock, so none of them is being written. Returns a message for each failure.
+/// Removes every key except `current`, and every temporary copy of a key or of the vault. The
+/// caller must hold the vault's lock, so that none of those files is being written. Returns a
+/// message for each failure.
 pub(super) fn remove(home: &Home, current: &KeyName) -> Vec<String> {
     let vault = tree::real(&home.vault());
     let folders = [home.config()].into_iter().chain(vault.parent());
@@ -40,7 +41,8 @@ fn remove_if_stale(path: &Path, current: &KeyName) -> io::Result<()> {
     if is_stale { fs_err::remove_file(path) } else { Ok(()) }
 }
 
-/// Other processes write their own temporary files in the same folders, under the same kind of name.
+/// Whether a temporary file contains a key or a vault. The name does not show that, because other
+/// processes write temporary files with the same prefix in the same folders.
 fn holds_key_or_vault(path: &Path) -> bool {
     let start = std::fs::File::open(path).and_then(|file| io::read_to_string(file.take(64)));
     start.is_ok_and(|start| start.starts_with(VAULT_START) || key::is_key(&start))

@@ -1,7 +1,8 @@
-//! The vault: each connector's secrets and OAuth tokens, sealed with AES-256-GCM.
+//! The vault, which holds each connector's secrets and OAuth tokens, encrypted with AES-256-GCM.
 //!
-//! Whose entries there are is not secret, so a connector that has none starts without the key. An
-//! entry is sealed together with its holder's name, and cannot be moved to another.
+//! The names of the entries' owners are not encrypted, so a connector that has no entry can start
+//! without the key. Each entry is encrypted with its owner's name as associated data, so it cannot
+//! be moved to another owner.
 
 mod authorization;
 mod error;
@@ -23,12 +24,13 @@ pub(crate) use self::secrets::SecretName;
 use crate::config::{ConfigFileError, Home, Identity, Reporter, Secret, state_file};
 use crate::sys::{atomic, blocking};
 
-/// Whom an entry belongs to.
+/// The connector that a vault entry belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct SecretOwner {
     /// A connector's identity.
     pub connector: String,
-    /// Where its credentials go, if it is remote. A version that sends them elsewhere is a stranger.
+    /// For a remote connector, the origin that its credentials are sent to. A version with a
+    /// different origin is a different owner, and does not get these secrets.
     pub origin: Option<String>,
 }
 
@@ -37,7 +39,8 @@ impl SecretOwner {
         Self { connector: identity.to_string(), origin: connector.origin() }
     }
 
-    /// The first release stored an origin as the publisher had spelled it.
+    /// Returns this owner with its origin normalized. Vaults that the first release wrote have each
+    /// origin as the publisher spelled it.
     fn normalized(&self) -> Self {
         Self { origin: self.origin.as_deref().map(origin::normalize), ..self.clone() }
     }
@@ -51,7 +54,7 @@ pub(crate) struct VaultEntry {
 
 pub(crate) type VaultEntries = BTreeMap<SecretOwner, VaultEntry>;
 
-/// The file.
+/// The content of `vault.json`.
 #[derive(Serialize, Deserialize)]
 struct VaultFile {
     key: KeyName,
@@ -76,7 +79,7 @@ impl Vault {
         Self { home: home.clone(), reporter: reporter.clone() }
     }
 
-    /// The entries of the holders that are `wanted`.
+    /// Decrypts and returns the entries of the owners for which `wanted` returns true.
     pub(crate) async fn read(
         &self,
         wanted: impl Fn(&SecretOwner) -> bool + Send + 'static,
@@ -86,7 +89,8 @@ impl Vault {
             return Ok(VaultEntries::new());
         }
         blocking(move || {
-            // Or its key could be rotated away between reading the one and the other.
+            // Without this lock, the key could be rotated after we read the vault and before we
+            // read the key.
             let lock = this.lock_file()?;
             lock.lock_shared()?;
             let Some(mut vault) = this.read_file()? else {
@@ -107,7 +111,8 @@ impl Vault {
         Ok(entries.remove(owner).unwrap_or_default())
     }
 
-    /// Changes the vault, in turn with any other process that does.
+    /// Applies `change` to the vault's entries and saves them. A lock keeps other processes from
+    /// changing the vault at the same time.
     pub(crate) async fn change<T: Send + 'static>(
         &self,
         change: impl FnOnce(&mut VaultEntries) -> T + Send + 'static,
@@ -129,12 +134,14 @@ impl Vault {
         .await
     }
 
-    /// Seals the vault with a new key, and says where that is kept; `None` if there is no vault.
+    /// Encrypts the vault with a new key, and returns where that key is stored. Returns `None` if
+    /// there is no vault.
     pub(crate) async fn rotate_key(&self) -> Result<Option<KeyStorage>> {
         let this = self.clone();
         blocking(move || {
             let (_lock, Some((old, entries))) = this.open_exclusive()? else { return Ok(None) };
-            // In this order, a crash leaves the vault with a key that is still kept.
+            // Store the new key, then write the vault, and only then delete the old key. After a
+            // crash at any point, the key that the vault needs still exists.
             let new = Key::for_rotation(&this.home, &this.reporter)?;
             old.name.mark_if_in_keyring(&this.home)?;
             this.write(&new, &entries)?;
@@ -144,7 +151,8 @@ impl Vault {
         .await
     }
 
-    /// All of it is opened, so that what is damaged is never written over.
+    /// Takes the exclusive lock and decrypts every entry. This fails if any entry is damaged, so a
+    /// damaged vault is never overwritten.
     fn open_exclusive(&self) -> Result<(std::fs::File, Option<(Key, VaultEntries)>)> {
         let lock = self.lock_file()?;
         lock.lock()?;
@@ -173,7 +181,7 @@ impl Vault {
             let entry = plain.and_then(|plain| serde_json::from_slice(&plain).ok());
             let VaultEntry { secrets, authorization } =
                 entry.ok_or_else(|| VaultError::Damaged(self.home.vault()))?;
-            // Two spellings of one origin become one entry.
+            // Merge entries whose origins differ only in spelling.
             let merged = entries.entry(owner.normalized()).or_default();
             merged.secrets.extend(secrets);
             merged.authorization = authorization.or(merged.authorization.take());
@@ -196,7 +204,7 @@ impl Vault {
     }
 }
 
-/// What an entry is authenticated with, beside its content.
+/// Returns the associated data for AES-GCM, which binds an entry to its owner.
 fn associated_data(SecretOwner { connector, origin }: &SecretOwner) -> Vec<u8> {
     format!("{connector}\0{}", origin.as_deref().unwrap_or_default()).into_bytes()
 }

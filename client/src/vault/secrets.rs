@@ -29,7 +29,8 @@ impl Vault {
         value: Secret,
     ) -> Result<SecretName> {
         if !Variable::is_name(name) {
-            // The text is not repeated, because it may be a secret that was given in the wrong place.
+            // The error does not quote the name, because the user may have typed a secret there by
+            // mistake.
             return Err(VaultError::InvalidSecret("its name must be letters, digits and `_`"));
         }
         if value.expose().is_empty() || value.expose().contains('\0') {
@@ -58,8 +59,8 @@ impl Vault {
         Ok(names(&self.read(is_wanted).await?))
     }
 
-    /// Removes a connector's secret `name`, or all its secrets and its OAuth login. Returns how
-    /// many there were.
+    /// Removes a connector's secret `name`. If `name` is `None`, this removes all its secrets and
+    /// its OAuth login. Returns how many were removed.
     pub(crate) async fn remove_secrets(
         &self,
         identity: &Identity,
