@@ -16,7 +16,7 @@ pub(crate) enum AccountError {
     Exists(PathBuf),
     #[error("you are not logged in")]
     NotLoggedIn(Registry),
-    #[error("the backup was cut short")]
+    #[error("the backup did not complete")]
     BackupIncomplete(#[source] io::Error),
     #[error(transparent)]
     Oci(#[from] OciError),
@@ -30,8 +30,9 @@ impl Explain for AccountError {
     fn explain(&self) -> Explanation {
         match self {
             Self::Exists(_) => ErrorKind::Conflict.no_hint(),
-            Self::BackupIncomplete(_) => ErrorKind::Unavailable
-                .hint("the server's log has the cause; `admin scrub` finds damaged blobs"),
+            Self::BackupIncomplete(_) => ErrorKind::Unavailable.hint(
+                "see the server's log for the cause, and run `admin scrub` to find damaged blobs",
+            ),
             Self::NotLoggedIn(registry) => ErrorKind::Unauthorized
                 .hint(format!("log in with `mcpdepot login {registry} --username NAME`")),
             Self::File(error) => error.explain(),

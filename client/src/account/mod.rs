@@ -18,7 +18,7 @@ use self::error::Result;
 pub(crate) use self::login::{CurrentUser, LoggedIn, LoginMethod, log_in, log_out};
 use crate::oci::{Connection, Registries};
 
-/// The registry ignores everything after this many characters of a search query.
+/// A search query is truncated to this many characters before it is sent.
 const MAX_QUERY_LENGTH: usize = 1000;
 
 /// A connection to one registry, with the user's credential for it.

@@ -17,7 +17,8 @@ pub(crate) enum CacheError {
     #[error("{reference} is not in the cache")]
     NotCached { reference: Box<Reference>, others: Vec<String> },
     #[error(
-        "a deps layer must hold only node_modules or .pydeps, and the code must not have it too"
+        "a deps layer must hold only node_modules or .pydeps, \
+         and the code layers must not contain the same folder"
     )]
     BadDeps,
     #[error(transparent)]
@@ -36,10 +37,10 @@ impl Explain for CacheError {
     fn explain(&self) -> Explanation {
         match self {
             Self::NotCached { others, .. } if others.is_empty() => {
-                ErrorKind::NotFound.hint("`mcpdepot list` shows what is")
+                ErrorKind::NotFound.hint("run `mcpdepot list` to see what is in the cache")
             }
             Self::NotCached { others, .. } => {
-                ErrorKind::NotFound.hint(format!("there is {}", others.join(", ")))
+                ErrorKind::NotFound.hint(format!("the cache has {}", others.join(", ")))
             }
             Self::BadDeps => ErrorKind::Integrity.no_hint(),
             Self::Pack(error) => explain_packing(error),

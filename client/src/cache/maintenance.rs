@@ -142,7 +142,7 @@ impl Cache {
                 report(
                     path,
                     None,
-                    vec![format!("a record in {NAMES}/ was damaged, and is removed")],
+                    vec![format!("a record in {NAMES}/ was damaged, and has been removed")],
                 );
             }
         }

@@ -122,7 +122,7 @@ impl Cache {
     pub(crate) fn merged_inventory(&self, keys: &[Digest]) -> Result<Inventory> {
         let mut merged = Inventory::new();
         for key in keys {
-            let gone = || io::Error::other("the connector has gone from the cache");
+            let gone = || io::Error::other("the connector is no longer in the cache");
             merged.extend(self.inventory(key)?.ok_or_else(gone)?);
         }
         Ok(merged)
@@ -288,7 +288,8 @@ impl Cache {
                 Ok(!path.ends_with("__pycache__"))
             })?;
             if let Some(folder) = saved {
-                let warning = "files had been written among a connector's own; they are now in";
+                let warning = "files were added or changed in a connector's cached folder; \
+                               they have been saved in";
                 self.reporter.warn(&format!("{warning} {folder}"));
             }
         }

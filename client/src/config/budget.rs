@@ -11,7 +11,7 @@ pub(crate) struct ListBudget {
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("a list is larger than {limit} in all (the setting `{setting}` raises the limit)")]
+#[error("a list's total size exceeds {limit} (the setting `{setting}` raises the limit)")]
 pub(crate) struct ListTooLarge {
     setting: &'static str,
     limit: ByteSize,

@@ -50,9 +50,12 @@ impl EditableFile {
         let bom = if original.starts_with(BOM) { BOM } else { "" };
         let text = if has_crlf(original) { text.replace('\n', "\r\n") } else { text.to_owned() };
         if Self::read(path)?.original != self.original {
-            return Err(Diagnostic::new(path, "another program changed this meanwhile")
-                .suggest("try again")
-                .into());
+            return Err(Diagnostic::new(
+                path,
+                "another program changed this file while mcpdepot was editing it",
+            )
+            .suggest("try again")
+            .into());
         }
         let old_mode = path.metadata().ok().map(|file| file.permissions().mode());
         Ok(atomic::replace(&followed(path), format!("{bom}{text}").as_bytes(), mode, old_mode)?)
@@ -86,7 +89,8 @@ pub(crate) fn table_in<'a>(document: &'a mut DocumentMut, group: &str, name: &st
     if is_new && !document.get(group).is_some_and(Item::is_inline_table) {
         // Move the comments at the end of the file above the new table. Otherwise they would end up
         // below it.
-        let trailing_comments = document.trailing().as_str().unwrap_or_default().trim_end().to_owned();
+        let trailing_comments =
+            document.trailing().as_str().unwrap_or_default().trim_end().to_owned();
         let end = if trailing_comments.is_empty() { "" } else { "\n" };
         let gap = if is_first && trailing_comments.is_empty() { "" } else { "\n" };
         table.decor_mut().set_prefix(format!("{trailing_comments}{end}{gap}"));
@@ -133,8 +137,6 @@ fn next_table(table: &mut Table, position: Option<isize>) -> Option<&mut Table> 
     let inside = table.iter_mut().filter_map(|(_, item)| item.as_table_mut());
     let is_after = |table: &Table| !table.is_implicit() && table.position() > position;
     inside
-        .filter_map(
-            |table| if is_after(table) { Some(table) } else { next_table(table, position) },
-        )
+        .filter_map(|table| if is_after(table) { Some(table) } else { next_table(table, position) })
         .min_by_key(|table| table.position())
 }

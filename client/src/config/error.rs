@@ -13,7 +13,7 @@ pub(crate) type Result<T, E = ConfigFileError> = std::result::Result<T, E>;
 pub(crate) enum ConfigFileError {
     #[error("{} was written by a newer mcpdepot", .0.display())]
     Newer(PathBuf),
-    #[error("cannot tell where your home folder is")]
+    #[error("cannot find your home folder")]
     NoHome,
     #[error(transparent)]
     Diagnostic(#[from] Diagnostic),

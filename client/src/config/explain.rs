@@ -110,8 +110,9 @@ impl Explain for Diagnostic {
 
 impl Explain for VerifyError {
     fn explain(&self) -> Explanation {
-        ErrorKind::Integrity
-            .hint("the registry, or something on the way, changed it; it was not kept")
+        ErrorKind::Integrity.hint(
+            "the content was discarded; check the registry and any proxy, since one changed it",
+        )
     }
 }
 
@@ -139,11 +140,10 @@ impl Explain for ConfigError {
 /// Explains an error from packing the author's files.
 pub(crate) fn explain_packing(error: &ArchiveError) -> Explanation {
     match error {
-        ArchiveError::Refused { violation: Violation::TooLarge(_), .. } => {
-            ErrorKind::InvalidInput.hint("list what need not ship in .mcpignore or .gitignore")
-        }
+        ArchiveError::Refused { violation: Violation::TooLarge(_), .. } => ErrorKind::InvalidInput
+            .hint("list the files that are not needed in .mcpignore or .gitignore"),
         ArchiveError::Refused { .. } => {
-            ErrorKind::InvalidInput.hint("change it, or list it in .mcpignore or .gitignore")
+            ErrorKind::InvalidInput.hint("change that file, or list it in .mcpignore or .gitignore")
         }
         _ => ErrorKind::Io.no_hint(),
     }
@@ -153,6 +153,7 @@ pub(crate) fn explain_packing(error: &ArchiveError) -> Explanation {
 pub(crate) fn explain_unpacking(error: &ArchiveError) -> Explanation {
     match error {
         ArchiveError::Io { .. } => ErrorKind::Io.no_hint(),
-        _ => ErrorKind::Integrity.hint("nothing was cached; tell whoever published this connector"),
+        _ => ErrorKind::Integrity
+            .hint("nothing was cached; report this to the connector's publisher"),
     }
 }

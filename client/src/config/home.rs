@@ -24,8 +24,9 @@ impl Home {
             return Ok(Self { config: root.clone(), cache: root.join("cache"), data: root });
         }
         let standard = etcetera::choose_base_strategy().map_err(|_| ConfigFileError::NoHome)?;
-        let [config, cache, data] = [standard.config_dir(), standard.cache_dir(), standard.data_dir()]
-            .map(|dir| dir.join("mcpdepot"));
+        let [config, cache, data] =
+            [standard.config_dir(), standard.cache_dir(), standard.data_dir()]
+                .map(|dir| dir.join("mcpdepot"));
         Ok(Self { config, cache, data })
     }
 

@@ -35,7 +35,7 @@ pub(crate) fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T
     let damaged = |error: serde_json::Error| {
         Diagnostic::new(path, "this file is damaged")
             .on_line(error.line())
-            .suggest("mend or remove it")
+            .suggest("repair or remove the file")
     };
     if serde_json::from_slice::<FormatOnly>(bytes).map_err(damaged)?.format > FORMAT {
         return Err(ConfigFileError::Newer(path.to_owned()));

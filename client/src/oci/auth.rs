@@ -165,6 +165,6 @@ impl Connection {
 fn header_safe(token: String) -> Result<String, Failure> {
     match token.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
         true => Ok(token),
-        false => Err(Failure::Protocol("the token holds characters that no token has".to_owned())),
+        false => Err(Failure::Protocol("the token contains invalid characters".to_owned())),
     }
 }

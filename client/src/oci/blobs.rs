@@ -68,7 +68,8 @@ impl Download {
             };
             let Some(chunk) = next else { return Ok(None) };
             // A registry that ignores `Range` starts again from the beginning.
-            let already_read = self.position.saturating_sub(*offset).min(chunk.len() as u64) as usize;
+            let already_read =
+                self.position.saturating_sub(*offset).min(chunk.len() as u64) as usize;
             *offset += chunk.len() as u64;
             if already_read < chunk.len() {
                 self.position = *offset;
@@ -126,7 +127,10 @@ impl RemoteRepository {
         self.authorize_transfer().await?;
         let (timeout, digest) = (self.connection.timeout(), blob.digest.as_str());
         if offset == 0 {
-            return Ok((with_timeout(timeout, self.oci.pull_blob_stream(&self.image, digest)).await?, 0));
+            return Ok((
+                with_timeout(timeout, self.oci.pull_blob_stream(&self.image, digest)).await?,
+                0,
+            ));
         }
         let rest = self.oci.pull_blob_stream_partial(&self.image, digest, offset, None);
         Ok(match with_timeout(timeout, rest).await? {

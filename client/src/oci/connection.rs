@@ -79,27 +79,27 @@ impl Connection {
     async fn ping(&self) -> Result<(RegistryKind, Option<BearerChallenge>), Failure> {
         let mut retries = Retries::default();
         loop {
-            let failure = match with_timeout(self.timeout(), self.http.get(self.url("/v2/")).send()).await
-            {
-                Ok(response) => {
-                    let kind = match response.headers() {
-                        headers if headers.contains_key(api::HEADER) => RegistryKind::Mcpdepot,
-                        headers if headers.contains_key(header::WWW_AUTHENTICATE) => {
-                            RegistryKind::RequiresAuth
+            let failure =
+                match with_timeout(self.timeout(), self.http.get(self.url("/v2/")).send()).await {
+                    Ok(response) => {
+                        let kind = match response.headers() {
+                            headers if headers.contains_key(api::HEADER) => RegistryKind::Mcpdepot,
+                            headers if headers.contains_key(header::WWW_AUTHENTICATE) => {
+                                RegistryKind::RequiresAuth
+                            }
+                            _ => RegistryKind::Open,
+                        };
+                        let challenge = BearerChallenge::of(&response);
+                        match self.successful(response).await {
+                            Err(failure) if failure.is_retryable() => failure,
+                            _ => return Ok((kind, challenge)),
                         }
-                        _ => RegistryKind::Open,
-                    };
-                    let challenge = BearerChallenge::of(&response);
-                    match self.successful(response).await {
-                        Err(failure) if failure.is_retryable() => failure,
-                        _ => return Ok((kind, challenge)),
                     }
-                }
-                // Do not retry. If the first connection fails, a mistyped address is more likely
-                // than a restart.
-                Err(failure) if failure.is_unreachable() => return Err(failure),
-                Err(failure) => failure,
-            };
+                    // Do not retry. If the first connection fails, a mistyped address is more
+                    // likely than a restart.
+                    Err(failure) if failure.is_unreachable() => return Err(failure),
+                    Err(failure) => failure,
+                };
             retries.pause(failure).await?;
         }
     }
@@ -147,7 +147,8 @@ impl Connection {
         if let Some(client) = self.oci.get() {
             return Ok(client.clone());
         }
-        let pending = self.pending_oci.lock().ok().and_then(|mut thread| thread.take()?.join().ok());
+        let pending =
+            self.pending_oci.lock().ok().and_then(|mut thread| thread.take()?.join().ok());
         let new = pending.unwrap_or_else(|| new_oci_client(&self.registry))?;
         Ok(self.oci.get_or_init(|| new).clone())
     }
@@ -214,7 +215,7 @@ impl Connection {
             body.extend_from_slice(&chunk);
         }
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
-            .map_err(|error| Failure::Protocol(format!("its answer is malformed: {error}")))
+            .map_err(|error| Failure::Protocol(format!("its response is malformed: {error}")))
     }
 }
 

@@ -75,9 +75,11 @@ impl Credential {
         let text = TextFile::required(path)?.text;
         let (username, secret) = text.trim().split_once(':').unzip();
         if text.trim().is_empty() || text.trim().contains('\n') {
-            return Err(
-                Diagnostic::new(path, "this must be one line: a token, or USER:PASSWORD").into()
-            );
+            return Err(Diagnostic::new(
+                path,
+                "this file must have one line: a token, or USER:PASSWORD",
+            )
+            .into());
         }
         Ok(Self { username: username.map(str::to_owned), ..Self::token(secret.unwrap_or(&text)) })
     }
@@ -118,13 +120,15 @@ impl Credential {
                 secret: Secret::from(password),
                 renewal: None,
             })),
-            Ok(DockerCredential::IdentityToken(_)) => Err("it is an identity token".to_owned()),
+            Ok(DockerCredential::IdentityToken(_)) => {
+                Err("identity tokens are not supported".to_owned())
+            }
             Err(Failure::ConfigNotFound | Failure::NoCredentialConfigured) => Ok(None),
             // docker_credential reports a missing config file as one that cannot be read.
             Err(Failure::ConfigReadError) if !docker_config_exists() => Ok(None),
             Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("not found") => Ok(None),
             Err(Failure::HelperFailure { helper, .. }) => {
-                Err(format!("the helper {helper} failed"))
+                Err(format!("the credential helper {helper} failed"))
             }
             Err(failure) => Err(failure.to_string()),
         }

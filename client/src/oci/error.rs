@@ -18,7 +18,7 @@ pub(crate) type Result<T, E = OciError> = std::result::Result<T, E>;
 pub(crate) enum OciError {
     #[error(transparent)]
     Registry(Box<RegistryError>),
-    #[error("this needs the registry, and --offline forbids that")]
+    #[error("this command needs the registry, but --offline is set")]
     Offline,
     #[error("the namespace {0} is public, so nothing was uploaded")]
     NamespaceIsPublic(Namespace),
@@ -43,10 +43,12 @@ impl Explain for OciError {
         match self {
             Self::Registry(error) => error.kind().optional_hint(error.hint()),
             Self::Offline => ErrorKind::Offline.no_hint(),
-            Self::NamespaceIsPublic(name) => ErrorKind::Conflict
-                .hint(format!("`mcpdepot namespace set {name} --private` hides all of it")),
-            Self::Key { .. } => ErrorKind::InvalidInput
-                .hint("`ssh-keygen -t ed25519` makes one, and so does `login --key` alone"),
+            Self::NamespaceIsPublic(name) => ErrorKind::Conflict.hint(format!(
+                "run `mcpdepot namespace set {name} --private` to make everything in it private"
+            )),
+            Self::Key { .. } => ErrorKind::InvalidInput.hint(
+                "create a key with `ssh-keygen -t ed25519`, or run `login --key` without a file",
+            ),
             Self::Verify(error) => error.explain(),
             Self::Manifest(error) => error.explain(),
             Self::TooLarge(error) => error.explain(),

@@ -24,12 +24,7 @@ pub(super) enum Failure {
     /// The registry sent or accepted nothing for this long.
     Timeout(Duration),
     /// The registry responded with an error status.
-    Status {
-        status: u16,
-        code: String,
-        message: String,
-        retry_after: Option<Duration>,
-    },
+    Status { status: u16, code: String, message: String, retry_after: Option<Duration> },
     /// The response violates the protocol.
     Protocol(String),
     /// The request needs a feature that only an mcpdepot registry has.
@@ -113,7 +108,9 @@ impl From<OciDistributionError> for Failure {
         use OciDistributionError as Oci;
         match error {
             Oci::RequestError(error) => error.into(),
-            Oci::ServerError { code, message, .. } => Self::from_response(code, message.as_bytes(), None),
+            Oci::ServerError { code, message, .. } => {
+                Self::from_response(code, message.as_bytes(), None)
+            }
             Oci::AuthenticationFailure(body) => Self::from_response(401, body.as_bytes(), None),
             Oci::UnauthorizedError { .. } => Self::from_response(401, b"", None),
             // oci-distribution keeps the body of a 4xx response, but not its status.
@@ -172,21 +169,25 @@ impl RegistryError {
         let registry = &self.registry;
         Some(match &self.failure {
             Failure::Network(source) if causes(&**source).any(is_tls) => {
-                "if it speaks plain HTTP, pass --insecure; for a private CA, set SSL_CERT_FILE"
+                "if the registry uses plain HTTP, pass --insecure; \
+                 for a private CA, set SSL_CERT_FILE"
                     .into()
             }
             failure if failure.is_unreachable() && registry.is_loopback() => {
-                "start it with `mcpdepot serve`, or name another with --registry; \
-                 --offline uses the cache"
+                "start the registry with `mcpdepot serve`, choose another with --registry, \
+                 or pass --offline to use the cache"
                     .into()
             }
             Failure::Network(_) => {
-                "check the address and your network; --offline uses the cache".into()
+                "check the address and your network, or pass --offline to use the cache".into()
             }
             Failure::Timeout(_) => "try again, or raise `timeout` in settings.toml".into(),
             Failure::Status { code, message, .. } if code == "KEY_PENDING" => {
                 let key = message.split(' ').find(|word| word.starts_with("SHA256:"))?;
-                format!("ask them to run `mcpdepot admin key approve {key}`, then log in again")
+                format!(
+                    "ask an administrator to run `mcpdepot admin key approve {key}`, \
+                     then log in again"
+                )
             }
             Failure::Status { status: 401, .. } => {
                 format!("log in with `mcpdepot login {registry}`")
@@ -226,7 +227,7 @@ impl fmt::Display for RegistryError {
             }
             Failure::Protocol(what) => write!(f, "{registry}: {what}"),
             Failure::NotMcpdepot => {
-                write!(f, "{registry} is not an mcpdepot registry, and has no such feature")
+                write!(f, "{registry} is not an mcpdepot registry, so it lacks this feature")
             }
         }
     }

@@ -40,16 +40,21 @@ impl Connection {
                 let response = self.accept(response.await?).await?;
                 let next = header_text(&response, header::LINK).map(|link| next_page(&url, link));
                 let mut remaining = budget;
-                Ok((next.transpose()?, self.page::<Page>(response, &mut remaining).await?, remaining))
+                Ok((
+                    next.transpose()?,
+                    self.page::<Page>(response, &mut remaining).await?,
+                    remaining,
+                ))
             };
-            let (next, page, remaining) = retry(fetch).await.map_err(|failure| self.error(failure))?;
+            let (next, page, remaining) =
+                retry(fetch).await.map_err(|failure| self.error(failure))?;
             budget = remaining;
             names.extend(page.repositories.into_iter().flatten());
             manifests.extend(page.manifests.into_iter().flatten());
             let Some(next) = next else { return Ok((names, manifests)) };
             url = next;
         }
-        Err(self.error(Failure::Protocol("its list does not end".to_owned())))
+        Err(self.error(Failure::Protocol("its list has too many pages".to_owned())))
     }
 
     /// Lists every repository that the user may read.
@@ -97,7 +102,7 @@ impl RemoteRepository {
         let head = self.head(&format!("blobs/{digest}")).await?;
         let size = header_text(&head, header::CONTENT_LENGTH).and_then(|size| size.parse().ok());
         size.ok_or_else(|| {
-            self.connection.error(Failure::Protocol("it does not say how large a blob is".into()))
+            self.connection.error(Failure::Protocol("it did not report a blob's size".into()))
         })
     }
 
@@ -151,6 +156,9 @@ fn next_page(current: &str, link: &str) -> Result<String, Failure> {
         let next = current.join(link.split_once('<')?.1.split_once('>')?.0).ok()?;
         (next.origin() == current.origin()).then(|| next.into())
     };
-    resolve()
-        .ok_or_else(|| Failure::Protocol("its link to the next page leads elsewhere".to_owned()))
+    resolve().ok_or_else(|| {
+        Failure::Protocol(
+            "its link to the next page is invalid or points to another server".to_owned(),
+        )
+    })
 }

@@ -21,11 +21,12 @@ impl LoginKey {
         match PrivateKey::from_openssh(text.trim()) {
             Ok(key) if key.algorithm() == Algorithm::Ed25519 => Ok(Self { path, key }),
             Ok(key) => {
-                Err(OciError::Key { file: path, cause: format!("it is {}", key.algorithm()) })
+                Err(OciError::Key { file: path, cause: format!("its type is {}", key.algorithm()) })
             }
-            Err(_) if text.starts_with("ssh-") => {
-                Err(OciError::Key { file: path, cause: "it is the public half".to_owned() })
-            }
+            Err(_) if text.starts_with("ssh-") => Err(OciError::Key {
+                file: path,
+                cause: "it is a public key, but the private key is needed".to_owned(),
+            }),
             Err(error) => Err(OciError::Key { file: path, cause: error.to_string() }),
         }
     }

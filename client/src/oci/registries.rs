@@ -87,7 +87,7 @@ impl Registries {
         Ok(docker.unwrap_or_else(|why| {
             self.config
                 .reporter
-                .warn(&format!("going on without Docker's saved credentials: {why}"));
+                .warn(&format!("continuing without Docker's saved credentials: {why}"));
             None
         }))
     }

@@ -62,5 +62,8 @@ pub(super) async fn with_timeout<T, E: Into<Failure>>(
     limit: Duration,
     work: impl Future<Output = Result<T, E>>,
 ) -> Result<T, Failure> {
-    tokio::time::timeout(limit, work).await.map_err(|_| Failure::Timeout(limit))?.map_err(Into::into)
+    tokio::time::timeout(limit, work)
+        .await
+        .map_err(|_| Failure::Timeout(limit))?
+        .map_err(Into::into)
 }

@@ -52,7 +52,11 @@ impl Upstream for RemoteUpstream {
         self.login.is_some()
     }
 
-    async fn open(&self, repository: &Repository, with_login: bool) -> UpstreamResult<Box<dyn Lookup>> {
+    async fn open(
+        &self,
+        repository: &Repository,
+        with_login: bool,
+    ) -> UpstreamResult<Box<dyn Lookup>> {
         let connect = || async {
             let anonymous = self.registries.connect_with(&self.registry, None).await?;
             Ok::<_, OciError>([anonymous.clone(), anonymous.with_credential(self.login.clone())])

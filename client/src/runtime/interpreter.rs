@@ -95,7 +95,9 @@ impl Language {
     /// Lists the paths at which this runtime may be installed, with the most likely first.
     fn candidates(self) -> impl Iterator<Item = PathBuf> + Send {
         let name = if self == Self::Node { "node" } else { "python3" };
-        let elsewhere = move || [search::expand(self.version_manager_folders()), search::common_folders()].concat();
+        let elsewhere = move || {
+            [search::expand(self.version_manager_folders()), search::common_folders()].concat()
+        };
         let folders = search::path().into_iter().chain(std::iter::once_with(elsewhere).flatten());
         // Also try names such as `python3.12`, but not in a version manager's `shims` folder. Such
         // a shim is slow, and fails unless its version is the selected one.

@@ -24,7 +24,9 @@ impl Explain for SandboxError {
 
 impl Explain for Refused {
     fn explain(&self) -> Explanation {
-        let hint = "the kernel can allow a folder only as a whole, so grant the ones in it that are needed";
-        ErrorKind::InvalidInput.optional_hint(matches!(self, Self::OverlapsPrivate { .. }).then_some(hint))
+        let hint = "grant only the subfolders that the connector needs, \
+                    because the kernel cannot exclude part of a granted folder";
+        ErrorKind::InvalidInput
+            .optional_hint(matches!(self, Self::OverlapsPrivate { .. }).then_some(hint))
     }
 }

@@ -57,15 +57,13 @@ impl Confinement {
 
     fn unenforced_by(&self, kernel: Kernel) -> Vec<&'static str> {
         let (has_landlock, has_seccomp) = (kernel.landlock >= ABI::V1, kernel.seccomp.is_some());
-        let enforces_sockets = kernel.can_restrict_sockets() || (has_seccomp && self.sockets.is_empty());
+        let enforces_sockets =
+            kernel.can_restrict_sockets() || (has_seccomp && self.sockets.is_empty());
         let gaps = [
             (!has_landlock, "reading and writing any file (the kernel has no Landlock)"),
-            (
-                has_landlock && kernel.landlock < ABI::V3,
-                "truncating any file (that takes Linux 6.2)",
-            ),
-            (!has_seccomp && !self.network, "using the network (there is no seccomp for it)"),
-            (!enforces_sockets, "connecting to any Unix socket (that takes Landlock's version 9)"),
+            (has_landlock && kernel.landlock < ABI::V3, "truncating any file (needs Linux 6.2)"),
+            (!has_seccomp && !self.network, "using the network (seccomp is not available)"),
+            (!enforces_sockets, "connecting to any Unix socket (needs Landlock version 9)"),
         ];
         gaps.into_iter().filter_map(|(open, what)| open.then_some(what)).collect()
     }
@@ -82,7 +80,8 @@ impl Confinement {
         let filter = filter.transpose().map_err(io::Error::other)?;
         // A connector that runs as root keeps only the capabilities for using the files that it was
         // granted.
-        let file_capabilities = CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;
+        let file_capabilities =
+            CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;
         let kept = thread::capabilities(None)?.permitted & file_capabilities;
         let capabilities = CapabilitySets {
             effective: kept,
@@ -100,7 +99,7 @@ impl Confinement {
         };
         // SAFETY: the closure runs between fork and exec, where it must not allocate or take a
         // lock. Everything that it uses was built above, and it makes only system calls.
-        #[allow(unsafe_code, reason = "a confined thread of ours would share our memory")]
+        #[allow(unsafe_code, reason = "a confined thread would still share our memory")]
         unsafe {
             command.pre_exec(confine)
         };

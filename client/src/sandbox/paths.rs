@@ -42,13 +42,20 @@ const INSTALLATION_FOLDERS: [&str; 6] = ["bin", "lib", "lib64", "libexec", "ssl"
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refused {
     #[error(
-        "{} cannot be granted: it overlaps {}, where mcpdepot keeps logins, secrets and other connectors' files",
+        "{} cannot be granted: it overlaps {}, \
+         where mcpdepot keeps logins, secrets and other connectors' files",
         .granted.display(), .ours.display()
     )]
     OverlapsPrivate { granted: PathBuf, ours: PathBuf },
-    #[error("{} cannot be granted: it leads through a link that the connector could have made", .0.display())]
+    #[error(
+        "{} cannot be granted: it goes through a link that the connector could have made",
+        .0.display()
+    )]
     ThroughLink(PathBuf),
-    #[error("{} cannot be granted: it is not a whole path, from / and without ..", .0.display())]
+    #[error(
+        "{} cannot be granted: the path must be absolute and must not contain `..`",
+        .0.display()
+    )]
     NotAbsolute(PathBuf),
 }
 
@@ -94,7 +101,8 @@ impl SandboxRequest {
             .iter()
             .flat_map(|path| [path.clone(), real(path)])
             .flat_map(|program| installation(program, &home));
-        let shared = SYSTEM_PATHS.iter().map(PathBuf::from).chain(self.system.clone()).chain(installed);
+        let shared =
+            SYSTEM_PATHS.iter().map(PathBuf::from).chain(self.system.clone()).chain(installed);
         let mut read = [own, all_real(&self.read)].concat();
         for path in shared.filter_map(|path| path.canonicalize().ok()) {
             add_excluding(&mut read, path, &ours);
@@ -117,8 +125,9 @@ fn check_grant(
     }
     let (path, ancestors): (_, Vec<_>) =
         (real(granted), granted.ancestors().skip(1).map(real).collect());
-    let escapes =
-        |folder: &PathBuf| ancestors.iter().any(|a| a.starts_with(folder)) && !path.starts_with(folder);
+    let escapes = |folder: &PathBuf| {
+        ancestors.iter().any(|a| a.starts_with(folder)) && !path.starts_with(folder)
+    };
     if writable.iter().any(escapes) {
         return Err(Refused::ThroughLink(granted.to_owned()));
     }

@@ -20,7 +20,12 @@ pub(crate) fn write_shared(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Replaces `path` with `bytes`, atomically and durably. The file gets `exact_mode` if there is
 /// one, regardless of the umask. Otherwise it gets `mode`, reduced by the umask.
-pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32, exact_mode: Option<u32>) -> io::Result<()> {
+pub(crate) fn replace(
+    path: &Path,
+    bytes: &[u8],
+    mode: u32,
+    exact_mode: Option<u32>,
+) -> io::Result<()> {
     // If `path` is a symbolic link, such as dotfile managers create, replace its target so that the
     // link survives.
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
@@ -30,7 +35,8 @@ pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32, exact_mode: Option<u
         .prefix(TEMPORARY_PREFIX)
         .permissions(PermissionsExt::from_mode(mode))
         .tempfile_in(folder)?;
-    exact_mode.map_or(Ok(()), |mode| file.as_file().set_permissions(PermissionsExt::from_mode(mode)))?;
+    exact_mode
+        .map_or(Ok(()), |mode| file.as_file().set_permissions(PermissionsExt::from_mode(mode)))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     fs_err::rename(file.into_temp_path().keep()?, &path)?;

@@ -95,7 +95,10 @@ pub(crate) struct TailReader {
 }
 
 impl TailReader {
-    pub(crate) fn new(pipe: Option<impl AsyncRead + Unpin + Send + 'static>, max_bytes: usize) -> Self {
+    pub(crate) fn new(
+        pipe: Option<impl AsyncRead + Unpin + Send + 'static>,
+        max_bytes: usize,
+    ) -> Self {
         let captured = Arc::new(Mutex::new((VecDeque::new(), false)));
         let shared = Arc::clone(&captured);
         let reader = tokio::spawn(async move {

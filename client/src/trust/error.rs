@@ -14,7 +14,7 @@ pub(crate) type Result<T, E = TrustError> = std::result::Result<T, E>;
 pub(crate) enum TrustError {
     #[error("{} already exists", .0.display())]
     Exists(PathBuf),
-    #[error("you trust no such key for {0}")]
+    #[error("no matching key is trusted for the namespace {0}")]
     NoSuchKey(Namespace),
     #[error(transparent)]
     File(#[from] ConfigFileError),

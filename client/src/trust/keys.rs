@@ -9,7 +9,8 @@ use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use super::error::{Result, TrustError};
 
 pub(crate) fn read_private_key(path: &Path) -> Result<PrivateKey> {
-    let diagnostic = |error| Diagnostic::new(path, error).suggest("`mcpdepot keygen` makes a pair");
+    let diagnostic =
+        |error| Diagnostic::new(path, error).suggest("create a key pair with `mcpdepot keygen`");
     Ok(PrivateKey::from_pem(&TextFile::required(path)?.text).map_err(diagnostic)?)
 }
 

@@ -85,7 +85,7 @@ pub(crate) enum Unsigned {
     None,
     #[error("none of its signatures is by {0}")]
     OtherKey(&'static str),
-    #[error("its signature names only a digest, and not which connector that is")]
+    #[error("its signature names only a digest, and not a connector")]
     Unnamed,
     #[error("it was signed as {signed}, and not as {asked}")]
     OtherName { signed: String, asked: String },
@@ -95,11 +95,15 @@ impl Explain for Unsigned {
     fn explain(&self) -> Explanation {
         ErrorKind::Untrusted.hint(match self {
             Self::None => {
-                "its publisher has to sign it, unless a mirror on the way dropped the signature"
+                "ask the publisher to sign it, or check whether a mirror dropped the signature"
             }
             Self::OtherKey(_) => "`mcpdepot trust list` shows the keys that you trust",
-            Self::Unnamed => "`mcpdepot trust add` takes such signatures with --allow-unnamed",
-            Self::OtherName { .. } => "a mirror may be passing one connector off as another",
+            Self::Unnamed => {
+                "to accept such signatures, pass --allow-unnamed to `mcpdepot trust add`"
+            }
+            Self::OtherName { .. } => {
+                "check whether a mirror is serving one connector under the name of another"
+            }
         })
     }
 }

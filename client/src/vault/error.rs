@@ -12,13 +12,13 @@ pub(crate) type Result<T, E = VaultError> = std::result::Result<T, E>;
 pub(crate) enum VaultError {
     #[error("{0} is not 32 bytes in base64")]
     NotAKey(&'static str),
-    #[error("the key in {0} is not the one that the vault was sealed with")]
+    #[error("the key in {0} is not the one that the vault was encrypted with")]
     WrongKey(String),
     #[error("the vault's key is kept in {place}, {why}")]
     NoKey { place: String, why: String },
     #[error("{} is damaged", .0.display())]
     Damaged(PathBuf),
-    #[error("with {VARIABLE} set, the new key has to be given in {}", key::NEW_KEY_VARIABLE)]
+    #[error("{VARIABLE} is set, so the new key must be set in {}", key::NEW_KEY_VARIABLE)]
     NoNewKey,
     #[error("cannot store this secret: {0}")]
     InvalidSecret(&'static str),
@@ -31,11 +31,18 @@ pub(crate) enum VaultError {
 impl Explain for VaultError {
     fn explain(&self) -> Explanation {
         match self {
-Self::NotAKey(_) | Self::NoNewKey => ErrorKind::InvalidInput.hint("`openssl rand -base64 32` makes a key"),
-Self::WrongKey(_) | Self::NoKey { .. } => ErrorKind::Other.hint("nothing was changed; if the key is lost, move vault.json away and set the secrets again"),
-Self::Damaged(_) => ErrorKind::Integrity.hint("nothing was changed; restore the file, or move it away and set the secrets again"),
+            Self::NotAKey(_) | Self::NoNewKey => {
+                ErrorKind::InvalidInput.hint("create a key with `openssl rand -base64 32`")
+            }
+            Self::WrongKey(_) | Self::NoKey { .. } => ErrorKind::Other.hint(
+                "nothing was changed; if the key is lost, \
+                 move vault.json away and set the secrets again",
+            ),
+            Self::Damaged(_) => ErrorKind::Integrity.hint(
+                "nothing was changed; restore the file, or move it away and set the secrets again",
+            ),
             Self::InvalidSecret(_) => ErrorKind::InvalidInput.no_hint(),
-Self::File(error) => error.explain(),
+            Self::File(error) => error.explain(),
             Self::Io(error) => error.explain(),
         }
     }

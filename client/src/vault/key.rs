@@ -115,7 +115,7 @@ impl Key {
                     .and_then(|entry| entry.get_password().map_err(|e| e.to_string()));
                 (
                     "the keyring".to_owned(),
-                    text.map_err(|why| format!("which does not give it: {why}")),
+                    text.map_err(|why| format!("which did not return it: {why}")),
                 )
             }
             (_, KeyStorage::File) => {
@@ -162,7 +162,8 @@ impl Key {
             atomic::write(&file, text.as_bytes())?;
             key.name.kept_in = KeyStorage::File;
             reporter.warn(&format!(
-                "there is no keyring to use ({why}), so the vault's key is in {}, a file that only you can read",
+                "no keyring is available ({why}), so the vault's key is in {}, \
+                 a file that only you can read",
                 file.display()
             ));
         }

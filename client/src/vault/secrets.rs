@@ -40,7 +40,8 @@ impl Vault {
             let meant = closest(name, connector.env.keys().map(String::as_str));
             let meant = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
             self.reporter.warn(&format!(
-                "the connector does not declare {name}, so it gets it only with --env {name}{meant}"
+                "the connector does not declare {name}, \
+                 so it receives this secret only if you pass --env {name}{meant}"
             ));
         }
         let (owner, name) = (SecretOwner::of(identity, connector), name.to_owned());

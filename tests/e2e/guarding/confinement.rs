@@ -147,7 +147,7 @@ fn a_grant_that_would_reach_our_folders_or_follow_the_connectors_own_link_is_ref
         ("read = ['~/state/credentials.json']", "where mcpdepot keeps"),
         ("read = ['~/innocent']", "where mcpdepot keeps"),
         ("write = ['${root}']", "where mcpdepot keeps"),
-        ("read = ['${data}/..']", "not a whole path"),
+        ("read = ['${data}/..']", "must be absolute"),
         ("read = ['notes']", "connector.toml:2: this path is relative"),
     ] {
         user.run(&["run", connector(&format!("[permissions]\n{permissions}")).arg()]).fails(cause);

@@ -157,7 +157,7 @@ fn a_wrong_key_or_a_damaged_vault_is_named_and_never_written_over() {
         &good[at + 1..]
     );
     for (key, vault, cause) in [
-        (KEYS[1], &*good, "not the one that the vault was sealed with"),
+        (KEYS[1], &*good, "not the one that the vault was encrypted with"),
         ("", &good, "MCPDEPOT_VAULT_KEY, which is not set"),
         ("c2hvcnQ=", &good, "not 32 bytes"),
         (KEYS[0], &flipped, "damaged"),

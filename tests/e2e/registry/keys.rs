@@ -36,7 +36,7 @@ fn claiming_an_existing_account_takes_the_administrators_own_word() {
     let (admin, user) = (server.admin(), server.visitor());
     user.home.write("id", key.to_openssh(LineEnding::CRLF).unwrap().as_bytes());
     user.home.write("id.pub", key.public_key().to_openssh().unwrap());
-    user.run(&["login", "--key", "id.pub"]).fails("public half");
+    user.run(&["login", "--key", "id.pub"]).fails("it is a public key");
     user.run(&["login", "--key", "id", "--username", "admin"]).fails("waiting");
     let approve = ["admin", "key", "approve", &key.fingerprint(HashAlg::Sha256).to_string()];
     admin.run(&approve).fails("--user admin");
