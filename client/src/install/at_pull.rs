@@ -31,31 +31,31 @@ pub(crate) struct Unpacked<'a> {
 pub(crate) async fn install_missing(
     config: &Config,
     cache: &Cache,
-    bare: &Unpacked<'_>,
+    unpacked: &Unpacked<'_>,
     check: IntegrityCheck,
 ) -> Result<Option<Digest>> {
-    let (root, limits) = (bare.path, config.settings.limits);
+    let (root, limits) = (unpacked.path, config.settings.limits);
     if DEPENDENCY_FOLDERS.iter().any(|name| root.join(name).exists()) {
         return Ok(None);
     }
-    let Some(dependencies) = Dependencies::find(root, bare.connector, true, &limits)? else {
+    let Some(dependencies) = Dependencies::find(root, unpacked.connector, true, &limits)? else {
         return Ok(None);
     };
-    let installer = Installer::new(config, bare.platform, &[])?;
+    let installer = Installer::new(config, unpacked.platform, &[])?;
     let runtime = installer
-        .interpreter(RuntimeRequirement::by(bare.connector, dependencies.language()))
+        .interpreter(RuntimeRequirement::by(unpacked.connector, dependencies.language()))
         .await?;
     let machine = format!("{} {} {dependencies:?}", installer.target, runtime.abi);
-    let key = key(bare, &machine)?;
+    let key = key(unpacked, &machine)?;
 
     let _lock = cache.lock_job(&key, "install").await?;
-    let done = key.clone();
-    if let Some(layer) = cache.with(move |cache| cache.installed(&done, check)).await? {
+    let lookup_key = key.clone();
+    if let Some(layer) = cache.with(move |cache| cache.installed(&lookup_key, check)).await? {
         return Ok(Some(layer));
     }
     config.reporter.note("Installing the connector's dependencies, which did not come with it.");
     // Its deadline starts now, and not before the wait.
-    let installer = Installer::new(config, bare.platform, &[])?;
+    let installer = Installer::new(config, unpacked.platform, &[])?;
     let stage = tempfile::tempdir_in(cache.tmp())?;
     let mut entries = tree::entries(root)?;
     entries.retain(|entry| !entry.path.ends_with(".npmrc") && !entry.path.ends_with("uv.toml"));
@@ -63,14 +63,14 @@ pub(crate) async fn install_missing(
     match &dependencies {
         Dependencies::Npm => {
             if let Some(settings) =
-                bare.own_folder.iter().map(|f| f.join(".npmrc")).find(|f| f.exists())
+                unpacked.own_folder.iter().map(|f| f.join(".npmrc")).find(|f| f.exists())
             {
                 fs_err::copy(settings, stage.path().join(".npmrc"))?;
             }
             installer.install_npm(&runtime, stage.path()).await?;
         }
         Dependencies::Python(listed) => {
-            let project = bare.own_folder.map_or((stage.path(), false), |own| (own, true));
+            let project = unpacked.own_folder.map_or((stage.path(), false), |own| (own, true));
             installer.install_python(&runtime, listed, project, stage.path()).await?;
         }
     }
@@ -86,15 +86,15 @@ pub(crate) async fn install_missing(
 /// Names an install by everything that it could read. A dependency can be a path to any of the
 /// connector's files, so the key covers all of them. An install for the user's own folder also
 /// reads that folder's ignored settings, so it is never shared with another connector.
-fn key(bare: &Unpacked<'_>, machine: &str) -> Result<Digest> {
-    let mut facts = vec![machine.to_owned()];
-    facts.extend(bare.trees.iter().map(Digest::to_string));
-    if let Some(folder) = bare.own_folder {
-        facts.push(folder.display().to_string());
+fn key(unpacked: &Unpacked<'_>, machine: &str) -> Result<Digest> {
+    let mut inputs = vec![machine.to_owned()];
+    inputs.extend(unpacked.trees.iter().map(Digest::to_string));
+    if let Some(folder) = unpacked.own_folder {
+        inputs.push(folder.display().to_string());
         for name in [".npmrc", "uv.toml", UV_LOCK, PYLOCK, PYPROJECT, REQUIREMENTS] {
             let bytes = unless_missing(fs_err::read(folder.join(name)))?.unwrap_or_default();
-            facts.push(Digest::of(&bytes).to_string());
+            inputs.push(Digest::of(&bytes).to_string());
         }
     }
-    Ok(Digest::of(facts.join("\n").as_bytes()))
+    Ok(Digest::of(inputs.join("\n").as_bytes()))
 }

@@ -36,7 +36,7 @@ pub(crate) enum InstallError {
     #[error("the dependency {0} is outside the connector's folder, or does not ship")]
     Outside(String),
     #[error("install scripts would build for this machine, and not for {0}")]
-    ScriptsElsewhere(Box<Platform>),
+    ScriptsForOtherPlatform(Box<Platform>),
     #[error("uv has no name for the platform {0}")]
     NoTriple(Box<Platform>),
     #[error("the connector's requirements have the option {0}, which could run code at a pull")]
@@ -71,7 +71,7 @@ Self::OtherLockfile(_) => ErrorKind::Unsupported.hint("export it as requirements
 Self::Sdist(_) => ErrorKind::Install.hint("--no-lock resolves its dependencies afresh"),
 Self::NotAName(_) => ErrorKind::InvalidInput.hint("write npm:NAME[@VERSION] or pypi:NAME[==VERSION]"),
 Self::Outside(_) => ErrorKind::Install.hint("depend on a published version of it, or move it inside"),
-Self::ScriptsElsewhere(_) | Self::NoTriple(_) => ErrorKind::Unsupported.hint("publish that variant from such a machine with --no-tag, and then use --join"),
+Self::ScriptsForOtherPlatform(_) | Self::NoTriple(_) => ErrorKind::Unsupported.hint("publish that variant from such a machine with --no-tag, and then use --join"),
 Self::Option(_) => ErrorKind::Install.hint("ask whoever published it to publish it with its dependencies"),
 Self::Unpack(error) => explain_unpacking(error),
             Self::Cache(error) => error.explain(),

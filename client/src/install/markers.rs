@@ -18,22 +18,23 @@ pub(crate) fn narrow(
 ) -> io::Result<bool> {
     let mut ranges: BTreeSet<String> =
         connector.runtime.iter().filter_map(|r| r.version.clone()).collect();
-    let mut marked: Vec<String> =
+    let mut marker_lines: Vec<String> =
         listed.lines().filter(|line| line.contains([';', '='])).map(Into::into).collect();
     for entry in fs_err::read_dir(stage)?.chain(fs_err::read_dir(stage.join(PYDEPS))?) {
         let metadata = std::fs::read(entry?.path().join("METADATA")).unwrap_or_default();
         for line in String::from_utf8_lossy(&metadata).lines().take_while(|line| !line.is_empty()) {
             ranges
                 .extend(line.strip_prefix("Requires-Python:").map(|range| range.replace(' ', "")));
-            marked.extend(
+            marker_lines.extend(
                 (line.starts_with("Requires-Dist:") && !line.contains("extra"))
                     .then(|| line.into()),
             );
         }
     }
-    let decided =
-        |words: &[&str]| marked.iter().any(|line| words.iter().any(|word| line.contains(word)));
-    if decided(&["python_version", "python_full_version"]) {
+    let markers_mention = |words: &[&str]| {
+        marker_lines.iter().any(|line| words.iter().any(|word| line.contains(word)))
+    };
+    if markers_mention(&["python_version", "python_full_version"]) {
         ranges = [format!("=={python}.*")].into();
     }
     let parts = ranges.iter().flat_map(|range| range.split(',')).map(str::trim);
@@ -42,5 +43,5 @@ pub(crate) fn narrow(
     if !parts.is_empty() {
         connector.runtime = Some(Runtime::new("python", Some(Vec::from_iter(parts).join(","))));
     }
-    Ok(decided(&["sys_platform", "platform_system", "platform_machine", "os_name"]))
+    Ok(markers_mention(&["sys_platform", "platform_system", "platform_machine", "os_name"]))
 }

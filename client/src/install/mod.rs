@@ -88,7 +88,7 @@ impl<'a> Installer<'a> {
     ) -> Result<Self> {
         let mut target = target.unwrap_or(this_machine()).clone();
         if !allowed.is_empty() && !target.same_machine(this_machine()) {
-            return Err(InstallError::ScriptsElsewhere(target.into()));
+            return Err(InstallError::ScriptsForOtherPlatform(target.into()));
         } else if target.os == "linux" && target.libc.is_none() {
             target.libc = Some("glibc".to_owned());
         }

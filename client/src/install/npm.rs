@@ -95,17 +95,18 @@ impl Installer<'_> {
         pack.arg("--ignore-scripts").arg("--pack-destination").arg(&packed).arg(spec);
         self.run("npm pack", pack, "check the package's name and version").await?;
 
-        let only = |folder: &Path| {
+        let only_entry = |folder: &Path| {
             let first = fs_err::read_dir(folder)?.next();
             Ok::<_, InstallError>(
                 first.ok_or(std::io::Error::other("npm fetched nothing"))??.path(),
             )
         };
-        let (tarball, limits) = (fs_err::File::open(only(&packed)?)?, self.config.settings.limits);
+        let (tarball, limits) =
+            (fs_err::File::open(only_entry(&packed)?)?, self.config.settings.limits);
         let into = tree::open(&unpacked)?;
         blocking(move || archive::unpack([tarball], &into, &limits).map_err(InstallError::Unpack))
             .await?;
-        only(&unpacked)
+        only_entry(&unpacked)
     }
 
     /// Fills `node_modules` in `stage`, from the lockfile there if there is one.
@@ -116,8 +117,8 @@ impl Installer<'_> {
         };
         // npm would resolve these, only to leave them out.
         let overrides = package.get("overrides").map(Value::to_string).unwrap_or_default();
-        if let Some(Value::Object(for_development)) = package.get_mut("devDependencies") {
-            for_development.retain(|name, _| overrides.contains(&format!("\"${name}\"")));
+        if let Some(Value::Object(dev_dependencies)) = package.get_mut("devDependencies") {
+            dev_dependencies.retain(|name, _| overrides.contains(&format!("\"${name}\"")));
         }
         let bytes = fs_err::read(&original.path)?;
         fs_err::write(&original.path, Value::Object(package.clone()).to_string())?;
@@ -145,21 +146,22 @@ impl Installer<'_> {
         fs_err::create_dir_all(stage.join(NODE_MODULES))?;
         self.run_allowed_scripts(node, stage, &package).await?;
         fs_err::write(&original.path, bytes)?;
-        tidy(stage, !self.allowed.is_empty())
+        make_portable(stage, !self.allowed.is_empty())
     }
 
     async fn run_allowed_scripts(
         &self,
         node: &Interpreter,
         stage: &Path,
-        own: &Map<String, Value>,
+        own_package: &Map<String, Value>,
     ) -> Result<()> {
         const HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];
         const HINT: &str = "the script may need a compiler, Python or the network";
-        let own_name = own.get("name").and_then(Value::as_str).unwrap_or("this package");
-        let has_hook =
-            HOOKS.iter().any(|hook| own.get("scripts").is_some_and(|s| s.get(hook).is_some()));
-        let (allowed, refused): (Vec<String>, Vec<String>) = with_scripts(stage)?
+        let own_name = own_package.get("name").and_then(Value::as_str).unwrap_or("this package");
+        let has_hook = HOOKS
+            .iter()
+            .any(|hook| own_package.get("scripts").is_some_and(|s| s.get(hook).is_some()));
+        let (allowed, refused): (Vec<String>, Vec<String>) = packages_with_scripts(stage)?
             .into_iter()
             .chain(has_hook.then(|| own_name.to_owned()))
             .partition(|name| self.allowed.contains(name));
@@ -201,7 +203,7 @@ fn hidden_lockfile(stage: &Path) -> PathBuf {
 }
 
 /// The installed packages that have an install script.
-fn with_scripts(stage: &Path) -> Result<BTreeSet<String>> {
+fn packages_with_scripts(stage: &Path) -> Result<BTreeSet<String>> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Installed {
@@ -211,30 +213,32 @@ fn with_scripts(stage: &Path) -> Result<BTreeSet<String>> {
     let bytes = atomic::unless_missing(fs_err::read(hidden_lockfile(stage)))?;
     let installed = bytes.map(|bytes| serde_json::from_slice::<Installed>(&bytes)).transpose();
     let packages = installed.map_err(std::io::Error::from)?.unwrap_or_default().packages;
-    let wanting = packages.iter().filter(|(_, package)| package.has_install_script);
-    Ok(wanting
+    let scripted = packages.iter().filter(|(_, package)| package.has_install_script);
+    Ok(scripted
         .filter_map(|(path, _)| Some(path.rsplit("node_modules/").next()?.to_owned()))
         .collect())
 }
 
 /// Makes `node_modules` stand alone, with nothing in it of this machine.
-fn tidy(stage: &Path, built: bool) -> Result<()> {
+fn make_portable(stage: &Path, built: bool) -> Result<()> {
     tree::remove(&hidden_lockfile(stage))?;
     let stage = fs_err::canonicalize(stage)?;
     let modules = stage.join(NODE_MODULES);
     for Entry { path, kind } in tree::entries(&modules)? {
-        let (place, name) = (modules.join(&path), path.rsplit('/').next().unwrap_or_default());
+        let (full_path, name) = (modules.join(&path), path.rsplit('/').next().unwrap_or_default());
         // A workspace's or a `file:` dependency is a link into the connector's own files.
         if matches!(kind, Kind::Link { .. }) && !path.contains(".bin/") {
-            let real =
-                place.canonicalize().ok().filter(|real| real.starts_with(&stage) && *real != stage);
+            let real = full_path
+                .canonicalize()
+                .ok()
+                .filter(|real| real.starts_with(&stage) && *real != stage);
             let real = real.ok_or_else(|| InstallError::Outside(path.clone()))?;
             if !real.starts_with(&modules) {
-                fs_err::remove_file(&place)?;
-                tree::copy(&real, &tree::entries(&real)?, &place)?;
+                fs_err::remove_file(&full_path)?;
+                tree::copy(&real, &tree::entries(&real)?, &full_path)?;
             }
         } else if built && is_left_by_gyp(&path, name) {
-            tree::remove(&place)?;
+            tree::remove(&full_path)?;
         }
     }
     Ok(())

@@ -100,11 +100,11 @@ impl Installer<'_> {
     ) -> Result<Locked> {
         const HINT: &str =
             "check the package's name and version; one with no wheel needs --allow-scripts NAME";
-        let (asked, answer) = (work.join("asked.in"), work.join(PYLOCK));
-        fs_err::write(&asked, spec)?;
+        let (input, answer) = (work.join("asked.in"), work.join(PYLOCK));
+        fs_err::write(&input, spec)?;
         tree::remove(&answer)?;
         compile.args(["--no-deps", "--universal", "--python-version", ANY_PYTHON]);
-        compile.arg(asked).arg("--output-file").arg(&answer);
+        compile.arg(input).arg("--output-file").arg(&answer);
         self.run("uv pip compile", compile, HINT).await?;
         let mut lock: Lock =
             toml::from_str(&fs_err::read_to_string(answer)?).map_err(io::Error::other)?;
@@ -116,17 +116,18 @@ impl Installer<'_> {
         let Some(url) = url.filter(|url| url.ends_with(".tar.gz")) else {
             return Ok(Lock::default());
         };
-        let unnamed = |error: reqwest::Error| io::Error::other(error.without_url());
+        let strip_url = |error: reqwest::Error| io::Error::other(error.without_url());
         let answer = reqwest::get(url).await.and_then(reqwest::Response::error_for_status);
-        let mut chunks: futures_util::stream::BoxStream<'_, Result<_>> =
-            Box::pin(answer.map_err(unnamed)?.bytes_stream().map_err(move |e| unnamed(e).into()));
+        let mut chunks: futures_util::stream::BoxStream<'_, Result<_>> = Box::pin(
+            answer.map_err(strip_url)?.bytes_stream().map_err(move |e| strip_url(e).into()),
+        );
         if let Some(digest) =
             hashes.get("sha256").and_then(|hex| format!("sha256:{hex}").parse().ok())
         {
             chunks = Box::pin(Verifier::for_digest(&digest).stream(chunks));
         }
         let mut bytes = SyncIoBridge::new(StreamReader::new(chunks.map_err(io::Error::other)));
-        let most = self.config.settings.limits.document_size().max();
+        let max_size = self.config.settings.limits.document_size().max();
         let read = move || {
             let mut text = String::new();
             for entry in
@@ -134,7 +135,7 @@ impl Installer<'_> {
             {
                 let entry = entry?;
                 if entry.path()?.iter().skip(1).eq([UV_LOCK]) {
-                    entry.take(most).read_to_string(&mut text)?;
+                    entry.take(max_size).read_to_string(&mut text)?;
                 }
             }
             // Only the end of the archive shows whether it was the right one.
@@ -163,9 +164,10 @@ impl Installer<'_> {
                 Err(failure) => drop(first_failure.get_or_insert(failure)),
                 installed => return installed,
             }
-            let not_that = format!("!={}.*", python.version.rsplit_once('.').unwrap_or_default().0);
+            let exclusion =
+                format!("!={}.*", python.version.rsplit_once('.').unwrap_or_default().0);
             wanted.versions =
-                Some(wanted.versions.map_or(not_that.clone(), |v| format!("{v},{not_that}")));
+                Some(wanted.versions.map_or(exclusion.clone(), |v| format!("{v},{exclusion}")));
         }
     }
 
@@ -176,7 +178,7 @@ impl Installer<'_> {
         release: &Release,
         stage: &Path,
     ) -> Result<()> {
-        const LOCKED: &str =
+        const LOCKED_HINT: &str =
             "the uv.lock in the package's source cannot be honoured; --no-lock ignores it";
         let mut compile = self.pip_for_target(python, "compile", &release.work)?;
         compile.arg(release.write("asked.in", &release.requirement)?);
@@ -188,7 +190,7 @@ impl Installer<'_> {
             "--no-emit-package",
             &release.name,
         ]);
-        let hint = if release.constraints.is_empty() { WHEELS_HINT } else { LOCKED };
+        let hint = if release.constraints.is_empty() { WHEELS_HINT } else { LOCKED_HINT };
         compile.arg("--output-file").arg(stage.join(REQUIREMENTS));
         self.run("uv pip compile", compile, hint).await
     }

@@ -86,12 +86,12 @@ impl Installer<'_> {
     pub(super) fn uv(
         &self,
         python: &Interpreter,
-        words: &[&str],
+        subcommand: &[&str],
         project: &Path,
     ) -> Result<Command> {
         let mut uv = self.tool("uv", None)?;
         uv.env("UV_PYTHON_DOWNLOADS", "never").env_remove("UV_COMPILE_BYTECODE");
-        uv.args(words)
+        uv.args(subcommand)
             .arg("--quiet")
             .arg("--directory")
             .arg(project)
@@ -154,7 +154,7 @@ impl Installer<'_> {
         install.args(flags);
         self.run("uv pip install", install, WHEELS_HINT).await?;
         fs_err::create_dir_all(into)?;
-        tidy(into)
+        make_portable(into)
     }
 
     /// Fills `.pydeps` in `stage` with what the folder `project` requires. If that is not the
@@ -166,7 +166,7 @@ impl Installer<'_> {
         (project, trusted): (&Path, bool),
         stage: &Path,
     ) -> Result<String> {
-        const STALE: &str =
+        const STALE_HINT: &str =
             "if the lockfile is out of date, `uv lock` mends it, and --no-lock ignores it";
         let work = tempfile::tempdir()?;
         let exported = work.path().join(REQUIREMENTS);
@@ -177,7 +177,7 @@ impl Installer<'_> {
             Requirements::UvLock => {
                 export.args([if trusted { "--locked" } else { "--frozen" }, "--no-emit-project"]);
                 export.arg("--no-default-groups");
-                self.run("uv export", export, STALE).await.map(|()| exported)?
+                self.run("uv export", export, STALE_HINT).await.map(|()| exported)?
             }
             Requirements::Inline(script) => {
                 export.args(["--script", script]);
@@ -192,8 +192,8 @@ impl Installer<'_> {
             _ => (List::of_requirements(&listed, trusted)?, "given.txt"),
         };
         // In the stage, since paths in a lockfile are taken from its own folder.
-        let given = tempfile::TempPath::try_from_path(stage.join(name))?;
-        fs_err::write(&given, &list.text)?;
+        let input_file = tempfile::TempPath::try_from_path(stage.join(name))?;
+        fs_err::write(&input_file, &list.text)?;
         let (pyproject, mut text) = (project.join(PYPROJECT), list.text);
         let mut flags = vec![OsStr::new("--no-editable")];
         flags.extend((!trusted).then_some(OsStr::new("--no-sources")));
@@ -202,34 +202,40 @@ impl Installer<'_> {
             text += &String::from_utf8_lossy(&fs_err::read(&pyproject)?);
         }
         let settings = if trusted { project } else { work.path() };
-        self.pip_install(python, settings, &given, &stage.join(PYDEPS), &flags).await.map(|()| text)
+        self.pip_install(python, settings, &input_file, &stage.join(PYDEPS), &flags)
+            .await
+            .map(|()| text)
     }
 }
 
 /// Removes what names this machine or an index: launchers, and notes of where a package came from.
-fn tidy(folder: &Path) -> Result<()> {
-    const NOTES: [&str; 4] = ["direct_url.json", "uv_cache.json", "uv_build.json", "REQUESTED"];
+fn make_portable(folder: &Path) -> Result<()> {
+    const INSTALL_METADATA: [&str; 4] =
+        ["direct_url.json", "uv_cache.json", "uv_build.json", "REQUESTED"];
     let mut records = Vec::new();
     for Entry { path, kind } in tree::entries(folder)? {
-        let (place, in_info) =
+        let (full_path, in_info) =
             (folder.join(&path), path.split_once(".dist-info/").map(|(_, name)| name));
         let is_launcher = path.starts_with("bin/")
             && matches!(kind, Kind::File { .. })
-            && fs_err::read(&place)?.starts_with(b"#!");
-        if is_launcher || path == ".lock" || in_info.is_some_and(|name| NOTES.contains(&name)) {
-            fs_err::remove_file(place)?;
+            && fs_err::read(&full_path)?.starts_with(b"#!");
+        if is_launcher
+            || path == ".lock"
+            || in_info.is_some_and(|name| INSTALL_METADATA.contains(&name))
+        {
+            fs_err::remove_file(full_path)?;
         } else if in_info == Some("RECORD") {
-            records.push(place);
+            records.push(full_path);
         }
     }
     // It stays if a package put a compiled program there.
     drop(fs_err::remove_dir(folder.join("bin")));
     for record in records {
         let text = fs_err::read_to_string(&record)?;
-        let is_there = |line: &&str| {
+        let still_exists = |line: &&str| {
             line.rsplitn(3, ',').last().is_some_and(|path| folder.join(path).exists())
         };
-        fs_err::write(record, text.split_inclusive('\n').filter(is_there).collect::<String>())?;
+        fs_err::write(record, text.split_inclusive('\n').filter(still_exists).collect::<String>())?;
     }
     Ok(())
 }

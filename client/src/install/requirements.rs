@@ -11,7 +11,7 @@ use super::InstallError;
 use super::error::Result;
 
 /// All that a stranger's list may have. `--no-binary` would build a package.
-const HARMLESS: [&str; 4] = ["--hash", "-i", "--index-url", "--extra-index-url"];
+const ALLOWED_OPTIONS: [&str; 4] = ["--hash", "-i", "--index-url", "--extra-index-url"];
 const MAX_FILES: usize = 100;
 
 /// A list with everything that it includes.
@@ -30,7 +30,7 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// What follows an option, however that is spelled.
-fn value_of<'a>(line: &'a str, [short, long]: [&str; 2]) -> Option<&'a str> {
+fn option_value<'a>(line: &'a str, [short, long]: [&str; 2]) -> Option<&'a str> {
     Some(line.strip_prefix(long).or(line.strip_prefix(short))?.trim_start_matches([' ', '\t', '=']))
 }
 
@@ -41,11 +41,12 @@ impl List {
         for _ in 0..MAX_FILES {
             let Some(path) = pending.pop() else { return Ok(list) };
             for line in lines(&TextFile::required(&path)?.text) {
-                let included = value_of(line, ["-r", "--requirement"]);
-                let line = value_of(line, ["-e", "--editable"]).unwrap_or(line);
+                let included = option_value(line, ["-r", "--requirement"]);
+                let line = option_value(line, ["-e", "--editable"]).unwrap_or(line);
                 let mut options = line.split_whitespace().filter_map(|word| word.split('=').next());
-                let refused = options
-                    .find(|word| !trusted && word.starts_with('-') && !HARMLESS.contains(word));
+                let refused = options.find(|word| {
+                    !trusted && word.starts_with('-') && !ALLOWED_OPTIONS.contains(word)
+                });
                 if let Some(name) = included
                     .filter(|name| trusted || !(name.starts_with('/') || name.contains("..")))
                 {
@@ -53,7 +54,7 @@ impl List {
                 } else if let Some(option) = refused {
                     return Err(InstallError::Option(option.to_owned()));
                 } else if let Some(name) =
-                    value_of(line, ["-c", "--constraint"]).filter(|name| !name.contains("://"))
+                    option_value(line, ["-c", "--constraint"]).filter(|name| !name.contains("://"))
                 {
                     list.text += &format!("-c {}\n", path.with_file_name(name).display());
                 } else if matches!(line.split(['[', ' ']).next(), Some("." | "./")) {
@@ -87,7 +88,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn includes_are_followed_nothing_stays_editable_and_a_strangers_options_are_refused() {
+    fn includes_are_followed_nothing_stays_editable_and_untrusted_options_are_refused() {
         let folder = tempfile::tempdir().unwrap();
         let list = |text: &str, trusted| {
             fs_err::write(folder.path().join("base.txt"), "# base\r--editable=./lib").unwrap();

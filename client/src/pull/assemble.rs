@@ -84,7 +84,7 @@ impl Assembler<'_> {
         let cache = self.cache;
         let mut tree = Tree::of(digests(artifact::code_layers(manifest)))
             .with_deps(digests(artifact::deps_layers(manifest)));
-        let whole = self.is_intact(&tree).await?;
+        let intact = self.is_intact(&tree).await?;
         let absent: Vec<&Descriptor> = manifest.blobs().filter(|blob| !cache.holds(blob)).collect();
         let config = || {
             Ok::<_, PullError>(
@@ -92,12 +92,12 @@ impl Assembler<'_> {
             )
         };
 
-        let can_do_without = self.options.prefer_cached || self.config.offline;
-        let known = config()?.is_some() && cache.document(manifest.digest())?.is_some();
+        let may_skip_blobs = self.options.prefer_cached || self.config.offline;
+        let has_documents = config()?.is_some() && cache.document(manifest.digest())?.is_some();
         let mut copied = Copied::default();
-        if !(whole && known && (absent.is_empty() || can_do_without)) {
+        if !(intact && has_documents && (absent.is_empty() || may_skip_blobs)) {
             let checked =
-                cache.with(move |cache| if whole { Ok(tree) } else { cache.check_deps(tree) });
+                cache.with(move |cache| if intact { Ok(tree) } else { cache.check_deps(tree) });
             (tree, copied) = tokio::try_join!(checked.err_into(), self.copy(manifest))?;
         }
 
@@ -105,15 +105,15 @@ impl Assembler<'_> {
         let unpacked = async {
             let own = artifact::own_config(manifest).map(|_| Connector::from_config(&config));
             let own = own.transpose()?;
-            let tree = if whole { tree } else { self.repair(tree).await? };
+            let tree = if intact { tree } else { self.repair(tree).await? };
             let path = cache.files(&tree.key());
             Ok((own.unwrap_or_else(|| self.describe(&path, &config)), tree, path))
         };
-        let (connector, tree, path) = unpacked.await.or_else(|refusal: PullError| {
+        let (connector, tree, path) = unpacked.await.or_else(|error: PullError| {
             let added =
-                absent.iter().map(|blob| &blob.digest).chain((!whole).then(|| manifest.digest()));
+                absent.iter().map(|blob| &blob.digest).chain((!intact).then(|| manifest.digest()));
             added.into_iter().try_for_each(|digest| cache.remove_blob(digest))?;
-            Err(refusal)
+            Err(error)
         })?;
         let (trees, locks) = (tree.keys(), self.use_locks(&tree)?);
         Ok(Assembled { connector, path, trees, installed: None, bare_tree: None, copied, locks })

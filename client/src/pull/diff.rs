@@ -17,16 +17,16 @@ struct Contents {
     files: Named,
     dependencies: Named,
     /// The files inside the dependencies.
-    theirs: Named,
+    dependency_files: Named,
 }
 
 impl Contents {
     fn of(root: &Path, inventory: Inventory) -> Self {
-        let (mut files, mut theirs) = (Named::new(), Named::new());
+        let (mut files, mut dependency_files) = (Named::new(), Named::new());
         let mut versions: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (path, item) in inventory {
-            let is_theirs = is_in_dependencies(&path);
-            if let Some((name, version)) = package_at(root, &path).filter(|_| is_theirs) {
+            let is_dependency = is_in_dependencies(&path);
+            if let Some((name, version)) = package_at(root, &path).filter(|_| is_dependency) {
                 versions.entry(name).or_default().insert(version);
             }
             let what = match item {
@@ -35,10 +35,11 @@ impl Contents {
                 Item::File { digest, executable: true, .. } => format!("{digest}, executable"),
                 Item::File { digest, .. } => digest.to_string(),
             };
-            if is_theirs { &mut theirs } else { &mut files }.insert(path, what.into());
+            if is_dependency { &mut dependency_files } else { &mut files }
+                .insert(path, what.into());
         }
         let joined = |(name, all): (_, BTreeSet<_>)| (name, json!(Vec::from_iter(all).join(", ")));
-        Self { files, dependencies: versions.into_iter().map(joined).collect(), theirs }
+        Self { files, dependencies: versions.into_iter().map(joined).collect(), dependency_files }
     }
 }
 
@@ -78,7 +79,7 @@ pub(crate) fn compare_unpacked(
     changes.extend(compare("file", &old.files, &new.files));
     // With the same versions, a difference inside them is something that nobody expects.
     if old.dependencies == new.dependencies {
-        changes.extend(compare("file", &old.theirs, &new.theirs));
+        changes.extend(compare("file", &old.dependency_files, &new.dependency_files));
     }
     Ok(changes)
 }

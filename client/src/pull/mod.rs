@@ -131,7 +131,7 @@ impl Puller {
     }
 
     async fn pull_from(&self, origin: PullSource<'_>, options: &PullOptions) -> Result<Pulled> {
-        let choice = options.platform.as_ref().map_or(Choice::Here, Choice::For);
+        let choice = options.platform.as_ref().map_or(Choice::ThisMachine, Choice::For);
         let Resolved { digest, indexes, manifest, .. } = origin.resolve(choice, options).await?;
         origin.check_trust(&digest).await?;
         let assembler =
@@ -168,7 +168,8 @@ impl Puller {
     /// Unpacks a connector to look at, without installing or listing it.
     pub(crate) async fn inspect(&self, reference: &Reference) -> Result<Pulled> {
         self.via_mirrors(reference, |origin| async move {
-            let resolved = origin.resolve(Choice::Nearest, &PullOptions::default()).await?;
+            let resolved =
+                origin.resolve(Choice::ThisMachineOrAny, &PullOptions::default()).await?;
             let assembled = origin.unpack(&resolved.manifest).await?;
             let identity = Identity::of(&origin.reference);
             Ok(assembled.named(origin.reference, resolved.digest, identity))
@@ -184,7 +185,7 @@ impl Puller {
     ) -> Result<ConnectorInfo> {
         self.via_mirrors(reference, |origin| async move {
             let Resolved { digest, manifest, platforms, .. } =
-                origin.resolve(Choice::Nearest, options).await?;
+                origin.resolve(Choice::ThisMachineOrAny, options).await?;
             let connector = match artifact::own_config(&manifest) {
                 Some(config) => Connector::from_config(&origin.document(config).await?)?,
                 None => origin.unpack(&manifest).await?.connector,
@@ -230,8 +231,8 @@ impl Puller {
             (self.versions(&pulled.reference).await?, pulled.reference.clone());
 
         reference.tag = Tag::highest_stable(versions.usable()).cloned();
-        let is_it = self.digest_of(&reference).await? == pulled.digest;
-        Ok(reference.tag.filter(|_| is_it))
+        let is_same_digest = self.digest_of(&reference).await? == pulled.digest;
+        Ok(reference.tag.filter(|_| is_same_digest))
     }
 
     /// What a reference stands for now.
@@ -247,7 +248,10 @@ impl Puller {
         self.via_mirrors(reference, |origin| async move {
             origin
                 .check_trust(
-                    &origin.resolve(Choice::Nearest, &PullOptions::default()).await?.digest,
+                    &origin
+                        .resolve(Choice::ThisMachineOrAny, &PullOptions::default())
+                        .await?
+                        .digest,
                 )
                 .await
         })

@@ -62,9 +62,10 @@ impl Puller {
             via: self.config.registry(Some(via)),
             remote: OnceCell::new(),
         };
-        let of_it =
-            |(of, _): &(&Registry, _)| of.canonical().authority() == own.canonical().authority();
-        let mirrors = self.mirrors.iter().find(of_it).filter(|_| !self.config.offline);
+        let is_same_registry = |(registry, _): &(&Registry, _)| {
+            registry.canonical().authority() == own.canonical().authority()
+        };
+        let mirrors = self.mirrors.iter().find(is_same_registry).filter(|_| !self.config.offline);
         for mirror in mirrors.map_or(&[][..], |(_, mirrors)| mirrors) {
             match work(origin(mirror)).await {
                 Err(error) if error.is_not_found() => {}
@@ -117,11 +118,11 @@ impl PullSource<'_> {
     /// anything in the cache could be run under any name, and get that name's secrets.
     fn was_pulled_from_here(&self, digest: &Digest) -> Result<bool> {
         let identity = Identity::of(&self.reference);
-        let shows_it = |record: &NameRecord| {
+        let has_digest = |record: &NameRecord| {
             Identity::of(&record.reference) == identity && record.blobs.contains(digest)
         };
         Ok(self.cache.record(&self.reference)?.is_some()
-            || self.cache.records()?.iter().any(shows_it))
+            || self.cache.records()?.iter().any(has_digest))
     }
 
     /// Each version, with the reason if it is yanked.
@@ -134,8 +135,8 @@ impl PullSource<'_> {
     /// with no rule, so that one which is added later works offline.
     pub(super) async fn check_trust(&self, digest: &Digest) -> Result<()> {
         let namespace = self.reference.repository.namespace();
-        let users = TrustStore(&self.puller.config.home).rule(&namespace)?;
-        let rules = [&users].into_iter().chain(self.puller.project_rules.get(&namespace));
+        let user_rule = TrustStore(&self.puller.config.home).rule(&namespace)?;
+        let rules = [&user_rule].into_iter().chain(self.puller.project_rules.get(&namespace));
         let allowed =
             |known: &_| rules.clone().try_for_each(|rule| rule.check(known, digest, &self.claim));
         let mut known = self.cache.signatures(digest);
@@ -176,11 +177,11 @@ impl PullSource<'_> {
         let (mut indexes, mut platforms) = (Vec::new(), Vec::new());
         if !manifest.is_index() {
             let only = [manifest.descriptor()];
-            platforms.extend(artifact::platform(choice.among(&only, &runtimes).await?));
+            platforms.extend(artifact::platform(choice.select_from(&only, &runtimes).await?));
         }
         while manifest.is_index() {
             platforms.extend(manifest.children().iter().filter_map(artifact::platform));
-            let variant = choice.among(manifest.children(), &runtimes).await?;
+            let variant = choice.select_from(manifest.children(), &runtimes).await?;
             let child = graph::child(self, variant, indexes.len() as u64 + 1, limits).await?;
             indexes.push(std::mem::replace(&mut manifest, child));
         }

@@ -42,7 +42,7 @@ impl Puller {
         let cached = Cache::open(&self.config).await?.signatures(digest);
         let mut found = None;
         if !self.config.offline {
-            match self.via_mirrors(reference, |origin| ask(origin, digest)).await {
+            match self.via_mirrors(reference, |origin| fetch_provenance(origin, digest)).await {
                 Ok(answer) => found = Some(answer),
                 Err(error) => self
                     .config
@@ -71,7 +71,10 @@ impl Puller {
     }
 }
 
-async fn ask(origin: PullSource<'_>, digest: &Digest) -> Result<(Provenance, Signatures)> {
+async fn fetch_provenance(
+    origin: PullSource<'_>,
+    digest: &Digest,
+) -> Result<(Provenance, Signatures)> {
     let (remote, mut signatures) = (origin.remote().await?, Signatures::new());
     fetch_signatures(remote, digest, &mut signatures).await?;
     let mut releases: Vec<Release> = Vec::new();

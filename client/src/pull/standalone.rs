@@ -87,24 +87,24 @@ impl<'a> Plan<'a> {
         ours: &BTreeSet<String>,
     ) -> Result<Self> {
         let mut found: BTreeMap<String, Metadata> = BTreeMap::new();
-        let looked = tree::walk(target, |path, metadata| {
+        let walked = tree::walk(target, |path, metadata| {
             found.insert(path.to_owned(), metadata.clone());
             Ok(ours.contains(path) || wanted.contains_key(path))
         });
-        looked.map_err(tree::at(to))?;
+        walked.map_err(tree::at(to))?;
         // A folder of ours that holds someone else's file has to stay.
         let foreign = found.keys().filter(|path| !ours.contains(*path));
         let occupied: BTreeSet<&str> =
             foreign.flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at])).collect();
 
         let mut plan = Self { remove: Vec::new(), write: Vec::new(), ours: BTreeSet::new() };
-        let mut right = BTreeSet::new();
+        let mut up_to_date = BTreeSet::new();
         for (path, metadata) in &found {
             let is_ours = ours.contains(path);
             let removable = is_ours && !occupied.contains(path.as_str());
             match wanted.get(path) {
                 Some(item) if tree::matches(target, path, metadata, item, None)? => {
-                    right.insert(path);
+                    up_to_date.insert(path);
                     plan.ours.extend(is_ours.then(|| path.clone()));
                 }
                 // A file is replaced by a rename, so that it is never missing.
@@ -114,7 +114,7 @@ impl<'a> Plan<'a> {
                 None => plan.ours.extend(is_ours.then(|| path.clone())),
             }
         }
-        plan.write = wanted.keys().filter(|path| !right.contains(path)).collect();
+        plan.write = wanted.keys().filter(|path| !up_to_date.contains(path)).collect();
         plan.ours.extend(plan.write.iter().map(|path| (*path).clone()));
         Ok(plan)
     }

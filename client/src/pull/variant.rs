@@ -10,16 +10,16 @@ use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
 /// Which variant is wanted.
 #[derive(Clone, Copy)]
 pub(super) enum Choice<'a> {
-    Here,
+    ThisMachine,
     For(&'a Platform),
     /// This machine's if there is one, and otherwise any.
-    Nearest,
+    ThisMachineOrAny,
 }
 
 impl Choice<'_> {
     /// A variant that names the machine comes before one that is for any. One whose runtime is
     /// not installed comes last, so that starting it names that runtime.
-    pub(super) async fn among<'v>(
+    pub(super) async fn select_from<'v>(
         self,
         variants: &'v [Descriptor],
         runtimes: &Runtimes,
@@ -38,7 +38,7 @@ impl Choice<'_> {
             }
         }
         let for_any = variants.iter().find(|variant| artifact::platform(variant).is_none());
-        let nearest = variants.first().filter(|_| matches!(self, Self::Nearest));
+        let nearest = variants.first().filter(|_| matches!(self, Self::ThisMachineOrAny));
         for_any.or(fitting.first().map(|(variant, _)| *variant)).or(nearest).ok_or_else(|| {
             let here = if matches!(self, Self::For(_)) { "" } else { "this machine, which is " };
             let offered: Vec<String> =

@@ -42,7 +42,7 @@ impl Launcher {
         limit: Duration,
     ) -> Result<CallResult> {
         let launch = self.plan_for(pulled, options).await?;
-        let most = self.config.settings.call_result_size.0.try_into().unwrap_or(usize::MAX);
+        let max_size = self.config.settings.call_result_size.0.try_into().unwrap_or(usize::MAX);
         let stderr_size = self.config.settings.stderr_size();
         let session_options =
             SessionOptions { strict: false, stderr_size, ..SessionOptions::within(limit) };
@@ -62,9 +62,9 @@ impl Launcher {
             Err(McpError::Silent(_)) => (Status::Timeout, String::new(), None),
             Err(error) => return Err(RunError::Connector { error, stderr: stderr.text }),
         };
-        let truncated =
-            text.len() > most || result.as_ref().is_some_and(|r| r.to_string().len() > most);
-        text.truncate(text.floor_char_boundary(most));
+        let truncated = text.len() > max_size
+            || result.as_ref().is_some_and(|r| r.to_string().len() > max_size);
+        text.truncate(text.floor_char_boundary(max_size));
         let result = result.filter(|_| !truncated);
         Ok(CallResult {
             status,
@@ -82,8 +82,8 @@ fn text_of(result: &Value) -> String {
     let item = |item: &Value| match item["text"].as_str().or(item["resource"]["text"].as_str()) {
         Some(text) => text.to_owned(),
         None => {
-            let facts = ["type", "mimeType", "uri"].map(|key| item[key].as_str());
-            format!("[{}]", facts.into_iter().flatten().collect::<Vec<_>>().join(" "))
+            let fields = ["type", "mimeType", "uri"].map(|key| item[key].as_str());
+            format!("[{}]", fields.into_iter().flatten().collect::<Vec<_>>().join(" "))
         }
     };
     match result["content"].as_array().filter(|content| !content.is_empty()) {

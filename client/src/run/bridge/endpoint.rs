@@ -47,7 +47,7 @@ impl Endpoint {
             .filter(|url| ["http", "https"].contains(&url.scheme()))
             .ok_or(BridgeError::Address)?;
         if url.scheme() == "http" && !is_loopback(&url) && !insecure {
-            return Err(BridgeError::Plain(url.origin().ascii_serialization()));
+            return Err(BridgeError::PlainHttp(url.origin().ascii_serialization()));
         }
         let header = |(name, value): (&str, OsString)| {
             let value = HeaderValue::from_bytes(value.as_encoded_bytes()).ok();

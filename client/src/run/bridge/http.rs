@@ -21,7 +21,7 @@ use crate::run::plan::MissingRequirement;
 
 /// Shorter than any server keeps an idle connection, since a request that meets one as it closes
 /// cannot be told from one that was lost.
-const IDLE: Duration = Duration::from_secs(1);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct HttpTransport<'a> {
     http: reqwest::Client,
@@ -44,7 +44,7 @@ impl<'a> HttpTransport<'a> {
             .user_agent(USER_AGENT)
             .redirect(redirects)
             .connect_timeout(config.settings.timeout)
-            .pool_idle_timeout(IDLE);
+            .pool_idle_timeout(IDLE_TIMEOUT);
         let http = if is_loopback(&endpoint.url) { builder.no_proxy() } else { builder }.build();
         let owner =
             endpoint.owner.as_ref().filter(|_| !endpoint.headers.contains_key(AUTHORIZATION));
@@ -86,7 +86,7 @@ impl<'a> HttpTransport<'a> {
         {
             response = attempt(&fresh).await?;
         }
-        self.unless_refused(response)
+        self.check_status(response)
     }
 
     async fn token(&self, refused: Option<&str>) -> Result<Option<String>> {
@@ -94,7 +94,7 @@ impl<'a> HttpTransport<'a> {
         tokens.access(refused).await
     }
 
-    fn unless_refused(&self, response: Response) -> Result<Response> {
+    fn check_status(&self, response: Response) -> Result<Response> {
         let challenge = WWWAuthenticateParams::parse(
             header(&response, WWW_AUTHENTICATE.as_str()),
             &self.endpoint.url,
@@ -108,11 +108,11 @@ impl<'a> HttpTransport<'a> {
             owner,
         ) {
             (true, Some(owner)) => Err(RunError::Needs(vec![MissingRequirement::Authorization {
-                of: owner.identity.clone(),
+                connector: owner.identity.clone(),
                 scopes,
             }])),
             (true, None) => Err(BridgeError::Credentials(status).into()),
-            _ if status.is_redirection() => Err(BridgeError::Elsewhere.into()),
+            _ if status.is_redirection() => Err(BridgeError::Redirect.into()),
             _ => Ok(response),
         }
     }

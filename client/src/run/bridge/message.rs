@@ -43,7 +43,7 @@ impl Message {
 
     /// Whether it is known to do no harm if it arrives twice.
     pub(super) fn is_repeatable(&self) -> bool {
-        const HARMLESS: [&str; 10] = [
+        const REPEATABLE: [&str; 10] = [
             "initialize",
             "notifications/initialized",
             "server/discover",
@@ -55,7 +55,7 @@ impl Message {
             "resources/templates/list",
             "resources/read",
         ];
-        self.method().is_some_and(|method| HARMLESS.contains(&method))
+        self.method().is_some_and(|method| REPEATABLE.contains(&method))
     }
 }
 

@@ -39,7 +39,7 @@ pub(crate) enum BridgeError {
     #[error("the connector's address, with its variables filled in, is not an HTTP URL")]
     Address,
     #[error("{0} is plain HTTP and not on this machine; --insecure allows that")]
-    Plain(String),
+    PlainHttp(String),
     #[error("the header {0} has characters that a header cannot have")]
     Header(String),
     /// Nothing was sent.
@@ -60,7 +60,7 @@ pub(crate) enum BridgeError {
     #[error(
         "the remote server redirects to another origin, or not by 307 or 308, so it is not followed"
     )]
-    Elsewhere,
+    Redirect,
     #[error("the remote server's answer is not MCP over streamable HTTP")]
     NotMcp,
     #[error("a message is past the limit (the setting `message_size` raises it)")]
@@ -72,7 +72,9 @@ pub(crate) enum BridgeError {
 impl Explain for BridgeError {
     fn explain(&self) -> Explanation {
         match self {
-            Self::Address | Self::Plain(_) | Self::Header(_) => ErrorKind::InvalidInput.no_hint(),
+            Self::Address | Self::PlainHttp(_) | Self::Header(_) => {
+                ErrorKind::InvalidInput.no_hint()
+            }
             Self::Unreachable(_) | Self::Lost(_) => ErrorKind::Unavailable.no_hint(),
             Self::Credentials(_) => ErrorKind::Unauthorized
                 .hint("`mcpdepot secret set` stores them; a probe takes them by --probe-env"),
@@ -88,7 +90,7 @@ pub(crate) struct Bridge<'a> {
     sessions: Sessions,
     filter: Option<ToolFilter<'a>>,
     /// Held by the handshake, so that what a host sends ahead waits for it.
-    turn: RwLock<()>,
+    handshake_lock: RwLock<()>,
     /// Why the last request that failed did, unless one has been answered since.
     failure: Mutex<Option<RunError>>,
     /// Whether failures are told as they happen. Only that of the handshake is then kept.
@@ -113,7 +115,7 @@ impl<'a> Bridge<'a> {
                 .record
                 .as_ref()
                 .map(|record| ToolFilter::new(config, record, &endpoint.secrets)),
-            turn: RwLock::default(),
+            handshake_lock: RwLock::default(),
             failure: Mutex::default(),
             reports_failures,
         })
@@ -194,9 +196,11 @@ impl<'a> Bridge<'a> {
     /// Takes one of the host's messages to the server. A request always gets an answer.
     async fn forward(&self, message: Message, outbox: &Outbox) {
         let _handshake = match message.method() {
-            Some("initialize" | "notifications/initialized") => Some(self.turn.write().await),
+            Some("initialize" | "notifications/initialized") => {
+                Some(self.handshake_lock.write().await)
+            }
             Some(_) => {
-                drop(self.turn.read().await);
+                drop(self.handshake_lock.read().await);
                 None
             }
             None => None,
@@ -205,7 +209,7 @@ impl<'a> Bridge<'a> {
             let tool = match &self.filter {
                 Some(filter) if message.method() == Some("tools/call") => {
                     self.refresh_tools(filter, &message, outbox).await?;
-                    filter.admit(&message)?
+                    filter.check_call(&message)?
                 }
                 _ => None,
             };
@@ -214,7 +218,7 @@ impl<'a> Bridge<'a> {
                 Some(answer) if message.method() != Some("tools/list") => {
                     self.send(answer, outbox).await
                 }
-                answer => self.pass_on(answer, outbox).await?,
+                answer => self.filter_and_send(answer, outbox).await?,
             }
             Ok(())
         };
@@ -268,8 +272,8 @@ impl<'a> Bridge<'a> {
         for page in (0..MAX_PAGES).take_while(|_| !filter.is_current()) {
             let list = json!({ "jsonrpc": "2.0", "id": format!("mcpdepot-{page}"), "method": "tools/list", "params": params });
             let Some(mut answer) = self.deliver(&list.into(), None, outbox).await? else { break };
-            budget.spend(answer.text.as_bytes()).map_err(|refusal| filter.abandon_list(refusal))?;
-            filter.withhold(&mut answer)?;
+            budget.spend(answer.text.as_bytes()).map_err(|error| filter.abandon_list(error))?;
+            filter.hide_unaccepted(&mut answer)?;
             match answer.value["result"].get("nextCursor") {
                 Some(cursor) => params["cursor"] = cursor.clone(),
                 None => break,
@@ -288,14 +292,14 @@ impl<'a> Bridge<'a> {
     }
 
     /// For all that could be a list of tools, whichever stream it came on.
-    async fn pass_on(
+    async fn filter_and_send(
         &self,
         messages: impl IntoIterator<Item = Message>,
         outbox: &Outbox,
     ) -> Result<()> {
         for mut message in messages {
             if let Some(filter) = &self.filter {
-                filter.withhold(&mut message)?;
+                filter.hide_unaccepted(&mut message)?;
             }
             self.send(message, outbox).await;
         }

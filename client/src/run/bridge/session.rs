@@ -19,7 +19,7 @@ use super::{Bridge, BridgeError, Outbox, headers};
 use crate::run::error::{Result, RunError};
 
 const SESSION: &str = "mcp-session-id";
-const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(100))
     .with_max_delay(Duration::from_secs(5))
     .without_max_times();
@@ -33,7 +33,7 @@ struct Session {
     id: String,
     version: String,
     /// The host's own `initialize`, with which another can be opened.
-    opening: Option<Message>,
+    initialize: Option<Message>,
     /// Whether the handshake is over.
     ready: bool,
 }
@@ -52,8 +52,8 @@ impl Session {
             (HeaderName::from_static(headers::VERSION), &self.version),
             (HeaderName::from_static("last-event-id"), last_event),
         ];
-        let options = all.into_iter().filter(|(_, value)| !value.is_empty());
-        options
+        let non_empty = all.into_iter().filter(|(_, value)| !value.is_empty());
+        non_empty
             .filter_map(|(name, value)| Some((name, HeaderValue::from_str(value).ok()?)))
             .collect()
     }
@@ -67,7 +67,7 @@ struct Backoff {
 
 impl Default for Backoff {
     fn default() -> Self {
-        Self { pauses: PAUSES.build(), waited: Duration::ZERO }
+        Self { pauses: BACKOFF.build(), waited: Duration::ZERO }
     }
 }
 
@@ -137,21 +137,28 @@ impl Bridge<'_> {
         }
     }
 
-    async fn open(&self, opening: &Message, outbox: &Outbox) -> Result<(Session, Option<Message>)> {
-        let (id, answer) = self.exchange(opening, None, &Session::default(), outbox).await?;
+    async fn open(
+        &self,
+        initialize: &Message,
+        outbox: &Outbox,
+    ) -> Result<(Session, Option<Message>)> {
+        let (id, answer) = self.exchange(initialize, None, &Session::default(), outbox).await?;
         let version =
             answer.as_ref().and_then(|answer| answer.value["result"]["protocolVersion"].as_str());
         let (number, version) = (self.session().number + 1, version.unwrap_or_default().to_owned());
-        Ok((Session { number, id, version, opening: Some(opening.clone()), ready: false }, answer))
+        Ok((
+            Session { number, id, version, initialize: Some(initialize.clone()), ready: false },
+            answer,
+        ))
     }
 
     /// Replaces a session that the server has forgotten, without the host's knowing.
     async fn reopen(&self, ended: &Session, outbox: &Outbox) -> Result<()> {
         let _lock = self.sessions.reopening.lock().await;
-        if let Some(opening) =
-            ended.opening.as_ref().filter(|_| self.session().number == ended.number)
+        if let Some(initialize) =
+            ended.initialize.as_ref().filter(|_| self.session().number == ended.number)
         {
-            let (session, _) = self.open(opening, outbox).await?;
+            let (session, _) = self.open(initialize, outbox).await?;
             let done = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
             self.exchange(&done.into(), None, &session, outbox).await?;
             self.sessions.current.send_replace(Session { ready: true, ..session });
@@ -189,14 +196,14 @@ impl Bridge<'_> {
         if has_ended(session, status, &body) {
             Err(BridgeError::SessionEnded.into())
         } else if answer.is_some() {
-            self.pass_on(messages, outbox).await.map(|()| (id, answer))
+            self.filter_and_send(messages, outbox).await.map(|()| (id, answer))
         } else if status.is_server_error() {
             Err(BridgeError::Lost(format!("it answered {status}")).into())
-        } else if let Some((mut refusal, asked)) =
+        } else if let Some((mut refusal, request_id)) =
             messages.pop().filter(|m| m.value["error"].is_object()).zip(message.request_id())
         {
             // A server that refuses a request unread gives no id.
-            refusal.value["id"] = asked.clone();
+            refusal.value["id"] = request_id.clone();
             Ok((id, Some(refusal.value.into())))
         } else {
             Err(if status.is_success() { BridgeError::NotMcp } else { BridgeError::Status(status) }
@@ -276,7 +283,7 @@ impl Bridge<'_> {
             let mut messages = self.parse_answers(request, data.unwrap_or_default().as_bytes())?;
             let answer =
                 request.and_then(|request| messages.extract_if(.., |m| m.answers(request)).next());
-            self.pass_on(messages, outbox).await?;
+            self.filter_and_send(messages, outbox).await?;
             if answer.is_some() {
                 return Ok(answer);
             }
@@ -342,7 +349,8 @@ impl Bridge<'_> {
 
 /// The specification says 404, but servers that follow the official examples answer 400.
 fn has_ended(session: &Session, status: StatusCode, body: &[u8]) -> bool {
-    let names_it = || String::from_utf8_lossy(body).to_lowercase().contains("session");
+    let mentions_session = || String::from_utf8_lossy(body).to_lowercase().contains("session");
     !session.id.is_empty()
-        && (status == StatusCode::NOT_FOUND || (status == StatusCode::BAD_REQUEST && names_it()))
+        && (status == StatusCode::NOT_FOUND
+            || (status == StatusCode::BAD_REQUEST && mentions_session()))
 }

@@ -70,19 +70,19 @@ struct State {
     /// Limits the tools that are learned or withheld, since those stay in memory.
     budget: ListBudget,
     /// Whether the first list ever has more pages to come.
-    is_learning: bool,
+    is_first_list: bool,
     /// Whether a list has been seen to its end, since the server last said that it changed.
     is_current: bool,
     /// Each tool that is being withheld, as the server now lists it.
-    withheld: BTreeMap<String, Listed>,
+    hidden: BTreeMap<String, Listed>,
 }
 
 /// Whether `live` is as it was recorded.
 fn is_recorded(recorded: &BTreeMap<&str, &Listed>, live: &Listed) -> bool {
-    let alone = std::slice::from_ref;
+    let as_slice = std::slice::from_ref;
     recorded
         .get(&*live.name)
-        .is_some_and(|recorded| diff::live_tools(alone(recorded), alone(live)).is_empty())
+        .is_some_and(|recorded| diff::live_tools(as_slice(recorded), as_slice(live)).is_empty())
 }
 
 fn by_name(tools: &[Listed]) -> BTreeMap<&str, &Listed> {
@@ -93,7 +93,7 @@ impl<'a> ToolFilter<'a> {
     pub(super) fn new(config: &'a Config, record: &'a ToolRecord, secrets: &'a Secrets) -> Self {
         let budget = config.settings.list_budget();
         let state =
-            State { budget, is_learning: false, is_current: false, withheld: BTreeMap::new() };
+            State { budget, is_first_list: false, is_current: false, hidden: BTreeMap::new() };
         Self { config, record, secrets, state: Mutex::new(state), listing: Default::default() }
     }
 
@@ -111,20 +111,20 @@ impl<'a> ToolFilter<'a> {
 
     /// Gives up on a list that is too large. If it was the first list, the pages that were recorded
     /// are removed, so that later starts do not have to read them.
-    pub(super) fn abandon_list(&self, refusal: ListTooLarge) -> RunError {
-        if std::mem::take(&mut self.state().is_learning) {
+    pub(super) fn abandon_list(&self, error: ListTooLarge) -> RunError {
+        if std::mem::take(&mut self.state().is_first_list) {
             // The refusal is what the user needs to hear, even if this fails.
             drop(fs_err::remove_file(&self.record.file));
         }
-        BridgeError::from(refusal).into()
+        BridgeError::from(error).into()
     }
 
     /// The tool that `message` calls, which must not be withheld or unknown.
-    pub(super) fn admit(&self, message: &Message) -> Result<Option<Listed>> {
+    pub(super) fn check_call(&self, message: &Message) -> Result<Option<Listed>> {
         let name = message.value["params"]["name"].as_str().unwrap_or_default();
         let Some(recorded) = self.record.tools()? else { return Ok(None) };
         let recorded = by_name(&recorded);
-        match (self.state().withheld.get(name), recorded.get(name)) {
+        match (self.state().hidden.get(name), recorded.get(name)) {
             (Some(live), _) if !is_recorded(&recorded, live) => {
                 Err(RunError::Needs(vec![self.need()]))
             }
@@ -135,7 +135,7 @@ impl<'a> ToolFilter<'a> {
 
     /// Takes the new and the changed tools out of any list. Which request a message answers is
     /// not asked, since hosts match ids more loosely than we would.
-    pub(super) fn withhold(&self, message: &mut Message) -> Result<()> {
+    pub(super) fn hide_unaccepted(&self, message: &mut Message) -> Result<()> {
         if message.method() == Some("notifications/tools/list_changed") {
             self.state().is_current = false;
         }
@@ -151,38 +151,38 @@ impl<'a> ToolFilter<'a> {
         };
         let (mut state, recorded) = (self.state(), self.record.tools()?);
         state.is_current |= !has_more;
-        state.is_learning |= recorded.is_none();
+        state.is_first_list |= recorded.is_none();
         let mut recorded = recorded.unwrap_or_default();
         let known = by_name(&recorded);
         for tool in listed.iter() {
             let name = tool["name"].as_str().unwrap_or_default();
             if !known.contains_key(name)
-                && !state.withheld.contains_key(name)
-                && let Err(refusal) = state.budget.spend(tool.to_string().as_bytes())
+                && !state.hidden.contains_key(name)
+                && let Err(error) = state.budget.spend(tool.to_string().as_bytes())
             {
                 drop(state);
-                return Err(self.abandon_list(refusal));
+                return Err(self.abandon_list(error));
             }
         }
-        if state.is_learning {
+        if state.is_first_list {
             let mut names: BTreeSet<String> =
                 recorded.iter().map(|tool| tool.name.clone()).collect();
             recorded.extend(
                 listed.iter().filter_map(read).filter(|tool| names.insert(tool.name.clone())),
             );
             self.record.accept(&recorded)?;
-            state.is_learning = has_more;
+            state.is_first_list = has_more;
         }
 
         let (recorded, count, mut names) = (by_name(&recorded), listed.len(), BTreeSet::new());
         listed.retain(|tool| match read(tool) {
             Some(tool) if is_recorded(&recorded, &tool) => {
-                state.withheld.remove(&tool.name);
+                state.hidden.remove(&tool.name);
                 true
             }
             Some(tool) => {
                 names.insert(tool.name.clone());
-                state.withheld.insert(tool.name.clone(), tool);
+                state.hidden.insert(tool.name.clone(), tool);
                 false
             }
             None => false,

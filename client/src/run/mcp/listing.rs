@@ -21,14 +21,16 @@ impl Listing {
         let offered =
             server.0.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
         // These often need the service behind the connector, and a real key for it.
-        let if_possible = |listed| match listed {
+        let empty_if_refused = |listed| match listed {
             Err(McpError::Refused { .. }) => Ok(Vec::new()),
             listed => listed,
         };
         Ok(Self {
             tools: server.list("tools", offered.tools.is_some()).await?,
-            prompts: if_possible(server.list("prompts", offered.prompts.is_some()).await)?,
-            resources: if_possible(server.list("resources", offered.resources.is_some()).await)?,
+            prompts: empty_if_refused(server.list("prompts", offered.prompts.is_some()).await)?,
+            resources: empty_if_refused(
+                server.list("resources", offered.resources.is_some()).await,
+            )?,
         })
     }
 }
@@ -37,11 +39,11 @@ impl McpSession {
     async fn list(&self, kind: &str, offered: bool) -> Result<Vec<Listed>, McpError> {
         let (mut all, mut params) = (Vec::<Listed>::new(), offered.then(|| json!({})));
         for _ in 0..MAX_PAGES {
-            let Some(asked) = params else {
+            let Some(page_params) = params else {
                 all.sort_by_cached_key(|item| (item.name.clone(), json!(item).to_string()));
                 return Ok(all);
             };
-            let mut page = match self.request(&format!("{kind}/list"), asked).await {
+            let mut page = match self.request(&format!("{kind}/list"), page_params).await {
                 Err(McpError::Refused { code: METHOD_NOT_FOUND, .. }) => json!({ kind: [] }),
                 page => page?,
             };

@@ -137,14 +137,14 @@ impl Launcher {
         let (server, input, output) = self.start(launch, session_options.stderr_size, false)?;
         let stdio =
             transport::Stdio::new(input, output, &self.config.settings, session_options.strict);
-        let noticed = stdio.error.clone();
-        let talk = async {
+        let transport_error = stdio.error.clone();
+        let session = async {
             let service = handshake_with(stdio, handshake).await?;
             work(McpSession(service.peer().clone())).await
         };
-        let outcome = tokio::time::timeout(session_options.limit, talk).await;
+        let outcome = tokio::time::timeout(session_options.limit, session).await;
         let outcome = outcome.unwrap_or(Err(McpError::Silent(session_options.limit)));
-        let outcome = outcome.map_err(|error| noticed.get().cloned().unwrap_or(error));
+        let outcome = outcome.map_err(|error| transport_error.get().cloned().unwrap_or(error));
 
         let Stopped { status, stderr, failure } = server.stop().await;
         if let Some(error) = failure.filter(|_| outcome.is_err()) {
@@ -178,8 +178,8 @@ async fn handshake_with(
     stdio: transport::Stdio,
     handshake: Handshake,
 ) -> Result<rmcp::service::RunningService<RoleClient, ClientConfig>, McpError> {
-    let ourselves = Implementation::new("mcpdepot", env!("CARGO_PKG_VERSION"));
-    let config = ClientConfig::new(ClientCapabilities::default(), ourselves)
+    let client_info = Implementation::new("mcpdepot", env!("CARGO_PKG_VERSION"));
+    let config = ClientConfig::new(ClientCapabilities::default(), client_info)
         .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
     let mode = match handshake {
         Handshake::Initialize => ClientLifecycleMode::Initialize,

@@ -78,7 +78,7 @@ impl Launcher {
             let url = Url::parse(endpoint).map_err(AuthError::from)?;
             let is_allowed = url.scheme() == "http" && (is_loopback(&url) || self.config.insecure);
             if url.scheme() != "https" && !is_allowed {
-                return Err(OAuthError::Plain);
+                return Err(OAuthError::PlainHttp);
             }
         }
         manager.set_metadata(server.clone());
@@ -93,24 +93,24 @@ impl Launcher {
                 manager.register_client("mcpdepot", &redirect_uri, &scopes).await?
             }
         };
-        let mut asked = AuthorizationRequest::new(&redirect_uri)
+        let mut auth_request = AuthorizationRequest::new(&redirect_uri)
             .with_initial_scope_selection()
             .with_scopes(scopes)
             .with_preregistered_client(&client.client_id);
-        asked.client_secret.clone_from(&client.client_secret);
+        auth_request.client_secret.clone_from(&client.client_secret);
         let session =
-            AuthorizationSession::new(manager, asked).await.map_err(|(_, error)| error)?;
-        let visit = Url::parse(session.get_authorization_url()).map_err(AuthError::from)?;
+            AuthorizationSession::new(manager, auth_request).await.map_err(|(_, error)| error)?;
+        let login_url = Url::parse(session.get_authorization_url()).map_err(AuthError::from)?;
         let authorization = Authorization {
             origin: url.origin().ascii_serialization(),
-            resource: parameter(&visit, "resource").unwrap_or_else(|| url.to_string()),
+            resource: parameter(&login_url, "resource").unwrap_or_else(|| url.to_string()),
             server,
             is_private,
             client_secret: client.client_secret.map(Secret::from),
             redirect_uri,
             credentials: StoredCredentials::new(client.client_id, None, Vec::new(), None),
         };
-        Ok(Pending { url: visit, session, store, owner, authorization })
+        Ok(Pending { url: login_url, session, store, owner, authorization })
     }
 
     /// `answer` is the address that the browser was sent back to. Returns the scopes granted.

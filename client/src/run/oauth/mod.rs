@@ -21,7 +21,7 @@ pub(crate) enum OAuthError {
     #[error("the server names no way to authorize")]
     NotOffered,
     #[error("the server would have you authorize over plain HTTP; --insecure allows that")]
-    Plain,
+    PlainHttp,
     #[error("cannot listen for the answer at {0}")]
     Listen(String, #[source] std::io::Error),
     #[error("the answer is not to this request: its `state` is wrong")]

@@ -19,12 +19,12 @@ use crate::sys::{atomic, lock_exclusive};
 use crate::vault::{Authorization, SecretOwner, Vault, VaultEntries};
 
 /// How long before its end a token is replaced, unless that is most of its life.
-const MARGIN: Duration = Duration::from_secs(30);
+const REFRESH_MARGIN: Duration = Duration::from_secs(30);
 
 pub(crate) struct Tokens {
     store: TokenStore,
     /// What the vault had when it was last read.
-    known: Mutex<Option<Token>>,
+    cached: Mutex<Option<Token>>,
 }
 
 #[derive(Clone)]
@@ -39,7 +39,7 @@ struct TokenStore {
 #[derive(Clone)]
 struct Token {
     text: String,
-    good_until: Option<SystemTime>,
+    refresh_at: Option<SystemTime>,
 }
 
 impl Token {
@@ -47,17 +47,18 @@ impl Token {
         let response = json!(authorization.credentials.token_response);
         let times =
             authorization.credentials.token_received_at.zip(response["expires_in"].as_u64());
-        let good_until = times.and_then(|(received, life)| {
-            let life = Duration::from_secs(life);
+        let refresh_at = times.and_then(|(received, lifetime)| {
+            let lifetime = Duration::from_secs(lifetime);
             SystemTime::UNIX_EPOCH.checked_add(
-                Duration::from_secs(received).checked_add(life - MARGIN.min(life / 2))?,
+                Duration::from_secs(received)
+                    .checked_add(lifetime - REFRESH_MARGIN.min(lifetime / 2))?,
             )
         });
-        Some(Self { text: response["access_token"].as_str()?.to_owned(), good_until })
+        Some(Self { text: response["access_token"].as_str()?.to_owned(), refresh_at })
     }
 
-    fn will_do(&self, refused: Option<&str>) -> bool {
-        refused != Some(&self.text) && self.good_until.is_none_or(|end| SystemTime::now() < end)
+    fn is_usable(&self, refused: Option<&str>) -> bool {
+        refused != Some(&self.text) && self.refresh_at.is_none_or(|end| SystemTime::now() < end)
     }
 }
 
@@ -71,21 +72,21 @@ impl Tokens {
                 owner: owner.clone(),
                 origin,
             },
-            known: Mutex::default(),
+            cached: Mutex::default(),
         }
     }
 
     /// The token to send, if there is any. It is another than `refused` if another can be had.
     pub(crate) async fn access(&self, refused: Option<&str>) -> Result<Option<String>> {
-        let mut known = self.known.lock().await;
+        let mut cached = self.cached.lock().await;
         // With none, the user may have authorized since, and the vault is quick to say no.
-        if !known.as_ref().is_some_and(|token| token.will_do(refused)) {
+        if !cached.as_ref().is_some_and(|token| token.is_usable(refused)) {
             let (store, refused) = (self.store.clone(), refused.map(str::to_owned));
             // On a task of its own, since a refresh that is given up halfway loses the login.
             let fresh = tokio::spawn(async move { store.fresh(refused.as_deref()).await });
-            *known = fresh.await.map_err(std::io::Error::from)??;
+            *cached = fresh.await.map_err(std::io::Error::from)??;
         }
-        Ok(known.clone().map(|token| token.text))
+        Ok(cached.clone().map(|token| token.text))
     }
 }
 
@@ -96,18 +97,18 @@ impl TokenStore {
     }
 
     async fn fresh(&self, refused: Option<&str>) -> Result<Option<Token>> {
-        let mut turn = None;
+        let mut held_lock = None;
         loop {
             let Some(stored) = self.stored().await? else { return Ok(None) };
             let token = Token::of(&stored);
-            if token.as_ref().is_none_or(|token| token.will_do(refused)) {
+            if token.as_ref().is_none_or(|token| token.is_usable(refused)) {
                 return Ok(token);
-            } else if turn.is_some() {
+            } else if held_lock.is_some() {
                 return self.refresh(stored).await;
             }
             let name = Digest::of(self.owner.connector.as_bytes());
             let lock = atomic::lock_file(&self.locks.join(name.hex()))?;
-            turn = Some(lock_exclusive(lock).await?);
+            held_lock = Some(lock_exclusive(lock).await?);
         }
     }
 
@@ -129,7 +130,7 @@ impl TokenStore {
         stored.credentials = match refreshed.await {
             // The server will say whether what is left of the token is still good.
             Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => {
-                return Ok(Token::of(&stored).map(|token| Token { good_until: None, ..token }));
+                return Ok(Token::of(&stored).map(|token| Token { refresh_at: None, ..token }));
             }
             outcome => outcome.map_err(OAuthError::from)?,
         };

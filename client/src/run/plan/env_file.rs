@@ -9,10 +9,10 @@ use mcpdepot_manifests::connector::Variable;
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
 /// What is wrong, and how to mend it.
-type Wrong = (&'static str, &'static str);
+type SyntaxError = (&'static str, &'static str);
 
-const UNCLOSED: Wrong = ("this quote is never closed", "add the closing quote");
-const EXPANSION: Wrong = (
+const UNCLOSED: SyntaxError = ("this quote is never closed", "add the closing quote");
+const EXPANSION: SyntaxError = (
     "some tools would put another variable in place of `${…}`, and others would not",
     "write the value out, or put it in single quotes if it is meant as it is",
 );
@@ -23,7 +23,9 @@ pub(super) fn read(path: &Path) -> Result<BTreeMap<String, String>, Diagnostic> 
     let (mut values, mut rest) = (BTreeMap::new(), file.text.trim_start());
     while !rest.is_empty() {
         let at = file.text.len() - rest.len();
-        let diagnostic = |(wrong, repair): Wrong| file.diagnostic(at..at, wrong).suggest(repair);
+        let diagnostic = |(message, suggestion): SyntaxError| {
+            file.diagnostic(at..at, message).suggest(suggestion)
+        };
         if rest.starts_with('#') {
             rest = split_line(rest).1.trim_start();
             continue;
@@ -44,8 +46,8 @@ fn split_line(text: &str) -> (&str, &str) {
 }
 
 /// The name and the value that `text` starts with, and what follows them.
-fn assignment(text: &str) -> Result<(&str, String, &str), Wrong> {
-    const NO_ASSIGNMENT: Wrong = (
+fn assignment(text: &str) -> Result<(&str, String, &str), SyntaxError> {
+    const NO_ASSIGNMENT: SyntaxError = (
         "this is not NAME=value",
         "a name is letters, digits and `_`; a value on several lines needs quotes",
     );
@@ -62,7 +64,7 @@ fn assignment(text: &str) -> Result<(&str, String, &str), Wrong> {
         double_quoted(inside)?
     } else {
         let (line, after) = split_line(written);
-        return Ok((name, bare(line)?.to_owned(), after));
+        return Ok((name, unquoted(line)?.to_owned(), after));
     };
     let (trailing, after) = split_line(after);
     if !trailing.trim().is_empty() && !trailing.trim_start().starts_with('#') {
@@ -74,7 +76,7 @@ fn assignment(text: &str) -> Result<(&str, String, &str), Wrong> {
     Ok((name, value, after))
 }
 
-fn bare(line: &str) -> Result<&str, Wrong> {
+fn unquoted(line: &str) -> Result<&str, SyntaxError> {
     let comment = [" #", "\t#"].iter().filter_map(|start| line.find(start)).min();
     match line[..comment.unwrap_or(line.len())].trim() {
         value if value.starts_with(['“', '”', '‘', '’', '„', '`']) => {
@@ -85,7 +87,7 @@ fn bare(line: &str) -> Result<&str, Wrong> {
     }
 }
 
-fn double_quoted(inside: &str) -> Result<(String, &str), Wrong> {
+fn double_quoted(inside: &str) -> Result<(String, &str), SyntaxError> {
     let (mut value, mut chars) = (String::new(), inside.chars());
     loop {
         match chars.next().ok_or(UNCLOSED)? {

@@ -14,11 +14,11 @@ pub(crate) enum MissingRequirement {
         name: String,
         description: Option<String>,
         /// The connector, if this is a secret that the vault could hold for it.
-        of: Option<Identity>,
+        connector: Option<Identity>,
     },
     /// A login at a remote connector, with these scopes if it named some.
     Authorization {
-        of: Identity,
+        connector: Identity,
         scopes: Option<String>,
     },
     /// A look at the tools of a remote connector, which have changed.
@@ -41,20 +41,26 @@ impl MissingRequirement {
     pub(crate) fn remedy(&self) -> Option<String> {
         Some(match self {
             Self::Runtime(_) | Self::Program(_) => return None,
-            Self::Variable { name, of: None, .. } => {
+            Self::Variable { name, connector: None, .. } => {
                 format!("set {name} in the environment, or pass --env {name}=VALUE")
             }
-            Self::Variable { name, of: Some(of), .. } => {
-                format!("run `mcpdepot secret set {} {name}`", of.word())
+            Self::Variable { name, connector: Some(connector), .. } => {
+                format!("run `mcpdepot secret set {} {name}`", connector.word())
             }
-            Self::Authorization { of, scopes } => {
+            Self::Authorization { connector, scopes } => {
                 let scopes = scopes.iter().map(|scopes| format!(" --scope {}", shell_word(scopes)));
-                format!("run `mcpdepot authorize {}{}`", of.word(), scopes.collect::<String>())
+                format!(
+                    "run `mcpdepot authorize {}{}`",
+                    connector.word(),
+                    scopes.collect::<String>()
+                )
             }
             Self::Sync(_) => {
                 "run `mcpdepot sync` in the project, which shows the change and asks".to_owned()
             }
-            Self::Acceptance(of) => format!("run `mcpdepot trust tools {}`", of.word()),
+            Self::Acceptance(connector) => {
+                format!("run `mcpdepot trust tools {}`", connector.word())
+            }
         })
     }
 

@@ -22,7 +22,7 @@ impl Environment {
         let folder = root.with_file_name(format!("python-{}", &python.identity.hex()[..16]));
         if !folder.exists() {
             let new = tempfile::tempdir_in(root.parent().unwrap_or(root))?;
-            fill(new.path(), root, python)?;
+            create_venv(new.path(), root, python)?;
             // Another process may have been quicker.
             fs_err::rename(&new, &folder)
                 .or_else(|e| if folder.exists() { Ok(()) } else { Err(e) })?;
@@ -42,7 +42,7 @@ impl Environment {
     }
 }
 
-fn fill(folder: &Path, root: &Path, python: &Interpreter) -> io::Result<()> {
+fn create_venv(folder: &Path, root: &Path, python: &Interpreter) -> io::Result<()> {
     let version = python_version(&python.abi).unwrap_or_default();
     let (bin, packages) =
         (folder.join("bin"), folder.join(format!("lib/python{version}/site-packages")));

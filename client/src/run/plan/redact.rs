@@ -14,7 +14,7 @@ impl FromIterator<String> for Secrets {
         let escaped = |secret: &str| Value::from(secret).to_string().trim_matches('"').to_owned();
         let mut all: Vec<_> = secrets
             .into_iter()
-            .flat_map(|secret| [escaped(&secret), in_query(&secret), secret])
+            .flat_map(|secret| [escaped(&secret), encode_for_query(&secret), secret])
             .collect();
         all.retain(|secret| !secret.is_empty());
         // One may be part of another.
@@ -47,7 +47,7 @@ impl Secrets {
     }
 }
 
-pub(super) fn in_query(text: &str) -> String {
+pub(super) fn encode_for_query(text: &str) -> String {
     const RESERVED: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     utf8_percent_encode(text, RESERVED).to_string()

@@ -25,8 +25,8 @@ impl Launcher {
         let (context, root) = (values.context, values.root);
         let (tmp, lock) = private_folder(&context.temporary)?;
         let paths = |templates: &[Template]| -> Vec<PathBuf> {
-            let whole = templates.iter().filter(|path| values.can_fill(path));
-            let paths = whole.map(|path| PathBuf::from(values.expand(path)));
+            let resolvable = templates.iter().filter(|path| values.can_fill(path));
+            let paths = resolvable.map(|path| PathBuf::from(values.expand(path)));
             // In a probe, a variable may hold a placeholder.
             paths.filter(|path| path.is_absolute() || !context.is_scratch()).collect()
         };
@@ -57,8 +57,8 @@ impl Launcher {
 
     /// Only what exists can be granted, so a folder to write in is made.
     fn prepare_granted(&self, request: &SandboxRequest, context: &LaunchContext) -> Result<()> {
-        let may_make = |path: &&PathBuf| !context.is_scratch() || path.starts_with(&context.home);
-        for path in request.write.iter().filter(may_make) {
+        let may_create = |path: &&PathBuf| !context.is_scratch() || path.starts_with(&context.home);
+        for path in request.write.iter().filter(may_create) {
             let is_folder = path.to_string_lossy().ends_with('/')
                 || !path.file_name().unwrap_or_default().to_string_lossy().contains('.');
             if is_folder && !path.exists() {
@@ -88,8 +88,8 @@ impl Launcher {
 /// connector, nothing is left to remove it, and that falls to the next start.
 fn private_folder(parent: &Path) -> Result<(PathBuf, File)> {
     tree::create_private(parent)?;
-    let turn = fs_err::File::open(parent)?.into_parts().0;
-    turn.lock()?;
+    let parent_lock = fs_err::File::open(parent)?.into_parts().0;
+    parent_lock.lock()?;
     for old in fs_err::read_dir(parent)?.flatten().map(|entry| entry.path()) {
         if File::open(&old).is_ok_and(|folder| folder.try_lock().is_ok()) {
             // What is left over is no reason not to start.

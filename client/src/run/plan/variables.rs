@@ -7,7 +7,7 @@ use std::path::Path;
 use mcpdepot_manifests::connector::{Argument, Connector, Folder, Part, Template, Variable};
 use serde::Serialize;
 
-use super::redact::in_query;
+use super::redact::encode_for_query;
 use super::{LaunchContext, MissingRequirement, Secrets};
 
 /// Where a value came from.
@@ -32,12 +32,12 @@ pub(crate) struct Values<'a> {
 impl<'a> Values<'a> {
     /// The one place where a variable gets its value.
     pub(crate) fn resolve(root: &'a Path, context: &'a LaunchContext) -> Self {
-        let options = context
+        let from_flags = context
             .options
             .variables
             .iter()
             .map(|(name, value)| (name.clone(), (value.clone(), ValueSource::Flag)));
-        let mut values = Self { root, context, variables: options.collect() };
+        let mut values = Self { root, context, variables: from_flags.collect() };
         for name in context.access.inputs().map(|(name, _)| name).chain(&context.options.wanted) {
             let from = |(origin, source): &(ValueSource, BTreeMap<String, OsString>)| {
                 source
@@ -90,7 +90,7 @@ impl<'a> Values<'a> {
         let need = |(name, variable): (&String, &Variable)| MissingRequirement::Variable {
             name: name.clone(),
             description: variable.description.clone(),
-            of: self.context.identity.clone().filter(|_| variable.secret),
+            connector: self.context.identity.clone().filter(|_| variable.secret),
         };
         missing.map(need).collect()
     }
@@ -129,7 +129,7 @@ impl<'a> Values<'a> {
                 placeholder => self.value(placeholder),
             };
             match !matches!(part, Part::Text(_)) && url.as_encoded_bytes().contains(&b'?') {
-                true => url.push(in_query(&text.to_string_lossy())),
+                true => url.push(encode_for_query(&text.to_string_lossy())),
                 false => url.push(text),
             }
         }
