@@ -1,5 +1,7 @@
-//! Installing the dependencies of an artifact that came without them: once for each content,
-//! runtime and platform, running nothing of the connector's or of any package's.
+//! Installs the dependencies of a connector that was published without them.
+//!
+//! This happens once for each combination of the connector's files, the runtime and the platform.
+//! No code from the connector or from any package runs.
 
 use std::path::Path;
 
@@ -19,15 +21,18 @@ use crate::sys::{tree, unless_missing};
 pub(crate) struct Unpacked<'a> {
     pub connector: &'a Connector,
     pub path: &'a Path,
-    /// The keys of its trees in the cache.
+    /// The cache keys of the connector's unpacked trees.
     pub trees: &'a [Digest],
-    /// The machine that it is for, if not this one.
+    /// The platform to install for. `None` means this machine.
     pub platform: Option<&'a Platform>,
-    /// The user's own folder that it was packed from, whose settings for npm and uv count.
+    /// The user's local folder that the connector was packed from, if any. The npm and uv settings
+    /// in that folder apply to the installation.
     pub own_folder: Option<&'a Path>,
 }
 
-/// The deps layer that `bare` lacks, if it lacks one.
+/// Installs the dependencies that `unpacked` lacks, and returns the digest of the layer that holds
+/// them. Reuses a cached installation if there is one. Returns `None` if there is nothing to
+/// install.
 pub(crate) async fn install_missing(
     config: &Config,
     cache: &Cache,
@@ -53,8 +58,10 @@ pub(crate) async fn install_missing(
     if let Some(layer) = cache.with(move |cache| cache.installed(&lookup_key, check)).await? {
         return Ok(Some(layer));
     }
-    config.reporter.note("Installing the connector's dependencies, which did not come with it.");
-    // Its deadline starts now, and not before the wait.
+    config
+        .reporter
+        .note("Installing the connector's dependencies, because it was published without them.");
+    // Create a new installer, so that the wait for the lock does not count against the deadline.
     let installer = Installer::new(config, unpacked.platform, &[])?;
     let stage = tempfile::tempdir_in(cache.tmp())?;
     let mut entries = tree::entries(root)?;
@@ -83,9 +90,11 @@ pub(crate) async fn install_missing(
     Ok(cache.with(save).await?)
 }
 
-/// Names an install by everything that it could read. A dependency can be a path to any of the
-/// connector's files, so the key covers all of them. An install for the user's own folder also
-/// reads that folder's ignored settings, so it is never shared with another connector.
+/// Returns the cache key of an installation, which is a hash of everything that it could read.
+///
+/// A dependency can be a path to any of the connector's files, so the key covers all of them. An
+/// installation for the user's local folder also reads settings files there that are not packed
+/// into the connector, so it is never shared with another connector.
 fn key(unpacked: &Unpacked<'_>, machine: &str) -> Result<Digest> {
     let mut inputs = vec![machine.to_owned()];
     inputs.extend(unpacked.trees.iter().map(Digest::to_string));

@@ -1,4 +1,4 @@
-//! Why dependencies were not installed.
+//! Errors from installing a connector's dependencies.
 
 use std::io;
 use std::process::ExitStatus;
@@ -19,27 +19,32 @@ pub(crate) type Result<T, E = InstallError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum InstallError {
-    #[error("the dependencies are installed with {0}, which is not on PATH")]
+    #[error("installing the dependencies requires {0}, which is not on PATH")]
     NoTool(&'static str),
-    #[error("the dependencies have to be installed, and --offline forbids fetching them")]
+    #[error("the dependencies are not installed, and --offline prevents downloading them")]
     Offline,
     #[error("{step} failed ({status})")]
     Failed { step: &'static str, status: ExitStatus, output: String, hint: &'static str },
-    #[error("{step} was stopped at the limit of {}", format_duration(*.limit))]
+    #[error("{step} timed out after {}", format_duration(*.limit))]
     TimedOut { step: &'static str, limit: Duration, output: String },
-    #[error("{0} cannot be honoured, since only npm's and uv's lockfiles can")]
+    #[error("{0} is not supported: mcpdepot can use only npm and uv lockfiles")]
     OtherLockfile(&'static str),
     #[error("cannot look for a lockfile in the package's source archive: {0}")]
     Sdist(String),
-    #[error("{0:?} is not a package's name, with perhaps a version")]
+    #[error("{0:?} is not a valid package name with an optional version")]
     NotAName(String),
-    #[error("the dependency {0} is outside the connector's folder, or does not ship")]
+    #[error(
+        "the dependency {0} is outside the connector's folder, or is excluded from the connector"
+    )]
     Outside(String),
-    #[error("install scripts would build for this machine, and not for {0}")]
+    #[error("cannot run install scripts for {0}, because they would build for this machine")]
     ScriptsForOtherPlatform(Box<Platform>),
-    #[error("uv has no name for the platform {0}")]
+    #[error("cannot install for the platform {0} with uv from this machine")]
     NoTriple(Box<Platform>),
-    #[error("the connector's requirements have the option {0}, which could run code at a pull")]
+    #[error(
+        "the connector's requirements use the option {0}, which is not allowed because it could \
+         run code during a pull"
+    )]
     Option(String),
     #[error("the connector needs {0}")]
     NoRuntime(NoRuntime),
@@ -60,20 +65,44 @@ pub(crate) enum InstallError {
 impl Explain for InstallError {
     fn explain(&self) -> Explanation {
         match self {
-Self::NoTool("uv") => ErrorKind::MissingProgram.hint("install it with `pip install uv`, or see https://docs.astral.sh/uv/getting-started/"),
-Self::NoTool(_) => ErrorKind::MissingProgram.hint("it comes with Node.js: https://nodejs.org/en/download"),
-Self::NoRuntime(_) | Self::NoPython => ErrorKind::MissingProgram.no_hint(),
-Self::Offline => ErrorKind::Offline.hint("do this once with the network"),
-Self::Failed { hint, output, .. } => ErrorKind::Install.hint(*hint).with_output(output),
-Self::TimedOut { output, .. } => ErrorKind::Install.hint("the setting `install_timeout` raises it").with_output(output),
-Self::OtherLockfile(name) if npm::OTHER_LOCKFILES.contains(name) => ErrorKind::Unsupported.hint("make one with `npm install --package-lock-only`, or pass --no-lock to resolve afresh"),
-Self::OtherLockfile(_) => ErrorKind::Unsupported.hint("export it as requirements.txt, run `uv lock`, or pass --no-lock to resolve afresh"),
-Self::Sdist(_) => ErrorKind::Install.hint("--no-lock resolves its dependencies afresh"),
-Self::NotAName(_) => ErrorKind::InvalidInput.hint("write npm:NAME[@VERSION] or pypi:NAME[==VERSION]"),
-Self::Outside(_) => ErrorKind::Install.hint("depend on a published version of it, or move it inside"),
-Self::ScriptsForOtherPlatform(_) | Self::NoTriple(_) => ErrorKind::Unsupported.hint("publish that variant from such a machine with --no-tag, and then use --join"),
-Self::Option(_) => ErrorKind::Install.hint("ask whoever published it to publish it with its dependencies"),
-Self::Unpack(error) => explain_unpacking(error),
+            Self::NoTool("uv") => ErrorKind::MissingProgram.hint(
+                "install it with `pip install uv`, or see \
+                 https://docs.astral.sh/uv/getting-started/",
+            ),
+            Self::NoTool(_) => ErrorKind::MissingProgram
+                .hint("install Node.js, which includes npm: https://nodejs.org/en/download"),
+            Self::NoRuntime(_) | Self::NoPython => ErrorKind::MissingProgram.no_hint(),
+            Self::Offline => ErrorKind::Offline.hint("run the command once without --offline"),
+            Self::Failed { hint, output, .. } => ErrorKind::Install.hint(*hint).with_output(output),
+            Self::TimedOut { output, .. } => ErrorKind::Install
+                .hint("to allow more time, raise the setting `install_timeout`")
+                .with_output(output),
+            Self::OtherLockfile(name) if npm::OTHER_LOCKFILES.contains(name) => {
+                ErrorKind::Unsupported.hint(
+                    "create an npm lockfile with `npm install --package-lock-only`, or pass \
+                     --no-lock to resolve the dependencies again",
+                )
+            }
+            Self::OtherLockfile(_) => ErrorKind::Unsupported.hint(
+                "export the lockfile as requirements.txt, run `uv lock`, or pass --no-lock to \
+                 resolve the dependencies again",
+            ),
+            Self::Sdist(_) => ErrorKind::Install
+                .hint("pass --no-lock to resolve the dependencies without a lockfile"),
+            Self::NotAName(_) => {
+                ErrorKind::InvalidInput.hint("write npm:NAME[@VERSION] or pypi:NAME[==VERSION]")
+            }
+            Self::Outside(_) => ErrorKind::Install.hint(
+                "depend on a published version of the package, or move it into the connector's \
+                 folder",
+            ),
+            Self::ScriptsForOtherPlatform(_) | Self::NoTriple(_) => ErrorKind::Unsupported.hint(
+                "publish that variant with --no-tag from a machine of that platform, then \
+                 combine the variants with --join",
+            ),
+            Self::Option(_) => ErrorKind::Install
+                .hint("ask the connector's author to publish it with its dependencies included"),
+            Self::Unpack(error) => explain_unpacking(error),
             Self::Cache(error) => error.explain(),
             Self::Verify(error) => error.explain(),
             Self::Diagnostic(error) => error.explain(),

@@ -1,5 +1,7 @@
-//! What installed Python packages are good for, even with no native code among them: a marker may
-//! have left out a package that another system or version needs.
+//! Works out which systems and Python versions a set of installed packages supports.
+//!
+//! Even packages with no native code may not be portable, because an environment marker may have
+//! excluded a package that another system or Python version needs.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -8,8 +10,11 @@ use std::path::Path;
 use mcpdepot_manifests::artifact::PYDEPS;
 use mcpdepot_manifests::connector::{Connector, Runtime};
 
-/// Narrows the versions of Python that `connector` accepts to those that the packages in `stage`
-/// do, and returns whether they are for one system only. `listed` is what asked for them.
+/// Narrows the Python versions that `connector` accepts to those that the packages in `stage`
+/// support. Returns true if the packages are specific to one system.
+///
+/// `listed` is the requirements text that they were installed from. `python` is the minor version
+/// that they were installed for, such as `3.12`.
 pub(crate) fn narrow(
     stage: &Path,
     listed: &str,

@@ -1,7 +1,8 @@
-//! Installing a connector's dependencies, with npm or uv: at publish, or else at pull.
+//! Installs a connector's dependencies with npm or uv. This normally happens at publish. If a
+//! connector was published without its dependencies, it happens at pull.
 //!
-//! Either way it is done in a throwaway copy of the connector, and no code of a package runs
-//! unless the author allowed that by name.
+//! In both cases the installation runs in a temporary copy of the connector. No package's code runs
+//! unless the author allowed that package by name.
 
 mod at_pull;
 mod error;
@@ -28,7 +29,7 @@ use crate::config::Config;
 use crate::runtime::{Interpreter, Language, RuntimeRequirement, Runtimes, search, this_machine};
 use crate::sys::process;
 
-/// What a folder says that it depends on.
+/// The kind of dependencies that a connector's folder declares.
 #[derive(Clone, Debug)]
 pub(crate) enum Dependencies {
     Npm,
@@ -36,7 +37,8 @@ pub(crate) enum Dependencies {
 }
 
 impl Dependencies {
-    /// Those of the runtime that starts the connector. With `locked`, a lockfile counts.
+    /// Finds the dependencies that `folder` declares for the runtime that starts the connector. A
+    /// Python lockfile is considered only if `locked` is true.
     pub(crate) fn find(
         folder: &Path,
         connector: &Connector,
@@ -61,7 +63,7 @@ impl Dependencies {
         }
     }
 
-    /// Where they are installed.
+    /// The name of the folder that the dependencies are installed into.
     pub(crate) fn folder(&self) -> &'static str {
         match self {
             Self::Npm => NODE_MODULES,
@@ -70,10 +72,10 @@ impl Dependencies {
     }
 }
 
-/// One run of installing, with one deadline.
+/// Runs the steps of one installation, which all share one deadline.
 pub(crate) struct Installer<'a> {
     config: &'a Config,
-    /// The machine that it is for.
+    /// The platform to install for.
     pub target: Platform,
     /// The packages whose install scripts may run, or that may be built from source.
     allowed: &'a [String],
@@ -96,7 +98,9 @@ impl<'a> Installer<'a> {
         Ok(Self { config, target, allowed, deadline })
     }
 
-    /// The runtime to install with: one that would start the connector, if there is one here.
+    /// Finds the Node or Python to install with, preferring one that could start the connector. If
+    /// there is none, another version is enough, provided that the target names an ABI and no
+    /// package may be built.
     pub(crate) async fn interpreter(&self, wanted: RuntimeRequirement) -> Result<Interpreter> {
         let abi = self.target.abi.clone().filter(|abi| Language::of_abi(abi) == wanted.language);
         let builds_nothing = abi.is_some() && self.allowed.is_empty();
@@ -108,14 +112,16 @@ impl<'a> Installer<'a> {
         }
     }
 
-    /// A command for npm or uv, which has the user's own settings for indexes and proxies.
+    /// Creates a command for npm or uv. It inherits the user's environment, and so their settings
+    /// for indexes and proxies, but not the `MCPDEPOT_*` variables.
     fn tool(&self, name: &'static str, beside: Option<&Path>) -> Result<Command> {
         if self.config.offline {
             return Err(InstallError::Offline);
         }
         let program = search::program(name, beside).ok_or(InstallError::NoTool(name))?;
         let mut command = Command::new(program);
-        // A version manager's shim would obey the project's `.python-version` or `.node-version`.
+        // Run in `/`, because a version manager's shim would obey a `.python-version` or
+        // `.node-version` file in the project.
         command.current_dir("/").env("NO_COLOR", "1");
         for (name, _) in std::env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"MCPDEPOT_") {
@@ -125,7 +131,7 @@ impl<'a> Installer<'a> {
         Ok(command)
     }
 
-    /// Runs one `step`, and gives `hint` if it fails.
+    /// Runs `command`. If it fails, the error names `step` and carries `hint`.
     async fn run(&self, step: &'static str, command: Command, hint: &'static str) -> Result<()> {
         let finished = process::run(command, self.deadline).await?;
         let output = finished.output();

@@ -1,4 +1,4 @@
-//! npm: fetching a package, and installing `node_modules` so that it is the same each time.
+//! Uses npm to download a package, and to install `node_modules` reproducibly.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -46,10 +46,12 @@ impl Installer<'_> {
         let mut npm = self.tool("npm", beside)?;
         let path = beside.map(Path::to_owned).into_iter().chain(search::path());
         npm.env("PATH", std::env::join_paths(path).map_err(std::io::Error::other)?);
-        // As variables, so that an npm which npm starts has them too, and an old one ignores them.
+        // Pass the settings as environment variables and not as flags, so that an npm started by
+        // npm inherits them, and an old npm ignores those that it does not know.
         for (setting, value) in [
             ("ignore_scripts", "true"),
-            // npm 10 runs a local or git dependency's `prepare` even so. This shell does nothing.
+            // npm 10 runs the `prepare` script of a local or git dependency despite
+            // `ignore_scripts`. With the program `true` as the shell, a script does nothing.
             (SCRIPT_SHELL, "true"),
             ("audit", "false"),
             ("fund", "false"),
@@ -65,21 +67,22 @@ impl Installer<'_> {
         Ok(npm)
     }
 
-    /// An npm that does run the scripts which it is asked to.
+    /// Creates an npm command with a working script shell, for running the allowed scripts.
     fn npm_with_shell(&self, node: &Interpreter, verb: &str, folder: &Path) -> Result<Command> {
         let mut npm = self.npm(node, verb, folder)?;
         npm.env_remove(format!("npm_config_{SCRIPT_SHELL}"));
         Ok(npm)
     }
 
-    /// Unpacks the package `NAME[@VERSION]` inside `work`, and returns its folder.
+    /// Downloads the package `NAME[@VERSION]`, unpacks it inside `work`, and returns its folder.
     pub(crate) async fn fetch_npm(
         &self,
         node: &Interpreter,
         spec: &str,
         work: &Path,
     ) -> Result<PathBuf> {
-        // npm would also take a path or a git address, and run its scripts.
+        // Accept only a package name. npm would also accept a path or a git URL, and would run that
+        // package's scripts.
         static SPEC: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"^(@[\w.~-]+/)?\w[\w.~-]*(@[\w^~<>=*][\w.+^~<>=*| -]*)?$")
                 .expect("the pattern is a constant")
@@ -90,7 +93,7 @@ impl Installer<'_> {
         let (packed, unpacked) = (work.join("packed"), work.join("unpacked"));
         [&packed, &unpacked].into_iter().try_for_each(fs_err::create_dir)?;
         let mut pack = self.npm(node, "pack", &packed)?;
-        // With a version, npm cannot take the name for that of a file.
+        // Always give a version, so that npm cannot mistake the name for a file name.
         let spec = if spec[1..].contains('@') { spec.to_owned() } else { format!("{spec}@latest") };
         pack.arg("--ignore-scripts").arg("--pack-destination").arg(&packed).arg(spec);
         self.run("npm pack", pack, "check the package's name and version").await?;
@@ -98,7 +101,7 @@ impl Installer<'_> {
         let only_entry = |folder: &Path| {
             let first = fs_err::read_dir(folder)?.next();
             Ok::<_, InstallError>(
-                first.ok_or(std::io::Error::other("npm fetched nothing"))??.path(),
+                first.ok_or(std::io::Error::other("npm downloaded nothing"))??.path(),
             )
         };
         let (tarball, limits) =
@@ -109,13 +112,14 @@ impl Installer<'_> {
         only_entry(&unpacked)
     }
 
-    /// Fills `node_modules` in `stage`, from the lockfile there if there is one.
+    /// Installs `node_modules` in `stage`, following the lockfile in `stage` if there is one.
     pub(crate) async fn install_npm(&self, node: &Interpreter, stage: &Path) -> Result<()> {
         let Some((original, mut package)) = read_package(stage, &self.config.settings.limits)?
         else {
             return Ok(());
         };
-        // npm would resolve these, only to leave them out.
+        // Remove the dev dependencies, because npm would resolve them even though it does not
+        // install them. Keep those that `overrides` refers to as `$name`.
         let overrides = package.get("overrides").map(Value::to_string).unwrap_or_default();
         if let Some(Value::Object(dev_dependencies)) = package.get_mut("devDependencies") {
             dev_dependencies.retain(|name, _| overrides.contains(&format!("\"${name}\"")));
@@ -128,12 +132,13 @@ impl Installer<'_> {
             true => (
                 "ci",
                 "npm ci",
-                "if the lockfile is out of date, `npm install` mends it, and --no-lock ignores it",
+                "if the lockfile is out of date, run `npm install` to update it, or pass \
+                 --no-lock to ignore it",
             ),
             false => (
                 "install",
                 "npm install",
-                "`npm install --omit=dev` has to work in the connector's folder",
+                "check that `npm install --omit=dev` works in the connector's folder",
             ),
         };
         let mut install = self.npm(node, verb, stage)?;
@@ -156,7 +161,7 @@ impl Installer<'_> {
         own_package: &Map<String, Value>,
     ) -> Result<()> {
         const HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];
-        const HINT: &str = "the script may need a compiler, Python or the network";
+        const HINT: &str = "check whether the script needs a compiler, Python or network access";
         let own_name = own_package.get("name").and_then(Value::as_str).unwrap_or("this package");
         let has_hook = HOOKS
             .iter()
@@ -167,7 +172,8 @@ impl Installer<'_> {
             .partition(|name| self.allowed.contains(name));
         if !refused.is_empty() {
             self.config.reporter.warn(&format!(
-                "the install scripts of {} were not run; publishing with --allow-scripts {} runs them",
+                "the install scripts of {} were not run; to run them, publish with \
+                 --allow-scripts {}",
                 refused.join(", "),
                 refused.join(",")
             ));
@@ -187,7 +193,8 @@ impl Installer<'_> {
                 }
             } else {
                 let mut rebuild = self.npm_with_shell(node, "rebuild", stage)?;
-                // Newer versions of npm keep a list of their own, which ours stands in for.
+                // Newer versions of npm have their own list of packages that may run scripts. Turn
+                // that check off, because `--allow-scripts` has already allowed this one.
                 rebuild.env("npm_config_dangerously_allow_all_scripts", "true");
                 rebuild.args(["--ignore-scripts=false", "--foreground-scripts", name]);
                 self.run("an install script", rebuild, HINT).await?;
@@ -197,12 +204,13 @@ impl Installer<'_> {
     }
 }
 
-/// npm's record of what it installed, which names indexes and the connector's own version.
+/// The path of npm's record of what it installed. That file contains index URLs and the connector's
+/// own version.
 fn hidden_lockfile(stage: &Path) -> PathBuf {
     stage.join(NODE_MODULES).join(".package-lock.json")
 }
 
-/// The installed packages that have an install script.
+/// Returns the names of the installed packages that have an install script.
 fn packages_with_scripts(stage: &Path) -> Result<BTreeSet<String>> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
@@ -219,14 +227,16 @@ fn packages_with_scripts(stage: &Path) -> Result<BTreeSet<String>> {
         .collect())
 }
 
-/// Makes `node_modules` stand alone, with nothing in it of this machine.
+/// Makes `node_modules` self-contained, and removes files that are specific to this machine.
+/// `built` says whether install scripts may have run and left node-gyp's build files behind.
 fn make_portable(stage: &Path, built: bool) -> Result<()> {
     tree::remove(&hidden_lockfile(stage))?;
     let stage = fs_err::canonicalize(stage)?;
     let modules = stage.join(NODE_MODULES);
     for Entry { path, kind } in tree::entries(&modules)? {
         let (full_path, name) = (modules.join(&path), path.rsplit('/').next().unwrap_or_default());
-        // A workspace's or a `file:` dependency is a link into the connector's own files.
+        // npm installs a workspace or `file:` dependency as a link into the connector's own files.
+        // Replace such a link with a copy.
         if matches!(kind, Kind::Link { .. }) && !path.contains(".bin/") {
             let real = full_path
                 .canonicalize()

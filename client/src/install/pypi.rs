@@ -1,5 +1,5 @@
-//! A package from PyPI: its wheel is the connector, and the `uv.lock` in its source archive, if
-//! there is one, says which versions of its dependencies it was made with.
+//! Installs a package from PyPI. The package's wheel becomes the connector. If its source archive
+//! contains a `uv.lock`, that file determines the versions of its dependencies.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -19,10 +19,11 @@ use super::python::{PYLOCK, REQUIREMENTS, UV_LOCK, WHEELS_HINT};
 use crate::runtime::{Interpreter, Language, RuntimeRequirement};
 use crate::sys::tree;
 
-/// Newer than any Python that a release asks for, so that none is passed over for an older one.
+/// A Python version newer than any release requires. Resolving for this version stops uv from
+/// skipping a release that needs a recent Python and choosing an older one.
 const ANY_PYTHON: &str = "3.30";
 
-/// What both `pylock.toml` and `uv.lock` hold.
+/// The fields that are read from a `pylock.toml` or a `uv.lock`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Lock {
@@ -47,12 +48,12 @@ struct Sdist {
     hashes: BTreeMap<String, String>,
 }
 
-/// One release, and a folder to work on it in.
+/// One release of a PyPI package, and a working folder for installing it.
 pub(crate) struct Release {
     name: String,
     /// `NAME[EXTRAS]==VERSION`.
     requirement: String,
-    /// The versions that its own lockfile gives.
+    /// The dependency versions from the release's own lockfile, as the text of a constraints file.
     constraints: String,
     work: PathBuf,
 }
@@ -64,7 +65,8 @@ impl Release {
 }
 
 impl Installer<'_> {
-    /// Finds the release that `NAME[EXTRAS][==VERSION]` means. With `locked`, also its lockfile.
+    /// Resolves `NAME[EXTRAS][==VERSION]` to a release. If `locked` is true, also reads the
+    /// lockfile in the release's source archive.
     pub(crate) async fn find_release(
         &self,
         spec: &str,
@@ -81,7 +83,8 @@ impl Installer<'_> {
         let requirement = format!("{}=={}", &parts[1], found.version);
         let mut constraints = String::new();
         if locked {
-            // uv names the source archive only if it may build one, which it now has no need to.
+            // uv reports the source archive only if it is allowed to build packages. It has no need
+            // to build here, because the first lookup has already resolved the release.
             let may_build = self.uv(&python, &["pip", "compile"], work)?;
             let sdist = self.look_up(may_build, &requirement, work).await?.sdist;
             let lock = tokio::time::timeout_at(self.deadline, self.lock_in(sdist)).await;
@@ -99,7 +102,7 @@ impl Installer<'_> {
         work: &Path,
     ) -> Result<Locked> {
         const HINT: &str =
-            "check the package's name and version; one with no wheel needs --allow-scripts NAME";
+            "check the package's name and version; if it has no wheel, pass --allow-scripts NAME";
         let (input, answer) = (work.join("asked.in"), work.join(PYLOCK));
         fs_err::write(&input, spec)?;
         tree::remove(&answer)?;
@@ -111,7 +114,8 @@ impl Installer<'_> {
         Ok(lock.packages.pop().ok_or(io::Error::other("uv found no such package"))?)
     }
 
-    /// The lockfile in a source archive, which is empty if there is none.
+    /// Downloads a source archive and returns the `uv.lock` in it. The result is empty if there is
+    /// no `.tar.gz` archive or no lockfile.
     async fn lock_in(&self, Sdist { url, hashes }: Sdist) -> io::Result<Lock> {
         let Some(url) = url.filter(|url| url.ends_with(".tar.gz")) else {
             return Ok(Lock::default());
@@ -138,14 +142,15 @@ impl Installer<'_> {
                     entry.take(max_size).read_to_string(&mut text)?;
                 }
             }
-            // Only the end of the archive shows whether it was the right one.
+            // Read to the end, because the digest is checked only after the last byte.
             io::copy(&mut bytes, &mut io::sink())?;
             toml::from_str(&text).map_err(io::Error::other)
         };
         tokio::task::spawn_blocking(read).await?
     }
 
-    /// Installs the release's own wheel into `stage`. Which Python it needs is known only then.
+    /// Installs the release's own wheel into `stage`. The Python version that the release needs is
+    /// not known until the wheel is installed, so this tries each installed minor version in turn.
     pub(crate) async fn install_wheel(&self, release: &Release, stage: &Path) -> Result<()> {
         let listed = release.write(REQUIREMENTS, &release.requirement)?;
         let mut wanted = RuntimeRequirement::any(Language::Python);
@@ -178,8 +183,8 @@ impl Installer<'_> {
         release: &Release,
         stage: &Path,
     ) -> Result<()> {
-        const LOCKED_HINT: &str =
-            "the uv.lock in the package's source cannot be honoured; --no-lock ignores it";
+        const LOCKED_HINT: &str = "if the uv.lock in the package's source archive cannot be \
+             satisfied, pass --no-lock to ignore it";
         let mut compile = self.pip_for_target(python, "compile", &release.work)?;
         compile.arg(release.write("asked.in", &release.requirement)?);
         compile.arg("--constraints").arg(release.write("constraints.txt", &release.constraints)?);
@@ -195,7 +200,7 @@ impl Installer<'_> {
         self.run("uv pip compile", compile, hint).await
     }
 
-    /// Installs what [`pin_dependencies`](Self::pin_dependencies) listed.
+    /// Installs the packages that [`pin_dependencies`](Self::pin_dependencies) listed.
     pub(crate) async fn install_pinned(
         &self,
         python: &Interpreter,
@@ -207,7 +212,8 @@ impl Installer<'_> {
     }
 }
 
-/// A lockfile's packages from an index, as constraints.
+/// Returns the text of a constraints file that pins each package in `lock` that comes from an
+/// index, except `own_name`.
 fn pins(lock: &Lock, own_name: &str) -> String {
     let pin =
         |Locked { name, version, resolution_markers, .. }: &Locked| match &resolution_markers[..] {

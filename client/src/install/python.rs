@@ -1,4 +1,4 @@
-//! uv: installing a project's Python packages into `.pydeps`, so that it is the same each time.
+//! Uses uv to install a project's Python packages into `.pydeps` reproducibly.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -22,7 +22,7 @@ pub(crate) const UV_LOCK: &str = "uv.lock";
 pub(crate) const PYLOCK: &str = "pylock.toml";
 pub(crate) const OTHER_LOCKFILES: [&str; 3] = ["poetry.lock", "pdm.lock", "Pipfile.lock"];
 pub(super) const WHEELS_HINT: &str =
-    "if a package has no wheel, publishing with --allow-scripts NAME builds it from source";
+    "if a package has no wheel, publish with --allow-scripts NAME to build it from source";
 
 /// Where a project lists its Python packages.
 #[derive(Clone, Debug)]
@@ -70,7 +70,8 @@ impl Requirements {
         }
         let named = connector.run.iter().flat_map(|run| run.templates());
         let script = named.filter_map(Template::path_in_root).find(|path| path.ends_with(".py"));
-        // Python reads encodings that we do not, and no such script has the block.
+        // Ignore a script that cannot be read. Python accepts encodings other than UTF-8, and such
+        // a script is assumed to have no PEP 723 block.
         let has_block = |path: &&str| {
             read(path)
                 .ok()
@@ -82,7 +83,7 @@ impl Requirements {
 }
 
 impl Installer<'_> {
-    /// uv, in the folder `project`, whose settings it follows.
+    /// Creates a uv command that runs in the folder `project` and uses the uv settings there.
     pub(super) fn uv(
         &self,
         python: &Interpreter,
@@ -100,15 +101,17 @@ impl Installer<'_> {
         Ok(uv)
     }
 
-    /// `uv pip VERB`, which builds only what is allowed.
+    /// Creates a `uv pip VERB` command that builds only the allowed packages from source.
     pub(super) fn pip(&self, python: &Interpreter, verb: &str, project: &Path) -> Result<Command> {
         let mut uv = self.uv(python, &["pip", verb, "--only-binary", ":all:"], project)?;
         uv.args(self.allowed.iter().flat_map(|name| ["--no-binary", name]));
         Ok(uv)
     }
 
-    /// Likewise, choosing packages for the target. Its oldest usual libc is named even for this
-    /// machine, so that the choice does not depend on who publishes.
+    /// Creates a command like [`pip`](Self::pip) that chooses packages for the target platform.
+    ///
+    /// The command names the platform's oldest common libc even when the target is this machine, so
+    /// that the choice of wheels does not depend on who publishes.
     pub(super) fn pip_for_target(
         &self,
         python: &Interpreter,
@@ -136,7 +139,7 @@ impl Installer<'_> {
         Ok(uv)
     }
 
-    /// Installs what `listed` names into the folder `into`.
+    /// Installs the packages in the requirements file `listed` into the folder `into`.
     pub(super) async fn pip_install(
         &self,
         python: &Interpreter,
@@ -157,8 +160,11 @@ impl Installer<'_> {
         make_portable(into)
     }
 
-    /// Fills `.pydeps` in `stage` with what the folder `project` requires. If that is not the
-    /// user's own, its settings are not followed. Returns the text that named the packages.
+    /// Installs the requirements of the folder `project` into `.pydeps` in `stage`, and returns the
+    /// text that listed the packages.
+    ///
+    /// `trusted` says whether `project` is the user's own folder. If it is not, its uv settings are
+    /// ignored.
     pub(crate) async fn install_python(
         &self,
         python: &Interpreter,
@@ -166,8 +172,8 @@ impl Installer<'_> {
         (project, trusted): (&Path, bool),
         stage: &Path,
     ) -> Result<String> {
-        const STALE_HINT: &str =
-            "if the lockfile is out of date, `uv lock` mends it, and --no-lock ignores it";
+        const STALE_HINT: &str = "if the lockfile is out of date, run `uv lock` to update it, \
+             or pass --no-lock to ignore it";
         let work = tempfile::tempdir()?;
         let exported = work.path().join(REQUIREMENTS);
         let mut export = self.uv(python, &["export", "--no-editable"], project)?;
@@ -191,7 +197,8 @@ impl Installer<'_> {
             }
             _ => (List::of_requirements(&listed, trusted)?, "given.txt"),
         };
-        // In the stage, since paths in a lockfile are taken from its own folder.
+        // Write the list inside `stage`, because uv resolves the paths in a lockfile relative to
+        // the lockfile's folder.
         let input_file = tempfile::TempPath::try_from_path(stage.join(name))?;
         fs_err::write(&input_file, &list.text)?;
         let (pyproject, mut text) = (project.join(PYPROJECT), list.text);
@@ -208,7 +215,8 @@ impl Installer<'_> {
     }
 }
 
-/// Removes what names this machine or an index: launchers, and notes of where a package came from.
+/// Removes the files that refer to this machine or to an index: launcher scripts, and metadata
+/// about where each package came from. Also removes their lines from each `RECORD` file.
 fn make_portable(folder: &Path) -> Result<()> {
     const INSTALL_METADATA: [&str; 4] =
         ["direct_url.json", "uv_cache.json", "uv_build.json", "REQUESTED"];
@@ -228,7 +236,7 @@ fn make_portable(folder: &Path) -> Result<()> {
             records.push(full_path);
         }
     }
-    // It stays if a package put a compiled program there.
+    // This fails, and `bin` stays, if a package installed a compiled program there.
     drop(fs_err::remove_dir(folder.join("bin")));
     for record in records {
         let text = fs_err::read_to_string(&record)?;

@@ -1,7 +1,8 @@
-//! The list of Python packages that uv is given, made safe to install from.
+//! Rewrites a list of Python packages so that it is safe to pass to uv.
 //!
-//! uv builds an editable package even when told to build nothing, and leaves its path behind. So
-//! nothing stays editable, and the project itself, which `uv export` lists, is taken out.
+//! uv builds an editable package even when it is told to build nothing, and leaves the package's
+//! path in the installed files. So every editable package is made non-editable. The project itself,
+//! which `uv export` includes in the list, is removed.
 
 use std::path::Path;
 
@@ -10,32 +11,36 @@ use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use super::InstallError;
 use super::error::Result;
 
-/// All that a stranger's list may have. `--no-binary` would build a package.
+/// The options that an untrusted requirements file may use. Others can run code: for example,
+/// `--no-binary` would build a package from source.
 const ALLOWED_OPTIONS: [&str; 4] = ["--hash", "-i", "--index-url", "--extra-index-url"];
 const MAX_FILES: usize = 100;
 
-/// A list with everything that it includes.
+/// A list of packages, merged with all the files that it includes.
 #[derive(Default)]
 pub(super) struct List {
     pub text: String,
-    /// Whether it named the project itself, and so means its dependencies too.
+    /// Whether the list named the project itself. If so, the project's dependencies must be
+    /// installed too.
     pub names_project: bool,
 }
 
-/// The lines that say something, whichever way they end.
+/// Returns the non-empty lines of `text`, without comments. Accepts any kind of line ending.
 pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
     let lines =
         text.split(['\n', '\r']).map(|line| line.split(" #").next().unwrap_or_default().trim());
     lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-/// What follows an option, however that is spelled.
+/// Returns the option's value if `line` starts with its short or long form, as in `-rFILE`,
+/// `-r FILE` or `--requirement=FILE`.
 fn option_value<'a>(line: &'a str, [short, long]: [&str; 2]) -> Option<&'a str> {
     Some(line.strip_prefix(long).or(line.strip_prefix(short))?.trim_start_matches([' ', '\t', '=']))
 }
 
 impl List {
-    /// Reads a requirements file. If it is not `trusted`, it may have next to no options.
+    /// Reads a requirements file and the files that it includes. Unless it is `trusted`, it may use
+    /// only [`ALLOWED_OPTIONS`], `-e`, and `-r` with a relative path that has no `..`.
     pub(super) fn of_requirements(path: &Path, trusted: bool) -> Result<Self> {
         let (mut list, mut pending) = (Self::default(), vec![path.to_owned()]);
         for _ in 0..MAX_FILES {
@@ -64,8 +69,11 @@ impl List {
                 }
             }
         }
-        Err(Diagnostic::new(path, format!("it includes itself, or more than {MAX_FILES} files"))
-            .into())
+        Err(Diagnostic::new(
+            path,
+            format!("this file includes itself, or includes more than {MAX_FILES} files"),
+        )
+        .into())
     }
 
     pub(super) fn of_pylock(path: &Path) -> Result<Self> {

@@ -1,4 +1,5 @@
-//! From a variant's manifest to its trees in a cache. Pulling and publishing's probe share this.
+//! Downloads a variant's layers and unpacks them into trees in a cache. Both a pull and the probe
+//! (the test start in `publish`) use this module.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -23,14 +24,15 @@ pub(crate) struct Assembler<'a> {
     pub options: &'a PullOptions,
 }
 
-/// A connector that is unpacked.
+/// A connector that has been unpacked into the cache.
 pub(crate) struct Assembled {
     pub connector: Connector,
     pub path: PathBuf,
-    /// Its own tree, and that of its dependencies.
+    /// The cache keys of the connector's own tree and of its dependencies' tree.
     pub trees: Vec<Digest>,
-    /// If its dependencies were installed here: the layer that this gave, and its tree without.
+    /// The layer that holds the dependencies, if they were installed on this machine.
     pub(super) installed: Option<Digest>,
+    /// In that case, the cache key of the connector's tree without the dependencies.
     pub(super) bare_tree: Option<Digest>,
     copied: Copied,
     locks: Vec<File>,
@@ -48,7 +50,7 @@ fn digests<'a>(layers: impl Iterator<Item = &'a Descriptor>) -> Vec<Digest> {
 }
 
 impl Assembler<'_> {
-    /// Unpacks a connector, and installs its dependencies if they did not come with it.
+    /// Unpacks a connector, and installs its dependencies if it was published without them.
     pub(crate) async fn ready_to_start(&self, manifest: &Manifest) -> Result<Assembled> {
         let bare = self.as_published(manifest).await?;
         let unpacked = Unpacked {
@@ -79,7 +81,8 @@ impl Assembler<'_> {
         })
     }
 
-    /// Fetches and unpacks what the cache lacks of a connector.
+    /// Downloads and unpacks the parts of a connector that are missing from the cache. Does not
+    /// install dependencies.
     pub(super) async fn as_published(&self, manifest: &Manifest) -> Result<Assembled> {
         let cache = self.cache;
         let mut tree = Tree::of(digests(artifact::code_layers(manifest)))
@@ -147,7 +150,9 @@ impl Assembler<'_> {
         tree.keys().iter().map(lock).collect()
     }
 
-    /// Our own config says everything. Of another tool's artifact, the files have to.
+    /// Describes an artifact that another tool made. Such an artifact has no mcpdepot config, so
+    /// the description is read from its files. Its own config can override the name and
+    /// description.
     fn describe(&self, files: &Path, config: &[u8]) -> Connector {
         let mut connector = match Description::read(files, &self.config.settings.limits) {
             Ok(description) => description.connector,

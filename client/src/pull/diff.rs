@@ -1,4 +1,4 @@
-//! How two unpacked connectors differ, down to their dependencies and files.
+//! Compares two unpacked connectors, including their dependencies and files.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -12,7 +12,8 @@ use super::Pulled;
 use super::error::Result;
 use crate::cache::Cache;
 
-/// A connector's own files by content, and its dependencies by version and content.
+/// The parts of a connector that are compared: the content of its own files, and the versions and
+/// content of its dependencies.
 struct Contents {
     files: Named,
     dependencies: Named,
@@ -47,7 +48,8 @@ pub(crate) fn is_in_dependencies(path: &str) -> bool {
     path.split('/').any(|part| DEPENDENCY_FOLDERS.contains(&part))
 }
 
-/// The name and version of the installed package that `path` stands for, if it does.
+/// Returns the name and version of an installed package, if `path` is that package's `.dist-info`
+/// folder or its top-level `package.json`.
 fn package_at(root: &Path, path: &str) -> Option<(String, String)> {
     #[derive(serde::Deserialize)]
     struct Package {
@@ -64,7 +66,7 @@ fn package_at(root: &Path, path: &str) -> Option<(String, String)> {
     Some((name.to_owned(), version))
 }
 
-/// Every difference between two unpacked connectors.
+/// Returns every difference between two unpacked connectors.
 pub(crate) fn compare_unpacked(
     cache: &Cache,
     before: &Pulled,
@@ -77,7 +79,8 @@ pub(crate) fn compare_unpacked(
     let mut changes = connectors(&before.connector, &after.connector);
     changes.extend(compare("dependency", &old.dependencies, &new.dependencies));
     changes.extend(compare("file", &old.files, &new.files));
-    // With the same versions, a difference inside them is something that nobody expects.
+    // List the files inside dependencies only if all the versions are equal, because a difference
+    // in those files is then unexpected.
     if old.dependencies == new.dependencies {
         changes.extend(compare("file", &old.dependency_files, &new.dependency_files));
     }

@@ -18,13 +18,17 @@ pub(crate) type Result<T, E = PullError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum PullError {
-    #[error("{0} is not in the cache, or not whole, and --offline forbids fetching it")]
+    #[error("{0} is not in the cache or is incomplete, and --offline prevents downloading it")]
     NotCached(Box<Reference>),
-    #[error("{0} is not a connector: it has no layer of a type application/vnd.*.mcp")]
+    #[error("{0} is not a connector: it has no layer of type application/vnd.*.mcp")]
     NotConnector(Digest),
-    #[error("there is no variant for {wanted}; there are: {offered}")]
+    #[error("there is no variant for {wanted}; the available variants are: {offered}")]
     NoVariant { wanted: String, offered: String },
-    #[error("{} is in the way, and mcpdepot did not put it there", .0.display())]
+    #[error(
+        "{} is in the way: the connector needs that path, but it holds something that mcpdepot \
+         did not put there",
+        .0.display()
+    )]
     InTheWay(PathBuf),
     #[error(transparent)]
     Untrusted(#[from] Box<RuleViolation>),
@@ -53,7 +57,9 @@ pub(crate) enum PullError {
 impl Explain for PullError {
     fn explain(&self) -> Explanation {
         match self {
-            Self::NotCached(_) => ErrorKind::Offline.hint("pull it once with the network"),
+            Self::NotCached(_) => {
+                ErrorKind::Offline.hint("pull the connector once without --offline")
+            }
             Self::NotConnector(_) => ErrorKind::Unsupported.no_hint(),
             Self::NoVariant { .. } => ErrorKind::NotFound.no_hint(),
             Self::InTheWay(_) => ErrorKind::Conflict

@@ -1,4 +1,4 @@
-//! From a reference to a verified, unpacked connector in the cache.
+//! Resolves a reference, and downloads, verifies and unpacks its connector into the cache.
 
 mod assemble;
 mod diff;
@@ -34,67 +34,71 @@ use crate::config::{Config, Identity};
 use crate::oci::Registries;
 use crate::trust::{TrustRule, TrustedKey};
 
-/// A connector in the cache. Its files are not pruned for as long as this is kept.
+/// A connector in the cache. Its files are not pruned until this value is dropped.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Pulled {
-    /// What was asked for, with its registry spelled out.
+    /// The reference that was pulled, with its registry filled in.
     pub reference: Reference,
-    /// The digest that the reference stood for.
+    /// The digest that the reference resolved to.
     pub digest: Digest,
-    /// The folder of its files, which must not be changed.
+    /// The folder that contains the connector's files. Do not change them.
     pub path: PathBuf,
-    /// What it is, and how to start it.
+    /// The connector's description, including how to start it.
     pub connector: Connector,
     pub(crate) identity: Identity,
-    /// Its own tree, and that of its dependencies.
+    /// The cache keys of the connector's own tree and of its dependencies' tree.
     pub(crate) trees: Vec<Digest>,
     pub(crate) copied: Copied,
     pub(crate) locks: Vec<File>,
 }
 
-/// How a pull differs from the usual one.
+/// Options for one pull.
 #[derive(Clone, Default)]
 pub(crate) struct PullOptions {
-    /// The machine that it is for, if not this one. Such a pull is not listed.
+    /// The platform to pull for. `None` means this machine. If this is set, the connector is not
+    /// added to the cache's list.
     pub platform: Option<Platform>,
-    /// Take a tag to be what it was last seen to be, and fetch only what is needed to start.
+    /// Use the digest that a tag had when it was last pulled, without asking the registry, and
+    /// download only what is needed to start the connector.
     pub prefer_cached: bool,
     pub check: IntegrityCheck,
-    /// Leave it out of the cache's list, so that `doctor` does not start it.
+    /// Do not add the connector to the cache's list, so that `doctor` does not start it.
     pub unlisted: bool,
-    /// Do not show the registry's warnings, because the caller asks for them itself.
+    /// Do not show the registry's warnings, because the caller fetches them separately.
     pub hide_warnings: bool,
-    /// The user's own folder that it was packed from, whose settings for npm and uv count.
+    /// The user's local folder that the connector was packed from, if any. The npm and uv settings
+    /// in that folder apply when dependencies are installed.
     pub own_folder: Option<PathBuf>,
 }
 
-/// What `show` tells of a connector.
+/// The information that `show` prints about a connector.
 pub(crate) struct ConnectorInfo {
     pub reference: Reference,
     pub digest: Digest,
     pub manifest: Manifest,
     pub connector: Connector,
-    /// The machines that there are variants for; none if one variant serves all.
+    /// The platforms that have a variant. Empty if one variant works on every platform.
     pub platforms: Vec<Platform>,
 }
 
-/// A good signature.
+/// A signature that was verified with a trusted key.
 pub(crate) struct VerifiedSignature {
     pub digest: Digest,
-    /// The fingerprint of the key that made it.
+    /// The fingerprint of the signing key.
     pub key: Digest,
     pub claim: Claim,
 }
 
-/// Resolves references, and brings connectors into the cache.
+/// Resolves references, and downloads connectors into the cache.
 #[derive(Clone)]
 pub(crate) struct Puller {
     config: Arc<Config>,
     registries: Registries,
-    /// For each registry, the mirrors to try before it: the user's, and then a project's.
+    /// For each registry, the mirrors to try before it. The user's mirrors come first, then the
+    /// project's.
     mirrors: BTreeMap<Registry, Vec<Registry>>,
-    /// A project's trust rules, which have to be met as well as the user's.
+    /// The project's trust rules. A connector must satisfy both these and the user's rules.
     project_rules: BTreeMap<Namespace, TrustRule>,
 }
 
@@ -109,7 +113,7 @@ impl Puller {
         }
     }
 
-    /// A puller that also requires a project's keys, and also tries its mirrors.
+    /// Returns a puller that also enforces a project's trust rules and tries the project's mirrors.
     pub(crate) fn with_project(
         &self,
         rules: &BTreeMap<Namespace, TrustRule>,
@@ -165,7 +169,8 @@ impl Puller {
         Ok(assembled.named(origin.reference.clone(), digest, identity))
     }
 
-    /// Unpacks a connector to look at, without installing or listing it.
+    /// Unpacks a connector for inspection. Does not install its dependencies, or add it to the
+    /// cache's list.
     pub(crate) async fn inspect(&self, reference: &Reference) -> Result<Pulled> {
         self.via_mirrors(reference, |origin| async move {
             let resolved =
@@ -177,7 +182,8 @@ impl Puller {
         .await
     }
 
-    /// Reads a connector's config. Only another tool's artifact, which has none, is downloaded.
+    /// Reads a connector's config without downloading its layers. An artifact made by another tool
+    /// has no mcpdepot config, so its layers are downloaded and the description is read from them.
     pub(crate) async fn show(
         &self,
         reference: &Reference,
@@ -201,7 +207,7 @@ impl Puller {
         .await
     }
 
-    /// A connector's identity and config, from the cache if it is there.
+    /// Returns a connector's identity and config, from the cache if possible.
     pub(crate) async fn identity_and_config(
         &self,
         reference: &Reference,
@@ -211,7 +217,8 @@ impl Puller {
         Ok((Identity::of(&reference), connector))
     }
 
-    /// What the registry warns of for a version, such as that it is yanked, even if it is cached.
+    /// Returns the registry's warnings about a version, such as that it is yanked. Asks the
+    /// registry even if the version is cached.
     pub(crate) async fn warnings(&self, reference: &Reference) -> Result<Vec<String>> {
         let version = reference.tag.clone().filter(|tag| tag.version().is_some());
         let selector = &version.map_or_else(|| reference.selector(), Selector::Tag);
@@ -225,7 +232,8 @@ impl Puller {
         self.via_mirrors(reference, |origin| async move { origin.versions().await }).await
     }
 
-    /// The version that `latest` follows, if `pulled` is that version.
+    /// Returns the highest stable version that is not yanked, which is the one that `latest`
+    /// follows. Returns `None` if `pulled` is not that version.
     pub(crate) async fn latest_version(&self, pulled: &Pulled) -> Result<Option<Tag>> {
         let (versions, mut reference) =
             (self.versions(&pulled.reference).await?, pulled.reference.clone());
@@ -235,7 +243,7 @@ impl Puller {
         Ok(reference.tag.filter(|_| is_same_digest))
     }
 
-    /// What a reference stands for now.
+    /// Returns the digest that a reference currently resolves to.
     pub(crate) async fn digest_of(&self, reference: &Reference) -> Result<Digest> {
         self.via_mirrors(reference, |origin| async move {
             Ok(origin.root(&PullOptions::default()).await?.digest().clone())
@@ -243,7 +251,8 @@ impl Puller {
         .await
     }
 
-    /// Refuses what is not a connector, or not signed as the trust rules ask, without pulling it.
+    /// Checks, without pulling it, that `reference` names a connector and that its signatures
+    /// satisfy the trust rules.
     pub(crate) async fn check_trust(&self, reference: &Reference) -> Result<()> {
         self.via_mirrors(reference, |origin| async move {
             origin
@@ -258,7 +267,8 @@ impl Puller {
         .await
     }
 
-    /// Finds a signature by one of `keys` that `reference` is what it names.
+    /// Finds a signature by one of `keys` that covers the digest that `reference` resolves to, and
+    /// whose claim matches the reference.
     pub(crate) async fn verify(
         &self,
         reference: &Reference,

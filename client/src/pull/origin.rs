@@ -1,5 +1,5 @@
-//! Where a reference's content comes from: the cache if it is there, else the registry, which is
-//! not contacted until then.
+//! Reads a reference's content from the cache if it is there, and otherwise from the registry. The
+//! registry is not contacted until it is needed.
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
@@ -25,25 +25,26 @@ pub(super) struct PullSource<'a> {
     puller: &'a Puller,
     pub cache: Cache,
     pub reference: Reference,
-    /// What its signature has to say.
+    /// The repository and version that a signature must claim.
     claim: Claim,
-    /// Its own registry, or a mirror of that.
+    /// The registry to contact: the reference's own registry, or a mirror of it.
     via: Registry,
     remote: OnceCell<RemoteRepository>,
 }
 
-/// The manifests from the one that a reference names down to the chosen variant.
+/// The chain of manifests from the one that a reference names down to the chosen variant.
 pub(super) struct Resolved {
     pub digest: Digest,
     pub indexes: Vec<Manifest>,
     pub manifest: Manifest,
-    /// All that there were to choose from.
+    /// The platforms of all the available variants.
     pub platforms: Vec<Platform>,
 }
 
 impl Puller {
-    /// Does `work` through each mirror of the reference's registry, and then through that itself,
-    /// until one gives all that is needed, sound and rightly signed.
+    /// Runs `work` against each mirror of the reference's registry, and last against the registry
+    /// itself, until it succeeds. A mirror is skipped if its content is missing, corrupt or not
+    /// correctly signed. An error whose cause is on this machine is returned at once.
     pub(super) async fn via_mirrors<'a, T, F>(
         &'a self,
         reference: &Reference,
@@ -70,10 +71,9 @@ impl Puller {
             match work(origin(mirror)).await {
                 Err(error) if error.is_not_found() => {}
                 Err(error) if !error.is_local() => {
-                    self.config.reporter.warn(&format!(
-                        "passing over the mirror {mirror}: {}",
-                        error.full_message()
-                    ));
+                    self.config
+                        .reporter
+                        .warn(&format!("skipping the mirror {mirror}: {}", error.full_message()));
                 }
                 done => return done,
             }
@@ -98,7 +98,7 @@ impl PullSource<'_> {
         self.remote.get_or_try_init(connect).await
     }
 
-    /// The manifest that the reference names.
+    /// Returns the manifest that the reference names, which may be an index.
     pub(super) async fn root(&self, options: &PullOptions) -> Result<Manifest> {
         let recorded = self.cache.record(&self.reference)?;
         let recorded = recorded.filter(|_| options.prefer_cached || self.puller.config.offline);
@@ -114,8 +114,10 @@ impl PullSource<'_> {
         }
     }
 
-    /// Whether this very repository has given a digest before. That another has is not enough, or
-    /// anything in the cache could be run under any name, and get that name's secrets.
+    /// Whether `digest` was pulled from this same repository before.
+    ///
+    /// A pull from another repository does not count. Otherwise anything in the cache could be run
+    /// under any name, and would receive the secrets that are stored for that name.
     fn was_pulled_from_here(&self, digest: &Digest) -> Result<bool> {
         let identity = Identity::of(&self.reference);
         let has_digest = |record: &NameRecord| {
@@ -125,14 +127,14 @@ impl PullSource<'_> {
             || self.cache.records()?.iter().any(has_digest))
     }
 
-    /// Each version, with the reason if it is yanked.
+    /// Returns the repository's versions, with the reason for each one that is yanked.
     pub(super) async fn versions(&self) -> Result<Versions> {
         let remote = self.remote().await?;
         Ok(Versions::new(remote.tags().await?, remote.known_contents().await?.yanked))
     }
 
-    /// Refuses a digest that the user's trust rule does not allow. The signatures are kept even
-    /// with no rule, so that one which is added later works offline.
+    /// Checks `digest` against the user's trust rule and the project's. Signatures are cached even
+    /// when there is no rule, so that a rule added later can be checked offline.
     pub(super) async fn check_trust(&self, digest: &Digest) -> Result<()> {
         let namespace = self.reference.repository.namespace();
         let user_rule = TrustStore(&self.puller.config.home).rule(&namespace)?;
@@ -147,14 +149,18 @@ impl PullSource<'_> {
             }
             .await;
             if let (Err(error), true) = (fetched, needed) {
-                self.puller.config.reporter.warn(&format!("cannot fetch its signatures: {error}"));
+                self.puller
+                    .config
+                    .reporter
+                    .warn(&format!("cannot fetch the connector's signatures: {error}"));
             }
         }
         allowed(&known)?;
         Ok(self.cache.save_signatures(digest, known)?)
     }
 
-    /// The signature by one of `keys`, among those that the registry has now.
+    /// Finds a valid signature by one of `keys` among those that the registry currently has.
+    /// Offline, it searches the cached signatures instead.
     pub(super) async fn verify(&self, keys: &[TrustedKey]) -> Result<VerifiedSignature> {
         let digest = self.root(&PullOptions::default()).await?.digest().clone();
         let mut signatures = Signatures::new();
@@ -194,7 +200,7 @@ impl PullSource<'_> {
         Ok(Resolved { digest, indexes, manifest, platforms })
     }
 
-    /// A config's bytes.
+    /// Returns the bytes of a config blob, from the cache if possible.
     pub(super) async fn document(&self, config: &Descriptor) -> Result<Vec<u8>> {
         if let Some(bytes) = self.cache.document(&config.digest)? {
             return Ok(bytes);

@@ -14,7 +14,8 @@ use super::diff::is_in_dependencies;
 use super::error::Result;
 use crate::cache::Cache;
 
-/// After this long, the remaining hunks are still right but may be longer than they have to be.
+/// How long to search for the smallest diff. After this time, the remaining hunks are still correct
+/// but may be longer than necessary.
 const MINIMIZING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One side of a changed file.
@@ -38,7 +39,7 @@ impl Content {
         })
     }
 
-    /// Its name in a header, and its text if it can be shown.
+    /// Returns the name to put in the diff's header, and the text if it can be shown.
     fn side(&self, name: String) -> (String, Option<&str>) {
         match self {
             Self::Absent => ("/dev/null".to_owned(), Some("")),
@@ -63,7 +64,7 @@ pub(crate) fn unified_diff(
             Content::read(&before.path, path, &old, limit)?,
             Content::read(&after.path, path, &new, limit)?,
         ];
-        // A line break in a name must not pass for the start of a hunk.
+        // Escape line breaks, so that part of a file name cannot look like the start of a hunk.
         let name = path.replace('\n', "\\n");
         patch += &match (sides[0].side(format!("a/{name}")), sides[1].side(format!("b/{name}"))) {
             ((a, Some(old)), (b, Some(new))) => TextDiff::configure()

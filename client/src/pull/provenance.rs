@@ -17,7 +17,7 @@ use crate::trust::{TrustStore, claim_of, fetch_signatures, find_valid_signature}
 
 #[derive(Default)]
 pub(crate) struct Provenance {
-    /// Only an mcpdepot registry knows this.
+    /// The record of who published the version and when. Only an mcpdepot registry has one.
     pub release: Option<Release>,
     pub signers: Vec<Signer>,
     pub versions: Versions,
@@ -27,13 +27,14 @@ pub(crate) struct Provenance {
 pub(crate) struct Signer {
     /// The key's fingerprint.
     pub key: Digest,
-    /// Whether the user trusts this key and the signature holds. Otherwise the key is only a claim.
+    /// Whether the user or the project trusts this key and the signature is valid. If false, `key`
+    /// is only what the signature claims.
     pub verified: bool,
 }
 
 impl Puller {
-    /// The provenance of `digest`, which `reference` stands for. Offline, or if the registry
-    /// fails, it has only the signatures that are cached.
+    /// Returns the provenance of `digest`, which `reference` resolved to. Offline, or if the
+    /// registry fails, the result contains only the signers of the cached signatures.
     pub(crate) async fn provenance(
         &self,
         reference: &Reference,
@@ -44,10 +45,9 @@ impl Puller {
         if !self.config.offline {
             match self.via_mirrors(reference, |origin| fetch_provenance(origin, digest)).await {
                 Ok(answer) => found = Some(answer),
-                Err(error) => self
-                    .config
-                    .reporter
-                    .warn(&format!("cannot ask for its publisher, signers and versions: {error}")),
+                Err(error) => self.config.reporter.warn(&format!(
+                    "cannot fetch the connector's publisher, signers and versions: {error}"
+                )),
             }
         }
         let (provenance, signatures) = found.unwrap_or((Provenance::default(), cached));
@@ -82,7 +82,7 @@ async fn fetch_provenance(
         let path = format!("repositories/{}/releases", remote.repository);
         releases = unless_absent(remote.connection.get(&path, &()).await)?.unwrap_or_default();
     }
-    // Whoever first pushed the content published it. Others may have tagged it since.
+    // The publisher is whoever pushed the content first. Others may have tagged it later.
     let release = releases
         .into_iter()
         .filter(|release| release.digest == *digest)

@@ -1,6 +1,8 @@
-//! `pull --into`: a plain copy of a connector, kept up to date in a folder that is not ours alone.
+//! `pull --into`: keeps a plain copy of a connector up to date in a folder that may also contain
+//! the user's files.
 //!
-//! A record in the folder lists the paths that we put there. No other is changed or removed.
+//! A record file in the folder lists the paths that mcpdepot wrote. No other path is changed or
+//! removed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
@@ -16,7 +18,8 @@ use crate::cache::Cache;
 use crate::config::state_file;
 use crate::sys::{tree, unless_missing};
 
-/// The record's name. It is never published, nor copied out of a connector.
+/// The name of the record file. A file with this name is never published, and never copied out of a
+/// connector.
 pub(crate) const RECORD: &str = ".mcpdepot-files.json";
 /// Where a file is written before it is renamed into place.
 const SCRATCH: &str = ".mcpdepot-files.tmp";
@@ -26,13 +29,13 @@ struct CopiedPaths {
     paths: BTreeSet<String>,
 }
 
-/// Makes `folder` hold a copy of a pulled connector, and returns whether anything changed.
+/// Copies a pulled connector into `folder`, and returns whether anything changed.
 ///
-/// The files of the version that was there before are removed, and all others are left alone.
+/// The files of the previously copied version are removed. All other files are left alone.
 pub(crate) async fn copy_into(cache: &Cache, pulled: &Pulled, folder: &Path) -> Result<bool> {
     let (keys, from, to) = (pulled.trees.clone(), pulled.path.clone(), folder.to_owned());
     let copy = move |cache: &Cache| {
-        // Dependencies first, which is the order in which a pull takes these locks.
+        // Lock the dependencies first, because a pull takes these locks in that order.
         let _locks =
             keys.iter().rev().map(|key| cache.lock_tree(key)).collect::<io::Result<Vec<_>>>()?;
         update(&from, cache.merged_inventory(&keys)?, &to)
@@ -56,8 +59,8 @@ fn update(from: &Path, mut wanted: Inventory, to: &Path) -> Result<bool> {
     if plan.remove.is_empty() && plan.write.is_empty() && after == before {
         return Ok(false);
     }
-    // Until the end the record lists both versions' paths, so that a killed update is finished
-    // by the next.
+    // During the update the record lists the paths of both versions, so that if this process is
+    // killed, the next update can finish the job.
     save(&target, &CopiedPaths { paths: &before.paths | &after.paths }).map_err(tree::at(to))?;
     for (path, is_folder) in plan.remove.iter().rev() {
         let removed = if *is_folder { target.remove_dir(path) } else { target.remove_file(path) };
@@ -70,12 +73,12 @@ fn update(from: &Path, mut wanted: Inventory, to: &Path) -> Result<bool> {
     Ok(true)
 }
 
-/// What an update will do, worked out before anything is touched.
+/// The changes that an update will make, computed before any file is touched.
 struct Plan<'a> {
-    /// Each path with whether it is a folder, parents first.
+    /// The paths to remove, parents first. The flag is true for a folder.
     remove: Vec<(String, bool)>,
     write: Vec<&'a String>,
-    /// The paths that will be ours afterwards.
+    /// The paths that the record will list after the update.
     ours: BTreeSet<String>,
 }
 
@@ -92,7 +95,7 @@ impl<'a> Plan<'a> {
             Ok(ours.contains(path) || wanted.contains_key(path))
         });
         walked.map_err(tree::at(to))?;
-        // A folder of ours that holds someone else's file has to stay.
+        // A folder that mcpdepot created must stay if it contains someone else's file.
         let foreign = found.keys().filter(|path| !ours.contains(*path));
         let occupied: BTreeSet<&str> =
             foreign.flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at])).collect();
@@ -107,7 +110,7 @@ impl<'a> Plan<'a> {
                     up_to_date.insert(path);
                     plan.ours.extend(is_ours.then(|| path.clone()));
                 }
-                // A file is replaced by a rename, so that it is never missing.
+                // Do not remove the file first. A rename replaces it, so it is never missing.
                 Some(Item::File { .. }) if is_ours && !metadata.is_dir() => {}
                 _ if removable => plan.remove.push((path.clone(), metadata.is_dir())),
                 Some(_) => return Err(PullError::InTheWay(to.join(path))),

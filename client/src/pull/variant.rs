@@ -1,4 +1,4 @@
-//! Choosing among a connector's variants.
+//! Chooses which of a connector's variants to pull.
 
 use mcpdepot_manifests::artifact;
 use mcpdepot_manifests::connector::Platform;
@@ -12,13 +12,18 @@ use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
 pub(super) enum Choice<'a> {
     ThisMachine,
     For(&'a Platform),
-    /// This machine's if there is one, and otherwise any.
+    /// This machine's variant if there is one, and otherwise any variant.
     ThisMachineOrAny,
 }
 
 impl Choice<'_> {
-    /// A variant that names the machine comes before one that is for any. One whose runtime is
-    /// not installed comes last, so that starting it names that runtime.
+    /// Chooses one of `variants`, in this order of preference:
+    ///
+    /// 1. A variant that is labelled for the platform. When choosing for this machine, its runtime
+    ///    must also be installed.
+    /// 2. A variant that works on any platform.
+    /// 3. A variant that is labelled for this machine, but whose runtime is not installed. Starting
+    ///    it then reports which runtime is missing.
     pub(super) async fn select_from<'v>(
         self,
         variants: &'v [Descriptor],

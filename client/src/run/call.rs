@@ -1,4 +1,4 @@
-//! Running one tool of a connector, within limits.
+//! Calls one tool of a connector, with limits on the time and on the size of the result.
 
 use std::time::Duration;
 
@@ -23,12 +23,13 @@ pub(crate) enum Status {
 #[derive(Serialize)]
 pub(crate) struct CallResult {
     pub status: Status,
-    /// The result as MCP has it, unless it is past the limit.
+    /// The result in MCP's own format. `None` if there was no result, or if it exceeded the size
+    /// limit.
     pub result: Option<Value>,
-    /// Its content as text, up to the limit.
+    /// The result's content as text, truncated to the size limit.
     pub text: String,
     pub truncated: bool,
-    /// The end of what the connector wrote there.
+    /// The end of what the connector wrote to stderr.
     pub stderr: String,
     pub stderr_truncated: bool,
 }
@@ -77,7 +78,8 @@ impl Launcher {
     }
 }
 
-/// Text as it is, and anything else by what it is.
+/// Renders a tool's result as text. An item that is not text is shown as its type, MIME type and
+/// URI in square brackets.
 fn text_of(result: &Value) -> String {
     let item = |item: &Value| match item["text"].as_str().or(item["resource"]["text"].as_str()) {
         Some(text) => text.to_owned(),

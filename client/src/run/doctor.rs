@@ -1,4 +1,4 @@
-//! Finding out whether a connector would start and work, and if not, why.
+//! Checks whether a connector starts and works, and reports why if it does not.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -28,18 +28,18 @@ pub(crate) enum Health {
 pub(crate) struct Report {
     pub reference: Reference,
     pub status: Health,
-    /// What has to be set up, or why it fails.
+    /// What the user has to set up, or why the connector fails.
     pub problems: Vec<String>,
-    /// The end of what a failing connector wrote.
+    /// The end of the connector's output, if it failed.
     pub output: Option<String>,
-    /// Where each variable that has a value got it.
+    /// The source of each variable that has a value.
     pub variables: BTreeMap<String, ValueSource>,
     pub data: Option<PathBuf>,
-    /// All that it is granted, if it runs confined.
+    /// Everything that the connector is granted, if it runs confined.
     pub confined: Option<Vec<String>>,
-    /// How many tools it lists now.
+    /// The number of tools that the connector currently lists.
     pub tools: Option<usize>,
-    /// How they differ from those that were recorded.
+    /// How the current tools differ from the recorded ones.
     pub changes: Vec<Change>,
 }
 
@@ -72,7 +72,8 @@ impl Report {
 }
 
 impl Launcher {
-    /// Starts a connector and lists its tools, filling in `report` as far as that gets.
+    /// Starts a connector and lists its tools. If a step fails, `report` keeps what the earlier
+    /// steps found.
     pub(crate) async fn examine(
         &self,
         pulled: Pulled,
@@ -113,7 +114,7 @@ impl Launcher {
         let outcome = match finished.status {
             _ if finished.succeeded() => return Ok(()),
             Some(status) => format!("failed ({status})"),
-            None => format!("did not end within {}", format_duration(limit)),
+            None => format!("did not finish within {}", format_duration(limit)),
         };
         finished.stdout = program.secrets.redact_tail(finished.stdout);
         finished.stderr = program.secrets.redact_tail(finished.stderr);

@@ -1,4 +1,4 @@
-//! Errors from planning a start, starting a connector and talking to it.
+//! Errors from planning a launch, starting a connector and talking to it.
 
 use std::io;
 
@@ -13,15 +13,18 @@ pub(crate) type Result<T, E = RunError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RunError {
-    #[error("the connector needs {}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "))]
+    #[error(
+        "the connector needs {}",
+        .0.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ")
+    )]
     Needs(Vec<MissingRequirement>),
-    #[error("nothing says outcome to start this connector")]
+    #[error("this connector does not specify how to start it")]
     NotStartable,
-    #[error("a remote connector takes no arguments")]
+    #[error("a remote connector does not accept arguments")]
     ArgumentsForRemote,
     #[error("this is not a remote connector")]
     NotRemote,
-    #[error("this system cannot keep the connector from {0}")]
+    #[error("this system cannot prevent the connector from {0}")]
     Unenforced(String),
     #[error("{error}")]
     Connector { error: McpError, stderr: String },
@@ -56,11 +59,13 @@ impl Explain for RunError {
             }
             Self::NotStartable => ErrorKind::Unsupported.no_hint(),
             Self::ArgumentsForRemote | Self::NotRemote => ErrorKind::InvalidInput.no_hint(),
-            Self::Unenforced(_) => ErrorKind::Unsupported
-                .hint("without --require-sandbox, it runs with the rest enforced"),
+            Self::Unenforced(_) => ErrorKind::Unsupported.hint(
+                "omit --require-sandbox to run the connector with the remaining restrictions \
+                 enforced",
+            ),
             Self::Connector { error, stderr } => {
                 let hint = matches!(error, McpError::Text(_))
-                    .then_some("a server's log belongs on stderr");
+                    .then_some("make the server write its log to stderr");
                 ErrorKind::Connector.optional_hint(hint).with_output(stderr)
             }
             Self::UnknownTool(_) => ErrorKind::NotFound.no_hint(),

@@ -1,4 +1,4 @@
-//! Starting a connector and talking to it.
+//! Starts connectors and talks to them.
 
 mod bridge;
 mod call;
@@ -27,7 +27,7 @@ use crate::config::Config;
 use crate::runtime::Runtimes;
 use crate::vault::Vault;
 
-/// Plans the start of a connector, and talks to it.
+/// Plans how to launch a connector, starts it, and talks to it.
 #[derive(Clone)]
 pub(crate) struct Launcher {
     config: Arc<Config>,

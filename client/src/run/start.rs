@@ -1,4 +1,4 @@
-//! Carrying out a launch plan: starting the connector's process, or a bridge to a remote one.
+//! Carries out a launch plan, by starting a local connector's process or a bridge to a remote one.
 
 use std::io;
 use std::process::ExitStatus;
@@ -14,7 +14,7 @@ use super::plan::{LaunchPlan, Secrets};
 use crate::pull::Pulled;
 use crate::sys::{ProcessGroup, Tail, TailReader, process};
 
-/// The size of each in-memory pipe to a bridge, which is that of an ordinary pipe.
+/// The buffer size of each in-memory pipe to a bridge. It matches that of an ordinary OS pipe.
 const PIPE_SIZE: usize = 64 * 1024;
 
 /// The stream on which a connector receives messages.
@@ -33,7 +33,7 @@ enum Backend {
         group: ProcessGroup,
         stderr: TailReader,
     },
-    /// The task ends the remote session when `stop` is dropped, and gives the last failure.
+    /// Dropping `stop` makes `task` end the remote session. The task returns the last failure.
     Bridge {
         stop: oneshot::Sender<()>,
         task: JoinHandle<Option<RunError>>,
@@ -51,7 +51,7 @@ pub(crate) struct Stopped {
 }
 
 impl Server {
-    /// The end of what it has written to stderr so far, with secrets redacted.
+    /// Returns the end of what the connector has written to stderr so far, with secrets redacted.
     pub(crate) fn stderr(&self) -> Tail {
         match &self.backend {
             Backend::Process { stderr, .. } => self.secrets.redact_tail(stderr.so_far()),
@@ -59,7 +59,7 @@ impl Server {
         }
     }
 
-    /// Stops it. Close its input first, so that it can exit by itself.
+    /// Stops the connector. Close its input first, so that it can exit by itself.
     pub(crate) async fn stop(self) -> Stopped {
         match self.backend {
             Backend::Process { group, stderr } => Stopped {
@@ -79,7 +79,7 @@ impl Server {
 
 impl Launcher {
     /// Starts a connector with pipes for its streams, and keeps the last `stderr_size` bytes of its
-    /// log. With `reports_failures`, a bridge reports each failed request as a warning.
+    /// stderr. If `reports_failures` is true, a bridge reports each failed request as a warning.
     pub(crate) fn start(
         &self,
         plan: &LaunchPlan,
@@ -119,14 +119,15 @@ impl Launcher {
                 served = bridge.serve(requests, answers) => served.err(),
                 _ = stopped => None,
             };
-            // A pipe in memory fails only because its other end was closed, which is no failure.
+            // Ignore I/O errors. An in-memory pipe fails only when its other end is closed, which
+            // is a normal way to stop.
             bridge.close().await.or(error.filter(|error| !matches!(error, RunError::Io(_))))
         });
         (Backend::Bridge { stop, task }, Box::new(input), Box::new(output))
     }
 
     /// Runs a connector on this process's own standard streams. A local connector replaces this
-    /// process, so that signals and the exit code are its own.
+    /// process, so it receives signals directly and its exit code is the process's exit code.
     pub(crate) async fn run_on_stdio(&self, pulled: &Pulled, plan: &LaunchPlan) -> Result<()> {
         match plan {
             LaunchPlan::Program(program) => {

@@ -1,4 +1,4 @@
-//! Comparing the tools that a remote connector lists now with those that the user accepted.
+//! Compares the tools that a remote connector currently lists with those that the user accepted.
 
 use mcpdepot_manifests::connector::Listed;
 use mcpdepot_manifests::diff::{self, Change};
@@ -10,14 +10,14 @@ use super::plan::LaunchOptions;
 use crate::pull::Pulled;
 
 pub(crate) struct ToolReview {
-    /// The tools that the connector lists now.
+    /// The tools that the connector currently lists.
     pub tools: Vec<Listed>,
     pub changes: Vec<Change>,
     record: ToolRecord,
 }
 
 impl ToolReview {
-    /// Records the tools as accepted, so that the bridge no longer withholds them.
+    /// Records the tools as accepted, so that the bridge stops hiding them.
     pub(crate) fn accept(self) -> Result<()> {
         self.record.accept(&self.tools)
     }

@@ -221,7 +221,7 @@ fn a_new_or_changed_tool_is_withheld_until_it_is_accepted() {
         user.run(&["trust", "tools", "acme/a"]).ok().says("+ tool c");
         assert_eq!(host.tools(), ["a", "b", "c"]);
         assert!(host.call("b")["result"].is_object());
-        assert!(host.finish().contains("withholding b, c"));
+        assert!(host.finish().contains("hiding b, c"));
         user.run(&["doctor"]).ok();
     }
 }

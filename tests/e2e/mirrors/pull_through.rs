@@ -202,7 +202,7 @@ fn a_client_tries_its_mirrors_first_and_keeps_the_origins_name_and_token_to_the_
     );
     let pulled = user
         .run(&["pull", "acme/a", "--json"])
-        .says(&format!("passing over the mirror {}", lying.host))
+        .says(&format!("skipping the mirror {}", lying.host))
         .json();
     assert_eq!(pulled["reference"], format!("{host}/acme/mcp/a:latest"));
     assert_eq!(snapshot(pulled["path"].as_str().unwrap()), snapshot(folder.path()));

@@ -82,7 +82,7 @@ fn what_cannot_be_honoured_or_must_not_ship_is_refused() {
     let publish =
         |more: &[&str]| user.run(&[&["publish", folder.arg(), "a/b", "--dry-run"], more].concat());
     folder.write("yarn.lock", "\nhttps://me:pw@index.example/x");
-    publish(&[]).fails("yarn.lock cannot be honoured");
+    publish(&[]).fails("yarn.lock is not supported");
     publish(&["--no-lock"]).ok();
     publish(&["--no-deps"]).fails("yarn.lock:2: this address holds a password");
     publish(&["--no-lock", "--offline"]).fails("--offline");
@@ -101,7 +101,7 @@ fn what_cannot_be_honoured_or_must_not_ship_is_refused() {
     }
     for package in ["npm:../folder", "npm:a@git+ssh://host/a", "npm:--global", "pypi:a @ file:///a"]
     {
-        user.run(&["publish", package, "a/b"]).fails("not a package's name");
+        user.run(&["publish", package, "a/b"]).fails("not a valid package name");
     }
 }
 

@@ -34,7 +34,7 @@ fn doctor_tells_ready_from_needing_set_up_from_failing() {
                 "it needs the variable KEY: set KEY in the environment, or pass --env KEY=VALUE",
                 null
             ],
-            ["failing", "the connector ended before it had answered (exit status: 1)", "oops"],
+            ["failing", "the connector exited before it answered (exit status: 1)", "oops"],
             ["failing", "its verify step failed (exit status: 1)", "bad [secret]"],
         ])
     );

@@ -53,7 +53,10 @@ fn compiled_servers_from_two_machines_are_joined_and_each_machine_gets_its_own()
     let theirs = theirs["digest"].as_str().unwrap();
     assert_eq!(server.api().get("/v2/acme/mcp/a/tags/list").json()["tags"], json!([]));
     let alone = user.run(&["pull", &format!("acme/a@{theirs}")]);
-    alone.fails(&format!("this machine, which is {}/glibc; there are: darwin/arm64", here()));
+    alone.fails(&format!(
+        "this machine, which is {}/glibc; the available variants are: darwin/arm64",
+        here()
+    ));
 
     let joined = author.text(&["publish", "acme/a:1.0.0", "--join", &ours, theirs], "digest");
     assert_eq!(

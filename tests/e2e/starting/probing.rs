@@ -71,9 +71,9 @@ fn a_crash_a_hang_or_text_on_stdout_stops_the_publish_with_the_end_of_stderr() {
     let author = server.admin().probing();
     author.home.write("state/settings.toml", "probe_timeout = '1s'");
     for (before, cause) in [
-        ("exit 3", "ended before it had answered (exit status: 3)"),
+        ("exit 3", "exited before it answered (exit status: 3)"),
         ("trap '' TERM; sleep 60", "did not answer within 1s"),
-        ("echo Listening", "stdout, which is for MCP alone: Listening"),
+        ("echo Listening", "non-MCP text to stdout: Listening"),
         ("echo '{\"level\":\"info\"}'", "stdout"),
     ] {
         folder.write(

@@ -1,4 +1,4 @@
-//! Where a remote connector is, and what goes with each request to it.
+//! A remote connector's URL, and the headers and credentials to send with each request.
 
 use std::ffi::{OsStr, OsString};
 
@@ -17,9 +17,9 @@ pub(crate) struct Endpoint {
     pub url: Url,
     pub(super) headers: HeaderMap,
     pub secrets: Secrets,
-    /// Whose OAuth tokens go there. A probe has none.
+    /// The connector whose OAuth tokens are sent. `None` for a probe.
     pub owner: Option<TokenOwner>,
-    /// The tools that may be shown, unless all may.
+    /// The tools that the editor may see. `None` means that no tools are hidden.
     pub record: Option<ToolRecord>,
 }
 
@@ -36,7 +36,8 @@ impl TokenOwner {
 }
 
 impl Endpoint {
-    /// No error quotes the URL or a header, which may hold secrets.
+    /// Validates the URL and the headers. Errors never quote the full URL or a header's value,
+    /// because those may contain secrets.
     pub(crate) fn new<'a>(
         url: &OsStr,
         headers: impl Iterator<Item = (&'a str, OsString)>,

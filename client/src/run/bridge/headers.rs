@@ -1,4 +1,5 @@
-//! The headers in which MCP 2026-07-28 has a request repeat parts of its body, for proxies.
+//! Builds the HTTP headers that repeat parts of a request's body. MCP revision 2026-07-28 requires
+//! them, for the use of proxies.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mcpdepot_manifests::connector::Listed;
@@ -9,7 +10,8 @@ use super::message::Message;
 
 pub(super) const VERSION: &str = "mcp-protocol-version";
 
-/// None for a message of an earlier revision. `tool` is the one that it calls.
+/// Returns the headers for `message`. There are none for a message of an earlier MCP revision.
+/// `tool` is the tool that the message calls, if any.
 pub(super) fn of(message: &Message, tool: Option<&Listed>) -> HeaderMap {
     let (params, mut headers) = (&message.value["params"], HeaderMap::new());
     let version = &params["_meta"]["io.modelcontextprotocol/protocolVersion"];

@@ -1,4 +1,5 @@
-//! Single HTTP requests to a remote connector, with its credentials, and the streams that answer.
+//! Sends individual HTTP requests to a remote connector with its credentials, and reads the
+//! responses and their event streams.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,8 +20,9 @@ use crate::run::error::{Result, RunError};
 use crate::run::oauth::Tokens;
 use crate::run::plan::MissingRequirement;
 
-/// Shorter than any server keeps an idle connection, since a request that meets one as it closes
-/// cannot be told from one that was lost.
+/// How long an idle connection is kept for reuse. This is shorter than any server's idle timeout,
+/// because a request that is sent just as the server closes the connection looks the same as a
+/// request whose response was lost.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct HttpTransport<'a> {
@@ -34,7 +36,8 @@ pub(super) struct HttpTransport<'a> {
 impl<'a> HttpTransport<'a> {
     pub(super) fn new(config: &Config, endpoint: &'a Endpoint) -> Result<Self> {
         let origin = endpoint.url.origin();
-        // After any other kind of redirect, the request may have been carried out.
+        // Follow only 307 and 308 redirects within the same origin. After a redirect with any other
+        // status, the server may already have carried out the request.
         let redirects = Policy::custom(move |to| {
             let is_harmless =
                 matches!(to.status().as_u16(), 307 | 308) && to.url().origin() == origin;
@@ -56,7 +59,8 @@ impl<'a> HttpTransport<'a> {
         })
     }
 
-    /// Sends a request, and once more with a fresh token if the one it had is refused.
+    /// Sends a request. If the server responds with 401 and a different token can be obtained,
+    /// sends the request once more with that token.
     pub(super) async fn send(
         &self,
         method: Method,
@@ -128,7 +132,7 @@ impl<'a> HttpTransport<'a> {
         Ok(body)
     }
 
-    /// The events of a response, none of them longer than the limit.
+    /// Returns a response's server-sent events. An event that exceeds the size limit is an error.
     pub(super) fn events(
         &self,
         response: Response,
@@ -142,13 +146,14 @@ impl<'a> HttpTransport<'a> {
         let checked =
             move |event: Result<Sse, sse_stream::Error>| match pending.swap(0, Ordering::Relaxed) {
                 length if length > max_size => Err(BridgeError::TooLong),
-                _ => event.map_err(|_| BridgeError::Lost("its stream broke off".to_owned())),
+                _ => event
+                    .map_err(|_| BridgeError::Lost("the event stream was interrupted".to_owned())),
             };
         SseStream::from_bytes_stream(bytes).map(checked).boxed()
     }
 }
 
-/// A header's text, or none.
+/// Returns a header's value, or an empty string if the header is missing or is not text.
 pub(super) fn header<'a>(response: &'a Response, name: &str) -> &'a str {
     response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 #[derive(Clone)]
 pub(super) struct Message {
     pub value: Value,
-    /// As it was written, on one line, so that no number or order of keys changes on the way.
+    /// The original text, joined into one line. Forwarding this text preserves the exact numbers
+    /// and the order of keys.
     pub text: String,
 }
 
@@ -16,7 +17,8 @@ impl From<Value> for Message {
 }
 
 impl Message {
-    /// One message, those of a batch, or none if `bytes` is blank.
+    /// Parses a single message or a batch. Returns an empty list if `bytes` is blank, and `None` if
+    /// it is not JSON-RPC.
     pub(super) fn parse(bytes: &[u8]) -> Option<Vec<Self>> {
         let text = str::from_utf8(bytes).ok()?.trim();
         if text.is_empty() {
@@ -41,7 +43,7 @@ impl Message {
         self.method().is_none() && self.value.get("id") == request.request_id()
     }
 
-    /// Whether it is known to do no harm if it arrives twice.
+    /// Whether the message is known to be safe to send twice.
     pub(super) fn is_repeatable(&self) -> bool {
         const REPEATABLE: [&str; 10] = [
             "initialize",

@@ -1,7 +1,8 @@
-//! The bridge from MCP on a pair of streams to a remote server's streamable HTTP.
+//! The bridge, which relays MCP messages between a pair of streams and a remote server that uses
+//! the streamable HTTP transport.
 //!
-//! Messages pass as the JSON that they are, so methods that we do not know pass too. rmcp's own
-//! client reads them into its types, and sends a request again where we must not.
+//! Messages are relayed as raw JSON, so unknown methods work too. rmcp's own client is unsuitable,
+//! because it parses messages into its own types, and resends requests that must not be repeated.
 
 mod endpoint;
 mod headers;
@@ -36,34 +37,41 @@ const SERVER_ERROR: i32 = -32000;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BridgeError {
-    #[error("the connector's address, with its variables filled in, is not an HTTP URL")]
+    #[error(
+        "the connector's address is not a valid HTTP URL after its variables are filled in, or the \
+         variables change its origin"
+    )]
     Address,
-    #[error("{0} is plain HTTP and not on this machine; --insecure allows that")]
+    #[error("{0} uses plain HTTP and is not on this machine; pass --insecure to allow that")]
     PlainHttp(String),
-    #[error("the header {0} has characters that a header cannot have")]
+    #[error("the header {0} contains characters that are not allowed in an HTTP header")]
     Header(String),
-    /// Nothing was sent.
+    /// The request was not sent.
     #[error("cannot reach the remote server: {0}")]
     Unreachable(String),
-    /// Something was sent, and may have been acted on.
-    #[error("the remote server's answer was lost: {0}")]
+    /// The request was sent, and the server may have acted on it.
+    #[error("the remote server's response was lost: {0}")]
     Lost(String),
     #[error("{0}; the request may have been carried out, so it was not sent again")]
     NotRepeated(String),
-    /// It has not acted on the request.
+    /// The server has not acted on the request.
     #[error("the remote server has ended the session")]
     SessionEnded,
-    #[error("the remote server refuses the connector's credentials, or wants some ({0})")]
+    #[error(
+        "the remote server refuses the connector's credentials, or requires credentials and got \
+         none ({0})"
+    )]
     Credentials(reqwest::StatusCode),
-    #[error("the remote server answered {0}")]
+    #[error("the remote server responded with {0}")]
     Status(reqwest::StatusCode),
     #[error(
-        "the remote server redirects to another origin, or not by 307 or 308, so it is not followed"
+        "the remote server's redirect was not followed, because it leads to another origin or its \
+         status is not 307 or 308"
     )]
     Redirect,
-    #[error("the remote server's answer is not MCP over streamable HTTP")]
+    #[error("the remote server's response is not MCP over streamable HTTP")]
     NotMcp,
-    #[error("a message is past the limit (the setting `message_size` raises it)")]
+    #[error("a message is too large (raise the setting `message_size` to allow it)")]
     TooLong,
     #[error(transparent)]
     ListTooLarge(#[from] ListTooLarge),
@@ -76,8 +84,10 @@ impl Explain for BridgeError {
                 ErrorKind::InvalidInput.no_hint()
             }
             Self::Unreachable(_) | Self::Lost(_) => ErrorKind::Unavailable.no_hint(),
-            Self::Credentials(_) => ErrorKind::Unauthorized
-                .hint("`mcpdepot secret set` stores them; a probe takes them by --probe-env"),
+            Self::Credentials(_) => ErrorKind::Unauthorized.hint(
+                "store the credentials with `mcpdepot secret set`; for the test start in \
+                 `publish`, pass them with --probe-env",
+            ),
             _ => ErrorKind::Connector.no_hint(),
         }
     }
@@ -89,15 +99,17 @@ pub(crate) struct Bridge<'a> {
     http: HttpTransport<'a>,
     sessions: Sessions,
     filter: Option<ToolFilter<'a>>,
-    /// Held by the handshake, so that what a host sends ahead waits for it.
+    /// The handshake holds this lock for writing, so that messages that the editor sends early wait
+    /// until the handshake is done.
     handshake_lock: RwLock<()>,
-    /// Why the last request that failed did, unless one has been answered since.
+    /// The error of the last failed request. It is cleared when a later request gets a response.
     failure: Mutex<Option<RunError>>,
-    /// Whether failures are told as they happen. Only that of the handshake is then kept.
+    /// Whether each failure is reported as a warning when it happens. If so, `failure` keeps only a
+    /// failure of the handshake.
     reports_failures: bool,
 }
 
-/// The way to the host.
+/// The channel for messages to the editor.
 type Outbox = mpsc::Sender<String>;
 
 impl<'a> Bridge<'a> {
@@ -121,7 +133,7 @@ impl<'a> Bridge<'a> {
         })
     }
 
-    /// Serves a host until its input ends and what it asked has been answered.
+    /// Serves an editor until its input ends and its pending requests have been answered.
     pub(crate) async fn serve(
         &self,
         input: impl AsyncRead + Unpin,
@@ -144,7 +156,7 @@ impl<'a> Bridge<'a> {
         tokio::try_join!(work, write).map(drop)
     }
 
-    /// Ends the session, and gives the failure that the host was last told of.
+    /// Ends the session, and returns the failure that is stored in `failure`, if any.
     pub(crate) async fn close(self) -> Option<RunError> {
         self.end_session().await;
         self.failure.into_inner().unwrap_or_else(PoisonError::into_inner)
@@ -169,7 +181,11 @@ impl<'a> Bridge<'a> {
             let Some(messages) = Message::parse(&line.map_err(|_| BridgeError::TooLong)?) else {
                 drop(
                     outbox
-                        .send(message::error(&json!(null), PARSE_ERROR, "this is not JSON-RPC"))
+                        .send(message::error(
+                            &json!(null),
+                            PARSE_ERROR,
+                            "the message is not valid JSON-RPC",
+                        ))
                         .await,
                 );
                 continue;
@@ -193,7 +209,8 @@ impl<'a> Bridge<'a> {
         Ok(())
     }
 
-    /// Takes one of the host's messages to the server. A request always gets an answer.
+    /// Forwards one of the editor's messages to the server. A request always gets a response: if
+    /// forwarding fails, the bridge sends an error response.
     async fn forward(&self, message: Message, outbox: &Outbox) {
         let _handshake = match message.method() {
             Some("initialize" | "notifications/initialized") => {
@@ -244,7 +261,7 @@ impl<'a> Bridge<'a> {
             if self.reports_failures {
                 self.config
                     .reporter
-                    .warn(&format!("{}: {text}", message.method().unwrap_or("an answer")));
+                    .warn(&format!("{}: {text}", message.method().unwrap_or("a response")));
             }
             if let Some(id) = message.request_id() {
                 drop(outbox.send(message::error(id, code, &text)).await);
@@ -256,7 +273,9 @@ impl<'a> Bridge<'a> {
         }
     }
 
-    /// A host may call by a list that it kept, so the bridge asks for itself if it has to.
+    /// Fetches the server's list of tools, unless the filter has already seen the current list. An
+    /// editor may call a tool from a list that it cached, so the bridge cannot rely on the editor
+    /// to request the list first.
     async fn refresh_tools(
         &self,
         filter: &ToolFilter<'_>,
@@ -270,7 +289,12 @@ impl<'a> Bridge<'a> {
         }
         let mut budget = self.config.settings.list_budget();
         for page in (0..MAX_PAGES).take_while(|_| !filter.is_current()) {
-            let list = json!({ "jsonrpc": "2.0", "id": format!("mcpdepot-{page}"), "method": "tools/list", "params": params });
+            let list = json!({
+                "jsonrpc": "2.0",
+                "id": format!("mcpdepot-{page}"),
+                "method": "tools/list",
+                "params": params
+            });
             let Some(mut answer) = self.deliver(&list.into(), None, outbox).await? else { break };
             budget.spend(answer.text.as_bytes()).map_err(|error| filter.abandon_list(error))?;
             filter.hide_unaccepted(&mut answer)?;
@@ -287,11 +311,12 @@ impl<'a> Bridge<'a> {
             self.endpoint.secrets.redact_json(error);
             message = message.value.into();
         }
-        // If the host has gone, so has the reason to tell it.
+        // Sending fails only if the editor has disconnected, and then the message is not needed.
         drop(outbox.send(message.text).await);
     }
 
-    /// For all that could be a list of tools, whichever stream it came on.
+    /// Hides unaccepted tools in `messages`, and sends the messages to the editor. Use this for
+    /// every message that could contain a list of tools, whichever stream it arrived on.
     async fn filter_and_send(
         &self,
         messages: impl IntoIterator<Item = Message>,

@@ -1,6 +1,6 @@
-//! Streamable HTTP's sessions and streams, and getting them back when they are lost.
+//! Manages streamable HTTP sessions and event streams, and recovers them when they are lost.
 //!
-//! A message is sent again only if the server cannot have acted on it, or if twice does no harm.
+//! A message is sent again only if the server cannot have acted on it, or if it is safe to repeat.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -23,18 +23,19 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(100))
     .with_max_delay(Duration::from_secs(5))
     .without_max_times();
-/// Before any session, an address that does not answer is more likely wrong than restarting.
+/// How long to retry before a session has been established. This is short, because at that point an
+/// unreachable server more likely means a wrong URL than a restart.
 const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
 struct Session {
-    /// Counts up with each new one.
+    /// Increases by one for each new session.
     number: u64,
     id: String,
     version: String,
-    /// The host's own `initialize`, with which another can be opened.
+    /// The editor's `initialize` request, which is sent again to open a replacement session.
     initialize: Option<Message>,
-    /// Whether the handshake is over.
+    /// Whether the handshake is complete.
     ready: bool,
 }
 
@@ -87,7 +88,7 @@ impl Backoff {
 #[derive(Default)]
 struct Position {
     last_event: String,
-    /// How long the server asks us to stay away when it closes the stream.
+    /// How long the server asked the client to wait before it reconnects to a closed stream.
     retry: Duration,
     backoff: Backoff,
 }
@@ -97,7 +98,8 @@ impl Bridge<'_> {
         self.sessions.current.borrow().clone()
     }
 
-    /// Gets a message to the server, and returns the answer if it is a request.
+    /// Sends a message to the server, retrying where that is safe. Returns the response if the
+    /// message is a request.
     pub(super) async fn deliver(
         &self,
         message: &Message,
@@ -152,7 +154,8 @@ impl Bridge<'_> {
         ))
     }
 
-    /// Replaces a session that the server has forgotten, without the host's knowing.
+    /// Opens a new session to replace one that the server has forgotten. The editor does not
+    /// notice.
     async fn reopen(&self, ended: &Session, outbox: &Outbox) -> Result<()> {
         let _lock = self.sessions.reopening.lock().await;
         if let Some(initialize) =
@@ -166,7 +169,8 @@ impl Bridge<'_> {
         Ok(())
     }
 
-    /// One POST. Returns the session's id that it gave, and the answer.
+    /// Sends `message` in one POST. Returns the session ID from the response's headers, and the
+    /// JSON-RPC response if the message is a request.
     async fn exchange(
         &self,
         message: &Message,
@@ -198,11 +202,11 @@ impl Bridge<'_> {
         } else if answer.is_some() {
             self.filter_and_send(messages, outbox).await.map(|()| (id, answer))
         } else if status.is_server_error() {
-            Err(BridgeError::Lost(format!("it answered {status}")).into())
+            Err(BridgeError::Lost(format!("the server responded with {status}")).into())
         } else if let Some((mut refusal, request_id)) =
             messages.pop().filter(|m| m.value["error"].is_object()).zip(message.request_id())
         {
-            // A server that refuses a request unread gives no id.
+            // A server that rejects a request without parsing it sends no ID, so add the ID.
             refusal.value["id"] = request_id.clone();
             Ok((id, Some(refusal.value.into())))
         } else {
@@ -211,7 +215,8 @@ impl Bridge<'_> {
         }
     }
 
-    /// Parses what the server sent for `request`, unless it is a page too large for any list.
+    /// Parses the messages that the server sent for `request`. Fails if `request` asks for a list
+    /// and this one page already exceeds the size limit for a list.
     fn parse_answers(
         &self,
         request: Option<&Message>,
@@ -223,8 +228,11 @@ impl Bridge<'_> {
         Ok(Message::parse(json).unwrap_or_default())
     }
 
-    /// Reads a request's stream up to the answer, taking it up again where it breaks off. The
-    /// request has arrived, so no failure here may look as if it had not.
+    /// Reads a request's event stream until the response arrives, and resumes the stream if it is
+    /// interrupted.
+    ///
+    /// The server has already received the request. So this function must not return an error such
+    /// as `Unreachable`, which would make the caller think that the request was never sent.
     async fn await_answer(
         &self,
         response: Response,
@@ -240,7 +248,10 @@ impl Bridge<'_> {
             {
                 return Ok(answer);
             }
-            let lost = || BridgeError::Lost("its stream ended too soon".to_owned()).into();
+            let lost = || {
+                BridgeError::Lost("the event stream ended before the response arrived".to_owned())
+                    .into()
+            };
             if position.last_event.is_empty()
                 || !position.backoff.pause(self.config.settings.timeout).await
             {
@@ -259,7 +270,7 @@ impl Bridge<'_> {
         self.http.send(Method::GET, session.headers(&position.last_event), "").await
     }
 
-    /// Passes on a stream's messages until it ends or `request` is answered.
+    /// Forwards a stream's messages to the editor until the stream ends or `request` is answered.
     async fn read_events(
         &self,
         response: Response,
@@ -291,19 +302,23 @@ impl Bridge<'_> {
         Ok(None)
     }
 
-    /// Passes on what the server says unasked, in each session that there is.
+    /// Forwards the messages that the server sends on its own initiative, in the current session
+    /// and in each one that replaces it.
     pub(super) async fn listen(&self, outbox: &Outbox) -> Infallible {
         let mut sessions = self.sessions.current.subscribe();
         loop {
             let session = sessions.borrow_and_update().clone();
             tokio::select! {
-                () = self.listen_in(&session, outbox), if session.ready => drop(sessions.changed().await),
+                () = self.listen_in(&session, outbox), if session.ready => {
+                    drop(sessions.changed().await);
+                }
                 _ = sessions.changed() => {}
             }
         }
     }
 
-    /// Returns if the server has no such stream, or the session is over.
+    /// Listens to one session's stream of server-initiated messages. Returns when the session ends,
+    /// or if the server does not offer that stream.
     async fn listen_in(&self, session: &Session, outbox: &Outbox) {
         let (mut position, mut has_worked) = (Position::default(), false);
         loop {
@@ -315,11 +330,13 @@ impl Bridge<'_> {
                         self.config.reporter.warn(&error.to_string());
                     }
                 }
-                // It may not have noticed yet that the last stream has gone.
+                // Retry, because the server may not have noticed yet that the previous stream
+                // closed.
                 Ok(busy)
                     if busy.status().is_server_error() || busy.status() == StatusCode::CONFLICT => {
                 }
-                // Many a server answers 404 for having no such stream.
+                // Many servers respond with 404 when they do not offer this stream. So a 404 means
+                // that the session has ended only if the stream worked earlier.
                 Ok(refusal) => {
                     let (status, body) =
                         (refusal.status(), self.http.body(refusal).await.unwrap_or_default());
@@ -340,14 +357,15 @@ impl Bridge<'_> {
     pub(super) async fn end_session(&self) {
         let session = self.session();
         if !session.id.is_empty() {
-            // The server ends it by itself in time.
+            // Ignore a failure, because the server expires the session by itself eventually.
             let ending = self.http.send(Method::DELETE, session.headers(""), "");
             drop(tokio::time::timeout(FIRST_CONNECT_TIMEOUT, ending).await);
         }
     }
 }
 
-/// The specification says 404, but servers that follow the official examples answer 400.
+/// Whether a response means that the server has ended the session. The specification uses 404 for
+/// that, but servers that follow the official examples use 400.
 fn has_ended(session: &Session, status: StatusCode, body: &[u8]) -> bool {
     let mentions_session = || String::from_utf8_lossy(body).to_lowercase().contains("session");
     !session.id.is_empty()

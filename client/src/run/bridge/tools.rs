@@ -1,4 +1,4 @@
-//! Holding a remote connector to the tools that were recorded for it.
+//! Restricts a remote connector to its recorded tools, by hiding any tool that is new or changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -31,7 +31,8 @@ struct Accepted<T = Vec<Listed>> {
 }
 
 impl Launcher {
-    /// What was accepted holds for the versions that have the same origin and the same tools.
+    /// Returns the record of a connector's tools. Versions of the connector share one record if
+    /// they have the same origin and were published with the same tools.
     pub(crate) fn record_of(&self, identity: &Identity, connector: &Connector) -> ToolRecord {
         let basis = Digest::of(
             json!([origin::for_file_names(connector), connector.tools]).to_string().as_bytes(),
@@ -46,7 +47,8 @@ impl Launcher {
 }
 
 impl ToolRecord {
-    /// `None` until there has been a first list.
+    /// Returns the recorded tools. Returns `None` if the connector was published without a list of
+    /// tools and no list has been received yet.
     pub(crate) fn tools(&self) -> Result<Option<Vec<Listed>>> {
         let accepted: Option<Accepted> = state_file::read(&self.file)?;
         Ok(accepted.map(|accepted| accepted.tools).or_else(|| self.published.clone()))
@@ -62,22 +64,25 @@ pub(super) struct ToolFilter<'a> {
     record: &'a ToolRecord,
     secrets: &'a Secrets,
     state: Mutex<State>,
-    /// Held while the bridge asks for the list itself.
+    /// Held while the bridge fetches the list of tools for its own use.
     pub listing: tokio::sync::Mutex<()>,
 }
 
 struct State {
-    /// Limits the tools that are learned or withheld, since those stay in memory.
+    /// Limits the total size of the tools that are newly recorded or hidden, because those stay in
+    /// memory.
     budget: ListBudget,
-    /// Whether the first list ever has more pages to come.
+    /// Whether the connector's very first list of tools is still being received. All the pages of
+    /// that list are recorded as accepted.
     is_first_list: bool,
-    /// Whether a list has been seen to its end, since the server last said that it changed.
+    /// Whether the last page of a list has been seen since the server last reported that its tools
+    /// changed.
     is_current: bool,
-    /// Each tool that is being withheld, as the server now lists it.
+    /// The hidden tools by name, as the server currently lists them.
     hidden: BTreeMap<String, Listed>,
 }
 
-/// Whether `live` is as it was recorded.
+/// Whether `live` matches the recorded tool of the same name.
 fn is_recorded(recorded: &BTreeMap<&str, &Listed>, live: &Listed) -> bool {
     let as_slice = std::slice::from_ref;
     recorded
@@ -113,13 +118,14 @@ impl<'a> ToolFilter<'a> {
     /// are removed, so that later starts do not have to read them.
     pub(super) fn abandon_list(&self, error: ListTooLarge) -> RunError {
         if std::mem::take(&mut self.state().is_first_list) {
-            // The refusal is what the user needs to hear, even if this fails.
+            // Ignore a failure here, because the size error matters more to the user.
             drop(fs_err::remove_file(&self.record.file));
         }
         BridgeError::from(error).into()
     }
 
-    /// The tool that `message` calls, which must not be withheld or unknown.
+    /// Returns the recorded tool that `message` calls, or `None` if there is no record yet. Fails
+    /// if the tool is hidden or unknown.
     pub(super) fn check_call(&self, message: &Message) -> Result<Option<Listed>> {
         let name = message.value["params"]["name"].as_str().unwrap_or_default();
         let Some(recorded) = self.record.tools()? else { return Ok(None) };
@@ -133,8 +139,10 @@ impl<'a> ToolFilter<'a> {
         }
     }
 
-    /// Takes the new and the changed tools out of any list. Which request a message answers is
-    /// not asked, since hosts match ids more loosely than we would.
+    /// Removes new and changed tools from `message`, if it contains a list of tools.
+    ///
+    /// This does not check which request the message answers. Editors match request IDs more
+    /// loosely than the bridge does, so such a check could let a list through unfiltered.
     pub(super) fn hide_unaccepted(&self, message: &mut Message) -> Result<()> {
         if message.method() == Some("notifications/tools/list_changed") {
             self.state().is_current = false;
@@ -191,7 +199,7 @@ impl<'a> ToolFilter<'a> {
             let names = Vec::from_iter(names).join(", ");
             self.config
                 .reporter
-                .warn(&format!("withholding {names}: the connector {}", self.need().with_remedy()));
+                .warn(&format!("hiding {names}: the connector {}", self.need().with_remedy()));
             message.text = message.value.to_string();
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! What a connector offers: its tools, prompts and resources.
+//! Lists a connector's tools, prompts and resources.
 
 use mcpdepot_manifests::connector::Listed;
 use serde_json::{Value, json};
@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::{McpError, McpSession};
 
 const METHOD_NOT_FOUND: i32 = -32601;
-/// Ends a list of endless small pages, which would take long to reach the limit on its size.
+/// Stops an endless list of small pages, which would take a long time to reach the size limit.
 pub(crate) const MAX_PAGES: usize = 1000;
 
-/// Each list is sorted by name.
+/// A connector's tools, prompts and resources. Each list is sorted by name.
 pub(crate) struct Listing {
     pub tools: Vec<Listed>,
     pub prompts: Vec<Listed>,
@@ -20,7 +20,8 @@ impl Listing {
     pub(crate) async fn of(server: McpSession) -> Result<Self, McpError> {
         let offered =
             server.0.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
-        // These often need the service behind the connector, and a real key for it.
+        // Listing prompts and resources often needs the service behind the connector and a real API
+        // key, so treat an error response as an empty list.
         let empty_if_refused = |listed| match listed {
             Err(McpError::Refused { .. }) => Ok(Vec::new()),
             listed => listed,

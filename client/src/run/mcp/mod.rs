@@ -1,4 +1,5 @@
-//! Talking to a connector: starting it, the handshake, some requests, and stopping it.
+//! Runs an MCP session with a connector: starts it, performs the handshake, sends requests, and
+//! stops it.
 
 mod listing;
 mod transport;
@@ -28,28 +29,31 @@ use crate::sys::{Tail, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Handshake {
-    /// `initialize`, which every revision before 2026-07-28 has.
+    /// `initialize`, which every MCP revision before 2026-07-28 uses.
     Initialize,
-    /// `server/discover`, of that revision.
+    /// `server/discover`, which revision 2026-07-28 uses.
     Discover,
 }
 
-/// How a conversation went wrong.
+/// The ways in which an MCP session can fail.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum McpError {
-    #[error("the connector ended before it had answered ({0})")]
+    #[error("the connector exited before it answered ({0})")]
     Ended(ExitStatus),
-    #[error("the connector closed its output before it had answered")]
+    #[error("the connector closed its output before it answered")]
     Closed,
     #[error("the connector did not answer within {}", format_duration(*.0))]
     Silent(Duration),
-    #[error("the connector wrote text to stdout, which is for MCP alone: {0:.200}")]
+    #[error("the connector wrote non-MCP text to stdout: {0:.200}")]
     Text(String),
-    #[error("the connector sent a message past the limit (the setting `message_size` raises it)")]
+    #[error(
+        "the connector sent a message that is too large (raise the setting `message_size` to \
+         allow it)"
+    )]
     TooLong,
     #[error(transparent)]
     ListTooLarge(#[from] ListTooLarge),
-    #[error("the connector's answer is not MCP: {0}")]
+    #[error("the connector's response is not valid MCP: {0}")]
     Malformed(String),
     #[error("the connector refused the handshake: {0}")]
     NoHandshake(String),
@@ -57,13 +61,14 @@ pub(crate) enum McpError {
     Refused { code: i32, message: String },
 }
 
-/// The terms of a conversation.
+/// Options for an MCP session.
 #[derive(Clone, Copy)]
 pub(crate) struct SessionOptions {
-    /// `None` tries `initialize`, which nearly every server has, and then the newer one.
+    /// The handshake to use. `None` tries `initialize`, which nearly every server supports, and
+    /// then `server/discover`.
     pub handshake: Option<Handshake>,
     pub limit: Duration,
-    /// Whether text on stdout is an error, as it is to some hosts.
+    /// Whether non-MCP text on stdout is an error, as it is for some editors.
     pub strict: bool,
     pub stderr_size: usize,
 }
@@ -74,7 +79,8 @@ impl SessionOptions {
     }
 }
 
-/// How a conversation went.
+/// The result of an MCP session, with the handshake that was used and the end of the connector's
+/// stderr.
 pub(crate) struct SessionOutcome<T> {
     pub outcome: Result<T, McpError>,
     pub handshake: Handshake,
@@ -87,11 +93,11 @@ impl<T> SessionOutcome<T> {
     }
 }
 
-/// A connector that has completed the handshake.
+/// A session with a connector that has completed the handshake.
 pub(crate) struct McpSession(Peer<RoleClient>);
 
 impl McpSession {
-    /// The result, exactly as the connector gave it.
+    /// Sends a request, and returns the result exactly as the connector sent it.
     pub(crate) async fn request(&self, method: &str, params: Value) -> Result<Value, McpError> {
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         match self.0.send_request(request).await {
@@ -106,7 +112,8 @@ impl McpSession {
 }
 
 impl Launcher {
-    /// Starts a connector, does `work` with it, and stops it with all that it started.
+    /// Starts a connector, runs `work` in a session with it, and then stops the connector and every
+    /// process that it started.
     pub(crate) async fn with_session<T, F: Future<Output = Result<T, McpError>>>(
         &self,
         launch: &LaunchPlan,
@@ -164,7 +171,7 @@ impl Launcher {
         Ok(SessionOutcome { outcome, handshake, stderr })
     }
 
-    /// The tools that a connector lists now, without any secret that they repeat.
+    /// Returns the tools that a connector currently lists, with any secrets in them redacted.
     pub(crate) async fn live_tools(&self, launch: &LaunchPlan) -> Result<Vec<Listed>> {
         let session_options = SessionOptions::within(self.config.settings.probe_timeout);
         let mut tools =

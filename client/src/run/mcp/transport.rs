@@ -1,7 +1,8 @@
-//! MCP over a program's standard streams, or the bridge's, for rmcp.
+//! An rmcp transport over the standard streams of a program, or over the pipes of a bridge.
 //!
-//! rmcp's own transport passes over text that is not MCP, which a probe has to report. And rmcp
-//! reads results into its own types, while what we record must not depend on its version.
+//! rmcp's own transport is unsuitable for two reasons. It silently skips text that is not MCP,
+//! which a probe must report. It also parses results into rmcp's types, and what mcpdepot records
+//! must not depend on the version of rmcp.
 
 use std::io;
 use std::sync::{Arc, OnceLock};
@@ -22,7 +23,7 @@ use super::McpError;
 use crate::config::{ListBudget, Settings};
 use crate::run::start::{Input, Output};
 
-/// The lines of `stream`, with an error for one that is longer than `max_size`.
+/// Splits `stream` into lines. A line longer than `max_size` bytes is an error.
 pub(crate) fn lines<R: AsyncRead>(stream: R, max_size: u64) -> FramedRead<R, AnyDelimiterCodec> {
     let max_size = max_size.try_into().unwrap_or(usize::MAX);
     FramedRead::new(
@@ -34,14 +35,14 @@ pub(crate) fn lines<R: AsyncRead>(stream: R, max_size: u64) -> FramedRead<R, Any
 pub(super) struct Stdio {
     input: Arc<Mutex<Option<Input>>>,
     output: FramedRead<Output, AnyDelimiterCodec>,
-    /// Whether stray text ends the conversation.
+    /// Whether non-MCP text ends the session with an error.
     strict: bool,
-    /// Whether the handshake is over, and results are passed on as they came.
+    /// Whether results are passed on as raw JSON, which they are after the handshake.
     raw: bool,
     /// Whether the last request was for a page of a list. Only those count against `budget`.
     is_listing: bool,
     budget: ListBudget,
-    /// Why the transport stopped reading, if that was its own doing.
+    /// The error that made the transport stop reading, if the transport itself chose to stop.
     pub error: Arc<OnceLock<McpError>>,
 }
 
@@ -52,7 +53,7 @@ impl Stdio {
         Self { input, output, strict, raw: false, is_listing: false, budget, error: Arc::default() }
     }
 
-    /// `Ok(None)` for a line that can be passed over.
+    /// Parses one line of output. Returns `Ok(None)` for a line that should be skipped.
     fn parse(&mut self, line: &[u8]) -> Result<Option<ServerJsonRpcMessage>, McpError> {
         if self.is_listing {
             self.budget.spend(line)?;
@@ -95,7 +96,8 @@ impl rmcp::transport::Transport<RoleClient> for Stdio {
             let line = serde_json::to_string(&message)? + "\n";
             let mut input = input.lock().await;
             let input = input.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
-            // A server that has gone may have said why on its output, which is read next.
+            // Ignore a write error. If the server has exited, its output may say why, and that
+            // output is read next.
             drop(input.write_all(line.as_bytes()).await);
             Ok(())
         }

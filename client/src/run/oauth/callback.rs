@@ -1,4 +1,4 @@
-//! The address on this machine that the browser is sent back to.
+//! The local HTTP listener that the browser is redirected to after an OAuth login.
 
 use std::io;
 
@@ -17,7 +17,10 @@ pub(crate) struct Callback {
 }
 
 impl Callback {
-    /// Port 0 is any free one. All of a container's addresses are reached as loopback from outside.
+    /// Starts listening at `url`. Port 0 chooses any free port.
+    ///
+    /// If the host is `0.0.0.0`, as for a container with a published port, the redirect URL uses
+    /// `127.0.0.1`, because a browser outside the container reaches that port through loopback.
     pub(crate) async fn at(mut url: Url) -> Result<Self, OAuthError> {
         let address = format!(
             "{}:{}",
@@ -27,7 +30,7 @@ impl Callback {
         let failed = |error| OAuthError::Listen(address.clone(), error);
         let listener = TcpListener::bind(&address).await.map_err(failed)?;
         let bound = listener.local_addr().map_err(failed)?;
-        // Neither can fail for a URL that has a host.
+        // These two setters cannot fail for a URL that has a host.
         let _ = url.set_port(Some(bound.port()));
         if bound.ip().is_unspecified() {
             let _ = url.set_ip_host([127, 0, 0, 1].into());
@@ -35,12 +38,13 @@ impl Callback {
         Ok(Self { listener, url })
     }
 
-    /// Whether `url` is an authorization server's answer.
+    /// Whether `url` holds an authorization server's response, which is a `code` or an `error`.
     pub(crate) fn is_answer(url: &Url) -> bool {
         parameter(url, "code").or_else(|| parameter(url, "error")).is_some()
     }
 
-    /// Waits for the browser. That also opens connections on spec, and asks for an icon.
+    /// Waits for the browser's redirect, and returns its URL. Connections are handled concurrently,
+    /// because a browser also opens speculative connections and requests a favicon.
     pub(crate) async fn answer(&self) -> io::Result<Url> {
         let mut visits = FuturesUnordered::new();
         loop {
@@ -61,12 +65,14 @@ impl Callback {
         let (status, text) = match is_answer {
             true => (
                 "200 OK",
-                "mcpdepot has the answer. You can close this, and go back to the terminal.",
+                "mcpdepot has received the response. You can close this page and return to the \
+                 terminal.",
             ),
             false => ("404 Not Found", ""),
         };
         let head = format!(
-            "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\nconnection: close\r\ncontent-length: {}",
+            "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\nconnection: close\r\n\
+             content-length: {}",
             text.len()
         );
         drop(stream.write_all(format!("{head}\r\n\r\n{text}").as_bytes()).await);

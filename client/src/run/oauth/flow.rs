@@ -1,4 +1,5 @@
-//! The authorization code flow: discovery, a client id, PKCE, and the exchange.
+//! The OAuth authorization code flow: discovery, client registration, PKCE, and exchanging the code
+//! for tokens.
 
 use reqwest::Url;
 use rmcp::transport::auth::{
@@ -15,7 +16,8 @@ use crate::run::error::{Result, RunError};
 use crate::run::plan::{LaunchOptions, LaunchPlan};
 use crate::vault::{Authorization, SecretOwner};
 
-/// What the user says of how to authorize. The connector's description fills in the rest.
+/// The user's options for authorizing. The connector's description supplies the client ID and the
+/// scopes if the user gives none.
 pub(crate) struct Request {
     pub redirect_uri: String,
     pub client_id: Option<String>,
@@ -25,14 +27,14 @@ pub(crate) struct Request {
     pub is_private: bool,
 }
 
-/// A flow that waits for the user.
+/// An authorization that is waiting for the user to approve it in the browser.
 pub(crate) struct Pending {
-    /// Where they say yes.
+    /// The URL at which the user approves the request.
     pub url: Url,
     session: AuthorizationSession,
     store: InMemoryCredentialStore,
     owner: SecretOwner,
-    /// All but the tokens.
+    /// The authorization to store in the vault. It does not contain the tokens yet.
     authorization: Authorization,
 }
 
@@ -53,7 +55,7 @@ impl Launcher {
         if request.scopes.is_empty() {
             request.scopes.clone_from(&remote.scopes);
         }
-        // A query may hold a secret, and the browser would show it.
+        // Remove the query, because it may contain a secret that the browser would show.
         let mut url = endpoint.url;
         url.set_query(None);
         Ok(self.begin_at(&url, SecretOwner::of(identity, connector), request).await?)
@@ -85,7 +87,8 @@ impl Launcher {
         if scopes.is_empty() {
             scopes = manager.select_initial_scopes(&[]).await;
         }
-        // The session could register by itself, but would not tell us the client's secret.
+        // Register the client here. `AuthorizationSession` could do that itself, but it would not
+        // return the client's secret.
         let client = match client_id {
             Some(id) => client_config(&id, client_secret.as_ref(), &redirect_uri),
             None => {
@@ -113,7 +116,8 @@ impl Launcher {
         Ok(Pending { url: login_url, session, store, owner, authorization })
     }
 
-    /// `answer` is the address that the browser was sent back to. Returns the scopes granted.
+    /// Exchanges the authorization code for tokens, stores them in the vault, and returns the
+    /// granted scopes. `answer` is the URL that the browser was redirected to.
     pub(crate) async fn finish_authorizing(
         &self,
         pending: Pending,

@@ -1,4 +1,5 @@
-//! OAuth for remote connectors, through rmcp: getting tokens, and keeping them fresh in the vault.
+//! OAuth for remote connectors, built on rmcp. Obtains tokens, stores them in the vault, and
+//! refreshes them.
 
 mod callback;
 mod flow;
@@ -16,19 +17,19 @@ use crate::config::{ErrorKind, Explain, Explanation, Secret};
 pub(crate) enum OAuthError {
     #[error("{0}")]
     Failed(String),
-    #[error("cannot register as a client: {0}")]
+    #[error("cannot register as an OAuth client: {0}")]
     Registration(String),
-    #[error("the server names no way to authorize")]
+    #[error("the server does not advertise OAuth support")]
     NotOffered,
-    #[error("the server would have you authorize over plain HTTP; --insecure allows that")]
+    #[error("the authorization server uses plain HTTP; pass --insecure to allow that")]
     PlainHttp,
-    #[error("cannot listen for the answer at {0}")]
+    #[error("cannot listen for the browser's redirect at {0}")]
     Listen(String, #[source] std::io::Error),
-    #[error("the answer is not to this request: its `state` is wrong")]
+    #[error("the response does not belong to this authorization request: its `state` is wrong")]
     WrongState,
     #[error("authorization was refused: {0}")]
     Denied(String),
-    #[error("no answer came from the browser")]
+    #[error("timed out waiting for the login in the browser")]
     NoAnswer,
 }
 
@@ -38,13 +39,16 @@ impl Explain for OAuthError {
             Self::Registration(_) => {
                 "register a client with the provider, and pass --client-id and --callback"
             }
-            Self::NotOffered => "if it takes a key, `mcpdepot secret set` stores one",
-            Self::Listen(..) => "--callback chooses another address",
+            Self::NotOffered => {
+                "if the server needs an API key, store one with `mcpdepot secret set`"
+            }
+            Self::Listen(..) => "choose another address with --callback",
             Self::WrongState => {
-                "nothing was stored; start again, and use the address that is shown then"
+                "nothing was stored; run the command again, and open the new address that it prints"
             }
             Self::NoAnswer => {
-                "on another machine, paste here the address that the browser ends up at"
+                "if the browser is on another machine, run the command again, log in, and paste \
+                 the address that the browser ends up at into this terminal"
             }
             _ => return ErrorKind::Unauthorized.no_hint(),
         })

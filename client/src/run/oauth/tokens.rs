@@ -1,7 +1,7 @@
-//! A connector's access token, refreshed by whichever process first needs that.
+//! Provides a connector's access token. Whichever process first needs a new token refreshes it.
 //!
-//! A refresh token is often good only once. So processes take turns, and each looks in the vault
-//! again when its turn comes.
+//! A refresh token can often be used only once. So a process takes a lock before it refreshes, and
+//! then reads the vault again in case another process has already refreshed the token.
 
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -18,19 +18,20 @@ use crate::run::error::Result;
 use crate::sys::{atomic, lock_exclusive};
 use crate::vault::{Authorization, SecretOwner, Vault, VaultEntries};
 
-/// How long before its end a token is replaced, unless that is most of its life.
+/// How long before its expiry a token is refreshed. The margin is capped at half of the token's
+/// lifetime.
 const REFRESH_MARGIN: Duration = Duration::from_secs(30);
 
 pub(crate) struct Tokens {
     store: TokenStore,
-    /// What the vault had when it was last read.
+    /// The token that was in the vault when the vault was last read.
     cached: Mutex<Option<Token>>,
 }
 
 #[derive(Clone)]
 struct TokenStore {
     vault: Vault,
-    /// The folder of the locks by which processes take turns.
+    /// The folder of the lock files that allow only one process at a time to refresh a token.
     locks: PathBuf,
     owner: SecretOwner,
     origin: String,
@@ -76,13 +77,15 @@ impl Tokens {
         }
     }
 
-    /// The token to send, if there is any. It is another than `refused` if another can be had.
+    /// Returns the access token to send, if there is one. `refused` is a token that the server has
+    /// rejected. The result is a different token if one can be obtained.
     pub(crate) async fn access(&self, refused: Option<&str>) -> Result<Option<String>> {
         let mut cached = self.cached.lock().await;
-        // With none, the user may have authorized since, and the vault is quick to say no.
+        // If no token is cached, check the vault again, because the user may have logged in since.
+        // That check is fast when the vault has no token.
         if !cached.as_ref().is_some_and(|token| token.is_usable(refused)) {
             let (store, refused) = (self.store.clone(), refused.map(str::to_owned));
-            // On a task of its own, since a refresh that is given up halfway loses the login.
+            // Use a separate task, because cancelling a refresh halfway would lose the login.
             let fresh = tokio::spawn(async move { store.fresh(refused.as_deref()).await });
             *cached = fresh.await.map_err(std::io::Error::from)??;
         }
@@ -128,7 +131,8 @@ impl TokenStore {
             store.load().await?.ok_or(AuthError::AuthorizationRequired)
         };
         stored.credentials = match refreshed.await {
-            // The server will say whether what is left of the token is still good.
+            // The token cannot be refreshed. Keep sending it, and let the server decide whether it
+            // is still valid.
             Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => {
                 return Ok(Token::of(&stored).map(|token| Token { refresh_at: None, ..token }));
             }
@@ -136,7 +140,7 @@ impl TokenStore {
         };
         let token = Token::of(&stored);
         let owner = self.owner.clone();
-        // Unless the user has removed the login meanwhile.
+        // Store the new tokens, unless the user has removed the login in the meantime.
         let replace = move |entries: &mut VaultEntries| {
             entries.get_mut(&owner)?.authorization.as_mut().map(|old| *old = stored)
         };

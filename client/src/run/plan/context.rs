@@ -1,4 +1,5 @@
-//! What a connector is started in: a user's home and environment, or a probe's stand-ins for them.
+//! The folders, environment and permissions that a connector starts with. A normal start uses the
+//! user's own. A probe uses temporary substitutes.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -17,10 +18,10 @@ use crate::run::error::Result;
 use crate::sandbox::GrantStore;
 use crate::vault::SecretOwner;
 
-/// What any program may need, and that gives it no access to anything.
+/// Variables that any program may need, and that do not give access to anything.
 const LOCALE: [&str; 8] =
     ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "TERM"];
-/// How this machine reaches the network. Each is also passed on in lower case.
+/// The proxy variables. Their lower-case forms are passed on too.
 const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 const CERTIFICATES: [&str; 5] = [
     "SSL_CERT_FILE",
@@ -33,18 +34,19 @@ const CERTIFICATES: [&str; 5] = [
 type Variables = BTreeMap<String, OsString>;
 
 pub(crate) struct LaunchContext {
-    /// Whose secrets, grants and tools count. A probe has nobody's.
+    /// The identity under which secrets, grants and accepted tools are stored. `None` for a probe,
+    /// which uses none of them.
     pub(super) identity: Option<Identity>,
     pub(super) home: PathBuf,
     pub data: PathBuf,
-    /// Where a private temporary folder can be made.
+    /// The folder in which a private temporary folder is created for a confined start.
     pub(super) temporary: PathBuf,
     pub(super) options: LaunchOptions,
-    /// Where declared variables are looked for, in order.
+    /// The sources in which declared variables are looked up, in order of priority.
     pub(super) sources: Vec<(ValueSource, Variables)>,
     /// The variables that every connector gets.
     pub(super) base: Variables,
-    /// What it declares, together with the user's grants. This is what the sandbox enforces.
+    /// The access that the connector declares, plus the user's grants. The sandbox enforces this.
     pub access: Access,
 }
 
@@ -58,9 +60,11 @@ fn our_environment() -> Variables {
 }
 
 impl LaunchContext {
-    /// A new home, data folder and temporary folder inside `scratch`, and nothing of the user's.
-    /// It is confined. What the connector declares counts only inside those folders, since its code
-    /// has not been vetted yet. Anything else has to be granted by `given`.
+    /// Creates the context for a probe. It has a new home, data folder and temporary folder inside
+    /// `scratch`, and none of the user's files or secrets.
+    ///
+    /// The connector is always confined. Its code has not been vetted yet, so the permissions that
+    /// it declares apply only inside those folders. Any other access must be granted in `options`.
     pub(crate) fn scratch(
         scratch: &Path,
         connector: &Connector,
@@ -72,7 +76,8 @@ impl LaunchContext {
         let is_in_scratch = |path: &&Template| {
             matches!(
                 path.parts(),
-                [Part::Folder { folder: Folder::Home | Folder::Data }, Part::Text(rest)] if rest.starts_with('/')
+                [Part::Folder { folder: Folder::Home | Folder::Data }, Part::Text(rest)]
+                    if rest.starts_with('/')
             )
         };
         let declared = connector.permissions.iter().flat_map(|declared| &declared.write);
@@ -92,7 +97,7 @@ impl LaunchContext {
         self.identity.is_none()
     }
 
-    /// The files that tell it whom to trust on the network.
+    /// Returns the paths of the CA certificates that the connector's environment names.
     pub(super) fn certificates(&self) -> Vec<PathBuf> {
         let named = self.base.iter().filter(|(name, _)| is_among(name, &CERTIFICATES));
         named.flat_map(|(_, paths)| std::env::split_paths(paths)).collect()
@@ -100,7 +105,7 @@ impl LaunchContext {
 }
 
 impl Launcher {
-    /// This user's, for a connector that they have pulled.
+    /// Returns the current user's launch context for a pulled connector.
     pub(crate) async fn launch_context(
         &self,
         pulled: &Pulled,
@@ -108,7 +113,8 @@ impl Launcher {
     ) -> Result<LaunchContext> {
         let Pulled { identity, connector, .. } = pulled;
         let mut environment = our_environment();
-        // Ours hold the user's logins, whatever a connector declares.
+        // `MCPDEPOT_*` variables can hold the user's credentials, so a connector does not get them
+        // even if it declares them.
         environment.retain(|name, value| {
             !name.starts_with("MCPDEPOT_") && !value.is_empty() && !options.bare
         });

@@ -1,6 +1,7 @@
-//! `.env` files. A `$` is only ever itself, since dotenvy's expansion would change many a password.
+//! Parses `.env` files. A `$` is never expanded, because expanding it as dotenvy does would change
+//! many passwords.
 //!
-//! No mistake quotes the file, which is full of secrets.
+//! Error messages never quote the file's values, because they may be secrets.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,13 +9,13 @@ use std::path::Path;
 use mcpdepot_manifests::connector::Variable;
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
-/// What is wrong, and how to mend it.
+/// An error message, and a suggestion for how to fix the error.
 type SyntaxError = (&'static str, &'static str);
 
 const UNCLOSED: SyntaxError = ("this quote is never closed", "add the closing quote");
 const EXPANSION: SyntaxError = (
-    "some tools would put another variable in place of `${…}`, and others would not",
-    "write the value out, or put it in single quotes if it is meant as it is",
+    "`${…}` is ambiguous: some tools expand it as a variable, and others do not",
+    "write out the full value, or put it in single quotes to keep `${…}` as literal text",
 );
 
 pub(super) fn read(path: &Path) -> Result<BTreeMap<String, String>, Diagnostic> {
@@ -33,7 +34,10 @@ pub(super) fn read(path: &Path) -> Result<BTreeMap<String, String>, Diagnostic> 
         let (name, value, after) = assignment(rest).map_err(diagnostic)?;
         if values.insert(name.to_owned(), value.clone()).is_some_and(|earlier| earlier != value) {
             return Err(file
-                .diagnostic(at..at, format!("{name} has another value above"))
+                .diagnostic(
+                    at..at,
+                    format!("{name} is already set to a different value earlier in the file"),
+                )
                 .suggest("keep one of them"));
         }
         rest = after.trim_start();
@@ -45,11 +49,12 @@ fn split_line(text: &str) -> (&str, &str) {
     text.split_once('\n').unwrap_or((text, ""))
 }
 
-/// The name and the value that `text` starts with, and what follows them.
+/// Parses the assignment at the start of `text`. Returns its name, its value, and the rest of the
+/// text.
 fn assignment(text: &str) -> Result<(&str, String, &str), SyntaxError> {
     const NO_ASSIGNMENT: SyntaxError = (
-        "this is not NAME=value",
-        "a name is letters, digits and `_`; a value on several lines needs quotes",
+        "this line is not of the form NAME=value",
+        "use only letters, digits and `_` in a name, and quote a value that spans several lines",
     );
     let (before, _) = split_line(text).0.split_once('=').ok_or(NO_ASSIGNMENT)?;
     let name = match before.split_whitespace().collect::<Vec<_>>()[..] {
@@ -69,7 +74,7 @@ fn assignment(text: &str) -> Result<(&str, String, &str), SyntaxError> {
     let (trailing, after) = split_line(after);
     if !trailing.trim().is_empty() && !trailing.trim_start().starts_with('#') {
         return Err((
-            "something follows the closing quote",
+            "there is text after the closing quote",
             "put the whole value in one pair of quotes",
         ));
     }

@@ -13,17 +13,18 @@ pub(crate) enum MissingRequirement {
     Variable {
         name: String,
         description: Option<String>,
-        /// The connector, if this is a secret that the vault could hold for it.
+        /// The connector's identity, if the variable is a secret that can be stored in the vault.
         connector: Option<Identity>,
     },
-    /// A login at a remote connector, with these scopes if it named some.
+    /// The user must log in to a remote connector. `scopes` holds the scopes that the server asked
+    /// for, if any.
     Authorization {
         connector: Identity,
         scopes: Option<String>,
     },
-    /// A look at the tools of a remote connector, which have changed.
+    /// The user must review and accept a remote connector's new or changed tools.
     Acceptance(Identity),
-    /// Acceptance of something that has changed in the project.
+    /// The user must accept a change in the project, by running `sync`.
     Sync(String),
 }
 
@@ -37,7 +38,7 @@ impl MissingRequirement {
         }
     }
 
-    /// What provides it.
+    /// Returns what the user should do to meet the requirement, if there is any advice to give.
     pub(crate) fn remedy(&self) -> Option<String> {
         Some(match self {
             Self::Runtime(_) | Self::Program(_) => return None,
@@ -56,7 +57,7 @@ impl MissingRequirement {
                 )
             }
             Self::Sync(_) => {
-                "run `mcpdepot sync` in the project, which shows the change and asks".to_owned()
+                "run `mcpdepot sync` in the project to review and accept the change".to_owned()
             }
             Self::Acceptance(connector) => {
                 format!("run `mcpdepot trust tools {}`", connector.word())
@@ -64,7 +65,7 @@ impl MissingRequirement {
         })
     }
 
-    /// What it is, and what provides it.
+    /// Returns "needs …", followed by the remedy if there is one. The caller adds the subject.
     pub(crate) fn with_remedy(&self) -> String {
         format!(
             "needs {self}{}",
@@ -84,7 +85,7 @@ impl fmt::Display for MissingRequirement {
             }
             Self::Authorization { .. } => f.write_str("authorization"),
             Self::Sync(change) => write!(f, "your acceptance ({change})"),
-            Self::Acceptance(_) => f.write_str("its new and changed tools accepted"),
+            Self::Acceptance(_) => f.write_str("your acceptance of its new or changed tools"),
         }
     }
 }

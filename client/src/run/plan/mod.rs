@@ -1,5 +1,8 @@
-//! The one launch plan: a connector's program, arguments, environment and confinement, or its
-//! address. `run`, `call`, `doctor`, the verify step and publishing's probe all start from it.
+//! Builds the launch plan: a local connector's program, arguments, environment and confinement, or
+//! a remote connector's URL.
+//!
+//! `run`, `call`, `doctor`, the verify step and the probe (the test start in `publish`) all use
+//! this plan.
 
 mod context;
 mod env_file;
@@ -32,7 +35,7 @@ use crate::runtime::{Language, RuntimeRequirement, search};
 use crate::sandbox::{Confinement, SandboxRequest};
 use crate::sys::tree;
 
-/// Everything that it takes to reach a connector's server.
+/// Everything needed to start a connector's server or to connect to it.
 pub(crate) enum LaunchPlan {
     Program(Program),
     Remote(Box<Endpoint>),
@@ -46,7 +49,8 @@ impl LaunchPlan {
         }
     }
 
-    /// The same, but showing all of a remote's tools, to compare them with the record.
+    /// Turns off the filter on a remote connector's tools, so that the caller can compare all of
+    /// them with the recorded tools.
     pub(crate) fn unfiltered(mut self) -> Self {
         if let Self::Remote(endpoint) = &mut self {
             endpoint.record = None;
@@ -55,13 +59,13 @@ impl LaunchPlan {
     }
 }
 
-/// Everything that it takes to start one of a connector's commands.
+/// Everything needed to start one of a connector's commands.
 pub(crate) struct Program {
     path: PathBuf,
     args: Vec<OsString>,
     environment: BTreeMap<String, OsString>,
     folder: PathBuf,
-    /// With the lock that keeps its temporary folder.
+    /// The sandbox rules, and the lock that stops the private temporary folder from being removed.
     pub confinement: Option<(Confinement, File)>,
     pub secrets: Secrets,
 }
@@ -78,7 +82,7 @@ impl Program {
 }
 
 impl Launcher {
-    /// The plan for starting a pulled connector as this user.
+    /// Returns the plan for starting a pulled connector as the current user.
     pub(crate) async fn plan_for(
         &self,
         pulled: &Pulled,
@@ -88,7 +92,7 @@ impl Launcher {
         self.plan(&pulled.connector, &pulled.path, &context).await
     }
 
-    /// How to reach the server of the connector that is unpacked at `root`.
+    /// Returns the launch plan for the connector that is unpacked at `root`.
     pub(crate) async fn plan(
         &self,
         connector: &Connector,
@@ -118,7 +122,7 @@ impl Launcher {
         } else if !context.options.args.is_empty() {
             return Err(RunError::ArgumentsForRemote);
         }
-        // A header that is made of an optional variable is itself optional.
+        // Omit a header that uses an optional variable with no value.
         let headers = remote.headers.iter().filter(|(_, value)| values.can_fill(value));
         let headers = headers.map(|(name, value)| (name.as_str(), values.expand(value)));
         let mut endpoint =
@@ -136,7 +140,8 @@ impl Launcher {
         Ok(endpoint)
     }
 
-    /// How to start any of its commands. An error names all that is missing at once.
+    /// Plans how to start `command`, which is one of the connector's commands. If runtimes,
+    /// programs or variables are missing, the error names all of them at once.
     pub(crate) async fn program(
         &self,
         command: &Command,
@@ -182,7 +187,8 @@ impl Launcher {
             return Err(RunError::Needs(needs));
         };
 
-        // What the connector starts must find the same programs that we did.
+        // Extend `PATH`, so that the connector's child processes find the same programs that were
+        // found above.
         if let Some(folder) = beside.filter(|folder| !path.iter().any(|known| known == folder)) {
             path.insert(0, folder.to_owned());
         }
@@ -199,7 +205,8 @@ impl Launcher {
         );
         let (folder, secrets) = (context.data.clone(), values.secrets(connector));
         tree::create_private(&folder)?;
-        // What a connector names as a program could be any file of the user's.
+        // A connector could name any of the user's files as a program, so the sandbox grants access
+        // only to installed programs and the runtime.
         let named = required.into_iter().chain([program.clone()]);
         request.programs.extend(named.filter(|path| search::is_installed(path)).chain(runtime));
         let mut program =

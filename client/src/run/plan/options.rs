@@ -1,4 +1,4 @@
-//! What the user, a project or an embedding host adds to one start of a connector.
+//! The options that the user, a project or an embedding MCP host sets for one start of a connector.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -9,28 +9,29 @@ use mcpdepot_manifests::connector::{Permissions, Template};
 
 use crate::sys::tree;
 
-/// What a host adds to one start of a connector. Each method matches a flag of `mcpdepot run`.
+/// Options for one start of a connector. Each method matches a flag of `mcpdepot run`.
 ///
-/// By default, a connector gets the variables that it declares, and it is confined if it declares
-/// permissions or if the user has confined it with `mcpdepot grant`.
+/// By default, a connector gets the variables that it declares. It is confined if it declares
+/// permissions, or if the user has confined it with `mcpdepot grant`.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct LaunchOptions {
     pub(crate) args: Vec<OsString>,
-    /// These are passed on whether or not the connector declares them.
+    /// Variables to set, whether or not the connector declares them.
     pub(crate) variables: BTreeMap<String, OsString>,
-    /// These are looked up in the environment and the vault, as if the connector declared them.
+    /// Names of variables to look up in the environment and the vault, as if the connector declared
+    /// them.
     pub(crate) wanted: BTreeSet<String>,
     pub(crate) env_files: Vec<PathBuf>,
     /// If this is set, the connector is confined whether or not it declares permissions.
     pub(crate) grants: Option<Permissions>,
     pub(crate) require_sandbox: bool,
-    /// Leave out the user's environment, as an editor that was started from the desktop does.
+    /// Ignore the user's environment, to imitate an editor that was started from the desktop.
     pub(crate) bare: bool,
 }
 
 impl LaunchOptions {
-    /// Adds an argument after the connector's own. A remote connector takes none.
+    /// Adds an argument after the connector's own. A remote connector does not accept arguments.
     pub fn arg(mut self, arg: impl Into<OsString>) -> Self {
         self.args.push(arg.into());
         self
@@ -50,7 +51,8 @@ impl LaunchOptions {
     }
 
     /// Confines the connector, and makes the launch fail if this system cannot enforce every rule.
-    /// Without this, the connector starts and an [`Event::Warning`](crate::Event) names the gap.
+    /// Without this option, the connector starts anyway, and an [`Event::Warning`](crate::Event)
+    /// says what is not enforced.
     pub fn require_sandbox(self) -> Self {
         Self { require_sandbox: true, ..self.sandbox() }
     }
@@ -73,7 +75,8 @@ impl LaunchOptions {
         self
     }
 
-    /// Adds these options to a project's. Arguments, if there are any, replace the project's.
+    /// Merges these options with a project's. If these options have any arguments, they replace the
+    /// project's arguments.
     pub(crate) fn on_top_of(mut self, mut project: Self) -> Self {
         project.variables.append(&mut self.variables);
         self.grants.iter().for_each(|more| project.grants.get_or_insert_default().add(more));
@@ -82,7 +85,8 @@ impl LaunchOptions {
     }
 }
 
-/// A path to grant. A relative one is taken from the current folder, and not from the connector's.
+/// Converts a path into the form that a grant uses. A relative path is resolved against the current
+/// folder, and not against the connector's folder.
 pub(crate) fn granted_path(path: &Path) -> Template {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     Template::literal(&tree::real(&absolute).to_string_lossy())

@@ -1,7 +1,9 @@
-//! A place for Python beside a connector's tree: its bytecode, and a tiny virtual environment.
+//! Creates a minimal Python virtual environment next to a connector's files. The environment also
+//! holds the connector's bytecode.
 //!
-//! The environment keeps the machine's own packages out, honours the `.pth` files among the
-//! dependencies, and is inherited by whatever the connector starts with `sys.executable`.
+//! The environment hides the packages that are installed on the machine, and applies the `.pth`
+//! files among the dependencies. Any process that the connector starts with `sys.executable`
+//! inherits it.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,13 +19,14 @@ pub(super) struct Environment {
 }
 
 impl Environment {
-    /// The one for this tree and interpreter, which is made the first time.
+    /// Returns the environment for the connector at `root` and this interpreter, creating it on
+    /// first use.
     pub(super) fn of(root: &Path, python: &Interpreter) -> io::Result<Self> {
         let folder = root.with_file_name(format!("python-{}", &python.identity.hex()[..16]));
         if !folder.exists() {
             let new = tempfile::tempdir_in(root.parent().unwrap_or(root))?;
             create_venv(new.path(), root, python)?;
-            // Another process may have been quicker.
+            // Another process may have created the environment in the meantime.
             fs_err::rename(&new, &folder)
                 .or_else(|e| if folder.exists() { Ok(()) } else { Err(e) })?;
         }
@@ -34,7 +37,8 @@ impl Environment {
         self.folder.join("bin/python3")
     }
 
-    /// What a confined connector writes is kept from those that are not, and from each other.
+    /// Creates and returns the folder for bytecode. Each confined connector has its own, so that
+    /// bytecode that it writes is never run by an unconfined connector or by another confined one.
     pub(super) fn bytecode(&self, context: &LaunchContext) -> io::Result<PathBuf> {
         let owner = context.access.permissions.as_ref().and(context.data.file_name());
         let folder = self.folder.join("bytecode").join(owner.unwrap_or("unconfined".as_ref()));
@@ -51,7 +55,7 @@ fn create_venv(folder: &Path, root: &Path, python: &Interpreter) -> io::Result<(
         fs_err::os::unix::fs::symlink(&python.path, bin.join(name))?;
     }
     let home = python.path.parent().unwrap_or(&python.path).display();
-    // Relative, so that the cache can be moved.
+    // Use a relative path, so that the cache can be moved.
     let files = root.file_name().unwrap_or_default().display();
     let paths = format!(
         "import os, site, sys; root = os.path.abspath(sys.prefix + '/../{files}'); \

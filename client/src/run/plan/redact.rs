@@ -1,4 +1,4 @@
-//! Keeping the secrets that a connector was given out of what we show of it.
+//! Removes a connector's secrets from the output that mcpdepot shows.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -10,14 +10,15 @@ pub(crate) struct Secrets(Vec<String>);
 
 impl FromIterator<String> for Secrets {
     fn from_iter<I: IntoIterator<Item = String>>(secrets: I) -> Self {
-        // A log line often holds JSON or a URL, where a secret looks different.
+        // A log line often contains JSON or a URL, so also match each secret's JSON-escaped and
+        // percent-encoded forms.
         let escaped = |secret: &str| Value::from(secret).to_string().trim_matches('"').to_owned();
         let mut all: Vec<_> = secrets
             .into_iter()
             .flat_map(|secret| [escaped(&secret), encode_for_query(&secret), secret])
             .collect();
         all.retain(|secret| !secret.is_empty());
-        // One may be part of another.
+        // Replace the longest first, because one secret may contain another.
         all.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         all.dedup();
         Self(all)
@@ -38,7 +39,8 @@ impl Secrets {
         }
     }
 
-    /// Likewise, where the cut may have fallen inside a secret.
+    /// Redacts the end of a log. If the log was truncated in the middle of a secret, this also
+    /// removes the rest of that secret from the start of the text.
     pub(crate) fn redact_tail(&self, Tail { text, cut }: Tail) -> Tail {
         let ends =
             self.0.iter().flat_map(|secret| secret.char_indices().map(|(at, _)| &secret[at..]));

@@ -1,4 +1,4 @@
-//! The part of a launch plan that confines it.
+//! Adds the sandbox rules to a launch plan.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,8 @@ use crate::sandbox::{SandboxError, SandboxRequest};
 use crate::sys::tree;
 
 impl Launcher {
-    /// Confines `program`, which needs what `request` has so far, and is granted `permissions`.
+    /// Confines `program`. `request` lists what its runtime and required programs need, and
+    /// `permissions` lists what the connector has been granted.
     pub(super) fn confine(
         &self,
         program: &mut Program,
@@ -27,7 +28,8 @@ impl Launcher {
         let paths = |templates: &[Template]| -> Vec<PathBuf> {
             let resolvable = templates.iter().filter(|path| values.can_fill(path));
             let paths = resolvable.map(|path| PathBuf::from(values.expand(path)));
-            // In a probe, a variable may hold a placeholder.
+            // In a probe, a variable may hold a dummy value that is not a real path, so only
+            // absolute paths are granted.
             paths.filter(|path| path.is_absolute() || !context.is_scratch()).collect()
         };
         (request.read, request.write) = (paths(&permissions.read), paths(&permissions.write));
@@ -47,7 +49,7 @@ impl Launcher {
             gaps => self.config.reporter.warn(&RunError::Unenforced(gaps).to_string()),
         }
         program.environment.insert("TMPDIR".into(), tmp.into());
-        // Git takes a file that it may not read for a fatal error.
+        // Git fails if it is denied access to its config file, so point it at an empty one.
         if !confinement.can_read(&context.home.join(".gitconfig")) {
             program.environment.entry("GIT_CONFIG_GLOBAL".into()).or_insert("/dev/null".into());
         }
@@ -55,7 +57,8 @@ impl Launcher {
         Ok(())
     }
 
-    /// Only what exists can be granted, so a folder to write in is made.
+    /// Creates the missing folders that are granted for writing, because only a path that exists
+    /// can be granted. Warns about other granted paths that are missing.
     fn prepare_granted(&self, request: &SandboxRequest, context: &LaunchContext) -> Result<()> {
         let may_create = |path: &&PathBuf| !context.is_scratch() || path.starts_with(&context.home);
         for path in request.write.iter().filter(may_create) {
@@ -84,15 +87,18 @@ impl Launcher {
     }
 }
 
-/// A new folder in `parent`, which lasts as long as the lock is held. Since `run` becomes the
-/// connector, nothing is left to remove it, and that falls to the next start.
+/// Creates a temporary folder in `parent`, and returns it with a lock that protects it from
+/// removal.
+///
+/// `run` replaces its own process with the connector, so no process is left to clean up afterwards.
+/// Instead, each start removes the folders that are no longer locked.
 fn private_folder(parent: &Path) -> Result<(PathBuf, File)> {
     tree::create_private(parent)?;
     let parent_lock = fs_err::File::open(parent)?.into_parts().0;
     parent_lock.lock()?;
     for old in fs_err::read_dir(parent)?.flatten().map(|entry| entry.path()) {
         if File::open(&old).is_ok_and(|folder| folder.try_lock().is_ok()) {
-            // What is left over is no reason not to start.
+            // A failure to remove an old folder must not prevent the start.
             drop(tree::remove(&old));
         }
     }

@@ -30,7 +30,7 @@ pub(crate) struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
-    /// The one place where a variable gets its value.
+    /// Looks up the value of each variable. No other code decides where a value comes from.
     pub(crate) fn resolve(root: &'a Path, context: &'a LaunchContext) -> Self {
         let from_flags = context
             .options
@@ -49,7 +49,8 @@ impl<'a> Values<'a> {
                 values.variables.entry(name.clone()).or_insert(found);
             }
         }
-        // A default may be made of other variables, and counts once they all have a value.
+        // A default can refer to other variables, and applies only when all of them have a value.
+        // Repeat until no more defaults can be filled in.
         let mut waiting: Vec<_> = context
             .access
             .variables
@@ -81,7 +82,7 @@ impl<'a> Values<'a> {
         template.variables().all(|name| self.variables.contains_key(name))
     }
 
-    /// The required variables that have no value.
+    /// Returns the required variables that have no value.
     pub(super) fn missing(&self, connector: &Connector) -> Vec<MissingRequirement> {
         let missing = connector
             .env
@@ -95,7 +96,7 @@ impl<'a> Values<'a> {
         missing.map(need).collect()
     }
 
-    /// The values that are declared secret, or were kept as if they were.
+    /// Returns the values to redact: those that are declared secret, and those from the vault.
     pub(super) fn secrets(&self, connector: &Connector) -> Secrets {
         let is_secret = |name: &String, origin: ValueSource| {
             origin == ValueSource::Vault
@@ -105,7 +106,8 @@ impl<'a> Values<'a> {
         secret.map(|(_, (value, _))| value.to_string_lossy().into_owned()).collect()
     }
 
-    /// A variable with no value stands for nothing.
+    /// Fills in the placeholders in `template`. A variable with no value expands to an empty
+    /// string.
     pub(crate) fn expand(&self, template: &Template) -> OsString {
         template.expand(|placeholder| self.value(placeholder))
     }
@@ -120,7 +122,8 @@ impl<'a> Values<'a> {
         }
     }
 
-    /// In a query, a value stays one value whatever it holds.
+    /// Fills in the placeholders in a URL. A value in the query is percent-encoded, so that it
+    /// cannot add or change other parameters.
     pub(super) fn expand_url(&self, template: &Template) -> OsString {
         let mut url = OsString::new();
         for part in template.parts() {
