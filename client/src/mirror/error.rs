@@ -39,9 +39,9 @@ pub(crate) enum MirrorError {
     #[error(
         "several repositories of the source would all become {0}; a namespace is written HOST/NAME/"
     )]
-    Several(Repository),
+    NameCollision(Repository),
     #[error("the target names the tag {0}, so the source has to name one too")]
-    OneTag(Tag),
+    SourceNeedsTag(Tag),
     #[error(
         "the layout does not name its repository, so the target has to: HOST/NAMESPACE/mcp/NAME"
     )]
@@ -79,8 +79,8 @@ impl Explain for MirrorError {
             Self::PruneByCache
             | Self::PruneAfterLostHistory
             | Self::Compressed
-            | Self::Several(_)
-            | Self::OneTag(_)
+            | Self::NameCollision(_)
+            | Self::SourceNeedsTag(_)
             | Self::Unnamed
             | Self::NotLayout(_)
             | Self::Name(_) => ErrorKind::InvalidInput.no_hint(),

@@ -30,8 +30,8 @@ impl Mirror<'_> {
             tokio::time::sleep(interval.unwrap_or(usual) + delay).await;
             match self.run().await {
                 Ok(summary) => {
-                    let has_news = !summary.changes.is_empty() || summary.failures != last.failures;
-                    if has_news && let Err(error) = report(&summary) {
+                    let has_changed = !summary.changes.is_empty() || summary.failures != last.failures;
+                    if has_changed && let Err(error) = report(&summary) {
                         return error;
                     }
                     (backoff, delay, last) = (BACKOFF.build(), Duration::ZERO, summary);

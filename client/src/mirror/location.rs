@@ -28,31 +28,31 @@ impl FromStr for Location {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let form =
+        let usage =
             || "write HOST, HOST/NAMESPACE/, a reference with its host, or oci:PATH".to_owned();
         if let Some(path) = text.strip_prefix("oci:") {
-            return std::path::absolute(path).map(Self::Layout).map_err(|_| form());
+            return std::path::absolute(path).map(Self::Layout).map_err(|_| usage());
         }
         if text.ends_with(".tar") && !text.contains(':') {
             return Err(format!("write oci:{text}"));
         }
         // A registry or a namespace is read as the start of a reference, so that there is one parser.
         let path = text.split_once("://").map_or(text, |(_, rest)| rest);
-        let is_start = text.ends_with('/') || !path.contains('/');
-        let whole =
-            if is_start { format!("{}/x", text.trim_end_matches('/')) } else { text.to_owned() };
+        let is_prefix = text.ends_with('/') || !path.contains('/');
+        let full =
+            if is_prefix { format!("{}/x", text.trim_end_matches('/')) } else { text.to_owned() };
         let Reference { registry, repository, tag, digest, .. } =
-            whole.parse().map_err(|error| match error {
+            full.parse().map_err(|error| match error {
                 ReferenceError::Path(_) => "write oci: before a path".to_owned(),
                 other => other.to_string(),
             })?;
-        let part = match repository.as_str().matches('/').count() {
-            _ if !is_start => Subset::Repository { name: repository, tag, digest },
+        let subset = match repository.as_str().matches('/').count() {
+            _ if !is_prefix => Subset::Repository { name: repository, tag, digest },
             0 => Subset::All,
             1 => Subset::Namespace(repository.namespace()),
-            _ => return Err(form()),
+            _ => return Err(usage()),
         };
-        Ok(Self::Registry(registry.ok_or_else(form)?, part))
+        Ok(Self::Registry(registry.ok_or_else(usage)?, subset))
     }
 }
 
@@ -72,9 +72,9 @@ impl fmt::Display for Location {
 }
 
 impl Location {
-    pub(super) fn part(&self) -> &Subset {
+    pub(super) fn subset(&self) -> &Subset {
         match self {
-            Self::Registry(_, part) => part,
+            Self::Registry(_, subset) => subset,
             Self::Layout(_) => &Subset::All,
         }
     }
@@ -89,7 +89,7 @@ impl Subset {
         }
     }
 
-    pub(super) fn holds(&self, repository: &Repository) -> bool {
+    pub(super) fn contains(&self, repository: &Repository) -> bool {
         match self {
             Self::All => true,
             Self::Namespace(namespace) => repository.namespace() == *namespace,
@@ -106,7 +106,7 @@ impl Subset {
     ) -> Result<Repository, MirrorError> {
         let name = match (self, source) {
             (Self::Repository { name, .. }, _) => return Ok(name.clone()),
-            _ if self.holds(repository) => return Ok(repository.clone()),
+            _ if self.contains(repository) => return Ok(repository.clone()),
             (Self::Namespace(namespace), Self::All) => format!("{namespace}/{repository}"),
             (Self::Namespace(namespace), _) => {
                 format!(
@@ -150,14 +150,14 @@ pub(crate) struct Filter {
 
 impl Filter {
     /// Whether it takes any tag of `repository`.
-    pub(super) fn may_take(&self, repository: &Repository) -> bool {
+    pub(super) fn may_include(&self, repository: &Repository) -> bool {
         let names = |pattern: &Pattern| pattern.repository.is_match(repository.as_str());
         (self.include.is_empty() || self.include.iter().any(names))
             && !self.exclude.iter().any(|pattern| pattern.tag.is_none() && names(pattern))
     }
 
     /// Whether it takes one tag, or with `None` what has no tag.
-    pub(super) fn takes(&self, repository: &Repository, tag: Option<&Tag>) -> bool {
+    pub(super) fn includes(&self, repository: &Repository, tag: Option<&Tag>) -> bool {
         let names = |pattern: &Pattern| {
             pattern.repository.is_match(repository.as_str())
                 && pattern

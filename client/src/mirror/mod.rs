@@ -101,10 +101,10 @@ impl<'a> Mirror<'a> {
             checked_namespaces,
             warned: &self.warned,
         };
-        let (progress, looked) = run.copy_all().await?;
+        let (progress, compared_any) = run.copy_all().await?;
         if !options.dry_run {
             run.target.save(options.prune).await?;
-            run.save_progress(progress, looked).await?;
+            run.save_progress(progress, compared_any).await?;
         }
 
         let summary = std::mem::take(&mut *run.stats.summary());
@@ -153,15 +153,15 @@ impl<'a> Mirror<'a> {
     /// `writing` is `None` for the source.
     async fn open(
         &self,
-        end: &Location,
-        kept: Option<Connection>,
+        location: &Location,
+        existing: Option<Connection>,
         login: &Option<Credential>,
         writing: Option<bool>,
     ) -> Result<Store> {
         let config = self.config;
-        let connection = match (end, kept) {
+        let connection = match (location, existing) {
             (Location::Layout(path), _)
-                if path.extension().is_some_and(|end| end == "gz" || end == "tgz") =>
+                if path.extension().is_some_and(|extension| extension == "gz" || extension == "tgz") =>
             {
                 return Err(MirrorError::Compressed);
             }
@@ -175,7 +175,7 @@ impl<'a> Mirror<'a> {
                     config.settings.limits,
                 )?)));
             }
-            (_, Some(kept)) => kept,
+            (_, Some(existing)) => existing,
             (Location::Registry(registry, _), None) if login.is_some() => {
                 self.registries
                     .connect_with(&config.registry(Some(registry)), login.clone())
@@ -196,7 +196,7 @@ impl Run<'_> {
         let mut progress = self.load_progress();
         let (repositories_to_check, is_all) = self.repositories_to_check(&mut progress).await?;
         let name = |name: &Repository| {
-            self.options.target.part().name_for(name, self.options.source.part())
+            self.options.target.subset().name_for(name, self.options.source.subset())
         };
         let mut pairs = repositories_to_check
             .iter()
@@ -204,7 +204,7 @@ impl Run<'_> {
             .collect::<Result<BTreeMap<_, _>>>()?;
         let mut taken = BTreeSet::new();
         if let Some(name) = pairs.values().find(|name| !taken.insert(*name)) {
-            return Err(MirrorError::Several(name.clone()));
+            return Err(MirrorError::NameCollision(name.clone()));
         } else if is_all && pairs.is_empty() {
             self.warn_once(
                 "the source shows nothing that matches; what is private there needs a login",
@@ -223,7 +223,7 @@ impl Run<'_> {
             };
             (from, to, succeeded)
         };
-        let looked = is_all || !pairs.is_empty();
+        let compared_any = is_all || !pairs.is_empty();
         let mut outcomes =
             stream::iter(pairs).map(mirror_one).buffer_unordered(PARALLEL_REPOSITORIES);
         progress.unfinished.clear();
@@ -231,13 +231,13 @@ impl Run<'_> {
             progress.unfinished.extend((!succeeded).then(|| from.clone()));
             progress.repositories.insert(from, to);
         }
-        Ok((progress, looked))
+        Ok((progress, compared_any))
     }
 
     /// Another tool's layout holds one repository, and does not say which.
     fn assign_unnamed_entries(&self) -> Result<()> {
         let Store::Layout(layout) = &self.source else { return Ok(()) };
-        match (&layout.repositories()[..], self.options.target.part()) {
+        match (&layout.repositories()[..], self.options.target.subset()) {
             ([None, Some(name)], _) | ([None], Subset::Repository { name, .. }) => {
                 layout.assign_unnamed_entries(name)
             }
@@ -252,42 +252,42 @@ impl Run<'_> {
 
     /// Adds the repositories that only the target has, in the namespaces that are mirrored.
     async fn add_orphans(&self, pairs: &mut BTreeMap<Repository, Repository>) -> Result<()> {
-        let (source, target) = (self.options.source.part(), self.options.target.part());
+        let (source, target) = (self.options.source.subset(), self.options.target.subset());
         if matches!(source, Subset::Repository { .. })
             || matches!(target, Subset::Repository { .. })
         {
             return Ok(());
         }
         let namespaces: BTreeSet<Namespace> = pairs.keys().map(Repository::namespace).collect();
-        for there in self.target.repositories().await? {
+        for on_target in self.target.repositories().await? {
             // Its name on the source is its own, or what is left without the target's namespace.
-            let rest = there.as_str().split_once('/').map_or("", |(_, rest)| rest);
-            let guesses = [there.to_string(), rest.to_owned()]
+            let rest = on_target.as_str().split_once('/').map_or("", |(_, rest)| rest);
+            let guesses = [on_target.to_string(), rest.to_owned()]
                 .into_iter()
                 .chain(namespaces.iter().take(1).map(|n| format!("{n}/{rest}")));
-            let is_it = |name: &Repository| {
+            let is_match = |name: &Repository| {
                 namespaces.contains(&name.namespace())
-                    && self.may_take(name)
-                    && target.name_for(name, source).is_ok_and(|n| n == there)
+                    && self.may_include(name)
+                    && target.name_for(name, source).is_ok_and(|n| n == on_target)
             };
-            if let Some(name) = guesses.filter_map(|name| name.parse().ok()).find(is_it) {
-                pairs.entry(name).or_insert(there);
+            if let Some(name) = guesses.filter_map(|name| name.parse().ok()).find(is_match) {
+                pairs.entry(name).or_insert(on_target);
             }
         }
         Ok(())
     }
 
-    fn may_take(&self, repository: &Repository) -> bool {
-        self.options.source.part().holds(repository) && self.options.filter.may_take(repository)
+    fn may_include(&self, repository: &Repository) -> bool {
+        self.options.source.subset().contains(repository) && self.options.filter.may_include(repository)
     }
 
     /// Whether a tag of the source is mirrored, or with `None` what it keeps without one.
-    fn takes(&self, repository: &Repository, tag: Option<&Tag>) -> bool {
-        let named = match self.options.source.part().selection() {
+    fn includes(&self, repository: &Repository, tag: Option<&Tag>) -> bool {
+        let named = match self.options.source.subset().selection() {
             (None, None) => true,
             (only, _) => only.is_some() && only == tag,
         };
-        named && self.options.filter.takes(repository, tag)
+        named && self.options.filter.includes(repository, tag)
     }
 
     /// Sees to it, before anything is written there, that `target` cannot expose what is private.

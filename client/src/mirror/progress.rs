@@ -86,7 +86,7 @@ impl Run<'_> {
             changed
                 .repositories
                 .into_iter()
-                .filter(|name| self.may_take(name))
+                .filter(|name| self.may_include(name))
                 .chain(progress.unfinished.clone()),
         );
         progress.pruned &= self.options.prune || repositories_to_check.is_empty();
@@ -95,11 +95,11 @@ impl Run<'_> {
     }
 
     async fn listed(&self) -> Result<Vec<Repository>> {
-        let mut names = match self.options.source.part() {
+        let mut names = match self.options.source.subset() {
             Subset::Repository { name, .. } => vec![name.clone()],
             _ => self.source.repositories().await?,
         };
-        names.retain(|name| self.may_take(name));
+        names.retain(|name| self.may_include(name));
         Ok(names)
     }
 
@@ -125,14 +125,14 @@ impl Run<'_> {
         };
         let Some(changed) = self.target.changes_since(cursor).await? else { return Ok(None) };
         let touched =
-            progress.repositories.iter().filter(|(_, there)| changed.repositories.contains(there));
+            progress.repositories.iter().filter(|(_, on_target)| changed.repositories.contains(on_target));
         let touched = touched.map(|(name, _)| name.clone()).collect();
         progress.target = Some(changed.cursor);
         Ok(Some(touched))
     }
 
-    pub(super) async fn save_progress(&self, mut progress: Progress, looked: bool) -> Result<()> {
-        if looked {
+    pub(super) async fn save_progress(&self, mut progress: Progress, compared_any: bool) -> Result<()> {
+        if compared_any {
             progress.target = self.target.cursor().await?;
         }
         if progress != self.load_progress() {

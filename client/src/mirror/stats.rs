@@ -79,16 +79,16 @@ impl Target<MirrorError> for CountingTarget<'_> {
 
     async fn put_blob(&self, blob: &Blob<'_, MirrorError>) -> Result<()> {
         let Descriptor { digest, size, .. } = blob.descriptor;
-        let place = self.stats.location(digest);
-        let mut location = place.lock().await;
-        if let Some(there) = location.clone() {
+        let slot = self.stats.location(digest);
+        let mut location = slot.lock().await;
+        if let Some(repository) = location.clone() {
             // Any number of repositories can take it from there at once.
             drop(location);
-            if self.stats.dry_run || self.endpoint.mount_blob(digest, &there).await {
+            if self.stats.dry_run || self.endpoint.mount_blob(digest, &repository).await {
                 self.stats.summary().skipped_blobs += 1;
                 return Ok(());
             }
-            location = place.lock().await;
+            location = slot.lock().await;
         }
         if !self.stats.dry_run {
             self.endpoint.put_blob(blob).await?;

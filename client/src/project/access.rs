@@ -8,9 +8,9 @@ use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::{Access, Reference};
 use serde::{Deserialize, Serialize};
 
-use super::consent::Known;
+use super::consent::ProjectRecords;
 use super::error::Result;
-use super::resolve::{CONCURRENCY, named};
+use super::resolve::{CONCURRENCY, with_name};
 use super::{Lock, LockChange, Project, Projects};
 use crate::cache::Cache;
 use crate::config::{Identity, state_file};
@@ -42,7 +42,7 @@ impl Projects {
         &self,
         project: &Project,
     ) -> Result<BTreeMap<String, AcceptedAccess>> {
-        Ok(self.known()?.access.remove(&project.folder).unwrap_or_default())
+        Ok(self.records()?.access.remove(&project.folder).unwrap_or_default())
     }
 
     /// Reviews `connector`, started as `project` sets up the entry `name`.
@@ -87,7 +87,7 @@ impl Projects {
     /// other projects, such as another clone. The first release kept no such records, so without
     /// any it is the access of the versions that were pulled by digest, as `sync` pulls them.
     async fn accepted_elsewhere(&self, identity: &Identity) -> Result<Vec<Access>> {
-        let accepted = self.known()?.access.into_values().flat_map(BTreeMap::into_values);
+        let accepted = self.records()?.access.into_values().flat_map(BTreeMap::into_values);
         let accepted = accepted.filter(|accepted| accepted.connector == identity.to_string());
         let accepted: Vec<Access> = accepted.map(|accepted| accepted.access).collect();
         if !accepted.is_empty() {
@@ -118,7 +118,7 @@ impl Projects {
     /// Reviews every enabled connector of `lock`.
     pub(super) async fn review_lock(&self, project: &Project, lock: &Lock) -> Result<Vec<Review>> {
         let review = async |(name, reference, _): (&String, _, _)| {
-            named(name, self.review_locked(project, name, reference).await)
+            with_name(name, self.review_locked(project, name, reference).await)
         };
         stream::iter(project.enabled(lock)).map(review).buffered(CONCURRENCY).try_collect().await
     }
@@ -146,8 +146,8 @@ impl Projects {
     }
 
     fn save_access(&self, project: &Project, reviews: &[Review], is_synced: bool) -> Result<()> {
-        Ok(state_file::update(&self.config.home.projects(), |known: &mut Known| {
-            let all = known.access.entry(project.folder.clone()).or_default();
+        Ok(state_file::update(&self.config.home.projects(), |records: &mut ProjectRecords| {
+            let all = records.access.entry(project.folder.clone()).or_default();
             for Review { name, identity, access, .. } in reviews {
                 let (connector, access) = (identity.to_string(), access.clone());
                 all.insert(name.clone(), AcceptedAccess { connector, access, is_synced });

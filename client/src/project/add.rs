@@ -5,8 +5,8 @@ use std::path::Path;
 use mcpdepot_manifests::connector::Connector;
 
 use super::error::{ProjectError, Result};
-use super::manifest::is_name;
-use super::resolve::named;
+use super::manifest::is_valid_name;
+use super::resolve::with_name;
 use super::{Addition, Consent, Dialog, LockChange, Project, Projects, Setup};
 use crate::config::{Identity, user_home};
 use crate::pull::PullOptions;
@@ -20,7 +20,7 @@ impl Projects {
         dialog: &Dialog<'_>,
     ) -> Result<Vec<LockChange>> {
         self.require_writable(project, dialog)?;
-        let (projects, mut steps) = (self.within(project)?, Vec::<LockChange>::new());
+        let (projects, mut steps) = (self.for_project(project)?, Vec::<LockChange>::new());
         for addition in &mut additions {
             let reference = addition.reference.to_string();
             let step = projects.prepare(project, addition).await;
@@ -42,9 +42,9 @@ impl Projects {
         if reference.registry.is_none() && !self.config.has_registry_flag {
             reference.registry.clone_from(&project.manifest.registry);
         }
-        let own_name = || reference.repository.name().replace('.', "-");
-        let name = name.clone().unwrap_or_else(own_name);
-        if !is_name(&name) {
+        let default_name = || reference.repository.name().replace('.', "-");
+        let name = name.clone().unwrap_or_else(default_name);
+        if !is_valid_name(&name) {
             return Err(ProjectError::Setup("a name is letters, digits, `-` and `_`".to_owned()));
         }
         let home = user_home()?;
@@ -59,7 +59,7 @@ impl Projects {
             .manifest
             .connectors
             .get(&name)
-            .map(|wanted| &wanted.reference));
+            .map(|spec| &spec.reference));
         if let Some(other) = other.filter(|other| {
             other.repository != to.repository && project.manifest.connectors.contains_key(&name)
         }) {
@@ -88,7 +88,7 @@ impl Projects {
                 hide_warnings: true,
                 ..PullOptions::default()
             };
-            named(&step.name, self.puller.pull_with(&step.to, &options).await)?;
+            with_name(&step.name, self.puller.pull_with(&step.to, &options).await)?;
             accepted.extend(is_accepted.then_some(step));
         }
         additions

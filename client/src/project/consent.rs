@@ -17,7 +17,7 @@ use crate::sys::shell_word;
 pub(crate) struct Consent(pub String);
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Known {
+pub(super) struct ProjectRecords {
     /// By folder, the hashes of what was accepted.
     projects: BTreeMap<PathBuf, BTreeSet<Digest>>,
     /// By folder and then by the connector's name, the access that was accepted last.
@@ -42,10 +42,10 @@ impl Project {
     /// A mirror can serve anything under its registry's names, which your secrets hang on. So can
     /// whoever is on the way to one that speaks plain HTTP.
     pub(super) fn transport_consents(&self) -> Vec<Consent> {
-        let mirrors = self.manifest.mirrors.iter().flat_map(|(of, mirrors)| {
+        let mirrors = self.manifest.mirrors.iter().flat_map(|(registry, mirrors)| {
             mirrors.iter().map(move |mirror| {
                 format!(
-                    "take what {mirror} serves for the connectors of {of}, which get your secrets"
+                    "take what {mirror} serves for the connectors of {registry}, which get your secrets"
                 )
             })
         });
@@ -53,32 +53,32 @@ impl Project {
             .manifest
             .connectors
             .values()
-            .map(|wanted| &wanted.reference)
+            .map(|spec| &spec.reference)
             .chain(self.lock.0.values());
-        let plain = references
+        let unencrypted = references
             .filter_map(|reference| reference.registry.as_ref())
-            .filter(|at| at.scheme() == "http" && !at.is_loopback());
+            .filter(|registry| registry.scheme() == "http" && !registry.is_loopback());
         let all: BTreeSet<String> =
-            mirrors.chain(plain.map(|at| format!("pull from {at} with no encryption"))).collect();
+            mirrors.chain(unencrypted.map(|registry| format!("pull from {registry} with no encryption"))).collect();
         all.into_iter().map(Consent).collect()
     }
 
     /// For each of the project's `files`, and its own two, that is a link out of it.
     pub(super) fn link_consents(&self, files: impl IntoIterator<Item = PathBuf>) -> Vec<Consent> {
-        let leaving = |file: PathBuf| {
-            let place = Some(followed(&file)).filter(|place| !place.starts_with(&self.folder))?;
-            Some(Consent(format!("write {}, where {} leads", place.display(), file.display())))
+        let consent_if_outside = |file: PathBuf| {
+            let target = Some(followed(&file)).filter(|target| !target.starts_with(&self.folder))?;
+            Some(Consent(format!("write {}, where {} leads", target.display(), file.display())))
         };
         files
             .into_iter()
             .chain([MANIFEST, LOCK].map(|name| self.folder.join(name)))
-            .filter_map(leaving)
+            .filter_map(consent_if_outside)
             .collect()
     }
 }
 
 impl Projects {
-    pub(super) fn known(&self) -> Result<Known> {
+    pub(super) fn records(&self) -> Result<ProjectRecords> {
         Ok(state_file::read(&self.config.home.projects())?.unwrap_or_default())
     }
 
@@ -86,33 +86,33 @@ impl Projects {
     pub(super) fn unaccepted(
         &self,
         project: &Project,
-        mut asked: Vec<Consent>,
+        mut requested: Vec<Consent>,
     ) -> Result<Vec<Consent>> {
-        let accepted = self.known()?.projects.remove(&project.folder).unwrap_or_default();
-        asked.retain(|consent| !project.is_global && !accepted.contains(&consent.hash()));
-        Ok(asked)
+        let accepted = self.records()?.projects.remove(&project.folder).unwrap_or_default();
+        requested.retain(|consent| !project.is_global && !accepted.contains(&consent.hash()));
+        Ok(requested)
     }
 
     /// Also notes that the project exists, and forgets those that no longer do.
     pub(super) fn accept(&self, project: &Project, consents: &[Consent]) -> Result<()> {
-        Ok(state_file::update(&self.config.home.projects(), |known: &mut Known| {
+        Ok(state_file::update(&self.config.home.projects(), |records: &mut ProjectRecords| {
             // One on a disk that is not mounted is still there.
-            known.projects.retain(|folder, _| {
+            records.projects.retain(|folder, _| {
                 folder.exists() || folder.parent().is_none_or(|above| !above.exists())
             });
-            known
+            records
                 .projects
                 .entry(project.folder.clone())
                 .or_default()
                 .extend(consents.iter().map(Consent::hash));
-            known.access.retain(|folder, _| known.projects.contains_key(folder));
+            records.access.retain(|folder, _| records.projects.contains_key(folder));
         })?)
     }
 
     /// What the locks of all the known projects name.
     pub(crate) fn locked_digests(&self) -> Result<BTreeSet<Digest>> {
         let mut all = BTreeSet::new();
-        for folder in self.known()?.projects.keys() {
+        for folder in self.records()?.projects.keys() {
             all.extend(
                 Lock::read(folder)?.0.into_values().filter_map(|reference| reference.digest),
             );
@@ -122,13 +122,13 @@ impl Projects {
 
     /// The folders of the projects on this machine whose lock has `digest`.
     pub(super) fn known_projects_locking(&self, digest: &Digest) -> Result<Vec<PathBuf>> {
-        Ok(self.known()?.projects.into_keys().filter(|folder| locks(folder, digest)).collect())
+        Ok(self.records()?.projects.into_keys().filter(|folder| locks(folder, digest)).collect())
     }
 
     /// The project that a committed entry for `digest` belongs to: the one around the current
     /// folder, or for a host that starts its servers elsewhere, the only one that locks it.
     pub(crate) fn project_locking(&self, digest: &Digest) -> Result<Option<PathBuf>> {
-        let around = projects_above(&std::env::current_dir()?)
+        let enclosing = projects_above(&std::env::current_dir()?)
             .find(|folder| locks(folder, digest))
             .map(PathBuf::from);
         let only = || {
@@ -136,7 +136,7 @@ impl Projects {
                 .ok()
                 .map(|[only]| only))
         };
-        around.map_or_else(only, |folder| Ok(Some(folder)))
+        enclosing.map_or_else(only, |folder| Ok(Some(folder)))
     }
 }
 

@@ -47,16 +47,16 @@ impl Project {
     fn find_name(&self, typed: &str) -> Result<String> {
         let (all, reference) = (&self.manifest.connectors, typed.parse::<Reference>().ok());
         let by_reference = || {
-            let mut named = all.iter().filter(|(_, wanted)| {
+            let mut matching = all.iter().filter(|(_, spec)| {
                 reference
                     .as_ref()
-                    .is_some_and(|typed| typed.repository == wanted.reference.repository)
+                    .is_some_and(|typed| typed.repository == spec.reference.repository)
             });
-            named.next().filter(|_| named.next().is_none())
+            matching.next().filter(|_| matching.next().is_none())
         };
-        let meant = || closest(typed, all.keys().map(String::as_str)).map(str::to_owned);
+        let suggestion = || closest(typed, all.keys().map(String::as_str)).map(str::to_owned);
         let found = all.get_key_value(typed).or_else(by_reference).map(|(name, _)| name.clone());
-        found.ok_or_else(|| ProjectError::Unknown { name: typed.to_owned(), meant: meant() })
+        found.ok_or_else(|| ProjectError::Unknown { name: typed.to_owned(), suggestion: suggestion() })
     }
 
     fn remove(&mut self, names: &[String]) -> Result<()> {
@@ -95,12 +95,12 @@ impl Project {
         written.digest.clone_from(&addition.reference.digest);
         written.tag.take_if(|_| requirement.is_some());
         // Only a name that reads back as itself can do without its host.
-        let is_plain = to
+        let is_unambiguous = to
             .repository
             .as_str()
             .parse()
             .is_ok_and(|short: Reference| short.repository == to.repository);
-        written.registry.take_if(|own| is_plain && Some(&*own) == registry.as_ref());
+        written.registry.take_if(|own| is_unambiguous && Some(&*own) == registry.as_ref());
 
         self.edit(|document| {
             if let Some(registry) = registry.filter(|_| is_new) {
@@ -121,11 +121,11 @@ impl Project {
 
 /// The key goes when it is not needed, unless a comment would go with it.
 fn set_enabled(entry: &mut Item, enabled: bool) {
-    let mut bare = entry.clone();
-    unset(&mut bare, "enabled");
+    let mut without_key = entry.clone();
+    unset(&mut without_key, "enabled");
     let comments = |entry: &Item| entry.to_string().matches('#').count();
-    if enabled && comments(&bare) == comments(entry) {
-        *entry = bare;
+    if enabled && comments(&without_key) == comments(entry) {
+        *entry = without_key;
     } else {
         set_value(&mut entry["enabled"], enabled);
     }

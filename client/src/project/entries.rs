@@ -13,7 +13,7 @@ use crate::runtime::search;
 use crate::sys::variable;
 
 /// What tells us where the user's state is, and that a desktop host would not pass on.
-const PLACES: [&str; 4] = ["MCPDEPOT_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"];
+const FOLDER_VARIABLES: [&str; 4] = ["MCPDEPOT_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"];
 
 impl Project {
     /// The files of `hosts`, or with none named, of those that are found.
@@ -26,17 +26,17 @@ impl Project {
             (Some(&*self.folder).filter(|_| !self.is_global && !only_user), Vec::new());
         for editor in &EDITORS {
             if editors.iter().any(|named| named.name == editor.name)
-                || (editors.is_empty() && editor.is_found(folder)?)
+                || (editors.is_empty() && editor.is_detected(folder)?)
             {
-                let own = editor.user_file()?;
+                let user_file = editor.user_file()?;
                 // A project can be the home itself.
                 let committed = folder
                     .and_then(|folder| editor.project_file(folder))
-                    .filter(|file| *file != own);
+                    .filter(|file| *file != user_file);
                 files.push(EditorFile {
                     editor,
                     is_committed: committed.is_some(),
-                    path: committed.unwrap_or(own),
+                    path: committed.unwrap_or(user_file),
                 });
             }
         }
@@ -49,7 +49,7 @@ impl Project {
             (!file.is_committed && !self.is_global).then(|| escape(&self.folder.to_string_lossy()));
         let (command, env) = match file.is_committed {
             true => ("mcpdepot".to_owned(), BTreeMap::new()),
-            false => (our_path()?, places()?),
+            false => (executable_path()?, folder_variables()?),
         };
         let entry = |(name, reference, setup): (&String, &Reference, &Setup)| {
             let mut args = vec!["run".to_owned(), reference.to_string()];
@@ -70,15 +70,15 @@ impl Project {
 }
 
 /// By the link on `PATH` if there is one, since a package manager moves what that leads to.
-fn our_path() -> Result<String> {
+fn executable_path() -> Result<String> {
     let real = std::env::current_exe()?;
     let linked = search::program("mcpdepot", None)
-        .filter(|link| link.canonicalize().is_ok_and(|end| end == real));
+        .filter(|link| link.canonicalize().is_ok_and(|target| target == real));
     Ok(linked.unwrap_or(real).display().to_string())
 }
 
-fn places() -> Result<BTreeMap<String, serde_json::Value>> {
-    let set = PLACES.iter().filter_map(|name| Some((name, variable(name)?)));
+fn folder_variables() -> Result<BTreeMap<String, serde_json::Value>> {
+    let set = FOLDER_VARIABLES.iter().filter_map(|name| Some((name, variable(name)?)));
     set.map(|(name, path)| {
         Ok(((*name).to_owned(), std::path::absolute(Path::new(&path))?.to_string_lossy().into()))
     })

@@ -18,11 +18,11 @@ pub(crate) enum ProjectError {
     #[error("there is no {MANIFEST} here or above, nor one of your own")]
     NoManifest,
     #[error("{MANIFEST} has no connector {name}")]
-    Unknown { name: String, meant: Option<String> },
+    Unknown { name: String, suggestion: Option<String> },
     #[error("the name {name} is taken by {other}")]
     NameTaken { name: String, other: String },
-    #[error("no version of {reference} matches {requirement}; there are: {offered}")]
-    NoVersion { reference: String, requirement: String, offered: String },
+    #[error("no version of {reference} matches {requirement}; there are: {available}")]
+    NoVersion { reference: String, requirement: String, available: String },
     #[error("{LOCK} does not match {MANIFEST}, for {}", .0.join(", "))]
     Stale(Vec<String>),
     #[error("{0} is a secret, which has no place in {MANIFEST}")]
@@ -42,7 +42,7 @@ pub(crate) enum ProjectError {
     #[error("cannot pull {reference}")]
     CannotPull { reference: String, source: Box<Self> },
     #[error("cannot get {name}")]
-    In { name: String, source: Box<Self> },
+    ForConnector { name: String, source: Box<Self> },
     #[error(transparent)]
     Pull(#[from] PullError),
     #[error(transparent)]
@@ -63,8 +63,8 @@ impl Explain for ProjectError {
     fn explain(&self) -> Explanation {
         match self {
             Self::NoManifest => ErrorKind::NotFound.hint("`mcpdepot add REF` makes one"),
-            Self::Unknown { meant, .. } => ErrorKind::NotFound
-                .optional_hint(meant.as_ref().map(|meant| format!("did you mean {meant}?"))),
+            Self::Unknown { suggestion, .. } => ErrorKind::NotFound
+                .optional_hint(suggestion.as_ref().map(|suggestion| format!("did you mean {suggestion}?"))),
             Self::NameTaken { .. } => ErrorKind::Conflict.hint("--name gives it another"),
             Self::NoVersion { .. } => ErrorKind::NotFound.no_hint(),
             Self::Stale(_) => ErrorKind::Conflict
@@ -80,7 +80,7 @@ impl Explain for ProjectError {
             Self::Setup(_) | Self::SameName(_) => ErrorKind::InvalidInput.no_hint(),
             Self::Add { source, .. }
             | Self::CannotPull { source, .. }
-            | Self::In { source, .. } => source.explain(),
+            | Self::ForConnector { source, .. } => source.explain(),
             Self::Pull(error) => error.explain(),
             Self::Run(error) => error.explain(),
             Self::Cache(error) => error.explain(),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LOCK;
 use super::error::Result;
-use super::manifest::{FORMAT, read_marked};
+use super::manifest::{FORMAT, read_versioned};
 use crate::config::EditableFile;
 
 /// By name. Each reference has its registry and its digest.
@@ -33,11 +33,11 @@ struct Pinned {
 
 impl Lock {
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let Some(file) = read_marked(&folder.join(LOCK))? else { return Ok(Self::default()) };
+        let Some(file) = read_versioned(&folder.join(LOCK))? else { return Ok(Self::default()) };
         let mut lock = Self::default();
         for (name, Pinned { mut reference, digest }) in file
             .toml::<WrittenLock>()
-            .map_err(|wrong| wrong.suggest("restore it, or remove it and run `mcpdepot sync`"))?
+            .map_err(|diagnostic| diagnostic.suggest("restore it, or remove it and run `mcpdepot sync`"))?
             .connectors
         {
             if reference.registry.is_none() {

@@ -19,10 +19,10 @@ pub(super) struct Locked {
 impl Projects {
     /// The nearest project, and then the user's own list.
     fn projects_here(&self) -> Result<Vec<Project>> {
-        let (own, here) = (tree::real(self.config.home.config()), std::env::current_dir()?);
-        let nearest = projects_above(&here).next().filter(|folder| *folder != own);
-        let folders = nearest.into_iter().chain(own.join(MANIFEST).exists().then_some(&*own));
-        folders.map(|folder| Project::read(folder.to_owned(), *folder == own, None)).collect()
+        let (global_folder, here) = (tree::real(self.config.home.config()), std::env::current_dir()?);
+        let nearest = projects_above(&here).next().filter(|folder| *folder != global_folder);
+        let folders = nearest.into_iter().chain(global_folder.join(MANIFEST).exists().then_some(&*global_folder));
+        folders.map(|folder| Project::read(folder.to_owned(), *folder == global_folder, None)).collect()
     }
 
     /// The entry that `typed` means, if it has no tag or has that entry's digest.
@@ -34,7 +34,7 @@ impl Projects {
             return Ok(None);
         }
         let full = self.config.qualify(typed);
-        let has_host = typed.registry.is_some() || self.config.has_registry_flag;
+        let names_registry = typed.registry.is_some() || self.config.has_registry_flag;
         for project in self.projects_here()? {
             let accepted = self.accepted_access(&project)?;
             let find = |(name, locked): (&String, &Reference)| {
@@ -45,13 +45,13 @@ impl Projects {
                     || name
                         .parse()
                         .is_ok_and(|name: Reference| name.repository == typed.repository);
-                let is_meant = Identity::of(locked) == Identity::of(&full)
-                    || (is_accepted && is_short_name && !has_host);
+                let is_match = Identity::of(locked) == Identity::of(&full)
+                    || (is_accepted && is_short_name && !names_registry);
                 let mut reference = locked.clone();
                 if !is_accepted {
                     reference.registry.clone_from(&full.registry);
                 }
-                (is_meant && (typed.digest.is_none() || typed.digest == locked.digest))
+                (is_match && (typed.digest.is_none() || typed.digest == locked.digest))
                     .then(|| (name.clone(), reference))
             };
             if let Some((name, reference)) = project.lock.0.iter().find_map(find) {
@@ -71,15 +71,15 @@ impl Projects {
     /// an entry that confines the connector is preferred.
     pub(super) fn locked_elsewhere(&self, typed: &Reference) -> Result<Option<Locked>> {
         let Some(digest) = &typed.digest else { return Ok(None) };
-        let (identity, own) =
+        let (identity, global_folder) =
             (Identity::of(&self.config.qualify(typed)), tree::real(self.config.home.config()));
         let mut found = Vec::new();
         for folder in self.known_projects_locking(digest)? {
-            let project = Project::read(folder.clone(), folder == own, None)?;
-            let is_it = |(_, locked): &(&String, &Reference)| {
+            let project = Project::read(folder.clone(), folder == global_folder, None)?;
+            let is_match = |(_, locked): &(&String, &Reference)| {
                 locked.digest == typed.digest && Identity::of(locked) == identity
             };
-            if let Some((name, reference)) = project.lock.0.iter().find(is_it) {
+            if let Some((name, reference)) = project.lock.0.iter().find(is_match) {
                 found.push(Locked { name: name.clone(), reference: reference.clone(), project });
             }
         }
@@ -93,7 +93,7 @@ impl Projects {
     pub(crate) fn in_project(&self, typed: &Reference) -> Result<(Puller, Reference)> {
         match self.locked(typed)? {
             Some(Locked { project, reference, .. }) => {
-                Ok((self.within(&project)?.puller, reference))
+                Ok((self.for_project(&project)?.puller, reference))
             }
             None => Ok((self.puller.clone(), typed.clone())),
         }

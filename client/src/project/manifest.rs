@@ -64,9 +64,9 @@ struct WrittenConnector {
 }
 
 /// Reads one of our TOML files, unless it is absent or of a newer format.
-pub(super) fn read_marked(path: &Path) -> Result<Option<TextFile>> {
+pub(super) fn read_versioned(path: &Path) -> Result<Option<TextFile>> {
     #[derive(Deserialize)]
-    struct Mark {
+    struct FormatVersion {
         format: Option<u32>,
     }
     let Some(file) = TextFile::read(path, Limits::default().document_size())? else {
@@ -83,20 +83,20 @@ pub(super) fn read_marked(path: &Path) -> Result<Option<TextFile>> {
             .suggest("keep one side of it")
             .into());
     }
-    match file.toml::<Mark>()?.format {
+    match file.toml::<FormatVersion>()?.format {
         Some(format) if format > FORMAT => Err(ConfigFileError::Newer(path.to_owned()).into()),
         _ => Ok(Some(file)),
     }
 }
 
 /// Whether every host takes `name` for a server's.
-pub(super) fn is_name(name: &str) -> bool {
+pub(super) fn is_valid_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
 }
 
 impl Manifest {
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let Some(file) = read_marked(&folder.join(MANIFEST))? else { return Ok(Self::default()) };
+        let Some(file) = read_versioned(&folder.join(MANIFEST))? else { return Ok(Self::default()) };
         let WrittenManifest { registry, mirrors, trust, connectors, .. } = file.toml()?;
         let key = |written: &Spanned<String>| {
             let (key, path) = match written.get_ref() {
@@ -114,9 +114,9 @@ impl Manifest {
             manifest.trust.insert(namespace, TrustRule { keys, file: file.path.clone() });
         }
         for (name, written) in connectors {
-            let mut wanted = written.check(&name, &file)?;
-            wanted.reference.registry = wanted.reference.registry.or(manifest.registry.clone());
-            manifest.connectors.insert(name.into_inner(), wanted);
+            let mut spec = written.check(&name, &file)?;
+            spec.reference.registry = spec.reference.registry.or(manifest.registry.clone());
+            manifest.connectors.insert(name.into_inner(), spec);
         }
         Ok(manifest)
     }
@@ -125,7 +125,7 @@ impl Manifest {
 impl WrittenConnector {
     fn check(self, name: &Spanned<String>, file: &TextFile) -> Result<ConnectorSpec, Diagnostic> {
         let Self { reference, version, enabled, args, env, permissions } = self;
-        if !is_name(name.get_ref()) {
+        if !is_valid_name(name.get_ref()) {
             return Err(file
                 .diagnostic(name.span(), "not every host takes this name")
                 .suggest("use letters, digits, `-` and `_`"));
@@ -153,17 +153,17 @@ impl ConnectorSpec {
     /// Whether `locked` is something that this could have resolved to.
     pub(super) fn allows(&self, locked: &Reference) -> bool {
         let Reference { registry, repository, tag, digest, .. } = &self.reference;
-        let is_it = *repository == locked.repository
+        let is_same_connector = *repository == locked.repository
             && registry.as_ref().is_none_or(|own| {
                 Some(own.canonical()) == locked.registry.as_ref().map(Registry::canonical)
             });
         let version = locked.tag.as_ref().and_then(|tag| tag.version());
-        is_it
+        is_same_connector
             && (tag.is_none() || *tag == locked.tag)
             && (digest.is_none() || *digest == locked.digest)
             && self
                 .version
                 .as_ref()
-                .is_none_or(|wanted| version.is_some_and(|version| wanted.matches(&version)))
+                .is_none_or(|spec| version.is_some_and(|version| spec.matches(&version)))
     }
 }

@@ -55,14 +55,14 @@ pub(crate) struct Project {
 }
 
 impl Project {
-    fn read(folder: PathBuf, is_global: bool, turn: Option<File>) -> Result<Self> {
+    fn read(folder: PathBuf, is_global: bool, file_lock: Option<File>) -> Result<Self> {
         let (manifest, lock) = (Manifest::read(&folder)?, Lock::read(&folder)?);
-        Ok(Self { folder, is_global, manifest, lock, _lock: turn })
+        Ok(Self { folder, is_global, manifest, lock, _lock: file_lock })
     }
 
     /// The arguments, variables and grants that it gives the connector `name`.
     fn setup(&self, name: &str) -> Setup {
-        self.manifest.connectors.get(name).map(|wanted| wanted.setup.clone()).unwrap_or_default()
+        self.manifest.connectors.get(name).map(|spec| spec.setup.clone()).unwrap_or_default()
     }
 
     pub(crate) fn manifest_path(&self) -> PathBuf {
@@ -89,18 +89,18 @@ impl Projects {
 
     /// The user's own list if `global`, or else the nearest project. Failing that, a new one here
     /// if it `may_be_new`, or else the user's own list.
-    pub(crate) async fn open(&self, global: bool, may_be_new: bool) -> Result<Project> {
-        let turn = atomic::lock_file(&self.config.home.locks().join("projects"))?;
-        if turn.try_lock().is_err() {
+    pub(crate) async fn open(&self, global: bool, may_create: bool) -> Result<Project> {
+        let file_lock = atomic::lock_file(&self.config.home.locks().join("projects"))?;
+        if file_lock.try_lock().is_err() {
             self.config.reporter.note("Waiting for another mcpdepot command to finish.");
         }
-        let turn = lock_exclusive(turn).await?;
-        let (own, here) = (tree::real(self.config.home.config()), std::env::current_dir()?);
-        let nearest = projects_above(&here).next().or(may_be_new.then_some(&here));
-        let folder = nearest.filter(|_| !global).unwrap_or(&own).to_owned();
-        if !may_be_new && !folder.join(MANIFEST).exists() {
+        let file_lock = lock_exclusive(file_lock).await?;
+        let (global_folder, here) = (tree::real(self.config.home.config()), std::env::current_dir()?);
+        let nearest = projects_above(&here).next().or(may_create.then_some(&here));
+        let folder = nearest.filter(|_| !global).unwrap_or(&global_folder).to_owned();
+        if !may_create && !folder.join(MANIFEST).exists() {
             return Err(ProjectError::NoManifest);
         }
-        Project::read(folder.clone(), folder == own, Some(turn))
+        Project::read(folder.clone(), folder == global_folder, Some(file_lock))
     }
 }

@@ -36,9 +36,9 @@ pub(crate) struct LockChange {
     pub(super) previous: Option<Connector>,
 }
 
-pub(super) fn named<T>(name: &str, result: Result<T, impl Into<ProjectError>>) -> Result<T> {
+pub(super) fn with_name<T>(name: &str, result: Result<T, impl Into<ProjectError>>) -> Result<T> {
     result
-        .map_err(|cause| ProjectError::In { name: name.to_owned(), source: Box::new(cause.into()) })
+        .map_err(|cause| ProjectError::ForConnector { name: name.to_owned(), source: Box::new(cause.into()) })
 }
 
 fn no_version(
@@ -46,24 +46,24 @@ fn no_version(
     requirement: &Requirement,
     versions: &Versions,
 ) -> ProjectError {
-    let offered = versions.newest_first().into_iter().take(10).collect::<Vec<_>>().join(", ");
+    let available = versions.newest_first().into_iter().take(10).collect::<Vec<_>>().join(", ");
     ProjectError::NoVersion {
         reference: reference.to_string(),
         requirement: requirement.to_string(),
-        offered: if offered.is_empty() { "none".to_owned() } else { offered },
+        available: if available.is_empty() { "none".to_owned() } else { available },
     }
 }
 
 impl Project {
     /// The names for which the lock does not match the manifest.
     pub(super) fn stale(&self) -> Vec<String> {
-        let wanted = &self.manifest.connectors;
-        let unmet = wanted.iter().filter(|(name, wanted)| {
-            !self.lock.0.get(*name).is_some_and(|locked| wanted.allows(locked))
+        let spec = &self.manifest.connectors;
+        let unmet = spec.iter().filter(|(name, spec)| {
+            !self.lock.0.get(*name).is_some_and(|locked| spec.allows(locked))
         });
         unmet
             .map(|(name, _)| name)
-            .chain(self.lock.0.keys().filter(|name| !wanted.contains_key(*name)))
+            .chain(self.lock.0.keys().filter(|name| !spec.contains_key(*name)))
             .cloned()
             .collect()
     }
@@ -94,19 +94,19 @@ impl Project {
     }
 
     /// What is wanted under `name`. With no registry in the file, it stays at the one that is locked.
-    pub(super) fn wanted(&self, name: &str) -> Option<ConnectorSpec> {
-        let mut wanted = self.manifest.connectors.get(name)?.clone();
+    pub(super) fn spec(&self, name: &str) -> Option<ConnectorSpec> {
+        let mut spec = self.manifest.connectors.get(name)?.clone();
         let locked =
-            self.lock.0.get(name).filter(|locked| locked.repository == wanted.reference.repository);
-        wanted.reference.registry = wanted.reference.registry.or_else(|| locked?.registry.clone());
-        Some(wanted)
+            self.lock.0.get(name).filter(|locked| locked.repository == spec.reference.repository);
+        spec.reference.registry = spec.reference.registry.or_else(|| locked?.registry.clone());
+        Some(spec)
     }
 }
 
 impl Projects {
     /// A client for the project. Its keys are required as well as the user's own, its mirrors count
     /// once they are accepted, and its registry never becomes the default, where a token would go.
-    pub(super) fn within(&self, project: &Project) -> Result<Self> {
+    pub(super) fn for_project(&self, project: &Project) -> Result<Self> {
         let unaccepted = self.unaccepted(project, project.transport_consents())?;
         let none = BTreeMap::new();
         let mirrors = if unaccepted.is_empty() { &project.manifest.mirrors } else { &none };
@@ -151,16 +151,16 @@ impl Projects {
         names: &[String],
     ) -> Result<Vec<LockChange>> {
         let step = async |name: &String| {
-            let Some(wanted) = project.wanted(name) else { return Ok(None) };
+            let Some(spec) = project.spec(name) else { return Ok(None) };
             let from = project.lock.0.get(name);
-            let to = self.pin(&wanted.reference, wanted.version.as_ref(), from).await?;
+            let to = self.pin(&spec.reference, spec.version.as_ref(), from).await?;
             if from == Some(&to) {
                 return Ok(None);
             }
             self.step(name, from, to).await.map(Some)
         };
         let steps = stream::iter(names)
-            .map(async |name| named(name, step(name).await))
+            .map(async |name| with_name(name, step(name).await))
             .buffered(CONCURRENCY);
         Ok(steps.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }

@@ -105,7 +105,7 @@ impl Setup {
     /// Puts `${project}` and `${home}` in place of this machine's own, in the paths that were typed.
     pub(super) fn make_portable(&mut self, project: Option<&Path>, home: &Path) {
         let portable = |text: &mut String| {
-            let (flag, typed) = after_flag(text);
+            let (flag, typed) = split_flag(text);
             let path = if typed.is_absolute() {
                 typed.to_owned()
             } else {
@@ -115,9 +115,9 @@ impl Setup {
                 .map(|project| ("${project}", project))
                 .into_iter()
                 .chain([("${home}", home)]);
-            let within =
+            let with_placeholder =
                 |(name, folder)| Some(Path::new(name).join(path.strip_prefix(folder).ok()?));
-            let path = folders.into_iter().find_map(within).unwrap_or(path);
+            let path = folders.into_iter().find_map(with_placeholder).unwrap_or(path);
             *text = format!("{flag}{}", path.components().as_path().display());
         };
         let granted = self
@@ -126,7 +126,7 @@ impl Setup {
             .flat_map(WrittenPermissions::paths_mut)
             .filter(|path| !path.starts_with(['$', '~']));
         let is_path = |text: &&mut String| {
-            let (_, path) = after_flag(text);
+            let (_, path) = split_flag(text);
             path.starts_with(".")
                 || path.starts_with("..")
                 || path.starts_with(home)
@@ -183,7 +183,7 @@ impl Setup {
 }
 
 /// `--flag=` if `text` starts so, and the rest as a path.
-fn after_flag(text: &str) -> (&str, &Path) {
+fn split_flag(text: &str) -> (&str, &Path) {
     let (flag, rest) =
         text.split_at(text.find('=').filter(|_| text.starts_with('-')).map_or(0, |at| at + 1));
     (flag, Path::new(rest))

@@ -47,7 +47,7 @@ impl Projects {
         let Some(Locked { project, name, reference }) = locked else {
             return Ok((self.puller.pull_with(typed, pull_options).await?, options));
         };
-        let (projects, setup) = (self.within(&project)?, project.setup(&name));
+        let (projects, setup) = (self.for_project(&project)?, project.setup(&name));
         let consent = Vec::from_iter(Consent::to_setup(&name, &reference, &setup));
         if let Some(Consent(asked)) = self.unaccepted(&project, consent)?.pop() {
             return Err(RunError::Needs(vec![MissingRequirement::Sync(format!(
@@ -65,12 +65,12 @@ impl Projects {
     pub(crate) async fn examine(&self, typed: &Reference, options: LaunchOptions) -> Report {
         let mut report = Report::new(self.config.qualify(typed));
         let examined = async {
-            let (_, meant) = self.in_project(typed)?;
-            if meant.digest != typed.digest {
-                report.reference = meant.clone();
+            let (_, resolved) = self.in_project(typed)?;
+            if resolved.digest != typed.digest {
+                report.reference = resolved.clone();
             }
             let pull_options = PullOptions { prefer_cached: true, ..PullOptions::default() };
-            let (pulled, options) = self.pull_to_check(&meant, &pull_options, options).await?;
+            let (pulled, options) = self.pull_to_check(&resolved, &pull_options, options).await?;
             Ok(self.launcher.examine(pulled, options, &mut report).await?)
         };
         match examined.await {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::add::refuse_secrets;
 use super::editors::{Edit, Editor, EditorFile};
 use super::error::Result;
-use super::resolve::{CONCURRENCY, named};
+use super::resolve::{CONCURRENCY, with_name};
 use super::{Consent, Dialog, Lock, Placeholders, Project, Projects, Proposal, Review, Setup};
 use crate::config::{Config, Explain, user_home};
 use crate::pull::{PullOptions, Pulled};
@@ -50,18 +50,18 @@ impl Project {
         &'a self,
         lock: &'a Lock,
     ) -> impl Iterator<Item = (&'a String, &'a Reference, &'a Setup)> {
-        let enabled = self.manifest.connectors.iter().filter(|(_, wanted)| wanted.enabled);
-        enabled.filter_map(|(name, wanted)| Some((name, lock.0.get(name)?, &wanted.setup)))
+        let enabled = self.manifest.connectors.iter().filter(|(_, spec)| spec.enabled);
+        enabled.filter_map(|(name, spec)| Some((name, lock.0.get(name)?, &spec.setup)))
     }
 
     /// All that a sync to `files` takes the user's acceptance for.
     fn consents(&self, config: &Config, files: &[EditorFile]) -> Vec<Consent> {
-        let enabled = self.manifest.connectors.iter().filter(|(_, wanted)| wanted.enabled);
-        let setups = enabled.filter_map(|(name, wanted)| {
-            let locked = self.lock.0.get(name).filter(|locked| wanted.allows(locked)).cloned();
+        let enabled = self.manifest.connectors.iter().filter(|(_, spec)| spec.enabled);
+        let setups = enabled.filter_map(|(name, spec)| {
+            let locked = self.lock.0.get(name).filter(|locked| spec.allows(locked)).cloned();
             let reference =
-                locked.or_else(|| Some(config.qualify(&self.wanted(name)?.reference)))?;
-            Consent::to_setup(name, &reference, &wanted.setup)
+                locked.or_else(|| Some(config.qualify(&self.spec(name)?.reference)))?;
+            Consent::to_setup(name, &reference, &spec.setup)
         });
         let committed = files.iter().filter(|file| file.is_committed).map(|file| file.path.clone());
         setups.chain(self.transport_consents()).chain(self.link_consents(committed)).collect()
@@ -89,7 +89,7 @@ impl Projects {
             (dialog.show)(Proposal::Consents { project, consents: &consents });
         }
 
-        let projects = self.within(project)?;
+        let projects = self.for_project(project)?;
         let steps = projects.steps(project, &project.stale()).await?;
         let (lock, mut needs) = (project.lock_after(&steps), BTreeMap::new());
         let reviews = match projects.review_lock(project, &lock).await {
@@ -158,7 +158,7 @@ impl Projects {
             }
         };
         let each = async |(name, reference, setup): (&String, _, _)| {
-            let needs = named(name, fetch(reference, setup).await)?;
+            let needs = with_name(name, fetch(reference, setup).await)?;
             self.warn_if_yanked(name, reference).await;
             Ok((name.clone(), needs))
         };

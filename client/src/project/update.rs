@@ -6,7 +6,7 @@ use mcpdepot_manifests::{Reference, Tag};
 use serde::Serialize;
 
 use super::error::{ProjectError, Result};
-use super::resolve::{CONCURRENCY, named};
+use super::resolve::{CONCURRENCY, with_name};
 use super::{Dialog, LockChange, Project, Projects, Proposal};
 
 #[derive(Serialize)]
@@ -31,7 +31,7 @@ impl Projects {
         dialog: &Dialog<'_>,
     ) -> Result<Vec<LockChange>> {
         let names = if typed.is_empty() { project.names() } else { project.find_names(typed)? };
-        let steps = self.within(project)?.steps(project, &names).await?;
+        let steps = self.for_project(project)?.steps(project, &names).await?;
         if dry_run {
             (dialog.show)(Proposal::Changes { steps: &steps, reviews: &[] });
             return Ok(steps);
@@ -50,12 +50,12 @@ impl Projects {
     /// The connectors that could be newer, or whose version is yanked.
     pub(crate) async fn outdated(&self, project: &Project) -> Result<Vec<Outdated>> {
         project.require_fresh()?;
-        let projects = self.within(project)?;
-        let look = async |name: &String, locked: &Reference| {
-            let Some(wanted) = project.wanted(name) else { return Result::<_>::Ok(None) };
+        let projects = self.for_project(project)?;
+        let check = async |name: &String, locked: &Reference| {
+            let Some(spec) = project.spec(name) else { return Result::<_>::Ok(None) };
             let versions = projects.puller.versions(locked).await?;
             let matching = match projects
-                .pin(&wanted.reference, wanted.version.as_ref(), Some(locked))
+                .pin(&spec.reference, spec.version.as_ref(), Some(locked))
                 .await
             {
                 Err(ProjectError::NoVersion { .. }) => None,
@@ -68,7 +68,7 @@ impl Projects {
             let is_behind = newest
                 .as_ref()
                 .zip(locked.tag.as_ref())
-                .is_some_and(|(newest, own)| is_newer(newest, own));
+                .is_some_and(|(newest, current)| is_newer(newest, current));
             let is_outdated = is_behind || yanked.is_some() || matching.as_ref() != Some(locked);
             Ok(is_outdated.then(|| Outdated {
                 name: name.clone(),
@@ -79,7 +79,7 @@ impl Projects {
             }))
         };
         let found = stream::iter(&project.lock.0)
-            .map(async |(name, locked)| named(name, look(name, locked).await))
+            .map(async |(name, locked)| with_name(name, check(name, locked).await))
             .buffered(CONCURRENCY);
         Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }

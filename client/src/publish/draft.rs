@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::error::Result;
 use super::options::{Input, PackOptions};
 use super::source::{Described, describe_path};
-use super::{private_keys, recipe, select};
+use super::{private_keys, install_files, select};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::install::{Dependencies, InstallError, Installer, markers, npm, python};
@@ -41,7 +41,7 @@ pub(super) struct Drafter<'a> {
     /// The copy that dependencies are installed in.
     stage: PathBuf,
     /// The description that named the package, if one did.
-    stands_for: Option<Description>,
+    outer_description: Option<Description>,
     is_os_specific: bool,
     narrowed_by: Option<&'static str>,
 }
@@ -61,7 +61,7 @@ impl<'a> Drafter<'a> {
             installer,
             stage: work.path().join("stage"),
             work,
-            stands_for: None,
+            outer_description: None,
             is_os_specific: false,
             narrowed_by: None,
         })
@@ -72,21 +72,21 @@ impl<'a> Drafter<'a> {
             Input::Package(package) => return self.package(package.clone()).await,
             Input::Path(path) => path,
         };
-        let wanted = describe::ReadOptions {
+        let read_options = describe::ReadOptions {
             bin: self.options.bin.as_deref(),
             os: &self.installer.target.os,
             is_package: false,
         };
         let Described { mut description, folder, is_bundle, file } =
-            describe_path(self.config, path, wanted, self.work.path())?;
+            describe_path(self.config, path, read_options, self.work.path())?;
         if let Some(package) = description.package.clone() {
-            self.stands_for = Some(description);
+            self.outer_description = Some(description);
             return self.package(package).await;
         } else if let Some(file) = file {
             description = description.require_files(&file)?;
         }
         self.is_os_specific = description.is_os_specific;
-        let description = self.amended(description)?;
+        let description = self.with_options(description)?;
         self.folder(&folder, description, is_bundle).await
     }
 
@@ -101,24 +101,24 @@ impl<'a> Drafter<'a> {
     /// The package that has been put on the stage.
     fn describe_staged(&self) -> Result<Description> {
         let named =
-            self.stands_for.as_ref().and_then(|outer| outer.package.as_ref()?.bin.as_deref());
-        let wanted = describe::ReadOptions {
+            self.outer_description.as_ref().and_then(|outer| outer.package.as_ref()?.bin.as_deref());
+        let read_options = describe::ReadOptions {
             bin: self.options.bin.as_deref().or(named),
             os: "",
             is_package: true,
         };
         let mut description =
-            Description::read_for(&self.stage, wanted, &self.config.settings.limits)?
+            Description::read_for(&self.stage, read_options, &self.config.settings.limits)?
                 .require_start_command(&self.stage)?;
-        if let Some(outer) = &self.stands_for {
+        if let Some(outer) = &self.outer_description {
             description.connector = outer.applied_to(description.connector);
             description.readme = description.readme.or(outer.readme.clone());
         }
-        self.amended(description)
+        self.with_options(description)
     }
 
-    fn amended(&self, mut description: Description) -> Result<Description> {
-        self.options.amend(&mut description.connector)?;
+    fn with_options(&self, mut description: Description) -> Result<Description> {
+        self.options.apply_to(&mut description.connector)?;
         description
             .required_files
             .extend(self.options.args.iter().filter_map(|a| a.path_in_root()).map(Into::into));
@@ -140,7 +140,7 @@ impl<'a> Drafter<'a> {
             self.narrowed_by = selection.narrowed_by;
             selection.entries
         };
-        let has_its_own =
+        let sets_python_path =
             description.connector.env.get("PYTHONPATH").is_some_and(|path| path.fixed && is_bundle);
         let Description { mut connector, required_files, .. } = description;
         let found = Dependencies::find(folder, &connector, !options.no_lock, limits)?;
@@ -149,8 +149,8 @@ impl<'a> Drafter<'a> {
             let vendored = entries.iter().any(|entry| entry.path == name);
             let starts_there =
                 required_files.iter().any(|path| path.split('/').next() == Some(name));
-            let is_kept = is_bundle || starts_there || !recipe::has_lockfile(folder, found);
-            !(options.no_deps || has_its_own || vendored && is_kept)
+            let is_kept = is_bundle || starts_there || !install_files::has_lockfile(folder, found);
+            !(options.no_deps || sets_python_path || vendored && is_kept)
         });
         if connector.remote.is_some() {
             entries = super::package::docs(&entries, &connector);
@@ -162,13 +162,13 @@ impl<'a> Drafter<'a> {
             return self.finish(connector, folder.to_owned(), entries, None);
         };
         if let Some(other) =
-            recipe::other_lockfile(folder, &dependencies).filter(|_| !options.no_lock)
+            install_files::other_lockfile(folder, &dependencies).filter(|_| !options.no_lock)
         {
             return Err(InstallError::OtherLockfile(other).into());
         }
 
         if let Some(above) =
-            recipe::lockfile_above(folder, &dependencies).filter(|_| !options.no_lock)
+            install_files::lockfile_above(folder, &dependencies).filter(|_| !options.no_lock)
         {
             let above = above.display();
             self.config.reporter.warn(&format!(
@@ -197,8 +197,8 @@ impl<'a> Drafter<'a> {
                 let project = (&*std::path::absolute(folder)?, true);
                 let listed =
                     self.installer.install_python(&runtime, listed, project, &self.stage).await?;
-                self.narrow(&listed, &runtime, &mut connector)?;
-                recipe::stand_in_for_installing(&self.stage, &connector)?;
+                self.narrow_python(&listed, &runtime, &mut connector)?;
+                install_files::write_dist_info(&self.stage, &connector)?;
             }
         }
         self.finish_staged(connector, Some((dependencies, runtime)))
@@ -246,12 +246,12 @@ impl<'a> Drafter<'a> {
             return self.finish_staged(connector, None);
         }
         installer.install_pinned(&python, &release, stage).await?;
-        self.narrow("", &python, &mut connector)?;
+        self.narrow_python("", &python, &mut connector)?;
         let listed = Dependencies::Python(python::Requirements::File(python::REQUIREMENTS));
         self.finish_staged(connector, Some((listed, python)))
     }
 
-    fn narrow(
+    fn narrow_python(
         &mut self,
         listed: &str,
         python: &Interpreter,
@@ -278,7 +278,7 @@ impl<'a> Drafter<'a> {
         installed: Option<(Dependencies, Interpreter)>,
     ) -> Result<Draft> {
         if installed.is_some() {
-            recipe::remove(&self.stage, &connector)?;
+            install_files::remove(&self.stage, &connector)?;
         }
         let (stage, entries) = (self.stage.clone(), tree::entries(&self.stage)?);
         self.finish(connector, stage, entries, installed)
@@ -291,11 +291,11 @@ impl<'a> Drafter<'a> {
         entries: Vec<Entry>,
         installed: Option<(Dependencies, Interpreter)>,
     ) -> Result<Draft> {
-        recipe::refuse_credentials(&folder, &entries)?;
+        install_files::refuse_credentials(&folder, &entries)?;
         let (dependencies, installed_with) = installed.unzip();
-        let theirs = dependencies.as_ref().map(Dependencies::folder);
+        let deps_folder = dependencies.as_ref().map(Dependencies::folder);
         let (deps, mut code): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|entry| entry.path.split('/').next() == theirs);
+            entries.into_iter().partition(|entry| entry.path.split('/').next() == deps_folder);
         // A compiled server that is only delivered through npm or PyPI needs neither runtime.
         if let Some(dependencies) =
             dependencies.filter(|_| deps.len() > 1 && Language::of(&connector).is_none())

@@ -14,7 +14,7 @@ use mcpdepot_manifests::describe::Description;
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
 use super::bundle;
-use super::recipe::is_install_input;
+use super::install_files::is_install_input;
 
 const MCPIGNORE: &str = ".mcpignore";
 const GITIGNORE: &str = ".gitignore";
@@ -40,7 +40,7 @@ pub(super) struct IgnoreFiles<'a> {
 }
 
 /// The pattern that ignores a path.
-struct Found {
+struct MatchedPattern {
     pattern: String,
     /// Whether it is in the top folder's file.
     is_in_root: bool,
@@ -104,8 +104,8 @@ impl<'a> IgnoreFiles<'a> {
     }
 
     /// Whether `.mcpignore` names this very file, with no wildcard.
-    pub(super) fn single_out(&mut self, path: &str) -> Result<bool, Diagnostic> {
-        let plain = |found: Found| !found.pattern.contains(['*', '?', '[']);
+    pub(super) fn excludes_by_name(&mut self, path: &str) -> Result<bool, Diagnostic> {
+        let plain = |found: MatchedPattern| !found.pattern.contains(['*', '?', '[']);
         Ok(self.name == MCPIGNORE && self.pattern_for(path, false)?.is_some_and(plain))
     }
 
@@ -114,7 +114,7 @@ impl<'a> IgnoreFiles<'a> {
         Ok(self.pattern_for(path, is_folder)?.is_some())
     }
 
-    fn pattern_for(&mut self, path: &str, is_folder: bool) -> Result<Option<Found>, Diagnostic> {
+    fn pattern_for(&mut self, path: &str, is_folder: bool) -> Result<Option<MatchedPattern>, Diagnostic> {
         let in_dependencies = dependency_folder(path).is_some();
         for start in path.rmatch_indices('/').map(|(at, _)| at + 1).chain([0]) {
             let (folder, rest) = path.split_at(start);
@@ -133,7 +133,7 @@ impl<'a> IgnoreFiles<'a> {
                 Match::None => {}
                 Match::Whitelist(_) => break,
                 Match::Ignore(glob) => {
-                    return Ok(Some(Found {
+                    return Ok(Some(MatchedPattern {
                         pattern: glob.original().to_owned(),
                         is_in_root: start == 0,
                     }));
@@ -149,13 +149,13 @@ impl Patterns {
         let (mut all, mut for_dependencies) =
             (GitignoreBuilder::new("."), GitignoreBuilder::new("."));
         // mcpb and npm trim each line, and match letters in either case.
-        let is_gits = [GITIGNORE, MCPIGNORE].iter().any(|name| file.path.ends_with(name));
+        let uses_git_rules = [GITIGNORE, MCPIGNORE].iter().any(|name| file.path.ends_with(name));
         let diagnostic =
             |error| Diagnostic::new(&file.path, error).suggest("patterns are as in .gitignore");
-        all.case_insensitive(!is_gits).map_err(diagnostic)?;
+        all.case_insensitive(!uses_git_rules).map_err(diagnostic)?;
         for (number, line) in file.text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
             let on_line = |error| diagnostic(error).on_line(number + 1);
-            let line = if is_gits { line } else { line.trim() };
+            let line = if uses_git_rules { line } else { line.trim() };
             // npm expands `{a,b}`. To git and mcpb, braces are plain characters.
             let has_alternatives =
                 file.path.ends_with(NPMIGNORE) && line.contains(',') && Glob::new(line).is_ok();

@@ -13,7 +13,7 @@ use crate::runtime::{Language, Native, this_machine};
 /// the platform in question counts, unless the server itself is for another.
 pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option<Platform>> {
     let command = draft.connector.run.as_ref().and_then(|run| run.command.path_in_root());
-    let (mut own, mut modules, mut all) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut required, mut modules, mut all) = (Vec::new(), Vec::new(), Vec::new());
     for Entry { path, kind } in draft.code.iter().chain(&draft.deps) {
         if matches!(kind, Kind::File { .. })
             && let Some(Native { mut platforms, needs_node_abi }) =
@@ -23,7 +23,7 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
                 platform.abi = draft.installed_with.as_ref().map(|node| node.abi.clone());
             }
             if Some(path.as_str()) == command {
-                own.clone_from(&platforms);
+                required.clone_from(&platforms);
             } else if [".node", ".so", ".pyd"].iter().any(|end| path.ends_with(end)) {
                 modules.extend(platforms.clone());
             }
@@ -31,15 +31,15 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
         }
     }
     // What the author installed by hand, or built, may be for one other machine.
-    if own.is_empty()
+    if required.is_empty()
         && draft.deps.is_empty()
         && modules.iter().all(|one| one.same_machine(&modules[0]))
     {
-        own = modules;
+        required = modules;
     }
 
     let wanted = asked.unwrap_or(this_machine());
-    let mut label = match (own.iter().any(|built| built.same_machine(wanted)), own.first(), asked) {
+    let mut label = match (required.iter().any(|built| built.same_machine(wanted)), required.first(), asked) {
         (false, Some(built), Some(asked)) => {
             return Err(PublishError::BuiltFor {
                 built: built.to_string(),
@@ -53,8 +53,8 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
     if all.is_empty() && asked.is_none() && !draft.is_os_specific {
         return Ok(None);
     }
-    let said = asked.cloned().unwrap_or_default();
-    if let Some((abi, language)) = said.abi.as_deref().zip(Language::of(&draft.connector))
+    let explicit = asked.cloned().unwrap_or_default();
+    if let Some((abi, language)) = explicit.abi.as_deref().zip(Language::of(&draft.connector))
         && Language::of_abi(abi) != language
     {
         return Err(PublishError::Invalid(format!(
@@ -62,9 +62,9 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
             language.name()
         )));
     }
-    label.libc = said.libc.or_else(|| all.iter().filter_map(|found| found.libc.clone()).min());
+    label.libc = explicit.libc.or_else(|| all.iter().filter_map(|found| found.libc.clone()).min());
     let abis = || all.iter().filter_map(|found| found.abi.clone());
     let used = draft.installed_with.as_ref().map(|runtime| &runtime.abi);
-    label.abi = said.abi.or_else(|| abis().find(|abi| Some(abi) == used)).or_else(|| abis().max());
+    label.abi = explicit.abi.or_else(|| abis().find(|abi| Some(abi) == used)).or_else(|| abis().max());
     Ok(Some(label))
 }

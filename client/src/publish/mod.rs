@@ -13,7 +13,7 @@ mod options;
 mod package;
 mod private_keys;
 mod probe;
-mod recipe;
+mod install_files;
 mod select;
 mod sign;
 mod source;
@@ -127,17 +127,17 @@ impl Publisher {
         published.made_namespace =
             connection.is_ours() && connection.find_namespace(&namespace).await?.is_none();
         // The tag comes last, so that nobody finds it without its signature.
-        let in_one_go = push.join.is_empty() && push.sign_with.is_none() && bundles.is_empty();
+        let tag_during_copy = push.join.is_empty() && push.sign_with.is_none() && bundles.is_empty();
         if let Some(Package { manifest, packed, .. }) = push.package {
             let progress =
                 &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
-            let route = Copier::<OciError> {
+            let copier = Copier::<OciError> {
                 source: packed,
                 target: &remote,
                 limits: &self.config.settings.limits,
                 progress,
             };
-            published.copied = route.copy(manifest, tag.filter(|_| in_one_go)).await?;
+            published.copied = copier.copy(manifest, tag.filter(|_| tag_during_copy)).await?;
         }
         if push.sign_with.is_some() || !bundles.is_empty() {
             remote.put_manifest(&root, None).await?;
@@ -154,7 +154,7 @@ impl Publisher {
             )
             .await?;
         }
-        if !in_one_go {
+        if !tag_during_copy {
             remote.put_manifest(&root, tag).await?;
         }
 

@@ -59,7 +59,7 @@ pub struct PackOptions {
 
 impl PackOptions {
     /// Adds what the options say to what the connector's files did.
-    pub(super) fn amend(&self, connector: &mut Connector) -> Result<()> {
+    pub(super) fn apply_to(&self, connector: &mut Connector) -> Result<()> {
         for (name, default) in &self.variables {
             let variable = connector.env.entry(name.clone()).or_default();
             (variable.required, variable.default) = (default.is_none(), default.clone());

@@ -56,8 +56,8 @@ impl Publisher {
     pub(crate) async fn pack_input(&self, input: &Input, options: &PackOptions) -> Result<Package> {
         let (mut packed, mut variants) =
             (Packed::new(Cache::open(&self.config).await?), Vec::new());
-        let asked = options.platforms.iter().map(Some);
-        for target in asked.chain(options.platforms.is_empty().then_some(None)).collect::<Vec<_>>()
+        let requested = options.platforms.iter().map(Some);
+        for target in requested.chain(options.platforms.is_empty().then_some(None)).collect::<Vec<_>>()
         {
             let draft =
                 Drafter::new(&self.config, &packed.cache, options, target)?.draft(input).await?;
@@ -111,7 +111,7 @@ impl Publisher {
             layers.push(packed.add_bytes(artifact::EMPTY, b"{}")?);
         }
 
-        let mut manifest = self.seal(&connector, &layers, packed)?;
+        let mut manifest = self.build_manifest(&connector, &layers, packed)?;
         if !options.no_probe && self.can_probe(&connector, options).await {
             self.config.reporter.note("Starting it as a user's machine would.");
             let probe = Probe {
@@ -119,18 +119,18 @@ impl Publisher {
                 launcher: &self.launcher,
                 source: packed,
                 manifest: &manifest,
-                given: &options.probe,
+                options: &options.probe,
             };
             probe
                 .record(&packed.cache, &mut connector)
                 .await
                 .map_err(|cause| PublishError::Probe(cause.into()))?;
-            manifest = self.seal(&connector, &layers, packed)?;
+            manifest = self.build_manifest(&connector, &layers, packed)?;
         }
         Ok(Variant { connector, manifest, files: code, deps, narrowed_by })
     }
 
-    fn seal(
+    fn build_manifest(
         &self,
         connector: &Connector,
         layers: &[Descriptor],
@@ -155,20 +155,20 @@ impl Publisher {
             return false;
         }
         let Some(platform) = &connector.platform else { return true };
-        let mut here = platform.same_machine(this_machine());
-        if let Some(abi) = platform.abi.as_deref().filter(|_| here && !options.platforms.is_empty())
+        let mut can_start = platform.same_machine(this_machine());
+        if let Some(abi) = platform.abi.as_deref().filter(|_| can_start && !options.platforms.is_empty())
         {
-            here = Runtimes::new(&self.config.home)
+            can_start = Runtimes::new(&self.config.home)
                 .find(&RuntimeRequirement::by(connector, Language::of_abi(abi)))
                 .await
                 .is_ok();
         }
-        if !here {
+        if !can_start {
             self.config.reporter.warn(&format!(
                 "the variant for {platform} cannot start here, so it is not probed"
             ));
         }
-        here
+        can_start
     }
 
     /// Puts a folder in the cache as if it had been published without its dependencies, and pulled.

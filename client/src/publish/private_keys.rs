@@ -12,7 +12,7 @@ use super::error::{PublishError, Result};
 use super::ignore_files::dependency_folder;
 
 /// How much of each file is searched.
-const SEARCHED: u64 = 4 << 20;
+const MAX_SEARCHED_BYTES: u64 = 4 << 20;
 
 /// A header with key material after it, in a file of its own or in a JSON string. Code that only
 /// mentions the header has a quote there.
@@ -28,7 +28,7 @@ pub(super) fn refuse(folder: &Path, entries: &[Entry]) -> Result<()> {
     for Entry { path, kind } in entries {
         if matches!(kind, Kind::File { .. }) && dependency_folder(path).is_none() {
             content.clear();
-            fs_err::File::open(folder.join(path))?.take(SEARCHED).read_to_end(&mut content)?;
+            fs_err::File::open(folder.join(path))?.take(MAX_SEARCHED_BYTES).read_to_end(&mut content)?;
             // PKCS #12 is binary, and known by its name.
             if KEY.is_match(&content) || path.ends_with(".p12") || path.ends_with(".pfx") {
                 found.push(path.clone());

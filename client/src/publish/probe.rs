@@ -26,7 +26,7 @@ pub(super) struct Probe<'a> {
     pub launcher: &'a Launcher,
     pub source: &'a dyn Source<PullError>,
     pub manifest: &'a Manifest,
-    pub given: &'a LaunchOptions,
+    pub options: &'a LaunchOptions,
 }
 
 impl Probe<'_> {
@@ -52,9 +52,9 @@ impl Probe<'_> {
             self.launcher.with_session(&launch, session_options, Listing::of).await?.or_fail()?;
         self.try_other_handshake(&launch, handshake).await?;
 
-        connector.tools = Some(self.agreed("tool", first.tools, &second.tools));
-        connector.prompts = Some(self.agreed("prompt", first.prompts, &second.prompts));
-        connector.resources = Some(self.agreed("resource", first.resources, &second.resources));
+        connector.tools = Some(self.stable_items("tool", first.tools, &second.tools));
+        connector.prompts = Some(self.stable_items("prompt", first.prompts, &second.prompts));
+        connector.resources = Some(self.stable_items("resource", first.resources, &second.resources));
         Ok(())
     }
 
@@ -65,17 +65,17 @@ impl Probe<'_> {
         let assembler = Assembler { config, cache, source: self.source, options: pull_options };
         let unpacked = assembler.ready_to_start(self.manifest).await?;
 
-        let mut given = self.given.clone();
+        let mut options = self.options.clone();
         let which = scratch.file_name().unwrap_or_default().display();
         for (name, variable) in &unpacked.connector.env {
             if variable.required && variable.default.is_none() {
-                given
+                options
                     .variables
                     .entry(name.clone())
                     .or_insert(format!("{which}-placeholder").into());
             }
         }
-        let context = LaunchContext::scratch(scratch, &unpacked.connector, given)?;
+        let context = LaunchContext::scratch(scratch, &unpacked.connector, options)?;
         Ok(self.launcher.plan(&unpacked.connector, &unpacked.path, &context).await?)
     }
 
@@ -107,7 +107,7 @@ impl Probe<'_> {
     }
 
     /// What both lists have alike; by name alone, what they describe differently.
-    fn agreed(&self, kind: &str, first: Vec<Listed>, second: &[Listed]) -> Vec<Listed> {
+    fn stable_items(&self, kind: &str, first: Vec<Listed>, second: &[Listed]) -> Vec<Listed> {
         let mut unmatched: BTreeMap<&str, Vec<&Listed>> = BTreeMap::new();
         second.iter().rev().for_each(|item| unmatched.entry(&item.name).or_default().push(item));
         let warn = |name: &str, outcome: &str| {
@@ -115,14 +115,14 @@ impl Probe<'_> {
                 "two probes disagree about the {kind} {name:?}, so it is {outcome}"
             ));
         };
-        let mut agreed = Vec::new();
+        let mut stable = Vec::new();
         // Both probes had what the author gave them, so agreeing on that proves nothing.
-        let given = self.given.args.iter().chain(self.given.variables.values());
-        let given: Vec<_> =
-            given.map(|value| value.to_string_lossy()).filter(|value| value.len() >= 6).collect();
+        let probe_values = self.options.args.iter().chain(self.options.variables.values());
+        let probe_values: Vec<_> =
+            probe_values.map(|value| value.to_string_lossy()).filter(|value| value.len() >= 6).collect();
         let reveals = |item: &Listed| {
             let text = json!(item).to_string();
-            given.iter().any(|value| text.contains(json!(value).to_string().trim_matches('"')))
+            probe_values.iter().any(|value| text.contains(json!(value).to_string().trim_matches('"')))
         };
         for item in first {
             match unmatched.get_mut(&*item.name).and_then(Vec::pop) {
@@ -134,17 +134,17 @@ impl Probe<'_> {
                 Some(_) if reveals(&item) => {
                     let name = &item.name;
                     self.config.reporter.warn(&format!("the {kind} {name:?} repeats what the probe was given, so it is recorded by name only"));
-                    agreed.push(item.name_only());
+                    stable.push(item.name_only());
                 }
-                Some(again) if *again == item => agreed.push(item),
+                Some(again) if *again == item => stable.push(item),
                 Some(_) => {
                     warn(&item.name, "recorded by name only");
-                    agreed.push(item.name_only());
+                    stable.push(item.name_only());
                 }
                 None => warn(&item.name, "left out"),
             }
         }
         unmatched.into_values().flatten().for_each(|item| warn(&item.name, "left out"));
-        agreed
+        stable
     }
 }

@@ -33,9 +33,9 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
         );
     }
     let mut ignore_files = IgnoreFiles::new(root, limits.document_size());
-    let rescue = Rescue::new(root, description, &mut ignore_files)?;
+    let forced = ForcedIncludes::new(root, description, &mut ignore_files)?;
 
-    let listed = Rescue::of_patterns(root, &description.files_patterns)?;
+    let listed = ForcedIncludes::of_patterns(root, &description.files_patterns)?;
     let mut packager = IgnoreFiles::of_packager(root, description, limits.document_size());
     if let Some(name) =
         IgnoreFiles::bundle_file_in(root).filter(|_| !is_bundle_folder(root, description))
@@ -63,8 +63,8 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
             }
             let ignored = inside_ignored || ignore_files.ignore(&path, is_folder)?;
             let ships = !ignored
-                || (rescue.covers(&path, is_folder)
-                    && (is_folder || rescue.names(&path) || !ignore_files.single_out(&path)?));
+                || (forced.covers(&path, is_folder)
+                    && (is_folder || forced.names(&path) || !ignore_files.excludes_by_name(&path)?));
             let is_listed =
                 listed.covers(&path, is_folder) || (is_folder && listed.may_cover_inside(&path));
             if let Some(packager) = &mut packager
@@ -74,7 +74,7 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
                 narrowed_by = narrowed_by.or(ships.then_some(packager.name));
                 continue;
             }
-            if is_folder && (ships || rescue.may_cover_inside(&path)) {
+            if is_folder && (ships || forced.may_cover_inside(&path)) {
                 folders.push((format!("{path}/"), ignored));
             }
             if ships {
@@ -91,7 +91,7 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
     }
     let entries: Vec<Entry> =
         entries.into_iter().map(|(path, kind)| Entry { path, kind }).collect();
-    warn_of_untracked(config, root, &entries, description, &rescue);
+    warn_of_untracked(config, root, &entries, description, &forced);
     Ok(Selection { entries, narrowed_by })
 }
 
@@ -102,7 +102,7 @@ fn warn_of_untracked(
     root: &Path,
     entries: &[Entry],
     description: &Description,
-    rescue: &Rescue,
+    forced: &ForcedIncludes,
 ) {
     const MAX_NAMED: usize = 8;
     let top = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
@@ -112,8 +112,8 @@ fn warn_of_untracked(
         let is_folder = *kind == Kind::Folder;
         let from_top = root.strip_prefix(top).unwrap_or(root).join(path);
         let is_needed = || {
-            rescue.covers(path, is_folder)
-                || (is_folder && rescue.may_cover_inside(path))
+            forced.covers(path, is_folder)
+                || (is_folder && forced.may_cover_inside(path))
                 || dependency_folder(&format!("{path}/")).is_some()
                 || leads_to_required_file(description, path)
         };
@@ -157,13 +157,13 @@ fn kind(path: &Path, metadata: &Metadata) -> Result<Result<Kind, Violation>> {
 
 /// What ships though it is ignored: the files that start the connector, the build output that
 /// they are part of, and what `files` in package.json lists.
-struct Rescue {
+struct ForcedIncludes {
     patterns: Gitignore,
     /// The plain start of each pattern, and whether a wildcard follows it.
     stems: Vec<(String, bool)>,
 }
 
-impl Rescue {
+impl ForcedIncludes {
     fn new(
         root: &Path,
         description: &Description,
@@ -204,7 +204,7 @@ impl Rescue {
     }
 
     fn covers(&self, path: &str, is_folder: bool) -> bool {
-        !self.is_stray_dependency(&format!("{path}/"))
+        !self.is_unnamed_dependency(&format!("{path}/"))
             && self.patterns.matched_path_or_any_parents(path, is_folder).is_ignore()
     }
 
@@ -215,14 +215,14 @@ impl Rescue {
 
     fn may_cover_inside(&self, folder: &str) -> bool {
         let folder = format!("{folder}/");
-        !self.is_stray_dependency(&folder)
-            && self.stems.iter().any(|(stem, wild)| {
-                stem.starts_with(&folder) || (*wild && folder.starts_with(stem))
+        !self.is_unnamed_dependency(&folder)
+            && self.stems.iter().any(|(stem, has_wildcard)| {
+                stem.starts_with(&folder) || (*has_wildcard && folder.starts_with(stem))
             })
     }
 
     /// As with npm, a wildcard does not bring back ignored dependencies; naming them does.
-    fn is_stray_dependency(&self, path: &str) -> bool {
+    fn is_unnamed_dependency(&self, path: &str) -> bool {
         dependency_folder(path)
             .is_some_and(|name| !self.stems.iter().any(|(stem, _)| stem.contains(name)))
     }

@@ -35,9 +35,9 @@ impl Publisher {
             }
         }
         if claims.is_empty() {
-            let wrong =
+            let mismatch =
                 |tag| Err(PublishError::Invalid(format!("the version {tag} is not that digest")));
-            claims.push(named.map_or(Ok(claim_of(repository, None)), wrong)?);
+            claims.push(named.map_or(Ok(claim_of(repository, None)), mismatch)?);
         }
         for claim in &claims {
             self.attach_signature(&remote, &subject, key, claim).await?;

@@ -21,33 +21,33 @@ pub(crate) struct Described {
 pub(crate) fn describe_path(
     config: &Config,
     path: &Path,
-    wanted: ReadOptions<'_>,
+    read_options: ReadOptions<'_>,
     work: &Path,
 ) -> Result<Described> {
-    let (limits, own) = (&config.settings.limits, work.join("source"));
-    let in_folder = |folder: &Path, wanted| -> Result<Described> {
+    let (limits, scratch) = (&config.settings.limits, work.join("source"));
+    let in_folder = |folder: &Path, read_options| -> Result<Described> {
         let description =
-            Description::read_for(folder, wanted, limits)?.require_start_command(folder)?;
+            Description::read_for(folder, read_options, limits)?.require_start_command(folder)?;
         Ok(Described { description, folder: folder.to_owned(), is_bundle: false, file: None })
     };
     let is_description = path
         .extension()
-        .is_some_and(|end| end.eq_ignore_ascii_case("json") || end.eq_ignore_ascii_case("toml"));
-    let beside = std::path::absolute(path)?.with_file_name("");
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("json") || extension.eq_ignore_ascii_case("toml"));
+    let parent = std::path::absolute(path)?.with_file_name("");
     let described = if path.is_dir() {
-        in_folder(path, wanted)?
+        in_folder(path, read_options)?
     } else if path.ends_with(CONNECTOR_TOML) && path.exists() {
-        in_folder(&beside, wanted)?
+        in_folder(&parent, read_options)?
     } else if bundle::is_bundle(path) {
-        bundle::unzip(path, &own, limits)?;
-        let manifest = own.join(bundle::MANIFEST);
-        let read = Description::read_file(&manifest, wanted.os, limits)
+        bundle::unzip(path, &scratch, limits)?;
+        let manifest = scratch.join(bundle::MANIFEST);
+        let read = Description::read_file(&manifest, read_options.os, limits)
             .and_then(|read| read.require_files(&manifest));
         let description =
             read.map_err(|diagnostic| diagnostic.in_file(&path.join(bundle::MANIFEST)))?;
-        Described { description, folder: own, is_bundle: true, file: None }
+        Described { description, folder: scratch, is_bundle: true, file: None }
     } else if is_description {
-        let description = Description::read_file(path, wanted.os, limits)?;
+        let description = Description::read_file(path, read_options.os, limits)?;
         // Its neighbours are nothing to do with a package or a remote server.
         let has_files = description
             .connector
@@ -55,18 +55,18 @@ pub(crate) fn describe_path(
             .iter()
             .flat_map(|run| run.templates())
             .any(|word| word.path_in_root().is_some());
-        fs_err::create_dir(&own)?;
+        fs_err::create_dir(&scratch)?;
         Described {
             description,
-            folder: if has_files { beside } else { own },
+            folder: if has_files { parent } else { scratch },
             is_bundle: false,
             file: Some(path.to_owned()),
         }
     } else {
         let name = path.file_name().unwrap_or_default();
-        fs_err::create_dir(&own)?;
-        fs_err::copy(path, own.join(name))?;
-        in_folder(&own, ReadOptions { bin: name.to_str(), ..wanted })?
+        fs_err::create_dir(&scratch)?;
+        fs_err::copy(path, scratch.join(name))?;
+        in_folder(&scratch, ReadOptions { bin: name.to_str(), ..read_options })?
     };
     described.description.warnings.iter().for_each(|warning| config.reporter.warn(warning));
     Ok(described)

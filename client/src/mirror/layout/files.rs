@@ -28,10 +28,10 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        if path.is_dir() || !(path.is_file() || path.extension().is_some_and(|end| end == "tar")) {
+        if path.is_dir() || !(path.is_file() || path.extension().is_some_and(|extension| extension == "tar")) {
             return Ok(Self { folder: path.to_owned(), tar: None });
         }
-        let mut places = BTreeMap::new();
+        let mut ranges = BTreeMap::new();
         if let Some(file) = unless_missing(fs_err::File::open(path))? {
             // The crate's own message quotes the bytes that it could not read.
             let not_tar = |_| {
@@ -41,13 +41,13 @@ impl Files {
                 let entry = entry.map_err(not_tar)?;
                 let (name, start) =
                     (entry.path()?.to_string_lossy().into_owned(), entry.raw_file_position());
-                places
+                ranges
                     .insert(name.trim_start_matches("./").to_owned(), start..start + entry.size());
             }
         }
         Ok(Self {
             folder: path.with_added_extension("partial"),
-            tar: Some((path.to_owned(), places)),
+            tar: Some((path.to_owned(), ranges)),
         })
     }
 
@@ -62,16 +62,16 @@ impl Files {
         offset: u64,
     ) -> io::Result<Option<io::Take<std::fs::File>>> {
         let loose = unless_missing(fs_err::File::open(self.folder.join(name)))?;
-        let (place, file) = match (loose, &self.tar) {
+        let (range, file) = match (loose, &self.tar) {
             (Some(file), _) => (file.metadata().map(|found| 0..found.len())?, file),
-            (None, Some((tar, places))) if places.contains_key(name) => {
-                (places[name].clone(), fs_err::File::open(tar)?)
+            (None, Some((tar, ranges))) if ranges.contains_key(name) => {
+                (ranges[name].clone(), fs_err::File::open(tar)?)
             }
             _ => return Ok(None),
         };
         let (mut file, _) = file.into_parts();
-        file.seek(SeekFrom::Start(place.start + offset))?;
-        Ok(Some(file.take((place.end - place.start).saturating_sub(offset))))
+        file.seek(SeekFrom::Start(range.start + offset))?;
+        Ok(Some(file.take((range.end - range.start).saturating_sub(offset))))
     }
 
     /// Leaves just the files that `names` lists: in the folder, or as a new tar.

@@ -43,19 +43,19 @@ pub(super) struct Layout {
 
 /// The repository and the tag that an entry is for.
 fn name_of(entry: &Descriptor) -> (Option<Repository>, Option<Tag>) {
-    let note = |key| entry.annotations.get(key).map(String::as_str);
-    if let Some((repository, tag)) = note(NAME).and_then(|name| name.rsplit_once(':'))
+    let annotation = |key| entry.annotations.get(key).map(String::as_str);
+    if let Some((repository, tag)) = annotation(NAME).and_then(|name| name.rsplit_once(':'))
         && let (Ok(repository), Ok(tag)) = (repository.parse::<Repository>(), tag.parse())
-        && (note(REPOSITORY).is_some() || !repository.namespace().as_str().contains('.'))
+        && (annotation(REPOSITORY).is_some() || !repository.namespace().as_str().contains('.'))
     {
         return (Some(repository), Some(tag));
     }
-    let with_host = note(FULL_NAME).or(note(NAME)).and_then(|name| name.parse::<Reference>().ok());
-    match with_host.filter(|reference| reference.registry.is_some()) {
+    let with_registry = annotation(FULL_NAME).or(annotation(NAME)).and_then(|name| name.parse::<Reference>().ok());
+    match with_registry.filter(|reference| reference.registry.is_some()) {
         Some(Reference { repository, tag, .. }) => (Some(repository), tag),
         None => (
-            note(REPOSITORY).and_then(|name| name.parse().ok()),
-            note(NAME).and_then(|name| name.parse().ok()),
+            annotation(REPOSITORY).and_then(|name| name.parse().ok()),
+            annotation(NAME).and_then(|name| name.parse().ok()),
         ),
     }
 }

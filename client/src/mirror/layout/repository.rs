@@ -33,17 +33,17 @@ impl LayoutRepository {
         outcome
     }
 
-    fn list(&self, manifest: &Manifest, tag: Option<&Tag>) {
+    fn add_to_index(&self, manifest: &Manifest, tag: Option<&Tag>) {
         let mut entry = manifest.descriptor();
         entry.annotations = [(REPOSITORY.to_owned(), self.repository.to_string())].into();
         entry
             .annotations
             .extend(tag.map(|tag| (NAME.to_owned(), format!("{}:{tag}", self.repository))));
         self.with_entries(|entries| {
-            let is_it = |other: &Descriptor| {
+            let is_match = |other: &Descriptor| {
                 other.digest == entry.digest && name_of(other).1.as_ref() == tag
             };
-            if !entries.iter().any(is_it) {
+            if !entries.iter().any(is_match) {
                 entries.retain(|other| tag.is_none() || name_of(other).1.as_ref() != tag);
                 entries.push(entry);
             }
@@ -79,7 +79,7 @@ impl Target<MirrorError> for LayoutRepository {
     async fn put_blob(&self, blob: &Blob<'_, MirrorError>) -> Result<()> {
         let (folder, name) = (&self.layout.files.folder, blob_name(&blob.descriptor.digest));
         // Under a name that the next run uses too, so that a killed one leaves nothing for good.
-        let (partial, place) = (folder.join(name.replace('/', "-")), folder.join(name));
+        let (partial, destination) = (folder.join(name.replace('/', "-")), folder.join(name));
         let partial = tempfile::TempPath::try_from_path(partial)?;
         let (mut file, mut position) = (fs_err::tokio::File::create(&*partial).await?, 0);
         let mut chunks = blob.open(Verifier::new(blob.descriptor)).await?;
@@ -90,8 +90,8 @@ impl Target<MirrorError> for LayoutRepository {
         }
         file.flush().await?;
         file.sync_all().await?;
-        place.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-        Ok(partial.persist(place).map_err(io::Error::from)?)
+        destination.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+        Ok(partial.persist(destination).map_err(io::Error::from)?)
     }
 
     async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<()> {
@@ -100,7 +100,7 @@ impl Target<MirrorError> for LayoutRepository {
             atomic::write_shared(&path, manifest.as_str().as_bytes())?;
         }
         if tag.is_some() || manifest.subject().is_some() {
-            self.list(manifest, tag);
+            self.add_to_index(manifest, tag);
         }
         Ok(())
     }
@@ -143,11 +143,11 @@ impl MirrorRepository for LayoutRepository {
     }
 
     async fn remove(&self, selector: &Selector) -> Result<()> {
-        let goes = |entry: &Descriptor| match selector {
+        let is_selected = |entry: &Descriptor| match selector {
             Selector::Tag(tag) => name_of(entry).1.as_ref() == Some(tag),
             Selector::Digest(digest) => entry.digest == *digest,
         };
-        self.with_entries(|entries| entries.retain(|entry| !goes(entry)));
+        self.with_entries(|entries| entries.retain(|entry| !is_selected(entry)));
         Ok(())
     }
 
@@ -156,6 +156,6 @@ impl MirrorRepository for LayoutRepository {
     }
 
     async fn keep(&self, manifest: &Manifest) {
-        self.list(manifest, None);
+        self.add_to_index(manifest, None);
     }
 }

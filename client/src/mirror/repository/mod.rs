@@ -23,7 +23,7 @@ struct Side {
     endpoint: Box<dyn MirrorRepository>,
     contents: Contents,
     /// Whether it has to be asked for each manifest's referrers.
-    must_ask: bool,
+    query_referrers: bool,
 }
 
 impl Side {
@@ -57,7 +57,7 @@ impl Side {
         }
         Ok(Self {
             name: name.clone(),
-            must_ask: !endpoint.lists_everything() || contents.partial,
+            query_referrers: !endpoint.lists_everything() || contents.partial,
             endpoint,
             contents,
         })
@@ -65,9 +65,9 @@ impl Side {
 
     async fn referrers(&mut self, subject: &Digest) -> Result<BTreeSet<Digest>> {
         let mut all = self.contents.referrers.get(subject).cloned().unwrap_or_default();
-        if self.must_ask {
+        if self.query_referrers {
             let more = self.endpoint.more_referrers(subject).await?;
-            self.must_ask = more.is_some();
+            self.query_referrers = more.is_some();
             all.extend(more.into_iter().flatten());
         }
         Ok(all)
@@ -98,14 +98,14 @@ impl<'a> RepositoryPair<'a> {
         source: &Repository,
         target: &Repository,
     ) -> Result<Self> {
-        let (only, digest) = run.options.source.part().selection();
-        let renamed = run.options.target.part().selection().0;
-        let takes = |tag: &Tag| run.takes(source, Some(tag));
+        let (only, digest) = run.options.source.subset().selection();
+        let renamed = run.options.target.subset().selection().0;
+        let includes = |tag: &Tag| run.includes(source, Some(tag));
         // Only the source's own word makes a deletion, and not for the very thing asked for.
         let endpoint = run.source.endpoint(source, RepositoryAccess::Pull)?;
-        let is_named = matches!(run.options.source.part(), Subset::Repository { .. });
+        let is_named = matches!(run.options.source.subset(), Subset::Repository { .. });
         let is_gone = |error: &RegistryError| !is_named && error.is_unknown_name();
-        let mut from = Side::read(source, endpoint, is_gone, &takes).await?;
+        let mut from = Side::read(source, endpoint, is_gone, &includes).await?;
         let Contents { tags, untagged, partial, .. } = &from.contents;
         if *partial && run.options.prune {
             return Err(MirrorError::PruneByCache);
@@ -118,18 +118,18 @@ impl<'a> RepositoryPair<'a> {
             target,
             run.target.endpoint(target, access)?,
             RegistryError::is_missing_or_forbidden,
-            &|tag| run.options.prune || renamed == Some(tag) || takes(tag),
+            &|tag| run.options.prune || renamed == Some(tag) || includes(tag),
         )
         .await?;
 
         let mut tags: BTreeMap<Tag, Digest> = from.contents.tags.clone();
-        tags.retain(|tag, _| takes(tag) && !(tag.subject().is_some() && only.is_none()));
-        from.contents.untagged.retain(|_| run.takes(source, None));
+        tags.retain(|tag, _| includes(tag) && !(tag.subject().is_some() && only.is_none()));
+        from.contents.untagged.retain(|_| run.includes(source, None));
         match (only.or(renamed), digest) {
             (Some(tag), Some(digest)) => tags = [(tag.clone(), digest.clone())].into(),
             (None, Some(digest)) => from.contents.untagged = [digest.clone()].into(),
             (Some(tag), None) if only.is_none() => {
-                return Err(MirrorError::OneTag(tag.clone()));
+                return Err(MirrorError::SourceNeedsTag(tag.clone()));
             }
             (Some(tag), None) if !tags.contains_key(tag) => {
                 return Err(MirrorError::NoSuchTag(tag.clone()));
@@ -155,16 +155,16 @@ impl<'a> RepositoryPair<'a> {
             let outcome = self.copy_tag(tag, from_tag, digest).await;
             moved |= outcome.as_ref().is_ok_and(|changed| *changed);
             broken.extend(outcome.is_err().then_some(digest));
-            self.note_failure(&format!(":{from_tag}"), outcome.map(drop));
+            self.record_failure(&format!(":{from_tag}"), outcome.map(drop));
         }
         for digest in self.from.contents.untagged.clone() {
             let outcome = self.copy_untagged(&digest).await;
-            self.note_failure(&format!("@{digest}"), outcome);
+            self.record_failure(&format!("@{digest}"), outcome);
         }
         if self.run.options.prune {
             let outcome = self.prune().await;
             moved |= outcome.as_ref().is_ok_and(|changed| *changed);
-            self.note_failure("", outcome.map(drop));
+            self.record_failure("", outcome.map(drop));
         }
         if let Some((tag, (from_tag, digest))) =
             latest.filter(|(_, (_, digest))| !broken.contains(digest))
@@ -176,25 +176,25 @@ impl<'a> RepositoryPair<'a> {
                 self.copy_tag(&tag, &from_tag, &digest).await.map(drop)
             };
             let outcome = outcome.await;
-            self.note_failure(&format!(":{from_tag}"), outcome);
+            self.record_failure(&format!(":{from_tag}"), outcome);
         }
         !self.failed && !self.from.contents.partial
     }
 
-    fn note_failure(&mut self, suffix: &str, outcome: Result<()>) {
+    fn record_failure(&mut self, suffix: &str, outcome: Result<()>) {
         if let Err(error) = outcome {
             self.failed = true;
             self.run.fail(format!("{}{suffix}", self.from.name), &error);
         }
     }
 
-    fn note(&self, selector: &Selector, what: &'static str) {
-        let joint = if matches!(selector, Selector::Tag(_)) { ':' } else { '@' };
+    fn record_change(&self, selector: &Selector, what: &'static str) {
+        let separator = if matches!(selector, Selector::Tag(_)) { ':' } else { '@' };
         self.run
             .stats
             .summary()
             .changes
-            .entry(format!("{}{joint}{selector}", self.to.name))
+            .entry(format!("{}{separator}{selector}", self.to.name))
             .or_insert(what);
     }
 
@@ -208,31 +208,31 @@ impl<'a> RepositoryPair<'a> {
 
     /// Returns whether the tag or its yank changed.
     async fn copy_tag(&mut self, tag: &Tag, from_tag: &Tag, digest: &Digest) -> Result<bool> {
-        let there = self.to.contents.tags.get(tag).cloned();
+        let on_target = self.to.contents.tags.get(tag).cloned();
         if let Some(other) =
-            there.clone().filter(|there| there != digest && tag.version().is_some())
+            on_target.clone().filter(|on_target| on_target != digest && tag.version().is_some())
         {
             return Err(MirrorError::VersionDiffers {
                 source_has: digest.clone(),
                 target_has: other,
             });
         }
-        let (selector, is_there) = (Selector::Tag(tag.clone()), there.as_ref() == Some(digest));
-        let must_look = self.run.options.full || self.may_lack_attachments();
-        if !is_there && !must_look && !self.done.contains(digest) {
+        let (selector, is_on_target) = (Selector::Tag(tag.clone()), on_target.as_ref() == Some(digest));
+        let check_attachments = self.run.options.full || self.may_lack_attachments();
+        if !is_on_target && !check_attachments && !self.done.contains(digest) {
             // Nothing has to come between the manifest and its tag, so they go in one request.
             self.copy_graph(&self.from.endpoint.manifest(digest).await?, Some(tag)).await?;
             self.done.insert(digest.clone());
-            self.note(&selector, "copied");
-        } else if !is_there || must_look {
+            self.record_change(&selector, "copied");
+        } else if !is_on_target || check_attachments {
             let root = self.from.endpoint.manifest(digest).await?;
-            let attached = self.copy_with_referrers(&root, is_there).await?;
-            if !is_there {
+            let attached = self.copy_with_referrers(&root, is_on_target).await?;
+            if !is_on_target {
                 self.run.check_visibility(&self.from.name, &self.to.name).await?;
                 self.target().put_manifest(&root, Some(tag)).await?;
-                self.note(&selector, "copied");
+                self.record_change(&selector, "copied");
             } else if attached {
-                self.note(&selector, "attached");
+                self.record_change(&selector, "attached");
             }
         }
 
@@ -246,18 +246,18 @@ impl<'a> RepositoryPair<'a> {
             if !self.run.stats.dry_run {
                 self.to.endpoint.set_yank(tag, reason.map(String::as_str)).await?;
             }
-            self.note(&selector, if reason.is_some() { "yanked" } else { "restored" });
+            self.record_change(&selector, if reason.is_some() { "yanked" } else { "restored" });
         }
-        Ok(!is_there || differs)
+        Ok(!is_on_target || differs)
     }
 
     async fn copy_untagged(&mut self, digest: &Digest) -> Result<()> {
-        let is_there = self.to.endpoint.manifest(digest).await.is_ok();
+        let is_on_target = self.to.endpoint.manifest(digest).await.is_ok();
         let root = self.from.endpoint.manifest(digest).await?;
-        if self.copy_with_referrers(&root, is_there).await? || !is_there {
-            self.note(
+        if self.copy_with_referrers(&root, is_on_target).await? || !is_on_target {
+            self.record_change(
                 &Selector::Digest(digest.clone()),
-                if is_there { "attached" } else { "copied" },
+                if is_on_target { "attached" } else { "copied" },
             );
         }
         if !self.run.stats.dry_run {
@@ -269,7 +269,7 @@ impl<'a> RepositoryPair<'a> {
     /// False where the two lists of contents show that the target has every signature already.
     fn may_lack_attachments(&self) -> bool {
         let (from, to) = (&self.from.contents, &self.to.contents);
-        self.from.must_ask
+        self.from.query_referrers
             || from.referrers.iter().any(|(subject, all)| {
                 to.referrers.get(subject).is_none_or(|has| !all.is_subset(has))
             })
@@ -281,10 +281,10 @@ impl<'a> RepositoryPair<'a> {
 
     /// Copies a manifest unless it `is_there`, and all that is attached to it or to any manifest
     /// beneath it. Returns whether anything was attached.
-    async fn copy_with_referrers(&mut self, root: &Manifest, is_there: bool) -> Result<bool> {
+    async fn copy_with_referrers(&mut self, root: &Manifest, is_on_target: bool) -> Result<bool> {
         if self.done.contains(root.digest()) {
             return Ok(false);
-        } else if !is_there || self.run.options.full {
+        } else if !is_on_target || self.run.options.full {
             self.copy_graph(root, None).await?;
         }
         let (mut seen, mut pending, mut attached) =
@@ -329,12 +329,12 @@ impl<'a> RepositoryPair<'a> {
         let config = self.run.config;
         self.run.check_visibility(&self.from.name, &self.to.name).await?;
         let progress = &|blob: &Descriptor, position| config.reporter.transfer(blob, position);
-        let route = Copier {
+        let copier = Copier {
             source: &*self.from.endpoint,
             target: &self.target(),
             limits: &config.settings.limits,
             progress,
         };
-        route.copy(root, tag).await.map(drop)
+        copier.copy(root, tag).await.map(drop)
     }
 }

@@ -12,17 +12,17 @@ impl RepositoryPair<'_> {
     /// Removes such tags and referrers. Returns whether there were any.
     pub(super) async fn prune(&self) -> Result<bool> {
         let (from, to, name) = (&self.from.contents, &self.to.contents, &self.from.name);
-        let only = self.run.options.target.part().selection().0;
+        let only = self.run.options.target.subset().selection().0;
         let (gone, kept): (Vec<_>, Vec<_>) = to.tags.iter().partition(|(tag, _)| {
-            let ours = only.map_or_else(|| self.run.takes(name, Some(tag)), |only| only == *tag);
-            ours && !self.wanted.contains_key(tag) && !from.tags.contains_key(tag)
+            let is_mirrored = only.map_or_else(|| self.run.includes(name, Some(tag)), |only| only == *tag);
+            is_mirrored && !self.wanted.contains_key(tag) && !from.tags.contains_key(tag)
         });
         let kept = kept.iter().map(|(_, digest)| *digest);
         let mut needed: BTreeSet<Digest> =
             kept.chain(from.tags.values()).chain(&from.untagged).cloned().collect();
         let mut removals: Vec<_> =
             gone.iter().map(|(tag, digest)| (Selector::Tag((*tag).clone()), *digest)).collect();
-        if self.run.takes(name, None) && self.from.endpoint.lists_everything() {
+        if self.run.includes(name, None) && self.from.endpoint.lists_everything() {
             let stale = to.referrers.iter().flat_map(|(subject, all)| {
                 all.iter().filter(move |digest| {
                     !from.referrers.get(subject).is_some_and(|has| has.contains(digest))
@@ -40,13 +40,13 @@ impl RepositoryPair<'_> {
         }
         for (selector, digest) in &removals {
             // Many a registry deletes only whole manifests. Ours refuses one that an index names.
-            let whole = Selector::Digest((*digest).clone());
+            let by_digest = Selector::Digest((*digest).clone());
             if !self.run.stats.dry_run
-                && (needed.contains(digest) || self.to.endpoint.remove(&whole).await.is_err())
+                && (needed.contains(digest) || self.to.endpoint.remove(&by_digest).await.is_err())
             {
                 unless_absent(self.to.endpoint.remove(selector).await)?;
             }
-            self.note(selector, "removed");
+            self.record_change(selector, "removed");
         }
         Ok(!removals.is_empty())
     }

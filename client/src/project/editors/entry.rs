@@ -23,15 +23,15 @@ impl ServerEntry {
     /// What it runs, if it has our shape: `mcpdepot run`, and a reference with its host and digest.
     pub(super) fn reference(&self) -> Option<Reference> {
         let program = Path::new(&self.command).file_name()?.to_str()?;
-        let is_us = program.starts_with("mcpdepot")
-            || std::env::current_exe().is_ok_and(|us| us.ends_with(program));
+        let is_mcpdepot = program.starts_with("mcpdepot")
+            || std::env::current_exe().is_ok_and(|exe| exe.ends_with(program));
         let [verb, reference, ..] = &self.args[..] else { return None };
-        let reference = reference.parse::<Reference>().ok().filter(|_| is_us && verb == "run")?;
+        let reference = reference.parse::<Reference>().ok().filter(|_| is_mcpdepot && verb == "run")?;
         (reference.registry.is_some() && reference.digest.is_some()).then_some(reference)
     }
 
     /// Whether it says all that `wanted` does.
-    pub(super) fn covers(&self, wanted: &Self) -> bool {
+    pub(super) fn satisfies(&self, wanted: &Self) -> bool {
         (&self.command, &self.args) == (&wanted.command, &wanted.args)
             && wanted.env.iter().all(|(name, value)| self.env.get(name) == Some(value))
     }
@@ -50,7 +50,7 @@ impl ServerEntry {
     }
 
     /// As one would type it.
-    pub(crate) fn line(&self) -> String {
+    pub(crate) fn command_line(&self) -> String {
         let words = std::iter::once(&self.command).chain(&self.args).map(|text| shell_word(text));
         words.collect::<Vec<_>>().join(" ")
     }

@@ -17,7 +17,7 @@ use crate::project::setup::unescape;
 pub(super) trait Servers {
     /// An entry that is not a command at all is an empty one.
     fn entries(&self) -> BTreeMap<String, ServerEntry>;
-    fn set(&mut self, name: &str, entry: &ServerEntry, typed: bool);
+    fn set(&mut self, name: &str, entry: &ServerEntry, needs_type: bool);
     fn remove(&mut self, name: &str);
     fn text(&self) -> String;
 }
@@ -52,7 +52,7 @@ impl Edit {
             .and_then(|reference| reference.split('@').next())
             .unwrap_or_default()
             .to_owned();
-        Self { name: name.to_owned(), change, connector, command: entry.line() }
+        Self { name: name.to_owned(), change, connector, command: entry.command_line() }
     }
 }
 
@@ -73,31 +73,31 @@ impl EditorFile {
     ) -> Result<Vec<Edit>> {
         let written = EditableFile::read(&self.path)?;
         let mut servers: Box<dyn Servers> =
-            match self.path.extension().is_some_and(|end| end == "toml") {
+            match self.path.extension().is_some_and(|extension| extension == "toml") {
                 true => Box::new(Toml::parse(&written, self.editor.key)?),
                 false => Box::new(Json::parse(&written, self.editor.key)?),
             };
-        let (had, mut edits) = (servers.entries(), Vec::new());
-        let is_own = |entry: &ServerEntry| {
+        let (existing, mut edits) = (servers.entries(), Vec::new());
+        let is_managed = |entry: &ServerEntry| {
             entry.reference().is_some()
-                && (entry.project() == project || entry.project().is_some_and(has_gone))
+                && (entry.project() == project || entry.project().is_some_and(is_deleted))
         };
         for (name, old) in
-            had.iter().filter(|(name, old)| is_own(old) && !wanted.contains_key(*name))
+            existing.iter().filter(|(name, old)| is_managed(old) && !wanted.contains_key(*name))
         {
             servers.remove(name);
             edits.push(Edit::of(name, EditKind::Removed, old));
         }
         for (name, entry) in wanted {
-            let change = match had.get(name) {
+            let change = match existing.get(name) {
                 None => EditKind::Added,
-                Some(old) if old.covers(entry) => continue,
+                Some(old) if old.satisfies(entry) => continue,
                 Some(old) if old.reference().is_none() => EditKind::Taken,
-                Some(old) if is_own(old) => EditKind::Changed,
+                Some(old) if is_managed(old) => EditKind::Changed,
                 Some(_) => EditKind::Shared,
             };
             if matches!(change, EditKind::Added | EditKind::Changed) {
-                servers.set(name, entry, self.editor.typed);
+                servers.set(name, entry, self.editor.needs_type);
             }
             edits.push(Edit::of(name, change, entry));
         }
@@ -111,7 +111,7 @@ impl EditorFile {
 }
 
 /// One on a disk that is not mounted has not.
-fn has_gone(project: &str) -> bool {
+fn is_deleted(project: &str) -> bool {
     let folder = PathBuf::from(unescape(project));
     !folder.join(MANIFEST).exists() && folder.parent().is_some_and(Path::exists)
 }

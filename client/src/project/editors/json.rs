@@ -41,8 +41,8 @@ impl Json {
         let root = CstRootNode::parse(&text, &JSONC).map_err(|error| {
             Diagnostic::new(&file.path, error.kind()).on_line(error.line_display())
         })?;
-        let near = |name: &str, wrong: &str| {
-            file.diagnostic_near(&format!("\"{name}\""), format!("`{name}` {wrong}"))
+        let near = |name: &str, problem: &str| {
+            file.diagnostic_near(&format!("\"{name}\""), format!("`{name}` {problem}"))
         };
         let top = root.object_value_or_create();
         let top = top.ok_or_else(|| file.diagnostic(0..0, "this is not a JSON object"))?;
@@ -53,28 +53,28 @@ impl Json {
         let names = |object: &CstObject| {
             object.properties().into_iter().filter_map(|property| property.decoded_name())
         };
-        let twice = names(&top).filter(|name| name == key).nth(1);
-        match twice.or_else(|| names(&servers).find(|name| !seen.insert(name.clone()))) {
+        let duplicate = names(&top).filter(|name| name == key).nth(1);
+        match duplicate.or_else(|| names(&servers).find(|name| !seen.insert(name.clone()))) {
             Some(name) => Err(near(&name, "is there twice")),
             None => Ok(Self { root, servers, set_aside }),
         }
     }
 }
 
-const STAND_IN: &str = r#""\u0000set aside by mcpdepot""#;
+const PLACEHOLDER: &str = r#""\u0000set aside by mcpdepot""#;
 
 /// `~/.claude.json` holds megabytes of history, with strings cut inside a character. A syntax tree
 /// of that takes forty times its size, so in plain JSON all but the value of `key` is set aside.
 fn without_other_values(text: &str, key: &str) -> (String, Vec<String>) {
     let values: BTreeMap<String, &RawValue> =
-        serde_json::from_str(text).ok().filter(|_| !text.contains(STAND_IN)).unwrap_or_default();
+        serde_json::from_str(text).ok().filter(|_| !text.contains(PLACEHOLDER)).unwrap_or_default();
     let mut others: Vec<&str> =
         values.iter().filter(|(name, _)| *name != key).map(|(_, value)| value.get()).collect();
     others.sort_by_key(|value| value.as_ptr());
     let (mut rest, mut from) = (String::new(), 0);
     for value in &others {
         let at = value.as_ptr().addr() - text.as_ptr().addr();
-        rest.extend([&text[from..at], STAND_IN]);
+        rest.extend([&text[from..at], PLACEHOLDER]);
         from = at + value.len();
     }
     (rest + &text[from..], others.into_iter().map(str::to_owned).collect())
@@ -99,9 +99,9 @@ impl Servers for Json {
             .collect()
     }
 
-    fn set(&mut self, name: &str, entry: &ServerEntry, typed: bool) {
+    fn set(&mut self, name: &str, entry: &ServerEntry, needs_type: bool) {
         let server = self.servers.object_value_or_set(name);
-        if typed {
+        if needs_type {
             put(&server, "type", "stdio");
         }
         put(&server, "command", &*entry.command);
@@ -117,6 +117,6 @@ impl Servers for Json {
 
     fn text(&self) -> String {
         let (text, values) = (self.root.to_string(), self.set_aside.iter().map(String::as_str));
-        text.split(STAND_IN).zip(values.chain([""])).flat_map(<[&str; 2]>::from).collect()
+        text.split(PLACEHOLDER).zip(values.chain([""])).flat_map(<[&str; 2]>::from).collect()
     }
 }

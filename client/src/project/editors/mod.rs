@@ -21,12 +21,12 @@ pub(crate) struct Editor {
     /// The user's own file, from `base`.
     user_file: &'static str,
     /// A variable that names another folder for that.
-    moved_by: Option<&'static str>,
+    folder_variable: Option<&'static str>,
     project_file: Option<&'static str>,
     /// What the servers are listed under.
     key: &'static str,
     /// Whether an entry has to say `"type": "stdio"`.
-    typed: bool,
+    needs_type: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -41,10 +41,10 @@ enum Base {
 #[rustfmt::skip]
 pub(crate) static EDITORS: [Editor; 8] = [
     Editor::new("claude-desktop", Base::Desktop, "Claude/claude_desktop_config.json", None),
-    Editor { moved_by: Some("CLAUDE_CONFIG_DIR"), ..Editor::new("claude-code", Base::Home, ".claude.json", Some(".mcp.json")) },
+    Editor { folder_variable: Some("CLAUDE_CONFIG_DIR"), ..Editor::new("claude-code", Base::Home, ".claude.json", Some(".mcp.json")) },
     Editor::new("cursor", Base::Home, ".cursor/mcp.json", Some(".cursor/mcp.json")),
-    Editor { key: "servers", typed: true, ..Editor::new("vscode", Base::Desktop, "Code/User/mcp.json", Some(".vscode/mcp.json")) },
-    Editor { key: "mcp_servers", moved_by: Some("CODEX_HOME"), ..Editor::new("codex", Base::Home, ".codex/config.toml", Some(".codex/config.toml")) },
+    Editor { key: "servers", needs_type: true, ..Editor::new("vscode", Base::Desktop, "Code/User/mcp.json", Some(".vscode/mcp.json")) },
+    Editor { key: "mcp_servers", folder_variable: Some("CODEX_HOME"), ..Editor::new("codex", Base::Home, ".codex/config.toml", Some(".codex/config.toml")) },
     Editor::new("gemini", Base::Home, ".gemini/settings.json", Some(".gemini/settings.json")),
     Editor { key: "context_servers", ..Editor::new("zed", Base::Config, "zed/settings.json", None) },
     Editor::new("windsurf", Base::Home, ".codeium/windsurf/mcp_config.json", None),
@@ -61,16 +61,16 @@ impl Editor {
             name,
             base,
             user_file,
-            moved_by: None,
+            folder_variable: None,
             project_file,
             key: "mcpServers",
-            typed: false,
+            needs_type: false,
         }
     }
 
     pub(crate) fn user_file(&self) -> Result<PathBuf> {
         let file = Path::new(self.user_file);
-        if let Some((folder, name)) = self.moved_by.and_then(variable).zip(file.file_name()) {
+        if let Some((folder, name)) = self.folder_variable.and_then(variable).zip(file.file_name()) {
             return Ok(std::path::absolute(folder)?.join(name));
         }
         let usual = etcetera::choose_base_strategy().map_err(|_| ConfigFileError::NoHome)?;
@@ -88,7 +88,7 @@ impl Editor {
     }
 
     /// Whether it has left a trace in the user's home, or in the project.
-    pub(crate) fn is_found(&self, project: Option<&Path>) -> Result<bool> {
+    pub(crate) fn is_detected(&self, project: Option<&Path>) -> Result<bool> {
         let file = self.user_file()?;
         // `~/.claude.json` has `~/.claude` beside it, and the others a folder around them.
         let folder = if self.user_file.contains('/') {

@@ -81,7 +81,7 @@ impl<'a> Translation<'a> {
         Ok((manifest, translation.warnings))
     }
 
-    fn spelled(&mut self, template: &Template) -> String {
+    fn render(&mut self, template: &Template) -> String {
         let part = |part: &Part| match part {
             Part::Text(text) => text.clone(),
             Part::Folder { folder: Folder::Home } => "${HOME}".to_owned(),
@@ -119,7 +119,7 @@ impl<'a> Translation<'a> {
                 _ => {}
             }
         }
-        let args: Vec<String> = args.into_iter().map(|word| self.spelled(word)).collect();
+        let args: Vec<String> = args.into_iter().map(|word| self.render(word)).collect();
         let mut env = Map::new();
         for (name, variable) in self
             .connector
@@ -128,11 +128,11 @@ impl<'a> Translation<'a> {
             .filter(|(name, _)| !self.lists.contains(name.as_str()))
             .collect::<Vec<_>>()
         {
-            let asked = [Part::Variable { env: name.clone() }].into_iter().collect();
+            let from_user = [Part::Variable { env: name.clone() }].into_iter().collect();
             env.insert(
                 name.clone(),
-                self.spelled(
-                    variable.default.as_ref().filter(|_| variable.fixed).unwrap_or(&asked),
+                self.render(
+                    variable.default.as_ref().filter(|_| variable.fixed).unwrap_or(&from_user),
                 )
                 .into(),
             );
@@ -158,7 +158,7 @@ impl<'a> Translation<'a> {
         json!({
             "type": language.map_or("binary", Language::name),
             "entry_point": run.templates().find_map(Template::path_in_root).or_else(any_file),
-            "mcp_config": { "command": self.spelled(&run.command), "args": args, "env": env },
+            "mcp_config": { "command": self.render(&run.command), "args": args, "env": env },
         })
     }
 
@@ -179,7 +179,7 @@ impl<'a> Translation<'a> {
                 let default = variable
                     .default
                     .as_ref()
-                    .map(|default| self.spelled(default))
+                    .map(|default| self.render(default))
                     .unwrap_or_default();
                 let values = Argument::values(default.as_ref());
                 setting["default"] = if is_list {

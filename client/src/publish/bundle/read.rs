@@ -14,7 +14,7 @@ use crate::publish::error::Result;
 use crate::sys::tree;
 
 /// How a program starts: a script, ELF, and Mach-O thin and fat.
-const PROGRAMS: [&[u8]; 4] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
+const PROGRAM_MAGIC: [&[u8]; 4] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
 
 /// Unpacks `bundle` into the new folder `into`.
 pub(crate) fn unzip(bundle: &Path, into: &Path, limits: &Limits) -> Result<()> {
@@ -53,8 +53,8 @@ fn as_tar(
         limits.unpacked_size().check(total).map_err(io::Error::other)?;
         let (mut header, mut content) = (Header::new_gnu(), BufReader::new(entry));
         let head = content.fill_buf()?;
-        let runs = mode & 0o111 != 0 || PROGRAMS.iter().any(|start| head.starts_with(start));
-        header.set_mode(if runs { 0o755 } else { 0o644 });
+        let is_executable = mode & 0o111 != 0 || PROGRAM_MAGIC.iter().any(|start| head.starts_with(start));
+        header.set_mode(if is_executable { 0o755 } else { 0o644 });
         header.set_size(0);
         if is_link {
             header.set_entry_type(EntryType::Symlink);

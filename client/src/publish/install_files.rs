@@ -59,17 +59,17 @@ pub(super) fn is_install_input(path: &str) -> bool {
         || npm::LOCKFILES.contains(&path)
 }
 
-fn is_recipe(name: &str) -> bool {
-    let ours =
+fn is_install_file(name: &str) -> bool {
+    let names =
         [UV_LOCK, PYLOCK, "uv.toml", "pip.conf", "Pipfile", ".npmrc", ".yarnrc", ".yarnrc.yml"];
-    [&ours[..], &npm::LOCKFILES, &npm::OTHER_LOCKFILES, &python::OTHER_LOCKFILES]
+    [&names[..], &npm::LOCKFILES, &npm::OTHER_LOCKFILES, &python::OTHER_LOCKFILES]
         .concat()
         .contains(&name)
-        || (is_list(name) && (name.contains("requirements") || name.contains("constraints")))
+        || (may_be_requirements_file(name) && (name.contains("requirements") || name.contains("constraints")))
 }
 
 /// Whether it could be a requirements file, which can have any name.
-fn is_list(name: &str) -> bool {
+fn may_be_requirements_file(name: &str) -> bool {
     name.ends_with(".txt") || name.ends_with(".in")
 }
 
@@ -79,7 +79,7 @@ pub(super) fn remove(stage: &Path, connector: &Connector) -> Result<()> {
     let named: Vec<&str> = named.filter_map(|word| word.path_in_root()).collect();
     for entry in fs_err::read_dir(stage)? {
         let entry = entry?;
-        if entry.file_name().to_str().is_some_and(|name| is_recipe(name) && !named.contains(&name))
+        if entry.file_name().to_str().is_some_and(|name| is_install_file(name) && !named.contains(&name))
         {
             tree::remove(&entry.path())?;
         }
@@ -107,10 +107,10 @@ fn read(path: &Path) -> Result<Option<TextFile>> {
 /// Refuses to ship one of these files, or a package's own description, with a password in it.
 pub(super) fn refuse_credentials(folder: &Path, entries: &[Entry]) -> Result<()> {
     const LOGIN: &str = r"https?://([^/\s@$]*:[^/\s@$]+|[\w-]{20,})@";
-    static IN_ADDRESS: LazyLock<Regex> =
+    static IN_ANY_URL: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(LOGIN).expect("the pattern is a constant"));
     // Any other text file may only be showing the form of such an address.
-    static IN_LIST: LazyLock<Regex> = LazyLock::new(|| {
+    static IN_REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!(r"(?m)(^-[if]|index-url|find-links|git\+| @)[ =]*{LOGIN}"))
             .expect("the pattern is a constant")
     });
@@ -118,9 +118,9 @@ pub(super) fn refuse_credentials(folder: &Path, entries: &[Entry]) -> Result<()>
         entries.iter().filter(|entry| dependency_folder(&entry.path).is_none())
     {
         let name = path.rsplit('/').next().unwrap_or_default();
-        let is_certain = is_recipe(name) || [npm::PACKAGE, PYPROJECT].contains(&name);
-        let pattern = if is_certain { &IN_ADDRESS } else { &IN_LIST };
-        if (is_certain || is_list(name))
+        let is_certain = is_install_file(name) || [npm::PACKAGE, PYPROJECT].contains(&name);
+        let pattern = if is_certain { &IN_ANY_URL } else { &IN_REQUIREMENT };
+        if (is_certain || may_be_requirements_file(name))
             && let Ok(Some(mut file)) = read(&folder.join(path))
             && let Some(found) = pattern.find(&file.text).map(|found| found.range())
         {
@@ -135,7 +135,7 @@ pub(super) fn refuse_credentials(folder: &Path, entries: &[Entry]) -> Result<()>
 
 /// Many a Python server asks `importlib.metadata` for its own version, which only an installed
 /// project has. Building the project would not give the same bytes each time.
-pub(super) fn stand_in_for_installing(stage: &Path, connector: &Connector) -> Result<()> {
+pub(super) fn write_dist_info(stage: &Path, connector: &Connector) -> Result<()> {
     let is_plain =
         |name: &&String| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     let named = connector.name.as_ref().filter(is_plain).zip(connector.version.as_ref());
