@@ -1,5 +1,6 @@
-//! The access that this machine has accepted for each connector of a project. A teammate can
-//! change the lock, so the lock alone does not say what the user has agreed to.
+//! The access that the user has accepted on this machine for each connector of a project. A
+//! teammate can change the lockfile, so the lockfile alone does not say what the user has agreed
+//! to.
 
 use std::collections::BTreeMap;
 
@@ -18,26 +19,27 @@ use crate::pull::PullOptions;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct AcceptedAccess {
-    /// The connector's identity, by which it is recognized if the project renames it.
+    /// The connector's identity, which is used to find this record if the project renames the
+    /// connector.
     pub connector: String,
     access: Access,
-    /// Whether `sync` has printed it. `add` and `update` accept access without a sync.
+    /// Whether `sync` has printed this access. `add` and `update` accept access without a sync.
     is_synced: bool,
 }
 
-/// A locked connector's access, compared with what this machine accepted before.
+/// A locked connector's access, compared with what the user accepted before on this machine.
 pub(crate) struct Review {
     pub name: String,
     identity: Identity,
     pub access: Access,
-    /// Each way in which it allows more than before. The user has to accept these.
+    /// Each way in which `access` allows more than before. The user has to accept these.
     pub widenings: Vec<String>,
     /// Whether `sync` has not yet printed this access.
     pub is_new: bool,
 }
 
 impl Projects {
-    /// By the connector's name in `project`.
+    /// Returns the access that the user has accepted in `project`, keyed by connector name.
     pub(super) fn accepted_access(
         &self,
         project: &Project,
@@ -45,7 +47,7 @@ impl Projects {
         Ok(self.records()?.access.remove(&project.folder).unwrap_or_default())
     }
 
-    /// Reviews `connector`, started as `project` sets up the entry `name`.
+    /// Reviews the access that `connector` has with the setup of the project's entry `name`.
     async fn review(
         &self,
         project: &Project,
@@ -83,9 +85,12 @@ impl Projects {
         })
     }
 
-    /// What a connector is compared with if its project has no record of it: the access accepted in
-    /// other projects, such as another clone. The first release kept no such records, so without
-    /// any it is the access of the versions that were pulled by digest, as `sync` pulls them.
+    /// Returns the baselines to compare a connector with when its project has no record of it.
+    ///
+    /// The baselines are the access that the user accepted in other projects, such as another
+    /// clone. There may be no such records, because the first release did not keep them. In that
+    /// case the baselines come from the cached versions that were pulled by digest, which is how
+    /// `sync` pulls.
     async fn accepted_elsewhere(&self, identity: &Identity) -> Result<Vec<Access>> {
         let accepted = self.records()?.access.into_values().flat_map(BTreeMap::into_values);
         let accepted = accepted.filter(|accepted| accepted.connector == identity.to_string());
@@ -101,7 +106,7 @@ impl Projects {
         Ok(records.into_iter().filter_map(|record| cache.access_of(record)).collect())
     }
 
-    /// Reviews one locked connector. This reads only its config.
+    /// Reviews one locked connector. This needs only its config, and not its files.
     pub(super) async fn review_locked(
         &self,
         project: &Project,
@@ -123,8 +128,9 @@ impl Projects {
         stream::iter(project.enabled(lock)).map(review).buffered(CONCURRENCY).try_collect().await
     }
 
-    /// Whether the user had accepted the version that `step` starts from. A step shows only its own
-    /// changes, so accepting it says nothing about what a teammate changed before it.
+    /// Returns whether the user has accepted the access of the version that `step` starts from, or
+    /// `None` if there is no previous version to check. A step shows only its own changes, so
+    /// accepting the step does not accept what a teammate changed before it.
     pub(super) async fn starts_from_accepted(
         &self,
         project: &Project,

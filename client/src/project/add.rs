@@ -12,7 +12,8 @@ use crate::config::{Identity, user_home};
 use crate::pull::PullOptions;
 
 impl Projects {
-    /// Resolves the connectors, has the user accept any changes, pulls them and records them.
+    /// Resolves the connectors, asks the user to accept any changes, and then pulls the connectors
+    /// and writes them into the project.
     pub(crate) async fn add(
         &self,
         project: &mut Project,
@@ -36,7 +37,7 @@ impl Projects {
         Ok(steps)
     }
 
-    /// Resolves what is to be added. Nothing is written yet.
+    /// Validates one addition and resolves its version. This does not change the project.
     async fn prepare(&self, project: &Project, addition: &mut Addition) -> Result<LockChange> {
         let Addition { reference, requirement, name, setup } = addition;
         if reference.registry.is_none() && !self.config.has_registry_flag {
@@ -45,14 +46,19 @@ impl Projects {
         let default_name = || reference.repository.name().replace('.', "-");
         let name = name.clone().unwrap_or_else(default_name);
         if !is_valid_name(&name) {
-            return Err(ProjectError::Setup("a name is letters, digits, `-` and `_`".to_owned()));
+            return Err(ProjectError::Setup(
+                "a name can contain only letters, digits, `-` and `_`".to_owned(),
+            ));
         }
         let home = user_home()?;
         setup.make_portable(Some(Path::new(&project.folder)).filter(|_| !project.is_global), &home);
         *setup = setup.clone().checked().map_err(ProjectError::Setup)?;
 
         if project.is_global && setup.texts().any(|text| text.contains("${project}")) {
-            return Err(ProjectError::Setup("your own list has no `${project}`".to_owned()));
+            return Err(ProjectError::Setup(
+                "`${project}` cannot be used in your personal (--global) list of connectors"
+                    .to_owned(),
+            ));
         }
         let to = self.pin(reference, requirement.as_ref(), None).await?;
         let other = project.lock.0.get(&name).or(project
@@ -101,7 +107,11 @@ impl Projects {
         Ok(())
     }
 
-    /// What the user typed needs no acceptance, but what a stranger wrote beside it still does.
+    /// Writes one connector into the manifest and the lockfile.
+    ///
+    /// The user does not have to accept a setup that they typed themselves. But if the entry
+    /// already had a setup that they have not accepted, the combined setup still needs their
+    /// consent.
     fn add_one(&self, project: &mut Project, addition: &Addition, step: &LockChange) -> Result<()> {
         let consent = |project: &Project| {
             let setup = &project.manifest.connectors.get(&step.name)?.setup;

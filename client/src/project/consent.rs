@@ -1,4 +1,5 @@
-//! What this user has accepted of each project, which is also how their locks are found again.
+//! Records what the user has accepted for each project. The records also serve as the list of
+//! projects on this machine, which is how their lockfiles are found.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,15 +13,16 @@ use super::{LOCK, Lock, MANIFEST, Project, Projects, Setup, projects_above};
 use crate::config::{Identity, followed, state_file};
 use crate::sys::shell_word;
 
-/// Something that a project's files ask for, in the very words that the user accepts.
+/// Something that a project's files ask for, in the exact words that the user is shown. The hash of
+/// this text is stored, so changing the wording makes every user accept it again.
 #[derive(Clone, PartialEq, Serialize)]
 pub(crate) struct Consent(pub String);
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct ProjectRecords {
-    /// By folder, the hashes of what was accepted.
+    /// The hashes of the accepted consents, keyed by project folder.
     projects: BTreeMap<PathBuf, BTreeSet<Digest>>,
-    /// By folder and then by the connector's name, the access that was accepted last.
+    /// The access that was accepted last, keyed by project folder and then by connector name.
     #[serde(default)]
     pub access: BTreeMap<PathBuf, BTreeMap<String, AcceptedAccess>>,
 }
@@ -39,13 +41,17 @@ impl Consent {
 }
 
 impl Project {
-    /// A mirror can serve anything under its registry's names, which your secrets hang on. So can
-    /// whoever is on the way to one that speaks plain HTTP.
+    /// Returns a consent for each mirror, and for each registry that is reached over plain HTTP and
+    /// is not on loopback.
+    ///
+    /// Secrets are stored under a connector's name, and a mirror can serve any code under the names
+    /// of the registry that it mirrors. So can anyone on the network path to a plain HTTP registry.
     pub(super) fn transport_consents(&self) -> Vec<Consent> {
         let mirrors = self.manifest.mirrors.iter().flat_map(|(registry, mirrors)| {
             mirrors.iter().map(move |mirror| {
                 format!(
-                    "take what {mirror} serves for the connectors of {registry}, which get your secrets"
+                    "take what {mirror} serves for the connectors of {registry}, which get your \
+                     secrets"
                 )
             })
         });
@@ -58,15 +64,18 @@ impl Project {
         let unencrypted = references
             .filter_map(|reference| reference.registry.as_ref())
             .filter(|registry| registry.scheme() == "http" && !registry.is_loopback());
-        let all: BTreeSet<String> =
-            mirrors.chain(unencrypted.map(|registry| format!("pull from {registry} with no encryption"))).collect();
+        let all: BTreeSet<String> = mirrors
+            .chain(unencrypted.map(|registry| format!("pull from {registry} with no encryption")))
+            .collect();
         all.into_iter().map(Consent).collect()
     }
 
-    /// For each of the project's `files`, and its own two, that is a link out of it.
+    /// Returns a consent for each file that a symbolic link redirects to outside the project. This
+    /// checks `files`, the manifest and the lockfile.
     pub(super) fn link_consents(&self, files: impl IntoIterator<Item = PathBuf>) -> Vec<Consent> {
         let consent_if_outside = |file: PathBuf| {
-            let target = Some(followed(&file)).filter(|target| !target.starts_with(&self.folder))?;
+            let target =
+                Some(followed(&file)).filter(|target| !target.starts_with(&self.folder))?;
             Some(Consent(format!("write {}, where {} leads", target.display(), file.display())))
         };
         files
@@ -82,7 +91,8 @@ impl Projects {
         Ok(state_file::read(&self.config.home.projects())?.unwrap_or_default())
     }
 
-    /// Those of `asked` that the user has not accepted of this project.
+    /// Returns the consents in `requested` that the user has not accepted for this project. The
+    /// user's personal project needs none.
     pub(super) fn unaccepted(
         &self,
         project: &Project,
@@ -93,10 +103,12 @@ impl Projects {
         Ok(requested)
     }
 
-    /// Also notes that the project exists, and forgets those that no longer do.
+    /// Records `consents` as accepted. This also adds the project to the known projects, and
+    /// forgets those whose folders have been deleted.
     pub(super) fn accept(&self, project: &Project, consents: &[Consent]) -> Result<()> {
         Ok(state_file::update(&self.config.home.projects(), |records: &mut ProjectRecords| {
-            // One on a disk that is not mounted is still there.
+            // If the parent folder is missing too, the project may be on a disk that is not
+            // mounted, so keep its record.
             records.projects.retain(|folder, _| {
                 folder.exists() || folder.parent().is_none_or(|above| !above.exists())
             });
@@ -109,7 +121,7 @@ impl Projects {
         })?)
     }
 
-    /// What the locks of all the known projects name.
+    /// Returns the digests in the lockfiles of all known projects.
     pub(crate) fn locked_digests(&self) -> Result<BTreeSet<Digest>> {
         let mut all = BTreeSet::new();
         for folder in self.records()?.projects.keys() {
@@ -120,13 +132,16 @@ impl Projects {
         Ok(all)
     }
 
-    /// The folders of the projects on this machine whose lock has `digest`.
+    /// Returns the folders of the known projects whose lockfile has `digest`.
     pub(super) fn known_projects_locking(&self, digest: &Digest) -> Result<Vec<PathBuf>> {
         Ok(self.records()?.projects.into_keys().filter(|folder| locks(folder, digest)).collect())
     }
 
-    /// The project that a committed entry for `digest` belongs to: the one around the current
-    /// folder, or for a host that starts its servers elsewhere, the only one that locks it.
+    /// Finds the project that a committed editor entry for `digest` belongs to.
+    ///
+    /// This is the nearest project in or above the current folder that locks the digest. Some
+    /// editors start their servers in another folder, so the fallback is the known project that
+    /// locks the digest, provided that there is exactly one.
     pub(crate) fn project_locking(&self, digest: &Digest) -> Result<Option<PathBuf>> {
         let enclosing = projects_above(&std::env::current_dir()?)
             .find(|folder| locks(folder, digest))

@@ -8,9 +8,9 @@ use super::{Consent, LockChange, Project, Projects, Review};
 /// Something that the user sees before it takes effect.
 #[derive(Clone, Copy)]
 pub(crate) enum Proposal<'a> {
-    /// What the project's files ask for, and the user has not accepted yet.
+    /// What the project's files ask for that the user has not accepted yet.
     Consents { project: &'a Project, consents: &'a [Consent] },
-    /// How the lock would change, and where a connector's access would widen.
+    /// How the lockfile would change, and which connectors would get more access.
     Changes { steps: &'a [LockChange], reviews: &'a [Review] },
 }
 
@@ -34,7 +34,7 @@ impl Dialog<'_> {
         let changed = changed.map(|step| format!("{}: {}", step.name, step.concerns.join(", ")));
         let widened = reviews.iter().filter(|review| !review.widenings.is_empty());
         let widened =
-            widened.map(|review| format!("{} reaches further than you accepted", review.name));
+            widened.map(|review| format!("{} has more access than you accepted", review.name));
         let concerns: Vec<String> = changed.chain(widened).collect();
         match concerns.is_empty() || (self.confirm)(proposal)? {
             true => Ok(()),
@@ -62,7 +62,8 @@ impl Projects {
         self.accept(project, &new)
     }
 
-    /// Asks before the manifest or the lock is written through a link that leaves the project.
+    /// Asks for consent if writing the manifest or the lockfile would follow a symbolic link to
+    /// outside the project.
     pub(super) fn require_writable(&self, project: &Project, dialog: &Dialog<'_>) -> Result<()> {
         self.require_consents(project, project.link_consents([]), dialog)
     }

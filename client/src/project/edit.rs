@@ -1,4 +1,4 @@
-//! Changing `mcpdepot.toml`, and keeping the rest of it as its owners wrote it.
+//! Editing `mcpdepot.toml` while preserving its comments, order and formatting.
 
 use mcpdepot_manifests::text::closest;
 use mcpdepot_manifests::version::Requirement;
@@ -20,7 +20,7 @@ pub(crate) enum EntryAction {
     Disable,
 }
 
-/// What `add` was told of one connector.
+/// One connector to add, as the user specified it to `add`.
 pub(crate) struct Addition {
     pub reference: Reference,
     pub requirement: Option<Requirement>,
@@ -38,12 +38,13 @@ impl Project {
         Ok(())
     }
 
-    /// The names of the connectors that the user means by `typed`.
+    /// Returns the manifest's name for each connector in `typed`.
     pub(super) fn find_names(&self, typed: &[String]) -> Result<Vec<String>> {
         typed.iter().map(|typed| self.find_name(typed)).collect()
     }
 
-    /// `typed` is either a connector's name in the manifest, or its reference.
+    /// Returns the manifest's name for `typed`, which is either that name or a reference whose
+    /// repository matches exactly one entry.
     fn find_name(&self, typed: &str) -> Result<String> {
         let (all, reference) = (&self.manifest.connectors, typed.parse::<Reference>().ok());
         let by_reference = || {
@@ -56,7 +57,10 @@ impl Project {
         };
         let suggestion = || closest(typed, all.keys().map(String::as_str)).map(str::to_owned);
         let found = all.get_key_value(typed).or_else(by_reference).map(|(name, _)| name.clone());
-        found.ok_or_else(|| ProjectError::Unknown { name: typed.to_owned(), suggestion: suggestion() })
+        found.ok_or_else(|| ProjectError::Unknown {
+            name: typed.to_owned(),
+            suggestion: suggestion(),
+        })
     }
 
     fn remove(&mut self, names: &[String]) -> Result<()> {
@@ -75,7 +79,7 @@ impl Project {
         })
     }
 
-    /// Writes down a connector that `add` has resolved.
+    /// Writes a connector that `add` has resolved into the manifest.
     pub(super) fn record(
         &mut self,
         addition: &Addition,
@@ -94,7 +98,7 @@ impl Project {
         let mut written = to.clone();
         written.digest.clone_from(&addition.reference.digest);
         written.tag.take_if(|_| requirement.is_some());
-        // Only a name that reads back as itself can do without its host.
+        // The registry can be left out only if the rest parses back to the same repository.
         let is_unambiguous = to
             .repository
             .as_str()
@@ -119,7 +123,8 @@ impl Project {
     }
 }
 
-/// The key goes when it is not needed, unless a comment would go with it.
+/// Sets the entry's `enabled` key. Entries are enabled by default, so enabling one removes the key,
+/// unless that would also remove a comment.
 fn set_enabled(entry: &mut Item, enabled: bool) {
     let mut without_key = entry.clone();
     unset(&mut without_key, "enabled");
@@ -135,7 +140,8 @@ fn unset(entry: &mut Item, key: &str) {
     entry.as_table_like_mut().and_then(|entry| entry.remove(key));
 }
 
-/// Arguments are replaced, and variables and grants added to.
+/// Writes a setup into `entry`. Its arguments, if it has any, replace the existing ones. Its
+/// variables and grants are added to the existing ones.
 fn write_setup(entry: &mut Item, Setup { args, env, permissions }: &Setup) {
     if !args.is_empty() {
         set_value(&mut entry["args"], Array::from_iter(args));

@@ -12,11 +12,14 @@ use super::{Lock, Project, Setup};
 use crate::runtime::search;
 use crate::sys::variable;
 
-/// What tells us where the user's state is, and that a desktop host would not pass on.
-const FOLDER_VARIABLES: [&str; 4] = ["MCPDEPOT_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"];
+/// The environment variables that say where mcpdepot keeps the user's state. A desktop editor would
+/// not pass them on, so entries in the user's own settings files set them.
+const FOLDER_VARIABLES: [&str; 4] =
+    ["MCPDEPOT_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"];
 
 impl Project {
-    /// The files of `hosts`, or with none named, of those that are found.
+    /// Returns the settings file to write for each of `editors`. If `editors` is empty, this uses
+    /// every editor that is detected.
     pub(super) fn editor_files(
         &self,
         editors: &[&'static Editor],
@@ -29,7 +32,7 @@ impl Project {
                 || (editors.is_empty() && editor.is_detected(folder)?)
             {
                 let user_file = editor.user_file()?;
-                // A project can be the home itself.
+                // If the project is the home folder, its settings file can be the user's own file.
                 let committed = folder
                     .and_then(|folder| editor.project_file(folder))
                     .filter(|file| *file != user_file);
@@ -43,7 +46,7 @@ impl Project {
         Ok(files)
     }
 
-    /// Brings `file` into line with `lock`.
+    /// Updates this project's entries in `file` to match `lock`, and returns the edits.
     pub(super) fn write(&self, file: &EditorFile, lock: &Lock, dry_run: bool) -> Result<Vec<Edit>> {
         let owner =
             (!file.is_committed && !self.is_global).then(|| escape(&self.folder.to_string_lossy()));
@@ -69,7 +72,8 @@ impl Project {
     }
 }
 
-/// By the link on `PATH` if there is one, since a package manager moves what that leads to.
+/// Returns the path of this program. A link on `PATH` that leads to it is preferred, because a
+/// package manager keeps the link in place but moves the file that it points to.
 fn executable_path() -> Result<String> {
     let real = std::env::current_exe()?;
     let linked = search::program("mcpdepot", None)

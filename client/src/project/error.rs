@@ -15,27 +15,27 @@ pub(crate) type Result<T, E = ProjectError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ProjectError {
-    #[error("there is no {MANIFEST} here or above, nor one of your own")]
+    #[error("there is no {MANIFEST} in this folder or above it, and you have no personal one")]
     NoManifest,
     #[error("{MANIFEST} has no connector {name}")]
     Unknown { name: String, suggestion: Option<String> },
-    #[error("the name {name} is taken by {other}")]
+    #[error("the name {name} is already taken by {other}")]
     NameTaken { name: String, other: String },
-    #[error("no version of {reference} matches {requirement}; there are: {available}")]
+    #[error("no version of {reference} matches {requirement}; available versions: {available}")]
     NoVersion { reference: String, requirement: String, available: String },
-    #[error("{LOCK} does not match {MANIFEST}, for {}", .0.join(", "))]
+    #[error("{LOCK} does not match {MANIFEST} for {}", .0.join(", "))]
     Stale(Vec<String>),
-    #[error("{0} is a secret, which has no place in {MANIFEST}")]
+    #[error("{0} is a secret, so its value must not be in {MANIFEST}")]
     Secret(String),
-    #[error("cannot tell which project `${{project}}` is")]
+    #[error("cannot tell which project `${{project}}` refers to")]
     NoProject,
     #[error("{0}")]
     Setup(String),
-    #[error("the project asks for what you have not accepted, so nothing was changed")]
+    #[error("the project asks for settings that you have not accepted, so nothing was changed")]
     ConsentNotGiven,
-    #[error("nothing was changed ({})", .0.join("; "))]
+    #[error("the changes were not accepted, so nothing was changed ({})", .0.join("; "))]
     ChangesNotAccepted(Vec<String>),
-    #[error("two of these are called {0}; add one of them with --name")]
+    #[error("two of these connectors are called {0}; add one of them separately, with --name")]
     SameName(String),
     #[error("cannot add {reference}")]
     Add { reference: String, source: Box<Self> },
@@ -62,21 +62,22 @@ pub(crate) enum ProjectError {
 impl Explain for ProjectError {
     fn explain(&self) -> Explanation {
         match self {
-            Self::NoManifest => ErrorKind::NotFound.hint("`mcpdepot add REF` makes one"),
-            Self::Unknown { suggestion, .. } => ErrorKind::NotFound
-                .optional_hint(suggestion.as_ref().map(|suggestion| format!("did you mean {suggestion}?"))),
-            Self::NameTaken { .. } => ErrorKind::Conflict.hint("--name gives it another"),
+            Self::NoManifest => ErrorKind::NotFound.hint("run `mcpdepot add REF` to create one"),
+            Self::Unknown { suggestion, .. } => ErrorKind::NotFound.optional_hint(
+                suggestion.as_ref().map(|suggestion| format!("did you mean {suggestion}?")),
+            ),
+            Self::NameTaken { .. } => ErrorKind::Conflict.hint("choose another name with --name"),
             Self::NoVersion { .. } => ErrorKind::NotFound.no_hint(),
             Self::Stale(_) => ErrorKind::Conflict
-                .hint("run `mcpdepot sync` without --locked, and commit the lock"),
-            Self::Secret(name) => ErrorKind::InvalidInput
-                .hint(format!("each person stores their own: `mcpdepot secret set REF {name}`")),
-            Self::NoProject => {
-                ErrorKind::NotFound.hint("run `mcpdepot sync` in it, and start the host there")
-            }
-            Self::ConsentNotGiven | Self::ChangesNotAccepted(_) => {
-                ErrorKind::Untrusted.hint("read what is above; --accept-changes accepts it")
-            }
+                .hint("run `mcpdepot sync` without --locked, and commit the lockfile"),
+            Self::Secret(name) => ErrorKind::InvalidInput.hint(format!(
+                "have each person store their own value with `mcpdepot secret set REF {name}`"
+            )),
+            Self::NoProject => ErrorKind::NotFound.hint(
+                "run `mcpdepot sync` in the project's folder, and start the editor from there",
+            ),
+            Self::ConsentNotGiven | Self::ChangesNotAccepted(_) => ErrorKind::Untrusted
+                .hint("review the output above, and pass --accept-changes to accept it"),
             Self::Setup(_) | Self::SameName(_) => ErrorKind::InvalidInput.no_hint(),
             Self::Add { source, .. }
             | Self::CannotPull { source, .. }

@@ -1,5 +1,6 @@
-//! `mcpdepot.lock`: each connector's full reference and digest. An index's digest covers all its
-//! platforms.
+//! The lockfile `mcpdepot.lock`, which holds each connector's full reference and digest. For a
+//! connector with several variants, it holds the digest of their index, which covers every
+//! platform.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +13,7 @@ use super::error::Result;
 use super::manifest::{FORMAT, read_versioned};
 use crate::config::EditableFile;
 
-/// By name. Each reference has its registry and its digest.
+/// The locked references, keyed by connector name. Each reference has a registry and a digest.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Lock(pub BTreeMap<String, Reference>);
 
@@ -37,7 +38,9 @@ impl Lock {
         let mut lock = Self::default();
         for (name, Pinned { mut reference, digest }) in file
             .toml::<WrittenLock>()
-            .map_err(|diagnostic| diagnostic.suggest("restore it, or remove it and run `mcpdepot sync`"))?
+            .map_err(|diagnostic| {
+                diagnostic.suggest("restore the lockfile, or delete it and run `mcpdepot sync`")
+            })?
             .connectors
         {
             if reference.registry.is_none() {

@@ -1,4 +1,5 @@
-//! What a connector's name means inside a project: the version that the project locks.
+//! Resolving a connector's name inside a project, where it means the version that the project
+//! locks.
 
 use mcpdepot_manifests::Reference;
 
@@ -9,7 +10,7 @@ use crate::config::Identity;
 use crate::pull::Puller;
 use crate::sys::tree;
 
-/// One entry of a lock.
+/// One entry of a lockfile, with its project.
 pub(super) struct Locked {
     pub project: Project,
     pub name: String,
@@ -17,18 +18,24 @@ pub(super) struct Locked {
 }
 
 impl Projects {
-    /// The nearest project, and then the user's own list.
+    /// Returns the nearest project and then the user's personal project, if they exist.
     fn projects_here(&self) -> Result<Vec<Project>> {
-        let (global_folder, here) = (tree::real(self.config.home.config()), std::env::current_dir()?);
+        let (global_folder, here) =
+            (tree::real(self.config.home.config()), std::env::current_dir()?);
         let nearest = projects_above(&here).next().filter(|folder| *folder != global_folder);
-        let folders = nearest.into_iter().chain(global_folder.join(MANIFEST).exists().then_some(&*global_folder));
-        folders.map(|folder| Project::read(folder.to_owned(), *folder == global_folder, None)).collect()
+        let folders = nearest
+            .into_iter()
+            .chain(global_folder.join(MANIFEST).exists().then_some(&*global_folder));
+        folders
+            .map(|folder| Project::read(folder.to_owned(), *folder == global_folder, None))
+            .collect()
     }
 
-    /// The entry that `typed` means, if it has no tag or has that entry's digest.
+    /// Finds the lockfile entry that `typed` refers to. If `typed` has a digest, the entry must
+    /// have the same one. A reference with a tag and no digest never refers to an entry.
     ///
-    /// A project that the user has never synced or added to may be a stranger's. It decides the
-    /// version, but it cannot send a name to another registry or repository.
+    /// A project that the user has never synced or added to is not trusted. It can choose the
+    /// version, but it cannot redirect a name to another registry or repository.
     pub(super) fn locked(&self, typed: &Reference) -> Result<Option<Locked>> {
         if typed.tag.is_some() && typed.digest.is_none() {
             return Ok(None);
@@ -67,8 +74,8 @@ impl Projects {
         Ok(None)
     }
 
-    /// The entry for `typed`'s digest in any project that the user has synced. If several have one,
-    /// an entry that confines the connector is preferred.
+    /// Finds the entry for `typed`'s digest in any project that the user has synced. If several
+    /// projects have one, an entry that confines the connector is preferred.
     pub(super) fn locked_elsewhere(&self, typed: &Reference) -> Result<Option<Locked>> {
         let Some(digest) = &typed.digest else { return Ok(None) };
         let (identity, global_folder) =
@@ -88,8 +95,8 @@ impl Projects {
             .max_by_key(|locked| locked.project.setup(&locked.name).permissions.is_some()))
     }
 
-    /// What `typed` means to a command that only configures or checks a connector, and the client
-    /// to fetch it with.
+    /// Resolves `typed` for a command that only configures or checks a connector. Returns the
+    /// puller to fetch it with, and the locked reference, or `typed` itself if no project locks it.
     pub(crate) fn in_project(&self, typed: &Reference) -> Result<(Puller, Reference)> {
         match self.locked(typed)? {
             Some(Locked { project, reference, .. }) => {
@@ -99,8 +106,8 @@ impl Projects {
         }
     }
 
-    /// What `doctor` checks if it is given no name: all that is cached, except the other versions
-    /// of a connector that is locked here.
+    /// Returns the connectors that `doctor` checks when it is run without a name. These are all the
+    /// cached ones, except for other versions of a connector that is locked here.
     pub(crate) async fn cached_to_check(&self) -> Result<Vec<Reference>> {
         let (projects, mut references) = (self.projects_here()?, Vec::new());
         for NameRecord { mut reference, digest, .. } in

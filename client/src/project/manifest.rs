@@ -1,4 +1,4 @@
-//! Reading `mcpdepot.toml`. It is ours, so it is read strictly.
+//! Reading `mcpdepot.toml`. The format is mcpdepot's own, so an unknown key is an error.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -28,7 +28,8 @@ pub(super) struct Manifest {
 
 #[derive(Clone)]
 pub(super) struct ConnectorSpec {
-    /// With its registry, if the file names one. A tag or a digest takes the place of `version`.
+    /// Includes the registry, if the manifest names one. If the reference has a tag or a digest,
+    /// `version` is `None`.
     pub reference: Reference,
     pub version: Option<Requirement>,
     pub enabled: bool,
@@ -63,7 +64,8 @@ struct WrittenConnector {
     permissions: Option<WrittenPermissions>,
 }
 
-/// Reads one of our TOML files, unless it is absent or of a newer format.
+/// Reads a manifest or a lockfile, or returns `None` if the file does not exist. Fails if the file
+/// has merge conflict markers, or a newer format than this release supports.
 pub(super) fn read_versioned(path: &Path) -> Result<Option<TextFile>> {
     #[derive(Deserialize)]
     struct FormatVersion {
@@ -80,7 +82,7 @@ pub(super) fn read_versioned(path: &Path) -> Result<Option<TextFile>> {
     {
         return Err(file
             .diagnostic(at..at, "this is an unfinished merge")
-            .suggest("keep one side of it")
+            .suggest("resolve the conflict by keeping one side of it")
             .into());
     }
     match file.toml::<FormatVersion>()?.format {
@@ -89,14 +91,16 @@ pub(super) fn read_versioned(path: &Path) -> Result<Option<TextFile>> {
     }
 }
 
-/// Whether every host takes `name` for a server's.
+/// Whether every editor accepts `name` as the name of a server.
 pub(super) fn is_valid_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
 }
 
 impl Manifest {
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let Some(file) = read_versioned(&folder.join(MANIFEST))? else { return Ok(Self::default()) };
+        let Some(file) = read_versioned(&folder.join(MANIFEST))? else {
+            return Ok(Self::default());
+        };
         let WrittenManifest { registry, mirrors, trust, connectors, .. } = file.toml()?;
         let key = |written: &Spanned<String>| {
             let (key, path) = match written.get_ref() {
@@ -127,15 +131,18 @@ impl WrittenConnector {
         let Self { reference, version, enabled, args, env, permissions } = self;
         if !is_valid_name(name.get_ref()) {
             return Err(file
-                .diagnostic(name.span(), "not every host takes this name")
+                .diagnostic(name.span(), "some editors do not accept this name")
                 .suggest("use letters, digits, `-` and `_`"));
         }
         let parsed: Reference =
             reference.get_ref().parse().map_err(|why| file.diagnostic(reference.span(), why))?;
         let requirement = |text: Spanned<String>| match text.get_ref().parse() {
             Ok(_) if parsed.tag.is_some() || parsed.digest.is_some() => Err(file
-                .diagnostic(text.span(), "`ref` has a tag or a digest already")
-                .suggest("remove that, or `version`")),
+                .diagnostic(
+                    text.span(),
+                    "`ref` has a tag or a digest, so `version` cannot also be set",
+                )
+                .suggest("remove either `version`, or the tag or digest in `ref`")),
             Ok(requirement) => Ok(requirement),
             Err(why) => Err(file
                 .diagnostic(text.span(), why)
@@ -150,7 +157,7 @@ impl WrittenConnector {
 }
 
 impl ConnectorSpec {
-    /// Whether `locked` is something that this could have resolved to.
+    /// Whether the lockfile entry `locked` satisfies this spec.
     pub(super) fn allows(&self, locked: &Reference) -> bool {
         let Reference { registry, repository, tag, digest, .. } = &self.reference;
         let is_same_connector = *repository == locked.repository

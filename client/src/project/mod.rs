@@ -1,5 +1,5 @@
-//! A team's connectors: `mcpdepot.toml` says which, `mcpdepot.lock` pins them, and `sync` puts them
-//! in the hosts' settings.
+//! A team's connectors. The manifest `mcpdepot.toml` lists them, the lockfile `mcpdepot.lock` pins
+//! their versions, and `sync` writes them into the editors' settings.
 
 mod access;
 mod add;
@@ -43,14 +43,16 @@ use crate::sys::{atomic, lock_exclusive, tree};
 pub(crate) const MANIFEST: &str = "mcpdepot.toml";
 const LOCK: &str = "mcpdepot.lock";
 
-/// A manifest and its lock, which no other command of this user's changes while this is held.
+/// A manifest and its lockfile. If it came from [`Projects::open`], the user's other mcpdepot
+/// commands cannot change either file until this value is dropped.
 pub(crate) struct Project {
     pub folder: PathBuf,
-    /// Whether it is the user's own list. Any other may be a stranger's.
+    /// Whether this is the user's personal (`--global`) project. Any other project may have been
+    /// written by someone whom the user does not trust.
     pub is_global: bool,
     manifest: Manifest,
     pub lock: Lock,
-    /// Absent if the project is only read.
+    /// The file lock that makes other commands wait. It is `None` if the project is only read.
     _lock: Option<File>,
 }
 
@@ -60,7 +62,7 @@ impl Project {
         Ok(Self { folder, is_global, manifest, lock, _lock: file_lock })
     }
 
-    /// The arguments, variables and grants that it gives the connector `name`.
+    /// Returns the arguments, variables and grants that the project gives the connector `name`.
     fn setup(&self, name: &str) -> Setup {
         self.manifest.connectors.get(name).map(|spec| spec.setup.clone()).unwrap_or_default()
     }
@@ -74,7 +76,8 @@ fn projects_above(folder: &Path) -> impl Iterator<Item = &Path> {
     folder.ancestors().filter(|folder| folder.join(MANIFEST).exists())
 }
 
-/// Works on projects: resolves their locks, and remembers what the user has accepted of each.
+/// Operations on projects. It resolves their lockfiles, and records what the user has accepted for
+/// each project.
 #[derive(Clone)]
 pub(crate) struct Projects {
     config: Arc<Config>,
@@ -87,15 +90,17 @@ impl Projects {
         Self { config: Arc::clone(config), puller: puller.clone(), launcher: launcher.clone() }
     }
 
-    /// The user's own list if `global`, or else the nearest project. Failing that, a new one here
-    /// if it `may_be_new`, or else the user's own list.
+    /// Opens the user's personal project if `global` is set, and otherwise the nearest project in
+    /// or above the current folder. If there is none, this starts a new project in the current
+    /// folder if `may_create` is set, and otherwise falls back to the personal project.
     pub(crate) async fn open(&self, global: bool, may_create: bool) -> Result<Project> {
         let file_lock = atomic::lock_file(&self.config.home.locks().join("projects"))?;
         if file_lock.try_lock().is_err() {
             self.config.reporter.note("Waiting for another mcpdepot command to finish.");
         }
         let file_lock = lock_exclusive(file_lock).await?;
-        let (global_folder, here) = (tree::real(self.config.home.config()), std::env::current_dir()?);
+        let (global_folder, here) =
+            (tree::real(self.config.home.config()), std::env::current_dir()?);
         let nearest = projects_above(&here).next().or(may_create.then_some(&here));
         let folder = nearest.filter(|_| !global).unwrap_or(&global_folder).to_owned();
         if !may_create && !folder.join(MANIFEST).exists() {

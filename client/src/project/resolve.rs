@@ -1,4 +1,5 @@
-//! From what a manifest asks for to what its lock pins, and what changes on the way.
+//! Resolving a manifest's requirements to exact versions, and working out how they differ from the
+//! versions that are locked.
 
 use std::collections::BTreeMap;
 
@@ -19,26 +20,29 @@ use crate::pull::{PullOptions, compare_unpacked};
 
 pub(super) const CONCURRENCY: usize = 4;
 
-/// A connector's move from one digest to another.
+/// A change to one connector's lockfile entry. The code also calls this a step.
 #[derive(Serialize)]
 pub(crate) struct LockChange {
     pub name: String,
     pub from: Option<Reference>,
     pub to: Reference,
     pub changes: Vec<Change>,
-    /// Why the user has to agree to it, if they do.
+    /// The reasons why the user has to accept this change. Empty if it needs no acceptance.
     pub concerns: Vec<&'static str>,
-    /// What `to` is.
+    /// The connector that `to` refers to.
     #[serde(skip)]
     pub(super) connector: Connector,
-    /// What `from` is, if it is another version of the same connector and can still be read.
+    /// The connector that `from` refers to, if it is a version of the same connector and can still
+    /// be read.
     #[serde(skip)]
     pub(super) previous: Option<Connector>,
 }
 
 pub(super) fn with_name<T>(name: &str, result: Result<T, impl Into<ProjectError>>) -> Result<T> {
-    result
-        .map_err(|cause| ProjectError::ForConnector { name: name.to_owned(), source: Box::new(cause.into()) })
+    result.map_err(|cause| ProjectError::ForConnector {
+        name: name.to_owned(),
+        source: Box::new(cause.into()),
+    })
 }
 
 fn no_version(
@@ -55,7 +59,7 @@ fn no_version(
 }
 
 impl Project {
-    /// The names for which the lock does not match the manifest.
+    /// Returns the names of the connectors for which the lockfile does not match the manifest.
     pub(super) fn stale(&self) -> Vec<String> {
         let spec = &self.manifest.connectors;
         let unmet = spec.iter().filter(|(name, spec)| {
@@ -77,7 +81,8 @@ impl Project {
         self.manifest.connectors.keys().cloned().collect()
     }
 
-    /// The lock after `steps`, without what the manifest no longer has.
+    /// Returns the lockfile with `steps` applied, and without the connectors that are no longer in
+    /// the manifest.
     pub(super) fn lock_after(&self, steps: &[LockChange]) -> Lock {
         let mut lock = self.lock.clone();
         lock.0.retain(|name, _| self.manifest.connectors.contains_key(name));
@@ -93,7 +98,8 @@ impl Project {
         Ok(())
     }
 
-    /// What is wanted under `name`. With no registry in the file, it stays at the one that is locked.
+    /// Returns the manifest's spec for `name`. If the manifest names no registry, the spec gets the
+    /// registry that is in the lockfile.
     pub(super) fn spec(&self, name: &str) -> Option<ConnectorSpec> {
         let mut spec = self.manifest.connectors.get(name)?.clone();
         let locked =
@@ -104,8 +110,11 @@ impl Project {
 }
 
 impl Projects {
-    /// A client for the project. Its keys are required as well as the user's own, its mirrors count
-    /// once they are accepted, and its registry never becomes the default, where a token would go.
+    /// Returns a copy of `self` that pulls with the project's settings:
+    /// - The project's `[trust]` keys are required in addition to the user's own.
+    /// - The project's mirrors are used only once the user has accepted them.
+    /// - The project's registry never becomes the default registry, because the user's token would
+    ///   then be sent to it.
     pub(super) fn for_project(&self, project: &Project) -> Result<Self> {
         let unaccepted = self.unaccepted(project, project.transport_consents())?;
         let none = BTreeMap::new();
@@ -116,8 +125,9 @@ impl Projects {
         })
     }
 
-    /// What `reference` is now, or with a requirement the best version of it. `locked` is what it
-    /// was pinned to before.
+    /// Resolves `reference` to a full reference with a digest. If it has no tag or digest, this
+    /// chooses the best version that meets `requirement`. `locked` is the current lockfile entry,
+    /// which breaks ties between versions that differ only in build metadata.
     pub(super) async fn pin(
         &self,
         reference: &Reference,
@@ -144,7 +154,7 @@ impl Projects {
         Ok(pinned)
     }
 
-    /// The steps that bring `names` to the best that the manifest allows.
+    /// Returns the steps that move each of `names` to the best version that the manifest allows.
     pub(super) async fn steps(
         &self,
         project: &Project,
@@ -172,7 +182,7 @@ impl Projects {
         to: Reference,
     ) -> Result<LockChange> {
         let (mut changes, mut concerns) = (Vec::new(), Vec::new());
-        // So that nothing is locked which is not a connector, or not signed as it must be.
+        // Check these first, so that only a connector with the required signatures is ever locked.
         self.puller.check_trust(&to).await?;
         let connector = self
             .puller

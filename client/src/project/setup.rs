@@ -18,11 +18,11 @@ use crate::sys::tree;
 pub(crate) struct Setup {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
-    /// If present, it runs confined.
+    /// If this is set, the connector runs confined.
     pub permissions: Option<WrittenPermissions>,
 }
 
-/// What the placeholders stand for.
+/// The values of the placeholders `${home}`, `${data}` and `${project}`.
 pub(crate) struct Placeholders {
     pub home: PathBuf,
     pub data: PathBuf,
@@ -49,7 +49,7 @@ impl Placeholders {
         tokens(text).into_iter().map(expand).collect()
     }
 
-    /// The first thing in `text` that looks like a placeholder but is not one of these.
+    /// Returns the first unknown or unclosed placeholder in `text`.
     fn unknown_in(text: &str) -> Option<String> {
         tokens(text).into_iter().find_map(|token| match token {
             Token::Placeholder(name) if !Self::NAMES.contains(&name) => {
@@ -61,7 +61,7 @@ impl Placeholders {
     }
 }
 
-/// The same permissions, with each path taken literally.
+/// Converts `written` to [`Permissions`] without interpreting placeholders in the paths.
 fn literal(written: &WrittenPermissions) -> Permissions {
     let Ok(permissions) = written.parse(|path| Ok::<_, Infallible>(Template::literal(path)));
     permissions
@@ -75,10 +75,11 @@ impl Setup {
             .chain(self.permissions.iter_mut().flat_map(WrittenPermissions::paths_mut))
     }
 
-    /// The same with `~` and relative grants spelled out, or what is wrong with it.
+    /// Validates the setup and normalizes its paths: a leading `~` becomes `${home}`, and a
+    /// relative path in a grant is put under `${project}`. The error is a message for the user.
     pub(super) fn checked(mut self) -> Result<Self, String> {
         if let Some(name) = self.env.keys().find(|name| !Variable::is_name(name)) {
-            return Err(format!("{name:?} cannot be the name of a variable"));
+            return Err(format!("{name:?} is not a valid variable name"));
         }
         for text in self.texts() {
             if text == "~" || text.starts_with("~/") {
@@ -86,7 +87,8 @@ impl Setup {
             }
             if let Some(unknown) = Placeholders::unknown_in(text) {
                 return Err(format!(
-                    "`{unknown}` is none of `${{project}}`, `${{home}}` and `${{data}}`; `$${{` is a plain `${{`"
+                    "`{unknown}` is not a known placeholder; use `${{project}}`, `${{home}}` or \
+                     `${{data}}`, or write `$${{` for a literal `${{`"
                 ));
             }
         }
@@ -102,7 +104,8 @@ impl Setup {
         Ok(self)
     }
 
-    /// Puts `${project}` and `${home}` in place of this machine's own, in the paths that were typed.
+    /// Rewrites the paths that the user typed so that they work on other machines, by replacing the
+    /// project's folder with `${project}` and the home folder with `${home}`.
     pub(super) fn make_portable(&mut self, project: Option<&Path>, home: &Path) {
         let portable = |text: &mut String| {
             let (flag, typed) = split_flag(text);
@@ -140,7 +143,7 @@ impl Setup {
             .for_each(portable);
     }
 
-    /// The flags of `run` that give it.
+    /// Returns the flags that make `run` start a connector with this setup.
     pub(super) fn flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
         for (name, value) in &self.env {
@@ -158,14 +161,14 @@ impl Setup {
         flags
     }
 
-    /// The access of a connector that is started with this setup.
+    /// Returns the access that a connector has when it is started with this setup.
     pub(super) fn applied_to(&self, mut access: Access) -> Access {
         self.permissions.iter().for_each(|grants| access.grant(&literal(grants)));
         self.env.iter().for_each(|(name, value)| access.set(name, value));
         access
     }
 
-    /// What a start gets from it.
+    /// Expands the placeholders, and converts the setup to launch options.
     pub(crate) fn launch_options(
         mut self,
         folders: &Placeholders,
@@ -182,14 +185,14 @@ impl Setup {
     }
 }
 
-/// `--flag=` if `text` starts so, and the rest as a path.
+/// Splits `--flag=PATH` into `--flag=` and the path. For other text, the first part is empty.
 fn split_flag(text: &str) -> (&str, &Path) {
     let (flag, rest) =
         text.split_at(text.find('=').filter(|_| text.starts_with('-')).map_or(0, |at| at + 1));
     (flag, Path::new(rest))
 }
 
-/// Hosts expand `$` in their own ways, so an entry has none.
+/// Encodes `text` so that it contains no `$`, because each editor expands `$` in its own way.
 pub(super) fn escape(text: &str) -> String {
     text.replace('%', "%25").replace("${", "%{").replace('$', "%24")
 }

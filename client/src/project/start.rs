@@ -18,7 +18,8 @@ impl Projects {
         self.pull_accepted(reference).await
     }
 
-    /// The same, for a version that the user is known to have accepted.
+    /// Like [`Self::pull_to_start`], but skips the access check. Use it only for a version that the
+    /// user is known to have accepted.
     pub(crate) async fn pull_accepted(&self, reference: &Reference) -> Result<Pulled> {
         let options = PullOptions {
             prefer_cached: true,
@@ -32,8 +33,9 @@ impl Projects {
         })
     }
 
-    /// Pulls what `typed` means to a command that starts it only to check or configure it. A locked
-    /// connector gets the project's arguments, variables and grants, as it does in an editor.
+    /// Resolves and pulls `typed` for a command that starts the connector only to check or
+    /// configure it. A locked connector gets the project's arguments, variables and grants, as it
+    /// does in an editor.
     pub(crate) async fn pull_to_check(
         &self,
         typed: &Reference,
@@ -61,7 +63,8 @@ impl Projects {
         Ok((pulled, options.on_top_of(setup.launch_options(&folders)?)))
     }
 
-    /// Finds out whether what `typed` means here would start and work.
+    /// Resolves `typed` in the current project, and reports whether that connector starts and
+    /// works.
     pub(crate) async fn examine(&self, typed: &Reference, options: LaunchOptions) -> Report {
         let mut report = Report::new(self.config.qualify(typed));
         let examined = async {
@@ -81,8 +84,9 @@ impl Projects {
         report
     }
 
-    /// Refuses a locked digest that reaches further than the user accepted. An editor reads a
-    /// committed settings file by itself, so it can ask for a new version before any `sync`.
+    /// Fails if `typed` has a locked digest whose access goes beyond what the user accepted. An
+    /// editor reads a committed settings file directly, so it can ask for a new version before the
+    /// user has run `sync`.
     async fn require_accepted(&self, typed: &Reference) -> Result<()> {
         let Some(digest) = &typed.digest else { return Ok(()) };
         let folder = self
@@ -98,11 +102,12 @@ impl Projects {
                 Ok(())
             }
             Ok(None) => Ok(()),
-            // A project file in the middle of a merge must not take the editor's connectors down.
+            // An unreadable project file, such as one with a merge conflict, must not stop the
+            // editor's connectors from starting.
             Err(error) => {
-                self.config
-                    .reporter
-                    .warn(&format!("cannot compare it with what you accepted: {error}"));
+                self.config.reporter.warn(&format!(
+                    "cannot compare the connector's access with what you accepted: {error}"
+                ));
                 Ok(())
             }
         }

@@ -1,4 +1,4 @@
-//! Making this machine match a lock: the cache, and then each host's settings.
+//! Making this machine match a lockfile: first the cache, and then each editor's settings.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,12 +17,13 @@ use crate::pull::{PullOptions, Pulled};
 use crate::run::{LaunchOptions, MissingRequirement, RunError};
 
 const YANK_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+
 pub(crate) struct SyncOptions {
-    /// The editors to write settings for. If it is empty, all that are found are used.
+    /// The editors to write settings for. If this is empty, every detected editor is used.
     pub editors: Vec<&'static Editor>,
     /// Write the user's own settings files, even where an editor has one for the project.
     pub user_files_only: bool,
-    /// Fail if the lock does not match the manifest.
+    /// Fail if the lockfile does not match the manifest.
     pub locked: bool,
     pub dry_run: bool,
 }
@@ -54,13 +55,12 @@ impl Project {
         enabled.filter_map(|(name, spec)| Some((name, lock.0.get(name)?, &spec.setup)))
     }
 
-    /// All that a sync to `files` takes the user's acceptance for.
+    /// Returns every consent that a sync to `files` requires.
     fn consents(&self, config: &Config, files: &[EditorFile]) -> Vec<Consent> {
         let enabled = self.manifest.connectors.iter().filter(|(_, spec)| spec.enabled);
         let setups = enabled.filter_map(|(name, spec)| {
             let locked = self.lock.0.get(name).filter(|locked| spec.allows(locked)).cloned();
-            let reference =
-                locked.or_else(|| Some(config.qualify(&self.spec(name)?.reference)))?;
+            let reference = locked.or_else(|| Some(config.qualify(&self.spec(name)?.reference)))?;
             Consent::to_setup(name, &reference, &spec.setup)
         });
         let committed = files.iter().filter(|file| file.is_committed).map(|file| file.path.clone());
@@ -69,8 +69,8 @@ impl Project {
 }
 
 impl Projects {
-    /// Completes the lock, has the user accept what is new, pulls the connectors, and then writes
-    /// the editors' settings.
+    /// Updates the lockfile to match the manifest, asks the user to accept what is new, pulls the
+    /// connectors, and then writes the editors' settings.
     pub(crate) async fn sync(
         &self,
         project: &mut Project,
@@ -98,7 +98,7 @@ impl Projects {
                 let cause = error.full_message();
                 self.config
                     .reporter
-                    .warn(&format!("cannot show what the connectors may reach: {cause}"));
+                    .warn(&format!("cannot show what the connectors may access: {cause}"));
                 Vec::new()
             }
             reviews => reviews?,
@@ -132,7 +132,8 @@ impl Projects {
         Ok(Synced { lock, reviews, needs, files })
     }
 
-    /// Pulls what is enabled, and returns what each still lacks when a host starts it.
+    /// Pulls the enabled connectors, and returns what each one would still be missing if an editor
+    /// started it.
     async fn fetch_locked(
         &self,
         project: &Project,
@@ -169,7 +170,9 @@ impl Projects {
             .await
     }
 
-    /// A sync of what is cached has to work while the registry is down, so this only ever warns.
+    /// Prints the registry's warnings about `reference`, such as that it is yanked. If the check
+    /// fails, that too is only a warning, because syncing cached connectors has to work while the
+    /// registry is down.
     async fn warn_if_yanked(&self, name: &str, reference: &Reference) {
         if self.config.offline {
             return;
@@ -184,9 +187,7 @@ impl Projects {
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "the registry did not answer in time".to_owned(),
             };
-        self.config
-            .reporter
-            .warn(&format!("cannot check whether {name} has been withdrawn: {why}"));
+        self.config.reporter.warn(&format!("cannot check whether {name} has been yanked: {why}"));
     }
 
     pub(crate) fn folders(

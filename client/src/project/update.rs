@@ -1,4 +1,4 @@
-//! Finding newer versions of a project's connectors, and moving its lock to them.
+//! Finding newer versions of a project's connectors, and updating its lockfile to them.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::version::{Requirement, is_newer};
@@ -13,9 +13,9 @@ use super::{Dialog, LockChange, Project, Projects, Proposal};
 pub(crate) struct Outdated {
     pub name: String,
     pub locked: Reference,
-    /// What `update` would take.
+    /// The version that `update` would lock.
     pub matching: Option<Reference>,
-    /// The highest version, whether it matches or not.
+    /// The highest version, even if the manifest does not allow it.
     pub newest: Option<Tag>,
     /// Why the locked version was yanked, if it was.
     pub yanked: Option<String>,
@@ -47,20 +47,19 @@ impl Projects {
         Ok(steps)
     }
 
-    /// The connectors that could be newer, or whose version is yanked.
+    /// Returns the connectors that have a newer version, that `update` would change, or whose
+    /// locked version is yanked.
     pub(crate) async fn outdated(&self, project: &Project) -> Result<Vec<Outdated>> {
         project.require_fresh()?;
         let projects = self.for_project(project)?;
         let check = async |name: &String, locked: &Reference| {
             let Some(spec) = project.spec(name) else { return Result::<_>::Ok(None) };
             let versions = projects.puller.versions(locked).await?;
-            let matching = match projects
-                .pin(&spec.reference, spec.version.as_ref(), Some(locked))
-                .await
-            {
-                Err(ProjectError::NoVersion { .. }) => None,
-                pinned => Some(pinned?),
-            };
+            let matching =
+                match projects.pin(&spec.reference, spec.version.as_ref(), Some(locked)).await {
+                    Err(ProjectError::NoVersion { .. }) => None,
+                    pinned => Some(pinned?),
+                };
             let newest =
                 Requirement::default().best(versions.usable(), locked.tag.as_ref()).cloned();
             let yanked =

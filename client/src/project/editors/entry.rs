@@ -1,4 +1,4 @@
-//! A server in a host's settings, and telling ours from the user's own.
+//! A server entry in an editor's settings, and how to tell mcpdepot's entries from the user's own.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,28 +9,30 @@ use serde_json::Value;
 
 use crate::sys::shell_word;
 
-/// The parts of an entry that we write. Whatever else a user adds to it stays.
+/// The fields of an entry that mcpdepot writes. Any other fields that the user adds are preserved.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub(crate) struct ServerEntry {
     pub command: String,
     pub args: Vec<String>,
-    /// Only ever added to.
+    /// `sync` sets variables here, but never removes any.
     pub env: BTreeMap<String, Value>,
 }
 
 impl ServerEntry {
-    /// What it runs, if it has our shape: `mcpdepot run`, and a reference with its host and digest.
+    /// Returns the connector that the entry runs, if the entry has the form that `sync` writes:
+    /// `mcpdepot run`, followed by a reference with a registry and a digest.
     pub(super) fn reference(&self) -> Option<Reference> {
         let program = Path::new(&self.command).file_name()?.to_str()?;
         let is_mcpdepot = program.starts_with("mcpdepot")
             || std::env::current_exe().is_ok_and(|exe| exe.ends_with(program));
         let [verb, reference, ..] = &self.args[..] else { return None };
-        let reference = reference.parse::<Reference>().ok().filter(|_| is_mcpdepot && verb == "run")?;
+        let reference =
+            reference.parse::<Reference>().ok().filter(|_| is_mcpdepot && verb == "run")?;
         (reference.registry.is_some() && reference.digest.is_some()).then_some(reference)
     }
 
-    /// Whether it says all that `wanted` does.
+    /// Whether this entry has the same command and arguments as `wanted`, and all its variables.
     pub(super) fn satisfies(&self, wanted: &Self) -> bool {
         (&self.command, &self.args) == (&wanted.command, &wanted.args)
             && wanted.env.iter().all(|(name, value)| self.env.get(name) == Some(value))
@@ -40,7 +42,8 @@ impl ServerEntry {
         self.env.iter().filter_map(|(name, value)| Some((name, value.as_str()?)))
     }
 
-    /// The project that it came from, which only an entry in the user's own file names.
+    /// Returns the project that the entry came from. Only entries in the user's own settings file
+    /// name their project.
     pub(super) fn project(&self) -> Option<&str> {
         self.args
             .get(2)
@@ -49,7 +52,7 @@ impl ServerEntry {
             .map(String::as_str)
     }
 
-    /// As one would type it.
+    /// Returns the command and its arguments, quoted for a shell.
     pub(crate) fn command_line(&self) -> String {
         let words = std::iter::once(&self.command).chain(&self.args).map(|text| shell_word(text));
         words.collect::<Vec<_>>().join(" ")

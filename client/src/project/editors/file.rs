@@ -1,4 +1,4 @@
-//! Changing our entries in one settings file, and nothing else of it.
+//! Updating mcpdepot's entries in one settings file, while leaving the rest of the file unchanged.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,9 +13,9 @@ use crate::project::MANIFEST;
 use crate::project::error::Result;
 use crate::project::setup::unescape;
 
-/// The list of servers in a file of some syntax.
+/// The list of servers in a settings file, which is either JSON or TOML.
 pub(super) trait Servers {
-    /// An entry that is not a command at all is an empty one.
+    /// Returns the entries by name. An entry that does not run a command is returned as empty.
     fn entries(&self) -> BTreeMap<String, ServerEntry>;
     fn set(&mut self, name: &str, entry: &ServerEntry, needs_type: bool);
     fn remove(&mut self, name: &str);
@@ -30,7 +30,7 @@ pub(crate) enum EditKind {
     Removed,
     /// The user has an entry of their own by that name.
     Taken,
-    /// Another project, or the user's own list, has.
+    /// Another project, or the user's personal project, already has an entry by that name.
     Shared,
 }
 
@@ -38,9 +38,9 @@ pub(crate) enum EditKind {
 pub(crate) struct Edit {
     pub name: String,
     pub change: EditKind,
-    /// Its reference, without the digest.
+    /// The connector's reference, without the digest.
     pub connector: String,
-    /// The command that it has now, or had if it is removed.
+    /// The entry's new command line, or its old one if the entry is removed.
     pub command: String,
 }
 
@@ -59,12 +59,12 @@ impl Edit {
 pub(crate) struct EditorFile {
     pub editor: &'static Editor,
     pub path: PathBuf,
-    /// Whether it is the project's, and not the user's own.
+    /// Whether this is the project's settings file, as opposed to the user's own.
     pub is_committed: bool,
 }
 
 impl EditorFile {
-    /// Makes the entries that came from `project` be those `wanted`.
+    /// Adds, changes and removes the entries that came from `project`, so that they match `wanted`.
     pub(crate) fn sync(
         &self,
         wanted: &BTreeMap<String, ServerEntry>,
@@ -110,7 +110,8 @@ impl EditorFile {
     }
 }
 
-/// One on a disk that is not mounted has not.
+/// Whether the project has been deleted. If its parent folder is missing too, the project may be on
+/// a disk that is not mounted, so it does not count as deleted.
 fn is_deleted(project: &str) -> bool {
     let folder = PathBuf::from(unescape(project));
     !folder.join(MANIFEST).exists() && folder.parent().is_some_and(Path::exists)

@@ -1,4 +1,4 @@
-//! A host's settings in JSON, with or without comments.
+//! An editor's settings in JSON, with or without comments.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use super::ServerEntry;
 use super::file::Servers;
 use crate::config::EditableFile;
 
-/// What the hosts' own parsers take.
+/// The syntax that the editors' own parsers accept.
 const JSONC: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
@@ -28,7 +28,7 @@ const JSONC: ParseOptions = ParseOptions {
 pub(super) struct Json {
     root: CstRootNode,
     servers: CstObject,
-    /// What stands in the tree as [`STAND_IN`], in order.
+    /// The values that [`PLACEHOLDER`] replaces in the syntax tree, in the order of the file.
     set_aside: Vec<String>,
 }
 
@@ -48,14 +48,15 @@ impl Json {
         let top = top.ok_or_else(|| file.diagnostic(0..0, "this is not a JSON object"))?;
         let servers =
             top.object_value_or_create(key).ok_or_else(|| near(key, "is not an object"))?;
-        // We would change the first, and the host would read the last.
+        // Refuse duplicate keys, because we would edit the first and the editor would read the
+        // last.
         let mut seen = BTreeSet::new();
         let names = |object: &CstObject| {
             object.properties().into_iter().filter_map(|property| property.decoded_name())
         };
         let duplicate = names(&top).filter(|name| name == key).nth(1);
         match duplicate.or_else(|| names(&servers).find(|name| !seen.insert(name.clone()))) {
-            Some(name) => Err(near(&name, "is there twice")),
+            Some(name) => Err(near(&name, "appears twice")),
             None => Ok(Self { root, servers, set_aside }),
         }
     }
@@ -63,8 +64,11 @@ impl Json {
 
 const PLACEHOLDER: &str = r#""\u0000set aside by mcpdepot""#;
 
-/// `~/.claude.json` holds megabytes of history, with strings cut inside a character. A syntax tree
-/// of that takes forty times its size, so in plain JSON all but the value of `key` is set aside.
+/// Replaces every top-level value except that of `key` with [`PLACEHOLDER`]. Returns the new text
+/// and the replaced values. Text that is not plain JSON is returned unchanged.
+///
+/// `~/.claude.json` holds megabytes of history, including strings that are cut off in the middle of
+/// a character. A syntax tree of the whole file would need forty times the file's size in memory.
 fn without_other_values(text: &str, key: &str) -> (String, Vec<String>) {
     let values: BTreeMap<String, &RawValue> =
         serde_json::from_str(text).ok().filter(|_| !text.contains(PLACEHOLDER)).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The MCP hosts whose settings `sync` writes: one row each.
+//! The editors (MCP hosts) whose settings `sync` writes. Each is one row of [`EDITORS`].
 
 mod entry;
 mod file;
@@ -18,12 +18,12 @@ use crate::sys::variable;
 pub(crate) struct Editor {
     pub name: &'static str,
     base: Base,
-    /// The user's own file, from `base`.
+    /// The path of the user's own settings file, relative to `base`.
     user_file: &'static str,
-    /// A variable that names another folder for that.
+    /// An environment variable that overrides the folder of the user's own settings file.
     folder_variable: Option<&'static str>,
     project_file: Option<&'static str>,
-    /// What the servers are listed under.
+    /// The top-level key that the servers are listed under.
     key: &'static str,
     /// Whether an entry has to say `"type": "stdio"`.
     needs_type: bool,
@@ -38,15 +38,28 @@ enum Base {
     Desktop,
 }
 
-#[rustfmt::skip]
 pub(crate) static EDITORS: [Editor; 8] = [
     Editor::new("claude-desktop", Base::Desktop, "Claude/claude_desktop_config.json", None),
-    Editor { folder_variable: Some("CLAUDE_CONFIG_DIR"), ..Editor::new("claude-code", Base::Home, ".claude.json", Some(".mcp.json")) },
+    Editor {
+        folder_variable: Some("CLAUDE_CONFIG_DIR"),
+        ..Editor::new("claude-code", Base::Home, ".claude.json", Some(".mcp.json"))
+    },
     Editor::new("cursor", Base::Home, ".cursor/mcp.json", Some(".cursor/mcp.json")),
-    Editor { key: "servers", needs_type: true, ..Editor::new("vscode", Base::Desktop, "Code/User/mcp.json", Some(".vscode/mcp.json")) },
-    Editor { key: "mcp_servers", folder_variable: Some("CODEX_HOME"), ..Editor::new("codex", Base::Home, ".codex/config.toml", Some(".codex/config.toml")) },
+    Editor {
+        key: "servers",
+        needs_type: true,
+        ..Editor::new("vscode", Base::Desktop, "Code/User/mcp.json", Some(".vscode/mcp.json"))
+    },
+    Editor {
+        key: "mcp_servers",
+        folder_variable: Some("CODEX_HOME"),
+        ..Editor::new("codex", Base::Home, ".codex/config.toml", Some(".codex/config.toml"))
+    },
     Editor::new("gemini", Base::Home, ".gemini/settings.json", Some(".gemini/settings.json")),
-    Editor { key: "context_servers", ..Editor::new("zed", Base::Config, "zed/settings.json", None) },
+    Editor {
+        key: "context_servers",
+        ..Editor::new("zed", Base::Config, "zed/settings.json", None)
+    },
     Editor::new("windsurf", Base::Home, ".codeium/windsurf/mcp_config.json", None),
 ];
 
@@ -70,7 +83,8 @@ impl Editor {
 
     pub(crate) fn user_file(&self) -> Result<PathBuf> {
         let file = Path::new(self.user_file);
-        if let Some((folder, name)) = self.folder_variable.and_then(variable).zip(file.file_name()) {
+        if let Some((folder, name)) = self.folder_variable.and_then(variable).zip(file.file_name())
+        {
             return Ok(std::path::absolute(folder)?.join(name));
         }
         let usual = etcetera::choose_base_strategy().map_err(|_| ConfigFileError::NoHome)?;
@@ -87,10 +101,12 @@ impl Editor {
         self.project_file.map(|file| project.join(file))
     }
 
-    /// Whether it has left a trace in the user's home, or in the project.
+    /// Whether the editor's settings file or folder exists for the user, or its settings file
+    /// exists in the project.
     pub(crate) fn is_detected(&self, project: Option<&Path>) -> Result<bool> {
         let file = self.user_file()?;
-        // `~/.claude.json` has `~/.claude` beside it, and the others a folder around them.
+        // Claude Code's folder `~/.claude` is next to its file `~/.claude.json`. Every other editor
+        // keeps its file inside its folder.
         let folder = if self.user_file.contains('/') {
             file.with_file_name("")
         } else {

@@ -1,4 +1,4 @@
-//! A host's settings in TOML.
+//! An editor's settings in TOML.
 
 use std::collections::BTreeMap;
 
