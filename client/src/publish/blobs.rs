@@ -1,4 +1,5 @@
-//! What has been packed, in temporary files, as a source for the graph copy.
+//! Packed blobs and manifests, which a graph copy can use as its source. The blobs are kept in
+//! temporary files.
 
 use std::collections::HashMap;
 use std::io::{self, SeekFrom, Write};
@@ -16,7 +17,7 @@ use super::error::Result;
 use crate::cache::Cache;
 
 pub(crate) struct Packed {
-    /// Its lock keeps the files from being pruned.
+    /// The open cache holds a lock, which keeps the temporary files from being pruned.
     pub(super) cache: Cache,
     files: HashMap<Digest, TempPath>,
     manifests: HashMap<Digest, Manifest>,

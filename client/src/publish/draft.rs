@@ -1,4 +1,4 @@
-//! From a folder or a package to the files of one variant, with its dependencies installed.
+//! Collecting the files of one variant from a folder or a package, and installing its dependencies.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::error::Result;
 use super::options::{Input, PackOptions};
 use super::source::{Described, describe_path};
-use super::{private_keys, install_files, select};
+use super::{install_files, private_keys, select};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::install::{Dependencies, InstallError, Installer, markers, npm, python};
@@ -20,15 +20,15 @@ use crate::sys::tree;
 /// One variant, ready to be packed.
 pub(super) struct Draft {
     pub connector: Connector,
-    /// What the entries are in.
+    /// The folder that the paths in `code` and `deps` are relative to.
     pub folder: PathBuf,
     pub code: Vec<Entry>,
     pub deps: Vec<Entry>,
     /// The runtime that the dependencies were installed with.
     pub installed_with: Option<Interpreter>,
-    /// Whether they were chosen for one system, even if none of them is native.
+    /// Whether the variant is for one operating system only, even if it has no native code.
     pub is_os_specific: bool,
-    /// The packaging tool's ignore file, if that left anything out.
+    /// The name of the packaging tool's ignore file, if that file left anything out.
     pub narrowed_by: Option<&'static str>,
     _work: TempDir,
 }
@@ -38,9 +38,9 @@ pub(super) struct Drafter<'a> {
     options: &'a PackOptions,
     installer: Installer<'a>,
     work: TempDir,
-    /// The copy that dependencies are installed in.
+    /// The staging folder: a copy of the source in which the dependencies are installed.
     stage: PathBuf,
-    /// The description that named the package, if one did.
+    /// The description file that referred to the package, if the package was not named directly.
     outer_description: Option<Description>,
     is_os_specific: bool,
     narrowed_by: Option<&'static str>,
@@ -98,10 +98,12 @@ impl<'a> Drafter<'a> {
         }
     }
 
-    /// The package that has been put on the stage.
+    /// Reads the description of the package in the staging folder.
     fn describe_staged(&self) -> Result<Description> {
-        let named =
-            self.outer_description.as_ref().and_then(|outer| outer.package.as_ref()?.bin.as_deref());
+        let named = self
+            .outer_description
+            .as_ref()
+            .and_then(|outer| outer.package.as_ref()?.bin.as_deref());
         let read_options = describe::ReadOptions {
             bin: self.options.bin.as_deref().or(named),
             os: "",
@@ -125,7 +127,8 @@ impl<'a> Drafter<'a> {
         Ok(description)
     }
 
-    /// A bundle ships whole, and what it has brought along is not installed again.
+    /// Drafts a variant from a folder. If the folder is an unpacked bundle, all its files are
+    /// included, and the dependencies that it contains are not installed again.
     async fn folder(
         mut self,
         folder: &Path,
@@ -172,7 +175,8 @@ impl<'a> Drafter<'a> {
         {
             let above = above.display();
             self.config.reporter.warn(&format!(
-                "{above} is outside the folder, so the dependencies are resolved afresh"
+                "the lockfile {above} is outside the folder, so it is not used and the \
+                 dependencies are resolved again"
             ));
         }
 
@@ -183,7 +187,7 @@ impl<'a> Drafter<'a> {
         let runtime = self.runtime_for(&connector, dependencies.language()).await?;
         match &dependencies {
             Dependencies::Npm => {
-                // These count even if they are ignored.
+                // npm needs these files, even if an ignore file leaves them out of the connector.
                 for name in npm::LOCKFILES
                     .iter()
                     .chain(&[".npmrc"])
@@ -209,7 +213,8 @@ impl<'a> Drafter<'a> {
         let any_node = self.installer.interpreter(RuntimeRequirement::any(Language::Node)).await?;
         let package = self.installer.fetch_npm(&any_node, spec, self.work.path()).await?;
         tree::copy(&package, &tree::entries(&package)?, &self.stage)?;
-        // What a package's users get depends on its shrinkwrap, and on none of these.
+        // When npm installs a published package, it follows only `npm-shrinkwrap.json`. Remove the
+        // other lockfiles and settings, so that we install what the package's users would get.
         for name in [".npmrc", "package-lock.json"].iter().chain(&npm::OTHER_LOCKFILES) {
             tree::remove(&self.stage.join(name))?;
         }
@@ -302,7 +307,7 @@ impl<'a> Drafter<'a> {
         {
             connector.runtime = Some(Runtime::new(dependencies.language().name(), None));
         }
-        // A zip or an npm package often loses this bit.
+        // Make the connector's programs executable. A zip or an npm package often loses that bit.
         let programs =
             [&connector.run, &connector.verify].map(|run| run.as_ref()?.command.path_in_root());
         for Entry { path, kind } in &mut code {

@@ -18,28 +18,32 @@ pub(crate) type Result<T, E = PublishError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum PublishError {
-    /// The flags do not fit together, or do not fit the connector.
+    /// The flags conflict with each other, or do not apply to the connector.
     #[error("{0}")]
     Invalid(String),
     #[error("{} already exists", .0.display())]
     Exists(PathBuf),
     #[error(transparent)]
     Pack(ArchiveError),
-    #[error("these files hold a private key: {}", .0.join(", "))]
+    #[error("these files contain a private key: {}", .0.join(", "))]
     PrivateKeys(Vec<String>),
     #[error("the native code is for {built}, and not for {asked}")]
     BuiltFor { built: String, asked: String },
-    #[error("the variants cannot go together: {0}")]
+    #[error("the variants cannot be joined: {0}")]
     Join(String),
-    #[error("it does not start as a user's machine would start it")]
+    #[error("the connector failed its test start")]
     Probe(#[source] Box<Self>),
-    #[error("nothing gives a version, and the reference has no tag")]
+    #[error("the connector's files state no version, and the reference has no tag")]
     NoVersion,
-    #[error("a reference to publish to cannot have a digest, since the content decides that")]
+    #[error(
+        "cannot publish to a reference that has a digest, because the digest is computed from the \
+         content"
+    )]
     PublishToDigest,
     #[error("only a version can be yanked")]
     YankWithoutVersion,
-    /// The registry has this version with another digest, and the ignore `file` may be the cause.
+    /// The registry already has this version with a different digest. The ignore file `file` left
+    /// something out, which may be the cause.
     #[error("{refusal}")]
     VersionTaken { refusal: Box<RegistryError>, file: &'static str },
     #[error(transparent)]
@@ -63,16 +67,29 @@ pub(crate) enum PublishError {
 impl Explain for PublishError {
     fn explain(&self) -> Explanation {
         match self {
-Self::Invalid(_) | Self::Join(_) | Self::PublishToDigest => ErrorKind::InvalidInput.no_hint(),
-Self::Exists(_) => ErrorKind::Conflict.no_hint(),
-Self::Pack(error) => explain_packing(error),
-Self::PrivateKeys(_) => ErrorKind::InvalidInput.hint("list them in .mcpignore or .gitignore, or pass --allow-private-keys if they are meant to be public"),
-Self::BuiltFor { .. } => ErrorKind::InvalidInput.hint("publish each build with --no-tag, and then use --join"),
-Self::Probe(cause) => cause.explain_probe(),
-Self::NoVersion => ErrorKind::InvalidInput.hint("add a tag such as `:1.0.0`, or `version = \"1.0.0\"` to connector.toml"),
-Self::VersionTaken { file, .. } => ErrorKind::Conflict.hint(format!("earlier releases of mcpdepot did not follow {file}, so the same files may now have another digest; raise the version")),
-            Self::YankWithoutVersion => ErrorKind::InvalidInput.hint("name one, as in acme/mcp/git:1.2.0"),
-Self::Oci(error) => error.explain(),
+            Self::Invalid(_) | Self::Join(_) | Self::PublishToDigest => {
+                ErrorKind::InvalidInput.no_hint()
+            }
+            Self::Exists(_) => ErrorKind::Conflict.no_hint(),
+            Self::Pack(error) => explain_packing(error),
+            Self::PrivateKeys(_) => ErrorKind::InvalidInput.hint(
+                "list them in .mcpignore or .gitignore, or pass --allow-private-keys if they are \
+                 meant to be public",
+            ),
+            Self::BuiltFor { .. } => ErrorKind::InvalidInput
+                .hint("publish each build with --no-tag, and then use --join"),
+            Self::Probe(cause) => cause.explain_probe(),
+            Self::NoVersion => ErrorKind::InvalidInput.hint(
+                "add a tag such as `:1.0.0` to the reference, or add `version = \"1.0.0\"` to \
+                 connector.toml",
+            ),
+            Self::VersionTaken { file, .. } => ErrorKind::Conflict.hint(format!(
+                "earlier releases of mcpdepot did not follow {file}, so the same files may now \
+                 have a different digest; raise the version"
+            )),
+            Self::YankWithoutVersion => ErrorKind::InvalidInput
+                .hint("add the version to the reference, as in acme/mcp/git:1.2.0"),
+            Self::Oci(error) => error.explain(),
             Self::Cache(error) => error.explain(),
             Self::Install(error) => error.explain(),
             Self::Pull(error) => error.explain(),
@@ -85,21 +102,27 @@ Self::Oci(error) => error.explain(),
 }
 
 impl PublishError {
-    /// Explains this error as the cause of a failed probe, when the author can still change flags.
+    /// Explains this error as the cause of a failed probe. The hints name flags of `publish`,
+    /// because the author can still change how the connector is packed.
     fn explain_probe(&self) -> Explanation {
         let explanation = self.explain();
         let hint = match self {
             Self::Run(RunError::Connector { error: McpError::Silent(_), .. }) => {
-                "it has to serve MCP on stdin and stdout, which may take an --arg; \
-                 the setting `probe_timeout` gives it longer, and --no-probe publishes it untried"
+                "the server must speak MCP on stdin and stdout, so use --arg if it needs an \
+                 argument for that; raise the setting `probe_timeout` if it is slow to start, or \
+                 pass --no-probe to publish without a test start"
             }
             Self::Run(RunError::Connector { error: McpError::Ended(_), .. }) => {
-                "--arg, --env, --secret and --allow-scripts give it what it needs, and \
-                 --probe-arg, --probe-env and --probe-network what a user would; it is confined, \
-                 so it gets only ${data}, a scratch home, $TMPDIR and what --allow-read, --allow-write \
-                 and --allow-socket grant; --no-probe publishes it untried"
+                "give the connector what it needs with --arg, --env, --secret or --allow-scripts; \
+                 supply what a user would with --probe-arg, --probe-env or --probe-network; the \
+                 test start is confined to ${data}, a temporary home folder and $TMPDIR, so grant \
+                 other paths with --allow-read, --allow-write or --allow-socket; or pass \
+                 --no-probe to publish without a test start"
             }
-            _ => explanation.hint.as_deref().unwrap_or("--no-probe publishes it untried"),
+            _ => explanation
+                .hint
+                .as_deref()
+                .unwrap_or("pass --no-probe to publish without a test start"),
         };
         Explanation { hint: Some(hint.to_owned()), ..explanation }
     }

@@ -1,6 +1,7 @@
-//! The author's ignore files: `.mcpignore` if the folder has one, and otherwise `.gitignore`.
-//! The ignore file of the folder's own packaging tool, such as `.npmignore`, is followed as well.
-//! Only those inside the folder count, so that the same files give the same digest anywhere.
+//! The author's ignore files: `.mcpignore` if the folder has one, and otherwise `.gitignore`. The
+//! ignore file of the folder's own packaging tool, such as `.npmignore`, is followed as well.
+//! Ignore files above the folder are not used, so that the same files give the same digest wherever
+//! the folder is.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -21,12 +22,14 @@ const GITIGNORE: &str = ".gitignore";
 const NPMIGNORE: &str = ".npmignore";
 const BUNDLE_IGNORE_FILES: [&str; 2] = [".mcpbignore", ".dxtignore"];
 
-/// The name of the folder of installed dependencies that `path` is inside, if it is.
+/// If `path` is inside a folder of installed dependencies, such as `node_modules`, returns that
+/// folder's name.
 pub(super) fn dependency_folder(path: &str) -> Option<&str> {
     path.rsplit('/').skip(1).find(|part| DEPENDENCY_FOLDERS.contains(part))
 }
 
-/// Whether mcpb could pack this folder. It still can after `init` has added a `connector.toml`.
+/// Whether the `mcpb` tool could pack this folder. This stays true after `init` has added a
+/// `connector.toml`.
 pub(super) fn is_bundle_folder(root: &Path, description: &Description) -> bool {
     description.is_mcpb() || root.join(bundle::MANIFEST).exists()
 }
@@ -35,21 +38,22 @@ pub(super) struct IgnoreFiles<'a> {
     root: &'a Path,
     pub name: &'static str,
     limit: Limit,
-    /// By the path of the folder that each is in, with its trailing slash.
+    /// The ignore files that have been read, keyed by their folder's path with a trailing slash.
     read: HashMap<String, Option<Patterns>>,
 }
 
 /// The pattern that ignores a path.
 struct MatchedPattern {
     pattern: String,
-    /// Whether it is in the top folder's file.
+    /// Whether the pattern comes from the ignore file in the top folder.
     is_in_root: bool,
 }
 
 struct Patterns {
     all: Gitignore,
-    /// An author's `dist` or `*.md` is not meant for other people's packages, and would break
-    /// them. Inside those, only a pattern that names their folder counts.
+    /// The patterns that apply inside a dependency folder, which are only those that mention such a
+    /// folder by name. A pattern such as `dist` or `*.md` is not meant for other people's packages,
+    /// and would break them.
     for_dependencies: Gitignore,
 }
 
@@ -59,12 +63,12 @@ impl<'a> IgnoreFiles<'a> {
         Self { root, name, limit, read: HashMap::new() }
     }
 
-    /// The `.gitignore` files under `root`, whatever else is there.
+    /// Uses the `.gitignore` files under `root`, even if there is an `.mcpignore`.
     pub(super) fn of_git(root: &'a Path, limit: Limit) -> Self {
         Self { name: GITIGNORE, ..Self::new(root, limit) }
     }
 
-    /// The ignore files of the tool that usually packs this folder: mcpb or npm.
+    /// Uses the ignore files of the tool that usually packs this folder, which is mcpb or npm.
     pub(super) fn of_packager(
         root: &'a Path,
         description: &Description,
@@ -73,7 +77,8 @@ impl<'a> IgnoreFiles<'a> {
         let name = match Self::bundle_file_in(root).filter(|_| is_bundle_folder(root, description))
         {
             Some(name) => name,
-            // An author who wrote `.mcpignore` has said how this differs from the npm package.
+            // With `.mcpignore`, the author has said how the connector differs from the npm
+            // package, so `.npmignore` does not apply.
             None if root.join("package.json").exists() && !root.join(MCPIGNORE).exists() => {
                 NPMIGNORE
             }
@@ -87,8 +92,9 @@ impl<'a> IgnoreFiles<'a> {
         BUNDLE_IGNORE_FILES.into_iter().find(|name| root.join(name).exists())
     }
 
-    /// Whether the packaging tool would leave `path` out. `is_listed` says that `files` in
-    /// package.json covers it, which npm ranks above the top `.npmignore` and below deeper ones.
+    /// Whether the packaging tool would leave `path` out. `is_listed` means that `files` in
+    /// `package.json` covers the path. In npm, that overrides the top-level `.npmignore`, but not
+    /// one in a subfolder.
     pub(super) fn packager_excludes(
         &mut self,
         path: &str,
@@ -103,18 +109,22 @@ impl<'a> IgnoreFiles<'a> {
         Ok(!(is_overruled || is_install_input(path) || (self.name == NPMIGNORE && npm_keeps)))
     }
 
-    /// Whether `.mcpignore` names this very file, with no wildcard.
+    /// Whether `.mcpignore` excludes this file by name, with no wildcard.
     pub(super) fn excludes_by_name(&mut self, path: &str) -> Result<bool, Diagnostic> {
         let plain = |found: MatchedPattern| !found.pattern.contains(['*', '?', '[']);
         Ok(self.name == MCPIGNORE && self.pattern_for(path, false)?.is_some_and(plain))
     }
 
-    /// Whether a pattern ignores `path` itself, whatever becomes of the folders above it.
+    /// Whether a pattern ignores `path` itself. This does not check the folders above it.
     pub(super) fn ignore(&mut self, path: &str, is_folder: bool) -> Result<bool, Diagnostic> {
         Ok(self.pattern_for(path, is_folder)?.is_some())
     }
 
-    fn pattern_for(&mut self, path: &str, is_folder: bool) -> Result<Option<MatchedPattern>, Diagnostic> {
+    fn pattern_for(
+        &mut self,
+        path: &str,
+        is_folder: bool,
+    ) -> Result<Option<MatchedPattern>, Diagnostic> {
         let in_dependencies = dependency_folder(path).is_some();
         for start in path.rmatch_indices('/').map(|(at, _)| at + 1).chain([0]) {
             let (folder, rest) = path.split_at(start);
@@ -150,8 +160,10 @@ impl Patterns {
             (GitignoreBuilder::new("."), GitignoreBuilder::new("."));
         // mcpb and npm trim each line, and match letters in either case.
         let uses_git_rules = [GITIGNORE, MCPIGNORE].iter().any(|name| file.path.ends_with(name));
-        let diagnostic =
-            |error| Diagnostic::new(&file.path, error).suggest("patterns are as in .gitignore");
+        let diagnostic = |error| {
+            Diagnostic::new(&file.path, error)
+                .suggest("use the same pattern syntax as in .gitignore")
+        };
         all.case_insensitive(!uses_git_rules).map_err(diagnostic)?;
         for (number, line) in file.text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
             let on_line = |error| diagnostic(error).on_line(number + 1);

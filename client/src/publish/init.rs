@@ -34,7 +34,7 @@ pub(crate) fn init(limits: &Limits, folder: &Path) -> Result<Initialized> {
     let description = Description::read(folder, limits)?;
     let found = &description.connector;
 
-    // What another file gives is left to it, so that there is one place to change it.
+    // Do not repeat a field that another file supplies, so that there is one place to change it.
     let mut text = String::from("# How mcpdepot starts this connector, and what it needs.\n");
     if found.description.is_none() {
         text += "description = \"\"\n";
@@ -48,11 +48,14 @@ pub(crate) fn init(limits: &Limits, folder: &Path) -> Result<Initialized> {
     };
     let (command, args) = (toml::Value::from(&*words[0]), toml::Value::from(words[1..].to_vec()));
     text += "\n# ${root} is this folder, read-only. ${data} is writable, and outlives updates.\n";
-    // A guess must not stand in the way of what is detected later, as after a build.
+    // Comment out a guessed command, so that it does not override one that is detected later, for
+    // example after a build.
     let off = if found.run.is_some() { "" } else { "# " };
     text += &format!("{off}[run]\n{off}command = {command}\n{off}args = {args}\n{EXAMPLES}");
 
     fs_err::File::create_new(&path)?.write_all(text.as_bytes())?;
-    let why = description.start_error().map_or("nothing here says how".into(), ToString::to_string);
+    let why = description
+        .start_error()
+        .map_or("no file in the folder gives a start command".into(), ToString::to_string);
     Ok(Initialized { path, undetected: found.run.is_none().then_some(why) })
 }

@@ -1,5 +1,6 @@
-//! The files that say how to install a connector's dependencies. They name indexes, and sometimes
-//! the passwords for them, so they stay behind once that is done.
+//! Install files: the lockfiles, requirements files and settings that say how to install a
+//! connector's dependencies. They contain the addresses of package indexes, and sometimes
+//! passwords, so they are left out of the connector once the dependencies are installed.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -24,7 +25,7 @@ pub(super) fn has_lockfile(folder: &Path, dependencies: &Dependencies) -> bool {
     }
 }
 
-/// The lockfile of a workspace that `folder` is part of, if it has none of its own.
+/// Returns the lockfile of a workspace above `folder`, if `folder` has no lockfile of its own.
 pub(super) fn lockfile_above(folder: &Path, dependencies: &Dependencies) -> Option<PathBuf> {
     let name = match dependencies {
         Dependencies::Npm if !has_lockfile(folder, dependencies) => npm::LOCKFILES[1],
@@ -40,7 +41,8 @@ pub(super) fn lockfile_above(folder: &Path, dependencies: &Dependencies) -> Opti
         .find(|file| file.exists())
 }
 
-/// A lockfile of another tool's, if that is all that pins the dependencies.
+/// Returns the name of an unsupported tool's lockfile, such as `yarn.lock`, if nothing else pins
+/// the dependencies.
 pub(super) fn other_lockfile(folder: &Path, dependencies: &Dependencies) -> Option<&'static str> {
     let others: &[&str] = match dependencies {
         Dependencies::Npm if !has_lockfile(folder, dependencies) => &npm::OTHER_LOCKFILES,
@@ -65,21 +67,28 @@ fn is_install_file(name: &str) -> bool {
     [&names[..], &npm::LOCKFILES, &npm::OTHER_LOCKFILES, &python::OTHER_LOCKFILES]
         .concat()
         .contains(&name)
-        || (may_be_requirements_file(name) && (name.contains("requirements") || name.contains("constraints")))
+        || (may_be_requirements_file(name)
+            && (name.contains("requirements") || name.contains("constraints")))
 }
 
-/// Whether it could be a requirements file, which can have any name.
+/// Whether `name` could be a requirements file. Those can have any name, so this checks only the
+/// extension.
 fn may_be_requirements_file(name: &str) -> bool {
     name.ends_with(".txt") || name.ends_with(".in")
 }
 
-/// Takes them out of `stage`, unless the connector's command names them.
+/// Removes the install files from the top level of `stage`, except those that the connector's
+/// command refers to. This also removes uv's settings, and Poetry's and PDM's package sources, from
+/// `pyproject.toml`.
 pub(super) fn remove(stage: &Path, connector: &Connector) -> Result<()> {
     let named = connector.run.iter().flat_map(|run| run.templates());
     let named: Vec<&str> = named.filter_map(|word| word.path_in_root()).collect();
     for entry in fs_err::read_dir(stage)? {
         let entry = entry?;
-        if entry.file_name().to_str().is_some_and(|name| is_install_file(name) && !named.contains(&name))
+        if entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| is_install_file(name) && !named.contains(&name))
         {
             tree::remove(&entry.path())?;
         }
@@ -104,12 +113,14 @@ fn read(path: &Path) -> Result<Option<TextFile>> {
     Ok(TextFile::read(path, Limits::default().names_size())?)
 }
 
-/// Refuses to ship one of these files, or a package's own description, with a password in it.
+/// Fails if an install file, a `package.json` or a `pyproject.toml` among `entries` contains a URL
+/// with a password. Files inside dependencies are not checked.
 pub(super) fn refuse_credentials(folder: &Path, entries: &[Entry]) -> Result<()> {
     const LOGIN: &str = r"https?://([^/\s@$]*:[^/\s@$]+|[\w-]{20,})@";
     static IN_ANY_URL: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(LOGIN).expect("the pattern is a constant"));
-    // Any other text file may only be showing the form of such an address.
+    // In any other text file, such a URL may be just an example. It counts only where it follows
+    // the syntax of a requirements file.
     static IN_REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!(r"(?m)(^-[if]|index-url|find-links|git\+| @)[ =]*{LOGIN}"))
             .expect("the pattern is a constant")
@@ -126,15 +137,20 @@ pub(super) fn refuse_credentials(folder: &Path, entries: &[Entry]) -> Result<()>
         {
             file.path = path.into();
             let diagnostic =
-                file.diagnostic(found, "this address holds a password, which would be published");
-            return Err(diagnostic.suggest("keep it in .npmrc, .netrc or a variable").into());
+                file.diagnostic(found, "this URL contains a password, which would be published");
+            return Err(diagnostic
+                .suggest("move the password to .npmrc, .netrc or an environment variable")
+                .into());
         }
     }
     Ok(())
 }
 
-/// Many a Python server asks `importlib.metadata` for its own version, which only an installed
-/// project has. Building the project would not give the same bytes each time.
+/// Writes a minimal `.dist-info` folder, so that the project appears to be installed.
+///
+/// Many Python servers ask `importlib.metadata` for their own version, which works only for an
+/// installed project. Installing the project for real would mean building it, and a build does not
+/// give the same bytes each time.
 pub(super) fn write_dist_info(stage: &Path, connector: &Connector) -> Result<()> {
     let is_plain =
         |name: &&String| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));

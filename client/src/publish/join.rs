@@ -1,4 +1,4 @@
-//! Variants that were built apart, brought together under one index.
+//! Joining separately built variants under one index.
 
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, artifact};
@@ -7,7 +7,8 @@ use super::error::{PublishError, Result};
 use crate::oci::RemoteRepository;
 use crate::pull::PullError;
 
-/// Refuses variants that a pull could not tell apart, or that are not of one version.
+/// Builds the index of `variants`. Fails if two are for the same platform, because a pull could not
+/// choose between them, or if their versions differ.
 pub(super) fn index(mut variants: Vec<Descriptor>) -> Result<Manifest> {
     variants.sort_by_key(|variant| (artifact::platform(variant), variant.digest.clone()));
     variants.dedup_by(|one, other| one.digest == other.digest);
@@ -17,13 +18,13 @@ pub(super) fn index(mut variants: Vec<Descriptor>) -> Result<Manifest> {
             let platform = artifact::platform(one).map_or("any machine".into(), |p| p.to_string());
             return Err(PublishError::Join(format!("{pair} are both for {platform}")));
         } else if artifact::version(one) != artifact::version(other) {
-            return Err(PublishError::Join(format!("{pair} are of different versions")));
+            return Err(PublishError::Join(format!("{pair} have different versions")));
         }
     }
     Ok(artifact::index(variants))
 }
 
-/// The variants that `manifest` is, or lists.
+/// Returns the variants that `manifest` lists if it is an index, and otherwise the manifest itself.
 pub(super) fn variants_of(manifest: &Manifest) -> Result<Vec<Descriptor>> {
     match manifest.is_index() {
         true => Ok(manifest.children().to_vec()),
@@ -32,7 +33,7 @@ pub(super) fn variants_of(manifest: &Manifest) -> Result<Vec<Descriptor>> {
     }
 }
 
-/// The variants that were pushed as `digests`.
+/// Fetches the descriptors of the variants that were already pushed as `digests`.
 pub(super) async fn pushed(
     remote: &RemoteRepository,
     digests: &[Digest],

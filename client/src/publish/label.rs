@@ -1,4 +1,4 @@
-//! Deciding which machines a variant is for, from the native code in it.
+//! Working out a variant's platform from the native code in it.
 
 use mcpdepot_manifests::archive::{Entry, Kind};
 use mcpdepot_manifests::connector::Platform;
@@ -7,10 +7,11 @@ use super::draft::Draft;
 use super::error::{PublishError, Result};
 use crate::runtime::{Language, Native, this_machine};
 
-/// `None` if it runs anywhere. `asked` is the platform that the author named, if they did.
+/// Returns the variant's platform, or `None` if it runs anywhere. `asked` is the platform that the
+/// author named, if any.
 ///
-/// Packages often carry code for many platforms, or a helper for Windows. So only the code for
-/// the platform in question counts, unless the server itself is for another.
+/// Packages often carry native code for many platforms, or a helper program for Windows. So only
+/// the code for the target platform counts, unless the server itself is built for another one.
 pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option<Platform>> {
     let command = draft.connector.run.as_ref().and_then(|run| run.command.path_in_root());
     let (mut required, mut modules, mut all) = (Vec::new(), Vec::new(), Vec::new());
@@ -30,7 +31,8 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
             all.extend(platforms);
         }
     }
-    // What the author installed by hand, or built, may be for one other machine.
+    // Native modules that the author installed or built by hand may all be for one other platform.
+    // In that case, they decide the platform.
     if required.is_empty()
         && draft.deps.is_empty()
         && modules.iter().all(|one| one.same_machine(&modules[0]))
@@ -39,16 +41,17 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
     }
 
     let wanted = asked.unwrap_or(this_machine());
-    let mut label = match (required.iter().any(|built| built.same_machine(wanted)), required.first(), asked) {
-        (false, Some(built), Some(asked)) => {
-            return Err(PublishError::BuiltFor {
-                built: built.to_string(),
-                asked: asked.to_string(),
-            });
-        }
-        (false, Some(built), None) => built.clone(),
-        _ => wanted.clone(),
-    };
+    let mut label =
+        match (required.iter().any(|built| built.same_machine(wanted)), required.first(), asked) {
+            (false, Some(built), Some(asked)) => {
+                return Err(PublishError::BuiltFor {
+                    built: built.to_string(),
+                    asked: asked.to_string(),
+                });
+            }
+            (false, Some(built), None) => built.clone(),
+            _ => wanted.clone(),
+        };
     all.retain(|found| found.same_machine(&label));
     if all.is_empty() && asked.is_none() && !draft.is_os_specific {
         return Ok(None);
@@ -65,6 +68,7 @@ pub(super) fn platform(draft: &Draft, asked: Option<&Platform>) -> Result<Option
     label.libc = explicit.libc.or_else(|| all.iter().filter_map(|found| found.libc.clone()).min());
     let abis = || all.iter().filter_map(|found| found.abi.clone());
     let used = draft.installed_with.as_ref().map(|runtime| &runtime.abi);
-    label.abi = explicit.abi.or_else(|| abis().find(|abi| Some(abi) == used)).or_else(|| abis().max());
+    label.abi =
+        explicit.abi.or_else(|| abis().find(|abi| Some(abi) == used)).or_else(|| abis().max());
     Ok(Some(label))
 }

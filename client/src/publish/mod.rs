@@ -7,13 +7,13 @@ mod draft;
 mod error;
 mod ignore_files;
 mod init;
+mod install_files;
 mod join;
 mod label;
 mod options;
 mod package;
 mod private_keys;
 mod probe;
-mod install_files;
 mod select;
 mod sign;
 mod source;
@@ -46,12 +46,12 @@ use crate::trust::claim_of;
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Published {
-    /// Where it is, with its registry and tag spelled out.
+    /// The reference that it was published under, including the registry and the tag.
     pub reference: Reference,
     /// The digest of its manifest.
     pub digest: Digest,
     pub(crate) copied: Copied,
-    /// Whether this push made the namespace, which is then public.
+    /// Whether this push created the namespace. A namespace that a push creates is public.
     pub(crate) made_namespace: bool,
 }
 
@@ -59,11 +59,12 @@ pub struct Published {
 #[derive(Default)]
 pub(crate) struct Push<'a> {
     pub package: Option<&'a Package>,
-    /// Variants that the repository has already, to be tagged together with the package.
+    /// The digests of variants that are already in the repository. They are joined with the package
+    /// under one tag.
     pub join: &'a [Digest],
-    /// Leave it to be named by its digest.
+    /// Push without a tag, so that only the digest refers to the result.
     pub no_tag: bool,
-    /// Work out its reference and digest, and send nothing.
+    /// Compute the reference and the digest, but upload nothing.
     pub dry_run: bool,
     pub sign_with: Option<&'a PrivateKey>,
     /// Attach each variant as an MCPB bundle.
@@ -126,8 +127,10 @@ impl Publisher {
             (&remote.connection, published.reference.repository.namespace());
         published.made_namespace =
             connection.is_ours() && connection.find_namespace(&namespace).await?.is_none();
-        // The tag comes last, so that nobody finds it without its signature.
-        let tag_during_copy = push.join.is_empty() && push.sign_with.is_none() && bundles.is_empty();
+        // If there is anything to join or attach, set the tag last, so that nobody can pull the tag
+        // before its signature exists.
+        let tag_during_copy =
+            push.join.is_empty() && push.sign_with.is_none() && bundles.is_empty();
         if let Some(Package { manifest, packed, .. }) = push.package {
             let progress =
                 &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
@@ -158,7 +161,8 @@ impl Publisher {
             remote.put_manifest(&root, tag).await?;
         }
 
-        // Our own registry moves `latest` in the same transaction.
+        // An mcpdepot registry moves `latest` itself, in the transaction that sets the tag. On any
+        // other registry, the client has to move it.
         if let Some(tag) = tag.filter(|tag| !connection.is_ours() && tag.stable_rank().is_some()) {
             let tags = remote.tags().await?;
             if Tag::highest_stable(tags.iter().chain([tag])) == Some(tag) {
@@ -168,7 +172,7 @@ impl Publisher {
         Ok(published)
     }
 
-    /// Each variant's bundle, with the labels that tell them apart.
+    /// Builds an MCPB bundle for each variant, with an annotation that names its platform.
     async fn bundles(
         &self,
         package: &Package,
@@ -219,7 +223,7 @@ impl Publisher {
         Ok(())
     }
 
-    /// The full reference that `root` is published as.
+    /// Returns the full reference that `root` is published under.
     fn destination(
         &self,
         root: &Manifest,
@@ -247,8 +251,9 @@ impl Publisher {
         Ok(reference)
     }
 
-    /// Makes sure that the namespace of `reference` is private, and returns whether this made it.
-    /// A public one is refused, not changed: others may depend on what is in it.
+    /// Makes sure that the namespace of `reference` is private, and returns whether this call
+    /// created it. A public namespace is refused and not changed, because others may depend on what
+    /// is in it.
     pub(crate) async fn ensure_private(&self, reference: &Reference) -> Result<bool> {
         let connection =
             self.registries.connect(&self.config.registry(reference.registry.as_ref())).await?;

@@ -1,4 +1,4 @@
-//! What an author can say about a connector without writing a description.
+//! The options with which an author can configure a connector without writing a description file.
 
 use std::path::PathBuf;
 
@@ -11,10 +11,10 @@ use super::error::{PublishError, Result};
 use crate::run::LaunchOptions;
 use crate::runtime::{Language, RuntimeRequirement};
 
-/// What is published.
+/// The source to publish.
 #[derive(Clone, Debug)]
 pub(crate) enum Input {
-    /// A folder, a bundle, a description, or one file that is the whole server.
+    /// A folder, a bundle, a description file, or a single file that contains the entire server.
     Path(PathBuf),
     Package(describe::Package),
 }
@@ -33,32 +33,34 @@ impl From<&str> for Input {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct PackOptions {
-    /// Ship the author's files even if they hold a private key.
+    /// Include the author's files even if they contain a private key.
     pub allow_private_keys: bool,
-    /// Leave the dependencies to be installed by whoever pulls it.
+    /// Do not include the dependencies. They are then installed when the connector is pulled.
     pub no_deps: bool,
-    /// Do not start it, and so leave its tools unknown.
+    /// Skip the probe (the test start), which leaves the connector's tools unknown.
     pub no_probe: bool,
     pub(crate) no_lock: bool,
     pub(crate) no_network: bool,
     pub(crate) allow_scripts: Vec<String>,
     pub(crate) platforms: Vec<Platform>,
     pub(crate) bin: Option<String>,
-    /// Each with its default, or with none if the user has to set it.
+    /// The variables to declare, each with its default. The user must set one that has no default.
     pub(crate) variables: Vec<(String, Option<Template>)>,
-    /// Likewise, though a default is refused.
+    /// The secrets to declare, each with the value that the author typed, if any. A value is an
+    /// error, because it would be published.
     pub(crate) secrets: Vec<(String, Option<String>)>,
     pub(crate) args: Vec<Template>,
     pub(crate) requires: Vec<String>,
     pub(crate) runtime: Option<String>,
-    /// If present, it is to run confined.
+    /// If this is set, the connector runs confined.
     pub(crate) permissions: Option<Permissions>,
-    /// What the probe is given, as a user would give it.
+    /// The arguments, variables and grants for the probe only, in place of those that a user would
+    /// supply.
     pub(crate) probe: LaunchOptions,
 }
 
 impl PackOptions {
-    /// Adds what the options say to what the connector's files did.
+    /// Applies these options on top of what was read from the connector's files.
     pub(super) fn apply_to(&self, connector: &mut Connector) -> Result<()> {
         for (name, default) in &self.variables {
             let variable = connector.env.entry(name.clone()).or_default();
@@ -73,7 +75,7 @@ impl PackOptions {
             |(_, variable): &(_, &Variable)| variable.secret && variable.default.is_some();
         if let Some((name, _)) = connector.env.iter().find(has_default) {
             return Err(PublishError::Invalid(format!(
-                "the secret {name} cannot have a value, since that would be published"
+                "the secret {name} cannot have a value, because the value would be published"
             )));
         }
         let granted = self.permissions.iter().flat_map(Permissions::paths);
@@ -86,14 +88,16 @@ impl PackOptions {
             templates.flat_map(Template::variables).find(|name| !connector.env.contains_key(*name))
         {
             return Err(PublishError::Invalid(format!(
-                "the variable {name} is not declared, by --env or --secret"
+                "the variable {name} is not declared; declare it with --env or --secret"
             )));
         }
 
         if let Some(run) = &mut connector.run {
             run.args.extend(self.args.iter().cloned().map(Argument::Plain));
         } else if !self.args.is_empty() {
-            return Err(PublishError::Invalid("a remote connector takes no --arg".to_owned()));
+            return Err(PublishError::Invalid(
+                "--arg cannot be used with a remote connector".to_owned(),
+            ));
         }
         self.permissions.iter().for_each(|more| connector.permit(more));
         if let Some(permissions) = connector.permissions.as_mut().filter(|_| self.no_network) {
@@ -107,14 +111,14 @@ impl PackOptions {
         if let Some(range) = &self.runtime {
             let unused = || {
                 PublishError::Invalid(
-                    "--runtime is for a connector that Node or Python starts".into(),
+                    "--runtime applies only to a connector that runs on Node or Python".into(),
                 )
             };
             let language = Language::of(connector).ok_or_else(unused)?;
             connector.runtime = Some(Runtime::new(language.name(), Some(range.clone())));
             if RuntimeRequirement::by(connector, language).allows("1.0.0").is_none() {
                 return Err(PublishError::Invalid(format!(
-                    "{range:?} is not a range of versions, as >=20 or >=3.11 is"
+                    "{range:?} is not a range of versions, such as >=20 or >=3.11"
                 )));
             }
         }

@@ -21,32 +21,32 @@ use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
 
 /// A connector that is packed and ready to publish. The same input gives the same digest.
 pub struct Package {
-    /// The only variant's manifest, or an index of them all.
+    /// The variant's manifest if there is only one, and otherwise an index of the variants.
     pub(crate) manifest: Manifest,
-    /// There is at least one.
+    /// Never empty.
     pub(crate) variants: Vec<Variant>,
     pub(super) packed: Packed,
 }
 
-/// The connector for one platform, or for all.
+/// A build of the connector, either for one platform or for all platforms.
 pub(crate) struct Variant {
     pub connector: Connector,
     pub manifest: Manifest,
-    /// Its own files, in order of path.
+    /// The connector's own files, sorted by path.
     pub files: Vec<Entry>,
-    /// Those of its dependencies.
+    /// The files of its dependencies.
     pub deps: Vec<Entry>,
-    /// The packaging tool's ignore file, if that left anything out.
+    /// The name of the packaging tool's ignore file, if that file left anything out.
     pub narrowed_by: Option<&'static str>,
 }
 
 impl Package {
-    /// What it is. If there are variants, this is the first.
+    /// Returns the connector's description. If there are several variants, this is the first one's.
     pub fn connector(&self) -> &Connector {
         &self.variants[0].connector
     }
 
-    /// The digest that it will have in any registry.
+    /// Returns the digest that the package will have in any registry.
     pub fn digest(&self) -> &Digest {
         self.manifest.digest()
     }
@@ -57,7 +57,8 @@ impl Publisher {
         let (mut packed, mut variants) =
             (Packed::new(Cache::open(&self.config).await?), Vec::new());
         let requested = options.platforms.iter().map(Some);
-        for target in requested.chain(options.platforms.is_empty().then_some(None)).collect::<Vec<_>>()
+        for target in
+            requested.chain(options.platforms.is_empty().then_some(None)).collect::<Vec<_>>()
         {
             let draft =
                 Drafter::new(&self.config, &packed.cache, options, target)?.draft(input).await?;
@@ -113,7 +114,9 @@ impl Publisher {
 
         let mut manifest = self.build_manifest(&connector, &layers, packed)?;
         if !options.no_probe && self.can_probe(&connector, options).await {
-            self.config.reporter.note("Starting it as a user's machine would.");
+            self.config
+                .reporter
+                .note("Starting the connector to test it, as a user's machine would.");
             let probe = Probe {
                 config: &self.config,
                 launcher: &self.launcher,
@@ -144,19 +147,23 @@ impl Publisher {
         Ok(manifest)
     }
 
-    /// Whether a variant is for this machine, and for a runtime that is here if it named one.
+    /// Whether the variant can be probed here. It must be for this machine's platform, and if
+    /// `--platform` was used, a runtime with its ABI must be installed. A remote connector needs
+    /// `--probe-network`. If the answer is no, this tells the user why.
     async fn can_probe(&self, connector: &Connector, options: &PackOptions) -> bool {
         if connector.remote.is_some()
             && !options.probe.grants.as_ref().is_some_and(|grants| grants.network)
         {
-            self.config
-                .reporter
-                .note("Its tools are left unknown; --probe-network asks the server for them.");
+            self.config.reporter.note(
+                "The remote server's tools are not recorded. Pass --probe-network to ask the \
+                 server for them.",
+            );
             return false;
         }
         let Some(platform) = &connector.platform else { return true };
         let mut can_start = platform.same_machine(this_machine());
-        if let Some(abi) = platform.abi.as_deref().filter(|_| can_start && !options.platforms.is_empty())
+        if let Some(abi) =
+            platform.abi.as_deref().filter(|_| can_start && !options.platforms.is_empty())
         {
             can_start = Runtimes::new(&self.config.home)
                 .find(&RuntimeRequirement::by(connector, Language::of_abi(abi)))
@@ -171,7 +178,8 @@ impl Publisher {
         can_start
     }
 
-    /// Puts a folder in the cache as if it had been published without its dependencies, and pulled.
+    /// Puts a folder in the cache, as if it had been published without its dependencies and then
+    /// pulled.
     pub(crate) async fn pull_folder(&self, folder: &Path) -> Result<Pulled> {
         let options = PackOptions {
             allow_private_keys: true,
@@ -203,7 +211,8 @@ impl Publisher {
     }
 }
 
-/// The README and the icon, which a catalogue shows without fetching the code.
+/// Returns the entries for the README and the icon. They get a layer of their own, so that a
+/// catalogue can show them without fetching the code.
 pub(super) fn docs(entries: &[Entry], connector: &Connector) -> Vec<Entry> {
     let readme = entries.iter().find(|entry| entry.path.eq_ignore_ascii_case("readme.md"));
     let icon = entries.iter().find(|entry| Some(&entry.path) == connector.icon.as_ref());

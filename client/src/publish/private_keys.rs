@@ -1,5 +1,5 @@
-//! Noticing a private key among the author's own files. Dependencies are not searched: they are
-//! public already, and nearly every installed tree has a test key somewhere.
+//! Detecting private keys in the author's own files. Dependencies are not searched, because they
+//! are already public, and nearly every set of installed packages has a test key somewhere.
 
 use std::io::Read;
 use std::path::Path;
@@ -11,11 +11,11 @@ use regex::bytes::Regex;
 use super::error::{PublishError, Result};
 use super::ignore_files::dependency_folder;
 
-/// How much of each file is searched.
+/// How many bytes are searched at the start of each file.
 const MAX_SEARCHED_BYTES: u64 = 4 << 20;
 
-/// A header with key material after it, in a file of its own or in a JSON string. Code that only
-/// mentions the header has a quote there.
+/// Matches a key's header followed by key material, either in a key file or in a JSON string. It
+/// does not match code that only mentions the header, because a quote follows the header there.
 static KEY: LazyLock<Regex> = LazyLock::new(|| {
     let pem =
         r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:[\r\n]|\\[rn])+[ \t]*[A-Za-z0-9+/]";
@@ -28,8 +28,10 @@ pub(super) fn refuse(folder: &Path, entries: &[Entry]) -> Result<()> {
     for Entry { path, kind } in entries {
         if matches!(kind, Kind::File { .. }) && dependency_folder(path).is_none() {
             content.clear();
-            fs_err::File::open(folder.join(path))?.take(MAX_SEARCHED_BYTES).read_to_end(&mut content)?;
-            // PKCS #12 is binary, and known by its name.
+            fs_err::File::open(folder.join(path))?
+                .take(MAX_SEARCHED_BYTES)
+                .read_to_end(&mut content)?;
+            // PKCS #12 is a binary format, so it is recognized by the file's extension.
             if KEY.is_match(&content) || path.ends_with(".p12") || path.ends_with(".pfx") {
                 found.push(path.clone());
             }

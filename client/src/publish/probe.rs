@@ -1,4 +1,5 @@
-//! Starting a packed connector as a user's machine would, to see that it does and what it offers.
+//! The probe: a test start of a packed connector, done as on a user's machine. It checks that the
+//! connector starts, and lists its tools, prompts and resources.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,7 +19,8 @@ use crate::run::{
     SessionOptions,
 };
 
-/// An older server may never answer the newer handshake, which is no error of its.
+/// How long to wait for the newer handshake. An older server may never answer it, and that is not
+/// an error.
 const DISCOVER_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Probe<'a> {
@@ -30,8 +32,9 @@ pub(super) struct Probe<'a> {
 }
 
 impl Probe<'_> {
-    /// Records what the connector lists. It is asked twice, in different folders and with
-    /// different secrets, since only what is the same anywhere belongs under a digest.
+    /// Records the server's tools, prompts and resources in `connector`. The digest must cover only
+    /// what is the same on every machine, so this starts the server twice, in different folders and
+    /// with different dummy secrets, and compares the results.
     pub(super) async fn record(&self, cache: &Cache, connector: &mut Connector) -> Result<()> {
         let (config, scratch) = (self.config, tempfile::tempdir_in(cache.tmp())?);
         let [one, other] = ["one", "another"].map(|name| scratch.path().join(name));
@@ -54,7 +57,8 @@ impl Probe<'_> {
 
         connector.tools = Some(self.stable_items("tool", first.tools, &second.tools));
         connector.prompts = Some(self.stable_items("prompt", first.prompts, &second.prompts));
-        connector.resources = Some(self.stable_items("resource", first.resources, &second.resources));
+        connector.resources =
+            Some(self.stable_items("resource", first.resources, &second.resources));
         Ok(())
     }
 
@@ -84,7 +88,7 @@ impl Probe<'_> {
         if worked == Handshake::Discover {
             config
                 .reporter
-                .warn("the connector speaks only MCP 2026-07-28, so older hosts cannot start it");
+                .warn("the connector speaks only MCP 2026-07-28, so older editors cannot start it");
             return Ok(());
         }
         let limit = DISCOVER_TIMEOUT.min(config.settings.probe_timeout);
@@ -97,8 +101,8 @@ impl Probe<'_> {
             Ok(_) | Err(McpError::NoHandshake(_) | McpError::Silent(_)) => Ok(()),
             Err(McpError::Ended(_) | McpError::Closed) => {
                 config.reporter.warn(
-                    "the connector ends when it gets the handshake of MCP 2026-07-28, \
-                     so a host that tries that first has to start it again",
+                    "the connector exits when it receives the handshake of MCP 2026-07-28, so an \
+                     editor that tries that handshake first has to restart it",
                 );
                 Ok(())
             }
@@ -106,34 +110,45 @@ impl Probe<'_> {
         }
     }
 
-    /// What both lists have alike; by name alone, what they describe differently.
+    /// Returns the items to record, based on the lists from the two starts. An item that is the
+    /// same in both is kept in full. One that is described differently is kept by name only, and
+    /// one that is in only one list is left out.
     fn stable_items(&self, kind: &str, first: Vec<Listed>, second: &[Listed]) -> Vec<Listed> {
         let mut unmatched: BTreeMap<&str, Vec<&Listed>> = BTreeMap::new();
         second.iter().rev().for_each(|item| unmatched.entry(&item.name).or_default().push(item));
         let warn = |name: &str, outcome: &str| {
             self.config.reporter.warn(&format!(
-                "two probes disagree about the {kind} {name:?}, so it is {outcome}"
+                "the {kind} {name:?} differed between two test starts, so it is {outcome}"
             ));
         };
         let mut stable = Vec::new();
-        // Both probes had what the author gave them, so agreeing on that proves nothing.
+        // Both starts got the same values from `--probe-arg` and `--probe-env`, so comparing the
+        // lists cannot reveal an item that repeats one. Search for those values separately.
         let probe_values = self.options.args.iter().chain(self.options.variables.values());
-        let probe_values: Vec<_> =
-            probe_values.map(|value| value.to_string_lossy()).filter(|value| value.len() >= 6).collect();
+        let probe_values: Vec<_> = probe_values
+            .map(|value| value.to_string_lossy())
+            .filter(|value| value.len() >= 6)
+            .collect();
         let reveals = |item: &Listed| {
             let text = json!(item).to_string();
-            probe_values.iter().any(|value| text.contains(json!(value).to_string().trim_matches('"')))
+            probe_values
+                .iter()
+                .any(|value| text.contains(json!(value).to_string().trim_matches('"')))
         };
         for item in first {
             match unmatched.get_mut(&*item.name).and_then(Vec::pop) {
                 _ if reveals(&item.name_only()) => {
                     self.config.reporter.warn(&format!(
-                        "a {kind} is named after what the probe was given, so it is left out"
+                        "the name of a {kind} contains a value from --probe-arg or --probe-env, \
+                         so the {kind} is left out"
                     ));
                 }
                 Some(_) if reveals(&item) => {
                     let name = &item.name;
-                    self.config.reporter.warn(&format!("the {kind} {name:?} repeats what the probe was given, so it is recorded by name only"));
+                    self.config.reporter.warn(&format!(
+                        "the {kind} {name:?} repeats a value from --probe-arg or --probe-env, so \
+                         it is recorded by name only"
+                    ));
                     stable.push(item.name_only());
                 }
                 Some(again) if *again == item => stable.push(item),

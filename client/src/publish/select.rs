@@ -1,4 +1,4 @@
-//! Which of a folder's files ship.
+//! Choosing which of a folder's files are included in the connector.
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
@@ -15,11 +15,12 @@ use super::ignore_files::{IgnoreFiles, dependency_folder, is_bundle_folder};
 use crate::config::Config;
 use crate::pull::standalone;
 
-/// The files that ship.
+/// The files to include.
 pub(super) struct Selection {
-    /// In order of path.
+    /// Sorted by path.
     pub entries: Vec<Entry>,
-    /// The packaging tool's ignore file, if it left out something that would otherwise ship.
+    /// The name of the packaging tool's ignore file, if it left out something that would otherwise
+    /// be included.
     pub narrowed_by: Option<&'static str>,
 }
 
@@ -28,9 +29,11 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
     let own_folders: Vec<PathBuf> =
         config.home.folders().iter().filter_map(|f| f.canonicalize().ok()).collect();
     if own_folders.contains(root) {
-        return Err(
-            Diagnostic::new(root, "this is mcpdepot's own folder, with your logins in it").into()
-        );
+        return Err(Diagnostic::new(
+            root,
+            "this is mcpdepot's own folder, which contains your logins",
+        )
+        .into());
     }
     let mut ignore_files = IgnoreFiles::new(root, limits.document_size());
     let forced = ForcedIncludes::new(root, description, &mut ignore_files)?;
@@ -41,12 +44,14 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
         IgnoreFiles::bundle_file_in(root).filter(|_| !is_bundle_folder(root, description))
     {
         config.reporter.warn(&format!(
-            "{name} is not followed, because this folder has no manifest.json; copy its patterns to .mcpignore"
+            "{name} is not followed, because this folder has no manifest.json; copy its patterns \
+             to .mcpignore"
         ));
     }
 
     let (mut entries, mut narrowed_by) = (BTreeMap::new(), None);
-    // Each folder to read, with whether it is ignored and read only for what must be rescued.
+    // The folders still to read, each with whether it is ignored. An ignored folder is read only to
+    // find the forced includes inside it.
     let mut folders = vec![(String::new(), false)];
     while let Some((prefix, inside_ignored)) = folders.pop() {
         for found in fs_err::read_dir(root.join(&prefix))? {
@@ -56,7 +61,7 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
             let is_folder = metadata.is_dir();
             if never_ships(&name.to_string_lossy())
                 || own_folders.contains(&found.path())
-                // A virtual environment cannot be moved.
+                // A Python virtual environment stops working when it is moved.
                 || (is_folder && found.path().join("pyvenv.cfg").exists())
             {
                 continue;
@@ -64,7 +69,9 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
             let ignored = inside_ignored || ignore_files.ignore(&path, is_folder)?;
             let ships = !ignored
                 || (forced.covers(&path, is_folder)
-                    && (is_folder || forced.names(&path) || !ignore_files.excludes_by_name(&path)?));
+                    && (is_folder
+                        || forced.names(&path)
+                        || !ignore_files.excludes_by_name(&path)?));
             let is_listed =
                 listed.covers(&path, is_folder) || (is_folder && listed.may_cover_inside(&path));
             if let Some(packager) = &mut packager
@@ -95,8 +102,9 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
     Ok(Selection { entries, narrowed_by })
 }
 
-/// What git ignores may be a secret. It ships if `.mcpignore` took the place of `.gitignore`, or
-/// if the pattern is in a file above the folder.
+/// Warns about included files that git ignores, because they may hold secrets. Such a file is
+/// included if `.mcpignore` is used in place of `.gitignore`, or if the pattern is in a
+/// `.gitignore` above the folder.
 fn warn_of_untracked(
     config: &Config,
     root: &Path,
@@ -117,7 +125,8 @@ fn warn_of_untracked(
                 || dependency_folder(&format!("{path}/")).is_some()
                 || leads_to_required_file(description, path)
         };
-        // A file of patterns that was not followed must not stop the publish.
+        // These `.gitignore` files are read only for the warning, so an error in one must not stop
+        // the publish.
         if git.ignore(&from_top.to_string_lossy(), is_folder).unwrap_or(false) && !is_needed() {
             found.push(path);
         }
@@ -127,7 +136,8 @@ fn warn_of_untracked(
         found.truncate(MAX_NAMED);
         let names = found.join(", ");
         config.reporter.warn(&format!(
-            "these ship though git ignores them; .mcpignore can list them: {names}{more}"
+            "these files are included although git ignores them (list them in .mcpignore to leave \
+             them out): {names}{more}"
         ));
     }
 }
@@ -155,11 +165,12 @@ fn kind(path: &Path, metadata: &Metadata) -> Result<Result<Kind, Violation>> {
     })
 }
 
-/// What ships though it is ignored: the files that start the connector, the build output that
-/// they are part of, and what `files` in package.json lists.
+/// The files that are included even if they are ignored: the files that start the connector, the
+/// build output that they are part of, and what `files` in `package.json` lists.
 struct ForcedIncludes {
     patterns: Gitignore,
-    /// The plain start of each pattern, and whether a wildcard follows it.
+    /// The literal prefix of each pattern, and whether the pattern has both a wildcard and a `/`,
+    /// in which case it can match in folders below that prefix.
     stems: Vec<(String, bool)>,
 }
 
@@ -169,11 +180,12 @@ impl ForcedIncludes {
         description: &Description,
         ignore_files: &mut IgnoreFiles<'_>,
     ) -> Result<Self> {
-        // Later patterns win, so `files` cannot take back the entry point.
+        // Later patterns win, so a negation in `files` cannot exclude the entry point.
         let mut patterns = description.files_patterns.clone();
         for path in &description.required_files {
             if let Some(name) = path.split('/').find(|name| never_ships(name)) {
-                let needed = format!("the connector needs this, but {name} is never published");
+                let needed =
+                    format!("the connector needs this file, but {name} is never published");
                 let instead = "declare its settings as [env.NAME] in connector.toml";
                 return Err(Diagnostic::new(&root.join(path), needed).suggest(instead).into());
             }
@@ -208,7 +220,7 @@ impl ForcedIncludes {
             && self.patterns.matched_path_or_any_parents(path, is_folder).is_ignore()
     }
 
-    /// Whether a pattern is for this file itself, and not only for a folder that it is in.
+    /// Whether a pattern names this file itself, and not just a folder that contains it.
     fn names(&self, path: &str) -> bool {
         self.stems.iter().any(|(stem, _)| stem == path)
     }
@@ -221,20 +233,23 @@ impl ForcedIncludes {
             })
     }
 
-    /// As with npm, a wildcard does not bring back ignored dependencies; naming them does.
+    /// Whether `path` is inside a dependency folder, such as `node_modules`, that no pattern names.
+    /// As with npm, a wildcard alone does not include ignored dependencies.
     fn is_unnamed_dependency(&self, path: &str) -> bool {
         dependency_folder(path)
             .is_some_and(|name| !self.stems.iter().any(|(stem, _)| stem.contains(name)))
     }
 }
 
-/// If the essential `path` is ignored, patterns for it and for what was built along with it.
+/// If the required file `path` is ignored, returns patterns that include it and the files that were
+/// built along with it.
 fn build_output(
     root: &Path,
     path: &str,
     ignore_files: &mut IgnoreFiles<'_>,
 ) -> Result<Vec<String>> {
-    // Beside a settings file or an icon there may be others that are ignored for a reason.
+    // A settings file or an icon is not build output, and the files next to it may be ignored for a
+    // good reason.
     let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
     if ["json", "toml", "yaml", "yml", "ini", "conf", "txt", "db", "png", "svg"]
         .contains(&extension)
@@ -250,7 +265,8 @@ fn build_output(
     if !ignore_files.ignore(path, root.join(path).is_dir())? {
         return Ok(Vec::new());
     }
-    // Asking about a made-up neighbour tells `dist/*` and `*.js` from a pattern for this file.
+    // Test a made-up file name in the same folder. This distinguishes a pattern such as `dist/*` or
+    // `*.js` from one that names only this file.
     if let Some(folder) = folders().next_back()
         && ignore_files.ignore(&format!("{folder}/\u{1}"), false)?
     {
@@ -266,7 +282,7 @@ fn build_output(
     Ok(patterns)
 }
 
-/// The pattern for exactly this path.
+/// Returns a pattern that matches exactly `path`.
 fn literal(path: &str) -> String {
     let special = |c| "*?[]{}!\\ ".contains(c);
     path.chars().flat_map(|c| special(c).then_some('\\').into_iter().chain([c])).collect()

@@ -1,4 +1,4 @@
-//! Signing what a registry holds.
+//! Signing a connector that is already in a registry.
 
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::{BUNDLE, Bundle, Claim, PrivateKey};
@@ -12,7 +12,10 @@ use crate::oci::{RemoteRepository, RepositoryAccess};
 use crate::trust::claim_of;
 
 impl Publisher {
-    /// Signs what `reference` names: as that version, or else as each version that it is.
+    /// Signs the manifest that `reference` points to, and returns its digest and the signed claims.
+    /// If the reference names a version, only that version is signed. Otherwise every version with
+    /// the same digest is signed, or just the repository and the digest if there is no such
+    /// version.
     pub(crate) async fn sign(
         &self,
         reference: &Reference,
@@ -35,8 +38,11 @@ impl Publisher {
             }
         }
         if claims.is_empty() {
-            let mismatch =
-                |tag| Err(PublishError::Invalid(format!("the version {tag} is not that digest")));
+            let mismatch = |tag| {
+                Err(PublishError::Invalid(format!(
+                    "the version {tag} does not point to that digest"
+                )))
+            };
             claims.push(named.map_or(Ok(claim_of(repository, None)), mismatch)?);
         }
         for claim in &claims {

@@ -1,4 +1,5 @@
-//! Working out what a path that is given to `publish` or `show` is, and what it says.
+//! Working out what kind of source a path passed to `publish` or `show` is, and reading its
+//! description.
 
 use std::path::{Path, PathBuf};
 
@@ -13,11 +14,12 @@ pub(crate) struct Described {
     /// Where the connector's files are.
     pub folder: PathBuf,
     pub is_bundle: bool,
-    /// The description's own file, if only that was named.
+    /// The description file, if the path named that file and not a folder.
     pub file: Option<PathBuf>,
 }
 
-/// Uses no network. `work` is a scratch folder, for what has to be unpacked or copied.
+/// Reads the description of the source at `path`, without using the network. `work` is a scratch
+/// folder for anything that has to be unpacked or copied.
 pub(crate) fn describe_path(
     config: &Config,
     path: &Path,
@@ -30,9 +32,9 @@ pub(crate) fn describe_path(
             Description::read_for(folder, read_options, limits)?.require_start_command(folder)?;
         Ok(Described { description, folder: folder.to_owned(), is_bundle: false, file: None })
     };
-    let is_description = path
-        .extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("json") || extension.eq_ignore_ascii_case("toml"));
+    let is_description = path.extension().is_some_and(|extension| {
+        extension.eq_ignore_ascii_case("json") || extension.eq_ignore_ascii_case("toml")
+    });
     let parent = std::path::absolute(path)?.with_file_name("");
     let described = if path.is_dir() {
         in_folder(path, read_options)?
@@ -48,7 +50,8 @@ pub(crate) fn describe_path(
         Described { description, folder: scratch, is_bundle: true, file: None }
     } else if is_description {
         let description = Description::read_file(path, read_options.os, limits)?;
-        // Its neighbours are nothing to do with a package or a remote server.
+        // Use the files next to the description only if its command refers to one. They are
+        // unrelated if it describes a package or a remote server.
         let has_files = description
             .connector
             .run

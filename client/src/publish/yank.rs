@@ -8,7 +8,7 @@ use super::error::{PublishError, Result};
 use crate::oci::RepositoryAccess;
 
 impl Publisher {
-    /// Yanks the version that `reference` names for `reason`, or with `None` restores it.
+    /// Yanks the version that `reference` names. If `reason` is `None`, this undoes the yank.
     pub(crate) async fn set_yank(
         &self,
         reference: &Reference,

@@ -21,8 +21,8 @@ pub(crate) struct Exported {
 }
 
 impl Publisher {
-    /// Pulls a connector for `platform`, or for this machine, and writes it to the absolute path
-    /// `output`.
+    /// Pulls a connector for `platform`, or for this machine, and writes it as a bundle to the
+    /// absolute path `output`.
     pub(crate) async fn export(
         &self,
         puller: &Puller,
@@ -39,7 +39,7 @@ impl Publisher {
 
         let folder = output.with_file_name("");
         if !folder.is_dir() {
-            return Err(Diagnostic::new(output, "its folder does not exist").into());
+            return Err(Diagnostic::new(output, "the folder for this file does not exist").into());
         }
         let file = self.bundle(&pulled, &folder).await?;
         let (digest, size) = Hasher::copy(file.reopen()?, io::sink())?;

@@ -1,4 +1,5 @@
-//! A connector as an MCPB `manifest.json`, and what that cannot say.
+//! Translating a connector into an MCPB `manifest.json`, with warnings about what that format
+//! cannot express.
 
 use std::collections::BTreeSet;
 
@@ -14,19 +15,20 @@ use crate::runtime::{Language, python_version};
 pub(super) struct Translation<'a> {
     connector: &'a Connector,
     warnings: BTreeSet<String>,
-    /// The variables that take several values.
+    /// The variables that accept several values.
     lists: BTreeSet<&'a str>,
 }
 
 impl<'a> Translation<'a> {
-    /// The manifest, and the warnings.
+    /// Returns the bundle's manifest, and a warning for each thing that it cannot express.
     pub(super) fn of(
         Pulled { connector, reference, .. }: &'a Pulled,
         files: &Inventory,
     ) -> Result<(Value, BTreeSet<String>)> {
         let run = connector.run.as_ref().ok_or_else(|| {
             PublishError::Invalid(
-                "only a connector that runs on the user's machine can be a bundle".into(),
+                "only a connector that runs on the user's machine can be exported as a bundle"
+                    .into(),
             )
         })?;
         let mut translation = Self { connector, warnings: BTreeSet::new(), lists: BTreeSet::new() };
@@ -90,7 +92,7 @@ impl<'a> Translation<'a> {
         };
         if template.parts().contains(&Part::Folder { folder: Folder::Data }) {
             self.warnings.insert(
-                "a bundle has no data folder, so it will keep its data among its own files"
+                "a bundle has no data folder, so the server will keep its data among its own files"
                     .to_owned(),
             );
         }
@@ -106,14 +108,16 @@ impl<'a> Translation<'a> {
             match argument {
                 Argument::Plain(word) => args.push(word),
                 Argument::Optional { when, args: words } if always(when) => args.extend(words),
-                Argument::Repeated { each, args: words } if matches!(&words[..], [word] if word.parts().len() == 1) =>
+                Argument::Repeated { each, args: words }
+                    if words.len() == 1 && words[0].parts().len() == 1 =>
                 {
                     self.lists.insert(each);
                     args.extend(words);
                 }
                 Argument::Optional { when: name, .. } | Argument::Repeated { each: name, .. } => {
                     self.warnings.insert(format!(
-                        "a bundle cannot have the arguments that depend on {name}"
+                        "a bundle cannot express the arguments that depend on {name}, so they are \
+                         left out"
                     ));
                 }
                 _ => {}
@@ -174,7 +178,8 @@ impl<'a> Translation<'a> {
                 "sensitive": variable.secret,
                 "multiple": is_list,
             });
-            // With no default, a host passes the placeholder itself on.
+            // If a setting has no value and no default, an editor passes the unexpanded placeholder
+            // to the server. So an optional setting always gets a default.
             if variable.default.is_some() || !variable.required {
                 let default = variable
                     .default

@@ -1,4 +1,5 @@
-//! Unpacking a bundle. It goes by way of a tar, so that the one set of archive rules applies.
+//! Unpacking a bundle. The zip is first converted to a tar, so that the same archive rules apply as
+//! for every other archive.
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
@@ -13,7 +14,7 @@ use zip::ZipArchive;
 use crate::publish::error::Result;
 use crate::sys::tree;
 
-/// How a program starts: a script, ELF, and Mach-O thin and fat.
+/// The first bytes of a program: a script, an ELF file, and a thin or a fat Mach-O file.
 const PROGRAM_MAGIC: [&[u8]; 4] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
 
 /// Unpacks `bundle` into the new folder `into`.
@@ -45,7 +46,8 @@ fn as_tar(
     let (mut tar, mut total) = (tar::Builder::new(GzEncoder::new(to, Compression::none())), 0_u64);
     for index in 0..zip.len() {
         let entry = zip.by_index(index)?;
-        // A zip from Windows has its separators, and no execute bits.
+        // A zip that was made on Windows can have backslashes in its paths, and has no execute
+        // bits.
         let name = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
         let (size, mode, is_link) =
             (entry.size(), entry.unix_mode().unwrap_or(0), entry.is_symlink());
@@ -53,7 +55,8 @@ fn as_tar(
         limits.unpacked_size().check(total).map_err(io::Error::other)?;
         let (mut header, mut content) = (Header::new_gnu(), BufReader::new(entry));
         let head = content.fill_buf()?;
-        let is_executable = mode & 0o111 != 0 || PROGRAM_MAGIC.iter().any(|start| head.starts_with(start));
+        let is_executable =
+            mode & 0o111 != 0 || PROGRAM_MAGIC.iter().any(|start| head.starts_with(start));
         header.set_mode(if is_executable { 0o755 } else { 0o644 });
         header.set_size(0);
         if is_link {
@@ -66,9 +69,11 @@ fn as_tar(
             header.set_size(size);
             let mut body = (&mut content).take(size);
             tar.append_data(&mut header, &name, &mut body)?;
-            // Reading to its end also checks its checksum.
+            // Reading an entry to its end also makes the zip reader verify its checksum.
             if body.limit() > 0 || !content.fill_buf()?.is_empty() {
-                return Err(io::Error::other(format!("{name:?} is not the size that it claims")));
+                return Err(io::Error::other(format!(
+                    "{name:?} does not have the size that the zip declares for it"
+                )));
             }
         }
     }

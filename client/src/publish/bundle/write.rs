@@ -17,15 +17,15 @@ use crate::pull::Pulled;
 use crate::sys::blocking;
 
 impl Publisher {
-    /// The bundle of `pulled`, as a temporary file in `folder`.
+    /// Writes the bundle of `pulled` to a temporary file in `folder`.
     pub(crate) async fn bundle(&self, pulled: &Pulled, folder: &Path) -> Result<NamedTempFile> {
         let inventory = Cache::open(&self.config).await?.merged_inventory(&pulled.trees)?;
         let (manifest, warnings) = Translation::of(pulled, &inventory)?;
         warnings.iter().for_each(|warning| self.config.reporter.warn(warning));
         if inventory.iter().any(|(path, _)| path == MANIFEST) {
-            self.config
-                .reporter
-                .warn(&format!("the bundle's {MANIFEST} takes the place of the connector's own"));
+            self.config.reporter.warn(&format!(
+                "the bundle's {MANIFEST} replaces the connector's own file of that name"
+            ));
         }
         let (publisher, root, file) =
             (self.clone(), pulled.path.clone(), NamedTempFile::new_in(folder)?);
@@ -53,12 +53,15 @@ impl Publisher {
         zip.start_file(MANIFEST, options(0o644))?;
         zip.write_all(manifest.as_bytes())?;
         for (path, item) in inventory.iter().filter(|(path, _)| *path != MANIFEST) {
-            // Hosts unpack no links, so a file's takes that file's place. npm's are never needed.
+            // Editors do not unpack symbolic links, so a link to a file is stored as a copy of that
+            // file. npm's links in `.bin` are never needed.
             let mode = match item {
                 Item::Folder => continue,
                 Item::Link { .. } if path.contains("/.bin/") => continue,
                 Item::Link { .. } if !root.join(path).is_file() => {
-                    self.config.reporter.warn(&format!("a bundle cannot have the link {path}"));
+                    self.config.reporter.warn(&format!(
+                        "a bundle cannot contain the link {path}, so it is left out"
+                    ));
                     continue;
                 }
                 Item::File { executable: false, .. } => 0o644,
