@@ -16,37 +16,48 @@ pub(crate) type Result<T, E = MirrorError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum MirrorError {
-    #[error("the target has this version as {target_has}, and not {source_has}; it was left alone")]
+    #[error(
+        "this version is {target_has} on the target but {source_has} on the source, so the target \
+         was left alone"
+    )]
     VersionDiffers { source_has: Digest, target_has: Digest },
     #[error(
-        "the target's namespace {0} is public, and this may be private; --public copies it even so"
+        "the target's namespace {0} is public, and the content may be private; pass --public to \
+         copy it anyway"
     )]
     WouldExpose(Namespace),
     #[error("the source has no tag {0}")]
     NoSuchTag(Tag),
     #[error(
-        "the source has no such repository, or nothing in it; a namespace is written HOST/NAME/"
+        "the source has no such repository, or the repository is empty; to mirror a namespace, \
+         write HOST/NAMESPACE/"
     )]
     Empty,
-    #[error("the source is a pull-through cache, which cannot tell what has been deleted")]
+    #[error(
+        "cannot prune, because the source is a pull-through cache, which cannot tell what has \
+         been deleted"
+    )]
     PruneByCache,
     #[error(
-        "the source has lost the history that was mirrored; if it is right as it is now, pass --full"
+        "cannot prune, because the source has lost the history that was mirrored earlier; if the \
+         source is correct as it is now, pass --full"
     )]
     PruneAfterLostHistory,
-    #[error("a layout cannot be compressed; name it FILE.tar")]
+    #[error("a layout cannot be compressed; use a name such as FILE.tar")]
     Compressed,
     #[error(
-        "several repositories of the source would all become {0}; a namespace is written HOST/NAME/"
+        "several repositories of the source would all become {0}; to mirror into a namespace, \
+         write HOST/NAMESPACE/"
     )]
     NameCollision(Repository),
-    #[error("the target names the tag {0}, so the source has to name one too")]
+    #[error("the target names the tag {0}, so the source must name a tag or a digest")]
     SourceNeedsTag(Tag),
     #[error(
-        "the layout does not name its repository, so the target has to: HOST/NAMESPACE/mcp/NAME"
+        "the layout does not name its repository, so the target must name one, as in \
+         HOST/NAMESPACE/mcp/NAME"
     )]
     Unnamed,
-    #[error("{} is not an OCI image layout, or not all of one", .0.display())]
+    #[error("{} is not an OCI image layout, or is incomplete", .0.display())]
     NotLayout(PathBuf),
     #[error("another mirror is writing to {}", .0.display())]
     Busy(PathBuf),

@@ -1,4 +1,4 @@
-//! Running a mirror again and again, to copy what is new as it comes.
+//! Running a mirror repeatedly, to copy changes as they happen.
 
 use std::time::Duration;
 
@@ -11,13 +11,14 @@ use crate::config::Explain;
 const FEED_INTERVAL: Duration = Duration::from_secs(1);
 const LISTING_INTERVAL: Duration = Duration::from_mins(1);
 
-/// What is added to the interval while the source or the target cannot be reached.
+/// The extra delay that is added to the interval while the source or the target cannot be reached.
 const BACKOFF: ExponentialBuilder =
     ExponentialBuilder::new().with_max_delay(Duration::from_secs(15)).without_max_times();
 
 impl Mirror<'_> {
-    /// Repeats the run that gave `last`, and calls `report` after each run that has news. This
-    /// returns only if `report` fails.
+    /// Runs the mirror in a loop. `last` is the summary of the previous run. This calls `report`
+    /// after each run that changed something, or whose failures differ from those of the run before
+    /// it. It returns only if `report` fails.
     pub(crate) async fn follow<E>(
         &mut self,
         mut last: Summary,
@@ -30,7 +31,8 @@ impl Mirror<'_> {
             tokio::time::sleep(interval.unwrap_or(usual) + delay).await;
             match self.run().await {
                 Ok(summary) => {
-                    let has_changed = !summary.changes.is_empty() || summary.failures != last.failures;
+                    let has_changed =
+                        !summary.changes.is_empty() || summary.failures != last.failures;
                     if has_changed && let Err(error) = report(&summary) {
                         return error;
                     }

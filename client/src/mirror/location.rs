@@ -1,4 +1,5 @@
-//! The two ends of a mirror as they are typed, and what a repository is called at the other.
+//! Parsing a mirror's source, target and filters, and mapping the source's repository names to the
+//! target's.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -16,7 +17,7 @@ pub(crate) enum Location {
     Layout(PathBuf),
 }
 
-/// How much of a registry.
+/// The part of a registry that a location refers to.
 #[derive(Clone, Debug)]
 pub(crate) enum Subset {
     All,
@@ -28,15 +29,18 @@ impl FromStr for Location {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let usage =
-            || "write HOST, HOST/NAMESPACE/, a reference with its host, or oci:PATH".to_owned();
+        let usage = || {
+            "write HOST, HOST/NAMESPACE/, a reference that includes its registry, or oci:PATH"
+                .to_owned()
+        };
         if let Some(path) = text.strip_prefix("oci:") {
             return std::path::absolute(path).map(Self::Layout).map_err(|_| usage());
         }
         if text.ends_with(".tar") && !text.contains(':') {
             return Err(format!("write oci:{text}"));
         }
-        // A registry or a namespace is read as the start of a reference, so that there is one parser.
+        // To reuse the reference parser, turn a registry or a namespace into a reference by
+        // appending a dummy name.
         let path = text.split_once("://").map_or(text, |(_, rest)| rest);
         let is_prefix = text.ends_with('/') || !path.contains('/');
         let full =
@@ -81,7 +85,7 @@ impl Location {
 }
 
 impl Subset {
-    /// The one tag and the one digest that it names, if it does.
+    /// Returns the tag and the digest that this subset names, if any.
     pub(super) fn selection(&self) -> (Option<&Tag>, Option<&Digest>) {
         match self {
             Self::Repository { tag, digest, .. } => (tag.as_ref(), digest.as_ref()),
@@ -97,8 +101,13 @@ impl Subset {
         }
     }
 
-    /// The name within this part of `repository`, which is within `source`. A namespace takes the
-    /// place of the source's; all of a registry goes beneath it, but for what is in it already.
+    /// Returns the name that `repository`, which is in the subset `source`, gets in this target
+    /// subset. For example, `acme/mcp/wiki`:
+    /// - keeps its name if the target is a whole registry, or the namespace `acme`;
+    /// - becomes `corp/mcp/wiki` in the namespace `corp`, if the source is a namespace or a
+    ///   repository;
+    /// - becomes `corp/acme/mcp/wiki` in the namespace `corp`, if the source is a whole registry;
+    /// - gets the target's name if the target is a repository.
     pub(super) fn name_for(
         &self,
         repository: &Repository,
@@ -123,7 +132,7 @@ impl Subset {
     }
 }
 
-/// `REPOSITORY[:TAG]`, where `*` stands for anything.
+/// A pattern of the form `REPOSITORY[:TAG]`, in which `*` matches anything.
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
     repository: GlobMatcher,
@@ -149,14 +158,15 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
-    /// Whether it takes any tag of `repository`.
+    /// Whether the filter can include any tag of `repository`.
     pub(super) fn may_include(&self, repository: &Repository) -> bool {
         let names = |pattern: &Pattern| pattern.repository.is_match(repository.as_str());
         (self.include.is_empty() || self.include.iter().any(names))
             && !self.exclude.iter().any(|pattern| pattern.tag.is_none() && names(pattern))
     }
 
-    /// Whether it takes one tag, or with `None` what has no tag.
+    /// Whether the filter includes `tag`. If `tag` is `None`, this returns whether it includes the
+    /// repository's untagged manifests.
     pub(super) fn includes(&self, repository: &Repository, tag: Option<&Tag>) -> bool {
         let names = |pattern: &Pattern| {
             pattern.repository.is_match(repository.as_str())

@@ -1,4 +1,5 @@
-//! Mirroring: the one graph copy, between any two of a registry, a part of one, and an OCI layout.
+//! Mirroring: copying from a source to a target, each of which is a registry, a part of a registry
+//! or an OCI layout. It uses the same graph copy as publishing and pulling.
 
 mod error;
 mod follow;
@@ -28,44 +29,45 @@ use self::store::Store;
 use crate::config::{Config, Explain};
 use crate::oci::{Connection, Credential, Registries};
 
-/// With four blobs each, they stay below the number of uploads that our server lets a user open.
+/// Each repository uploads up to four blobs at once. This limit keeps the total below the number of
+/// uploads that an mcpdepot registry lets one user have open.
 const PARALLEL_REPOSITORIES: usize = 16;
 
 /// What to mirror, and how.
 pub(crate) struct MirrorOptions {
     pub source: Location,
     pub target: Location,
-    /// For the source and the target, in place of a saved login.
+    /// Credentials for the source and the target, in that order, to use in place of saved logins.
     pub logins: [Option<Credential>; 2],
     pub filter: Filter,
     pub dry_run: bool,
     pub prune: bool,
-    /// Whether what was read with a login may be public on the target.
+    /// Whether content that may be private is allowed to become public on the target.
     pub public: bool,
-    /// Compare everything, whatever the change feeds say.
+    /// Compare everything, instead of only what the change feeds report.
     pub full: bool,
 }
 
-/// A mirror that can be run again and again.
+/// A configured mirror, which can be run repeatedly.
 pub(crate) struct Mirror<'a> {
     config: &'a Config,
     registries: &'a Registries,
     options: MirrorOptions,
-    /// To the source and the target, for as long as they work.
+    /// The connections to the source and the target. They are reused until a run has a failure.
     connections: [Option<Connection>; 2],
     /// Whether the source has a change feed, so that a run which finds nothing new is cheap.
     has_feed: bool,
     warned: Mutex<BTreeSet<&'static str>>,
 }
 
-/// One run of it.
+/// One run of a [`Mirror`].
 struct Run<'a> {
     config: &'a Config,
     options: &'a MirrorOptions,
     source: Store,
     target: Store,
     stats: &'a Stats,
-    /// The target's namespaces that have been found fit for what is copied.
+    /// The target's namespaces that have already passed [`Run::check_visibility`].
     checked_namespaces: tokio::sync::Mutex<BTreeSet<Namespace>>,
     warned: &'a Mutex<BTreeSet<&'static str>>,
 }
@@ -117,7 +119,8 @@ impl<'a> Mirror<'a> {
         Ok(summary)
     }
 
-    /// Copies each of `references` in place of the plan's source. A layout is written once.
+    /// Copies each of `references` to the target, ignoring the source in the options. If the target
+    /// is a layout, it is saved once, at the end.
     pub(crate) async fn copy_each(
         mut self,
         references: impl Iterator<Item = Reference>,
@@ -150,7 +153,8 @@ impl<'a> Mirror<'a> {
         Ok(std::mem::take(&mut *stats.summary()))
     }
 
-    /// `writing` is `None` for the source.
+    /// Opens the source or the target. `writing` is `None` for the source. For the target it is
+    /// `Some(true)`, or `Some(false)` in a dry run.
     async fn open(
         &self,
         location: &Location,
@@ -161,7 +165,9 @@ impl<'a> Mirror<'a> {
         let config = self.config;
         let connection = match (location, existing) {
             (Location::Layout(path), _)
-                if path.extension().is_some_and(|extension| extension == "gz" || extension == "tgz") =>
+                if path
+                    .extension()
+                    .is_some_and(|extension| extension == "gz" || extension == "tgz") =>
             {
                 return Err(MirrorError::Compressed);
             }
@@ -190,7 +196,8 @@ impl<'a> Mirror<'a> {
 }
 
 impl Run<'_> {
-    /// Returns how far it has got, and whether it looked at anything.
+    /// Mirrors every repository that may have changed. Returns the new progress, and whether this
+    /// run did a full comparison or compared at least one repository.
     async fn copy_all(&self) -> Result<(Progress, bool)> {
         self.assign_unnamed_entries()?;
         let mut progress = self.load_progress();
@@ -207,7 +214,7 @@ impl Run<'_> {
             return Err(MirrorError::NameCollision(name.clone()));
         } else if is_all && pairs.is_empty() {
             self.warn_once(
-                "the source shows nothing that matches; what is private there needs a login",
+                "the source shows nothing that matches; listing private repositories needs a login",
             );
         } else if is_all && self.options.prune {
             self.add_orphans(&mut pairs).await?;
@@ -234,7 +241,8 @@ impl Run<'_> {
         Ok((progress, compared_any))
     }
 
-    /// Another tool's layout holds one repository, and does not say which.
+    /// Chooses a repository for the entries of a source layout that name none. A layout that
+    /// another tool wrote holds one repository, and does not record its name.
     fn assign_unnamed_entries(&self) -> Result<()> {
         let Store::Layout(layout) = &self.source else { return Ok(()) };
         match (&layout.repositories()[..], self.options.target.subset()) {
@@ -242,9 +250,8 @@ impl Run<'_> {
                 layout.assign_unnamed_entries(name)
             }
             ([None], _) => return Err(MirrorError::Unnamed),
-            ([None, ..], _) => {
-                self.warn_once("some entries of the layout name no repository, and are left out")
-            }
+            ([None, ..], _) => self
+                .warn_once("some entries of the layout name no repository, so they are not copied"),
             _ => {}
         }
         Ok(())
@@ -260,7 +267,8 @@ impl Run<'_> {
         }
         let namespaces: BTreeSet<Namespace> = pairs.keys().map(Repository::namespace).collect();
         for on_target in self.target.repositories().await? {
-            // Its name on the source is its own, or what is left without the target's namespace.
+            // Work out the repository's name on the source. It is the same name, or that name with
+            // the target's namespace removed or replaced by the source's.
             let rest = on_target.as_str().split_once('/').map_or("", |(_, rest)| rest);
             let guesses = [on_target.to_string(), rest.to_owned()]
                 .into_iter()
@@ -278,10 +286,12 @@ impl Run<'_> {
     }
 
     fn may_include(&self, repository: &Repository) -> bool {
-        self.options.source.subset().contains(repository) && self.options.filter.may_include(repository)
+        self.options.source.subset().contains(repository)
+            && self.options.filter.may_include(repository)
     }
 
-    /// Whether a tag of the source is mirrored, or with `None` what it keeps without one.
+    /// Whether the source's `tag` is mirrored. If `tag` is `None`, this returns whether the
+    /// repository's untagged manifests are.
     fn includes(&self, repository: &Repository, tag: Option<&Tag>) -> bool {
         let named = match self.options.source.subset().selection() {
             (None, None) => true,
@@ -290,10 +300,15 @@ impl Run<'_> {
         named && self.options.filter.includes(repository, tag)
     }
 
-    /// Sees to it, before anything is written there, that `target` cannot expose what is private.
+    /// Makes sure that copying to `target` cannot make private content public, and creates a
+    /// private namespace if necessary. Call this before writing to `target`. It also warns if the
+    /// repository is being renamed.
     async fn check_visibility(&self, source: &Repository, target: &Repository) -> Result<()> {
         if source != target {
-            self.warn_once("connectors are being renamed, and their signatures will not verify under the new names");
+            self.warn_once(
+                "connectors are being renamed, so their signatures will not verify under the new \
+                 names",
+            );
         }
         let was_public =
             matches!(&self.source, Store::Registry(source) if source.credential().is_none());
@@ -305,14 +320,20 @@ impl Run<'_> {
         let (namespace, mut checked_namespaces) =
             (target.namespace(), self.checked_namespaces.lock().await);
         if !connection.is_ours() {
-            self.warn_once("the target is another kind of registry, so we cannot tell who can read there what may be private");
+            self.warn_once(
+                "the content may be private, and mcpdepot cannot tell who can read it on the \
+                 target, which is not an mcpdepot registry",
+            );
         } else if !checked_namespaces.contains(&namespace) {
             match connection.find_namespace(&namespace).await? {
                 Some(details) if !details.private => {
                     return Err(MirrorError::WouldExpose(namespace));
                 }
                 None if !self.options.dry_run && connection.ensure_private(&namespace).await? => {
-                    self.config.reporter.note(&format!("Created the private namespace {namespace}; --public would have left it public."));
+                    self.config.reporter.note(&format!(
+                        "Created the private namespace {namespace}. With --public, it would have \
+                         been public."
+                    ));
                 }
                 _ => {}
             }

@@ -1,4 +1,4 @@
-//! Where a mirror has got to, so that its next run need look only at what has changed since.
+//! A mirror's saved progress, which lets its next run check only what has changed since.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -18,16 +18,18 @@ use crate::sys::atomic;
 pub(super) struct Progress {
     source: Option<String>,
     target: Option<String>,
-    /// Whether deletions were passed on up to that point.
+    /// Whether the source's deletions have been applied to the target, up to the `source` cursor.
     pruned: bool,
     /// Each repository that has been mirrored, with its name on the target.
     pub repositories: BTreeMap<Repository, Repository>,
-    /// Those in which something failed.
+    /// The repositories that the next run must check again, because something failed in them or
+    /// because the source is a pull-through cache.
     pub unfinished: BTreeSet<Repository>,
 }
 
 impl Run<'_> {
-    /// Another login may see other things, so it starts afresh.
+    /// Returns the path of the progress file. The path depends on the source's login, because a
+    /// different login may see different repositories.
     fn progress_file(&self) -> PathBuf {
         let login = match &self.source {
             Store::Registry(connection) => {
@@ -42,13 +44,15 @@ impl Run<'_> {
         self.config.home.mirrors().join(Digest::of(name.as_bytes()).hex()).with_extension("json")
     }
 
-    /// Losing it costs only time.
+    /// Loads the saved progress. If the file is missing or unreadable, the mirror starts from the
+    /// beginning, which only costs time.
     pub(super) fn load_progress(&self) -> Progress {
         state_file::read(&self.progress_file()).ok().flatten().unwrap_or_default()
     }
 
-    /// The repositories that may differ, and whether that is all of them. The source's mark in
-    /// `progress` moves to before they are read.
+    /// Returns the repositories that may differ, and whether that is a full listing of the source.
+    /// This also advances the source's cursor in `progress`. The cursor is taken before the
+    /// repositories are read, so the next run sees any change that is made in the meantime.
     pub(super) async fn repositories_to_check(
         &self,
         progress: &mut Progress,
@@ -68,7 +72,8 @@ impl Run<'_> {
         let Some((changed, mut repositories_to_check)) = changed.zip(changed_on_target) else {
             (progress.source, progress.pruned) = (self.source.cursor().await?, self.options.prune);
             let listed = self.listed().await?;
-            // A namespace that is out of sight altogether may only have been made private.
+            // Prune a repository that has disappeared only if its namespace is still listed. If the
+            // entire namespace has disappeared, it may just have been made private.
             let shown: BTreeSet<_> = listed.iter().map(Repository::namespace).collect();
             let known = progress.repositories.keys().cloned();
             let gone = known.filter(|name| self.options.prune && shown.contains(&name.namespace()));
@@ -103,13 +108,15 @@ impl Run<'_> {
         Ok(names)
     }
 
-    /// The repositories that someone else has changed on the target; `None` if it may be any.
+    /// Returns the source's names for the repositories that someone else has changed on the target,
+    /// or `None` if any of them may have changed.
     async fn changed_on_target(
         &self,
         progress: &mut Progress,
     ) -> Result<Option<BTreeSet<Repository>>> {
         let Some(cursor) = &progress.target else {
-            // Another kind of registry can only be seen not to have been emptied.
+            // A registry other than mcpdepot has no change feed. All we can check is that it has
+            // not been emptied, by listing one repository that was mirrored to it.
             let mut mirrored = progress
                 .repositories
                 .iter()
@@ -124,14 +131,20 @@ impl Run<'_> {
                 .then(BTreeSet::new));
         };
         let Some(changed) = self.target.changes_since(cursor).await? else { return Ok(None) };
-        let touched =
-            progress.repositories.iter().filter(|(_, on_target)| changed.repositories.contains(on_target));
+        let touched = progress
+            .repositories
+            .iter()
+            .filter(|(_, on_target)| changed.repositories.contains(on_target));
         let touched = touched.map(|(name, _)| name.clone()).collect();
         progress.target = Some(changed.cursor);
         Ok(Some(touched))
     }
 
-    pub(super) async fn save_progress(&self, mut progress: Progress, compared_any: bool) -> Result<()> {
+    pub(super) async fn save_progress(
+        &self,
+        mut progress: Progress,
+        compared_any: bool,
+    ) -> Result<()> {
         if compared_any {
             progress.target = self.target.cursor().await?;
         }

@@ -1,5 +1,5 @@
-//! A target that counts what is written to it, moves each blob once however many repositories have
-//! it, and in a dry run writes nothing.
+//! A wrapper around the target that counts what is written to it. It transfers each blob only once,
+//! even if several repositories have that blob. In a dry run, it writes nothing.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,15 +18,17 @@ use super::repository::MirrorRepository;
 pub(crate) struct Summary {
     pub copied_blobs: u64,
     pub copied_bytes: u64,
-    /// Blobs of what was copied that the target already had.
+    /// The number of blobs that were not transferred because the target already had them.
     pub skipped_blobs: u64,
-    /// Each name on the target with what happened to it: `copied`, `signed`, `yanked` and so on.
+    /// Each name on the target with what happened to it: `copied`, `attached`, `yanked`, `restored`
+    /// or `removed`.
     pub changes: BTreeMap<String, &'static str>,
     /// Each name on the source that could not be mirrored, with the cause.
     pub failures: BTreeMap<String, String>,
 }
 
-/// The repository that a blob has been put in, with a lock that is held while it is being put there.
+/// A repository on the target that is known to have a blob. The lock is held while the blob is
+/// being uploaded.
 type BlobLocation = Arc<tokio::sync::Mutex<Option<Repository>>>;
 
 #[derive(Default)]
@@ -82,7 +84,7 @@ impl Target<MirrorError> for CountingTarget<'_> {
         let slot = self.stats.location(digest);
         let mut location = slot.lock().await;
         if let Some(repository) = location.clone() {
-            // Any number of repositories can take it from there at once.
+            // Release the lock, so that several repositories can mount the blob at the same time.
             drop(location);
             if self.stats.dry_run || self.endpoint.mount_blob(digest, &repository).await {
                 self.stats.summary().skipped_blobs += 1;

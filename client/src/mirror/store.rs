@@ -1,4 +1,4 @@
-//! An end of a mirror once it is open: its repositories, and what has changed there.
+//! An opened source or target, which can list its repositories and what has changed in them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +12,8 @@ use super::repository::MirrorRepository;
 use crate::oci::{Connection, RemoteRepository, RepositoryAccess, unless_absent};
 use crate::sys::blocking;
 
-/// With more changes than this in a feed, which may never end, everything is compared instead.
+/// If a feed has more changes than this, the mirror stops reading it and compares everything.
+/// Without a limit, a feed might never end.
 const MAX_CHANGES: usize = 200_000;
 
 #[derive(Clone)]
@@ -21,13 +22,14 @@ pub(super) enum Store {
     Layout(Arc<Layout>),
 }
 
-/// What has changed at a site since a mark.
+/// What has changed in a store since a cursor.
 #[derive(Default)]
 pub(super) struct Changes {
     pub repositories: BTreeSet<Repository>,
-    /// Those that may have come into view as a whole.
+    /// The namespaces that changed as a whole, so that all their repositories may have become
+    /// visible.
     pub namespaces: BTreeSet<Namespace>,
-    /// The mark to go on from.
+    /// The cursor to continue from.
     pub cursor: String,
 }
 
@@ -55,18 +57,20 @@ impl Store {
         }
     }
 
-    /// Finishes a layout, and with `sweep` removes from it what nothing names.
+    /// Saves the store if it is a layout. With `sweep`, this also deletes its unreferenced blobs.
     pub(super) async fn save(&self, sweep: bool) -> Result<()> {
         let Self::Layout(layout) = self.clone() else { return Ok(()) };
         blocking(move || layout.save(sweep)).await
     }
 
-    /// A mark for the present; `None` for a registry that keeps no change feed.
+    /// Returns a cursor for the store's current state, or `None` for a registry with no change
+    /// feed.
     pub(super) async fn cursor(&self) -> Result<Option<String>> {
         Ok(self.changes_since(FEED_NOW).await?.map(|changed| changed.cursor))
     }
 
-    /// `None` if it cannot tell, and anything may have changed.
+    /// Returns the changes since `cursor`. Returns `None` if the store cannot list them, in which
+    /// case anything may have changed.
     pub(super) async fn changes_since(&self, cursor: &str) -> Result<Option<Changes>> {
         let (mut changed, mut seen) =
             (Changes { cursor: cursor.to_owned(), ..Changes::default() }, 0);

@@ -254,7 +254,7 @@ fn filters_and_ends_choose_what_is_copied_and_under_what_name() {
     planned("/acme/mcp/a:absent", "", &[]).fails("no tag absent");
     planned("/absent/mcp/a", "", &["--prune"]).fails("no such repository");
     assert_eq!(
-        target.admin().run(&["mirror", "acme/a", "./folder"]).says("its host").code,
+        target.admin().run(&["mirror", "acme/a", "./folder"]).says("its registry").code,
         Some(2)
     );
 }

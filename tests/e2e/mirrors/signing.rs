@@ -76,7 +76,7 @@ fn a_signature_names_its_repository_and_version_and_signing_again_adds_nothing()
             "--key",
             &other,
         ])
-        .fails("not that digest");
+        .fails("does not point to that digest");
 }
 
 #[test]

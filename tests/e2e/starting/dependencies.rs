@@ -84,7 +84,7 @@ fn what_cannot_be_honoured_or_must_not_ship_is_refused() {
     folder.write("yarn.lock", "\nhttps://me:pw@index.example/x");
     publish(&[]).fails("yarn.lock is not supported");
     publish(&["--no-lock"]).ok();
-    publish(&["--no-deps"]).fails("yarn.lock:2: this address holds a password");
+    publish(&["--no-deps"]).fails("yarn.lock:2: this URL contains a password");
     publish(&["--no-lock", "--offline"]).fails("--offline");
     publish(&["--no-lock", "--allow-scripts", "x", "--platform", "windows/386"]).fails("--join");
     for line in [
@@ -97,7 +97,7 @@ fn what_cannot_be_honoured_or_must_not_ship_is_refused() {
             ("a.txt", "as in https://user:pw@host"),
         ]);
         user.run(&["publish", python.arg(), "a/b:1", "--dry-run"])
-            .fails("lists/dev.in:1: this address");
+            .fails("lists/dev.in:1: this URL");
     }
     for package in ["npm:../folder", "npm:a@git+ssh://host/a", "npm:--global", "pypi:a @ file:///a"]
     {

@@ -93,7 +93,7 @@ fn edits_keep_comments_and_a_stale_lock_is_refused_or_mended() {
     user.publish(&Folder::server(""), "acme/b:2.0.0");
     let written = "\u{feff}# Ours\r\n\r\n# About z\r\n[connectors.z]\r\nref = 'acme/a' # why\r\n\r\n[connectors.a]\r\nref = 'acme/a'\r\nversion = '1'  # old\r\n# The end\r\n";
     user.home.write("project/mcpdepot.toml", written);
-    sync(&user, &["--locked"]).fails("does not match mcpdepot.toml, for a, z");
+    sync(&user, &["--locked"]).fails("does not match mcpdepot.toml for a, z");
     sync(&user, &["--dry-run"]).ok().prints("+ z: mcpdepot run 127.0.0.1:");
     assert_eq!(snapshot(user.home.join("project")).len(), 1);
     sync(&user, &[]).ok();
@@ -102,7 +102,7 @@ fn edits_keep_comments_and_a_stale_lock_is_refused_or_mended() {
     sync(&user, &["--locked"]).ok().prints("- z");
     user.run(&["enable", "z"]).ok();
     assert_eq!(read(&user, "project/mcpdepot.toml"), written);
-    user.run(&["add", "acme/b@1"]).fails("no version of").says("there are: 2.0.0");
+    user.run(&["add", "acme/b@1"]).fails("no version of").says("available versions: 2.0.0");
     user.run(&["add", "acme/b", "--name", "a"]).fails("taken");
     user.run(&["add", "acme/b@=2.0.0"]).ok();
     user.run(&["drop", "acme/b"]).ok();
@@ -124,8 +124,11 @@ fn a_mistake_in_either_file_is_named_with_its_line() {
         ("[connectors.a]\nref = 'a'\nverison = '1'", "toml:3: unknown field"),
         ("[connectors.a]\nref = 'a'\nversion = 'latest'", "toml:3: "),
         ("[connectors.a]\nref = 'a:dev'\nversion = '1'", "toml:3: `ref` has a tag"),
-        ("\n[connectors.'a b']\nref = 'a'", "toml:2: not every host"),
-        ("[connectors.a]\nref = 'a'\nargs = ['${env.KEY}']", "`${env.KEY}` is none of"),
+        ("\n[connectors.'a b']\nref = 'a'", "toml:2: some editors do not accept"),
+        (
+            "[connectors.a]\nref = 'a'\nargs = ['${env.KEY}']",
+            "`${env.KEY}` is not a known placeholder",
+        ),
         ("\n<<<<<<< HEAD\n", "toml:2: this is an unfinished merge"),
         ("format = 2\nnew = true", "newer mcpdepot"),
     ] {

@@ -1,7 +1,8 @@
-//! The files of an OCI image layout: in a folder, or in a tar that is read where it lies.
+//! The files of an OCI image layout, either in a folder or in a tar, which is read without
+//! unpacking it.
 //!
-//! What is added to a tar waits in a folder beside it, so that a killed run loses nothing, and the
-//! tar is replaced whole in the end.
+//! Files that are added to a tar are first written to a folder next to it, so that a killed run
+//! loses nothing. At the end of the run, a new tar replaces the old one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -22,20 +23,23 @@ pub(super) fn blob_name(digest: &Digest) -> String {
 pub(super) struct Files {
     /// Where files are written.
     pub folder: PathBuf,
-    /// The tar, and where each file is in it.
+    /// If the layout is a tar: its path, and the byte range of each file in it.
     tar: Option<(PathBuf, BTreeMap<String, Range<u64>>)>,
 }
 
 impl Files {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        if path.is_dir() || !(path.is_file() || path.extension().is_some_and(|extension| extension == "tar")) {
+        if path.is_dir()
+            || !(path.is_file() || path.extension().is_some_and(|extension| extension == "tar"))
+        {
             return Ok(Self { folder: path.to_owned(), tar: None });
         }
         let mut ranges = BTreeMap::new();
         if let Some(file) = unless_missing(fs_err::File::open(path))? {
-            // The crate's own message quotes the bytes that it could not read.
+            // Replace the `tar` crate's error message, which quotes the bytes that it could not
+            // read.
             let not_tar = |_| {
-                io::Error::other(format!("{} is not a whole, uncompressed tar", path.display()))
+                io::Error::other(format!("{} is not a complete, uncompressed tar", path.display()))
             };
             for entry in tar::Archive::new(file).entries_with_seek()? {
                 let entry = entry.map_err(not_tar)?;
@@ -55,7 +59,8 @@ impl Files {
         self.tar.is_some()
     }
 
-    /// A file from `offset` on, and how long that is.
+    /// Opens the file `name` at `offset`, or returns `None` if it does not exist. The reader's
+    /// limit is the number of bytes that remain.
     pub(super) fn read(
         &self,
         name: &str,
@@ -74,7 +79,8 @@ impl Files {
         Ok(Some(file.take((range.end - range.start).saturating_sub(offset))))
     }
 
-    /// Leaves just the files that `names` lists: in the folder, or as a new tar.
+    /// Keeps only the files in `names`. In a folder, this deletes the other blobs. For a tar, it
+    /// writes a new tar with just those files.
     pub(super) fn keep_only(&self, names: &BTreeSet<String>) -> io::Result<()> {
         let Some((path, _)) = &self.tar else {
             let blobs = tree::entries(&self.folder)?.into_iter().map(|entry| entry.path);

@@ -1,7 +1,8 @@
-//! An OCI image layout as an end of a mirror.
+//! An OCI image layout as the source or the target of a mirror.
 //!
-//! One layout holds many repositories. Each tag is an entry of `index.json` that is named
-//! `REPOSITORY:TAG`; a referrer has no name, and says in an annotation which repository it is in.
+//! One layout holds many repositories. Each tag is an entry in `index.json` with the name
+//! `REPOSITORY:TAG`. A referrer's entry has no name, so an annotation says which repository it is
+//! in.
 
 mod files;
 mod repository;
@@ -24,12 +25,13 @@ use super::error::Result;
 use crate::sys::atomic;
 
 const NAME: &str = "org.opencontainers.image.ref.name";
-/// Where containerd and docker put the whole name.
+/// The annotation in which containerd and Docker store the full reference.
 const FULL_NAME: &str = "io.containerd.image.name";
 const REPOSITORY: &str = "vnd.mcpdepot.repository";
 const YANKED: &str = "vnd.mcpdepot.yanked";
 
-/// The entries of the index, by repository. Other tools' layouts name none.
+/// The entries of the index, keyed by repository. The key is `None` for entries that name no
+/// repository, as in layouts that other tools wrote.
 type Entries = BTreeMap<Option<Repository>, Vec<Descriptor>>;
 
 pub(super) struct Layout {
@@ -41,7 +43,7 @@ pub(super) struct Layout {
     _lock: Option<std::fs::File>,
 }
 
-/// The repository and the tag that an entry is for.
+/// Returns the repository and the tag that an entry's annotations name.
 fn name_of(entry: &Descriptor) -> (Option<Repository>, Option<Tag>) {
     let annotation = |key| entry.annotations.get(key).map(String::as_str);
     if let Some((repository, tag)) = annotation(NAME).and_then(|name| name.rsplit_once(':'))
@@ -50,7 +52,8 @@ fn name_of(entry: &Descriptor) -> (Option<Repository>, Option<Tag>) {
     {
         return (Some(repository), Some(tag));
     }
-    let with_registry = annotation(FULL_NAME).or(annotation(NAME)).and_then(|name| name.parse::<Reference>().ok());
+    let with_registry =
+        annotation(FULL_NAME).or(annotation(NAME)).and_then(|name| name.parse::<Reference>().ok());
     match with_registry.filter(|reference| reference.registry.is_some()) {
         Some(Reference { repository, tag, .. }) => (Some(repository), tag),
         None => (
@@ -61,7 +64,8 @@ fn name_of(entry: &Descriptor) -> (Option<Repository>, Option<Tag>) {
 }
 
 impl Layout {
-    /// With `writing`, it is made if need be, and no other mirror can write to it meanwhile.
+    /// Opens the layout at `path`. With `writing`, this creates the layout if necessary, and locks
+    /// it so that no other mirror can write to it.
     pub(super) fn open(path: &Path, writing: bool, limits: Limits) -> Result<Self> {
         let mut lock = None;
         if writing {
@@ -108,12 +112,13 @@ impl Layout {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `None` among them stands for the entries that name no repository.
+    /// Lists the layout's repositories. The list includes `None` if some entries name no
+    /// repository.
     pub(super) fn repositories(&self) -> Vec<Option<Repository>> {
         self.entries().keys().cloned().collect()
     }
 
-    /// Takes the entries that name no repository for those of `repository`.
+    /// Assigns the entries that name no repository to `repository`.
     pub(super) fn assign_unnamed_entries(&self, repository: &Repository) {
         let mut entries = self.entries();
         let unnamed = entries.remove(&None).unwrap_or_default();
@@ -126,7 +131,7 @@ impl Layout {
         Manifest::index(all)
     }
 
-    /// Changes whenever an entry does.
+    /// Returns a hash that changes whenever an entry does.
     pub(super) fn fingerprint(&self) -> String {
         self.index().digest().to_string()
     }
@@ -145,7 +150,8 @@ impl Layout {
         Ok(Manifest::parse(bytes, None, digest.algorithm())?)
     }
 
-    /// Writes the index, which is when new tags appear. With `sweep`, what it does not lead to goes.
+    /// Writes the index, which makes the new tags visible. With `sweep`, this also deletes the
+    /// blobs that cannot be reached from the index. A tar is always rewritten without them.
     pub(super) fn save(&self, sweep: bool) -> Result<()> {
         let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
         let (index, folder) = (self.index(), &self.files.folder);

@@ -78,7 +78,8 @@ impl Target<MirrorError> for LayoutRepository {
 
     async fn put_blob(&self, blob: &Blob<'_, MirrorError>) -> Result<()> {
         let (folder, name) = (&self.layout.files.folder, blob_name(&blob.descriptor.digest));
-        // Under a name that the next run uses too, so that a killed one leaves nothing for good.
+        // Use a fixed temporary name. If this run is killed, the next run overwrites the partial
+        // file, so it is not left behind forever.
         let (partial, destination) = (folder.join(name.replace('/', "-")), folder.join(name));
         let partial = tempfile::TempPath::try_from_path(partial)?;
         let (mut file, mut position) = (fs_err::tokio::File::create(&*partial).await?, 0);

@@ -1,4 +1,5 @@
-//! One repository at either end of a mirror: what the graph copy needs of it, and a little more.
+//! The operations that a mirror needs on one repository of its source or target, in addition to
+//! those of the graph copy.
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -16,29 +17,31 @@ const PARALLEL_LOOKUPS: usize = 8;
 pub(in crate::mirror) trait MirrorRepository:
     Source<MirrorError> + Target<MirrorError> + Send
 {
-    /// What it holds. Tags that are not `wanted` may be left out.
+    /// Lists the repository's contents. Tags that are not `wanted` may be left out.
     async fn contents(&self, wanted: &(dyn for<'t> Fn(&'t Tag) -> bool + Sync))
     -> Result<Contents>;
 
-    /// Whether its contents have every referrer and yanked version. If not, it is another kind of
-    /// registry, which is asked about each manifest.
+    /// Whether [`Self::contents`] includes every referrer and yanked version. This is false for a
+    /// registry other than mcpdepot, which has to be asked for each manifest's referrers.
     fn lists_everything(&self) -> bool;
 
-    /// The referrers of `subject` that its contents leave out; `None` if it has no way to list them.
+    /// Fetches the referrers of `subject`, which [`Self::contents`] may have left out. Returns
+    /// `None` if the repository has no way to list them.
     async fn more_referrers(&self, _subject: &Digest) -> Result<Option<Vec<Digest>>> {
         Ok(None)
     }
 
-    /// Yanks a version for `reason`, or with `None` undoes that.
+    /// Yanks a version. If `reason` is `None`, this undoes the yank.
     async fn set_yank(&self, tag: &Tag, reason: Option<&str>) -> Result<()>;
 
     /// Removes a tag, or a manifest with all its tags.
     async fn remove(&self, selector: &Selector) -> Result<()>;
 
-    /// Takes a blob that the same end holds in the repository `from`, if it can.
+    /// Tries to reuse a blob from the repository `from` in the same store, without uploading it.
+    /// Returns whether that worked.
     async fn mount_blob(&self, digest: &Digest, from: &Repository) -> bool;
 
-    /// Notes that a manifest with no tag is wanted for its own sake.
+    /// Records that an untagged manifest must be kept, even if nothing refers to it.
     async fn keep(&self, _manifest: &Manifest) {}
 }
 
@@ -63,7 +66,8 @@ impl MirrorRepository for RemoteRepository {
             .try_collect()
             .await?;
         let tags = found.into_iter().filter_map(|(digest, tag)| Some((tag, digest?))).collect();
-        // A cache has now learned which of these are yanked.
+        // List the contents again, because the lookups have made a pull-through cache learn which
+        // of these tags are yanked.
         Ok(Contents { tags, ..self.known_contents().await? })
     }
 

@@ -1,4 +1,4 @@
-//! Bringing one repository of the target into line with one of the source.
+//! Making one repository on the target match one repository on the source.
 
 mod endpoint;
 mod prune;
@@ -22,13 +22,16 @@ struct Side {
     name: Repository,
     endpoint: Box<dyn MirrorRepository>,
     contents: Contents,
-    /// Whether it has to be asked for each manifest's referrers.
+    /// Whether each manifest's referrers must be requested, because `contents` may lack some.
     query_referrers: bool,
 }
 
 impl Side {
-    /// Tags that stand in for the referrers API are read as referrers, and are not copied as tags:
-    /// each end then keeps referrers in its own way.
+    /// Lists the repository's contents.
+    ///
+    /// A registry without the referrers API keeps referrers under `sha256-…` tags. Those tags are
+    /// read as lists of referrers and are not copied as tags, so that the source and the target can
+    /// each store referrers in their own way.
     async fn read(
         name: &Repository,
         endpoint: Box<dyn MirrorRepository>,
@@ -73,7 +76,7 @@ impl Side {
         Ok(all)
     }
 
-    /// cosign 2's signatures and attestations of `subject`, which are tags.
+    /// Returns the tags under which cosign 2 stores its signatures and attestations of `subject`.
     fn attachments(&self, subject: &Digest) -> Vec<(Tag, Digest)> {
         let from = self.contents.tags.range(Tag::for_referrers_of(subject)..);
         let about = from.take_while(|(tag, _)| tag.subject().is_some_and(|(of, _)| of == *subject));
@@ -85,9 +88,9 @@ pub(super) struct RepositoryPair<'a> {
     run: &'a Run<'a>,
     from: Side,
     to: Side,
-    /// Each tag of the target with the source's tag and digest.
+    /// The tags that the target should have, each with the source's tag and digest.
     wanted: BTreeMap<Tag, (Tag, Digest)>,
-    /// The manifests that are on the target with all that is attached to them.
+    /// The manifests that are known to be on the target, along with everything attached to them.
     done: BTreeSet<Digest>,
     failed: bool,
 }
@@ -101,7 +104,8 @@ impl<'a> RepositoryPair<'a> {
         let (only, digest) = run.options.source.subset().selection();
         let renamed = run.options.target.subset().selection().0;
         let includes = |tag: &Tag| run.includes(source, Some(tag));
-        // Only the source's own word makes a deletion, and not for the very thing asked for.
+        // A missing repository counts as deleted only if the source registry itself confirms that
+        // it is gone. If the user named that repository as the source, it is an error instead.
         let endpoint = run.source.endpoint(source, RepositoryAccess::Pull)?;
         let is_named = matches!(run.options.source.subset(), Subset::Repository { .. });
         let is_gone = |error: &RegistryError| !is_named && error.is_unknown_name();
@@ -143,11 +147,16 @@ impl<'a> RepositoryPair<'a> {
         Ok(Self { run, from, to, wanted, done: BTreeSet::new(), failed: false })
     }
 
-    /// Returns whether it can be left until a change feed names it again, which a cache's may not.
-    /// One tag's failure does not stop the others.
+    /// Updates the target repository to match the source. If one tag fails, the others are still
+    /// copied.
+    ///
+    /// Returns whether later runs can skip the repository until a change feed reports it. This is
+    /// false after a failure. It is also false if the source is a pull-through cache, whose feed
+    /// may not report a change.
     pub(super) async fn reconcile(mut self) -> bool {
         let mut order: Vec<(Tag, (Tag, Digest))> = self.wanted.clone().into_iter().collect();
-        // Our registry moves `latest` by itself, so it is set when nothing more can move it.
+        // An mcpdepot registry moves `latest` by itself when versions change, so copy that tag
+        // last.
         let latest =
             order.iter().position(|(tag, _)| *tag == Tag::latest()).map(|at| order.remove(at));
         let (mut broken, mut moved) = (BTreeSet::new(), false);
@@ -206,7 +215,7 @@ impl<'a> RepositoryPair<'a> {
         }
     }
 
-    /// Returns whether the tag or its yank changed.
+    /// Copies one tag and its yank status. Returns whether either of them changed on the target.
     async fn copy_tag(&mut self, tag: &Tag, from_tag: &Tag, digest: &Digest) -> Result<bool> {
         let on_target = self.to.contents.tags.get(tag).cloned();
         if let Some(other) =
@@ -217,10 +226,12 @@ impl<'a> RepositoryPair<'a> {
                 target_has: other,
             });
         }
-        let (selector, is_on_target) = (Selector::Tag(tag.clone()), on_target.as_ref() == Some(digest));
+        let (selector, is_on_target) =
+            (Selector::Tag(tag.clone()), on_target.as_ref() == Some(digest));
         let check_attachments = self.run.options.full || self.may_lack_attachments();
         if !is_on_target && !check_attachments && !self.done.contains(digest) {
-            // Nothing has to come between the manifest and its tag, so they go in one request.
+            // There are no attachments to copy before the tag is set, so upload the manifest and
+            // its tag in one request.
             self.copy_graph(&self.from.endpoint.manifest(digest).await?, Some(tag)).await?;
             self.done.insert(digest.clone());
             self.record_change(&selector, "copied");
@@ -266,7 +277,8 @@ impl<'a> RepositoryPair<'a> {
         Ok(())
     }
 
-    /// False where the two lists of contents show that the target has every signature already.
+    /// Whether the target may lack a signature or another attachment that the source has. This is
+    /// false if the two lists of contents show that the target already has them all.
     fn may_lack_attachments(&self) -> bool {
         let (from, to) = (&self.from.contents, &self.to.contents);
         self.from.query_referrers
@@ -279,8 +291,8 @@ impl<'a> RepositoryPair<'a> {
                 .any(|(tag, digest)| tag.subject().is_some() && to.tags.get(tag) != Some(digest))
     }
 
-    /// Copies a manifest unless it `is_there`, and all that is attached to it or to any manifest
-    /// beneath it. Returns whether anything was attached.
+    /// Copies `root`, unless it is already on the target. Then copies everything that is attached
+    /// to `root` or to any manifest under it. Returns whether any attachment was new to the target.
     async fn copy_with_referrers(&mut self, root: &Manifest, is_on_target: bool) -> Result<bool> {
         if self.done.contains(root.digest()) {
             return Ok(false);
