@@ -13,7 +13,8 @@ use crate::runtime::search;
 use crate::sys::variable;
 
 /// The environment variables that say where mcpdepot keeps the user's state. A desktop editor would
-/// not pass them on, so entries in the user's own settings files set them.
+/// not pass them on to `mcpdepot run`. So `sync` copies them into each server entry that it writes
+/// to an editor's per-user settings file. It does not copy them into a file that is committed.
 const FOLDER_VARIABLES: [&str; 4] =
     ["MCPDEPOT_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"];
 

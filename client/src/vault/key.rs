@@ -136,8 +136,8 @@ impl Key {
         Self::from_variable(VARIABLE)?.map_or_else(|| Self::generate(home, reporter), Ok)
     }
 
-    /// Returns the key in `MCPDEPOT_NEW_VAULT_KEY`, or else generates and stores a key. If the old
-    /// key is in the environment, the new key must be there too.
+    /// Returns the key in `MCPDEPOT_NEW_VAULT_KEY`. If that variable is not set, this generates and
+    /// stores a key, or fails if the old key came from `MCPDEPOT_VAULT_KEY`.
     pub(super) fn for_rotation(home: &Home, reporter: &Reporter) -> Result<Self> {
         match Self::from_variable(NEW_KEY_VARIABLE)? {
             Some(key) => Ok(key),

@@ -45,7 +45,8 @@ pub(super) struct PackFlags {
     /// Do not include the dependencies. They are installed when a user pulls the connector
     #[arg(long, conflicts_with = "allow_scripts", help_heading = DEPENDENCIES)]
     no_deps: bool,
-    /// Build a variant for each of these platforms, such as linux/arm64 or darwin/arm64/cp312
+    /// Build a variant for each of these platforms, such as linux/arm64. A further part can name
+    /// the runtime's ABI, as in darwin/arm64/cp312 for Python 3.12
     #[arg(long, value_name = "OS/CPU", value_delimiter = ',', help_heading = DEPENDENCIES)]
     platform: Vec<Platform>,
 

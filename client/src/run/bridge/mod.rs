@@ -273,9 +273,9 @@ impl<'a> Bridge<'a> {
         }
     }
 
-    /// Fetches the server's list of tools, unless the filter has already seen the current list. An
-    /// editor may call a tool from a list that it cached, so the bridge cannot rely on the editor
-    /// to request the list first.
+    /// Fetches the server's list of tools, unless the current list has already passed through the
+    /// bridge. `filter` needs that list to refuse calls to tools that have changed. An editor may
+    /// call a tool from a list that it cached, so the bridge cannot wait for the editor to ask.
     async fn refresh_tools(
         &self,
         filter: &ToolFilter<'_>,
