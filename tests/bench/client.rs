@@ -1,4 +1,4 @@
-//! The client beside oras and node, on the installed filesystem server, against one registry.
+//! Compares the client with oras and node, using the installed filesystem server and one registry.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -22,7 +22,7 @@ fn oras(user: &User, line: &str) -> Command {
     oras
 }
 
-/// From the start of a server to its list of tools.
+/// Measures the time from starting an MCP server to receiving its list of tools.
 fn to_the_tools(mut command: Command) -> f64 {
     let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "bench", "version": "1" } });
     let messages = [
@@ -51,7 +51,7 @@ pub fn run() {
         .write("connector.toml", format!("[run]\ncommand = 'node'\nargs = ['${{root}}/{ENTRY}']"));
     heading("mcpdepot", "Peer");
 
-    // Each round has other dependencies, so that the registry has none of the bytes yet.
+    // Change the dependencies in each round, so that the registry does not have the layer yet.
     let vary = |round: usize| folder.write("node_modules/round", round.to_string());
     let publish = |round: usize| {
         vary(round);
@@ -77,7 +77,8 @@ pub fn run() {
         medians(9, [&|round| pull(round, "1.8.0"), &|round| fetch(round, "first")]);
     row("cold pull and unpack", " ms", ours, ("`oras pull`", theirs), AtMost(0.5));
 
-    // As it starts from outside `node_modules`, that is installed and becomes a layer of its own.
+    // With the entry point outside `node_modules`, `publish` installs the dependencies and packs
+    // them as a separate layer.
     folder.write("connector.toml", "[run]\ncommand = 'node'\nargs = ['${root}/main.mjs']");
     let installer = with_indexes(server.visitor());
     for version in ["1.9.0", "2.0.0"] {

@@ -1,4 +1,4 @@
-//! A registry of 10,000 versions beside one of 100,000.
+//! Compares a registry of 10,000 versions with one of 100,000.
 
 use crate::measure::Target::AtMost;
 use crate::measure::{heading, medians, millis, row, settle};
@@ -9,7 +9,7 @@ const SIZES: [usize; 2] = [100_000, 10_000];
 const WRITERS: usize = 16;
 const VERSIONS_EACH: usize = 10;
 
-/// Words such as `w7x`, of which the lower numbers are the commoner, as in real text.
+/// Returns random words such as `w7x`. Lower numbers are more frequent, to imitate real text.
 fn text(random: &mut fastrand::Rng, words: usize, joint: &str) -> String {
     let word = |_| format!("w{}x", 20_000_f64.powf(random.f64()) as u32);
     (0..words).map(word).collect::<Vec<_>>().join(joint)
@@ -31,8 +31,9 @@ fn repository(n: usize) -> String {
     format!("team{}/mcp/c{n}", n % 100)
 }
 
-/// Connectors of ten versions and ten tools, and one that has a tenth as many tags as they all do.
-/// Every third has a referrer, as a signed one would.
+/// Starts a server and fills it with connectors that have ten versions and ten tools each. Every
+/// third connector has a referrer, as a signed one would. One more repository, `acme/tags`, gets a
+/// tag for each connector.
 fn filled(versions: usize) -> Server {
     let server = Server::with("gc_interval = '0s'", &["--quiet"]);
     let plain = Image::plain("x");
@@ -59,7 +60,8 @@ fn filled(versions: usize) -> Server {
     server
 }
 
-/// The time to collect a manifest and its layer from every tenth connector.
+/// Adds an untagged manifest and its layer to every tenth connector, and returns how many
+/// milliseconds garbage collection takes to remove them.
 fn collection(server: &Server, versions: usize) -> f64 {
     let littered = versions / VERSIONS_EACH / 10;
     at_once(WRITERS, |writer| {

@@ -1,4 +1,4 @@
-//! Taking medians, and setting them against a target.
+//! Takes measurements, and compares their medians with a target.
 
 use std::process::Command;
 use std::time::Instant;
@@ -7,8 +7,8 @@ use crate::support::{Outcome, Server};
 
 pub const MIB: f64 = 1_048_576.0;
 
-/// The median of each contender's results. They take turns, so that a slow moment hits all alike,
-/// and each round starts with another.
+/// Returns the median of each contender's results. The contenders alternate, so that a temporary
+/// slowdown affects them all equally, and each round starts with a different one.
 pub fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn(usize) -> f64; N]) -> [f64; N] {
     let mut results = [const { Vec::new() }; N];
     for round in 0..rounds {
@@ -28,8 +28,8 @@ pub fn millis(work: impl FnOnce()) -> f64 {
     start.elapsed().as_secs_f64() * 1000.0
 }
 
-/// The share of time during `work` that a virtual machine waited for its host. It slows most what
-/// passes between threads.
+/// Returns the fraction of CPU time during `work` that this virtual machine spent waiting for its
+/// hypervisor (steal time). Steal time has the most effect on work that passes between threads.
 pub fn stolen(work: fn()) -> f64 {
     let ticks = || {
         let stat = std::fs::read_to_string("/proc/stat").unwrap();
@@ -43,12 +43,13 @@ pub fn stolen(work: fn()) -> f64 {
     (after.0 - before.0) / (after.1 - before.1)
 }
 
-/// Has the disk finish what was written, so that the next contender does not pay for it.
+/// Flushes pending writes to disk, so that they do not slow down the next contender.
 pub fn settle() {
     Outcome::of(&mut Command::new("sync"), "").ok();
 }
 
-/// A server's memory in MiB: `VmRSS` now, or `VmHWM` at its peak.
+/// Returns a server's memory use in MiB. `field` is `VmRSS` for current use, or `VmHWM` for the
+/// peak.
 pub fn memory(server: &Server, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();

@@ -1,4 +1,4 @@
-//! Memory: for large layers, for input past the limits, and over time.
+//! Measures memory use with large layers, with input that exceeds the limits, and over time.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
@@ -11,7 +11,7 @@ use crate::wire::Wire;
 
 const SOAK: Duration = Duration::from_mins(10);
 
-/// A command's peak, in MiB.
+/// Runs an mcpdepot command, and returns its peak memory use in MiB.
 fn peak(user: &User, args: &[&str]) -> f64 {
     let mut time = user.program("/usr/bin/time");
     time.args(["--format=%M", "--output=peak"]).arg(&user.binary).args(args);
@@ -44,7 +44,9 @@ pub fn large() {
     }
 }
 
-/// The time is that of the whole request, but for `entries`, where reaching the limit is most of it.
+/// Measures how quickly input that exceeds each limit is refused. Each time covers the entire
+/// request, except for `entries`. Most of that request is spent reaching the limit, so the time for
+/// a layer exactly at the limit is subtracted.
 pub fn limits() {
     let server = Server::under(&["prlimit", "--data=536870912"], User::new(), "", &[]);
     let (api, pax) = (server.api(), tar::EntryType::XHeader);
@@ -105,7 +107,8 @@ pub fn limits() {
     println!("\nThe server's peak was {:.0} MiB.", memory(&server, "VmHWM"));
 }
 
-/// Pushes, pulls, searches, deletions and collection, with new connections all the time.
+/// Measures memory use under continuous pushes, pulls, searches, deletions and garbage collection,
+/// while new connections keep being opened.
 pub fn soak() {
     let (server, start) =
         (Server::with("gc_interval = '20s'\ngc_grace = '10s'", &[]), Instant::now());

@@ -1,4 +1,5 @@
-//! The server, with its default settings and its log, beside nginx and docker-registry.
+//! Compares the server with nginx and docker-registry. The server runs with its default settings,
+//! including logging.
 
 use std::fs::File;
 use std::io::Write;
@@ -12,7 +13,7 @@ use crate::wire::Wire;
 const LARGE: usize = 256 << 20;
 const WRITERS: usize = 8;
 
-/// Requests, and MiB, a second.
+/// Runs `wrk`, and returns the requests per second and the MiB per second.
 fn wrk(host: &str, path: &str, token: Option<&str>, time: &str) -> [f64; 2] {
     let mut wrk = Command::new("wrk");
     wrk.args(["-t1", "-c32", "-d", time, "--timeout", "60s", &format!("http://{host}{path}")]);
@@ -30,7 +31,7 @@ fn wrk(host: &str, path: &str, token: Option<&str>, time: &str) -> [f64; 2] {
     [after("Requests/sec:").parse().unwrap(), amount.parse::<f64>().unwrap() * scale]
 }
 
-/// Pushes a second, when each writer has `push` take `each` seeds of its own.
+/// Returns the pushes per second when every writer calls `push` `each` times, with random seeds.
 fn pushes(
     host: &str,
     token: Option<&str>,
@@ -47,7 +48,8 @@ fn pushes(
     (WRITERS * each) as f64 * 1000.0 / took
 }
 
-/// Files a second that as many writers can sync and rename into place, with no server or database.
+/// Returns how many files per second the same number of writers can write, sync and rename into
+/// place, with no server or database.
 fn bare_files(folder: &Folder, each: usize) -> f64 {
     settle();
     let took = millis(|| {
@@ -81,7 +83,7 @@ pub fn run() {
     });
     let manifest = "/v2/acme/mcp/a/manifests/1.0.0";
     peers.home.write(&format!("www{manifest}"), image.bytes());
-    // Either way of sending a file may be the faster, and the faster counts.
+    // nginx may be faster with or without `sendfile`, so run both and use the faster result.
     let (users, root) = ([(); 2].map(|()| User::new()), format!("root {}/www;", peers.home.arg()));
     let [(_first, sending), (_second, copying)] = [
         nginx(&users[0], "keepalive_requests 1000000; sendfile on; tcp_nopush on;", &root),

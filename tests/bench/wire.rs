@@ -1,4 +1,5 @@
-//! One kept-alive connection. An HTTP library would take as much of two cores as the server does.
+//! A minimal HTTP client on one keep-alive connection. On a two-core machine, an HTTP library would
+//! use as much CPU as the server does.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -21,7 +22,7 @@ impl Wire {
         }
     }
 
-    /// Asserts success, and returns the path in `Location`.
+    /// Sends a request, asserts that it succeeded, and returns the path in the `Location` header.
     pub fn send(&mut self, method: &str, path: &str, body: &[u8]) -> String {
         let kind = match path.contains("/manifests/") {
             true => "application/vnd.oci.image.manifest.v1+json",
@@ -50,7 +51,7 @@ impl Wire {
             .unwrap_or_default()
     }
 
-    /// In two requests, as most clients do it.
+    /// Uploads a blob in two requests, as most clients do.
     pub fn upload(&mut self, repository: &str, digest: &str, blob: &[u8]) {
         let upload = self.send("POST", &format!("/v2/{repository}/blobs/uploads/"), b"");
         let joint = if upload.contains('?') { '&' } else { '?' };

@@ -1,5 +1,6 @@
-//! The two promises: what a release stored still opens, and the same input keeps its digest.
-//! `tests/releases/capture` made the archive, with the binary of that release.
+//! Tests the two compatibility promises: data stored by an earlier release still opens, and the
+//! same input keeps its digest. `tests/releases/capture` made the archive, using the binary of that
+//! release.
 
 use std::fs;
 
@@ -7,7 +8,7 @@ use crate::support::*;
 
 const FIRST_RELEASE: &[u8] = include_bytes!("../releases/db41b15.tar.gz");
 
-/// A user whose home holds the release's files, working in its project.
+/// Returns a user whose home contains the earlier release's files, and who works in its project.
 fn upgraded() -> User {
     let user = User::new().probing().working_in("project");
     let archive = flate2::read::GzDecoder::new(FIRST_RELEASE);

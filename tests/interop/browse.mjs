@@ -1,4 +1,4 @@
-// Chromium searches, opens a connector and signs in, at two widths and without JavaScript.
+// Uses Chromium to search, open a connector and sign in, at two widths and without JavaScript.
 // Arguments: the registry's URL, a token, and a folder for screenshots.
 import assert from "node:assert/strict";
 import { chromium } from "playwright-core";

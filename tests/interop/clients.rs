@@ -1,9 +1,10 @@
-//! Other clients, on our registry, with authentication on.
+//! Third-party clients against our registry, with authentication on.
 
 use crate::support::*;
 use crate::{tool, tool_with_input};
 
-/// A private namespace holding one connector, its digest, and its owner's token.
+/// Starts a server with one connector in a private namespace. Also returns the connector's digest
+/// and its owner's token.
 fn stage() -> (Server, String, String) {
     let server = Server::start();
     let (token, folder) = (server.add_user("alice"), Folder::connector("hi"));
@@ -93,7 +94,8 @@ fn crane_pushes_a_docker_image_and_a_copy_keeps_its_digest() {
 #[test]
 fn stock_ollama_pulls_a_public_artifact() {
     let (server, folder) = (Server::start(), Folder::connector("hi"));
-    // Its names have exactly two parts, which a reference with a host is free to have.
+    // Ollama requires a name with exactly two parts. mcpdepot allows such a name when the reference
+    // includes a registry.
     let name = format!("{}/acme/hi:1.0.0", server.host);
     server.admin().publish(&folder, &name);
     let user = User::new().with("OLLAMA_NO_CLOUD", "1");

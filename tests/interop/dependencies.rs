@@ -1,4 +1,4 @@
-//! An author's own folder, with the real npm and uv.
+//! Publishing an author's own folder, with the real npm and uv.
 
 use std::fs;
 
@@ -15,7 +15,7 @@ fn run_offline(user: &User, reference: &str) -> String {
     Outcome::of(cut_off(user, &user.binary).args(["run", reference]), "").ok().stdout
 }
 
-/// Asserts that no file under `root` holds any of `needles`.
+/// Asserts that no file under `root` contains any of `needles`.
 #[track_caller]
 fn free_of(root: &std::path::Path, needles: &[&str]) {
     for path in snapshot(root).into_keys() {

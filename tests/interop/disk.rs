@@ -1,4 +1,4 @@
-//! The server and a real disk: what it syncs, and what it does when there is no room.
+//! The server on a real disk: what it syncs, and what it does when the disk is full.
 
 use std::fs;
 use std::io::Write;
@@ -56,7 +56,7 @@ fn on_a_full_disk_writes_fail_clearly_reads_go_on_and_all_recovers() {
     api.has_intact("a/b", "1.0.0", &before);
     server.anonymous().get("/readyz").is(200);
 
-    // Collection has to write before it can free anything.
+    // Garbage collection has to write before it can free space, so fill the disk completely.
     eventually("even the smallest write fails", || {
         api.put("/api/v1/namespaces/a", json!({ "quota": "unlimited" })).status == 507
     });

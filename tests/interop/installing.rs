@@ -1,4 +1,4 @@
-//! The builds that `tests/interop/run` made as users and embedders make theirs.
+//! Tests the builds that `tests/interop/run` made in the same ways as users and embedders would.
 
 use crate::prepared;
 use crate::support::*;

@@ -1,5 +1,5 @@
-//! Tests against outside programs. `tests/interop/run` installs those and runs these; a program
-//! that is missing is a failure.
+//! Tests against external programs. `tests/interop/run` installs the programs and runs the tests. A
+//! test fails if a program that it needs is missing.
 #![allow(clippy::unwrap_used)]
 
 #[path = "../support/mod.rs"]
@@ -31,14 +31,14 @@ fn prepared(path: &str) -> PathBuf {
     PathBuf::from(folder).join(path)
 }
 
-/// `program` as `user`, in a network namespace with no route.
+/// Returns a command that runs `program` as `user`, in a network namespace with no route.
 fn cut_off(user: &User, program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = user.program("unshare");
     command.args(["--map-root-user", "--net"]).arg(program);
     command
 }
 
-/// Runs an outside program as `user`. `line` is split at spaces.
+/// Runs an external program as `user`. `line` is split at spaces.
 fn tool(user: &User, line: &str) -> Outcome {
     tool_with_input(user, line, "")
 }
@@ -48,7 +48,8 @@ fn tool_with_input(user: &User, line: &str, input: &str) -> Outcome {
     Outcome::of(user.program(words.next().unwrap()).args(words), input)
 }
 
-/// Node on `script`, where it finds the prepared packages. Its arguments start at `argv[2]`.
+/// Returns a command that runs `script` with Node, in the folder that has the prepared packages.
+/// The script's arguments start at `argv[2]`.
 fn node(user: &User, script: &str) -> Command {
     let mut node = user.program("node");
     node.current_dir(prepared("npm")).args(["--input-type=module", "--eval", script, "script"]);

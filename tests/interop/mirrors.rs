@@ -3,7 +3,7 @@
 use crate::support::*;
 use crate::tool;
 
-/// Someone with cosign, whose settings keep it from contacting Sigstore.
+/// Sets up cosign for `user`, with settings that keep it from contacting Sigstore.
 fn with_cosign(user: User) -> User {
     let user = user.with("COSIGN_PASSWORD", "");
     tool(&user, "cosign signing-config create --out sc.json").ok();
@@ -114,7 +114,7 @@ fn pruning_docker_registry_spares_a_manifest_that_a_kept_index_names() {
     let (_registry, other) = docker_registry(&user, "");
     user.run(&["mirror", &server.host, &other]).ok();
     server.api().delete("/v2/acme/x/manifests/dev").is(202);
-    // It cannot remove a tag alone.
+    // docker-registry cannot delete a tag without deleting its manifest.
     user.run(&["mirror", &server.host, &other, "--prune"]).fails("could not be mirrored");
     user.run(&["mirror", &format!("{other}/acme/x:all"), "oci:whole"]).ok();
 }

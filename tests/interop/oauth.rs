@@ -1,4 +1,5 @@
-//! Remote connectors, against the official SDK's server and authorization code. And a real keyring.
+//! Remote connectors, tested against the official SDK's server and authorization code, and with a
+//! real keyring.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -11,7 +12,7 @@ use crate::support::*;
 struct Stage {
     _running: (Running, Server),
     host: String,
-    /// Where the client that is registered already is sent back to.
+    /// The redirect URL of the pre-registered OAuth client.
     callback: String,
     user: User,
     browser: Client,
@@ -52,7 +53,8 @@ impl Stage {
         self.browser.get(format!("http://{}/control", self.host)).send().unwrap().json().unwrap()
     }
 
-    /// Plays the browser. `back` gets the address that it is sent back to, and returns what to paste.
+    /// Runs `authorize` and acts as the browser. `back` receives the URL that the browser is
+    /// redirected to, and returns the text to paste into the command.
     fn authorize(&self, more: &[&str], back: impl Fn(&str) -> String) -> Outcome {
         let mut command = self.user.command(&[&["authorize", "acme/r"], more].concat());
         command.env("MCPDEPOT_CLIENT_SECRET", "hush").stdin(Stdio::piped()).stdout(Stdio::null());
@@ -155,7 +157,8 @@ fn the_vaults_key_goes_in_a_real_keyring() {
         printf password | gnome-keyring-daemon --unlock --components=secrets >/dev/null
         echo kept | "$0" secret set "$1" T && "$0" secret rotate-key && "$0" call "$1" sh '{"run":"echo is $T"}'
     "#;
-    // A bus and a keyring of its own, in the scratch home. The daemon ends with the bus.
+    // Start a separate D-Bus session and keyring in the temporary home. The keyring daemon exits
+    // when the bus does.
     let mut session = user.program("dbus-run-session");
     session
         .env("XDG_RUNTIME_DIR", user.home.path())

@@ -4,7 +4,8 @@
 use crate::support::*;
 use crate::{cut_off, prepared, tool, with_indexes};
 
-/// Starts its arguments as a host does, with little more than a bare `PATH`, and prints the tools.
+/// A script that starts the command in its arguments as an editor does, with little more than a
+/// minimal `PATH`, and prints the server's tools.
 const HOST: &str = r#"
     import { Client } from "@modelcontextprotocol/sdk/client/index.js";
     import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
@@ -17,7 +18,8 @@ const HOST: &str = r#"
     await client.close();
 "#;
 
-/// Publishes `source`, which is split at spaces, and returns a user who has pulled and listed it.
+/// Publishes `source`, which is split at spaces. Returns the registry, and a user who has pulled
+/// the connector and listed its tools.
 pub fn published(source: &str, tools: usize) -> (Server, User) {
     let server = Server::start();
     let args: Vec<&str> =
@@ -27,7 +29,8 @@ pub fn published(source: &str, tools: usize) -> (Server, User) {
 
     let user = server.visitor().with("BRAVE_API_KEY", "none");
     user.pull("acme/real");
-    // This also shows it where this machine's runtimes are, which is not in the scratch home.
+    // `doctor` also lets mcpdepot find this machine's runtimes, which are outside the temporary
+    // home.
     Outcome::of(cut_off(&user, &user.binary).arg("doctor"), "").ok().prints("ready");
     let mut host = cut_off(&user, "node");
     host.current_dir(prepared("npm")).args(["--input-type=module", "--eval", HOST]);

@@ -1,5 +1,6 @@
-// A remote connector behind OAuth, made of the official SDK's server and its authorization router.
-// A refresh token works once. POST /control/NAME changes how it behaves; GET /control tells.
+// A remote connector behind OAuth, built from the official SDK's server and authorization router.
+// Each refresh token works once. POST /control/NAME changes the server's behaviour, and GET
+// /control returns its state.
 import { randomUUID } from "node:crypto";
 import express from "express";
 import { DemoInMemoryAuthProvider } from "@modelcontextprotocol/sdk/examples/server/demoInMemoryOAuthProvider.js";
@@ -31,7 +32,7 @@ class Provider extends DemoInMemoryAuthProvider {
       state.reused += 1;
       throw new InvalidGrantError("not a refresh token");
     }
-    // Long enough for a second process to try the same.
+    // Wait long enough for a second process to try the same refresh token.
     await new Promise((done) => setTimeout(done, 300));
     state.refreshed += 1;
     return this.issue();

@@ -9,7 +9,8 @@ fn samples(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("MCPDEPOT_SAMPLES").unwrap()).join(path)
 }
 
-/// What each is shown as, or after `!` why it is refused. These are model-labelled.
+/// For each sample, the text that is expected in its output, or `!` followed by the reason that it
+/// is refused. These expectations are model-labelled.
 const EXPECTED: &str = "
     mcpb/azure.json                        ${root}/server/azmcp server start
     mcpb/context7.json                     node ${root}/dist/index.js

@@ -1,5 +1,6 @@
 // Validates a registry's /v0.1/ answers against the official OpenAPI file and server.json schema.
-// Arguments: the registry's URL, and the folder with those two. Prints how many servers it checked.
+// Arguments: the registry's URL, and the folder that contains those two files. Prints how many
+// servers it checked.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import Ajv from "ajv";

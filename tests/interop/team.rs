@@ -1,4 +1,4 @@
-//! Two people, three real servers, eight hosts.
+//! A team workflow with two users, three real servers and eight editors.
 
 use crate::support::*;
 use crate::{tool, with_indexes};

@@ -1,4 +1,4 @@
-//! Raw HTTP to a registry, and artifacts made by hand.
+//! Sends raw HTTP requests to a registry, and builds artifacts without using the client.
 
 use std::sync::LazyLock;
 
@@ -106,7 +106,7 @@ impl Api {
         api
     }
 
-    /// `path` may also be a whole URL, as `Location` gives.
+    /// Sends a request. `path` may also be a full URL, such as the value of a `Location` header.
     pub fn try_send(
         &self,
         method: &str,
@@ -170,7 +170,8 @@ impl Api {
         self.send("PUT", &format!("/v2/{repository}/manifests/{name}"), image.bytes())
     }
 
-    /// Pushes the blobs, which must succeed, and then the manifest. An empty `tag` means none.
+    /// Pushes the blobs, asserting success, and then the manifest. If `tag` is empty, the manifest
+    /// is pushed by digest.
     #[track_caller]
     pub fn push(&self, repository: &str, tag: &str, image: &Image) -> Answer {
         for blob in &image.blobs {
@@ -183,7 +184,7 @@ impl Api {
         )
     }
 
-    /// Asserts that a manifest and all its blobs are served exactly.
+    /// Asserts that the registry serves a manifest and all its blobs byte for byte.
     #[track_caller]
     pub fn has_intact(&self, repository: &str, name: &str, image: &Image) {
         assert_eq!(self.manifest(repository, name).is(200).body, image.bytes().as_bytes());
@@ -212,7 +213,8 @@ impl Answer {
         self
     }
 
-    /// Asserts an error in the specification's form, and returns its message.
+    /// Asserts that the response is an error in the OCI specification's format, and returns its
+    /// message.
     #[track_caller]
     pub fn refused(self, status: u16, code: &str) -> String {
         let error = self.is(status).json()["errors"][0].take();
@@ -220,7 +222,7 @@ impl Answer {
         error["message"].as_str().unwrap().to_owned()
     }
 
-    /// Empty if there is no such header.
+    /// Returns the header's value, or an empty string if the header is absent.
     pub fn header(&self, name: &str) -> String {
         self.headers
             .get(name)

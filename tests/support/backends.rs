@@ -1,4 +1,5 @@
-//! A PostgreSQL and an S3 server that many registries share, each with a schema and a prefix.
+//! A PostgreSQL server and an S3 server that many registries share. Each registry has its own
+//! database schema and key prefix.
 
 use std::process::Command;
 
@@ -6,15 +7,16 @@ use super::{Outcome, digest};
 
 #[derive(Clone)]
 pub struct Backends {
-    /// `127.0.0.1:PORT`, for both.
+    /// The address of PostgreSQL. Both this and `s3` have the form `127.0.0.1:PORT`.
     pub postgres: String,
     pub s3: String,
 }
 
 impl Backends {
-    /// With this set to the two addresses, every `Server` uses them.
+    /// If this environment variable holds the two addresses, separated by a space, every `Server`
+    /// uses these backends.
     pub const VARIABLE: &str = "MCPDEPOT_TEST_BACKENDS";
-    /// The user, the password and the bucket.
+    /// Used as the user name, the password and the bucket name.
     pub const WORD: &str = "depottest";
 
     pub fn from_env() -> Option<Self> {
@@ -31,7 +33,7 @@ impl Backends {
         Outcome::of(Command::new("psql").args([&self.url(), "-XAtc", statement]), "")
     }
 
-    /// The variables for a server of the registry `name`.
+    /// Creates the schema for the registry `name`, and returns its servers' environment variables.
     pub fn variables(&self, name: &str) -> [(&'static str, String); 6] {
         let name = format!("r{}", &digest(name)[7..23]);
         self.sql(&format!("CREATE SCHEMA IF NOT EXISTS {name}")).ok();

@@ -1,4 +1,4 @@
-//! Folders to publish, and comparing folders.
+//! Creates folders to publish, and compares the contents of folders.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -21,12 +21,12 @@ impl Folder {
         folder
     }
 
-    /// The least that can be published. `marker` makes it differ from others.
+    /// The smallest folder that can be published. Different markers give different content.
     pub fn connector(marker: &str) -> Self {
         Self::with(&[("server.py", marker)])
     }
 
-    /// A connector that really serves MCP, with `more` in its `connector.toml`.
+    /// A connector that is a working MCP server, with `more` added to its `connector.toml`.
     pub fn server(more: &str) -> Self {
         let description = format!("{more}\n[run]\ncommand = 'sh'\nargs = ['${{root}}/mcp.sh']");
         let tools =
@@ -38,7 +38,7 @@ impl Folder {
         ])
     }
 
-    /// Such a server with these tools, each a name and a description.
+    /// Like [`Folder::server`], but lists `tools`, which are pairs of a name and a description.
     pub fn with_tools(more: &str, tools: &[(&str, &str)]) -> Self {
         let schema = serde_json::json!({ "type": "object", "properties": { "title": { "type": "string" } }, "required": ["title"] });
         let tool = |(name, text): &(&str, &str)| serde_json::json!({ "name": name, "description": text, "inputSchema": schema });
@@ -48,7 +48,7 @@ impl Folder {
         folder
     }
 
-    /// One whose author tries everything to get a script, or a request elsewhere, into a page.
+    /// A connector whose metadata tries to inject scripts and external requests into a web page.
     pub fn hostile() -> Self {
         let trick = "</code></bdi>\"><img src=x onerror=alert(1)><script>alert(1)</script>";
         let about = format!(
@@ -63,9 +63,10 @@ impl Folder {
         folder
     }
 
-    /// Writes a shell script that can be run.
+    /// Writes an executable shell script.
     pub fn script(&self, path: &str, body: &str) {
-        // By another process, since a file that this one has open for writing cannot be run.
+        // A child process creates the final file, because a file cannot be executed while this
+        // process has it open for writing.
         self.write(&format!("{path}.new"), format!("#!/bin/sh\n{body}\n"));
         let install = r#"cp "$0.new" "$0" && chmod 755 "$0" && rm "$0.new""#;
         assert!(
@@ -91,13 +92,14 @@ impl Folder {
         self.path().join(path)
     }
 
-    /// The path, as an argument.
+    /// Returns the path as a string, for use as a command-line argument.
     pub fn arg(&self) -> &str {
         self.path().to_str().unwrap()
     }
 }
 
-/// Everything under `root`: each folder, each link's target, and each file's hash and execute bit.
+/// Describes everything under `root`: each folder, each link's target, and each file's hash and
+/// execute bit.
 pub fn snapshot(root: impl AsRef<Path>) -> BTreeMap<String, String> {
     let mut all = BTreeMap::new();
     for entry in fs::read_dir(root).unwrap().map(Result::unwrap) {
@@ -121,7 +123,7 @@ pub fn snapshot(root: impl AsRef<Path>) -> BTreeMap<String, String> {
     all
 }
 
-/// The files under `root` that have `text` in them.
+/// Returns the files under `root` that contain `text`.
 pub fn files_holding(text: &str, root: &Path) -> Vec<String> {
     let holds = |path: &String| {
         fs::read(root.join(path)).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))
@@ -129,7 +131,7 @@ pub fn files_holding(text: &str, root: &Path) -> Vec<String> {
     snapshot(root).into_keys().filter(holds).collect()
 }
 
-/// Bytes that do not compress, the same for the same seed.
+/// Returns incompressible bytes. The same seed always gives the same bytes.
 pub fn noise(seed: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     fastrand::Rng::with_seed(seed).fill(&mut bytes);

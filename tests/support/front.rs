@@ -1,4 +1,4 @@
-//! One loopback registry whose answers a test can override, to inject a fault.
+//! A loopback registry whose responses a test can override, to inject a fault.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -16,7 +16,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// The body, or null.
+    /// Returns the body as JSON, or null if it is not valid JSON.
     pub fn json(&self) -> super::Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
@@ -33,7 +33,7 @@ pub struct Reply {
     pub body: Vec<u8>,
     /// Send only this much of the body, and close the connection.
     pub cut_at: Option<usize>,
-    /// After the cut, keep the connection open and say nothing.
+    /// After `cut_at` bytes, keep the connection open and send nothing more.
     pub stall: bool,
 }
 
@@ -63,7 +63,7 @@ struct Shared {
 }
 
 impl Front {
-    /// Passes everything on to `server`.
+    /// Starts a proxy that forwards every request to `server`.
     pub fn of(server: &Server) -> Self {
         let upstream = server.anonymous();
         Self::new(Box::new(move |request| {
@@ -116,7 +116,7 @@ impl Front {
         *self.shared.fault.lock().unwrap() = Box::new(fault);
     }
 
-    /// The requests since this was last called.
+    /// Returns the requests received since the last call.
     pub fn take_requests(&self) -> Vec<Request> {
         std::mem::take(&mut self.shared.requests.lock().unwrap())
     }

@@ -1,4 +1,4 @@
-//! An MCP host, talking to a command line by line.
+//! A minimal MCP host, which exchanges one JSON message per line with a child process.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use super::{Running, Value, json};
 
-/// Each host with the file that `sync` writes for it in `project`, from the home.
+/// Each editor, and the file that `sync` writes for it when run in `project`. The paths are
+/// relative to the user's home.
 pub const HOSTS: [(&str, &str); 8] = [
     ("claude-desktop", ".config/Claude/claude_desktop_config.json"),
     ("claude-code", "project/.mcp.json"),
@@ -64,7 +65,7 @@ impl Host {
         }
     }
 
-    /// The answer to a request, passing over all that comes before it.
+    /// Sends a request and returns its response, skipping any messages that arrive first.
     #[track_caller]
     pub fn ask(&mut self, method: &str, params: Value) -> Value {
         self.asked += 1;
@@ -93,7 +94,7 @@ impl Host {
             .collect()
     }
 
-    /// Closes its input, and returns what it wrote to stderr.
+    /// Closes the process's stdin, and returns what the process wrote to stderr.
     pub fn finish(&mut self) -> String {
         self.process.0.stdin.take();
         std::io::read_to_string(self.process.0.stderr.take().unwrap()).unwrap()

@@ -1,4 +1,4 @@
-//! Signing in with a key, by hand.
+//! Signs in with a key, without using the client.
 
 use mcpdepot_manifests::api::Challenge;
 use ssh_key::rand_core::OsRng;

@@ -1,4 +1,5 @@
-//! Pushes that can be told apart and checked later, by their seed.
+//! Pushes for load tests. A seed determines each push's name and content, so that a test can check
+//! the push later.
 
 use super::{Answer, Api, Image, digest, noise, tar};
 
@@ -13,8 +14,8 @@ pub fn name(seed: u64) -> (String, String) {
     (format!("acme/mcp/w{}", seed % WRITERS), format!("1.0.{seed}"))
 }
 
-/// The layer goes in two requests, and the config in one. `Err` has the answer that was not a
-/// success, or none if the server is gone.
+/// Pushes the image for `seed`, uploading the layer in a session and the config in one request.
+/// `Err` contains the unsuccessful response, or `None` if the server did not respond.
 pub fn push(api: &Api, seed: u64) -> Result<(), Option<Box<Answer>>> {
     let (image, (repository, tag)) = (image(seed), name(seed));
     let send = |method, path: &str, body: Vec<u8>| match api.try_send(method, path, body) {

@@ -1,7 +1,8 @@
 #!/bin/sh
-# An MCP server for tests. `tools.json` beside it lists its tools, with @DATA@ for its working
-# directory, and any call runs the shell command in its argument `run`.
-# SPEAKS is the one handshake that it takes; `before.sh` beside it is run first.
+# An MCP server for tests. It uses two files in its own folder: `tools.json` lists its tools, with
+# @DATA@ replaced by the working directory, and `before.sh`, if present, is run first.
+# Every tool call runs the shell command in the argument `run`.
+# SPEAKS chooses the only handshake that the server accepts: `old` (the default) or `new`.
 here=$(dirname "$0")
 # shellcheck source=/dev/null
 if [ -e "$here/before.sh" ]; then . "$here/before.sh"; fi

@@ -1,5 +1,5 @@
-//! The cast of the tests: users with their own homes, servers, and a front that injects faults.
-//! Everything runs the real binary, on loopback, in temporary folders.
+//! Test fixtures: users with their own homes, servers, and a proxy that injects faults. Everything
+//! runs the real binary, on loopback, in temporary folders.
 #![allow(dead_code, unused_imports, reason = "the test binaries use different parts")]
 
 mod api;
@@ -46,14 +46,15 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 pub fn ends(file: &std::path::Path) {
     let id: i32 = std::fs::read_to_string(file).unwrap().trim().parse().unwrap();
     let is_gone = || test_kill_process(Pid::from_raw(id).unwrap()) == Err(Errno::SRCH);
-    // In a container, nothing may reap an orphan, so it stays as a zombie. Only Linux shows that.
+    // A container may have no process that reaps orphans, so an orphan can remain a zombie. This
+    // check only detects zombies on Linux.
     let is_zombie = || {
         std::fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| stat.contains(") Z "))
     };
     eventually("the process has ended", || is_gone() || is_zombie());
 }
 
-/// Runs `work` for each of `0..count`, on a thread each.
+/// Runs `work` for every number in `0..count`, each on its own thread.
 pub fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
     std::thread::scope(|scope| {
         let work = &work;

@@ -1,4 +1,4 @@
-//! Others' servers, on loopback, and the package indexes.
+//! Starts third-party servers on loopback, and gives users access to the package indexes.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
@@ -46,7 +46,7 @@ impl Drop for Nginx {
     }
 }
 
-/// With more settings for its `http` and its `server`.
+/// Starts nginx, with extra settings for its `http` and `server` blocks.
 pub fn nginx(user: &User, http: &str, server: &str) -> (Nginx, String) {
     let (process, host) = daemon(|host| {
         let kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
@@ -64,7 +64,8 @@ pub fn nginx(user: &User, http: &str, server: &str) -> (Nginx, String) {
     (Nginx(process), host)
 }
 
-/// A user whose npm and uv reach the indexes that this machine's do.
+/// Gives `user` this machine's npm, uv, proxy and certificate variables, so that npm and uv can
+/// reach the package indexes. Also turns on [`User::probing`].
 pub fn with_indexes(user: User) -> User {
     let is_for_them = |name: &str| {
         ["NPM_CONFIG_", "UV_", "SSL_CERT_", "NODE_EXTRA_CA_CERTS"]

@@ -9,7 +9,7 @@ use super::{Api, Backends, Running, User, Value, eventually, json};
 
 pub struct Server {
     process: Running,
-    /// Whoever started it, and so is logged in as its administrator.
+    /// The user who started the server, and is therefore logged in as its administrator.
     pub operator: User,
     /// `127.0.0.1:PORT`, which changes with each restart.
     pub host: String,
@@ -22,7 +22,7 @@ impl Server {
         Self::with("", &[])
     }
 
-    /// With a settings file and more flags.
+    /// Starts a server with `settings` as its settings file, and with extra `flags`.
     pub fn with(settings: &str, flags: &[&str]) -> Self {
         Self::by(User::new(), settings, flags)
     }
@@ -31,7 +31,7 @@ impl Server {
         Self::under(&[], operator, settings, flags)
     }
 
-    /// Run by a `wrapper` command, which is given ours as its last arguments.
+    /// Starts a server through `wrapper`, which gets the `serve` command as its last arguments.
     pub fn under(wrapper: &[&str], operator: User, settings: &str, flags: &[&str]) -> Self {
         operator.home.write("server.toml", settings);
         let serve =
@@ -46,7 +46,7 @@ impl Server {
         self.process.0.id()
     }
 
-    /// As `kill -9`.
+    /// Kills the server, as `kill -9` does, and waits for it to exit.
     pub fn kill(&mut self) {
         self.process.0.kill().unwrap();
         self.wait();
@@ -66,7 +66,7 @@ impl Server {
         self.process.0.wait().unwrap()
     }
 
-    /// Kills it, and starts it again on the same data.
+    /// Kills the server, and starts it again on the same data.
     pub fn restart(&mut self) {
         self.kill();
         (self.process, self.host, self.url) = spawn(&self.operator, &self.args);
@@ -76,7 +76,7 @@ impl Server {
         fs::read_to_string(self.operator.home.join("server.log")).unwrap()
     }
 
-    /// The log, once every request that has been answered is in it.
+    /// Waits until every request answered so far has been logged, and returns the log.
     pub fn whole_log(&self) -> String {
         let id = self.anonymous().get("/healthz").header("x-request-id");
         eventually("the log has caught up", || self.log().contains(&id));
@@ -96,7 +96,7 @@ impl Server {
         self.data().join("uploads").read_dir().unwrap().count()
     }
 
-    /// The token that the first start saved.
+    /// Returns the administrator's token, which the server saved when it first started.
     pub fn token(&self) -> String {
         let saved: Value =
             serde_json::from_slice(&fs::read(self.operator.state("credentials.json")).unwrap())
@@ -119,7 +119,7 @@ impl Server {
         Api::new(&self.url, Some(token))
     }
 
-    /// Someone with an empty home and no login.
+    /// Returns a user of this registry who has an empty home and is not logged in.
     pub fn visitor(&self) -> User {
         User::of(&self.url)
     }
@@ -132,7 +132,7 @@ impl Server {
         self.visitor().with("MCPDEPOT_TOKEN", token)
     }
 
-    /// All that a repository holds, by name and digest.
+    /// Returns the names and digests of everything in a repository.
     pub fn contents(&self, repository: &str) -> Value {
         self.api().get(&format!("/api/v1/repositories/{repository}/contents")).is(200).json()
     }

@@ -1,4 +1,4 @@
-//! Someone at a terminal, with a home of their own.
+//! A simulated user, who runs commands with a temporary home folder.
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -7,7 +7,8 @@ use std::process::{Child, Command, Stdio};
 
 use super::{Folder, Value, json};
 
-/// A command that sees nothing of the real user: only `PATH`, and a scratch `home`.
+/// Returns a command that inherits only `PATH` from the real environment, and uses `home` as its
+/// home folder.
 pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("HOME", home).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
@@ -15,7 +16,7 @@ pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
     command
 }
 
-/// A process that ends with the test.
+/// A child process that is killed when this value is dropped.
 pub struct Running(pub Child);
 
 impl Drop for Running {
@@ -56,19 +57,21 @@ impl User {
         self
     }
 
-    /// One whose `publish` starts the connector. Most tests publish files that are no server.
+    /// Lets this user's `publish` start the connector. By default `--no-probe` is added, because
+    /// most tests publish files that are not a working server.
     pub fn probing(self) -> Self {
         Self { probes: true, ..self }
     }
 
-    /// One whose commands run in this folder of their home.
+    /// Makes this user's commands run in `folder`, which is created in their home.
     pub fn working_in(self, folder: &'static str) -> Self {
         std::fs::create_dir_all(self.home.join(folder)).unwrap();
         Self { folder, ..self }
     }
 
-    /// The command of an entry in a host's `file`, as that host would start it: from `/`, with
-    /// little more than `HOME`. Only a committed file may count on the user's shell for the rest.
+    /// Returns the command of the entry `name` in an editor's settings `file`, set up as the editor
+    /// would start it: from `/`, with little more than `HOME` in its environment. Only a file that
+    /// is committed with the project may rely on the user's shell for `PATH` and `MCPDEPOT_HOME`.
     pub fn entry(&self, file: &str, name: &str) -> Command {
         let text = std::fs::read_to_string(self.home.join(file)).unwrap();
         let settings: Value = if file.ends_with(".toml") {
@@ -94,13 +97,13 @@ impl User {
         command
     }
 
-    /// One who has `bin` in their home first on `PATH`.
+    /// Puts the `bin` folder of this user's home first on `PATH`.
     pub fn with_own_bin(self) -> Self {
         let path = format!("{}/bin:{}", self.home.arg(), std::env::var("PATH").unwrap());
         self.with("PATH", &path)
     }
 
-    /// Has the connector of [`Folder::server`] run a command, and returns what that printed.
+    /// Runs a shell command inside a [`Folder::server`] connector, and returns its output.
     #[track_caller]
     pub fn inside(&self, connector: &str, command: &str) -> String {
         self.text(&["call", connector, "sh", &json!({ "run": command }).to_string()], "text")
@@ -116,7 +119,7 @@ impl User {
         self.home.join("state").join(path)
     }
 
-    /// Any program, in this user's environment.
+    /// Returns a command that runs `program` in this user's environment.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = isolated(program, self.home.path());
         command.envs(self.variables.iter().cloned()).current_dir(self.home.join(self.folder));
@@ -137,7 +140,7 @@ impl User {
         Outcome::of(&mut self.command(args), input)
     }
 
-    /// The result of a command that must succeed.
+    /// Runs a command with `--json`, asserts that it succeeded, and returns its result.
     #[track_caller]
     pub fn json(&self, args: &[&str]) -> Value {
         self.run(&[args, &["--json"]].concat()).json()
@@ -149,7 +152,7 @@ impl User {
         self.text(&["publish", folder.arg(), reference], "digest")
     }
 
-    /// Makes `NAME.key` and `NAME.pub` where they work, and returns the paths.
+    /// Creates `NAME.key` and `NAME.pub` in the user's working folder, and returns their paths.
     pub fn keygen(&self, name: &str) -> [String; 2] {
         self.run(&["keygen", "--out", name]).ok();
         ["key", "pub"].map(|end| {
@@ -163,13 +166,13 @@ impl User {
         self.text(&["pull", reference], "path").into()
     }
 
-    /// One field of the result of a command that must succeed.
+    /// Like [`User::json`], but returns only the string field `key`.
     #[track_caller]
     pub fn text(&self, args: &[&str], key: &str) -> String {
         self.json(args)[key].as_str().unwrap().to_owned()
     }
 
-    /// The names in one folder of the cache.
+    /// Returns the paths of the entries in one folder of the cache.
     pub fn cached(&self, folder: &str) -> Vec<PathBuf> {
         let entries = self.state("cache/v1").join(folder).read_dir().into_iter().flatten();
         entries.map(|entry| entry.unwrap().path()).collect()

@@ -1,4 +1,4 @@
-//! Others' descriptions and bundles, in and out.
+//! Importing and exporting third-party description and bundle formats.
 
 use std::io::Write;
 
@@ -25,7 +25,7 @@ fn manifest() -> Value {
     })
 }
 
-/// As Windows makes them: with its separators, and no execute bits.
+/// Builds a zip file as Windows does, with backslashes as separators and no execute bits.
 fn zip(more: &[(&str, &str)]) -> Vec<u8> {
     let (server, manifest) = (Folder::server(""), manifest().to_string());
     let [run, tools] =

@@ -14,7 +14,7 @@ fn stage() -> (Server, User, Folder, PathBuf) {
     (server, user, folder, path)
 }
 
-/// Changes a file and leaves its size and time as they were, as a failing disk would.
+/// Corrupts a file without changing its size or modification time, as a failing disk would.
 fn rot(path: &Path) {
     let before = path.metadata().unwrap();
     fs::remove_file(path).unwrap();

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use crate::support::*;
 
-/// A connector with a layer of half a megabyte, behind a front, and someone to pull it.
+/// Sets up a connector with a layer of half a megabyte, a proxy in front of its registry, and a
+/// user to pull it.
 fn stage() -> (Server, Front, User, String) {
     let (server, image) = (Server::start(), big());
     server.api().push("acme/mcp/a", "1.0.0", &image).is(201);
@@ -22,7 +23,7 @@ fn pulls_whole(user: &User) {
     assert!(std::fs::read(user.pull("acme/a").join("big")).unwrap() == noise(1, 500_000));
 }
 
-/// The `Range` of each request for the blob.
+/// Returns the `Range` header of each request for `blob`.
 fn ranges(front: &Front, blob: &str) -> Vec<String> {
     let requests = front.take_requests().into_iter().filter(|request| request.is_for_blob(blob));
     requests.map(|request| request.headers.get("range").cloned().unwrap_or_default()).collect()

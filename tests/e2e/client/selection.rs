@@ -9,7 +9,8 @@ fn dry_run(folder: &Folder, more: &[&str]) -> Outcome {
         .run(&[&["publish", folder.arg(), "a/b:1.0.0", "--dry-run", "--json"], more].concat())
 }
 
-/// Asserts that of the empty files `kept` and `dropped`, beside `described`, only the first ship.
+/// Creates a folder with the `described` files and with empty files named in `kept` and `dropped`.
+/// Asserts that the `kept` files are published and the `dropped` files are not.
 #[track_caller]
 fn ships(described: &[(&str, &str)], kept: &[&str], dropped: &[&str]) {
     let folder = Folder::with(described);

@@ -8,7 +8,8 @@ use crate::support::*;
 
 const RECORD: &str = ".mcpdepot-files.json";
 
-/// Two versions, between which files come, go, and change into folders and back.
+/// Sets up two versions. Between them, files are added and removed, a file becomes a folder, and a
+/// folder becomes a file.
 fn stage() -> (Server, User, [Folder; 2]) {
     let one =
         Folder::with(&[("server.py", "1"), ("same", ""), ("old/a", ""), ("x", ""), ("y/a", "")]);

@@ -7,7 +7,8 @@ use std::path::Path;
 
 use crate::support::*;
 
-/// A server with `try.pl` beside it, which opens a socket of the kind that it is told to.
+/// A connector that includes `try.pl`, a script that opens a socket. The script's arguments are the
+/// kind of socket and the address.
 fn connector(more: &str) -> Folder {
     let folder = Folder::server(more);
     folder.write("try.pl", r#"use IO::Socket; my ($kind, $to) = @ARGV; $to =~ s/^@/\0/;
@@ -33,7 +34,8 @@ fn check(user: &User, connector: &[&str], expected: &[(&str, bool)]) {
     assert_eq!(found, expected);
 }
 
-/// Asks the kernel itself, so that what a test expects does not depend on what mcpdepot reports.
+/// Queries the kernel directly, so that a test's expectations do not depend on what mcpdepot
+/// reports.
 fn kernel_tells_sockets_apart() -> bool {
     use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
     let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
@@ -207,7 +209,8 @@ fn the_probe_is_confined_and_has_the_network_only_when_asked() {
 fn without_landlock_it_says_what_is_not_enforced_and_require_sandbox_refuses() {
     use seccompiler::{SeccompAction, SeccompFilter};
     let (user, folder) = (User::new(), connector("permissions = {}"));
-    // On a thread of its own, which passes the filter on to what it starts.
+    // Use a separate thread, because the seccomp filter applies to the thread that installs it and
+    // to the processes that the thread starts.
     std::thread::spawn(move || {
         let absent = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
         let calls = [(libc::SYS_landlock_create_ruleset, vec![])].into();

@@ -18,7 +18,7 @@ fn is(request: &Request, method: &str) -> bool {
     request.json()["method"] == method
 }
 
-/// It has the tools `a` and `b`, and answers any other request with the request itself.
+/// Starts a remote MCP server that lists the tools `a` and `b`, and echoes any other request.
 pub fn remote() -> Front {
     Front::new(Box::new(|request| {
         let message = request.json();
@@ -281,11 +281,11 @@ fn no_spelling_of_a_url_takes_a_secret_to_another_origin() {
         user.run(&["call", &old, "a"]).ok();
         user.run(&["call", &new, "a"]).fails("mcpdepot secret set");
     }
-    // The same origin in another spelling keeps its secret.
+    // A different URL with the same origin can still use the secret.
     user.publish(&at_url(&format!("http://{}?v=3", first.host), ""), "acme/a0:3.0.0");
     user.run(&["call", "acme/a0:3.0.0", "a"]).ok();
 
-    // With an empty host, the parser would take the start of the path for one.
+    // If the host is empty, the URL parser would treat the start of the path as the host.
     let hidden = at_url(&format!("http://${{env.H}}/{}/mcp", second.host), "H.default = '/'");
     user.publish(&hidden, "acme/b:1.0.0");
     user.set_secret("acme/b", "KEY", "planted");

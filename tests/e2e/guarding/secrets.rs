@@ -1,4 +1,4 @@
-//! The vault, and where a variable gets its value.
+//! The vault, and where a variable's value comes from.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

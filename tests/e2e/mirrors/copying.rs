@@ -20,7 +20,8 @@ fn summary(outcome: &Outcome) -> Value {
     serde_json::from_str(&outcome.stdout).unwrap()
 }
 
-/// An index with a signed child, a signed signature, a cosign 2 tag, and two versions, one yanked.
+/// Pushes an index with a signed child, a signature of that signature, and a cosign 2 signature
+/// tag. The repository gets two versions, one of which is yanked.
 pub fn fill(server: &Server) {
     let (api, name) = (server.api(), "acme/mcp/a");
     let [child, old] = ["child", "old"].map(Image::connector);

@@ -1,4 +1,4 @@
-//! `mirror --prune` removes what was deleted, and nothing for any other reason.
+//! `mirror --prune` removes only what was deleted from the source.
 
 use super::copying::fill;
 use crate::support::*;
@@ -43,7 +43,7 @@ fn a_typo_a_refusal_or_a_source_that_was_replaced_removes_nothing() {
     let [typo, right] =
         [(&source, "aa"), (&target, "a")].map(|(at, name)| format!("{}/acme/mcp/{name}", at.host));
     user.run(&["mirror", &typo, &right, "--prune"]).fails("no such repository");
-    // The first is a proxy's, and the others are those of a login that has lost its right.
+    // The 404 simulates a proxy's error. The 403 and 401 simulate a login that has lost access.
     for status in [404, 403, 401] {
         front.inject(move |request, reply| {
             if request.path.ends_with("/contents") {

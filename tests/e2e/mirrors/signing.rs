@@ -4,7 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::support::*;
 
-/// A server with `acme/a:1.0.0`, `acme/a:2.0.0` and `acme/b:1.0.0`, all signed by the key returned.
+/// Starts a server with `acme/a:1.0.0`, `acme/a:2.0.0` and `acme/b:1.0.0`, all signed by the
+/// returned key.
 fn stage() -> (Server, User, String) {
     let server = Server::start();
     let author = server.admin();

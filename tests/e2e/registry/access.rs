@@ -8,7 +8,8 @@ const NAME: &str = "acme/mcp/a";
 
 struct Stage {
     server: Server,
-    /// Anonymous, reader, publisher, owner, stranger, revoked, expired, administrator.
+    /// In order: anonymous, reader, publisher, owner, non-member, revoked token, expired token and
+    /// administrator.
     callers: [Api; 8],
 }
 
@@ -42,9 +43,10 @@ fn stage(private: bool) -> Stage {
     }
 }
 
-/// Each route with the status for anonymous, reader, publisher, owner, stranger and administrator.
-/// `R` is what a non-member gets when reading: 200, or in a private namespace 401 or 404. A 404 or
-/// 409 for those who are allowed comes from naming something that is absent, or there already.
+/// Each route, with the expected status for an anonymous caller, a reader, a publisher, an owner, a
+/// non-member and an administrator. `R` is the status of a read from outside the namespace: 200 if
+/// the namespace is public, and 401 or 404 if it is private. An authorized caller gets 404 or 409
+/// where the request names something that does not exist, or that already exists.
 const ROUTES: &str = "
     GET    /v2/                                      401 200 200 200 200 200
     GET    /v2/_catalog                              200 200 200 200 200 200
@@ -92,7 +94,7 @@ const ROUTES: &str = "
     GET    ~/admin/backup                            401 403 403 403 403 200
     GET    /metrics                                  200 200 200 200 200 200";
 
-/// Each row's method, path, body and statuses.
+/// Returns the method, path, body and statuses of each row in `ROUTES`.
 fn routes() -> impl Iterator<Item = (&'static str, String, String, Vec<&'static str>)> {
     let image = Image::connector("");
     ROUTES.trim().lines().map(move |row| {

@@ -39,7 +39,7 @@ fn connections_that_make_no_progress_are_closed() {
     }
     eventually("the stalled upload is cleared", || server.upload_files() == 0);
 
-    // A client that asks for more than the sockets hold, and never reads it.
+    // This client requests more data than the socket buffers can hold, and never reads it.
     let blob = noise(1, 24 << 20);
     server.api().put_blob("a/b", &blob).is(201);
     let mut stream = connect(

@@ -79,12 +79,12 @@ fn the_schedule_collects_but_spares_a_blob_that_a_publisher_was_told_is_there() 
     let server = Server::with("gc_interval = '50ms'\ngc_grace = '2s'", &[]);
     let api = server.api();
     let started = Instant::now();
-    // `wanted` is the older one, so it would be collected first if asking did not protect it.
+    // `wanted` is older, so it would be collected first if a HEAD request did not protect it.
     let [wanted, forgotten] =
         ["wanted", "forgotten"].map(|blob| api.put_blob("a/b", blob).is(201).header("location"));
     eventually("the forgotten blob is collected", || {
         api.send("HEAD", &wanted, "").is(200);
-        // Only a publisher's question protects a blob, so this one does not.
+        // Only a publisher's HEAD request protects a blob, so this anonymous one does not.
         server.anonymous().send("HEAD", &forgotten, "").status == 404
     });
     assert!(started.elapsed() >= Duration::from_millis(1990), "the grace period was not kept");
@@ -102,7 +102,8 @@ fn collection_with_no_grace_racing_pushes_and_deletes_never_breaks_an_accepted_m
             (server.api(), format!("a/r{}", writer % 2), fastrand::Rng::with_seed(writer));
         let mut accepted = 0;
         for _ in 0..2000 {
-            // Few distinct layers, so that one writer uploads what another has just let go of.
+            // Use few distinct layers, so that one writer uploads a layer that another has just
+            // stopped using.
             let image = Image::plain(noise(random.u64(..3), 2000))
                 .set("annotations", json!({ "by": writer.to_string() }));
             for blob in &image.blobs {

@@ -1,4 +1,4 @@
-//! Scrubbing, backups and a disk that takes no more.
+//! Scrubbing, backups and a full disk.
 
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -61,7 +61,8 @@ fn a_backup_taken_under_pushes_deletes_and_collection_restores_intact() {
     let (api, admin, kept) = (server.api(), server.admin(), Image::connector("kept"));
     api.push("acme/a", "1.0.0", &kept).is(201);
     let alice = server.add_user("alice");
-    // Enough to keep a backup busy while the moving tag's old blob is collected.
+    // This blob is large enough to keep a backup running while the old blob of the tag `moving` is
+    // collected.
     api.push("acme/big", "dev", &Image::plain(noise(0, 12 << 20))).is(201);
     let backups = [(); 3].map(|()| Folder::empty());
     api.push("acme/a", "moving", &Image::plain("first")).is(201);
@@ -92,7 +93,7 @@ fn a_backup_taken_under_pushes_deletes_and_collection_restores_intact() {
     }
 }
 
-/// A limit on the size of files stands in for a full disk, which the interop tests also have.
+/// A file size limit simulates a full disk. The interop tests use a disk that is really full.
 #[test]
 fn an_upload_that_does_not_fit_is_a_clear_error_and_leaves_nothing() {
     let limited = ["sh", "-c", r#"trap '' XFSZ; ulimit -f 8192; exec "$@""#, "sh"];

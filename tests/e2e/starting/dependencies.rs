@@ -1,11 +1,12 @@
-//! Deps layers, and installing at pull. A script stands in for npm; the interop tests have the
-//! real one, and uv.
+//! Dependency layers, and installing dependencies during a pull. These tests use a script as a fake
+//! npm. The interop tests use the real npm and uv.
 
 use std::fs;
 
 use crate::support::*;
 
-/// Gives a user a Node that is a shell, and an npm that installs one package and then does `more`.
+/// Gives `user` a fake `node` that runs shell scripts, and a fake `npm` that installs one package
+/// and then runs the shell code in `more`.
 fn with_npm(user: User, more: &str) -> User {
     let answer = r#"printf '%s\n20.0.0\nnode115\n' "$0""#;
     user.home

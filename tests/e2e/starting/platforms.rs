@@ -12,7 +12,7 @@ fn compile(folder: &Folder, name: &str, flags: &[&str], source: &str) {
     Outcome::of(cc.args(["-x", "c", "-o", name, "-"]).args(flags), source).ok();
 }
 
-/// A program for macOS on arm64, of which there is only the header.
+/// A folder with a program for macOS on arm64. The file contains only the executable's header.
 fn for_mac() -> Folder {
     let folder = Folder::empty();
     folder.write(

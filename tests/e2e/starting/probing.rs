@@ -1,4 +1,4 @@
-//! `publish` starts what it has packed, and records what that lists.
+//! `publish` starts the connector that it has packed, and records what the connector lists.
 
 use crate::support::*;
 
@@ -153,7 +153,7 @@ fn flags_say_what_the_files_do_not() {
 #[test]
 fn a_list_of_tools_that_never_ends_is_refused_at_the_limit() {
     let (user, folder) = (User::new().probing(), Folder::server(""));
-    // This takes the place of the server's own `reply`, and gives every page a cursor.
+    // Override the `printf` that the server replies with, so that every page has a next cursor.
     let endless = r#"printf() { command printf "$@" | sed 's/"result":{"tools"/"result":{"nextCursor":"c","tools"/'; }"#;
     folder.write("before.sh", endless);
     user.home.write("state/settings.toml", "list_size = '1 MiB'");

@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use crate::support::*;
 
-/// A connector that runs `script` in place of serving.
+/// A connector that runs `script` and exits, instead of serving MCP.
 fn doing(script: &str, more: &str) -> Folder {
     let folder = Folder::server(more);
     folder.write("before.sh", format!("{script}\nexit"));

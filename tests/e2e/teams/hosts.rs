@@ -1,4 +1,4 @@
-//! The hosts' files are the user's.
+//! Changes to the editors' settings files, which belong to the user.
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 

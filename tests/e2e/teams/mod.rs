@@ -1,4 +1,4 @@
-//! `mcpdepot.toml`, its lock, and the hosts' settings.
+//! `mcpdepot.toml`, its lockfile, and the editors' settings.
 
 mod access;
 mod hosts;
@@ -10,7 +10,7 @@ use std::fs;
 
 use crate::support::*;
 
-/// Someone in `project` in their home, at a server that has `acme/mcp/a:1.0.0`.
+/// Starts a server that has `acme/mcp/a:1.0.0`, with a user who works in `~/project`.
 fn stage() -> (Server, User) {
     let server = Server::start();
     let user = server.admin().probing().working_in("project");
@@ -22,7 +22,8 @@ fn read(user: &User, path: &str) -> String {
     fs::read_to_string(user.home.join(path)).unwrap()
 }
 
-/// Someone else, who has no default registry, with a copy of the two files.
+/// Returns another user, who has no default registry, with a copy of the project's `mcpdepot.toml`
+/// and `mcpdepot.lock`.
 fn clone_of(user: &User) -> User {
     let other = User::new().working_in("project");
     for file in ["project/mcpdepot.toml", "project/mcpdepot.lock"] {
@@ -31,7 +32,7 @@ fn clone_of(user: &User) -> User {
     other
 }
 
-/// What `command` prints inside the connector that the project's `.mcp.json` calls `name`.
+/// Runs `command` inside the connector `name` of the project's `.mcp.json`, and returns its output.
 fn inside(user: &User, name: &str, command: &str) -> String {
     let mut host = Host::of(user.entry("project/.mcp.json", name));
     let answer = host.ask("tools/call", json!({ "name": "sh", "arguments": { "run": command } }));

@@ -1,4 +1,4 @@
-//! A cloned project is a stranger's file.
+//! The files of a cloned project were written by someone else, and are not trusted.
 
 use super::*;
 
@@ -15,7 +15,7 @@ fn grants_variables_and_arguments_need_each_users_acceptance_once() {
     sync(&other, &[])
         .fails("--accept-changes")
         .says("--env 'A=1' --sandbox --allow-write '${home}/out'");
-    // Typing something of one's own accepts nothing else.
+    // Running `add` with the user's own arguments does not accept the project's other settings.
     other.run(&["add", "acme/a", "--", "x"]).ok();
     sync(&other, &[]).fails("--accept-changes");
     assert!(!other.home.join("project/.mcp.json").exists() && !other.home.join("out").exists());

@@ -1,4 +1,5 @@
-//! The server and the client agree on a layer, and what is unpacked stays in its folder.
+//! Checks that the server and the client agree on whether a layer is valid, and that unpacking
+//! writes nothing outside the target folder.
 #![no_main]
 
 #[allow(dead_code)]
@@ -10,15 +11,16 @@ use mcpdepot_manifests::Limits;
 use mcpdepot_manifests::archive::{check, unpack};
 use tar::EntryType;
 
-/// Type, name, link, how far the claimed size is from the true one, and content. Random bytes would
-/// seldom have a header's checksum right.
+/// A tar entry: its type, name, link target, a value that offsets its declared size, and
+/// its content. The input is structured because random bytes would rarely have a valid header
+/// checksum.
 type Entry<'a> = (u8, &'a [u8], &'a str, i8, &'a [u8]);
 
 libfuzzer_sys::fuzz_target!(|entries: Vec<Entry<'_>>| {
     let add = |tar: raw_tar::RawTar, (kind, name, link, error, content): Entry<'_>| {
         let names = (&name[..name.len().min(100)], &link[..link.floor_char_boundary(100)]);
         let size = (content.len() as u64).saturating_add_signed((error / 100).into());
-        // Mostly the types that are admitted, so that later entries are reached.
+        // Choose an allowed entry type most of the time, so that the reader reaches later entries.
         let kind = b"0000555222111xLKgS3467".get(usize::from(kind % 24)).unwrap_or(&kind);
         tar.raw((EntryType::new(*kind), 0o755), names, size, content)
     };

@@ -1,4 +1,5 @@
-//! Whatever a description is read as can be published, and comes back the same.
+//! Checks that every connector read from a description serializes to a valid config, and that the
+//! config is unchanged by a round trip.
 #![no_main]
 
 use mcpdepot_manifests::Limits;

@@ -1,4 +1,4 @@
-//! A reference that parses is written out as one that means the same.
+//! Checks that formatting a parsed reference gives a reference with the same meaning.
 #![no_main]
 
 use mcpdepot_manifests::{Reference, Registry};

@@ -1,4 +1,5 @@
-//! A route names a repository that is in its path, and a range lies within its blob.
+//! Checks that a parsed route's repository comes from the request path, and that a parsed range
+//! lies within its blob.
 #![no_main]
 #![allow(dead_code)]
 
@@ -7,7 +8,7 @@ mod ranges;
 #[path = "../../../registry/src/http/v2/route.rs"]
 mod route;
 
-/// As much of the server's as those two files name.
+/// The parts of the server's `error` module that `ranges.rs` and `route.rs` use.
 mod error {
     pub type Result<T> = std::result::Result<T, Error>;
 

@@ -1,4 +1,4 @@
-//! Servers over a real PostgreSQL and MinIO.
+//! Servers that use a real PostgreSQL and MinIO.
 
 mod migrate;
 mod outages;
@@ -18,7 +18,8 @@ struct Cluster {
     owner: User,
 }
 
-/// In a user namespace, since PostgreSQL refuses to be root.
+/// Returns a command that runs a PostgreSQL program in a user namespace, because PostgreSQL refuses
+/// to run as root.
 fn postgres_program(owner: &User, name: &str) -> std::process::Command {
     let mut command = owner.program("unshare");
     command.args(["--map-user=1", "--map-group=1"]).arg(prepared("postgres").join(name));
@@ -65,13 +66,13 @@ impl Cluster {
         }
     }
 
-    /// Someone whose `serve` is a node of the registry `name`.
+    /// Returns a user whose `serve` command starts a node of the registry `name`.
     fn operator_of(&self, name: &str) -> User {
         let variables = self.backends.variables(name);
         variables.iter().fold(User::new(), |user, (name, value)| user.with(name, value))
     }
 
-    /// A node, and the administrator's way to it.
+    /// Starts a node, and returns it with an API client that has the administrator's token.
     fn node(&self, settings: &str, flags: &[&str]) -> (Server, Api) {
         let node =
             Server::by(self.operator_of("").with("MCPDEPOT_ADMIN_TOKEN", TOKEN), settings, flags);
@@ -79,7 +80,7 @@ impl Cluster {
         (node, api)
     }
 
-    /// As a crash would: it recovers from its log at the next start.
+    /// Stops PostgreSQL as a crash would, so that it recovers from its log at the next start.
     fn stop_postgres(&mut self) {
         if self.postgres.0.try_wait().unwrap().is_none() {
             signal(&self.postgres, Signal::QUIT);
@@ -99,7 +100,7 @@ impl Drop for Cluster {
     }
 }
 
-/// These look into the data folder, or at what only SQLite has.
+/// These tests inspect the data folder, or depend on SQLite.
 const NEED_A_DISK: [&str; 8] = [
     "a_chosen_token_counts",
     "a_data_folder_that_is_busy",

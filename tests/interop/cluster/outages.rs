@@ -1,4 +1,4 @@
-//! When a node, the database or the store goes away.
+//! Outages of a node, the database or the blob store.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,7 +22,8 @@ fn requests_get_a_prompt_503_and_the_node_recovers_by_itself() {
             }];
         eventually("it has noticed", || asks[1]().status != 200);
         let start = Instant::now();
-        // Several of each, since none may wait in line for the others to time out.
+        // Send each request several times at once, to check that no request waits for the others to
+        // time out.
         std::thread::scope(|scope| {
             asks.repeat(4).into_iter().for_each(|ask| drop(scope.spawn(move || ask().is(503))))
         });

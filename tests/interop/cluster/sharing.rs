@@ -1,4 +1,4 @@
-//! No node holds what another needs.
+//! Nodes share their state, so that no node depends on data that only another node has.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,8 @@ use super::{Cluster, TOKEN};
 use crate::support::keys::{log_in, new_key, signed};
 use crate::support::*;
 
-/// Asserts that `holds` does for a request that starts no later than a second from now.
+/// Asserts that `holds` becomes true within a second. The deadline applies to when a call starts,
+/// not to when it returns.
 #[track_caller]
 fn within_a_second(holds: impl Fn() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(1);
@@ -143,7 +144,7 @@ fn a_follower_misses_nothing_and_collection_takes_nothing_while_both_nodes_are_w
     let done = at_once(6, |n| {
         let (api, seeds) = (&nodes[n % 2].1, (0..12).map(|step| step * 6 + n as u64));
         if n < 4 {
-            // With no grace period a push may be refused, but is never accepted in part.
+            // With no grace period, a push may be refused, but is never partly accepted.
             return seeds.filter(|seed| (0..50).any(|_| load::push(api, *seed).is_ok())).collect();
         }
         for route in ["gc", "scrub"].repeat(6) {
@@ -172,7 +173,8 @@ fn a_blob_is_fetched_from_the_bucket_without_our_credentials() {
     node.anonymous().blob("acme/b", &image.layer()).is(401);
     let signed = api.blob("acme/b", &image.layer()).is(307).header("location");
     assert_eq!(node.anonymous().get(&signed).is(200).body, b"x");
-    // MinIO refuses a request that is signed and has credentials too, so a pull shows that ours has none.
+    // MinIO refuses a presigned request that also has credentials. A successful pull therefore
+    // shows that our client sends no credentials to the bucket.
     api.get(&signed).is(400);
     assert_eq!(snapshot(node.user_with(TOKEN).pull("acme/a")), snapshot(folder.path()));
 }
