@@ -88,7 +88,7 @@ fn an_index_gives_this_machines_variant_or_says_which_there_are() {
     };
     let mut variants = vec![variant("plan9", "mips")];
     api.push("acme/mcp/a", "far", &Image::index(&variants)).is(201);
-    user.run(&["pull", "acme/a:far"]).fails("there are: plan9/mips");
+    user.run(&["pull", "acme/a:far"]).fails("variants are: plan9/mips");
 
     variants.extend(
         ["linux", "darwin"].iter().flat_map(|os| ["amd64", "arm64"].map(|cpu| variant(os, cpu))),

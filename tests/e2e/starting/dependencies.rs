@@ -72,7 +72,7 @@ fn an_install_that_fails_or_hangs_shows_its_last_words_and_leaves_no_process() {
 
     let user = with_npm(User::new(), r#"echo fetching; sleep 60 & echo $! > "$HOME/child"; wait"#);
     user.home.write("state/settings.toml", "install_timeout = '1s'");
-    publish(&user).fails("limit of 1s").says("| fetching").says("install_timeout");
+    publish(&user).fails("timed out after 1s").says("| fetching").says("install_timeout");
     ends(&user.home.join("child"));
     assert!(user.cached("tmp").is_empty());
 }

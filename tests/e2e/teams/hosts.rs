@@ -104,7 +104,7 @@ fn projects_and_the_users_own_list_share_a_file_and_what_is_added_to_an_entry_st
     );
     user.run(&["add", "acme/a", "--", "more"]).ok();
     user.run(&["add", "acme/a", "--name", "mine", "--", "other"]).ok();
-    sync(&user, &["--user"]).ok().prints("~ a").prints("mine stays");
+    sync(&user, &["--user"]).ok().prints("~ a").prints("mine was not changed");
     sync(&user, &["--global"]).ok().prints("up to date");
     let text = read(&user, ".claude.json");
     assert_eq!(["timeout", "more", "other"].map(|word| text.matches(word).count()), [2, 1, 0]);

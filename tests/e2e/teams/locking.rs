@@ -51,7 +51,7 @@ fn update_shows_a_changed_description_and_stops_and_restoring_the_lock_goes_back
     user.run(&["yank", "acme/a:1.0.1"]).ok();
     let outdated = &user.json(&["outdated"])[0];
     assert_eq!((&outdated["newest"], &outdated["yanked"]), (&json!("2.0.0"), &json!("")));
-    user.run(&["outdated"]).ok().prints("a     1.0.1   1.1.0         2.0.0   yanked");
+    user.run(&["outdated"]).ok().prints("a     1.0.1   1.1.0      2.0.0   yanked");
 
     let before = read(&user, "project/mcpdepot.lock");
     user.run(&["update", "a"])
