@@ -7,7 +7,7 @@ use crate::guarding::remote;
 use crate::support::*;
 
 /// A client that shares `user`'s home. It supplies `token`, so Docker's real logins are not read.
-fn client_of(user: &User, server: &Server, token: &str) -> Client {
+pub fn client_of(user: &User, server: &Server, token: &str) -> Client {
     let login = RegistryCredentials::token(token);
     let mut options = Options::default().credentials(move |_| Some(login.clone()));
     (options.home, options.registry) = (Some(user.state("")), Some(server.host.parse().unwrap()));

@@ -137,22 +137,23 @@ impl Projects {
         Ok(self.records()?.projects.into_keys().filter(|folder| locks(folder, digest)).collect())
     }
 
-    /// Finds the project that a committed editor entry for `digest` belongs to.
-    ///
-    /// This is the nearest project in or above the current folder that locks the digest. Some
-    /// editors start their servers in another folder, so the fallback is the known project that
-    /// locks the digest, provided that there is exactly one.
-    pub(crate) fn project_locking(&self, digest: &Digest) -> Result<Option<PathBuf>> {
-        let enclosing = projects_above(&std::env::current_dir()?)
-            .find(|folder| locks(folder, digest))
-            .map(PathBuf::from);
-        let only = || {
-            Ok(<[PathBuf; 1]>::try_from(self.known_projects_locking(digest)?)
-                .ok()
-                .map(|[only]| only))
-        };
-        enclosing.map_or_else(only, |folder| Ok(Some(folder)))
-    }
+/// Finds the projects that a committed editor entry for `digest` may belong to.
+///
+/// This is the nearest project in or above the current folder that locks the digest. Some
+/// editors start their servers in another folder, so the fallback is every known project that
+/// locks it.
+pub(super) fn projects_locking(&self, digest: &Digest) -> Result<Vec<PathBuf>> {
+match projects_above(&std::env::current_dir()?).find(|folder| locks(folder, digest)) {
+Some(enclosing) => Ok(vec![enclosing.to_owned()]),
+None => self.known_projects_locking(digest),
+}
+}
+
+/// Returns the project that an entry for `digest` belongs to, if there is only one candidate.
+pub(crate) fn project_locking(&self, digest: &Digest) -> Result<Option<PathBuf>> {
+Ok(<[PathBuf; 1]>::try_from(self.projects_locking(digest)?).ok().map(|[only]| only))
+}
+
 }
 
 fn locks(folder: &Path, digest: &Digest) -> bool {

@@ -162,3 +162,26 @@ fn a_project_that_the_first_release_synced_is_compared_with_the_version_in_the_c
     git_pull(&other, &user);
     sync(&other, &[]).fails("--accept-changes").prints("no longer runs confined");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_version_that_neither_of_two_clones_has_accepted_starts_from_nowhere() {
+    let (server, user, other) = tokio::task::block_in_place(widened_by_a_teammate);
+    for file in ["mcpdepot.toml", "mcpdepot.lock"] {
+        other.home.write(&format!("clone/{file}"), read(&other, &format!("project/{file}")));
+    }
+    let other = other.working_in("clone");
+    sync(&other, &[]).ok();
+    git_pull(&other, &user);
+    other.home.write("clone/mcpdepot.lock", read(&user, "project/mcpdepot.lock"));
+
+    let locked = format!("{}/acme/mcp/b@{}", server.host, user.text(&["show", "b"], "digest"));
+    let other = other.working_in("elsewhere");
+    other.run(&["run", &locked]).fails("mcpdepot sync");
+    let client = crate::embedding::client_of(&other, &server, &server.token());
+    let launched = client.launch(&locked.parse().unwrap(), Default::default()).await;
+    assert_eq!(launched.unwrap_err().kind(), mcpdepot::ErrorKind::Untrusted);
+
+    let other = other.working_in("project");
+    sync(&other, &["--accept-changes"]).ok();
+    other.working_in("elsewhere").run(&["run", &locked]).ok();
+}
