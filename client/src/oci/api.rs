@@ -77,7 +77,9 @@ impl Connection {
         if self.kind == RegistryKind::Mcpdepot {
             return self.get("whoami", &()).await.map(Some);
         }
-        let (tokens, request) = (TokenCache::default(), || self.http.get(self.url("/v2/")));
+        // Some token services refuse a request that has no scope, so this names an arbitrary one.
+        let tokens = TokenCache::for_scope("repository:library/mcp:pull".to_owned());
+        let request = || self.http.get(self.url("/v2/"));
         let check = || async {
             self.accept(self.send_authorized(request, &tokens, self.timeout()).await?).await
         };

@@ -120,13 +120,19 @@ impl Connection {
         self.credential.as_ref().map(|login| header_safe(login.secret.expose().into())).transpose()
     }
 
-    /// Returns the Bearer challenge in a 401 or 403 response. A challenge decides where the user's
-    /// password is sent, so it must come from the registry, and not from the target of a redirect.
+    /// Whether `response` comes from the registry itself, and not from the target of a redirect. A
+    /// challenge decides where the user's password is sent, so only the registry's own counts.
+    pub(super) fn is_source_of(&self, response: &Response) -> bool {
+        Url::parse(&self.url("/")).is_ok_and(|own| own.origin() == response.url().origin())
+    }
+
+    /// Returns the Bearer challenge in a 401 or 403 response from the registry.
     fn challenge_to_answer(&self, response: &Response) -> Option<BearerChallenge> {
         let is_refused =
             matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-        let is_registry = Url::parse(&self.url("/")).ok()?.origin() == response.url().origin();
-        BearerChallenge::of(response).filter(|_| is_refused && is_registry && !self.is_ours())
+
+        BearerChallenge::of(response)
+            .filter(|_| is_refused && self.is_source_of(response) && !self.is_ours())
     }
 
     async fn fetch_token(&self, challenge: BearerChallenge) -> Result<Token, Failure> {

@@ -8,6 +8,7 @@ use mcpdepot_manifests::verify::{Verifier, VerifyError};
 use oci_distribution::RegistryOperation;
 use oci_distribution::client::{BlobResponse, SizedStream};
 use oci_distribution::secrets::RegistryAuth;
+use reqwest::Method;
 use tokio::sync::mpsc;
 
 use super::connection::RegistryKind;
@@ -124,6 +125,26 @@ impl RemoteRepository {
     /// starts. oci-distribution gets only the digest, because it would follow the `urls` in a
     /// descriptor.
     async fn open(&self, blob: &Descriptor, offset: u64) -> Result<(SizedStream, u64), Failure> {
+        match self.try_open(blob, offset).await {
+            Err(failure) if self.may_be_challenge(&failure) => {
+                self.read(Method::HEAD, &format!("blobs/{}", blob.digest)).await?;
+                self.try_open(blob, offset).await
+            }
+            opened => opened,
+        }
+    }
+
+    /// Whether `failure` may have come with a challenge. oci-distribution hides the header, so the
+    /// caller makes a small request of its own, whose challenge is answered, and then tries again.
+    fn may_be_challenge(&self, failure: &Failure) -> bool {
+        failure.is_unauthorized() && !self.connection.is_ours()
+    }
+
+    async fn try_open(
+        &self,
+        blob: &Descriptor,
+        offset: u64,
+    ) -> Result<(SizedStream, u64), Failure> {
         self.authorize_transfer().await?;
         let (timeout, digest) = (self.connection.timeout(), blob.digest.as_str());
         if offset == 0 {
@@ -143,9 +164,15 @@ impl RemoteRepository {
     where
         E: From<OciError> + From<VerifyError> + Send + 'static,
     {
-        let mut retries = Retries::default();
+        let (mut retries, mut has_answered) = (Retries::default(), false);
         while let Err(failure) = self.try_upload(blob).await? {
-            retries.pause(failure).await.map_err(|failure| self.connection.error(failure))?;
+            let ready = if self.may_be_challenge(&failure) && !has_answered {
+                has_answered = true;
+                self.authorize_uploads().await
+            } else {
+                retries.pause(failure).await
+            };
+            ready.map_err(|failure| self.connection.error(failure))?;
         }
         Ok(())
     }

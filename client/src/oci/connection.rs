@@ -79,27 +79,29 @@ impl Connection {
     async fn ping(&self) -> Result<(RegistryKind, Option<BearerChallenge>), Failure> {
         let mut retries = Retries::default();
         loop {
-            let failure =
-                match with_timeout(self.timeout(), self.http.get(self.url("/v2/")).send()).await {
-                    Ok(response) => {
-                        let kind = match response.headers() {
-                            headers if headers.contains_key(api::HEADER) => RegistryKind::Mcpdepot,
-                            headers if headers.contains_key(header::WWW_AUTHENTICATE) => {
-                                RegistryKind::RequiresAuth
-                            }
-                            _ => RegistryKind::Open,
-                        };
-                        let challenge = BearerChallenge::of(&response);
-                        match self.successful(response).await {
-                            Err(failure) if failure.is_retryable() => failure,
-                            _ => return Ok((kind, challenge)),
+            let failure = match with_timeout(self.timeout(), self.http.get(self.url("/v2/")).send())
+                .await
+            {
+                Ok(response) => {
+                    let is_direct = self.is_source_of(&response);
+                    let kind = match response.headers() {
+                        headers if headers.contains_key(api::HEADER) => RegistryKind::Mcpdepot,
+                        headers if is_direct && headers.contains_key(header::WWW_AUTHENTICATE) => {
+                            RegistryKind::RequiresAuth
                         }
+                        _ => RegistryKind::Open,
+                    };
+                    let challenge = BearerChallenge::of(&response).filter(|_| is_direct);
+                    match self.successful(response).await {
+                        Err(failure) if failure.is_retryable() => failure,
+                        _ => return Ok((kind, challenge)),
                     }
-                    // Do not retry. If the first connection fails, a mistyped address is more
-                    // likely than a restart.
-                    Err(failure) if failure.is_unreachable() => return Err(failure),
-                    Err(failure) => failure,
-                };
+                }
+                // Do not retry. If the first connection fails, a mistyped address is more
+                // likely than a restart.
+                Err(failure) if failure.is_unreachable() => return Err(failure),
+                Err(failure) => failure,
+            };
             retries.pause(failure).await?;
         }
     }

@@ -54,6 +54,10 @@ impl Failure {
         self
     }
 
+    pub(super) fn is_unauthorized(&self) -> bool {
+        matches!(self, Self::Status { status: 401, .. })
+    }
+
     /// Whether the failure may be temporary, so that the request is worth retrying.
     pub(super) fn is_retryable(&self) -> bool {
         match self {

@@ -63,13 +63,17 @@ impl RemoteRepository {
         connection.successful(response.await?).await
     }
 
-    /// Sends a request that has no body. It uses a separate token, because it needs a wider scope
-    /// than the repository's cached token has.
-    async fn send_empty(&self, method: Method, url: &str) -> Result<Response, Failure> {
-        let (connection, tokens) = (&self.connection, TokenCache::default());
+    /// Sends a request that has no body, and fails unless it is a success.
+    async fn send_empty(
+        &self,
+        method: Method,
+        url: &str,
+        tokens: &TokenCache,
+    ) -> Result<Response, Failure> {
+        let connection = &self.connection;
         let request =
             || connection.http.request(method.clone(), url).header(header::CONTENT_LENGTH, 0);
-        let response = connection.send_authorized(request, &tokens, connection.timeout());
+        let response = connection.send_authorized(request, tokens, connection.timeout());
         connection.successful(response.await?).await
     }
 
@@ -161,24 +165,40 @@ impl RemoteRepository {
     /// Deletes a tag, or a manifest with all its tags.
     pub(crate) async fn delete(&self, selector: &Selector) -> Result<()> {
         let url = self.url(&format!("manifests/{selector}"));
-        self.retrying(|| self.send_empty(Method::DELETE, &url)).await.map(drop)
+        // The repository's usual token does not allow deleting.
+        let tokens = TokenCache::default();
+        self.retrying(|| self.send_empty(Method::DELETE, &url, &tokens)).await.map(drop)
     }
 
     /// Asks the registry to reuse a blob from another repository, and returns whether it did.
     pub(crate) async fn mount(&self, digest: &Digest, from: &Repository) -> bool {
         let url = self.url(&format!("blobs/uploads/?mount={digest}&from={from}"));
-        let Ok(response) = self.send_empty(Method::POST, &url).await else { return false };
-        // A registry that declines to mount the blob starts an upload instead. Cancel that upload,
-        // because it would count against the user's limit.
+        // This needs a token that also allows reading the other repository.
+        let tokens = TokenCache::default();
+        let Ok(response) = self.send_empty(Method::POST, &url, &tokens).await else { return false };
+        // A registry that declines to mount the blob starts an upload instead.
+        self.cancel_upload(&response, &tokens).await;
+        response.status() == StatusCode::CREATED
+    }
+
+    /// Starts an upload and cancels it, only to answer the challenge that the registry sends for it.
+    pub(super) async fn authorize_uploads(&self) -> Result<(), Failure> {
+        let response =
+            self.send_empty(Method::POST, &self.url("blobs/uploads/"), &self.tokens).await?;
+        self.cancel_upload(&response, &self.tokens).await;
+        Ok(())
+    }
+
+    /// Cancels the upload that `response` has opened, which would count against the user's limit.
+    async fn cancel_upload(&self, response: &Response, tokens: &TokenCache) {
         let upload =
-            header_text(&response, header::LOCATION).and_then(|to| response.url().join(to).ok());
+            header_text(response, header::LOCATION).and_then(|to| response.url().join(to).ok());
         let upload = upload.filter(|to| {
             response.status() == StatusCode::ACCEPTED && to.origin() == response.url().origin()
         });
         if let Some(upload) = upload {
-            drop(self.send_empty(Method::DELETE, upload.as_str()).await);
+            drop(self.send_empty(Method::DELETE, upload.as_str(), tokens).await);
         }
-        response.status() == StatusCode::CREATED
     }
 }
 

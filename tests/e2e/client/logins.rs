@@ -109,6 +109,42 @@ fn a_challenge_is_answered_even_if_the_registry_did_not_ask_for_a_login_at_first
 }
 
 #[test]
+fn a_challenge_that_comes_only_with_a_blobs_upload_or_download_is_answered() {
+    let (server, folder) = (Server::start(), Folder::connector("a"));
+    let front = Front::of(&server);
+    front.inject(|request, reply| {
+        reply.headers.retain(|(name, _)| !name.starts_with("mcpdepot"));
+        let sent = request.headers.get("authorization").map_or("", String::as_str);
+        let is_transfer = request.method == "POST" || reply.status == 200;
+        if request.path == "/v2/" {
+            *reply = Reply::new(200, "{}");
+        } else if request.path.contains("/blobs/") && is_transfer && !sent.starts_with("Bearer ") {
+            let challenge = format!(r#"Bearer realm="http://{}/token""#, request.headers["host"]);
+            *reply = Reply::new(401, "").with("www-authenticate", &challenge);
+        }
+    });
+    let user = User::of(&front.host);
+    user.run_with_input(&["login", "--username", "me"], &server.token()).ok();
+    user.publish(&folder, "acme/a:1.0.0");
+    assert_eq!(snapshot(User::of(&front.host).pull("acme/a")), snapshot(folder.path()));
+}
+
+#[test]
+fn the_password_does_not_go_to_a_token_service_that_the_target_of_a_redirect_names() {
+    let other = Front::new(Box::new(|request| {
+        let challenge = format!(r#"Bearer realm="http://{}/token""#, request.headers["host"]);
+        Reply::new(401, "").with("www-authenticate", &challenge)
+    }));
+    let target = format!("http://{}/v2/", other.host);
+    let registry = Front::new(Box::new(move |_| Reply::new(307, "").with("location", &target)));
+    let user = User::of(&registry.host).with("MCPDEPOT_TOKEN", "planted");
+    user.run(&["pull", "acme/a"]).fails("401");
+    let requests = other.take_requests();
+    assert!(!requests.is_empty());
+    assert!(requests.iter().all(|request| !request.headers.contains_key("authorization")));
+}
+
+#[test]
 fn logins_saved_by_a_newer_release_are_refused_and_left_alone() {
     let (user, saved) = (User::new(), r#"{"format":2,"registries":[]}"#);
     user.home.write("state/credentials.json", saved);
