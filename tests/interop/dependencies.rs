@@ -147,7 +147,7 @@ fn npm_10_runs_no_script_of_a_local_dependency_either() {
     author
         .run(&["publish", folder.arg(), "a/b:1", "--dry-run", "--no-probe"])
         .ok()
-        .prints("1 of dependencies");
+        .prints("1 more in its dependencies");
     assert!(!author.home.join("ran").exists());
 }
 

@@ -76,6 +76,11 @@ impl Trust {
             }
             Self::List => {
                 let rules = TrustStore(&client.config.home).rules()?.namespaces;
+                if rules.is_empty() {
+                    terminal.note(
+                        "You have no trust rules. A project can have its own, in mcpdepot.toml.",
+                    );
+                }
                 let all = || {
                     rules
                         .iter()

@@ -35,7 +35,7 @@ impl Verify {
         if keys.is_empty() {
             return Err(hinted(
                 format!("you have no trusted key for the namespace {namespace}"),
-                "pass a public key with --key",
+                "pass a public key with --key; the keys in a project's [trust] table are not used",
             ));
         }
         let verified = puller.verify(&reference, &keys).await;

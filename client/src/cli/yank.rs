@@ -28,11 +28,14 @@ pub(super) struct Yank {
 impl Yank {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let reference = client.config.qualify(&self.reference);
-        let (reason, done) =
-            if self.undo { (None, "Restored") } else { (Some(&*self.reason), "Yanked") };
+        let (reason, verb, done) = if self.undo {
+            (None, "restore", "Restored")
+        } else {
+            (Some(&*self.reason), "yank", "Yanked")
+        };
         let yanked = client.publisher.set_yank(&reference, reason).await;
         let Yanked { digest, yanked, latest } =
-            yanked.with_context(|| format!("cannot change {reference}"))?;
+            yanked.with_context(|| format!("cannot {verb} {reference}"))?;
         let now = latest
             .as_ref()
             .map_or("no stable version is left".into(), |tag| format!("latest is {tag}"));

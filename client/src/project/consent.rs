@@ -137,23 +137,22 @@ impl Projects {
         Ok(self.records()?.projects.into_keys().filter(|folder| locks(folder, digest)).collect())
     }
 
-/// Finds the projects that a committed editor entry for `digest` may belong to.
-///
-/// This is the nearest project in or above the current folder that locks the digest. Some
-/// editors start their servers in another folder, so the fallback is every known project that
-/// locks it.
-pub(super) fn projects_locking(&self, digest: &Digest) -> Result<Vec<PathBuf>> {
-match projects_above(&std::env::current_dir()?).find(|folder| locks(folder, digest)) {
-Some(enclosing) => Ok(vec![enclosing.to_owned()]),
-None => self.known_projects_locking(digest),
-}
-}
+    /// Finds the projects that a committed editor entry for `digest` may belong to.
+    ///
+    /// This is the nearest project in or above the current folder that locks the digest. Some
+    /// editors start their servers in another folder, so the fallback is every known project that
+    /// locks it.
+    pub(super) fn projects_locking(&self, digest: &Digest) -> Result<Vec<PathBuf>> {
+        match projects_above(&std::env::current_dir()?).find(|folder| locks(folder, digest)) {
+            Some(enclosing) => Ok(vec![enclosing.to_owned()]),
+            None => self.known_projects_locking(digest),
+        }
+    }
 
-/// Returns the project that an entry for `digest` belongs to, if there is only one candidate.
-pub(crate) fn project_locking(&self, digest: &Digest) -> Result<Option<PathBuf>> {
-Ok(<[PathBuf; 1]>::try_from(self.projects_locking(digest)?).ok().map(|[only]| only))
-}
-
+    /// Returns the project that an entry for `digest` belongs to, if there is only one candidate.
+    pub(crate) fn project_locking(&self, digest: &Digest) -> Result<Option<PathBuf>> {
+        Ok(<[PathBuf; 1]>::try_from(self.projects_locking(digest)?).ok().map(|[only]| only))
+    }
 }
 
 fn locks(folder: &Path, digest: &Digest) -> bool {

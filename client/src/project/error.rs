@@ -17,7 +17,7 @@ pub(crate) type Result<T, E = ProjectError> = std::result::Result<T, E>;
 pub(crate) enum ProjectError {
     #[error("there is no {MANIFEST} in this folder or above it, and you have no personal one")]
     NoManifest,
-    #[error("{MANIFEST} has no connector {name}")]
+    #[error("{MANIFEST} has no connector called `{name}`")]
     Unknown { name: String, suggestion: Option<String> },
     #[error("the name {name} is already taken by {other}")]
     NameTaken { name: String, other: String },
@@ -41,7 +41,7 @@ pub(crate) enum ProjectError {
     Add { reference: String, source: Box<Self> },
     #[error("cannot pull {reference}")]
     CannotPull { reference: String, source: Box<Self> },
-    #[error("cannot get {name}")]
+    #[error("cannot get the connector `{name}`")]
     ForConnector { name: String, source: Box<Self> },
     #[error(transparent)]
     Pull(#[from] PullError),

@@ -92,30 +92,31 @@ impl Projects {
     async fn require_accepted(&self, typed: &Reference) -> Result<()> {
         let Some(digest) = &typed.digest else { return Ok(()) };
         let mut outcome = Ok(());
-// It is enough that the user has accepted the version in one project, such as one of two clones.
-for folder in self.projects_locking(digest)? {
-outcome = self.require_accepted_in(folder, typed).await;
-if outcome.is_ok() {
-break;
-}
-}
-outcome
-}
+        // It is enough that the user has accepted the version in one project, such as one of two clones.
+        for folder in self.projects_locking(digest)? {
+            outcome = self.require_accepted_in(folder, typed).await;
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
 
-async fn require_accepted_in(&self, folder: PathBuf, typed: &Reference) -> Result<()> {
-// Only the user changes their own list.
-if folder == tree::real(self.config.home.config()) {
-return Ok(());
-}
-match Project::read(folder, false, None) {
-Ok(project) => {
-let entries = project.lock.0.iter().filter(|(_, locked)| locked.digest == typed.digest);
-for (name, _) in entries {
-self.refuse_widened(&project, name, &self.config.qualify(typed)).await?;
-}
-Ok(())
-}
-// An unreadable project file, such as one with a merge conflict, must not stop the
+    async fn require_accepted_in(&self, folder: PathBuf, typed: &Reference) -> Result<()> {
+        // Only the user changes their own list.
+        if folder == tree::real(self.config.home.config()) {
+            return Ok(());
+        }
+        match Project::read(folder, false, None) {
+            Ok(project) => {
+                let entries =
+                    project.lock.0.iter().filter(|(_, locked)| locked.digest == typed.digest);
+                for (name, _) in entries {
+                    self.refuse_widened(&project, name, &self.config.qualify(typed)).await?;
+                }
+                Ok(())
+            }
+            // An unreadable project file, such as one with a merge conflict, must not stop the
             // editor's connectors from starting.
             Err(error) => {
                 self.config.reporter.warn(&format!(

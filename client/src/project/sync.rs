@@ -13,7 +13,7 @@ use super::error::Result;
 use super::resolve::{CONCURRENCY, with_name};
 use super::{Consent, Dialog, Lock, Placeholders, Project, Projects, Proposal, Review, Setup};
 use crate::config::{Config, Explain, user_home};
-use crate::pull::{PullOptions, Pulled};
+use crate::pull::{PullError, PullOptions, Pulled};
 use crate::run::{LaunchOptions, MissingRequirement, RunError};
 
 const YANK_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -105,8 +105,13 @@ impl Projects {
         };
         if *dry_run {
             (dialog.show)(Proposal::Changes { steps: &steps, reviews: &reviews });
-            let check = |(name, reference, _): (_, _, _)| {
-                projects.warn_if_yanked(String::as_str(name), reference)
+            let check = async |(name, reference, _): (&String, _, _)| {
+                projects.warn_if_yanked(name, reference).await;
+                if let Err(error @ PullError::Untrusted(_)) =
+                    projects.puller.check_trust(reference).await
+                {
+                    self.config.reporter.warn(&format!("a real sync would fail: {error}"));
+                }
             };
             stream::iter(project.enabled(&lock)).for_each_concurrent(CONCURRENCY, check).await;
         } else {

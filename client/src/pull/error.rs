@@ -18,7 +18,7 @@ pub(crate) type Result<T, E = PullError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum PullError {
-    #[error("{0} is not in the cache or is incomplete, and --offline prevents downloading it")]
+    #[error("{0} is not in the cache or is incomplete, and mcpdepot is in offline mode")]
     NotCached(Box<Reference>),
     #[error("{0} is not a connector: it has no layer of type application/vnd.*.mcp")]
     NotConnector(Digest),
@@ -57,9 +57,7 @@ pub(crate) enum PullError {
 impl Explain for PullError {
     fn explain(&self) -> Explanation {
         match self {
-            Self::NotCached(_) => {
-                ErrorKind::Offline.hint("pull the connector once without --offline")
-            }
+            Self::NotCached(_) => ErrorKind::Offline.hint("pull the connector once while online"),
             Self::NotConnector(_) => ErrorKind::Unsupported.no_hint(),
             Self::NoVariant { .. } => ErrorKind::NotFound.no_hint(),
             Self::InTheWay(_) => ErrorKind::Conflict

@@ -95,9 +95,10 @@ impl Explain for Unsigned {
     fn explain(&self) -> Explanation {
         ErrorKind::Untrusted.hint(match self {
             Self::None => {
-                "ask the publisher to sign it, or check whether a mirror dropped the signature"
+                "ask the publisher to sign it; if it is signed, try again without --offline, and \
+                 check whether a mirror dropped the signature"
             }
-            Self::OtherKey(_) => "`mcpdepot trust list` shows the keys that you trust",
+            Self::OtherKey(_) => "ask the publisher to sign it with the required key",
             Self::Unnamed => {
                 "to accept such signatures, pass --allow-unnamed to `mcpdepot trust add`"
             }

@@ -58,6 +58,7 @@ fn a_signature_error_names_the_connector_the_key_and_the_file_that_requires_it()
     user.keygen("corp");
     user.run(&["add", "acme/a"]).ok();
     append(&user, "[trust]\nacme = ['corp.pub']");
+    sync(&user, &["--dry-run"]).ok().says("would fail: acme/mcp/a:1.0.0 is not signed");
     let manifest = user.home.join("project/mcpdepot.toml").canonicalize().unwrap();
     sync(&user, &[]).fails(&format!(
         "acme/mcp/a:1.0.0 is not signed by corp.pub, which {} requires",
@@ -93,7 +94,7 @@ fn its_lock_cannot_run_one_connector_under_anothers_name() {
     let good = user.text(&["show", "acme/a"], "digest");
     user.home
         .write("project/mcpdepot.lock", read(&user, "project/mcpdepot.lock").replace(&good, &evil));
-    sync(&user, &[]).fails("cannot get a");
+    sync(&user, &[]).fails("cannot get the connector `a`");
     user.run(&["run", &format!("acme/a@{evil}"), "--offline"]).fails("not in the cache");
 }
 

@@ -197,7 +197,7 @@ fn summary(variant: &Variant) -> String {
     let [own, dependencies] =
         [files, deps].map(|all| all.iter().filter(|entry| entry.kind != Kind::Folder).count());
     let dependencies = if dependencies > 0 {
-        format!(" and {dependencies} of dependencies")
+        format!(" and {dependencies} more in its dependencies")
     } else {
         String::new()
     };
