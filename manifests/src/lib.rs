@@ -17,6 +17,7 @@ mod name;
 pub mod oci;
 mod reference;
 pub mod signature;
+pub mod sys;
 pub mod text;
 pub mod upstream;
 mod validated;
