@@ -4,12 +4,13 @@ use std::fs::TryLockError;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use fs_err::os::unix::fs::OpenOptionsExt;
-
 use crate::error::StartError;
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::sys::{create_private, sync_folder};
+use crate::sys::{
+    Readers, create_file, create_private_folder, folder_lock, protect_sqlite_files,
+    rename_temporary, sync_folder,
+};
 
 /// The file that holds the version of the folder's layout. `FORMAT` is the current version.
 pub(crate) const FORMAT_FILE: &str = "format";
@@ -28,8 +29,8 @@ pub(crate) struct DataFolder {
 impl DataFolder {
     pub(crate) fn open(path: &Path, settings: &Settings) -> Result<Self, StartError> {
         let path = std::path::absolute(path)?;
-        create_private(&path)?;
-        let (lock, _) = fs_err::File::open(&path)?.into_parts();
+        create_private_folder(&path)?;
+        let lock = folder_lock(&path)?;
         let is_scratch = settings.database.is_some() && settings.storage.is_some();
         match if is_scratch { lock.try_lock_shared() } else { lock.try_lock() } {
             Err(TryLockError::WouldBlock) => return Err(StartError::Locked(path)),
@@ -43,7 +44,7 @@ impl DataFolder {
                 let mut marker = tempfile::NamedTempFile::new_in(&path)?;
                 marker.write_all(FORMAT.as_bytes())?;
                 marker.as_file().sync_all()?;
-                marker.persist(path.join(FORMAT_FILE)).map_err(io::Error::from)?;
+                rename_temporary(marker.into_temp_path(), path.join(FORMAT_FILE))?;
                 path.ancestors().take(2).try_for_each(sync_folder)?;
             }
             Err(error) => return Err(error.into()),
@@ -55,8 +56,10 @@ impl DataFolder {
                 return Err(StartError::DatabaseMissing(path));
             }
             // Create the database as private, since other users may be able to read the folder.
-            // SQLite gives its other files the same mode.
-            fs_err::File::options().append(true).create(true).mode(0o600).open(database)?;
+            if !database.exists() {
+                protect_sqlite_files(&path)?;
+                create_file(&database, Readers::Owner)?;
+            }
         }
         Ok(Self { path, _lock: lock })
     }

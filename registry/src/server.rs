@@ -210,7 +210,8 @@ fn check(settings: &Settings) -> Result<(), StartError> {
 fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     use socket2::{Domain, Socket, Type};
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.set_reuse_address(true)?;
+    // On Windows, this option would let a second server take a port that is in use.
+    socket.set_reuse_address(cfg!(unix))?;
     socket.bind(&address.into())?;
     // The standard library's backlog of 128 is too short for a burst of pulls.
     socket.listen(2048)?;

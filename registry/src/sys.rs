@@ -1,8 +1,9 @@
-//! What the server needs from the operating system: blocking threads, random bytes and folders.
+//! What the server needs from the operating system: blocking threads, random bytes and files.
 
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+pub(crate) use mcpdepot_manifests::sys::{
+    Readers, create_file, create_private_folder, folder_lock, is_same_file, protect_sqlite_files,
+    read_exact_at, rename, rename_temporary, sync_folder, try_lock_writer,
+};
 
 /// Starts blocking work at once, off the threads that serve requests.
 pub(crate) fn blocking<T: Send + 'static>(
@@ -24,15 +25,4 @@ pub(crate) fn random_hex<const N: usize>() -> String {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
     hex::encode(bytes)
-}
-
-/// Syncs a folder, so that the files created or renamed in it survive a crash.
-pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
-    fs_err::File::open(path)?.sync_all()
-}
-
-/// Makes a folder that only this user can enter, unless there is one.
-pub(crate) fn create_private(path: &Path) -> io::Result<()> {
-    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
-    created.map_err(|e| io::Error::new(e.kind(), format!("cannot make {}: {e}", path.display())))
 }

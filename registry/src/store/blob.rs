@@ -2,7 +2,6 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
@@ -11,7 +10,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::READ_SIZE;
 use super::bucket::Object;
-use crate::sys::blocking;
+use crate::sys::{blocking, read_exact_at};
 
 pub(crate) enum StoredBlob {
     /// An open file, which stays readable even if garbage collection deletes it meanwhile.
@@ -63,7 +62,7 @@ impl StoredBlob {
                 return Ok(Some((chunk.into(), (file, rest))));
             }
             blocking(move || {
-                file.read_exact_at(&mut chunk, range.start)?;
+                read_exact_at(&file, &mut chunk, range.start)?;
                 Ok(Some((chunk.into(), (file, rest))))
             })
             .await

@@ -12,7 +12,6 @@ mod upload;
 use std::collections::HashSet;
 use std::fs::TryLockError;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -26,7 +25,9 @@ use self::bucket::Bucket;
 pub(crate) use self::upload::{GrowingBlob, UploadFile};
 use crate::error::{Error, Result, StartError};
 use crate::settings::Settings;
-use crate::sys::{blocking, create_private, random_hex, sync_folder};
+use crate::sys::{
+    blocking, create_private_folder, is_same_file, random_hex, rename, sync_folder, try_lock_writer,
+};
 
 const BLOBS: &str = "blobs";
 const UPLOADS: &str = "uploads";
@@ -69,7 +70,7 @@ impl Store {
         let bucket =
             settings.storage.as_deref().map(|url| Bucket::open(url, settings)).transpose()?;
         for folder in [BLOBS, UPLOADS] {
-            create_private(&root.join(folder))?;
+            create_private_folder(&root.join(folder))?;
         }
         sync_folder(root)?;
         Ok(Self { root: root.into(), bucket, durable: Arc::default() })
@@ -117,11 +118,11 @@ impl Store {
 
     /// A blob's path, relative to the data folder.
     pub(crate) fn relative_path(digest: &Digest) -> PathBuf {
-        [BLOBS, digest.algorithm().as_str(), &digest.hex()[..2], digest.hex()].iter().collect()
+        Self::blob_name(digest).into()
     }
 
     fn blob_name(digest: &Digest) -> String {
-        Self::relative_path(digest).display().to_string()
+        format!("{BLOBS}/{}/{}/{}", digest.algorithm().as_str(), &digest.hex()[..2], digest.hex())
     }
 
     fn blob_path(&self, digest: &Digest) -> PathBuf {
@@ -173,8 +174,8 @@ impl Store {
         let (from, folder) = (self.blob_path(digest), self.root.join(DAMAGED));
         let name = format!("{}-{}", digest.algorithm().as_str(), digest.hex());
         blocking(move || {
-            create_private(&folder)?;
-            unless_missing(fs_err::rename(from, folder.join(name))).map(drop)
+            create_private_folder(&folder)?;
+            unless_missing(rename(from, folder.join(name))).map(drop)
         })
         .await
     }
@@ -186,18 +187,17 @@ impl Store {
         let (path, is_temporary) = (self.upload_path(id), self.bucket.is_some());
         blocking(move || {
             let file = fs_err::File::options().read(true).write(true).create(true).open(&path)?;
-            match file.file().try_lock() {
+            match try_lock_writer(file.file()) {
                 Err(TryLockError::WouldBlock) => return Err(Error::UploadBusy),
                 locked => locked.map_err(io::Error::from)?,
             }
             // The previous holder may have moved or removed the file just before releasing the
             // lock.
-            let named = unless_missing(fs_err::metadata(path))?.map(|named| named.ino());
-            let held = file.metadata()?;
-            if named != Some(held.ino()) {
+            if unless_missing(is_same_file(file.file(), &path))? != Some(true) {
                 return Err(Error::UploadBusy);
             }
-            Ok(UploadFile { file: Arc::new(file), is_temporary, was_empty: held.len() == 0 })
+            let was_empty = file.metadata()?.len() == 0;
+            Ok(UploadFile { file: Arc::new(file), is_temporary, was_empty })
         })
         .await
     }
@@ -278,7 +278,7 @@ impl Store {
                 folder.ancestors().skip(1).take(2).try_for_each(sync_folder)?;
                 durable().insert(folder.to_owned());
             }
-            fs_err::rename(upload.file.path(), &to)?;
+            rename(upload.file.path(), &to)?;
             sync_folder(folder)
         })
         .await

@@ -1,7 +1,6 @@
 //! An upload's file on this server's disk.
 
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use mcpdepot_manifests::verify::Verifier;
 
 use super::READ_SIZE;
 use super::batches::BATCH;
-use crate::sys::{blocking, sync_folder};
+use crate::sys::{blocking, read_exact_at, sync_folder};
 
 /// This much of the start of an upload is written through the kernel's page cache. A layer is read
 /// again when its manifest arrives, and most layers are smaller than this.
@@ -28,7 +27,7 @@ impl GrowingBlob {
         blocking(move || {
             let mut chunk =
                 vec![0; READ_SIZE.min(file.metadata()?.len().saturating_sub(offset)) as usize];
-            file.read_exact_at(&mut chunk, offset).map(|()| chunk.into())
+            read_exact_at(&file, &mut chunk, offset).map(|()| chunk.into())
         })
         .await
     }
