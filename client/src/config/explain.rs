@@ -153,6 +153,9 @@ pub(crate) fn explain_packing(error: &ArchiveError) -> Explanation {
 pub(crate) fn explain_unpacking(error: &ArchiveError) -> Explanation {
     match error {
         ArchiveError::Io { .. } => ErrorKind::Io.no_hint(),
+        ArchiveError::Unportable { .. } => ErrorKind::Unsupported.hint(
+            "nothing was cached; ask the connector's publisher to rename or remove that entry",
+        ),
         _ => ErrorKind::Integrity
             .hint("nothing was cached; report this to the connector's publisher"),
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::System;
 use crate::Exceeded;
 
 /// An archive could not be packed, checked or unpacked.
@@ -11,6 +12,10 @@ pub enum ArchiveError {
     #[error("the entry {entry:?} {violation}")]
     #[allow(missing_docs)]
     Refused { entry: String, violation: Violation },
+    /// The archive is valid, but one operating system cannot store one of its entries.
+    #[error("the entry {entry:?} cannot be unpacked on {system}: {reason}")]
+    #[allow(missing_docs)]
+    Unportable { entry: String, system: System, reason: Unportable },
     /// The bytes are not a complete, valid tar.gz.
     #[error("the layer is not a readable tar.gz archive: {0}")]
     Malformed(io::Error),
@@ -53,13 +58,40 @@ pub enum Violation {
 }
 
 impl Violation {
-    /// Creates the error that says `entry` broke this rule. A name longer than 512 bytes is
-    /// truncated.
+    /// Creates the error that says `entry` broke this rule.
     pub fn in_entry(self, entry: &str) -> ArchiveError {
-        let shown = &entry[..entry.floor_char_boundary(512)];
-        let cut = if shown.len() < entry.len() { "…" } else { "" };
-        ArchiveError::Refused { entry: format!("{shown}{cut}"), violation: self }
+        ArchiveError::Refused { entry: shortened(entry), violation: self }
     }
+}
+
+/// The reason why Windows or macOS cannot store an entry.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Unportable {
+    #[error("a name cannot contain {0:?}")]
+    Character(char),
+    #[error("a name cannot end in a dot or a space")]
+    TrailingDotOrSpace,
+    #[error("{0:?} is the name of a device")]
+    Device(String),
+    #[error("{0:?} could be the short name of another file")]
+    ShortName(String),
+    #[error("{0:?} and {1:?} differ only in case or Unicode form")]
+    Collision(String, String),
+    #[error("a link is stored as a copy, and this copy would contain itself or exceed a limit")]
+    LinkCopy,
+}
+
+impl Unportable {
+    pub(super) fn in_entry(self, entry: &str, system: System) -> ArchiveError {
+        ArchiveError::Unportable { entry: shortened(entry), system, reason: self }
+    }
+}
+
+/// Truncates a name that is longer than 512 bytes.
+fn shortened(entry: &str) -> String {
+    let shown = &entry[..entry.floor_char_boundary(512)];
+    format!("{shown}{}", if shown.len() < entry.len() { "…" } else { "" })
 }
 
 /// Returns a function for `map_err` that wraps an I/O error with the `action` and `entry` that

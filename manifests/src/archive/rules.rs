@@ -1,7 +1,7 @@
 //! The rules that every archive must follow. They are checked against an in-memory model of the
 //! tree, and never access the file system.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{ArchiveError, Kind, Violation};
 use crate::Limits;
@@ -122,7 +122,26 @@ impl Rules {
         Ok(())
     }
 
-    /// Resolves `id` to a folder, following links. Returns `None` if it resolves to a file or to a
+    /// Checks all symbolic links, as [`finish`](Self::finish) does, and returns the path of the
+    /// file or folder that each one leads to. That is `None` if the tree has no such path.
+    pub(super) fn link_targets(self) -> Result<BTreeMap<String, Option<String>>, ArchiveError> {
+        let names: HashMap<Id, &str> =
+            self.children.iter().map(|((_, name), id)| (*id, &**name)).collect();
+        let path_of = |id| {
+            let upwards = std::iter::successors(Some(id), |id: &Id| Some(self.nodes[*id].parent));
+            let mut parts: Vec<&str> = upwards.map_while(|id| names.get(&id).copied()).collect();
+            parts.reverse();
+            parts.join("/")
+        };
+        let (mut resolved, mut targets) = (HashMap::new(), BTreeMap::new());
+        for (id, path) in &self.links {
+            let target = self.follow(*id, 0, &mut resolved).map_err(|rule| rule.in_entry(path))?;
+            targets.insert(path.clone(), target.map(path_of));
+        }
+        Ok(targets)
+    }
+
+    /// Resolves `id` to a file or a folder, following links. Returns `None` if it resolves to a
     /// path that does not exist. `resolved` caches the result for each link.
     fn follow(
         &self,
@@ -131,8 +150,7 @@ impl Rules {
         resolved: &mut HashMap<Id, Option<Id>>,
     ) -> Result<Option<Id>, Violation> {
         let target = match &self.nodes[id].kind {
-            Kind::Folder => return Ok(Some(id)),
-            Kind::File { .. } => return Ok(None),
+            Kind::Folder | Kind::File { .. } => return Ok(Some(id)),
             Kind::Link { target } => target,
         };
         if let Some(current) = resolved.get(&id) {
@@ -144,7 +162,7 @@ impl Rules {
         }
         let mut current = Some(self.nodes[id].parent);
         for part in components(target) {
-            current = match (current, part) {
+            current = match (current.filter(|id| self.nodes[*id].kind == Kind::Folder), part) {
                 (Some(ROOT), "..") => return Err(Violation::LinkOutside),
                 (Some(folder), "..") => Some(self.nodes[folder].parent),
                 // A path that is missing from the archive may still exist on disk, on a

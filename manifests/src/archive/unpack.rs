@@ -1,18 +1,20 @@
 //! Unpacks layers into an empty folder. Creating a small file takes longer than decompressing it,
 //! so small files are written by worker threads.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::sync::{Mutex, PoisonError};
 use std::{panic, thread};
 
-use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
+use cap_std::fs::Dir;
 
 use super::error::failed;
+use super::names::Names;
 use super::read::{Admitted, walk};
 use super::rules::Rules;
-use super::{ArchiveError, Inventory, Item, Kind};
-use crate::{Digest, Hasher, Limits};
+use super::{ArchiveError, Inventory, Item, Kind, System, create_links};
+use crate::{Digest, Hasher, Limits, sys};
 
 const MAX_WORKERS: usize = 3;
 const MAX_SMALL_FILE_SIZE: u64 = 128 << 10;
@@ -34,7 +36,8 @@ struct Unpacker<'a> {
     hard_links: Vec<(String, String)>,
 }
 
-/// Unpacks `layers`, as one tree, into the empty folder `into`. Files are made read-only.
+/// Unpacks `layers`, as one tree, into the empty folder `into`. Files are made read-only, except
+/// on Windows. The inventory lists links as links, even where they are stored as copies.
 ///
 /// After an error the folder may hold part of the tree, and the caller should delete it.
 pub fn unpack(
@@ -66,11 +69,7 @@ pub fn unpack(
     }
     // Create symbolic links last, so that no file is written through one, even on a file system
     // that ignores the case of names.
-    for (path, item) in &inventory {
-        if let Item::Link { target } = item {
-            into.symlink(target, path).map_err(failed("link", path))?;
-        }
-    }
+    create_links(into, &inventory, limits)?;
     Ok(inventory)
 }
 
@@ -80,10 +79,12 @@ impl Unpacker<'_> {
         layers: impl IntoIterator<Item = impl Read>,
         limits: &Limits,
     ) -> Result<(Inventory, Vec<(String, String)>), ArchiveError> {
-        let mut rules = Rules::new(limits);
+        let (mut rules, system) = (Rules::new(limits), System::current());
+        let mut names = Names::new(system);
         for layer in layers {
             walk(layer, limits, &mut rules, |entry| {
                 let path = entry.path.clone();
+                names.admit(&path).map_err(|reason| reason.in_entry(&path, system))?;
                 self.add(entry).map_err(failed("write", &path))?;
                 if self.batch.len() < BATCH_SIZE {
                     return Ok(());
@@ -158,6 +159,5 @@ fn write(into: &Dir, batch: Vec<SmallFile>) -> Result<(), ArchiveError> {
 }
 
 fn create(into: &Dir, path: &str, executable: bool) -> io::Result<File> {
-    let mode = if executable { 0o555 } else { 0o444 };
-    into.open_with(path, OpenOptions::new().write(true).create_new(true).mode(mode))
+    sys::create_in(into, path, if executable { 0o555 } else { 0o444 })
 }

@@ -18,7 +18,7 @@ fn read(files: &[(&str, impl AsRef<[u8]>)]) -> Result<Connector, String> {
         .and_then(|d| d.require_start_command(folder.path()));
     read.map(|description| description.connector).map_err(|diagnostic| {
         let shown = format!("{diagnostic} | {}", diagnostic.suggestion().unwrap_or_default());
-        shown.replace(&format!("{}/", folder.path().display()), "")
+        shown.replace(&folder.path().join("").display().to_string(), "")
     })
 }
 

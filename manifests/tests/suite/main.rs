@@ -5,6 +5,7 @@ mod descriptions;
 mod graph;
 mod ordinary_archives;
 mod packing;
+mod portability;
 mod raw_tar;
 mod references;
 mod refused_archives;

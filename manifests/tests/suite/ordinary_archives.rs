@@ -1,10 +1,9 @@
 //! Valid archives in the forms that other archivers write. All of them must unpack.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use mcpdepot_manifests::archive;
-use tar::EntryType::{Directory, GNULongLink, GNULongName, Regular, XGlobalHeader, XHeader};
+use tar::EntryType::{Directory, GNULongLink, GNULongName, XGlobalHeader, XHeader};
 use tempfile::TempDir;
 
 use crate::raw_tar::{gzip, tar};
@@ -51,7 +50,7 @@ fn a_folder_may_be_read_only_or_come_after_its_files() {
     let archive = tar().entry(Directory, 0o555, "ro", b"").file("ro/a", "1");
     let folder = unpacked(&archive.file("late/a", "2").folder("late").gz());
     assert_eq!([read(&folder, "ro/a"), read(&folder, "late/a")], ["1", "2"]);
-    assert_ne!(folder.path().join("ro").metadata().unwrap().permissions().mode() & 0o200, 0);
+    assert!(!folder.path().join("ro").metadata().unwrap().permissions().readonly());
 }
 
 #[test]
@@ -65,12 +64,15 @@ fn several_gzip_members_are_one_archive() {
 fn a_hard_link_becomes_a_second_file_and_a_link_may_dangle() {
     let folder = unpacked(&tar().file("a", "1").hard_link("d/b", "./a").link("c", "no/such").gz());
     assert_eq!(read(&folder, "d/b"), "1");
-    assert_eq!(fs::read_link(folder.path().join("c")).unwrap().as_os_str(), "no/such");
+    assert_eq!(fs::read_link(folder.path().join("c")).ok(), cfg!(unix).then(|| "no/such".into()));
 }
 
 #[test]
+#[cfg(unix)]
 fn setuid_is_dropped_and_execute_is_kept() {
-    let folder = unpacked(&tar().entry(Regular, 0o7777, "a", b"").file("b", "").gz());
+    use std::os::unix::fs::PermissionsExt;
+    let folder =
+        unpacked(&tar().entry(tar::EntryType::Regular, 0o7777, "a", b"").file("b", "").gz());
     let mode = |name| folder.path().join(name).metadata().unwrap().permissions().mode();
     assert_eq!((mode("a") & 0o7722, mode("b") & 0o7722), (0o500, 0o400));
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::archive::{self, Entry, Kind};
+use mcpdepot_manifests::{Digest, sys};
 use proptest::prelude::*;
 
 use crate::{limits, open, seeded};
@@ -48,11 +47,23 @@ fn read(folder: &Path) -> BTreeMap<String, Node> {
             kind if kind.is_symlink() => {
                 Node::Link(fs::read_link(path).unwrap().to_str().unwrap().into())
             }
-            _ => Node::File(fs::read(path).unwrap(), metadata.permissions().mode() & 0o100 != 0),
+            _ => {
+                Node::File(fs::read(path).unwrap(), sys::is_executable(&metadata).unwrap_or(false))
+            }
         };
         (entry.file_name().into_string().unwrap(), node)
     };
     folder.read_dir().unwrap().map(Result::unwrap).map(node).collect()
+}
+
+/// Returns what Windows stores for a tree whose links all lead to nothing.
+fn without_modes(nodes: BTreeMap<String, Node>) -> BTreeMap<String, Node> {
+    let stored = |(name, node)| match node {
+        Node::File(content, _) => Some((name, Node::File(content, false))),
+        Node::Link(_) => None,
+        Node::Folder(inner) => Some((name, Node::Folder(without_modes(inner)))),
+    };
+    nodes.into_iter().filter_map(stored).collect()
 }
 
 fn pack(root: &Path, entries: &[Entry], threads: usize) -> Result<Vec<u8>, archive::ArchiveError> {
@@ -64,10 +75,16 @@ fn pack(root: &Path, entries: &[Entry], threads: usize) -> Result<Vec<u8>, archi
 }
 
 fn trees() -> impl Strategy<Value = BTreeMap<String, Node>> {
-    let name = || "[a-z][a-z. _-]{0,8}|\\.\\.[a-z]|[é日🦀\\\\\n]{1,30}|[a-z]{95,105}";
+    let name = || {
+        if cfg!(target_os = "linux") {
+            "[a-z][a-z. _-]{0,8}|\\.\\.[a-z]|[é日🦀\\\\\n]{1,30}|[a-z]{95,105}"
+        } else {
+            "x[a-z. _-]{0,7}[a-z]|\\.\\.[a-z]|[é日🦀]{1,30}|[a-z]{95,105}"
+        }
+    };
     let leaf = prop_oneof![
         4 => (prop::collection::vec(any::<u8>(), 0..1100), any::<bool>()).prop_map(|(c, x)| Node::File(c, x)),
-        1 => "(\\./)?[A-Z]{1,120}(//?[A-Z]{1,9}/?)?".prop_map(Node::Link),
+        1 => "(\\./)?[0-9]{1,120}(//?[A-Z]{1,9}/?)?".prop_map(Node::Link),
     ];
     let folder = move |inner| prop::collection::btree_map(name(), inner, 0..5);
     folder(leaf.prop_recursive(3, 24, 5, move |inner| folder(inner).prop_map(Node::Folder)).boxed())
@@ -85,8 +102,9 @@ proptest! {
         prop_assert_eq!(&layer, &pack(from.path(), &entries, 2).unwrap());
 
         let inventory = archive::unpack([&layer[..]], &open(to.path()), &limits("")).unwrap();
-        prop_assert_eq!(inventory.len(), entries.len());
-        prop_assert_eq!(read(to.path()), tree);
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
+        prop_assert_eq!(archive::entries_in(&inventory, ""), entries);
+        prop_assert_eq!(read(to.path()), if cfg!(windows) { without_modes(tree) } else { tree });
     }
 }
 
@@ -110,7 +128,9 @@ fn a_layer_of_several_blocks_has_one_known_digest_on_any_number_of_threads() {
     }
     let layer = pack(from.path(), &entries, 2).unwrap();
     archive::unpack([&layer[..]], &open(to.path()), &limits("")).unwrap();
-    assert!(read(to.path()) == tree);
+    assert!(
+        fs::read(to.path().join("link")).unwrap() == fs::read(from.path().join("big")).unwrap()
+    );
 }
 
 #[test]
