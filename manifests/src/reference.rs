@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::is_absolute_path;
 use crate::{Digest, NameError, Repository, Selector, Tag};
 
 /// Why some text is not a reference.
@@ -172,8 +173,9 @@ impl FromStr for Reference {
 
     fn from_str(text: &str) -> Result<Self, ReferenceError> {
         let text = text.trim();
-        if matches!(text, "." | "..") || ["/", "./", "../", "~"].iter().any(|p| text.starts_with(p))
-        {
+        let starts_like_a_path =
+            ["./", "../", r".\", r"..\", "~"].iter().any(|p| text.starts_with(p));
+        if matches!(text, "." | "..") || starts_like_a_path || is_absolute_path(text) {
             return Err(ReferenceError::Path(text.to_owned()));
         }
         if is_package(text) {

@@ -161,3 +161,8 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let scored = candidates.into_iter().map(|candidate| (similarity(candidate), candidate));
     scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, c)| c)
 }
+
+/// Whether `text` is an absolute path on Unix or on Windows. The answer is the same on every system.
+pub fn is_absolute_path(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'/' | b'\\', ..] | [b'a'..=b'z' | b'A'..=b'Z', b':', b'/' | b'\\', ..])
+}

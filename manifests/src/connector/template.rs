@@ -94,12 +94,14 @@ impl Template {
     /// Replaces a leading `~` with `${home}`. Returns `None` if the path is empty or relative.
     pub fn into_absolute(mut self) -> Option<Self> {
         match self.0.first_mut()? {
-            Part::Text(text) if text == "~" || text.starts_with("~/") => {
+            Part::Text(text)
+                if text == "~" || text.starts_with("~/") || text.starts_with(r"~\") =>
+            {
                 text.remove(0);
                 self.0.retain(|part| *part != Part::Text(String::new()));
                 self.0.insert(0, Part::Folder { folder: Folder::Home });
             }
-            Part::Text(text) if !text.starts_with('/') => return None,
+            Part::Text(text) if !crate::text::is_absolute_path(text) => return None,
             _ => {}
         }
         Some(self)

@@ -1,12 +1,11 @@
 //! The folder that is being described.
 
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::stays_inside;
 use crate::text::{Diagnostic, TextFile};
-use crate::{Limit, Limits};
+use crate::{Limit, Limits, archive, sys};
 
 pub(super) struct Folder<'a> {
     pub path: &'a Path,
@@ -57,15 +56,25 @@ impl<'a> Folder<'a> {
     /// The first 256 bytes of a file. Read errors are ignored here, because packing reports them
     /// later.
     pub(super) fn head(&self, path: &str) -> String {
+        String::from_utf8_lossy(&self.head_bytes(path)).into_owned()
+    }
+
+    fn head_bytes(&self, path: &str) -> Vec<u8> {
         let mut bytes = Vec::new();
         let file = std::fs::File::open(self.path.join(path));
         drop(file.and_then(|file| file.take(256).read_to_end(&mut bytes)));
-        String::from_utf8_lossy(&bytes).into_owned()
+        bytes
     }
 
+    /// Whether `path` is a compiled program. A Windows program is known by its extension, because
+    /// it may have no execute bit even on Unix.
     pub(super) fn is_compiled(&self, path: &str) -> bool {
-        let runnable =
-            |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
-        self.path.join(path).metadata().is_ok_and(runnable) && self.head(path).contains('\0')
+        let Some(file) = self.path.join(path).metadata().ok().filter(|file| file.is_file()) else {
+            return false;
+        };
+        let head = self.head_bytes(path);
+        let is_program = (self.os == "win32" && path.to_ascii_lowercase().ends_with(".exe"))
+            || sys::is_executable(&file).unwrap_or_else(|| archive::looks_executable(&head));
+        is_program && head.contains(&0)
     }
 }

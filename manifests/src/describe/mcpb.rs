@@ -116,7 +116,11 @@ pub(super) fn read(
     );
 
     let (config, overrides) = (&server["mcp_config"], &server["mcp_config"]["platform_overrides"]);
-    into.is_os_specific = ["darwin", "linux"].iter().any(|os| overrides.get(os).is_some());
+    into.is_os_specific =
+        ["darwin", "linux", folder.os].iter().any(|os| overrides.get(os).is_some());
+    if !into.is_os_specific && overrides.get("win32").is_some() {
+        into.warn("the manifest's `win32` override applies only to a variant that is published with --platform windows/amd64 or windows/arm64");
+    }
     let field = |name: &str| overrides[folder.os].get(name).unwrap_or(&config[name]);
     let env: BTreeMap<_, _> =
         pairs(&config["env"]).chain(pairs(&overrides[folder.os]["env"])).collect();
@@ -159,11 +163,9 @@ pub(super) fn read(
             ));
         }
     };
-    let command = match settings.template(&command) {
-        _ if server["type"] == "binary" && folder.has_file(&command) => {
-            Template::in_root(&normalize_path(&command))
-        }
-        other => other,
+    let command = match binary_file(folder, &command).filter(|_| server["type"] == "binary") {
+        Some(file) => Template::in_root(&normalize_path(&file)),
+        None => settings.template(&command),
     };
     let words = words.iter().map(|word| folder.resolve_in_root(settings.template(word))).collect();
     let env: Vec<_> =
@@ -181,6 +183,17 @@ pub(super) fn read(
     }
     into.set_command(command, words, |name| lists.contains(name));
     Ok(())
+}
+
+/// Returns the file in `folder` that a binary server's `command` names. For Windows, a manifest may
+/// write the path with backslashes, and may leave out `.exe`.
+fn binary_file(folder: &Folder<'_>, command: &str) -> Option<String> {
+    let mut spellings = vec![command.to_owned()];
+    if folder.os == "win32" {
+        let path = command.replace('\\', "/");
+        spellings = vec![format!("{}.exe", path.trim_start_matches("${__dirname}/")), path];
+    }
+    spellings.into_iter().find(|path| folder.has_file(path))
 }
 
 /// The position of the program that `uv run` starts, among the arguments of `uv`.

@@ -21,7 +21,7 @@ mod skald;
 mod wheel;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Component, Path};
 
 use self::folder::Folder;
 pub use self::package::Package;
@@ -285,8 +285,11 @@ impl Description {
     }
 }
 
-fn stays_inside(path: &str) -> bool {
-    !path.starts_with('/') && path.split('/').all(|part| part != "..")
+/// Whether `path` stays inside the folder that it is joined to, by the rules of this system.
+pub fn stays_inside(path: &str) -> bool {
+    Path::new(path)
+        .components()
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
 /// `path` without its `./` parts and doubled slashes.
