@@ -4,9 +4,9 @@ use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
-use rustix::termios::QueueSelector;
 
 use super::hinted;
+use crate::sys::discard_typed_input;
 
 const MAX_SECRET_SIZE: usize = 64 * 1024;
 
@@ -18,9 +18,7 @@ pub(super) fn read_secret(prompt: &str) -> anyhow::Result<String> {
         secret = rpassword::prompt_password(format!("{prompt}: "))?;
         // If several lines were pasted, discard the rest, or the shell would run them.
         std::thread::sleep(Duration::from_millis(100));
-        let has_more = rustix::io::ioctl_fionread(io::stdin())? > 0;
-        rustix::termios::tcflush(io::stdin(), QueueSelector::IFlush)?;
-        if has_more {
+        if discard_typed_input()? {
             return Err(hinted("the secret has more than one line", "pipe it to standard input"));
         }
     } else {

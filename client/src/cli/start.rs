@@ -14,6 +14,7 @@ use crate::config::Identity;
 use crate::project::{Placeholders, Setup, unescape};
 use crate::pull::{PullOptions, Pulled};
 use crate::run::LaunchOptions;
+use crate::sys::canonicalize;
 
 /// A command-line argument that names a published connector or a local folder.
 #[derive(Clone)]
@@ -42,7 +43,7 @@ impl ConnectorArg {
             // The folder may have been deleted, and the user must still be able to remove its
             // secrets and grants.
             Self::Folder(folder) => {
-                Identity::Folder(folder.canonicalize().or_else(|_| std::path::absolute(folder))?)
+                Identity::Folder(canonicalize(folder).or_else(|_| std::path::absolute(folder))?)
             }
         })
     }

@@ -1,14 +1,13 @@
 //! Editing a file that users also edit by hand. Everything that we do not change is preserved:
 //! comments, order, line endings, a byte-order mark, the file's mode, and symbolic links to it.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use toml_edit::{DocumentMut, Item, Table, Value};
 
 use super::error::Result;
-use crate::sys::{atomic, tree, unless_missing};
+use crate::sys::{Readers, atomic, tree, unless_missing};
 
 const BOM: &str = "\u{feff}";
 
@@ -44,8 +43,8 @@ impl EditableFile {
     }
 
     /// Writes `text` to the file, and fails if another program has changed the file since it was
-    /// read. `mode` applies only to a new file. An existing file keeps its mode.
-    pub(crate) fn replace(&self, text: &str, mode: u32) -> Result<()> {
+    /// read. `readers` applies only to a new file. An existing file keeps its mode.
+    pub(crate) fn replace(&self, text: &str, readers: Readers) -> Result<()> {
         let (path, original) = (&self.file.path, self.original.as_deref().unwrap_or_default());
         let bom = if original.starts_with(BOM) { BOM } else { "" };
         let text = if has_crlf(original) { text.replace('\n', "\r\n") } else { text.to_owned() };
@@ -57,8 +56,8 @@ impl EditableFile {
             .suggest("try again")
             .into());
         }
-        let old_mode = path.metadata().ok().map(|file| file.permissions().mode());
-        Ok(atomic::replace(&followed(path), format!("{bom}{text}").as_bytes(), mode, old_mode)?)
+        let old = path.metadata().ok().map(|file| file.permissions());
+        Ok(atomic::replace(&followed(path), format!("{bom}{text}").as_bytes(), readers, old)?)
     }
 }
 

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use super::budget::ListBudget;
 use super::config_edit::{EditableFile, set_value};
 use super::error::Result;
+use crate::sys::Readers;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -90,6 +91,6 @@ impl Settings {
         let file = EditableFile::read(path)?;
         let mut document = file.toml()?;
         set_value(&mut document["registry"], registry.to_string());
-        file.replace(&document.to_string(), 0o600)
+        file.replace(&document.to_string(), Readers::Owner)
     }
 }

@@ -9,6 +9,7 @@ use super::error::{ProjectError, Result};
 use super::manifest::{FORMAT, Manifest};
 use super::{Dialog, LockChange, Project, Projects, Setup};
 use crate::config::{EditableFile, remove_table, set_value, table_in};
+use crate::sys::Readers;
 
 const CONNECTORS: &str = "connectors";
 
@@ -33,7 +34,7 @@ impl Project {
         let written = EditableFile::read(&self.manifest_path())?;
         let mut document = written.toml()?;
         change(&mut document);
-        written.replace(&document.to_string(), 0o666)?;
+        written.replace(&document.to_string(), Readers::Default)?;
         self.manifest = Manifest::read(&self.folder)?;
         Ok(())
     }

@@ -12,6 +12,7 @@ use super::LOCK;
 use super::error::Result;
 use super::manifest::{FORMAT, read_versioned};
 use crate::config::EditableFile;
+use crate::sys::Readers;
 
 /// The locked references, keyed by connector name. Each reference has a registry and a digest.
 #[derive(Clone, Default, PartialEq)]
@@ -66,6 +67,6 @@ impl Lock {
             WrittenLock { format: FORMAT, connectors: self.0.iter().filter_map(pinned).collect() };
         let text = toml::to_string(&lock).map_err(std::io::Error::other)?;
         Ok(EditableFile::read(&folder.join(LOCK))?
-            .replace(&format!("# Written by mcpdepot. Commit it.\n{text}"), 0o666)?)
+            .replace(&format!("# Written by mcpdepot. Commit it.\n{text}"), Readers::Default)?)
     }
 }

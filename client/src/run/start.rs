@@ -126,15 +126,15 @@ impl Launcher {
         (Backend::Bridge { stop, task }, Box::new(input), Box::new(output))
     }
 
-    /// Runs a connector on this process's own standard streams. A local connector replaces this
-    /// process, so it receives signals directly and its exit code is the process's exit code.
+    /// Runs a connector on this process's own standard streams. A local connector receives signals
+    /// directly, and its exit code becomes this process's exit code.
     pub(crate) async fn run_on_stdio(&self, pulled: &Pulled, plan: &LaunchPlan) -> Result<()> {
         match plan {
             LaunchPlan::Program(program) => {
                 // While the connector holds these locks, its files are not removed.
                 let locks =
                     pulled.locks.iter().chain(program.confinement.iter().map(|(_, lock)| lock));
-                Err(process::replace_with(program.command()?, locks).into())
+                Err(process::hand_over(program.command()?, locks).into())
             }
             LaunchPlan::Remote(endpoint) => {
                 let bridge = Bridge::new(&self.config, endpoint, true)?;

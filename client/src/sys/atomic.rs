@@ -1,46 +1,45 @@
 //! Atomic file replacement, and lock files.
 
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+
+use super::{Readers, canonicalize, create_file, native, rename_temporary, sync_folder};
 
 /// The prefix of a temporary file's name, while the file is being written.
 pub(crate) const TEMPORARY_PREFIX: &str = ".tmp";
 
 /// Replaces `path` with `bytes`, atomically and durably. Only the file's owner can read it.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace(path, bytes, 0o600, None)
+    replace(path, bytes, Readers::Owner, None)
 }
 
 /// Replaces `path` with `bytes`, atomically and durably. Other users can read the file if the umask
 /// allows that.
 pub(crate) fn write_shared(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace(path, bytes, 0o666, None)
+    replace(path, bytes, Readers::Default, None)
 }
 
-/// Replaces `path` with `bytes`, atomically and durably. The file gets `exact_mode` if there is
-/// one, regardless of the umask. Otherwise it gets `mode`, reduced by the umask.
+/// Replaces `path` with `bytes`, atomically and durably. The file gets `permissions` if there are
+/// any, regardless of the umask. Otherwise `readers` decides.
 pub(crate) fn replace(
     path: &Path,
     bytes: &[u8],
-    mode: u32,
-    exact_mode: Option<u32>,
+    readers: Readers,
+    permissions: Option<std::fs::Permissions>,
 ) -> io::Result<()> {
     // If `path` is a symbolic link, such as dotfile managers create, replace its target so that the
     // link survives.
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let path = canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(Path::new("."));
     fs_err::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new()
         .prefix(TEMPORARY_PREFIX)
-        .permissions(PermissionsExt::from_mode(mode))
-        .tempfile_in(folder)?;
-    exact_mode
-        .map_or(Ok(()), |mode| file.as_file().set_permissions(PermissionsExt::from_mode(mode)))?;
+        .make_in(folder, |path| create_file(path, readers))?;
+    permissions.map_or(Ok(()), |exact| file.as_file().set_permissions(exact))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
-    fs_err::rename(file.into_temp_path().keep()?, &path)?;
-    fs_err::File::open(folder)?.sync_all()
+    rename_temporary(file.into_temp_path(), &path)?;
+    sync_folder(folder)
 }
 
 /// Turns a "not found" error into `None`.
@@ -65,6 +64,6 @@ pub(crate) async fn lock_exclusive(file: std::fs::File) -> io::Result<std::fs::F
 
 /// Renames a finished temporary file to `path`, and lets every user read it.
 pub(crate) fn persist_readable(file: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
-    file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
-    fs_err::rename(file.path(), path)
+    native::make_ordinary(file.path(), false)?;
+    rename_temporary(file.into_temp_path(), path)
 }

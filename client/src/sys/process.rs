@@ -4,18 +4,17 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap};
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::Signal;
+use process_wrap::tokio::ChildWrapper;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout, timeout_at};
+
+use super::native;
 
 /// How long to wait for a program to exit after it is asked to, or for its pipes to close.
 const GRACE_PERIOD: Duration = Duration::from_secs(1);
@@ -32,9 +31,7 @@ impl ProcessGroup {
     pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let add_program_path = cannot_start(command.as_std());
-        let child =
-            CommandWrap::from(command).wrap(process_wrap::tokio::ProcessGroup::leader()).spawn();
-        Ok(Self { child: child.map_err(add_program_path)? })
+        Ok(Self { child: native::spawn_group(command).map_err(add_program_path)? })
     }
 
     /// Waits for the program itself, and not for the processes that it has started.
@@ -43,13 +40,15 @@ impl ProcessGroup {
     }
 
     /// Stops a server whose stdin has been closed, in the order that MCP specifies: wait, send
-    /// SIGTERM, then send SIGKILL. Returns the exit status if the server exited before any signal.
+    /// SIGTERM where that exists, then kill it. Returns the exit status if the server exited by
+    /// itself.
     pub(crate) async fn stop(mut self) -> Option<ExitStatus> {
         if let Ok(status) = timeout(GRACE_PERIOD, self.wait()).await {
             return status.ok();
         }
-        drop(self.child.signal(Signal::TERM.as_raw()));
-        drop(timeout(GRACE_PERIOD, self.wait()).await);
+        if native::ask_to_exit(&*self.child) {
+            drop(timeout(GRACE_PERIOD, self.wait()).await);
+        }
         None
     }
 }
@@ -61,15 +60,13 @@ impl Drop for ProcessGroup {
     }
 }
 
-/// Replaces this process with `command`, which inherits the `locks`. Returns only if that fails.
-pub(crate) fn replace_with<'a>(
-    mut command: std::process::Command,
-    mut locks: impl Iterator<Item = &'a File>,
+/// Gives this process's streams and `locks` to `command`, and makes its exit code this process's
+/// own. Returns only if the command cannot be started.
+pub(crate) fn hand_over<'a>(
+    command: std::process::Command,
+    locks: impl Iterator<Item = &'a File>,
 ) -> io::Error {
-    match locks.try_for_each(|lock| fcntl_setfd(lock, FdFlags::empty())) {
-        Ok(()) => cannot_start(&command)(command.exec()),
-        Err(error) => error.into(),
-    }
+    cannot_start(&command)(native::hand_over(command, locks))
 }
 
 /// Returns a function that adds the program's path to an error from starting the program.

@@ -1,14 +1,14 @@
 //! Listing and copying folders on disk, and comparing them with an inventory.
 
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use cap_std::fs::{Dir, Metadata, PermissionsExt};
+use cap_std::fs::{Dir, Metadata};
 use mcpdepot_manifests::Hasher;
-use mcpdepot_manifests::archive::{Entry, Item, Kind};
+use mcpdepot_manifests::archive::{self, Entry, Item, Kind};
 
-use super::atomic;
+use super::{HAS_UNIX_FILES, atomic, canonicalize, native, with_slashes};
 
 /// Opens a folder as a handle through which no path can escape from that folder.
 pub(crate) fn open(path: &Path) -> io::Result<Dir> {
@@ -31,7 +31,11 @@ pub(crate) fn walk(
         for entry in root.read_dir(if prefix.is_empty() { "." } else { &prefix })? {
             let entry = entry?;
             let path = format!("{prefix}{}", entry.file_name().to_string_lossy());
-            let Some(metadata) = atomic::unless_missing(entry.metadata())? else { continue };
+            // A listing on Windows has an outdated size and time for a file that was changed through
+            // another hard link.
+            let metadata =
+                if cfg!(windows) { root.symlink_metadata(&path) } else { entry.metadata() };
+            let Some(metadata) = atomic::unless_missing(metadata)? else { continue };
             if visit(&path, &metadata)? && metadata.is_dir() {
                 folders.push(format!("{path}/"));
             }
@@ -47,9 +51,9 @@ pub(crate) fn entries(folder: &Path) -> io::Result<Vec<Entry>> {
         let kind = if metadata.is_dir() {
             Kind::Folder
         } else if metadata.is_symlink() {
-            Kind::Link { target: root.read_link_contents(path)?.to_string_lossy().into() }
+            Kind::Link { target: with_slashes(&root.read_link_contents(path)?) }
         } else {
-            Kind::file(metadata.len(), metadata.permissions().mode())
+            file_kind(&folder.join(path), metadata.len(), native::is_executable_in_dir(metadata))?
         };
         entries.push(Entry { path: path.to_owned(), kind });
         Ok(true)
@@ -58,20 +62,28 @@ pub(crate) fn entries(folder: &Path) -> io::Result<Vec<Entry>> {
     Ok(entries)
 }
 
+/// Describes the regular file at `path`. On a system with no execute bits, `executable` is `None`,
+/// and the file counts as executable if it is a script or a program.
+pub(crate) fn file_kind(path: &Path, size: u64, executable: Option<bool>) -> io::Result<Kind> {
+    let from_content = || {
+        let mut head = Vec::new();
+        fs_err::File::open(path)?.take(4).read_to_end(&mut head)?;
+        io::Result::Ok(archive::looks_executable(&head))
+    };
+    Ok(Kind::File { size, executable: executable.map_or_else(from_content, Ok)? })
+}
+
 /// Copies `entries` from the folder `from` into the folder `to`. Each parent must be listed before
-/// its children. The copies are writable.
+/// its children. The copies are writable. On Windows, links are left out.
 pub(crate) fn copy(from: &Path, entries: &[Entry], to: &Path) -> io::Result<()> {
     fs_err::create_dir_all(to)?;
     entries.iter().try_for_each(|Entry { path, kind }| match kind {
         Kind::Folder => fs_err::create_dir(to.join(path)),
-        Kind::Link { target } => fs_err::os::unix::fs::symlink(target, to.join(path)),
+        Kind::Link { .. } if !HAS_UNIX_FILES => Ok(()),
+        Kind::Link { target } => native::symlink(target, &to.join(path)),
         Kind::File { executable, .. } => {
             fs_err::copy(from.join(path), to.join(path))?;
-            let mode = if *executable { 0o755 } else { 0o644 };
-            fs_err::set_permissions(
-                to.join(path),
-                std::os::unix::fs::PermissionsExt::from_mode(mode),
-            )
+            native::make_ordinary(&to.join(path), *executable)
         }
     })
 }
@@ -79,7 +91,11 @@ pub(crate) fn copy(from: &Path, entries: &[Entry], to: &Path) -> io::Result<()> 
 /// Removes a file or a folder, if it exists.
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
     match atomic::unless_missing(fs_err::symlink_metadata(path))? {
-        Some(metadata) if metadata.is_dir() => fs_err::remove_dir_all(path),
+        // This removes a link itself, and not what it leads to. Windows does not let a link to a
+        // folder be removed as a file.
+        Some(metadata) if metadata.is_dir() || (metadata.is_symlink() && path.is_dir()) => {
+            fs_err::remove_dir_all(path)
+        }
         Some(_) => fs_err::remove_file(path),
         None => Ok(()),
     }
@@ -102,7 +118,7 @@ pub(crate) fn matches(
         Item::File { size, executable, digest } => {
             metadata.is_file()
                 && metadata.len() == *size
-                && (metadata.permissions().mode() & 0o111 != 0) == *executable
+                && native::is_executable_in_dir(metadata).is_none_or(|found| found == *executable)
                 && (verified_at
                     .is_some_and(|time| metadata.modified().is_ok_and(|at| at.into_std() <= time))
                     || Hasher::copy(root.open(path)?, io::sink())?.0 == *digest)
@@ -110,15 +126,14 @@ pub(crate) fn matches(
     })
 }
 
-/// Creates a folder that only its owner can enter, unless the folder already exists.
-pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
-    use std::os::unix::fs::DirBuilderExt;
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(at(folder))
+/// Returns a text that changes when the file that `metadata` describes is modified or replaced.
+pub(crate) fn fingerprint(metadata: &std::fs::Metadata) -> String {
+    format!("{:?}", (native::file_number(metadata), metadata.len(), metadata.modified().ok()))
 }
 
 /// Resolves the symbolic links in `path`. Trailing components that do not exist are left unchanged.
 pub(crate) fn real(path: &Path) -> PathBuf {
-    match (path.canonicalize(), path.parent().zip(path.file_name())) {
+    match (canonicalize(path), path.parent().zip(path.file_name())) {
         (Ok(real), _) => real,
         (_, Some((parent, name))) => real(parent).join(name),
         _ => path.to_owned(),

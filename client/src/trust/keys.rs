@@ -7,6 +7,7 @@ use mcpdepot_manifests::signature::{PrivateKey, PublicKey};
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
 use super::error::{Result, TrustError};
+use crate::sys::{Readers, create_file};
 
 pub(crate) fn read_private_key(path: &Path) -> Result<PrivateKey> {
     let diagnostic =
@@ -21,17 +22,16 @@ pub(crate) fn read_public_key(path: &Path) -> Result<PublicKey> {
 
 /// Generates a key pair, and writes it to `NAME.key` and `NAME.pub`. Fails if either file exists.
 pub(crate) fn generate_keys(name: &Path) -> Result<([PathBuf; 2], PublicKey)> {
-    use fs_err::os::unix::fs::OpenOptionsExt;
     let (key, paths) =
         (PrivateKey::generate(), ["key", "pub"].map(|end| name.with_added_extension(end)));
     if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
         return Err(TrustError::Exists(taken.clone()));
     }
-    for (path, (text, mode)) in
-        paths.iter().zip([(key.to_pem(), 0o600), (key.public().to_pem(), 0o644)])
+    for (path, (text, readers)) in paths
+        .iter()
+        .zip([(key.to_pem(), Readers::Owner), (key.public().to_pem(), Readers::Default)])
     {
-        let mut file =
-            fs_err::File::options().write(true).create_new(true).mode(mode).open(path)?;
+        let mut file = create_file(path, readers)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
     }

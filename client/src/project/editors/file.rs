@@ -12,6 +12,7 @@ use crate::config::EditableFile;
 use crate::project::MANIFEST;
 use crate::project::error::Result;
 use crate::project::setup::unescape;
+use crate::sys::Readers;
 
 /// The list of servers in a settings file, which is either JSON or TOML.
 pub(super) trait Servers {
@@ -104,7 +105,10 @@ impl EditorFile {
         if !dry_run
             && edits.iter().any(|edit| !matches!(edit.change, EditKind::Taken | EditKind::Shared))
         {
-            written.replace(&servers.text(), if self.is_committed { 0o666 } else { 0o600 })?;
+            written.replace(
+                &servers.text(),
+                if self.is_committed { Readers::Default } else { Readers::Owner },
+            )?;
         }
         Ok(edits)
     }

@@ -33,7 +33,6 @@ use super::error::{Result, RunError};
 use crate::pull::Pulled;
 use crate::runtime::{Language, RuntimeRequirement, search};
 use crate::sandbox::{Confinement, SandboxRequest};
-use crate::sys::tree;
 
 /// Everything needed to start a connector's server or to connect to it.
 pub(crate) enum LaunchPlan {
@@ -204,7 +203,7 @@ impl Launcher {
             values.variables.iter().map(|(name, (value, _))| (name.clone(), value.clone())),
         );
         let (folder, secrets) = (context.data.clone(), values.secrets(connector));
-        tree::create_private(&folder)?;
+        crate::sys::create_private_folder(&folder)?;
         // A connector could name any of the user's files as a program, so the sandbox grants access
         // only to installed programs and the runtime.
         let named = required.into_iter().chain([program.clone()]);

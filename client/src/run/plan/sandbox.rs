@@ -93,7 +93,7 @@ impl Launcher {
 /// `run` replaces its own process with the connector, so no process is left to clean up afterwards.
 /// Instead, each start removes the folders that are no longer locked.
 fn private_folder(parent: &Path) -> Result<(PathBuf, File)> {
-    tree::create_private(parent)?;
+    crate::sys::create_private_folder(parent)?;
     let parent_lock = fs_err::File::open(parent)?.into_parts().0;
     parent_lock.lock()?;
     for old in fs_err::read_dir(parent)?.flatten().map(|entry| entry.path()) {

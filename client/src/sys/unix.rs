@@ -1,0 +1,87 @@
+//! Processes, signals, terminals and file modes on Linux and macOS.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessGroup};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::Signal;
+use rustix::termios::QueueSelector;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Starts `command` as the leader of a new process group.
+pub(super) fn spawn_group(command: tokio::process::Command) -> io::Result<Box<dyn ChildWrapper>> {
+    CommandWrap::from(command).wrap(ProcessGroup::leader()).spawn()
+}
+
+/// Asks a group to exit. Returns false if the request could not be sent.
+pub(super) fn ask_to_exit(group: &dyn ChildWrapper) -> bool {
+    group.signal(Signal::TERM.as_raw()).is_ok()
+}
+
+/// Replaces this process with `command`, which inherits the `locks`.
+pub(super) fn hand_over<'a>(
+    mut command: std::process::Command,
+    mut locks: impl Iterator<Item = &'a File>,
+) -> io::Error {
+    match locks.try_for_each(|lock| fcntl_setfd(lock, FdFlags::empty())) {
+        Ok(()) => command.exec(),
+        Err(error) => error.into(),
+    }
+}
+
+/// Returns a future that resolves on SIGTERM, SIGINT or SIGHUP. The signal handlers are installed
+/// before this function returns.
+pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
+    let kinds = [SignalKind::terminate(), SignalKind::interrupt()];
+    let kinds = kinds.into_iter().chain((!under_nohup()).then(SignalKind::hangup));
+    let mut signals = kinds.map(signal).collect::<io::Result<Vec<_>>>()?;
+    Ok(async move {
+        futures_util::future::select_all(signals.iter_mut().map(|one| Box::pin(one.recv()))).await;
+    })
+}
+
+/// Whether this process ignores SIGHUP, as it does under `nohup`. Installing a handler would undo
+/// that.
+#[allow(unsafe_code, reason = "no safe function reads a signal's action")]
+fn under_nohup() -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`. With no new action, the call changes nothing.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Discards what has been typed at the terminal and not read yet. Returns whether there was any.
+pub(crate) fn discard_typed_input() -> io::Result<bool> {
+    let has_input = rustix::io::ioctl_fionread(io::stdin())? > 0;
+    rustix::termios::tcflush(io::stdin(), QueueSelector::IFlush)?;
+    Ok(has_input)
+}
+
+/// Returns the absolute `path` if it is a file that this user may execute.
+pub(crate) fn find_program(path: &Path) -> Option<PathBuf> {
+    which::which_global(path).ok()
+}
+
+pub(crate) fn symlink(target: impl AsRef<Path>, path: &Path) -> io::Result<()> {
+    fs_err::os::unix::fs::symlink(target, path)
+}
+
+/// Lets everyone read a file, and lets its owner write to it.
+pub(super) fn make_ordinary(path: &Path, executable: bool) -> io::Result<()> {
+    fs_err::set_permissions(path, PermissionsExt::from_mode(if executable { 0o755 } else { 0o644 }))
+}
+
+pub(super) fn is_executable_in_dir(metadata: &cap_std::fs::Metadata) -> Option<bool> {
+    Some(cap_std::fs::MetadataExt::mode(metadata) & 0o111 != 0)
+}
+
+/// Returns a number that is unlikely to stay the same when a file is replaced by another.
+pub(super) fn file_number(metadata: &std::fs::Metadata) -> u64 {
+    metadata.ino()
+}
