@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use mcpdepot_manifests::{Registry, api};
-use oci_distribution::client::{ClientConfig, ClientProtocol};
+use oci_distribution::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
 use reqwest::header::{self, HeaderMap};
 use reqwest::{RequestBuilder, Response};
 use serde::de::DeserializeOwned;
@@ -17,6 +17,7 @@ use super::error::{OciError, Result};
 use super::failure::{Failure, RegistryError};
 use super::retry::{Retries, with_timeout};
 use crate::config::{Config, ListBudget};
+use crate::sys::certificates;
 
 pub(crate) const USER_AGENT: &str = concat!("mcpdepot/", env!("CARGO_PKG_VERSION"));
 const MAX_ERROR_SIZE: u64 = 64 * 1024;
@@ -59,7 +60,7 @@ impl Connection {
         }
         let for_thread = registry.clone();
         let pending_oci = thread::Builder::new().spawn(move || new_oci_client(&for_thread))?;
-        let builder = reqwest::Client::builder().user_agent(USER_AGENT);
+        let builder = certificates::http_client().user_agent(USER_AGENT);
         let http = if registry.is_loopback() { builder.no_proxy() } else { builder }.build();
         let fail = |failure| RegistryError { registry: registry.clone(), failure };
         let mut connection = Self {
@@ -226,7 +227,9 @@ fn new_oci_client(registry: &Registry) -> OciClient {
     // The only way to turn off the system's proxy is to configure another one, and then exclude
     // every address from it.
     let direct = |value: &str| registry.is_loopback().then(|| value.to_owned());
+    let root = |data| Certificate { encoding: CertificateEncoding::Der, data };
     oci_distribution::Client::try_from(ClientConfig {
+        tls_certs_only: certificates::chosen_roots().into_iter().map(root).collect(),
         protocol: if plain { ClientProtocol::Http } else { ClientProtocol::Https },
         use_monolithic_push: true,
         user_agent: USER_AGENT,

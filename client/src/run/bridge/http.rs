@@ -19,6 +19,7 @@ use crate::oci::USER_AGENT;
 use crate::run::error::{Result, RunError};
 use crate::run::oauth::Tokens;
 use crate::run::plan::MissingRequirement;
+use crate::sys::certificates;
 
 /// How long an idle connection is kept for reuse. This is shorter than any server's idle timeout,
 /// because a request that is sent just as the server closes the connection looks the same as a
@@ -43,7 +44,7 @@ impl<'a> HttpTransport<'a> {
                 matches!(to.status().as_u16(), 307 | 308) && to.url().origin() == origin;
             if is_harmless && to.previous().len() < 5 { to.follow() } else { to.stop() }
         });
-        let builder = reqwest::Client::builder()
+        let builder = certificates::http_client()
             .user_agent(USER_AGENT)
             .redirect(redirects)
             .connect_timeout(config.settings.timeout)
