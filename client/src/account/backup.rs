@@ -9,7 +9,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use super::Account;
 use super::error::{AccountError, Result};
 
-use crate::sys::{blocking, tree};
+use crate::sys::{self, blocking, tree};
 
 #[derive(Default)]
 pub(crate) struct Backup {
@@ -34,13 +34,13 @@ impl Account {
             let parent = folder.parent().unwrap_or(&folder);
             fs_err::create_dir_all(parent)?;
             let work = tempfile::Builder::new().prefix(".backup").tempdir_in(parent)?;
-            fs_err::set_permissions(
-                work.path(),
-                std::os::unix::fs::PermissionsExt::from_mode(0o700),
-            )?;
-            let backup = unpack(tar, work.path()).map_err(AccountError::BackupIncomplete)?;
-            fs_err::rename(work.path(), &folder)?;
-            fs_err::File::open(parent)?.sync_all()?;
+            let new = work.path().join("new");
+            sys::create_private_folder(&new)?;
+            let backup = unpack(tar, &new).map_err(AccountError::BackupIncomplete)?;
+            // Windows cannot rename a folder over an empty one.
+            sys::unless_missing(fs_err::remove_dir(&folder))?;
+            sys::rename(new, &folder)?;
+            sys::sync_folder(parent)?;
             Ok(backup)
         })
         .await
@@ -62,6 +62,10 @@ fn unpack(tar: impl io::Read, into: &Path) -> io::Result<Backup> {
     if root.exists(BACKUP_MISSING) {
         backup.missing = root.read_to_string(BACKUP_MISSING)?.lines().map(str::to_owned).collect();
     }
-    tree::walk(&root, |path, _| root.open(path)?.sync_all().map(|()| true))?;
-    fs_err::File::open(into)?.sync_all().map(|()| backup)
+    tree::walk(&root, |path, found| {
+        // Windows syncs only a file that is open for writing.
+        let sync_file = || fs_err::File::options().write(true).open(into.join(path))?.sync_all();
+        if found.is_dir() { sys::sync_folder(&into.join(path)) } else { sync_file() }.map(|()| true)
+    })?;
+    sys::sync_folder(into).map(|()| backup)
 }

@@ -17,7 +17,7 @@ use tokio::io::AsyncWriteExt;
 use super::error::{CacheError, Result};
 use super::{BLOBS, Cache, TMP};
 use crate::config::{ErrorKind, Explain};
-use crate::sys::{blocking, tree, unless_missing};
+use crate::sys::{blocking, rename, rename_temporary, tree, unless_missing};
 
 impl Cache {
     pub(super) fn blob_path(&self, digest: &Digest) -> PathBuf {
@@ -110,7 +110,7 @@ impl Cache {
         if self.document(manifest.digest())?.is_none() {
             let file = tempfile::NamedTempFile::new_in(self.tmp())?;
             fs_err::write(file.path(), manifest.as_str())?;
-            file.persist(self.blob_path(manifest.digest())).map_err(io::Error::from)?;
+            rename_temporary(file.into_temp_path(), self.blob_path(manifest.digest()))?;
         }
         Ok(())
     }
@@ -138,7 +138,7 @@ where
         loop {
             let resumed = partial.metadata().is_ok_and(|file| file.len() > 0);
             match self.download(blob, &partial).await {
-                Ok(()) => return Ok(fs_err::rename(&partial, self.blob_path(digest))?),
+                Ok(()) => return Ok(rename(&partial, self.blob_path(digest))?),
                 Err(mismatch) if mismatch.explain().kind == ErrorKind::Integrity => {
                     fs_err::remove_file(&partial)?;
                     // If this download was resumed, the earlier part may have been corrupt, so try

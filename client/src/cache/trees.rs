@@ -14,14 +14,14 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use mcpdepot_manifests::Digest;
-use mcpdepot_manifests::archive::{self, Inventory, Item};
+use mcpdepot_manifests::archive::{self, Inventory, Item, System};
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
 use serde::{Deserialize, Serialize};
 
 use super::error::{CacheError, Result};
 use super::{Cache, LOCKS, TREES, file_name};
 use crate::config::{ConfigFileError, state_file};
-use crate::sys::{atomic, tree, unless_missing};
+use crate::sys::{self, HAS_UNIX_FILES, atomic, boot_id, tree, unless_missing};
 
 const FILES: &str = "files";
 const INVENTORY: &str = "inventory.json";
@@ -87,11 +87,6 @@ pub(crate) enum IntegrityCheck {
     Stamp,
 }
 
-/// Returns the ID of the current boot. On a system that has none, a tree is hashed every time.
-fn boot_id() -> Option<String> {
-    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
-}
-
 impl Cache {
     pub(crate) fn files(&self, key: &Digest) -> PathBuf {
         self.path(TREES, key).join(FILES)
@@ -115,6 +110,16 @@ impl Cache {
             Err(ConfigFileError::Diagnostic(_)) => Ok(None),
             file => Ok(file?.map(|file| file.entries)),
         }
+    }
+
+    /// Like [`inventory`](Self::inventory), but lists what this system stores on disk.
+    fn stored_inventory(&self, key: &Digest) -> Result<Option<Inventory>> {
+        self.inventory(key)?.map(|inventory| self.as_stored(inventory)).transpose()
+    }
+
+    /// Replaces the links in `inventory` with copies, if this system stores them that way.
+    pub(crate) fn as_stored(&self, inventory: Inventory) -> Result<Inventory> {
+        archive::as_stored(inventory, System::current(), &self.limits).map_err(CacheError::Unpack)
     }
 
     /// Merges the inventories of a connector and its dependencies. The dependencies' files replace
@@ -152,7 +157,7 @@ impl Cache {
         verified_at: Option<SystemTime>,
     ) -> Result<Vec<String>> {
         let root = unless_missing(tree::open(&self.files(key)))?;
-        let (Some(root), Some(mut expected)) = (root, self.inventory(key)?) else {
+        let (Some(root), Some(mut expected)) = (root, self.stored_inventory(key)?) else {
             return Ok(vec!["the tree or its inventory is missing".to_owned()]);
         };
         let mut differences = Vec::new();
@@ -243,36 +248,60 @@ impl Cache {
         let mut entries = entries.map_err(CacheError::Unpack)?;
         unpack_deps()?;
         if let Some(deps) = &tree.deps {
-            let (name, target) = self.link_to(&deps.key())?;
-            if entries.insert(name.into(), Item::Link { target: target.clone() }).is_some() {
-                return Err(CacheError::BadDeps);
-            }
-            fs_err::os::unix::fs::symlink(target, new.join(FILES).join(name))?;
+            self.add_deps(&deps.key(), &new.join(FILES), &mut entries)?;
         }
         fs_err::write(new.join(INVENTORY), state_file::encode(&InventoryFile { entries })?)?;
         fs_err::write(new.join(STAMP), boot_id().unwrap_or_default())?;
 
         self.move_aside(&tree.key(), work.path())?;
-        Ok(fs_err::rename(new, self.path(TREES, &tree.key()))?)
+        Ok(sys::rename(new, self.path(TREES, &tree.key()))?)
     }
 
-    /// Returns the name of the only folder in a dependency tree, such as `node_modules`, and the
-    /// relative path to that folder from inside another tree.
-    fn link_to(&self, deps: &Digest) -> Result<(&'static str, String)> {
+    /// Adds the tree `deps` to the new tree in `folder`, and to its inventory, `entries`. That takes
+    /// one symbolic link. On Windows, it takes a hard link to each file, or a copy if the file
+    /// system cannot make one.
+    fn add_deps(&self, deps: &Digest, folder: &Path, entries: &mut Inventory) -> Result<()> {
+        let name = self.only_folder(deps)?;
+        if entries.contains_key(name) || folder.join(name).exists() {
+            return Err(CacheError::BadDeps);
+        } else if HAS_UNIX_FILES {
+            let target = format!("../../{}/{FILES}/{name}", file_name(deps));
+            sys::symlink(&target, &folder.join(name))?;
+            entries.insert(name.into(), Item::Link { target });
+            return Ok(());
+        }
+        for (path, item) in self.merged_inventory(std::slice::from_ref(deps))? {
+            let (from, to) = (self.files(deps).join(&path), folder.join(&path));
+            match item {
+                Item::Folder => fs_err::create_dir(to)?,
+                Item::File { .. } if std::fs::hard_link(&from, &to).is_err() => {
+                    fs_err::copy(from, to).map(drop)?
+                }
+                Item::File { .. } | Item::Link { .. } => {}
+            }
+            entries.insert(path, item);
+        }
+        archive::create_links(&tree::open(folder)?, entries, &self.limits)
+            .map_err(CacheError::Unpack)
+    }
+
+    /// Returns the name of the only folder in a dependency tree, such as `node_modules`.
+    fn only_folder(&self, deps: &Digest) -> Result<&'static str> {
         let files = self.files(deps);
         let is_folder = |name: &&str| files.join(name).symlink_metadata().is_ok_and(|m| m.is_dir());
         let has_one_entry = fs_err::read_dir(&files)?.count() == 1;
         let name = DEPENDENCY_FOLDERS.into_iter().find(is_folder).filter(|_| has_one_entry);
-        let name = name.ok_or(CacheError::BadDeps)?;
-        Ok((name, format!("../../{}/{FILES}/{name}", file_name(deps))))
+        name.ok_or(CacheError::BadDeps)
     }
 
     /// Moves a tree into the folder `trash`, which the caller deletes. Some servers keep their data
     /// next to their code, so added and changed files are first copied to the `rescued` folder.
     pub(super) fn move_aside(&self, key: &Digest, trash: &Path) -> Result<()> {
         let (files, mut saved) = (self.files(key), None);
-        if let Some((root, known)) = tree::open(&files).ok().zip(self.inventory(key)?) {
-            let now = humantime::format_rfc3339_seconds(SystemTime::now());
+        if let Some((root, known)) = tree::open(&files).ok().zip(self.stored_inventory(key)?) {
+            // Windows does not allow `:` in a name.
+            let now =
+                humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
             let rescued = self.rescued.join(format!("{now}-{}", &key.hex()[..12]));
             let unpacked_at = self.path(TREES, key).join(INVENTORY).metadata()?.modified()?;
             tree::walk(&root, |path, found| {
@@ -293,6 +322,6 @@ impl Cache {
                 self.reporter.warn(&format!("{warning} {folder}"));
             }
         }
-        Ok(unless_missing(fs_err::rename(self.path(TREES, key), trash.join("old"))).map(drop)?)
+        Ok(unless_missing(sys::rename(self.path(TREES, key), trash.join("old"))).map(drop)?)
     }
 }

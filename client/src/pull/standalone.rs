@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::Path;
 
-use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, Metadata};
 use mcpdepot_manifests::archive::{Inventory, Item};
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ use super::Pulled;
 use super::error::{PullError, Result};
 use crate::cache::Cache;
 use crate::config::state_file;
-use crate::sys::{tree, unless_missing};
+use crate::sys::{self, FOLDER_LOCK, tree, unless_missing};
 
 /// The name of the record file. A file with this name is never published, and never copied out of a
 /// connector.
@@ -38,17 +38,18 @@ pub(crate) async fn copy_into(cache: &Cache, pulled: &Pulled, folder: &Path) -> 
         // Lock the dependencies first, because a pull takes these locks in that order.
         let _locks =
             keys.iter().rev().map(|key| cache.lock_tree(key)).collect::<io::Result<Vec<_>>>()?;
-        update(&from, cache.merged_inventory(&keys)?, &to)
+        update(&from, cache.as_stored(cache.merged_inventory(&keys)?)?, &to)
     };
     cache.with(copy).await
 }
 
 fn update(from: &Path, mut wanted: Inventory, to: &Path) -> Result<bool> {
     fs_err::create_dir_all(to)?;
-    let lock = fs_err::File::open(to)?;
-    lock.file().lock()?;
+    let lock = sys::folder_lock(to)?;
+    lock.lock()?;
     let target = tree::open(to)?;
-    wanted.retain(|path, _| !matches!(path.split('/').next(), Some(RECORD | SCRATCH)));
+    wanted
+        .retain(|path, _| !matches!(path.split('/').next(), Some(RECORD | SCRATCH | FOLDER_LOCK)));
     let before: CopiedPaths = match unless_missing(target.read(RECORD)).map_err(tree::at(to))? {
         Some(bytes) => state_file::decode(&to.join(RECORD), &bytes)?,
         None => CopiedPaths::default(),
@@ -126,13 +127,13 @@ impl<'a> Plan<'a> {
 fn write(source: &Path, target: &Dir, path: &str, item: &Item) -> io::Result<()> {
     match item {
         Item::Folder => target.create_dir(path),
-        Item::Link { target: leads_to } => target.symlink(leads_to, path),
+        Item::Link { target: leads_to } => sys::symlink_in(target, leads_to, path),
         Item::File { executable, .. } => {
             io::copy(
                 &mut std::fs::File::open(source.join(path))?,
                 &mut scratch(target, *executable)?,
             )?;
-            target.rename(SCRATCH, target, path)
+            sys::retry_while_busy(|| target.rename(SCRATCH, target, path))
         }
     }
 }
@@ -141,13 +142,11 @@ fn save(target: &Dir, record: &CopiedPaths) -> io::Result<()> {
     let mut file = scratch(target, false)?;
     file.write_all(&state_file::encode(record)?)?;
     file.sync_all()?;
-    target.rename(SCRATCH, target, RECORD)
+    drop(file);
+    sys::retry_while_busy(|| target.rename(SCRATCH, target, RECORD))
 }
 
 fn scratch(target: &Dir, executable: bool) -> io::Result<std::fs::File> {
     unless_missing(target.remove_file(SCRATCH))?;
-    let mode = if executable { 0o755 } else { 0o644 };
-    Ok(target
-        .open_with(SCRATCH, OpenOptions::new().write(true).create_new(true).mode(mode))?
-        .into_std())
+    sys::create_in(target, SCRATCH, if executable { 0o755 } else { 0o644 })
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::Digest;
 
-use crate::sys::{tree, unless_missing};
+use crate::sys::{rename, tree, unless_missing};
 
 pub(super) const INDEX: &str = "index.json";
 pub(super) const MARKER: &str = "oci-layout";
@@ -102,6 +102,6 @@ impl Files {
             tar.append_data(&mut header, name, content)?;
         }
         tar.into_inner()?.into_inner()?.sync_all()?;
-        fs_err::rename(new, path)
+        rename(new, path)
     }
 }

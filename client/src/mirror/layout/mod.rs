@@ -22,7 +22,7 @@ use self::files::{Files, INDEX, MARKER, blob_name};
 pub(super) use self::repository::LayoutRepository;
 use super::MirrorError;
 use super::error::Result;
-use crate::sys::atomic;
+use crate::sys::{FOLDER_LOCK, atomic, folder_lock};
 
 const NAME: &str = "org.opencontainers.image.ref.name";
 /// The annotation in which containerd and Docker store the full reference.
@@ -40,7 +40,7 @@ pub(super) struct Layout {
     entries: Mutex<Entries>,
     /// The entries as they were last saved.
     saved: Mutex<Entries>,
-    _lock: Option<std::fs::File>,
+    lock: Mutex<Option<std::fs::File>>,
 }
 
 /// Returns the repository and the tag that an entry's annotations name.
@@ -63,38 +63,40 @@ fn name_of(entry: &Descriptor) -> (Option<Repository>, Option<Tag>) {
     }
 }
 
+/// Whether `path`, which has no index, is a file or a folder that is not ours to write to.
+fn holds_something_else(path: &Path) -> io::Result<bool> {
+    if !path.is_dir() || path.join(MARKER).exists() {
+        return Ok(path.is_file());
+    }
+    Ok(fs_err::read_dir(path)?.flatten().any(|entry| entry.file_name() != FOLDER_LOCK))
+}
+
 impl Layout {
     /// Opens the layout at `path`. With `writing`, this creates the layout if necessary, and locks
     /// it so that no other mirror can write to it.
     pub(super) fn open(path: &Path, writing: bool, limits: Limits) -> Result<Self> {
-        let mut lock = None;
-        if writing {
-            let folder = Files::open(path)?.folder;
-            fs_err::create_dir_all(&folder)?;
-            let file = lock.insert(fs_err::File::open(&folder)?.into_parts().0);
-            file.try_lock().map_err(|_| MirrorError::Busy(path.to_owned()))?;
+        let (mut files, mut lock, mut entries) = (Files::open(path)?, None, Entries::new());
+        if files.read(INDEX, 0)?.is_none() && holds_something_else(path)? {
+            return Err(MirrorError::NotLayout(path.to_owned()));
         }
-        let (files, mut entries) = (Files::open(path)?, Entries::new());
-        match files.read(INDEX, 0)? {
-            Some(index) => {
-                let malformed =
-                    |error: &dyn ToString| Diagnostic::new(&path.join(INDEX), error.to_string());
-                let text = io::read_to_string(index.take(limits.names_size().max()))
-                    .map_err(|e| malformed(&e))?;
-                let index =
-                    Manifest::parse(text, None, Algorithm::Sha256).map_err(|e| malformed(&e))?;
-                index.children().iter().for_each(|entry| {
-                    entries.entry(name_of(entry).0).or_default().push(entry.clone())
-                });
-            }
-            None if path.is_file()
-                || (path.is_dir()
-                    && !path.join(MARKER).exists()
-                    && fs_err::read_dir(path)?.next().is_some()) =>
-            {
-                return Err(MirrorError::NotLayout(path.to_owned()));
-            }
-            None => {}
+        if writing {
+            fs_err::create_dir_all(&files.folder)?;
+            let file = lock.insert(folder_lock(&files.folder)?);
+            file.try_lock().map_err(|_| MirrorError::Busy(path.to_owned()))?;
+            // Another mirror may have replaced the tar before we had the lock.
+            files = Files::open(path)?;
+        }
+        if let Some(index) = files.read(INDEX, 0)? {
+            let malformed =
+                |error: &dyn ToString| Diagnostic::new(&path.join(INDEX), error.to_string());
+            let text = io::read_to_string(index.take(limits.names_size().max()))
+                .map_err(|e| malformed(&e))?;
+            let index =
+                Manifest::parse(text, None, Algorithm::Sha256).map_err(|e| malformed(&e))?;
+            index
+                .children()
+                .iter()
+                .for_each(|entry| entries.entry(name_of(entry).0).or_default().push(entry.clone()));
         }
         if writing {
             atomic::write_shared(&files.folder.join(MARKER), br#"{"imageLayoutVersion":"1.0.0"}"#)?;
@@ -104,7 +106,7 @@ impl Layout {
             limits,
             saved: Mutex::new(entries.clone()),
             entries: Mutex::new(entries),
-            _lock: lock,
+            lock: Mutex::new(lock),
         })
     }
 
@@ -165,6 +167,10 @@ impl Layout {
             saved.clone_from(&self.entries());
         }
         if self.files.is_tar() {
+            if cfg!(windows) {
+                // The lock is an open file in the folder, and FAT file systems cannot delete that.
+                self.lock.lock().unwrap_or_else(PoisonError::into_inner).take();
+            }
             fs_err::remove_dir_all(folder)?;
         }
         Ok(())

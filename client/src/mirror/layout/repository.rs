@@ -1,6 +1,5 @@
 //! One repository of a layout.
 
-use std::io;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -17,7 +16,7 @@ use super::files::blob_name;
 use super::{Layout, NAME, REPOSITORY, YANKED, name_of};
 use crate::mirror::error::{MirrorError, Result};
 use crate::mirror::repository::MirrorRepository;
-use crate::sys::{atomic, blocking};
+use crate::sys::{atomic, blocking, rename_temporary};
 
 pub(in crate::mirror) struct LayoutRepository {
     pub layout: Arc<Layout>,
@@ -92,7 +91,7 @@ impl Target<MirrorError> for LayoutRepository {
         file.flush().await?;
         file.sync_all().await?;
         destination.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-        Ok(partial.persist(destination).map_err(io::Error::from)?)
+        Ok(rename_temporary(partial, destination)?)
     }
 
     async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<()> {
