@@ -5,18 +5,18 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpdepot_manifests::Digest;
+use mcpdepot_manifests::archive::System;
 use mcpdepot_manifests::connector::{Connector, Runtime};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::search;
 use crate::config::{Home, state_file};
-use crate::sys::{atomic, process};
+use crate::sys::{atomic, find_program, process, tree};
 
 const VERSION_QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -57,17 +57,34 @@ impl Language {
     /// The arguments that make the interpreter print its path, its version and its ABI.
     fn query_args(self) -> &'static [&'static str] {
         const NODE: &str = r"[process.execPath, process.versions.node, 'node' + process.versions.modules].join('\n')";
-        const PYTHON: &str = r"import sys; v = sys.version_info; print(getattr(sys, '_base_executable', sys.executable), '%d.%d.%d' % v[:3], 'cp%d%d' % v[:2] + 't' * ('t' in sys.abiflags), sep='\n')";
+        const PYTHON: &str = r"import sys; v = sys.version_info; print(getattr(sys, '_base_executable', sys.executable), '%d.%d.%d' % v[:3], 'cp%d%d' % v[:2] + 't' * ('t' in getattr(sys, 'abiflags', '') or 'free-threading' in sys.version), sep='\n')";
         match self {
             Self::Node => &["-p", NODE],
-            Self::Python => &["-I", "-c", PYTHON],
+            Self::Python => &["-I", "-X", "utf8", "-c", PYTHON],
         }
     }
 
     /// The folders in which version managers install this runtime, as patterns for
     /// [`search::expand`].
     fn version_manager_folders(self) -> &'static [&'static str] {
+        let on_windows = System::current() == System::Windows;
         match self {
+            Self::Node if on_windows => &[
+                "$NVM_HOME/./*/",
+                "$APPDATA/nvm/*/",
+                "$APPDATA/fnm/node-versions/*/installation",
+                "$LOCALAPPDATA/Volta/tools/image/node/*/",
+                "$LOCALAPPDATA/mise/installs/node/*/",
+            ],
+            Self::Python if on_windows => &[
+                "$LOCALAPPDATA/Programs/Python/*/",
+                "$LOCALAPPDATA/Python/*/",
+                "$APPDATA/uv/python/*/",
+                ".pyenv/pyenv-win/versions/*/",
+                "miniforge3",
+                "miniconda3",
+                "anaconda3",
+            ],
             Self::Node => &[
                 "$NVM_DIR/versions/node/*/bin",
                 ".nvm/versions/node/*/bin",
@@ -94,7 +111,10 @@ impl Language {
 
     /// Lists the paths at which this runtime may be installed, with the most likely first.
     fn candidates(self) -> impl Iterator<Item = PathBuf> + Send {
-        let name = if self == Self::Node { "node" } else { "python3" };
+        let name = match (self, System::current()) {
+            (Self::Python, System::Linux | System::MacOs) => "python3",
+            _ => self.name(),
+        };
         let elsewhere = move || {
             [search::expand(self.version_manager_folders()), search::common_folders()].concat()
         };
@@ -231,7 +251,9 @@ impl Runtimes {
         let cached = std::iter::once_with(|| search::highest_first(&cache_folder)).flatten();
         let cached = cached.filter_map(|file| Some(read_cached(&file)?.path));
         let (mut seen, mut others) = (HashSet::new(), Vec::new());
-        for program in wanted.language.candidates().chain(cached) {
+        for program in
+            wanted.language.candidates().chain(cached).filter_map(|path| find_program(&path))
+        {
             let Some(identity) = identity(&program).filter(|id| seen.insert(id.clone())) else {
                 continue;
             };
@@ -250,9 +272,8 @@ impl Runtimes {
 }
 
 fn identity(program: &Path) -> Option<Digest> {
-    let file = program.metadata().ok().filter(|_| search::is_program(program))?;
-    let facts = (program, file.ino(), file.size(), file.mtime(), file.mtime_nsec());
-    Some(Digest::of(format!("{facts:?}").as_bytes()))
+    let file = find_program(program)?.metadata().ok()?;
+    Some(Digest::of(format!("{program:?} {}", tree::fingerprint(&file)).as_bytes()))
 }
 
 /// Reads a cached interpreter. Returns `None` if the program has changed since it was cached.

@@ -15,7 +15,8 @@ use regex::bytes::Regex;
 pub(crate) fn this_machine() -> &'static Platform {
     static HERE: LazyLock<Platform> = LazyLock::new(|| {
         let mut here = Platform::new(std::env::consts::OS, std::env::consts::ARCH);
-        let shell = Native::read(Path::new("/bin/sh")).ok().flatten();
+        let shell =
+            (here.os == "linux").then(|| Native::read(Path::new("/bin/sh")).ok()?).flatten();
         here.libc = shell.and_then(|mut shell| shell.platforms.pop()?.libc);
         here
     });

@@ -3,6 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
+use mcpdepot_manifests::archive::System;
+
+use crate::sys::find_program;
+
 /// The folders in which installers put programs. A relative path is under the user's home folder.
 const COMMON_FOLDERS: [&str; 8] = [
     ".local/bin",
@@ -13,6 +17,15 @@ const COMMON_FOLDERS: [&str; 8] = [
     "/usr/bin",
     "/bin",
     "/snap/bin",
+];
+
+const WINDOWS_COMMON_FOLDERS: [&str; 6] = [
+    ".local/bin",
+    ".cargo/bin",
+    "scoop/shims",
+    "$ProgramFiles/nodejs",
+    "$ProgramFiles/Git/cmd",
+    "$LOCALAPPDATA/Microsoft/WinGet/Links",
 ];
 
 /// Returns the absolute folders in `PATH`. Relative ones are skipped, because they would resolve
@@ -35,15 +48,24 @@ pub(super) fn expand(patterns: &[&str]) -> Vec<PathBuf> {
         };
         let base = PathBuf::from(base?);
         let Some((parent, inside)) = rest.split_once("/*/") else {
-            return Some(vec![base.join(rest)]);
+            return Some(vec![base.join(rest).components().collect()]);
         };
-        Some(highest_first(&base.join(parent)).iter().map(|version| version.join(inside)).collect())
+        Some(
+            highest_first(&base.join(parent))
+                .iter()
+                .map(|version| version.join(inside).components().collect())
+                .collect(),
+        )
     };
     patterns.iter().filter_map(expand).flatten().collect()
 }
 
 pub(super) fn common_folders() -> Vec<PathBuf> {
-    expand(&COMMON_FOLDERS)
+    expand(if System::current() == System::Windows {
+        &WINDOWS_COMMON_FOLDERS
+    } else {
+        &COMMON_FOLDERS
+    })
 }
 
 /// Lists the entries of `folder`, sorted by the numbers in their names, with the highest first.
@@ -58,18 +80,13 @@ pub(super) fn highest_first(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Whether `path`, which is absolute, is a file that this user may execute.
-pub(crate) fn is_program(path: &Path) -> bool {
-    which::which_global(path).is_ok()
-}
-
 /// Finds the program `name`. This searches `PATH`, then the folder `also`, then the common
 /// installation folders.
 pub(crate) fn program(name: impl AsRef<Path>, also: Option<&Path>) -> Option<PathBuf> {
     let folders = path().into_iter().chain(also.map(Path::to_owned)).chain(common_folders());
     // Each candidate is an absolute path, so a name such as `bin/x` is never resolved against the
     // current folder.
-    folders.map(|folder| folder.join(&name)).find_map(|path| which::which_global(path).ok())
+    folders.map(|folder| folder.join(&name)).find_map(|path| find_program(&path))
 }
 
 /// Whether `program` is in a folder of `PATH`, or in one of the common installation folders.
