@@ -1,6 +1,6 @@
 //! `mcpdepot doctor`.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use mcpdepot_manifests::{Reference, diff};
 
 use super::Context;
@@ -8,8 +8,11 @@ use super::allow::describe_grants;
 use super::start::LaunchFlags;
 use super::terminal::{count, quoted};
 use crate::run::{Health, Report, ValueSource};
+use crate::sandbox::SandboxStatus;
 
 /// Start each cached connector, and report whether it is ready or what it is missing
+///
+/// This also tests whether the sandbox works on this machine.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot doctor acme/mcp/wiki")]
 pub(super) struct Doctor {
@@ -26,14 +29,27 @@ impl Doctor {
             Some(reference) => vec![reference],
             None => client.projects.cached_to_check().await?,
         };
+        let sandbox = client.launcher.test_sandbox().await?;
+        match &sandbox {
+            SandboxStatus::Enforced => terminal.note(
+                "The sandbox works: a confined program could read a granted file, and not another.",
+            ),
+            SandboxStatus::Unavailable => terminal
+                .note("This system has no sandbox, so a connector's permissions are not enforced."),
+            SandboxStatus::Broken { .. } => {}
+        }
         if references.is_empty() {
             terminal.note("The cache is empty. To add a connector, run `mcpdepot pull REF`.");
         }
         let (options, mut reports) = (self.launch_flags.launch_options(client)?, Vec::new());
         for reference in &references {
-            reports.push(client.projects.examine(reference, options.clone()).await);
+            let report = client.projects.examine(reference, options.clone()).await;
+            reports.push(Report { sandbox: Some(sandbox.clone()), ..report });
         }
         terminal.result(&reports, reports.iter().flat_map(lines))?;
+        if let SandboxStatus::Broken { problem } = sandbox {
+            bail!("the sandbox does not work on this machine: {problem}");
+        }
         let unready = reports.iter().filter(|report| report.status != Health::Ready).count();
         ensure!(
             unready == 0,

@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
+use mcpdepot_manifests::archive::System;
 
 use super::error::{ConfigFileError, Result};
 use super::identity::Identity;
@@ -19,11 +20,18 @@ impl Home {
     /// Locates the user's folders. `root` overrides `MCPDEPOT_HOME`.
     pub(crate) fn find(root: Option<PathBuf>) -> Result<Self> {
         let from_env = || std::env::var_os("MCPDEPOT_HOME").filter(|root| !root.is_empty());
-        if let Some(root) = root.or_else(|| from_env().map(PathBuf::from)) {
+        let standard = || etcetera::choose_base_strategy().map_err(|_| ConfigFileError::NoHome);
+        let mut root = root.or_else(|| from_env().map(PathBuf::from));
+        if root.is_none() && System::current() == System::Windows {
+            // This is `%LOCALAPPDATA%`. A roaming profile would copy `%APPDATA%` between machines,
+            // and with it a vault whose key stays behind.
+            root = Some(standard()?.cache_dir().join("mcpdepot"));
+        }
+        if let Some(root) = root {
             let root = std::path::absolute(root)?;
             return Ok(Self { config: root.clone(), cache: root.join("cache"), data: root });
         }
-        let standard = etcetera::choose_base_strategy().map_err(|_| ConfigFileError::NoHome)?;
+        let standard = standard()?;
         let [config, cache, data] =
             [standard.config_dir(), standard.cache_dir(), standard.data_dir()]
                 .map(|dir| dir.join("mcpdepot"));
@@ -92,7 +100,12 @@ impl Home {
     /// The folder that caches the path, version and ABI that each Node and Python reported. It is
     /// part of the cache's layout.
     pub(crate) fn runtime_answers(&self) -> PathBuf {
-        self.cache.join("v1/runtimes")
+        self.cache.join("v1").join("runtimes")
+    }
+
+    /// The folder for the copy of mcpdepot that editors start, if they need one.
+    pub(crate) fn programs(&self) -> PathBuf {
+        self.data.join("bin")
     }
 
     /// The default data folder of a registry that the user runs.
@@ -105,9 +118,14 @@ impl Home {
         self.data.join("data").join(connector.folder_name())
     }
 
+    /// The folder for the temporary files of confined programs.
+    pub(crate) fn temporary(&self) -> PathBuf {
+        self.data.join("tmp")
+    }
+
     /// The parent of a confined connector's temporary folders.
     pub(crate) fn temporary_of(&self, connector: &Identity) -> PathBuf {
-        self.data.join("tmp").join(connector.folder_name())
+        self.temporary().join(connector.folder_name())
     }
 
     /// The folder that receives any files that a connector wrote into its cached folder, when that

@@ -14,7 +14,8 @@ use super::error::{Result, RunError};
 use super::plan::{LaunchContext, LaunchOptions, MissingRequirement, ValueSource, Values};
 use crate::config::Explain;
 use crate::pull::Pulled;
-use crate::sys::process;
+use crate::sandbox::{SandboxStatus, self_test};
+use crate::sys::{create_private_folder, process};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +38,8 @@ pub(crate) struct Report {
     pub data: Option<PathBuf>,
     /// Everything that the connector is granted, if it runs confined.
     pub confined: Option<Vec<String>>,
+    /// The result of trying the sandbox on this machine.
+    pub sandbox: Option<SandboxStatus>,
     /// The number of tools that the connector currently lists.
     pub tools: Option<usize>,
     /// How the current tools differ from the recorded ones.
@@ -53,6 +56,7 @@ impl Report {
             variables: BTreeMap::new(),
             data: None,
             confined: None,
+            sandbox: None,
             tools: None,
             changes: Vec::new(),
         }
@@ -72,6 +76,13 @@ impl Report {
 }
 
 impl Launcher {
+    /// Tries the sandbox on this machine.
+    pub(crate) async fn test_sandbox(&self) -> Result<SandboxStatus> {
+        let scratch = self.config.home.temporary();
+        create_private_folder(&scratch)?;
+        Ok(self_test(&scratch).await?)
+    }
+
     /// Starts a connector and lists its tools. If a step fails, `report` keeps what the earlier
     /// steps found.
     pub(crate) async fn examine(

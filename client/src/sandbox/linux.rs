@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use landlock::{
@@ -49,6 +50,11 @@ impl Kernel {
     }
 }
 
+/// Whether the running kernel claims that it can restrict access to files.
+pub(super) fn restricts_files() -> bool {
+    Kernel::current().landlock >= ABI::V1
+}
+
 impl Confinement {
     /// Lists the actions that this confinement forbids but the running kernel cannot prevent.
     pub(crate) fn unenforced(&self) -> Vec<&'static str> {
@@ -68,9 +74,10 @@ impl Confinement {
         gaps.into_iter().filter_map(|(open, what)| open.then_some(what)).collect()
     }
 
-    /// Sets up `command` so that the child process confines itself just before `exec`.
-    pub(crate) fn apply_to(&self, command: &mut Command) -> io::Result<()> {
-        self.apply_by(Kernel::current(), command)
+    /// Returns a command for `program`, whose process confines itself just before `exec`.
+    pub(crate) fn command(&self, program: &Path) -> io::Result<Command> {
+        let mut command = Command::new(program);
+        self.apply_by(Kernel::current(), &mut command).map(|()| command)
     }
 
     fn apply_by(&self, kernel: Kernel, command: &mut Command) -> io::Result<()> {

@@ -2,15 +2,21 @@
 
 mod error;
 mod grants;
-#[cfg(target_os = "linux")]
-mod linux;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(not(any(target_os = "linux", target_os = "macos")), path = "unenforced.rs")]
+mod native;
 mod paths;
+#[cfg(any(test, target_os = "macos"))]
+mod seatbelt;
+mod self_test;
 
 use std::path::PathBuf;
 
 pub(crate) use self::error::SandboxError;
 pub(crate) use self::grants::GrantStore;
 pub(crate) use self::paths::SandboxRequest;
+pub(crate) use self::self_test::{SandboxStatus, self_test};
 use crate::sys::tree;
 
 /// Everything that a confined program may access. The paths have their symbolic links resolved, and
@@ -19,6 +25,7 @@ use crate::sys::tree;
 pub(crate) struct Confinement {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
+    #[cfg_attr(windows, allow(dead_code, reason = "Windows enforces nothing"))]
     sockets: Vec<PathBuf>,
     pub network: bool,
 }
@@ -27,20 +34,5 @@ impl Confinement {
     pub(crate) fn can_read(&self, path: &std::path::Path) -> bool {
         let path = tree::real(path);
         self.read.iter().chain(&self.write).any(|allowed| path.starts_with(allowed))
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-impl Confinement {
-    pub(crate) fn unenforced(&self) -> Vec<&'static str> {
-        let network = (!self.network).then_some("using the network");
-        ["reading and writing files", "connecting to Unix sockets"]
-            .into_iter()
-            .chain(network)
-            .collect()
-    }
-
-    pub(crate) fn apply_to(&self, _: &mut std::process::Command) -> std::io::Result<()> {
-        Ok(())
     }
 }

@@ -6,7 +6,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::Confinement;
-use crate::sys::real;
+use crate::sys::{canonicalize, real};
 
 /// The system paths that every confined program may read.
 const SYSTEM_PATHS: [&str; 21] = [
@@ -31,6 +31,21 @@ const SYSTEM_PATHS: [&str; 21] = [
     "/run/resolvconf",
     "/run/current-system",
     "/var/lib/ca-certificates",
+];
+/// The further system paths of macOS. `/System` is not listed whole, because the user's files can
+/// also be reached through `/System/Volumes/Data`.
+const MACOS_SYSTEM_PATHS: [&str; 11] = [
+    "/System/Library",
+    "/System/Cryptexes",
+    "/System/Volumes/Preboot/Cryptexes",
+    "/Library/Apple",
+    "/Library/Frameworks",
+    "/Library/Developer/CommandLineTools",
+    "/Applications/Xcode.app",
+    "/private/var/db/dyld",
+    "/private/var/db/oah",
+    "/private/var/db/timezone",
+    "/private/var/select",
 ];
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 /// The folders that a program may read under its installation prefix, which is the parent of its
@@ -101,10 +116,15 @@ impl SandboxRequest {
             .iter()
             .flat_map(|path| [path.clone(), real(path)])
             .flat_map(|program| installation(program, &home));
-        let shared =
-            SYSTEM_PATHS.iter().map(PathBuf::from).chain(self.system.clone()).chain(installed);
+        let macos = MACOS_SYSTEM_PATHS.iter().filter(|_| cfg!(target_os = "macos"));
+        let shared = SYSTEM_PATHS
+            .iter()
+            .chain(macos)
+            .map(PathBuf::from)
+            .chain(self.system.clone())
+            .chain(installed);
         let mut read = [own, all_real(&self.read)].concat();
-        for path in shared.filter_map(|path| path.canonicalize().ok()) {
+        for path in shared.filter_map(|path| canonicalize(path).ok()) {
             add_excluding(&mut read, path, &ours);
         }
         let write = write.into_iter().chain(DEVICES.map(PathBuf::from)).collect();
@@ -120,7 +140,7 @@ fn check_grant(
     own: &[PathBuf],
     writable: &[PathBuf],
 ) -> Result<(), Refused> {
-    if granted.is_relative() || granted.components().any(|part| part == Component::ParentDir) {
+    if !granted.has_root() || granted.components().any(|part| part == Component::ParentDir) {
         return Err(Refused::NotAbsolute(granted.to_owned()));
     }
     let (path, ancestors): (_, Vec<_>) =

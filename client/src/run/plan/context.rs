@@ -16,11 +16,11 @@ use crate::pull::Pulled;
 use crate::run::Launcher;
 use crate::run::error::Result;
 use crate::sandbox::GrantStore;
+use crate::sys::environment::{self, INSIDE_HOME, REQUIRED, TEMPORARY, USER};
 use crate::vault::SecretOwner;
 
 /// Variables that any program may need, and that do not give access to anything.
-const LOCALE: [&str; 8] =
-    ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "TERM"];
+const LOCALE: [&str; 6] = ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TERM"];
 /// The proxy variables. Their lower-case forms are passed on too.
 const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 const CERTIFICATES: [&str; 5] = [
@@ -54,11 +54,6 @@ fn is_among(name: &str, names: &[&str]) -> bool {
     names.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
-fn our_environment() -> Variables {
-    let named = |(name, value): (OsString, _)| Some((name.into_string().ok()?, value));
-    std::env::vars_os().filter_map(named).collect()
-}
-
 impl LaunchContext {
     /// Creates the context for a probe. It has a new home, data folder and temporary folder inside
     /// `scratch`, and none of the user's files or secrets.
@@ -83,10 +78,16 @@ impl LaunchContext {
         let declared = connector.permissions.iter().flat_map(|declared| &declared.write);
         permissions.write = declared.filter(is_in_scratch).cloned().collect();
         options.grants.iter().for_each(|grants| permissions.add(grants));
-        let mut base = our_environment();
+        let mut base = environment::current();
         base.retain(|name, _| {
-            permissions.network && (is_among(name, &PROXIES) || is_among(name, &CERTIFICATES))
+            is_among(name, REQUIRED)
+                || (permissions.network
+                    && (is_among(name, &PROXIES) || is_among(name, &CERTIFICATES)))
         });
+        for (name, folder) in INSIDE_HOME {
+            fs_err::create_dir_all(home.join(folder))?;
+            base.insert((*name).into(), home.join(folder).into());
+        }
         base.extend([("LANG".into(), "C.UTF-8".into()), ("TZ".into(), "UTC".into())]);
         let (access, sources) =
             (Access { permissions: Some(permissions), ..Access::of(connector) }, Vec::new());
@@ -112,20 +113,26 @@ impl Launcher {
         options: LaunchOptions,
     ) -> Result<LaunchContext> {
         let Pulled { identity, connector, .. } = pulled;
-        let mut environment = our_environment();
+        let mut environment = environment::current();
         // `MCPDEPOT_*` variables can hold the user's credentials, so a connector does not get them
         // even if it declares them.
         environment.retain(|name, value| {
-            !name.starts_with("MCPDEPOT_") && !value.is_empty() && !options.bare
+            let is_kept = !options.bare || is_among(name, REQUIRED);
+            !name.starts_with("MCPDEPOT_") && !value.is_empty() && is_kept
         });
         let mut base = environment.clone();
         base.retain(|name, _| {
-            name == "TMPDIR"
-                || [&LOCALE[..], &PROXIES, &CERTIFICATES].iter().any(|names| is_among(name, names))
+            TEMPORARY.contains(&name.as_str())
+                || [REQUIRED, USER, &LOCALE, &PROXIES, &CERTIFICATES]
+                    .iter()
+                    .any(|names| is_among(name, names))
         });
 
         let (mut vault, mut files) = (Variables::new(), Variables::new());
-        let is_set = |name| environment.contains_key(name) || options.variables.contains_key(name);
+        let is_set = |name: &String| {
+            environment.contains_key(&environment::key(name))
+                || options.variables.contains_key(name)
+        };
         if !connector.env.keys().chain(&options.wanted).all(is_set) {
             let secrets = self.vault.entry(&SecretOwner::of(identity, connector)).await?.secrets;
             vault.extend(secrets.into_iter().map(|(name, secret)| (name, secret.expose().into())));

@@ -33,10 +33,12 @@ use super::error::{Result, RunError};
 use crate::pull::Pulled;
 use crate::runtime::{Language, RuntimeRequirement, search};
 use crate::sandbox::{Confinement, SandboxRequest};
+use crate::sys::create_private_folder;
+use crate::sys::environment::{HOME, system_program_folders};
 
 /// Everything needed to start a connector's server or to connect to it.
 pub(crate) enum LaunchPlan {
-    Program(Program),
+    Program(Box<Program>),
     Remote(Box<Endpoint>),
 }
 
@@ -71,11 +73,11 @@ pub(crate) struct Program {
 
 impl Program {
     pub(crate) fn command(&self) -> io::Result<std::process::Command> {
-        let mut command = std::process::Command::new(&self.path);
+        let mut command = match &self.confinement {
+            Some((confinement, _)) => confinement.command(&self.path)?,
+            None => std::process::Command::new(&self.path),
+        };
         command.args(&self.args).env_clear().envs(&self.environment).current_dir(&self.folder);
-        if let Some((confinement, _)) = &self.confinement {
-            confinement.apply_to(&mut command)?;
-        }
         Ok(command)
     }
 }
@@ -104,7 +106,7 @@ impl Launcher {
         let run = connector.run.as_ref().ok_or(RunError::NotStartable)?;
         let mut program = self.program(run, connector, root, context).await?;
         program.args.extend(context.options.args.iter().cloned());
-        Ok(LaunchPlan::Program(program))
+        Ok(LaunchPlan::Program(Box::new(program)))
     }
 
     fn endpoint(
@@ -153,13 +155,13 @@ impl Launcher {
         let named = word.to_str().and_then(Language::named);
         let (mut needs, mut path) = (Vec::new(), search::path());
         let (mut environment, mut request) = (context.base.clone(), SandboxRequest::default());
-        environment.insert("HOME".into(), context.home.clone().into());
+        environment.extend(HOME.iter().map(|name| ((*name).into(), context.home.clone().into())));
 
         let mut runtime = None;
         if let Some(language) = named.or(Language::of(connector)) {
             match self.runtimes.find(&RuntimeRequirement::by(connector, language)).await {
                 Ok(python) if language == Language::Python => {
-                    let own = python::Environment::of(root, &python)?;
+                    let own = python::Environment::of(root, &python).await?;
                     let bytecode = own.bytecode(context)?;
                     environment.insert("PYTHONPYCACHEPREFIX".into(), bytecode.clone().into());
                     runtime = Some(own.python());
@@ -191,8 +193,9 @@ impl Launcher {
         if let Some(folder) = beside.filter(|folder| !path.iter().any(|known| known == folder)) {
             path.insert(0, folder.to_owned());
         }
-        let system = ["/usr/bin", "/bin"].map(Path::new);
-        for folder in required.iter().filter_map(|program| program.parent()).chain(system) {
+        let system = system_program_folders();
+        let folders = required.iter().filter_map(|program| program.parent());
+        for folder in folders.chain(system.iter().map(PathBuf::as_path)) {
             path.extend(path.iter().all(|known| known != folder).then(|| folder.to_owned()));
         }
         let path = std::env::join_paths(path).map_err(std::io::Error::other)?;
@@ -203,7 +206,7 @@ impl Launcher {
             values.variables.iter().map(|(name, (value, _))| (name.clone(), value.clone())),
         );
         let (folder, secrets) = (context.data.clone(), values.secrets(connector));
-        crate::sys::create_private_folder(&folder)?;
+        create_private_folder(&folder)?;
         // A connector could name any of the user's files as a program, so the sandbox grants access
         // only to installed programs and the runtime.
         let named = required.into_iter().chain([program.clone()]);

@@ -7,12 +7,16 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use mcpdepot_manifests::artifact::PYDEPS;
+use tokio::time::Instant;
 
 use super::LaunchContext;
 use crate::runtime::{Interpreter, python_version};
-use crate::sys::atomic;
+use crate::sys::{HAS_UNIX_FILES, atomic, process, rename, symlink};
+
+const VENV_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Environment {
     pub folder: PathBuf,
@@ -21,20 +25,24 @@ pub(super) struct Environment {
 impl Environment {
     /// Returns the environment for the connector at `root` and this interpreter, creating it on
     /// first use.
-    pub(super) fn of(root: &Path, python: &Interpreter) -> io::Result<Self> {
+    pub(super) async fn of(root: &Path, python: &Interpreter) -> io::Result<Self> {
         let folder = root.with_file_name(format!("python-{}", &python.identity.hex()[..16]));
         if !folder.exists() {
             let new = tempfile::tempdir_in(root.parent().unwrap_or(root))?;
-            create_venv(new.path(), root, python)?;
+            let packages = if HAS_UNIX_FILES {
+                link_python(new.path(), python)?
+            } else {
+                run_venv(new.path(), python).await?
+            };
+            add_connector_paths(&packages, root)?;
             // Another process may have created the environment in the meantime.
-            fs_err::rename(&new, &folder)
-                .or_else(|e| if folder.exists() { Ok(()) } else { Err(e) })?;
+            rename(&new, &folder).or_else(|e| if folder.exists() { Ok(()) } else { Err(e) })?;
         }
         Ok(Self { folder })
     }
 
     pub(super) fn python(&self) -> PathBuf {
-        self.folder.join("bin/python3")
+        self.folder.join(if HAS_UNIX_FILES { "bin/python3" } else { r"Scripts\python.exe" })
     }
 
     /// Creates and returns the folder for bytecode. Each confined connector has its own, so that
@@ -42,26 +50,46 @@ impl Environment {
     pub(super) fn bytecode(&self, context: &LaunchContext) -> io::Result<PathBuf> {
         let owner = context.access.permissions.as_ref().and(context.data.file_name());
         let folder = self.folder.join("bytecode").join(owner.unwrap_or("unconfined".as_ref()));
-        fs_err::create_dir_all(&folder).map(|()| folder)
+        fs_err::create_dir_all(&folder)?;
+        // Python appends each source file's whole path to this one. On Windows that makes more than 260
+        // characters, which works only with the `\\?\` prefix that this adds.
+        if cfg!(windows) { fs_err::canonicalize(folder) } else { Ok(folder) }
     }
 }
 
-fn create_venv(folder: &Path, root: &Path, python: &Interpreter) -> io::Result<()> {
+/// Creates the environment in `folder` without starting Python, and returns its folder for packages.
+fn link_python(folder: &Path, python: &Interpreter) -> io::Result<PathBuf> {
     let version = python_version(&python.abi).unwrap_or_default();
     let (bin, packages) =
         (folder.join("bin"), folder.join(format!("lib/python{version}/site-packages")));
     [&bin, &packages].into_iter().try_for_each(fs_err::create_dir_all)?;
     for name in ["python", "python3"] {
-        fs_err::os::unix::fs::symlink(&python.path, bin.join(name))?;
+        symlink(&python.path, &bin.join(name))?;
     }
     let home = python.path.parent().unwrap_or(&python.path).display();
+    let settings = format!("home = {home}\ninclude-system-site-packages = false\n");
+    atomic::write(&folder.join("pyvenv.cfg"), settings.as_bytes()).map(|()| packages)
+}
+
+/// Has Python create the environment in `folder`, and returns its folder for packages. On Windows an
+/// environment needs a launcher program in place of a link, and each version keeps that elsewhere.
+async fn run_venv(folder: &Path, python: &Interpreter) -> io::Result<PathBuf> {
+    let mut command = tokio::process::Command::new(&python.path);
+    command.args(["-I", "-m", "venv", "--without-pip"]).arg(folder);
+    let finished = process::run(command, Instant::now() + VENV_TIMEOUT).await?;
+    if !finished.succeeded() {
+        return Err(io::Error::other(format!("`python -m venv` failed: {}", finished.output())));
+    }
+    Ok(folder.join("Lib/site-packages"))
+}
+
+/// Makes the environment find the files and the dependencies of the connector at `root`.
+fn add_connector_paths(packages: &Path, root: &Path) -> io::Result<()> {
     // Use a relative path, so that the cache can be moved.
     let files = root.file_name().unwrap_or_default().display();
     let paths = format!(
         "import os, site, sys; root = os.path.abspath(sys.prefix + '/../{files}'); \
          site.addsitedir(os.path.realpath(root + '/{PYDEPS}')); sys.path.append(root)\n"
     );
-    let settings = format!("home = {home}\ninclude-system-site-packages = false\n");
-    atomic::write(&packages.join("connector.pth"), paths.as_bytes())?;
-    atomic::write(&folder.join("pyvenv.cfg"), settings.as_bytes())
+    atomic::write(&packages.join("connector.pth"), paths.as_bytes())
 }

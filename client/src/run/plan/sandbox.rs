@@ -11,7 +11,8 @@ use super::{LaunchContext, Program};
 use crate::run::Launcher;
 use crate::run::error::{Result, RunError};
 use crate::sandbox::{SandboxError, SandboxRequest};
-use crate::sys::tree;
+use crate::sys::environment::{NULL_DEVICE, TEMPORARY};
+use crate::sys::{create_private_folder, folder_lock, tree};
 
 impl Launcher {
     /// Confines `program`. `request` lists what its runtime and required programs need, and
@@ -48,10 +49,12 @@ impl Launcher {
             gaps if context.options.require_sandbox => return Err(RunError::Unenforced(gaps)),
             gaps => self.config.reporter.warn(&RunError::Unenforced(gaps).to_string()),
         }
-        program.environment.insert("TMPDIR".into(), tmp.into());
+        program
+            .environment
+            .extend(TEMPORARY.iter().map(|name| ((*name).into(), tmp.clone().into())));
         // Git fails if it is denied access to its config file, so point it at an empty one.
         if !confinement.can_read(&context.home.join(".gitconfig")) {
-            program.environment.entry("GIT_CONFIG_GLOBAL".into()).or_insert("/dev/null".into());
+            program.environment.entry("GIT_CONFIG_GLOBAL".into()).or_insert(NULL_DEVICE.into());
         }
         program.confinement = Some((confinement, lock));
         Ok(())
@@ -90,20 +93,20 @@ impl Launcher {
 /// Creates a temporary folder in `parent`, and returns it with a lock that protects it from
 /// removal.
 ///
-/// `run` replaces its own process with the connector, so no process is left to clean up afterwards.
-/// Instead, each start removes the folders that are no longer locked.
+/// On Unix, `run` replaces its own process with the connector, so no process is left to clean up
+/// afterwards. Instead, each start removes the folders that are no longer locked.
 fn private_folder(parent: &Path) -> Result<(PathBuf, File)> {
-    crate::sys::create_private_folder(parent)?;
-    let parent_lock = fs_err::File::open(parent)?.into_parts().0;
+    create_private_folder(parent)?;
+    let parent_lock = folder_lock(parent)?;
     parent_lock.lock()?;
     for old in fs_err::read_dir(parent)?.flatten().map(|entry| entry.path()) {
-        if File::open(&old).is_ok_and(|folder| folder.try_lock().is_ok()) {
+        if folder_lock(&old).is_ok_and(|folder| folder.try_lock().is_ok()) {
             // A failure to remove an old folder must not prevent the start.
             drop(tree::remove(&old));
         }
     }
     let folder = tempfile::Builder::new().prefix("").tempdir_in(parent)?.keep();
-    let lock = fs_err::File::open(&folder)?.into_parts().0;
+    let lock = folder_lock(&folder)?;
     lock.lock()?;
     Ok((folder, lock))
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::redact::encode_for_query;
 use super::{LaunchContext, MissingRequirement, Secrets};
+use crate::sys::environment;
 
 /// Where a value came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -40,8 +41,13 @@ impl<'a> Values<'a> {
         let mut values = Self { root, context, variables: from_flags.collect() };
         for name in context.access.inputs().map(|(name, _)| name).chain(&context.options.wanted) {
             let from = |(origin, source): &(ValueSource, BTreeMap<String, OsString>)| {
+                let key = if *origin == ValueSource::Environment {
+                    &environment::key(name)
+                } else {
+                    name
+                };
                 source
-                    .get(name)
+                    .get(key)
                     .filter(|value| !value.is_empty())
                     .map(|value| (value.clone(), *origin))
             };
