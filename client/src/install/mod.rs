@@ -25,9 +25,8 @@ pub(crate) use self::error::InstallError;
 use self::error::Result;
 pub(crate) use self::python::{PYLOCK, PYPROJECT, Requirements, UV_LOCK};
 use crate::config::Config;
-
 use crate::runtime::{Interpreter, Language, RuntimeRequirement, Runtimes, search, this_machine};
-use crate::sys::process;
+use crate::sys::{environment, process};
 
 /// The kind of dependencies that a connector's folder declares.
 #[derive(Clone, Debug)]
@@ -123,10 +122,8 @@ impl<'a> Installer<'a> {
         // Run in `/`, because a version manager's shim would obey a `.python-version` or
         // `.node-version` file in the project.
         command.current_dir("/").env("NO_COLOR", "1");
-        for (name, _) in std::env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"MCPDEPOT_") {
-                command.env_remove(name);
-            }
+        for name in environment::current().keys().filter(|name| name.starts_with("MCPDEPOT_")) {
+            command.env_remove(name);
         }
         Ok(command)
     }

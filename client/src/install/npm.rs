@@ -8,6 +8,7 @@ use mcpdepot_manifests::Limits;
 use mcpdepot_manifests::archive::{self, Entry, Kind};
 use mcpdepot_manifests::artifact::NODE_MODULES;
 use mcpdepot_manifests::text::TextFile;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -16,14 +17,13 @@ use tokio::process::Command;
 use super::Installer;
 use super::error::{InstallError, Result};
 use crate::runtime::{Interpreter, search};
-use crate::sys::{atomic, blocking, tree};
+use crate::sys::{atomic, blocking, canonicalize, tree, variable};
 
+const SCRIPT_SHELL: &str = "npm_config_script_shell";
 pub(crate) const PACKAGE: &str = "package.json";
 pub(crate) const LOCKFILES: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
 pub(crate) const OTHER_LOCKFILES: [&str; 4] =
     ["yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb"];
-
-const SCRIPT_SHELL: &str = "script_shell";
 
 fn read_package(folder: &Path, limits: &Limits) -> Result<Option<(TextFile, Map<String, Value>)>> {
     let Some(file) = TextFile::read(&folder.join(PACKAGE), limits.document_size())? else {
@@ -40,8 +40,36 @@ pub(super) fn has_dependencies(folder: &Path, limits: &Limits) -> Result<bool> {
     Ok(package.contains_key("workspaces") || lists.any(|list| !list.is_empty()))
 }
 
+/// Gives npm a script shell that does nothing. npm 10 runs the `prepare` script of a local or git
+/// dependency despite `ignore_scripts`.
+fn disable_script_shell(npm: &mut Command) {
+    if cfg!(unix) {
+        npm.env(SCRIPT_SHELL, "true");
+        return;
+    }
+    // Windows has no such program. So name one that cannot exist, and have Node start an empty
+    // program in its place. If that replacement ever stops working, the script fails to start.
+    const REPLACE: &str = "import child from 'node:child_process'; const { spawn } = child; \
+        child.spawn = (file, args, options) => file === process.env.npm_config_script_shell \
+        ? spawn(process.execPath, ['-e', '0'], options) : spawn(file, args, options);";
+    let others = variable("NODE_OPTIONS").unwrap_or_default();
+    let module = utf8_percent_encode(REPLACE, NON_ALPHANUMERIC);
+    npm.env(SCRIPT_SHELL, r"C:\<no shell>.exe");
+    npm.env("NODE_OPTIONS", format!("{others} --import=data:text/javascript,{module}"));
+    // Otherwise Windows would look for a program such as git in a dependency's own folder first.
+    npm.env("NoDefaultCurrentDirectoryInExePath", "1");
+}
+
 impl Installer<'_> {
+    /// Creates an npm command that runs no script.
     fn npm(&self, node: &Interpreter, verb: &str, folder: &Path) -> Result<Command> {
+        let mut npm = self.npm_with_shell(node, verb, folder)?;
+        disable_script_shell(&mut npm);
+        Ok(npm)
+    }
+
+    /// Creates an npm command with a working script shell, for running the allowed scripts.
+    fn npm_with_shell(&self, node: &Interpreter, verb: &str, folder: &Path) -> Result<Command> {
         let beside = node.path.parent();
         let mut npm = self.tool("npm", beside)?;
         let path = beside.map(Path::to_owned).into_iter().chain(search::path());
@@ -50,9 +78,6 @@ impl Installer<'_> {
         // npm inherits them, and an old npm ignores those that it does not know.
         for (setting, value) in [
             ("ignore_scripts", "true"),
-            // npm 10 runs the `prepare` script of a local or git dependency despite
-            // `ignore_scripts`. With the program `true` as the shell, a script does nothing.
-            (SCRIPT_SHELL, "true"),
             ("audit", "false"),
             ("fund", "false"),
             ("update_notifier", "false"),
@@ -63,24 +88,18 @@ impl Installer<'_> {
         ] {
             npm.env(format!("npm_config_{setting}"), value);
         }
-        npm.arg(verb).arg("--prefix").arg(folder);
+        npm.env_remove(SCRIPT_SHELL).arg(verb).arg("--prefix").arg(folder);
         Ok(npm)
     }
 
-    /// Creates an npm command with a working script shell, for running the allowed scripts.
-    fn npm_with_shell(&self, node: &Interpreter, verb: &str, folder: &Path) -> Result<Command> {
-        let mut npm = self.npm(node, verb, folder)?;
-        npm.env_remove(format!("npm_config_{SCRIPT_SHELL}"));
-        Ok(npm)
-    }
-
-    /// Downloads the package `NAME[@VERSION]`, unpacks it inside `work`, and returns its folder.
+    /// Downloads the package `NAME[@VERSION]`, and unpacks it inside `work`. Returns its folder, and
+    /// what the archive had in that folder.
     pub(crate) async fn fetch_npm(
         &self,
         node: &Interpreter,
         spec: &str,
         work: &Path,
-    ) -> Result<PathBuf> {
+    ) -> Result<(PathBuf, Vec<Entry>)> {
         // Accept only a package name. npm would also accept a path or a git URL, and would run that
         // package's scripts.
         static SPEC: LazyLock<Regex> = LazyLock::new(|| {
@@ -107,9 +126,11 @@ impl Installer<'_> {
         let (tarball, limits) =
             (fs_err::File::open(only_entry(&packed)?)?, self.config.settings.limits);
         let into = tree::open(&unpacked)?;
-        blocking(move || archive::unpack([tarball], &into, &limits).map_err(InstallError::Unpack))
-            .await?;
-        only_entry(&unpacked)
+        let unpack =
+            move || archive::unpack([tarball], &into, &limits).map_err(InstallError::Unpack);
+        let (inventory, folder) = (blocking(unpack).await?, only_entry(&unpacked)?);
+        let prefix = format!("{}/", folder.file_name().unwrap_or_default().display());
+        Ok((folder, archive::entries_in(&inventory, &prefix)))
     }
 
     /// Installs `node_modules` in `stage`, following the lockfile in `stage` if there is one.
@@ -136,7 +157,9 @@ impl Installer<'_> {
                  --no-lock to ignore it",
             ),
             false => (
-                "install",
+                // On Windows, npm 10 takes `install --prefix` for a global install of the current
+                // folder. With nothing installed yet, `update` does what `install` should.
+                if cfg!(windows) { "update" } else { "install" },
                 "npm install",
                 "check that `npm install --omit=dev` works in the connector's folder",
             ),
@@ -231,20 +254,19 @@ fn packages_with_scripts(stage: &Path) -> Result<BTreeSet<String>> {
 /// `built` says whether install scripts may have run and left node-gyp's build files behind.
 fn make_portable(stage: &Path, built: bool) -> Result<()> {
     tree::remove(&hidden_lockfile(stage))?;
-    let stage = fs_err::canonicalize(stage)?;
+    let stage = canonicalize(stage)?;
     let modules = stage.join(NODE_MODULES);
     for Entry { path, kind } in tree::entries(&modules)? {
         let (full_path, name) = (modules.join(&path), path.rsplit('/').next().unwrap_or_default());
         // npm installs a workspace or `file:` dependency as a link into the connector's own files.
         // Replace such a link with a copy.
         if matches!(kind, Kind::Link { .. }) && !path.contains(".bin/") {
-            let real = full_path
-                .canonicalize()
+            let real = canonicalize(&full_path)
                 .ok()
                 .filter(|real| real.starts_with(&stage) && *real != stage);
             let real = real.ok_or_else(|| InstallError::Outside(path.clone()))?;
             if !real.starts_with(&modules) {
-                fs_err::remove_file(&full_path)?;
+                tree::remove(&full_path)?;
                 tree::copy(&real, &tree::entries(&real)?, &full_path)?;
             }
         } else if built && is_left_by_gyp(&path, name) {

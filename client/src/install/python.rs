@@ -14,7 +14,7 @@ use super::error::Result;
 use super::requirements::{self, List};
 use super::{InstallError, Installer};
 use crate::runtime::{Interpreter, python_version, this_machine};
-use crate::sys::tree;
+use crate::sys::{HAS_UNIX_FILES, tree};
 
 pub(crate) const PYPROJECT: &str = "pyproject.toml";
 pub(crate) const REQUIREMENTS: &str = "requirements.txt";
@@ -226,7 +226,7 @@ fn make_portable(folder: &Path) -> Result<()> {
             (folder.join(&path), path.split_once(".dist-info/").map(|(_, name)| name));
         let is_launcher = path.starts_with("bin/")
             && matches!(kind, Kind::File { .. })
-            && fs_err::read(&full_path)?.starts_with(b"#!");
+            && is_script_launcher(&path, &fs_err::read(&full_path)?);
         if is_launcher
             || path == ".lock"
             || in_info.is_some_and(|name| INSTALL_METADATA.contains(&name))
@@ -246,4 +246,14 @@ fn make_portable(folder: &Path) -> Result<()> {
         fs_err::write(record, text.split_inclusive('\n').filter(still_exists).collect::<String>())?;
     }
     Ok(())
+}
+
+/// Whether a file in `bin` only starts a Python script. On Windows that is a small program, with the
+/// script attached to it in a zip.
+fn is_script_launcher(path: &str, content: &[u8]) -> bool {
+    const SCRIPT: &[u8] = b"__main__.py";
+    content.starts_with(b"#!")
+        || (!HAS_UNIX_FILES
+            && path.ends_with(".exe")
+            && content.windows(SCRIPT.len()).any(|bytes| bytes == SCRIPT))
 }

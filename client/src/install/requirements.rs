@@ -6,6 +6,7 @@
 
 use std::path::Path;
 
+use mcpdepot_manifests::describe::stays_inside;
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 
 use super::InstallError;
@@ -52,9 +53,7 @@ impl List {
                 let refused = options.find(|word| {
                     !trusted && word.starts_with('-') && !ALLOWED_OPTIONS.contains(word)
                 });
-                if let Some(name) = included
-                    .filter(|name| trusted || !(name.starts_with('/') || name.contains("..")))
-                {
+                if let Some(name) = included.filter(|name| trusted || stays_inside(name)) {
                     pending.push(path.with_file_name(name));
                 } else if let Some(option) = refused {
                     return Err(InstallError::Option(option.to_owned()));

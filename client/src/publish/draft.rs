@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::error::Result;
 use super::options::{Input, PackOptions};
 use super::source::{Described, describe_path};
-use super::{install_files, private_keys, select};
+use super::{install_files, modes, private_keys, select};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::install::{Dependencies, InstallError, Installer, markers, npm, python};
@@ -40,6 +40,8 @@ pub(super) struct Drafter<'a> {
     work: TempDir,
     /// The staging folder: a copy of the source in which the dependencies are installed.
     stage: PathBuf,
+    /// The entries that were copied into the staging folder.
+    staged: Vec<Entry>,
     /// The description file that referred to the package, if the package was not named directly.
     outer_description: Option<Description>,
     is_os_specific: bool,
@@ -60,6 +62,7 @@ impl<'a> Drafter<'a> {
             options,
             installer,
             stage: work.path().join("stage"),
+            staged: Vec::new(),
             work,
             outer_description: None,
             is_os_specific: false,
@@ -77,7 +80,7 @@ impl<'a> Drafter<'a> {
             os: &self.installer.target.os,
             is_package: false,
         };
-        let Described { mut description, folder, is_bundle, file } =
+        let Described { mut description, folder, bundled, file } =
             describe_path(self.config, path, read_options, self.work.path())?;
         if let Some(package) = description.package.clone() {
             self.outer_description = Some(description);
@@ -87,7 +90,7 @@ impl<'a> Drafter<'a> {
         }
         self.is_os_specific = description.is_os_specific;
         let description = self.with_options(description)?;
-        self.folder(&folder, description, is_bundle).await
+        self.folder(&folder, description, bundled).await
     }
 
     async fn package(self, package: Package) -> Result<Draft> {
@@ -96,6 +99,12 @@ impl<'a> Drafter<'a> {
         } else {
             self.npm_package(&package.spec).await
         }
+    }
+
+    fn copy_to_stage(&mut self, folder: &Path, entries: Vec<Entry>) -> Result<()> {
+        tree::copy(folder, &entries, &self.stage)?;
+        self.staged = entries;
+        Ok(())
     }
 
     /// Reads the description of the package in the staging folder.
@@ -127,17 +136,18 @@ impl<'a> Drafter<'a> {
         Ok(description)
     }
 
-    /// Drafts a variant from a folder. If the folder is an unpacked bundle, all its files are
-    /// included, and the dependencies that it contains are not installed again.
+    /// Drafts a variant from a folder. If the folder is an unpacked bundle, all the `bundled`
+    /// entries are included, and the dependencies among them are not installed again.
     async fn folder(
         mut self,
         folder: &Path,
         description: Description,
-        is_bundle: bool,
+        bundled: Option<Vec<Entry>>,
     ) -> Result<Draft> {
         let (options, limits) = (self.options, &self.config.settings.limits);
-        let mut entries = if is_bundle {
-            tree::entries(folder)?
+        let is_bundle = bundled.is_some();
+        let mut entries = if let Some(entries) = bundled {
+            entries
         } else {
             let selection = select::select(self.config, folder, &description)?;
             self.narrowed_by = selection.narrowed_by;
@@ -183,7 +193,7 @@ impl<'a> Drafter<'a> {
         entries.retain(|Entry { path, .. }| {
             !path.split('/').any(|part| part == dependencies.folder() || part == "__pycache__")
         });
-        tree::copy(folder, &entries, &self.stage)?;
+        self.copy_to_stage(folder, entries)?;
         let runtime = self.runtime_for(&connector, dependencies.language()).await?;
         match &dependencies {
             Dependencies::Npm => {
@@ -208,11 +218,12 @@ impl<'a> Drafter<'a> {
         self.finish_staged(connector, Some((dependencies, runtime)))
     }
 
-    async fn npm_package(self, spec: &str) -> Result<Draft> {
+    async fn npm_package(mut self, spec: &str) -> Result<Draft> {
         self.config.reporter.note(&format!("Fetching {spec} with npm."));
         let any_node = self.installer.interpreter(RuntimeRequirement::any(Language::Node)).await?;
-        let package = self.installer.fetch_npm(&any_node, spec, self.work.path()).await?;
-        tree::copy(&package, &tree::entries(&package)?, &self.stage)?;
+        let (package, entries) =
+            self.installer.fetch_npm(&any_node, spec, self.work.path()).await?;
+        self.copy_to_stage(&package, entries)?;
         // When npm installs a published package, it follows only `npm-shrinkwrap.json`. Remove the
         // other lockfiles and settings, so that we install what the package's users would get.
         for name in [".npmrc", "package-lock.json"].iter().chain(&npm::OTHER_LOCKFILES) {
@@ -285,7 +296,8 @@ impl<'a> Drafter<'a> {
         if installed.is_some() {
             install_files::remove(&self.stage, &connector)?;
         }
-        let (stage, entries) = (self.stage.clone(), tree::entries(&self.stage)?);
+        let (stage, entries) =
+            (self.stage.clone(), modes::restore(tree::entries(&self.stage)?, &self.staged));
         self.finish(connector, stage, entries, installed)
     }
 

@@ -14,7 +14,7 @@ use regex::Regex;
 use super::error::Result;
 use super::ignore_files::dependency_folder;
 use crate::install::{Dependencies, PYLOCK, PYPROJECT, Requirements, UV_LOCK, npm, python};
-use crate::sys::tree;
+use crate::sys::{canonicalize, tree};
 
 pub(super) fn has_lockfile(folder: &Path, dependencies: &Dependencies) -> bool {
     match dependencies {
@@ -32,8 +32,7 @@ pub(super) fn lockfile_above(folder: &Path, dependencies: &Dependencies) -> Opti
         Dependencies::Python(Requirements::File(PYPROJECT)) => UV_LOCK,
         _ => return None,
     };
-    folder
-        .canonicalize()
+    canonicalize(folder)
         .ok()?
         .ancestors()
         .take(4)

@@ -10,6 +10,7 @@ mod init;
 mod install_files;
 mod join;
 mod label;
+mod modes;
 mod options;
 mod package;
 mod private_keys;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use mcpdepot_manifests::archive::{Entry, Kind};
+use mcpdepot_manifests::archive::{self, ArchiveError, Entry, Kind, System};
 use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::graph::TooLarge;
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
@@ -18,6 +18,7 @@ use crate::cache::{Cache, IntegrityCheck};
 use crate::config::Identity;
 use crate::pull::{Assembler, PullOptions, Pulled};
 use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
+use crate::sys::canonicalize;
 
 /// A connector that is packed and ready to publish. The same input gives the same digest.
 pub struct Package {
@@ -99,6 +100,9 @@ impl Publisher {
             Result::<_>::Ok((draft.connector, draft.code, draft.deps, files))
         };
         let (mut connector, code, deps, files) = packed.cache.with(pack).await?;
+        if connector.remote.is_none() {
+            self.warn_if_unportable(&connector, &code, &deps);
+        }
         let mut layers = Vec::new();
         for (media_type, name, file) in files {
             let mut layer = packed.add_file(media_type, file);
@@ -131,6 +135,26 @@ impl Publisher {
             manifest = self.build_manifest(&connector, &layers, packed)?;
         }
         Ok(Variant { connector, manifest, files: code, deps, narrowed_by })
+    }
+
+    /// Warns about each system that the variant is meant for, but that would refuse to unpack it.
+    fn warn_if_unportable(&self, connector: &Connector, code: &[Entry], deps: &[Entry]) {
+        let systems = match &connector.platform {
+            Some(platform) => vec![System::named(&platform.os)],
+            None => vec![System::MacOs, System::Windows],
+        };
+        for system in systems {
+            let checked = archive::check_portable(
+                code.iter().chain(deps),
+                system,
+                &self.config.settings.limits,
+            );
+            if let Err(problem @ ArchiveError::Unportable { .. }) = checked {
+                self.config
+                    .reporter
+                    .warn(&format!("{problem}, so `pull` will refuse this connector there"));
+            }
+        }
     }
 
     fn build_manifest(
@@ -187,7 +211,7 @@ impl Publisher {
             no_probe: true,
             ..Default::default()
         };
-        let real = fs_err::canonicalize(folder)?;
+        let real = canonicalize(folder)?;
         let identity = Identity::Folder(real.clone());
         let Package { manifest, packed, .. } =
             self.pack_input(&Input::Path(folder.into()), &options).await?;

@@ -18,6 +18,7 @@ use crate::run::{
     Handshake, LaunchContext, LaunchOptions, LaunchPlan, Launcher, Listing, McpError,
     SessionOptions,
 };
+use crate::sys::rename;
 
 /// How long to wait for the newer handshake. An older server may never answer it, and that is not
 /// an error.
@@ -46,7 +47,7 @@ impl Probe<'_> {
         let (handshake, first) = (first.handshake, first.or_fail()?);
 
         fs_err::create_dir(&other)?;
-        fs_err::rename(one.join("cache"), other.join("cache"))?;
+        rename(one.join("cache"), other.join("cache"))?;
         let (launch, session_options) = (
             self.launch(&other).await?,
             SessionOptions { handshake: Some(handshake), ..session_options },

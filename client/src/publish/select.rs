@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -12,8 +11,10 @@ use mcpdepot_manifests::text::Diagnostic;
 
 use super::error::{PublishError, Result};
 use super::ignore_files::{IgnoreFiles, dependency_folder, is_bundle_folder};
+use super::modes;
 use crate::config::Config;
 use crate::pull::standalone;
+use crate::sys::{FOLDER_LOCK, canonicalize, is_executable, tree, with_slashes};
 
 /// The files to include.
 pub(super) struct Selection {
@@ -25,9 +26,9 @@ pub(super) struct Selection {
 }
 
 pub(super) fn select(config: &Config, root: &Path, description: &Description) -> Result<Selection> {
-    let (root, limits) = (&fs_err::canonicalize(root)?, &config.settings.limits);
+    let (root, limits) = (&canonicalize(root)?, &config.settings.limits);
     let own_folders: Vec<PathBuf> =
-        config.home.folders().iter().filter_map(|f| f.canonicalize().ok()).collect();
+        config.home.folders().iter().filter_map(|f| canonicalize(f).ok()).collect();
     if own_folders.contains(root) {
         return Err(Diagnostic::new(
             root,
@@ -96,8 +97,14 @@ pub(super) fn select(config: &Config, root: &Path, description: &Description) ->
             }
         }
     }
-    let entries: Vec<Entry> =
+    let mut entries: Vec<Entry> =
         entries.into_iter().map(|(path, kind)| Entry { path, kind }).collect();
+    if let Err(why) = modes::apply_git_index(root, &mut entries) {
+        config.reporter.warn(&format!(
+            "cannot read execute bits and links from git's index, so the digest may differ from \
+             one that is made on another system: {why}"
+        ));
+    }
     warn_of_untracked(config, root, &entries, description, &forced);
     Ok(Selection { entries, narrowed_by })
 }
@@ -127,7 +134,7 @@ fn warn_of_untracked(
         };
         // These `.gitignore` files are read only for the warning, so an error in one must not stop
         // the publish.
-        if git.ignore(&from_top.to_string_lossy(), is_folder).unwrap_or(false) && !is_needed() {
+        if git.ignore(&with_slashes(&from_top), is_folder).unwrap_or(false) && !is_needed() {
             found.push(path);
         }
     }
@@ -148,7 +155,7 @@ fn leads_to_required_file(description: &Description, path: &str) -> bool {
 }
 
 fn never_ships(name: &str) -> bool {
-    matches!(name, ".git" | ".npmrc" | ".netrc" | ".pypirc" | standalone::RECORD)
+    matches!(name, ".git" | ".npmrc" | ".netrc" | ".pypirc" | standalone::RECORD | FOLDER_LOCK)
         || name.starts_with(".env")
 }
 
@@ -156,10 +163,13 @@ fn kind(path: &Path, metadata: &Metadata) -> Result<Result<Kind, Violation>> {
     Ok(if metadata.is_dir() {
         Ok(Kind::Folder)
     } else if metadata.is_file() {
-        Ok(Kind::file(metadata.len(), metadata.mode()))
+        Ok(tree::file_kind(path, metadata.len(), is_executable(metadata))?)
     } else if metadata.is_symlink() {
-        let target = fs_err::read_link(path)?.into_os_string().into_string();
-        target.map(|target| Kind::Link { target }).map_err(|_| Violation::BadName)
+        let target = fs_err::read_link(path)?;
+        target
+            .to_str()
+            .map(|_| Kind::Link { target: with_slashes(&target) })
+            .ok_or(Violation::BadName)
     } else {
         Err(Violation::Special("a device, a pipe or a socket"))
     })
@@ -190,9 +200,9 @@ impl ForcedIncludes {
                 return Err(Diagnostic::new(&root.join(path), needed).suggest(instead).into());
             }
             // The entry point may be a link, as those in node_modules/.bin are.
-            let real = root.join(path).canonicalize().unwrap_or_default();
-            let real = real.strip_prefix(root).ok().and_then(Path::to_str);
-            for path in std::iter::once(path.as_str()).chain(real) {
+            let real = canonicalize(root.join(path)).unwrap_or_default();
+            let real = real.strip_prefix(root).ok().map(with_slashes);
+            for path in std::iter::once(path).chain(&real) {
                 patterns.extend(build_output(root, path, ignore_files)?);
                 patterns.extend(root.join(path).is_file().then(|| literal(path)));
             }

@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
+use mcpdepot_manifests::archive::{self, Entry};
 use mcpdepot_manifests::describe::{CONNECTOR_TOML, Description, ReadOptions};
 
 use super::bundle;
@@ -13,7 +14,8 @@ pub(crate) struct Described {
     pub description: Description,
     /// Where the connector's files are.
     pub folder: PathBuf,
-    pub is_bundle: bool,
+    /// The bundle's entries, if the source is a bundle.
+    pub bundled: Option<Vec<Entry>>,
     /// The description file, if the path named that file and not a folder.
     pub file: Option<PathBuf>,
 }
@@ -30,7 +32,7 @@ pub(crate) fn describe_path(
     let in_folder = |folder: &Path, read_options| -> Result<Described> {
         let description =
             Description::read_for(folder, read_options, limits)?.require_start_command(folder)?;
-        Ok(Described { description, folder: folder.to_owned(), is_bundle: false, file: None })
+        Ok(Described { description, folder: folder.to_owned(), bundled: None, file: None })
     };
     let is_description = path.extension().is_some_and(|extension| {
         extension.eq_ignore_ascii_case("json") || extension.eq_ignore_ascii_case("toml")
@@ -41,13 +43,13 @@ pub(crate) fn describe_path(
     } else if path.ends_with(CONNECTOR_TOML) && path.exists() {
         in_folder(&parent, read_options)?
     } else if bundle::is_bundle(path) {
-        bundle::unzip(path, &scratch, limits)?;
+        let bundled = Some(archive::entries_in(&bundle::unzip(path, &scratch, limits)?, ""));
         let manifest = scratch.join(bundle::MANIFEST);
         let read = Description::read_file(&manifest, read_options.os, limits)
             .and_then(|read| read.require_files(&manifest));
         let description =
             read.map_err(|diagnostic| diagnostic.in_file(&path.join(bundle::MANIFEST)))?;
-        Described { description, folder: scratch, is_bundle: true, file: None }
+        Described { description, folder: scratch, bundled, file: None }
     } else if is_description {
         let description = Description::read_file(path, read_options.os, limits)?;
         // Use the files next to the description only if its command refers to one. They are
@@ -62,7 +64,7 @@ pub(crate) fn describe_path(
         Described {
             description,
             folder: if has_files { parent } else { scratch },
-            is_bundle: false,
+            bundled: None,
             file: Some(path.to_owned()),
         }
     } else {

@@ -14,11 +14,8 @@ use zip::ZipArchive;
 use crate::publish::error::Result;
 use crate::sys::tree;
 
-/// The first bytes of a program: a script, an ELF file, and a thin or a fat Mach-O file.
-const PROGRAM_MAGIC: [&[u8]; 4] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
-
 /// Unpacks `bundle` into the new folder `into`.
-pub(crate) fn unzip(bundle: &Path, into: &Path, limits: &Limits) -> Result<()> {
+pub(crate) fn unzip(bundle: &Path, into: &Path, limits: &Limits) -> Result<archive::Inventory> {
     let unusable = |why: &dyn ToString| {
         Diagnostic::new(bundle, format!("this is not a usable bundle: {}", why.to_string()))
     };
@@ -33,9 +30,7 @@ pub(crate) fn unzip(bundle: &Path, into: &Path, limits: &Limits) -> Result<()> {
     let mut tar =
         as_tar(&mut zip, tempfile::tempfile_in(into)?, limits).map_err(|why| unusable(&why))?;
     tar.rewind()?;
-    Ok(archive::unpack([tar], &tree::open(into)?, limits)
-        .map(drop)
-        .map_err(|why| unusable(&why))?)
+    Ok(archive::unpack([tar], &tree::open(into)?, limits).map_err(|why| unusable(&why))?)
 }
 
 fn as_tar(
@@ -55,8 +50,7 @@ fn as_tar(
         limits.unpacked_size().check(total).map_err(io::Error::other)?;
         let (mut header, mut content) = (Header::new_gnu(), BufReader::new(entry));
         let head = content.fill_buf()?;
-        let is_executable =
-            mode & 0o111 != 0 || PROGRAM_MAGIC.iter().any(|start| head.starts_with(start));
+        let is_executable = mode & 0o111 != 0 || archive::looks_executable(head);
         header.set_mode(if is_executable { 0o755 } else { 0o644 });
         header.set_size(0);
         if is_link {
