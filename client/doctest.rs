@@ -12,16 +12,20 @@ fn with_registry(example: impl AsyncFnOnce(mcpdepot::Options, String) -> Outcome
     // SAFETY: each example runs in its own process, which has no other thread yet.
     unsafe {
         std::env::set_var("HOME", scratch.path());
+        std::env::set_var("USERPROFILE", scratch.path());
         std::env::set_var("MCPDEPOT_NO_KEYRING", "1");
     }
     let wiki = scratch.path().join("wiki");
     std::fs::create_dir(&wiki)?;
-    std::fs::write(
-        wiki.join("connector.toml"),
-        r#"env.WIKI_TOKEN = { secret = true, required = true }
-        run.command = "sh"
-        run.args = ["-c", """while read -r _; do echo '{"jsonrpc":"2.0","id":1,"result":{}}'; done"""]"#,
-    )?;
+    let run = if cfg!(windows) {
+        r#"run.command = "node"
+        run.args = ["-e", """process.stdin.on('data', () => console.log('{"jsonrpc":"2.0","id":1,"result":{}}'))"""]"#
+    } else {
+        r#"run.command = "sh"
+        run.args = ["-c", """while read -r _; do echo '{"jsonrpc":"2.0","id":1,"result":{}}'; done"""]"#
+    };
+    let secret = "env.WIKI_TOKEN = { secret = true, required = true }";
+    std::fs::write(wiki.join("connector.toml"), format!("{secret}\n{run}"))?;
 
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut settings = Settings::default();

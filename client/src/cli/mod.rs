@@ -51,8 +51,10 @@ use crate::project::EntryAction;
 use self::terminal::Terminal;
 use crate::account::{Account, AccountError};
 use crate::client::{Client, Options};
-
+use crate::project::update_editors_copy;
 use crate::sys::stop_signal;
+
+const STACK_SIZE: usize = 8 << 20;
 
 /// A package manager for MCP servers, with a registry that you can run yourself
 #[derive(Parser)]
@@ -161,6 +163,13 @@ impl Context {
 
 /// Runs the command. Exits with 0, with 1 for a failure, or with 2 for wrong usage.
 pub fn main() -> ExitCode {
+    // On Windows the main thread has a stack of only 1 MiB, which is too small for some commands.
+    let thread = std::thread::Builder::new().name("main".into()).stack_size(STACK_SIZE);
+    let outcome = thread.spawn(parse_and_run).expect("a new process can start a thread").join();
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn parse_and_run() -> ExitCode {
     let Cli { flags, command } = Cli::try_parse().unwrap_or_else(|error| help::exit(error));
     let terminal = Terminal::new(flags.json, flags.quiet);
     match run(flags, command, terminal.clone()) {
@@ -178,6 +187,11 @@ fn run(flags: Flags, command: Command, terminal: Terminal) -> anyhow::Result<()>
     (options.registry, options.offline, options.insecure) =
         (flags.registry, flags.offline, flags.insecure);
     let context = &Context { client: Client::new(options)?, terminal };
+
+    let config = &context.client.config;
+    if let Err(error) = update_editors_copy(&config.home) {
+        config.reporter.warn(&format!("cannot update the editors' copy of mcpdepot: {error}"));
+    }
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {

@@ -8,8 +8,8 @@ use mcpdepot_manifests::Reference;
 use super::editors::{EDITORS, Edit, Editor, EditorFile, ServerEntry};
 use super::error::Result;
 use super::setup::escape;
-use super::{Lock, Project, Setup};
-use crate::runtime::search;
+use super::{Lock, Project, Setup, own_path};
+use crate::config::Home;
 use crate::sys::variable;
 
 /// The environment variables that say where mcpdepot keeps the user's state. A desktop editor would
@@ -48,12 +48,20 @@ impl Project {
     }
 
     /// Updates this project's entries in `file` to match `lock`, and returns the edits.
-    pub(super) fn write(&self, file: &EditorFile, lock: &Lock, dry_run: bool) -> Result<Vec<Edit>> {
+    pub(super) fn write(
+        &self,
+        home: &Home,
+        file: &EditorFile,
+        lock: &Lock,
+        dry_run: bool,
+    ) -> Result<Vec<Edit>> {
         let owner =
             (!file.is_committed && !self.is_global).then(|| escape(&self.folder.to_string_lossy()));
         let (command, env) = match file.is_committed {
             true => ("mcpdepot".to_owned(), BTreeMap::new()),
-            false => (executable_path()?, folder_variables()?),
+            false => {
+                (own_path::for_editors(home, dry_run)?.display().to_string(), folder_variables()?)
+            }
         };
         let entry = |(name, reference, setup): (&String, &Reference, &Setup)| {
             let mut args = vec!["run".to_owned(), reference.to_string()];
@@ -71,15 +79,6 @@ impl Project {
         };
         file.sync(&self.enabled(lock).map(entry).collect(), owner.as_deref(), dry_run)
     }
-}
-
-/// Returns the path of this program. A link on `PATH` that leads to it is preferred, because a
-/// package manager keeps the link in place but moves the file that it points to.
-fn executable_path() -> Result<String> {
-    let real = std::env::current_exe()?;
-    let linked = search::program("mcpdepot", None)
-        .filter(|link| link.canonicalize().is_ok_and(|target| target == real));
-    Ok(linked.unwrap_or(real).display().to_string())
 }
 
 fn folder_variables() -> Result<BTreeMap<String, serde_json::Value>> {

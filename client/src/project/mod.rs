@@ -12,6 +12,7 @@ mod error;
 mod lock;
 mod lookup;
 mod manifest;
+mod own_path;
 mod resolve;
 mod setup;
 mod start;
@@ -31,6 +32,7 @@ pub(crate) use self::error::ProjectError;
 use self::error::Result;
 pub(crate) use self::lock::Lock;
 use self::manifest::Manifest;
+pub(crate) use self::own_path::update_editors_copy;
 pub(crate) use self::resolve::LockChange;
 pub(crate) use self::setup::{Placeholders, Setup, unescape};
 pub(crate) use self::sync::{SyncOptions, Synced, SyncedFile};
@@ -94,11 +96,11 @@ impl Projects {
     /// or above the current folder. If there is none, this starts a new project in the current
     /// folder if `may_create` is set, and otherwise falls back to the personal project.
     pub(crate) async fn open(&self, global: bool, may_create: bool) -> Result<Project> {
-        let file_lock = atomic::lock_file(&self.config.home.locks().join("projects"))?;
+        let mut file_lock = atomic::lock_file(&self.config.home.locks().join("projects"))?;
         if file_lock.try_lock().is_err() {
             self.config.reporter.note("Waiting for another mcpdepot command to finish.");
+            file_lock = lock_exclusive(file_lock).await?;
         }
-        let file_lock = lock_exclusive(file_lock).await?;
         let (global_folder, here) =
             (tree::real(self.config.home.config()), std::env::current_dir()?);
         let nearest = projects_above(&here).next().or(may_create.then_some(&here));

@@ -8,11 +8,12 @@ use mcpdepot_manifests::Access;
 use mcpdepot_manifests::connector::{
     Permissions, Template, Token, Variable, WrittenPermissions, tokens,
 };
+use mcpdepot_manifests::text::is_absolute_path;
 use serde::Serialize;
 
 use super::ProjectError;
 use crate::run::LaunchOptions;
-use crate::sys::tree;
+use crate::sys::{tree, with_slashes};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct Setup {
@@ -96,10 +97,9 @@ impl Setup {
             .permissions
             .iter_mut()
             .flat_map(WrittenPermissions::paths_mut)
-            .filter(|path| !path.starts_with(['/', '$']))
+            .filter(|path| !path.starts_with('$') && !is_absolute_path(path))
         {
-            *path =
-                Path::new("${project}").join(&path).components().as_path().display().to_string();
+            *path = with_slashes(Path::new("${project}").join(&path).components().as_path());
         }
         Ok(self)
     }
@@ -121,7 +121,7 @@ impl Setup {
             let with_placeholder =
                 |(name, folder)| Some(Path::new(name).join(path.strip_prefix(folder).ok()?));
             let path = folders.into_iter().find_map(with_placeholder).unwrap_or(path);
-            *text = format!("{flag}{}", path.components().as_path().display());
+            *text = format!("{flag}{}", with_slashes(path.components().as_path()));
         };
         let granted = self
             .permissions

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::add::refuse_secrets;
 use super::editors::{Edit, Editor, EditorFile};
 use super::error::Result;
+use super::own_path;
 use super::resolve::{CONCURRENCY, with_name};
 use super::{Consent, Dialog, Lock, Placeholders, Project, Projects, Proposal, Review, Setup};
 use crate::config::{Config, Explain, user_home};
@@ -121,8 +122,15 @@ impl Projects {
             projects.accept_access(project, &reviews)?;
         }
 
+        if files.iter().any(|file| file.is_committed) && !own_path::is_found_by_name() {
+            self.config.reporter.warn(
+                "the project's editor settings start `mcpdepot` by name, and editors will not find \
+                 it; install it with uv or from an archive, or pass --user to write only your own \
+                 settings",
+            );
+        }
         let write = |file: &EditorFile| {
-            let (edits, error) = match project.write(file, &lock, *dry_run) {
+            let (edits, error) = match project.write(&self.config.home, file, &lock, *dry_run) {
                 Ok(edits) => (edits, None),
                 Err(error) => (Vec::new(), Some(error.full_message())),
             };

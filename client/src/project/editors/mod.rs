@@ -8,6 +8,7 @@ mod toml;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
+use mcpdepot_manifests::archive::System;
 
 pub(crate) use self::entry::ServerEntry;
 pub(crate) use self::file::{Edit, EditKind, EditorFile};
@@ -23,6 +24,9 @@ pub(crate) struct Editor {
     /// An environment variable that overrides the folder of the user's own settings file.
     folder_variable: Option<&'static str>,
     project_file: Option<&'static str>,
+    /// A folder under `%LOCALAPPDATA%`. If the editor was installed as a Windows app package, it sees
+    /// this folder in place of `%APPDATA%`.
+    windows_package: Option<&'static str>,
     /// The top-level key that the servers are listed under.
     key: &'static str,
     /// Whether an entry has to say `"type": "stdio"`.
@@ -32,14 +36,17 @@ pub(crate) struct Editor {
 #[derive(Clone, Copy)]
 enum Base {
     Home,
-    /// `~/.config`.
+    /// `~/.config`, or `%APPDATA%` on Windows.
     Config,
     /// Where desktop applications keep their settings.
     Desktop,
 }
 
 pub(crate) static EDITORS: [Editor; 8] = [
-    Editor::new("claude-desktop", Base::Desktop, "Claude/claude_desktop_config.json", None),
+    Editor {
+        windows_package: Some(r"Packages\Claude_pzs8sxrjxfjjc\LocalCache\Roaming"),
+        ..Editor::new("claude-desktop", Base::Desktop, "Claude/claude_desktop_config.json", None)
+    },
     Editor {
         folder_variable: Some("CLAUDE_CONFIG_DIR"),
         ..Editor::new("claude-code", Base::Home, ".claude.json", Some(".mcp.json"))
@@ -75,6 +82,7 @@ impl Editor {
             base,
             user_file,
             folder_variable: None,
+            windows_package: None,
             project_file,
             key: "mcpServers",
             needs_type: false,
@@ -88,9 +96,17 @@ impl Editor {
             return Ok(std::path::absolute(folder)?.join(name));
         }
         let usual = etcetera::choose_base_strategy().map_err(|_| ConfigFileError::NoHome)?;
+        let file: PathBuf = file.components().collect();
+        if let Some(folder) = self.windows_package.filter(|_| System::current() == System::Windows)
+        {
+            let copy = usual.cache_dir().join(folder).join(&file);
+            if copy.parent().is_some_and(Path::exists) {
+                return Ok(copy);
+            }
+        }
         Ok(match self.base {
             Base::Home => usual.home_dir().join(file),
-            Base::Desktop if cfg!(target_os = "macos") => {
+            Base::Desktop if System::current() == System::MacOs => {
                 usual.home_dir().join("Library/Application Support").join(file)
             }
             Base::Config | Base::Desktop => usual.config_dir().join(file),
