@@ -49,6 +49,7 @@ async fn inside(connector: &mut BufReader<RunningConnector>, command: &str) -> S
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 async fn a_launched_connector_gets_its_secret_and_its_log_does_not_show_it() {
     let folder = Folder::server("env.KEY = { secret = true, required = true }");
     let (_server, user, client) = tokio::task::block_in_place(|| stage(&folder));
@@ -81,6 +82,7 @@ async fn a_launched_connector_gets_its_secret_and_its_log_does_not_show_it() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 async fn the_handle_keeps_the_connectors_files_and_dropping_it_ends_all_its_processes() {
     let (_server, user, client) = tokio::task::block_in_place(|| stage(&Folder::server("")));
     let mut connector = launch(&client, LaunchOptions::default()).await.unwrap();
@@ -98,8 +100,8 @@ async fn the_handle_keeps_the_connectors_files_and_dropping_it_ends_all_its_proc
     });
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(windows, ignore = "Windows has no sandbox")]
 async fn a_launched_connector_is_confined_to_what_the_host_allows() {
     let (_server, _user, client) = tokio::task::block_in_place(|| stage(&Folder::server("")));
     let files = Folder::with(&[("shared/a", "visible"), ("private/a", "hidden")]);

@@ -15,6 +15,7 @@ mod client {
     mod cache;
     mod faults;
     mod logins;
+    mod portability;
     mod publishing;
     mod pulling;
     mod selection;
@@ -22,7 +23,8 @@ mod client {
 }
 
 mod guarding {
-    #[cfg(target_os = "linux")]
+    // Windows has no sandbox. `tests/platforms/` checks that each start there says so.
+    #[cfg(unix)]
     mod confinement;
     pub mod remote;
     mod secrets;
@@ -59,6 +61,8 @@ mod registry {
     mod versions;
 }
 
+// The first release did not run on Windows, and what it stored includes symbolic links.
+#[cfg(unix)]
 mod compatibility;
 mod embedding;
 mod teams;

@@ -2,17 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const MCP_SERVER: &str = include_str!("mcp.sh");
+use mcpdepot_manifests::sys;
+
+pub const NODE_SERVER: &str = include_str!("mcp.js");
+/// The interpreter, the file name and the code of the MCP server for tests.
+const MCP_SERVER: [&str; 3] = if cfg!(windows) {
+    ["node", "mcp.js", NODE_SERVER]
+} else {
+    ["sh", "mcp.sh", include_str!("mcp.sh")]
+};
 
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
     pub fn empty() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        // On macOS, the folder for temporary files is behind a symbolic link.
+        Self(tempfile::tempdir_in(sys::canonicalize(std::env::temp_dir()).unwrap()).unwrap())
     }
 
     pub fn with(files: &[(&str, &str)]) -> Self {
@@ -26,16 +34,15 @@ impl Folder {
         Self::with(&[("server.py", marker)])
     }
 
-    /// A connector that is a working MCP server, with `more` added to its `connector.toml`.
+    /// A connector that is a working MCP server, with `more` added to its `connector.toml`. On Windows,
+    /// its tool cannot run shell commands, and `before.sh` is not run.
     pub fn server(more: &str) -> Self {
-        let description = format!("{more}\n[run]\ncommand = 'sh'\nargs = ['${{root}}/mcp.sh']");
+        let [command, file, code] = MCP_SERVER;
+        let description =
+            format!("{more}\n[run]\ncommand = '{command}'\nargs = ['${{root}}/{file}']");
         let tools =
             r#"[{"name":"sh","description":"Runs a command","inputSchema":{"type":"object"}}]"#;
-        Self::with(&[
-            ("connector.toml", &description),
-            ("mcp.sh", MCP_SERVER),
-            ("tools.json", tools),
-        ])
+        Self::with(&[("connector.toml", &description), (file, code), ("tools.json", tools)])
     }
 
     /// Like [`Folder::server`], but lists `tools`, which are pairs of a name and a description.
@@ -89,7 +96,7 @@ impl Folder {
     }
 
     pub fn join(&self, path: &str) -> PathBuf {
-        self.path().join(path)
+        self.path().join(path.replace('/', std::path::MAIN_SEPARATOR_STR))
     }
 
     /// Returns the path as a string, for use as a command-line argument.
@@ -115,7 +122,7 @@ pub fn snapshot(root: impl AsRef<Path>) -> BTreeMap<String, String> {
         } else if metadata.is_symlink() {
             format!("-> {}", fs::read_link(entry.path()).unwrap().display())
         } else {
-            let executable = metadata.permissions().mode() & 0o100 != 0;
+            let executable = sys::is_executable(&metadata).unwrap_or(false);
             format!("{} {executable}", super::digest(fs::read(entry.path()).unwrap()))
         };
         all.insert(name, what);

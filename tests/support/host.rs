@@ -10,13 +10,29 @@ use super::{Running, Value, json};
 /// Each editor, and the file that `sync` writes for it when run in `project`. The paths are
 /// relative to the user's home.
 pub const HOSTS: [(&str, &str); 8] = [
-    ("claude-desktop", ".config/Claude/claude_desktop_config.json"),
+    (
+        "claude-desktop",
+        if cfg!(windows) {
+            "AppData/Roaming/Claude/claude_desktop_config.json"
+        } else if cfg!(target_os = "macos") {
+            "Library/Application Support/Claude/claude_desktop_config.json"
+        } else {
+            ".config/Claude/claude_desktop_config.json"
+        },
+    ),
     ("claude-code", "project/.mcp.json"),
     ("cursor", "project/.cursor/mcp.json"),
     ("vscode", "project/.vscode/mcp.json"),
     ("codex", "project/.codex/config.toml"),
     ("gemini", "project/.gemini/settings.json"),
-    ("zed", ".config/zed/settings.json"),
+    (
+        "zed",
+        if cfg!(windows) {
+            "AppData/Roaming/Zed/settings.json"
+        } else {
+            ".config/zed/settings.json"
+        },
+    ),
     ("windsurf", ".codeium/windsurf/mcp_config.json"),
 ];
 

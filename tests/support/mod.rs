@@ -9,26 +9,28 @@ mod front;
 mod host;
 pub mod keys;
 pub mod load;
+#[cfg(unix)]
 mod peers;
 #[path = "../../manifests/tests/suite/raw_tar.rs"]
 mod raw_tar;
 mod server;
+mod system;
 mod user;
 
 use std::time::{Duration, Instant};
 
-use rustix::io::Errno;
-use rustix::process::{Pid, test_kill_process};
 pub use serde_json::{Value, json};
 
 pub use self::api::{Answer, Api, Image, descriptor, digest};
 pub use self::backends::Backends;
-pub use self::files::{Folder, files_holding, noise, snapshot};
+pub use self::files::{Folder, NODE_SERVER, files_holding, noise, snapshot};
 pub use self::front::{Front, Reply, Request};
 pub use self::host::{HOSTS, Host};
+#[cfg(unix)]
 pub use self::peers::{daemon, docker_registry, free_address, listening, nginx, with_indexes};
 pub use self::raw_tar::{RawTar, tar};
 pub use self::server::Server;
+pub use self::system::*;
 pub use self::user::{Outcome, Running, User, isolated};
 
 /// Waits until `condition` holds.
@@ -44,14 +46,8 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 /// Waits until the process whose id is in `file` has ended.
 #[track_caller]
 pub fn ends(file: &std::path::Path) {
-    let id: i32 = std::fs::read_to_string(file).unwrap().trim().parse().unwrap();
-    let is_gone = || test_kill_process(Pid::from_raw(id).unwrap()) == Err(Errno::SRCH);
-    // A container may have no process that reaps orphans, so an orphan can remain a zombie. This
-    // check only detects zombies on Linux.
-    let is_zombie = || {
-        std::fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| stat.contains(") Z "))
-    };
-    eventually("the process has ended", || is_gone() || is_zombie());
+    let id = std::fs::read_to_string(file).unwrap().trim().parse().unwrap();
+    eventually("the process has ended", || has_ended(id));
 }
 
 /// Runs `work` for every number in `0..count`, each on its own thread.

@@ -53,13 +53,7 @@ impl Server {
     }
 
     pub fn terminate(&self) {
-        assert!(
-            Command::new("sh")
-                .args(["-c", &format!("kill {}", self.pid())])
-                .status()
-                .unwrap()
-                .success()
-        );
+        super::terminate(self.pid());
     }
 
     pub fn wait(&mut self) -> ExitStatus {

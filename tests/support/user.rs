@@ -12,8 +12,22 @@ use super::{Folder, Value, json};
 pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("HOME", home).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    if cfg!(windows) {
+        command.envs(["SYSTEMROOT", "TEMP"].map(|name| (name, std::env::var_os(name).unwrap())));
+        command
+            .env("USERPROFILE", home)
+            .env("APPDATA", home.join(r"AppData\Roaming"))
+            .env("LOCALAPPDATA", home.join(r"AppData\Local"));
+    }
     command.env("MCPDEPOT_NO_KEYRING", "1").current_dir(home).stdin(Stdio::null());
     command
+}
+
+/// Returns this process's `PATH`, with `first` in front.
+fn path_with(first: &Path) -> String {
+    let rest = std::env::var_os("PATH").unwrap();
+    let folders = std::iter::once(first.to_owned()).chain(std::env::split_paths(&rest));
+    std::env::join_paths(folders).unwrap().into_string().unwrap()
 }
 
 /// A child process that is killed when this value is dropped.
@@ -82,16 +96,14 @@ impl User {
         let entry = &settings.as_object().unwrap().values().next().unwrap()[name];
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let mut command = isolated(text(&entry["command"]), self.home.path());
-        command
-            .args(entry["args"].as_array().unwrap().iter().map(text))
-            .current_dir("/")
-            .env("PATH", "/usr/bin:/bin");
+        command.args(entry["args"].as_array().unwrap().iter().map(text)).current_dir("/");
+        // A desktop program on Windows gets the user's whole `PATH`.
+        command.envs(cfg!(unix).then_some(("PATH", "/usr/bin:/bin")));
         command.envs(
             entry["env"].as_object().into_iter().flatten().map(|(name, value)| (name, text(value))),
         );
         if file.starts_with("project/") {
-            command
-                .env("PATH", format!("{}:/usr/bin:/bin", self.binary.parent().unwrap().display()));
+            command.env("PATH", path_with(self.binary.parent().unwrap()));
             command.env("MCPDEPOT_HOME", self.state(""));
         }
         command
@@ -99,7 +111,7 @@ impl User {
 
     /// Puts the `bin` folder of this user's home first on `PATH`.
     pub fn with_own_bin(self) -> Self {
-        let path = format!("{}/bin:{}", self.home.arg(), std::env::var("PATH").unwrap());
+        let path = path_with(&self.home.join("bin"));
         self.with("PATH", &path)
     }
 
@@ -109,6 +121,16 @@ impl User {
         self.text(&["call", connector, "sh", &json!({ "run": command }).to_string()], "text")
     }
 
+    /// Returns the value that the variable `name` has inside a [`Folder::server`] connector.
+    #[track_caller]
+    pub fn variable_inside(&self, connector: &str, name: &str) -> String {
+        if cfg!(windows) {
+            serde_json::from_str(&self.inside(connector, &format!("process.env.{name}"))).unwrap()
+        } else {
+            self.inside(connector, &format!("echo ${name}"))
+        }
+    }
+
     #[track_caller]
     pub fn set_secret(&self, connector: &str, name: &str, value: &str) -> Outcome {
         self.run_with_input(&["secret", "set", connector, name], value).ok()
@@ -116,7 +138,7 @@ impl User {
 
     /// A path in `MCPDEPOT_HOME`.
     pub fn state(&self, path: &str) -> PathBuf {
-        self.home.join("state").join(path)
+        self.home.join(&format!("state/{path}"))
     }
 
     /// Returns a command that runs `program` in this user's environment.
@@ -174,7 +196,7 @@ impl User {
 
     /// Returns the paths of the entries in one folder of the cache.
     pub fn cached(&self, folder: &str) -> Vec<PathBuf> {
-        let entries = self.state("cache/v1").join(folder).read_dir().into_iter().flatten();
+        let entries = self.state(&format!("cache/v1/{folder}")).read_dir().into_iter().flatten();
         entries.map(|entry| entry.unwrap().path()).collect()
     }
 }

@@ -13,7 +13,7 @@ fn manifest() -> Value {
             "command": "${__dirname}${/}bin/run",
             "args": ["$$5", "--log", "${user_config.log}", "--in=${user_config.path}", "${user_config.folders}"],
             "env": { "API_KEY": "${user_config.key}", "MODE": "fixed", "AUTH": "x${user_config.auth}" },
-            "platform_overrides": { "win32": { "command": "run.exe" } },
+            "platform_overrides": { "win32": { "command": "${__dirname}/bin/run.exe" } },
         } },
         "user_config": {
             "key": { "type": "string", "sensitive": true },
@@ -28,11 +28,11 @@ fn manifest() -> Value {
 /// Builds a zip file as Windows does, with backslashes as separators and no execute bits.
 fn zip(more: &[(&str, &str)]) -> Vec<u8> {
     let (server, manifest) = (Folder::server(""), manifest().to_string());
-    let [run, tools] =
-        ["mcp.sh", "tools.json"].map(|name| std::fs::read_to_string(server.join(name)).unwrap());
+    let run = include_str!("../../support/mcp.sh");
+    let tools = std::fs::read_to_string(server.join("tools.json")).unwrap();
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, text) in
-        [("manifest.json", &*manifest), ("bin\\run", &run), ("bin/tools.json", &tools)]
+        [("manifest.json", &*manifest), ("bin\\run", run), ("bin/tools.json", &tools)]
             .iter()
             .chain(more)
     {
@@ -43,6 +43,7 @@ fn zip(more: &[(&str, &str)]) -> Vec<u8> {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_bundle_publishes_and_runs_with_its_settings_and_so_does_its_export() {
     let server = Server::start();
     let user = server.admin().probing().with("MODE", "the user's");
@@ -86,6 +87,7 @@ fn a_bundle_is_held_to_the_archive_rules() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_skald_folder_publishes_and_its_verify_step_runs() {
     let (server, folder) = (Server::start(), Folder::server(""));
     std::fs::remove_file(folder.join("connector.toml")).unwrap();
@@ -154,7 +156,7 @@ fn a_manifest_for_a_bundle_that_is_not_built_is_passed_over() {
     User::new()
         .run(&["show", folder.arg()])
         .ok()
-        .says("\"bin/run\" is not in this folder")
+        .says(&format!("\"bin/run{}\" is not in this folder", std::env::consts::EXE_SUFFIX))
         .prints("server.py");
 }
 

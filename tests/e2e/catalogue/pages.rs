@@ -28,7 +28,7 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
         "--sign",
         &key,
         "--platform",
-        "linux/amd64,linux/arm64",
+        &format!("{0}/amd64,{0}/arm64", std::env::consts::OS),
     ])
     .ok();
     user.run(&["yank", "acme/wiki:1.0.0", "--reason", "leaks"]).ok();
@@ -45,7 +45,7 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
         "Finds anything",
         "<code>title</code>",
         "read ${home}/notes",
-        "linux/arm64",
+        "/arm64</div>",
         "signed",
         "by admin",
         "yanked",

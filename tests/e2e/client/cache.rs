@@ -105,6 +105,7 @@ async fn prune_removes_an_old_version_once_no_program_is_using_it() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_tree_that_a_running_connector_has_written_in_is_not_replaced_under_it() {
     let server = Server::start();
     let user = server.admin();

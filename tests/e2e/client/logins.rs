@@ -1,7 +1,5 @@
 //! `login`, `logout`, `whoami`, and which credential goes where.
 
-use std::os::unix::fs::PermissionsExt;
-
 use base64::Engine;
 
 use crate::support::*;
@@ -17,10 +15,7 @@ fn login_saves_a_good_token_privately_and_makes_its_registry_the_default() {
     user.run_with_input(&["login", &server.host], &format!("{}\r\n", server.token()))
         .ok()
         .prints("as admin");
-    assert_eq!(
-        user.state("credentials.json").metadata().unwrap().permissions().mode() & 0o777,
-        0o600
-    );
+    assert_private(user.state("credentials.json"));
     assert!(
         std::fs::read_to_string(user.state("settings.toml"))
             .unwrap()

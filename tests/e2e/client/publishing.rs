@@ -1,7 +1,6 @@
 //! `publish` and `init`.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::SystemTime;
 
 use crate::support::*;
@@ -17,9 +16,11 @@ fn whoever_started_the_server_publishes_and_a_stranger_pulls_the_same_files() {
         Folder::with(&[("server.py", "hi"), ("README.md", "# Hi"), ("dé/日本語.txt", "x")]);
     folder.write(&format!("{0}/{0}", "long".repeat(40)), "");
     folder.write("run.sh", "#!/bin/sh");
-    fs::set_permissions(folder.join("run.sh"), PermissionsExt::from_mode(0o755)).unwrap();
     fs::create_dir(folder.join("empty")).unwrap();
-    symlink("../run.sh", folder.join("dé/link")).unwrap();
+    if cfg!(unix) {
+        set_mode(folder.join("run.sh"), 0o755);
+        symlink("../run.sh", folder.join("dé/link")).unwrap();
+    }
 
     let reference = format!("{}/acme/mcp/hi:1.0.0", server.host);
     let published = server.operator.run(&["publish", folder.arg(), &reference, "--json"]);
@@ -42,12 +43,13 @@ fn whoever_started_the_server_publishes_and_a_stranger_pulls_the_same_files() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs file modes")]
 fn the_digest_depends_on_names_content_and_execute_bits_alone() {
     let first = Folder::with(&[("server.py", "1"), ("a/b", "2"), ("c", "2")]);
     let second = Folder::with(&[("a/b", "2"), ("server.py", "1")]);
     fs::hard_link(second.join("a/b"), second.join("c")).unwrap();
     fs::File::open(second.join("c")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-    fs::set_permissions(second.join("c"), PermissionsExt::from_mode(0o600)).unwrap();
+    set_mode(second.join("c"), 0o600);
     first.write("holes", vec![0; 1 << 20]);
     fs::File::create(second.join("holes")).unwrap().set_len(1 << 20).unwrap();
     assert_eq!(dry_run(&first), dry_run(&second));
@@ -56,7 +58,7 @@ fn the_digest_depends_on_names_content_and_execute_bits_alone() {
         "sha256:a2369f4368a49fa1894e963f7d602d2ac633f4f78f6ec07ff37ecf7feda78dbe"
     );
 
-    fs::set_permissions(second.join("server.py"), PermissionsExt::from_mode(0o700)).unwrap();
+    set_mode(second.join("server.py"), 0o700);
     assert_ne!(dry_run(&first), dry_run(&second));
 }
 
@@ -125,10 +127,9 @@ fn a_remote_connector_ships_no_files() {
 
 #[test]
 fn init_writes_what_it_found_and_never_overwrites() {
-    let (user, folder) = (
-        User::new(),
-        Folder::with(&[("package.json", r#"{"bin":"a \"b\".js"}"#), ("a \"b\".js", "")]),
-    );
+    let name = if cfg!(windows) { "a 'b'.js" } else { "a \"b\".js" };
+    let package = json!({ "bin": name }).to_string();
+    let (user, folder) = (User::new(), Folder::with(&[("package.json", &package), (name, "")]));
     assert_eq!(user.json(&["init", folder.arg()])["detected"], true);
     assert_eq!(
         user.text(&["publish", folder.arg(), "a/b", "--dry-run"], "reference"),

@@ -91,7 +91,9 @@ fn an_index_gives_this_machines_variant_or_says_which_there_are() {
     user.run(&["pull", "acme/a:far"]).fails("variants are: plan9/mips");
 
     variants.extend(
-        ["linux", "darwin"].iter().flat_map(|os| ["amd64", "arm64"].map(|cpu| variant(os, cpu))),
+        ["linux", "darwin", "windows"]
+            .iter()
+            .flat_map(|os| ["amd64", "arm64"].map(|cpu| variant(os, cpu))),
     );
     let index = Image::index(&variants);
     api.push("acme/mcp/a", "1.0.0", &index).is(201);

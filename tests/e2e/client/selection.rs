@@ -1,7 +1,5 @@
 //! Which files `publish` ships.
 
-use std::os::unix::fs::symlink;
-
 use crate::support::*;
 
 fn dry_run(folder: &Folder, more: &[&str]) -> Outcome {
@@ -87,7 +85,10 @@ fn what_ships_though_git_ignores_it_is_named() {
         || User::new().run(&["publish", &format!("{}/a", repository.arg()), "a/b:1", "--dry-run"]);
     publish().ok().says("git ignores them").says(": keys.json\n");
     repository.write("a/.mcpignore", "keys.json");
-    assert_eq!(publish().ok().stderr, "");
+    let warnings = publish().ok().stderr;
+    // On Windows, `publish` also asks git for execute bits, and this is not a real repository.
+    assert_eq!(warnings.contains("from git's index"), cfg!(windows));
+    assert!(!warnings.contains("keys.json"), "{warnings}");
 }
 
 #[test]
@@ -115,12 +116,13 @@ fn a_private_key_is_refused_unless_it_is_a_dependencys_or_allowed() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs symbolic links")]
 fn what_could_not_be_unpacked_is_not_packed() {
     let folder = Folder::connector("");
     symlink("../outside", folder.join("link")).unwrap();
     dry_run(&folder, &[]).fails(r#""link" is a link that leads outside"#);
     folder.write(".mcpignore", "link");
-    let _socket = std::os::unix::net::UnixListener::bind(folder.join("socket")).unwrap();
+    make_socket(&folder.join("socket"));
     dry_run(&folder, &[]).fails(r#""socket" is a device, a pipe or a socket"#);
 }
 

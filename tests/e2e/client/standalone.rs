@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::{MetadataExt, symlink};
 
 use crate::support::*;
 
@@ -15,8 +14,10 @@ fn stage() -> (Server, User, [Folder; 2]) {
         Folder::with(&[("server.py", "1"), ("same", ""), ("old/a", ""), ("x", ""), ("y/a", "")]);
     let two =
         Folder::with(&[("server.py", "2"), ("same", ""), ("new", ""), ("x/a", ""), ("y", "")]);
-    symlink("same", one.join("link")).unwrap();
-    symlink("new", two.join("link")).unwrap();
+    if cfg!(unix) {
+        symlink("same", one.join("link")).unwrap();
+        symlink("new", two.join("link")).unwrap();
+    }
     let server = Server::start();
     server.admin().publish(&one, "acme/a:1.0.0");
     server.admin().publish(&two, "acme/a:2.0.0");
@@ -29,7 +30,8 @@ fn pull(user: &User, version: &str, into: &Folder) -> Outcome {
 }
 
 fn content(folder: &Folder) -> BTreeMap<String, String> {
-    snapshot(folder.path()).into_iter().filter(|(path, _)| path != RECORD).collect()
+    let is_ours = |path: &str| path == RECORD || (cfg!(windows) && path == ".mcpdepot-lock");
+    snapshot(folder.path()).into_iter().filter(|(path, _)| !is_ours(path)).collect()
 }
 
 #[test]
@@ -47,10 +49,12 @@ fn the_copy_follows_each_version_and_outlives_the_cache() {
 fn nothing_is_written_when_nothing_changed_and_a_damaged_copy_is_mended() {
     let ((_server, user, [one, _]), into) = (stage(), Folder::empty());
     pull(&user, "1.0.0", &into).ok();
-    let inodes = || ["server.py", RECORD].map(|name| into.join(name).metadata().unwrap().ino());
-    let before = inodes();
+    let write_times = || {
+        ["server.py", RECORD].map(|name| into.join(name).metadata().unwrap().modified().unwrap())
+    };
+    let before = write_times();
     assert_eq!(pull(&user, "1.0.0", &into).json()["changed"], false);
-    assert_eq!(inodes(), before);
+    assert_eq!(write_times(), before);
 
     into.write("server.py", "9");
     fs::remove_file(into.join("old/a")).unwrap();
@@ -79,12 +83,14 @@ fn a_file_in_the_way_stops_the_update_before_it_starts() {
         pull(&user, "1.0.0", &into).ok();
         into.write(mine, "keep");
         let before = snapshot(into.path());
-        pull(&user, "2.0.0", &into).fails(&format!("/{blocked} is in the way"));
+        pull(&user, "2.0.0", &into)
+            .fails(&format!("{}{blocked} is in the way", std::path::MAIN_SEPARATOR));
         assert_eq!(snapshot(into.path()), before);
     }
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs symbolic links")]
 fn neither_a_planted_link_nor_a_forged_record_reaches_outside() {
     let ((_server, user, [_, two]), into) = (stage(), Folder::empty());
     let outside = Folder::with(&[("a", "keep")]);

@@ -1,8 +1,7 @@
 //! A confined connector gets what it declared or was granted, and nothing else.
 
 use std::net::TcpListener;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use crate::support::*;
@@ -34,8 +33,14 @@ fn check(user: &User, connector: &[&str], expected: &[(&str, bool)]) {
     assert_eq!(found, expected);
 }
 
+#[cfg(not(target_os = "linux"))]
+fn kernel_tells_sockets_apart() -> bool {
+    true
+}
+
 /// Queries the kernel directly, so that a test's expectations do not depend on what mcpdepot
 /// reports.
+#[cfg(target_os = "linux")]
 fn kernel_tells_sockets_apart() -> bool {
     use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
     let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
@@ -88,8 +93,12 @@ fn the_network_and_each_unix_socket_are_closed_unless_granted() {
         user.home.write("out/a", "");
         UnixListener::bind(user.home.join(name)).unwrap()
     });
-    let _abstract =
-        UnixListener::bind_addr(&SocketAddr::from_abstract_name(user.home.arg()).unwrap()).unwrap();
+    #[cfg(target_os = "linux")]
+    let _abstract = {
+        use std::os::linux::net::SocketAddrExt;
+        let name = std::os::unix::net::SocketAddr::from_abstract_name(user.home.arg());
+        UnixListener::bind_addr(&name.unwrap()).unwrap()
+    };
     let address = listener.local_addr().unwrap();
     let tries = [
         format!("tcp {address}"),
@@ -104,7 +113,8 @@ fn the_network_and_each_unix_socket_are_closed_unless_granted() {
             (connector(permissions), tries.iter().map(String::as_str).zip(expected));
         check(&user, &[&[folder.arg()], more].concat(), &expected.collect::<Vec<_>>());
     };
-    outcomes("", &[], [true; 5]);
+    // Only Linux has abstract sockets.
+    outcomes("", &[], [true, true, true, true, cfg!(target_os = "linux")]);
     outcomes("permissions.write = ['~/out']", &[], [false; 5]);
     outcomes("permissions.network = true", &[], [true, true, false, false, false]);
     outcomes("", &["--allow-network"], [true, true, false, false, false]);
@@ -173,7 +183,8 @@ fn run_confines_too_and_each_start_has_a_temporary_folder_that_outlives_no_next_
     };
     let ((mut first, one), (_second, two)) = (start(), start());
     assert!(one != two && Path::new(&one).is_dir(), "{one}");
-    assert!(first.finish().contains("Permission denied"));
+    let denied = if cfg!(target_os = "macos") { "not permitted" } else { "Permission denied" };
+    assert!(first.finish().contains(denied));
     drop(first);
     start();
     assert_eq!([one, two].map(|folder| Path::new(&folder).exists()), [false, true]);
@@ -206,6 +217,7 @@ fn the_probe_is_confined_and_has_the_network_only_when_asked() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn without_landlock_it_says_what_is_not_enforced_and_require_sandbox_refuses() {
     use seccompiler::{SeccompAction, SeccompFilter};
     let (user, folder) = (User::new(), connector("permissions = {}"));
@@ -229,6 +241,7 @@ fn without_landlock_it_says_what_is_not_enforced_and_require_sandbox_refuses() {
             .stderr;
         assert!(!warning.contains("network"));
         user.run(&["run", folder.arg(), "--require-sandbox"]).fails("no Landlock");
+        user.run(&["doctor"]).ok().says("This system has no sandbox");
     })
     .join()
     .unwrap();
@@ -255,4 +268,29 @@ fn the_probe_gets_what_the_publishers_flags_grant_and_not_what_the_package_decla
     user.run(&publish).fails("--allow-write");
     user.run(&[&publish[..], &["--allow-write", at]].concat()).ok();
     assert!(outside.join("written").exists());
+}
+
+#[test]
+fn doctor_tries_the_sandbox_and_reports_the_result() {
+    let server = Server::start();
+    let user = server.admin();
+    user.run(&["doctor"]).ok().says("The sandbox works");
+    user.publish(&connector(""), "acme/a:1.0.0");
+    assert_eq!(user.json(&["doctor", "acme/a"])[0]["sandbox"], json!({ "status": "enforced" }));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn doctor_fails_if_the_kernel_accepts_the_rules_and_does_not_enforce_them() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    std::thread::spawn(|| {
+        // The error number 0 makes the system call succeed without doing anything.
+        let calls = [(libc::SYS_landlock_restrict_self, vec![])].into();
+        let arch = std::env::consts::ARCH.try_into().unwrap();
+        let filter = SeccompFilter::new(calls, SeccompAction::Allow, SeccompAction::Errno(0), arch);
+        seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+        User::new().run(&["doctor"]).fails("read a file that it was not granted");
+    })
+    .join()
+    .unwrap();
 }

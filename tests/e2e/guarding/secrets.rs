@@ -1,7 +1,6 @@
 //! The vault, and where a variable's value comes from.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use crate::support::*;
 
@@ -16,6 +15,7 @@ fn key_files(user: &User) -> Vec<String> {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_secret_reaches_its_own_connector_and_is_in_no_file_or_output() {
     let (server, folder, planted) = (Server::start(), Folder::server(DECLARED), "pl@nted 'x' é");
     folder.write("before.sh", "echo \"starting with $TOKEN\" >&2; [ ! -e fail ] || exit 1");
@@ -48,7 +48,7 @@ fn a_secret_reaches_its_own_connector_and_is_in_no_file_or_output() {
     assert!(!format!("{shown:?}").contains("pl@nted") && !server.whole_log().contains("pl@nted"));
     assert_eq!(files_holding("pl@nted", user.home.path()), [""; 0]);
     for file in key_files(&user).iter().map(String::as_str).chain(["vault.json"]) {
-        assert_eq!(user.state(file).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        assert_private(user.state(file));
     }
 
     user.run(&["secret", "remove", "acme/a", "TOKEN"]).ok();
@@ -57,6 +57,7 @@ fn a_secret_reaches_its_own_connector_and_is_in_no_file_or_output() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_value_comes_from_the_environment_then_the_vault_then_a_file_then_its_default() {
     let names = ["A", "B", "C", "D"];
     let folder =
@@ -83,6 +84,7 @@ fn a_value_comes_from_the_environment_then_the_vault_then_a_file_then_its_defaul
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn an_env_file_is_read_as_people_write_it_or_refused_with_the_line() {
     let (user, folder) = (User::new(), Folder::server("env.A = {}"));
     let read = |text: &str| {
@@ -135,7 +137,7 @@ fn parallel_writers_and_a_rotation_lose_nothing() {
         }
     });
     assert_eq!(user.json(&["secret", "list"]).as_array().unwrap().len(), 11);
-    assert_eq!(user.inside(folder.arg(), "echo $TOKEN"), "kept");
+    assert_eq!(user.variable_inside(folder.arg(), "TOKEN"), "kept");
     assert!(key_files(&user).len() == 1 && key_files(&user) != old);
 }
 
@@ -149,6 +151,7 @@ fn a_wrong_key_or_a_damaged_vault_is_named_and_never_written_over() {
     with(KEYS[0], &["secret", "set", folder.arg(), "TOKEN"]).ok();
     assert_eq!(key_files(&user), [""; 0]);
     let good = fs::read_to_string(user.state("vault.json")).unwrap();
+    let name = |folder: &Folder| folder.path().file_name().unwrap().display().to_string();
     let at = good.find("\"sealed\":\"").unwrap() + 30;
     let flipped = format!(
         "{}{}{}",
@@ -161,7 +164,7 @@ fn a_wrong_key_or_a_damaged_vault_is_named_and_never_written_over() {
         ("", &good, "MCPDEPOT_VAULT_KEY, which is not set"),
         ("c2hvcnQ=", &good, "not 32 bytes"),
         (KEYS[0], &flipped, "damaged"),
-        (KEYS[0], &good.replace(folder.arg(), other.arg()), "damaged"),
+        (KEYS[0], &good.replace(&name(&folder), &name(&other)), "damaged"),
         (KEYS[0], &good[..at], "damaged"),
         (KEYS[0], "", "damaged"),
         (KEYS[0], &good.replace("\"format\":1", "\"format\":2"), "newer"),
@@ -182,7 +185,10 @@ fn a_wrong_key_or_a_damaged_vault_is_named_and_never_written_over() {
     )
     .ok();
     with(KEYS[0], &set).fails("not the one");
-    with(KEYS[1], &["call", folder.arg(), "sh", r#"{"run":"echo $TOKEN"}"#]).ok().prints("value");
+    assert_eq!(
+        user.with("MCPDEPOT_VAULT_KEY", KEYS[1]).variable_inside(folder.arg(), "TOKEN"),
+        "value"
+    );
 }
 
 #[test]

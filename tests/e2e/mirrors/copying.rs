@@ -145,6 +145,7 @@ fn a_target_that_was_replaced_is_filled_again() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs SIGTERM")]
 fn follow_passes_on_a_version_a_signature_and_a_yank_and_ends_on_a_signal() {
     let (source, target) = (Server::start(), Server::start());
     let (author, user) = (source.admin(), target.admin());
@@ -162,7 +163,7 @@ fn follow_passes_on_a_version_a_signature_and_a_yank_and_ends_on_a_signal() {
         let there = || target.api().get("/api/v1/repositories/acme/mcp/a/contents").json();
         eventually("the target has caught up", || there() == source.contents("acme/mcp/a"));
     }
-    Outcome::of(user.program("sh").args(["-c", &format!("kill {}", following.0.id())]), "").ok();
+    terminate(following.0.id());
     assert!(following.0.wait().unwrap().success());
 }
 

@@ -1,7 +1,5 @@
 //! `keygen`, `sign`, `verify` and `trust`.
 
-use std::os::unix::fs::PermissionsExt;
-
 use crate::support::*;
 
 /// Starts a server with `acme/a:1.0.0`, `acme/a:2.0.0` and `acme/b:1.0.0`, all signed by the
@@ -34,7 +32,7 @@ fn trusting(host: &str, public: &str) -> User {
 fn keys_are_made_once_and_a_wrong_kind_is_named() {
     let user = User::new();
     let [key, public] = user.keygen("my.v1");
-    assert_eq!(std::fs::metadata(&key).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_private(&key);
     user.run(&["keygen", "--out", "my.v1"]).fails("already exists");
     user.run(&["sign", "a/b", "--key", &public]).fails("this is a public key");
     assert!(

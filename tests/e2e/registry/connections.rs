@@ -101,7 +101,6 @@ fn forwarded_headers_count_only_from_a_configured_proxy_and_the_public_url_wins(
     }
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn tls_is_served_directly_and_the_client_checks_the_certificate() {
     let operator = User::new();
@@ -123,6 +122,7 @@ fn tls_is_served_directly_and_the_client_checks_the_certificate() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs SIGTERM")]
 fn sigterm_lets_an_upload_under_way_finish() {
     let mut server = Server::start();
     let mut stream = connect(&server, &(upload_head(&server, "ab") + "a"));

@@ -1,7 +1,6 @@
 //! Starting a server, its settings, its data folder, its log and its metrics.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use crate::support::*;
 
@@ -11,10 +10,7 @@ const ANY_PORT: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
 fn the_first_token_is_saved_for_its_user_and_is_nowhere_else() {
     let mut server = Server::with("log_format = 'json'", &[]);
     let token = server.token();
-    assert_eq!(
-        server.operator.state("credentials.json").metadata().unwrap().permissions().mode() & 0o777,
-        0o600
-    );
+    assert_private(server.operator.state("credentials.json"));
     let grant = server.api().get("/token").text("token");
     let id =
         server.api_as(&grant).get(&format!("/v2/?token={token}")).is(200).header("x-request-id");
@@ -51,11 +47,17 @@ fn whoever_owns_the_data_folder_can_replace_a_lost_token() {
 }
 
 #[test]
-fn a_data_folder_that_is_busy_newer_or_missing_its_database_is_refused_untouched() {
+fn a_data_folder_or_an_address_that_is_in_use_is_refused() {
+    let server = Server::start();
+    server.operator.run(&ANY_PORT).fails("another server is using");
+    User::new().run(&["serve", "--listen", &server.host]).fails("cannot listen").says("--listen");
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs SIGTERM")]
+fn a_data_folder_that_is_newer_or_missing_its_database_is_refused_untouched() {
     let mut server = Server::start();
     server.api().put_blob("a/b", "x").is(201);
-    server.operator.run(&ANY_PORT).fails("another server is using");
-    User::new().run(&["serve", "--listen", &server.host]).fails("in use").says("--listen");
     server.terminate();
     server.wait();
 
@@ -83,13 +85,14 @@ fn a_data_folder_that_is_busy_newer_or_missing_its_database_is_refused_untouched
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs file modes")]
 fn in_a_folder_that_others_can_read_the_content_is_still_private() {
     let data = Folder::empty();
-    fs::set_permissions(data.path(), fs::Permissions::from_mode(0o755)).unwrap();
+    set_mode(data.path(), 0o755);
     let server = Server::with("", &["--data", data.arg()]);
     server.api().put_blob("a/b", "x").is(201);
     for name in ["registry.db", "registry.db-wal", "blobs", "uploads"] {
-        assert_eq!(data.join(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+        assert_private(data.join(name));
     }
 }
 
@@ -111,9 +114,10 @@ fn a_chosen_token_counts_on_the_first_start_and_on_a_reset() {
 #[test]
 fn a_flag_wins_over_its_variable_and_both_over_the_file() {
     let realm = |operator, flags: &[&str]| {
+        let data = if cfg!(windows) { "we#ird %41 dir" } else { "we?ird %41 dir" };
         let server =
-            Server::by(operator, "public_url = 'file.example'\ndata = 'we?ird %41 dir'", flags);
-        assert!(server.operator.home.join("we?ird %41 dir/registry.db").exists());
+            Server::by(operator, &format!("public_url = 'file.example'\ndata = '{data}'"), flags);
+        assert!(server.operator.home.join(data).join("registry.db").exists());
         server.anonymous().get("/v2/").header("www-authenticate")
     };
     let with_variable = || User::new().with("MCPDEPOT_PUBLIC_URL", "variable.example");

@@ -95,6 +95,7 @@ fn a_backup_taken_under_pushes_deletes_and_collection_restores_intact() {
 
 /// A file size limit simulates a full disk. The interop tests use a disk that is really full.
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn an_upload_that_does_not_fit_is_a_clear_error_and_leaves_nothing() {
     let limited = ["sh", "-c", r#"trap '' XFSZ; ulimit -f 8192; exec "$@""#, "sh"];
     let server = Server::under(&limited, User::new(), "", &[]);

@@ -172,8 +172,8 @@ fn the_size_of_a_blob_and_the_number_of_open_uploads_are_limited() {
     api.start_upload("a/b");
 }
 
-#[cfg(target_os = "linux")]
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads the peak memory from /proc")]
 fn memory_does_not_grow_with_a_blobs_size() {
     const SIZE: u64 = 192 << 20;
     let server = Server::start();

@@ -9,6 +9,7 @@ fn call(user: &User, folder: &Folder, command: &str, more: &[&str]) -> (Option<i
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_result_a_tool_error_and_a_time_out_are_told_apart() {
     let (user, folder) = (User::new(), Folder::server(""));
     let (code, called) = call(&user, &folder, "echo out; echo log >&2", &[]);
@@ -32,6 +33,7 @@ fn a_result_a_tool_error_and_a_time_out_are_told_apart() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_long_result_and_a_long_log_are_cut_at_a_character_and_flagged() {
     let (user, folder) = (User::new(), Folder::server(""));
     let flood = "yes € | head -n 100000 | tr -d [:space:] > euros; cat euros; cat euros >&2";
@@ -48,6 +50,7 @@ fn a_long_result_and_a_long_log_are_cut_at_a_character_and_flagged() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_secret_is_kept_out_of_what_is_shown_of_the_log() {
     let (user, folder) =
         (User::new().with("KEY", "hunter2"), Folder::server("env.KEY.secret = true"));
@@ -57,6 +60,7 @@ fn a_secret_is_kept_out_of_what_is_shown_of_the_log() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn arguments_come_from_the_line_or_from_stdin_and_must_be_an_object() {
     let (user, folder) = (User::new(), Folder::server(""));
     folder.write("before.sh", "echo a banner does not stop a call");
@@ -67,6 +71,7 @@ fn arguments_come_from_the_line_or_from_stdin_and_must_be_an_object() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_signal_ends_the_connector_too() {
     let (user, folder) = (User::new(), Folder::server(""));
     for signal in ["TERM", "INT"] {

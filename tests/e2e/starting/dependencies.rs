@@ -31,6 +31,7 @@ fn project(version: &str) -> Folder {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn dependencies_travel_in_a_layer_that_the_next_version_shares() {
     let server = Server::start();
     let (author, user) = (with_npm(server.admin(), ""), with_npm(server.visitor(), "exit 1"));
@@ -64,6 +65,7 @@ fn dependencies_travel_in_a_layer_that_the_next_version_shares() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn an_install_that_fails_or_hangs_shows_its_last_words_and_leaves_no_process() {
     let publish = |user: &User| user.run(&["publish", project("1.0.0").arg(), "a/b", "--dry-run"]);
     publish(&with_npm(User::new(), "echo no such version >&2; exit 9"))
@@ -78,6 +80,7 @@ fn an_install_that_fails_or_hangs_shows_its_last_words_and_leaves_no_process() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn what_cannot_be_honoured_or_must_not_ship_is_refused() {
     let (user, folder) = (with_npm(User::new(), ""), project("1.0.0"));
     let publish =
@@ -107,6 +110,7 @@ fn what_cannot_be_honoured_or_must_not_ship_is_refused() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn without_a_deps_layer_they_are_installed_at_pull_once_and_again_after_a_failure() {
     let server = Server::start();
     let folder = project("1.0.0");
@@ -147,6 +151,7 @@ fn a_deps_layer_that_is_not_one_folder_of_dependencies_is_refused() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn two_connectors_with_the_same_package_json_never_share_a_local_dependency() {
     let server = Server::start();
     let user = with_npm(server.visitor(), "cp lib/index.js node_modules/x/");

@@ -3,6 +3,7 @@
 use crate::support::*;
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn doctor_tells_ready_from_needing_set_up_from_failing() {
     let server = Server::start();
     let (author, user) = (server.admin(), server.visitor().with("SET", "hunter2"));
@@ -43,6 +44,7 @@ fn doctor_tells_ready_from_needing_set_up_from_failing() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn doctor_says_how_the_live_tools_differ_from_the_recorded_ones() {
     let (server, folder) = (Server::start(), Folder::server("env.TURN = {}"));
     folder.write(

@@ -112,6 +112,7 @@ fn a_module_is_labelled_with_its_abi_and_a_helper_for_another_system_is_not() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn among_variants_for_this_machine_the_one_whose_runtime_is_here_is_taken() {
     let (server, folder) = (Server::start(), Folder::with(&[("index.js", "")]));
     let platforms = format!("{0}/node1,{0}/node2,windows/amd64", here());

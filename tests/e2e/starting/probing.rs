@@ -25,6 +25,7 @@ fn the_lists_are_recorded_whole_and_sorted_under_the_digest_that_a_dry_run_gives
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_server_that_has_only_the_newer_handshake_is_probed_and_called() {
     let (server, folder) = (Server::start(), Folder::server(""));
     folder.write("before.sh", "SPEAKS=new");
@@ -34,6 +35,7 @@ fn a_server_that_has_only_the_newer_handshake_is_probed_and_called() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_tool_that_differs_between_two_probes_is_recorded_by_name() {
     let (server, folder) = (Server::start(), Folder::server(""));
     let steady = json!({ "name": "steady", "description": "Always this" });
@@ -66,6 +68,7 @@ fn what_the_probe_was_given_is_not_published_even_if_a_tool_repeats_it() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_crash_a_hang_or_text_on_stdout_stops_the_publish_with_the_end_of_stderr() {
     let (server, folder) = (Server::start(), Folder::server(""));
     let author = server.admin().probing();
@@ -87,6 +90,7 @@ fn a_crash_a_hang_or_text_on_stdout_stops_the_publish_with_the_end_of_stderr() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn the_probe_has_only_what_ships_a_scratch_home_and_placeholders_for_secrets() {
     let (folder, author) = (Folder::server(""), User::new().probing());
     let author =
@@ -151,6 +155,7 @@ fn flags_say_what_the_files_do_not() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_list_of_tools_that_never_ends_is_refused_at_the_limit() {
     let (user, folder) = (User::new().probing(), Folder::server(""));
     // Override the `printf` that the server replies with, so that every page has a next cursor.

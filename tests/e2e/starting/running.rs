@@ -1,7 +1,6 @@
 //! `run`, and the environment that a connector gets.
 
 use std::io::{BufRead, BufReader};
-use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 use crate::support::*;
@@ -14,6 +13,7 @@ fn doing(script: &str, more: &str) -> Folder {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn it_pulls_once_and_then_passes_on_input_arguments_and_the_exit_code_with_no_request() {
     let server = Server::start();
     let front = Front::of(&server);
@@ -28,6 +28,7 @@ fn it_pulls_once_and_then_passes_on_input_arguments_and_the_exit_code_with_no_re
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn it_becomes_the_connector_whose_files_are_not_pruned_until_a_signal_ends_it() {
     let server = Server::start();
     server.admin().publish(&doing("echo $$; read -r _", ""), "acme/a:1.0.0");
@@ -42,11 +43,12 @@ fn it_becomes_the_connector_whose_files_are_not_pruned_until_a_signal_ends_it() 
     assert_eq!(user.json(&["cache", "prune", "--all"])["in_use"], 1);
     let _input = running.0.stdin.take();
     Outcome::of(user.program("sh").args(["-c", &format!("kill {said}")]), "").ok();
-    assert_eq!(running.0.wait().unwrap().signal(), Some(15));
+    assert_eq!(running.0.wait().unwrap().to_string(), "signal: 15 (SIGTERM)");
     assert_eq!(user.json(&["cache", "prune"])["trees"], 1);
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_connector_sees_a_small_base_and_what_it_declares() {
     let declared = "[env]\nSET = {}\nUNSET = {}\nMCPDEPOT_TOKEN = {}\nEMPTY = { default = 'd' }\n\
                     A = { default = '${env.B}/a' }\nB = { default = '${home}/b' }\nC = { default = '${env.UNSET}' }";
@@ -82,6 +84,7 @@ fn a_connector_sees_a_small_base_and_what_it_declares() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn data_belongs_to_one_connector_and_outlives_updates_and_pruning() {
     let server = Server::start();
     let (author, user) = (server.admin(), server.visitor());
@@ -116,6 +119,7 @@ fn all_that_is_missing_is_named_in_one_line_before_anything_starts() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn the_right_runtime_is_found_under_a_bare_path_and_asked_only_once() {
     let (server, folder) = (Server::start(), Folder::with(&[("index.js", "")]));
     folder.write("package.json", r#"{"engines":{"node":"^901.2 || 800"}}"#);
@@ -137,6 +141,7 @@ fn the_right_runtime_is_found_under_a_bare_path_and_asked_only_once() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_folder_runs_as_it_would_once_published() {
     let (user, folder) = (User::new(), Folder::server(""));
     folder.write(".env", "");
@@ -149,6 +154,7 @@ fn a_folder_runs_as_it_would_once_published() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn optional_and_repeated_arguments_follow_their_variables() {
     let config = json!({
         "env": { "ON": {}, "OFF": {}, "DIRS": {} },

@@ -72,7 +72,7 @@ fn sync_asks_when_a_teammate_locks_a_version_that_reaches_further() {
         assert_eq!(other.json(&["list"]), listed);
 
         sync(&other, &["--locked", "--accept-changes"]).ok();
-        assert_eq!(inside(&other, "b", "echo started"), "started");
+        assert_eq!(Host::of(other.entry("project/.mcp.json", "b")).tools(), ["sh"]);
         other.home.write("project/mcpdepot.lock", narrow_lock);
         sync(&other, &["--locked"]).ok();
     }

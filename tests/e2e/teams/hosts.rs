@@ -1,7 +1,5 @@
 //! Changes to the editors' settings files, which belong to the user.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
-
 use super::*;
 
 #[test]
@@ -12,24 +10,30 @@ fn the_entry_for_each_host_starts_the_connector_with_its_settings() {
     user.run(&["add", "acme/a", "--env", "A=${data}", "--allow-read", "docs", "--", "./docs", odd])
         .ok();
     user.run(&["sync", "--host", &HOSTS.map(|(name, _)| name).join(",")]).ok();
+    let mut expected = "granted--=$HOME 100%24 ${x} \"é\"".to_owned();
+    let mut run = "cat $1/a; cat ~/project/mcpdepot.toml; test $A = $PWD && echo $2";
+    if cfg!(windows) {
+        run = "process.env.A == process.cwd() && readFileSync(process.argv[2] + '/a') + process.argv[3]";
+        expected = json!(expected).to_string();
+    }
     for (name, file) in HOSTS {
         let mut host = Host::of(user.entry(file, "a"));
-        let run = json!({ "run": "cat $1/a; cat ~/project/mcpdepot.toml; test $A = $PWD && echo \"$2\"".replace('"', "") });
-        let answer = host.ask("tools/call", json!({ "name": "sh", "arguments": run }));
-        assert_eq!(
-            answer["result"]["content"][0]["text"], "granted--=$HOME 100%24 ${x} \"é\"",
-            "{name}"
-        );
+        let answer = host.ask("tools/call", json!({ "name": "sh", "arguments": { "run": run } }));
+        assert_eq!(answer["result"]["content"][0]["text"], expected, "{name}");
         let text = read(&user, file);
         assert!(
-            !text.contains('$') && text.contains(user.home.arg()) != file.starts_with("project/"),
+            !text.contains('$')
+                && text.replace(r"\\", r"\").contains(user.home.arg())
+                    != file.starts_with("project/"),
             "{text}"
         );
         assert_eq!(text.contains("stdio"), name == "vscode");
     }
     assert!(!read(&user, "project/mcpdepot.toml").contains(user.home.arg()));
     let files = || {
-        Vec::from_iter(snapshot(user.home.path()).into_iter().filter(|(_, what)| what != "folder"))
+        let mut files = snapshot(user.home.path());
+        files.retain(|path, what| what != "folder" && !path.starts_with("state/tmp/"));
+        files
     };
     let before = files();
     assert_eq!(user.run(&["sync"]).ok().stdout.matches("is up to date").count(), 8);
@@ -37,6 +41,7 @@ fn the_entry_for_each_host_starts_the_connector_with_its_settings() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs symbolic links")]
 fn all_else_in_a_file_survives_adding_and_dropping() {
     let (_server, user) = stage();
     let zed = "\u{feff}// Mine\r\n{\r\n\t\"z\": 1.50, /* kept */\r\n\t\"context_servers\": {\r\n\t\t// By hand\r\n\t\t\"own\": {\"command\": \"mcpdepot\", \"args\": [\"run\", \"acme/a\"]},\r\n\t},\r\n\t\"a\": [],\r\n}\r\n";
@@ -47,7 +52,7 @@ fn all_else_in_a_file_survives_adding_and_dropping() {
         (user.home.join(".config/zed/settings.json"), user.home.join("dotfiles/zed.json"));
     fs::create_dir_all(link.parent().unwrap()).unwrap();
     symlink("../../dotfiles/zed.json", &link).unwrap();
-    fs::set_permissions(&real, PermissionsExt::from_mode(0o664)).unwrap();
+    set_mode(&real, 0o664);
 
     user.run(&["add", "acme/a", "--global"]).ok();
     user.run(&["sync"]).ok();
@@ -61,7 +66,7 @@ fn all_else_in_a_file_survives_adding_and_dropping() {
     user.run(&["drop", "a"]).ok();
     user.run(&["sync"]).ok();
     assert_eq!([read(&user, "dotfiles/zed.json"), read(&user, ".codex/config.toml")], [zed, codex]);
-    assert!(link.is_symlink() && real.metadata().unwrap().permissions().mode() & 0o777 == 0o664);
+    assert!(link.is_symlink() && mode(&real) == 0o664);
 }
 
 #[test]

@@ -27,7 +27,14 @@ fn a_teammate_gets_what_is_locked_whatever_the_tags_do_since() {
     other.run(&["cache", "prune", "--all"]).ok();
     drop(server);
     assert!(!sync(&other, &["--offline"]).ok().prints("up to date").stdout.contains("KEY"));
-    assert_eq!(inside(&other, "b", "cat $here/marker; echo -$KEY"), "old-planted");
+    let (run, expected) = if cfg!(windows) {
+        ("readFileSync(__dirname + '/marker') + '-' + process.env.KEY", "\"old-planted\"")
+    } else {
+        ("cat $here/marker; echo -$KEY", "old-planted")
+    };
+    let mut editor = Host::of(other.entry("project/.mcp.json", "b"));
+    let answer = editor.ask("tools/call", json!({ "name": "sh", "arguments": { "run": run } }));
+    assert_eq!(answer["result"]["content"][0]["text"], expected);
     assert_eq!(read(&other, "project/mcpdepot.lock"), read(&user, "project/mcpdepot.lock"));
     assert_eq!(files_holding("planted", other.home.path()), [""; 0]);
 }

@@ -32,13 +32,6 @@ fn clone_of(user: &User) -> User {
     other
 }
 
-/// Runs `command` inside the connector `name` of the project's `.mcp.json`, and returns its output.
-fn inside(user: &User, name: &str, command: &str) -> String {
-    let mut host = Host::of(user.entry("project/.mcp.json", name));
-    let answer = host.ask("tools/call", json!({ "name": "sh", "arguments": { "run": command } }));
-    answer["result"]["content"][0]["text"].as_str().unwrap().to_owned()
-}
-
 const SYNC: [&str; 3] = ["sync", "--host", "claude-code"];
 
 fn sync(user: &User, more: &[&str]) -> Outcome {

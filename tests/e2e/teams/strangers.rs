@@ -14,7 +14,8 @@ fn grants_variables_and_arguments_need_each_users_acceptance_once() {
     let other = clone_of(&user);
     sync(&other, &[])
         .fails("--accept-changes")
-        .says("--env 'A=1' --sandbox --allow-write '${home}/out'");
+        .says(if cfg!(windows) { "--env A=1 " } else { "--env 'A=1' " })
+        .says("--sandbox --allow-write '${home}/out'");
     // Running `add` with the user's own arguments does not accept the project's other settings.
     other.run(&["add", "acme/a", "--", "x"]).ok();
     sync(&other, &[]).fails("--accept-changes");
@@ -48,7 +49,7 @@ fn its_keys_are_required_as_well_as_the_users_and_never_in_their_place() {
     other.run(&["trust", "add", "acme", "--key", &mine]).ok();
     sync(&other, &["--accept-changes"])
         .fails("acme/mcp/a:1.0.0 is not signed by the key ")
-        .says("state/trust.json requires")
+        .says(&format!("{} requires", other.state("trust.json").display()))
         .says("none of its signatures");
 }
 
@@ -59,7 +60,7 @@ fn a_signature_error_names_the_connector_the_key_and_the_file_that_requires_it()
     user.run(&["add", "acme/a"]).ok();
     append(&user, "[trust]\nacme = ['corp.pub']");
     sync(&user, &["--dry-run"]).ok().says("would fail: acme/mcp/a:1.0.0 is not signed");
-    let manifest = user.home.join("project/mcpdepot.toml").canonicalize().unwrap();
+    let manifest = user.home.join("project/mcpdepot.toml");
     sync(&user, &[]).fails(&format!(
         "acme/mcp/a:1.0.0 is not signed by corp.pub, which {} requires",
         manifest.display()
@@ -99,10 +100,11 @@ fn its_lock_cannot_run_one_connector_under_anothers_name() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs symbolic links")]
 fn a_link_out_of_the_project_is_not_written_through_unasked() {
     let (_server, user) = stage();
     user.run(&["add", "acme/a"]).ok();
-    std::os::unix::fs::symlink("../elsewhere.json", user.home.join("project/.mcp.json")).unwrap();
+    symlink("../elsewhere.json", user.home.join("project/.mcp.json")).unwrap();
     sync(&user, &[]).fails("elsewhere.json");
     assert!(!user.home.join("elsewhere.json").exists());
     sync(&user, &["--accept-changes"]).ok();

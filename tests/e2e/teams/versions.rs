@@ -27,6 +27,7 @@ fn teammate_behind_latest() -> (Server, User, String) {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn inside_a_project_a_name_means_the_locked_version() {
     let (_server, other, name) = teammate_behind_latest();
     other.set_secret(&name, "KEY", "planted");
@@ -45,6 +46,7 @@ fn inside_a_project_a_name_means_the_locked_version() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_command_that_only_reads_a_version_does_not_make_it_startable() {
     let (_server, other, name) = teammate_behind_latest();
     let (other, newer) = (other.working_in("elsewhere"), &format!("{name}:1.1.0"));
