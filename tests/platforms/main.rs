@@ -105,7 +105,10 @@ fn a_git_checkout_with_an_execute_bit_and_a_link_has_the_same_digest_on_every_sy
         git(&["update-index", "--add", "--cacheinfo", mode, hash.trim(), path], "");
     }
     git(&["checkout-index", "--all"], "");
-    assert_eq!(user.text(&["publish", folder.arg(), "a/b:1", "--dry-run"], "digest"), "sha256:21c786d7f863441842f0d06c367f2304433a6eb08d3e72e458ffc96ba3a0910b");
+    assert_eq!(
+        user.text(&["publish", folder.arg(), "a/b:1", "--dry-run"], "digest"),
+        "sha256:21c786d7f863441842f0d06c367f2304433a6eb08d3e72e458ffc96ba3a0910b"
+    );
 }
 
 #[test]
