@@ -83,6 +83,9 @@ impl Setup {
             return Err(format!("{name:?} is not a valid variable name"));
         }
         for text in self.texts() {
+            if cfg!(windows) && text.starts_with(r"~\") {
+                *text = text.replace('\\', "/");
+            }
             if text == "~" || text.starts_with("~/") {
                 text.replace_range(..1, "${home}");
             }

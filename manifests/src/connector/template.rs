@@ -88,7 +88,7 @@ impl Template {
         if !path.is_empty() {
             template.push_text(&format!("/{path}"));
         }
-        template
+        template.with_slashes()
     }
 
     /// Replaces a leading `~` with `${home}`. Returns `None` if the path is empty or relative.
@@ -104,7 +104,7 @@ impl Template {
             Part::Text(text) if !crate::text::is_absolute_path(text) => return None,
             _ => {}
         }
-        Some(self)
+        Some(self.with_slashes())
     }
 
     /// Returns the text, with each placeholder replaced by what `value` returns for it.
@@ -141,6 +141,25 @@ impl Template {
         }
     }
 
+    /// If the whole template is a Windows path under a folder, as `${root}\a` and `--x=${root}\a`
+    /// are, writes that path with `/`, which every system accepts.
+    fn with_slashes(mut self) -> Self {
+        let path = match &mut self.0[..] {
+            [Part::Folder { .. }, Part::Text(path)] => path,
+            [Part::Text(flag), Part::Folder { .. }, Part::Text(path)]
+                if flag.starts_with('-') && flag.ends_with('=') =>
+            {
+                path
+            }
+            _ => return self,
+        };
+        // On Unix, a backslash after the first `/` can be part of a name.
+        if path.starts_with('\\') || (cfg!(windows) && path.starts_with('/')) {
+            *path = path.replace('\\', "/");
+        }
+        self
+    }
+
     fn push_text(&mut self, text: &str) {
         match self.0.last_mut() {
             _ if text.is_empty() => {}
@@ -159,7 +178,7 @@ impl FromIterator<Part> for Template {
                 placeholder => template.0.push(placeholder),
             }
         }
-        template
+        template.with_slashes()
     }
 }
 
@@ -228,6 +247,18 @@ impl fmt::Display for Template {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_windows_path_under_a_folder_gets_slashes_and_other_backslashes_stay() {
+        for (typed, stored) in [
+            (r"${root}\src\a.js", "${root}/src/a.js"),
+            (r"--db=${data}\db", "--db=${data}/db"),
+            (r"printf ${root}\n", r"printf ${root}\n"),
+            (r"${env.DOMAIN}\ada", r"${env.DOMAIN}\ada"),
+        ] {
+            assert_eq!(typed.parse::<Template>().unwrap().to_string(), stored);
+        }
+    }
 
     #[test]
     fn placeholders_are_stored_parsed_and_other_dollars_stay_text() {

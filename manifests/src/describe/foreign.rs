@@ -220,11 +220,12 @@ impl Folder<'_> {
     /// tools start a connector in its own folder, so their descriptions use relative paths, but
     /// mcpdepot starts it in its data folder.
     pub(super) fn resolve_in_root(&self, word: Template) -> Template {
-        match word.parts() {
-            [Part::Text(path)] if path.contains(['/', '.']) && self.has_file(path) => {
-                Template::in_root(&normalize_path(path))
-            }
-            _ => word,
+        let [Part::Text(path)] = word.parts() else { return word };
+        let path = if self.os == "win32" { path.replace('\\', "/") } else { path.clone() };
+        if path.contains(['/', '.']) && self.has_file(&path) {
+            Template::in_root(&normalize_path(&path))
+        } else {
+            word
         }
     }
 }

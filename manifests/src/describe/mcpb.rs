@@ -119,7 +119,11 @@ pub(super) fn read(
     into.is_os_specific =
         ["darwin", "linux", folder.os].iter().any(|os| overrides.get(os).is_some());
     if !into.is_os_specific && overrides.get("win32").is_some() {
-        into.warn("the manifest's `win32` override applies only to a variant that is published with --platform windows/amd64 or windows/arm64");
+        into.warn(format!(
+            "the variant for {} does not use the manifest's `win32` override; only a variant for \
+             --platform windows/amd64 or windows/arm64 does",
+            folder.os
+        ));
     }
     let field = |name: &str| overrides[folder.os].get(name).unwrap_or(&config[name]);
     let env: BTreeMap<_, _> =

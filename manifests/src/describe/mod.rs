@@ -294,7 +294,10 @@ pub fn stays_inside(path: &str) -> bool {
 
 /// `path` without its `./` parts and doubled slashes.
 fn normalize_path(path: &str) -> String {
-    path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
+    path.split(std::path::is_separator)
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 /// Sets `field` unless an earlier source did, or `value` is blank.

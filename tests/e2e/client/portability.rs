@@ -42,11 +42,12 @@ fn a_manifests_win32_override_is_followed_for_windows_and_pull_chooses_that_vari
     let config = json!({
         "command": "python3",
         "args": ["${__dirname}/server.py"],
-        "platform_overrides": { "win32": { "command": r"bin\server", "args": ["--windows"] } },
+        "platform_overrides": { "win32": { "command": r"bin\server", "args": [r"${__dirname}\bin\a", r"bin\a"] } },
     });
     let manifest = json!({ "name": "a", "server": { "type": "binary", "mcp_config": config } });
     let folder = Folder::with(&[("manifest.json", &manifest.to_string()), ("server.py", "")]);
     folder.write("bin/server.exe", windows_program());
+    folder.write("bin/a", "");
     let user = server.admin();
     let platforms = ["--platform", "linux/arm64", "--platform", "windows/amd64"];
     user.run(&[&["publish", folder.arg(), "acme/a:1.0.0"], &platforms[..]].concat()).ok();
@@ -59,7 +60,7 @@ fn a_manifests_win32_override_is_followed_for_windows_and_pull_chooses_that_vari
     });
     assert_eq!(on_linux["command"], json!(["python3"]));
     assert_eq!(on_windows["command"], json!([{ "folder": "root" }, "/bin/server.exe"]));
-    assert_eq!(on_windows["args"], json!([["--windows"]]));
+    assert_eq!(on_windows["args"], json!(vec![json!([{ "folder": "root" }, "/bin/a"]); 2]));
 
     let is_windows = cfg!(all(windows, target_arch = "x86_64"));
     let flags: &[&str] = if is_windows { &[] } else { &["--platform", "windows/amd64"] };
