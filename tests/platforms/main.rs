@@ -175,7 +175,7 @@ fn python_starts_in_an_environment_that_finds_the_connectors_dependencies() {
     let script = "import sys, lib; print(lib.VALUE, sys.prefix != sys.base_prefix, sys.argv[1:])";
     let folder = Folder::with(&[("server.py", script), (".pydeps/lib.py", "VALUE = 7")]);
     let user = User::new();
-    user.run(&["run", folder.arg(), "--", "a b"]).ok().prints("7 True ['a b']");
+    user.run(&["run", folder.arg(), "--", "a Á世"]).ok().prints("7 True ['a Á世']");
     assert!(snapshot(user.state("cache")).keys().any(|path| path.contains("/lib.cpython-")));
 }
 

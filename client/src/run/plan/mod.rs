@@ -164,6 +164,8 @@ impl Launcher {
                     let own = python::Environment::of(root, &python).await?;
                     let bytecode = own.bytecode(context)?;
                     environment.insert("PYTHONPYCACHEPREFIX".into(), bytecode.clone().into());
+                    // MCP's messages are UTF-8, and Python on Windows assumes a legacy code page.
+                    environment.extend(cfg!(windows).then(|| ("PYTHONUTF8".into(), "1".into())));
                     runtime = Some(own.python());
                     (request.own_read, request.own_write) = (vec![own.folder], vec![bytecode]);
                     request.programs.push(python.path);
