@@ -155,6 +155,12 @@ fn leads_to_required_file(description: &Description, path: &str) -> bool {
 }
 
 fn never_ships(name: &str) -> bool {
+    // On Windows and macOS, a program that opens `.env` gets the file `.ENV`.
+    let name = &*if cfg!(any(windows, target_os = "macos")) {
+        name.to_ascii_lowercase()
+    } else {
+        name.to_owned()
+    };
     matches!(name, ".git" | ".npmrc" | ".netrc" | ".pypirc" | standalone::RECORD | FOLDER_LOCK)
         || name.starts_with(".env")
 }

@@ -75,3 +75,10 @@ fn commands_work_with_the_small_main_stack_that_windows_gives() {
     shell.args(["-c", r#"ulimit -s 1024 && exec "$0" "$@""#]).arg(&user.binary);
     Outcome::of(shell.args(["publish", folder.arg(), "a/b:1", "--dry-run"]), "").ok();
 }
+
+#[test]
+fn a_private_file_in_capitals_is_left_out_where_names_ignore_case() {
+    let folder = Folder::with(&[("server.py", ""), (".ENV", "KEY=1")]);
+    let listing = User::new().run(&["publish", folder.arg(), "a/b:1", "--dry-run"]).ok().stdout;
+    assert_eq!(listing.contains(".ENV"), cfg!(target_os = "linux"), "{listing}");
+}
