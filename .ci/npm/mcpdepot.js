@@ -20,7 +20,8 @@ function findProgram() {
   } catch {
     return fail(
       `the package ${name} is not installed\n` +
-        "hint: install mcpdepot again, without --omit=optional. There are packages for " +
+        "hint: install that package too, or install mcpdepot again without --omit=optional. " +
+        "There are packages for " +
         "Linux with glibc, macOS and Windows, each on x64 and arm64",
     );
   }

@@ -46,7 +46,7 @@ impl Call {
         };
         let text = text.context("cannot read standard input")?;
         let malformed = |error| {
-            let form = r#"write them as '{"name": "value"}'"#;
+            let form = r#"write them as '{"name": "value"}'; if your shell removes the quotes, pass - and pipe them in"#;
             hinted(format!("the arguments are not a JSON object: {error}"), form)
         };
         let arguments: Map<String, Value> =

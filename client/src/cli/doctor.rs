@@ -76,8 +76,12 @@ fn lines(report: &Report) -> Vec<String> {
         ValueSource::Default => format!("{name} has its default"),
     }));
     details.extend(report.data.iter().map(|folder| format!("its data is in {}", folder.display())));
+    let state = match report.sandbox {
+        Some(SandboxStatus::Unavailable) => "its permissions are not enforced",
+        _ => "it is confined",
+    };
     details.extend(
-        report.confined.iter().map(|grants| format!("it is confined: {}", describe_grants(grants))),
+        report.confined.iter().map(|grants| format!("{state}: {}", describe_grants(grants))),
     );
     if !report.changes.is_empty() {
         details.push("its tools differ from those that were recorded:".to_owned());

@@ -59,10 +59,8 @@ impl Explain for RunError {
             }
             Self::NotStartable => ErrorKind::Unsupported.no_hint(),
             Self::ArgumentsForRemote | Self::NotRemote => ErrorKind::InvalidInput.no_hint(),
-            Self::Unenforced(_) => ErrorKind::Unsupported.hint(
-                "omit --require-sandbox to run the connector with the remaining restrictions \
-                 enforced",
-            ),
+            Self::Unenforced(_) => ErrorKind::Unsupported
+                .hint("omit --require-sandbox to run the connector all the same"),
             Self::Connector { error, stderr } => {
                 let hint = matches!(error, McpError::Text(_))
                     .then_some("make the server write its log to stderr");

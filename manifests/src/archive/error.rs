@@ -78,7 +78,9 @@ pub enum Unportable {
     ShortName(String),
     #[error("{0:?} and {1:?} differ only in case or Unicode form")]
     Collision(String, String),
-    #[error("a link is stored as a copy, and this copy would contain itself or exceed a limit")]
+    #[error(
+        "links are copied there, and this one leads to a folder that contains it, or is too large"
+    )]
     LinkCopy,
 }
 

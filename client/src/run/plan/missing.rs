@@ -1,6 +1,7 @@
 //! What the user has to provide before a connector can start.
 
 use std::fmt;
+use std::path::Path;
 
 use crate::config::{ErrorKind, Identity};
 use crate::runtime::NoRuntime;
@@ -78,6 +79,9 @@ impl fmt::Display for MissingRequirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Runtime(missing) => missing.fmt(f),
+            Self::Program(name) if Path::new(name).is_absolute() && Path::new(name).is_file() => {
+                write!(f, "the program {name} (this system cannot start that file)")
+            }
             Self::Program(name) => write!(f, "the program {name} (not found on PATH)"),
             Self::Variable { name, description: None, .. } => write!(f, "the variable {name}"),
             Self::Variable { name, description: Some(what), .. } => {
