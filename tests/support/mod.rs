@@ -9,7 +9,6 @@ mod front;
 mod host;
 pub mod keys;
 pub mod load;
-#[cfg(unix)]
 mod peers;
 #[path = "../../manifests/tests/suite/raw_tar.rs"]
 mod raw_tar;
@@ -26,7 +25,6 @@ pub use self::backends::Backends;
 pub use self::files::{Folder, NODE_SERVER, files_holding, noise, snapshot};
 pub use self::front::{Front, Reply, Request};
 pub use self::host::{HOSTS, Host};
-#[cfg(unix)]
 pub use self::peers::{daemon, docker_registry, free_address, listening, nginx, with_indexes};
 pub use self::raw_tar::{RawTar, tar};
 pub use self::server::Server;

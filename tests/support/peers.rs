@@ -3,6 +3,7 @@
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
+#[cfg(unix)]
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{Running, User, eventually};
@@ -42,6 +43,7 @@ pub struct Nginx(Running);
 
 impl Drop for Nginx {
     fn drop(&mut self) {
+        #[cfg(unix)]
         let _ = kill_process_group(Pid::from_child(&self.0.0), Signal::KILL);
     }
 }
@@ -58,6 +60,7 @@ pub fn nginx(user: &User, http: &str, server: &str) -> (Nginx, String) {
         user.home.write("nginx.conf", settings);
         let mut command = user.program("nginx");
         command.args(["-p", user.home.arg(), "-c", "nginx.conf", "-e", "stderr"]);
+        #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         command
     });
