@@ -72,7 +72,7 @@ fn does_the_main_job(user: &User, command: &[&str], uninstall: &str) {
     run(&["publish", Folder::server("").arg(), "acme/a:1.0.0"]).ok();
     run(&["pull", "acme/missing"]).fails("acme/mcp/missing");
     run(&["add", "acme/a", "--accept-changes"]).ok();
-    let synced = run(&["sync", "--host", "claude-desktop,cursor", "--accept-changes"]).ok();
+    let synced = run(&["sync", "--host", "claude-desktop,vscode", "--accept-changes"]).ok();
     let is_runner = command.len() > 1;
     assert_eq!(synced.stderr.contains("editors will not find it"), is_runner, "{}", synced.stderr);
     Outcome::of(user.program("sh").args(["-ec", uninstall]), "").ok();
@@ -90,7 +90,9 @@ fn the_archive_and_the_wheel_need_no_rust_and_entries_outlive_uvs_cache() {
     let (wheel, clean) = (&files_in(&packages, ".whl")[0], "rm -r .cache/uv");
     does_the_main_job(&user, &["uv", "tool", "run", "--from", wheel, "mcpdepot"], clean);
     Outcome::of(user.program("uv").args(["tool", "install", wheel]), "").ok();
-    fs::remove_file(user.home.join("mcpdepot.lock")).unwrap();
+    for file in ["mcpdepot.toml", "mcpdepot.lock"] {
+        fs::remove_file(user.home.join(file)).unwrap();
+    }
     let installed = user.home.join(".local/bin/mcpdepot");
     does_the_main_job(
         &user,

@@ -103,7 +103,7 @@ impl Drop for Cluster {
 /// These tests inspect the data folder, or depend on SQLite.
 const NEED_A_DISK: [&str; 8] = [
     "a_chosen_token_counts",
-    "a_data_folder_that_is_busy",
+    "a_data_folder_that_is_newer",
     "a_flag_wins_over_its_variable",
     "in_a_folder_that_others_can_read",
     "a_backup_taken_under_pushes",
