@@ -38,7 +38,12 @@ fn connections_that_make_no_progress_are_closed() {
             .unwrap_or_else(|error| panic!("{sent:?} stayed open: {error}"));
     }
     eventually("the stalled upload is cleared", || server.upload_files() == 0);
+}
 
+#[test]
+#[cfg_attr(windows, ignore = "under Wine, shutting a socket down does not wake its blocked writer")]
+fn a_connection_whose_client_stops_reading_is_closed() {
+    let server = Server::with("idle_timeout = '500ms'", &[]);
     // This client requests more data than the socket buffers can hold, and never reads it.
     let blob = noise(1, 24 << 20);
     server.api().put_blob("a/b", &blob).is(201);
