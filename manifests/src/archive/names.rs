@@ -90,6 +90,9 @@ impl Names {
 
 /// Returns the form in which Unicode's "canonical caseless match" compares names.
 fn caseless(name: &str) -> String {
+    if name.is_ascii() {
+        return name.to_ascii_lowercase();
+    }
     UniCase::new(name.nfd().collect::<String>()).to_folded_case().nfd().collect()
 }
 

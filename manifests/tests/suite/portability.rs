@@ -55,8 +55,13 @@ fn windows_alone_refuses_its_special_names() {
 
 #[test]
 fn names_that_differ_only_in_case_or_unicode_form_collide_except_on_linux() {
-    for pair in [["README", "readme"], ["Lib/a", "lib/b"], ["é", "e\u{301}"], ["d/É", "d/e\u{301}"]]
-    {
+    for pair in [
+        ["README", "readme"],
+        ["SS", "ß"],
+        ["Lib/a", "lib/b"],
+        ["é", "e\u{301}"],
+        ["d/É", "d/e\u{301}"],
+    ] {
         for system in [System::Windows, System::MacOs] {
             assert!(matches!(refusal(&pair, system), Some(Unportable::Collision(..))), "{pair:?}");
         }
