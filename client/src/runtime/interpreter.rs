@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::search;
 use crate::config::{Home, state_file};
-use crate::sys::{atomic, find_program, process, tree};
+use crate::sys::{atomic, find_program, fingerprint, process};
 
 const VERSION_QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -273,7 +273,7 @@ impl Runtimes {
 
 fn identity(program: &Path) -> Option<Digest> {
     let file = find_program(program)?.metadata().ok()?;
-    Some(Digest::of(format!("{program:?} {}", tree::fingerprint(&file)).as_bytes()))
+    Some(Digest::of(fingerprint(program, &file).as_bytes()))
 }
 
 /// Reads a cached interpreter. Returns `None` if the program has changed since it was cached.

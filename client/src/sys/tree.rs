@@ -126,11 +126,6 @@ pub(crate) fn matches(
     })
 }
 
-/// Returns a text that changes when the file that `metadata` describes is modified or replaced.
-pub(crate) fn fingerprint(metadata: &std::fs::Metadata) -> String {
-    format!("{:?}", (native::file_number(metadata), metadata.len(), metadata.modified().ok()))
-}
-
 /// Resolves the symbolic links in `path`. Trailing components that do not exist are left unchanged.
 pub(crate) fn real(path: &Path) -> PathBuf {
     match (canonicalize(path), path.parent().zip(path.file_name())) {

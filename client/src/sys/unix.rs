@@ -81,7 +81,25 @@ pub(super) fn is_executable_in_dir(metadata: &cap_std::fs::Metadata) -> Option<b
     Some(cap_std::fs::MetadataExt::mode(metadata) & 0o111 != 0)
 }
 
-/// Returns a number that is unlikely to stay the same when a file is replaced by another.
-pub(super) fn file_number(metadata: &std::fs::Metadata) -> u64 {
-    metadata.ino()
+/// Returns a text that changes when the file at `path` is modified or replaced. The cache finds
+/// known runtimes by its hash, so its form must stay the same in every release.
+pub(crate) fn fingerprint(path: &Path, file: &std::fs::Metadata) -> String {
+    format!("{:?}", (path, file.ino(), file.size(), file.mtime(), file.mtime_nsec()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    use super::*;
+
+    #[test]
+    fn a_fingerprint_has_the_form_that_the_first_release_stored() {
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(3).unwrap();
+        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(5)).unwrap();
+        let metadata = file.metadata().unwrap();
+        let expected = format!("(\"/bin/node\", {}, 3, 5, 0)", metadata.ino());
+        assert_eq!(fingerprint(Path::new("/bin/node"), &metadata), expected);
+    }
 }

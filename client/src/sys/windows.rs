@@ -126,7 +126,7 @@ pub(super) fn is_executable_in_dir(_: &cap_std::fs::Metadata) -> Option<bool> {
     None
 }
 
-/// Returns a number that is unlikely to stay the same when a file is replaced by another.
-pub(super) fn file_number(metadata: &std::fs::Metadata) -> u64 {
-    metadata.creation_time()
+/// Returns a text that changes when the file at `path` is modified or replaced.
+pub(crate) fn fingerprint(path: &Path, file: &std::fs::Metadata) -> String {
+    format!("{:?}", (path, file.creation_time(), file.len(), file.last_write_time()))
 }
