@@ -29,7 +29,7 @@ pub(crate) fn generate_keys(name: &Path) -> Result<([PathBuf; 2], PublicKey)> {
     }
     for (path, (text, readers)) in paths
         .iter()
-        .zip([(key.to_pem(), Readers::Owner), (key.public().to_pem(), Readers::Default)])
+        .zip([(key.to_pem(), Readers::Owner), (key.public().to_pem(), Readers::Everyone)])
     {
         let mut file = create_file(path, readers)?;
         file.write_all(text.as_bytes())?;

@@ -27,6 +27,8 @@ pub const FOLDER_LOCK: &str = ".mcpdepot-lock";
 pub enum Readers {
     /// Only the current user.
     Owner,
+    /// Like `Default`, but on Unix only the owner may write to it, whatever the umask is.
+    Everyone,
     /// Whoever the umask allows, or on Windows, whoever the folder's access list allows.
     Default,
 }

@@ -16,7 +16,11 @@ pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {
 
 /// Creates a file that must not exist yet, and opens it for writing.
 pub fn create_file(path: &Path, readers: Readers) -> io::Result<File> {
-    let mode = if readers == Readers::Owner { 0o600 } else { 0o666 };
+    let mode = match readers {
+        Readers::Owner => 0o600,
+        Readers::Everyone => 0o644,
+        Readers::Default => 0o666,
+    };
     Ok(fs_err::File::options().write(true).create_new(true).mode(mode).open(path)?.into_file())
 }
 
