@@ -51,8 +51,8 @@ impl Environment {
         let owner = context.access.permissions.as_ref().and(context.data.file_name());
         let folder = self.folder.join("bytecode").join(owner.unwrap_or("unconfined".as_ref()));
         fs_err::create_dir_all(&folder)?;
-        // Python appends each source file's whole path to this one. On Windows that makes more than 260
-        // characters, which works only with the `\\?\` prefix that this adds.
+        // Python appends each source file's whole path to this one. On Windows that makes more than
+        // 260 characters, which works only with the `\\?\` prefix that this adds.
         if cfg!(windows) { fs_err::canonicalize(folder) } else { Ok(folder) }
     }
 }
