@@ -5,6 +5,7 @@
 //! empty field is not serialized. If older clients must not ignore a new field, also list it in
 //! [`Connector::needs`].
 
+mod hosts;
 pub mod origin;
 mod permissions;
 mod platform;
@@ -16,6 +17,7 @@ use std::ffi::{OsStr, OsString};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+pub use self::hosts::{Host, HostError, HostPattern, HostSet, WEB_PORTS};
 pub use self::permissions::{Permissions, WrittenPermissions};
 pub use self::platform::{Platform, PlatformError};
 pub use self::template::{Folder, Part, Template, TemplateError, Token, tokens};

@@ -3,6 +3,7 @@
 
 mod descriptions;
 mod graph;
+mod hosts;
 mod ordinary_archives;
 mod packing;
 mod portability;
