@@ -69,6 +69,15 @@ pub(crate) fn hand_over<'a>(
     cannot_start(&command)(native::hand_over(command, locks))
 }
 
+/// Like [`hand_over`], but this process stays until the command has ended, so that its other threads
+/// can serve it.
+pub(crate) fn hand_over_and_stay<'a>(
+    command: std::process::Command,
+    locks: impl Iterator<Item = &'a File>,
+) -> io::Error {
+    cannot_start(&command)(native::hand_over_and_stay(command, locks))
+}
+
 /// Returns a function that adds the program's path to an error from starting the program.
 fn cannot_start(command: &std::process::Command) -> impl Fn(io::Error) -> io::Error + use<> {
     let program = command.get_program().to_owned();

@@ -1,14 +1,15 @@
 //! Processes, signals, terminals and file modes on Linux and macOS.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessGroup};
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 use rustix::termios::QueueSelector;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -25,13 +26,78 @@ pub(super) fn ask_to_exit(group: &dyn ChildWrapper) -> bool {
 /// Replaces this process with `command`, which inherits the `locks`.
 pub(super) fn hand_over<'a>(
     mut command: std::process::Command,
-    mut locks: impl Iterator<Item = &'a File>,
+    locks: impl Iterator<Item = &'a File>,
 ) -> io::Error {
-    match locks.try_for_each(|lock| fcntl_setfd(lock, FdFlags::empty())) {
-        Ok(()) => command.exec(),
-        Err(error) => error.into(),
+    make_inheritable(locks).err().unwrap_or_else(|| command.exec())
+}
+
+fn make_inheritable<'a>(mut files: impl Iterator<Item = &'a File>) -> io::Result<()> {
+    Ok(files.try_for_each(|file| fcntl_setfd(file, FdFlags::empty()))?)
+}
+
+/// Runs `command` on this process's streams, and then exits with its exit code. If a signal ended
+/// it, the code is 128 plus the signal's number, as in a shell.
+///
+/// The wait blocks the caller's runtime on purpose. A signal that asks us to stop is passed on to the
+/// program, which must be given time to handle it.
+pub(super) fn hand_over_and_stay<'a>(
+    command: std::process::Command,
+    locks: impl Iterator<Item = &'a File>,
+) -> io::Error {
+    let wait = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        runtime.block_on(run_and_forward_signals(command))
+    };
+    let status = make_inheritable(locks).and_then(|()| {
+        let waited = std::thread::scope(|scope| scope.spawn(wait).join());
+        waited.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    match status {
+        Ok(status) => {
+            std::process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+        }
+        Err(error) => error,
     }
 }
+
+async fn run_and_forward_signals(mut command: std::process::Command) -> io::Result<ExitStatus> {
+    // A terminal sends Ctrl-C to the program itself.
+    let kinds = [Signal::TERM, Signal::QUIT, Signal::USR1, Signal::USR2].into_iter();
+    let kinds = kinds.chain((!io::stdin().is_terminal()).then_some(Signal::INT));
+    let kinds: Vec<_> = kinds.chain((!under_nohup()).then_some(Signal::HUP)).collect();
+    let signals = kinds.iter().map(|kind| signal(SignalKind::from_raw(kind.as_raw())));
+    let mut signals = signals.collect::<io::Result<Vec<_>>>()?;
+    end_with_this_thread(&mut command);
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    let mut child = tokio::process::Command::from(command).spawn()?;
+    // The editor must notice when the program closes its streams, so do not keep them open.
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+    loop {
+        let received =
+            futures_util::future::select_all(signals.iter_mut().map(|one| Box::pin(one.recv())));
+        let kind = tokio::select! {
+            status = child.wait() => return status,
+            (_, index, _) = received => kinds[index],
+        };
+        if let Some(id) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            rustix::process::kill_process(id, kind)?;
+        }
+    }
+}
+
+/// Has the kernel kill the program when this thread ends, even if that is because of SIGKILL.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code, reason = "only the new process can ask for this")]
+fn end_with_this_thread(command: &mut std::process::Command) {
+    let ask = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
+    // SAFETY: the closure makes one system call, and does not allocate.
+    unsafe { command.pre_exec(ask) };
+}
+
+/// Only Linux can do this. Elsewhere the program ends when its input is closed.
+#[cfg(not(target_os = "linux"))]
+fn end_with_this_thread(_: &mut std::process::Command) {}
 
 /// Returns a future that resolves on SIGTERM, SIGINT or SIGHUP. The signal handlers are installed
 /// before this function returns.

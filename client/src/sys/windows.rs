@@ -34,12 +34,15 @@ pub(super) fn ask_to_exit(_: &dyn ChildWrapper) -> bool {
     false
 }
 
+/// Windows cannot replace a process, so this one always stays.
+pub(super) use self::hand_over_and_stay as hand_over;
+
 /// Runs `command` on this process's streams and console, and then exits with its exit code. This
 /// process holds the locks until then.
 ///
 /// The wait blocks the runtime on purpose. The program receives Ctrl-C from the console too, and
 /// must be given time to handle it.
-pub(super) fn hand_over<'a>(
+pub(super) fn hand_over_and_stay<'a>(
     command: std::process::Command,
     _locks: impl Iterator<Item = &'a File>,
 ) -> io::Error {
