@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::connector::{Connector, Permissions, Template, Variable};
+use crate::connector::{Connector, HostPattern, HostSet, Permissions, Template, Variable};
 
 /// After [`Access::grants`] has written this many bytes about defaults, it stops repeating them for
 /// each grant. Otherwise its memory use would be the number of grants times the length of the
@@ -22,8 +22,8 @@ pub struct Access {
     /// What the connector may access, or `None` if it is not confined. A remote connector is never
     /// confined, because it runs no code locally.
     pub permissions: Option<Permissions>,
-    /// The connector's variables, whose values fill in the placeholders in granted paths. The user
-    /// can supply any variable that is not fixed.
+    /// The connector's variables, whose values fill in the placeholders in granted paths and hosts.
+    /// The user can supply any variable that is not fixed.
     pub variables: BTreeMap<String, Variable>,
     /// For a remote connector, the origin that the variables' values are sent to.
     pub origin: Option<String>,
@@ -62,13 +62,13 @@ impl Access {
         self.variables.iter().filter(|(_, variable)| !variable.fixed)
     }
 
-    /// Describes each grant, with the defaults that its path depends on, as in `read ${env.DIR}
+    /// Describes each grant, with the defaults that it depends on, as in `read ${env.DIR}
     /// (DIR defaults to /srv)`. Returns `None` if the connector is not confined.
     pub fn grants(&self) -> Option<Vec<String>> {
         let permissions = self.permissions.as_ref()?;
         let mut grants = Vec::from_iter(permissions.network.then(|| "network".to_owned()));
         let (mut mentioned, mut spent) = (BTreeSet::new(), 0);
-        for (kind, path) in permissions.granted_paths() {
+        for (kind, path) in permissions.listed() {
             if spent < MAX_REPEATED_DEFAULTS {
                 mentioned.clear();
             }
@@ -103,10 +103,10 @@ impl Access {
         defaults
     }
 
-    /// Describes the grants in one line, which starts with `no network` unless the network is
-    /// granted. Returns `None` if the connector is not confined.
+    /// Describes the grants in one line, which starts with `no network` unless the network or a
+    /// host is granted. Returns `None` if the connector is not confined.
     pub fn grants_in_words(&self) -> Option<String> {
-        let offline = (!self.permissions.as_ref()?.network).then(|| "no network".to_owned());
+        let offline = (!self.permissions.as_ref()?.uses_network()).then(|| "no network".to_owned());
         Some(offline.into_iter().chain(self.grants()?).collect::<Vec<_>>().join(", "))
     }
 
@@ -135,9 +135,12 @@ impl Access {
                 Some(format!("is no longer remote, and {}", self.summary()))
             }
             (Some(_), None, _) => Some("no longer runs confined".to_owned()),
-            (Some(old), Some(mut new), _) => {
-                let old = BTreeSet::from_iter(old);
-                new.retain(|grant| !old.contains(grant));
+            (Some(before), Some(mut new), _) => {
+                let (before, had_host) = (BTreeSet::from_iter(before), old.allows_host());
+                new.retain(|grant| {
+                    !before.contains(grant)
+                        && !grant.strip_prefix("network ").is_some_and(&had_host)
+                });
                 (!new.is_empty()).then(|| format!("is now also granted: {}", new.join(", ")))
             }
             (None, ..) => None,
@@ -147,6 +150,18 @@ impl Access {
         let taken =
             taken.map(|names| format!("now also takes {names} from your environment or vault"));
         reach.into_iter().chain(taken).collect()
+    }
+
+    /// Returns a function that says whether this access includes an entry from a list of hosts. For
+    /// example, the whole network includes every entry, and `*.a.com` includes `b.a.com`.
+    fn allows_host(&self) -> impl Fn(&str) -> bool {
+        let permissions = self.permissions.clone().unwrap_or_default();
+        // An entry that has a variable could be any host, so it is never compared with another.
+        let parse =
+            |entry: &str| entry.parse::<HostPattern>().ok().filter(|_| !entry.contains('$'));
+        let hosts: HostSet =
+            permissions.hosts.iter().filter_map(|host| parse(&host.to_string())).collect();
+        move |entry| permissions.network || parse(entry).is_some_and(|entry| hosts.covers(&entry))
     }
 
     /// Lists the parts of the access that differ from `old`, whether they are wider or narrower.
@@ -198,6 +213,20 @@ mod tests {
         ];
         assert_eq!(free.beyond(&fixed), expected);
         assert_eq!(free.beyond(&free), [""; 0]);
+    }
+
+    #[test]
+    fn a_host_widens_access_unless_the_old_access_included_it() {
+        let hosts = |hosts: Value| access(json!({ "permissions": { "hosts": hosts } }));
+        let (any, wildcard) =
+            (access(json!({ "permissions": { "network": true } })), hosts(json!([["*.a.com"]])));
+        let several = hosts(json!([["b.a.com"], ["b.a.com:22"], [{ "env": "SITE" }, ".a.com"]]));
+        assert_eq!(several.beyond(&any), [""; 0]);
+        assert_eq!(any.beyond(&wildcard), ["is now also granted: network"]);
+        assert_eq!(
+            several.beyond(&wildcard),
+            ["is now also granted: network b.a.com:22, network ${env.SITE}.a.com"]
+        );
     }
 
     #[test]

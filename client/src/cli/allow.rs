@@ -1,8 +1,14 @@
 //! The flags that grant permissions to a confined connector.
 
-use mcpdepot_manifests::connector::{Permissions, Template, WrittenPermissions};
+use mcpdepot_manifests::connector::{
+    HostPattern, Permissions, Template, WrittenNetwork, WrittenPermissions,
+};
 
-use crate::run::granted_path;
+use crate::run::{RunError, granted_path};
+
+/// The value that a bare `--allow-network` gets. No argument can contain it, so an empty value, as
+/// in `--allow-network=$UNSET`, is an error and does not open the network.
+const WHOLE_NETWORK: &str = "\0";
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Confinement")]
@@ -16,9 +22,17 @@ pub(super) struct Allow {
     /// Run the connector in a sandbox, and let it connect to this Unix socket
     #[arg(long, value_name = "PATH")]
     allow_socket: Vec<String>,
-    /// Run the connector in a sandbox, and let it use the network
-    #[arg(long)]
-    allow_network: bool,
+    /// Run the connector in a sandbox, and let it reach this host, such as api.example.com,
+    /// '*.example.com' or localhost:5432. With no host, let it use the whole network
+    #[arg(
+        long,
+        value_name = "HOST",
+        num_args = 0..=1,
+        require_equals = true,
+        value_delimiter = ',',
+        default_missing_value = WHOLE_NETWORK
+    )]
+    allow_network: Vec<String>,
 }
 
 pub(super) fn template(text: &str) -> Result<Template, String> {
@@ -33,8 +47,12 @@ impl Allow {
             allow_read: read,
             allow_write: write,
             allow_socket: sockets,
-            allow_network: network,
+            allow_network: hosts,
         } = self.clone();
+        let network = match hosts.iter().any(|host| host == WHOLE_NETWORK) {
+            false if !hosts.is_empty() => WrittenNetwork::Hosts(hosts),
+            is_whole => WrittenNetwork::Any(is_whole),
+        };
         Some(WrittenPermissions { network, read, write, sockets })
             .filter(|grants| confined || *grants != WrittenPermissions::default())
     }
@@ -50,7 +68,10 @@ impl Allow {
             let parsed = template(path).map_err(anyhow::Error::msg)?;
             parsed.into_absolute().map_or_else(|| relative(path), Ok)
         };
-        self.as_typed(confined).map(|typed| typed.parse(absolute)).transpose()
+        let host = |host: &String| {
+            Ok(HostPattern::template(host).map_err(|error| RunError::Host(host.clone(), error))?)
+        };
+        self.as_typed(confined).map(|typed| typed.parse(host, absolute)).transpose()
     }
 }
 
@@ -59,8 +80,10 @@ pub(super) fn from_current_dir(path: &str) -> anyhow::Result<Template> {
     Ok(granted_path(path.as_ref()))
 }
 
-/// Formats grants as one line, which starts with "no network" unless the network is granted.
+/// Formats grants as one line, which starts with "no network" unless the network or a host is
+/// granted.
 pub(super) fn describe_grants(grants: &[String]) -> String {
-    let offline = (!grants.iter().any(|grant| grant == "network")).then(|| "no network".to_owned());
+    let offline =
+        (!grants.iter().any(|grant| grant.starts_with("network"))).then(|| "no network".to_owned());
     offline.iter().chain(grants).cloned().collect::<Vec<_>>().join(", ")
 }

@@ -7,7 +7,7 @@ use super::Context;
 use super::allow::describe_grants;
 use super::start::LaunchFlags;
 use super::terminal::{count, quoted};
-use crate::run::{Health, Report, ValueSource};
+use crate::run::{Health, Refused, Report, ValueSource};
 use crate::sandbox::SandboxStatus;
 
 /// Start each cached connector, and report whether it is ready or what it is missing
@@ -83,6 +83,11 @@ fn lines(report: &Report) -> Vec<String> {
     details.extend(
         report.confined.iter().map(|grants| format!("{state}: {}", describe_grants(grants))),
     );
+    for Refused { host, reason, at, remedy } in &report.refused {
+        let at = humantime::format_rfc3339_seconds(*at);
+        details.push(format!("it was refused {host} at {at}, because {reason}"));
+        details.extend(remedy.iter().map(|command| format!("  to allow it, run `{command}`")));
+    }
     if !report.changes.is_empty() {
         details.push("its tools differ from those that were recorded:".to_owned());
         details.extend(diff::lines(&report.changes));

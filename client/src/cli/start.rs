@@ -135,8 +135,10 @@ impl LaunchFlags {
             args: self.args.iter().map(text).collect(),
             env: typed.variables.iter().map(|(name, value)| (name.clone(), text(value))).collect(),
             permissions: self.allow.as_typed(self.sandbox || self.require_sandbox),
+            require_sandbox: self.require_sandbox,
         };
         setup.texts().for_each(|text| *text = unescape(text));
+        setup.hosts().for_each(|text| *text = unescape(text));
         let LaunchOptions { args, variables, grants, .. } = setup.launch_options(folders)?;
         Ok(LaunchOptions {
             args,

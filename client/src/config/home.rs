@@ -118,6 +118,11 @@ impl Home {
         self.data.join("data").join(connector.folder_name())
     }
 
+    /// The file that lists the hosts that a connector was last refused.
+    pub(crate) fn refused_of(&self, connector: &Identity) -> PathBuf {
+        self.data.join("refused").join(connector.folder_name() + ".json")
+    }
+
     /// The folder for the temporary files of confined programs.
     pub(crate) fn temporary(&self) -> PathBuf {
         self.data.join("tmp")

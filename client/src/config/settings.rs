@@ -1,6 +1,7 @@
 //! The user's `settings.toml`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU16;
 use std::path::Path;
 use std::time::Duration;
 
@@ -21,7 +22,8 @@ pub(crate) struct Settings {
     pub registry: Option<Registry>,
     /// For each registry, the mirrors to try before it.
     pub mirrors: BTreeMap<Registry, Vec<Registry>>,
-    /// How long to wait for a registry that sends nothing.
+    /// How long to wait for a registry that sends nothing, or for a connector's host to accept a
+    /// connection.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
     /// How long npm or uv may take to install one connector's dependencies.
@@ -43,6 +45,8 @@ pub(crate) struct Settings {
     list_size: ByteSize,
     /// The maximum total size of a registry's list of tags, repositories or referrers.
     registry_list_size: ByteSize,
+    /// The number of connections that a connector with a list of hosts may have open at once.
+    pub proxy_connections: NonZeroU16,
     pub limits: Limits,
 }
 
@@ -60,6 +64,8 @@ impl Default for Settings {
             message_size: ByteSize::mib(64),
             list_size: ByteSize::mib(16),
             registry_list_size: ByteSize::mib(64),
+            // Each takes two file descriptors, and a process often has only 1,024.
+            proxy_connections: const { NonZeroU16::new(400).expect("this is not zero") },
             limits: Limits::default(),
         }
     }

@@ -1,5 +1,6 @@
 //! Editing `mcpdepot.toml` while preserving its comments, order and formatting.
 
+use mcpdepot_manifests::connector::WrittenNetwork;
 use mcpdepot_manifests::text::closest;
 use mcpdepot_manifests::version::Requirement;
 use mcpdepot_manifests::{Reference, Tag};
@@ -142,23 +143,26 @@ fn unset(entry: &mut Item, key: &str) {
 }
 
 /// Writes a setup into `entry`. Its arguments, if it has any, replace the existing ones. Its
-/// variables and grants are added to the existing ones.
-fn write_setup(entry: &mut Item, Setup { args, env, permissions }: &Setup) {
+/// variables and grants are added to the existing ones, except that hosts replace `network = true`.
+fn write_setup(entry: &mut Item, Setup { args, env, permissions, require_sandbox }: &Setup) {
     if !args.is_empty() {
         set_value(&mut entry["args"], Array::from_iter(args));
     }
     env.iter().for_each(|(name, value)| set_value(&mut entry["env"][name], value));
+    if *require_sandbox {
+        set_value(&mut entry["require_sandbox"], true);
+    }
     if let Some(grants) = permissions {
         let granted = entry["permissions"].or_insert(InlineTable::new().into());
-        if grants.network {
+        if grants.network == WrittenNetwork::Any(true) {
             set_value(&mut granted["network"], true);
         }
-        for (key, _, paths) in grants.lists().into_iter().filter(|(.., paths)| !paths.is_empty()) {
+        let paths = grants.lists().map(|(key, _, paths)| (key, paths));
+        let lists = [("network", grants.network.hosts())].into_iter().chain(paths);
+        for (key, list) in lists.filter(|(_, list)| !list.is_empty()) {
             let mut all = granted.get(key).and_then(Item::as_array).cloned().unwrap_or_default();
-            let new: Vec<_> = paths
-                .iter()
-                .filter(|path| all.iter().all(|old| old.as_str() != Some(path)))
-                .collect();
+            let is_new = |text: &&String| all.iter().all(|old| old.as_str() != Some(text));
+            let new: Vec<_> = list.iter().filter(is_new).collect();
             all.extend(new);
             set_value(&mut granted[key], all);
         }

@@ -92,7 +92,7 @@ impl Projects {
         }
         Ok(found
             .into_iter()
-            .max_by_key(|locked| locked.project.setup(&locked.name).permissions.is_some()))
+            .max_by_key(|locked| locked.project.setup(&locked.name).grants().is_some()))
     }
 
     /// Resolves `typed` for a command that only configures or checks a connector. Returns the

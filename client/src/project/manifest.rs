@@ -42,6 +42,9 @@ struct WrittenManifest {
     #[serde(rename = "format")]
     _format: Option<u32>,
     registry: Option<Registry>,
+    /// Applies to every connector that does not have this key itself.
+    #[serde(default)]
+    require_sandbox: bool,
     #[serde(default)]
     mirrors: BTreeMap<Registry, Vec<Registry>>,
     #[serde(default)]
@@ -62,6 +65,7 @@ struct WrittenConnector {
     #[serde(default)]
     env: BTreeMap<String, String>,
     permissions: Option<WrittenPermissions>,
+    require_sandbox: Option<bool>,
 }
 
 /// Reads a manifest or a lockfile, or returns `None` if the file does not exist. Fails if the file
@@ -101,7 +105,8 @@ impl Manifest {
         let Some(file) = read_versioned(&folder.join(MANIFEST))? else {
             return Ok(Self::default());
         };
-        let WrittenManifest { registry, mirrors, trust, connectors, .. } = file.toml()?;
+        let WrittenManifest { registry, require_sandbox, mirrors, trust, connectors, .. } =
+            file.toml()?;
         let key = |written: &Spanned<String>| {
             let (key, path) = match written.get_ref() {
                 pem if pem.contains("-----") => (
@@ -117,7 +122,8 @@ impl Manifest {
             let keys = keys.iter().map(key).collect::<Result<_>>()?;
             manifest.trust.insert(namespace, TrustRule { keys, file: file.path.clone() });
         }
-        for (name, written) in connectors {
+        for (name, mut written) in connectors {
+            written.require_sandbox.get_or_insert(require_sandbox);
             let mut spec = written.check(&name, &file)?;
             spec.reference.registry = spec.reference.registry.or(manifest.registry.clone());
             manifest.connectors.insert(name.into_inner(), spec);
@@ -128,7 +134,7 @@ impl Manifest {
 
 impl WrittenConnector {
     fn check(self, name: &Spanned<String>, file: &TextFile) -> Result<ConnectorSpec, Diagnostic> {
-        let Self { reference, version, enabled, args, env, permissions } = self;
+        let Self { reference, version, enabled, args, env, permissions, require_sandbox } = self;
         if !is_valid_name(name.get_ref()) {
             return Err(file
                 .diagnostic(name.span(), "some editors do not accept this name")
@@ -149,9 +155,10 @@ impl WrittenConnector {
                 .suggest(r#"write "1.2", "=1.2.3" or ">=1, <3"; a tag goes in `ref`"#)),
         };
         let version = version.map(requirement).transpose()?;
-        let setup = Setup { args, env, permissions }
-            .checked()
-            .map_err(|why| file.diagnostic(name.span(), why))?;
+        let setup =
+            Setup { args, env, permissions, require_sandbox: require_sandbox == Some(true) }
+                .checked()
+                .map_err(|why| file.diagnostic(name.span(), why))?;
         Ok(ConnectorSpec { reference: parsed, version, enabled: enabled.unwrap_or(true), setup })
     }
 }

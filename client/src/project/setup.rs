@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::Access;
 use mcpdepot_manifests::connector::{
-    Permissions, Template, Token, Variable, WrittenPermissions, tokens,
+    HostError, HostPattern, Permissions, Template, Token, Variable, WrittenNetwork,
+    WrittenPermissions, tokens,
 };
 use mcpdepot_manifests::text::is_absolute_path;
 use serde::Serialize;
 
 use super::ProjectError;
-use crate::run::LaunchOptions;
+use crate::run::{LaunchOptions, granted_host};
 use crate::sys::{tree, with_slashes};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -21,6 +22,8 @@ pub(crate) struct Setup {
     pub env: BTreeMap<String, String>,
     /// If this is set, the connector runs confined.
     pub permissions: Option<WrittenPermissions>,
+    /// Whether the connector runs confined, and starts only where every rule is enforced.
+    pub require_sandbox: bool,
 }
 
 /// The values of the placeholders `${home}`, `${data}` and `${project}`.
@@ -62,13 +65,24 @@ impl Placeholders {
     }
 }
 
-/// Converts `written` to [`Permissions`] without interpreting placeholders in the paths.
-fn literal(written: &WrittenPermissions) -> Permissions {
-    let Ok(permissions) = written.parse(|path| Ok::<_, Infallible>(Template::literal(path)));
-    permissions
-}
-
 impl Setup {
+    /// Returns what the connector is granted, or `None` if this setup does not confine it. The
+    /// placeholders in paths are kept as text.
+    pub(super) fn grants(&self) -> Option<Permissions> {
+        let Some(written) = &self.permissions else {
+            return self.require_sandbox.then(Permissions::default);
+        };
+        let host = |host: &String| Ok::<_, Infallible>(granted_host(host));
+        let Ok(permissions) = written.parse(host, |path| Ok(Template::literal(path)));
+        Some(permissions)
+    }
+
+    /// Returns each host. Unlike in the [`texts`](Self::texts), its placeholder is `${env.NAME}`.
+    pub(crate) fn hosts(&mut self) -> impl Iterator<Item = &mut String> {
+        self.permissions.iter_mut().flat_map(|grants| grants.network.hosts_mut())
+    }
+
+    /// Returns each text that can use the [`Placeholders`].
     pub(crate) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
         self.args
             .iter_mut()
@@ -81,6 +95,12 @@ impl Setup {
     pub(super) fn checked(mut self) -> Result<Self, String> {
         if let Some(name) = self.env.keys().find(|name| !Variable::is_name(name)) {
             return Err(format!("{name:?} is not a valid variable name"));
+        }
+        for host in self.hosts() {
+            let invalid = |error: HostError| {
+                format!("{host:?} cannot be granted: {error}; {}", error.suggestion())
+            };
+            *host = HostPattern::template(host).map_err(invalid)?.to_string();
         }
         for text in self.texts() {
             if cfg!(windows) && text.starts_with(r"~\") {
@@ -152,8 +172,13 @@ impl Setup {
         for (name, value) in &self.env {
             flags.extend(["--env".to_owned(), format!("{name}={value}")]);
         }
+        flags.extend(self.require_sandbox.then(|| "--require-sandbox".to_owned()));
         if let Some(grants) = &self.permissions {
-            flags.push(if grants.network { "--allow-network" } else { "--sandbox" }.to_owned());
+            let is_open = grants.network == WrittenNetwork::Any(true);
+            flags.push(if is_open { "--allow-network" } else { "--sandbox" }.to_owned());
+            flags.extend(
+                grants.network.hosts().iter().map(|host| format!("--allow-network={host}")),
+            );
             for (_, flag, paths) in grants.lists() {
                 flags.extend(paths.iter().flat_map(|path| [flag.to_owned(), path.clone()]));
             }
@@ -166,7 +191,7 @@ impl Setup {
 
     /// Returns the access that a connector has when it is started with this setup.
     pub(super) fn applied_to(&self, mut access: Access) -> Access {
-        self.permissions.iter().for_each(|grants| access.grant(&literal(grants)));
+        self.grants().iter().for_each(|grants| access.grant(grants));
         self.env.iter().for_each(|(name, value)| access.set(name, value));
         access
     }
@@ -180,9 +205,10 @@ impl Setup {
             *text = folders.expand(text)?;
         }
         Ok(LaunchOptions {
+            grants: self.grants(),
+            require_sandbox: self.require_sandbox,
             args: self.args.into_iter().map(Into::into).collect(),
             variables: self.env.into_iter().map(|(name, value)| (name, value.into())).collect(),
-            grants: self.permissions.as_ref().map(literal),
             ..LaunchOptions::default()
         })
     }

@@ -152,7 +152,7 @@ impl Projects {
         project: &Project,
         lock: &Lock,
     ) -> Result<BTreeMap<String, Vec<MissingRequirement>>> {
-        let fetch = async |reference: &Reference, setup: &Setup| {
+        let fetch = async |name: &str, reference: &Reference, setup: &Setup| {
             let pulled = self
                 .puller
                 .pull_with(
@@ -168,11 +168,18 @@ impl Projects {
             };
             match self.launcher.plan_for(&pulled, options).await {
                 Err(RunError::Needs(needs)) => Ok(needs),
+                // The project's other connectors are still of use on this system.
+                Err(gaps @ RunError::Unenforced(_)) => {
+                    self.config.reporter.warn(&format!(
+                        "{name} will not start here, because the project requires a sandbox and {gaps}"
+                    ));
+                    Ok(Vec::new())
+                }
                 launch => Result::<_>::Ok(launch.map(|_| Vec::new())?),
             }
         };
         let each = async |(name, reference, setup): (&String, _, _)| {
-            let needs = with_name(name, fetch(reference, setup).await)?;
+            let needs = with_name(name, fetch(name, reference, setup).await)?;
             self.warn_if_yanked(name, reference).await;
             Ok((name.clone(), needs))
         };

@@ -78,7 +78,7 @@ impl PackOptions {
                 "the secret {name} cannot have a value, because the value would be published"
             )));
         }
-        let granted = self.permissions.iter().flat_map(Permissions::paths);
+        let granted = self.permissions.iter().flat_map(|all| all.paths().chain(&all.hosts));
         let templates = self
             .args
             .iter()
@@ -99,9 +99,12 @@ impl PackOptions {
                 "--arg cannot be used with a remote connector".to_owned(),
             ));
         }
-        self.permissions.iter().for_each(|more| connector.permit(more));
-        if let Some(permissions) = connector.permissions.as_mut().filter(|_| self.no_network) {
-            permissions.network = false;
+        if let Some(more) = &self.permissions {
+            // The flags can narrow the network access that the connector's files declare.
+            let declared = connector.permissions.get_or_insert_default();
+            declared.network &= !self.no_network && more.hosts.is_empty();
+            declared.hosts.retain(|_| !self.no_network);
+            connector.permit(more);
         }
         for program in &self.requires {
             connector

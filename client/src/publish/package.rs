@@ -17,6 +17,7 @@ use super::{Publisher, label};
 use crate::cache::{Cache, IntegrityCheck};
 use crate::config::Identity;
 use crate::pull::{Assembler, PullOptions, Pulled};
+use crate::run::NetworkLog;
 use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
 use crate::sys::canonicalize;
 
@@ -39,6 +40,8 @@ pub(crate) struct Variant {
     pub deps: Vec<Entry>,
     /// The name of the packaging tool's ignore file, if that file left anything out.
     pub narrowed_by: Option<&'static str>,
+    /// The hosts that it tried to reach during the probe, and was refused.
+    pub tried_hosts: Vec<String>,
 }
 
 impl Package {
@@ -117,6 +120,7 @@ impl Publisher {
         }
 
         let mut manifest = self.build_manifest(&connector, &layers, packed)?;
+        let mut tried_hosts = Vec::new();
         if !options.no_probe && self.can_probe(&connector, options).await {
             self.config
                 .reporter
@@ -127,14 +131,14 @@ impl Publisher {
                 source: packed,
                 manifest: &manifest,
                 options: &options.probe,
+                network_log: NetworkLog::new(&self.config, None).into(),
             };
-            probe
-                .record(&packed.cache, &mut connector)
-                .await
-                .map_err(|cause| PublishError::Probe(cause.into()))?;
+            let probed = probe.record(&packed.cache, &mut connector).await;
+            tried_hosts = probe.report_hosts(&connector);
+            probed.map_err(|cause| PublishError::Probe(cause.into()))?;
             manifest = self.build_manifest(&connector, &layers, packed)?;
         }
-        Ok(Variant { connector, manifest, files: code, deps, narrowed_by })
+        Ok(Variant { connector, manifest, files: code, deps, narrowed_by, tried_hosts })
     }
 
     /// Warns about each system that the variant is meant for, but that would refuse to unpack it.

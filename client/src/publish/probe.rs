@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use mcpdepot_manifests::connector::{Connector, Listed};
+use mcpdepot_manifests::connector::{Connector, HostSet, Listed};
 use mcpdepot_manifests::graph::Source;
 use mcpdepot_manifests::oci::Manifest;
 use serde_json::json;
@@ -15,10 +16,10 @@ use crate::cache::{Cache, IntegrityCheck};
 use crate::config::Config;
 use crate::pull::{Assembler, PullError, PullOptions};
 use crate::run::{
-    Handshake, LaunchContext, LaunchOptions, LaunchPlan, Launcher, Listing, McpError,
+    Handshake, LaunchContext, LaunchOptions, LaunchPlan, Launcher, Listing, McpError, NetworkLog,
     SessionOptions,
 };
-use crate::sys::rename;
+use crate::sys::{rename, shell_word};
 
 /// How long to wait for the newer handshake. An older server may never answer it, and that is not
 /// an error.
@@ -30,6 +31,8 @@ pub(super) struct Probe<'a> {
     pub source: &'a dyn Source<PullError>,
     pub manifest: &'a Manifest,
     pub options: &'a LaunchOptions,
+    /// Collects the hosts that the server asks for in any of its starts.
+    pub network_log: Arc<NetworkLog>,
 }
 
 impl Probe<'_> {
@@ -63,6 +66,27 @@ impl Probe<'_> {
         Ok(())
     }
 
+    /// Tells the author which hosts the server tried to reach, and how to declare them. Returns
+    /// those hosts.
+    pub(super) fn report_hosts(&self, connector: &Connector) -> Vec<String> {
+        let tried = self.network_log.tried();
+        let declared = connector.permissions.iter().flat_map(|declared| &declared.hosts);
+        let declared: HostSet = declared.flat_map(|host| host.to_string().parse()).collect();
+        let is_new = |host: &&String| !host.parse().is_ok_and(|host| declared.covers(&host));
+        let flag = |host: &String| format!("--allow-network={}", shell_word(host));
+        let advice = match tried.iter().filter(is_new).map(flag).collect::<Vec<_>>().join(" ") {
+            none if none.is_empty() => String::new(),
+            flags => format!("; to declare what it needs, list it under `network` or pass {flags}"),
+        };
+        if !tried.is_empty() {
+            self.config.reporter.warn(&format!(
+                "the connector tried to reach {}, which its test start did not allow{advice}",
+                tried.join(", ")
+            ));
+        }
+        tried
+    }
+
     async fn launch(&self, scratch: &Path) -> Result<LaunchPlan> {
         let (config, pull_options) =
             (self.config, &PullOptions { check: IntegrityCheck::Stamp, ..PullOptions::default() });
@@ -80,7 +104,8 @@ impl Probe<'_> {
                     .or_insert(format!("{which}-placeholder").into());
             }
         }
-        let context = LaunchContext::scratch(scratch, &unpacked.connector, options)?;
+        let network_log = Arc::clone(&self.network_log);
+        let context = LaunchContext::scratch(scratch, &unpacked.connector, options, network_log)?;
         Ok(self.launcher.plan(&unpacked.connector, &unpacked.path, &context).await?)
     }
 

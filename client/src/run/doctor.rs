@@ -5,16 +5,17 @@ use std::path::PathBuf;
 
 use humantime::format_duration;
 use mcpdepot_manifests::Reference;
+use mcpdepot_manifests::connector::Listed;
 use mcpdepot_manifests::diff::{self, Change, ChangeKind};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::Launcher;
 use super::error::{Result, RunError};
 use super::plan::{LaunchContext, LaunchOptions, MissingRequirement, ValueSource, Values};
+use super::{Launcher, Refused};
 use crate::config::Explain;
 use crate::pull::Pulled;
-use crate::sandbox::{SandboxStatus, self_test};
+use crate::sandbox::{Prepared, SandboxStatus, self_test};
 use crate::sys::{create_private_folder, process};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -38,6 +39,8 @@ pub(crate) struct Report {
     pub data: Option<PathBuf>,
     /// Everything that the connector is granted, if it runs confined.
     pub confined: Option<Vec<String>>,
+    /// The hosts that the connector was recently refused, and still would be.
+    pub refused: Vec<Refused>,
     /// The result of trying the sandbox on this machine.
     pub sandbox: Option<SandboxStatus>,
     /// The number of tools that the connector currently lists.
@@ -56,6 +59,7 @@ impl Report {
             variables: BTreeMap::new(),
             data: None,
             confined: None,
+            refused: Vec::new(),
             sandbox: None,
             tools: None,
             changes: Vec::new(),
@@ -93,14 +97,17 @@ impl Launcher {
     ) -> Result<()> {
         let Pulled { connector, path, .. } = &pulled;
         let context = self.launch_context(&pulled, options).await?;
-        let values = Values::resolve(path, &context).variables;
-        report.variables = values.into_iter().map(|(name, (_, origin))| (name, origin)).collect();
+        let values = Values::resolve(path, &context);
+        report.variables =
+            values.variables.iter().map(|(name, (_, origin))| (name.clone(), *origin)).collect();
         report.data = connector.remote.is_none().then(|| context.data.clone());
         report.confined = context.access.grants();
 
-        let launch = self.plan(connector, path, &context).await?.unfiltered();
-        self.run_verify_step(&pulled, &context).await?;
-        let live = self.live_tools(&launch).await?;
+        let live = self.verify_and_list_tools(&pulled, &context).await;
+        if let Some(limited) = context.access.permissions.as_ref().filter(|all| !all.network) {
+            report.refused = context.network_log.recent(&values.host_policy(limited, drop)?)?;
+        }
+        let live = live?;
         report.tools = Some(live.len());
         if connector.remote.is_none() {
             report
@@ -117,11 +124,22 @@ impl Launcher {
         }
     }
 
+    async fn verify_and_list_tools(
+        &self,
+        pulled: &Pulled,
+        context: &LaunchContext,
+    ) -> Result<Vec<Listed>> {
+        let launch = self.plan(&pulled.connector, &pulled.path, context).await?.unfiltered();
+        self.run_verify_step(pulled, context).await?;
+        self.live_tools(&launch).await
+    }
+
     async fn run_verify_step(&self, pulled: &Pulled, context: &LaunchContext) -> Result<()> {
         let Some(step) = &pulled.connector.verify else { return Ok(()) };
         let program = self.program(step, &pulled.connector, &pulled.path, context).await?;
         let limit = self.config.settings.probe_timeout;
-        let mut finished = process::run(program.command()?.into(), Instant::now() + limit).await?;
+        let Prepared { command, proxy: _running } = program.prepare()?;
+        let mut finished = process::run(command.into(), Instant::now() + limit).await?;
         let outcome = match finished.status {
             _ if finished.succeeded() => return Ok(()),
             Some(status) => format!("failed ({status})"),

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use mcpdepot_manifests::connector::HostError;
 use mcpdepot_manifests::text::Diagnostic;
 
 use super::{BridgeError, McpError, MissingRequirement, OAuthError};
@@ -26,6 +27,8 @@ pub(crate) enum RunError {
     NotRemote,
     #[error("this system cannot prevent the connector from {0}")]
     Unenforced(String),
+    #[error("{0:?} cannot be granted as a host: {1}")]
+    Host(String, HostError),
     #[error("{error}")]
     Connector { error: McpError, stderr: String },
     #[error("the connector has no recorded tool {0}")]
@@ -59,8 +62,11 @@ impl Explain for RunError {
             }
             Self::NotStartable => ErrorKind::Unsupported.no_hint(),
             Self::ArgumentsForRemote | Self::NotRemote => ErrorKind::InvalidInput.no_hint(),
-            Self::Unenforced(_) => ErrorKind::Unsupported
-                .hint("omit --require-sandbox to run the connector all the same"),
+            Self::Unenforced(_) => ErrorKind::Unsupported.hint(
+                "to run it all the same, omit --require-sandbox, or remove `require_sandbox` from \
+                 mcpdepot.toml",
+            ),
+            Self::Host(_, error) => ErrorKind::InvalidInput.hint(error.suggestion()),
             Self::Connector { error, stderr } => {
                 let hint = matches!(error, McpError::Text(_))
                     .then_some("make the server write its log to stderr");

@@ -5,6 +5,7 @@ mod call;
 mod doctor;
 mod error;
 mod mcp;
+mod network_log;
 mod oauth;
 mod plan;
 mod start;
@@ -17,10 +18,11 @@ pub(crate) use self::call::Status;
 pub(crate) use self::doctor::{Health, Report};
 pub(crate) use self::error::RunError;
 pub(crate) use self::mcp::{Handshake, Listing, McpError, SessionOptions};
+pub(crate) use self::network_log::{NetworkLog, Refused};
 pub(crate) use self::oauth::{Callback, OAuthError, Request};
 pub use self::plan::LaunchOptions;
 pub(crate) use self::plan::{
-    LaunchContext, LaunchPlan, MissingRequirement, ValueSource, granted_path,
+    LaunchContext, LaunchPlan, MissingRequirement, ValueSource, granted_host, granted_path,
 };
 pub(crate) use self::start::{Input, Output, Server, Stopped};
 use crate::config::Config;

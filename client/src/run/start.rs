@@ -12,6 +12,8 @@ use super::bridge::{Bridge, Endpoint};
 use super::error::{Result, RunError};
 use super::plan::{LaunchPlan, Secrets};
 use crate::pull::Pulled;
+use crate::sandbox::Prepared;
+use crate::sandbox::proxy::Proxy;
 use crate::sys::{ProcessGroup, Tail, TailReader, process};
 
 /// The buffer size of each in-memory pipe to a bridge. It matches that of an ordinary OS pipe.
@@ -32,6 +34,7 @@ enum Backend {
     Process {
         group: ProcessGroup,
         stderr: TailReader,
+        _proxy: Option<Proxy>,
     },
     /// Dropping `stop` makes `task` end the remote session. The task returns the last failure.
     Bridge {
@@ -62,7 +65,7 @@ impl Server {
     /// Stops the connector. Close its input first, so that it can exit by itself.
     pub(crate) async fn stop(self) -> Stopped {
         match self.backend {
-            Backend::Process { group, stderr } => Stopped {
+            Backend::Process { group, stderr, _proxy } => Stopped {
                 status: group.stop().await,
                 stderr: self.secrets.redact_tail(stderr.finish().await),
                 failure: None,
@@ -88,12 +91,13 @@ impl Launcher {
     ) -> Result<(Server, Input, Output)> {
         let (backend, input, output) = match plan {
             LaunchPlan::Program(program) => {
-                let mut group = ProcessGroup::spawn(program.command()?.into())?;
+                let Prepared { command, proxy } = program.prepare()?;
+                let mut group = ProcessGroup::spawn(command.into())?;
                 let stderr = TailReader::new(group.child.stderr().take(), stderr_size);
                 let pipes = group.child.stdin().take().zip(group.child.stdout().take());
                 let (input, output) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
                 (
-                    Backend::Process { group, stderr },
+                    Backend::Process { group, stderr, _proxy: proxy },
                     Box::new(input) as Input,
                     Box::new(output) as Output,
                 )
@@ -126,15 +130,20 @@ impl Launcher {
         (Backend::Bridge { stop, task }, Box::new(input), Box::new(output))
     }
 
-    /// Runs a connector on this process's own standard streams. A local connector receives signals
-    /// directly, and its exit code becomes this process's exit code.
+    /// Runs a connector on this process's own standard streams. A local connector receives this
+    /// process's signals, and its exit code becomes this process's exit code.
     pub(crate) async fn run_on_stdio(&self, pulled: &Pulled, plan: &LaunchPlan) -> Result<()> {
         match plan {
             LaunchPlan::Program(program) => {
                 // While the connector holds these locks, its files are not removed.
                 let locks =
                     pulled.locks.iter().chain(program.confinement.iter().map(|(_, lock)| lock));
-                Err(process::hand_over(program.command()?, locks).into())
+                Err(RunError::Io(match program.prepare()? {
+                    Prepared { command, proxy: None } => process::hand_over(command, locks),
+                    Prepared { command, proxy: Some(_running) } => {
+                        process::hand_over_and_stay(command, locks)
+                    }
+                }))
             }
             LaunchPlan::Remote(endpoint) => {
                 let bridge = Bridge::new(&self.config, endpoint, true)?;

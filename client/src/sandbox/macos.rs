@@ -5,7 +5,10 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use super::{Confinement, seatbelt};
+use super::proxy::Proxy;
+use super::{Confinement, Network, Prepared, seatbelt};
+
+pub(crate) const SEES_DIRECT_CONNECTIONS: bool = false;
 
 /// The path is absolute, so that no program on `PATH` can pretend to be the sandbox.
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
@@ -21,9 +24,13 @@ impl Confinement {
     }
 
     /// Returns a command that starts `program` confined.
-    pub(crate) fn command(&self, program: &Path) -> io::Result<Command> {
+    pub(crate) fn prepare(&self, program: &Path) -> io::Result<Prepared> {
+        let (proxy, port) = match &self.network {
+            Network::Proxy(rules) => Some(Proxy::listen(rules)?).unzip(),
+            _ => (None, None),
+        };
         let mut command = Command::new(SANDBOX_EXEC);
-        command.args(seatbelt::arguments(self)).arg(program);
-        Ok(command)
+        command.args(seatbelt::arguments(self, port)).arg(program);
+        Ok(Prepared { command, proxy })
     }
 }

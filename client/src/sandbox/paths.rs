@@ -5,7 +5,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::Confinement;
+use super::{Confinement, Network};
 use crate::sys::{canonicalize, real};
 
 /// The system paths that every confined program may read.
@@ -92,7 +92,7 @@ pub(crate) struct SandboxRequest {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
-    pub network: bool,
+    pub network: Network,
 }
 
 fn all_real<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
@@ -128,7 +128,12 @@ impl SandboxRequest {
             add_excluding(&mut read, path, &ours);
         }
         let write = write.into_iter().chain(DEVICES.map(PathBuf::from)).collect();
-        Ok(Confinement { read, write, sockets: all_real(&self.sockets), network: self.network })
+        Ok(Confinement {
+            read,
+            write,
+            sockets: all_real(&self.sockets),
+            network: self.network.clone(),
+        })
     }
 }
 

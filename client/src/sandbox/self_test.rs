@@ -60,7 +60,7 @@ async fn read(confinement: &Confinement, folder: &Path, file: &Path) -> Result<(
         ("/bin/sh".into(), &["-c", r#"read -r line <"$0" && echo "$line""#])
     };
     let finished = async {
-        let mut command = confinement.command(&shell)?;
+        let mut command = confinement.prepare(&shell)?.command;
         command.args(arguments).arg(file).current_dir(folder);
         process::run(command.into(), Instant::now() + TIMEOUT).await
     };

@@ -18,12 +18,14 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 pub use self::hosts::{Host, HostError, HostPattern, HostSet, WEB_PORTS};
-pub use self::permissions::{Permissions, WrittenPermissions};
+pub use self::permissions::{Permissions, WrittenNetwork, WrittenPermissions};
 pub use self::platform::{Platform, PlatformError};
 pub use self::template::{Folder, Part, Template, TemplateError, Token, tokens};
 
 /// The feature that [`Connector::needs`] lists when [`Connector::permissions`] is set.
 pub const NEEDS_PERMISSIONS: &str = "permissions";
+/// The feature that [`Connector::needs`] lists when [`Permissions::hosts`] is not empty.
+pub const NEEDS_HOSTS: &str = "hosts";
 
 /// What a connector is, how to start it and what it needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -200,7 +202,7 @@ impl Connector {
             needs: Vec<String>,
         }
         let Needs { needs } = serde_json::from_slice(bytes).map_err(ConfigError::Malformed)?;
-        match needs.into_iter().find(|need| need != NEEDS_PERMISSIONS) {
+        match needs.into_iter().find(|need| ![NEEDS_PERMISSIONS, NEEDS_HOSTS].contains(&&**need)) {
             Some(unknown) => Err(ConfigError::Needs(unknown)),
             None => serde_json::from_slice(bytes).map_err(ConfigError::Malformed),
         }
@@ -208,8 +210,14 @@ impl Connector {
 
     /// Adds the permissions in `more`, and marks the connector as one that must run confined.
     pub fn permit(&mut self, more: &Permissions) {
-        self.permissions.get_or_insert_default().add(more);
+        let permissions = self.permissions.get_or_insert_default();
+        permissions.add(more);
         self.needs.insert(NEEDS_PERMISSIONS.to_owned());
+        if permissions.network {
+            permissions.hosts.clear();
+        }
+        self.needs.remove(NEEDS_HOSTS);
+        self.needs.extend((!permissions.hosts.is_empty()).then(|| NEEDS_HOSTS.to_owned()));
     }
 
     /// The origin that receives a remote connector's credentials, such as `https://example.com`. If

@@ -11,7 +11,9 @@ use super::{
     CONNECTOR_TOML, Description, Folder, VERSION_SUGGESTION, fill, normalize_path, parse_version,
     stays_inside,
 };
-use crate::connector::{Argument, Command, Remote, Template, Variable, WrittenPermissions};
+use crate::connector::{
+    Argument, Command, HostPattern, Remote, Template, Variable, WrittenPermissions,
+};
 use crate::text::{Diagnostic, TextFile, closest};
 
 type Text = Spanned<String>;
@@ -85,7 +87,7 @@ pub(super) fn read(
         connector.env.insert(name.get_ref().clone(), check.variable(name, variable)?);
     }
     if let Some(written) = &raw.permissions {
-        connector.permit(&written.parse(|path| check.granted_path(path))?);
+        connector.permit(&written.parse(|host| check.host(host), |path| check.granted_path(path))?);
     }
     fill(&mut connector.name, raw.name);
     fill(&mut connector.description, raw.description);
@@ -140,6 +142,12 @@ impl Checker<'_> {
             return Err(self.diagnostic(text, undeclared, suggestion));
         }
         Ok(template)
+    }
+
+    fn host(&self, text: &Text) -> Result<Template, Diagnostic> {
+        self.template(text)?;
+        HostPattern::template(text.get_ref())
+            .map_err(|error| self.diagnostic(text, &error, error.suggestion()))
     }
 
     fn granted_path(&self, text: &Text) -> Result<Template, Diagnostic> {

@@ -70,6 +70,15 @@ fn the_config_serializes_to_fixed_bytes() {
 }
 
 #[test]
+fn a_list_of_hosts_has_its_own_field_which_older_clients_are_told_that_they_need() {
+    let listing = FULL.replace("network = false", "network = ['API.test', '${env.TOKEN}']");
+    let config = read(&[("connector.toml", &*listing), ("server.py", "")]).unwrap().to_config();
+    let expected = r#""needs":["hosts","permissions"],"permissions":{"hosts":[["api.test"],[{"env":"TOKEN"}]],"#;
+    assert!(String::from_utf8_lossy(&config).contains(expected));
+    assert_eq!(Connector::from_config(&config).unwrap().to_config(), config);
+}
+
+#[test]
 fn a_config_from_a_newer_release_is_read_unless_it_needs_an_unknown_feature() {
     let groups = r#"{"run":{"args":[{"args":[["-v"]],"when":"A"},{"args":[[{"env":"B"}]],"each":"B"}],"command":["x"]}}"#;
     assert_eq!(Connector::from_config(groups.as_bytes()).unwrap().to_config(), groups.as_bytes());
@@ -153,6 +162,9 @@ fn a_mistake_is_reported_with_its_file_its_line_and_a_suggestion() {
         ("\"A read token\"", "“A read token”", 10, "straight quotes"),
         ("secret = true", "secret = \"yes\"", 11, "true or false"),
         ("required = true", "default = \"hunter2\"", 12, "remove `default`"),
+        ("network = false", "network = \"a.test\"", 19, "true, false or a list"),
+        ("network = false", "network = [\n\"a.test\",\n\"*\"]", 21, "`network = true`"),
+        ("network = false", "network = [\"${env.URL}\"]", 19, "[env.URL]"),
         ("[verify]", "[env.\"A B\"]\n[verify]", 14, "as in API_KEY"),
         ("[verify]", "[remote]\nurl = \"https://example.com\"\n[verify]", 15, "remove one"),
     ] {

@@ -42,6 +42,9 @@ pub(in crate::cli) struct Add {
     /// Run the connector in a sandbox, even if it declares no permissions
     #[arg(long)]
     sandbox: bool,
+    /// Run the connector in a sandbox, and do not start it on a system that cannot enforce every rule
+    #[arg(long)]
+    require_sandbox: bool,
 }
 
 fn with_requirement(text: &str) -> anyhow::Result<(Reference, Option<Requirement>)> {
@@ -76,6 +79,7 @@ impl Add {
             args: self.args,
             env: self.env.into_iter().collect(),
             permissions: self.allow.as_typed(self.sandbox),
+            require_sandbox: self.require_sandbox,
         };
         if self.references.len() > 1
             && (self.name.is_some() || !setup.args.is_empty() || !setup.env.is_empty())

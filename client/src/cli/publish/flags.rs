@@ -59,7 +59,8 @@ pub(super) struct PackFlags {
     /// Set a variable for the test start only, instead of its dummy value. It is not published
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = assignment, help_heading = PROBE)]
     probe_env: Vec<(String, Option<String>)>,
-    /// Allow network access during the test start. A remote connector is tested only with this flag
+    /// Let the test start use the network, or the hosts that the connector lists. A remote connector
+    /// is tested only with this flag
     #[arg(long, help_heading = PROBE)]
     probe_network: bool,
 
@@ -88,7 +89,7 @@ impl TryFrom<PackFlags> for PackOptions {
         };
         let permissions = flags.allow.permissions(flags.no_network, relative)?;
         let mut probe: Permissions = permissions.clone().unwrap_or_default();
-        probe.network = flags.probe_network;
+        (probe.network, probe.hosts) = (flags.probe_network, Vec::new());
         Ok(Self {
             no_network: flags.no_network,
             permissions,

@@ -181,6 +181,7 @@ fn variant_json(variant: &Variant) -> Value {
         "platform": connector.platform.as_ref().map(ToString::to_string),
         "digest": variant.manifest.digest(),
         "size": packed_size(variant),
+        "tried_hosts": variant.tried_hosts,
         "probed": connector.tools.is_some(),
         "tools": connector.tools.iter().flatten().map(|tool| &tool.name).collect::<Vec<_>>(),
     })

@@ -4,17 +4,19 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use mcpdepot_manifests::Access;
 use mcpdepot_manifests::connector::{Connector, Folder, Part, Permissions, Template};
 
 use super::env_file;
+use super::network::NODE_USE_ENV_PROXY;
 use super::options::LaunchOptions;
 use super::variables::ValueSource;
 use crate::config::{Identity, user_home};
 use crate::pull::Pulled;
-use crate::run::Launcher;
 use crate::run::error::Result;
+use crate::run::{Launcher, NetworkLog};
 use crate::sandbox::GrantStore;
 use crate::sys::environment::{self, INSIDE_HOME, REQUIRED, TEMPORARY, USER};
 use crate::vault::SecretOwner;
@@ -22,7 +24,8 @@ use crate::vault::SecretOwner;
 /// Variables that any program may need, and that do not give access to anything.
 const LOCALE: [&str; 6] = ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TERM"];
 /// The proxy variables. Their lower-case forms are passed on too.
-const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+const PROXIES: [&str; 5] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", NODE_USE_ENV_PROXY];
 const CERTIFICATES: [&str; 5] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
@@ -48,6 +51,9 @@ pub(crate) struct LaunchContext {
     pub(super) base: Variables,
     /// The access that the connector declares, plus the user's grants. The sandbox enforces this.
     pub access: Access,
+    /// Those of the hosts in `access` that the user granted.
+    pub(super) granted_hosts: Vec<Template>,
+    pub network_log: Arc<NetworkLog>,
 }
 
 fn is_among(name: &str, names: &[&str]) -> bool {
@@ -60,10 +66,12 @@ impl LaunchContext {
     ///
     /// The connector is always confined. Its code has not been vetted yet, so the permissions that
     /// it declares apply only inside those folders. Any other access must be granted in `options`.
+    /// If that grants the network and the connector lists its hosts, it gets only those.
     pub(crate) fn scratch(
         scratch: &Path,
         connector: &Connector,
         options: LaunchOptions,
+        network_log: Arc<NetworkLog>,
     ) -> Result<Self> {
         let [home, data, temporary] = ["home", "data", "tmp"].map(|name| scratch.join(name));
         fs_err::create_dir_all(&home)?;
@@ -78,10 +86,13 @@ impl LaunchContext {
         let declared = connector.permissions.iter().flat_map(|declared| &declared.write);
         permissions.write = declared.filter(is_in_scratch).cloned().collect();
         options.grants.iter().for_each(|grants| permissions.add(grants));
+        let listed = connector.permissions.iter().flat_map(|declared| &declared.hosts);
+        permissions.hosts = listed.filter(|_| permissions.network).cloned().collect();
+        permissions.network &= permissions.hosts.is_empty();
         let mut base = environment::current();
         base.retain(|name, _| {
             is_among(name, REQUIRED)
-                || (permissions.network
+                || (permissions.uses_network()
                     && (is_among(name, &PROXIES) || is_among(name, &CERTIFICATES)))
         });
         for (name, folder) in INSIDE_HOME {
@@ -89,9 +100,19 @@ impl LaunchContext {
             base.insert((*name).into(), home.join(folder).into());
         }
         base.extend([("LANG".into(), "C.UTF-8".into()), ("TZ".into(), "UTC".into())]);
-        let (access, sources) =
-            (Access { permissions: Some(permissions), ..Access::of(connector) }, Vec::new());
-        Ok(Self { identity: None, home, data, temporary, options, sources, base, access })
+        let access = Access { permissions: Some(permissions), ..Access::of(connector) };
+        Ok(Self {
+            identity: None,
+            home,
+            data,
+            temporary,
+            options,
+            sources: Vec::new(),
+            base,
+            access,
+            granted_hosts: Vec::new(),
+            network_log,
+        })
     }
 
     pub(super) fn is_scratch(&self) -> bool {
@@ -145,7 +166,9 @@ impl Launcher {
 
         let saved = GrantStore(&self.config.home).all()?.remove(&identity.to_string());
         let mut access = Access::of(connector);
-        saved.iter().chain(&options.grants).for_each(|more| access.grant(more));
+        let grants = saved.iter().chain(&options.grants);
+        let granted_hosts = grants.clone().flat_map(|more| more.hosts.clone()).collect();
+        grants.for_each(|more| access.grant(more));
         Ok(LaunchContext {
             identity: Some(identity.clone()),
             home: user_home()?,
@@ -159,6 +182,8 @@ impl Launcher {
             ],
             base,
             access,
+            granted_hosts,
+            network_log: NetworkLog::new(&self.config, Some(identity)).into(),
         })
     }
 }

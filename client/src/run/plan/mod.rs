@@ -7,6 +7,7 @@
 mod context;
 mod env_file;
 mod missing;
+mod network;
 mod options;
 mod python;
 mod redact;
@@ -24,7 +25,7 @@ use mcpdepot_manifests::connector::{Command, Connector, Remote, origin};
 pub(crate) use self::context::LaunchContext;
 pub(crate) use self::missing::MissingRequirement;
 pub use self::options::LaunchOptions;
-pub(crate) use self::options::granted_path;
+pub(crate) use self::options::{granted_host, granted_path};
 pub(crate) use self::redact::Secrets;
 pub(crate) use self::variables::{ValueSource, Values};
 use super::Launcher;
@@ -32,7 +33,7 @@ use super::bridge::{BridgeError, Endpoint, TokenOwner};
 use super::error::{Result, RunError};
 use crate::pull::Pulled;
 use crate::runtime::{Language, RuntimeRequirement, search};
-use crate::sandbox::{Confinement, SandboxRequest};
+use crate::sandbox::{Confinement, Prepared, SandboxRequest};
 use crate::sys::create_private_folder;
 use crate::sys::environment::{HOME, system_program_folders};
 
@@ -72,13 +73,15 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(crate) fn command(&self) -> io::Result<std::process::Command> {
-        let mut command = match &self.confinement {
-            Some((confinement, _)) => confinement.command(&self.path)?,
-            None => std::process::Command::new(&self.path),
+    /// Returns the program's command, and starts its proxy if it has one.
+    pub(crate) fn prepare(&self) -> io::Result<Prepared> {
+        let Prepared { mut command, proxy } = match &self.confinement {
+            Some((confinement, _)) => confinement.prepare(&self.path)?,
+            None => std::process::Command::new(&self.path).into(),
         };
         command.args(&self.args).env_clear().envs(&self.environment).current_dir(&self.folder);
-        Ok(command)
+        command.envs(proxy.iter().flat_map(|proxy| &proxy.variables));
+        Ok(Prepared { command, proxy })
     }
 }
 
@@ -207,6 +210,7 @@ impl Launcher {
         environment.extend(
             values.variables.iter().map(|(name, (value, _))| (name.clone(), value.clone())),
         );
+        network::enable_proxy_in_node(&mut environment);
         let (folder, secrets) = (context.data.clone(), values.secrets(connector));
         create_private_folder(&folder)?;
         // A connector could name any of the user's files as a program, so the sandbox grants access

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use mcpdepot_manifests::connector::{Permissions, Template};
+use mcpdepot_manifests::connector::{HostPattern, Permissions, Template};
 
 use crate::sys::tree;
 
@@ -69,9 +69,16 @@ impl LaunchOptions {
         self
     }
 
-    /// Confines the connector, and lets it use the network.
+    /// Confines the connector, and lets it use the whole network.
     pub fn allow_network(mut self) -> Self {
         self.grants.get_or_insert_default().network = true;
+        self
+    }
+
+    /// Confines the connector, and lets it reach this host, such as `api.example.com`,
+    /// `*.example.com` or `localhost:5432`. The launch fails if this is not a host.
+    pub fn allow_host(mut self, host: &str) -> Self {
+        self.grants.get_or_insert_default().hosts.push(granted_host(host));
         self
     }
 
@@ -81,8 +88,14 @@ impl LaunchOptions {
         project.variables.append(&mut self.variables);
         self.grants.iter().for_each(|more| project.grants.get_or_insert_default().add(more));
         let args = if self.args.is_empty() { project.args } else { self.args };
-        Self { args, variables: project.variables, grants: project.grants, ..self }
+        let require_sandbox = self.require_sandbox || project.require_sandbox;
+        Self { args, variables: project.variables, grants: project.grants, require_sandbox, ..self }
     }
+}
+
+/// Converts a host into the form that a grant uses. Invalid text is kept, for the launch to refuse.
+pub(crate) fn granted_host(host: &str) -> Template {
+    HostPattern::template(host).unwrap_or_else(|_| Template::literal(host))
 }
 
 /// Converts a path into the form that a grant uses. A relative path is resolved against the current

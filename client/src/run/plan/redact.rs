@@ -30,6 +30,11 @@ impl Secrets {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
     }
 
+    /// Returns the secrets as they would appear in a host name, which is always in lower case.
+    pub(super) fn in_any_host(&self) -> Self {
+        Self(self.0.iter().map(|secret| secret.to_lowercase()).collect())
+    }
+
     pub(crate) fn redact_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.redact(text),

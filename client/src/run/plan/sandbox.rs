@@ -34,7 +34,8 @@ impl Launcher {
             paths.filter(|path| path.is_absolute() || !context.is_scratch()).collect()
         };
         (request.read, request.write) = (paths(&permissions.read), paths(&permissions.write));
-        (request.sockets, request.network) = (paths(&permissions.sockets), permissions.network);
+        request.sockets = paths(&permissions.sockets);
+        request.network = self.network(permissions, values, &program.secrets)?;
         (request.ours, request.home) = (self.config.home.private(), context.home.clone());
         request.own_read.extend(DEPENDENCY_FOLDERS.map(|name| root.join(name)));
         request.own_read.push(root.to_owned());
@@ -93,8 +94,8 @@ impl Launcher {
 /// Creates a temporary folder in `parent`, and returns it with a lock that protects it from
 /// removal.
 ///
-/// On Unix, `run` replaces its own process with the connector, so no process is left to clean up
-/// afterwards. Instead, each start removes the folders that are no longer locked.
+/// On Unix, `run` usually replaces its own process with the connector, so no process is left to clean
+/// up afterwards. Instead, each start removes the folders that are no longer locked.
 fn private_folder(parent: &Path) -> Result<(PathBuf, File)> {
     create_private_folder(parent)?;
     let parent_lock = folder_lock(parent)?;

@@ -1,7 +1,12 @@
 //! Enforcement on Linux. Landlock restricts files. seccomp restricts sockets, and blocks the system
-//! calls that could bypass either restriction.
+//! calls that could bypass either restriction. For a list of hosts, it also passes each `connect` to a
+//! supervisor in this process.
 
-use std::collections::BTreeMap;
+mod filter;
+mod notify;
+mod resolver;
+mod supervisor;
+
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -12,12 +17,14 @@ use landlock::{
     RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
-use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
-    SeccompFilter, SeccompRule, TargetArch,
-};
+use seccompiler::TargetArch;
 
-use super::Confinement;
+use self::filter::IpSockets;
+use super::proxy::Proxy;
+use super::{Confinement, Network, Prepared};
+
+/// Whether a client that ignores the proxy variables can still reach its hosts through the proxy.
+pub(crate) const SEES_DIRECT_CONNECTIONS: bool = true;
 
 /// The version of Landlock that the rules are written for.
 const NEWEST_ABI: ABI = ABI::V9;
@@ -63,28 +70,61 @@ impl Confinement {
 
     fn unenforced_by(&self, kernel: Kernel) -> Vec<&'static str> {
         let (has_landlock, has_seccomp) = (kernel.landlock >= ABI::V1, kernel.seccomp.is_some());
+        let ip = self.ip_sockets(kernel);
         let enforces_sockets =
-            kernel.can_restrict_sockets() || (has_seccomp && self.sockets.is_empty());
+            kernel.can_restrict_sockets() || (has_seccomp && !self.allows_unix(kernel));
         let gaps = [
             (!has_landlock, "reading and writing any file (the kernel has no Landlock)"),
             (has_landlock && kernel.landlock < ABI::V3, "truncating any file (needs Linux 6.2)"),
-            (!has_seccomp && !self.network, "using the network (seccomp is not available)"),
+            (!has_seccomp && ip == IpSockets::None, "using the network (seccomp is not available)"),
+            (
+                matches!(self.network, Network::Proxy(_)) && ip == IpSockets::Any,
+                "reaching any host (needs seccomp notification, which Linux has from 5.9 and some \
+                 containers keep to themselves)",
+            ),
             (!enforces_sockets, "connecting to any Unix socket (needs Landlock version 9)"),
         ];
         gaps.into_iter().filter_map(|(open, what)| open.then_some(what)).collect()
     }
 
-    /// Returns a command for `program`, whose process confines itself just before `exec`.
-    pub(crate) fn command(&self, program: &Path) -> io::Result<Command> {
-        let mut command = Command::new(program);
-        self.apply_by(Kernel::current(), &mut command).map(|()| command)
+    fn ip_sockets(&self, kernel: Kernel) -> IpSockets {
+        match &self.network {
+            Network::Proxy(_) if kernel.seccomp.is_some() && notify::is_available() => {
+                IpSockets::Supervised
+            }
+            Network::Proxy(rules) if rules.policy.hosts.is_empty() => IpSockets::None,
+            Network::Closed => IpSockets::None,
+            Network::Proxy(_) | Network::Open => IpSockets::Any,
+        }
     }
 
-    fn apply_by(&self, kernel: Kernel, command: &mut Command) -> io::Result<()> {
+    /// Whether the connector may use Unix sockets by itself. A supervisor can connect it to those
+    /// that are granted, so it does not need to.
+    fn allows_unix(&self, kernel: Kernel) -> bool {
+        kernel.can_restrict_sockets()
+            || (!self.sockets.is_empty() && self.ip_sockets(kernel) != IpSockets::Supervised)
+    }
+
+    /// Returns a command for `program`, whose process confines itself just before `exec`.
+    pub(crate) fn prepare(&self, program: &Path) -> io::Result<Prepared> {
+        self.prepare_for(Kernel::current(), program)
+    }
+
+    fn prepare_for(&self, kernel: Kernel, program: &Path) -> io::Result<Prepared> {
         let rules = (kernel.landlock >= ABI::V1).then(|| self.rules(kernel.landlock));
         let mut rules = rules.transpose().map_err(io::Error::other)?;
-        let filter = kernel.seccomp.map(|arch| self.filter(kernel, arch));
+        let ip = self.ip_sockets(kernel);
+        let filter =
+            kernel.seccomp.map(|arch| filter::refusals(arch, ip, self.allows_unix(kernel)));
         let filter = filter.transpose().map_err(io::Error::other)?;
+        let (proxy, supervision) = match (&self.network, ip, kernel.seccomp) {
+            (Network::Proxy(rules), IpSockets::Supervised, Some(arch)) => {
+                let (proxy, channel) = supervisor::start(rules, self.sockets.clone())?;
+                (Some(proxy), Some((filter::supervised(arch).map_err(io::Error::other)?, channel)))
+            }
+            (Network::Proxy(rules), IpSockets::Any, _) => (Some(Proxy::listen(rules)?.0), None),
+            _ => (None, None),
+        };
         // A connector that runs as root keeps only the capabilities for using the files that it was
         // granted.
         let file_capabilities =
@@ -99,18 +139,23 @@ impl Confinement {
         let confine = move || {
             thread::set_no_new_privs(true)?;
             thread::set_capabilities(None, capabilities)?;
+            // This comes first, because the other filter refuses it.
+            if let Some((supervised, channel)) = &supervision {
+                notify::install_and_send(supervised, channel)?;
+            }
             let restricted = rules.take().is_none_or(|rules| rules.restrict_self().is_ok());
             let filtered =
                 || filter.as_ref().is_none_or(|filter| seccompiler::apply_filter(filter).is_ok());
             if restricted && filtered() { Ok(()) } else { Err(io::Error::last_os_error()) }
         };
+        let mut command = Command::new(program);
         // SAFETY: the closure runs between fork and exec, where it must not allocate or take a
         // lock. Everything that it uses was built above, and it makes only system calls.
         #[allow(unsafe_code, reason = "a confined thread would still share our memory")]
         unsafe {
             command.pre_exec(confine)
         };
-        Ok(())
+        Ok(Prepared { command, proxy })
     }
 
     fn rules(&self, abi: ABI) -> Result<RulesetCreated, RulesetError> {
@@ -128,61 +173,6 @@ impl Confinement {
             .add_rules(path_beneath_rules(&self.write, all & !special))?
             .add_rules(path_beneath_rules(sockets, AccessFs::ResolveUnix))
     }
-
-    fn filter(&self, kernel: Kernel, arch: TargetArch) -> Result<BpfProgram, BackendError> {
-        use SeccompCmpOp::{Eq, MaskedEq, Ne};
-        let rule = |conditions: &[(u8, SeccompCmpOp, i32)]| {
-            let condition = |(index, op, value): &(u8, SeccompCmpOp, i32)| {
-                SeccompCondition::new(
-                    *index,
-                    SeccompCmpArgLen::Dword,
-                    op.clone(),
-                    value.cast_unsigned().into(),
-                )
-            };
-            SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
-        };
-        let allows_unix = kernel.can_restrict_sockets() || !self.sockets.is_empty();
-        // Netlink is always allowed, but only its routing protocol, which tells a program the
-        // machine's addresses.
-        let families = [
-            (libc::AF_NETLINK, true),
-            (libc::AF_UNIX, allows_unix),
-            (libc::AF_INET, self.network),
-            (libc::AF_INET6, self.network),
-        ];
-        let others: Vec<_> = families
-            .iter()
-            .filter(|(_, allowed)| *allowed)
-            .map(|(family, _)| (0, Ne, *family))
-            .collect();
-        let other_netlink = rule(&[(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)])?;
-
-        // A system call with an empty list of rules is always refused.
-        let mut refused = BTreeMap::from([
-            (libc::SYS_socket, vec![rule(&others)?, other_netlink]),
-            // io_uring can open sockets without calling `socket`.
-            (libc::SYS_io_uring_setup, vec![]),
-            (libc::SYS_add_key, vec![]),
-            (libc::SYS_keyctl, vec![]),
-            (libc::SYS_request_key, vec![]),
-            // `TIOCSTI` injects keystrokes into the user's terminal.
-            (libc::SYS_ioctl, vec![rule(&[(1, Eq, libc::TIOCSTI as i32)])?]),
-        ]);
-        if !allows_unix {
-            // A datagram socket from `socketpair` can send to any other Unix socket. The mask also
-            // matches `SOCK_RAW`, which behaves in the same way.
-            refused
-                .insert(libc::SYS_socketpair, vec![rule(&[(1, MaskedEq(0xe), libc::SOCK_DGRAM)])?]);
-        }
-        if arch == TargetArch::x86_64 {
-            // Also refuse the same system calls under their numbers in the x32 ABI.
-            let x32 = |call| 0x4000_0000 | if call == libc::SYS_ioctl { 514 } else { call };
-            refused.extend(refused.clone().into_keys().map(|call| (x32(call), vec![])));
-        }
-        let denied = SeccompAction::Errno(libc::EACCES.cast_unsigned());
-        SeccompFilter::new(refused, SeccompAction::Allow, denied, arch)?.try_into()
-    }
 }
 
 #[cfg(test)]
@@ -199,11 +189,11 @@ mod tests {
         let outcome = |sockets| {
             let confinement =
                 SandboxRequest { sockets, ..SandboxRequest::default() }.confinement().unwrap();
-            let mut command = Command::new("/usr/bin/perl");
+            let mut command =
+                confinement.prepare_for(old, "/usr/bin/perl".as_ref()).unwrap().command;
             command
                 .args(["-MIO::Socket::UNIX", "-e", "IO::Socket::UNIX->new(shift) or exit 7"])
                 .arg(&socket);
-            confinement.apply_by(old, &mut command).unwrap();
             (command.status().unwrap().code(), confinement.unenforced_by(old).len())
         };
         assert_eq!(outcome(vec![]), (Some(7), 0));
