@@ -114,6 +114,20 @@ async fn a_launched_connector_is_confined_to_what_the_host_allows() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(windows, ignore = "needs a Unix shell")]
+async fn a_launched_connector_has_its_proxy_and_an_invalid_host_is_refused() {
+    let folder = Folder::server("");
+    folder.write("reach.pl", include_str!("guarding/reach.pl"));
+    let (server, _user, client) = tokio::task::block_in_place(|| stage(&folder));
+    let allowing = |host| LaunchOptions::default().allow_host(host);
+    let mut connector = launch(&client, allowing(&server.host)).await.unwrap();
+    let both =
+        format!("for to in {} other.test; do perl $here/reach.pl get $to; done", server.host);
+    assert_eq!(inside(&mut connector, &both).await, "404\n403");
+    assert_eq!(launch(&client, allowing("*")).await.unwrap_err().kind(), ErrorKind::InvalidInput);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_remote_connector_is_launched_through_the_bridge_and_stopping_ends_its_session() {
     let remote = remote::remote();
     let (_server, _user, client) =

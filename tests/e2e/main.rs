@@ -26,6 +26,8 @@ mod guarding {
     // Windows has no sandbox. `tests/platforms/` checks that each start there says so.
     #[cfg(unix)]
     mod confinement;
+    #[cfg(unix)]
+    mod network;
     pub mod remote;
     mod secrets;
 }

@@ -198,6 +198,24 @@ fn confinement_is_enforced_or_each_start_says_that_it_is_not() {
 }
 
 #[test]
+fn python_reaches_only_its_listed_host_through_the_proxy() {
+    let [listed, other] = [(); 2].map(|()| Front::new(Box::new(|_| Reply::new(200, ""))));
+    let script = "import sys, urllib.request as web
+for host in sys.argv[1:]:
+    try: print(web.urlopen('http://' + host).status, end=' ')
+    except web.HTTPError as error: print(error.code, end=' ')
+sys.exit(7)";
+    let settings = format!("permissions.network = ['{}']", listed.host);
+    let folder = Folder::with(&[("server.py", script), ("connector.toml", &settings)]);
+    let ran = User::new().run(&["run", folder.arg(), "--", &listed.host, &other.host]);
+    assert_eq!(ran.stderr.contains("reaching any host"), cfg!(windows), "{ran:?}");
+    assert_eq!(
+        ran.prints("200 403").says(&format!("--allow-network={}", other.host)).code,
+        Some(7)
+    );
+}
+
+#[test]
 #[cfg(windows)]
 fn a_batch_file_is_found_without_its_extension_and_its_arguments_stay_text() {
     let folder = node_server("run.command = '${root}/start'");

@@ -185,3 +185,60 @@ async fn a_version_that_neither_of_two_clones_has_accepted_starts_from_nowhere()
     sync(&other, &["--accept-changes"]).ok();
     other.working_in("elsewhere").run(&["run", &locked]).ok();
 }
+
+#[test]
+fn a_new_host_is_a_change_of_permission_wherever_one_is_shown() {
+    let (server, user) = stage();
+    let version = |network: &str, number: &str| {
+        let folder = Folder::server(&format!("permissions.network = {network}"));
+        user.publish(&folder, &format!("acme/b:{number}"));
+    };
+    version("['a.test']", "1.0.0");
+    user.run(&["add", "acme/b"]).ok();
+    let other = clone_of(&user);
+    sync(&other, &[]).ok().prints("b runs confined: network a.test");
+
+    version("['a.test', 'b.test']", "1.1.0");
+    user.run(&["diff", "acme/b:1.0.0", "acme/b:1.1.0"]).prints("+ permission network b.test");
+    user.run(&["update"]).fails("its permissions change").prints("network b.test");
+    user.run(&["update", "--accept-changes"]).ok();
+    git_pull(&other, &user);
+    sync(&other, &[]).fails("--accept-changes").prints("is now also granted: network b.test");
+    for (query, shown) in [
+        ("", "<code>network a.test</code>"),
+        ("?from=1.0.0&version=1.1.0", "+ permission network b.test"),
+    ] {
+        let page = server.anonymous().get(&format!("/connectors/acme/mcp/b{query}")).is(200);
+        let page = String::from_utf8(page.body).unwrap();
+        assert!(page.contains(shown) && !page.contains("no network"), "{page}");
+    }
+}
+
+#[test]
+fn a_project_grants_hosts_and_can_require_a_sandbox_for_one_connector_or_for_all() {
+    let (_server, user) = stage();
+    let hosts = "--allow-network=A.test,${env.URL}";
+    user.run(&["add", "acme/a", "--require-sandbox", hosts]).ok();
+    let manifest = read(&user, "project/mcpdepot.toml");
+    let written =
+        "require_sandbox = true\npermissions = { network = [\"a.test\", \"${env.URL}\"] }";
+    assert!(manifest.contains(written), "{manifest}");
+    sync(&user, &[]).ok().prints("a runs confined: network a.test, network ${env.URL}");
+
+    let for_all = |own| format!("require_sandbox = true\n{}", manifest.replace(written, own));
+    for (manifest, is_required) in
+        [(manifest.clone(), true), (for_all(""), true), (for_all("require_sandbox = false"), false)]
+    {
+        user.home.write("project/mcpdepot.toml", manifest);
+        sync(&user, &["--accept-changes"]).ok();
+        assert_eq!(read(&user, "project/.mcp.json").contains("--require-sandbox"), is_required);
+        let mut entry = user.entry("project/.mcp.json", "a");
+        if cfg!(windows) && is_required {
+            Outcome::of(&mut entry, "").fails("cannot prevent");
+        } else {
+            assert_eq!(Host::of(entry).tools(), ["sh"]);
+        }
+        let reports: Value = user.run(&["doctor", "a", "--json"]).stdout.parse().unwrap();
+        assert_eq!(reports[0]["confined"].is_array(), is_required);
+    }
+}
