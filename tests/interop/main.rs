@@ -13,6 +13,7 @@ mod disk;
 mod guides;
 mod installing;
 mod mirrors;
+mod network;
 mod oauth;
 mod other_registry;
 mod real_files;
