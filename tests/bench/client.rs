@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
-use crate::measure::Target::AtMost;
+use crate::measure::Target::{self, AtMost};
 use crate::measure::{heading, medians, millis, row, settle};
 use crate::support::*;
 use crate::wire::Wire;
@@ -103,11 +103,13 @@ pub fn run() {
     let run = |flags: &[&str]| {
         to_the_tools(user.command(&[&["run", "acme/files:2.0.0"], flags, &["--", "/usr"]].concat()))
     };
-    let [free, confined, plain] =
-        medians(61, [&|_| run(&[]), &|_| run(&["--require-sandbox"]), &node]);
-    let bound = ((plain + 15.0) / plain * 1000.0).floor() / 1000.0;
-    row("`run` to the tool list", " ms", free, ("`node`", plain), AtMost(bound));
-    row("the same, confined", " ms", confined, ("`node`", plain), AtMost(bound));
+    let listed = ["--require-sandbox", "--allow-network=api.example.com"];
+    let [free, confined, with_hosts, plain] =
+        medians(61, [&|_| run(&[]), &|_| run(&listed[..1]), &|_| run(&listed), &node]);
+    let at_most = |more| Target::at_most_above(plain, more);
+    row("`run` to the tool list", " ms", free, ("`node`", plain), at_most(15.0));
+    row("the same, confined", " ms", confined, ("`node`", plain), at_most(15.0));
+    row("the same, with a list of hosts", " ms", with_hosts, ("`node`", plain), at_most(20.0));
 
     let mut wire = Wire::to(host, None);
     for n in 0..MIRRORED {

@@ -8,12 +8,14 @@ mod client;
 mod growth;
 mod measure;
 mod memory;
+mod network;
 mod serving;
 mod wire;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("serving", serving::run),
     ("client", client::run),
+    ("network", network::run),
     ("growth", growth::run),
     ("large", memory::large),
     ("limits", memory::limits),

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Instant;
 
-use crate::support::{Outcome, Server};
+use crate::support::Outcome;
 
 pub const MIB: f64 = 1_048_576.0;
 
@@ -48,10 +48,10 @@ pub fn settle() {
     Outcome::of(&mut Command::new("sync"), "").ok();
 }
 
-/// Returns a server's memory use in MiB. `field` is `VmRSS` for current use, or `VmHWM` for the
+/// Returns a process's memory use in MiB. `field` is `VmRSS` for current use, or `VmHWM` for the
 /// peak.
-pub fn memory(server: &Server, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+pub fn memory(id: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
 }
@@ -59,6 +59,13 @@ pub fn memory(server: &Server, field: &str) -> f64 {
 pub enum Target {
     AtLeast(f64),
     AtMost(f64),
+}
+
+impl Target {
+    /// Returns the target for a result that may exceed `other` by `more`.
+    pub fn at_most_above(other: f64, more: f64) -> Self {
+        Self::AtMost(((other + more) / other * 1000.0).floor() / 1000.0)
+    }
 }
 
 pub fn heading(ours: &str, other: &str) {

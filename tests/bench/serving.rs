@@ -158,7 +158,7 @@ pub fn run() {
     row(
         "peak memory under all that",
         " MiB",
-        memory(&server, "VmHWM"),
+        memory(server.pid(), "VmHWM"),
         ("limit", 64.0),
         AtMost(1.0),
     );
