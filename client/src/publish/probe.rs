@@ -24,6 +24,8 @@ use crate::sys::{rename, shell_word};
 /// How long to wait for the newer handshake. An older server may never answer it, and that is not
 /// an error.
 const DISCOVER_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long to watch a server for the hosts that it asks for.
+const OBSERVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Probe<'a> {
     pub config: &'a Config,
@@ -40,19 +42,37 @@ impl Probe<'_> {
     /// what is the same on every machine, so this starts the server twice, in different folders and
     /// with different dummy secrets, and compares the results.
     pub(super) async fn record(&self, cache: &Cache, connector: &mut Connector) -> Result<()> {
-        let (config, scratch) = (self.config, tempfile::tempdir_in(cache.tmp())?);
-        let [one, other] = ["one", "another"].map(|name| scratch.path().join(name));
+        let scratch = tempfile::tempdir_in(cache.tmp())?;
+        let recorded = self.record_in(scratch.path(), connector).await;
+        if !self.options.grants.as_ref().is_some_and(|grants| grants.network) {
+            // This start is only for its requests. A proxy could change what the server lists, so
+            // the starts that are recorded have none.
+            let last = ["another", "one"].map(|name| scratch.path().join(name));
+            if let Some(last) = last.iter().find(|folder| folder.exists())
+                && let Ok(launch) = self.launch(last, true).await
+            {
+                let limit =
+                    SessionOptions::within(OBSERVE_TIMEOUT.min(self.config.settings.probe_timeout));
+                drop(self.launcher.with_session(&launch, limit, Listing::of).await);
+            }
+        }
+        recorded
+    }
+
+    async fn record_in(&self, scratch: &Path, connector: &mut Connector) -> Result<()> {
+        let config = self.config;
+        let [one, other] = ["one", "another"].map(|name| scratch.join(name));
         let session_options = SessionOptions::within(config.settings.probe_timeout);
         let first = self
             .launcher
-            .with_session(&self.launch(&one).await?, session_options, Listing::of)
+            .with_session(&self.launch(&one, false).await?, session_options, Listing::of)
             .await?;
         let (handshake, first) = (first.handshake, first.or_fail()?);
 
         fs_err::create_dir(&other)?;
         rename(one.join("cache"), other.join("cache"))?;
         let (launch, session_options) = (
-            self.launch(&other).await?,
+            self.launch(&other, false).await?,
             SessionOptions { handshake: Some(handshake), ..session_options },
         );
         let second =
@@ -87,7 +107,7 @@ impl Probe<'_> {
         tried
     }
 
-    async fn launch(&self, scratch: &Path) -> Result<LaunchPlan> {
+    async fn launch(&self, scratch: &Path, observes_network: bool) -> Result<LaunchPlan> {
         let (config, pull_options) =
             (self.config, &PullOptions { check: IntegrityCheck::Stamp, ..PullOptions::default() });
         let cache = &Cache::open_in(&scratch.join("cache"), config).await?;
@@ -105,7 +125,9 @@ impl Probe<'_> {
             }
         }
         let network_log = Arc::clone(&self.network_log);
-        let context = LaunchContext::scratch(scratch, &unpacked.connector, options, network_log)?;
+        let mut context =
+            LaunchContext::scratch(scratch, &unpacked.connector, options, network_log)?;
+        context.observes_network = observes_network;
         Ok(self.launcher.plan(&unpacked.connector, &unpacked.path, &context).await?)
     }
 

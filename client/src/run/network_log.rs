@@ -91,7 +91,9 @@ impl NetworkLog {
             self.tried.lock().unwrap_or_else(PoisonError::into_inner).insert(host);
             return;
         };
-        let remedy = (reason != Refusal::LinkLocal).then(|| {
+        // A host from which a secret was removed does not parse, and cannot be granted.
+        let can_be_granted = reason != Refusal::LinkLocal && host.parse::<HostPattern>().is_ok();
+        let remedy = can_be_granted.then(|| {
             format!("mcpdepot grant {} --allow-network={}", connector.word(), shell_word(&host))
         });
         self.reporter.warn(&match &remedy {

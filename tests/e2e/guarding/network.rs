@@ -95,11 +95,11 @@ fn a_variable_supplies_a_host_and_no_secret_appears_in_a_message() {
 }
 
 #[test]
-fn requests_go_on_through_the_users_own_proxy_unless_no_proxy_excludes_the_host() {
+fn requests_go_on_through_the_users_own_proxy_unless_they_are_for_this_machine() {
     let (company, web) = (web_server(), web_server());
     let (proxy, name) = (format!("http://ada:planted@{}", company.host), by_name(&web));
     let user = User::new().with("HTTPS_PROXY", &proxy).with("http_proxy", &proxy);
-    let (user, folder) = (user.with("NO_PROXY", "localhost"), listing(&["*.api.test", &name]));
+    let folder = listing(&["*.api.test", &name]);
     let attempts = [
         ("get V1.api.test.".into(), "200"),
         ("tunnel v2.api.test:443".into(), "closed"),
@@ -233,6 +233,7 @@ mod linux {
             (format!("connected_udp {listed}"), DENIED),
             ("multipath -".into(), DENIED),
             ("listen -".into(), DENIED),
+            ("listen_unix own.sock".into(), "listening"),
             ("disconnect -".into(), DENIED),
             (format!("supervise {}", libc::SYS_seccomp), DENIED),
             ("lookup api.test".into(), "found"),
@@ -247,7 +248,7 @@ mod linux {
             check(&user, &[&[folder.arg()], &flags[..]].concat(), &attempts)
                 .says(&format!("--allow-network={other}`"))
                 .says("--allow-network=other.test`")
-                .says("may not listen for connections");
+                .says("may not listen on a port");
         });
         tcp.set_nonblocking(true).and(udp.set_nonblocking(true)).unwrap();
         assert!(tcp.accept().is_err() && udp.recv(&mut [0]).is_err());

@@ -33,6 +33,7 @@ my %ways = (
     fast_open => sub { send(open_socket(AF_INET, SOCK_STREAM), 'x', 0x20000000, &$address) or fail; 'sent' },
     multipath => sub { open_socket(AF_INET, SOCK_STREAM, 262); 'opened' },
     listen => sub { listen(open_socket(AF_INET, SOCK_STREAM), 1) or fail; 'listening' },
+    listen_unix => sub { IO::Socket::UNIX->new(Local => $to, Listen => 1) or fail; 'listening' },
     unix => sub { IO::Socket::UNIX->new($to =~ s/^@/\0/r) or fail; 'connected' },
     # Disconnects a socket that the sandbox has connected, in order to use it for another address.
     disconnect => sub { connect(proxy(), pack('S x14', AF_UNSPEC)) or fail; 'disconnected' },

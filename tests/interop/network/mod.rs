@@ -132,7 +132,10 @@ fn only_a_name_that_the_user_chose_leads_to_a_private_address_and_none_to_link_l
             format!("env.URL.default = 'office.test'\n{}", allowing(&format!("'{entry}'")));
         let outcome = site.inside(&settings, flags, &format!("{go} http://{host}"));
         assert_eq!(greeted(&outcome, host), if refusal.is_some() { 0 } else { 2 }, "{outcome:?}");
-        outcome.says(refusal.unwrap_or_default());
+        assert!(
+            refusal.map_or(outcome.stderr.is_empty(), |why| outcome.stderr.contains(why)),
+            "{outcome:?}"
+        );
     }
     // Each of the two connections resolved the name once.
     assert_eq!(site.dns_log().matches("query[A] own.test").count(), 2);

@@ -54,6 +54,8 @@ pub(crate) struct LaunchContext {
     /// Those of the hosts in `access` that the user granted.
     pub(super) granted_hosts: Vec<Template>,
     pub network_log: Arc<NetworkLog>,
+    /// Whether a connector with no hosts still gets a proxy, so that we see which ones it asks for.
+    pub observes_network: bool,
 }
 
 fn is_among(name: &str, names: &[&str]) -> bool {
@@ -111,6 +113,7 @@ impl LaunchContext {
             base,
             access,
             granted_hosts: Vec::new(),
+            observes_network: false,
             network_log,
         })
     }
@@ -183,6 +186,7 @@ impl Launcher {
             base,
             access,
             granted_hosts,
+            observes_network: false,
             network_log: NetworkLog::new(&self.config, Some(identity)).into(),
         })
     }

@@ -34,10 +34,9 @@ impl Launcher {
                 );
             }
             return Ok(Network::Open);
-        } else if permissions.hosts.is_empty() && !context.is_scratch() {
+        } else if permissions.hosts.is_empty() && !context.observes_network {
             return Ok(Network::Closed);
         }
-        // A probe gets a proxy even if it has no hosts, so that we see which ones it asks for.
         let policy = values.host_policy(permissions, |warning| config.reporter.warn(&warning))?;
         let is_musl = || this_machine().libc.as_deref() == Some("musl");
         if !policy.hosts.is_empty() && cfg!(unix) && (!SEES_DIRECT_CONNECTIONS || is_musl()) {

@@ -82,6 +82,10 @@ impl Confinement {
                 "reaching any host (needs seccomp notification, which Linux has from 5.9 and some \
                  containers keep to themselves)",
             ),
+            (
+                !has_landlock && ip == IpSockets::Supervised,
+                "taking control of its proxy (the kernel has no Landlock)",
+            ),
             (!enforces_sockets, "connecting to any Unix socket (needs Landlock version 9)"),
         ];
         gaps.into_iter().filter_map(|(open, what)| open.then_some(what)).collect()

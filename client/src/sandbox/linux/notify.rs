@@ -22,6 +22,7 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use seccompiler::{BpfProgram, sock_filter};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -176,11 +177,27 @@ impl Call<'_> {
 
     /// Fills `buffer` with the memory that an argument points to.
     pub(super) fn read(&self, index: usize, buffer: &mut [u8]) -> io::Result<()> {
-        let (memory, mut id) = (std::fs::File::open(self.process_file("mem"))?, self.held.id);
-        // If the call still waits, its process ID cannot have passed to another process.
-        // SAFETY: this is the request's type.
-        unsafe { control(self.listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) }?;
+        let memory = std::fs::File::open(self.process_file("mem"))?;
+        self.check_still_waiting()?;
         memory.read_exact_at(buffer, self.held.data.args[index])
+    }
+
+    /// Returns our own handle to the descriptor that an argument names. Some containers forbid this.
+    pub(super) fn descriptor(&self, index: usize) -> io::Result<OwnedFd> {
+        // The call names a thread, and we need the ID of its process.
+        let status = std::fs::read_to_string(self.process_file("status"))?;
+        let id = status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
+        let id = id.and_then(Pid::from_raw).ok_or(io::ErrorKind::InvalidData)?;
+        let process = pidfd_open(id, PidfdFlags::empty())?;
+        self.check_still_waiting()?;
+        Ok(pidfd_getfd(process, self.integer(index), PidfdGetfdFlags::empty())?)
+    }
+
+    /// If the call still waits, its process ID cannot have passed to another process.
+    fn check_still_waiting(&self) -> io::Result<()> {
+        let mut id = self.held.id;
+        // SAFETY: this is the request's type.
+        unsafe { control(self.listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) }.map(drop)
     }
 
     /// Gives the caller `socket`, with the `NONBLOCK` and `CLOEXEC` bits of `flags`. It takes the

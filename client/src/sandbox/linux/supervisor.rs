@@ -16,12 +16,13 @@ use std::sync::Arc;
 use mcpdepot_manifests::connector::WEB_PORTS;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+use rustix::net::sockopt::socket_domain;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use tokio::net::{TcpStream, UnixDatagram};
 
 use super::notify::{Call, Listener};
 use super::resolver::{self, Resolver, is_name_server};
-use crate::sandbox::proxy::{Destination, Failure, Protocol, Proxy, Rules, http};
+use crate::sandbox::proxy::{Destination, Failure, Protocol, Proxy, Rules, http, relay};
 
 /// The address that the connector is told its proxy has. Nothing listens there, so no other program
 /// can use the proxy.
@@ -48,6 +49,7 @@ struct Supervisor {
 enum Address {
     Ip(SocketAddr),
     Path(PathBuf),
+    Other,
 }
 
 impl Supervisor {
@@ -57,7 +59,7 @@ impl Supervisor {
             let result = match call.number() {
                 libc::SYS_connect => self.connect(&call).map(|()| 0),
                 libc::SYS_socket => udp_stand_in(&call),
-                _ => Err(self.refuse(Failure::Listening)),
+                _ => self.listen(&call).map(|()| 0),
             };
             call.answer(result);
             // A connector that calls without a pause must not starve its own connections.
@@ -71,10 +73,29 @@ impl Supervisor {
         Errno::ACCESS.into()
     }
 
+    /// Lets the connector listen on a Unix socket, which Landlock has let it create. If it listened
+    /// on a port, any host could connect to it.
+    fn listen(&self, call: &Call<'_>) -> io::Result<()> {
+        let socket = call.descriptor(0).ok();
+        match socket.filter(|socket| socket_domain(socket) == Ok(AddressFamily::UNIX)) {
+            Some(socket) => Ok(rustix::net::listen(socket, call.integer(1))?),
+            None => Err(self.refuse(Failure::Listening)),
+        }
+    }
+
     fn connect(&self, call: &Call<'_>) -> io::Result<()> {
         let descriptor = call.integer(0);
         let (flags, is_tcp) = inspect(call, descriptor)?;
-        let connected = match address_in(call)? {
+        let address = match address_in(call) {
+            // A hardened system lets no process read another's memory. Clients that use the proxy
+            // still work there, if every connection leads to it.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                (self.rules.report)(&Failure::Unreadable);
+                Address::Ip(PROXY_ADDRESS)
+            }
+            address => address?,
+        };
+        let connected = match address {
             Address::Path(path) => self.granted_socket(&call.process_file("cwd").join(path))?,
             Address::Ip(address) if is_tcp => self.tcp(address)?,
             Address::Ip(address) if is_name_server(address) => {
@@ -88,7 +109,7 @@ impl Supervisor {
                 self.spawn(Arc::clone(&self.resolver).serve_datagrams(ours)).map(|()| theirs)?
             }
             // This is not reported, because resolvers connect UDP sockets only to sort addresses.
-            Address::Ip(_) => return Err(Errno::ACCESS.into()),
+            Address::Ip(_) | Address::Other => return Err(Errno::ACCESS.into()),
         };
         call.give(connected, Some(descriptor), flags).map(drop)
     }
@@ -107,9 +128,9 @@ impl Supervisor {
             Ok(destination) => {
                 // A client that ignores the proxy variables would not use a company proxy either.
                 // But for the web, that may be the only way out of the company's network.
-                let is_web = WEB_PORTS.contains(&address.port()) && !address.ip().is_loopback();
+                let is_web = WEB_PORTS.contains(&address.port());
                 let protocol = if is_web { Protocol::Tunnel } else { Protocol::Tcp };
-                self.spawn(relay(rules, ours, destination, protocol))?;
+                self.spawn(join(rules, ours, destination, protocol))?;
             }
             Err(_) if is_name_server(address) => {
                 self.spawn(Arc::clone(&self.resolver).serve_stream(ours))?;
@@ -149,9 +170,9 @@ impl Supervisor {
 
 /// Joins `client` to `destination`. The connector's `connect` has returned already, because it must
 /// not block, so a failure shows as a reset.
-async fn relay(rules: Arc<Rules>, mut client: TcpStream, to: Destination, protocol: Protocol) {
+async fn join(rules: Arc<Rules>, mut client: TcpStream, to: Destination, protocol: Protocol) {
     let relayed = match rules.connect(&to, protocol).await {
-        Ok(mut host) => tokio::io::copy_bidirectional(&mut client, &mut host.stream).await.is_ok(),
+        Ok(host) => relay(&mut client, host.stream, rules.timeout).await.is_ok(),
         Err(_) => false,
     };
     if !relayed {
@@ -202,14 +223,7 @@ fn inspect(call: &Call<'_>, descriptor: RawFd) -> io::Result<(OFlags, bool)> {
 fn address_in(call: &Call<'_>) -> io::Result<Address> {
     let mut bytes = [0; size_of::<libc::sockaddr_storage>()];
     let length = usize::try_from(call.integer(2)).map_err(|_| Errno::INVAL)?;
-    match call.read(1, bytes.get_mut(..length).ok_or(Errno::INVAL)?) {
-        // A hardened system lets no process read another's memory. Clients that use the proxy still
-        // work there, if every connection leads to it.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            return Ok(Address::Ip(PROXY_ADDRESS));
-        }
-        read => read?,
-    }
+    call.read(1, bytes.get_mut(..length).ok_or(Errno::INVAL)?)?;
     let with_port = |address: IpAddr| {
         Address::Ip((address.to_canonical(), u16::from_be_bytes([bytes[2], bytes[3]])).into())
     };
@@ -221,6 +235,6 @@ fn address_in(call: &Call<'_>) -> io::Result<Address> {
             let path = bytes[2..].split(|byte| *byte == 0).next().unwrap_or_default();
             Ok(Address::Path(OsStr::from_bytes(path).into()))
         }
-        _ => Err(Errno::ACCESS.into()),
+        _ => Ok(Address::Other),
     }
 }

@@ -13,6 +13,7 @@ use hyper::{Request, Uri};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use mcpdepot_manifests::connector::Host;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
@@ -22,6 +23,8 @@ use super::{Destination, Failure, Rules};
 
 /// How long one address has to answer before the next one is tried too, as RFC 8305 recommends.
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+/// How long a connection may be idle before the kernel checks that the host is still there.
+const KEEPALIVE_TIME: Duration = Duration::from_secs(60);
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -94,7 +97,7 @@ impl Rules {
         protocol: Protocol,
     ) -> io::Result<Box<dyn Stream>> {
         let address = Destination::of(proxy.uri())
-            .ok_or_else(|| io::Error::other("only http:// and https:// proxies are supported"))?;
+            .ok_or_else(|| io::Error::other("SOCKS is not supported; set HTTPS_PROXY to an http:// address, or list the host in NO_PROXY"))?;
         let mut stream = first_to_answer(resolve(&address).await?, address.port).await?;
         if proxy.uri().scheme_str() == Some("https") {
             stream = self.encrypted(stream, &address.host).await?;
@@ -146,13 +149,20 @@ async fn first_to_answer(addresses: Vec<IpAddr>, port: u16) -> io::Result<Box<dy
         attempts.extend(untried.next().map(|address| TcpStream::connect((address, port))));
         tokio::select! {
             attempt = attempts.next() => match attempt {
-                Some(Ok(stream)) => return stream.set_nodelay(true).map(|()| Box::new(stream) as _),
+                Some(Ok(stream)) => return with_options(stream),
                 Some(Err(error)) => failure = failure.or(Some(error)),
                 None => return Err(failure.unwrap_or(io::ErrorKind::AddrNotAvailable.into())),
             },
             () = sleep(ATTEMPT_DELAY), if untried.len() > 0 => {}
         }
     }
+}
+
+/// Sets the options that clients usually ask for. We cannot see those of the connector's own socket.
+fn with_options(stream: TcpStream) -> io::Result<Box<dyn Stream>> {
+    stream.set_nodelay(true)?;
+    SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_TIME))?;
+    Ok(Box::new(stream))
 }
 
 /// Sends a CONNECT request to the proxy at the other end of `stream`.

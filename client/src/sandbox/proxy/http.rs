@@ -12,11 +12,11 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, StatusCode};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use tokio::io::copy_bidirectional;
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
 use super::dial::{Connection, Protocol, Stream};
+use super::relay::relay;
 use super::{Destination, Failure, Rules};
 
 type Response = hyper::Response<Either<Incoming, Full<Bytes>>>;
@@ -43,13 +43,12 @@ pub(crate) async fn serve(rules: Arc<Rules>, client: TcpStream) {
     let connection = hyper::server::conn::http1::Builder::new()
         .preserve_header_case(true)
         .auto_date_header(false)
-        .half_close(true)
         .serve_connection(TokioIo::new(client), service_fn(answer));
     drop(connection.with_upgrades().await);
-    if let Some((client, mut host)) = session.into_inner().tunnel
+    if let Session { rules, tunnel: Some((client, host)), .. } = session.into_inner()
         && let Ok(client) = client.await
     {
-        drop(copy_bidirectional(&mut TokioIo::new(client), &mut host).await);
+        drop(relay(TokioIo::new(client), host, rules.timeout).await);
     }
 }
 
@@ -75,6 +74,10 @@ impl Session {
             return Ok(text(StatusCode::BAD_REQUEST, expected));
         };
         let protocol = match request.uri().scheme_str() {
+            // A company proxy would echo the request, and so the password that we add to it.
+            _ if request.method() == Method::TRACE => {
+                return Ok(text(StatusCode::METHOD_NOT_ALLOWED, "TRACE is not sent on"));
+            }
             _ if request.method() == Method::CONNECT => Protocol::Tunnel,
             // Older versions of axios send an HTTPS request in the clear, in place of a CONNECT.
             Some("https") => Protocol::Https,

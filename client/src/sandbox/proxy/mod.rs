@@ -7,6 +7,7 @@ mod address;
 mod dial;
 pub(super) mod http;
 mod policy;
+mod relay;
 mod upstream;
 
 use std::collections::BTreeMap;
@@ -18,11 +19,11 @@ use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot};
 
-#[cfg(target_os = "linux")]
-pub(super) use self::dial::Protocol;
 pub(super) use self::policy::Destination;
 pub(crate) use self::policy::{Failure, Policy, Refusal};
 pub(crate) use self::upstream::Upstream;
+#[cfg(target_os = "linux")]
+pub(super) use self::{dial::Protocol, relay::relay};
 
 /// How long to wait before accepting again, when this process has run out of file descriptors.
 const ACCEPT_DELAY: Duration = Duration::from_millis(100);
@@ -31,7 +32,7 @@ const ACCEPT_DELAY: Duration = Duration::from_millis(100);
 pub(crate) struct Rules {
     pub policy: Policy,
     pub upstream: Upstream,
-    /// How long a host may take to accept a connection.
+    /// How long a host may take to accept a connection, or to close one.
     pub timeout: Duration,
     /// One permit for each further connection that the connector may open.
     pub connections: Arc<Semaphore>,

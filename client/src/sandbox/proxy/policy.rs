@@ -60,9 +60,15 @@ pub(crate) enum Failure {
          allow more)"
     )]
     TooManyConnections,
-    #[error("the connector may not listen for connections, which needs the whole network")]
+    #[error("the connector may not listen on a port, which needs the whole network")]
     #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux tells us"))]
     Listening,
+    #[error(
+        "this system does not let mcpdepot see where the connector wants to connect (see \
+         kernel.yama.ptrace_scope), so it can reach its hosts only if it uses the proxy in HTTPS_PROXY"
+    )]
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux tells us"))]
+    Unreadable,
     #[error("the connector's proxy has stopped: {0}")]
     Stopped(io::Error),
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use mcpdepot_manifests::connector::Host;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -37,6 +38,11 @@ impl Upstream {
 
     /// Returns the proxy that a request to `destination` must go through, if there is one.
     pub(super) fn proxy_for(&self, destination: &Destination, is_https: bool) -> Option<Intercept> {
+        // On a proxy, loopback would mean the proxy's own machine.
+        let is_loopback = matches!(destination.host, Host::Address(at) if at.is_loopback());
+        if is_loopback || destination.is_localhost() {
+            return None;
+        }
         // The matcher does not know three common forms: `HOST:PORT`, `*.DOMAIN`, and a `*` that
         // also stands for addresses.
         let port = format!(":{}", destination.port);
@@ -82,6 +88,8 @@ mod tests {
             ("a.corp.test:80", "a.corp.test", true),
             ("10.0.0.0/8", "10.1.2.3", false),
             ("*", "10.1.2.3", false),
+            ("", "localhost", false),
+            ("", "[::1]", false),
         ] {
             let upstream = Upstream::new(|name| match name {
                 "https_proxy" => Some("proxy.test:3128".to_owned()),
