@@ -1,7 +1,7 @@
 //! The flags that grant permissions to a confined connector.
 
 use mcpdepot_manifests::connector::{
-    HostPattern, Permissions, Template, WrittenNetwork, WrittenPermissions,
+    Host, HostPattern, Permissions, Template, WrittenNetwork, WrittenPermissions,
 };
 
 use crate::run::{RunError, granted_path};
@@ -72,6 +72,24 @@ impl Allow {
             Ok(HostPattern::template(host).map_err(|error| RunError::Host(host.clone(), error))?)
         };
         self.as_typed(confined).map(|typed| typed.parse(host, absolute)).transpose()
+    }
+}
+
+/// Exits if a bare `--allow-network` is followed by what looks like a host. That would allow the
+/// whole network, and take the host for a connector's name.
+pub(super) fn refuse_detached_host() {
+    let words: Vec<_> = std::env::args_os().take_while(|word| word != "--").collect();
+    let after = words.array_windows().filter(|[flag, _]| flag == "--allow-network");
+    for word in after.filter_map(|[_, next]| next.to_str()) {
+        let is_host =
+            word.parse::<HostPattern>().is_ok_and(|HostPattern { host, port, .. }| {
+                host.to_string().contains('.') || (host == Host::localhost() && port.is_some())
+            });
+        if is_host && !word.contains('/') && !std::path::Path::new(word).exists() {
+            super::wrong_usage(format!(
+                "write --allow-network={word} to allow that host, or put a bare --allow-network last"
+            ));
+        }
     }
 }
 

@@ -170,6 +170,7 @@ pub fn main() -> ExitCode {
 }
 
 fn parse_and_run() -> ExitCode {
+    allow::refuse_detached_host();
     let Cli { flags, command } = Cli::try_parse().unwrap_or_else(|error| help::exit(error));
     let terminal = Terminal::new(flags.json, flags.quiet);
     match run(flags, command, terminal.clone()) {

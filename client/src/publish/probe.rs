@@ -95,7 +95,7 @@ impl Probe<'_> {
         let is_new = |host: &&String| !host.parse().is_ok_and(|host| declared.covers(&host));
         let flag = |host: &String| format!("--allow-network={}", shell_word(host));
         let advice = match tried.iter().filter(is_new).map(flag).collect::<Vec<_>>().join(" ") {
-            none if none.is_empty() => String::new(),
+            none if none.is_empty() => " without --probe-network".to_owned(),
             flags => format!("; to declare what it needs, list it under `network` or pass {flags}"),
         };
         if !tried.is_empty() {

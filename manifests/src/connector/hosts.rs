@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
 use url::Url;
@@ -11,6 +11,10 @@ use super::{Part, Template, TemplateError};
 
 /// The ports that an entry without a port allows.
 pub const WEB_PORTS: [u16; 2] = [443, 80];
+
+/// The addresses that the name `localhost` stands for.
+pub const LOCALHOST: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// The longest name that DNS allows.
 const MAX_NAME_LENGTH: usize = 253;
@@ -30,7 +34,7 @@ const DEFAULT_PORTS: [(&[&str], u16); 7] = [
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum HostError {
-    #[error("this is not a host name or an IP address")]
+    #[error("this is not one host name or IP address, with an optional port")]
     Malformed,
     #[error("the port must be a number from 1 to 65535")]
     Port,
@@ -48,7 +52,7 @@ impl HostError {
     /// Returns a hint that says how to fix the error.
     pub fn suggestion(&self) -> String {
         match self {
-            Self::Template(error) => error.suggestion(),
+            Self::Template(error @ TemplateError::Unclosed) => error.suggestion(),
             Self::Wildcard => {
                 "write *.example.com, or allow the whole network with `network = true` or a bare \
                  --allow-network"
@@ -66,6 +70,13 @@ pub enum Host {
     Name(String),
     /// An address. An IPv4 address is never in its IPv6 form.
     Address(IpAddr),
+}
+
+impl Host {
+    /// The name `localhost`.
+    pub fn localhost() -> Self {
+        Self::Name("localhost".to_owned())
+    }
 }
 
 impl From<IpAddr> for Host {
@@ -122,7 +133,11 @@ impl HostPattern {
     /// Parses an entry as a person writes it, which may use `${env.NAME}`. An entry with no
     /// variable is returned in canonical form.
     pub fn template(text: &str) -> Result<Template, HostError> {
-        let template: Template = text.trim().parse()?;
+        let (text, template) = (text.trim(), text.trim().parse::<Template>()?);
+        // These are valid hosts, but whoever writes one means a switch or a port.
+        if ["true", "false"].contains(&text) || text.parse::<u64>().is_ok() {
+            return Err(HostError::Malformed);
+        }
         if template.parts().iter().any(|part| matches!(part, Part::Folder { .. })) {
             return Err(HostError::Folder);
         }
@@ -156,7 +171,7 @@ impl HostPattern {
         }
         match text.rsplit_once(':') {
             _ if text.parse::<Ipv6Addr>().is_ok() => Ok((format!("[{text}]"), None)),
-            Some((host, port)) if !text.ends_with(']') => {
+            Some((host, port)) if !text.ends_with(']') && !port.contains('/') => {
                 Ok((host.to_owned(), Some(port.parse().map_err(|_| HostError::Port)?)))
             }
             _ => Ok((text.to_owned(), None)),
@@ -222,9 +237,14 @@ impl HostSet {
     /// Returns the port of each entry that matches `host`, or that matches all the names under it.
     fn ports(&self, host: &Host, is_wildcard: bool) -> impl Iterator<Item = Option<u16>> {
         let mut candidates = vec![(host.clone(), is_wildcard)];
-        if let Host::Name(name) = host {
-            let parents = name.match_indices('.').map(|(dot, _)| name[dot + 1..].to_owned());
-            candidates.extend(parents.map(|parent| (Host::Name(parent), true)));
+        match host {
+            Host::Name(name) => {
+                let parents = name.match_indices('.').map(|(dot, _)| name[dot + 1..].to_owned());
+                candidates.extend(parents.map(|parent| (Host::Name(parent), true)));
+            }
+            Host::Address(address) => {
+                candidates.extend(LOCALHOST.contains(address).then(|| (Host::localhost(), false)));
+            }
         }
         candidates.into_iter().flat_map(|(host, is_wildcard)| {
             let first = HostPattern { host, is_wildcard, port: None };

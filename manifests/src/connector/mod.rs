@@ -17,7 +17,7 @@ use std::ffi::{OsStr, OsString};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-pub use self::hosts::{Host, HostError, HostPattern, HostSet, WEB_PORTS};
+pub use self::hosts::{Host, HostError, HostPattern, HostSet, LOCALHOST, WEB_PORTS};
 pub use self::permissions::{Permissions, WrittenNetwork, WrittenPermissions};
 pub use self::platform::{Platform, PlatformError};
 pub use self::template::{Folder, Part, Template, TemplateError, Token, tokens};

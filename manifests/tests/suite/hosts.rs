@@ -25,6 +25,9 @@ fn each_spelling_of_a_host_is_stored_in_one_form() {
 fn what_is_not_a_host_is_refused_with_its_cause() {
     for (typed, error) in [
         ("", HostError::Malformed),
+        ("false", HostError::Malformed),
+        ("5432", HostError::Malformed),
+        ("localhost:80/api", HostError::Malformed),
         ("a b", HostError::Malformed),
         ("a..b", HostError::Malformed),
         ("a.com,b.com", HostError::Malformed),
@@ -62,7 +65,8 @@ fn of_a_url_in_a_variable_only_the_host_and_the_port_count() {
 
 #[test]
 fn an_entry_covers_its_own_ports_and_a_wildcard_only_the_names_under_it() {
-    let listed = ["api.example.com", "*.cdn.test", "db.test:5432", "secure.test:443"];
+    let listed =
+        ["api.example.com", "*.cdn.test", "db.test:5432", "secure.test:443", "localhost:81"];
     let set: HostSet = listed.iter().map(|entry| entry.parse().unwrap()).collect();
     for (entry, is_covered) in [
         ("api.example.com:443", true),
@@ -79,6 +83,8 @@ fn an_entry_covers_its_own_ports_and_a_wildcard_only_the_names_under_it() {
         ("db.test:5432", true),
         ("db.test:443", false),
         ("secure.test", false),
+        ("[::1]:81", true),
+        ("127.0.0.2:81", false),
     ] {
         assert_eq!(set.covers(&entry.parse().unwrap()), is_covered, "{entry}");
     }

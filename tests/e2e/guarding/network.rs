@@ -48,7 +48,7 @@ fn the_proxy_reaches_a_listed_host_and_names_the_grant_for_any_other() {
         &["acme/a"],
         &[
             (format!("get {name} elsewhere.test"), "200"),
-            (format!("tunnel {name}"), "200"),
+            (format!("tunnel {}", listed.host), "200"),
             (format!("get {unlisted}"), "403"),
             (format!("tunnel {unlisted}"), "403"),
             (format!("get {name}@{unlisted}"), "403"),
@@ -187,7 +187,9 @@ fn the_flags_of_publish_set_the_list_and_an_older_client_is_told_that_it_needs_t
         assert_eq!(shown["config"]["needs"], json!(["hosts", "permissions"][2 - needs..]));
     }
     for command in ["run", "grant", "add"] {
-        user.run(&[command, "acme/a:dev", "--allow-network="]).fails("not a host name");
+        user.run(&[command, "acme/a:dev", "--allow-network="]).fails("not one host name");
+        let detached = user.run(&[command, "acme/a:dev", "--allow-network", "a.test"]);
+        assert_eq!(detached.says("write --allow-network=a.test").code, Some(2));
     }
 }
 
@@ -263,7 +265,10 @@ mod linux {
             (format!("several {} 4", web.host), "failed: Too many open files"),
         ];
         check(&user, &[listing(&[&web.host, &down]).arg()], &attempts)
-            .says(&format!("cannot reach {down}: Connection refused"))
+            .says(&format!(
+                "cannot reach {}: Connection refused",
+                down.replace("127.0.0.1", "localhost")
+            ))
             .says("`proxy_connections`");
     }
 

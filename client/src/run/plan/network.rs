@@ -29,9 +29,10 @@ impl Launcher {
         let (context, config) = (values.context, &self.config);
         if permissions.network {
             if !context.granted_hosts.is_empty() {
-                config.reporter.warn(
-                    "the connector may use the whole network, so granting it a host does not limit it",
-                );
+                let name = context.identity.iter().map(ToString::to_string).collect::<String>();
+                config.reporter.warn(&format!(
+                    "{name} may use the whole network, so granting it a host does not limit it"
+                ));
             }
             return Ok(Network::Open);
         } else if permissions.hosts.is_empty() && !context.observes_network {
@@ -70,8 +71,18 @@ impl Values<'_> {
             // A config that was not made by `publish` could hold an entry that misleads its reader.
             HostPattern::template(&entry.to_string())
                 .map_err(|error| RunError::Host(entry.to_string(), error))?;
-            match self.expand(entry).to_string_lossy().parse::<HostPattern>() {
-                _ if !self.can_fill(entry) => {}
+            let is_unknown = |name: &&str| {
+                !self.variables.contains_key(*name)
+                    && !self.context.access.variables.contains_key(*name)
+            };
+            if let Some(name) = entry.variables().find(is_unknown) {
+                warn(format!(
+                    "the host {entry} is not granted, because the connector has no variable {name}"
+                ));
+            }
+            let filled = self.expand(entry);
+            match filled.to_string_lossy().parse::<HostPattern>() {
+                _ if !self.can_fill(entry) || filled.is_empty() => {}
                 Ok(host) => {
                     from_user.extend(self.is_users_choice(entry, &host).then(|| host.clone()));
                     hosts.push(host);

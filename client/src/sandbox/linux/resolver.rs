@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::StreamExt;
-use mcpdepot_manifests::connector::{Host, HostPattern};
+use mcpdepot_manifests::connector::{Host, HostPattern, LOCALHOST};
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 use tokio::io::AsyncWriteExt;
@@ -38,9 +38,8 @@ impl Resolver {
         Self { rules, names: Mutex::default() }
     }
 
-    /// Returns the hosts that the connector may have looked up to get `address`, and then the
-    /// address itself.
-    pub(super) fn hosts_at(&self, address: IpAddr) -> Vec<Host> {
+    /// Returns the names that the connector may have looked up to get `address`.
+    pub(super) fn names_of(&self, address: IpAddr) -> Vec<Host> {
         if let IpAddr::V4(address) = address
             && let Some(index) = address.to_bits().checked_sub(FIRST_ADDRESS.to_bits())
             && let Some(name) =
@@ -48,10 +47,9 @@ impl Resolver {
         {
             return vec![name.clone()];
         }
-        let is_localhost = ["127.0.0.1", "::1"].contains(&&*address.to_string());
-        let mut names = Vec::from_iter(is_localhost.then(|| "localhost".to_owned()));
-        names.extend(words_after("/etc/hosts", |first| first.parse() == Ok(address)));
-        names.iter().filter_map(|name| name.parse().ok()).chain([address.into()]).collect()
+        let listed = words_after("/etc/hosts", |first| first.parse() == Ok(address));
+        let localhost = LOCALHOST.contains(&address).then(Host::localhost);
+        localhost.into_iter().chain(listed.iter().flat_map(|name| name.parse())).collect()
     }
 
     pub(super) async fn serve_stream(self: Arc<Self>, mut client: TcpStream) {

@@ -13,7 +13,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcpdepot_manifests::connector::WEB_PORTS;
+use mcpdepot_manifests::connector::{LOCALHOST, WEB_PORTS};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::sockopt::socket_domain;
@@ -142,15 +142,17 @@ impl Supervisor {
 
     /// Returns the allowed destination that `address` stands for.
     fn destination(&self, address: SocketAddr) -> Result<Destination, Failure> {
-        let hosts = self.resolver.hosts_at(address.ip());
-        let mut known: Vec<_> =
-            hosts.into_iter().map(|host| Destination { host, port: address.port() }).collect();
-        // Prefer the address itself, which comes last. A refusal names the first of its names,
-        // except on loopback, where a grant for that name would often not be the one that is meant.
-        let allowed = known.iter().rposition(|one| self.rules.policy.check(one).is_ok());
-        let named = if address.ip().is_loopback() { known.len() - 1 } else { 0 };
-        let destination = known.swap_remove(allowed.unwrap_or(named));
-        self.rules.policy.check(&destination).map(|()| destination)
+        let (names, policy) = (self.resolver.names_of(address.ip()), &self.rules.policy);
+        let at = |host| Destination { host, port: address.port() };
+        // `localhost` is preferred to its addresses, because a client tries the other one only if
+        // `connect` fails, and ours does not.
+        let is_local = LOCALHOST.contains(&address.ip());
+        let mut hosts = names.clone();
+        hosts.insert(usize::from(is_local), address.ip().into());
+        let allowed = hosts.into_iter().map(at).find(|known| policy.check(known).is_ok());
+        let named = names.into_iter().next().filter(|_| !is_local);
+        let destination = allowed.unwrap_or_else(|| at(named.unwrap_or(address.ip().into())));
+        policy.check(&destination).map(|()| destination)
     }
 
     /// Connects to the Unix socket at `path`, if that is granted.

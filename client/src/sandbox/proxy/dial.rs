@@ -1,7 +1,7 @@
 //! Makes the connections that the policy allows, directly or through the user's company proxy.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -12,7 +12,7 @@ use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::{Request, Uri};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use mcpdepot_manifests::connector::Host;
+use mcpdepot_manifests::connector::{Host, LOCALHOST};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
@@ -133,9 +133,7 @@ impl Destination {
 async fn resolve(destination: &Destination) -> io::Result<Vec<IpAddr>> {
     Ok(match &destination.host {
         Host::Address(address) => vec![*address],
-        _ if destination.is_localhost() => {
-            vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
-        }
+        _ if destination.is_localhost() => LOCALHOST.into(),
         Host::Name(name) => lookup_host((&**name, 0)).await?.map(|found| found.ip()).collect(),
     })
 }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::{fmt, io};
 
-use mcpdepot_manifests::connector::{Host, HostPattern, HostSet};
+use mcpdepot_manifests::connector::{Host, HostPattern, HostSet, LOCALHOST};
 use serde::{Deserialize, Serialize};
 
 use super::address::{Scope, is_own};
@@ -21,7 +21,7 @@ impl Destination {
     }
 
     pub(super) fn is_localhost(&self) -> bool {
-        matches!(&self.host, Host::Name(name) if name == "localhost")
+        self.host == Host::localhost()
     }
 
     fn refused(&self, why: Refusal) -> Failure {
@@ -41,9 +41,9 @@ impl fmt::Display for Destination {
 pub(crate) enum Refusal {
     #[error("it is not among the connector's hosts")]
     NotListed,
-    #[error("it leads to a loopback or private address")]
+    #[error("it resolves to a loopback or private address")]
     PrivateAddress,
-    #[error("it leads to a link-local address, which is never allowed")]
+    #[error("it is or resolves to a link-local address, which is never allowed")]
     LinkLocal,
 }
 
@@ -89,8 +89,21 @@ impl Policy {
                 Err(destination.refused(Refusal::LinkLocal))
             }
             _ if self.hosts.covers(&destination.pattern()) => Ok(()),
+            _ if destination.is_localhost()
+                && self.listed_loopback(destination.port).count() > 0 =>
+            {
+                Ok(())
+            }
             _ => Err(destination.refused(Refusal::NotListed)),
         }
+    }
+
+    /// Returns those addresses of `localhost` that are allowed on `port`, by name or by address.
+    fn listed_loopback(&self, port: u16) -> impl Iterator<Item = IpAddr> {
+        let is_listed = move |address: &IpAddr| {
+            self.hosts.covers(&Destination { host: (*address).into(), port }.pattern())
+        };
+        LOCALHOST.into_iter().filter(is_listed)
     }
 
     /// Returns those of a destination's addresses that may be connected to. Fails if all of them
@@ -100,8 +113,10 @@ impl Policy {
         destination: &Destination,
         mut addresses: Vec<IpAddr>,
     ) -> Result<Vec<IpAddr>, Failure> {
+        if destination.is_localhost() {
+            return Ok(self.listed_loopback(destination.port).collect());
+        }
         let may_be_private = matches!(destination.host, Host::Address(_))
-            || destination.is_localhost()
             || self.from_user.covers(&destination.pattern());
         let refusal = |address: IpAddr| match Scope::of(address) {
             Scope::LinkLocal => Some(Refusal::LinkLocal),
@@ -136,7 +151,7 @@ mod tests {
     fn only_what_the_user_can_see_or_chose_leads_to_a_private_address_and_nothing_to_link_local() {
         let set = |hosts: &str| hosts.split(' ').map(|host| host.parse().unwrap()).collect();
         let policy = Policy {
-            hosts: set("author.test user.test localhost 10.0.0.1 169.254.0.1"),
+            hosts: set("author.test user.test 127.0.0.1 10.0.0.1 169.254.0.1"),
             from_user: set("user.test author.test:8443 169.254.0.1"),
         };
         for (host, resolved, expected) in [
@@ -144,7 +159,7 @@ mod tests {
             ("author.test", "127.0.0.1", Err(Refusal::PrivateAddress)),
             ("user.test", "169.254.0.1 10.0.0.1", Ok("10.0.0.1")),
             ("user.test", "fe80::1", Err(Refusal::LinkLocal)),
-            ("localhost", "127.0.0.1 ::1", Ok("127.0.0.1 ::1")),
+            ("localhost", "127.0.0.1 ::1", Ok("127.0.0.1")),
             ("10.0.0.1", "10.0.0.1", Ok("10.0.0.1")),
             ("169.254.0.1", "", Err(Refusal::LinkLocal)),
             ("other.test", "203.0.113.1", Err(Refusal::NotListed)),
