@@ -73,6 +73,7 @@ async fn run_and_forward_signals(mut command: std::process::Command) -> io::Resu
     // The editor must notice when the program closes its streams, so do not keep them open.
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
+    release_own_code();
     loop {
         let received =
             futures_util::future::select_all(signals.iter_mut().map(|one| Box::pin(one.recv())));
@@ -83,6 +84,25 @@ async fn run_and_forward_signals(mut command: std::process::Command) -> io::Resu
         if let Some(id) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
             rustix::process::kill_process(id, kind)?;
         }
+    }
+}
+
+/// Unmaps the pages of this program's code that are in memory. Most ran only to start the connector,
+/// and would count as this process's memory for as long as it waits. The kernel maps a page again
+/// when it is next used. This does nothing on a system with no `/proc`.
+#[allow(unsafe_code, reason = "no safe function gives this advice")]
+fn release_own_code() {
+    let (maps, here) =
+        (std::fs::read_to_string("/proc/self/maps"), release_own_code as fn() as usize);
+    let range = |line: &str| {
+        let (start, end) = line.split_once(" r-xp ")?.0.split_once('-')?;
+        Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
+    };
+    if let Some(code) =
+        maps.unwrap_or_default().lines().filter_map(range).find(|code| code.contains(&here))
+    {
+        // SAFETY: these pages are a read-only copy of the program's file, so nothing in them is lost.
+        unsafe { libc::madvise(code.start as *mut _, code.len(), libc::MADV_DONTNEED) };
     }
 }
 
