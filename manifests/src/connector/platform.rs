@@ -39,6 +39,13 @@ impl Platform {
         Self { os, architecture, ..Self::default() }
     }
 
+    /// The machines that people usually work on, which `--platform desktop` stands for.
+    pub fn desktop() -> [Self; 5] {
+        let with_glibc = |cpu| Self { libc: Some("glibc".to_owned()), ..Self::new("linux", cpu) };
+        let [mac, intel_mac] = ["arm64", "amd64"].map(|cpu| Self::new("darwin", cpu));
+        [with_glibc("amd64"), with_glibc("arm64"), mac, intel_mac, Self::new("windows", "amd64")]
+    }
+
     /// Whether both have the same operating system and CPU, and the same libc if both specify one.
     pub fn same_machine(&self, other: &Self) -> bool {
         (&self.os, &self.architecture) == (&other.os, &other.architecture)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::foreign::{pairs, template, text, texts, variable_name};
-use super::{Description, Folder, fill, normalize_path};
+use super::{Description, Folder, fill, normalize_path, python};
 use crate::connector::{Argument, Folder as Place, Part, Template, Variable};
 use crate::text::{Diagnostic, TextFile};
 
@@ -141,9 +141,16 @@ pub(super) fn read(
 
     let entry = text(&server["entry_point"])
         .map(|path| normalize_path(path.trim_start_matches("${__dirname}")));
-    let mut words = texts(field("args"));
+    let (mut leading, mut words) = (Vec::new(), texts(field("args")));
     let command = match (text(field("command")), server["type"].as_str(), entry) {
         (Some(command), ..) if command != "uv" => command,
+        (Some(_), _, entry)
+            if let Some((at, call)) = uv_script(folder, &words, entry.as_deref()) =>
+        {
+            words.drain(..=at);
+            leading = call;
+            "python3".to_owned()
+        }
         // mcpdepot installs the dependencies itself, so it does not need `uv`. Start the entry
         // point directly, as is also done when there is no command.
         (_, kind, Some(entry)) => {
@@ -171,7 +178,8 @@ pub(super) fn read(
         Some(file) => Template::in_root(&normalize_path(&file)),
         None => settings.template(&command),
     };
-    let words = words.iter().map(|word| folder.resolve_in_root(settings.template(word))).collect();
+    let words = words.iter().map(|word| folder.resolve_in_root(settings.template(word)));
+    let words = leading.into_iter().chain(words).collect();
     let env: Vec<_> =
         env.into_iter().map(|(name, value)| (name, settings.template(&value))).collect();
     let lists = settings.declare(into);
@@ -198,6 +206,39 @@ fn binary_file(folder: &Folder<'_>, command: &str) -> Option<String> {
         spellings = vec![format!("{}.exe", path.trim_start_matches("${__dirname}/")), path];
     }
     spellings.into_iter().find(|path| folder.has_file(path))
+}
+
+/// If `uv run` starts one of the project's scripts, and the `entry` file cannot be started in its
+/// place, returns the script's position in `words` and the arguments with which Python calls it.
+///
+/// A file that imports its own package works only as a part of that package.
+fn uv_script(
+    folder: &Folder<'_>,
+    words: &[String],
+    entry: Option<&str>,
+) -> Option<(usize, Vec<Template>)> {
+    let at = uv_program_index(words)?;
+    let project: toml::Value = folder.read("pyproject.toml").ok()??.toml().ok()?;
+    let script = project.get("project")?.get("scripts")?.get(&words[at])?.as_str()?;
+    let package = script.split(['.', ':']).next()?;
+    let imports_package = |line: &str| {
+        let mut words = line.split_whitespace();
+        matches!(words.next(), Some("from" | "import"))
+            && words
+                .next()
+                .and_then(|module| module.split('.').next())
+                .is_some_and(|top| top.is_empty() || top == package)
+    };
+    let code =
+        entry.filter(|path| folder.has_file(path)).and_then(|path| folder.read(path).ok()?);
+    let is_loose = entry.is_some_and(|path| !path.contains('/'));
+    if code.is_some_and(|code| is_loose || !code.text.lines().any(imports_package)) {
+        return None;
+    }
+    let mut started = Description::default();
+    python::start_script(folder, script, |why| Diagnostic::new(folder.path, why), &mut started)
+        .ok()?;
+    Some((at, started.connector.run?.templates().skip(1).cloned().collect()))
 }
 
 /// The position of the program that `uv run` starts, among the arguments of `uv`.

@@ -25,12 +25,15 @@ use std::path::{Component, Path};
 
 use self::folder::Folder;
 pub use self::package::Package;
+pub use self::python::SCRIPT_PRELUDE;
 use crate::Limits;
 use crate::connector::{Argument, Command, Connector, Runtime, Template};
 use crate::text::{Diagnostic, TextFile};
 
 /// The file that an author writes when detection is not enough.
 pub const CONNECTOR_TOML: &str = "connector.toml";
+/// The start of the suggestion for a package with several programs. Their names follow it.
+pub const CHOOSE_BIN: &str = "choose with --bin: ";
 const CONVENTIONAL_FILES: [&str; 4] = ["server.py", "server.js", "main.py", "index.js"];
 
 /// What was learned about a connector from the files in its folder.
@@ -222,7 +225,7 @@ impl Description {
     fn bin_suggestion(&self) -> String {
         match &self.programs[..] {
             [] => "give --bin the path of the server's file within the folder".to_owned(),
-            programs => format!("choose with --bin: {}", programs.join(", ")),
+            programs => format!("{CHOOSE_BIN}{}", programs.join(", ")),
         }
     }
 

@@ -9,6 +9,10 @@ use super::{CONNECTOR_TOML, Description, Folder};
 use crate::connector::Template;
 use crate::text::Diagnostic;
 
+/// How the code that calls a console script begins. `python3 -c` puts the working directory first in
+/// `sys.path`, and this replaces it with the folder that holds the connector's code.
+pub const SCRIPT_PRELUDE: &str = "import sys; sys.path[0] = sys.argv.pop(1); ";
+
 pub(super) const SEVERAL_SCRIPTS: &str = "there are several scripts, none named after the project";
 
 /// Sets a start command that calls the console script `module:function`. It does what an
@@ -41,12 +45,8 @@ pub(super) fn start_script(
         return Err(diagnostic(&missing).suggest(suggestion));
     }
     let (base, source) = found.unzip();
-    // `python3 -c` puts the working directory first in `sys.path`. Replace it with the folder that
-    // holds the connector's code.
-    let code = format!(
-        "import sys; sys.path[0] = sys.argv.pop(1); \
-         from {module} import {object}; sys.exit({object}{attributes}())"
-    );
+    let code =
+        format!("{SCRIPT_PRELUDE}from {module} import {object}; sys.exit({object}{attributes}())");
     let base = Template::in_root(base.unwrap_or_default().trim_end_matches('/'));
     into.start("python3", vec![Template::literal("-c"), Template::literal(&code), base]);
     into.required_files.extend(source);

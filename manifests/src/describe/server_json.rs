@@ -142,7 +142,10 @@ fn read_package(
             Package::pypi(&version.map_or(name.clone(), |version| format!("{name}=={version}")))
         }
     });
-    if items(field(package, "runtimeArguments")).next().is_some() {
+    let only_confirms = |spec: &Value| {
+        ["name", "value"].iter().any(|key| spec[key] == "-y" || spec[key] == "--yes")
+    };
+    if !items(field(package, "runtimeArguments")).all(only_confirms) {
         into.warn("`runtimeArguments` is ignored, because mcpdepot does not run npx or uvx");
     }
     let variables = || items(field(package, "environmentVariables"));
@@ -182,19 +185,27 @@ impl Inputs<'_> {
 
     fn argument(&mut self, spec: &Value) -> Vec<Argument> {
         let flag = text(&spec["name"]).filter(|_| spec["type"] == "named");
+        if let Some(flag) = flag.as_deref().filter(|_| takes_no_value(spec)) {
+            return vec![Argument::Plain(Template::literal(flag))];
+        }
         let key = flag.clone().or_else(|| text(field(spec, "valueHint")));
-        let name = self.unused_name(key.as_deref().unwrap_or("argument"));
+        let name = self.unused_name(key.as_deref().unwrap_or("argument").trim_end_matches('='));
         let value = self.input(spec, &name);
         let when = self.into.optional_variable_in(&value);
-        let args = flag.as_deref().map(Template::literal).into_iter().chain([value]).collect();
-        match when {
-            _ if field(spec, "isRepeated") == true
-                && self.into.connector.env.contains_key(&name) =>
-            {
-                vec![Argument::Repeated { each: name, args }]
+        let each =
+            value.variables().next().filter(|_| field(spec, "isRepeated") == true).map(Into::into);
+        let args = match flag {
+            // A program would read `--flag false` as the flag being on, and then an argument.
+            Some(flag) if flag.ends_with('=') || spec["format"] == "boolean" => {
+                let joined = Part::Text(format!("{}=", flag.trim_end_matches('=')));
+                vec![[joined].iter().chain(value.parts()).cloned().collect()]
             }
-            Some(when) => vec![Argument::Optional { when, args }],
-            None => args.into_iter().map(Argument::Plain).collect(),
+            flag => flag.as_deref().map(Template::literal).into_iter().chain([value]).collect(),
+        };
+        match (each, when) {
+            (Some(each), _) => vec![Argument::Repeated { each, args }],
+            (_, Some(when)) => vec![Argument::Optional { when, args }],
+            _ => args.into_iter().map(Argument::Plain).collect(),
         }
     }
 
@@ -240,6 +251,22 @@ impl Inputs<'_> {
             Some(self.input(&spec, &name).parts().to_vec())
         })
     }
+}
+
+/// Whether a named argument is a bare flag such as `--stdio`. The schema has no form for that, so
+/// authors give an empty value, or say nothing at all about a value.
+fn takes_no_value(spec: &Value) -> bool {
+    let about_value = [
+        "value",
+        "default",
+        "description",
+        "format",
+        "choices",
+        "placeholder",
+        "valueHint",
+        "isSecret",
+    ];
+    spec["value"] == "" || about_value.iter().all(|key| field(spec, key).is_null())
 }
 
 fn variable(spec: &Value) -> Variable {
