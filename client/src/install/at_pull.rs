@@ -11,7 +11,7 @@ use mcpdepot_manifests::connector::{Connector, Platform};
 
 use super::error::Result;
 use super::python::{PYLOCK, PYPROJECT, REQUIREMENTS, UV_LOCK};
-use super::{Dependencies, Installer};
+use super::{Dependencies, InstallOptions, Installer};
 use crate::cache::{Cache, IntegrityCheck};
 use crate::config::Config;
 use crate::runtime::RuntimeRequirement;
@@ -46,7 +46,8 @@ pub(crate) async fn install_missing(
     let Some(dependencies) = Dependencies::find(root, unpacked.connector, true, &limits)? else {
         return Ok(None);
     };
-    let installer = Installer::new(config, unpacked.platform, &[])?;
+    let options = &InstallOptions::default();
+    let installer = Installer::new(config, unpacked.platform, options)?;
     let runtime = installer
         .interpreter(RuntimeRequirement::by(unpacked.connector, dependencies.language()))
         .await?;
@@ -62,7 +63,7 @@ pub(crate) async fn install_missing(
         .reporter
         .note("Installing the connector's dependencies, because it was published without them.");
     // Create a new installer, so that the wait for the lock does not count against the deadline.
-    let installer = Installer::new(config, unpacked.platform, &[])?;
+    let installer = Installer::new(config, unpacked.platform, options)?;
     let stage = tempfile::tempdir_in(cache.tmp())?;
     let mut entries = tree::entries(root)?;
     entries.retain(|entry| !entry.path.ends_with(".npmrc") && !entry.path.ends_with("uv.toml"));

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::process::ExitStatus;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use humantime::format_duration;
@@ -9,8 +10,8 @@ use mcpdepot_manifests::archive::ArchiveError;
 use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::text::Diagnostic;
 use mcpdepot_manifests::verify::VerifyError;
+use regex::Regex;
 
-use super::npm;
 use crate::cache::CacheError;
 use crate::config::{ErrorKind, Explain, Explanation, explain_unpacking};
 use crate::runtime::NoRuntime;
@@ -27,8 +28,12 @@ pub(crate) enum InstallError {
     Failed { step: &'static str, status: ExitStatus, output: String, hint: &'static str },
     #[error("{step} timed out after {}", format_duration(*.limit))]
     TimedOut { step: &'static str, limit: Duration, output: String },
-    #[error("{0} is not supported: mcpdepot can use only npm and uv lockfiles")]
+    #[error("{0} is not supported")]
     OtherLockfile(&'static str),
+    #[error("yarn.lock was written by a later Yarn than the version 1 that is on PATH")]
+    OldYarn,
+    #[error("the dependency {0} was not installed")]
+    NotInstalled(String),
     #[error("cannot look for a lockfile in the package's source archive: {0}")]
     Sdist(String),
     #[error("{0:?} is not a valid package name with an optional version")]
@@ -62,6 +67,14 @@ pub(crate) enum InstallError {
     Io(#[from] io::Error),
 }
 
+impl InstallError {
+    /// Whether ignoring a package's own lockfile might avoid this error.
+    pub(crate) fn may_be_from_lockfile(&self) -> bool {
+        matches!(self, Self::Sdist(_))
+            || matches!(self, Self::Failed { hint, .. } if hint.contains("--no-lock"))
+    }
+}
+
 impl Explain for InstallError {
     fn explain(&self) -> Explanation {
         match self {
@@ -69,20 +82,23 @@ impl Explain for InstallError {
                 "install it with `pip install uv`, or see \
                  https://docs.astral.sh/uv/getting-started/",
             ),
+            Self::NoTool(tool) if *tool != "npm" => ErrorKind::MissingProgram.hint(format!(
+                "install {tool}, which wrote the project's lockfile, or pass --no-lock to ignore that"
+            )),
             Self::NoTool(_) => ErrorKind::MissingProgram
                 .hint("install Node.js, which includes npm: https://nodejs.org/en/download"),
-            Self::NoRuntime(_) | Self::NoPython => ErrorKind::MissingProgram.no_hint(),
+            Self::NoRuntime(_) | Self::NoPython => ErrorKind::MissingProgram.hint("install that version, and put it on PATH"),
             Self::Offline => ErrorKind::Offline.hint("run the command once without --offline"),
-            Self::Failed { hint, output, .. } => ErrorKind::Install.hint(*hint).with_output(output),
+            Self::Failed { hint, output, .. } => {
+                let build = |name| format!("{name} has no wheel; pass --allow-scripts {name} to build it from source");
+                ErrorKind::Install.hint(lacks_wheel(output).map_or((*hint).to_owned(), build)).with_output(output)
+            }
             Self::TimedOut { output, .. } => ErrorKind::Install
                 .hint("to allow more time, raise the setting `install_timeout`")
                 .with_output(output),
-            Self::OtherLockfile(name) if npm::OTHER_LOCKFILES.contains(name) => {
-                ErrorKind::Unsupported.hint(
-                    "create an npm lockfile with `npm install --package-lock-only`, or pass \
-                     --no-lock to resolve the dependencies again",
-                )
-            }
+            Self::OldYarn => ErrorKind::MissingProgram.hint("run `corepack enable`"),
+            Self::NotInstalled(_) => ErrorKind::Install
+                .hint("update the lockfile with your package manager, or pass --no-lock to ignore it"),
             Self::OtherLockfile(_) => ErrorKind::Unsupported.hint(
                 "export the lockfile as requirements.txt, run `uv lock`, or pass --no-lock to \
                  resolve the dependencies again",
@@ -90,7 +106,7 @@ impl Explain for InstallError {
             Self::Sdist(_) => ErrorKind::Install
                 .hint("pass --no-lock to resolve the dependencies without a lockfile"),
             Self::NotAName(_) => {
-                ErrorKind::InvalidInput.hint("write npm:NAME[@VERSION] or pypi:NAME[==VERSION]")
+                ErrorKind::InvalidInput.hint("write NAME[@VERSION] for npm, or NAME[==VERSION] for PyPI")
             }
             Self::Outside(_) => ErrorKind::Install.hint(
                 "depend on a published version of the package, or move it into the connector's \
@@ -109,4 +125,17 @@ impl Explain for InstallError {
             Self::Io(error) => error.explain(),
         }
     }
+}
+
+/// Returns the package that uv could have installed only by building it, according to its `output`.
+fn lacks_wheel(output: &str) -> Option<&str> {
+    static NO_WHEEL: LazyLock<Regex> = LazyLock::new(|| {
+        let causes = [
+            r"Wheels are required for `([\w.-]+)`",
+            r"`([\w.-]+)[^`]*`\s+can't\s+be\s+installed\s+because\s+it\s+is\s+marked\s+as\s+`--no-build`",
+            r"([\w.-]+)\S*\s+ha(?:s|ve)\s+no\s+usable\s+wheels",
+        ];
+        Regex::new(&causes.join("|")).expect("the pattern is a constant")
+    });
+    Some(NO_WHEEL.captures(output)?.extract::<1>().1[0])
 }

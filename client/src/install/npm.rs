@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use mcpdepot_manifests::Limits;
 use mcpdepot_manifests::archive::{self, Entry, Kind};
 use mcpdepot_manifests::artifact::NODE_MODULES;
+use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::text::TextFile;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
@@ -14,16 +15,25 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::process::Command;
 
-use super::Installer;
 use super::error::{InstallError, Result};
+use super::{Cutoff, Installer};
 use crate::runtime::{Interpreter, search};
 use crate::sys::{atomic, blocking, canonicalize, tree, variable};
 
 const SCRIPT_SHELL: &str = "npm_config_script_shell";
+const SCRIPT_HINT: &str = "check whether the script needs a compiler, Python or network access";
+const HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];
 pub(crate) const PACKAGE: &str = "package.json";
 pub(crate) const LOCKFILES: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
 pub(crate) const OTHER_LOCKFILES: [&str; 4] =
     ["yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb"];
+
+/// A package's name with an optional version. npm would also accept a path or a git URL, and would
+/// run that package's scripts.
+static SPEC: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(@[\w.~-]+/)?\w[\w.~-]*(@[\w^~<>=*][\w.+^~<>=*| -]*)?$")
+        .expect("the pattern is a constant")
+});
 
 fn read_package(folder: &Path, limits: &Limits) -> Result<Option<(TextFile, Map<String, Value>)>> {
     let Some(file) = TextFile::read(&folder.join(PACKAGE), limits.document_size())? else {
@@ -38,6 +48,27 @@ pub(super) fn has_dependencies(folder: &Path, limits: &Limits) -> Result<bool> {
     let lists = ["dependencies", "optionalDependencies", "peerDependencies"];
     let mut lists = lists.iter().filter_map(|name| package.get(*name)?.as_object());
     Ok(package.contains_key("workspaces") || lists.any(|list| !list.is_empty()))
+}
+
+/// Returns npm's names for the system, the CPU and the libc of `platform`. The last can be empty.
+pub(super) fn node_platform(platform: &Platform) -> [String; 3] {
+    let cpu = platform.architecture.replace("amd64", "x64").replace("386", "ia32");
+    let libc = platform.libc.clone().unwrap_or_default();
+    [platform.os.replace("windows", "win32"), cpu.replace("ppc64le", "ppc64"), libc]
+}
+
+/// Whether the `scripts` of a package include one that runs when it is installed.
+pub(super) fn has_install_hook(scripts: &Value) -> bool {
+    HOOKS.iter().any(|hook| scripts.get(hook).is_some())
+}
+
+/// Makes `package` use the version that a `--with` flag such as `zod@3` names, wherever the
+/// dependency occurs.
+fn add_requirement(package: &mut Value, spec: &str) {
+    let at = spec.rfind('@').filter(|at| *at > 0).unwrap_or(spec.len());
+    let (name, range) = (&spec[..at], spec.get(at + 1..).unwrap_or("latest"));
+    package["dependencies"][name] = range.into();
+    package["overrides"][name] = range.into();
 }
 
 /// Gives npm a script shell that does nothing. npm 10 runs the `prepare` script of a local or git
@@ -62,18 +93,24 @@ fn disable_script_shell(npm: &mut Command) {
 
 impl Installer<'_> {
     /// Creates an npm command that runs no script.
-    fn npm(&self, node: &Interpreter, verb: &str, folder: &Path) -> Result<Command> {
+    pub(super) fn npm(&self, node: &Interpreter, verb: &str, folder: &Path) -> Result<Command> {
         let mut npm = self.npm_with_shell(node, verb, folder)?;
         disable_script_shell(&mut npm);
         Ok(npm)
     }
 
+    /// Creates a command for a package manager that runs on `node`.
+    pub(super) fn node_tool(&self, name: &'static str, node: &Interpreter) -> Result<Command> {
+        let beside = node.path.parent();
+        let mut tool = self.tool(name, beside)?;
+        let path = beside.map(Path::to_owned).into_iter().chain(search::path());
+        tool.env("PATH", std::env::join_paths(path).map_err(std::io::Error::other)?);
+        Ok(tool)
+    }
+
     /// Creates an npm command with a working script shell, for running the allowed scripts.
     fn npm_with_shell(&self, node: &Interpreter, verb: &str, folder: &Path) -> Result<Command> {
-        let beside = node.path.parent();
-        let mut npm = self.tool("npm", beside)?;
-        let path = beside.map(Path::to_owned).into_iter().chain(search::path());
-        npm.env("PATH", std::env::join_paths(path).map_err(std::io::Error::other)?);
+        let mut npm = self.node_tool("npm", node)?;
         // Pass the settings as environment variables and not as flags, so that an npm started by
         // npm inherits them, and an old npm ignores those that it does not know.
         for (setting, value) in [
@@ -100,12 +137,6 @@ impl Installer<'_> {
         spec: &str,
         work: &Path,
     ) -> Result<(PathBuf, Vec<Entry>)> {
-        // Accept only a package name. npm would also accept a path or a git URL, and would run that
-        // package's scripts.
-        static SPEC: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^(@[\w.~-]+/)?\w[\w.~-]*(@[\w^~<>=*][\w.+^~<>=*| -]*)?$")
-                .expect("the pattern is a constant")
-        });
         if !SPEC.is_match(spec) {
             return Err(InstallError::NotAName(spec.to_owned()));
         }
@@ -133,11 +164,16 @@ impl Installer<'_> {
         Ok((folder, archive::entries_in(&inventory, &prefix)))
     }
 
-    /// Installs `node_modules` in `stage`, following the lockfile in `stage` if there is one.
-    pub(crate) async fn install_npm(&self, node: &Interpreter, stage: &Path) -> Result<()> {
+    /// Installs `node_modules` in `stage`, following the lockfile in `stage` if there is one. Returns
+    /// the names of the packages whose install scripts were not run.
+    pub(crate) async fn install_npm(
+        &self,
+        node: &Interpreter,
+        stage: &Path,
+    ) -> Result<Vec<String>> {
         let Some((original, mut package)) = read_package(stage, &self.config.settings.limits)?
         else {
-            return Ok(());
+            return Ok(Vec::new());
         };
         // Remove the dev dependencies, because npm would resolve them even though it does not
         // install them. Keep those that `overrides` refers to as `$name`.
@@ -145,8 +181,24 @@ impl Installer<'_> {
         if let Some(Value::Object(dev_dependencies)) = package.get_mut("devDependencies") {
             dev_dependencies.retain(|name, _| overrides.contains(&format!("\"${name}\"")));
         }
+        // These say what the package's developers must use. They do not apply to its users.
+        package.remove("devEngines");
+        let mut package = Value::Object(package);
+        for spec in &self.options.with {
+            let is_table = |key| package.get(key).is_none_or(Value::is_object);
+            if !SPEC.is_match(spec) || !is_table("dependencies") || !is_table("overrides") {
+                return Err(InstallError::NotAName(spec.clone()));
+            }
+            add_requirement(&mut package, spec);
+        }
         let bytes = fs_err::read(&original.path)?;
-        fs_err::write(&original.path, Value::Object(package.clone()).to_string())?;
+        fs_err::write(&original.path, package.to_string())?;
+
+        // npm 12 reads a lockfile only under its usual name.
+        let [shrinkwrap, usual] = LOCKFILES.map(|name| stage.join(name));
+        if shrinkwrap.exists() {
+            fs_err::copy(shrinkwrap, usual)?;
+        }
 
         let locked = LOCKFILES.iter().any(|name| stage.join(name).exists());
         let (verb, step, hint) = match locked {
@@ -164,35 +216,74 @@ impl Installer<'_> {
                 "check that `npm install --omit=dev` works in the connector's folder",
             ),
         };
-        let mut install = self.npm(node, verb, stage)?;
-        let (os, cpu) = (self.target.os.replace("windows", "win32"), &self.target.architecture);
-        let cpu = cpu.replace("amd64", "x64").replace("386", "ia32").replace("ppc64le", "ppc64");
-        install.args(["--omit=dev", "--ignore-scripts", "--os", &os, "--cpu", &cpu]);
-        install.args(self.target.libc.iter().flat_map(|libc| ["--libc", libc]));
-        self.run(step, install, hint).await?;
+        let install = async |more: &[&str]| {
+            let (mut install, [os, cpu, _]) =
+                (self.npm(node, verb, stage)?, node_platform(&self.target));
+            install.args(["--omit=dev", "--ignore-scripts", "--os", &os, "--cpu", &cpu]).args(more);
+            install.args(self.target.libc.iter().flat_map(|libc| ["--libc", libc]));
+            self.run(step, install, hint).await
+        };
+        match install(&[]).await {
+            // npm is stricter with a project than with a package that `npx` runs.
+            Err(InstallError::Failed { output, .. }) if !locked && output.contains("ERESOLVE") => {
+                self.config
+                    .reporter
+                    .warn("the peer dependencies conflict, so npm chooses among them");
+                install(&["--force"]).await
+            }
+            installed => installed,
+        }?;
 
         fs_err::create_dir_all(stage.join(NODE_MODULES))?;
-        self.run_allowed_scripts(node, stage, &package).await?;
+        let unrun =
+            self.run_allowed_scripts(node, stage, &package, packages_with_scripts(stage)?).await?;
         fs_err::write(&original.path, bytes)?;
-        make_portable(stage, !self.allowed.is_empty())
+        make_portable(stage, !self.options.allow_scripts.is_empty()).map(|()| unrun)
+    }
+
+    /// Like the end of [`Self::install_npm`], for a `node_modules` folder that npm did not install.
+    pub(crate) async fn finish_flattened(
+        &self,
+        node: &Interpreter,
+        stage: &Path,
+        scripted: BTreeSet<String>,
+    ) -> Result<Vec<String>> {
+        fs_err::create_dir_all(stage.join(NODE_MODULES))?;
+        let may_build = !self.options.allow_scripts.is_empty();
+        if may_build {
+            // This creates the links in `.bin`, through which a script finds its tools.
+            self.run("npm rebuild", self.npm(node, "rebuild", stage)?, SCRIPT_HINT).await?;
+        }
+        let package = TextFile::required(&stage.join(PACKAGE))?.json()?;
+        let unrun = self.run_allowed_scripts(node, stage, &package, scripted).await?;
+        make_portable(stage, may_build).map(|()| unrun)
+    }
+
+    /// Returns the day on which this version of a package was released, if the registry says.
+    pub(crate) async fn npm_release_day(
+        &self,
+        node: &Interpreter,
+        name: &str,
+        version: &str,
+    ) -> Option<Cutoff> {
+        let mut view = self.npm(node, "view", Path::new("/")).ok()?;
+        view.args(["--", &format!("{name}@{version}"), &format!("time[{version}]")]);
+        Cutoff::day_of(self.run("npm view", view, "").await.ok()?.trim())
     }
 
     async fn run_allowed_scripts(
         &self,
         node: &Interpreter,
         stage: &Path,
-        own_package: &Map<String, Value>,
-    ) -> Result<()> {
-        const HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];
-        const HINT: &str = "check whether the script needs a compiler, Python or network access";
+        own_package: &Value,
+        scripted: BTreeSet<String>,
+    ) -> Result<Vec<String>> {
         let own_name = own_package.get("name").and_then(Value::as_str).unwrap_or("this package");
-        let has_hook = HOOKS
-            .iter()
-            .any(|hook| own_package.get("scripts").is_some_and(|s| s.get(hook).is_some()));
-        let (allowed, refused): (Vec<String>, Vec<String>) = packages_with_scripts(stage)?
+        let has_hook = has_install_hook(&own_package["scripts"]);
+        let (allowed, refused): (Vec<String>, Vec<String>) = scripted
             .into_iter()
             .chain(has_hook.then(|| own_name.to_owned()))
-            .partition(|name| self.allowed.contains(name));
+            .partition(|name| self.options.allow_scripts.contains(name));
         if !refused.is_empty() {
             self.config.reporter.warn(&format!(
                 "the install scripts of {} were not run; to run them, publish with \
@@ -201,7 +292,7 @@ impl Installer<'_> {
                 refused.join(",")
             ));
         }
-        for name in self.allowed.iter().filter(|name| !allowed.contains(name)) {
+        for name in self.options.allow_scripts.iter().filter(|name| !allowed.contains(name)) {
             self.config.reporter.warn(&format!(
                 "--allow-scripts names {name}, but no such package has an install script"
             ));
@@ -212,7 +303,7 @@ impl Installer<'_> {
                 for hook in HOOKS {
                     let mut script = self.npm_with_shell(node, "run", stage)?;
                     script.args([hook, "--if-present"]);
-                    self.run("an install script", script, HINT).await?;
+                    self.run("an install script", script, SCRIPT_HINT).await?;
                 }
             } else {
                 let mut rebuild = self.npm_with_shell(node, "rebuild", stage)?;
@@ -220,10 +311,10 @@ impl Installer<'_> {
                 // that check off, because `--allow-scripts` has already allowed this one.
                 rebuild.env("npm_config_dangerously_allow_all_scripts", "true");
                 rebuild.args(["--ignore-scripts=false", "--foreground-scripts", name]);
-                self.run("an install script", rebuild, HINT).await?;
+                self.run("an install script", rebuild, SCRIPT_HINT).await?;
             }
         }
-        Ok(())
+        Ok(refused)
     }
 }
 

@@ -4,20 +4,20 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use futures_util::TryStreamExt;
 use mcpdepot_manifests::artifact::PYDEPS;
 use mcpdepot_manifests::verify::Verifier;
-use regex::Regex;
 use serde::Deserialize;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::Installer;
 use super::error::{InstallError, Result};
-use super::python::{PYLOCK, REQUIREMENTS, UV_LOCK, WHEELS_HINT};
+use super::index_login::login_for;
+use super::python::{PYLOCK, REQUIREMENTS, RESOLVE_HINT, UV_LOCK};
+use super::requirements::parse_spec;
+use super::{Cutoff, Installer};
 use crate::runtime::{Interpreter, Language, RuntimeRequirement};
-use crate::sys::tree;
+use crate::sys::{certificates, tree};
 
 /// A Python version newer than any release requires. Resolving for this version stops uv from
 /// skipping a release that needs a recent Python and choosing an older one.
@@ -39,6 +39,7 @@ struct Locked {
     source: toml::Table,
     resolution_markers: Vec<String>,
     sdist: Sdist,
+    wheels: Vec<toml::Table>,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,6 +56,8 @@ pub(crate) struct Release {
     requirement: String,
     /// The dependency versions from the release's own lockfile, as the text of a constraints file.
     constraints: String,
+    /// The day on which it was uploaded, if the index says.
+    pub day: Option<Cutoff>,
     work: PathBuf,
 }
 
@@ -73,14 +76,10 @@ impl Installer<'_> {
         locked: bool,
         work: &Path,
     ) -> Result<Release> {
-        static SPEC: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^(\w[\w.-]*(?:\[[\w.,-]+\])?)((?:[<>=!~][\w.*+!<>=~, ]+)?)$")
-                .expect("the pattern is a constant")
-        });
-        let parts = SPEC.captures(spec).ok_or_else(|| InstallError::NotAName(spec.to_owned()))?;
+        let name = parse_spec(spec)?;
         let python = self.interpreter(RuntimeRequirement::any(Language::Python)).await?;
         let found = self.look_up(self.pip(&python, "compile", work)?, spec, work).await?;
-        let requirement = format!("{}=={}", &parts[1], found.version);
+        let requirement = format!("{name}=={}", found.version);
         let mut constraints = String::new();
         if locked {
             // uv reports the source archive only if it is allowed to build packages. It has no need
@@ -89,10 +88,19 @@ impl Installer<'_> {
             let sdist = self.look_up(may_build, &requirement, work).await?.sdist;
             let lock = tokio::time::timeout_at(self.deadline, self.lock_in(sdist)).await;
             let lock = lock.map_err(io::Error::from).flatten();
-            constraints =
-                pins(&lock.map_err(|error| InstallError::Sdist(error.to_string()))?, &found.name);
+            let mut lock = lock.map_err(|error| InstallError::Sdist(error.to_string()))?;
+            // What the author asks for with `--with` overrides the package's own pin.
+            for spec in &self.options.with {
+                let name = parse_spec(spec)?.split('[').next().unwrap_or_default();
+                lock.packages
+                    .retain(|pinned| pinned.name != name.to_lowercase().replace(['_', '.'], "-"));
+            }
+            constraints = pins(&lock, &found.name);
         }
-        Ok(Release { name: found.name, requirement, constraints, work: work.to_owned() })
+        let uploaded =
+            found.wheels.iter().filter_map(|wheel| wheel.get("upload-time")?.as_datetime());
+        let day = uploaded.max().and_then(|time| Cutoff::day_of(&time.to_string()));
+        Ok(Release { name: found.name, requirement, constraints, day, work: work.to_owned() })
     }
 
     async fn look_up(
@@ -101,8 +109,7 @@ impl Installer<'_> {
         spec: &str,
         work: &Path,
     ) -> Result<Locked> {
-        const HINT: &str =
-            "check the package's name and version; if it has no wheel, pass --allow-scripts NAME";
+        const HINT: &str = "check the package's name and version";
         let (input, answer) = (work.join("asked.in"), work.join(PYLOCK));
         fs_err::write(&input, spec)?;
         tree::remove(&answer)?;
@@ -121,7 +128,12 @@ impl Installer<'_> {
             return Ok(Lock::default());
         };
         let strip_url = |error: reqwest::Error| io::Error::other(error.without_url());
-        let answer = reqwest::get(url).await.and_then(reqwest::Response::error_for_status);
+        let url = reqwest::Url::parse(&url).map_err(io::Error::other)?;
+        let mut request = certificates::http_client().build().map_err(strip_url)?.get(url.clone());
+        if let Some((user, password)) = login_for(&url).filter(|_| url.password().is_none()) {
+            request = request.basic_auth(user, Some(password));
+        }
+        let answer = request.send().await.and_then(reqwest::Response::error_for_status);
         let mut chunks: futures_util::stream::BoxStream<'_, Result<_>> = Box::pin(
             answer.map_err(strip_url)?.bytes_stream().map_err(move |e| strip_url(e).into()),
         );
@@ -183,21 +195,25 @@ impl Installer<'_> {
         release: &Release,
         stage: &Path,
     ) -> Result<()> {
-        const LOCKED_HINT: &str = "if the uv.lock in the package's source archive cannot be \
-             satisfied, pass --no-lock to ignore it";
-        let mut compile = self.pip_for_target(python, "compile", &release.work)?;
-        compile.arg(release.write("asked.in", &release.requirement)?);
-        compile.arg("--constraints").arg(release.write("constraints.txt", &release.constraints)?);
-        compile.args([
-            "--no-header",
-            "--no-annotate",
-            "--no-emit-index-url",
-            "--no-emit-package",
-            &release.name,
-        ]);
-        let hint = if release.constraints.is_empty() { WHEELS_HINT } else { LOCKED_HINT };
-        compile.arg("--output-file").arg(stage.join(REQUIREMENTS));
-        self.run("uv pip compile", compile, hint).await
+        const LOCKED_HINT: &str = "the uv.lock in the package's source archive pins its dependencies; \
+             pass --no-lock to ignore it";
+        let asked = format!("{}\n{}", release.requirement, self.extra_requirements()?);
+        let compile = async |constraints: &str, output: PathBuf, hint| {
+            let mut compile = self.pip_for_target(python, "compile", &release.work)?;
+            compile.arg(release.write("asked.in", &asked)?);
+            compile.arg("--constraints").arg(release.write("constraints.txt", constraints)?);
+            compile.args(["--no-header", "--no-annotate", "--no-emit-index-url"]);
+            compile.args(["--no-emit-package", &release.name, "--output-file"]).arg(output);
+            self.run("uv pip compile", compile, hint).await.map(drop)
+        };
+        let is_locked = !release.constraints.is_empty();
+        let hint = if is_locked { LOCKED_HINT } else { RESOLVE_HINT };
+        let pinned = compile(&release.constraints, stage.join(REQUIREMENTS), hint).await;
+        if pinned.is_err() && is_locked {
+            // Blame the lockfile only if the dependencies can be resolved without it.
+            compile("", release.work.join("unlocked.txt"), RESOLVE_HINT).await?;
+        }
+        pinned
     }
 
     /// Installs the packages that [`pin_dependencies`](Self::pin_dependencies) listed.

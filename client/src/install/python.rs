@@ -11,8 +11,8 @@ use mcpdepot_manifests::text::TextFile;
 use tokio::process::Command;
 
 use super::error::Result;
-use super::requirements::{self, List};
-use super::{InstallError, Installer};
+use super::requirements::{self, List, parse_spec};
+use super::{InstallError, Installer, UvWorkspace};
 use crate::runtime::{Interpreter, python_version, this_machine};
 use crate::sys::{HAS_UNIX_FILES, tree};
 
@@ -20,15 +20,17 @@ pub(crate) const PYPROJECT: &str = "pyproject.toml";
 pub(crate) const REQUIREMENTS: &str = "requirements.txt";
 pub(crate) const UV_LOCK: &str = "uv.lock";
 pub(crate) const PYLOCK: &str = "pylock.toml";
-pub(crate) const OTHER_LOCKFILES: [&str; 3] = ["poetry.lock", "pdm.lock", "Pipfile.lock"];
-pub(super) const WHEELS_HINT: &str =
-    "if a package has no wheel, publish with --allow-scripts NAME to build it from source";
+pub(crate) const POETRY_LOCK: &str = "poetry.lock";
+pub(crate) const OTHER_LOCKFILES: [&str; 3] = [POETRY_LOCK, "pdm.lock", "Pipfile.lock"];
+pub(super) const RESOLVE_HINT: &str =
+    "check that your package index has these versions, for this Python and this platform";
 
 /// Where a project lists its Python packages.
 #[derive(Clone, Debug)]
 pub(crate) enum Requirements {
-    /// `uv.lock`, with its `pyproject.toml`.
+    /// `uv.lock`, in the project or at the top of its workspace.
     UvLock,
+    PoetryLock,
     /// A file that `uv pip install` reads.
     File(&'static str),
     /// A block at the top of this script (PEP 723).
@@ -104,7 +106,7 @@ impl Installer<'_> {
     /// Creates a `uv pip VERB` command that builds only the allowed packages from source.
     pub(super) fn pip(&self, python: &Interpreter, verb: &str, project: &Path) -> Result<Command> {
         let mut uv = self.uv(python, &["pip", verb, "--only-binary", ":all:"], project)?;
-        uv.args(self.allowed.iter().flat_map(|name| ["--no-binary", name]));
+        uv.args(self.options.allow_scripts.iter().flat_map(|name| ["--no-binary", name]));
         Ok(uv)
     }
 
@@ -155,7 +157,7 @@ impl Installer<'_> {
             .arg("--target")
             .arg(into);
         install.args(flags);
-        self.run("uv pip install", install, WHEELS_HINT).await?;
+        self.run("uv pip install", install, RESOLVE_HINT).await?;
         fs_err::create_dir_all(into)?;
         make_portable(into)
     }
@@ -183,20 +185,26 @@ impl Installer<'_> {
             Requirements::UvLock => {
                 export.args([if trusted { "--locked" } else { "--frozen" }, "--no-emit-project"]);
                 export.arg("--no-default-groups");
-                self.run("uv export", export, STALE_HINT).await.map(|()| exported)?
+                self.run("uv export", export, STALE_HINT).await.map(|_| exported)?
+            }
+            Requirements::PoetryLock => {
+                self.export_poetry(python, project, &exported).await.map(|()| exported)?
             }
             Requirements::Inline(script) => {
                 export.args(["--script", script]);
-                self.run("uv export", export, WHEELS_HINT).await.map(|()| exported)?
+                self.run("uv export", export, RESOLVE_HINT).await.map(|_| exported)?
             }
         };
-        let (list, name) = match requirements {
+        let (mut list, name) = match requirements {
             Requirements::File(PYLOCK) => (List::of_pylock(&listed)?, "pylock.given.toml"),
             Requirements::File(PYPROJECT) => {
                 (List { text: String::new(), names_project: true }, "given.txt")
             }
             _ => (List::of_requirements(&listed, trusted)?, "given.txt"),
         };
+        if trusted && matches!(requirements, Requirements::UvLock) {
+            list.text = self.install_members(python, project, &list.text, stage).await?;
+        }
         // Write the list inside `stage`, because uv resolves the paths in a lockfile relative to
         // the lockfile's folder.
         let input_file = tempfile::TempPath::try_from_path(stage.join(name))?;
@@ -208,10 +216,77 @@ impl Installer<'_> {
             flags.extend(["--requirements".as_ref(), pyproject.as_os_str()]);
             text += &String::from_utf8_lossy(&fs_err::read(&pyproject)?);
         }
+        let extra = work.path().join("with.txt");
+        if !self.options.with.is_empty() {
+            fs_err::write(&extra, self.extra_requirements()?)?;
+            flags.extend(["--requirements".as_ref(), extra.as_os_str()]);
+        }
         let settings = if trusted { project } else { work.path() };
         self.pip_install(python, settings, &input_file, &stage.join(PYDEPS), &flags)
             .await
             .map(|()| text)
+    }
+
+    /// Returns the `--with` requirements, as the text of a requirements file.
+    pub(super) fn extra_requirements(&self) -> Result<String> {
+        let line = |spec: &String| parse_spec(spec).map(|_| format!("{spec}\n"));
+        self.options.with.iter().map(line).collect()
+    }
+
+    /// Has Poetry write its lockfile as the requirements file `to`. uv provides Poetry, because the
+    /// command is in a plugin that most people have not installed.
+    async fn export_poetry(&self, python: &Interpreter, project: &Path, to: &Path) -> Result<()> {
+        const HINT: &str = "if the lockfile is out of date, run `poetry lock` to update it, or pass \
+                            --no-lock to ignore it";
+        let mut export = self.uv(python, &["tool", "run"], project)?;
+        export.args([
+            "--from",
+            "poetry>=2,<3",
+            "--with",
+            "poetry-plugin-export",
+            "poetry",
+            "export",
+        ]);
+        export.args(["--no-interaction", "--with-credentials", "--output"]).arg(to);
+        export.env("POETRY_VIRTUALENVS_CREATE", "false").env_remove("UV_EXCLUDE_NEWER");
+        self.run("poetry export", export, HINT).await.map(drop)
+    }
+
+    /// Builds and installs the other members of the project's workspace that `list` names, and
+    /// returns the rest of the list. They are the author's own code, so they need no permission.
+    async fn install_members(
+        &self,
+        python: &Interpreter,
+        project: &Path,
+        list: &str,
+        stage: &Path,
+    ) -> Result<String> {
+        let Some(workspace) = UvWorkspace::of(&tree::real(project), &self.config.settings.limits)?
+        else {
+            return Ok(list.to_owned());
+        };
+        let mut rest = String::new();
+        for line in list.lines() {
+            let folder =
+                tree::real(&workspace.root.join(line.split(" ;").next().unwrap_or_default()));
+            if line.starts_with('.') && workspace.has(&folder) {
+                let mut install = self.uv(python, &["pip", "install"], project)?;
+                install.args([
+                    "--no-deps",
+                    "--no-editable",
+                    "--no-cache",
+                    "--link-mode",
+                    "copy",
+                    "--target",
+                ]);
+                install.arg(stage.join(PYDEPS)).arg(folder);
+                self.run("uv pip install", install, "check that `uv build` works for that package")
+                    .await?;
+            } else {
+                rest += &format!("{line}\n");
+            }
+        }
+        Ok(rest)
     }
 }
 

@@ -5,9 +5,11 @@
 //! which `uv export` includes in the list, is removed.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use mcpdepot_manifests::describe::stays_inside;
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
+use regex::Regex;
 
 use super::InstallError;
 use super::error::Result;
@@ -24,6 +26,16 @@ pub(super) struct List {
     /// Whether the list named the project itself. If so, the project's dependencies must be
     /// installed too.
     pub names_project: bool,
+}
+
+/// Checks that `spec` is `NAME[EXTRAS]` with optional versions, and returns it without those.
+pub(super) fn parse_spec(spec: &str) -> Result<&str> {
+    static SPEC: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(\w[\w.-]*(?:\[[\w.,-]+\])?)(?: ?[<>=!~][\w.*+!<>=~, ]+)?$")
+            .expect("the pattern is a constant")
+    });
+    let name = SPEC.captures(spec).and_then(|parts| parts.get(1));
+    name.map(|name| name.as_str()).ok_or_else(|| InstallError::NotAName(spec.to_owned()))
 }
 
 /// Returns the non-empty lines of `text`, without comments. Accepts any kind of line ending.
