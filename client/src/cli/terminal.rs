@@ -6,16 +6,15 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use mcpdepot_manifests::Digest;
-use regex::{NoExpand, Regex};
 use serde::Serialize;
 
 use crate::Event;
-use crate::config::Explanation;
-use crate::config::short;
+use crate::config::program_output::excerpt;
+use crate::config::{Explanation, short};
 
 #[derive(Clone)]
 pub(super) struct Terminal {
@@ -144,17 +143,9 @@ fn escaped(line: &str, escape: impl Fn(char) -> String) -> String {
     safe
 }
 
-/// Returns the last lines of another program's output, each prefixed with `|`.
+/// Returns an excerpt of another program's output, with `|` before each line.
 pub(super) fn quoted(output: &str) -> Vec<String> {
-    const MAX_LINES: usize = 40;
-    // Long paths in the cache are shortened to `${root}`, to make stack traces easier to read.
-    static IN_CACHE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"/[^\s'"(]*/trees/sha256-[0-9a-f]{64}/files"#)
-            .expect("the pattern is a constant")
-    });
-    let output = IN_CACHE.replace_all(output, NoExpand("${root}"));
-    let lines: Vec<&str> = output.lines().collect();
-    lines[lines.len().saturating_sub(MAX_LINES)..].iter().map(|line| format!("| {line}")).collect()
+    excerpt(output).iter().map(|line| format!("| {line}")).collect()
 }
 
 /// Formats a number with its noun, as in "1 file" or "2 files".

@@ -6,6 +6,7 @@ mod error;
 mod explain;
 mod home;
 mod identity;
+pub(crate) mod program_output;
 mod reporter;
 mod secret;
 mod settings;
@@ -29,6 +30,7 @@ pub(crate) use self::settings::Settings;
 use crate::sys::variable;
 
 /// The read-only configuration that all operations share.
+#[derive(Clone)]
 pub(crate) struct Config {
     pub home: Home,
     pub settings: Settings,
