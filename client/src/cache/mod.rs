@@ -31,7 +31,7 @@ use self::error::Result;
 pub(crate) use self::names::NameRecord;
 pub(crate) use self::trees::{IntegrityCheck, Tree};
 use crate::config::{Config, Reporter};
-use crate::sys::{atomic, blocking, lock_exclusive};
+use crate::sys::{atomic, blocking, lock_exclusive, real};
 
 const LAYOUT: &str = "v1";
 const BLOBS: &str = "blobs";
@@ -83,7 +83,8 @@ impl Cache {
         config: &Config,
         lock: fn(&Reporter, &File) -> io::Result<()>,
     ) -> Result<Self> {
-        let (root, rescued) = (folder.join(LAYOUT), config.home.rescued());
+        // Some servers start only if their own path has no link in it.
+        let (root, rescued) = (real(folder).join(LAYOUT), config.home.rescued());
         let (limits, reporter) = (config.settings.limits, config.reporter.clone());
         blocking(move || {
             let file = atomic::lock_file(&root.join("lock"))?;

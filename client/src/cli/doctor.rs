@@ -1,11 +1,11 @@
 //! `mcpdepot doctor`.
 
 use anyhow::{bail, ensure};
-use mcpdepot_manifests::{Reference, diff};
+use mcpdepot_manifests::diff;
 
 use super::Context;
 use super::allow::describe_grants;
-use super::start::LaunchFlags;
+use super::start::{ConnectorArg, LaunchFlags};
 use super::terminal::{count, quoted};
 use crate::run::{Health, Refused, Report, ValueSource};
 use crate::sandbox::SandboxStatus;
@@ -16,18 +16,24 @@ use crate::sandbox::SandboxStatus;
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot doctor acme/mcp/wiki")]
 pub(super) struct Doctor {
-    /// Check only this connector
-    #[arg(value_name = "REF")]
-    reference: Option<Reference>,
+    /// Check only this connector, or a folder such as ./my-server
+    #[arg(value_name = "REF|DIR")]
+    subject: Option<ConnectorArg>,
     #[command(flatten)]
     launch_flags: LaunchFlags,
 }
 
 impl Doctor {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
-        let references = match self.reference {
-            Some(reference) => vec![reference],
-            None => client.projects.cached_to_check().await?,
+        let subjects = match self.subject {
+            Some(subject) => vec![subject],
+            None => client
+                .projects
+                .cached_to_check()
+                .await?
+                .into_iter()
+                .map(ConnectorArg::Published)
+                .collect(),
         };
         let sandbox = client.launcher.test_sandbox().await?;
         match &sandbox {
@@ -38,12 +44,22 @@ impl Doctor {
                 .note("This system has no sandbox, so a connector's permissions are not enforced."),
             SandboxStatus::Broken { .. } => {}
         }
-        if references.is_empty() {
+        if subjects.is_empty() {
             terminal.note("The cache is empty. To add a connector, run `mcpdepot pull REF`.");
         }
         let (options, mut reports) = (self.launch_flags.launch_options(client)?, Vec::new());
-        for reference in &references {
-            let report = client.projects.examine(reference, options.clone()).await;
+        for subject in &subjects {
+            let report = match subject {
+                ConnectorArg::Published(reference) => {
+                    client.projects.examine(reference, options.clone()).await
+                }
+                folder => {
+                    client
+                        .launcher
+                        .examine_folder(folder.pull_to_start(client).await?, options.clone())
+                        .await
+                }
+            };
             reports.push(Report { sandbox: Some(sandbox.clone()), ..report });
         }
         terminal.result(&reports, reports.iter().flat_map(lines))?;

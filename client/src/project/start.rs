@@ -68,11 +68,11 @@ impl Projects {
     /// Resolves `typed` in the current project, and reports whether that connector starts and
     /// works.
     pub(crate) async fn examine(&self, typed: &Reference, options: LaunchOptions) -> Report {
-        let mut report = Report::new(self.config.qualify(typed));
+        let mut report = Report::new(&self.config.qualify(typed));
         let examined = async {
             let (_, resolved) = self.in_project(typed)?;
             if resolved.digest != typed.digest {
-                report.reference = resolved.clone();
+                report.reference = resolved.to_string();
             }
             let pull_options = PullOptions { prefer_cached: true, ..PullOptions::default() };
             let (pulled, options) = self.pull_to_check(&resolved, &pull_options, options).await?;

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use humantime::format_duration;
-use mcpdepot_manifests::Reference;
 use mcpdepot_manifests::connector::Listed;
 use mcpdepot_manifests::diff::{self, Change, ChangeKind};
 use serde::Serialize;
@@ -28,7 +27,8 @@ pub(crate) enum Health {
 
 #[derive(Serialize)]
 pub(crate) struct Report {
-    pub reference: Reference,
+    /// The connector's reference, or the path of a folder.
+    pub reference: String,
     pub status: Health,
     /// What the user has to set up, or why the connector fails.
     pub problems: Vec<String>,
@@ -50,9 +50,9 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(reference: Reference) -> Self {
+    pub(crate) fn new(reference: &impl ToString) -> Self {
         Self {
-            reference,
+            reference: reference.to_string(),
             status: Health::Ready,
             problems: Vec::new(),
             output: None,
@@ -85,6 +85,17 @@ impl Launcher {
         let scratch = self.config.home.temporary();
         create_private_folder(&scratch)?;
         Ok(self_test(&scratch).await?)
+    }
+
+    /// Reports whether a connector that was packed from a folder starts and works.
+    pub(crate) async fn examine_folder(&self, pulled: Pulled, options: LaunchOptions) -> Report {
+        let mut report = Report::new(&pulled.identity);
+        match self.examine(pulled, options, &mut report).await {
+            Ok(()) => {}
+            Err(RunError::Needs(needs)) => report.needs_setup(&needs),
+            Err(error) => report.fail(&error),
+        }
+        report
     }
 
     /// Starts a connector and lists its tools. If a step fails, `report` keeps what the earlier

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -45,6 +46,7 @@ pub(crate) struct NetworkLog {
     reported: Mutex<BTreeSet<String>>,
     /// The hosts that a probe was refused.
     tried: Mutex<BTreeSet<String>>,
+    has_listened: AtomicBool,
 }
 
 impl NetworkLog {
@@ -56,12 +58,16 @@ impl NetworkLog {
             owner: connector.map(|identity| (identity.clone(), config.home.refused_of(identity))),
             reported: Mutex::default(),
             tried: Mutex::default(),
+            has_listened: AtomicBool::default(),
         }
     }
 
     /// Reports `failure`, unless it has been reported for this start. The connector chooses the
     /// names that it asks for, so `redact` must remove its secrets from them.
     pub(super) fn record(&self, failure: &Failure, redact: impl Fn(&str) -> String) {
+        if self.owner.is_none() && matches!(failure, Failure::Listening) {
+            return self.has_listened.store(true, Ordering::Relaxed);
+        }
         let Failure::Refused(host, reason) = failure else {
             let message = redact(&failure.to_string());
             return self.once(&message, || self.reporter.warn(&message));
@@ -113,6 +119,11 @@ impl NetworkLog {
     /// Returns the hosts that a probe tried to reach and was refused, sorted by name.
     pub(crate) fn tried(&self) -> Vec<String> {
         self.tried.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    }
+
+    /// Whether a probe tried to listen on a port.
+    pub(crate) fn has_listened(&self) -> bool {
+        self.has_listened.load(Ordering::Relaxed)
     }
 
     /// Returns the recent refusals of all the connector's starts, the latest first. Leaves out those

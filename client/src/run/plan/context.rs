@@ -12,7 +12,7 @@ use mcpdepot_manifests::connector::{Connector, Folder, Part, Permissions, Templa
 use super::env_file;
 use super::network::NODE_USE_ENV_PROXY;
 use super::options::LaunchOptions;
-use super::variables::ValueSource;
+use super::variables::{ValueSource, Values};
 use crate::config::{Identity, user_home};
 use crate::pull::Pulled;
 use crate::run::error::Result;
@@ -116,6 +116,21 @@ impl LaunchContext {
             observes_network: false,
             network_log,
         })
+    }
+
+    /// Fills in the placeholders in the arguments and variables that a probe was given. Text that has
+    /// an unknown one is left as it is.
+    pub(crate) fn fill_options(&mut self, root: &Path) {
+        let fill = |context: &Self, text: &OsString| {
+            let (values, template) = (Values::resolve(root, context), text.to_str()?.parse().ok()?);
+            values.can_fill(&template).then(|| values.expand(&template))
+        };
+        for (name, value) in self.options.variables.clone() {
+            let filled = fill(self, &value).unwrap_or(value);
+            self.options.variables.insert(name, filled);
+        }
+        let args = self.options.args.iter().map(|word| fill(self, word).unwrap_or(word.clone()));
+        self.options.args = args.collect();
     }
 
     pub(super) fn is_scratch(&self) -> bool {

@@ -206,7 +206,11 @@ impl Launcher {
         let path = std::env::join_paths(path).map_err(std::io::Error::other)?;
         environment.insert("PATH".into(), path);
 
-        let args = command.args.iter().flat_map(|argument| values.arguments(argument)).collect();
+        let mut args: Vec<_> =
+            command.args.iter().flat_map(|argument| values.arguments(argument)).collect();
+        if named == Some(Language::Python) {
+            python::name_program(&mut args, connector.name.as_deref().unwrap_or("server"));
+        }
         environment.extend(
             values.variables.iter().map(|(name, (value, _))| (name.clone(), value.clone())),
         );

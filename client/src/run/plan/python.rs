@@ -5,11 +5,14 @@
 //! files among the dependencies. Any process that the connector starts with `sys.executable`
 //! inherits it.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpdepot_manifests::artifact::PYDEPS;
+use mcpdepot_manifests::describe::SCRIPT_PRELUDE;
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::LaunchContext;
@@ -92,4 +95,16 @@ fn add_connector_paths(packages: &Path, root: &Path) -> io::Result<()> {
          site.addsitedir(os.path.realpath(root + '/{PYDEPS}')); sys.path.append(root)\n"
     );
     atomic::write(&packages.join("connector.pth"), paths.as_bytes())
+}
+
+/// Makes a console script see `name` as its program's name, which it prints in its usage text.
+/// Python would give it `-c`. The published command cannot change, because the digest covers it.
+pub(super) fn name_program(args: &mut [OsString], name: &str) {
+    if let [flag, code, ..] = args
+        && flag == "-c"
+        && let Some(call) = code.to_str().and_then(|code| code.strip_prefix(SCRIPT_PRELUDE))
+    {
+        // A JSON string is a Python string too.
+        *code = format!("{SCRIPT_PRELUDE}sys.argv[0] = {}; {call}", json!(name)).into();
+    }
 }
