@@ -66,3 +66,8 @@ impl Explain for Hinted {
 pub(super) fn hinted(message: impl ToString, hint: impl ToString) -> anyhow::Error {
     Hinted { message: message.to_string(), hint: hint.to_string() }.into()
 }
+
+/// The failure of a command that has already printed its error.
+#[derive(Debug, thiserror::Error)]
+#[error("the command failed")]
+pub(super) struct Reported;

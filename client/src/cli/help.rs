@@ -17,7 +17,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
         "Share connectors with a team",
         &["add", "sync", "update", "outdated", "drop", "enable", "disable"],
     ),
-    ("Publish connectors", &["init", "publish", "yank", "keygen", "sign", "export"]),
+    ("Publish connectors", &["init", "publish", "recipes", "yank", "keygen", "sign", "export"]),
     ("Manage your account", &["login", "logout", "whoami", "token", "namespace"]),
     ("Run a registry", &["serve", "mirror", "admin"]),
     ("Set up your shell", &["completions"]),

@@ -24,6 +24,7 @@ mod project;
 mod prompt;
 mod publish;
 mod pull;
+mod recipes;
 mod remove;
 mod run;
 mod search;
@@ -98,6 +99,7 @@ struct Flags {
 enum Command {
     Init(init::Init),
     Publish(Box<publish::Publish>),
+    Recipes(recipes::Recipes),
     Yank(yank::Yank),
     Keygen(keygen::Keygen),
     Sign(sign::Sign),
@@ -175,6 +177,7 @@ fn parse_and_run() -> ExitCode {
     let terminal = Terminal::new(flags.json, flags.quiet);
     match run(flags, command, terminal.clone()) {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<error::Reported>() => ExitCode::FAILURE,
         Err(error) => {
             terminal.fail(&error, explain(&error));
             ExitCode::FAILURE
@@ -231,6 +234,7 @@ impl Command {
         match self {
             Self::Init(command) => command.run(context),
             Self::Publish(command) => command.run(context).await,
+            Self::Recipes(command) => command.run(context),
             Self::Yank(command) => command.run(context).await,
             Self::Pull(command) => command.run(context).await,
             Self::Run(command) => command.run(context).await,

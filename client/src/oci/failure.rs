@@ -141,6 +141,10 @@ impl RegistryError {
         matches!(self.failure, Failure::Status { status: 404, .. })
     }
 
+    pub(crate) fn is_forbidden(&self) -> bool {
+        matches!(self.failure, Failure::Status { status: 403, .. })
+    }
+
     pub(crate) fn is_conflict(&self) -> bool {
         matches!(self.failure, Failure::Status { status: 409, .. })
     }

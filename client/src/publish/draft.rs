@@ -7,13 +7,16 @@ use mcpdepot_manifests::connector::{Connector, Platform, Runtime};
 use mcpdepot_manifests::describe::{self, Description, Package};
 use tempfile::TempDir;
 
-use super::error::Result;
+use super::error::{PublishError, Result};
 use super::options::{Input, PackOptions};
+use super::recipes::Recipe;
 use super::source::{Described, describe_path};
-use super::{install_files, modes, private_keys, select};
+use super::{install_files, modes, private_keys, select, stale_build};
 use crate::cache::Cache;
 use crate::config::Config;
-use crate::install::{Dependencies, InstallError, Installer, markers, npm, python};
+use crate::install::{
+    Cutoff, Dependencies, Installer, ManagedProject, PYPROJECT, Requirements, markers, npm, python,
+};
 use crate::runtime::{Interpreter, Language, RuntimeRequirement, python_version};
 use crate::sys::tree;
 
@@ -28,9 +31,21 @@ pub(super) struct Draft {
     pub installed_with: Option<Interpreter>,
     /// Whether the variant is for one operating system only, even if it has no native code.
     pub is_os_specific: bool,
-    /// The name of the packaging tool's ignore file, if that file left anything out.
-    pub narrowed_by: Option<&'static str>,
+    pub findings: Findings,
     _work: TempDir,
+}
+
+/// What was learned while drafting a variant, which does not go into the artifact.
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// An ignore file or a lockfile that was followed, and that the first release did not follow.
+    pub newly_followed: Option<&'static str>,
+    /// The warnings that `--strict` turns into errors.
+    pub concerns: Vec<String>,
+    /// The npm packages whose install scripts were not run.
+    pub unrun_scripts: Vec<String>,
+    /// The day on which a PyPI package was released.
+    pub released: Option<Cutoff>,
 }
 
 pub(super) struct Drafter<'a> {
@@ -45,7 +60,7 @@ pub(super) struct Drafter<'a> {
     /// The description file that referred to the package, if the package was not named directly.
     outer_description: Option<Description>,
     is_os_specific: bool,
-    narrowed_by: Option<&'static str>,
+    findings: Findings,
 }
 
 impl<'a> Drafter<'a> {
@@ -56,7 +71,7 @@ impl<'a> Drafter<'a> {
         target: Option<&Platform>,
     ) -> Result<Self> {
         let work = tempfile::tempdir_in(cache.tmp())?;
-        let installer = Installer::new(config, target, &options.allow_scripts)?;
+        let installer = Installer::new(config, target, &options.install)?;
         Ok(Self {
             config,
             options,
@@ -66,13 +81,19 @@ impl<'a> Drafter<'a> {
             work,
             outer_description: None,
             is_os_specific: false,
-            narrowed_by: None,
+            findings: Findings::default(),
         })
     }
 
     pub(super) async fn draft(mut self, input: &Input) -> Result<Draft> {
         let path = match input {
             Input::Package(package) => return self.package(package.clone()).await,
+            Input::Recipe(name) => {
+                let description = Recipe::named(name)?.describe(self.work.path())?;
+                let package = description.package.clone().expect("a test checks every recipe");
+                self.outer_description = Some(description);
+                return self.package(package).await;
+            }
             Input::Path(path) => path,
         };
         let read_options = describe::ReadOptions {
@@ -150,7 +171,8 @@ impl<'a> Drafter<'a> {
             entries
         } else {
             let selection = select::select(self.config, folder, &description)?;
-            self.narrowed_by = selection.narrowed_by;
+            self.findings.newly_followed = selection.narrowed_by;
+            self.findings.concerns.extend(stale_build::warning(folder, &selection.entries));
             selection.entries
         };
         let sets_python_path =
@@ -163,7 +185,7 @@ impl<'a> Drafter<'a> {
             let starts_there =
                 required_files.iter().any(|path| path.split('/').next() == Some(name));
             let is_kept = is_bundle || starts_there || !install_files::has_lockfile(folder, found);
-            !(options.no_deps || sets_python_path || vendored && is_kept)
+            !(options.no_deps && !options.is_local || sets_python_path || vendored && is_kept)
         });
         if connector.remote.is_some() {
             entries = super::package::docs(&entries, &connector);
@@ -171,23 +193,28 @@ impl<'a> Drafter<'a> {
         if !options.allow_private_keys {
             private_keys::refuse(folder, &entries)?;
         }
-        let Some(dependencies) = found else {
+        let Some(mut dependencies) = found else {
             return self.finish(connector, folder.to_owned(), entries, None);
         };
-        if let Some(other) =
-            install_files::other_lockfile(folder, &dependencies).filter(|_| !options.no_lock)
-        {
-            return Err(InstallError::OtherLockfile(other).into());
+        let (mut managed, mut lockfile) = (None, None);
+        match &mut dependencies {
+            Dependencies::Npm => {
+                managed = self.installer.managed_project(folder, !options.no_lock).await?;
+                lockfile = managed.as_ref().and_then(|project| project.lockfile);
+            }
+            Dependencies::Python(listed @ Requirements::File(PYPROJECT)) if !options.no_lock => {
+                if let Some((locked, name)) = install_files::python_lockfile(folder, limits)? {
+                    (*listed, lockfile) = (locked, Some(name));
+                }
+            }
+            Dependencies::Python(_) => {}
         }
-
-        if let Some(above) =
-            install_files::lockfile_above(folder, &dependencies).filter(|_| !options.no_lock)
-        {
-            let above = above.display();
-            self.config.reporter.warn(&format!(
-                "the lockfile {above} is outside the folder, so it is not used and the \
-                 dependencies are resolved again"
-            ));
+        self.findings.newly_followed = lockfile.or(self.findings.newly_followed);
+        // A pull can install the other kinds, and keeps the result for the next start.
+        if options.no_deps && managed.is_none() && lockfile.is_none() {
+            self.copy_to_stage(folder, entries)?;
+            install_files::write_dist_info(&self.stage, &connector)?;
+            return self.finish_staged(connector, None);
         }
 
         entries.retain(|Entry { path, .. }| {
@@ -196,6 +223,9 @@ impl<'a> Drafter<'a> {
         self.copy_to_stage(folder, entries)?;
         let runtime = self.runtime_for(&connector, dependencies.language()).await?;
         match &dependencies {
+            Dependencies::Npm if let Some(project) = &managed => {
+                self.install_managed(&runtime, project).await?;
+            }
             Dependencies::Npm => {
                 // npm needs these files, even if an ignore file leaves them out of the connector.
                 for name in npm::LOCKFILES
@@ -241,17 +271,43 @@ impl<'a> Drafter<'a> {
         self.finish_staged(connector, Some((Dependencies::Npm, node)))
     }
 
-    async fn install_npm(&self, node: &Interpreter) -> Result<()> {
+    async fn install_npm(&mut self, node: &Interpreter) -> Result<()> {
         for name in npm::LOCKFILES.iter().filter(|_| self.options.no_lock) {
             tree::remove(&self.stage.join(name))?;
         }
-        Ok(self.installer.install_npm(node, &self.stage).await?)
+        self.findings.unrun_scripts = self.installer.install_npm(node, &self.stage).await?;
+        Ok(())
+    }
+
+    async fn install_managed(
+        &mut self,
+        node: &Interpreter,
+        project: &ManagedProject,
+    ) -> Result<()> {
+        if !self.options.install.with.is_empty() {
+            let own = "--with cannot be used in this project; change its package.json instead";
+            return Err(PublishError::Invalid(own.to_owned()));
+        }
+        let installed =
+            self.installer.install_managed(node, project, &self.stage, self.work.path()).await?;
+        for (folder, copy) in &installed.local {
+            let entries = select::of_dependency(self.config, folder)?;
+            if !self.options.allow_private_keys {
+                private_keys::refuse(folder, &entries)?;
+            }
+            self.findings.concerns.extend(stale_build::warning(folder, &entries));
+            tree::copy(folder, &entries, copy)?;
+        }
+        self.findings.unrun_scripts =
+            self.installer.finish_flattened(node, &self.stage, installed.scripted).await?;
+        Ok(())
     }
 
     async fn pypi_package(mut self, spec: &str) -> Result<Draft> {
         self.config.reporter.note(&format!("Fetching {spec} with uv."));
         let (installer, stage) = (&self.installer, &self.stage);
         let release = installer.find_release(spec, !self.options.no_lock, self.work.path()).await?;
+        self.findings.released.clone_from(&release.day);
         installer.install_wheel(&release, stage).await?;
         let Description { mut connector, readme, .. } = self.describe_staged()?;
         readme.map_or(Ok(()), |text| fs_err::write(stage.join("README.md"), text))?;
@@ -263,7 +319,7 @@ impl<'a> Drafter<'a> {
         }
         installer.install_pinned(&python, &release, stage).await?;
         self.narrow_python("", &python, &mut connector)?;
-        let listed = Dependencies::Python(python::Requirements::File(python::REQUIREMENTS));
+        let listed = Dependencies::Python(Requirements::File(python::REQUIREMENTS));
         self.finish_staged(connector, Some((listed, python)))
     }
 
@@ -327,7 +383,7 @@ impl<'a> Drafter<'a> {
                 *executable |= programs.contains(&Some(path));
             }
         }
-        let Self { is_os_specific, narrowed_by, work, .. } = self;
+        let Self { is_os_specific, findings, work, .. } = self;
         Ok(Draft {
             connector,
             folder,
@@ -335,7 +391,7 @@ impl<'a> Drafter<'a> {
             deps,
             installed_with,
             is_os_specific,
-            narrowed_by,
+            findings,
             _work: work,
         })
     }

@@ -40,10 +40,14 @@ pub(crate) enum PublishError {
          content"
     )]
     PublishToDigest,
+    #[error("--strict does not allow the warnings above")]
+    Strict,
+    #[error("there is no recipe named {name:?}")]
+    NoRecipe { name: String, suggestion: Option<&'static str> },
     #[error("only a version can be yanked")]
     YankWithoutVersion,
-    /// The registry already has this version with a different digest. The ignore file `file` left
-    /// something out, which may be the cause.
+    /// The registry already has this version with a different digest. The cause may be that `file`
+    /// is now followed.
     #[error("{refusal}")]
     VersionTaken { refusal: Box<RegistryError>, file: &'static str },
     #[error(transparent)]
@@ -70,6 +74,11 @@ impl Explain for PublishError {
             Self::Invalid(_) | Self::Join(_) | Self::PublishToDigest => {
                 ErrorKind::InvalidInput.no_hint()
             }
+            Self::Strict => ErrorKind::InvalidInput.no_hint(),
+            Self::NoRecipe { suggestion, .. } => ErrorKind::NotFound.hint(match suggestion {
+                Some(name) => format!("did you mean {name}?"),
+                None => "`mcpdepot recipes` lists them".to_owned(),
+            }),
             Self::Exists(_) => ErrorKind::Conflict.no_hint(),
             Self::Pack(error) => explain_packing(error),
             Self::PrivateKeys(_) => ErrorKind::InvalidInput.hint(
@@ -102,6 +111,11 @@ impl Explain for PublishError {
 }
 
 impl PublishError {
+    /// Whether the registry knows who the user is, and does not let them publish there.
+    pub(crate) fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Oci(OciError::Registry(refusal)) if refusal.is_forbidden())
+    }
+
     /// Explains this error as the cause of a failed probe. The hints name flags of `publish`,
     /// because the author can still change how the connector is packed.
     fn explain_probe(&self) -> Explanation {
@@ -112,12 +126,17 @@ impl PublishError {
                  argument for that; raise the setting `probe_timeout` if it is slow to start, or \
                  pass --no-probe to publish without a test start"
             }
+            Self::Run(RunError::Connector { error: McpError::Ended(_), stderr })
+                if ["EACCES", "EPERM", "ermission denied", "not permitted"]
+                    .iter()
+                    .any(|sign| stderr.contains(sign)) =>
+            {
+                "the test start is confined to its own temporary folders, so grant other paths with \
+                 --allow-read or --allow-write"
+            }
             Self::Run(RunError::Connector { error: McpError::Ended(_), .. }) => {
-                "give the connector what it needs with --arg, --env, --secret or --allow-scripts; \
-                 supply what a user would with --probe-arg, --probe-env or --probe-network; the \
-                 test start is confined to ${data}, a temporary home folder and $TMPDIR, so grant \
-                 other paths with --allow-read, --allow-write or --allow-socket; or pass \
-                 --no-probe to publish without a test start"
+                "give the server what it asks for with --arg, --env or --secret, or pass --no-probe to \
+                 publish without a test start"
             }
             _ => explanation
                 .hint

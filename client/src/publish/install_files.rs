@@ -2,7 +2,7 @@
 //! connector's dependencies. They contain the addresses of package indexes, and sometimes
 //! passwords, so they are left out of the connector once the dependencies are installed.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use mcpdepot_manifests::Limits;
@@ -13,7 +13,9 @@ use regex::Regex;
 
 use super::error::Result;
 use super::ignore_files::dependency_folder;
-use crate::install::{Dependencies, PYLOCK, PYPROJECT, Requirements, UV_LOCK, npm, python};
+use crate::install::{
+    Dependencies, InstallError, PYLOCK, PYPROJECT, Requirements, UV_LOCK, UvWorkspace, npm, python,
+};
 use crate::sys::{canonicalize, tree};
 
 pub(super) fn has_lockfile(folder: &Path, dependencies: &Dependencies) -> bool {
@@ -25,30 +27,20 @@ pub(super) fn has_lockfile(folder: &Path, dependencies: &Dependencies) -> bool {
     }
 }
 
-/// Returns the lockfile of a workspace above `folder`, if `folder` has no lockfile of its own.
-pub(super) fn lockfile_above(folder: &Path, dependencies: &Dependencies) -> Option<PathBuf> {
-    let name = match dependencies {
-        Dependencies::Npm if !has_lockfile(folder, dependencies) => npm::LOCKFILES[1],
-        Dependencies::Python(Requirements::File(PYPROJECT)) => UV_LOCK,
-        _ => return None,
-    };
-    canonicalize(folder)
-        .ok()?
-        .ancestors()
-        .take(4)
-        .map(|above| above.join(name))
-        .find(|file| file.exists())
-}
-
-/// Returns the name of an unsupported tool's lockfile, such as `yarn.lock`, if nothing else pins
-/// the dependencies.
-pub(super) fn other_lockfile(folder: &Path, dependencies: &Dependencies) -> Option<&'static str> {
-    let others: &[&str] = match dependencies {
-        Dependencies::Npm if !has_lockfile(folder, dependencies) => &npm::OTHER_LOCKFILES,
-        Dependencies::Python(Requirements::File(PYPROJECT)) => &python::OTHER_LOCKFILES,
-        _ => &[],
-    };
-    others.iter().copied().find(|name| folder.join(name).exists())
+/// Returns the lockfile that pins a Python project which has only a `pyproject.toml` for uv to
+/// read: that of its workspace, or Poetry's. Fails for the lockfile of any other tool.
+pub(super) fn python_lockfile(
+    folder: &Path,
+    limits: &Limits,
+) -> Result<Option<(Requirements, &'static str)>> {
+    let workspace = UvWorkspace::of(&canonicalize(folder)?, limits)?;
+    match python::OTHER_LOCKFILES.into_iter().find(|name| folder.join(name).exists()) {
+        Some(python::POETRY_LOCK) => Ok(Some((Requirements::PoetryLock, python::POETRY_LOCK))),
+        Some(other) => Err(InstallError::OtherLockfile(other).into()),
+        None => Ok(workspace
+            .filter(|workspace| workspace.root.join(UV_LOCK).exists())
+            .map(|_| (Requirements::UvLock, UV_LOCK))),
+    }
 }
 
 /// Whether `path` is a file in the top folder that says which dependencies to install.
@@ -60,7 +52,7 @@ pub(super) fn is_install_input(path: &str) -> bool {
         || npm::LOCKFILES.contains(&path)
 }
 
-fn is_install_file(name: &str) -> bool {
+pub(super) fn is_install_file(name: &str) -> bool {
     let names =
         [UV_LOCK, PYLOCK, "uv.toml", "pip.conf", "Pipfile", ".npmrc", ".yarnrc", ".yarnrc.yml"];
     [&names[..], &npm::LOCKFILES, &npm::OTHER_LOCKFILES, &python::OTHER_LOCKFILES]

@@ -3,6 +3,8 @@
 
 mod blobs;
 mod bundle;
+mod concerns;
+mod discover;
 mod draft;
 mod error;
 mod ignore_files;
@@ -15,9 +17,11 @@ mod options;
 mod package;
 mod private_keys;
 mod probe;
+mod recipes;
 mod select;
 mod sign;
 mod source;
+mod stale_build;
 mod yank;
 
 use std::sync::Arc;
@@ -28,16 +32,18 @@ use mcpdepot_manifests::signature::PrivateKey;
 use mcpdepot_manifests::{Digest, Hasher, Reference, Tag, artifact};
 
 use self::blobs::Packed;
+pub(crate) use self::discover::Advice;
 pub(crate) use self::error::PublishError;
 use self::error::Result;
 pub(crate) use self::init::init;
-pub(crate) use self::options::Input;
 pub use self::options::PackOptions;
+pub(crate) use self::options::{Input, Target};
 pub use self::package::Package;
 pub(crate) use self::package::Variant;
+pub(crate) use self::recipes::{RECIPES, Recipe};
 pub(crate) use self::source::describe_path;
 use crate::cache::Cache;
-use crate::config::{Config, Identity};
+use crate::config::{Config, Identity, Reporter};
 use crate::oci::{OciError, Registries, RemoteRepository, RepositoryAccess};
 use crate::pull::{Assembler, PullOptions};
 use crate::run::Launcher;
@@ -89,9 +95,17 @@ impl Publisher {
         }
     }
 
+    /// Returns a publisher that reports no progress and no warnings.
+    fn silenced(&self) -> Self {
+        let config =
+            Arc::new(Config { reporter: Reporter::default(), ..Config::clone(&self.config) });
+        Self::new(&config, &self.registries, &Launcher::new(&config))
+    }
+
     pub(crate) async fn push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
-        let narrowed_by = push.package.and_then(|package| package.variants[0].narrowed_by);
-        self.try_push(push, reference).await.map_err(|error| match (error, narrowed_by) {
+        let newly_followed =
+            push.package.and_then(|package| package.variants[0].findings.newly_followed);
+        self.try_push(push, reference).await.map_err(|error| match (error, newly_followed) {
             (PublishError::Oci(OciError::Registry(refusal)), Some(file))
                 if refusal.is_conflict() =>
             {

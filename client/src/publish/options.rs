@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use mcpdepot_manifests::connector::{
-    Argument, Connector, Permissions, Platform, Runtime, Template, Variable,
+    Argument, Connector, Permissions, Platform, PlatformError, Runtime, Template, Variable,
 };
 use mcpdepot_manifests::describe;
 
 use super::error::{PublishError, Result};
+use crate::install::InstallOptions;
 use crate::run::LaunchOptions;
-use crate::runtime::{Language, RuntimeRequirement};
+use crate::runtime::{Language, RuntimeRequirement, this_machine};
 
 /// The source to publish.
 #[derive(Clone, Debug)]
@@ -17,6 +18,8 @@ pub(crate) enum Input {
     /// A folder, a bundle, a description file, or a single file that contains the entire server.
     Path(PathBuf),
     Package(describe::Package),
+    /// The name of a built-in recipe.
+    Recipe(String),
 }
 
 impl From<&str> for Input {
@@ -24,8 +27,34 @@ impl From<&str> for Input {
         match text.split_once(':') {
             Some(("npm", spec)) => Self::Package(describe::Package::npm(spec)),
             Some(("pypi", spec)) => Self::Package(describe::Package::pypi(spec)),
+            Some(("recipe", name)) => Self::Recipe(name.to_owned()),
             _ => Self::Path(text.into()),
         }
+    }
+}
+
+/// A platform to build a variant for.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub platform: Platform,
+    /// Whether it is only one of the desktop platforms, so that it is left out if it cannot be built.
+    pub is_optional: bool,
+}
+
+impl Target {
+    /// Parses a platform, or `desktop` with an optional ABI. Of the desktop platforms, this machine's
+    /// comes first, because only that one can be probed.
+    pub(crate) fn parse(text: &str) -> Result<Vec<Self>, PlatformError> {
+        let Some(abi) = text.trim().strip_prefix("desktop") else {
+            return Ok(vec![Self { platform: text.parse()?, is_optional: false }]);
+        };
+        let mut desktop = Platform::desktop();
+        desktop.sort_by_key(|platform| !platform.same_machine(this_machine()));
+        let target = |machine: &Platform| {
+            let platform = format!("{}/{}{abi}", machine.os, machine.architecture).parse()?;
+            Ok(Self { platform, is_optional: true })
+        };
+        desktop.iter().map(target).collect()
     }
 }
 
@@ -41,8 +70,14 @@ pub struct PackOptions {
     pub no_probe: bool,
     pub(crate) no_lock: bool,
     pub(crate) no_network: bool,
-    pub(crate) allow_scripts: Vec<String>,
-    pub(crate) platforms: Vec<Platform>,
+    /// Whether the folder is packed only to be started here, as by `call .`.
+    pub(crate) is_local: bool,
+    pub(crate) install: InstallOptions,
+    pub(crate) platforms: Vec<Target>,
+    /// Whether this is only one of the variants, so that being tied to a platform is no concern.
+    pub(crate) is_partial: bool,
+    /// Whether a concern about the result is an error.
+    pub(crate) strict: bool,
     pub(crate) bin: Option<String>,
     /// The variables to declare, each with its default. The user must set one that has no default.
     pub(crate) variables: Vec<(String, Option<Template>)>,

@@ -9,15 +9,15 @@ use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, artifact};
 
 use super::blobs::Packed;
-use super::draft::{Draft, Drafter};
+use super::draft::{Draft, Drafter, Findings};
 use super::error::{PublishError, Result};
-use super::options::{Input, PackOptions};
+use super::options::{Input, PackOptions, Target};
 use super::probe::Probe;
-use super::{Publisher, label};
+use super::recipes::Recipe;
+use super::{Publisher, concerns, label};
 use crate::cache::{Cache, IntegrityCheck};
-use crate::config::Identity;
+use crate::config::{Explain, Identity};
 use crate::pull::{Assembler, PullOptions, Pulled};
-use crate::run::NetworkLog;
 use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
 use crate::sys::canonicalize;
 
@@ -38,10 +38,30 @@ pub(crate) struct Variant {
     pub files: Vec<Entry>,
     /// The files of its dependencies.
     pub deps: Vec<Entry>,
-    /// The name of the packaging tool's ignore file, if that file left anything out.
-    pub narrowed_by: Option<&'static str>,
+    pub findings: Findings,
     /// The hosts that it tried to reach during the probe, and was refused.
     pub tried_hosts: Vec<String>,
+}
+
+/// The variants that were packed before one failed, if one did.
+pub(super) struct Attempt {
+    pub packed: Packed,
+    pub variants: Vec<Variant>,
+    pub failure: Option<PublishError>,
+    /// Why each of the desktop platforms that has no variant has none.
+    skipped: Vec<String>,
+}
+
+impl Attempt {
+    /// Returns a local variant for this machine that has not listed any tool.
+    pub(super) fn without_tools(&self) -> Option<&Variant> {
+        let is_packed = matches!(self.failure, None | Some(PublishError::Probe(_)));
+        self.variants.iter().filter(|_| is_packed).find(|Variant { connector, .. }| {
+            connector.run.is_some()
+                && connector.tools.as_ref().is_none_or(Vec::is_empty)
+                && connector.platform.as_ref().is_none_or(|own| own.same_machine(this_machine()))
+        })
+    }
 }
 
 impl Package {
@@ -58,33 +78,98 @@ impl Package {
 
 impl Publisher {
     pub(crate) async fn pack_input(&self, input: &Input, options: &PackOptions) -> Result<Package> {
-        let (mut packed, mut variants) =
-            (Packed::new(Cache::open(&self.config).await?), Vec::new());
-        let requested = options.platforms.iter().map(Some);
-        for target in
-            requested.chain(options.platforms.is_empty().then_some(None)).collect::<Vec<_>>()
-        {
-            let draft =
-                Drafter::new(&self.config, &packed.cache, options, target)?.draft(input).await?;
-            variants.push(self.pack_variant(draft, target, options, &mut packed).await?);
+        self.finish(self.attempt(input, options).await?, options)
+    }
+
+    /// Packs and probes each variant, until one fails.
+    pub(super) async fn attempt(&self, input: &Input, options: &PackOptions) -> Result<Attempt> {
+        let mut options = options.clone();
+        if let Input::Recipe(name) = input {
+            Recipe::named(name)?.add_flags(&mut options)?;
         }
+        let packed = Packed::new(Cache::open(&self.config).await?);
+        let mut attempt =
+            Attempt { packed, variants: Vec::new(), failure: None, skipped: Vec::new() };
+        let targets =
+            options.platforms.iter().map(Some).chain(options.platforms.is_empty().then_some(None));
+        for target in targets.collect::<Vec<_>>() {
+            match (self.add_variant(input, target, &options, &mut attempt).await, target) {
+                (Ok(()), _) => {}
+                (
+                    Err(error @ (PublishError::Install(_) | PublishError::BuiltFor { .. })),
+                    Some(target),
+                ) if target.is_optional && !attempt.variants.is_empty() => {
+                    let hint =
+                        error.explain().hint.map(|hint| format!(" ({hint})")).unwrap_or_default();
+                    attempt.skipped.push(format!(
+                        "there is no variant for {}, because {error}{hint}",
+                        target.platform
+                    ));
+                }
+                (Err(error), _) => {
+                    attempt.failure = Some(error);
+                    break;
+                }
+            }
+        }
+        Ok(attempt)
+    }
+
+    /// Joins the variants of a successful attempt, and warns of what is wrong with them.
+    pub(super) fn finish(&self, attempt: Attempt, options: &PackOptions) -> Result<Package> {
+        let Attempt { packed, variants, failure, skipped } = attempt;
+        failure.map_or(Ok(()), Err)?;
         let manifest = match &variants[..] {
             [only] => only.manifest.clone(),
             several => {
                 super::join::index(several.iter().map(|v| v.manifest.descriptor()).collect())?
             }
         };
+        let concerns = [concerns::of(&variants, options), skipped].concat();
+        concerns.iter().for_each(|concern| self.config.reporter.warn(concern));
+        if options.strict && !concerns.is_empty() {
+            return Err(PublishError::Strict);
+        }
         Ok(Package { manifest, variants, packed })
+    }
+
+    /// Adds a variant to `attempt`, and then probes it. It stays there if the probe fails.
+    async fn add_variant(
+        &self,
+        input: &Input,
+        target: Option<&Target>,
+        options: &PackOptions,
+        attempt: &mut Attempt,
+    ) -> Result<()> {
+        let Attempt { packed, variants, .. } = attempt;
+        let platform = target.map(|target| &target.platform);
+        let draft =
+            Drafter::new(&self.config, &packed.cache, options, platform)?.draft(input).await?;
+        let variant = variants.push_mut(self.pack_variant(draft, platform, packed).await?);
+        let is_expected_elsewhere = target.is_some_and(|target| target.is_optional);
+        if options.no_probe
+            || !self.can_probe(&variant.connector, options, is_expected_elsewhere).await
+        {
+            return Ok(());
+        }
+        self.config.reporter.note("Starting the connector to test it, as a user's machine would.");
+        let Variant { connector, manifest, tried_hosts, .. } = variant;
+        let (config, launcher) = (&*self.config, &self.launcher);
+        let probe = Probe { config, launcher, source: packed, manifest, options: &options.probe };
+        let recorded;
+        (recorded, *tried_hosts) = probe.record(&packed.cache, connector).await?;
+        recorded.map_err(|cause| PublishError::Probe(cause.into()))?;
+        *manifest = self.build_manifest(connector, manifest.layers(), packed)?;
+        Ok(())
     }
 
     async fn pack_variant(
         &self,
-        draft: Draft,
+        mut draft: Draft,
         target: Option<&Platform>,
-        options: &PackOptions,
         packed: &mut Packed,
     ) -> Result<Variant> {
-        let (target, narrowed_by) = (target.cloned(), draft.narrowed_by);
+        let (target, findings) = (target.cloned(), std::mem::take(&mut draft.findings));
         let pack = move |cache: &Cache| {
             let mut draft = draft;
             draft.connector.platform = label::platform(&draft, target.as_ref())?;
@@ -102,7 +187,7 @@ impl Publisher {
             }
             Result::<_>::Ok((draft.connector, draft.code, draft.deps, files))
         };
-        let (mut connector, code, deps, files) = packed.cache.with(pack).await?;
+        let (connector, code, deps, files) = packed.cache.with(pack).await?;
         if connector.remote.is_none() {
             self.warn_if_unportable(&connector, &code, &deps);
         }
@@ -119,26 +204,8 @@ impl Publisher {
             layers.push(packed.add_bytes(artifact::EMPTY, b"{}")?);
         }
 
-        let mut manifest = self.build_manifest(&connector, &layers, packed)?;
-        let mut tried_hosts = Vec::new();
-        if !options.no_probe && self.can_probe(&connector, options).await {
-            self.config
-                .reporter
-                .note("Starting the connector to test it, as a user's machine would.");
-            let probe = Probe {
-                config: &self.config,
-                launcher: &self.launcher,
-                source: packed,
-                manifest: &manifest,
-                options: &options.probe,
-                network_log: NetworkLog::new(&self.config, None).into(),
-            };
-            let probed = probe.record(&packed.cache, &mut connector).await;
-            tried_hosts = probe.report_hosts(&connector);
-            probed.map_err(|cause| PublishError::Probe(cause.into()))?;
-            manifest = self.build_manifest(&connector, &layers, packed)?;
-        }
-        Ok(Variant { connector, manifest, files: code, deps, narrowed_by, tried_hosts })
+        let manifest = self.build_manifest(&connector, &layers, packed)?;
+        Ok(Variant { connector, manifest, files: code, deps, findings, tried_hosts: Vec::new() })
     }
 
     /// Warns about each system that the variant is meant for, but that would refuse to unpack it.
@@ -177,8 +244,13 @@ impl Publisher {
 
     /// Whether the variant can be probed here. It must be for this machine's platform, and if
     /// `--platform` was used, a runtime with its ABI must be installed. A remote connector needs
-    /// `--probe-network`. If the answer is no, this tells the user why.
-    async fn can_probe(&self, connector: &Connector, options: &PackOptions) -> bool {
+    /// `--probe-network`. If the answer is no, this tells the user why, unless it `is_expected`.
+    async fn can_probe(
+        &self,
+        connector: &Connector,
+        options: &PackOptions,
+        is_expected: bool,
+    ) -> bool {
         if connector.remote.is_some()
             && !options.probe.grants.as_ref().is_some_and(|grants| grants.network)
         {
@@ -198,7 +270,7 @@ impl Publisher {
                 .await
                 .is_ok();
         }
-        if !can_start {
+        if !can_start && (!is_expected || platform.same_machine(this_machine())) {
             self.config.reporter.warn(&format!(
                 "the variant for {platform} cannot start here, so it is not probed"
             ));
@@ -213,6 +285,8 @@ impl Publisher {
             allow_private_keys: true,
             no_deps: true,
             no_probe: true,
+            is_local: true,
+            is_partial: true,
             ..Default::default()
         };
         let real = canonicalize(folder)?;

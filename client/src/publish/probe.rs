@@ -2,7 +2,7 @@
 //! connector starts, and lists its tools, prompts and resources.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use mcpdepot_manifests::connector::{Connector, HostSet, Listed};
 use mcpdepot_manifests::graph::Source;
 use mcpdepot_manifests::oci::Manifest;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::error::Result;
 use crate::cache::{Cache, IntegrityCheck};
@@ -19,60 +20,106 @@ use crate::run::{
     Handshake, LaunchContext, LaunchOptions, LaunchPlan, Launcher, Listing, McpError, NetworkLog,
     SessionOptions,
 };
-use crate::sys::{rename, shell_word};
+use crate::sandbox::Prepared;
+use crate::sys::{process, rename, shell_word, tree};
 
 /// How long to wait for the newer handshake. An older server may never answer it, and that is not
 /// an error.
 const DISCOVER_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long to watch a server for the hosts that it asks for.
 const OBSERVE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a server that writes text to stdout gets to finish that text.
+const USAGE_TIMEOUT: Duration = Duration::from_secs(3);
+/// Enough of a server's stderr to hold a message that comes before a long usage text.
+const STDERR_SIZE: usize = 256 * 1024;
 
+fn within(limit: Duration) -> SessionOptions {
+    SessionOptions { stderr_size: STDERR_SIZE, ..SessionOptions::within(limit) }
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Probe<'a> {
     pub config: &'a Config,
     pub launcher: &'a Launcher,
     pub source: &'a dyn Source<PullError>,
     pub manifest: &'a Manifest,
     pub options: &'a LaunchOptions,
-    /// Collects the hosts that the server asks for in any of its starts.
-    pub network_log: Arc<NetworkLog>,
+}
+
+/// What a server did in one start that had a proxy.
+pub(super) struct Observed {
+    /// The folder that it was unpacked in.
+    pub root: PathBuf,
+    /// The number of tools that it listed, if it got that far.
+    pub tools: Option<usize>,
+    /// What it printed, and the error if it failed.
+    pub output: String,
+    /// The hosts that it was refused.
+    pub hosts: Vec<String>,
+    /// Whether it tried to listen on a port.
+    pub listens: bool,
 }
 
 impl Probe<'_> {
     /// Records the server's tools, prompts and resources in `connector`. The digest must cover only
     /// what is the same on every machine, so this starts the server twice, in different folders and
     /// with different dummy secrets, and compares the results.
-    pub(super) async fn record(&self, cache: &Cache, connector: &mut Connector) -> Result<()> {
+    ///
+    /// Also returns the hosts that the server tried to reach, whether or not it started.
+    pub(super) async fn record(
+        &self,
+        cache: &Cache,
+        connector: &mut Connector,
+    ) -> Result<(Result<()>, Vec<String>)> {
         let scratch = tempfile::tempdir_in(cache.tmp())?;
         let recorded = self.record_in(scratch.path(), connector).await;
-        if !self.options.grants.as_ref().is_some_and(|grants| grants.network) {
-            // This start is only for its requests. A proxy could change what the server lists, so
-            // the starts that are recorded have none.
-            let last = ["another", "one"].map(|name| scratch.path().join(name));
-            if let Some(last) = last.iter().find(|folder| folder.exists())
-                && let Ok(launch) = self.launch(last, true).await
-            {
-                let limit =
-                    SessionOptions::within(OBSERVE_TIMEOUT.min(self.config.settings.probe_timeout));
-                drop(self.launcher.with_session(&launch, limit, Listing::of).await);
-            }
+        let has_network = self.options.grants.as_ref().is_some_and(|grants| grants.network);
+        let has_list = connector.permissions.as_ref().is_some_and(|all| !all.hosts.is_empty());
+        // A proxy could change what the server lists, so it gets one only in a further start.
+        let last = ["another", "one"].map(|name| scratch.path().join(name));
+        let mut hosts = Vec::new();
+        if let Some(last) = last.iter().find(|folder| folder.exists() && (has_list || !has_network))
+        {
+            let limit = OBSERVE_TIMEOUT.min(self.config.settings.probe_timeout);
+            hosts.extend(self.observe(last, limit).await.into_iter().flat_map(|start| start.hosts));
         }
-        recorded
+        self.report_hosts(&hosts, connector);
+        Ok((recorded, hosts))
+    }
+
+    /// Starts the server once, with a proxy and with empty folders inside `scratch`.
+    pub(super) async fn observe(&self, scratch: &Path, limit: Duration) -> Result<Observed> {
+        ["home", "data"].iter().try_for_each(|name| tree::remove(&scratch.join(name)))?;
+        let log = Arc::new(NetworkLog::new(self.config, None));
+        let (launch, root) = self.launch(scratch, Some(Arc::clone(&log))).await?;
+        let session = self.launcher.with_session(&launch, within(limit), Listing::of).await?;
+        let mut output = session.stderr.text;
+        if let (Err(McpError::Text(_)), LaunchPlan::Program(program)) = (&session.outcome, &launch)
+        {
+            // A session ends at the first line of a usage text, so get the rest.
+            let Prepared { command, proxy: _running } = program.prepare()?;
+            output +=
+                &process::run(command.into(), Instant::now() + USAGE_TIMEOUT).await?.stdout.text;
+        }
+        output.extend(session.outcome.as_ref().err().map(|error| format!("\n{error}")));
+        let tools = session.outcome.ok().map(|listing| listing.tools.len());
+        Ok(Observed { root, tools, output, hosts: log.tried(), listens: log.has_listened() })
     }
 
     async fn record_in(&self, scratch: &Path, connector: &mut Connector) -> Result<()> {
         let config = self.config;
         let [one, other] = ["one", "another"].map(|name| scratch.join(name));
-        let session_options = SessionOptions::within(config.settings.probe_timeout);
+        let session_options = within(config.settings.probe_timeout);
         let first = self
             .launcher
-            .with_session(&self.launch(&one, false).await?, session_options, Listing::of)
+            .with_session(&self.launch(&one, None).await?.0, session_options, Listing::of)
             .await?;
         let (handshake, first) = (first.handshake, first.or_fail()?);
 
         fs_err::create_dir(&other)?;
         rename(one.join("cache"), other.join("cache"))?;
         let (launch, session_options) = (
-            self.launch(&other, false).await?,
+            self.launch(&other, None).await?.0,
             SessionOptions { handshake: Some(handshake), ..session_options },
         );
         let second =
@@ -86,10 +133,8 @@ impl Probe<'_> {
         Ok(())
     }
 
-    /// Tells the author which hosts the server tried to reach, and how to declare them. Returns
-    /// those hosts.
-    pub(super) fn report_hosts(&self, connector: &Connector) -> Vec<String> {
-        let tried = self.network_log.tried();
+    /// Tells the author which hosts the server tried to reach, and how to declare them.
+    fn report_hosts(&self, tried: &[String], connector: &Connector) {
         let declared = connector.permissions.iter().flat_map(|declared| &declared.hosts);
         let declared: HostSet = declared.flat_map(|host| host.to_string().parse()).collect();
         let is_new = |host: &&String| !host.parse().is_ok_and(|host| declared.covers(&host));
@@ -104,10 +149,15 @@ impl Probe<'_> {
                 tried.join(", ")
             ));
         }
-        tried
     }
 
-    async fn launch(&self, scratch: &Path, observes_network: bool) -> Result<LaunchPlan> {
+    /// Returns the plan for a start, and the folder of the connector's files. With an `observer`, the
+    /// connector gets a proxy even if it has no hosts.
+    async fn launch(
+        &self,
+        scratch: &Path,
+        observer: Option<Arc<NetworkLog>>,
+    ) -> Result<(LaunchPlan, PathBuf)> {
         let (config, pull_options) =
             (self.config, &PullOptions { check: IntegrityCheck::Stamp, ..PullOptions::default() });
         let cache = &Cache::open_in(&scratch.join("cache"), config).await?;
@@ -124,11 +174,16 @@ impl Probe<'_> {
                     .or_insert(format!("{which}-placeholder").into());
             }
         }
-        let network_log = Arc::clone(&self.network_log);
+        let observes_network = observer.is_some();
+        let network_log = observer.unwrap_or_else(|| NetworkLog::new(config, None).into());
         let mut context =
             LaunchContext::scratch(scratch, &unpacked.connector, options, network_log)?;
         context.observes_network = observes_network;
-        Ok(self.launcher.plan(&unpacked.connector, &unpacked.path, &context).await?)
+        context.fill_options(&unpacked.path);
+        Ok((
+            self.launcher.plan(&unpacked.connector, &unpacked.path, &context).await?,
+            unpacked.path,
+        ))
     }
 
     async fn try_other_handshake(&self, launch: &LaunchPlan, worked: Handshake) -> Result<()> {

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use mcpdepot_manifests::archive::{Entry, Kind, Violation};
-use mcpdepot_manifests::describe::Description;
-use mcpdepot_manifests::text::Diagnostic;
+use mcpdepot_manifests::describe::{Description, stays_inside};
+use mcpdepot_manifests::text::{Diagnostic, TextFile};
+use serde_json::Value;
 
 use super::error::{PublishError, Result};
 use super::ignore_files::{IgnoreFiles, dependency_folder, is_bundle_folder};
-use super::modes;
+use super::{install_files, modes};
 use crate::config::Config;
+use crate::install::npm;
 use crate::pull::standalone;
 use crate::sys::{FOLDER_LOCK, canonicalize, is_executable, tree, with_slashes};
 
@@ -23,6 +25,28 @@ pub(super) struct Selection {
     /// The name of the packaging tool's ignore file, if it left out something that would otherwise
     /// be included.
     pub narrowed_by: Option<&'static str>,
+}
+
+/// Returns the files of another package in the author's workspace, which the connector depends on.
+pub(super) fn of_dependency(config: &Config, root: &Path) -> Result<Vec<Entry>> {
+    let package = TextFile::required(&root.join(npm::PACKAGE))?.json::<Value>()?;
+    let mut description = Description::default();
+    description.files_patterns =
+        serde_json::from_value(package["files"].clone()).unwrap_or_default();
+    // What the package exports is usually build output, which git ignores.
+    let mut exported = vec![&package["main"], &package["exports"]];
+    while let Some(value) = exported.pop() {
+        exported.extend(value.as_object().into_iter().flat_map(|conditions| conditions.values()));
+        let path = value.as_str().map(|path| path.trim_start_matches("./"));
+        let path = path.filter(|path| stays_inside(path) && root.join(path).is_file());
+        description.required_files.extend(path.map(str::to_owned));
+    }
+    description.required_files.push(npm::PACKAGE.to_owned());
+    let mut entries = select(config, root, &description)?.entries;
+    entries.retain(|entry| {
+        dependency_folder(&entry.path).is_none() && !install_files::is_install_file(&entry.path)
+    });
+    Ok(entries)
 }
 
 pub(super) fn select(config: &Config, root: &Path, description: &Description) -> Result<Selection> {

@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 
-use mcpdepot_manifests::connector::{Permissions, Platform, Template};
+use mcpdepot_manifests::connector::{Permissions, Template};
 
 use crate::cli::allow::{Allow, template};
 use crate::cli::hinted;
 use crate::cli::start::{assignment, launch_options};
-use crate::publish::PackOptions;
+use crate::install::{Cutoff, InstallOptions};
+use crate::publish::{PackOptions, Target};
 use crate::run::LaunchOptions;
 
 #[derive(clap::Args)]
@@ -15,6 +16,9 @@ pub(super) struct PackFlags {
     /// Allow publishing files that contain a private key
     #[arg(long)]
     allow_private_keys: bool,
+    /// Fail if the build is stale, the connector is tied to one platform, or editors could not use its tools
+    #[arg(long)]
+    strict: bool,
 
     /// Declare an environment variable with a default value. With only NAME, the user must set it
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable, help_heading = DESCRIPTION)]
@@ -39,21 +43,27 @@ pub(super) struct PackFlags {
     /// Allow these packages to run their install scripts, or to be built from source
     #[arg(long, value_name = "PKG", value_delimiter = ',', help_heading = DEPENDENCIES)]
     allow_scripts: Vec<String>,
+    /// Add a requirement that the dependencies must meet, such as 'mcp<2' for Python or zod@3 for Node
+    #[arg(long, value_name = "CONSTRAINT", conflicts_with = "no_deps", help_heading = DEPENDENCIES)]
+    with: Vec<String>,
+    /// Use only releases from this day or earlier, such as 2025-06-30
+    #[arg(long, value_name = "DATE", conflicts_with = "no_deps", help_heading = DEPENDENCIES)]
+    before: Option<Cutoff>,
     /// Ignore the lockfile, and resolve the dependencies again
     #[arg(long, help_heading = DEPENDENCIES)]
     no_lock: bool,
     /// Do not include the dependencies. They are installed when a user pulls the connector
     #[arg(long, conflicts_with = "allow_scripts", help_heading = DEPENDENCIES)]
     no_deps: bool,
-    /// Build a variant for each of these platforms, such as linux/arm64. A further part can name
-    /// the runtime's ABI, as in darwin/arm64/cp312 for Python 3.12
-    #[arg(long, value_name = "OS/CPU", value_delimiter = ',', help_heading = DEPENDENCIES)]
-    platform: Vec<Platform>,
+    /// Build a variant for each of these platforms, such as linux/arm64, or `desktop` for the usual
+    /// Linux, macOS and Windows machines. A further part can name the runtime's ABI, as in darwin/arm64/cp312 for Python 3.12
+    #[arg(long, value_name = "OS/CPU", value_delimiter = ',', value_parser = Target::parse, help_heading = DEPENDENCIES)]
+    platform: Vec<Targets>,
 
     /// Skip the test start, so the connector's tools are not recorded
     #[arg(long, help_heading = PROBE)]
     no_probe: bool,
-    /// Pass an argument for the test start only. It is not published
+    /// Pass an argument for the test start only. It is not published, and can use the same placeholders as --arg
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = PROBE)]
     probe_arg: Vec<OsString>,
     /// Set a variable for the test start only, instead of its dummy value. It is not published
@@ -70,6 +80,9 @@ pub(super) struct PackFlags {
     #[arg(long, conflicts_with = "allow_network")]
     no_network: bool,
 }
+
+/// The platforms that one value stands for. clap would give `Vec<Vec<_>>` another meaning.
+type Targets = Vec<Target>;
 
 const DESCRIPTION: &str = "Describing the connector";
 const DEPENDENCIES: &str = "Dependencies";
@@ -97,8 +110,15 @@ impl TryFrom<PackFlags> for PackOptions {
             no_deps: flags.no_deps,
             no_probe: flags.no_probe,
             no_lock: flags.no_lock,
-            allow_scripts: flags.allow_scripts,
-            platforms: flags.platform,
+            is_local: false,
+            install: InstallOptions {
+                allow_scripts: flags.allow_scripts,
+                with: flags.with,
+                before: flags.before,
+            },
+            platforms: flags.platform.concat(),
+            is_partial: false,
+            strict: flags.strict,
             bin: flags.bin,
             variables: flags.env,
             secrets: flags.secret,

@@ -1,7 +1,9 @@
 //! `mcpdepot publish`.
 
+mod advice;
 mod flags;
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
@@ -14,9 +16,8 @@ use serde_json::{Value, json};
 use self::flags::PackFlags;
 use super::terminal::count;
 use super::{Context, hinted, wrong_usage};
-use crate::Package;
-use crate::config::short;
-use crate::publish::{Input, Published, Push, Variant};
+use crate::config::{Explain, short};
+use crate::publish::{Advice, Input, PackOptions, Package, PublishError, Published, Push, Variant};
 use crate::trust::read_private_key;
 
 /// Pack an MCP server with its dependencies, check that it starts, and upload it to a registry
@@ -27,7 +28,7 @@ use crate::trust::read_private_key;
   mcpdepot publish acme/mcp/wiki:1.2.0 --join sha256:… sha256:…")]
 pub(super) struct Publish {
     /// The server to publish: a folder, a single file, an .mcpb bundle, a description such as
-    /// server.json, npm:NAME[@VERSION] or pypi:NAME[==VERSION]
+    /// server.json, npm:NAME[@VERSION], pypi:NAME[==VERSION] or recipe:NAME
     #[arg(value_name = "SOURCE", required_unless_present = "join")]
     source: Option<String>,
     /// The reference to publish under, such as acme/mcp/wiki:1.2.0. With no tag, the connector's
@@ -61,15 +62,25 @@ impl Publish {
         let Context { client, terminal } = context;
         let (source, reference, join) = self.operands();
         let key = self.sign.as_deref().map(read_private_key).transpose()?;
-        let mut package = None;
+        let (mut package, mut advice) = (None, Advice::default());
         if let Some(source) = source {
             let input = Input::from(&*source);
             if matches!(&input, Input::Path(path) if !path.exists()) {
                 let usage = "give the folder first, as in `mcpdepot publish . acme/mcp/name:1.0.0`";
                 return Err(hinted(format!("{source} is not a folder"), usage));
             }
-            let packed = client.publisher.pack_input(&input, &self.pack.try_into()?).await;
-            package = Some(packed.with_context(|| format!("cannot pack {source}"))?);
+            let options = PackOptions {
+                is_partial: self.no_tag || !join.is_empty(),
+                ..self.pack.try_into()?
+            };
+            let packed;
+            (packed, advice) = client.publisher.pack_or_advise(&input, &options).await;
+            let packed = packed.with_context(|| format!("cannot pack {source}"));
+            package = Some(packed.map_err(|error| advice::fail(terminal, error, &advice))?);
+            if advice.works && std::io::stdin().is_terminal() {
+                advice::offer(&advice::print_command(terminal, &advice, None))?;
+                advice = Advice::default();
+            }
         }
         let package = package.as_ref();
         let reference = reference.map_or_else(|| default_reference(package), Ok)?;
@@ -90,8 +101,21 @@ impl Publish {
             sign_with: key.as_ref(),
             with_bundles: self.mcpb,
         };
-        let Published { reference, digest, copied, made_namespace } =
-            client.publisher.push(push, &reference).await.with_context(failed)?;
+        let Published { reference, digest, copied, made_namespace } = client
+            .publisher
+            .push(push, &reference)
+            .await
+            .map_err(|error| explain_library(error, &reference))
+            .with_context(failed)?;
+        if advice.works {
+            // The version is now taken, so the better connector needs another.
+            let renamed = next_build(&reference).filter(|_| !self.dry_run);
+            advice::print_command(
+                terminal,
+                &advice,
+                renamed.map(|new| (self.reference.as_deref(), new)),
+            );
+        }
         let variants = package.map_or(&[][..], |package| &package.variants);
         let mut result = json!({
             "reference": reference,
@@ -157,6 +181,26 @@ impl Publish {
         };
         let parse = |text: &String| text.parse().unwrap_or_else(|error| wrong_usage(error));
         (source.cloned(), reference.map(parse), join)
+    }
+}
+
+/// Returns `reference` with build metadata added to its version, if it has a version with none.
+fn next_build(reference: &Reference) -> Option<String> {
+    let version = reference.tag.as_ref()?.version()?;
+    version.build.is_empty().then(|| format!("{reference}+2"))
+}
+
+/// Adds a hint if the user may not publish in `library`, which is where a name with no namespace goes.
+fn explain_library(error: PublishError, reference: &Reference) -> anyhow::Error {
+    let name = reference.repository.name();
+    match reference.repository.namespace().as_str() {
+        "library" if error.is_forbidden() => hinted(
+            error.full_message(),
+            format!(
+                "a name with no namespace goes to `library`, which is for administrators; name one, as in acme/mcp/{name}"
+            ),
+        ),
+        _ => error.into(),
     }
 }
 
