@@ -98,7 +98,8 @@ impl Mirror {
         if is_locked {
             let project = client.projects.open(false, false).await?;
             project.require_fresh()?;
-            let summary = mirror.copy_each(project.lock.0.into_values()).await.context(failed)?;
+            let summary =
+                mirror.copy_each(project.lock.connectors.into_values()).await.context(failed)?;
             return report_and_check(terminal, &summary, dry_run);
         }
         let stop = self.follow.then(stop_signal).transpose()?;

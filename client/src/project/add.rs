@@ -61,7 +61,7 @@ impl Projects {
             ));
         }
         let to = self.pin(reference, requirement.as_ref(), None).await?;
-        let other = project.lock.0.get(&name).or(project
+        let other = project.lock.connectors.get(&name).or(project
             .manifest
             .connectors
             .get(&name)
@@ -74,7 +74,7 @@ impl Projects {
                 other: Identity::of(&self.config.qualify(other)).to_string(),
             });
         }
-        let step = self.step(&name, project.lock.0.get(&name), to).await?;
+        let step = self.step(&name, project.lock.connectors.get(&name), to).await?;
         refuse_secrets(setup, &step.connector)?;
         Ok(step)
     }

@@ -60,7 +60,7 @@ impl Project {
             .connectors
             .values()
             .map(|spec| &spec.reference)
-            .chain(self.lock.0.values());
+            .chain(self.lock.connectors.values());
         let unencrypted = references
             .filter_map(|reference| reference.registry.as_ref())
             .filter(|registry| registry.scheme() == "http" && !registry.is_loopback());
@@ -126,7 +126,10 @@ impl Projects {
         let mut all = BTreeSet::new();
         for folder in self.records()?.projects.keys() {
             all.extend(
-                Lock::read(folder)?.0.into_values().filter_map(|reference| reference.digest),
+                Lock::read(folder)?
+                    .connectors
+                    .into_values()
+                    .filter_map(|reference| reference.digest),
             );
         }
         Ok(all)
@@ -156,6 +159,7 @@ impl Projects {
 }
 
 fn locks(folder: &Path, digest: &Digest) -> bool {
-    Lock::read(folder)
-        .is_ok_and(|lock| lock.0.values().any(|locked| locked.digest.as_ref() == Some(digest)))
+    Lock::read(folder).is_ok_and(|lock| {
+        lock.connectors.values().any(|locked| locked.digest.as_ref() == Some(digest))
+    })
 }

@@ -14,9 +14,12 @@ use super::manifest::{FORMAT, read_versioned};
 use crate::config::EditableFile;
 use crate::sys::Readers;
 
-/// The locked references, keyed by connector name. Each reference has a registry and a digest.
+/// The locked references. Each has a registry and a digest.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Lock(pub BTreeMap<String, Reference>);
+pub(crate) struct Lock {
+    /// Keyed by the connector's name.
+    pub connectors: BTreeMap<String, Reference>,
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -53,7 +56,7 @@ impl Lock {
                     .into());
             }
             reference.digest = Some(digest);
-            lock.0.insert(name, reference);
+            lock.connectors.insert(name, reference);
         }
         Ok(lock)
     }
@@ -63,8 +66,10 @@ impl Lock {
             let mut reference = reference.clone();
             Some((name.clone(), Pinned { digest: reference.digest.take()?, reference }))
         };
-        let lock =
-            WrittenLock { format: FORMAT, connectors: self.0.iter().filter_map(pinned).collect() };
+        let lock = WrittenLock {
+            format: FORMAT,
+            connectors: self.connectors.iter().filter_map(pinned).collect(),
+        };
         let text = toml::to_string(&lock).map_err(std::io::Error::other)?;
         Ok(EditableFile::read(&folder.join(LOCK))?
             .replace(&format!("# Written by mcpdepot. Commit it.\n{text}"), Readers::Default)?)

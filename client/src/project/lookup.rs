@@ -61,7 +61,7 @@ impl Projects {
                 (is_match && (typed.digest.is_none() || typed.digest == locked.digest))
                     .then(|| (name.clone(), reference))
             };
-            if let Some((name, reference)) = project.lock.0.iter().find_map(find) {
+            if let Some((name, reference)) = project.lock.connectors.iter().find_map(find) {
                 if let Some(tag) = reference.tag.as_ref().filter(|_| typed.digest.is_none()) {
                     self.config.reporter.note(&format!(
                         "Using {name} {tag}, which {} locks.",
@@ -86,7 +86,7 @@ impl Projects {
             let is_match = |(_, locked): &(&String, &Reference)| {
                 locked.digest == typed.digest && Identity::of(locked) == identity
             };
-            if let Some((name, reference)) = project.lock.0.iter().find(is_match) {
+            if let Some((name, reference)) = project.lock.connectors.iter().find(is_match) {
                 found.push(Locked { name: name.clone(), reference: reference.clone(), project });
             }
         }
@@ -114,7 +114,7 @@ impl Projects {
             Cache::open(&self.config).await?.records()?
         {
             let identity = Identity::of(&reference);
-            let locked = projects.iter().flat_map(|project| project.lock.0.values());
+            let locked = projects.iter().flat_map(|project| project.lock.connectors.values());
             let locked: Vec<_> = locked.filter(|locked| Identity::of(locked) == identity).collect();
             if locked.iter().any(|locked| locked.digest.as_ref() == Some(&digest)) {
                 (reference.tag, reference.digest) = (None, Some(digest));

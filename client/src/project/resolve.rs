@@ -63,11 +63,11 @@ impl Project {
     pub(super) fn stale(&self) -> Vec<String> {
         let spec = &self.manifest.connectors;
         let unmet = spec.iter().filter(|(name, spec)| {
-            !self.lock.0.get(*name).is_some_and(|locked| spec.allows(locked))
+            !self.lock.connectors.get(*name).is_some_and(|locked| spec.allows(locked))
         });
         unmet
             .map(|(name, _)| name)
-            .chain(self.lock.0.keys().filter(|name| !spec.contains_key(*name)))
+            .chain(self.lock.connectors.keys().filter(|name| !spec.contains_key(*name)))
             .cloned()
             .collect()
     }
@@ -85,8 +85,8 @@ impl Project {
     /// the manifest.
     pub(super) fn lock_after(&self, steps: &[LockChange]) -> Lock {
         let mut lock = self.lock.clone();
-        lock.0.retain(|name, _| self.manifest.connectors.contains_key(name));
-        lock.0.extend(steps.iter().map(|step| (step.name.clone(), step.to.clone())));
+        lock.connectors.retain(|name, _| self.manifest.connectors.contains_key(name));
+        lock.connectors.extend(steps.iter().map(|step| (step.name.clone(), step.to.clone())));
         lock
     }
 
@@ -102,8 +102,11 @@ impl Project {
     /// registry that is in the lockfile.
     pub(super) fn spec(&self, name: &str) -> Option<ConnectorSpec> {
         let mut spec = self.manifest.connectors.get(name)?.clone();
-        let locked =
-            self.lock.0.get(name).filter(|locked| locked.repository == spec.reference.repository);
+        let locked = self
+            .lock
+            .connectors
+            .get(name)
+            .filter(|locked| locked.repository == spec.reference.repository);
         spec.reference.registry = spec.reference.registry.or_else(|| locked?.registry.clone());
         Some(spec)
     }
@@ -162,7 +165,7 @@ impl Projects {
     ) -> Result<Vec<LockChange>> {
         let step = async |name: &String| {
             let Some(spec) = project.spec(name) else { return Ok(None) };
-            let from = project.lock.0.get(name);
+            let from = project.lock.connectors.get(name);
             let to = self.pin(&spec.reference, spec.version.as_ref(), from).await?;
             if from == Some(&to) {
                 return Ok(None);

@@ -109,8 +109,11 @@ impl Projects {
         }
         match Project::read(folder, false, None) {
             Ok(project) => {
-                let entries =
-                    project.lock.0.iter().filter(|(_, locked)| locked.digest == typed.digest);
+                let entries = project
+                    .lock
+                    .connectors
+                    .iter()
+                    .filter(|(_, locked)| locked.digest == typed.digest);
                 for (name, _) in entries {
                     self.refuse_widened(&project, name, &self.config.qualify(typed)).await?;
                 }

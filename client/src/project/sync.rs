@@ -53,14 +53,15 @@ impl Project {
         lock: &'a Lock,
     ) -> impl Iterator<Item = (&'a String, &'a Reference, &'a Setup)> {
         let enabled = self.manifest.connectors.iter().filter(|(_, spec)| spec.enabled);
-        enabled.filter_map(|(name, spec)| Some((name, lock.0.get(name)?, &spec.setup)))
+        enabled.filter_map(|(name, spec)| Some((name, lock.connectors.get(name)?, &spec.setup)))
     }
 
     /// Returns every consent that a sync to `files` requires.
     fn consents(&self, config: &Config, files: &[EditorFile]) -> Vec<Consent> {
         let enabled = self.manifest.connectors.iter().filter(|(_, spec)| spec.enabled);
         let setups = enabled.filter_map(|(name, spec)| {
-            let locked = self.lock.0.get(name).filter(|locked| spec.allows(locked)).cloned();
+            let locked =
+                self.lock.connectors.get(name).filter(|locked| spec.allows(locked)).cloned();
             let reference = locked.or_else(|| Some(config.qualify(&self.spec(name)?.reference)))?;
             Consent::to_setup(name, &reference, &spec.setup)
         });

@@ -77,7 +77,7 @@ impl Projects {
                 yanked,
             }))
         };
-        let found = stream::iter(&project.lock.0)
+        let found = stream::iter(&project.lock.connectors)
             .map(async |(name, locked)| with_name(name, check(name, locked).await))
             .buffered(CONCURRENCY);
         Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())

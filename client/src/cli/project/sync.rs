@@ -68,7 +68,7 @@ impl Sync {
             let review = reviews.iter().find(|review| review.name == *name);
             json!({
                 "name": name,
-                "reference": lock.0.get(name),
+                "reference": lock.connectors.get(name),
                 "access": review.map(|review| review.access.summary()),
                 "needs": needs.iter().map(MissingRequirement::with_remedy).collect::<Value>(),
             })
