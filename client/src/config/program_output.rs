@@ -15,7 +15,7 @@ fn pattern(text: &str) -> Regex {
 
 /// Returns the lines of `output`, without colour codes, and with one frame of each stack trace.
 pub(crate) fn plain_lines(output: &str) -> Vec<String> {
-    static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;?]*[A-Za-z]"));
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*m"));
     static IN_CACHE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"(file://)?/[^\s'"(]*/trees/sha256-[0-9a-f]{64}/files"#));
     // The frame that matters is the first one in JavaScript, and the last one in Python.

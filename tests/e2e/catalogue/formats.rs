@@ -185,8 +185,8 @@ fn inputs_keep_apart_and_no_secret_value_is_carried_over() {
     let skald =
         json!({ "mcp_config": { "command": "x", "env": { "TOKEN": "Bearer {SECRET:TOKEN}" } } });
     assert_eq!(show(skald).json()["config"]["env"], json!({ "TOKEN": bearer, "TOKEN_2": secret }));
-    let arguments =
-        json!([{}, {}, { "type": "named", "name": "-p" }, { "type": "named", "name": "-P" }]);
+    let named = |name| json!({ "type": "named", "name": name, "format": "number" });
+    let arguments = json!([{}, {}, named("-p"), named("-P")]);
     assert_eq!(
         package("packageArguments", arguments).json()["arguments"],
         json!(["${env.ARGUMENT}", "${env.ARGUMENT_2}", "-p", "${env.P}", "-P", "${env.P_2}"])

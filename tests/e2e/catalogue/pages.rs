@@ -15,7 +15,7 @@ fn page(api: &Api, path: &str, has: &[&str]) -> String {
 fn a_connectors_page_tells_all_that_there_is_to_know() {
     let server = Server::start();
     let (user, web) = (server.admin().probing(), server.anonymous());
-    page(&web, "/", &["Nothing has been published", "mcpdepot publish"]);
+    page(&web, "/", &["Nothing has been published", "mcpdepot publish recipe:github"]);
     let about = "description = 'The wiki'\nenv.KEY = { secret = true, required = true }\npermissions.read = ['~/notes']";
     user.publish(&Folder::with_tools(about, &[("find", "Finds a page")]), "acme/wiki:1.0.0");
     let (newer, [key, _]) =

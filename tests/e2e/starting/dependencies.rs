@@ -86,7 +86,8 @@ fn what_cannot_be_honoured_or_must_not_ship_is_refused() {
     let publish =
         |more: &[&str]| user.run(&[&["publish", folder.arg(), "a/b", "--dry-run"], more].concat());
     folder.write("yarn.lock", "\nhttps://me:pw@index.example/x");
-    publish(&[]).fails("yarn.lock is not supported");
+    user.home.script("bin/yarn", "[ $1 = --version ] && echo 1.22.22");
+    publish(&[]).fails("yarn install failed").says("--no-lock");
     publish(&["--no-lock"]).ok();
     publish(&["--no-deps"]).fails("yarn.lock:2: this URL contains a password");
     publish(&["--no-lock", "--offline"]).fails("--offline");
