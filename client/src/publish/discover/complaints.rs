@@ -30,6 +30,16 @@ pub(super) fn variables(lines: &[String]) -> Vec<String> {
     names
 }
 
+/// Returns what a key must start with, such as `sk_`, if `lines` say so.
+pub(super) fn key_prefix(lines: &[String]) -> Option<&str> {
+    static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i:(?:start|begin)(?:s|ing)? with|expected|prefix)\W{1,3}([a-z]{2,5}[-_])(?:\W|$)",
+        )
+    });
+    Some(lines.iter().find_map(|line| PREFIX.captures(line))?.extract::<1>().1[0])
+}
+
 /// Returns lists of arguments that `lines` suggest, with `<name>` for a value.
 pub(super) fn arguments(lines: &[String]) -> Vec<Vec<String>> {
     static COMPLAINS: LazyLock<Regex> =
@@ -61,7 +71,8 @@ pub(super) fn blames_a_dependency(lines: &[String]) -> bool {
             r"(Import|ModuleNotFound|Attribute|Type|Syntax|PydanticUser)Error|ERR_(PACKAGE_PATH_NOT_EXPORTED|REQUIRE_ESM|MODULE_NOT_FOUND)",
         )
     });
-    lines.iter().any(|line| MISMATCH.is_match(line))
+    // Node reports a request that fails as a `TypeError` too.
+    lines.iter().any(|line| MISMATCH.is_match(line) && !line.contains("fetch failed"))
 }
 
 /// Returns those of `packages` whose install script was probably needed to build a missing file.

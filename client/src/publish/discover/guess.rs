@@ -186,6 +186,15 @@ impl Guess {
         }
     }
 
+    /// Makes the sample of each secret that has none start with `prefix`.
+    pub(super) fn prefix_keys(&mut self, prefix: &str) {
+        for (name, value) in self.variables.iter_mut().filter(|(name, _)| has_secret_name(name)) {
+            if let Value::User { sample: known @ None } = value {
+                *known = sample(name, prefix);
+            }
+        }
+    }
+
     fn uses(&self, name: &str) -> bool {
         self.arguments
             .iter()

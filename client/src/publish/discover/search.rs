@@ -126,6 +126,7 @@ impl<'a> Search<'a> {
                 return Ok(Some(guess));
             }
             guess = with_variables(guess, &complaints::variables(&lines), examples);
+            complaints::key_prefix(&lines).into_iter().for_each(|prefix| guess.prefix_keys(prefix));
         }
         Ok(None)
     }
