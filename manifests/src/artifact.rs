@@ -29,6 +29,9 @@ pub const PYDEPS: &str = ".pydeps";
 /// The folders that hold third-party packages.
 pub const DEPENDENCY_FOLDERS: [&str; 2] = [NODE_MODULES, PYDEPS];
 
+/// What the name of a runtime's repository starts with. A runtime has the same form as a connector.
+pub const RUNTIMES: &str = "library/runtime/";
+
 /// The annotation that holds a variant's full [`Platform`]. OCI's `platform` field has no place for
 /// a libc or an ABI.
 pub const PLATFORM: &str = "vnd.mcpdepot.platform";
@@ -84,6 +87,11 @@ pub fn own_config(manifest: &Manifest) -> Option<&Descriptor> {
 /// Whether an image manifest holds a connector, published either by mcpdepot or by another tool.
 pub fn is_connector(manifest: &Manifest) -> bool {
     own_config(manifest).is_some() || code_layers(manifest).next().is_some()
+}
+
+/// Whether `repository` holds a runtime, such as Node.
+pub fn is_runtime(repository: &crate::Repository) -> bool {
+    repository.as_str().starts_with(RUNTIMES)
 }
 
 /// Builds the manifest for `connector`. `config` is the descriptor of the serialized connector.

@@ -2,7 +2,7 @@
 //! changing it requires a [`Writable`]. Only this file creates those permits.
 
 use mcpdepot_manifests::api::{Action, Role};
-use mcpdepot_manifests::{Namespace, Repository};
+use mcpdepot_manifests::{Namespace, Repository, artifact};
 
 use super::{AccessControl, Account, Caller, grant};
 use crate::db::{NamespaceAccess, Sql};
@@ -202,7 +202,11 @@ impl AccessControl {
             Error::Unauthorized { why, scope: Some(grant::scope(repository, actions)) }
         };
 
-        match self.denial_reason(caller, action, &namespace, access) {
+        // Every connector of this registry may be started with one of its runtimes.
+        let is_admin = caller.account.as_ref().is_some_and(|account| account.admin);
+        let for_admins = (!reading && !is_admin && artifact::is_runtime(repository))
+            .then(|| "only administrators can change a runtime".to_owned());
+        match for_admins.or_else(|| self.denial_reason(caller, action, &namespace, access)) {
             // If the registry has no private content, a mistyped name can get "not found" instead
             // of a request to log in.
             Some(_)

@@ -124,6 +124,9 @@ impl Catalogue {
     }
 
     async fn read_repository(&self, repository: &Repository) -> Result<RepositoryUpdate> {
+        if mcpdepot_manifests::artifact::is_runtime(repository) {
+            return Ok(RepositoryUpdate::default());
+        }
         let read = async |sql: &mut Sql<'_>| {
             Ok((
                 sql.undescribed(repository).await?,
