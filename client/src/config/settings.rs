@@ -47,7 +47,25 @@ pub(crate) struct Settings {
     registry_list_size: ByteSize,
     /// The number of connections that a connector with a list of hosts may have open at once.
     pub proxy_connections: NonZeroU16,
+    pub runtime_sources: RuntimeSources,
     pub limits: Limits,
+}
+
+/// The sites from which `runtime publish` downloads.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct RuntimeSources {
+    pub node: String,
+    pub python: String,
+}
+
+impl Default for RuntimeSources {
+    fn default() -> Self {
+        Self {
+            node: "https://nodejs.org/dist".to_owned(),
+            python: "https://github.com/astral-sh/python-build-standalone/releases".to_owned(),
+        }
+    }
 }
 
 impl Default for Settings {
@@ -66,6 +84,7 @@ impl Default for Settings {
             registry_list_size: ByteSize::mib(64),
             // Each takes two file descriptors, and a process often has only 1,024.
             proxy_connections: const { NonZeroU16::new(400).expect("this is not zero") },
+            runtime_sources: RuntimeSources::default(),
             limits: Limits::default(),
         }
     }

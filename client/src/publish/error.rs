@@ -40,6 +40,10 @@ pub(crate) enum PublishError {
          content"
     )]
     PublishToDigest,
+    #[error("cannot download {path}")]
+    Download { path: String, source: io::Error },
+    #[error("{0} does not have the checksum that is listed for it")]
+    Checksum(String),
     #[error("--strict does not allow the warnings above")]
     Strict,
     #[error("there is no recipe named {name:?}")]
@@ -73,6 +77,11 @@ impl Explain for PublishError {
         match self {
             Self::Invalid(_) | Self::Join(_) | Self::PublishToDigest => {
                 ErrorKind::InvalidInput.no_hint()
+            }
+            Self::Download { .. } => ErrorKind::Unavailable
+                .hint("to use a mirror or an archive on this machine, pass --from"),
+            Self::Checksum(_) => {
+                ErrorKind::Integrity.hint("nothing was published; download it again")
             }
             Self::Strict => ErrorKind::InvalidInput.no_hint(),
             Self::NoRecipe { suggestion, .. } => ErrorKind::NotFound.hint(match suggestion {

@@ -41,10 +41,13 @@ pub(crate) struct Target {
     pub is_optional: bool,
 }
 
+/// The platforms that one value of `--platform` stands for.
+pub(crate) type Targets = Vec<Target>;
+
 impl Target {
     /// Parses a platform, or `desktop` with an optional ABI. Of the desktop platforms, this machine's
     /// comes first, because only that one can be probed.
-    pub(crate) fn parse(text: &str) -> Result<Vec<Self>, PlatformError> {
+    pub(crate) fn parse(text: &str) -> Result<Targets, PlatformError> {
         let Some(abi) = text.trim().strip_prefix("desktop") else {
             return Ok(vec![Self { platform: text.parse()?, is_optional: false }]);
         };

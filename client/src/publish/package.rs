@@ -43,6 +43,13 @@ pub(crate) struct Variant {
     pub tried_hosts: Vec<String>,
 }
 
+impl Variant {
+    pub(super) fn with_no_files(connector: Connector, manifest: Manifest) -> Self {
+        let (files, deps, findings, tried_hosts) = Default::default();
+        Self { connector, manifest, files, deps, findings, tried_hosts }
+    }
+}
+
 /// The variants that were packed before one failed, if one did.
 pub(super) struct Attempt {
     pub packed: Packed,
@@ -228,7 +235,7 @@ impl Publisher {
         }
     }
 
-    fn build_manifest(
+    pub(super) fn build_manifest(
         &self,
         connector: &Connector,
         layers: &[Descriptor],

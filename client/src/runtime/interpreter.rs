@@ -20,7 +20,8 @@ use crate::sys::{atomic, find_program, fingerprint, process};
 
 const VERSION_QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Language {
     Node,
     Python,
@@ -60,7 +61,7 @@ impl Language {
         const PYTHON: &str = r"import sys; v = sys.version_info; print(getattr(sys, '_base_executable', sys.executable), '%d.%d.%d' % v[:3], 'cp%d%d' % v[:2] + 't' * ('t' in getattr(sys, 'abiflags', '') or 'free-threading' in sys.version), sep='\n')";
         match self {
             Self::Node => &["-p", NODE],
-            Self::Python => &["-I", "-X", "utf8", "-c", PYTHON],
+            Self::Python => &["-I", "-B", "-X", "utf8", "-c", PYTHON],
         }
     }
 
@@ -177,7 +178,7 @@ impl RuntimeRequirement {
 
     /// Whether `found` meets the requirement. As in npm, a range that cannot be parsed allows every
     /// version.
-    fn accepts(&self, found: &Interpreter) -> bool {
+    pub(crate) fn accepts(&self, found: &Interpreter) -> bool {
         self.abi.as_ref().is_none_or(|abi| *abi == found.abi)
             && self.allows(&found.version) != Some(false)
     }
@@ -218,6 +219,14 @@ pub(crate) struct NoRuntime {
     wanted: RuntimeRequirement,
     /// The runtimes that were found, but do not meet the requirement.
     pub others: Vec<Interpreter>,
+}
+
+impl NoRuntime {
+    /// Returns what to give to `runtime publish`, such as `python@3.12` or `node@VERSION`.
+    pub(crate) fn spec(&self) -> String {
+        let version = self.wanted.abi.as_deref().and_then(python_version);
+        format!("{}@{}", self.wanted.language.name(), version.unwrap_or("VERSION".to_owned()))
+    }
 }
 
 impl fmt::Display for NoRuntime {
@@ -268,6 +277,16 @@ impl Runtimes {
             }
         }
         Err(NoRuntime { wanted: wanted.clone(), others })
+    }
+
+    /// Asks a runtime that was pulled for its version. The answer is kept where [`Self::find`] does
+    /// not look, because that runtime is only for the connectors of its own registry.
+    pub(crate) async fn inspect(&self, language: Language, program: &Path) -> Option<Interpreter> {
+        let file = self.cache_folder.join("pulled").join(identity(program)?.hex());
+        match read_cached(&file) {
+            Some(known) => Some(known),
+            None => query_and_cache(language, program, &file).await,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::cli::allow::{Allow, template};
 use crate::cli::hinted;
 use crate::cli::start::{assignment, launch_options};
 use crate::install::{Cutoff, InstallOptions};
-use crate::publish::{PackOptions, Target};
+use crate::publish::{PackOptions, Target, Targets};
 use crate::run::LaunchOptions;
 
 #[derive(clap::Args)]
@@ -80,9 +80,6 @@ pub(super) struct PackFlags {
     #[arg(long, conflicts_with = "allow_network")]
     no_network: bool,
 }
-
-/// The platforms that one value stands for. clap would give `Vec<Vec<_>>` another meaning.
-type Targets = Vec<Target>;
 
 const DESCRIPTION: &str = "Describing the connector";
 const DEPENDENCIES: &str = "Dependencies";
