@@ -41,7 +41,7 @@ pub(crate) struct Assembled {
 impl Assembled {
     pub(crate) fn named(self, reference: Reference, digest: Digest, identity: Identity) -> Pulled {
         let Self { connector, path, trees, copied, locks, .. } = self;
-        Pulled { reference, digest, path, connector, identity, trees, copied, locks }
+        Pulled { reference, digest, path, connector, identity, trees, copied, locks, runtime: None }
     }
 }
 

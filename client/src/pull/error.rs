@@ -30,6 +30,10 @@ pub(crate) enum PullError {
         .0.display()
     )]
     InTheWay(PathBuf),
+    #[error("cannot use the runtime {reference}")]
+    Runtime { reference: String, source: Box<Self> },
+    #[error("it does not start on this machine as {0}, which the connector needs")]
+    Unfit(String),
     #[error(transparent)]
     Untrusted(#[from] Box<RuleViolation>),
     #[error(transparent)]
@@ -62,6 +66,12 @@ impl Explain for PullError {
             Self::NoVariant { .. } => ErrorKind::NotFound.no_hint(),
             Self::InTheWay(_) => ErrorKind::Conflict
                 .hint("move it away, or choose another folder; nothing was changed"),
+            Self::Runtime { source, .. } if matches!(**source, Self::Untrusted(_)) => ErrorKind::Untrusted.hint(
+                "a connector that must be signed needs a runtime that is signed too, or pinned with \
+                 `mcpdepot runtime pin`",
+            ),
+            Self::Runtime { source, .. } => source.explain(),
+            Self::Unfit(_) => ErrorKind::MissingProgram.no_hint(),
             Self::Untrusted(violation) => violation.cause.explain(),
             Self::Unsigned(error) => error.explain(),
             Self::Oci(error) => error.explain(),

@@ -6,6 +6,7 @@ mod error;
 mod origin;
 mod patch;
 mod provenance;
+mod runtimes;
 pub(crate) mod standalone;
 mod variant;
 
@@ -28,6 +29,7 @@ use self::error::Result;
 use self::origin::{PullSource, Resolved};
 pub(crate) use self::patch::unified_diff;
 pub(crate) use self::provenance::{Provenance, Signer};
+pub(crate) use self::runtimes::ChosenRuntime;
 use self::variant::Choice;
 use crate::cache::{IntegrityCheck, NameRecord};
 use crate::config::{Config, Identity};
@@ -51,6 +53,8 @@ pub struct Pulled {
     pub(crate) trees: Vec<Digest>,
     pub(crate) copied: Copied,
     pub(crate) locks: Vec<File>,
+    /// This is set only if the connector was pulled in order to start it.
+    pub(crate) runtime: Option<ChosenRuntime>,
 }
 
 /// Options for one pull.
@@ -70,6 +74,10 @@ pub(crate) struct PullOptions {
     /// The user's local folder that the connector was packed from, if any. The npm and uv settings
     /// in that folder apply when dependencies are installed.
     pub own_folder: Option<PathBuf>,
+    /// Also choose the connector's runtime, and pull that if need be.
+    pub with_runtime: bool,
+    /// The trust rules to check besides those of the reference's own namespace.
+    pub signed_by: Vec<TrustRule>,
 }
 
 /// The information that `show` prints about a connector.
@@ -80,6 +88,8 @@ pub(crate) struct ConnectorInfo {
     pub connector: Connector,
     /// The platforms that have a variant. Empty if one variant works on every platform.
     pub platforms: Vec<Platform>,
+    /// The desktop platforms on which no variant runs.
+    pub lacks: Vec<Platform>,
 }
 
 /// A signature that was verified with a trusted key.
@@ -100,6 +110,8 @@ pub(crate) struct Puller {
     mirrors: BTreeMap<Registry, Vec<Registry>>,
     /// The project's trust rules. A connector must satisfy both these and the user's rules.
     project_rules: BTreeMap<Namespace, TrustRule>,
+    /// The runtimes to use, whatever is installed.
+    runtime_pins: Vec<Reference>,
 }
 
 impl Puller {
@@ -110,6 +122,7 @@ impl Puller {
             registries: registries.clone(),
             mirrors,
             project_rules: BTreeMap::new(),
+            runtime_pins: Vec::new(),
         }
     }
 
@@ -131,13 +144,18 @@ impl Puller {
         reference: &Reference,
         options: &PullOptions,
     ) -> Result<Pulled> {
-        self.via_mirrors(reference, |origin| self.pull_from(origin, options)).await
+        let mut pulled =
+            self.via_mirrors(reference, |origin| self.pull_from(origin, options)).await?;
+        if options.with_runtime {
+            self.add_runtime(&mut pulled, options).await?;
+        }
+        Ok(pulled)
     }
 
     async fn pull_from(&self, origin: PullSource<'_>, options: &PullOptions) -> Result<Pulled> {
         let choice = options.platform.as_ref().map_or(Choice::ThisMachine, Choice::For);
         let Resolved { digest, indexes, manifest, .. } = origin.resolve(choice, options).await?;
-        origin.check_trust(&digest).await?;
+        origin.check_trust(&digest, &options.signed_by).await?;
         let assembler =
             Assembler { config: &self.config, cache: &origin.cache, source: &origin, options };
         let assembled = assembler.ready_to_start(&manifest).await?;
@@ -190,7 +208,7 @@ impl Puller {
         options: &PullOptions,
     ) -> Result<ConnectorInfo> {
         self.via_mirrors(reference, |origin| async move {
-            let Resolved { digest, manifest, platforms, .. } =
+            let Resolved { digest, manifest, platforms, lacks, .. } =
                 origin.resolve(Choice::ThisMachineOrAny, options).await?;
             let connector = match artifact::own_config(&manifest) {
                 Some(config) => Connector::from_config(&origin.document(config).await?)?,
@@ -202,6 +220,7 @@ impl Puller {
                 manifest,
                 connector,
                 platforms,
+                lacks,
             })
         })
         .await
@@ -261,6 +280,7 @@ impl Puller {
                         .resolve(Choice::ThisMachineOrAny, &PullOptions::default())
                         .await?
                         .digest,
+                    &[],
                 )
                 .await
         })

@@ -18,8 +18,9 @@ use super::{Assembled, Assembler, PullOptions, Puller, VerifiedSignature};
 use crate::cache::{Cache, NameRecord};
 use crate::config::{Explain, Identity};
 use crate::oci::{FromRegistry, RemoteRepository, RepositoryAccess};
-use crate::runtime::Runtimes;
-use crate::trust::{TrustStore, TrustedKey, claim_of, fetch_signatures, find_valid_signature};
+use crate::trust::{
+    TrustRule, TrustStore, TrustedKey, claim_of, fetch_signatures, find_valid_signature,
+};
 
 pub(super) struct PullSource<'a> {
     puller: &'a Puller,
@@ -39,6 +40,8 @@ pub(super) struct Resolved {
     pub manifest: Manifest,
     /// The platforms of all the available variants.
     pub platforms: Vec<Platform>,
+    /// The desktop platforms on which no variant runs.
+    pub lacks: Vec<Platform>,
 }
 
 impl Puller {
@@ -133,12 +136,13 @@ impl PullSource<'_> {
         Ok(Versions::new(remote.tags().await?, remote.known_contents().await?.yanked))
     }
 
-    /// Checks `digest` against the user's trust rule and the project's. Signatures are cached even
-    /// when there is no rule, so that a rule added later can be checked offline.
-    pub(super) async fn check_trust(&self, digest: &Digest) -> Result<()> {
+    /// Checks `digest` against the user's trust rule, the project's, and `more`. Signatures are cached
+    /// even when there is no rule, so that a rule added later can be checked offline.
+    pub(super) async fn check_trust(&self, digest: &Digest, more: &[TrustRule]) -> Result<()> {
         let namespace = self.reference.repository.namespace();
         let user_rule = TrustStore(&self.puller.config.home).rule(&namespace)?;
-        let rules = [&user_rule].into_iter().chain(self.puller.project_rules.get(&namespace));
+        let rules =
+            [&user_rule].into_iter().chain(self.puller.project_rules.get(&namespace)).chain(more);
         let allowed =
             |known: &_| rules.clone().try_for_each(|rule| rule.check(known, digest, &self.claim));
         let mut known = self.cache.signatures(digest);
@@ -179,25 +183,32 @@ impl PullSource<'_> {
     ) -> Result<Resolved> {
         let mut manifest = self.root(options).await?;
         let (digest, limits) = (manifest.digest().clone(), &self.puller.config.settings.limits);
-        let runtimes = Runtimes::new(&self.puller.config.home);
-        let (mut indexes, mut platforms) = (Vec::new(), Vec::new());
+        let (mut indexes, mut labels) = (Vec::new(), Vec::new());
         if !manifest.is_index() {
             let only = [manifest.descriptor()];
-            platforms.extend(artifact::platform(choice.select_from(&only, &runtimes).await?));
+            labels.push(artifact::platform(
+                choice.select_from(&only, self.puller, &self.reference).await?,
+            ));
         }
         while manifest.is_index() {
-            platforms.extend(manifest.children().iter().filter_map(artifact::platform));
-            let variant = choice.select_from(manifest.children(), &runtimes).await?;
+            labels.extend(manifest.children().iter().map(artifact::platform));
+            let variant =
+                choice.select_from(manifest.children(), self.puller, &self.reference).await?;
             let child = graph::child(self, variant, indexes.len() as u64 + 1, limits).await?;
             indexes.push(std::mem::replace(&mut manifest, child));
         }
+        let mut lacks = Vec::from(Platform::desktop());
+        lacks.retain(|machine| {
+            !labels.iter().any(|label| label.as_ref().is_none_or(|own| own.same_machine(machine)))
+        });
+        let platforms = labels.into_iter().flatten().collect();
         if !artifact::is_connector(&manifest) {
             return Err(PullError::NotConnector(digest));
         }
         if let Some(Descriptor { digest, size, .. }) = manifest.config().cloned() {
             limits.document_size().check(size).map_err(|exceeded| TooLarge { digest, exceeded })?;
         }
-        Ok(Resolved { digest, indexes, manifest, platforms })
+        Ok(Resolved { digest, indexes, manifest, platforms, lacks })
     }
 
     /// Returns the bytes of a config blob, from the cache if possible.

@@ -1,11 +1,12 @@
 //! Chooses which of a connector's variants to pull.
 
-use mcpdepot_manifests::artifact;
 use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::oci::Descriptor;
+use mcpdepot_manifests::{Reference, artifact};
 
+use super::Puller;
 use super::error::{PullError, Result};
-use crate::runtime::{Language, RuntimeRequirement, Runtimes, this_machine};
+use crate::runtime::{Language, RuntimeRequirement, this_machine};
 
 /// Which variant is wanted.
 #[derive(Clone, Copy)]
@@ -20,25 +21,29 @@ impl Choice<'_> {
     /// Chooses one of `variants`, in this order of preference:
     ///
     /// 1. A variant that is labelled for the platform. When choosing for this machine, its runtime
-    ///    must also be installed.
+    ///    must also be pinned or installed, or failing that, be in the registry of `connector`.
     /// 2. A variant that works on any platform.
-    /// 3. A variant that is labelled for this machine, but whose runtime is not installed. Starting
+    /// 3. A variant that is labelled for this machine, but whose runtime cannot be had. Starting
     ///    it then reports which runtime is missing.
     pub(super) async fn select_from<'v>(
         self,
         variants: &'v [Descriptor],
-        runtimes: &Runtimes,
+        puller: &Puller,
+        connector: &Reference,
     ) -> Result<&'v Descriptor> {
         let machine = if let Self::For(platform) = self { platform } else { this_machine() };
         let labelled = || variants.iter().filter_map(|v| Some((v, artifact::platform(v)?)));
         let fitting: Vec<_> = labelled().filter(|(_, platform)| platform.fits(machine)).collect();
-        for (variant, Platform { abi, .. }) in &fitting {
+        let rounds = [false, true]
+            .into_iter()
+            .flat_map(|may_pull| fitting.iter().map(move |one| (one, may_pull)));
+        for ((variant, Platform { abi, .. }), may_pull) in rounds.collect::<Vec<_>>() {
             let wanted = abi.as_deref().map(|name| RuntimeRequirement {
                 abi: abi.clone(),
                 ..RuntimeRequirement::any(Language::of_abi(name))
             });
             match wanted.filter(|_| variants.len() > 1 && !matches!(self, Self::For(_))) {
-                Some(wanted) if runtimes.find(&wanted).await.is_err() => {}
+                Some(wanted) if !puller.has_runtime(connector, &wanted, may_pull).await => {}
                 _ => return Ok(variant),
             }
         }

@@ -14,7 +14,7 @@ use super::network::NODE_USE_ENV_PROXY;
 use super::options::LaunchOptions;
 use super::variables::{ValueSource, Values};
 use crate::config::{Identity, user_home};
-use crate::pull::Pulled;
+use crate::pull::{ChosenRuntime, Pulled};
 use crate::run::error::Result;
 use crate::run::{Launcher, NetworkLog};
 use crate::sandbox::GrantStore;
@@ -56,6 +56,8 @@ pub(crate) struct LaunchContext {
     pub network_log: Arc<NetworkLog>,
     /// Whether a connector with no hosts still gets a proxy, so that we see which ones it asks for.
     pub observes_network: bool,
+    /// The runtime that was chosen when the connector was pulled, if one was.
+    pub(super) runtime: Option<ChosenRuntime>,
 }
 
 fn is_among(name: &str, names: &[&str]) -> bool {
@@ -113,6 +115,7 @@ impl LaunchContext {
             base,
             access,
             granted_hosts: Vec::new(),
+            runtime: None,
             observes_network: false,
             network_log,
         })
@@ -201,6 +204,7 @@ impl Launcher {
             base,
             access,
             granted_hosts,
+            runtime: pulled.runtime.clone(),
             observes_network: false,
             network_log: NetworkLog::new(&self.config, Some(identity)).into(),
         })

@@ -42,7 +42,11 @@ impl MissingRequirement {
     /// Returns what the user should do to meet the requirement, if there is any advice to give.
     pub(crate) fn remedy(&self) -> Option<String> {
         Some(match self {
-            Self::Runtime(_) | Self::Program(_) => return None,
+            Self::Program(_) => return None,
+            Self::Runtime(missing) => format!(
+                "install it, or have the registry's administrator run `mcpdepot runtime publish {}`",
+                missing.spec()
+            ),
             Self::Variable { name, connector: None, .. } => {
                 format!("set {name} in the environment, or pass --env {name}=VALUE")
             }

@@ -31,7 +31,7 @@ pub(crate) use self::variables::{ValueSource, Values};
 use super::Launcher;
 use super::bridge::{BridgeError, Endpoint, TokenOwner};
 use super::error::{Result, RunError};
-use crate::pull::Pulled;
+use crate::pull::{ChosenRuntime, Pulled};
 use crate::runtime::{Language, RuntimeRequirement, search};
 use crate::sandbox::{Confinement, Prepared, SandboxRequest};
 use crate::sys::create_private_folder;
@@ -162,7 +162,16 @@ impl Launcher {
 
         let mut runtime = None;
         if let Some(language) = named.or(Language::of(connector)) {
-            match self.runtimes.find(&RuntimeRequirement::by(connector, language)).await {
+            let found = match &context.runtime {
+                Some(ChosenRuntime { interpreter, folder })
+                    if Language::of_abi(&interpreter.abi) == language =>
+                {
+                    request.own_read.extend(folder.clone());
+                    Ok(interpreter.clone())
+                }
+                _ => self.runtimes.find(&RuntimeRequirement::by(connector, language)).await,
+            };
+            match found {
                 Ok(python) if language == Language::Python => {
                     let own = python::Environment::of(root, &python).await?;
                     let bytecode = own.bytecode(context)?;
@@ -170,7 +179,8 @@ impl Launcher {
                     // MCP's messages are UTF-8, and Python on Windows assumes a legacy code page.
                     environment.extend(cfg!(windows).then(|| ("PYTHONUTF8".into(), "1".into())));
                     runtime = Some(own.python());
-                    (request.own_read, request.own_write) = (vec![own.folder], vec![bytecode]);
+                    request.own_read.push(own.folder);
+                    request.own_write.push(bytecode);
                     request.programs.push(python.path);
                 }
                 Ok(node) => runtime = Some(node.path),

@@ -78,7 +78,7 @@ fn link_python(folder: &Path, python: &Interpreter) -> io::Result<PathBuf> {
 /// environment needs a launcher program in place of a link, and each version keeps that elsewhere.
 async fn run_venv(folder: &Path, python: &Interpreter) -> io::Result<PathBuf> {
     let mut command = tokio::process::Command::new(&python.path);
-    command.args(["-I", "-m", "venv", "--without-pip"]).arg(folder);
+    command.args(["-I", "-B", "-m", "venv", "--without-pip"]).arg(folder);
     let finished = process::run(command, Instant::now() + VENV_TIMEOUT).await?;
     if !finished.succeeded() {
         return Err(io::Error::other(format!("`python -m venv` failed: {}", finished.output())));
