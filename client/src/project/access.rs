@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::{Access, Reference};
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,8 @@ pub(crate) struct Review {
     pub widenings: Vec<String>,
     /// Whether `sync` has not yet printed this access.
     pub is_new: bool,
+    /// The desktop platforms on which it does not run.
+    pub(super) lacks: Vec<Platform>,
 }
 
 impl Projects {
@@ -82,6 +84,7 @@ impl Projects {
                 .is_some_and(|before| before.is_synced && before.access == access),
             identity,
             access,
+            lacks: Vec::new(),
         })
     }
 
@@ -117,7 +120,10 @@ impl Projects {
             .puller
             .show(reference, &PullOptions { hide_warnings: true, ..PullOptions::default() })
             .await?;
-        self.review(project, name, reference, &shown.connector).await
+        Ok(Review {
+            lacks: shown.lacks,
+            ..self.review(project, name, reference, &shown.connector).await?
+        })
     }
 
     /// Reviews every enabled connector of `lock`.

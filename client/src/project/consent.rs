@@ -125,11 +125,12 @@ impl Projects {
     pub(crate) fn locked_digests(&self) -> Result<BTreeSet<Digest>> {
         let mut all = BTreeSet::new();
         for folder in self.records()?.projects.keys() {
+            let Lock { connectors, runtimes } = Lock::read(folder)?;
             all.extend(
-                Lock::read(folder)?
-                    .connectors
+                connectors
                     .into_values()
-                    .filter_map(|reference| reference.digest),
+                    .chain(runtimes.into_values())
+                    .filter_map(|locked| locked.digest),
             );
         }
         Ok(all)

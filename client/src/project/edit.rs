@@ -10,6 +10,7 @@ use super::error::{ProjectError, Result};
 use super::manifest::{FORMAT, Manifest};
 use super::{Dialog, LockChange, Project, Projects, Setup};
 use crate::config::{EditableFile, remove_table, set_value, table_in};
+use crate::runtime::RuntimeSpec;
 use crate::sys::Readers;
 
 const CONNECTORS: &str = "connectors";
@@ -78,6 +79,16 @@ impl Project {
                 let entry = table_in(document, CONNECTORS, name);
                 set_enabled(entry, enabled);
             }
+        })
+    }
+
+    pub(super) fn record_runtime(
+        &mut self,
+        RuntimeSpec { language, version }: &RuntimeSpec,
+    ) -> Result<()> {
+        self.edit(|document| {
+            let runtimes = document["runtimes"].or_insert(toml_edit::table());
+            set_value(&mut runtimes[language.name()], version);
         })
     }
 

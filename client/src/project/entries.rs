@@ -66,6 +66,9 @@ impl Project {
         let entry = |(name, reference, setup): (&String, &Reference, &Setup)| {
             let mut args = vec!["run".to_owned(), reference.to_string()];
             args.extend(owner.iter().flat_map(|owner| ["--project".to_owned(), owner.clone()]));
+            for pin in lock.runtimes.values().filter(|pin| pin.registry == reference.registry) {
+                args.extend(["--runtime".to_owned(), pin.to_string()]);
+            }
             match setup.flags() {
                 flags if flags.iter().any(|flag| flag.contains('$')) => {
                     args.extend(

@@ -31,6 +31,8 @@ pub(crate) enum ProjectError {
     NoProject,
     #[error("{0}")]
     Setup(String),
+    #[error("the registry has no runtime {0}")]
+    NoRuntime(String),
     #[error("the project asks for settings that you have not accepted, so nothing was changed")]
     ConsentNotGiven,
     #[error("the changes were not accepted, so nothing was changed ({})", .0.join("; "))]
@@ -78,6 +80,8 @@ impl Explain for ProjectError {
             ),
             Self::ConsentNotGiven | Self::ChangesNotAccepted(_) => ErrorKind::Untrusted
                 .hint("review the output above, and pass --accept-changes to accept it"),
+            Self::NoRuntime(spec) => ErrorKind::NotFound
+                .hint(format!("have its administrator run `mcpdepot runtime publish {spec}`")),
             Self::Setup(_) | Self::SameName(_) => ErrorKind::InvalidInput.no_hint(),
             Self::Add { source, .. }
             | Self::CannotPull { source, .. }

@@ -1,7 +1,7 @@
 //! Resolving a connector's name inside a project, where it means the version that the project
 //! locks.
 
-use mcpdepot_manifests::Reference;
+use mcpdepot_manifests::{Reference, artifact};
 
 use super::error::Result;
 use super::{MANIFEST, Project, Projects, projects_above};
@@ -113,6 +113,9 @@ impl Projects {
         for NameRecord { mut reference, digest, .. } in
             Cache::open(&self.config).await?.records()?
         {
+            if artifact::is_runtime(&reference.repository) {
+                continue;
+            }
             let identity = Identity::of(&reference);
             let locked = projects.iter().flat_map(|project| project.lock.connectors.values());
             let locked: Vec<_> = locked.filter(|locked| Identity::of(locked) == identity).collect();

@@ -14,6 +14,7 @@ use toml::Spanned;
 use super::error::{ProjectError, Result};
 use super::{MANIFEST, Setup};
 use crate::config::ConfigFileError;
+use crate::runtime::{Language, RuntimeSpec};
 use crate::trust::{TrustRule, TrustedKey, read_public_key};
 
 pub(super) const FORMAT: u32 = 1;
@@ -24,6 +25,7 @@ pub(super) struct Manifest {
     pub mirrors: BTreeMap<Registry, Vec<Registry>>,
     pub trust: BTreeMap<Namespace, TrustRule>,
     pub connectors: BTreeMap<String, ConnectorSpec>,
+    pub runtimes: BTreeMap<Language, RuntimeSpec>,
 }
 
 #[derive(Clone)]
@@ -51,6 +53,8 @@ struct WrittenManifest {
     trust: BTreeMap<Namespace, Vec<Spanned<String>>>,
     #[serde(default)]
     connectors: BTreeMap<Spanned<String>, WrittenConnector>,
+    #[serde(default)]
+    runtimes: BTreeMap<Language, Spanned<String>>,
 }
 
 #[derive(Deserialize)]
@@ -105,8 +109,9 @@ impl Manifest {
         let Some(file) = read_versioned(&folder.join(MANIFEST))? else {
             return Ok(Self::default());
         };
-        let WrittenManifest { registry, require_sandbox, mirrors, trust, connectors, .. } =
-            file.toml()?;
+        let WrittenManifest {
+            registry, require_sandbox, mirrors, trust, connectors, runtimes, ..
+        } = file.toml()?;
         let key = |written: &Spanned<String>| {
             let (key, path) = match written.get_ref() {
                 pem if pem.contains("-----") => (
@@ -121,6 +126,13 @@ impl Manifest {
         for (namespace, keys) in trust {
             let keys = keys.iter().map(key).collect::<Result<_>>()?;
             manifest.trust.insert(namespace, TrustRule { keys, file: file.path.clone() });
+        }
+        for (language, version) in runtimes {
+            let spec = format!("{}@{}", language.name(), version.get_ref()).parse().map_err(|_| {
+                file.diagnostic(version.span(), "this is not the start of a version")
+                    .suggest(r#"write "24" or "3.12""#)
+            });
+            manifest.runtimes.insert(language, spec?);
         }
         for (name, mut written) in connectors {
             written.require_sandbox.get_or_insert(require_sandbox);

@@ -14,6 +14,7 @@ mod lookup;
 mod manifest;
 mod own_path;
 mod resolve;
+mod runtimes;
 mod setup;
 mod start;
 mod sync;

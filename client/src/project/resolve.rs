@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::diff::Change;
 use mcpdepot_manifests::version::{Requirement, Versions};
 use mcpdepot_manifests::{Access, Reference, Tag};
@@ -16,7 +16,7 @@ use super::{Lock, Project, Projects};
 use crate::cache::Cache;
 use crate::config::Identity;
 use crate::oci::FromRegistry;
-use crate::pull::{PullOptions, compare_unpacked};
+use crate::pull::{ConnectorInfo, PullOptions, compare_unpacked};
 
 pub(super) const CONCURRENCY: usize = 4;
 
@@ -59,7 +59,7 @@ fn no_version(
 }
 
 impl Project {
-    /// Returns the names of the connectors for which the lockfile does not match the manifest.
+    /// Returns the names of the connectors and runtimes for which the lockfile does not match the manifest.
     pub(super) fn stale(&self) -> Vec<String> {
         let spec = &self.manifest.connectors;
         let unmet = spec.iter().filter(|(name, spec)| {
@@ -69,6 +69,7 @@ impl Project {
             .map(|(name, _)| name)
             .chain(self.lock.connectors.keys().filter(|name| !spec.contains_key(*name)))
             .cloned()
+            .chain(self.stale_runtimes())
             .collect()
     }
 
@@ -86,6 +87,7 @@ impl Project {
     pub(super) fn lock_after(&self, steps: &[LockChange]) -> Lock {
         let mut lock = self.lock.clone();
         lock.connectors.retain(|name, _| self.manifest.connectors.contains_key(name));
+        lock.runtimes.retain(|language, _| self.manifest.runtimes.contains_key(language));
         lock.connectors.extend(steps.iter().map(|step| (step.name.clone(), step.to.clone())));
         lock
     }
@@ -116,16 +118,15 @@ impl Projects {
     /// Returns a copy of `self` that pulls with the project's settings:
     /// - The project's `[trust]` keys are required in addition to the user's own.
     /// - The project's mirrors are used only once the user has accepted them.
+    /// - The runtimes that the project locks are used.
     /// - The project's registry never becomes the default registry, because the user's token would
     ///   then be sent to it.
     pub(super) fn for_project(&self, project: &Project) -> Result<Self> {
         let unaccepted = self.unaccepted(project, project.transport_consents())?;
         let none = BTreeMap::new();
         let mirrors = if unaccepted.is_empty() { &project.manifest.mirrors } else { &none };
-        Ok(Self {
-            puller: self.puller.with_project(&project.manifest.trust, mirrors),
-            ..self.clone()
-        })
+        let puller = self.puller.with_project(&project.manifest.trust, mirrors);
+        Ok(Self { puller, ..self.clone() }.with_runtimes(project.lock.runtimes.values().cloned()))
     }
 
     /// Resolves `reference` to a full reference with a digest. If it has no tag or digest, this
@@ -178,6 +179,20 @@ impl Projects {
         Ok(steps.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 
+    /// Says which of the desktop platforms a connector `lacks`, since teammates may work on them.
+    pub(super) fn warn_of_platforms(&self, name: &str, lacks: &[Platform]) {
+        let names: Vec<_> = lacks
+            .iter()
+            .map(|machine| format!("{}/{}", machine.os, machine.architecture))
+            .collect();
+        if !names.is_empty() {
+            self.config.reporter.warn(&format!(
+                "{name} will not start on {}; its author can publish it with --platform desktop",
+                names.join(", ")
+            ));
+        }
+    }
+
     pub(super) async fn step(
         &self,
         name: &str,
@@ -187,11 +202,11 @@ impl Projects {
         let (mut changes, mut concerns) = (Vec::new(), Vec::new());
         // Check these first, so that only a connector with the required signatures is ever locked.
         self.puller.check_trust(&to).await?;
-        let connector = self
+        let ConnectorInfo { connector, lacks, .. } = self
             .puller
             .show(&to, &PullOptions { hide_warnings: true, ..PullOptions::default() })
-            .await?
-            .connector;
+            .await?;
+        self.warn_of_platforms(name, &lacks);
         let mut previous = from.filter(|from| from.digest == to.digest).map(|_| connector.clone());
         if let Some(from) =
             from.filter(|from| Identity::of(from) == Identity::of(&to) && from.digest != to.digest)

@@ -26,6 +26,7 @@ impl Projects {
         let options = PullOptions {
             prefer_cached: true,
             check: IntegrityCheck::Stamp,
+            with_runtime: true,
             ..PullOptions::default()
         };
         let pulled = self.puller.pull_with(reference, &options).await;
@@ -74,7 +75,8 @@ impl Projects {
             if resolved.digest != typed.digest {
                 report.reference = resolved.to_string();
             }
-            let pull_options = PullOptions { prefer_cached: true, ..PullOptions::default() };
+            let pull_options =
+                PullOptions { prefer_cached: true, with_runtime: true, ..PullOptions::default() };
             let (pulled, options) = self.pull_to_check(&resolved, &pull_options, options).await?;
             Ok(self.launcher.examine(pulled, options, &mut report).await?)
         };

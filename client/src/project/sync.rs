@@ -93,7 +93,9 @@ impl Projects {
 
         let projects = self.for_project(project)?;
         let steps = projects.steps(project, &project.stale()).await?;
-        let (lock, mut needs) = (project.lock_after(&steps), BTreeMap::new());
+        let (mut lock, mut needs) = (project.lock_after(&steps), BTreeMap::new());
+        projects.lock_runtimes(project, &mut lock, false).await?;
+        let projects = projects.with_runtimes(lock.runtimes.values().cloned());
         let reviews = match projects.review_lock(project, &lock).await {
             // A dry run can still show its edits with nothing cached and no registry.
             Err(error) if *dry_run => {
@@ -105,6 +107,9 @@ impl Projects {
             }
             reviews => reviews?,
         };
+        for Review { name, lacks, .. } in reviews.iter().filter(|_| *locked) {
+            self.warn_of_platforms(name, lacks);
+        }
         if *dry_run {
             (dialog.show)(Proposal::Changes { steps: &steps, reviews: &reviews });
             let check = async |(name, reference, _): (&String, _, _)| {
@@ -158,7 +163,11 @@ impl Projects {
                 .puller
                 .pull_with(
                     reference,
-                    &PullOptions { hide_warnings: true, ..PullOptions::default() },
+                    &PullOptions {
+                        hide_warnings: true,
+                        with_runtime: true,
+                        ..PullOptions::default()
+                    },
                 )
                 .await?;
             refuse_secrets(setup, &pulled.connector)?;

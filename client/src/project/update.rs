@@ -22,7 +22,8 @@ pub(crate) struct Outdated {
 }
 
 impl Projects {
-    /// Locks the newest matching versions of the connectors that `typed` names, or of all of them.
+    /// Locks the newest matching versions of the connectors that `typed` names, or of all of them
+    /// and of the runtimes.
     pub(crate) async fn update(
         &self,
         project: &mut Project,
@@ -31,14 +32,17 @@ impl Projects {
         dialog: &Dialog<'_>,
     ) -> Result<Vec<LockChange>> {
         let names = if typed.is_empty() { project.names() } else { project.find_names(typed)? };
-        let steps = self.for_project(project)?.steps(project, &names).await?;
+        let projects = self.for_project(project)?;
+        let steps = projects.steps(project, &names).await?;
+        let mut lock = project.lock_after(&steps);
+        projects.lock_runtimes(project, &mut lock, typed.is_empty()).await?;
         if dry_run {
             (dialog.show)(Proposal::Changes { steps: &steps, reviews: &[] });
             return Ok(steps);
         }
         self.require_writable(project, dialog)?;
         dialog.require_changes_accepted(&steps, &[])?;
-        project.save_lock(project.lock_after(&steps))?;
+        project.save_lock(lock)?;
         for step in &steps {
             if self.starts_from_accepted(project, step).await? == Some(true) {
                 self.accept_step(project, step).await?;
