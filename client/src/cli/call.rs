@@ -7,7 +7,7 @@ use humantime::format_duration;
 use mcpdepot_manifests::text::closest;
 use serde_json::{Map, Value};
 
-use super::start::{ConnectorArg, LaunchFlags};
+use super::start::{ConnectorArg, LaunchFlags, RuntimePins};
 use super::{Context, hinted};
 use crate::run::Status;
 
@@ -28,6 +28,8 @@ pub(super) struct Call {
     /// How long to wait for the result [default: 90s]
     #[arg(long, value_name = "TIME", value_parser = seconds_or_duration)]
     timeout: Option<Duration>,
+    #[command(flatten)]
+    pins: RuntimePins,
     #[command(flatten)]
     launch_flags: LaunchFlags,
 }
@@ -51,7 +53,8 @@ impl Call {
         };
         let arguments: Map<String, Value> =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(malformed)?;
-        let (pulled, tool) = (self.subject.pull_to_start(client).await?, &self.tool);
+        let (pulled, tool) =
+            (self.subject.pull_with(client, &self.pins.apply(client)).await?, &self.tool);
         let limit = self.timeout.unwrap_or(client.config.settings.call_timeout);
         let called = client
             .launcher

@@ -19,7 +19,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
     ),
     ("Publish connectors", &["init", "publish", "recipes", "yank", "keygen", "sign", "export"]),
     ("Manage your account", &["login", "logout", "whoami", "token", "namespace"]),
-    ("Run a registry", &["serve", "mirror", "admin"]),
+    ("Run a registry", &["serve", "mirror", "runtime", "admin"]),
     ("Set up your shell", &["completions"]),
 ];
 

@@ -32,7 +32,7 @@ pub(super) struct Mirror {
     /// The registry, namespace, connector or OCI layout to copy to
     #[arg(required_unless_present = "locked")]
     target: Option<Location>,
-    /// Copy only the versions in this project's mcpdepot.lock to TARGET
+    /// Copy only the versions in this project's mcpdepot.lock, and their runtimes, to TARGET
     #[arg(long, value_name = "TARGET")]
     #[arg(conflicts_with_all = ["source", "prune", "follow", "source_token_file"])]
     locked: Option<Location>,
@@ -97,9 +97,8 @@ impl Mirror {
 
         if is_locked {
             let project = client.projects.open(false, false).await?;
-            project.require_fresh()?;
-            let summary =
-                mirror.copy_each(project.lock.connectors.into_values()).await.context(failed)?;
+            let content = client.projects.locked_content(&project).await?;
+            let summary = mirror.copy_each(content.into_iter()).await.context(failed)?;
             return report_and_check(terminal, &summary, dry_run);
         }
         let stop = self.follow.then(stop_signal).transpose()?;

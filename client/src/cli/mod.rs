@@ -27,6 +27,7 @@ mod pull;
 mod recipes;
 mod remove;
 mod run;
+mod runtime;
 mod search;
 mod secret;
 #[cfg(feature = "server")]
@@ -144,6 +145,8 @@ enum Command {
     Namespace(namespace::Namespace),
     #[cfg(feature = "server")]
     Serve(serve::Serve),
+    #[command(subcommand)]
+    Runtime(runtime::Runtime),
     Mirror(Box<mirror::Mirror>),
     #[command(subcommand)]
     Admin(admin::Admin),
@@ -269,6 +272,7 @@ impl Command {
             Self::Secret(command) => command.run(context).await,
             Self::Authorize(command) => command.run(context).await,
             Self::Grant(command) => command.run(context).await,
+            Self::Runtime(command) => command.run(context).await,
             Self::Mirror(command) => command.run(context).await,
             Self::Admin(command) => command.run(context).await,
         }

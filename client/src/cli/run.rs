@@ -1,7 +1,7 @@
 //! `mcpdepot run`.
 
 use super::Context;
-use super::start::{ConnectorArg, LaunchFlags};
+use super::start::{ConnectorArg, LaunchFlags, RuntimePins};
 use crate::project::unescape;
 
 /// Start a connector on standard input and output. This is the command that editors run
@@ -22,17 +22,20 @@ pub(super) struct Run {
     #[arg(long)]
     escaped: bool,
     #[command(flatten)]
+    pins: RuntimePins,
+    #[command(flatten)]
     launch_flags: LaunchFlags,
 }
 
 impl Run {
     pub(super) async fn run(self, Context { client, .. }: &Context) -> anyhow::Result<()> {
+        let projects = self.pins.apply(client);
         let pulled = match (&self.subject, &self.project) {
             // Only `sync` writes `--project`, and only after the user has accepted the version.
             (ConnectorArg::Published(reference), Some(_)) => {
-                client.projects.pull_accepted(reference).await?
+                projects.pull_accepted(reference).await?
             }
-            (subject, _) => subject.pull_to_start(client).await?,
+            (subject, _) => subject.pull_with(client, &projects).await?,
         };
         let options = if self.escaped {
             let named = self.project.map(|folder| unescape(&folder).into());

@@ -40,7 +40,7 @@ impl Show {
         };
         let (puller, asked) = client.projects.in_project(&asked)?;
         let shown = puller.show(&asked, &PullOptions::default()).await;
-        let ConnectorInfo { reference, digest, manifest, connector, platforms } =
+        let ConnectorInfo { reference, digest, manifest, connector, platforms, .. } =
             shown.with_context(|| format!("cannot show {}", client.config.qualify(&asked)))?;
         let size = manifest.blobs().fold(0, |size: u64, blob| size.saturating_add(blob.size));
         let version = connector.version.clone().or_else(|| asked.tag.as_ref()?.version());

@@ -11,9 +11,10 @@ use mcpdepot_manifests::{Reference, ReferenceError};
 use super::allow::{Allow, from_current_dir};
 use crate::client::Client;
 use crate::config::Identity;
-use crate::project::{Placeholders, Setup, unescape};
+use crate::project::{Placeholders, Projects, Setup, unescape};
 use crate::pull::{PullOptions, Pulled};
 use crate::run::LaunchOptions;
+use crate::runtime::Language;
 use crate::sys::canonicalize;
 
 /// A command-line argument that names a published connector or a local folder.
@@ -51,13 +52,22 @@ impl ConnectorArg {
     /// Pulls the connector, or packs the folder, so that it can be started. No request is made to a
     /// registry if the connector is already cached.
     pub(super) async fn pull_to_start(&self, client: &Client) -> anyhow::Result<Pulled> {
+        self.pull_with(client, &client.projects).await
+    }
+
+    /// Like [`Self::pull_to_start`], but pulls with `projects`, which may pin runtimes.
+    pub(super) async fn pull_with(
+        &self,
+        client: &Client,
+        projects: &Projects,
+    ) -> anyhow::Result<Pulled> {
         match self {
             Self::Folder(folder) => client
                 .publisher
                 .pull_folder(folder)
                 .await
                 .with_context(|| format!("cannot pack {}", folder.display())),
-            Self::Published(reference) => Ok(client.projects.pull_to_start(reference).await?),
+            Self::Published(reference) => Ok(projects.pull_to_start(reference).await?),
         }
     }
 
@@ -87,6 +97,27 @@ impl ConnectorArg {
             PullOptions { prefer_cached: true, unlisted: true, ..PullOptions::default() };
         let pulled = client.projects.pull_to_check(typed, &pull_options, options).await;
         pulled.with_context(|| format!("cannot use {}", client.config.qualify(typed)))
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct RuntimePins {
+    /// Start the connector with this runtime from its registry, whatever is installed. `sync` adds
+    /// this flag if the project pins a runtime
+    #[arg(long, value_name = "REF@DIGEST", value_parser = runtime_pin)]
+    runtime: Vec<Reference>,
+}
+
+fn runtime_pin(text: &str) -> anyhow::Result<Reference> {
+    let pin: Reference = text.parse()?;
+    let is_pin = Language::in_repository(&pin.repository).is_some() && pin.digest.is_some();
+    anyhow::ensure!(is_pin, "write it as library/runtime/node@sha256:…");
+    Ok(pin)
+}
+
+impl RuntimePins {
+    pub(super) fn apply(&self, client: &Client) -> Projects {
+        client.projects.with_runtimes(self.runtime.iter().map(|pin| client.config.qualify(pin)))
     }
 }
 

@@ -17,21 +17,21 @@ use crate::project::{Consent, Dialog, LockChange, Project, Proposal, Review};
 const MAX_FILES: usize = 20;
 
 #[derive(clap::Args)]
-struct ProjectFlags {
+pub(super) struct ProjectFlags {
     /// Use your personal mcpdepot.toml instead of the project's
     #[arg(long, short)]
-    global: bool,
+    pub global: bool,
 }
 
 #[derive(clap::Args)]
-struct ConfirmFlags {
+pub(super) struct ConfirmFlags {
     /// Accept changes, such as new permissions or tools, without asking for confirmation
     #[arg(long)]
     accept_changes: bool,
 }
 
 impl ConfirmFlags {
-    fn dialog<'a>(&'a self, terminal: &'a Terminal) -> Dialog<'a> {
+    pub(super) fn dialog<'a>(&'a self, terminal: &'a Terminal) -> Dialog<'a> {
         Dialog {
             show: Box::new(|proposal| match proposal {
                 Proposal::Consents { project, consents } => {
@@ -94,7 +94,7 @@ fn version(locked: &Reference) -> String {
     }
 }
 
-fn suggest_sync(terminal: &Terminal, project: &Project) {
+pub(super) fn suggest_sync(terminal: &Terminal, project: &Project) {
     let flag = if project.is_global { " --global" } else { "" };
     terminal.note(format!(
         "Run `mcpdepot sync{flag}` to update your editors' settings from {}.",
