@@ -43,10 +43,15 @@ mod mirrors {
 mod starting {
     mod calling;
     mod dependencies;
+    // This and `runtimes` need a Unix shell throughout.
+    #[cfg(unix)]
+    mod discovering;
     mod examining;
     mod platforms;
     mod probing;
     mod running;
+    #[cfg(unix)]
+    mod runtimes;
 }
 
 mod registry {

@@ -29,7 +29,7 @@ pub use self::peers::{daemon, docker_registry, free_address, listening, nginx, w
 pub use self::raw_tar::{RawTar, tar};
 pub use self::server::Server;
 pub use self::system::*;
-pub use self::user::{Outcome, Running, User, isolated};
+pub use self::user::{Outcome, Running, User, isolated, suggested_command};
 
 /// Waits until `condition` holds.
 #[track_caller]

@@ -256,3 +256,8 @@ impl Outcome {
         self
     }
 }
+
+/// Returns the arguments of the command that `publish` suggested, as a shell would read them.
+pub fn suggested_command(outcome: &Outcome) -> Option<Vec<String>> {
+    shlex::split(outcome.stderr.lines().find_map(|line| line.strip_prefix("try: mcpdepot "))?)
+}
