@@ -179,13 +179,23 @@ impl<'a> Drafter<'a> {
             description.connector.env.get("PYTHONPATH").is_some_and(|path| path.fixed && is_bundle);
         let Description { mut connector, required_files, .. } = description;
         let found = Dependencies::find(folder, &connector, !options.no_lock, limits)?;
+        let is_vendored =
+            |found: &Dependencies| entries.iter().any(|entry| entry.path == found.folder());
         let found = found.filter(|found| {
-            let name = found.folder();
-            let vendored = entries.iter().any(|entry| entry.path == name);
             let starts_there =
-                required_files.iter().any(|path| path.split('/').next() == Some(name));
-            let is_kept = is_bundle || starts_there || !install_files::has_lockfile(folder, found);
-            !(options.no_deps && !options.is_local || sets_python_path || vendored && is_kept)
+                required_files.iter().any(|path| path.split('/').next() == Some(found.folder()));
+            let must_stay = is_vendored(found) && (is_bundle || starts_there);
+            !(options.no_deps && !options.is_local || sets_python_path || must_stay)
+        });
+        let managed = match found {
+            Some(Dependencies::Npm) => {
+                self.installer.managed_project(folder, !options.no_lock).await?
+            }
+            _ => None,
+        };
+        // In a workspace, a member's own `node_modules` has only a part of what it needs.
+        let found = found.filter(|found| {
+            !is_vendored(found) || managed.is_some() || install_files::has_lockfile(folder, found)
         });
         if connector.remote.is_some() {
             entries = super::package::docs(&entries, &connector);
@@ -196,18 +206,12 @@ impl<'a> Drafter<'a> {
         let Some(mut dependencies) = found else {
             return self.finish(connector, folder.to_owned(), entries, None);
         };
-        let (mut managed, mut lockfile) = (None, None);
-        match &mut dependencies {
-            Dependencies::Npm => {
-                managed = self.installer.managed_project(folder, !options.no_lock).await?;
-                lockfile = managed.as_ref().and_then(|project| project.lockfile);
-            }
-            Dependencies::Python(listed @ Requirements::File(PYPROJECT)) if !options.no_lock => {
-                if let Some((locked, name)) = install_files::python_lockfile(folder, limits)? {
-                    (*listed, lockfile) = (locked, Some(name));
-                }
-            }
-            Dependencies::Python(_) => {}
+        let mut lockfile = managed.as_ref().and_then(|project| project.lockfile);
+        if let Dependencies::Python(listed @ Requirements::File(PYPROJECT)) = &mut dependencies
+            && !options.no_lock
+            && let Some((locked, name)) = install_files::python_lockfile(folder, limits)?
+        {
+            (*listed, lockfile) = (locked, Some(name));
         }
         self.findings.newly_followed = lockfile.or(self.findings.newly_followed);
         // A pull can install the other kinds, and keeps the result for the next start.

@@ -44,7 +44,8 @@ pub(super) fn of_dependency(config: &Config, root: &Path) -> Result<Vec<Entry>> 
     description.required_files.push(npm::PACKAGE.to_owned());
     let mut entries = select(config, root, &description)?.entries;
     entries.retain(|entry| {
-        dependency_folder(&entry.path).is_none() && !install_files::is_install_file(&entry.path)
+        dependency_folder(&format!("{}/", entry.path)).is_none()
+            && !install_files::is_install_file(&entry.path)
     });
     Ok(entries)
 }
