@@ -227,6 +227,12 @@ impl NoRuntime {
         let version = self.wanted.abi.as_deref().and_then(python_version);
         format!("{}@{}", self.wanted.language.name(), version.unwrap_or("VERSION".to_owned()))
     }
+
+    /// Returns the highest major version of Node that is installed, if Node is what is wanted.
+    pub(crate) fn installed_node(&self) -> Option<u64> {
+        let others = self.others.iter().filter(|_| self.wanted.language == Language::Node);
+        others.filter_map(|node| node.version.split('.').next()?.parse().ok()).max()
+    }
 }
 
 impl fmt::Display for NoRuntime {

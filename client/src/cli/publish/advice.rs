@@ -22,6 +22,11 @@ pub(super) fn fail(terminal: &Terminal, error: anyhow::Error, advice: &Advice) -
 fn hint(advice: &Advice) -> Option<String> {
     let flags: String = advice.flags.iter().map(|flag| shell_word(flag) + " ").collect();
     Some(match advice {
+        Advice { works: true, flags, .. } if flags.iter().any(|flag| flag == "--runtime") => {
+            "install that version; or use the command below, with which it starts on the version \
+             that you have, although its authors do not support that"
+                .to_owned()
+        }
         Advice { works: true, .. } => "it starts with the flags in the command below".to_owned(),
         Advice { scripts, .. } if !scripts.is_empty() => format!(
             "it may need an install script; if you trust that, pass {flags}--allow-scripts {}",
@@ -34,8 +39,7 @@ fn hint(advice: &Advice) -> Option<String> {
             hosts.join(", ")
         ),
         Advice { listens: true, .. } => {
-            "it tried to serve HTTP; use --arg or --env to make it speak \
-                                         MCP on stdin and stdout"
+            "it tried to serve HTTP; use --arg or --env to make it speak MCP on stdin and stdout"
                 .to_owned()
         }
         _ => return None,

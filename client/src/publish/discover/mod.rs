@@ -17,7 +17,7 @@ use super::error::{PublishError, Result};
 use super::options::{Input, PackOptions};
 use super::package::{Attempt, Package, Variant};
 use super::probe::Probe;
-use crate::install::{Cutoff, Installer};
+use crate::install::{Cutoff, InstallError, Installer};
 use crate::runtime::{Language, RuntimeRequirement};
 
 /// The search may take this many times the setting `probe_timeout`, apart from installing.
@@ -47,6 +47,8 @@ enum Remedy {
     NoLock,
     Bin(String),
     Before(Cutoff),
+    /// Accept this major version of Node and later ones, whatever the package asks for.
+    Node(u64),
 }
 
 impl Remedy {
@@ -60,6 +62,9 @@ impl Remedy {
             Self::Bin(name) => vec!["--bin".to_owned(), options.bin.insert(name).clone()],
             Self::Before(day) => {
                 vec!["--before".to_owned(), options.install.before.insert(day).to_string()]
+            }
+            Self::Node(major) => {
+                vec!["--runtime".to_owned(), options.runtime.insert(format!(">={major}")).clone()]
             }
         }
     }
@@ -189,6 +194,12 @@ fn remedies_for(
     match failure.filter(|_| matches!(input, Input::Package(_))) {
         Some(PublishError::Install(error)) if !options.no_lock && error.may_be_from_lockfile() => {
             vec![Remedy::NoLock]
+        }
+        // `npx` would only warn about the version, and many packages ask for more than they need.
+        Some(PublishError::Install(InstallError::NoRuntime(missing)))
+            if options.runtime.is_none() =>
+        {
+            missing.installed_node().map(Remedy::Node).into_iter().collect()
         }
         Some(PublishError::Diagnostic(diagnostic)) if options.bin.is_none() => {
             let offered = diagnostic.suggestion().and_then(|text| text.strip_prefix(CHOOSE_BIN));
