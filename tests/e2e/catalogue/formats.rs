@@ -202,3 +202,54 @@ fn inputs_keep_apart_and_no_secret_value_is_carried_over() {
     show(remote).ok().says("KEY is left out");
     user.run(&["show", "absent.json", "--offline"]).fails("absent.json: ");
 }
+
+#[test]
+fn each_kind_of_argument_in_a_server_json_is_passed_as_programs_expect_it() {
+    let user = User::new();
+    for (mut argument, expected) in [
+        (json!({ "name": "--stdio" }), json!(["--stdio"])),
+        (json!({ "name": "--stdio", "value": "", "description": "a" }), json!(["--stdio"])),
+        (json!({ "name": "--mode", "value": "fast" }), json!(["--mode", "fast"])),
+        (json!({ "name": "--mode=", "value": "fast" }), json!(["--mode=fast"])),
+        (json!({ "name": "--debug", "format": "boolean" }), json!(["--debug=${env.DEBUG}"])),
+        (json!({ "type": "positional", "valueHint": "folder" }), json!(["${env.FOLDER}"])),
+    ] {
+        argument.as_object_mut().unwrap().entry("type").or_insert("named".into());
+        let package =
+            json!({ "registryType": "npm", "identifier": "b", "packageArguments": [argument] });
+        user.home.write("x.json", json!({ "name": "a/b", "packages": [package] }).to_string());
+        assert_eq!(user.json(&["show", "x.json", "--offline"])["arguments"], expected);
+    }
+}
+
+#[test]
+fn uv_run_starts_the_projects_script_if_the_entry_point_imports_its_own_package() {
+    let config =
+        json!({ "command": "uv", "args": ["run", "--directory", "${__dirname}", "wiki", "-v"] });
+    let server = json!({ "type": "uv", "entry_point": "src/wiki/main.py", "mcp_config": config });
+    let folder = Folder::with(&[
+        ("manifest.json", &json!({ "name": "wiki", "server": server }).to_string()),
+        ("pyproject.toml", "[project]\nname = 'wiki'\nscripts.wiki = 'wiki.main:serve'"),
+    ]);
+    let command = |code: &str| {
+        folder.write("src/wiki/main.py", code);
+        User::new().json(&["show", folder.arg()])["command"].take()
+    };
+    assert_eq!(command("import os"), json!(["python3", "${root}/src/wiki/main.py", "-v"]));
+    for code in ["from .tools import all", "import wiki.tools"] {
+        let words = command(code);
+        assert!(words[2].as_str().unwrap().contains("from wiki.main import serve"), "{words}");
+        assert_eq!([&words[3], &words[4]], ["${root}/src", "-v"]);
+    }
+}
+
+#[test]
+fn recipes_are_listed_and_a_copy_of_one_can_be_read_as_a_folder() {
+    let user = User::new();
+    let all = user.json(&["recipes"]);
+    let github = all.as_array().unwrap().iter().find(|recipe| recipe["name"] == "github").unwrap();
+    assert_eq!(github["secrets"], json!(["GITHUB_PERSONAL_ACCESS_TOKEN"]));
+    user.home.write("copy/connector.toml", user.run(&["recipes", "github"]).ok().stdout);
+    user.run(&["show", "./copy", "--offline"]).ok().prints("api.github.com");
+    user.run(&["publish", "recipe:githb", "acme/a"]).fails("did you mean github?");
+}

@@ -123,3 +123,18 @@ fn among_variants_for_this_machine_the_one_whose_runtime_is_here_is_taken() {
     user.home.script("bin/node", r#"printf '%s\n1.0.0\nnode2\n' "$0""#);
     assert_eq!(user.json(&["pull", "acme/a"])["platform"], format!("{}/node2", here()));
 }
+
+#[test]
+fn a_tie_to_one_platform_is_a_warning_for_the_author_and_for_the_team() {
+    let (server, folder) = (Server::start(), Folder::empty());
+    compile(&folder, "server", &[], "int main(void) {}");
+    let user = server.admin().working_in("project");
+    let publish =
+        |more: &[&str]| user.run(&[&["publish", folder.arg(), "acme/a:1.0.0"], more].concat());
+    publish(&["--strict"]).fails(&format!("runs only on {}", here()));
+    publish(&["--strict", "--platform", "desktop"]).fails("there is no variant for darwin/arm64");
+    publish(&["--platform", "desktop"]).ok();
+    let lacks = "darwin/arm64, darwin/amd64, windows/amd64; its author";
+    user.run(&["add", "acme/a"]).ok().says(lacks);
+    user.run(&["sync", "--locked", "--host", "claude-code"]).ok().says(lacks);
+}
