@@ -71,7 +71,7 @@ pub fn nginx(user: &User, http: &str, server: &str) -> (Nginx, String) {
 /// reach the package indexes. Also turns on [`User::probing`].
 pub fn with_indexes(user: User) -> User {
     let is_for_them = |name: &str| {
-        ["NPM_CONFIG_", "UV_", "SSL_CERT_", "NODE_EXTRA_CA_CERTS"]
+        ["NPM_CONFIG_", "UV_", "SSL_CERT_", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"]
             .iter()
             .any(|start| name.starts_with(start))
             || name.ends_with("_PROXY")
