@@ -16,10 +16,13 @@ mod mirrors;
 mod network;
 mod oauth;
 mod other_registry;
+mod popular;
 mod real_files;
 mod real_servers;
+mod runtimes;
 mod samples;
 mod team;
+mod workspaces;
 
 use std::path::PathBuf;
 use std::process::Command;
