@@ -32,8 +32,8 @@ pub(super) struct Publish {
     /// [default: the setting `runtime_sources`]
     #[arg(long, value_name = "URL|FILE")]
     from: Vec<String>,
-    /// The platforms to download builds for
-    #[arg(long, value_name = "OS/CPU", value_delimiter = ',', value_parser = Target::parse, default_value = "desktop")]
+    /// The platforms to download builds for [default: desktop]
+    #[arg(long, value_name = "OS/CPU", value_delimiter = ',', value_parser = Target::parse)]
     platform: Vec<Targets>,
     /// Sign the runtime with the private key in this file
     #[arg(long, value_name = "KEY")]
@@ -82,10 +82,16 @@ impl Publish {
     async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let Self { spec, from, platform, sign, dry_run } = self;
         let source = match from.iter().filter(|source| source.contains("://")).count() {
+            0 if !from.is_empty() && !platform.is_empty() => {
+                wrong_usage("--platform cannot be used with a file, whose name gives its platform")
+            }
             0 if !from.is_empty() => {
                 RuntimeSource::Archives(from.into_iter().map(Into::into).collect())
             }
             _ if from.len() > 1 => wrong_usage("--from takes either one URL, or files"),
+            _ if platform.is_empty() => {
+                RuntimeSource::Site(from.into_iter().next(), Target::parse("desktop")?)
+            }
             _ => RuntimeSource::Site(from.into_iter().next(), platform.concat()),
         };
         let (key, failed) = (sign.as_deref().map(read_private_key).transpose()?, || {

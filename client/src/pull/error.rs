@@ -32,7 +32,7 @@ pub(crate) enum PullError {
     InTheWay(PathBuf),
     #[error("cannot use the runtime {reference}")]
     Runtime { reference: String, source: Box<Self> },
-    #[error("it does not start on this machine as {0}, which the connector needs")]
+    #[error("the connector needs {0}")]
     Unfit(String),
     #[error(transparent)]
     Untrusted(#[from] Box<RuleViolation>),
@@ -71,7 +71,8 @@ impl Explain for PullError {
                  `mcpdepot runtime pin`",
             ),
             Self::Runtime { source, .. } => source.explain(),
-            Self::Unfit(_) => ErrorKind::MissingProgram.no_hint(),
+            Self::Unfit(_) => ErrorKind::MissingProgram
+                .hint("pin a version that fits with `mcpdepot runtime pin`, or remove the pin"),
             Self::Untrusted(violation) => violation.cause.explain(),
             Self::Unsigned(error) => error.explain(),
             Self::Oci(error) => error.explain(),

@@ -32,11 +32,7 @@ fn fits(index: &Manifest, wanted: &RuntimeRequirement, machine: Option<&Platform
         artifact::platform(variant).zip(artifact::version(variant)).is_some_and(
             |(platform, version)| {
                 machine.is_none_or(|machine| machine.same_machine(&platform))
-                    && wanted
-                        .abi
-                        .as_ref()
-                        .zip(platform.abi.as_ref())
-                        .is_none_or(|(one, other)| one == other)
+                    && (wanted.abi.is_none() || wanted.abi == platform.abi)
                     && wanted
                         .allows(&format!("{}.{}.{}", version.major, version.minor, version.patch))
                         != Some(false)
@@ -114,8 +110,7 @@ impl Puller {
             source: Box::new(cause),
         };
         let Pulled { path, connector, locks, .. } = runtime.map_err(failed)?;
-        let program = connector.run.as_ref().and_then(|run| run.command.path_in_root());
-        let found = runtimes.inspect(language, &path.join(program.unwrap_or_default())).await;
+        let found = Interpreter::pulled(language, &connector, &path);
         let interpreter = found.filter(|found| wanted.accepts(found));
         let interpreter =
             interpreter.ok_or_else(|| failed(PullError::Unfit(wanted.to_string())))?;

@@ -213,6 +213,19 @@ pub(crate) struct Interpreter {
     pub identity: Digest,
 }
 
+impl Interpreter {
+    /// Describes the runtime that was pulled into `root`, from its config. It is not asked for its
+    /// version, because it is code from a registry, and must not run outside a connector's sandbox.
+    pub(crate) fn pulled(language: Language, runtime: &Connector, root: &Path) -> Option<Self> {
+        let path = root.join(runtime.run.as_ref()?.command.path_in_root()?);
+        let semver::Version { major, minor, patch, .. } = runtime.version.as_ref()?;
+        // A Node whose ABI is unknown fits only the connectors that ask for none.
+        let abi = runtime.platform.as_ref()?.abi.clone().unwrap_or(Language::Node.name().into());
+        let (identity, version) = (identity(&path)?, format!("{major}.{minor}.{patch}"));
+        (Language::of_abi(&abi) == language).then_some(Self { path, version, abi, identity })
+    }
+}
+
 /// No runtime on this machine meets the requirement.
 #[derive(Debug)]
 pub(crate) struct NoRuntime {
@@ -283,16 +296,6 @@ impl Runtimes {
             }
         }
         Err(NoRuntime { wanted: wanted.clone(), others })
-    }
-
-    /// Asks a runtime that was pulled for its version. The answer is kept where [`Self::find`] does
-    /// not look, because that runtime is only for the connectors of its own registry.
-    pub(crate) async fn inspect(&self, language: Language, program: &Path) -> Option<Interpreter> {
-        let file = self.cache_folder.join("pulled").join(identity(program)?.hex());
-        match read_cached(&file) {
-            Some(known) => Some(known),
-            None => query_and_cache(language, program, &file).await,
-        }
     }
 }
 

@@ -23,6 +23,13 @@ fn checksum_file(language: Language) -> &'static str {
     if language == Language::Node { "SHASUMS256.txt" } else { "SHA256SUMS" }
 }
 
+fn example_name(language: Language) -> &'static str {
+    match language {
+        Language::Node => "node-v24.1.0-linux-x64.tar.gz",
+        Language::Python => "cpython-3.12.7+20241016-x86_64-unknown-linux-gnu-install_only.tar.gz",
+    }
+}
+
 /// One archive of a runtime.
 pub(super) struct Build {
     pub file_name: String,
@@ -76,7 +83,12 @@ impl Build {
                 Some(list) => {
                     format!("{} does not list {name} as a build of {spec}", list.path.display())
                 }
-                None => format!("{name} is not the name of an official .tar.gz or .zip of {spec}"),
+                None => format!(
+                    "{} is not the name of an official .tar.gz or .zip of {spec}; such a name has \
+                     the version in it, as in {}",
+                    file.display(),
+                    example_name(spec.language)
+                ),
             })
         })?;
         Ok(Self { local: Some(file.to_owned()), ..build })

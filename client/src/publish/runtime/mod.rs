@@ -44,7 +44,7 @@ impl Publisher {
             (_, Language::Python) => &sources.python,
         };
         let site = Site::new(&self.config, spec, base)?;
-        let builds = match source {
+        let mut builds = match source {
             RuntimeSource::Site(_, targets) => {
                 self.choose(site.builds(work.path()).await?, targets, spec)?
             }
@@ -53,8 +53,15 @@ impl Publisher {
             }
         };
 
-        let mut variants = Vec::new();
-        for build in builds {
+        // Node's archives for Windows do not state their ABI, so they come last and take that of
+        // another build of the same version.
+        builds.sort_by_key(|build| build.platform.os == "windows");
+        let mut variants = Vec::<Variant>::new();
+        for mut build in builds {
+            let mut packed_before = variants.iter().map(|variant| &variant.connector);
+            let same = packed_before.find(|other| other.version.as_ref() == Some(&build.version));
+            build.platform.abi =
+                build.platform.abi.or(same.and_then(|other| other.platform.clone()?.abi));
             let archive = NamedTempFile::new_in(packed.cache.tmp())?.into_temp_path();
             match &build.local {
                 Some(file) => fs_err::copy(file, &archive).map(drop)?,
@@ -147,7 +154,7 @@ impl Publisher {
 
 const MAX_HEADER_SIZE: u64 = 64 * 1024;
 
-/// Reads Node's ABI from its header `node_version.h`. The archives for Windows have no headers.
+/// Reads Node's ABI from its header `node_version.h`.
 fn node_abi(header: &[u8]) -> Option<String> {
     let number =
         |line: &str| line.strip_prefix("#define NODE_MODULE_VERSION ")?.trim().parse::<u32>().ok();
