@@ -1,12 +1,16 @@
 //! The runtimes that a project pins, so that everyone starts its connectors with the same Node and
 //! Python.
 
+use std::collections::BTreeSet;
+
 use mcpdepot_manifests::{Reference, Tag};
 
 use super::error::{ProjectError, Result};
-use super::{Dialog, Lock, Project, Projects};
+use super::{Consent, Dialog, Lock, Project, Projects};
 use crate::oci::FromRegistry;
+use crate::pull::PullOptions;
 use crate::runtime::RuntimeSpec;
+use crate::trust::TrustStore;
 
 impl Project {
     /// Returns the runtimes for which the lockfile does not match the manifest.
@@ -45,7 +49,25 @@ impl Projects {
             (self.for_project(project)?.newest_runtime(project, spec).await?, project.lock.clone());
         lock.runtimes.insert(spec.language, pinned.clone());
         project.record_runtime(spec)?;
+        let typed = Lock { runtimes: [(spec.language, pinned.clone())].into(), ..lock.clone() };
+        self.accept(project, &self.runtime_consents(&typed)?)?;
         project.save_lock(lock).map(|()| pinned)
+    }
+
+    /// Returns a consent for each runtime in `lock` that may start a connector which the user's own
+    /// rules require to be signed. A pin takes the place of a signature, and a project must not
+    /// loosen those rules unseen.
+    pub(super) fn runtime_consents(&self, lock: &Lock) -> Result<Vec<Consent>> {
+        let mut guarded = BTreeSet::new();
+        for connector in lock.connectors.values() {
+            let rule = TrustStore(&self.config.home).rule(&connector.repository.namespace())?;
+            guarded.extend((!rule.keys.is_empty()).then_some(&connector.registry));
+        }
+        let pins = lock.runtimes.values().filter(|pin| guarded.contains(&pin.registry));
+        let consent = |pin| {
+            Consent(format!("start signed connectors with {pin}, whose signature is not checked"))
+        };
+        Ok(pins.map(consent).collect())
     }
 
     /// Makes `lock` pin each of the project's runtimes. One that it pins already is moved to the
@@ -86,7 +108,10 @@ impl Projects {
         let newest = Tag::highest_stable(matching)
             .ok_or_else(|| ProjectError::NoRuntime(spec.to_string()))?;
         reference.tag = Some(newest.clone());
-        self.pin(&reference, None, None).await
+        let pinned = self.pin(&reference, None, None).await?;
+        let lacks = self.puller.show(&pinned, &PullOptions::default()).await?.lacks;
+        self.warn_of_platforms(&format!("the runtime {spec}"), &lacks);
+        Ok(pinned)
     }
 
     /// Returns everything that `mirror --locked` copies: the locked connectors, and their runtimes.
@@ -105,7 +130,7 @@ impl Projects {
                     .warn(&format!("cannot find the runtime of {name}: {error}")),
             }
         }
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         all.retain(|reference| seen.insert(reference.clone()));
         Ok(all)
     }

@@ -53,8 +53,9 @@ impl Projects {
             return Ok((self.puller.pull_with(typed, pull_options).await?, options));
         };
         let (projects, setup) = (self.for_project(&project)?, project.setup(&name));
-        let consent = Vec::from_iter(Consent::to_setup(&name, &reference, &setup));
-        if let Some(Consent(asked)) = self.unaccepted(&project, consent)?.pop() {
+        let mut consents = self.runtime_consents(&project.lock)?;
+        consents.extend(Consent::to_setup(&name, &reference, &setup));
+        if let Some(Consent(asked)) = self.unaccepted(&project, consents)?.pop() {
             return Err(RunError::Needs(vec![MissingRequirement::Sync(format!(
                 "the project asks to {asked}"
             ))])

@@ -84,17 +84,22 @@ impl Projects {
             project.require_fresh()?;
         }
         let files = project.editor_files(editors, *user_files_only)?;
-        let consents = self.unaccepted(project, project.consents(&self.config, &files))?;
-        if !dry_run {
-            self.require_consents(project, consents, dialog)?;
-        } else if !consents.is_empty() {
-            (dialog.show)(Proposal::Consents { project, consents: &consents });
-        }
+        let ask = |project: &Project, requested| {
+            let consents = self.unaccepted(project, requested)?;
+            if !dry_run {
+                self.require_consents(project, consents, dialog)?;
+            } else if !consents.is_empty() {
+                (dialog.show)(Proposal::Consents { project, consents: &consents });
+            }
+            Result::<_>::Ok(())
+        };
+        ask(project, project.consents(&self.config, &files))?;
 
         let projects = self.for_project(project)?;
         let steps = projects.steps(project, &project.stale()).await?;
         let (mut lock, mut needs) = (project.lock_after(&steps), BTreeMap::new());
         projects.lock_runtimes(project, &mut lock, false).await?;
+        ask(project, self.runtime_consents(&lock)?)?;
         let projects = projects.with_runtimes(lock.runtimes.values().cloned());
         let reviews = match projects.review_lock(project, &lock).await {
             // A dry run can still show its edits with nothing cached and no registry.

@@ -5,10 +5,7 @@ use crate::support::*;
 
 /// Returns the archive of a Node that runs shell scripts, and tells them its version.
 fn archive(version: &str, platform: &str) -> Vec<u8> {
-    let node = format!(
-        "#!/bin/sh\nif [ \"$1\" = -p ]; then printf '%s\\n{version}\\nnode999\\n' \"$0\"; \
-         else RUNTIME={version} exec sh \"$@\"; fi"
-    );
+    let node = format!("#!/bin/sh\ntouch \"$MARK\" 2>&-\nRUNTIME={version} exec sh \"$@\"");
     let path = format!("node-v{version}-{platform}/bin/node");
     tar().entry(tar::EntryType::Regular, 0o755, &path, node.as_bytes()).gz()
 }
@@ -56,7 +53,8 @@ fn runtime_of(entry: std::process::Command) -> Value {
 #[test]
 fn a_machine_with_no_fitting_runtime_pulls_one_and_then_needs_no_registry() {
     let (server, admin) = stage(&site());
-    let user = server.visitor();
+    let outside = Folder::empty();
+    let user = server.visitor().with("MARK", outside.join("ran").to_str().unwrap());
     admin
         .run(&["runtime", "publish", "node@98"])
         .ok()
@@ -66,6 +64,7 @@ fn a_machine_with_no_fitting_runtime_pulls_one_and_then_needs_no_registry() {
     let published = admin.json(&["runtime", "publish", "node@99"]);
     assert!(published["reference"].as_str().unwrap().ends_with("/library/runtime/node:99.1.0"));
     assert_eq!(user.inside("acme/a", "echo $RUNTIME"), "99.1.0");
+    assert!(!outside.join("ran").exists(), "the runtime ran outside the sandbox");
     assert_eq!(user.json(&["search", "node"]), json!([]));
     drop(server);
     user.run(&["cache", "prune"]).ok();
@@ -111,6 +110,15 @@ fn a_connector_that_must_be_signed_needs_a_runtime_that_is_signed_or_pinned() {
     assert_eq!(runtime_of(user.command(&["run", "acme/a", "--runtime", &pin])), "99.1.0");
     user.run(&["run", "acme/a"]).fails("signed too, or pinned");
 
+    // A project's pin must not loosen the user's own rule without asking.
+    admin.run(&["add", "acme/a"]).ok();
+    admin.run(&["runtime", "pin", "node@99"]).ok();
+    admin.run(&["trust", "add", "acme", "--key", &public]).ok();
+    admin.run(&["doctor", "acme/a"]).fails("cannot be used yet");
+    admin.run(&["sync", "--host", "claude-code"]).fails("whose signature is not checked");
+    admin.run(&["sync", "--host", "claude-code", "--accept-changes"]).ok();
+    admin.run(&["doctor", "acme/a"]).ok();
+
     admin.run(&["runtime", "publish", "node@99", "--sign", &key]).ok();
     assert_eq!(user.inside("acme/a", "echo $RUNTIME"), "99.1.0");
 }
@@ -121,7 +129,7 @@ fn a_pin_reaches_the_editors_entry_and_crosses_an_air_gap() {
     admin.run(&["add", "acme/a"]).ok();
     admin.run(&["runtime", "pin", "node@99"]).fails("mcpdepot runtime publish node@99");
     admin.run(&["runtime", "publish", "node@99.0"]).ok();
-    admin.run(&["runtime", "pin", "node@99"]).ok();
+    admin.run(&["runtime", "pin", "node@99"]).ok().says("node@99 will not start on windows/amd64");
     admin.run(&["runtime", "publish", "node@99"]).ok();
     admin.run(&["mirror", "--locked", "oci:../gap.tar"]).ok();
 
