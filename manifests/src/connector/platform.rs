@@ -87,7 +87,8 @@ impl FromStr for Platform {
         let text = text.trim().to_ascii_lowercase();
         let mut words = text.split('/').map(canonical_name);
         let mut next_of = |known: &[&str], what| {
-            let word = words.next().unwrap_or_default();
+            let word =
+                words.next().ok_or_else(|| PlatformError(text.clone(), "a system with a CPU"))?;
             known.contains(&word).then_some(word).ok_or_else(|| PlatformError(word.into(), what))
         };
         let mut platform =

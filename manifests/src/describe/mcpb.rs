@@ -145,7 +145,8 @@ pub(super) fn read(
     let command = match (text(field("command")), server["type"].as_str(), entry) {
         (Some(command), ..) if command != "uv" => command,
         (Some(_), _, entry)
-            if let Some((at, call)) = uv_script(folder, &words, entry.as_deref()) =>
+            if !env.iter().any(|(name, _)| *name == "PYTHONPATH")
+                && let Some((at, call)) = uv_script(folder, &words, entry.as_deref()) =>
         {
             words.drain(..=at);
             leading = call;
@@ -231,7 +232,12 @@ fn uv_script(
     };
     let code =
         entry.filter(|path| folder.has_file(path)).and_then(|path| folder.read(path).ok()?);
-    let is_loose = entry.is_some_and(|path| !path.contains('/'));
+    // Python finds a package that is beside the file which it starts.
+    let is_loose = entry.and_then(|path| path.rsplit_once('/')).is_none_or(|(parent, _)| {
+        ["/__init__.py", ".py"]
+            .iter()
+            .any(|end| folder.has_file(&format!("{parent}/{package}{end}")))
+    });
     if code.is_some_and(|code| is_loose || !code.text.lines().any(imports_package)) {
         return None;
     }

@@ -195,10 +195,8 @@ impl Inputs<'_> {
         let each =
             value.variables().next().filter(|_| field(spec, "isRepeated") == true).map(Into::into);
         let args = match flag {
-            // A program would read `--flag false` as the flag being on, and then an argument.
-            Some(flag) if flag.ends_with('=') || spec["format"] == "boolean" => {
-                let joined = Part::Text(format!("{}=", flag.trim_end_matches('=')));
-                vec![[joined].iter().chain(value.parts()).cloned().collect()]
+            Some(flag) if flag.ends_with('=') => {
+                vec![[Part::Text(flag)].iter().chain(value.parts()).cloned().collect()]
             }
             flag => flag.as_deref().map(Template::literal).into_iter().chain([value]).collect(),
         };
@@ -266,7 +264,8 @@ fn takes_no_value(spec: &Value) -> bool {
         "valueHint",
         "isSecret",
     ];
-    spec["value"] == "" || about_value.iter().all(|key| field(spec, key).is_null())
+    let says_nothing = about_value.iter().all(|key| field(spec, key).is_null());
+    spec["value"] == "" || (says_nothing && field(spec, "isRequired") != true)
 }
 
 fn variable(spec: &Value) -> Variable {
