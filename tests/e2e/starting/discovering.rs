@@ -98,7 +98,7 @@ fn a_connector_with_no_tools_is_published_with_a_warning_and_a_command_that_repl
 fn a_server_that_needs_the_network_or_serves_http_is_told_so() {
     for (attempt, hint) in [
         ("tunnel api.test:443", "network to start, for api.test"),
-        ("listen -", "tried to serve HTTP"),
+        ("listen -", "tried to listen on a port"),
     ] {
         let folder = server(&format!("perl $here/reach.pl {attempt} >&2; exit 1"));
         folder.write("reach.pl", include_str!("../guarding/reach.pl"));

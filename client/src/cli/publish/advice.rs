@@ -39,7 +39,8 @@ fn hint(advice: &Advice) -> Option<String> {
             hosts.join(", ")
         ),
         Advice { listens: true, .. } => {
-            "it tried to serve HTTP; use --arg or --env to make it speak MCP on stdin and stdout"
+            "it tried to listen on a port; if it serves MCP over HTTP, use --arg or --env to make \
+             it speak on stdin and stdout, and if it needs the port anyway, pass --probe-network"
                 .to_owned()
         }
         _ => return None,

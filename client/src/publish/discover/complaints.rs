@@ -68,7 +68,7 @@ pub(super) fn arguments(lines: &[String]) -> Vec<Vec<String>> {
 pub(super) fn blames_a_dependency(lines: &[String]) -> bool {
     static MISMATCH: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"(Import|ModuleNotFound|Attribute|Type|Syntax|PydanticUser)Error|ERR_(PACKAGE_PATH_NOT_EXPORTED|REQUIRE_ESM|MODULE_NOT_FOUND)",
+            r"(Import|ModuleNotFound|Attribute|Type|Syntax|PydanticUser)Error|Cannot find (module|package)|ERR_(PACKAGE_PATH_NOT_EXPORTED|REQUIRE_ESM|MODULE_NOT_FOUND)",
         )
     });
     // Node reports a request that fails as a `TypeError` too.

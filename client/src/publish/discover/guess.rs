@@ -124,7 +124,7 @@ impl Guesser {
         // The prefix keeps a text from naming one of the user's own variables in this way.
         let mut name =
             format!("{}_{}", self.prefix, key.trim_start_matches(&format!("{}_", self.prefix)));
-        while guess.uses(&name) {
+        while guess.uses(&name) || is_reserved(&name) {
             name += "_2";
         }
         guess.variables.insert(name.clone(), Value::User { sample: sample(&name, example) });
@@ -318,6 +318,8 @@ mod tests {
     fn a_variable_gives_its_name_but_not_its_value_and_a_loader_variable_is_dropped() {
         let loaders = ["NODE_OPTIONS", "LD_PRELOAD", "PYTHONPATH", "npm_config_x", "PATH", "A;B"];
         assert_eq!(flags("", &loaders.map(|name| (name, "x"))), "");
+        let built = Guesser::new("mcp-https").guess(&["--proxy=A".to_owned()], &[]);
+        assert_eq!(built.words(), ["--proxy=${env.HTTPS_PROXY_2}"]);
         assert_eq!(
             flags("", &[("KEY", "sk_live_123"), ("MODE", "stdio"), ("TOKEN", "true")]),
             "--secret KEY --probe-env KEY=sk_placeholder --env MODE=stdio --secret TOKEN"
