@@ -85,6 +85,8 @@ fn a_member_of_a_workspace_gets_what_its_managers_lockfile_pins_and_its_sibling_
 
         let dry_run = ["publish", "packages/server", &name, "--no-probe", "--dry-run"];
         author.run(&[&dry_run[..], &["--platform", "windows/amd64"]].concat()).ok();
+        std::fs::remove_dir_all(author.home.join("repo/packages/lib/dist")).unwrap();
+        author.run(&dry_run).ok().says("main.js does not exist; build that package");
         write_workspace(&author, library, "2.1.3");
         if bin != "yarn1" {
             author.run(&dry_run).fails("--no-lock");
@@ -107,6 +109,7 @@ fn npm_12_follows_a_shrinkwrap_and_with_and_before_change_what_is_resolved() {
     write(
         json!({ "name": "a", "dependencies": { "ms": "2" }, "devEngines": { "runtime": { "name": "deno" } } }),
     );
+    author.run(&["publish", ".", "acme/a:dev", "--before", "2019-12-31"]).fails("--no-lock too");
     for (flags, expected) in [
         (&[][..], "2.1.1\n"),
         (&["--no-lock", "--with", "ms@2.0"], "2.0.0\n"),
@@ -147,6 +150,11 @@ fn a_member_of_a_uv_workspace_gets_the_locked_versions_and_its_sibling_packages(
     let publish = ["publish", "packages/wiki", "acme/wiki", "--no-probe"];
     assert_eq!(author.json(&publish)["digest"], author.json(&publish)["digest"]);
     assert_eq!(server.visitor().run(&["run", "acme/wiki"]).ok().stdout, "1.15.0 1.0.0\n");
+
+    let with = |more: &[&str]| author.run(&[&publish[..], &["--dry-run"], more].concat());
+    with(&["--with", "six>1.15"]).fails("--no-lock too");
+    with(&["--no-lock"]).fails("pass --allow-scripts lib");
+    with(&["--no-lock", "--allow-scripts", "lib", "--with", "six>1.15"]).ok();
 }
 
 #[test]

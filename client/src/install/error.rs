@@ -28,8 +28,10 @@ pub(crate) enum InstallError {
     Failed { step: &'static str, status: ExitStatus, output: String, hint: &'static str },
     #[error("{step} timed out after {}", format_duration(*.limit))]
     TimedOut { step: &'static str, limit: Duration, output: String },
-    #[error("{0} is not supported")]
+    #[error("{0} cannot be followed here")]
     OtherLockfile(&'static str),
+    #[error("{0} has no effect on the versions that a lockfile pins")]
+    Pinned(&'static str),
     #[error("yarn.lock was written by a later Yarn than the version 1 that is on PATH")]
     OldYarn,
     #[error("the dependency {0} was not installed")]
@@ -70,7 +72,7 @@ pub(crate) enum InstallError {
 impl InstallError {
     /// Whether ignoring a package's own lockfile might avoid this error.
     pub(crate) fn may_be_from_lockfile(&self) -> bool {
-        matches!(self, Self::Sdist(_))
+        matches!(self, Self::Sdist(_) | Self::Pinned(_))
             || matches!(self, Self::Failed { hint, .. } if hint.contains("--no-lock"))
     }
 }
@@ -96,12 +98,12 @@ impl Explain for InstallError {
             Self::TimedOut { output, .. } => ErrorKind::Install
                 .hint("to allow more time, raise the setting `install_timeout`")
                 .with_output(output),
+            Self::Pinned(_) => ErrorKind::InvalidInput.hint("pass --no-lock too, or change the lockfile"),
             Self::OldYarn => ErrorKind::MissingProgram.hint("run `corepack enable`"),
             Self::NotInstalled(_) => ErrorKind::Install
                 .hint("update the lockfile with your package manager, or pass --no-lock to ignore it"),
             Self::OtherLockfile(_) => ErrorKind::Unsupported.hint(
-                "export the lockfile as requirements.txt, run `uv lock`, or pass --no-lock to \
-                 resolve the dependencies again",
+                "lock the dependencies with npm or uv, or pass --no-lock to resolve them again",
             ),
             Self::Sdist(_) => ErrorKind::Install
                 .hint("pass --no-lock to resolve the dependencies without a lockfile"),
@@ -132,6 +134,7 @@ fn lacks_wheel(output: &str) -> Option<&str> {
     static NO_WHEEL: LazyLock<Regex> = LazyLock::new(|| {
         let causes = [
             r"Wheels are required for `([\w.-]+)`",
+            r"disabled,\s+but\s+attempted\s+to\s+build\s+`([\w.-]+)`",
             r"`([\w.-]+)[^`]*`\s+can't\s+be\s+installed\s+because\s+it\s+is\s+marked\s+as\s+`--no-build`",
             r"([\w.-]+)\S*\s+ha(?:s|ve)\s+no\s+usable\s+wheels",
         ];

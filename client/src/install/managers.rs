@@ -14,7 +14,7 @@ use tokio::process::Command;
 
 use super::error::{InstallError, Result};
 use super::flatten::{Flattened, LocalPackages, flatten};
-use super::npm::{LOCKFILES, PACKAGE, node_platform};
+use super::npm::{DEPENDENCY_LISTS, LOCKFILES, PACKAGE, node_platform};
 use super::{Installer, workspace};
 use crate::runtime::{Interpreter, this_machine};
 use crate::sys::{canonicalize, tree, with_slashes};
@@ -60,9 +60,11 @@ impl Installer<'_> {
         locked: bool,
     ) -> Result<Option<ManagedProject>> {
         let (folder, limits) = (canonicalize(folder)?, &self.config.settings.limits);
-        let package = TextFile::required(&folder.join(PACKAGE))?.text;
-        let needs_manager =
-            ["\"workspace:", "\"catalog:"].iter().any(|spec| package.contains(spec));
+        let package = TextFile::required(&folder.join(PACKAGE))?.json::<Value>()?;
+        let lists = DEPENDENCY_LISTS.iter().filter_map(|name| package[name].as_object());
+        let needs_manager = lists
+            .flat_map(|list| list.values().filter_map(Value::as_str))
+            .any(|spec| spec.starts_with("workspace:") || spec.starts_with("catalog:"));
         if !needs_manager && (!locked || LOCKFILES.iter().any(|name| folder.join(name).exists())) {
             return Ok(None);
         }

@@ -118,6 +118,11 @@ impl<'a> Installer<'a> {
         }
     }
 
+    /// Fails if a flag asks for other versions than those of the lockfile that is about to be used.
+    fn refuse_resolution_flags(&self) -> Result<()> {
+        self.options.resolution_flag().map_or(Ok(()), |flag| Err(InstallError::Pinned(flag)))
+    }
+
     /// Creates a command for a package manager. It inherits the user's environment, and so their settings
     /// for indexes and proxies, but not the `MCPDEPOT_*` variables.
     fn tool(&self, name: &'static str, beside: Option<&Path>) -> Result<Command> {

@@ -23,6 +23,9 @@ use crate::sys::{atomic, blocking, canonicalize, tree, variable};
 const SCRIPT_SHELL: &str = "npm_config_script_shell";
 const SCRIPT_HINT: &str = "check whether the script needs a compiler, Python or network access";
 const HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];
+/// The lists in `package.json` of what a package needs when it runs.
+pub(super) const DEPENDENCY_LISTS: [&str; 3] =
+    ["dependencies", "optionalDependencies", "peerDependencies"];
 pub(crate) const PACKAGE: &str = "package.json";
 pub(crate) const LOCKFILES: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
 pub(crate) const OTHER_LOCKFILES: [&str; 4] =
@@ -45,8 +48,7 @@ fn read_package(folder: &Path, limits: &Limits) -> Result<Option<(TextFile, Map<
 
 pub(super) fn has_dependencies(folder: &Path, limits: &Limits) -> Result<bool> {
     let Some((_, package)) = read_package(folder, limits)? else { return Ok(false) };
-    let lists = ["dependencies", "optionalDependencies", "peerDependencies"];
-    let mut lists = lists.iter().filter_map(|name| package.get(*name)?.as_object());
+    let mut lists = DEPENDENCY_LISTS.iter().filter_map(|name| package.get(*name)?.as_object());
     Ok(package.contains_key("workspaces") || lists.any(|list| !list.is_empty()))
 }
 
@@ -201,6 +203,9 @@ impl Installer<'_> {
         }
 
         let locked = LOCKFILES.iter().any(|name| stage.join(name).exists());
+        if locked {
+            self.refuse_resolution_flags()?;
+        }
         let (verb, step, hint) = match locked {
             true => (
                 "ci",

@@ -13,6 +13,13 @@ pub(crate) struct InstallOptions {
     pub before: Option<Cutoff>,
 }
 
+impl InstallOptions {
+    /// Returns a flag that was given, and that changes which versions are chosen.
+    pub(crate) fn resolution_flag(&self) -> Option<&'static str> {
+        self.before.as_ref().map(|_| "--before").or(self.with.first().map(|_| "--with"))
+    }
+}
+
 /// A time in UTC, or a date, which includes the whole of that day.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cutoff(String);

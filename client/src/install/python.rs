@@ -176,6 +176,11 @@ impl Installer<'_> {
     ) -> Result<String> {
         const STALE_HINT: &str = "if the lockfile is out of date, run `uv lock` to update it, \
              or pass --no-lock to ignore it";
+        if let Requirements::UvLock | Requirements::PoetryLock | Requirements::File(PYLOCK) =
+            requirements
+        {
+            self.refuse_resolution_flags()?;
+        }
         let work = tempfile::tempdir()?;
         let exported = work.path().join(REQUIREMENTS);
         let mut export = self.uv(python, &["export", "--no-editable"], project)?;
@@ -248,7 +253,7 @@ impl Installer<'_> {
             "export",
         ]);
         export.args(["--no-interaction", "--with-credentials", "--output"]).arg(to);
-        export.env("POETRY_VIRTUALENVS_CREATE", "false").env_remove("UV_EXCLUDE_NEWER");
+        export.env("POETRY_VIRTUALENVS_CREATE", "false");
         self.run("poetry export", export, HINT).await.map(drop)
     }
 

@@ -26,7 +26,7 @@ pub(super) fn of(variants: &[Variant], options: &PackOptions) -> Vec<String> {
 }
 
 /// Says which machines or which Python the connector is tied to, if it is.
-fn tie(connector: &Connector, has_dependencies: bool) -> Option<String> {
+fn tie(connector: &Connector, has_dependencies: bool) -> Vec<String> {
     let range = connector.runtime.as_ref().filter(|runtime| runtime.name == "python");
     let only =
         range.and_then(|runtime| runtime.version.as_ref()?.strip_prefix("==")?.strip_suffix(".*"));
@@ -44,13 +44,12 @@ fn tie(connector: &Connector, has_dependencies: bool) -> Option<String> {
     });
     let python = python.map(|version| {
         format!(
-            "it needs Python {version}, so name more versions, as in --platform \
+            "the connector needs Python {version}; name more versions, as in --platform \
              desktop/cp312,desktop/cp313, or have an administrator run `mcpdepot runtime publish \
              python@{version}`"
         )
     });
-    Some(machines.into_iter().chain(python).collect::<Vec<_>>().join("; "))
-        .filter(|text| !text.is_empty())
+    machines.into_iter().chain(python).collect()
 }
 
 /// Says why the official SDK's client would reject the whole list of `tools`, if it would.

@@ -44,6 +44,8 @@ pub(crate) struct Findings {
     pub concerns: Vec<String>,
     /// The npm packages whose install scripts were not run.
     pub unrun_scripts: Vec<String>,
+    /// Whether the variant has a platform only because of `--platform desktop`.
+    pub runs_anywhere: bool,
     /// The day on which a PyPI package was released.
     pub released: Option<Cutoff>,
 }
@@ -188,7 +190,8 @@ impl<'a> Drafter<'a> {
             !(options.no_deps && !options.is_local || sets_python_path || must_stay)
         });
         let managed = match found {
-            Some(Dependencies::Npm) => {
+            // Another manager would run the programs and plugins that a stranger's bundle names.
+            Some(Dependencies::Npm) if !is_bundle => {
                 self.installer.managed_project(folder, !options.no_lock).await?
             }
             _ => None,
@@ -209,9 +212,13 @@ impl<'a> Drafter<'a> {
         let mut lockfile = managed.as_ref().and_then(|project| project.lockfile);
         if let Dependencies::Python(listed @ Requirements::File(PYPROJECT)) = &mut dependencies
             && !options.no_lock
+            && !is_bundle
             && let Some((locked, name)) = install_files::python_lockfile(folder, limits)?
         {
             (*listed, lockfile) = (locked, Some(name));
+        }
+        if lockfile.is_none() && !options.no_lock {
+            install_files::refuse_other_lockfile(folder, &dependencies)?;
         }
         self.findings.newly_followed = lockfile.or(self.findings.newly_followed);
         // A pull can install the other kinds, and keeps the result for the next start.
@@ -288,9 +295,11 @@ impl<'a> Drafter<'a> {
         node: &Interpreter,
         project: &ManagedProject,
     ) -> Result<()> {
-        if !self.options.install.with.is_empty() {
-            let own = "--with cannot be used in this project; change its package.json instead";
-            return Err(PublishError::Invalid(own.to_owned()));
+        if let Some(flag) = self.options.install.resolution_flag() {
+            return Err(PublishError::Invalid(format!(
+                "{flag} cannot be used in a workspace, or with pnpm, Yarn or Bun; change the \
+                 project's package.json or lockfile instead"
+            )));
         }
         let installed =
             self.installer.install_managed(node, project, &self.stage, self.work.path()).await?;

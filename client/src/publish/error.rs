@@ -53,7 +53,7 @@ pub(crate) enum PublishError {
     /// The registry already has this version with a different digest. The cause may be that `file`
     /// is now followed.
     #[error("{refusal}")]
-    VersionTaken { refusal: Box<RegistryError>, file: &'static str },
+    VersionTaken { refusal: Box<RegistryError>, file: Option<&'static str> },
     #[error(transparent)]
     Oci(#[from] OciError),
     #[error(transparent)]
@@ -101,10 +101,16 @@ impl Explain for PublishError {
                 "add a tag such as `:1.0.0` to the reference, or add `version = \"1.0.0\"` to \
                  connector.toml",
             ),
-            Self::VersionTaken { file, .. } => ErrorKind::Conflict.hint(format!(
-                "earlier releases of mcpdepot did not follow {file}, so the same files may now \
-                 have a different digest; raise the version"
-            )),
+            Self::VersionTaken { file, .. } => {
+                let cause = file.map(|file| format!(
+                    "; if you changed nothing, the cause may be that earlier releases of mcpdepot \
+                     did not follow {file}"
+                ));
+                ErrorKind::Conflict.hint(format!(
+                    "raise the version, or add to it in the reference, as in :1.2.0+2{}",
+                    cause.unwrap_or_default()
+                ))
+            }
             Self::YankWithoutVersion => ErrorKind::InvalidInput
                 .hint("add the version to the reference, as in acme/mcp/git:1.2.0"),
             Self::Oci(error) => error.explain(),

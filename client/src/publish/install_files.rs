@@ -27,20 +27,29 @@ pub(super) fn has_lockfile(folder: &Path, dependencies: &Dependencies) -> bool {
     }
 }
 
+/// Fails if the only lockfile in `folder` is one that neither npm nor uv can follow.
+pub(super) fn refuse_other_lockfile(folder: &Path, dependencies: &Dependencies) -> Result<()> {
+    let others: &[&'static str] = match dependencies {
+        Dependencies::Npm if !has_lockfile(folder, dependencies) => &npm::OTHER_LOCKFILES,
+        Dependencies::Python(Requirements::File(PYPROJECT)) => &python::OTHER_LOCKFILES,
+        _ => &[],
+    };
+    let other = others.iter().find(|name| folder.join(name).exists());
+    other.map_or(Ok(()), |name| Err(InstallError::OtherLockfile(name).into()))
+}
+
 /// Returns the lockfile that pins a Python project which has only a `pyproject.toml` for uv to
-/// read: that of its workspace, or Poetry's. Fails for the lockfile of any other tool.
+/// read: that of its workspace, or Poetry's.
 pub(super) fn python_lockfile(
     folder: &Path,
     limits: &Limits,
 ) -> Result<Option<(Requirements, &'static str)>> {
-    let workspace = UvWorkspace::of(&canonicalize(folder)?, limits)?;
-    match python::OTHER_LOCKFILES.into_iter().find(|name| folder.join(name).exists()) {
-        Some(python::POETRY_LOCK) => Ok(Some((Requirements::PoetryLock, python::POETRY_LOCK))),
-        Some(other) => Err(InstallError::OtherLockfile(other).into()),
-        None => Ok(workspace
-            .filter(|workspace| workspace.root.join(UV_LOCK).exists())
-            .map(|_| (Requirements::UvLock, UV_LOCK))),
+    if folder.join(python::POETRY_LOCK).exists() {
+        return Ok(Some((Requirements::PoetryLock, python::POETRY_LOCK)));
     }
+    let workspace = UvWorkspace::of(&canonicalize(folder)?, limits)?;
+    let locked = workspace.filter(|workspace| workspace.root.join(UV_LOCK).exists());
+    Ok(locked.map(|_| (Requirements::UvLock, UV_LOCK)))
 }
 
 /// Whether `path` is a file in the top folder that says which dependencies to install.

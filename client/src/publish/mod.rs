@@ -105,15 +105,12 @@ impl Publisher {
     }
 
     pub(crate) async fn push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
-        let newly_followed =
-            push.package.and_then(|package| package.variants[0].findings.newly_followed);
-        self.try_push(push, reference).await.map_err(|error| match (error, newly_followed) {
-            (PublishError::Oci(OciError::Registry(refusal)), Some(file))
-                if refusal.is_conflict() =>
-            {
+        let file = push.package.and_then(|package| package.variants[0].findings.newly_followed);
+        self.try_push(push, reference).await.map_err(|error| match error {
+            PublishError::Oci(OciError::Registry(refusal)) if refusal.is_conflict() => {
                 PublishError::VersionTaken { refusal, file }
             }
-            (error, _) => error,
+            error => error,
         })
     }
 

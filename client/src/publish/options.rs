@@ -45,6 +45,11 @@ pub(crate) struct Target {
 pub(crate) type Targets = Vec<Target>;
 
 impl Target {
+    /// Whether this comes from `--platform desktop`, with no ABI or libc.
+    pub(super) fn is_plain_desktop(&self) -> bool {
+        self.is_optional && self.platform.abi.is_none() && self.platform.libc.is_none()
+    }
+
     /// Parses a platform, or `desktop` with an optional ABI. Of the desktop platforms, this machine's
     /// comes first, because only that one can be probed.
     pub(crate) fn parse(text: &str) -> Result<Targets, PlatformError> {

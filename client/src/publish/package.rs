@@ -124,8 +124,20 @@ impl Publisher {
 
     /// Joins the variants of a successful attempt, and warns of what is wrong with them.
     pub(super) fn finish(&self, attempt: Attempt, options: &PackOptions) -> Result<Package> {
-        let Attempt { packed, variants, failure, skipped } = attempt;
+        let Attempt { mut packed, mut variants, failure, skipped } = attempt;
         failure.map_or(Ok(()), Err)?;
+        // If every desktop platform got the same files, the connector need not be limited to those.
+        if let [first, others @ ..] = &mut variants[..]
+            && first.findings.runs_anywhere
+            && skipped.is_empty()
+            && options.platforms.iter().all(Target::is_plain_desktop)
+            && others.iter().all(|other| other.manifest.layers() == first.manifest.layers())
+        {
+            first.connector.platform = None;
+            first.manifest =
+                self.build_manifest(&first.connector, first.manifest.layers(), &mut packed)?;
+            variants.truncate(1);
+        }
         let manifest = match &variants[..] {
             [only] => only.manifest.clone(),
             several => {
@@ -150,8 +162,11 @@ impl Publisher {
     ) -> Result<()> {
         let Attempt { packed, variants, .. } = attempt;
         let platform = target.map(|target| &target.platform);
-        let draft =
+        let mut draft =
             Drafter::new(&self.config, &packed.cache, options, platform)?.draft(input).await?;
+        draft.findings.runs_anywhere = variants.is_empty()
+            && target.is_some_and(Target::is_plain_desktop)
+            && label::platform(&draft, None)?.is_none();
         let variant = variants.push_mut(self.pack_variant(draft, platform, packed).await?);
         let is_expected_elsewhere = target.is_some_and(|target| target.is_optional);
         if options.no_probe

@@ -38,8 +38,18 @@ pub(super) fn of_dependency(config: &Config, root: &Path) -> Result<Vec<Entry>> 
     while let Some(value) = exported.pop() {
         exported.extend(value.as_object().into_iter().flat_map(|conditions| conditions.values()));
         let path = value.as_str().map(|path| path.trim_start_matches("./"));
-        let path = path.filter(|path| stays_inside(path) && root.join(path).is_file());
-        description.required_files.extend(path.map(str::to_owned));
+        description.required_files.extend(path.filter(|path| stays_inside(path)).map(Into::into));
+    }
+    let is_script = |path: &&String| path.ends_with("js") && !path.contains('*');
+    let script = description.required_files.iter().find(is_script).cloned();
+    description.required_files.retain(|path| root.join(path).is_file());
+    if let Some(missing) =
+        script.filter(|_| !description.required_files.iter().any(|path| is_script(&path)))
+    {
+        config.reporter.warn(&format!(
+            "{} does not exist; build that package of the workspace first",
+            root.join(missing).display()
+        ));
     }
     description.required_files.push(npm::PACKAGE.to_owned());
     let mut entries = select(config, root, &description)?.entries;

@@ -87,6 +87,15 @@ fn a_bundle_is_held_to_the_archive_rules() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the bundle has no program for Windows")]
+fn a_bundle_is_never_installed_by_a_package_manager_that_its_settings_could_control() {
+    let user = User::new();
+    let files = [("package.json", r#"{"dependencies":{"ms":"2"}}"#), ("yarn.lock", "")];
+    user.home.write("x.mcpb", zip(&files));
+    user.run(&["publish", "x.mcpb", "acme/x", "--dry-run"]).fails("yarn.lock cannot be followed");
+}
+
+#[test]
 #[cfg_attr(windows, ignore = "needs a Unix shell")]
 fn a_skald_folder_publishes_and_its_verify_step_runs() {
     let (server, folder) = (Server::start(), Folder::server(""));
@@ -211,7 +220,7 @@ fn each_kind_of_argument_in_a_server_json_is_passed_as_programs_expect_it() {
         (json!({ "name": "--stdio", "value": "", "description": "a" }), json!(["--stdio"])),
         (json!({ "name": "--mode", "value": "fast" }), json!(["--mode", "fast"])),
         (json!({ "name": "--mode=", "value": "fast" }), json!(["--mode=fast"])),
-        (json!({ "name": "--debug", "format": "boolean" }), json!(["--debug=${env.DEBUG}"])),
+        (json!({ "name": "--port", "isRequired": true }), json!(["--port", "${env.PORT}"])),
         (json!({ "type": "positional", "valueHint": "folder" }), json!(["${env.FOLDER}"])),
     ] {
         argument.as_object_mut().unwrap().entry("type").or_insert("named".into());
@@ -241,6 +250,9 @@ fn uv_run_starts_the_projects_script_if_the_entry_point_imports_its_own_package(
         assert!(words[2].as_str().unwrap().contains("from wiki.main import serve"), "{words}");
         assert_eq!([&words[3], &words[4]], ["${root}/src", "-v"]);
     }
+    // Python finds a package that is beside the file which it starts.
+    folder.write("src/wiki/wiki/__init__.py", "");
+    assert_eq!(command("import wiki")[1], "${root}/src/wiki/main.py");
 }
 
 #[test]

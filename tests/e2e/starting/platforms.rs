@@ -134,6 +134,14 @@ fn a_tie_to_one_platform_is_a_warning_for_the_author_and_for_the_team() {
     publish(&["--strict"]).fails(&format!("runs only on {}", here()));
     publish(&["--strict", "--platform", "desktop"]).fails("there is no variant for darwin/arm64");
     publish(&["--platform", "desktop"]).ok();
+    let digest = |more: &[&str]| {
+        let portable = Folder::connector("a");
+        user.text(
+            &[&["publish", portable.arg(), "acme/b:1.0.0", "--dry-run"], more].concat(),
+            "digest",
+        )
+    };
+    assert_eq!(digest(&["--platform", "desktop"]), digest(&[]));
     let lacks = "darwin/arm64, darwin/amd64, windows/amd64; its author";
     user.run(&["add", "acme/a"]).ok().says(lacks);
     user.run(&["sync", "--locked", "--host", "claude-code"]).ok().says(lacks);
