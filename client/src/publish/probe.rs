@@ -72,7 +72,7 @@ impl Probe<'_> {
         connector: &mut Connector,
     ) -> Result<(Result<()>, Vec<String>)> {
         let scratch = tempfile::tempdir_in(cache.tmp())?;
-        let recorded = self.record_in(scratch.path(), connector).await;
+        let mut recorded = self.record_in(scratch.path(), connector, false).await;
         let has_network = self.options.grants.as_ref().is_some_and(|grants| grants.network);
         let has_list = connector.permissions.as_ref().is_some_and(|all| !all.hosts.is_empty());
         // A proxy could change what the server lists, so it gets one only in a further start.
@@ -81,7 +81,14 @@ impl Probe<'_> {
         if let Some(last) = last.iter().find(|folder| folder.exists() && (has_list || !has_network))
         {
             let limit = OBSERVE_TIMEOUT.min(self.config.settings.probe_timeout);
-            hosts.extend(self.observe(last, limit).await.into_iter().flat_map(|start| start.hosts));
+            if let Ok(start) = self.observe(last, limit).await {
+                // Some servers keep retrying a name that does not resolve, but go on when refused.
+                if recorded.is_err() && start.tools.is_some() && !start.hosts.is_empty() {
+                    let again = tempfile::tempdir_in(cache.tmp())?;
+                    recorded = self.record_in(again.path(), connector, true).await;
+                }
+                hosts = start.hosts;
+            }
         }
         self.report_hosts(&hosts, connector);
         Ok((recorded, hosts))
@@ -106,20 +113,26 @@ impl Probe<'_> {
         Ok(Observed { root, tools, output, hosts: log.tried(), listens: log.has_listened() })
     }
 
-    async fn record_in(&self, scratch: &Path, connector: &mut Connector) -> Result<()> {
+    async fn record_in(
+        &self,
+        scratch: &Path,
+        connector: &mut Connector,
+        with_proxy: bool,
+    ) -> Result<()> {
         let config = self.config;
+        let observer = || with_proxy.then(|| Arc::new(NetworkLog::new(config, None)));
         let [one, other] = ["one", "another"].map(|name| scratch.join(name));
         let session_options = within(config.settings.probe_timeout);
         let first = self
             .launcher
-            .with_session(&self.launch(&one, None).await?.0, session_options, Listing::of)
+            .with_session(&self.launch(&one, observer()).await?.0, session_options, Listing::of)
             .await?;
         let (handshake, first) = (first.handshake, first.or_fail()?);
 
         fs_err::create_dir(&other)?;
         rename(one.join("cache"), other.join("cache"))?;
         let (launch, session_options) = (
-            self.launch(&other, None).await?.0,
+            self.launch(&other, observer()).await?.0,
             SessionOptions { handshake: Some(handshake), ..session_options },
         );
         let second =

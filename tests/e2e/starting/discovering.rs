@@ -38,6 +38,11 @@ fn the_flags_come_from_the_servers_complaints_and_from_its_own_examples() {
             "--secret A_KEY --probe-env A_KEY=sk_placeholder",
         ),
         (
+            r#"case $DB_URL in sqlite:*) ;; *) echo 'set DB_URL, as in sqlite:///a' >&2; exit 1 ;; esac"#,
+            ("README.md", String::new()),
+            "--secret DB_URL --probe-env DB_URL=sqlite:///${data}/db",
+        ),
+        (
             r#"[ "$1" = stdio ] || { echo Usage:; echo '  wiki {stdio,http}'; exit 2; }"#,
             ("README.md", String::new()),
             "--arg stdio",
@@ -106,6 +111,15 @@ fn a_server_that_needs_the_network_or_serves_http_is_told_so() {
             User::new().probing().run(&["publish", folder.arg(), "--dry-run"]).fails(hint);
         }
     }
+}
+
+#[test]
+fn a_server_that_starts_only_once_its_request_is_refused_is_probed_behind_the_proxy() {
+    let folder =
+        server(r#"[ "$HTTPS_PROXY" ] || exit 1; perl $here/reach.pl tunnel api.test:443 >&2"#);
+    folder.write("reach.pl", include_str!("../guarding/reach.pl"));
+    let published = User::new().probing().run(&["publish", folder.arg(), "--dry-run"]);
+    published.ok().prints("1 tool").says("tried to reach api.test");
 }
 
 #[test]

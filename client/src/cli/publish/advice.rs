@@ -34,9 +34,9 @@ fn hint(advice: &Advice) -> Option<String> {
         ),
         Advice { hosts, .. } if !hosts.is_empty() => format!(
             "it seems to need the network to start, for {}; pass {flags}--probe-network, with real \
-             keys in --probe-env if it checks them, or pass {flags}--no-probe to publish without a \
-             test start",
-            hosts.join(", ")
+             values in --probe-env if it checks them; with --no-probe in place of --probe-network, \
+             it is published without a test start",
+            hosts.join(", ").replace("example.invalid", "the address that it is given")
         ),
         Advice { listens: true, .. } => {
             "it tried to listen on a port; if it serves MCP over HTTP, use --arg or --env to make \

@@ -13,6 +13,8 @@ use regex::Regex;
 const KEYWORDS: [&str; 10] =
     ["stdio", "server", "serve", "start", "run", "mcp", "true", "false", "local", "off"];
 
+const SQLITE_URL: &str = "sqlite:///${data}/db";
+
 pub(super) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is a constant")
 }
@@ -195,6 +197,17 @@ impl Guess {
         }
     }
 
+    /// Makes each sample that is the URL of a database name an SQLite file, which needs no server.
+    pub(super) fn use_sqlite(&mut self) {
+        for value in self.variables.values_mut() {
+            if let Value::User { sample: Some(url) } = value
+                && url.starts_with("postgres")
+            {
+                SQLITE_URL.clone_into(url);
+            }
+        }
+    }
+
     fn uses(&self, name: &str) -> bool {
         self.arguments
             .iter()
@@ -264,7 +277,7 @@ fn sample(name: &str, example: &str) -> Option<String> {
         SCHEME.captures(example).and_then(|parts| parts.get(1)).map(|scheme| scheme.as_str());
     Some(match scheme.or(by_name) {
         Some("http" | "https") => "https://example.invalid".to_owned(),
-        Some("sqlite") => "sqlite:///${data}/db".to_owned(),
+        Some("sqlite") => SQLITE_URL.to_owned(),
         Some(scheme) => format!("{scheme}://user:password@example.invalid/db"),
         None if ends(&["FILE"])
             || [".db", ".json", ".sqlite"].iter().any(|end| example.ends_with(end)) =>

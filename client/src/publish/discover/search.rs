@@ -127,6 +127,9 @@ impl<'a> Search<'a> {
             }
             guess = with_variables(guess, &complaints::variables(&lines), examples);
             complaints::key_prefix(&lines).into_iter().for_each(|prefix| guess.prefix_keys(prefix));
+            if self.found.output.iter().any(|line| line.contains("sqlite://")) {
+                guess.use_sqlite();
+            }
         }
         Ok(None)
     }
