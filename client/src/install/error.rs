@@ -92,8 +92,8 @@ impl Explain for InstallError {
             Self::NoRuntime(_) | Self::NoPython => ErrorKind::MissingProgram.hint("install that version, and put it on PATH"),
             Self::Offline => ErrorKind::Offline.hint("run the command once without --offline"),
             Self::Failed { hint, output, .. } => {
-                let build = |name| format!("{name} has no wheel; pass --allow-scripts {name} to build it from source");
-                ErrorKind::Install.hint(lacks_wheel(output).map_or((*hint).to_owned(), build)).with_output(output)
+                let hint = uv_hint(output).unwrap_or((*hint).to_owned());
+                ErrorKind::Install.hint(hint).with_output(output)
             }
             Self::TimedOut { output, .. } => ErrorKind::Install
                 .hint("to allow more time, raise the setting `install_timeout`")
@@ -129,8 +129,11 @@ impl Explain for InstallError {
     }
 }
 
-/// Returns the package that uv could have installed only by building it, according to its `output`.
-fn lacks_wheel(output: &str) -> Option<&str> {
+/// Returns a hint if uv's `output` says that a package has no wheel, or needs another Python.
+fn uv_hint(output: &str) -> Option<String> {
+    static OTHER_PYTHON: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"does\s+not\s+satisfy\s+Python(\S+)").expect("the pattern is a constant")
+    });
     static NO_WHEEL: LazyLock<Regex> = LazyLock::new(|| {
         let causes = [
             r"Wheels are required for `([\w.-]+)`",
@@ -140,5 +143,25 @@ fn lacks_wheel(output: &str) -> Option<&str> {
         ];
         Regex::new(&causes.join("|")).expect("the pattern is a constant")
     });
-    Some(NO_WHEEL.captures(output)?.extract::<1>().1[0])
+    let found = |pattern: &Regex| Some(pattern.captures(output)?.extract::<1>().1[0]);
+    let build =
+        |name| format!("{name} has no wheel; pass --allow-scripts {name} to build it from source");
+    let install = |range| format!("it needs Python {range}; install that, and put it on PATH");
+    found(&NO_WHEEL).map(build).or(found(&OTHER_PYTHON).map(install))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn uvs_complaint_about_the_version_of_python_becomes_the_hint() {
+        let output =
+            "Because the current Python version (3.11.7) does not satisfy\n Python>=3.12 and";
+        assert_eq!(
+            uv_hint(output).unwrap(),
+            "it needs Python >=3.12; install that, and put it on PATH"
+        );
+        assert_eq!(uv_hint("No solution found"), None);
+    }
 }

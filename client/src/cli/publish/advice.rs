@@ -43,6 +43,11 @@ fn hint(advice: &Advice) -> Option<String> {
              it speak on stdin and stdout, and if it needs the port anyway, pass --probe-network"
                 .to_owned()
         }
+        Advice { blames_dependency: true, .. } => {
+            "if one of its dependencies is too new for it, choose an older one with --with or \
+             --before; if it lacks a setting, give that with --arg, --env or --secret"
+                .to_owned()
+        }
         _ => return None,
     })
 }

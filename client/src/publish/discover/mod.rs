@@ -40,6 +40,8 @@ pub(crate) struct Advice {
     pub scripts: Vec<String>,
     /// Whether it tried to listen on a port.
     pub listens: bool,
+    /// Whether it crashed as it would on a dependency that is too new.
+    pub blames_dependency: bool,
 }
 
 /// A change to how the package is installed.
@@ -163,7 +165,13 @@ impl Publisher {
             && options.install.before.is_none()
             && complaints::blames_a_dependency(&output);
         let day = if may_be_too_new { self.release_day(variant, options).await } else { None };
-        let advice = Advice { hosts, scripts, listens, ..advice_of(&guess) };
+        let advice = Advice {
+            hosts,
+            scripts,
+            listens,
+            blames_dependency: may_be_too_new,
+            ..advice_of(&guess)
+        };
         Ok((advice, day.map(Remedy::Before).into_iter().collect()))
     }
 
