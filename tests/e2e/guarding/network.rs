@@ -1,11 +1,6 @@
 //! A connector that lists its hosts reaches those hosts, and nothing else.
 
-use std::net::{TcpListener, UdpSocket};
-use std::os::unix::net::UnixListener;
-
 use crate::support::*;
-
-const DENIED: &str = "failed: Permission denied";
 
 fn web_server() -> Front {
     Front::new(Box::new(|_| Reply::new(200, "")))
@@ -195,11 +190,15 @@ fn the_flags_of_publish_set_the_list_and_an_older_client_is_told_that_it_needs_t
 
 #[cfg(target_os = "linux")]
 mod linux {
+    use std::net::{TcpListener, UdpSocket};
     use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::UnixListener;
 
     use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
     use super::*;
+
+    const DENIED: &str = "failed: Permission denied";
 
     /// Runs `test` on a thread on which `calls` fail, as they then do in the processes it starts.
     fn without(calls: Vec<(i64, Vec<seccompiler::SeccompRule>)>, test: impl FnOnce() + Send) {
