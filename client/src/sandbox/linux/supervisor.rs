@@ -6,7 +6,7 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -33,7 +33,8 @@ const PROXY_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(198, 
 pub(super) fn start(rules: &Arc<Rules>, sockets: Vec<PathBuf>) -> io::Result<(Proxy, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
     let resolver = Arc::new(Resolver::new(Arc::clone(rules)));
-    let supervisor = Supervisor { rules: Arc::clone(rules), resolver, sockets };
+    let loopback = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let supervisor = Supervisor { rules: Arc::clone(rules), resolver, sockets, loopback };
     let mut proxy = Proxy::start(rules, PROXY_ADDRESS, supervisor.serve(ours))?;
     proxy.variables.extend(resolver::VARIABLES.map(|(name, value)| (name.into(), value.into())));
     Ok((proxy, theirs))
@@ -43,6 +44,9 @@ struct Supervisor {
     rules: Arc<Rules>,
     resolver: Arc<Resolver>,
     sockets: Vec<PathBuf>,
+    /// Used only to make pairs of sockets. With a new listener for each, a busy connector would use
+    /// up the machine's ports, because each stays taken for a minute.
+    loopback: TcpListener,
 }
 
 /// The address in a `connect` call.
@@ -120,7 +124,7 @@ impl Supervisor {
 
     /// Returns a socket that behaves as if it were connected to `address`.
     fn tcp(&self, address: SocketAddr) -> io::Result<OwnedFd> {
-        let (rules, (ours, theirs)) = (Arc::clone(&self.rules), loopback_pair()?);
+        let (rules, (ours, theirs)) = (Arc::clone(&self.rules), loopback_pair(&self.loopback)?);
         if address == PROXY_ADDRESS {
             return self.spawn(http::serve(rules, ours)).map(|()| theirs);
         }
@@ -196,8 +200,11 @@ fn udp_stand_in(call: &Call<'_>) -> io::Result<RawFd> {
 }
 
 /// Returns our end and the connector's end of a new TCP connection over loopback.
-fn loopback_pair() -> io::Result<(TcpStream, OwnedFd)> {
-    let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+fn loopback_pair(listener: &TcpListener) -> io::Result<(TcpStream, OwnedFd)> {
+    // Close the connections that other programs have made, so that there is room for ours.
+    listener.set_nonblocking(true)?;
+    while listener.accept().is_ok() {}
+    listener.set_nonblocking(false)?;
     let theirs = std::net::TcpStream::connect(listener.local_addr()?)?;
     let ours = loop {
         match listener.accept()? {
