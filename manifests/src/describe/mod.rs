@@ -6,6 +6,7 @@
 //! installed wheel's metadata, a conventional file name such as `server.py`, and `server.json`.
 
 mod connector_toml;
+mod core_metadata;
 mod folder;
 mod foreign;
 mod formats;
@@ -23,6 +24,7 @@ mod wheel;
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
+pub(crate) use self::core_metadata::CoreMetadata;
 use self::folder::Folder;
 pub use self::package::Package;
 pub use self::python::SCRIPT_PRELUDE;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Description, Folder, fill, python};
+use super::{CoreMetadata, Description, Folder, fill, python};
 use crate::text::Diagnostic;
 
 pub(super) fn read(folder: &Folder<'_>, into: &mut Description) -> Result<(), Diagnostic> {
@@ -11,13 +11,9 @@ pub(super) fn read(folder: &Folder<'_>, into: &mut Description) -> Result<(), Di
     let [info] = &names[..] else { return Ok(()) };
     let Some(file) = folder.read(&format!("{info}/METADATA"))? else { return Ok(()) };
 
-    let text = file.text.replace("\r\n", "\n");
-    let (head, body) = text.split_once("\n\n").unwrap_or((&text, ""));
-    let fields = || head.lines().filter_map(|line| line.split_once(": "));
-    let field = |name: &str| {
-        fields().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_owned())
-    };
-    let link = fields().filter(|(key, _)| *key == "Project-URL").find_map(|(_, link)| {
+    let metadata = CoreMetadata::new(&file.text);
+    let field = |name: &str| metadata.field(name);
+    let link = metadata.fields("Project-URL").find_map(|link| {
         let (label, url) = link.split_once(", ")?;
         label.eq_ignore_ascii_case("homepage").then(|| url.to_owned())
     });
@@ -25,7 +21,7 @@ pub(super) fn read(folder: &Folder<'_>, into: &mut Description) -> Result<(), Di
         into.start_error = start(folder, info, &field("Name").unwrap_or_default(), into).err();
     }
     into.constrain_runtime("python", field("Requires-Python"));
-    into.readme = Some(body.to_owned()).filter(|body| !body.trim().is_empty());
+    into.readme = Some(metadata.body.clone()).filter(|body| !body.trim().is_empty());
 
     let connector = &mut into.connector;
     fill(&mut connector.name, field("Name"));
