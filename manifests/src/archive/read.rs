@@ -16,7 +16,7 @@ use crate::{Exceeded, Limit, Limits};
 const FRAMING_BYTES: u64 = 8 * 512;
 
 /// An entry that the archive rules have accepted.
-pub(super) struct Admitted<'a> {
+pub(crate) struct Admitted<'a> {
     pub path: String,
     pub kind: Kind,
     /// For a hard link, the path of the earlier file that has its content.
@@ -26,8 +26,17 @@ pub(super) struct Admitted<'a> {
 
 /// Checks a layer against the archive rules without writing anything.
 pub fn check(layer: impl Read, limits: &Limits) -> Result<(), ArchiveError> {
+    check_and_visit(layer, limits, |_| Ok(()))
+}
+
+/// Like [`check`], but also calls `visit` for each entry.
+pub(crate) fn check_and_visit(
+    layer: impl Read,
+    limits: &Limits,
+    visit: impl FnMut(Admitted<'_>) -> Result<(), ArchiveError>,
+) -> Result<(), ArchiveError> {
     let mut rules = Rules::new(limits);
-    walk(layer, limits, &mut rules, |_| Ok(()))?;
+    walk(layer, limits, &mut rules, visit)?;
     rules.finish()
 }
 
