@@ -17,6 +17,8 @@ pub const DOCS: &str = "application/vnd.mcpdepot.docs.v1.mcp";
 /// The media type of OCI's empty `{}` blob. An artifact with no other layer uses it as a
 /// placeholder, because some registries require at least one layer.
 pub const EMPTY: &str = "application/vnd.oci.empty.v1+json";
+/// The content of OCI's empty blob.
+pub const EMPTY_CONTENT: &[u8] = b"{}";
 
 /// The `artifactType` of a referrer that holds a connector as an MCPB bundle. It is also the media
 /// type of that referrer's only layer.
@@ -89,6 +91,11 @@ pub fn is_connector(manifest: &Manifest) -> bool {
     own_config(manifest).is_some() || code_layers(manifest).next().is_some()
 }
 
+/// Whether an image manifest holds a connector as an MCPB bundle.
+pub fn is_bundle(manifest: &Manifest) -> bool {
+    manifest.artifact_type() == Some(MCPB)
+}
+
 /// Whether `repository` holds a runtime, such as Node.
 pub fn is_runtime(repository: &crate::Repository) -> bool {
     repository.as_str().starts_with(RUNTIMES)
@@ -119,6 +126,11 @@ pub fn manifest(connector: &Connector, config: Descriptor, layers: Vec<Descripto
     })
 }
 
+/// The descriptor of OCI's empty blob, whose content is [`EMPTY_CONTENT`].
+pub fn empty_blob() -> Descriptor {
+    Descriptor::new(EMPTY, crate::Digest::of(EMPTY_CONTENT), EMPTY_CONTENT.len() as u64)
+}
+
 /// A manifest that attaches `layer` to `subject`. Its config is OCI's empty `{}`.
 pub fn referrer(layer: Descriptor, subject: &Manifest, annotations: Annotations) -> Manifest {
     let size = subject.as_str().len() as u64;
@@ -126,7 +138,7 @@ pub fn referrer(layer: Descriptor, subject: &Manifest, annotations: Annotations)
         schema_version: 2,
         media_type: Some(oci::MANIFEST.to_owned()),
         artifact_type: Some(layer.media_type.clone()),
-        config: Some(Descriptor::new(EMPTY, crate::Digest::of(b"{}"), 2)),
+        config: Some(empty_blob()),
         layers: Some(vec![layer]),
         subject: Some(Descriptor::new(subject.media_type(), subject.digest().clone(), size)),
         annotations,

@@ -163,10 +163,16 @@ impl Manifest {
 
     /// An OCI index of `manifests`.
     pub fn index(manifests: Vec<Descriptor>) -> Self {
+        Self::annotated_index(manifests, Annotations::new())
+    }
+
+    /// An OCI index of `manifests`, with labels.
+    pub fn annotated_index(manifests: Vec<Descriptor>, annotations: Annotations) -> Self {
         Self::from_document(&Document {
             schema_version: 2,
             media_type: Some(INDEX.to_owned()),
             manifests: Some(manifests),
+            annotations,
             ..Document::default()
         })
     }
@@ -222,11 +228,21 @@ impl Manifest {
         self.document.subject.as_ref()
     }
 
+    /// The manifest's labels.
+    pub fn annotations(&self) -> &Annotations {
+        &self.document.annotations
+    }
+
+    /// The `artifactType`, or failing that, the media type of the config.
+    pub fn artifact_type(&self) -> Option<&str> {
+        let declared = self.document.artifact_type.as_deref().filter(|name| !name.is_empty());
+        declared.or_else(|| Some(&self.config()?.media_type))
+    }
+
     /// The descriptor for this manifest, as it appears in an index or a list of referrers.
     pub fn descriptor(&self) -> Descriptor {
-        let declared = self.document.artifact_type.clone().filter(|name| !name.is_empty());
         Descriptor {
-            artifact_type: declared.or_else(|| Some(self.config()?.media_type.clone())),
+            artifact_type: self.artifact_type().map(str::to_owned),
             annotations: self.document.annotations.clone(),
             ..Descriptor::new(self.media_type, self.digest.clone(), self.text.len() as u64)
         }

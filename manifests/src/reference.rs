@@ -168,6 +168,17 @@ impl Reference {
     }
 }
 
+/// The reference to a repository on a registry, with no tag and no digest. This is not a method,
+/// because the methods of [`Reference`] are part of the client's public API.
+pub fn reference_to(registry: &Registry, repository: &Repository) -> Reference {
+    Reference {
+        registry: Some(registry.clone()),
+        repository: repository.clone(),
+        tag: None,
+        digest: None,
+    }
+}
+
 impl FromStr for Reference {
     type Err = ReferenceError;
 

@@ -61,7 +61,7 @@ impl PrivateKey {
 
     /// Signs `message`. Signing is deterministic (RFC 6979), so the same message always gets the
     /// same signature.
-    pub(super) fn sign(&self, message: &[u8]) -> Vec<u8> {
+    pub(crate) fn sign(&self, message: &[u8]) -> Vec<u8> {
         Signer::<DerSignature>::sign(&self.0, message).as_bytes().to_vec()
     }
 }
@@ -92,7 +92,7 @@ impl PublicKey {
         Digest::of(self.0.to_public_key_der().expect("a key can be encoded").as_bytes())
     }
 
-    pub(super) fn verify_signature(&self, message: &[u8], signature: &[u8]) -> bool {
+    pub(crate) fn verify_signature(&self, message: &[u8], signature: &[u8]) -> bool {
         Signature::from_der(signature)
             .is_ok_and(|signature| self.0.verify(message, &signature).is_ok())
     }
