@@ -4,6 +4,7 @@
 //! It is an internal part of `mcpdepot`. Depend on that crate instead of this one.
 
 mod access;
+pub mod advisory;
 pub mod api;
 pub mod archive;
 pub mod artifact;
@@ -15,8 +16,10 @@ pub mod graph;
 mod limits;
 mod name;
 pub mod oci;
+pub mod packages;
 mod reference;
 pub mod signature;
+pub mod status;
 pub mod sys;
 pub mod text;
 pub mod upstream;
@@ -28,5 +31,5 @@ pub use access::Access;
 pub use digest::{Algorithm, Digest, Hasher};
 pub use limits::{Exceeded, Limit, Limits};
 pub use name::{Namespace, Repository, Selector, Tag, Username};
-pub use reference::{Reference, ReferenceError, Registry};
+pub use reference::{Reference, ReferenceError, Registry, reference_to};
 pub use validated::NameError;

@@ -3,8 +3,10 @@
 
 use async_trait::async_trait;
 
+use crate::api::Withheld;
 use crate::graph::Source;
 use crate::oci::Manifest;
+use crate::status::Status;
 use crate::verify::VerifyError;
 use crate::{Digest, Repository, Selector, Tag};
 
@@ -18,6 +20,9 @@ pub enum UpstreamError {
     /// reliably distinguish the two.
     #[error("the upstream registry does not have this content, or denies access to it")]
     NotFoundOrDenied,
+    /// The content is revoked, or has not been approved.
+    #[error(transparent)]
+    Withheld(Withheld),
     /// The upstream is unreachable, reported an error, or sent an invalid response.
     #[error("{0}")]
     Failed(String),
@@ -51,6 +56,9 @@ pub trait Lookup: Source<UpstreamError> + Send {
         &self,
         selector: &Selector,
     ) -> Result<(Manifest, Option<String>), UpstreamError>;
+
+    /// The repository's status, if it has one.
+    async fn status(&self) -> Result<Option<Status>, UpstreamError>;
 
     /// The size of a blob.
     async fn blob_size(&self, digest: &Digest) -> Result<u64, UpstreamError>;

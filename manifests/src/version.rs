@@ -32,37 +32,62 @@ impl Tag {
     }
 }
 
-/// The versions of one repository. Each tag maps to the reason why it was yanked, if it was.
+/// Chooses the stable version among `good` to use in place of `bad`. A compatible version is
+/// preferred, and then the next higher one. With no `bad` version, this is the highest.
+pub fn nearest<'a>(good: impl IntoIterator<Item = &'a Tag>, bad: Option<&Tag>) -> Option<&'a Tag> {
+    let Some(bad) = bad.and_then(Tag::version) else { return Tag::highest_stable(good) };
+    let line = |version: &Version| (version.major, (version.major == 0).then_some(version.minor));
+    let stable = good.into_iter().filter_map(|tag| Some((tag.version()?, tag)));
+    let preference = |(version, _): &(Version, _)| {
+        let higher = (*version > bad).then(|| std::cmp::Reverse(version.clone()));
+        (line(version) == line(&bad), higher, version.clone())
+    };
+    stable.filter(|(version, _)| version.pre.is_empty()).max_by_key(preference).map(|(_, tag)| tag)
+}
+
+/// The word for a revoked version in [`Versions::refused`].
+pub const REVOKED: &str = "revoked";
+
+/// The versions of one repository.
 #[derive(Debug, Default)]
-pub struct Versions(pub BTreeMap<Tag, Option<String>>);
+pub struct Versions {
+    /// Each version, with the reason why it was yanked, if it was.
+    pub all: BTreeMap<Tag, Option<String>>,
+    /// The versions that this machine would refuse, each with a word that says why.
+    pub refused: BTreeMap<Tag, &'static str>,
+}
 
 impl Versions {
     /// Collects the `tags` that are versions. `yanked` maps each yanked tag to the reason.
     pub fn new(tags: Vec<Tag>, mut yanked: BTreeMap<Tag, String>) -> Self {
         let versions = tags.into_iter().filter(|tag| tag.version().is_some());
-        Self(versions.map(|tag| (tag.clone(), yanked.remove(&tag))).collect())
+        let all = versions.map(|tag| (tag.clone(), yanked.remove(&tag))).collect();
+        Self { all, refused: BTreeMap::new() }
     }
 
-    /// The versions that are not yanked.
+    /// The versions that are neither yanked nor refused.
     pub fn usable(&self) -> impl Iterator<Item = &Tag> {
-        self.0.iter().filter(|(_, yanked)| yanked.is_none()).map(|(tag, _)| tag)
+        self.all.keys().filter(|tag| self.objection(tag).is_none())
+    }
+
+    fn objection(&self, tag: &Tag) -> Option<&'static str> {
+        self.refused.get(tag).copied().or(self.yank_reason(tag).map(|_| "yanked"))
     }
 
     /// The reason why `tag` was yanked, if it was.
     pub fn yank_reason(&self, tag: &Tag) -> Option<&str> {
-        self.0.get(tag)?.as_deref()
+        self.all.get(tag)?.as_deref()
     }
 
     /// Each version as it is shown to the user, such as `1.2.0 (yanked)`, from newest to oldest.
     pub fn newest_first(&self) -> Vec<String> {
-        let mut all: Vec<_> = self
-            .0
-            .iter()
-            .filter_map(|(tag, yanked)| Some((tag.version()?, yanked.is_some())))
-            .collect();
+        let mut all: Vec<_> =
+            self.all.keys().filter_map(|tag| Some((tag.version()?, self.objection(tag)))).collect();
         all.sort();
-        let shown =
-            |(version, yanked)| format!("{version}{}", if yanked { " (yanked)" } else { "" });
+        let shown = |(version, objection): (Version, Option<_>)| match objection {
+            Some(objection) => format!("{version} ({objection})"),
+            None => version.to_string(),
+        };
         all.into_iter().rev().map(shown).collect()
     }
 }
@@ -161,5 +186,19 @@ mod tests {
         let tags = tags.map(|tag| tag.parse::<Tag>().unwrap());
         assert_eq!(Tag::highest_stable(&tags).unwrap().as_str(), "1.10.0_b1");
         assert_eq!(Tag::highest_stable(&tags[2..]), None);
+    }
+
+    #[test]
+    fn the_nearest_version_is_compatible_if_possible_and_then_the_next_higher_one() {
+        let cases = [
+            ("1.0.0 1.2.0 1.3.0 2.0.0", "1.2.0"),
+            ("0.9.0 1.0.0 1.0.1 1.2.0-rc.1 2.0.0", "1.0.1"),
+            ("0.9.0 2.0.0 3.0.0", "2.0.0"),
+            ("0.8.0 0.9.0 dev", "0.9.0"),
+        ];
+        for (good, expected) in cases {
+            let good: Vec<Tag> = good.split(' ').map(|tag| tag.parse().unwrap()).collect();
+            assert_eq!(nearest(&good, Some(&"1.1.0".parse().unwrap())).unwrap().as_str(), expected);
+        }
     }
 }

@@ -34,6 +34,8 @@ pub struct Listing {
     pub description: String,
     pub private: bool,
     pub yanked: bool,
+    #[serde(default)]
+    pub revoked: bool,
     pub has_icon: bool,
     /// How many tools it has, if that is known.
     pub tools: Option<u64>,
@@ -64,6 +66,10 @@ pub struct Contents {
     /// which holds only what clients have requested.
     #[serde(default)]
     pub partial: bool,
+    /// The manifests that have not been approved, each with its tags. The other lists leave them
+    /// out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unapproved: BTreeMap<Digest, BTreeSet<Tag>>,
 }
 
 /// A tag of a connector, and who published it.

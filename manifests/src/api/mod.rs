@@ -3,6 +3,7 @@
 #![allow(missing_docs, reason = "docs/reference/api.md describes the fields")]
 
 mod content;
+mod vetting;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -14,6 +15,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
 pub use self::content::*;
+pub use self::vetting::*;
 use crate::{Digest, Namespace, Registry, Repository, Tag, Username};
 
 /// A header that an mcpdepot registry sends on every response, so that a client can tell it from
@@ -76,7 +78,7 @@ pub enum Action {
     /// Publishing and yanking.
     Push,
     Delete,
-    /// Changing the namespace's visibility and members.
+    /// Changing the namespace's settings and members, and approving and revoking versions.
     Manage,
 }
 
@@ -123,7 +125,7 @@ macro_rules! impl_text_via_serde {
         }
     )*};
 }
-impl_text_via_serde!(Action, Role);
+impl_text_via_serde!(Action, Role, EventKind);
 
 /// The namespaces and actions that a token is restricted to. An empty set means no restriction.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -233,6 +235,9 @@ pub struct UserChange {
 pub struct NamespaceDetails {
     pub name: Namespace,
     pub private: bool,
+    /// Whether a new version waits until an owner or an administrator approves it.
+    #[serde(default)]
+    pub require_approval: bool,
     /// Absent for a caller who is not a member.
     pub storage: Option<Storage>,
     pub members: Vec<Membership>,
@@ -249,6 +254,19 @@ pub struct Storage {
 pub struct NamespaceChange {
     pub private: Option<bool>,
     pub quota: Option<Quota>,
+    // This and the next field are left out when unset, because an older registry refuses them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub require_approval: Option<bool>,
+    /// Makes this registry the origin of the repositories that were mirrored into the namespace.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub make_origin: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NamespaceDeletion {
+    /// Whether to delete a namespace that still has content.
+    pub force: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -337,6 +355,12 @@ pub struct Change {
     pub sequence: i64,
     pub at: Time,
     pub actor: String,
+    /// The id of the token that the actor used.
+    #[serde(default)]
+    pub token: Option<String>,
+    /// The IP address that the request came from.
+    #[serde(default)]
+    pub address: Option<String>,
     pub action: String,
     /// The repository, namespace, user, token or key that was changed.
     pub subject: String,
