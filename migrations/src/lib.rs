@@ -9,9 +9,15 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 
 type Scripts = &'static [(i64, &'static str, &'static str)];
 
-const SQLITE: Scripts = &[(1, "registry", include_str!("../sqlite/0001_registry.sql"))];
+const SQLITE: Scripts = &[
+    (1, "registry", include_str!("../sqlite/0001_registry.sql")),
+    (2, "vetting", include_str!("../sqlite/0002_vetting.sql")),
+];
 
-const POSTGRES: Scripts = &[(1, "registry", include_str!("../postgres/0001_registry.sql"))];
+const POSTGRES: Scripts = &[
+    (1, "registry", include_str!("../postgres/0001_registry.sql")),
+    (2, "vetting", include_str!("../postgres/0002_vetting.sql")),
+];
 
 /// Brings a SQLite database up to date.
 pub fn sqlite() -> Migrator {

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 /// The tables to copy, each after the tables that it refers to. Open uploads, holds and leases are
 /// not copied.
-const TABLES: [&str; 20] = [
+const TABLES: [&str; 36] = [
     "secrets",
     "users",
     "tokens",
@@ -31,6 +31,22 @@ const TABLES: [&str; 20] = [
     "listings",
     "pulls",
     "passages",
+    "revocations",
+    "approvals",
+    "withheld",
+    "deferred_tags",
+    "publications",
+    "mirrored",
+    "scans",
+    "packages",
+    "release_layers",
+    "unexamined",
+    "advisories",
+    "advisory_packages",
+    "findings",
+    "pull_log",
+    "webhooks",
+    "deliveries",
 ];
 const BATCH: usize = 100;
 
