@@ -18,7 +18,13 @@ impl AccessControl {
     /// Identifies the caller. An invalid credential is an error, and is never treated as anonymous.
     pub(crate) async fn authenticate(&self, secret: Option<&str>, from: IpAddr) -> Result<Caller> {
         if self.settings.no_auth {
-            let account = Account { user: first_admin(), admin: true, token: None, proof: None };
+            let account = Account {
+                user: first_admin(),
+                admin: true,
+                token: None,
+                proof: None,
+                address: Some(from),
+            };
             return Ok(Caller { account: Some(account), grant: None });
         }
         let Some(secret) = secret else { return Ok(Caller::default()) };
@@ -29,7 +35,7 @@ impl AccessControl {
                 return Err(unauthorized("the grant has expired"));
             }
             let account = match grant.proof.clone() {
-                Some(proof) => Some(self.account(proof).await?.ok_or_else(unknown)?),
+                Some(proof) => Some(self.account(proof, Some(from)).await?.ok_or_else(unknown)?),
                 None => None,
             };
             return Ok(Caller { account, grant: Some(grant) });
@@ -39,14 +45,18 @@ impl AccessControl {
         // on failed logins blocks a valid token only if a person chose that token, because a
         // generated one cannot have been guessed.
         let token = PlainToken::new(secret);
-        let account = self.account(token.proof()).await?.ok_or_else(unknown)?;
+        let account = self.account(token.proof(), Some(from)).await?.ok_or_else(unknown)?;
         if !token.is_generated() {
             self.throttle.admit_guessable(from)?;
         }
         Ok(Caller { account: Some(account), grant: None })
     }
 
-    pub(super) async fn account(&self, proof: Proof) -> Result<Option<Account>> {
+    pub(super) async fn account(
+        &self,
+        proof: Proof,
+        address: Option<IpAddr>,
+    ) -> Result<Option<Account>> {
         let absent = || Error::NotFound("such token".to_owned());
         let find = async |sql: &mut Sql<'_>| {
             let token = sql.token_by_hash(&proof.hashed()).await?.ok_or_else(absent)?;
@@ -68,7 +78,7 @@ impl AccessControl {
             Err(unauthorized("the account has been disabled"))
         } else {
             let (token, proof) = (Some(token.clone()), Some(proof));
-            Ok(Some(Account { user: user.name.clone(), admin: user.admin, token, proof }))
+            Ok(Some(Account { user: user.name.clone(), admin: user.admin, token, proof, address }))
         }
     }
 }

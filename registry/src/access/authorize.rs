@@ -1,12 +1,13 @@
 //! Authorization: who may do what in a namespace. Reading content requires a [`Readable`] and
 //! changing it requires a [`Writable`]. Only this file creates those permits.
 
-use mcpdepot_manifests::api::{Action, Role};
-use mcpdepot_manifests::{Namespace, Repository, artifact};
+use mcpdepot_manifests::api::{Action, Role, Token};
+use mcpdepot_manifests::{Namespace, Repository, Username, artifact};
 
 use super::{AccessControl, Account, Caller, grant};
-use crate::db::{NamespaceAccess, Sql};
+use crate::db::{Actor, NamespaceAccess, Sql};
 use crate::error::{Error, Result};
+use crate::settings::Creators;
 
 /// Short names such as `git` resolve to this namespace, so ordinary users cannot claim it by being
 /// the first to push.
@@ -19,6 +20,9 @@ pub(crate) struct Readable {
     pub public: bool,
     /// Whether the caller has a role that lets them push there.
     pub by_publisher: bool,
+    /// Whether the caller may approve and revoke there, and so may read what is withheld.
+    pub by_manager: bool,
+    pub user: Option<Username>,
     _private: (),
 }
 
@@ -43,7 +47,7 @@ enum Right {
 impl Writable {
     pub(crate) fn for_caching(repository: Repository, with_login: bool) -> Self {
         let user = "upstream".parse().expect("the name is a constant");
-        let account = Account { user, admin: false, token: None, proof: None };
+        let account = Account { user, admin: false, token: None, proof: None, address: None };
         Self { repository, account, has_namespace: false, right: Right::Caching { with_login } }
     }
 
@@ -51,9 +55,9 @@ impl Writable {
         matches!(self.right, Right::Caching { .. })
     }
 
-    /// The name under which the audit log records changes made with this permit.
-    pub(crate) fn actor(&self) -> &str {
-        if self.is_for_caching() { "(upstream)" } else { self.account.actor() }
+    /// What the audit log records changes made with this permit under.
+    pub(crate) fn actor(&self) -> Actor<'_> {
+        if self.is_for_caching() { "(upstream)".into() } else { self.account.actor() }
     }
 }
 
@@ -66,6 +70,8 @@ impl AccessControl {
         let access = self.authorize(caller, Action::Pull, &repository).await?;
         let publishes = |account: &Account| role(account, access) >= Some(Role::Publisher);
         Ok(Readable {
+            by_manager: caller.account.as_ref().is_some_and(|a| a.manages(&repository, access)),
+            user: caller.user().cloned(),
             repository,
             public: self.is_public(access),
             by_publisher: caller.account.as_ref().is_some_and(publishes),
@@ -110,6 +116,13 @@ impl AccessControl {
         self.db.write(permit.actor(), transaction).await
     }
 
+    /// Whether the holder of `permit` may also approve and revoke in its repository.
+    pub(crate) async fn manages(&self, sql: &mut Sql<'_>, permit: &Writable) -> Result<bool> {
+        let Writable { repository, account, .. } = permit;
+        let access = sql.namespace_access(&repository.namespace(), Some(&account.user)).await?;
+        Ok(permit.is_for_caching() || account.manages(repository, access))
+    }
+
     /// Checks the caller's right inside a transaction, where it cannot change meanwhile. If the
     /// namespace does not exist, creates it with the caller as its owner.
     pub(crate) async fn claim(
@@ -128,6 +141,20 @@ impl AccessControl {
             sql.add_namespace(namespace, &account.user).await?;
         }
         Ok(())
+    }
+
+    /// Keeps the `rows` that the caller may read. The query has checked the user's roles, but not
+    /// the limits of their token.
+    pub(crate) fn readable_among<T>(
+        &self,
+        caller: &Caller,
+        rows: Vec<(T, NamespaceAccess)>,
+        of: impl Fn(&T) -> &Repository,
+    ) -> Vec<T> {
+        let is_readable = |(row, access): &(T, NamespaceAccess)| {
+            self.denial_reason(caller, Action::Pull, &of(row).namespace(), Some(*access)).is_none()
+        };
+        rows.into_iter().filter(is_readable).map(|(row, _)| row).collect()
     }
 
     /// Refuses anonymous callers if the whole registry is private.
@@ -180,6 +207,13 @@ impl AccessControl {
             _ if role(account, access) >= Some(action.role()) => true,
             Some(NamespaceAccess { private, cached, .. }) => {
                 action == Action::Pull && (!private || cached)
+            }
+            None if action != Action::Pull
+                && self.settings.namespace_creators == Creators::Admins =>
+            {
+                return Some(
+                    "it does not exist, and only an administrator may create one".to_owned(),
+                );
             }
             None => action != Action::Delete && namespace.as_str() != LIBRARY,
         };
@@ -258,6 +292,14 @@ impl AccessControl {
         Ok(self.settings.is_private()
             || self.upstream_has_login
             || self.db.read(async |sql| sql.has_private_namespace().await).await?)
+    }
+}
+
+impl Account {
+    /// Whether this account owns the repository's namespace, and its token allows managing that.
+    pub(crate) fn manages(&self, repository: &Repository, access: Option<NamespaceAccess>) -> bool {
+        let allows = |token: &Token| token.scope.allows(Action::Manage, &repository.namespace());
+        role(self, access) >= Some(Action::Manage.role()) && self.token.as_ref().is_none_or(allows)
     }
 }
 

@@ -7,6 +7,7 @@ mod session;
 mod signer;
 mod throttle;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use mcpdepot_manifests::api::{Token, User};
@@ -17,7 +18,7 @@ pub(crate) use self::grant::{GRANT_LIFETIME, Grant};
 pub(crate) use self::session::SESSION_LIFETIME;
 pub(crate) use self::signer::Signer;
 use self::throttle::Throttle;
-use crate::db::{Database, NamespaceAccess, Viewer};
+use crate::db::{Actor, Database, NamespaceAccess, Viewer};
 use crate::error::{Error, Result};
 use crate::read_cache::ReadCache;
 use crate::settings::Settings;
@@ -73,6 +74,8 @@ pub(crate) struct Account {
     pub token: Option<Token>,
     /// The token's hash, which identifies the token inside a [`Grant`] or a session.
     proof: Option<Proof>,
+    /// Where the request came from, for the audit log.
+    address: Option<IpAddr>,
 }
 
 /// The user that the first start creates.
@@ -126,8 +129,9 @@ impl Caller {
 }
 
 impl Account {
-    /// The name that this caller's changes are logged under.
-    pub(crate) fn actor(&self) -> &str {
-        self.user.as_str()
+    /// What this caller's changes are logged under.
+    pub(crate) fn actor(&self) -> Actor<'_> {
+        let token = self.token.as_ref().map(|token| token.id.as_str());
+        Actor { name: self.user.as_str(), token, address: self.address }
     }
 }

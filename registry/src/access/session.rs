@@ -38,7 +38,7 @@ impl AccessControl {
         let Some(proof) = session.and_then(|session| session.proof) else {
             return Ok(Caller::default());
         };
-        match self.account(proof).await {
+        match self.account(proof, None).await {
             Err(Error::Unauthorized { .. }) => Ok(Caller::default()),
             account => Ok(Caller { account: account?, grant: None }),
         }

@@ -1,12 +1,30 @@
 //! The change log, which writes append to. The audit log, the change feed and the catalogue all
 //! read it.
 
+use std::net::IpAddr;
+
 use mcpdepot_manifests::api::{self, ChangeFilter, Time};
 use mcpdepot_manifests::{Digest, Namespace, Repository, Tag};
 
 use super::Sql;
 use super::query::parse_optional;
 use crate::error::Result;
+
+/// Who a write is logged under.
+#[derive(Clone, Copy)]
+pub(crate) struct Actor<'a> {
+    /// A user, or a part of the server in brackets.
+    pub name: &'a str,
+    /// The id of the user's token.
+    pub token: Option<&'a str>,
+    pub address: Option<IpAddr>,
+}
+
+impl<'a> From<&'a str> for Actor<'a> {
+    fn from(name: &'a str) -> Self {
+        Self { name, token: None, address: None }
+    }
+}
 
 /// Something that a transaction did.
 pub(crate) struct Change {
@@ -72,14 +90,26 @@ impl Sql<'_> {
         self.changes.push(change);
     }
 
-    pub(super) async fn append_changes(&mut self, actor: &str) -> Result<()> {
-        let changes = std::mem::take(&mut self.changes);
+    /// A change to a manifest, labelled with its version if it has one.
+    pub(super) async fn change_to_version(
+        &mut self,
+        action: &'static str,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Change> {
+        let tag = self.versions_of(repository, digest).await?.pop().map(|(tag, _)| tag);
+        Ok(Change { tag, ..Change::to_content(action, repository, digest) })
+    }
+
+    pub(super) async fn append_changes(&mut self, actor: Actor<'_>) -> Result<()> {
+        let (changes, address) =
+            (std::mem::take(&mut self.changes), actor.address.map(|a| a.to_string()));
         for Change { action, subject, namespace, tag, digest, detail, .. } in &changes {
             self.send(
                 "INSERT INTO changes
-                     (sequence, at, actor, action, subject, namespace, tag, digest, detail)
-                 SELECT COALESCE(MAX(sequence), 0) + 1, $1, $2, $3, $4, $5, $6, $7, $8 FROM changes",
-                &[&Time::now(), &actor, action, subject, namespace, tag, digest, detail],
+                     (sequence, at, actor, action, subject, namespace, tag, digest, detail, token, address)
+                 SELECT COALESCE(MAX(sequence), 0) + 1, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10 FROM changes",
+                &[&Time::now(), &actor.name, action, subject, namespace, tag, digest, detail, &actor.token, &address],
             )
             .await?;
         }
@@ -95,17 +125,29 @@ impl Sql<'_> {
     ) -> Result<Vec<api::Change>> {
         let rows = self
             .all(
-                "SELECT sequence, at, actor, action, subject, tag, digest, detail FROM changes
+                "SELECT sequence, at, actor, action, subject, tag, digest, detail, token, address FROM changes
              WHERE sequence < $1 AND ($2 IS NULL OR actor = $2) AND ($3 IS NULL OR namespace = $3)
              ORDER BY sequence DESC LIMIT $4",
                 &[&filter.before.unwrap_or(i64::MAX), &filter.actor, &filter.namespace, &limit],
             )
             .await?;
-        let change = |(sequence, at, actor, action, subject, tag, digest, detail)| {
-            let (at, tag, digest) =
-                (Time::from_millis(at), parse_optional(tag)?, parse_optional(digest)?);
-            Ok(api::Change { sequence, at, actor, action, subject, tag, digest, detail })
-        };
+        let change =
+            |(sequence, at, actor, action, subject, tag, digest, detail, token, address)| {
+                let (at, tag, digest) =
+                    (Time::from_millis(at), parse_optional(tag)?, parse_optional(digest)?);
+                Ok(api::Change {
+                    sequence,
+                    at,
+                    actor,
+                    token,
+                    address,
+                    action,
+                    subject,
+                    tag,
+                    digest,
+                    detail,
+                })
+            };
         rows.into_iter().map(change).collect()
     }
 }

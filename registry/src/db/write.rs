@@ -9,7 +9,7 @@ use sqlx::{Any, Transaction};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, watch};
 
-use super::{Change, Database, Dialect, Generations, MAX_STALENESS, Sql};
+use super::{Actor, Change, Database, Dialect, Generations, MAX_STALENESS, Sql};
 use crate::error::{Error, Result};
 
 /// `$sql` followed by the name of the savepoint that is set before each write of a batch.
@@ -103,9 +103,9 @@ impl WriteQueue {
 impl Database {
     /// Runs `work` atomically. Every write goes through this function. The changes that `work`
     /// records are logged under the name `actor`. Once this returns, the write survives a crash.
-    pub(crate) async fn write<T>(
+    pub(crate) async fn write<'a, T>(
         &self,
-        actor: &str,
+        actor: impl Into<Actor<'a>>,
         work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
     ) -> Result<T> {
         let asked_at = Instant::now();
@@ -120,7 +120,7 @@ impl Database {
                 none => none.insert(self.begin(idle.take()).await?),
             };
             let earlier = batch.changes.len();
-            let value = batch.add(actor, work).await?;
+            let value = batch.add(actor.into(), work).await?;
             let narrows = batch.changes[earlier..].iter().any(|change| change.narrows_access);
             Ok((batch.outcome.subscribe(), value, narrows))
         };
@@ -169,7 +169,7 @@ impl Batch {
     /// fails only this write.
     async fn add<T>(
         &mut self,
-        actor: &str,
+        actor: Actor<'_>,
         work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
     ) -> Result<Result<T>> {
         let mut sql = Sql::for_writer(&mut self.transaction, self.dialect);

@@ -15,7 +15,7 @@ use tokio_util::io::ReaderStream;
 use tracing::Instrument;
 
 use crate::access::Caller;
-use crate::db::{BlobRow, Change, Database, Sql};
+use crate::db::{Actor, BlobRow, Change, Database, Sql};
 use crate::error::{Error, Result};
 use crate::folder::{DATABASE_FILE, FORMAT, FORMAT_FILE, PRIVATE_FILE};
 use crate::rules::Depot;
@@ -43,7 +43,8 @@ impl Depot {
             ));
         }
         let (depot, (sender, mut receiver)) = (Arc::clone(self), mpsc::channel(4));
-        // The backup runs on a task of its own, so that it cleans up even if the caller disconnects.
+        // The backup runs on a task of its own, so that it cleans up even if the caller
+        // disconnects.
         let back_up = async move {
             let tar = Tar(sender);
             if let Err(error) = depot.back_up(admin.actor(), &tar).await {
@@ -57,7 +58,7 @@ impl Depot {
 
     /// Writes a snapshot of the database and every blob that it names. The format file comes last,
     /// so a backup without it is known to be incomplete.
-    async fn back_up(&self, actor: &str, tar: &Tar) -> Result<()> {
+    async fn back_up(&self, actor: Actor<'_>, tar: &Tar) -> Result<()> {
         let id = UploadId::random();
         let record = async |sql: &mut Sql<'_>| {
             sql.record(Change::new("registry.backup", id.as_str()));

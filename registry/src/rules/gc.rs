@@ -9,7 +9,7 @@ use mcpdepot_manifests::api::{Collect, Collected, Time};
 use mcpdepot_manifests::{Digest, Repository};
 
 use crate::access::Caller;
-use crate::db::{Change, PartKind, Sql};
+use crate::db::{Actor, Change, PartKind, Sql};
 use crate::error::{Error, Result};
 use crate::rules::Depot;
 
@@ -34,7 +34,7 @@ impl Depot {
     /// Collects garbage, and names `actor` in the audit log. The server's schedule calls this.
     pub(crate) async fn collect_garbage_as(
         &self,
-        actor: &str,
+        actor: Actor<'_>,
         request: Collect,
     ) -> Result<Collected> {
         let once = || self.collect_once(actor, &request);
@@ -60,7 +60,7 @@ impl Depot {
         done
     }
 
-    async fn collect_once(&self, actor: &str, request: &Collect) -> Result<Collected> {
+    async fn collect_once(&self, actor: Actor<'_>, request: &Collect) -> Result<Collected> {
         let dry_run = request.dry_run;
         let cutoff = Time::now().minus(request.grace.unwrap_or(self.settings.gc_grace));
         let mut report = Collected { dry_run, ..Collected::default() };
@@ -105,7 +105,7 @@ impl Depot {
     }
 
     /// Removes the uploads last written to before `cutoff`, and files that no upload owns.
-    async fn clear_uploads(&self, actor: &str, cutoff: Time, dry_run: bool) -> Result<u64> {
+    async fn clear_uploads(&self, actor: Actor<'_>, cutoff: Time, dry_run: bool) -> Result<u64> {
         // List the files before the rows. An upload's row is created before its file, so a listed
         // file that has no row is a leftover.
         let mut stale: HashSet<_> = self.store.uploads().await?.into_iter().collect();
@@ -134,7 +134,7 @@ impl Depot {
     }
 
     /// Deletes the files of blobs that no repository has.
-    async fn sweep(&self, actor: &str, report: &mut Collected) -> Result<()> {
+    async fn sweep(&self, actor: Actor<'_>, report: &mut Collected) -> Result<()> {
         let mut after = String::new();
         loop {
             let mut batch = self.db.read(async |sql| sql.unlinked_blobs(&after).await).await?;
@@ -157,7 +157,11 @@ impl Depot {
     ///
     /// A bucket may carry out a deletion late, so the mark lasts much longer than the period in
     /// which deletions are sent. A failure leaves rows with no link, which are never served.
-    async fn delete_files(&self, actor: &str, after: &str) -> Result<Option<Vec<(Digest, u64)>>> {
+    async fn delete_files(
+        &self,
+        actor: Actor<'_>,
+        after: &str,
+    ) -> Result<Option<Vec<(Digest, u64)>>> {
         let (until, last_attempt) = (
             Time::now().plus(DELETION_MARK_LIFETIME),
             Time::now().plus(DELETION_MARK_LIFETIME / 4),

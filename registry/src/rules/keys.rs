@@ -9,7 +9,7 @@ use ssh_key::{Algorithm, HashAlg, PublicKey, SshSig};
 
 use super::accounts::{existing_user, issue, new_token};
 use crate::access::Caller;
-use crate::db::Sql;
+use crate::db::{Actor, Sql};
 use crate::error::{Error, Result};
 use crate::rules::Depot;
 use crate::sys::random_hex;
@@ -71,7 +71,8 @@ impl Depot {
         }
         // The nonce is used up even if the key still needs approval. Otherwise this request could
         // be replayed after the approval.
-        let actor = user.as_ref().map_or("(anonymous)", Username::as_str);
+        let name = user.as_ref().map_or("(anonymous)", Username::as_str);
+        let actor = Actor { name, token: None, address: Some(from) };
         let log_in = async |sql: &mut Sql<'_>| {
             if !sql.use_nonce(&nonce, expires_at).await? {
                 return Err(stale());

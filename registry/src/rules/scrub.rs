@@ -7,7 +7,7 @@ use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Repository, Selector};
 
 use crate::access::Caller;
-use crate::db::{BlobRow, Change, PartKind, Sql};
+use crate::db::{Actor, BlobRow, Change, PartKind, Sql};
 use crate::error::Result;
 use crate::rules::Depot;
 
@@ -20,7 +20,7 @@ impl Depot {
         self.with_maintenance_lease(self.scrub_all(actor)).await
     }
 
-    async fn scrub_all(&self, actor: &str) -> Result<Scrubbed> {
+    async fn scrub_all(&self, actor: Actor<'_>) -> Result<Scrubbed> {
         let mut report = Scrubbed::default();
         let mut batch = Vec::new();
         loop {
@@ -45,7 +45,7 @@ impl Depot {
     }
 
     /// Returns whether the blob is intact.
-    async fn scrub_blob(&self, actor: &str, blob: &BlobRow) -> Result<bool> {
+    async fn scrub_blob(&self, actor: Actor<'_>, blob: &BlobRow) -> Result<bool> {
         match (self.store.is_intact(&blob.digest, blob.size).await?, blob.damaged) {
             // An operator has put the file back.
             (true, true) => {
@@ -64,7 +64,7 @@ impl Depot {
         }
     }
 
-    async fn quarantine(&self, actor: &str, blob: &BlobRow) -> Result<bool> {
+    async fn quarantine(&self, actor: Actor<'_>, blob: &BlobRow) -> Result<bool> {
         let quarantine = async |sql: &mut Sql<'_>| {
             let marked = sql.mark_damaged(blob).await?;
             if marked {
