@@ -28,7 +28,8 @@ macro_rules! select_feed {
              LEFT JOIN members m ON m.namespace = n.name AND m.username = $1
              WHERE (n.private = 0 OR n.cached = 1 OR m.role IS NOT NULL OR $2 = 1)
              AND (c.action IN ('manifest.push', 'manifest.delete', 'tag.set', 'tag.delete',
-                               'version.yank', 'version.unyank', 'namespace.public')
+                               'version.yank', 'version.unyank', 'version.revoke', 'version.unrevoke',
+                               'version.approve', 'namespace.public')
                   OR (c.action = 'member.set' AND n.private = 1)) AND ",
             $rest
         )
@@ -92,6 +93,19 @@ impl Sql<'_> {
         contents.untagged.extend(self.column::<Digest>(untagged, &[repository]).await?);
         for (subject, referrer) in self.referrer_edges(repository).await? {
             contents.referrers.entry(subject).or_default().insert(referrer);
+        }
+
+        for digest in self.unapproved(repository).await? {
+            let tags = self.tags_of(repository, &digest).await?;
+            for tag in &tags {
+                contents.tags.remove(tag);
+                contents.yanked.remove(tag);
+            }
+            contents.untagged.remove(&digest);
+            contents.unapproved.insert(digest, tags.into_iter().collect());
+        }
+        for referrers in contents.referrers.values_mut() {
+            referrers.retain(|referrer| !contents.unapproved.contains_key(referrer));
         }
         Ok(contents)
     }

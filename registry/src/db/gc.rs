@@ -44,8 +44,10 @@ impl Sql<'_> {
             .collect()
     }
 
-    /// The manifests that must be kept: those that are tagged, were ever published as a version, or
-    /// were touched after `cutoff`. Copies of the upstream's manifests are kept too, because the
+    /// The manifests that must be kept: those that have or wait for a tag, were ever published as a
+    /// version, or were touched after `cutoff`.
+    ///
+    /// Copies of the upstream's manifests are kept too, because the
     /// upstream may be unreachable when they are next needed.
     pub(crate) async fn roots(
         &mut self,
@@ -55,6 +57,7 @@ impl Sql<'_> {
         let query = "SELECT digest FROM manifests m WHERE repository = $1 AND (touched_at > $2
                      OR (subject IS NULL AND EXISTS (SELECT 1 FROM namespaces WHERE name = $3 AND cached = 1))
                      OR EXISTS (SELECT 1 FROM tags WHERE repository = $1 AND digest = m.digest)
+                     OR EXISTS (SELECT 1 FROM deferred_tags WHERE repository = $1 AND digest = m.digest)
                      OR EXISTS (SELECT 1 FROM versions WHERE repository = $1 AND digest = m.digest))";
         self.column(query, &[repository, &cutoff, &repository.namespace()]).await
     }

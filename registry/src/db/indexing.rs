@@ -29,7 +29,8 @@ impl Sql<'_> {
         let last = "SELECT COALESCE(MAX(sequence), $1) FROM changes WHERE sequence <= $2";
         let to = self.number(last, &[&from, &(from + BATCH)]).await?;
         let changed = "SELECT DISTINCT subject FROM changes WHERE sequence > $1 AND sequence <= $2
-                       AND action IN ('manifest.push', 'tag.set', 'tag.delete', 'version.yank', 'version.unyank')";
+                       AND action IN ('manifest.push', 'tag.set', 'tag.delete', 'version.yank', 'version.unyank',
+                                      'version.approve', 'version.revoke', 'version.unrevoke')";
         Ok(([from, to], self.column(changed, &[&from, &to]).await?))
     }
 
@@ -55,6 +56,11 @@ impl Sql<'_> {
                     let update =
                         "UPDATE releases SET updated_at = $3 WHERE repository = $1 AND tag = $2";
                     self.send(update, &[&subject, &tag, &at]).await?
+                }
+                "version.approve" | "version.revoke" | "version.unrevoke" => {
+                    let update =
+                        "UPDATE releases SET updated_at = $3 WHERE repository = $1 AND digest = $2";
+                    self.send(update, &[&subject, &digest, &at]).await?
                 }
                 // A new referrer, such as a bundle, changes how its subject is offered, so that
                 // release counts as updated.

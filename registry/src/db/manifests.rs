@@ -4,7 +4,8 @@ use mcpdepot_manifests::api::Time;
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, Selector};
 
-use super::query::{parse, undecodable, unsigned};
+use super::query::{from_json, parse, undecodable, unsigned};
+use super::withheld::is_served;
 use super::{Change, Sql};
 use crate::error::Result;
 
@@ -140,6 +141,35 @@ impl Sql<'_> {
         self.column(query, &[repository, digest]).await
     }
 
+    /// A manifest, followed by all the manifests that it lists, directly or through nested indexes.
+    pub(crate) async fn with_variants(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Vec<Digest>> {
+        let query = "WITH RECURSIVE below (part) AS (
+                         SELECT part FROM manifest_parts WHERE repository = $1 AND manifest = $2 AND kind = 'manifest'
+                         UNION SELECT p.part FROM below b JOIN manifest_parts p
+                         ON p.repository = $1 AND p.manifest = b.part AND p.kind = 'manifest')
+                     SELECT part FROM below";
+        Ok([digest.clone()]
+            .into_iter()
+            .chain(self.column(query, &[repository, digest]).await?)
+            .collect())
+    }
+
+    /// Parses a stored manifest. Returns `None` if there is none, or if it is damaged.
+    pub(crate) async fn parsed_manifest(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Option<Manifest>> {
+        let stored = self.manifest(repository, &Selector::Digest(digest.clone())).await?;
+        Ok(stored.and_then(|stored| {
+            Manifest::parse(stored.content, Some(&stored.media_type), digest.algorithm()).ok()
+        }))
+    }
+
     /// The manifests that name `part`.
     pub(crate) async fn parents(
         &mut self,
@@ -152,17 +182,32 @@ impl Sql<'_> {
         self.column(query, &[repository, part, &kind.as_str()]).await
     }
 
-    /// The next few manifests whose subject is `subject`, in order of digest.
+    /// The next few manifests whose subject is `subject`, in order of digest. Those that are
+    /// withheld are left out.
     pub(crate) async fn referrers(
         &mut self,
         repository: &Repository,
         subject: &Digest,
         after: &str,
     ) -> Result<Vec<Descriptor>> {
-        let query = "SELECT descriptor FROM manifests
-                     WHERE repository = $1 AND subject = $2 AND digest > $3 ORDER BY digest LIMIT 16";
+        let query = concat!(
+            "SELECT descriptor FROM manifests m WHERE repository = $1 AND subject = $2 AND digest > $3 AND",
+            is_served!("$1", "m.digest"),
+            "ORDER BY digest LIMIT 16"
+        );
         let rows: Vec<String> = self.column(query, &[repository, subject, &after]).await?;
-        rows.iter().map(|json| serde_json::from_str(json).map_err(undecodable)).collect()
+        rows.iter().map(|json| from_json(json)).collect()
+    }
+
+    /// Every manifest whose subject is `subject`, even one that is withheld.
+    pub(crate) async fn all_referrers(
+        &mut self,
+        repository: &Repository,
+        subject: &Digest,
+    ) -> Result<Vec<Descriptor>> {
+        let query = "SELECT descriptor FROM manifests WHERE repository = $1 AND subject = $2";
+        let rows: Vec<String> = self.column(query, &[repository, subject]).await?;
+        rows.iter().map(|json| from_json(json)).collect()
     }
 
     pub(crate) async fn manifest_digests(

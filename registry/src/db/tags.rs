@@ -1,21 +1,44 @@
 //! Tags, and the permanent record of versions.
 
+use mcpdepot_manifests::api::Time;
 use mcpdepot_manifests::{Digest, Repository, Tag};
 
 use super::query::parse;
+use super::withheld::{is_approved, is_served};
 use super::{Change, Sql};
 use crate::error::Result;
 
+/// Selects the stable versions that can be used, the highest first. They are neither yanked nor
+/// deleted, and neither they nor any of their variants are withheld.
+macro_rules! good_versions {
+    ($limit:literal) => {
+        concat!(
+            "SELECT tag, digest FROM versions v
+             WHERE repository = $1 AND stable_rank IS NOT NULL AND yank_reason IS NULL
+             AND EXISTS (SELECT 1 FROM tags WHERE repository = $1 AND name = v.tag) AND",
+            is_served!("$1", "v.digest"),
+            "AND NOT EXISTS (SELECT 1 FROM manifest_parts p JOIN withheld h
+                 ON h.repository = $1 AND h.digest = p.part
+                 WHERE p.repository = $1 AND p.manifest = v.digest AND p.kind = 'manifest')
+             ORDER BY stable_rank DESC ",
+            $limit
+        )
+    };
+}
+
 impl Sql<'_> {
-    /// Up to `limit` tags that sort after `after`.
+    /// Up to `limit` tags that sort after `after`, without those whose manifest is not approved.
     pub(crate) async fn tags(
         &mut self,
         repository: &Repository,
         after: &str,
         limit: u64,
     ) -> Result<Vec<Tag>> {
-        let query =
-            "SELECT name FROM tags WHERE repository = $1 AND name > $2 ORDER BY name LIMIT $3";
+        let query = concat!(
+            "SELECT name FROM tags t WHERE repository = $1 AND name > $2 AND",
+            is_approved!("$1", "t.digest"),
+            "ORDER BY name LIMIT $3"
+        );
         self.column(query, &[repository, &after, &limit]).await
     }
 
@@ -61,6 +84,12 @@ impl Sql<'_> {
             let insert = "INSERT INTO tags (repository, name, digest) VALUES ($1, $2, $3)";
             self.send(insert, &[repository, tag, digest]).await?;
             self.record(Change::to_content("tag.set", repository, digest).tag(tag));
+            let publish = "INSERT INTO publications SELECT repository, digest, $3, 0 FROM manifests
+                           WHERE repository = $1 AND digest = $2 AND connector = 1 ON CONFLICT DO NOTHING";
+            self.send(publish, &[repository, digest, &Time::now()]).await?;
+            let examine = "INSERT INTO unexamined SELECT repository, digest FROM manifests
+                           WHERE repository = $1 AND digest = $2 AND connector = 1 ON CONFLICT DO NOTHING";
+            self.send(examine, &[repository, digest]).await?;
         }
         Ok(())
     }
@@ -111,16 +140,19 @@ impl Sql<'_> {
         rows.into_iter().map(|(tag, reason)| Ok((parse(&tag)?, reason))).collect()
     }
 
-    /// The highest stable version that is neither yanked nor deleted.
+    /// The stable versions that can be used, the highest first.
+    pub(crate) async fn good_versions(&mut self, repository: &Repository) -> Result<Vec<Tag>> {
+        let rows: Vec<(String, String)> = self.all(good_versions!(""), &[repository]).await?;
+        rows.iter().map(|(tag, _)| parse(tag)).collect()
+    }
+
+    /// The first of the [good versions](Self::good_versions).
     pub(crate) async fn highest_version(
         &mut self,
         repository: &Repository,
     ) -> Result<Option<(Tag, Digest)>> {
-        let query = "SELECT tag, digest FROM versions v
-                     WHERE repository = $1 AND stable_rank IS NOT NULL AND yank_reason IS NULL
-                     AND EXISTS (SELECT 1 FROM tags WHERE repository = $1 AND name = v.tag)
-                     ORDER BY stable_rank DESC LIMIT 1";
-        let row: Option<(String, String)> = self.first(query, &[repository]).await?;
+        let row: Option<(String, String)> =
+            self.first(good_versions!("LIMIT 1"), &[repository]).await?;
         row.map(|(tag, digest)| Ok((parse(&tag)?, parse(&digest)?))).transpose()
     }
 }
