@@ -90,6 +90,11 @@ impl Sql<'_> {
         query: &'static str,
         values: Values<'_>,
     ) -> Result<bool> {
+        self.execute_built(query, values).await
+    }
+
+    /// Like [`Self::execute`], for a statement that `batch.rs` has built.
+    pub(super) async fn execute_built(&mut self, query: &str, values: Values<'_>) -> Result<bool> {
         let query = self.with_unsent(query, values)?;
         let results = self.connection.execute_many(query);
         let last = results.try_fold(0, async |_, done| Ok(done.rows_affected()));
@@ -101,6 +106,15 @@ impl Sql<'_> {
         query: &'static str,
         values: Values<'_>,
     ) -> Result<Vec<R>> {
+        self.all_built(query, values).await
+    }
+
+    /// Like [`Self::all`], for a query that `batch.rs` has built.
+    pub(super) async fn all_built<R: Row>(
+        &mut self,
+        query: &str,
+        values: Values<'_>,
+    ) -> Result<Vec<R>> {
         let rows = self.with_unsent(query, values)?.try_map(|row| R::from_row(&row));
         self.dialect
             .wait(spin_then_wait(self.spin_time, rows.fetch_all(&mut *self.connection)))
@@ -109,7 +123,7 @@ impl Sql<'_> {
 
     fn with_unsent(
         &mut self,
-        query: &'static str,
+        query: &str,
         values: Values<'_>,
     ) -> Result<Query<'static, Any, AnyArguments>> {
         let mut script = std::mem::take(&mut self.unsent);
@@ -168,6 +182,14 @@ pub(super) fn parse<T: Parsed>(text: &str) -> Result<T> {
 
 pub(super) fn parse_optional<T: Parsed>(text: Option<String>) -> Result<Option<T>> {
     text.as_deref().map(parse).transpose()
+}
+
+pub(super) fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(undecodable)
+}
+
+pub(super) fn to_json(value: &impl serde::Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(undecodable)
 }
 
 pub(super) fn undecodable(error: impl std::error::Error + Send + Sync + 'static) -> Error {

@@ -19,7 +19,7 @@ pub(super) struct Script {
 impl Script {
     /// Appends a statement, and renumbers its `$n` parameters to follow those already in the
     /// script. Every `$` in `statement` must start a parameter.
-    pub(super) fn add(&mut self, statement: &'static str, values: Values<'_>) -> Result<()> {
+    pub(super) fn add(&mut self, statement: &str, values: Values<'_>) -> Result<()> {
         if self.statements > 0 {
             self.text.push(';');
         }
