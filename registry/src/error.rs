@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use mcpdepot_manifests::api::Action;
+use mcpdepot_manifests::api::{Action, Withheld};
 use mcpdepot_manifests::archive::ArchiveError;
+use mcpdepot_manifests::connector::ConfigError;
 use mcpdepot_manifests::oci::ManifestError;
 use mcpdepot_manifests::verify::VerifyError;
 use mcpdepot_manifests::{Digest, Exceeded, NameError, Namespace, Repository, Tag};
@@ -28,6 +29,10 @@ pub(crate) enum Error {
     NotAllowed { action: Action, namespace: Namespace, why: String },
     #[error("{0}")]
     Denied(String),
+    #[error(transparent)]
+    Withheld(#[from] Withheld),
+    #[error("this registry refuses known malware, and the connector contains some: {0}")]
+    Malware(String),
     #[error("the key {0} is waiting for an administrator to approve it")]
     KeyPending(String),
     #[error("{why}")]
@@ -58,6 +63,8 @@ pub(crate) enum Error {
     Mismatch(#[from] VerifyError),
     #[error("{0}")]
     BadManifest(#[from] ManifestError),
+    #[error("{0}")]
+    BadConfig(ConfigError),
     #[error("the layer {digest} is refused: {cause}")]
     BadLayer { digest: Digest, cause: ArchiveError },
     #[error("the manifest names {0}, which has not been pushed to this repository")]

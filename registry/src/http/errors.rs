@@ -3,6 +3,7 @@
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
+use mcpdepot_manifests::api::{MALWARE, WITHHELD_HEADER};
 use serde_json::json;
 
 use super::peer;
@@ -13,6 +14,8 @@ impl Error {
         match self {
             Self::Unauthorized { .. } => (401, "UNAUTHORIZED"),
             Self::NotAllowed { .. } | Self::Denied(_) | Self::Quota { .. } => (403, "DENIED"),
+            Self::Malware(_) => (403, MALWARE),
+            Self::Withheld(withheld) => (403, withheld.code()),
             Self::KeyPending(_) => (403, "KEY_PENDING"),
             Self::TooMany { .. } => (429, "TOOMANYREQUESTS"),
             Self::RepositoryUnknown => (404, "NAME_UNKNOWN"),
@@ -24,7 +27,7 @@ impl Error {
             Self::BadRequest(_) => (400, "UNSUPPORTED"),
             Self::BadName(_) => (400, "NAME_INVALID"),
             Self::BadDigest(_) | Self::Mismatch(_) => (400, "DIGEST_INVALID"),
-            Self::BadTag(_) | Self::BadManifest(_) | Self::BadLayer { .. } => {
+            Self::BadTag(_) | Self::BadManifest(_) | Self::BadConfig(_) | Self::BadLayer { .. } => {
                 (400, "MANIFEST_INVALID")
             }
             Self::PartMissing(_) => (400, "MANIFEST_BLOB_UNKNOWN"),
@@ -77,6 +80,10 @@ impl ResponseError for Error {
         match self {
             Self::TooMany { retry_after, .. } => {
                 response.insert_header((header::RETRY_AFTER, retry_after.as_secs() + 1));
+            }
+            // The answer to a HEAD request has no body that could carry the code.
+            Self::Withheld(withheld) => {
+                response.insert_header((WITHHELD_HEADER, withheld.code()));
             }
             Self::Range { size } => {
                 response.insert_header((header::CONTENT_RANGE, format!("bytes */{size}")));

@@ -26,6 +26,9 @@ impl Depot {
             let Ok(source) = self.access.readable(caller, source).await else { continue };
             let link = async |sql: &mut Sql<'_>| sql.link(&source.repository, digest).await;
             let Some(found) = self.db.read(&link).await? else { continue };
+            if self.require_blob_served(&source, digest).await.is_err() {
+                continue;
+            }
             let mount = async |sql: &mut Sql<'_>| match link(sql).await? {
                 Some(_) => self.link_within_quota(sql, permit, digest).await.map(|()| true),
                 None => Ok(false),
@@ -45,6 +48,10 @@ impl Depot {
         permit: &Writable,
         digest: &Digest,
     ) -> Result<()> {
+        // A pull-through cache gets a connector's layers only after its tag.
+        if permit.is_for_caching() {
+            sql.reexamine(&permit.repository).await?;
+        }
         let link = async |sql: &mut Sql<'_>| sql.add_link(&permit.repository, digest).await;
         self.within_quota(sql, &permit.repository.namespace(), link).await
     }

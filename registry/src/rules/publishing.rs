@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use mcpdepot_manifests::api::Withheld;
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
-use mcpdepot_manifests::{Digest, Repository, Tag, archive, artifact};
+use mcpdepot_manifests::{Digest, Repository, Tag, artifact};
 
+use super::admission::Restriction;
 use super::versions;
 use crate::access::Writable;
 use crate::db::Sql;
@@ -13,65 +15,67 @@ use crate::rules::Depot;
 
 impl Depot {
     /// Stores a manifest, its list of parts and its tag in one transaction. Every part must already
-    /// be in the repository, and every archive must pass the archive rules.
+    /// be in the repository, and the manifest must pass the admission check.
+    ///
+    /// If a tag was set on a manifest that is not served to everyone, this returns why.
     pub(crate) async fn put_manifest(
         &self,
         permit: &Writable,
         manifest: &Manifest,
         tag: Option<&Tag>,
-    ) -> Result<()> {
-        let repository = &permit.repository;
+    ) -> Result<Option<Withheld>> {
+        let (repository, digest) = (&permit.repository, manifest.digest());
         if let Some(config) = manifest.config().filter(|_| artifact::is_connector(manifest)) {
             let limit = self.settings.limits.document_size();
             limit.check(config.size).map_err(|exceeded| Error::TooLarge("config", exceeded))?;
         }
         let unchecked =
             self.db.read(async |sql| unchecked_archives(sql, repository, manifest).await);
-        let unchecked = unchecked.await?;
-        for (digest, size) in &unchecked {
-            self.check_archive(digest, *size).await?;
-        }
+        let scans = self.inspect(manifest, &unchecked.await?).await?;
 
         let store = async |sql: &mut Sql<'_>| {
             let connector = check_parts(sql, repository, manifest).await?;
-            for digest in unchecked.keys() {
-                sql.mark_checked(digest).await?;
+            for (layer, scan) in &scans {
+                sql.mark_checked(layer).await?;
+                sql.add_scan(layer, scan).await?;
             }
+            self.admit(sql, permit, manifest, connector).await?;
             let add =
                 async |sql: &mut Sql<'_>| sql.add_manifest(repository, manifest, connector).await;
             self.within_quota(sql, &repository.namespace(), add).await?;
-            match tag {
-                Some(tag) => {
-                    versions::tag(sql, repository, tag, manifest.digest(), connector).await
-                }
-                None => Ok(()),
+            let Some(tag) = tag else { return Ok(None) };
+            let withheld = Restriction::of(sql, repository, digest).await?.map(|found| found.why);
+            // A tag that is in use keeps its content until the new content is approved.
+            let is_deferred = withheld.as_ref().is_some_and(|why| !why.is_revoked)
+                && tag.version().is_none()
+                && sql.tagged(repository, tag).await?.is_some_and(|current| current != *digest);
+            sql.defer_tag(repository, tag, Some(digest).filter(|_| is_deferred)).await?;
+            if !is_deferred {
+                versions::tag(sql, repository, tag, digest, connector).await?;
             }
+            Ok(withheld)
         };
         self.access.write(permit, store).await
     }
-
-    async fn check_archive(&self, digest: &Digest, size: u64) -> Result<()> {
-        let _slot = self.archive_checks.acquire().await;
-        let blob = self.store.blob(digest, size).await?;
-        let blob = blob.ok_or_else(|| Error::PartMissing(digest.clone()))?;
-        let limits = self.settings.limits;
-        let checked = blob.read_with(move |layer| archive::check(layer, &limits)).await?;
-        checked.map_err(|cause| Error::BadLayer { digest: digest.clone(), cause })
-    }
 }
 
-/// The manifest's archives that have not been checked against the archive rules yet, with their
-/// sizes.
+/// The manifest's archives that have not been checked and scanned yet, with their sizes.
+///
+/// This fails unless they and the config are in the repository. A manifest can name any digest, and
+/// another repository's blob must not be read for it.
 async fn unchecked_archives(
     sql: &mut Sql<'_>,
     repository: &Repository,
     manifest: &Manifest,
 ) -> Result<BTreeMap<Digest, u64>> {
+    if let Some(config) = artifact::own_config(manifest) {
+        check_part(config, sql.link(repository, &config.digest).await?.map(|link| link.size))?;
+    }
     let mut unchecked = BTreeMap::new();
     for layer in artifact::archives(manifest) {
         let link = sql.link(repository, &layer.digest).await?;
         check_part(layer, link.as_ref().map(|link| link.size))?;
-        if link.is_some_and(|link| !link.checked) {
+        if link.is_some_and(|link| !link.checked) || !sql.is_scanned(&layer.digest).await? {
             unchecked.insert(layer.digest.clone(), layer.size);
         }
     }

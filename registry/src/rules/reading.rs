@@ -1,7 +1,6 @@
 //! Finding manifests, blobs, tags, referrers and repositories.
 
-use std::collections::HashMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,6 +9,7 @@ use mcpdepot_manifests::api::{self, Action, Time};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
+use super::admission::{Restriction, require_served};
 use crate::access::{Caller, Readable};
 use crate::db::Sql;
 use crate::error::{Error, Result};
@@ -25,6 +25,8 @@ pub(crate) struct ServedManifest {
     pub content: Bytes,
     /// Present for a yanked version.
     pub warning: Option<String>,
+    /// Present if the manifest is not served to everyone.
+    pub restriction: Option<Restriction>,
     touched_at: Time,
 }
 
@@ -33,6 +35,15 @@ pub(crate) struct ServedBlob {
     size: u64,
     /// The blob's bytes, if it is small enough to keep in memory.
     pub content: Option<Bytes>,
+    restrictions: Vec<Restriction>,
+}
+
+/// A blob that a caller may read.
+pub(crate) struct OpenBlob {
+    pub blob: StoredBlob,
+    pub size: u64,
+    /// Whether other callers are refused it.
+    pub is_restricted: bool,
 }
 
 /// Some items, and whether there are more after them.
@@ -59,8 +70,7 @@ pub(super) async fn missing(sql: &mut Sql<'_>, repository: &Repository, error: E
 }
 
 impl Depot {
-    /// Finds a manifest. `existence_only` means that the caller only checks whether it exists,
-    /// which does not count as a pull.
+    /// Finds a manifest. `existence_only` means that the caller only checks whether it exists.
     pub(crate) async fn manifest(
         &self,
         permit: &Readable,
@@ -72,30 +82,34 @@ impl Depot {
         let find = async || self.db.read(async |sql| served(sql, repository, selector).await).await;
         if existence_only && permit.by_publisher {
             let manifest = Box::pin(find()).await?;
+            require_served(permit, manifest.restriction.as_slice())?;
             Box::pin(self.extend_grace_period(permit, &manifest.digest, manifest.touched_at)).await;
             return Ok(manifest);
         }
         let generation = self.db.generations.of(Some(repository));
         let manifest = self.manifest_cache.get(&key, generation, find).await?;
-        if !existence_only {
-            let mut pulls = self.pulls.lock().unwrap_or_else(PoisonError::into_inner);
-            *pulls.entry((key.0, manifest.digest.clone())).or_default() += 1;
-        }
+        require_served(permit, manifest.restriction.as_slice())?;
         Ok(manifest)
     }
 
-    /// Returns how often each manifest has been fetched since the last call.
-    pub(crate) fn take_pull_counts(&self) -> HashMap<(Repository, Digest), u64> {
-        std::mem::take(&mut self.pulls.lock().unwrap_or_else(PoisonError::into_inner))
+    /// Refuses a blob that only withheld manifests name, whether or not it is stored here.
+    pub(crate) async fn require_blob_served(
+        &self,
+        permit: &Readable,
+        digest: &Digest,
+    ) -> Result<()> {
+        let find =
+            async |sql: &mut Sql<'_>| Restriction::of_blob(sql, &permit.repository, digest).await;
+        require_served(permit, &self.db.read(find).await?)
     }
 
-    /// A blob and its size. `existence_only` is as for [`manifest`](Self::manifest).
+    /// Opens a blob. `existence_only` is as for [`manifest`](Self::manifest).
     pub(crate) async fn blob(
         &self,
         permit: &Readable,
         digest: &Digest,
         existence_only: bool,
-    ) -> Result<(StoredBlob, u64)> {
+    ) -> Result<OpenBlob> {
         let served = if existence_only {
             Box::pin(self.find_blob(permit, digest, true)).await?
         } else {
@@ -103,10 +117,12 @@ impl Depot {
             let find = async || self.find_blob(permit, digest, false).await;
             self.blob_cache.get(&key, self.db.generations.of(Some(&key.0)), find).await?
         };
-        match served.content {
-            Some(content) => Ok((StoredBlob::Memory(content), served.size)),
-            None => Ok((Box::pin(self.stored(digest, served.size)).await?, served.size)),
-        }
+        require_served(permit, &served.restrictions)?;
+        let blob = match served.content {
+            Some(content) => StoredBlob::Memory(content),
+            None => Box::pin(self.stored(digest, served.size)).await?,
+        };
+        Ok(OpenBlob { blob, size: served.size, is_restricted: !served.restrictions.is_empty() })
     }
 
     async fn find_blob(
@@ -116,17 +132,17 @@ impl Depot {
         existence_only: bool,
     ) -> Result<ServedBlob> {
         let link = self.db.read(async |sql| match sql.link(&permit.repository, digest).await? {
-            Some(link) => Ok(link),
+            Some(link) => Ok((link, Restriction::of_blob(sql, &permit.repository, digest).await?)),
             None => Err(missing(sql, &permit.repository, Error::BlobUnknown(digest.clone())).await),
         });
-        let (link, mut content) = (link.await?, None);
+        let ((link, restrictions), mut content) = (link.await?, None);
         if existence_only {
             self.extend_grace_period(permit, digest, link.touched_at).await;
         } else if link.size <= MAX_CACHED_BLOB_SIZE && !self.settings.redirect {
             let chunks = self.stored(digest, link.size).await?.stream(0..link.size);
             content = Some(chunks.try_collect::<Vec<_>>().await?.concat().into());
         }
-        Ok(ServedBlob { size: link.size, content })
+        Ok(ServedBlob { size: link.size, content, restrictions })
     }
 
     async fn stored(&self, digest: &Digest, size: u64) -> Result<StoredBlob> {
@@ -232,10 +248,23 @@ async fn served(
     selector: &Selector,
 ) -> Result<Arc<ServedManifest>> {
     let Some(stored) = sql.manifest(repository, selector).await? else {
-        return Err(missing(sql, repository, Error::ManifestUnknown(selector.to_string())).await);
+        // A revocation outlives the manifest, and probably explains why it was deleted.
+        let deleted = match selector {
+            Selector::Tag(tag) => sql.version(repository, tag).await?,
+            Selector::Digest(digest) => Some(digest.clone()),
+        };
+        let mut name = selector.to_string();
+        if let Some(digest) = deleted
+            && let Some(Restriction { why, .. }) = Restriction::of(sql, repository, &digest).await?
+            && why.is_revoked
+        {
+            name = format!("{name}; {why}");
+        }
+        return Err(missing(sql, repository, Error::ManifestUnknown(name)).await);
     };
     Ok(Arc::new(ServedManifest {
         warning: yank_warning(selector, &sql.versions_of(repository, &stored.digest).await?),
+        restriction: Restriction::of(sql, repository, &stored.digest).await?,
         digest: stored.digest,
         media_type: stored.media_type,
         content: stored.content.into(),

@@ -5,7 +5,7 @@ use mcpdepot_manifests::api::Yanked;
 use mcpdepot_manifests::{Digest, Repository, Tag};
 
 use super::check_label;
-use crate::access::Writable;
+use crate::access::{Readable, Writable};
 use crate::db::Sql;
 use crate::error::{Error, Result};
 use crate::rules::Depot;
@@ -43,7 +43,7 @@ pub(super) async fn untag(sql: &mut Sql<'_>, repository: &Repository, tag: &Tag)
 /// Points `latest` at the highest remaining version, and returns that version. If none remains,
 /// `latest` is left alone, unless it points at the `withdrawn` manifest, in which case it is
 /// removed.
-async fn move_latest(
+pub(super) async fn move_latest(
     sql: &mut Sql<'_>,
     repository: &Repository,
     withdrawn: Option<&Digest>,
@@ -57,6 +57,15 @@ async fn move_latest(
 }
 
 impl Depot {
+    /// The digest that a tag points to. For a version, this is known even after it is deleted.
+    pub(crate) async fn digest_of(&self, permit: &Readable, tag: &Tag) -> Result<Digest> {
+        let find = async |sql: &mut Sql<'_>| match sql.version(&permit.repository, tag).await? {
+            None => sql.tagged(&permit.repository, tag).await,
+            version => Ok(version),
+        };
+        self.db.read(find).await?.ok_or_else(|| Error::ManifestUnknown(tag.to_string()))
+    }
+
     /// Yanks a version for `reason`, or with `None` undoes that.
     pub(crate) async fn yank(
         &self,

@@ -1,0 +1,204 @@
+//! The admission check: whether a manifest may be stored, and whether it may be served.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mcpdepot_manifests::advisory::findings;
+use mcpdepot_manifests::api::Withheld;
+use mcpdepot_manifests::connector::{ConfigError, Connector};
+use mcpdepot_manifests::oci::Manifest;
+use mcpdepot_manifests::packages::{self, Package, Scan};
+use mcpdepot_manifests::{Digest, Repository, artifact};
+
+use super::revoking;
+use crate::access::{Readable, Writable};
+use crate::db::{ApprovalState, Sql, Withholding};
+use crate::error::{Error, Result};
+use crate::rules::Depot;
+
+/// Why a manifest is not served to everyone, and who may still read it.
+#[derive(Clone)]
+pub(crate) struct Restriction {
+    pub why: Withheld,
+    /// Who may read it, besides the namespace's owners and the administrators.
+    publisher: Option<String>,
+}
+
+impl Restriction {
+    /// Returns `None` if the manifest is served to everyone who can read the repository.
+    pub(super) async fn of(
+        sql: &mut Sql<'_>,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Option<Self>> {
+        let (message, publisher) = match sql.withholding(repository, digest).await? {
+            None => return Ok(None),
+            Some(Withholding::Revocation(revoked)) => {
+                let records = revoking::records(sql, repository).await?;
+                (records.get(&revoked).map(|record| record.describe(&revoked)), None)
+            }
+            Some(Withholding::Approval) => {
+                let Some(approval) = sql.approval(repository, digest).await? else {
+                    return Ok(None);
+                };
+                let message = match approval.state {
+                    ApprovalState::Rejected => {
+                        format!("this version was rejected: {}", approval.reason)
+                    }
+                    _ => format!(
+                        "this version waits for approval by an owner of {} or an administrator",
+                        repository.namespace()
+                    ),
+                };
+                (Some(message), Some(approval.publisher))
+            }
+        };
+        let is_revoked = publisher.is_none();
+        Ok(message.map(|message| Self { why: Withheld { is_revoked, message }, publisher }))
+    }
+
+    /// The restrictions on a blob. It has none unless every manifest that names it is withheld.
+    pub(super) async fn of_blob(
+        sql: &mut Sql<'_>,
+        repository: &Repository,
+        blob: &Digest,
+    ) -> Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for manifest in sql.withheld_parents(repository, blob).await? {
+            all.extend(Self::of(sql, repository, &manifest).await?);
+        }
+        Ok(all)
+    }
+}
+
+/// Refuses to serve content, unless it has no restriction or the caller is exempt from one.
+pub(super) fn require_served(permit: &Readable, restrictions: &[Restriction]) -> Result<()> {
+    let is_publisher = |restriction: &Restriction| {
+        let user = permit.user.as_ref();
+        user.is_some_and(|user| restriction.publisher.as_deref() == Some(user.as_str()))
+    };
+    match restrictions.first() {
+        Some(first) if !permit.by_manager && !restrictions.iter().any(is_publisher) => {
+            Err(first.why.clone().into())
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Depot {
+    /// Checks what needs no transaction: that a connector's config can be read, and that each of
+    /// `archives` passes the archive rules. Returns the packages in each of those.
+    pub(super) async fn inspect(
+        &self,
+        manifest: &Manifest,
+        archives: &BTreeMap<Digest, u64>,
+    ) -> Result<BTreeMap<Digest, Scan>> {
+        if let Some(config) = artifact::own_config(manifest) {
+            let read = |content: &mut dyn std::io::Read| {
+                let mut bytes = Vec::new();
+                content.read_to_end(&mut bytes).map(|_| Connector::from_config(&bytes).err())
+            };
+            // A config that needs an unknown feature is accepted, so that this registry can mirror
+            // connectors that are newer than it is.
+            if let Some(error @ ConfigError::Malformed(_)) =
+                self.read_part(&config.digest, config.size, read).await??
+            {
+                return Err(Error::BadConfig(error));
+            }
+        }
+        let mut scans = BTreeMap::new();
+        for (digest, size) in archives {
+            scans.insert(digest.clone(), self.scan_archive(digest, *size).await?);
+        }
+        Ok(scans)
+    }
+
+    pub(super) async fn scan_archive(&self, digest: &Digest, size: u64) -> Result<Scan> {
+        let limits = self.settings.limits;
+        let scanned =
+            self.read_part(digest, size, move |layer| packages::scan(layer, &limits)).await?;
+        scanned.map_err(|cause| Error::BadLayer { digest: digest.clone(), cause })
+    }
+
+    async fn read_part<T: Send + 'static>(
+        &self,
+        digest: &Digest,
+        size: u64,
+        work: impl FnOnce(&mut dyn std::io::Read) -> T + Send + 'static,
+    ) -> Result<T> {
+        let _slot = self.archive_checks.acquire().await;
+        let blob = self.store.blob(digest, size).await?;
+        Ok(blob.ok_or_else(|| Error::PartMissing(digest.clone()))?.read_with(work).await?)
+    }
+
+    /// Decides, in the transaction that stores `manifest`, whether it may be stored and whether it
+    /// has to wait for approval. `connector` says whether it holds a connector.
+    pub(super) async fn admit(
+        &self,
+        sql: &mut Sql<'_>,
+        permit: &Writable,
+        manifest: &Manifest,
+        connector: bool,
+    ) -> Result<()> {
+        let (repository, digest) = (&permit.repository, manifest.digest());
+        let rules = super::namespaces::require_undeleted(sql, &repository.namespace()).await?;
+        let is_bundle = artifact::is_bundle(manifest);
+        if !connector && !is_bundle {
+            return Ok(());
+        }
+
+        let named = manifest.children().iter().chain(manifest.subject().filter(|_| is_bundle));
+        for related in named.map(|descriptor| &descriptor.digest).chain([digest]) {
+            if let Some(Restriction { why, .. }) = Restriction::of(sql, repository, related).await?
+                && why.is_revoked
+                && !self.access.manages(sql, permit).await?
+            {
+                return Err(why.into());
+            }
+        }
+        let has_rule = rules.require_approval || self.settings.refuse_malware;
+        if !has_rule || sql.manifest_summary(repository, digest).await?.is_some() {
+            return Ok(());
+        }
+        if self.settings.refuse_malware {
+            refuse_malware(sql, repository, manifest).await?;
+        }
+        if rules.require_approval {
+            sql.await_approval(repository, digest, &permit.account.user).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The archives of a manifest and of all the variants that it lists.
+pub(super) async fn all_archives(
+    sql: &mut Sql<'_>,
+    repository: &Repository,
+    root: &Manifest,
+) -> Result<BTreeSet<Digest>> {
+    let mut archives: BTreeSet<_> = artifact::archives(root).map(|l| l.digest.clone()).collect();
+    for child in root.children() {
+        for digest in sql.with_variants(repository, &child.digest).await? {
+            let variant = sql.parsed_manifest(repository, &digest).await?;
+            archives.extend(variant.iter().flat_map(artifact::archives).map(|l| l.digest.clone()));
+        }
+    }
+    Ok(archives)
+}
+
+async fn refuse_malware(
+    sql: &mut Sql<'_>,
+    repository: &Repository,
+    manifest: &Manifest,
+) -> Result<()> {
+    let mut packages = BTreeSet::new();
+    for layer in all_archives(sql, repository, manifest).await? {
+        let installed = sql.scan(&layer).await?.unwrap_or_default().packages;
+        packages.extend(installed.into_iter().map(|installed| installed.package));
+    }
+    let advisories = sql.advisories_about(&packages.iter().map(Package::key).collect()).await?;
+    let found = findings(&packages, &advisories).into_iter().filter(|finding| finding.malware);
+    match found.map(|finding| finding.to_string()).collect::<Vec<_>>() {
+        none if none.is_empty() => Ok(()),
+        found => Err(Error::Malware(found.join(", "))),
+    }
+}
