@@ -26,8 +26,13 @@ impl Fetch<'_> {
             .is_some())
     }
 
-    /// Fetches a manifest that is not here yet, or brings a tag up to date.
+    /// Fetches a manifest that is not here yet, or brings a tag up to date. The revocations are
+    /// brought up to date at the same time.
     pub(crate) async fn manifest(&self, selector: &Selector) -> Result<()> {
+        tokio::join!(self.status(), self.only_manifest(selector)).1
+    }
+
+    async fn only_manifest(&self, selector: &Selector) -> Result<()> {
         let have_copy = self.has(selector).await?;
         let tag = match selector {
             Selector::Digest(_) if have_copy => return Ok(()),

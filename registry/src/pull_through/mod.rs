@@ -45,6 +45,7 @@ pub(crate) struct PullThrough {
     manifests: SingleFlight<Key<Selector>, UpstreamResult<()>>,
     referrers: SingleFlight<Key<Digest>, UpstreamResult<()>>,
     tags: SingleFlight<Key<()>, UpstreamResult<Arc<BTreeSet<Tag>>>>,
+    statuses: SingleFlight<Key<()>, UpstreamResult<()>>,
     sizes: SingleFlight<Key<Digest>, UpstreamResult<u64>>,
     downloads: blobs::Downloads,
 }
@@ -56,8 +57,8 @@ impl PullThrough {
         store: Store,
         upstream: Box<dyn Upstream>,
     ) -> Self {
-        let (manifests, referrers, tags, sizes, downloads) = Default::default();
-        Self { depot, db, store, upstream, manifests, referrers, tags, sizes, downloads }
+        let (manifests, referrers, tags, statuses, sizes, downloads) = Default::default();
+        Self { depot, db, store, upstream, manifests, referrers, tags, statuses, sizes, downloads }
     }
 }
 
@@ -183,13 +184,36 @@ impl Fetch<'_> {
             .get_or_fetch(self.key(()), async || self.with_default_timeout(have_copy, list).await);
         fail_unless_cached(listed.await, have_copy)
     }
+
+    /// Like [`Self::status`], but returns false if that takes longer than `wait`. It then goes on in
+    /// the background, so that a slow upstream does not keep known revocations from a client.
+    pub(crate) async fn status_within(self, wait: Duration) -> bool {
+        let Self { cache, repository, needs_login, may_use_login } = self;
+        let cache = Arc::clone(cache);
+        let task = tokio::task::spawn_local(async move {
+            Fetch { cache: &cache, repository, needs_login, may_use_login }.status().await;
+        });
+        tokio::time::timeout(wait, task).await.is_ok()
+    }
+
+    /// Brings the repository's revocations up to date. If the upstream fails, the known ones apply.
+    async fn status(&self) {
+        let fetch = self.upstream(async |lookup, permit| {
+            let Some(status) = lookup.status().await? else { return Ok(()) };
+            self.cache.depot.put_status(&permit, &status).await.map(drop).map_err(not_stored)
+        });
+        let ask = async || self.with_default_timeout(true, fetch).await;
+        drop(self.cache.statuses.get_or_fetch(self.key(()), ask).await);
+    }
 }
 
-/// Fails only if the upstream failed and there is no local copy. Any other error becomes `None`, so
-/// that the request is answered from local content, or with the usual "not found".
+/// Fails if the upstream has revoked the content. If there is no local copy, it also fails if the
+/// upstream failed or has not approved the content. Any other error becomes `None`, so that the
+/// request is answered from local content, or with the usual "not found".
 fn fail_unless_cached<T>(result: UpstreamResult<T>, have_copy: bool) -> Result<Option<T>> {
     match result {
         Err(UpstreamError::Failed(_)) if !have_copy => Err(Error::Upstream),
+        Err(UpstreamError::Withheld(why)) if why.is_revoked || !have_copy => Err(why.into()),
         result => Ok(result.ok()),
     }
 }

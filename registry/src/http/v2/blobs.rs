@@ -7,9 +7,10 @@ use bytes::Bytes;
 use futures_util::stream;
 use mcpdepot_manifests::Repository;
 
-use super::{Call, parse_digest, ranges};
+use super::{Call, parse_digest, ranges, status};
 use crate::access::Writable;
 use crate::error::{Error, Result};
+use crate::rules::reading::OpenBlob;
 use crate::store::StoredBlob;
 
 pub(super) async fn get(
@@ -28,8 +29,8 @@ pub(super) async fn get(
     };
     let (permit, digest) = (&call.readable(repository).await?, digest?);
     let asked = crate::http::header(call.request, "range").filter(|_| !call.is_head());
-    let start = || {
-        let mut response = call.content(permit, &digest, true)?;
+    let start = |is_restricted: bool| {
+        let mut response = call.content(permit.public && !is_restricted, &digest, true)?;
         response
             .content_type("application/octet-stream")
             .insert_header((header::ACCEPT_RANGES, "bytes"));
@@ -38,7 +39,8 @@ pub(super) async fn get(
         Ok::<_, Box<HttpResponse>>(response)
     };
 
-    if let (Some((fetch, size)), Ok(mut response)) = (fetch.zip(missing), start()) {
+    if let (Some((fetch, size)), Ok(mut response)) = (fetch.zip(missing), start(false)) {
+        Box::pin(call.depot.require_blob_served(permit, &digest)).await?;
         if call.is_head() {
             return Ok(response.body(SizedStream::new(size, stream::empty::<Result<Bytes>>())));
         }
@@ -57,8 +59,17 @@ pub(super) async fn get(
             return Ok(response.body(body));
         }
     }
-    let (blob, size) = call.depot.blob(permit, &digest, call.is_head()).await?;
-    let mut response = match start() {
+    let OpenBlob { blob, size, is_restricted } =
+        match call.depot.blob(permit, &digest, call.is_head()).await {
+            Err(Error::BlobUnknown(_))
+                if !call.is_head()
+                    && let Some(blob) = status::blob(&digest) =>
+            {
+                blob
+            }
+            found => found?,
+        };
+    let mut response = match start(is_restricted) {
         Ok(response) => response,
         Err(unchanged) => return Ok(*unchanged),
     };

@@ -1,15 +1,17 @@
 //! `/v2/<name>/manifests/<tag or digest>`.
 
-use actix_web::http::header::{self, HeaderValue};
+use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::{HttpMessage, HttpResponse, web};
+use mcpdepot_manifests::api::WITHHELD_HEADER;
 use mcpdepot_manifests::oci::Manifest;
+use mcpdepot_manifests::status::{ARTIFACT_TYPE as STATUS, is_tag as is_status_tag};
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Algorithm, Exceeded, Repository, Selector};
 
-use super::{Call, parse_digest};
+use super::{Call, parse_digest, status};
 use crate::access::Writable;
 use crate::error::{Error, Result};
-use crate::http::body;
+use crate::http::{body, peer};
 
 fn selector(name: &str) -> Result<Selector> {
     match name.contains(':') {
@@ -33,24 +35,46 @@ pub(super) async fn get(
     name: &str,
 ) -> Result<HttpResponse> {
     let selector = existing(name);
+    if matches!(&selector, Ok(Selector::Tag(tag)) if is_status_tag(tag)) {
+        return Box::pin(status::get(call, repository)).await;
+    }
     if let (Some(fetch), Ok(selector)) = (call.fetch(&repository).await?, &selector) {
         Box::pin(fetch.manifest(selector)).await?;
     }
-    let (permit, selector) = (&call.readable(repository).await?, selector?);
+    let (permit, selector) = (call.readable(repository).await?, selector?);
     let by_digest = matches!(selector, Selector::Digest(_));
-    let manifest = call.depot.manifest(permit, selector, call.is_head()).await?;
-    let mut response = match call.content(permit, &manifest.digest, by_digest) {
-        Ok(mut response) => {
-            response.content_type(&*manifest.media_type).body(manifest.content.clone())
+    let manifest = match call.depot.manifest(&permit, selector, call.is_head()).await {
+        Err(error @ Error::ManifestUnknown(_)) if by_digest && !call.is_head() => {
+            return Box::pin(status::get_by_digest(call, &permit, name)).await?.ok_or(error);
         }
-        Err(unchanged) => *unchanged,
+        found => found?,
     };
-    if let Some(warning) = &manifest.warning {
-        let quoted = format!("299 - \"{}\"", warning.replace('\\', "\\\\").replace('"', "\\\""));
-        let value = HeaderValue::from_bytes(quoted.as_bytes()).map_err(std::io::Error::other)?;
-        response.headers_mut().insert(header::WARNING, value);
+    let withheld = manifest.restriction.as_ref().map(|restriction| &restriction.why);
+    let mut response =
+        match call.content(permit.public && withheld.is_none(), &manifest.digest, by_digest) {
+            Ok(mut response) => {
+                response.content_type(&*manifest.media_type).body(manifest.content.clone())
+            }
+            Err(unchanged) => *unchanged,
+        };
+    if let Some(why) = withheld {
+        let name = const { HeaderName::from_static(WITHHELD_HEADER) };
+        response.headers_mut().insert(name, HeaderValue::from_static(why.code()));
+    }
+    for text in withheld.map(|why| &why.message).into_iter().chain(&manifest.warning) {
+        response.headers_mut().append(header::WARNING, warning(text)?);
+    }
+    if !call.is_head() {
+        let address = peer::address(call.request);
+        call.depot.count_pull(call.caller, address, permit.repository, &manifest.digest);
     }
     Ok(response)
+}
+
+/// The value of a `Warning` header, which the specification asks clients to show.
+fn warning(text: &str) -> Result<HeaderValue> {
+    let quoted = format!("299 - \"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
+    Ok(HeaderValue::from_bytes(quoted.as_bytes()).map_err(std::io::Error::other)?)
 }
 
 pub(super) async fn put(
@@ -71,13 +95,20 @@ pub(super) async fn put(
         }
     };
     let manifest = Manifest::parse(bytes, Some(call.request.content_type()), algorithm)?;
-    call.depot.put_manifest(permit, &manifest, tag).await?;
+    let remark = if tag.is_some_and(is_status_tag) || manifest.artifact_type() == Some(STATUS) {
+        status::put(call, permit, &manifest).await?
+    } else {
+        call.depot.put_manifest(permit, &manifest, tag).await?.map(|why| why.message)
+    };
 
     let digest = manifest.digest();
     let mut response =
         call.created(&format!("/v2/{}/manifests/{digest}", permit.repository), digest);
     if let Some(subject) = manifest.subject() {
         response.insert_header(("oci-subject", subject.digest.as_str()));
+    }
+    if let Some(text) = remark {
+        response.insert_header((header::WARNING, warning(&text)?));
     }
     Ok(response.finish())
 }

@@ -5,6 +5,7 @@ mod lists;
 mod manifests;
 mod ranges;
 mod route;
+mod status;
 mod uploads;
 
 use std::sync::Arc;
@@ -122,10 +123,10 @@ impl Call<'_> {
     }
 
     /// Starts a response that carries a manifest or a blob. If the caller already has this content,
-    /// `Err` holds the complete 304 response.
+    /// `Err` holds the complete 304 response. `public` says whether anyone may have the content.
     fn content(
         &self,
-        permit: &Readable,
+        public: bool,
         digest: &Digest,
         immutable: bool,
     ) -> Result<HttpResponseBuilder, Box<HttpResponse>> {
@@ -133,7 +134,7 @@ impl Call<'_> {
         let cached = super::header(self.request, "if-none-match").is_some_and(|list| {
             list.split(',').any(|tag| tag.trim().trim_start_matches("W/") == etag)
         });
-        let caching = match (permit.public, immutable) {
+        let caching = match (public, immutable) {
             (true, true) => "public, max-age=31536000, immutable",
             (true, false) => "no-cache",
             (false, _) => "private, no-cache",
