@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use mcpdepot_manifests::{Limits, Registry};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer};
+use url::Url;
 
 /// How a server runs.
 #[derive(Clone, Debug, Deserialize)]
@@ -71,8 +72,31 @@ pub struct Settings {
     pub failed_logins: u32,
     /// How many unknown keys may wait for approval.
     pub pending_keys: u32,
+    /// Who may create a namespace.
+    pub namespace_creators: Creators,
+    /// The addresses of zips of OSV records to import.
+    #[serde(deserialize_with = "web_addresses")]
+    pub advisory_urls: Vec<Url>,
+    /// The time between two imports from those addresses.
+    #[serde(with = "humantime_serde")]
+    pub advisory_interval: Duration,
+    /// Whether to refuse a new version that contains a package which is known to be malware.
+    pub refuse_malware: bool,
+    /// How long the record of who fetched a manifest is kept; zero keeps no record.
+    #[serde(with = "humantime_serde")]
+    pub pull_retention: Duration,
     /// The limits on an artifact's size and contents.
     pub limits: Limits,
+}
+
+/// Who may create a namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Creators {
+    /// Any user, by being the first to push to it.
+    Anyone,
+    /// Only administrators.
+    Admins,
 }
 
 /// A `postgres://` URL. It may hold a password, so it is never shown.
@@ -90,8 +114,8 @@ impl TryFrom<String> for DatabaseUrl {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let is_one = url::Url::parse(&text)
-            .is_ok_and(|url| ["postgres", "postgresql"].contains(&url.scheme()));
+        let is_one =
+            Url::parse(&text).is_ok_and(|url| ["postgres", "postgresql"].contains(&url.scheme()));
         is_one.then_some(Self(text.into())).ok_or("write the database as postgres://USER:PASSWORD@HOST/NAME, with any / ? # in the password percent-encoded")
     }
 }
@@ -142,6 +166,11 @@ impl Default for Settings {
             open_uploads: 100,
             failed_logins: 20,
             pending_keys: 100,
+            namespace_creators: Creators::Anyone,
+            advisory_urls: Vec::new(),
+            advisory_interval: Duration::from_hours(1),
+            refuse_malware: false,
+            pull_retention: Duration::from_hours(90 * 24),
             limits: Limits::default(),
         }
     }
@@ -174,4 +203,15 @@ impl Settings {
 fn networks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<IpNet>, D::Error> {
     let texts = Vec::<String>::deserialize(from)?;
     texts.iter().map(|text| Settings::network(text).map_err(serde::de::Error::custom)).collect()
+}
+
+/// Reads an `http://` or `https://` URL.
+pub(crate) fn web_address(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or("the address must start with https:// or http://")
+}
+
+fn web_addresses<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Url>, D::Error> {
+    let texts = Vec::<String>::deserialize(from)?;
+    texts.iter().map(|text| web_address(text).map_err(serde::de::Error::custom)).collect()
 }
