@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `server`, `migrate` | Open the other layers, and serve or migrate a registry. |
 //! | `http` | Read a request, call one operation, and render its result. |
+//! | `jobs` | Run on a schedule: collection, examining, fetching advisories and sending webhooks. |
 //! | `catalogue`, `pull_through` | Index connectors for search; fetch from an upstream. |
 //! | `rules` | The operations on content and accounts, as methods of `Depot`. |
 //! | `access` | Authenticate callers, and decide what they may do. |
@@ -24,6 +25,7 @@ mod db;
 mod error;
 mod folder;
 mod http;
+mod jobs;
 mod migrate;
 mod pull_through;
 mod read_cache;
@@ -37,4 +39,4 @@ mod token;
 pub use crate::error::StartError;
 pub use crate::migrate::{MigrationReport, migrate};
 pub use crate::server::Server;
-pub use crate::settings::{DatabaseUrl, LogFormat, Settings, Tls};
+pub use crate::settings::{Creators, DatabaseUrl, LogFormat, Settings, Tls};

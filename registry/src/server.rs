@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpdepot_manifests::Registry;
-use mcpdepot_manifests::api::Collect;
 use mcpdepot_manifests::upstream::Upstream;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -14,15 +13,15 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use crate::access::{AccessControl, Signer};
 use crate::catalogue::Catalogue;
 use crate::db::{Database, Dialect};
-use crate::error::{Error, StartError};
+use crate::error::StartError;
 use crate::folder::DataFolder;
-use crate::http;
 use crate::pull_through::PullThrough;
 use crate::rules::Depot;
 use crate::settings::{Settings, Tls};
 use crate::store::Store;
 use crate::sys::random_hex;
 use crate::token::PlainToken;
+use crate::{http, jobs};
 
 const STARTUP_LEASE: &str = "starting";
 
@@ -104,7 +103,8 @@ impl Server {
         Ok(self.depot.has_admin_token().await?)
     }
 
-    /// A random token, to be kept safe and then given to [`set_admin_token`](Self::set_admin_token).
+    /// A random token, to be kept safe and then given to
+    /// [`set_admin_token`](Self::set_admin_token).
     pub fn generate_token() -> String {
         PlainToken::generate().expose()
     }
@@ -139,7 +139,7 @@ impl Server {
         )?;
         tokio::select! {
             served = serving => served?,
-            () = collect_on_schedule(&self.depot) => {}
+            () = jobs::run(&self.depot) => {}
             () = self.catalogue.index_on_schedule() => {}
         }
         // Save the pulls that have been counted since the indexer last ran.
@@ -232,28 +232,4 @@ fn tls_config(Tls { certificate, key }: &Tls) -> Result<rustls::ServerConfig, St
     .with_safe_default_protocol_versions()
     .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private))
     .map_err(|error| bad(certificate, &error))
-}
-
-/// Collects garbage at regular intervals, and never returns. The first run comes early, so that a
-/// server which restarts often still collects.
-async fn collect_on_schedule(depot: &Depot) {
-    let interval = depot.settings.gc_interval;
-    if interval.is_zero() {
-        return std::future::pending().await;
-    }
-    tokio::time::sleep(interval.min(Duration::from_mins(10))).await;
-    loop {
-        match depot.collect_garbage_as("(schedule)", Collect::default()).await {
-            Ok(report) => tracing::info!(
-                report.uploads,
-                report.manifests,
-                report.blobs,
-                report.bytes,
-                "collected garbage"
-            ),
-            Err(Error::Conflict(_)) => tracing::info!("another server is collecting garbage"),
-            Err(error) => tracing::error!(%error, "garbage collection failed"),
-        }
-        tokio::time::sleep(interval).await;
-    }
 }
