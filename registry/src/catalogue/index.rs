@@ -1,6 +1,7 @@
 //! The indexer. It applies the change log to the catalogue's tables, and saves pull counts in
 //! batches.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mcpdepot_manifests::connector::Connector;
@@ -79,15 +80,21 @@ impl Catalogue {
         }
         // A pull-through cache fetches a connector's config only when a client pulls it, and the
         // change log does not announce that. So repositories that were pulled are read again.
-        let fetched: Vec<_> =
-            pulls.keys().filter(|_| self.is_pull_through).map(|(name, _)| name.clone()).collect();
+        let fetched: BTreeSet<_> = pulls
+            .keys()
+            .filter(|_| self.is_pull_through)
+            .map(|who| who.repository.clone())
+            .collect();
         let save = async |sql: &mut Sql<'_>| {
-            for ((repository, digest), count) in &pulls {
-                sql.add_pulls(repository, digest, *count).await?;
+            for (who, counted) in &pulls {
+                sql.add_pulls(&who.repository, &who.digest, counted.count).await?;
+                if !self.depot.settings.pull_retention.is_zero() {
+                    sql.log_pulls(who, counted).await?;
+                }
             }
             Ok(())
         };
-        self.refresh(&fetched, save).await
+        self.refresh(&Vec::from_iter(fetched), save).await
     }
 
     /// Reads `repositories` again and updates their rows. Then runs `also` in the final
@@ -171,9 +178,9 @@ impl Catalogue {
     }
 }
 
-/// Chooses the release that represents a repository in lists. In order, it prefers: the manifest
-/// that `latest` points to, a release that is not yanked, a stable version, a higher version, and a
-/// later publication.
+/// Chooses the release that represents a repository in lists. In order, it prefers: a release that
+/// is not revoked, the manifest that `latest` points to, a release that is not yanked, a stable
+/// version, a higher version, and a later publication.
 fn release_to_list(releases: Vec<Release>) -> Option<Release> {
     let latest = releases
         .iter()
@@ -181,6 +188,7 @@ fn release_to_list(releases: Vec<Release>) -> Option<Release> {
         .map(|latest| latest.digest.clone());
     releases.into_iter().max_by_key(|release| {
         (
+            release.revoked.is_none(),
             Some(&release.digest) == latest.as_ref(),
             release.yanked.is_none(),
             release.tag.version().is_some_and(|version| version.pre.is_empty()),
