@@ -16,6 +16,12 @@ pub(crate) struct NamespaceAccess {
     pub role: Option<Role>,
 }
 
+/// What decides whether a namespace takes a new manifest, and how.
+pub(crate) struct NamespaceRules {
+    pub require_approval: bool,
+    pub deleted: bool,
+}
+
 pub(super) fn namespace_access(
     private: i64,
     cached: i64,
@@ -46,7 +52,7 @@ impl Sql<'_> {
     }
 
     pub(crate) async fn namespaces(&mut self) -> Result<Vec<Namespace>> {
-        self.column("SELECT name FROM namespaces ORDER BY name", &[]).await
+        self.column("SELECT name FROM namespaces WHERE deleted = 0 ORDER BY name", &[]).await
     }
 
     /// Makes a public namespace.
@@ -73,6 +79,58 @@ impl Sql<'_> {
             self.record(Change::to_namespace(action, name).narrowing(private));
         }
         Ok(())
+    }
+
+    pub(crate) async fn namespace_rules(&mut self, name: &Namespace) -> Result<NamespaceRules> {
+        let query = "SELECT require_approval, deleted FROM namespaces WHERE name = $1";
+        let (approval, deleted): (i64, i64) = self.first(query, &[name]).await?.unwrap_or_default();
+        Ok(NamespaceRules { require_approval: approval != 0, deleted: deleted != 0 })
+    }
+
+    pub(crate) async fn set_require_approval(
+        &mut self,
+        name: &Namespace,
+        required: bool,
+    ) -> Result<()> {
+        let update = "UPDATE namespaces SET require_approval = $2 WHERE name = $1 AND require_approval <> $2";
+        if self.execute(update, &[name, &required]).await? {
+            let detail = if required { "required" } else { "not required" };
+            self.record(Change::to_namespace("namespace.approval", name).detail(detail));
+        }
+        Ok(())
+    }
+
+    /// Makes this registry the origin of all the namespace's repositories.
+    pub(crate) async fn make_origin(&mut self, name: &Namespace) -> Result<()> {
+        self.record(Change::to_namespace("namespace.origin", name));
+        let delete = "DELETE FROM mirrored WHERE repository IN (SELECT name FROM repositories WHERE namespace = $1)";
+        self.send(delete, &[name]).await
+    }
+
+    /// Marks a namespace as deleted. Its members become readers, so that their machines can still
+    /// learn of its revocations. A pull-through cache's namespace is not marked, since it is filled
+    /// again on demand.
+    pub(crate) async fn mark_deleted(&mut self, name: &Namespace) -> Result<()> {
+        self.record(Change::to_namespace("namespace.delete", name).narrowing(true));
+        self.send("UPDATE members SET role = 'reader' WHERE namespace = $1", &[name]).await?;
+        self.send("UPDATE namespaces SET deleted = 1 WHERE name = $1 AND cached = 0", &[name]).await
+    }
+
+    /// Creates a deleted namespace again, with `owner` as its only member.
+    pub(crate) async fn recreate_namespace(
+        &mut self,
+        name: &Namespace,
+        owner: &Username,
+    ) -> Result<()> {
+        self.record(Change::to_namespace("namespace.create", name).narrowing(true));
+        self.send("UPDATE namespaces SET deleted = 0 WHERE name = $1", &[name]).await?;
+        self.send("DELETE FROM members WHERE namespace = $1", &[name]).await?;
+        self.set_member(name, owner, Some(Role::Owner)).await
+    }
+
+    pub(crate) async fn repositories_in(&mut self, name: &Namespace) -> Result<Vec<Repository>> {
+        self.column("SELECT name FROM repositories WHERE namespace = $1 ORDER BY name", &[name])
+            .await
     }
 
     pub(crate) async fn set_quota(&mut self, name: &Namespace, quota: Quota) -> Result<()> {
@@ -109,7 +167,8 @@ impl Sql<'_> {
 
     pub(crate) async fn memberships(&mut self, user: &Username) -> Result<Vec<Membership>> {
         let query =
-            "SELECT namespace, username, role FROM members WHERE username = $1 ORDER BY namespace";
+            "SELECT namespace, username, role FROM members JOIN namespaces ON name = namespace
+                     WHERE username = $1 AND deleted = 0 ORDER BY namespace";
         self.all(query, &[user]).await?.into_iter().map(membership).collect()
     }
 
@@ -145,8 +204,8 @@ impl Sql<'_> {
         self.exists("SELECT 1 FROM repositories WHERE name = $1", &[repository]).await
     }
 
-    /// The next page of repositories that hold a manifest, each with the user's access to its
-    /// namespace.
+    /// The next page of repositories that hold a manifest or a revocation, each with the user's
+    /// access to its namespace.
     pub(crate) async fn catalog(
         &mut self,
         user: Option<&Username>,
@@ -156,7 +215,8 @@ impl Sql<'_> {
         let query = "SELECT r.name, n.private, n.cached, m.role FROM repositories r
                      JOIN namespaces n ON n.name = r.namespace
                      LEFT JOIN members m ON m.namespace = n.name AND m.username = $1
-                     WHERE r.name > $2 AND EXISTS (SELECT 1 FROM manifests WHERE repository = r.name)
+                     WHERE r.name > $2 AND (EXISTS (SELECT 1 FROM manifests WHERE repository = r.name)
+                     OR EXISTS (SELECT 1 FROM revocations WHERE repository = r.name))
                      ORDER BY r.name LIMIT $3";
         let rows: Vec<(String, _, _, _)> =
             self.all(query, &[&user.map(Username::as_str), &after, &limit]).await?;

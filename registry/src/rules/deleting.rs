@@ -1,10 +1,11 @@
-//! Deleting tags, manifests and blobs. A manifest or blob cannot be deleted while another manifest
-//! names it as a part.
+//! Deleting tags, manifests, blobs and namespaces. A manifest or blob cannot be deleted while
+//! another manifest names it as a part.
 
-use mcpdepot_manifests::{Digest, Repository, Selector};
+use mcpdepot_manifests::api::{Action, Time};
+use mcpdepot_manifests::{Digest, Namespace, Repository, Selector, artifact};
 
 use super::versions;
-use crate::access::Writable;
+use crate::access::{Caller, Writable};
 use crate::db::{PartKind, Sql};
 use crate::error::{Error, Result};
 use crate::rules::Depot;
@@ -46,6 +47,51 @@ impl Depot {
             refuse_if_in_use(sql, &permit.repository, PartKind::Blob, digest).await
         };
         self.with_disk_reserve(async || self.access.write(permit, delete).await).await
+    }
+
+    /// Deletes everything in a namespace, and returns how many repositories had content. Unless
+    /// `force` is set, that must be none. The name stays reserved, and the revocations stay.
+    pub(crate) async fn delete_namespace(
+        &self,
+        caller: &Caller,
+        name: &Namespace,
+        force: bool,
+    ) -> Result<u64> {
+        let account = caller.account_token()?;
+        let delete = async |sql: &mut Sql<'_>| {
+            if sql.namespace_access(name, None).await?.is_none()
+                || sql.namespace_rules(name).await?.deleted
+            {
+                return Err(Error::NotFound(format!("namespace {name}")));
+            }
+            for action in [Action::Delete, Action::Manage] {
+                self.access.claim(sql, caller, action, name).await?;
+            }
+            let mut emptied = 0;
+            for repository in sql.repositories_in(name).await? {
+                let manifests = sql.manifest_digests(&repository).await?;
+                if !manifests.is_empty() && !force {
+                    let why = format!(
+                        "{name} still has content, such as {repository}; pass --force to delete that too"
+                    );
+                    return Err(Error::Conflict(why));
+                } else if artifact::is_runtime(&repository) {
+                    caller.admin()?;
+                }
+                emptied += u64::from(!manifests.is_empty());
+                for manifest in &manifests {
+                    for tag in sql.tags_of(&repository, manifest).await? {
+                        sql.set_tag(&repository, &tag, None).await?;
+                    }
+                    sql.remove_manifest(&repository, manifest).await?;
+                }
+                for blob in sql.old_links(&repository, Time::now()).await? {
+                    sql.remove_link(&repository, &blob).await?;
+                }
+            }
+            sql.mark_deleted(name).await.map(|()| emptied)
+        };
+        self.with_disk_reserve(async || self.db.write(account.actor(), &delete).await).await
     }
 }
 

@@ -6,7 +6,7 @@ use mcpdepot_manifests::{Digest, Namespace, Username};
 
 use super::accounts::existing_user;
 use crate::access::Caller;
-use crate::db::Sql;
+use crate::db::{NamespaceRules, Sql};
 use crate::error::{Error, Result};
 use crate::rules::Depot;
 
@@ -26,6 +26,19 @@ impl RemainingQuota {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Returns a namespace's rules, or fails if it has been deleted.
+pub(super) async fn require_undeleted(
+    sql: &mut Sql<'_>,
+    name: &Namespace,
+) -> Result<NamespaceRules> {
+    match sql.namespace_rules(name).await? {
+        rules if rules.deleted => Err(Error::Conflict(format!(
+            "the namespace {name} has been deleted; an administrator can create it again with `mcpdepot namespace set`"
+        ))),
+        rules => Ok(rules),
     }
 }
 
@@ -83,7 +96,9 @@ impl Depot {
         let access = self.access.namespace_access(caller, &name).await?;
         let visible = access
             .filter(|_| self.access.denial_reason(caller, Action::Pull, &name, access).is_none());
-        let access = visible.ok_or_else(|| Error::NotFound("such namespace".to_owned()))?;
+        let rules = self.db.read(async |sql| sql.namespace_rules(&name).await).await?;
+        let access = visible.filter(|_| !rules.deleted);
+        let access = access.ok_or_else(|| Error::NotFound("such namespace".to_owned()))?;
         let in_scope = account.token.as_ref().is_none_or(|t| t.scope.allows(Action::Pull, &name));
 
         let (mut storage, mut members) = (None, Vec::new());
@@ -96,7 +111,8 @@ impl Depot {
             );
             members = self.db.read(async |sql| sql.members(&name).await).await?;
         }
-        Ok(NamespaceDetails { name, private: access.private, storage, members })
+        let (private, require_approval) = (access.private, rules.require_approval);
+        Ok(NamespaceDetails { name, private, require_approval, storage, members })
     }
 
     /// The caller's namespaces; for an administrator, all of them.
@@ -122,9 +138,11 @@ impl Depot {
         &self,
         caller: &Caller,
         name: Namespace,
-        NamespaceChange { private, quota }: NamespaceChange,
+        NamespaceChange { private, quota, require_approval, make_origin }: NamespaceChange,
     ) -> Result<NamespaceDetails> {
-        let account = if quota.is_some() { caller.admin()? } else { caller.account_token()? };
+        // An owner who could turn approval off could get their own publish past it.
+        let needs_admin = quota.is_some() || require_approval == Some(false);
+        let account = if needs_admin { caller.admin()? } else { caller.account_token()? };
         let change = async |sql: &mut Sql<'_>| {
             // Anyone who could create a public namespace by pushing may also create it as a private
             // one here.
@@ -132,6 +150,15 @@ impl Depot {
             let can_push = self.access.denial_reason(caller, Action::Push, &name, None).is_none();
             let action = if !exists && can_push { Action::Push } else { Action::Manage };
             self.access.claim(sql, caller, action, &name).await?;
+            if sql.namespace_rules(&name).await?.deleted {
+                sql.recreate_namespace(&name, &account.user).await?;
+            }
+            if let Some(required) = require_approval {
+                sql.set_require_approval(&name, required).await?;
+            }
+            if make_origin {
+                sql.make_origin(&name).await?;
+            }
             if let Some(private) = private {
                 sql.set_private(&name, private).await?;
             }
@@ -157,6 +184,7 @@ impl Depot {
             let unknown = || Error::NotFound(format!("namespace {namespace}"));
             let private = sql.namespace_access(namespace, None).await?.ok_or_else(unknown)?.private;
             self.access.claim(sql, caller, Action::Manage, namespace).await?;
+            let require_approval = require_undeleted(sql, namespace).await?.require_approval;
             existing_user(sql, user).await?;
             sql.set_member(namespace, user, role).await?;
             let members = sql.members(namespace).await?;
@@ -165,7 +193,13 @@ impl Depot {
                 return Err(Error::Conflict(why));
             }
             let storage = Some(self.remaining_quota(sql, namespace, None).await?.storage);
-            Ok(NamespaceDetails { name: namespace.clone(), private, storage, members })
+            Ok(NamespaceDetails {
+                name: namespace.clone(),
+                private,
+                require_approval,
+                storage,
+                members,
+            })
         };
         self.db.write(caller.account_token()?.actor(), change).await
     }

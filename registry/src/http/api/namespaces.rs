@@ -1,7 +1,9 @@
 //! Namespaces, their members, and yanking versions in them.
 
 use actix_web::web::{Json, Path, Payload};
-use mcpdepot_manifests::api::{Action, MemberChange, NamespaceDetails, Yank, Yanked};
+use mcpdepot_manifests::api::{
+    Action, Count, MemberChange, NamespaceDeletion, NamespaceDetails, Yank, Yanked,
+};
 use mcpdepot_manifests::{Namespace, Repository, Tag, Username};
 
 use crate::access::Caller;
@@ -29,6 +31,17 @@ pub(super) async fn change(
     caller.signed_in()?;
     let change = body::json(&depot, body).await?;
     depot.change_namespace(&caller, name.into_inner(), change).await.map(Json)
+}
+
+pub(super) async fn delete(
+    depot: Shared,
+    caller: Caller,
+    name: Path<Namespace>,
+    body: Payload,
+) -> Result<Json<Count>> {
+    caller.signed_in()?;
+    let NamespaceDeletion { force } = body::json(&depot, body).await?;
+    Ok(Json(Count { count: depot.delete_namespace(&caller, &name, force).await? }))
 }
 
 pub(super) async fn set_member(
