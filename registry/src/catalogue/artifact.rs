@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
-use mcpdepot_manifests::{Digest, Repository, Selector, archive, artifact};
+use mcpdepot_manifests::{Digest, Repository, archive, artifact};
 use serde_json::Value;
 
 use super::Catalogue;
@@ -45,11 +45,7 @@ impl Catalogue {
         repository: &Repository,
         digest: &Digest,
     ) -> Result<Option<Manifest>> {
-        let selector = Selector::Digest(digest.clone());
-        let stored = self.db.read(async |sql| sql.manifest(repository, &selector).await).await?;
-        Ok(stored.and_then(|stored| {
-            Manifest::parse(stored.content, Some(&stored.media_type), digest.algorithm()).ok()
-        }))
+        self.db.read(async |sql| sql.parsed_manifest(repository, digest).await).await
     }
 
     /// Loads the connector at `digest`. Returns `None` if it has been deleted, or if a pull-through

@@ -1,14 +1,14 @@
 //! Listing connectors and their versions, and loading the details of one version.
 
-use mcpdepot_manifests::api::{Action, Found, Listing};
+use mcpdepot_manifests::api::{Found, Listing};
 use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::signature::BUNDLE;
-use mcpdepot_manifests::{Digest, Repository, Tag};
+use mcpdepot_manifests::{Digest, Tag};
 
 use super::{Bundle, Catalogue};
 use crate::access::{Caller, Readable};
-use crate::db::{NamespaceAccess, Order, Release, Sql, VersionFilter};
+use crate::db::{Order, Release, Sql, VersionFilter};
 use crate::error::{Error, Result};
 use crate::rules::reading::Page;
 
@@ -32,23 +32,6 @@ pub(crate) struct Details {
 }
 
 impl Catalogue {
-    /// Keeps the `rows` that the caller may read. The query has checked the user's roles, but not
-    /// the limits of their token.
-    pub(super) fn readable_among<T>(
-        &self,
-        caller: &Caller,
-        rows: Vec<(T, NamespaceAccess)>,
-        of: impl Fn(&T) -> &Repository,
-    ) -> Vec<T> {
-        let is_readable = |(row, access): &(T, NamespaceAccess)| {
-            self.depot
-                .access
-                .denial_reason(caller, Action::Pull, &of(row).namespace(), Some(*access))
-                .is_none()
-        };
-        rows.into_iter().filter(is_readable).map(|(row, _)| row).collect()
-    }
-
     pub(crate) async fn listings(
         &self,
         caller: &Caller,
@@ -65,7 +48,9 @@ impl Catalogue {
                 .read(async |sql| sql.listings(caller.viewer(), order, [from, batch as u64]).await)
                 .await?;
             let is_last = rows.len() < batch;
-            readable.extend(self.readable_among(caller, rows, |listing| &listing.repository));
+            readable.extend(
+                self.depot.access.readable_among(caller, rows, |listing| &listing.repository),
+            );
             if is_last || readable.len() > offset.saturating_add(limit) {
                 break;
             }
@@ -148,7 +133,9 @@ impl Catalogue {
             let Some((last, _)) = rows.last() else { break };
             filter.after = (last.repository.to_string(), last.tag.to_string());
             found.extend(
-                self.readable_among(caller, rows, |release| &release.repository)
+                self.depot
+                    .access
+                    .readable_among(caller, rows, |release| &release.repository)
                     .into_iter()
                     .filter(&wanted),
             );

@@ -95,7 +95,10 @@ impl Catalogue {
                 async |sql: &mut Sql<'_>| sql.hits(caller.viewer(), words, within, MAX_HITS).await;
             let hits = self.db.read(read).await?;
             let is_truncated = hits.len() as u64 == MAX_HITS;
-            Ok::<_, Error>((self.readable_among(caller, hits, |hit| &hit.repository), is_truncated))
+            Ok::<_, Error>((
+                self.depot.access.readable_among(caller, hits, |hit| &hit.repository),
+                is_truncated,
+            ))
         };
         let (mut found, mut any_truncated) = (BTreeMap::<i64, Hit>::new(), false);
         let mut note = |hits: Vec<Hit>, combine: fn(i64, i64) -> i64| {

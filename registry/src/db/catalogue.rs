@@ -2,10 +2,12 @@
 
 use mcpdepot_manifests::api::{Listing, Time};
 use mcpdepot_manifests::connector::Connector;
+use mcpdepot_manifests::status::Revocation;
 use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username};
 
 use super::namespaces::namespace_access;
-use super::query::{Bind, parse, unsigned};
+use super::query::{Bind, from_json, parse, unsigned};
+use super::withheld::is_approved;
 use super::{NamespaceAccess, Sql};
 use crate::error::Result;
 
@@ -24,6 +26,8 @@ pub(crate) struct Release {
     pub updated_at: Time,
     /// The reason, if it is yanked.
     pub yanked: Option<String>,
+    /// The reason, if it is revoked.
+    pub revoked: Option<String>,
     pub is_deleted: bool,
     /// Whether this is the release that represents its repository in lists.
     pub is_latest: bool,
@@ -53,7 +57,7 @@ pub(crate) struct VersionFilter {
 /// and whether they are an administrator as `$2`. Each row ends with the three columns of a
 /// [`NamespaceAccess`].
 macro_rules! visible {
-    ($columns:expr, $from:expr, $namespace:literal, $rest:literal) => {
+    ($columns:expr, $from:expr, $namespace:literal, $rest:expr) => {
         concat!(
             "SELECT ",
             $columns,
@@ -74,7 +78,8 @@ macro_rules! listings {
     ($rest:literal) => {
         visible!(
             "l.repository, l.tag, l.digest, l.description, l.has_icon, l.tools, l.updated_at,
-             COALESCE(p.count, 0), v.yank_reason",
+             COALESCE(p.count, 0), v.yank_reason,
+             (SELECT MAX(cause) FROM withheld w WHERE w.repository = l.repository AND w.digest = l.digest)",
             "listings l LEFT JOIN pulls p USING (repository)
              LEFT JOIN versions v ON v.repository = l.repository AND v.tag = l.tag",
             "l.namespace",
@@ -87,25 +92,41 @@ macro_rules! releases {
     ($rest:literal) => {
         visible!(
             "r.repository, r.tag, r.digest, r.publisher, r.published_at, r.updated_at,
-             v.yank_reason, t.name, l.tag",
+             v.yank_reason, t.name, l.tag,
+             (SELECT MAX(record) FROM withheld w JOIN revocations k ON k.repository = w.repository
+              AND k.digest = w.cause WHERE w.repository = r.repository AND w.digest = r.digest)",
             "releases r JOIN repositories o ON o.name = r.repository
              LEFT JOIN versions v ON v.repository = r.repository AND v.tag = r.tag
              LEFT JOIN tags t ON t.repository = r.repository AND t.name = r.tag AND t.digest = r.digest
              LEFT JOIN manifests f ON f.repository = r.repository AND f.digest = r.digest
              LEFT JOIN listings l ON l.repository = r.repository AND l.tag = r.tag",
             "o.namespace",
-            $rest
+            concat!(is_approved!("r.repository", "r.digest"), "AND ", $rest)
         )
     };
 }
 
 type ListingRow =
-    (String, String, String, String, i64, Option<i64>, i64, i64, Text, i64, i64, Text);
-type ReleaseRow = (String, String, String, String, i64, i64, Text, Text, Text, i64, i64, Text);
+    (String, String, String, String, i64, Option<i64>, i64, i64, Text, Text, i64, i64, Text);
+type ReleaseRow =
+    (String, String, String, String, i64, i64, Text, Text, Text, Text, i64, i64, Text);
 
 fn listing(row: ListingRow) -> Result<(Listing, NamespaceAccess)> {
-    let (repository, tag, digest, description, icon, tools, at, pulls, yank, private, cached, role) =
-        row;
+    let (
+        repository,
+        tag,
+        digest,
+        description,
+        icon,
+        tools,
+        at,
+        pulls,
+        yank,
+        withheld,
+        private,
+        cached,
+        role,
+    ) = row;
     let listing = Listing {
         repository: parse(&repository)?,
         tag: parse(&tag)?,
@@ -113,6 +134,7 @@ fn listing(row: ListingRow) -> Result<(Listing, NamespaceAccess)> {
         description,
         private: private != 0,
         yanked: yank.is_some(),
+        revoked: withheld.is_some(),
         has_icon: icon != 0,
         tools: tools.map(unsigned),
         pulls: unsigned(pulls),
@@ -133,6 +155,7 @@ fn release(row: ReleaseRow) -> Result<(Release, NamespaceAccess)> {
         yanked,
         live,
         latest,
+        revocation,
         private,
         cached,
         role,
@@ -145,6 +168,10 @@ fn release(row: ReleaseRow) -> Result<(Release, NamespaceAccess)> {
         published_at: Time::from_millis(published),
         updated_at: Time::from_millis(updated),
         yanked,
+        revoked: revocation
+            .map(|json| from_json::<Revocation>(&json))
+            .transpose()?
+            .map(|r| r.reason),
         is_deleted: live.is_none(),
         is_latest: latest.is_some(),
     };
@@ -202,7 +229,8 @@ impl Sql<'_> {
         let query = releases!(
             "r.is_version = 1 AND COALESCE(v.tag, '') <> '' AND (r.repository, r.tag) > ($3, $4) AND r.updated_at >= $5
              AND ($6 IS NULL OR r.tag = $6) AND ($7 = 0 OR COALESCE(l.tag, '') <> '')
-             AND ($8 = 1 OR COALESCE(t.name, '') <> '')
+             AND ($8 = 1 OR (COALESCE(t.name, '') <> '' AND NOT EXISTS
+                 (SELECT 1 FROM withheld h WHERE h.repository = r.repository AND h.digest = r.digest)))
              ORDER BY r.repository, r.tag LIMIT 200"
         );
         let VersionFilter { after, since, tag, only_latest, with_deleted } = filter;

@@ -1,6 +1,9 @@
 //! The database. All SQL is in this module, as methods of [`Sql`], one file for each subject.
 
 mod accounts;
+mod advisories;
+mod approvals;
+mod batch;
 mod blobs;
 mod catalogue;
 mod changes;
@@ -13,12 +16,17 @@ mod keys;
 mod leases;
 mod manifests;
 mod namespaces;
+mod packages;
+mod pulls;
 mod query;
+mod revocations;
 mod script;
 mod search;
 mod tags;
 mod transfer;
 mod uploads;
+mod webhooks;
+mod withheld;
 mod write;
 
 use std::sync::Arc;
@@ -28,18 +36,22 @@ use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool};
 use tokio::sync::Mutex;
 
+pub(crate) use self::approvals::ApprovalState;
 pub(crate) use self::blobs::BlobRow;
 pub(crate) use self::catalogue::{Order, Release, VersionFilter, Viewer};
-pub(crate) use self::changes::Change;
+pub(crate) use self::changes::{Actor, Change};
 pub(crate) use self::connect::Dialect;
 pub(crate) use self::feed::FeedRow;
 use self::generations::Generations;
 pub(crate) use self::generations::MAX_STALENESS;
 pub(crate) use self::indexing::Passage;
 pub(crate) use self::manifests::PartKind;
-pub(crate) use self::namespaces::NamespaceAccess;
+pub(crate) use self::namespaces::{NamespaceAccess, NamespaceRules};
+pub(crate) use self::pulls::{PullCount, Puller};
 use self::script::Script;
 pub(crate) use self::search::{Hit, SearchScope, Word};
+pub(crate) use self::webhooks::Delivery;
+pub(crate) use self::withheld::Withholding;
 use crate::error::Result;
 
 pub(crate) struct Database {

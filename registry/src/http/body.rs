@@ -43,7 +43,16 @@ pub(super) async fn read_all(depot: &Depot, body: web::Payload, max: u64) -> Res
 
 /// A JSON body. An empty one is taken as `{}`.
 pub(super) async fn json<T: DeserializeOwned>(depot: &Depot, body: web::Payload) -> Result<T> {
-    let too_long = || bad_request(format!("the body is longer than {MAX_JSON_SIZE} bytes"));
-    let bytes = read_all(depot, body, MAX_JSON_SIZE).await?.ok_or_else(too_long)?;
+    json_within(depot, body, MAX_JSON_SIZE).await
+}
+
+/// Like [`json`], for a body that may be up to `max` bytes long.
+pub(super) async fn json_within<T: DeserializeOwned>(
+    depot: &Depot,
+    body: web::Payload,
+    max: u64,
+) -> Result<T> {
+    let too_long = || bad_request(format!("the body is longer than {max} bytes"));
+    let bytes = read_all(depot, body, max).await?.ok_or_else(too_long)?;
     serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }).map_err(bad_request)
 }

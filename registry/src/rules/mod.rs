@@ -1,8 +1,12 @@
 //! The registry's operations, as methods of [`Depot`]. Nothing here depends on HTTP.
 
 mod accounts;
+mod admission;
+mod advisories;
+mod approving;
 mod backup;
 mod deleting;
+mod examining;
 mod feed;
 mod gc;
 mod keys;
@@ -10,11 +14,14 @@ mod lease;
 mod linking;
 mod namespaces;
 mod publishing;
+mod pulls;
 pub(crate) mod reading;
+mod revoking;
 mod scrub;
 mod status;
 pub(crate) mod uploads;
 mod versions;
+mod webhooks;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -24,7 +31,7 @@ use tokio::sync::Semaphore;
 
 use self::reading::{ServedBlob, ServedManifest};
 use crate::access::AccessControl;
-use crate::db::Database;
+use crate::db::{Database, PullCount, Puller};
 use crate::error::{Error, Result};
 use crate::folder::DataFolder;
 use crate::read_cache::ReadCache;
@@ -48,8 +55,10 @@ pub(crate) struct Depot {
     folder: DataFolder,
     manifest_cache: ReadCache<(Repository, Selector), Arc<ServedManifest>>,
     blob_cache: ReadCache<(Repository, Digest), ServedBlob>,
-    /// How often each manifest has been fetched since the catalogue last saved the counts.
-    pulls: Mutex<HashMap<(Repository, Digest), u64>>,
+    /// Who has fetched which manifest since the catalogue last saved that.
+    pulls: Mutex<HashMap<Puller, PullCount>>,
+    /// Held while this server examines connectors.
+    examining: tokio::sync::Mutex<()>,
     /// Held during garbage collection or a scrub.
     maintenance: tokio::sync::Mutex<()>,
 }
@@ -76,6 +85,7 @@ impl Depot {
                 blob.content.as_ref().map_or(0, |all| all.len())
             }),
             pulls: Default::default(),
+            examining: Default::default(),
             maintenance: Default::default(),
         }
     }

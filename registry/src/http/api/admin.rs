@@ -5,14 +5,14 @@
 
 use actix_web::web::{Json, Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
-use mcpdepot_manifests::Username;
 use mcpdepot_manifests::api::{
-    Change, Collected, IssuedToken, Key, KeyChoice, Scrubbed, User, UserChange,
+    Change, Collected, IssuedToken, Key, KeyChoice, Pulls, Scrubbed, User, UserChange, Webhook,
 };
+use mcpdepot_manifests::{Digest, Repository, Username};
 
 use crate::access::Caller;
 use crate::error::Result;
-use crate::http::{Shared, body, query};
+use crate::http::{Shared, SharedCatalogue, body, query};
 
 pub(super) async fn users(depot: Shared, caller: Caller) -> Result<Json<Vec<User>>> {
     depot.users(&caller).await.map(Json)
@@ -77,4 +77,37 @@ pub(super) async fn scrub(depot: Shared, caller: Caller) -> Result<Json<Scrubbed
 
 pub(super) async fn backup(depot: Shared, caller: Caller) -> Result<HttpResponse> {
     Ok(HttpResponse::Ok().content_type("application/x-tar").streaming(depot.start_backup(&caller)?))
+}
+
+pub(super) async fn pulls(
+    depot: Shared,
+    catalogue: SharedCatalogue,
+    caller: Caller,
+    path: Path<(Repository, Digest)>,
+) -> Result<Json<Pulls>> {
+    caller.admin()?;
+    // The indexer saves the pulls that are still in memory.
+    catalogue.catch_up().await;
+    depot.pulls(&caller, &path.0, path.1.clone()).await.map(Json)
+}
+
+pub(super) async fn webhooks(depot: Shared, caller: Caller) -> Result<Json<Vec<Webhook>>> {
+    depot.webhooks(&caller).await.map(Json)
+}
+
+pub(super) async fn add_webhook(
+    depot: Shared,
+    caller: Caller,
+    body: Payload,
+) -> Result<Json<Webhook>> {
+    caller.admin()?;
+    depot.add_webhook(&caller, body::json(&depot, body).await?).await.map(Json)
+}
+
+pub(super) async fn remove_webhook(
+    depot: Shared,
+    caller: Caller,
+    id: Path<String>,
+) -> Result<Json<Webhook>> {
+    depot.remove_webhook(&caller, &id).await.map(Json)
 }

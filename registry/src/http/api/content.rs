@@ -2,8 +2,8 @@
 
 use actix_web::HttpRequest;
 use actix_web::web::{Json, Path};
-use mcpdepot_manifests::Repository;
 use mcpdepot_manifests::api::{Contents, Feed, Found, Release};
+use mcpdepot_manifests::{Digest, Repository, Tag};
 use serde::Deserialize;
 
 use crate::access::Caller;
@@ -48,6 +48,14 @@ pub(super) async fn contents(
     let contents =
         depot.contents(&depot.access.readable(&caller, name.into_inner()).await?).await?;
     Ok(Json(Contents { partial, ..contents }))
+}
+
+pub(super) async fn digest_of(
+    depot: Shared,
+    caller: Caller,
+    path: Path<(Repository, Tag)>,
+) -> Result<Json<Digest>> {
+    depot.digest_of(&depot.access.readable(&caller, path.0.clone()).await?, &path.1).await.map(Json)
 }
 
 pub(super) async fn releases(

@@ -5,11 +5,13 @@ mod admin;
 mod content;
 mod namespaces;
 mod operation;
+mod vetting;
 
 use actix_web::web;
 use mcpdepot_manifests::api::{
-    ChangeFilter, Collect, KeyChoice, KeyLogin, MemberChange, NamespaceChange, NewToken, NewUser,
-    Search, UserChange, Yank,
+    AdvisoryBatch, AdvisoryQuery, ChangeFilter, Collect, Decision, DependentsQuery, KeyChoice,
+    KeyLogin, MemberChange, NamespaceChange, NamespaceDeletion, NewToken, NewUser, NewWebhook,
+    Renewal, Search, UserChange, Yank,
 };
 
 use self::operation::{Operation, delete, get, patch, post, put};
@@ -32,6 +34,7 @@ fn table() -> Vec<(&'static str, Vec<Operation>)> {
         ("/namespaces/{name}", vec![
             get(namespaces::get, "A namespace"),
             put(namespaces::change, "Make or change a namespace").body::<NamespaceChange>(),
+            delete(namespaces::delete, "Delete a namespace").body::<NamespaceDeletion>(),
         ]),
         ("/namespaces/{name}/members/{user}", vec![
             put(namespaces::set_member, "Give a user a role").body::<MemberChange>(),
@@ -43,6 +46,16 @@ fn table() -> Vec<(&'static str, Vec<Operation>)> {
         ]),
         ("/repositories/{name:.+}/contents", vec![get(content::contents, "All that a repository holds")]),
         ("/repositories/{name:.+}/releases", vec![get(content::releases, "A connector's tags, and who published each")]),
+        ("/repositories/{name:.+}/tags/{tag}/digest", vec![get(content::digest_of, "The digest of a tag, or of a deleted version")]),
+        ("/repositories/{name:.+}/layers/{digest}/packages", vec![get(vetting::packages, "The packages in a layer")]),
+        ("/repositories/{name:.+}/manifests/{digest}/approval", vec![put(vetting::decide, "Approve or reject a version").body::<Decision>()]),
+        ("/reviews", vec![get(vetting::waiting, "The versions that wait for approval")]),
+        ("/dependents", vec![get(vetting::dependents, "The connectors that contain a package").query::<DependentsQuery>()]),
+        ("/advisories/query", vec![post(vetting::advisories, "The advisories about some packages").body::<AdvisoryQuery>()]),
+        ("/freshness", vec![
+            get(vetting::freshness, "Up to when each repository's revocations are known"),
+            post(vetting::renew, "Renew those times for mirrored repositories").body::<Renewal>(),
+        ]),
         ("/changes", vec![get(content::changes, "The change feed").query::<content::FeedPosition>()]),
         ("/admin/users", vec![
             get(admin::users, "List users"),
@@ -53,6 +66,13 @@ fn table() -> Vec<(&'static str, Vec<Operation>)> {
         ("/admin/keys/approve", vec![post(admin::approve_key, "Approve a key").body::<KeyChoice>()]),
         ("/admin/keys/remove", vec![post(admin::remove_key, "Remove a key").body::<KeyChoice>()]),
         ("/admin/audit", vec![get(admin::audit, "The audit log").query::<ChangeFilter>()]),
+        ("/admin/advisories", vec![post(vetting::import_advisories, "Import advisories").body::<AdvisoryBatch>()]),
+        ("/admin/pulls/{name:.+}/{digest}", vec![get(admin::pulls, "Who fetched a manifest")]),
+        ("/admin/webhooks", vec![
+            get(admin::webhooks, "List webhooks"),
+            post(admin::add_webhook, "Add a webhook").body::<NewWebhook>(),
+        ]),
+        ("/admin/webhooks/{id}", vec![delete(admin::remove_webhook, "Remove a webhook")]),
         ("/admin/gc", vec![post(admin::collect, "Collect garbage").body::<Collect>()]),
         ("/admin/scrub", vec![post(admin::scrub, "Check every blob and manifest")]),
         ("/admin/backup", vec![get(admin::backup, "A backup, as a tar")]),

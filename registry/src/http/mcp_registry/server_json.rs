@@ -44,6 +44,7 @@ pub(super) fn of(
         published_at,
         updated_at,
         yanked,
+        revoked,
         is_deleted,
         is_latest,
         ..
@@ -87,7 +88,7 @@ pub(super) fn of(
             });
         server["packages"] = std::iter::once(own).chain(bundles).collect();
     }
-    let status = if *is_deleted {
+    let status = if *is_deleted || revoked.is_some() {
         "deleted"
     } else if yanked.is_some() {
         "deprecated"

@@ -12,6 +12,7 @@ use crate::catalogue::Bundle;
 use crate::db::Release;
 use crate::error::{Error, Result};
 use crate::http::{Shared, SharedCatalogue, peer};
+use crate::rules::reading::OpenBlob;
 
 /// The content security policy for icons. A browser treats an SVG that is opened directly as a
 /// document, so it must be stopped from running scripts or loading anything.
@@ -74,7 +75,7 @@ pub(super) async fn bundle(
     path: Path<(Repository, Digest, String)>,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
-    let (blob, size) =
+    let OpenBlob { blob, size, .. } =
         depot.blob(&permit(&request, caller, path.0.clone()).await?, &path.1, false).await?;
     Ok(HttpResponse::Ok()
         .content_type("application/octet-stream")
