@@ -39,6 +39,9 @@ pub(crate) struct Connection {
     pending_oci: Arc<Mutex<Option<JoinHandle<OciClient>>>>,
 }
 
+/// Holds an HTTP client once it has been built, which means reading all the system's certificates.
+pub(super) type HttpSlot = OnceLock<reqwest::Client>;
+
 type OciClient = oci_distribution::errors::Result<oci_distribution::Client>;
 
 /// The kind of registry, according to its response to `GET /v2/`.
@@ -54,27 +57,54 @@ pub(super) enum RegistryKind {
 
 impl Connection {
     /// Connects to a registry anonymously, and detects which kind of registry it is.
-    pub(crate) async fn open(config: &Arc<Config>, registry: &Registry) -> Result<Self> {
+    pub(super) async fn open(
+        config: &Arc<Config>,
+        registry: &Registry,
+        http: &HttpSlot,
+    ) -> Result<Self> {
         if config.offline {
             return Err(OciError::Offline);
         }
         let for_thread = registry.clone();
         let pending_oci = thread::Builder::new().spawn(move || new_oci_client(&for_thread))?;
-        let builder = certificates::http_client().user_agent(USER_AGENT);
-        let http = if registry.is_loopback() { builder.no_proxy() } else { builder }.build();
-        let fail = |failure| RegistryError { registry: registry.clone(), failure };
-        let mut connection = Self {
+        let mut connection = Self::undetected(config, registry, http)?;
+        connection.pending_oci = Arc::new(Mutex::new(Some(pending_oci)));
+        let detected = connection.ping().await.map_err(|failure| connection.error(failure))?;
+        (connection.kind, connection.challenge) = detected;
+        Ok(connection)
+    }
+
+    /// Creates an anonymous connection without making a request. It works for any registry under
+    /// `/v2/`, because it answers challenges as they come.
+    pub(super) fn undetected(
+        config: &Arc<Config>,
+        registry: &Registry,
+        http: &HttpSlot,
+    ) -> Result<Self> {
+        let build = || {
+            let builder = certificates::http_client().user_agent(USER_AGENT);
+            let built = if registry.is_loopback() { builder.no_proxy() } else { builder }.build();
+            let failed = |error: reqwest::Error| RegistryError {
+                registry: registry.clone(),
+                failure: Failure::Network(error.into()),
+            };
+            built.map(|new| http.get_or_init(|| new)).map_err(failed)
+        };
+        Ok(Self {
             config: Arc::clone(config),
-            http: http.map_err(|error| fail(Failure::Network(error.into())))?,
+            http: http.get().map_or_else(build, Ok)?.clone(),
             credential: None,
             kind: RegistryKind::Open,
             challenge: None,
             registry: registry.clone(),
             oci: Arc::default(),
-            pending_oci: Arc::new(Mutex::new(Some(pending_oci))),
-        };
-        (connection.kind, connection.challenge) = connection.ping().await.map_err(fail)?;
-        Ok(connection)
+            pending_oci: Arc::default(),
+        })
+    }
+
+    /// Returns the same connection, for a registry that is known to be an mcpdepot registry.
+    pub(super) fn known_as_ours(&self) -> Self {
+        Self { kind: RegistryKind::Mcpdepot, ..self.clone() }
     }
 
     async fn ping(&self) -> Result<(RegistryKind, Option<BearerChallenge>), Failure> {
@@ -178,7 +208,12 @@ impl Connection {
         }
         let status = response.status().as_u16();
         let seconds = header_text(&response, header::RETRY_AFTER).and_then(|s| s.parse().ok());
+        let withheld = withheld(&response);
         let body = self.body(response, MAX_ERROR_SIZE).await.ok().flatten().unwrap_or_default();
+        // The answer to a HEAD request has no body.
+        if let Some(why) = withheld.filter(|_| body.is_empty()) {
+            return Err(Failure::withheld(why));
+        }
         Err(Failure::from_response(status, &body, seconds.map(Duration::from_secs)))
     }
 
@@ -241,6 +276,12 @@ fn new_oci_client(registry: &Registry) -> OciClient {
 
 pub(super) fn header_text(response: &Response, name: header::HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
+}
+
+/// Says why the content that `response` is about is not served to everyone, if it is not.
+pub(super) fn withheld(response: &Response) -> Option<api::Withheld> {
+    let code = header_text(response, header::HeaderName::from_static(api::WITHHELD_HEADER))?;
+    api::Withheld::from_code(code, &warnings(response.headers()).next().unwrap_or_default())
 }
 
 /// Returns the text of each `Warning: 299 - "…"` header. The specification asks clients to show

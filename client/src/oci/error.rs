@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use mcpdepot_manifests::Namespace;
+use mcpdepot_manifests::api::Withheld;
 use mcpdepot_manifests::graph::TooLarge;
 use mcpdepot_manifests::oci::ManifestError;
 use mcpdepot_manifests::text::Diagnostic;
@@ -72,6 +73,11 @@ pub(crate) trait FromRegistry: Sized {
     /// Whether a registry answered 404.
     fn is_not_found(&self) -> bool {
         self.registry_error().is_some_and(RegistryError::is_not_found)
+    }
+
+    /// Says why, if a registry refused content because it is revoked or has not been approved.
+    fn withheld(&self) -> Option<Withheld> {
+        self.registry_error()?.withheld()
     }
 }
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use mcpdepot_manifests::Registry;
+use mcpdepot_manifests::api::{MALWARE, REVOKED, Withheld};
 use oci_distribution::errors::{OciDistributionError, OciEnvelope, OciErrorCode};
 
-use crate::config::ErrorKind;
+use crate::config::{ErrorKind, REPLACE_REVOKED};
 
 type Source = Box<dyn Error + Send + Sync>;
 
@@ -40,6 +41,15 @@ impl Failure {
         let mut message = field("message");
         message.truncate(message.floor_char_boundary(2000));
         Self::Status { status, code: field("code"), message, retry_after }
+    }
+
+    pub(super) fn withheld(why: Withheld) -> Self {
+        Self::Status {
+            status: 403,
+            code: why.code().into(),
+            message: why.message,
+            retry_after: None,
+        }
     }
 
     /// Turns a token service's refusal into a 401. Some answer 400 or 404 to a wrong password, and
@@ -141,8 +151,9 @@ impl RegistryError {
         matches!(self.failure, Failure::Status { status: 404, .. })
     }
 
+    /// Whether the registry refused because of who is asking, and not because of the content.
     pub(crate) fn is_forbidden(&self) -> bool {
-        matches!(self.failure, Failure::Status { status: 403, .. })
+        matches!(&self.failure, Failure::Status { status: 403, code, .. } if ![REVOKED, MALWARE].contains(&&**code))
     }
 
     pub(crate) fn is_conflict(&self) -> bool {
@@ -161,8 +172,21 @@ impl RegistryError {
         matches!(self.failure, Failure::Status { status: 401 | 403 | 404, .. })
     }
 
+    /// Says why, if the registry refused content because it is revoked or has not been approved.
+    pub(crate) fn withheld(&self) -> Option<Withheld> {
+        let Failure::Status { status: 403, code, message, .. } = &self.failure else { return None };
+        Withheld::from_code(code, message)
+    }
+
     pub(super) fn kind(&self) -> ErrorKind {
         match &self.failure {
+            _ if let Some(why) = self.withheld() => {
+                if why.is_revoked {
+                    ErrorKind::Revoked
+                } else {
+                    ErrorKind::Untrusted
+                }
+            }
             Failure::Status { status: 401 | 403, .. } => ErrorKind::Unauthorized,
             Failure::Status { status: 404, .. } => ErrorKind::NotFound,
             Failure::Status { status: 409, .. } => ErrorKind::Conflict,
@@ -176,6 +200,7 @@ impl RegistryError {
     pub(super) fn hint(&self) -> Option<String> {
         let registry = &self.registry;
         Some(match &self.failure {
+            _ if self.withheld().is_some_and(|why| why.is_revoked) => REPLACE_REVOKED.into(),
             Failure::Network(source) if causes(&**source).any(is_tls) => {
                 "if the registry uses plain HTTP, pass --insecure; \
                  for a private CA, set SSL_CERT_FILE"
@@ -227,6 +252,9 @@ impl fmt::Display for RegistryError {
                     "{registry} timed out: no answer for {}",
                     humantime::format_duration(*time)
                 )
+            }
+            Failure::Status { message, .. } if self.withheld().is_some() && !message.is_empty() => {
+                f.write_str(message)
             }
             Failure::Status { status, message, .. } => {
                 let status = reqwest::StatusCode::from_u16(*status).map_err(|_| fmt::Error)?;

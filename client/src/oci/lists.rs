@@ -2,13 +2,14 @@
 
 use mcpdepot_manifests::api::Contents;
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::packages::Scan;
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 use reqwest::{Method, Response, Url, header};
 use serde::Deserialize;
 
 use super::auth::TokenCache;
 use super::connection::{Connection, header_text};
-use super::error::{Result, unless_absent};
+use super::error::{FromRegistry, Result, unless_absent};
 use super::failure::Failure;
 use super::repository::{RemoteRepository, claimed_digest};
 use super::retry::retry;
@@ -88,14 +89,50 @@ impl RemoteRepository {
     }
 
     /// Returns the digest that the registry reports for `selector`, or `None` if there is no such
-    /// manifest.
+    /// manifest or it is withheld from the user.
     pub(crate) async fn digest_of(&self, selector: &Selector) -> Result<Option<Digest>> {
-        match unless_absent(self.head(&format!("manifests/{selector}")).await)?
-            .map(|head| claimed_digest(&head))
-        {
+        let head = match self.head(&format!("manifests/{selector}")).await {
+            Err(error) if error.withheld().is_some() => None,
+            head => unless_absent(head)?,
+        };
+        match head.map(|head| claimed_digest(&head)) {
             Some(None) => Ok(Some(self.fetch(selector).await?.0.digest().clone())),
             claimed => Ok(claimed.flatten()),
         }
+    }
+
+    /// Returns the digest that `selector` stands for. An mcpdepot registry knows it even for a
+    /// version that is withheld or has been deleted.
+    pub(crate) async fn known_digest(&self, selector: &Selector) -> Result<Digest> {
+        match selector {
+            Selector::Digest(digest) => Ok(digest.clone()),
+            Selector::Tag(tag) if self.connection.is_ours() => {
+                let path = format!("repositories/{}/tags/{tag}/digest", self.repository);
+                self.connection.get(&path, &()).await
+            }
+            Selector::Tag(_) => Ok(self.fetch(selector).await?.0.digest().clone()),
+        }
+    }
+
+    /// Returns those of `tags` that point to `digest`.
+    pub(crate) async fn pointing_to(&self, tags: Vec<Tag>, digest: &Digest) -> Result<Vec<Tag>> {
+        let mut found = Vec::new();
+        for tag in tags {
+            if self.digest_of(&Selector::Tag(tag.clone())).await?.as_ref() == Some(digest) {
+                found.push(tag);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Asks an mcpdepot registry which packages a layer contains. Returns `None` if it does not
+    /// know.
+    pub(crate) async fn known_packages(&self, layer: &Digest) -> Result<Option<Scan>> {
+        if !self.connection.is_ours() {
+            return Ok(None);
+        }
+        let path = format!("repositories/{}/layers/{layer}/packages", self.repository);
+        unless_absent(self.connection.get(&path, &()).await)
     }
 
     pub(crate) async fn blob_size(&self, digest: &Digest) -> Result<u64> {

@@ -18,6 +18,7 @@ mod namespaces;
 mod registries;
 mod repository;
 mod retry;
+mod status;
 mod upstream;
 
 pub(crate) use self::connection::{Connection, USER_AGENT};
@@ -29,4 +30,5 @@ pub(crate) use self::failure::RegistryError;
 pub(crate) use self::login_key::LoginKey;
 pub(crate) use self::registries::Registries;
 pub(crate) use self::repository::{RemoteRepository, RepositoryAccess};
+pub(crate) use self::status::{StatusAnswer, StatusQuery};
 pub(crate) use self::upstream::RemoteUpstream;

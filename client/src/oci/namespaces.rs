@@ -31,7 +31,7 @@ impl Connection {
             Some(details) if details.private => Ok(false),
             Some(_) => Err(OciError::NamespaceIsPublic(namespace.clone())),
             None => {
-                let change = NamespaceChange { private: Some(true), quota: None };
+                let change = NamespaceChange { private: Some(true), ..Default::default() };
                 self.set_namespace(namespace, &change).await.map(|_| true)
             }
         }

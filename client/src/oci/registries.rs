@@ -1,13 +1,15 @@
 //! Connecting to a registry with the right credential, and logging in.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use mcpdepot_manifests::api::{Challenge, IssuedToken, KeyLogin, Nonce, Scope, Time, Whoami};
 use mcpdepot_manifests::{Reference, Registry, Username};
 use reqwest::Method;
+use tokio::sync::OnceCell;
 
-use super::connection::Connection;
+use super::connection::{Connection, HttpSlot};
 use super::credentials::{Credential, CredentialProvider, Renewal};
 use super::error::{OciError, Result};
 use super::login_key::LoginKey;
@@ -24,11 +26,34 @@ const RENEW_EARLY: Duration = Duration::from_hours(1);
 pub(crate) struct Registries {
     config: Arc<Config>,
     provider: Option<CredentialProvider>,
+    /// The connections so far, if they are being reused.
+    reused: Option<Arc<Mutex<Connections>>>,
+}
+
+type Connections = HashMap<Registry, Arc<Reused>>;
+
+#[derive(Default)]
+struct Reused {
+    http: HttpSlot,
+    connection: OnceCell<Connection>,
 }
 
 impl Registries {
     pub(crate) fn new(config: &Arc<Config>, provider: Option<CredentialProvider>) -> Self {
-        Self { config: Arc::clone(config), provider }
+        Self { config: Arc::clone(config), provider, reused: None }
+    }
+
+    /// Returns a copy that connects to each registry only once. Keep it for one operation, because
+    /// a connection belongs to one async runtime and does not notice a new login.
+    pub(crate) fn reusing(&self) -> Self {
+        Self { reused: Some(self.reused.clone().unwrap_or_default()), ..self.clone() }
+    }
+
+    fn reused(&self, registry: &Registry) -> Arc<Reused> {
+        let Some(all) = &self.reused else { return Arc::default() };
+        Arc::clone(
+            all.lock().unwrap_or_else(PoisonError::into_inner).entry(registry.clone()).or_default(),
+        )
     }
 
     /// Connects to a registry with exactly this credential, or anonymously.
@@ -37,12 +62,32 @@ impl Registries {
         registry: &Registry,
         credential: Option<Credential>,
     ) -> Result<Connection> {
-        Ok(Connection::open(&self.config, registry).await?.with_credential(credential))
+        Ok(Connection::open(&self.config, registry, &HttpSlot::new())
+            .await?
+            .with_credential(credential))
     }
 
     /// Connects to a registry with the user's credential for it, if there is one.
     pub(crate) async fn connect(&self, registry: &Registry) -> Result<Connection> {
-        let anonymous = Connection::open(&self.config, registry).await?;
+        let reused = self.reused(registry);
+        let open = || async {
+            self.logged_in(Connection::open(&self.config, registry, &reused.http).await?).await
+        };
+        reused.connection.get_or_try_init(open).await.cloned()
+    }
+
+    /// Like [`Self::connect`], but saves the request that detects the kind of registry.
+    pub(crate) async fn connect_undetected(&self, registry: &Registry) -> Result<Connection> {
+        let reused = self.reused(registry);
+        match reused.connection.get() {
+            Some(connection) => Ok(connection.clone()),
+            None => {
+                self.logged_in(Connection::undetected(&self.config, registry, &reused.http)?).await
+            }
+        }
+    }
+
+    async fn logged_in(&self, anonymous: Connection) -> Result<Connection> {
         let credential = self.credential(&anonymous).await?;
         Ok(anonymous.with_credential(credential))
     }
@@ -100,7 +145,9 @@ impl Registries {
         let Some(renewal) = saved.renewal.as_ref().filter(due) else { return Ok(saved) };
         match LoginKey::read(&renewal.key)? {
             key if key.has_passphrase() => Ok(saved),
-            key => self.sign_in(anonymous, &key, renewal.scope.clone(), None).await,
+            key => {
+                self.sign_in(&anonymous.known_as_ours(), &key, renewal.scope.clone(), None).await
+            }
         }
     }
 
@@ -111,7 +158,7 @@ impl Registries {
         registry: &Registry,
         credential: Credential,
     ) -> Result<Option<Whoami>> {
-        let connection = Connection::open(&self.config, registry).await?;
+        let connection = Connection::open(&self.config, registry, &HttpSlot::new()).await?;
         let whoami = connection.with_credential(Some(credential.clone())).check_login().await?;
         Credential::replace(&self.config.home, registry, Some(credential))?;
         Ok(whoami)
@@ -125,7 +172,7 @@ impl Registries {
         scope: Scope,
         user: Option<Username>,
     ) -> Result<Option<Whoami>> {
-        let anonymous = Connection::open(&self.config, registry).await?;
+        let anonymous = Connection::open(&self.config, registry, &HttpSlot::new()).await?;
         let credential = self.sign_in(&anonymous, key, scope, user).await?;
         anonymous.with_credential(Some(credential)).check_login().await
     }

@@ -26,6 +26,14 @@ pub(crate) enum RepositoryAccess {
     Push,
 }
 
+impl RepositoryAccess {
+    /// Returns a new cache for tokens that allow this access to `image`.
+    pub(super) fn tokens(self, image: &oci_distribution::Reference) -> TokenCache {
+        let actions = if self == Self::Push { "pull,push" } else { "pull" };
+        TokenCache::for_scope(format!("repository:{}:{actions}", image.repository()))
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct RemoteRepository {
     pub connection: Connection,
@@ -43,8 +51,7 @@ impl RemoteRepository {
     ) -> Result<Self> {
         let oci = connection.oci_client().map_err(|failure| connection.error(failure))?;
         let image = connection.image(repository.as_str());
-        let actions = if access == RepositoryAccess::Push { "pull,push" } else { "pull" };
-        let tokens = TokenCache::for_scope(format!("repository:{}:{actions}", image.repository()));
+        let tokens = access.tokens(&image);
         Ok(Self { connection, repository: repository.clone(), oci, image, tokens })
     }
 
@@ -95,10 +102,20 @@ impl RemoteRepository {
     /// manifest is verified against the requested digest or, for a tag, against the digest that the
     /// registry reports, if it reports one.
     pub(crate) async fn fetch(&self, selector: &Selector) -> Result<(Manifest, Vec<String>)> {
+        self.fetch_unless(selector, |_| None).await
+    }
+
+    /// Like [`Self::fetch`], but fails if `refuse` returns a failure for the response.
+    pub(super) async fn fetch_unless(
+        &self,
+        selector: &Selector,
+        refuse: fn(&Response) -> Option<Failure>,
+    ) -> Result<(Manifest, Vec<String>)> {
         let connection = &self.connection;
         let limit = connection.config.settings.limits.document_size();
         let fetch = || async {
             let response = self.read(Method::GET, &format!("manifests/{selector}")).await?;
+            refuse(&response).map_or(Ok(()), Err)?;
             let warning_texts: Vec<String> = warnings(response.headers()).collect();
             let text = |name| header_text(&response, name).map(str::to_owned);
             let content_type = text(header::CONTENT_TYPE);
@@ -138,6 +155,17 @@ impl RemoteRepository {
         manifest: &Manifest,
         tag: Option<&Tag>,
     ) -> Result<bool> {
+        let response = self.send_manifest(manifest, tag).await?;
+        warnings(response.headers())
+            .for_each(|warning| self.connection.config.reporter.warn(&warning));
+        Ok(response.headers().contains_key("oci-subject"))
+    }
+
+    pub(super) async fn send_manifest(
+        &self,
+        manifest: &Manifest,
+        tag: Option<&Tag>,
+    ) -> Result<Response> {
         let url =
             self.url(&format!("manifests/{}", tag.map_or(manifest.digest().as_str(), Tag::as_str)));
         let connection = &self.connection;
@@ -148,10 +176,10 @@ impl RemoteRepository {
         let timeout = connection.timeout() * WRITE_TIMEOUT_FACTOR;
         let put = || async {
             connection
-                .accept(connection.send_authorized(request, &self.tokens, timeout).await?)
+                .successful(connection.send_authorized(request, &self.tokens, timeout).await?)
                 .await
         };
-        Ok(self.retrying(put).await?.headers().contains_key("oci-subject"))
+        self.retrying(put).await
     }
 
     /// Yanks a version for `reason`, or restores it if `reason` is `None`. Only an mcpdepot
@@ -181,7 +209,8 @@ impl RemoteRepository {
         response.status() == StatusCode::CREATED
     }
 
-    /// Starts an upload and cancels it, only to answer the challenge that the registry sends for it.
+    /// Starts an upload and cancels it, only to answer the challenge that the registry sends for
+    /// it.
     pub(super) async fn authorize_uploads(&self) -> Result<(), Failure> {
         let response =
             self.send_empty(Method::POST, &self.url("blobs/uploads/"), &self.tokens).await?;

@@ -2,10 +2,12 @@
 
 use async_trait::async_trait;
 use mcpdepot_manifests::oci::Manifest;
+use mcpdepot_manifests::status::Status;
 use mcpdepot_manifests::upstream::{Lookup, Upstream, UpstreamError};
 use mcpdepot_manifests::{Digest, Registry, Repository, Selector, Tag, api};
 use tokio::sync::OnceCell;
 
+use super::connection::withheld;
 use super::credentials::Credential;
 use super::error::{FromRegistry, OciError};
 use super::failure::Failure;
@@ -40,6 +42,7 @@ impl From<OciError> for UpstreamError {
             Failure::Status { status: 404, code, .. } if code == "MANIFEST_UNKNOWN" => {
                 Self::Deleted
             }
+            _ if let Some(why) = cause.withheld() => Self::Withheld(why),
             _ if cause.is_missing_or_forbidden() => Self::NotFoundOrDenied,
             _ => Self::Failed(error.to_string()),
         }
@@ -74,11 +77,17 @@ impl Upstream for RemoteUpstream {
 #[async_trait]
 impl Lookup for RemoteRepository {
     async fn resolve(&self, selector: &Selector) -> UpstreamResult<(Manifest, Option<String>)> {
-        let (manifest, warnings) = self.fetch(selector).await?;
+        // The upstream login may be one that can read what is withheld from others.
+        let refuse = |response: &_| withheld(response).map(Failure::withheld);
+        let (manifest, warnings) = self.fetch_unless(selector, refuse).await?;
         Ok((
             manifest,
             warnings.iter().find_map(|warning| api::yank_reason(warning)).map(str::to_owned),
         ))
+    }
+
+    async fn status(&self) -> UpstreamResult<Option<Status>> {
+        Ok(Self::status(self).await?)
     }
 
     async fn blob_size(&self, digest: &Digest) -> UpstreamResult<u64> {
