@@ -26,7 +26,8 @@ pub enum ErrorKind {
     Offline,
     /// A server could not be reached, or failed. Trying again later may work.
     Unavailable,
-    /// A required signature is missing, or the user has not accepted a change in the connector.
+    /// A required signature is missing, the user has not accepted a change in the connector, or its
+    /// version has not been approved.
     Untrusted,
     /// A required secret or other variable has no value.
     MissingSetting,
@@ -48,6 +49,10 @@ pub enum ErrorKind {
     Io,
     /// Anything else.
     Other,
+    /// The version has been revoked.
+    Revoked,
+    /// The company's policy for this machine does not allow the connector.
+    Policy,
 }
 
 pub(crate) struct Explanation {
@@ -95,6 +100,10 @@ pub(crate) trait Explain: Error + Send + Sync + 'static {
 
 /// The hint for a file or a connector that only a later release can read.
 pub(crate) const UPGRADE: &str = "upgrade mcpdepot";
+
+/// The hint for a version that has been revoked.
+pub(crate) const REPLACE_REVOKED: &str =
+    "use another version; in a project, `mcpdepot update` and then `mcpdepot sync` move to one";
 
 impl Explain for io::Error {
     fn explain(&self) -> Explanation {

@@ -73,6 +73,12 @@ impl Home {
         self.config.join(label).with_extension("key")
     }
 
+    /// The file that holds what this machine knows of a connector's revocations. It is not part of
+    /// the cache, so that emptying the cache does not make the machine forget.
+    pub(crate) fn status_of(&self, connector: &Identity) -> PathBuf {
+        self.data.join("revocations").join(connector.folder_name() + ".json")
+    }
+
     /// The folder for lock files.
     pub(crate) fn locks(&self) -> PathBuf {
         self.data.join("locks")

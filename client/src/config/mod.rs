@@ -20,7 +20,9 @@ pub(crate) use self::config_edit::{EditableFile, followed, remove_table, set_val
 pub(crate) use self::error::ConfigFileError;
 use self::error::Result;
 pub use self::explain::ErrorKind;
-pub(crate) use self::explain::{Explain, Explanation, explain_packing, explain_unpacking};
+pub(crate) use self::explain::{
+    Explain, Explanation, REPLACE_REVOKED, explain_packing, explain_unpacking,
+};
 pub(crate) use self::home::{Home, user_home};
 pub(crate) use self::identity::Identity;
 pub use self::reporter::Event;

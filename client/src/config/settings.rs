@@ -26,6 +26,9 @@ pub(crate) struct Settings {
     /// connection.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
+    /// How old the knowledge of a connector's revocations may be before a start refreshes it.
+    #[serde(with = "humantime_serde")]
+    pub revocation_refresh: Duration,
     /// How long npm or uv may take to install one connector's dependencies.
     #[serde(with = "humantime_serde")]
     pub install_timeout: Duration,
@@ -74,6 +77,7 @@ impl Default for Settings {
             registry: None,
             mirrors: BTreeMap::new(),
             timeout: Duration::from_secs(20),
+            revocation_refresh: Duration::from_mins(15),
             install_timeout: Duration::from_secs(300),
             probe_timeout: Duration::from_secs(30),
             call_timeout: Duration::from_secs(90),

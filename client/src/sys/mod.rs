@@ -21,7 +21,7 @@ pub(crate) use mcpdepot_manifests::sys::{
 pub(crate) use self::atomic::{TEMPORARY_PREFIX, lock_exclusive, unless_missing};
 pub(crate) use self::boot::boot_id;
 pub(crate) use self::native::{
-    discard_typed_input, find_program, fingerprint, stop_signal, symlink,
+    discard_typed_input, find_program, fingerprint, stop_signal, symlink, system_settings,
 };
 pub(crate) use self::process::{ProcessGroup, Tail, TailReader};
 pub(crate) use self::tree::real;

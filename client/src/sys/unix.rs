@@ -38,8 +38,8 @@ fn make_inheritable<'a>(mut files: impl Iterator<Item = &'a File>) -> io::Result
 /// Runs `command` on this process's streams, and then exits with its exit code. If a signal ended
 /// it, the code is 128 plus the signal's number, as in a shell.
 ///
-/// The wait blocks the caller's runtime on purpose. A signal that asks us to stop is passed on to the
-/// program, which must be given time to handle it.
+/// The wait blocks the caller's runtime on purpose. A signal that asks us to stop is passed on to
+/// the program, which must be given time to handle it.
 pub(super) fn hand_over_and_stay<'a>(
     command: std::process::Command,
     locks: impl Iterator<Item = &'a File>,
@@ -87,9 +87,9 @@ async fn run_and_forward_signals(mut command: std::process::Command) -> io::Resu
     }
 }
 
-/// Unmaps the pages of this program's code that are in memory. Most ran only to start the connector,
-/// and would count as this process's memory for as long as it waits. The kernel maps a page again
-/// when it is next used. This does nothing on a system with no `/proc`.
+/// Unmaps the pages of this program's code that are in memory. Most ran only to start the
+/// connector, and would count as this process's memory for as long as it waits. The kernel maps a
+/// page again when it is next used. This does nothing on a system with no `/proc`.
 #[allow(unsafe_code, reason = "no safe function gives this advice")]
 fn release_own_code() {
     let (maps, here) =
@@ -101,7 +101,8 @@ fn release_own_code() {
     if let Some(code) =
         maps.unwrap_or_default().lines().filter_map(range).find(|code| code.contains(&here))
     {
-        // SAFETY: these pages are a read-only copy of the program's file, so nothing in them is lost.
+        // SAFETY: these pages are a read-only copy of the program's file, so nothing in them is
+        // lost.
         unsafe { libc::madvise(code.start as *mut _, code.len(), libc::MADV_DONTNEED) };
     }
 }
@@ -171,6 +172,11 @@ pub(super) fn is_executable_in_dir(metadata: &cap_std::fs::Metadata) -> Option<b
 /// known runtimes by its hash, so its form must stay the same in every release.
 pub(crate) fn fingerprint(path: &Path, file: &std::fs::Metadata) -> String {
     format!("{:?}", (path, file.ino(), file.size(), file.mtime(), file.mtime_nsec()))
+}
+
+/// The folder for settings that apply to every user, and that only an administrator can change.
+pub(crate) fn system_settings() -> io::Result<PathBuf> {
+    Ok(if cfg!(target_os = "macos") { "/Library/Application Support" } else { "/etc" }.into())
 }
 
 #[cfg(test)]

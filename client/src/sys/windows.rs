@@ -133,3 +133,10 @@ pub(super) fn is_executable_in_dir(_: &cap_std::fs::Metadata) -> Option<bool> {
 pub(crate) fn fingerprint(path: &Path, file: &std::fs::Metadata) -> String {
     format!("{:?}", (path, file.creation_time(), file.len(), file.last_write_time()))
 }
+
+/// The folder for settings that apply to every user. It is not read from `%ProgramData%`, because a
+/// user can change that variable.
+pub(crate) fn system_settings() -> io::Result<PathBuf> {
+    known_folders::get_known_folder_path(known_folders::KnownFolder::ProgramData)
+        .ok_or_else(|| io::Error::other("Windows does not say where its ProgramData folder is"))
+}

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::signature::{PrivateKey, PublicKey};
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
+use toml::Spanned;
 
+use super::TrustedKey;
 use super::error::{Result, TrustError};
 use crate::sys::{Readers, create_file};
 
@@ -15,9 +17,23 @@ pub(crate) fn read_private_key(path: &Path) -> Result<PrivateKey> {
     Ok(PrivateKey::from_pem(&TextFile::required(path)?.text).map_err(diagnostic)?)
 }
 
-pub(crate) fn read_public_key(path: &Path) -> Result<PublicKey> {
-    Ok(PublicKey::from_pem(&TextFile::required(path)?.text)
-        .map_err(|error| Diagnostic::new(path, error))?)
+pub(crate) fn read_public_key(path: &Path) -> Result<PublicKey, Diagnostic> {
+    PublicKey::from_pem(&TextFile::required(path)?.text)
+        .map_err(|error| Diagnostic::new(path, error))
+}
+
+/// Reads a key that `file` lists, either in PEM form or as a path from the file's folder.
+pub(crate) fn listed_key(
+    file: &TextFile,
+    written: &Spanned<String>,
+) -> Result<TrustedKey, Diagnostic> {
+    let (key, path) = match written.get_ref() {
+        pem if pem.contains("-----") => {
+            (PublicKey::from_pem(pem).map_err(|why| file.diagnostic(written.span(), why))?, None)
+        }
+        path => (read_public_key(&file.path.with_file_name("").join(path))?, Some(path.clone())),
+    };
+    Ok(TrustedKey { key, allow_unnamed: false, path })
 }
 
 /// Generates a key pair, and writes it to `NAME.key` and `NAME.pub`. Fails if either file exists.
