@@ -9,7 +9,9 @@ use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
 use super::error::{CacheError, Result};
-use super::{BLOBS, Cache, LOCKS, NAMES, NameRecord, SIGNATURES, TMP, TREES, digest_of, names};
+use super::{
+    BLOBS, Cache, LOCKS, NAMES, NameRecord, PACKAGES, SIGNATURES, TMP, TREES, digest_of, names,
+};
 use crate::config::{Config, Identity};
 use crate::sys::tree;
 
@@ -163,7 +165,9 @@ impl Cache {
         let unneeded = |path: &PathBuf| {
             digest_of(path).is_some_and(|blob| eligible(&blob) && !blobs.contains(&blob))
         };
-        self.entries(SIGNATURES)?.into_iter().filter(unneeded).try_for_each(fs_err::remove_file)?;
+        for folder in [SIGNATURES, PACKAGES] {
+            self.entries(folder)?.into_iter().filter(unneeded).try_for_each(fs_err::remove_file)?;
+        }
         for path in self.entries(BLOBS)? {
             if unneeded(&path) {
                 pruned.blobs += 1;

@@ -8,6 +8,7 @@
 //! v1/runtimes/              the path, version and ABI that each Node and Python reported
 //! v1/names/<hash>.json      what a reference resolved to when it was last pulled
 //! v1/signatures/<digest>    the signatures that were pulled with that digest
+//! v1/packages/<digest>      the packages in a layer, for `sbom` and `audit`
 //! v1/locks/, v1/tmp/        lock files, and temporary files
 //! ```
 
@@ -16,6 +17,7 @@ mod error;
 mod installs;
 mod maintenance;
 mod names;
+mod packages;
 mod signatures;
 mod trees;
 
@@ -39,6 +41,7 @@ const TREES: &str = "trees";
 const NAMES: &str = "names";
 const INSTALLS: &str = "installs";
 const SIGNATURES: &str = "signatures";
+const PACKAGES: &str = "packages";
 const LOCKS: &str = "locks";
 const TMP: &str = "tmp";
 
@@ -89,7 +92,7 @@ impl Cache {
         blocking(move || {
             let file = atomic::lock_file(&root.join("lock"))?;
             lock(&reporter, &file)?;
-            for folder in [BLOBS, TREES, NAMES, SIGNATURES, INSTALLS, LOCKS, TMP] {
+            for folder in [BLOBS, TREES, NAMES, SIGNATURES, PACKAGES, INSTALLS, LOCKS, TMP] {
                 fs_err::create_dir_all(root.join(folder))?;
             }
             // Node searches parent folders for the nearest package.json. This empty one stops the

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use futures_util::TryStreamExt;
 use mcpdepot_manifests::artifact::PYDEPS;
+use mcpdepot_manifests::packages::normalize_python_name;
 use mcpdepot_manifests::verify::Verifier;
 use serde::Deserialize;
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -92,8 +93,7 @@ impl Installer<'_> {
             // What the author asks for with `--with` overrides the package's own pin.
             for spec in &self.options.with {
                 let name = parse_spec(spec)?.split('[').next().unwrap_or_default();
-                lock.packages
-                    .retain(|pinned| pinned.name != name.to_lowercase().replace(['_', '.'], "-"));
+                lock.packages.retain(|pinned| pinned.name != normalize_python_name(name));
             }
             constraints = pins(&lock, &found.name);
         }
