@@ -104,16 +104,20 @@ impl Client {
     /// Brings a connector into the cache, repairing it if it is damaged there.
     ///
     /// A tag is looked up at the registry, unless the client is offline. A digest that is cached
-    /// needs no network.
+    /// needs no network, but the registry is asked whether it has been revoked.
     pub async fn pull(&self, reference: &Reference) -> Result<Pulled, Error> {
         self.puller.pull_with(reference, &PullOptions::default()).await.map_err(Error::new)
     }
 
     /// Starts a connector with the same checks, secrets and confinement as `mcpdepot run`.
     ///
-    /// It is pulled first if it is not in the cache. If it is, no request is made, so call
-    /// [`pull`](Self::pull) to bring a tag up to date. If a required secret has no value, the error
-    /// is of the kind [`MissingSetting`](crate::ErrorKind::MissingSetting).
+    /// It is pulled first if it is not in the cache. If it is, the registry is asked only for its
+    /// revocations, and only when those are due, so call [`pull`](Self::pull) to bring a tag up to
+    /// date.
+    ///
+    /// If a required secret has no value, the error is of the kind
+    /// [`MissingSetting`](crate::ErrorKind::MissingSetting). For a revoked version it is
+    /// [`Revoked`](crate::ErrorKind::Revoked).
     ///
     /// ```
     /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/client/doctest.rs"));
@@ -148,7 +152,8 @@ impl Client {
         Ok(RunningConnector::new(started, plan, pulled))
     }
 
-    /// Stores the value of a connector's variable in the user's vault, as `mcpdepot secret set` does.
+    /// Stores the value of a connector's variable in the user's vault, as `mcpdepot secret set`
+    /// does.
     ///
     /// Every version of that connector gets it, and no other connector does. A remote connector's
     /// secret is sent only to the origin that the version in `reference` declares.

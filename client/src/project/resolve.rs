@@ -59,7 +59,8 @@ fn no_version(
 }
 
 impl Project {
-    /// Returns the names of the connectors and runtimes for which the lockfile does not match the manifest.
+    /// Returns the names of the connectors and runtimes for which the lockfile does not match the
+    /// manifest.
     pub(super) fn stale(&self) -> Vec<String> {
         let spec = &self.manifest.connectors;
         let unmet = spec.iter().filter(|(name, spec)| {
@@ -144,7 +145,7 @@ impl Projects {
             let locked = locked.filter(|locked| Identity::of(locked) == Identity::of(&pinned));
             let current = locked
                 .and_then(|locked| locked.tag.as_ref())
-                .filter(|tag| versions.0.contains_key(tag));
+                .filter(|tag| versions.all.contains_key(tag));
             let best =
                 requirement.unwrap_or(&Requirement::default()).best(versions.usable(), current);
             pinned.tag = match (best, requirement) {
@@ -200,8 +201,8 @@ impl Projects {
         to: Reference,
     ) -> Result<LockChange> {
         let (mut changes, mut concerns) = (Vec::new(), Vec::new());
-        // Check these first, so that only a connector with the required signatures is ever locked.
-        self.puller.check_trust(&to).await?;
+        // Check this first, so that only a connector that may be pulled is ever locked.
+        self.puller.check(&to).await?;
         let ConnectorInfo { connector, lacks, .. } = self
             .puller
             .show(&to, &PullOptions { hide_warnings: true, ..PullOptions::default() })
@@ -213,12 +214,13 @@ impl Projects {
         {
             let new = self.puller.inspect(&to).await?;
             match self.puller.inspect(from).await {
-                Err(error) if error.is_not_found() => {
+                Err(error) if error.is_not_found() || error.withheld().is_some() => {
                     concerns.push("the locked version is gone, and cannot be compared")
                 }
                 old => {
                     let old = old?;
-                    changes = compare_unpacked(&Cache::open(&self.config).await?, &old, &new)?;
+                    changes =
+                        compare_unpacked(&Cache::open(&self.config).await?, Some(&old), &new)?;
                     concerns.extend(changes.iter().filter_map(concern));
                     concerns.extend(
                         Access::of(&new.connector).changes_from(&Access::of(&old.connector)),

@@ -1,6 +1,7 @@
-//! The check before a start: a connector that a project locks starts only with the access that
-//! the user has accepted.
+//! What projects add to the check before a start: a connector that a project locks starts only with
+//! the project's signatures, and with the access that the user has accepted.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use mcpdepot_manifests::Reference;
@@ -14,22 +15,34 @@ use crate::run::{LaunchOptions, MissingRequirement, Report, RunError};
 use crate::sys::tree;
 
 impl Projects {
-    /// Pulls a connector for `run`, `call` or the library. If it is cached, no request is made.
+    /// Pulls a connector for `run`, `call` or the library. If it is cached, the only request is for
+    /// its revocations, and only if those are due.
     pub(crate) async fn pull_to_start(&self, reference: &Reference) -> Result<Pulled> {
-        self.require_accepted(reference).await?;
-        self.pull_accepted(reference).await
+        let project = self.require_accepted(reference).await?;
+        self.pull_for(project, reference).await
     }
 
     /// Like [`Self::pull_to_start`], but skips the access check. Use it only for a version that the
-    /// user is known to have accepted.
-    pub(crate) async fn pull_accepted(&self, reference: &Reference) -> Result<Pulled> {
+    /// user is known to have accepted in the project in `folder`.
+    pub(crate) async fn pull_accepted(
+        &self,
+        reference: &Reference,
+        folder: PathBuf,
+    ) -> Result<Pulled> {
+        self.pull_for(self.read_to_start(folder), reference).await
+    }
+
+    async fn pull_for(&self, project: Option<Project>, reference: &Reference) -> Result<Pulled> {
+        let rules = project.map(|project| project.manifest.trust).unwrap_or_default();
         let options = PullOptions {
             prefer_cached: true,
+            is_start: true,
             check: IntegrityCheck::Stamp,
             with_runtime: true,
             ..PullOptions::default()
         };
-        let pulled = self.puller.pull_with(reference, &options).await;
+        let pulled =
+            self.puller.with_project(&rules, &BTreeMap::new()).pull_with(reference, &options).await;
         pulled.map_err(|cause| ProjectError::CannotPull {
             reference: self.config.qualify(reference).to_string(),
             source: Box::new(cause.into()),
@@ -89,15 +102,17 @@ impl Projects {
         report
     }
 
-    /// Fails if `typed` has a locked digest whose access goes beyond what the user accepted. An
-    /// editor reads a committed settings file directly, so it can ask for a new version before the
-    /// user has run `sync`.
-    async fn require_accepted(&self, typed: &Reference) -> Result<()> {
-        let Some(digest) = &typed.digest else { return Ok(()) };
-        let mut outcome = Ok(());
-        // It is enough that the user has accepted the version in one project, such as one of two clones.
+    /// Returns the project that locks `typed`'s digest, if any. Fails if the connector's access
+    /// goes beyond what the user accepted there. An editor reads a committed settings file
+    /// directly, so it can ask for a new version before the user has run `sync`.
+    async fn require_accepted(&self, typed: &Reference) -> Result<Option<Project>> {
+        let Some(digest) = &typed.digest else { return Ok(None) };
+        let mut outcome = Ok(None);
+        // It is enough that the user has accepted the version in one project, such as one of two
+        // clones.
         for folder in self.projects_locking(digest)? {
-            outcome = self.require_accepted_in(folder, typed).await;
+            let Some(project) = self.read_to_start(folder) else { return Ok(None) };
+            outcome = self.require_accepted_in(&project, typed).await.map(|()| Some(project));
             if outcome.is_ok() {
                 break;
             }
@@ -105,32 +120,25 @@ impl Projects {
         outcome
     }
 
-    async fn require_accepted_in(&self, folder: PathBuf, typed: &Reference) -> Result<()> {
+    async fn require_accepted_in(&self, project: &Project, typed: &Reference) -> Result<()> {
         // Only the user changes their own list.
-        if folder == tree::real(self.config.home.config()) {
-            return Ok(());
+        let entries = project.lock.connectors.iter().filter(|_| !project.is_global);
+        for (name, _) in entries.filter(|(_, locked)| locked.digest == typed.digest) {
+            self.refuse_widened(project, name, &self.config.qualify(typed)).await?;
         }
-        match Project::read(folder, false, None) {
-            Ok(project) => {
-                let entries = project
-                    .lock
-                    .connectors
-                    .iter()
-                    .filter(|(_, locked)| locked.digest == typed.digest);
-                for (name, _) in entries {
-                    self.refuse_widened(&project, name, &self.config.qualify(typed)).await?;
-                }
-                Ok(())
-            }
-            // An unreadable project file, such as one with a merge conflict, must not stop the
-            // editor's connectors from starting.
-            Err(error) => {
-                self.config.reporter.warn(&format!(
-                    "cannot compare the connector's access with what you accepted: {error}"
-                ));
-                Ok(())
-            }
-        }
+        Ok(())
+    }
+
+    /// An unreadable project file, such as one with a merge conflict, gives only a warning. It must
+    /// not stop the editor's connectors from starting.
+    fn read_to_start(&self, folder: PathBuf) -> Option<Project> {
+        let is_global = folder == tree::real(self.config.home.config());
+        let warn = |error: &ProjectError| {
+            self.config.reporter.warn(&format!(
+                "cannot check the connector against its project's keys and the access that you accepted: {error}"
+            ));
+        };
+        Project::read(folder, is_global, None).inspect_err(warn).ok()
     }
 
     async fn refuse_widened(

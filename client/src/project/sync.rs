@@ -13,8 +13,8 @@ use super::error::Result;
 use super::own_path;
 use super::resolve::{CONCURRENCY, with_name};
 use super::{Consent, Dialog, Lock, Placeholders, Project, Projects, Proposal, Review, Setup};
-use crate::config::{Config, Explain, user_home};
-use crate::pull::{PullError, PullOptions, Pulled};
+use crate::config::{Config, ErrorKind, Explain, user_home};
+use crate::pull::{PullOptions, Pulled};
 use crate::run::{LaunchOptions, MissingRequirement, RunError};
 
 const YANK_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -95,7 +95,7 @@ impl Projects {
         };
         ask(project, project.consents(&self.config, &files))?;
 
-        let projects = self.for_project(project)?;
+        let projects = self.for_project(project)?.reusing();
         let steps = projects.steps(project, &project.stale()).await?;
         let (mut lock, mut needs) = (project.lock_after(&steps), BTreeMap::new());
         projects.lock_runtimes(project, &mut lock, false).await?;
@@ -119,8 +119,9 @@ impl Projects {
             (dialog.show)(Proposal::Changes { steps: &steps, reviews: &reviews });
             let check = async |(name, reference, _): (&String, _, _)| {
                 projects.warn_if_yanked(name, reference).await;
-                if let Err(error @ PullError::Untrusted(_)) =
-                    projects.puller.check_trust(reference).await
+                let refusals = [ErrorKind::Untrusted, ErrorKind::Revoked, ErrorKind::Policy];
+                if let Err(error) = projects.puller.check(reference).await
+                    && refusals.contains(&error.explain().kind)
                 {
                     self.config.reporter.warn(&format!("a real sync would fail: {error}"));
                 }

@@ -1,7 +1,7 @@
 //! Finding newer versions of a project's connectors, and updating its lockfile to them.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use mcpdepot_manifests::version::{Requirement, is_newer};
+use mcpdepot_manifests::version::{REVOKED, Requirement, is_newer};
 use mcpdepot_manifests::{Reference, Tag};
 use serde::Serialize;
 
@@ -19,6 +19,7 @@ pub(crate) struct Outdated {
     pub newest: Option<Tag>,
     /// Why the locked version was yanked, if it was.
     pub yanked: Option<String>,
+    pub revoked: bool,
 }
 
 impl Projects {
@@ -52,7 +53,7 @@ impl Projects {
     }
 
     /// Returns the connectors that have a newer version, that `update` would change, or whose
-    /// locked version is yanked.
+    /// locked version is yanked or revoked.
     pub(crate) async fn outdated(&self, project: &Project) -> Result<Vec<Outdated>> {
         project.require_fresh()?;
         let projects = self.for_project(project)?;
@@ -72,13 +73,17 @@ impl Projects {
                 .as_ref()
                 .zip(locked.tag.as_ref())
                 .is_some_and(|(newest, current)| is_newer(newest, current));
-            let is_outdated = is_behind || yanked.is_some() || matching.as_ref() != Some(locked);
+            let revoked =
+                locked.tag.as_ref().is_some_and(|tag| versions.refused.get(tag) == Some(&REVOKED));
+            let is_outdated =
+                is_behind || revoked || yanked.is_some() || matching.as_ref() != Some(locked);
             Ok(is_outdated.then(|| Outdated {
                 name: name.clone(),
                 locked: locked.clone(),
                 matching,
                 newest,
                 yanked,
+                revoked,
             }))
         };
         let found = stream::iter(&project.lock.connectors)

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use mcpdepot_manifests::archive::{Inventory, Item};
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
+use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::diff::{Change, Named, compare, connectors};
 use serde_json::json;
 
@@ -14,6 +15,7 @@ use crate::cache::Cache;
 
 /// The parts of a connector that are compared: the content of its own files, and the versions and
 /// content of its dependencies.
+#[derive(Default)]
 struct Contents {
     files: Named,
     dependencies: Named,
@@ -66,17 +68,22 @@ fn package_at(root: &Path, path: &str) -> Option<(String, String)> {
     Some((name.to_owned(), version))
 }
 
-/// Returns every difference between two unpacked connectors.
+/// Returns every difference between two unpacked connectors. With no `before`, all that `after` has
+/// counts as added.
 pub(crate) fn compare_unpacked(
     cache: &Cache,
-    before: &Pulled,
+    before: Option<&Pulled>,
     after: &Pulled,
 ) -> Result<Vec<Change>> {
     let contents = |pulled: &Pulled| {
         cache.merged_inventory(&pulled.trees).map(|all| Contents::of(&pulled.path, all))
     };
-    let (old, new) = (contents(before)?, contents(after)?);
-    let mut changes = connectors(&before.connector, &after.connector);
+    let (old, new) = (before.map(contents).transpose()?.unwrap_or_default(), contents(after)?);
+    let mut nothing = Connector::default();
+    (nothing.tools, nothing.prompts, nothing.resources) =
+        (Some(vec![]), Some(vec![]), Some(vec![]));
+    let mut changes =
+        connectors(before.map_or(&nothing, |before| &before.connector), &after.connector);
     changes.extend(compare("dependency", &old.dependencies, &new.dependencies));
     changes.extend(compare("file", &old.files, &new.files));
     // List the files inside dependencies only if all the versions are equal, because a difference

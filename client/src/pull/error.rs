@@ -9,7 +9,7 @@ use mcpdepot_manifests::verify::VerifyError;
 use mcpdepot_manifests::{Digest, Reference};
 
 use crate::cache::CacheError;
-use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
+use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation, REPLACE_REVOKED};
 use crate::install::InstallError;
 use crate::oci::{FromRegistry, OciError, RegistryError};
 use crate::trust::{RuleViolation, TrustError, Unsigned};
@@ -34,6 +34,8 @@ pub(crate) enum PullError {
     Runtime { reference: String, source: Box<Self> },
     #[error("the connector needs {0}")]
     Unfit(String),
+    #[error("{0}")]
+    Revoked(String),
     #[error(transparent)]
     Untrusted(#[from] Box<RuleViolation>),
     #[error(transparent)]
@@ -73,6 +75,7 @@ impl Explain for PullError {
             Self::Runtime { source, .. } => source.explain(),
             Self::Unfit(_) => ErrorKind::MissingProgram
                 .hint("pin a version that fits with `mcpdepot runtime pin`, or remove the pin"),
+            Self::Revoked(_) => ErrorKind::Revoked.hint(REPLACE_REVOKED),
             Self::Untrusted(violation) => violation.cause.explain(),
             Self::Unsigned(error) => error.explain(),
             Self::Oci(error) => error.explain(),
@@ -95,9 +98,9 @@ impl FromRegistry for PullError {
 }
 
 impl PullError {
-    /// Whether the cause is on this machine, so that another mirror would fail in the same way.
-    pub(super) fn is_local(&self) -> bool {
+    /// Whether another mirror cannot help, because the cause is on this machine or is a revocation.
+    pub(super) fn is_final(&self) -> bool {
         matches!(self, Self::Install(_) | Self::Trust(_) | Self::File(_))
-            || self.explain().kind == ErrorKind::Io
+            || matches!(self.explain().kind, ErrorKind::Io | ErrorKind::Revoked)
     }
 }

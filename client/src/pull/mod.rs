@@ -1,13 +1,16 @@
 //! Resolves a reference, and downloads, verifies and unpacks its connector into the cache.
 
 mod assemble;
+mod check;
 mod diff;
 mod error;
 mod origin;
+mod packages;
 mod patch;
 mod provenance;
 mod runtimes;
 pub(crate) mod standalone;
+mod status;
 mod variant;
 
 use std::collections::BTreeMap;
@@ -15,21 +18,26 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use mcpdepot_manifests::api::Contents;
 use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::graph::Copied;
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::Claim;
 use mcpdepot_manifests::version::Versions;
 use mcpdepot_manifests::{Access, Digest, Namespace, Reference, Registry, Selector, Tag, artifact};
+use tokio::time::Instant;
 
 pub(crate) use self::assemble::{Assembled, Assembler};
+use self::check::Check;
 pub(crate) use self::diff::compare_unpacked;
 pub(crate) use self::error::PullError;
 use self::error::Result;
 use self::origin::{PullSource, Resolved};
+pub(crate) use self::packages::{PackageList, PackageSource};
 pub(crate) use self::patch::unified_diff;
 pub(crate) use self::provenance::{Provenance, Signer};
 pub(crate) use self::runtimes::ChosenRuntime;
+use self::status::START_TIMEOUT;
 use self::variant::Choice;
 use crate::cache::{IntegrityCheck, NameRecord};
 use crate::config::{Config, Identity};
@@ -66,6 +74,9 @@ pub(crate) struct PullOptions {
     /// Use the digest that a tag had when it was last pulled, without asking the registry, and
     /// download only what is needed to start the connector.
     pub prefer_cached: bool,
+    /// The connector is about to start. If it is cached, its revocations are refreshed only if they
+    /// are due, and that must not take long.
+    pub is_start: bool,
     pub check: IntegrityCheck,
     /// Do not add the connector to the cache's list, so that `doctor` does not start it.
     pub unlisted: bool,
@@ -144,18 +155,43 @@ impl Puller {
         reference: &Reference,
         options: &PullOptions,
     ) -> Result<Pulled> {
-        let mut pulled =
-            self.via_mirrors(reference, |origin| self.pull_from(origin, options)).await?;
+        let (puller, start_deadline) = (self.reusing(), Instant::now() + START_TIMEOUT);
+        let mut pulled = puller.pull_one(reference, options, start_deadline).await?;
         if options.with_runtime {
-            self.add_runtime(&mut pulled, options).await?;
+            puller.add_runtime(&mut pulled, options, start_deadline).await?;
         }
         Ok(pulled)
     }
 
-    async fn pull_from(&self, origin: PullSource<'_>, options: &PullOptions) -> Result<Pulled> {
+    /// Returns a puller for one operation, which connects to each registry only once.
+    pub(crate) fn reusing(&self) -> Self {
+        Self { registries: self.registries.reusing(), ..self.clone() }
+    }
+
+    pub(crate) fn registries(&self) -> &Registries {
+        &self.registries
+    }
+
+    async fn pull_one(
+        &self,
+        reference: &Reference,
+        options: &PullOptions,
+        start_deadline: Instant,
+    ) -> Result<Pulled> {
+        let check = self.prepare_check(reference, options, start_deadline).await?;
+        self.via_mirrors(reference, |origin| self.pull_from(origin, &check, options)).await
+    }
+
+    async fn pull_from(
+        &self,
+        origin: PullSource<'_>,
+        check: &Check,
+        options: &PullOptions,
+    ) -> Result<Pulled> {
         let choice = options.platform.as_ref().map_or(Choice::ThisMachine, Choice::For);
-        let Resolved { digest, indexes, manifest, .. } = origin.resolve(choice, options).await?;
-        origin.check_trust(&digest, &options.signed_by).await?;
+        let resolved = origin.resolve(choice, options).await?;
+        origin.check(check, &resolved, &options.signed_by).await?;
+        let Resolved { digest, indexes, manifest, .. } = resolved;
         let assembler =
             Assembler { config: &self.config, cache: &origin.cache, source: &origin, options };
         let assembled = assembler.ready_to_start(&manifest).await?;
@@ -247,8 +283,30 @@ impl Puller {
         .await
     }
 
+    /// Returns the reason if the version that `reference` names is yanked. If it names no version,
+    /// every version of `digest` must be yanked.
+    pub(crate) async fn yank_reason<'a>(
+        &'a self,
+        reference: &Reference,
+        digest: &Digest,
+    ) -> Result<Option<String>> {
+        let fetch = |origin: PullSource<'a>| async move {
+            Ok(origin.remote().await?.known_contents().await?)
+        };
+        let Contents { tags, yanked, .. } = self.via_mirrors(reference, fetch).await?;
+        let named = reference.tag.as_ref().filter(|tag| tag.version().is_some());
+        let versions = tags.iter().filter(|(tag, own)| *own == digest && tag.version().is_some());
+        let versions =
+            named.map_or_else(|| versions.map(|(tag, _)| tag).collect(), |tag| vec![tag]);
+        let reasons: Option<Vec<&String>> =
+            versions.into_iter().map(|tag| yanked.get(tag)).collect();
+        Ok(reasons.and_then(|reasons| reasons.first().copied().cloned()))
+    }
+
     pub(crate) async fn versions(&self, reference: &Reference) -> Result<Versions> {
-        self.via_mirrors(reference, |origin| async move { origin.versions().await }).await
+        let puller = self.reusing();
+        let status = &puller.status(reference).await?.status;
+        puller.via_mirrors(reference, |origin| async move { origin.versions(status).await }).await
     }
 
     /// Returns the highest stable version that is not yanked, which is the one that `latest`
@@ -270,21 +328,17 @@ impl Puller {
         .await
     }
 
-    /// Checks, without pulling it, that `reference` names a connector and that its signatures
-    /// satisfy the trust rules.
-    pub(crate) async fn check_trust(&self, reference: &Reference) -> Result<()> {
-        self.via_mirrors(reference, |origin| async move {
-            origin
-                .check_trust(
-                    &origin
-                        .resolve(Choice::ThisMachineOrAny, &PullOptions::default())
-                        .await?
-                        .digest,
-                    &[],
-                )
-                .await
-        })
-        .await
+    /// Checks, without pulling it, that `reference` names a connector that may be pulled.
+    pub(crate) async fn check(&self, reference: &Reference) -> Result<()> {
+        let (puller, options) = (self.reusing(), &PullOptions::default());
+        let check = &puller.prepare_check(reference, options, Instant::now()).await?;
+        puller
+            .via_mirrors(reference, |origin| async move {
+                origin
+                    .check(check, &origin.resolve(Choice::ThisMachineOrAny, options).await?, &[])
+                    .await
+            })
+            .await
     }
 
     /// Finds a signature by one of `keys` that covers the digest that `reference` resolves to, and

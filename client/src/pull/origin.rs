@@ -7,8 +7,9 @@ use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::graph::{self, Chunks, Source, TooLarge};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::signature::{Claim, Signatures};
+use mcpdepot_manifests::status::Status;
 use mcpdepot_manifests::verify::Verifier;
-use mcpdepot_manifests::version::Versions;
+use mcpdepot_manifests::version::{REVOKED, Versions};
 use mcpdepot_manifests::{Digest, Reference, Registry, Selector, artifact};
 use tokio::sync::OnceCell;
 
@@ -19,11 +20,11 @@ use crate::cache::{Cache, NameRecord};
 use crate::config::{Explain, Identity};
 use crate::oci::{FromRegistry, RemoteRepository, RepositoryAccess};
 use crate::trust::{
-    TrustRule, TrustStore, TrustedKey, claim_of, fetch_signatures, find_valid_signature,
+    Policy, TrustRule, TrustStore, TrustedKey, claim_of, fetch_signatures, find_valid_signature,
 };
 
 pub(super) struct PullSource<'a> {
-    puller: &'a Puller,
+    pub puller: &'a Puller,
     pub cache: Cache,
     pub reference: Reference,
     /// The repository and version that a signature must claim.
@@ -47,7 +48,7 @@ pub(super) struct Resolved {
 impl Puller {
     /// Runs `work` against each mirror of the reference's registry, and last against the registry
     /// itself, until it succeeds. A mirror is skipped if its content is missing, corrupt or not
-    /// correctly signed. An error whose cause is on this machine is returned at once.
+    /// correctly signed. An error that no mirror can help with is returned at once.
     pub(super) async fn via_mirrors<'a, T, F>(
         &'a self,
         reference: &Reference,
@@ -56,24 +57,21 @@ impl Puller {
     where
         F: Future<Output = Result<T>>,
     {
-        let (own, cache) =
-            (self.config.registry(reference.registry.as_ref()), Cache::open(&self.config).await?);
-        let origin = |via: &Registry| PullSource {
-            puller: self,
-            cache: cache.clone(),
-            reference: NameRecord::name(&self.config.qualify(reference)),
-            claim: claim_of(&reference.repository, reference.tag.as_ref()),
-            via: self.config.registry(Some(via)),
-            remote: OnceCell::new(),
-        };
-        let is_same_registry = |(registry, _): &(&Registry, _)| {
-            registry.canonical().authority() == own.canonical().authority()
-        };
-        let mirrors = self.mirrors.iter().find(is_same_registry).filter(|_| !self.config.offline);
-        for mirror in mirrors.map_or(&[][..], |(_, mirrors)| mirrors) {
-            match work(origin(mirror)).await {
+        let own = self.own_source(reference).await?;
+        for mirror in self.allowed_mirrors(&own.reference, &Policy::load()?) {
+            let (cache, reference, claim) =
+                (own.cache.clone(), own.reference.clone(), own.claim.clone());
+            let origin = PullSource {
+                puller: self,
+                cache,
+                reference,
+                claim,
+                via: mirror.clone(),
+                remote: OnceCell::new(),
+            };
+            match work(origin).await {
                 Err(error) if error.is_not_found() => {}
-                Err(error) if !error.is_local() => {
+                Err(error) if !error.is_final() => {
                     self.config
                         .reporter
                         .warn(&format!("skipping the mirror {mirror}: {}", error.full_message()));
@@ -81,7 +79,29 @@ impl Puller {
                 done => return done,
             }
         }
-        work(origin(&own)).await
+        work(own).await
+    }
+
+    /// The source that uses the reference's own registry.
+    pub(super) async fn own_source(&self, reference: &Reference) -> Result<PullSource<'_>> {
+        Ok(PullSource {
+            puller: self,
+            cache: Cache::open(&self.config).await?,
+            reference: NameRecord::name(&self.config.qualify(reference)),
+            claim: claim_of(&reference.repository, reference.tag.as_ref()),
+            via: self.config.registry(reference.registry.as_ref()),
+            remote: OnceCell::new(),
+        })
+    }
+
+    /// The mirrors of the reference's registry that the policy allows. Offline, there are none.
+    pub(crate) fn allowed_mirrors(&self, reference: &Reference, policy: &Policy) -> Vec<Registry> {
+        let own = self.config.registry(reference.registry.as_ref()).canonical().authority();
+        let is_same = |(registry, _): &(&Registry, _)| registry.canonical().authority() == own;
+        let listed = self.mirrors.iter().find(is_same).filter(|_| !self.config.offline);
+        let mirrors = listed.into_iter().flat_map(|(_, mirrors)| mirrors);
+        let mirrors = mirrors.map(|mirror| self.config.registry(Some(mirror)));
+        mirrors.filter(|mirror| policy.check_registry(mirror).is_ok()).collect()
     }
 }
 
@@ -99,6 +119,19 @@ impl PullSource<'_> {
             )?)
         };
         self.remote.get_or_try_init(connect).await
+    }
+
+    /// The registry, if any request for content has been made to it.
+    pub(super) fn contacted(&self) -> Option<&Registry> {
+        self.remote.initialized().then_some(&self.via)
+    }
+
+    /// Whether the reference has been pulled before.
+    pub(super) fn is_cached(&self) -> Result<bool> {
+        match &self.reference.digest {
+            Some(digest) => self.was_pulled_from_here(digest),
+            None => Ok(self.cache.record(&self.reference)?.is_some()),
+        }
     }
 
     /// Returns the manifest that the reference names, which may be an index.
@@ -130,14 +163,31 @@ impl PullSource<'_> {
             || self.cache.records()?.iter().any(has_digest))
     }
 
-    /// Returns the repository's versions, with the reason for each one that is yanked.
-    pub(super) async fn versions(&self) -> Result<Versions> {
-        let remote = self.remote().await?;
-        Ok(Versions::new(remote.tags().await?, remote.known_contents().await?.yanked))
+    /// Returns the repository's versions, marked if they are yanked, revoked in `status`, or too
+    /// new for the policy.
+    pub(super) async fn versions(&self, status: &Status) -> Result<Versions> {
+        let (remote, policy) = (self.remote().await?, Policy::load()?);
+        let (tags, contents) = (remote.tags().await?, remote.known_contents().await?);
+        let mut versions = Versions::new(tags, contents.yanked);
+        for (tag, digest) in contents.tags {
+            if status.revocation_of(&digest).is_some() {
+                versions.refused.insert(tag, REVOKED);
+            } else if status.published.contains_key(&digest)
+                && policy.check_release_age(status, &digest).is_err()
+            {
+                versions.refused.insert(tag, "too new for the policy");
+            }
+        }
+        // Only an mcpdepot registry lists the digests of its tags.
+        let revoked = status.revocations.values().filter(|record| record.revoked);
+        versions
+            .refused
+            .extend(revoked.flat_map(|record| &record.versions).map(|tag| (tag.clone(), REVOKED)));
+        Ok(versions)
     }
 
-    /// Checks `digest` against the user's trust rule, the project's, and `more`. Signatures are cached
-    /// even when there is no rule, so that a rule added later can be checked offline.
+    /// Checks `digest` against the user's trust rule, the project's, and `more`. Signatures are
+    /// cached even when there is no rule, so that a rule added later can be checked offline.
     pub(super) async fn check_trust(&self, digest: &Digest, more: &[TrustRule]) -> Result<()> {
         let namespace = self.reference.repository.namespace();
         let user_rule = TrustStore(&self.puller.config.home).rule(&namespace)?;

@@ -49,19 +49,21 @@ impl Content {
     }
 }
 
+/// With no `before`, every file counts as added.
 pub(crate) fn unified_diff(
     cache: &Cache,
     limit: Limit,
-    before: &Pulled,
+    before: Option<&Pulled>,
     after: &Pulled,
 ) -> Result<String> {
-    let (old, new) =
-        (cache.merged_inventory(&before.trees)?, cache.merged_inventory(&after.trees)?);
+    let (old_root, old_trees) =
+        before.map_or((Path::new(""), &[][..]), |old| (&old.path, &old.trees));
+    let (old, new) = (cache.merged_inventory(old_trees)?, cache.merged_inventory(&after.trees)?);
     let differs = |path: &&String| !is_in_dependencies(path) && old.get(*path) != new.get(*path);
     let (mut patch, deadline) = (String::new(), Instant::now() + MINIMIZING_TIMEOUT);
     for path in old.keys().chain(new.keys()).filter(differs).collect::<BTreeSet<_>>() {
         let sides = [
-            Content::read(&before.path, path, &old, limit)?,
+            Content::read(old_root, path, &old, limit)?,
             Content::read(&after.path, path, &new, limit)?,
         ];
         // Escape line breaks, so that part of a file name cannot look like the start of a hunk.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use mcpdepot_manifests::api::Release;
 use mcpdepot_manifests::signature::Signatures;
+use mcpdepot_manifests::status::Status;
 use mcpdepot_manifests::version::Versions;
 use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
@@ -21,6 +22,8 @@ pub(crate) struct Provenance {
     pub release: Option<Release>,
     pub signers: Vec<Signer>,
     pub versions: Versions,
+    /// Why the version is revoked, if it is.
+    pub revoked: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -41,9 +44,12 @@ impl Puller {
         digest: &Digest,
     ) -> Result<Provenance> {
         let cached = Cache::open(&self.config).await?.signatures(digest);
-        let mut found = None;
+        let (status, mut found) = (self.status(reference).await?.status, None);
         if !self.config.offline {
-            match self.via_mirrors(reference, |origin| fetch_provenance(origin, digest)).await {
+            match self
+                .via_mirrors(reference, |origin| fetch_provenance(origin, digest, &status))
+                .await
+            {
                 Ok(answer) => found = Some(answer),
                 Err(error) => self.config.reporter.warn(&format!(
                     "cannot fetch the connector's publisher, signers and versions: {error}"
@@ -67,13 +73,15 @@ impl Puller {
         });
         let signers: BTreeMap<Digest, bool> = claimed.chain(verified).collect();
         let signers = signers.into_iter().map(|(key, verified)| Signer { key, verified }).collect();
-        Ok(Provenance { signers, ..provenance })
+        let revoked = status.revocation_of(digest).map(|(_, record)| record.reason.clone());
+        Ok(Provenance { signers, revoked, ..provenance })
     }
 }
 
 async fn fetch_provenance(
     origin: PullSource<'_>,
     digest: &Digest,
+    status: &Status,
 ) -> Result<(Provenance, Signatures)> {
     let (remote, mut signatures) = (origin.remote().await?, Signatures::new());
     fetch_signatures(remote, digest, &mut signatures).await?;
@@ -88,7 +96,7 @@ async fn fetch_provenance(
         .filter(|release| release.digest == *digest)
         .min_by_key(|release| (release.published_at, release.tag.version().is_none()));
     Ok((
-        Provenance { release, signers: Vec::new(), versions: origin.versions().await? },
+        Provenance { release, versions: origin.versions(status).await?, ..Provenance::default() },
         signatures,
     ))
 }

@@ -8,13 +8,14 @@ use std::path::PathBuf;
 use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::{Reference, Tag, artifact};
+use tokio::time::Instant;
 
 use super::error::{PullError, Result};
 use super::{PullOptions, Pulled, Puller};
 use crate::cache::Cache;
 use crate::config::{ErrorKind, Explain, Identity};
 use crate::runtime::{Interpreter, Language, RuntimeRequirement, Runtimes, this_machine};
-use crate::trust::{TrustRule, TrustStore};
+use crate::trust::{Knowledge, TrustRule, TrustStore};
 
 /// The runtime that a connector starts with.
 #[derive(Clone, Debug)]
@@ -47,7 +48,8 @@ impl Puller {
         Self { runtime_pins: pins.into_iter().collect(), ..self.clone() }
     }
 
-    /// Returns the repository of `language` in the registry of `connector`, and its pin if it has one.
+    /// Returns the repository of `language` in the registry of `connector`, and its pin if it has
+    /// one.
     fn runtime_for(
         &self,
         connector: &Reference,
@@ -59,8 +61,8 @@ impl Puller {
         (repository, pin)
     }
 
-    /// Whether `connector` could start with a runtime that meets `wanted`. Unless `may_pull` is set,
-    /// a runtime that is neither pinned nor installed does not count.
+    /// Whether `connector` could start with a runtime that meets `wanted`. Unless `may_pull` is
+    /// set, a runtime that is neither pinned nor installed does not count.
     pub(super) async fn has_runtime(
         &self,
         connector: &Reference,
@@ -82,6 +84,7 @@ impl Puller {
         &self,
         pulled: &mut Pulled,
         options: &PullOptions,
+        start_deadline: Instant,
     ) -> Result<()> {
         let Some(language) = Language::of(&pulled.connector) else { return Ok(()) };
         let (wanted, runtimes) =
@@ -100,11 +103,12 @@ impl Puller {
         };
         let options = PullOptions {
             prefer_cached: true,
+            is_start: options.is_start,
             check: options.check,
             signed_by,
             ..PullOptions::default()
         };
-        let runtime = self.via_mirrors(&reference, |origin| self.pull_from(origin, &options)).await;
+        let runtime = self.pull_one(&reference, &options, start_deadline).await;
         let failed = |cause| PullError::Runtime {
             reference: reference.to_string(),
             source: Box::new(cause),
@@ -148,9 +152,11 @@ impl Puller {
         wanted: &RuntimeRequirement,
     ) -> Option<Reference> {
         let found = async {
-            let cache = Cache::open(&self.config).await?;
+            let (cache, known) =
+                (Cache::open(&self.config).await?, Knowledge::load(&self.config.home, repository)?);
             for record in cache.records()?.into_iter().rev() {
                 if Identity::of(&record.reference) == Identity::of(repository)
+                    && known.status.revocation_of(&record.digest).is_none()
                     && cache
                         .cached_manifest(&record.digest)?
                         .is_some_and(|index| fits(&index, wanted, Some(this_machine())))

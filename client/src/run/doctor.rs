@@ -16,6 +16,7 @@ use crate::config::Explain;
 use crate::pull::Pulled;
 use crate::sandbox::{Prepared, SandboxStatus, self_test};
 use crate::sys::{create_private_folder, process};
+use crate::trust::PolicyFile;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,6 +44,8 @@ pub(crate) struct Report {
     pub refused: Vec<Refused>,
     /// The result of trying the sandbox on this machine.
     pub sandbox: Option<SandboxStatus>,
+    /// The policy files in force on this machine.
+    pub policy: Vec<PolicyFile>,
     /// The number of tools that the connector currently lists.
     pub tools: Option<usize>,
     /// How the current tools differ from the recorded ones.
@@ -61,6 +64,7 @@ impl Report {
             confined: None,
             refused: Vec::new(),
             sandbox: None,
+            policy: Vec::new(),
             tools: None,
             changes: Vec::new(),
         }

@@ -8,6 +8,7 @@ use mcpdepot_manifests::text::Diagnostic;
 use super::{BridgeError, McpError, MissingRequirement, OAuthError};
 use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
 use crate::sandbox::SandboxError;
+use crate::trust::TrustError;
 use crate::vault::VaultError;
 
 pub(crate) type Result<T, E = RunError> = std::result::Result<T, E>;
@@ -40,6 +41,8 @@ pub(crate) enum RunError {
     #[error(transparent)]
     OAuth(#[from] OAuthError),
     #[error(transparent)]
+    Trust(#[from] TrustError),
+    #[error(transparent)]
     Vault(#[from] VaultError),
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
@@ -64,7 +67,7 @@ impl Explain for RunError {
             Self::ArgumentsForRemote | Self::NotRemote => ErrorKind::InvalidInput.no_hint(),
             Self::Unenforced(_) => ErrorKind::Unsupported.hint(
                 "to run it all the same, omit --require-sandbox, or remove `require_sandbox` from \
-                 mcpdepot.toml",
+                 mcpdepot.toml; this has no effect if the policy has `require_confinement`",
             ),
             Self::Host(_, error) => ErrorKind::InvalidInput.hint(error.suggestion()),
             Self::Connector { error, stderr } => {
@@ -76,6 +79,7 @@ impl Explain for RunError {
             Self::VerifyStep { output, .. } => ErrorKind::Connector.no_hint().with_output(output),
             Self::Bridge(error) => error.explain(),
             Self::OAuth(error) => error.explain(),
+            Self::Trust(error) => error.explain(),
             Self::Vault(error) => error.explain(),
             Self::Sandbox(error) => error.explain(),
             Self::File(error) => error.explain(),

@@ -19,6 +19,7 @@ use crate::run::error::Result;
 use crate::run::{Launcher, NetworkLog};
 use crate::sandbox::GrantStore;
 use crate::sys::environment::{self, INSIDE_HOME, REQUIRED, TEMPORARY, USER};
+use crate::trust::Policy;
 use crate::vault::SecretOwner;
 
 /// Variables that any program may need, and that do not give access to anything.
@@ -64,6 +65,13 @@ fn is_among(name: &str, names: &[&str]) -> bool {
     names.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
+/// Applies the company's policy to the options of a start. Every launch context passes through
+/// here.
+fn under_policy(options: LaunchOptions, connector: &Connector) -> Result<LaunchOptions> {
+    let must_confine = Policy::load()?.requires_confinement() && connector.remote.is_none();
+    Ok(if must_confine { options.require_sandbox() } else { options })
+}
+
 impl LaunchContext {
     /// Creates the context for a probe. It has a new home, data folder and temporary folder inside
     /// `scratch`, and none of the user's files or secrets.
@@ -77,6 +85,7 @@ impl LaunchContext {
         options: LaunchOptions,
         network_log: Arc<NetworkLog>,
     ) -> Result<Self> {
+        let options = under_policy(options, connector)?;
         let [home, data, temporary] = ["home", "data", "tmp"].map(|name| scratch.join(name));
         fs_err::create_dir_all(&home)?;
         let mut permissions = Permissions::default();
@@ -121,8 +130,8 @@ impl LaunchContext {
         })
     }
 
-    /// Fills in the placeholders in the arguments and variables that a probe was given. Text that has
-    /// an unknown one is left as it is.
+    /// Fills in the placeholders in the arguments and variables that a probe was given. Text that
+    /// has an unknown one is left as it is.
     pub(crate) fn fill_options(&mut self, root: &Path) {
         let fill = |context: &Self, text: &OsString| {
             let (values, template) = (Values::resolve(root, context), text.to_str()?.parse().ok()?);
@@ -155,6 +164,10 @@ impl Launcher {
         options: LaunchOptions,
     ) -> Result<LaunchContext> {
         let Pulled { identity, connector, .. } = pulled;
+        if let Identity::Folder(_) = identity {
+            Policy::load()?.check_folder()?;
+        }
+        let options = under_policy(options, connector)?;
         let mut environment = environment::current();
         // `MCPDEPOT_*` variables can hold the user's credentials, so a connector does not get them
         // even if it declares them.
