@@ -26,6 +26,8 @@ pub(crate) enum MirrorError {
          copy it anyway"
     )]
     WouldExpose(Namespace),
+    #[error("this version has not been approved on the source")]
+    NotApproved,
     #[error("the source has no tag {0}")]
     NoSuchTag(Tag),
     #[error(
@@ -86,6 +88,7 @@ impl Explain for MirrorError {
                 ErrorKind::Conflict.no_hint()
             }
             Self::NoSuchTag(_) | Self::Empty => ErrorKind::NotFound.no_hint(),
+            Self::NotApproved => ErrorKind::Untrusted.no_hint(),
             Self::MissingBlob(_) => ErrorKind::Integrity.no_hint(),
             Self::PruneByCache
             | Self::PruneAfterLostHistory

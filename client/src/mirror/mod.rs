@@ -6,6 +6,7 @@ mod follow;
 mod layout;
 mod location;
 mod progress;
+mod renewal;
 mod repository;
 mod stats;
 mod store;
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::{StreamExt, stream};
+use mcpdepot_manifests::api::Time;
 use mcpdepot_manifests::{Namespace, Reference, Repository, Tag};
 
 pub(crate) use self::error::MirrorError;
@@ -57,6 +59,7 @@ pub(crate) struct Mirror<'a> {
     connections: [Option<Connection>; 2],
     /// Whether the source has a change feed, so that a run which finds nothing new is cheap.
     has_feed: bool,
+    has_run: bool,
     warned: Mutex<BTreeSet<&'static str>>,
 }
 
@@ -67,6 +70,8 @@ struct Run<'a> {
     source: Store,
     target: Store,
     stats: &'a Stats,
+    /// Whether the same process has made a run before, as under `--follow`.
+    is_repeat: bool,
     /// The target's namespaces that have already passed [`Run::check_visibility`].
     checked_namespaces: tokio::sync::Mutex<BTreeSet<Namespace>>,
     warned: &'a Mutex<BTreeSet<&'static str>>,
@@ -84,6 +89,7 @@ impl<'a> Mirror<'a> {
             options,
             connections: [None, None],
             has_feed: true,
+            has_run: false,
             warned: Mutex::default(),
         }
     }
@@ -100,6 +106,7 @@ impl<'a> Mirror<'a> {
             source,
             target,
             stats: &stats,
+            is_repeat: self.has_run,
             checked_namespaces,
             warned: &self.warned,
         };
@@ -115,7 +122,7 @@ impl<'a> Mirror<'a> {
             Store::Registry(connection) if summary.failures.is_empty() => Some(*connection),
             _ => None,
         });
-        self.options.full = false;
+        (self.options.full, self.has_run) = (false, true);
         Ok(summary)
     }
 
@@ -139,9 +146,18 @@ impl<'a> Mirror<'a> {
                 let source = self.open(&options.source, None, &options.logins[0], None).await?;
                 let (config, checked_namespaces, warned) =
                     (self.config, Default::default(), &self.warned);
-                Run { config, options, source, target, stats: &stats, checked_namespaces, warned }
-                    .copy_all()
-                    .await
+                Run {
+                    config,
+                    options,
+                    source,
+                    target,
+                    stats: &stats,
+                    is_repeat: false,
+                    checked_namespaces,
+                    warned,
+                }
+                .copy_all()
+                .await
             };
             if let Err(error) = copied.await {
                 stats.summary().failures.insert(reference.to_string(), error.full_message());
@@ -201,6 +217,7 @@ impl Run<'_> {
     async fn copy_all(&self) -> Result<(Progress, bool)> {
         self.assign_unnamed_entries()?;
         let mut progress = self.load_progress();
+        let freshness = self.freshness(&progress).await?;
         let (repositories_to_check, is_all) = self.repositories_to_check(&mut progress).await?;
         let name = |name: &Repository| {
             self.options.target.subset().name_for(name, self.options.source.subset())
@@ -230,7 +247,19 @@ impl Run<'_> {
             };
             (from, to, succeeded)
         };
-        let compared_any = is_all || !pairs.is_empty();
+        let mut compared_any = is_all || !pairs.is_empty();
+        if let Some(freshness) = freshness.as_ref().filter(|_| !is_all) {
+            let unchanged =
+                progress.repositories.iter().filter(|(from, _)| !pairs.contains_key(from));
+            if let Err(error) = self.renew(freshness, unchanged.collect()).await {
+                self.fail("the origin's times".to_owned(), &error);
+            }
+            // A layout's cursor changes along with its times.
+            compared_any |= matches!(self.target, Store::Layout(_));
+        }
+        if is_all || freshness.is_some() {
+            progress.renewed_at = Some(Time::now());
+        }
         let mut outcomes =
             stream::iter(pairs).map(mirror_one).buffer_unordered(PARALLEL_REPOSITORIES);
         progress.unfinished.clear();

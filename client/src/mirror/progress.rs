@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use mcpdepot_manifests::api::Time;
 use mcpdepot_manifests::{Digest, Repository};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,9 @@ pub(super) struct Progress {
     /// The repositories that the next run must check again, because something failed in them or
     /// because the source is a pull-through cache.
     pub unfinished: BTreeSet<Repository>,
+    /// When the target was last given the origin's times. If this is missing, the progress was
+    /// saved by a release that did not carry revocations, so everything has to be compared again.
+    pub renewed_at: Option<Time>,
 }
 
 impl Run<'_> {
@@ -60,6 +64,7 @@ impl Run<'_> {
         let cursor = progress
             .source
             .as_deref()
+            .filter(|_| progress.renewed_at.is_some())
             .filter(|_| !self.options.full && (progress.pruned || !self.options.prune));
         let changed =
             if let Some(cursor) = cursor { self.source.changes_since(cursor).await? } else { None };

@@ -20,8 +20,8 @@ pub(crate) struct Summary {
     pub copied_bytes: u64,
     /// The number of blobs that were not transferred because the target already had them.
     pub skipped_blobs: u64,
-    /// Each name on the target with what happened to it: `copied`, `attached`, `yanked`, `restored`
-    /// or `removed`.
+    /// Each name on the target with what happened to it: `copied`, `attached`, `yanked`, `revoked`,
+    /// `restored` or `removed`.
     pub changes: BTreeMap<String, &'static str>,
     /// Each name on the source that could not be mirrored, with the cause.
     pub failures: BTreeMap<String, String>,

@@ -2,7 +2,8 @@
 //!
 //! One layout holds many repositories. Each tag is an entry in `index.json` with the name
 //! `REPOSITORY:TAG`. A referrer's entry has no name, so an annotation says which repository it is
-//! in.
+//! in. Each repository's status is an annotation on the index itself, where other tools do not take
+//! it for an image.
 
 mod files;
 mod repository;
@@ -14,6 +15,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mcpdepot_manifests::graph::TooLarge;
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::status::Status;
 use mcpdepot_manifests::text::Diagnostic;
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Algorithm, Digest, Limits, Reference, Repository, Tag};
@@ -29,6 +31,8 @@ const NAME: &str = "org.opencontainers.image.ref.name";
 const FULL_NAME: &str = "io.containerd.image.name";
 const REPOSITORY: &str = "vnd.mcpdepot.repository";
 const YANKED: &str = "vnd.mcpdepot.yanked";
+/// The start of the annotation that holds a status. The repository's name follows.
+const STATUS: &str = "vnd.mcpdepot.status/";
 
 /// The entries of the index, keyed by repository. The key is `None` for entries that name no
 /// repository, as in layouts that other tools wrote.
@@ -38,8 +42,9 @@ pub(super) struct Layout {
     files: Files,
     limits: Limits,
     entries: Mutex<Entries>,
-    /// The entries as they were last saved.
-    saved: Mutex<Entries>,
+    statuses: Mutex<BTreeMap<Repository, Status>>,
+    /// The [fingerprint](Self::fingerprint) of the index as it was last saved.
+    saved: Mutex<String>,
     lock: Mutex<Option<std::fs::File>>,
 }
 
@@ -76,6 +81,7 @@ impl Layout {
     /// it so that no other mirror can write to it.
     pub(super) fn open(path: &Path, writing: bool, limits: Limits) -> Result<Self> {
         let (mut files, mut lock, mut entries) = (Files::open(path)?, None, Entries::new());
+        let mut statuses = BTreeMap::new();
         if files.read(INDEX, 0)?.is_none() && holds_something_else(path)? {
             return Err(MirrorError::NotLayout(path.to_owned()));
         }
@@ -97,17 +103,25 @@ impl Layout {
                 .children()
                 .iter()
                 .for_each(|entry| entries.entry(name_of(entry).0).or_default().push(entry.clone()));
+            for (key, json) in index.annotations() {
+                if let Some(name) = key.strip_prefix(STATUS) {
+                    let status = Status::from_json(json).map_err(|e| malformed(&e))?;
+                    statuses.insert(name.parse().map_err(|e| malformed(&e))?, status);
+                }
+            }
         }
         if writing {
             atomic::write_shared(&files.folder.join(MARKER), br#"{"imageLayoutVersion":"1.0.0"}"#)?;
         }
-        Ok(Self {
-            files,
-            limits,
-            saved: Mutex::new(entries.clone()),
-            entries: Mutex::new(entries),
-            lock: Mutex::new(lock),
-        })
+        let (entries, statuses, lock) =
+            (Mutex::new(entries), Mutex::new(statuses), Mutex::new(lock));
+        let mut layout = Self { files, limits, entries, statuses, saved: Mutex::default(), lock };
+        layout.saved = Mutex::new(layout.fingerprint());
+        Ok(layout)
+    }
+
+    fn statuses(&self) -> MutexGuard<'_, BTreeMap<Repository, Status>> {
+        self.statuses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn entries(&self) -> MutexGuard<'_, Entries> {
@@ -117,7 +131,14 @@ impl Layout {
     /// Lists the layout's repositories. The list includes `None` if some entries name no
     /// repository.
     pub(super) fn repositories(&self) -> Vec<Option<Repository>> {
-        self.entries().keys().cloned().collect()
+        let with_status = self.statuses().keys().cloned().map(Some).collect::<BTreeSet<_>>();
+        self.entries()
+            .keys()
+            .cloned()
+            .chain(with_status)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// Assigns the entries that name no repository to `repository`.
@@ -130,10 +151,12 @@ impl Layout {
     fn index(&self) -> Manifest {
         let mut all: Vec<Descriptor> = self.entries().values().flatten().cloned().collect();
         all.sort_by_cached_key(|entry| (name_of(entry), entry.digest.clone()));
-        Manifest::index(all)
+        let annotation =
+            |(name, status): (&Repository, &Status)| (format!("{STATUS}{name}"), status.to_json());
+        Manifest::annotated_index(all, self.statuses().iter().map(annotation).collect())
     }
 
-    /// Returns a hash that changes whenever an entry does.
+    /// Returns a hash that changes whenever an entry or a status does.
     pub(super) fn fingerprint(&self) -> String {
         self.index().digest().to_string()
     }
@@ -159,12 +182,12 @@ impl Layout {
         let (index, folder) = (self.index(), &self.files.folder);
         let is_new = self.files.read(INDEX, 0)?.is_none();
         let unfinished = self.files.is_tar() && folder.join(INDEX).exists();
-        if *saved != *self.entries() || is_new || unfinished {
+        if *saved != index.digest().as_str() || is_new || unfinished {
             atomic::write_shared(&folder.join(INDEX), index.as_str().as_bytes())?;
             if sweep || self.files.is_tar() {
                 self.files.keep_only(&self.reachable(&index)?)?;
             }
-            saved.clone_from(&self.entries());
+            *saved = index.digest().to_string();
         }
         if self.files.is_tar() {
             if cfg!(windows) {

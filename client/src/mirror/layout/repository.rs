@@ -7,6 +7,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use mcpdepot_manifests::api::Contents;
 use mcpdepot_manifests::graph::{Blob, Chunks, Source, Target};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::status::Status;
 use mcpdepot_manifests::verify::Verifier;
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -128,6 +129,15 @@ impl MirrorRepository for LayoutRepository {
 
     fn lists_everything(&self) -> bool {
         true
+    }
+
+    async fn status(&self) -> Result<Option<Status>> {
+        Ok(self.layout.statuses().get(&self.repository).cloned())
+    }
+
+    async fn merge_status(&self, source: &Status) -> Result<bool> {
+        self.layout.statuses().entry(self.repository.clone()).or_default().merge(source);
+        Ok(true)
     }
 
     async fn set_yank(&self, tag: &Tag, reason: Option<&str>) -> Result<()> {

@@ -6,10 +6,11 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::api::Contents;
 use mcpdepot_manifests::graph::{Source, Target};
 use mcpdepot_manifests::oci::Manifest;
+use mcpdepot_manifests::status::Status;
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
 use crate::mirror::error::{MirrorError, Result};
-use crate::oci::RemoteRepository;
+use crate::oci::{RemoteRepository, unless_absent};
 
 const PARALLEL_LOOKUPS: usize = 8;
 
@@ -30,6 +31,12 @@ pub(in crate::mirror) trait MirrorRepository:
     async fn more_referrers(&self, _subject: &Digest) -> Result<Option<Vec<Digest>>> {
         Ok(None)
     }
+
+    /// The repository's revocations and times, if it has any.
+    async fn status(&self) -> Result<Option<Status>>;
+
+    /// Adds the source's status to the repository's own. Returns whether its times were taken too.
+    async fn merge_status(&self, source: &Status) -> Result<bool>;
 
     /// Yanks a version. If `reason` is `None`, this undoes the yank.
     async fn set_yank(&self, tag: &Tag, reason: Option<&str>) -> Result<()>;
@@ -78,6 +85,20 @@ impl MirrorRepository for RemoteRepository {
     async fn more_referrers(&self, subject: &Digest) -> Result<Option<Vec<Digest>>> {
         let listed = self.listed_referrers(subject).await?;
         Ok(listed.map(|referrers| referrers.into_iter().map(|referrer| referrer.digest).collect()))
+    }
+
+    async fn status(&self) -> Result<Option<Status>> {
+        Ok(unless_absent(Self::status(self).await)?.flatten())
+    }
+
+    async fn merge_status(&self, source: &Status) -> Result<bool> {
+        if self.connection.is_ours() {
+            return Ok(self.put_status(source).await?);
+        }
+        let known = MirrorRepository::status(self).await?.unwrap_or_default();
+        let mut merged = known.clone();
+        merged.merge(source);
+        Ok(merged == known || self.put_status(&merged).await?)
     }
 
     async fn set_yank(&self, tag: &Tag, reason: Option<&str>) -> Result<()> {

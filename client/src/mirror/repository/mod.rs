@@ -2,12 +2,14 @@
 
 mod endpoint;
 mod prune;
+mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcpdepot_manifests::api::Contents;
 use mcpdepot_manifests::graph::{self, Copier, Target};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
+use mcpdepot_manifests::status::{Status, tag as status_tag};
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
 pub(super) use self::endpoint::MirrorRepository;
@@ -45,6 +47,7 @@ impl Side {
             Err(error) if error.registry_error().is_some_and(means_empty) => Contents::default(),
             contents => contents?,
         };
+        contents.tags.remove(&status_tag());
         for (tag, digest) in contents.tags.clone() {
             if let Some((subject, None)) = tag.subject()
                 && let index = endpoint.manifest(&digest).await?
@@ -88,6 +91,8 @@ pub(super) struct RepositoryPair<'a> {
     run: &'a Run<'a>,
     from: Side,
     to: Side,
+    /// The source's revocations and times.
+    status: Option<Status>,
     /// The tags that the target should have, each with the source's tag and digest.
     wanted: BTreeMap<Tag, (Tag, Digest)>,
     /// The manifests that are known to be on the target, along with everything attached to them.
@@ -110,21 +115,40 @@ impl<'a> RepositoryPair<'a> {
         let is_named = matches!(run.options.source.subset(), Subset::Repository { .. });
         let is_gone = |error: &RegistryError| !is_named && error.is_unknown_name();
         let mut from = Side::read(source, endpoint, is_gone, &includes).await?;
-        let Contents { tags, untagged, partial, .. } = &from.contents;
+        let status = from.endpoint.status().await?;
+        // A version that was revoked and then deleted still has a revocation to copy.
+        let mut records = status.iter().flat_map(|status| status.revocations.values());
+        let has_record = records.any(|record| only.is_none_or(|tag| record.versions.contains(tag)));
+        let Contents { tags, untagged, partial, unapproved, .. } = &from.contents;
+        let is_asked_for = |(own, tags): (&Digest, &BTreeSet<Tag>)| {
+            digest.map_or(only.is_some_and(|tag| tags.contains(tag)), |digest| digest == own)
+        };
         if *partial && run.options.prune {
             return Err(MirrorError::PruneByCache);
-        } else if is_named && digest.is_none() && tags.is_empty() && untagged.is_empty() {
+        } else if unapproved.iter().any(is_asked_for) {
+            return Err(MirrorError::NotApproved);
+        } else if is_named
+            && digest.is_none()
+            && tags.is_empty()
+            && untagged.is_empty()
+            && !has_record
+        {
             return Err(only.map_or(MirrorError::Empty, |tag| MirrorError::NoSuchTag(tag.clone())));
         }
         let access =
             if run.stats.dry_run { RepositoryAccess::Pull } else { RepositoryAccess::Push };
-        let to = Side::read(
+        let mut to = Side::read(
             target,
             run.target.endpoint(target, access)?,
             RegistryError::is_missing_or_forbidden,
             &|tag| run.options.prune || renamed == Some(tag) || includes(tag),
         )
         .await?;
+
+        // What waits for approval on the target has been copied already.
+        for (digest, tags) in std::mem::take(&mut to.contents.unapproved) {
+            to.contents.tags.extend(tags.into_iter().map(|tag| (tag, digest.clone())));
+        }
 
         let mut tags: BTreeMap<Tag, Digest> = from.contents.tags.clone();
         tags.retain(|tag, _| includes(tag) && !(tag.subject().is_some() && only.is_none()));
@@ -135,7 +159,7 @@ impl<'a> RepositoryPair<'a> {
             (Some(tag), None) if only.is_none() => {
                 return Err(MirrorError::SourceNeedsTag(tag.clone()));
             }
-            (Some(tag), None) if !tags.contains_key(tag) => {
+            (Some(tag), None) if !tags.contains_key(tag) && !has_record => {
                 return Err(MirrorError::NoSuchTag(tag.clone()));
             }
             _ => {}
@@ -144,7 +168,7 @@ impl<'a> RepositoryPair<'a> {
             .into_iter()
             .map(|(tag, digest)| (renamed.unwrap_or(&tag).clone(), (tag, digest)))
             .collect();
-        Ok(Self { run, from, to, wanted, done: BTreeSet::new(), failed: false })
+        Ok(Self { run, from, to, status, wanted, done: BTreeSet::new(), failed: false })
     }
 
     /// Updates the target repository to match the source. If one tag fails, the others are still
@@ -154,7 +178,12 @@ impl<'a> RepositoryPair<'a> {
     /// false after a failure. It is also false if the source is a pull-through cache, whose feed
     /// may not report a change.
     pub(super) async fn reconcile(mut self) -> bool {
+        // Revocations go first, so that they arrive even if the run is interrupted.
+        let outcome = self.copy_status().await;
+        self.record_failure(" (its revocations)", outcome);
+
         let mut order: Vec<(Tag, (Tag, Digest))> = self.wanted.clone().into_iter().collect();
+        order.retain(|(_, (_, digest))| !self.is_revoked(digest));
         // An mcpdepot registry moves `latest` by itself when versions change, so copy that tag
         // last.
         let latest =
@@ -166,7 +195,9 @@ impl<'a> RepositoryPair<'a> {
             broken.extend(outcome.is_err().then_some(digest));
             self.record_failure(&format!(":{from_tag}"), outcome.map(drop));
         }
-        for digest in self.from.contents.untagged.clone() {
+        let mut untagged = self.from.contents.untagged.clone();
+        untagged.retain(|digest| !self.is_revoked(digest));
+        for digest in untagged {
             let outcome = self.copy_untagged(&digest).await;
             self.record_failure(&format!("@{digest}"), outcome);
         }
@@ -191,9 +222,17 @@ impl<'a> RepositoryPair<'a> {
     }
 
     fn record_failure(&mut self, suffix: &str, outcome: Result<()>) {
-        if let Err(error) = outcome {
-            self.failed = true;
-            self.run.fail(format!("{}{suffix}", self.from.name), &error);
+        match outcome {
+            Ok(()) => {}
+            Err(error) if error.withheld().is_some_and(|why| why.is_revoked) => {
+                self.run.warn_once(
+                    "a version is not copied, because it or one of its variants is revoked",
+                );
+            }
+            Err(error) => {
+                self.failed = true;
+                self.run.fail(format!("{}{suffix}", self.from.name), &error);
+            }
         }
     }
 
