@@ -10,7 +10,7 @@ use super::Context;
 /// Withdraw a version, so that `latest` no longer points to it
 ///
 /// This does not block downloads. Anyone who asks for the version by its tag or digest still gets
-/// it, with a warning.
+/// it, with a warning. To stop a version from being used, see `mcpdepot revoke`.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot yank acme/mcp/wiki:1.2.0 --reason 'loses edits'")]
 pub(super) struct Yank {

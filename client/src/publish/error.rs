@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::archive::ArchiveError;
 use mcpdepot_manifests::graph::TooLarge;
 use mcpdepot_manifests::text::Diagnostic;
@@ -13,6 +14,7 @@ use crate::install::InstallError;
 use crate::oci::{OciError, RegistryError};
 use crate::pull::PullError;
 use crate::run::{McpError, RunError};
+use crate::trust::TrustError;
 
 pub(crate) type Result<T, E = PublishError> = std::result::Result<T, E>;
 
@@ -50,6 +52,17 @@ pub(crate) enum PublishError {
     NoRecipe { name: String, suggestion: Option<&'static str> },
     #[error("only a version can be yanked")]
     YankWithoutVersion,
+    #[error("the reference has no tag and no digest")]
+    NoTagOrDigest,
+    /// This holds the digest of an index, if the digest is revoked only as one of its variants.
+    #[error("it has not been revoked itself")]
+    NotRevoked(Option<Digest>),
+    #[error("the registry runs a release of mcpdepot that cannot revoke")]
+    RegistryTooOld,
+    #[error(
+        "the registry has not kept the record, probably because someone else changed it at the same time"
+    )]
+    RecordLost,
     /// The registry already has this version with a different digest. The cause may be that `file`
     /// is now followed.
     #[error("{refusal}")]
@@ -64,6 +77,8 @@ pub(crate) enum PublishError {
     Pull(#[from] PullError),
     #[error(transparent)]
     Run(#[from] RunError),
+    #[error(transparent)]
+    Trust(#[from] TrustError),
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
     #[error(transparent)]
@@ -111,7 +126,13 @@ impl Explain for PublishError {
                     cause.unwrap_or_default()
                 ))
             }
-            Self::YankWithoutVersion => ErrorKind::InvalidInput
+            Self::NotRevoked(index) => ErrorKind::Conflict.optional_hint(
+                index.as_ref().map(|index| format!("it is a variant of {index}, so undo that")),
+            ),
+            Self::RegistryTooOld => ErrorKind::Unsupported.hint("ask its operator to upgrade it"),
+            Self::RecordLost => ErrorKind::Conflict.hint("run the command again"),
+            Self::Trust(error) => error.explain(),
+            Self::YankWithoutVersion | Self::NoTagOrDigest => ErrorKind::InvalidInput
                 .hint("add the version to the reference, as in acme/mcp/git:1.2.0"),
             Self::Oci(error) => error.explain(),
             Self::Cache(error) => error.explain(),

@@ -4,6 +4,7 @@
 mod blobs;
 mod bundle;
 mod concerns;
+mod delete;
 mod discover;
 mod draft;
 mod error;
@@ -18,6 +19,7 @@ mod package;
 mod private_keys;
 mod probe;
 mod recipes;
+mod revoke;
 mod runtime;
 mod select;
 mod sign;
@@ -33,6 +35,7 @@ use mcpdepot_manifests::signature::PrivateKey;
 use mcpdepot_manifests::{Digest, Hasher, Reference, Tag, artifact};
 
 use self::blobs::Packed;
+pub(crate) use self::delete::Deleted;
 pub(crate) use self::discover::Advice;
 pub(crate) use self::error::PublishError;
 use self::error::Result;
@@ -42,6 +45,7 @@ pub(crate) use self::options::{Input, Target, Targets};
 pub use self::package::Package;
 pub(crate) use self::package::Variant;
 pub(crate) use self::recipes::{RECIPES, Recipe};
+pub(crate) use self::revoke::RevokeAction;
 pub(crate) use self::runtime::RuntimeSource;
 pub(crate) use self::source::describe_path;
 use crate::cache::Cache;
@@ -228,7 +232,7 @@ impl Publisher {
         mut packed: Packed,
         referrer: &Manifest,
     ) -> Result<()> {
-        packed.add_bytes(artifact::EMPTY, b"{}")?;
+        packed.add_bytes(artifact::EMPTY, artifact::EMPTY_CONTENT)?;
         let progress = &|blob: &Descriptor, position| self.config.reporter.transfer(blob, position);
         let limits = &self.config.settings.limits;
         Copier::<OciError> { source: &packed, target: remote, limits, progress }

@@ -2,7 +2,7 @@
 
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::signature::{BUNDLE, Bundle, Claim, PrivateKey};
-use mcpdepot_manifests::{Digest, Reference, Selector};
+use mcpdepot_manifests::{Digest, Reference};
 
 use super::Publisher;
 use super::blobs::Packed;
@@ -27,16 +27,12 @@ impl Publisher {
         );
         let subject = remote.resolve(&reference.selector()).await?;
         let named = reference.tag.clone().filter(|tag| tag.version().is_some());
-        let candidates =
+        let mut candidates =
             if let Some(tag) = &named { vec![tag.clone()] } else { remote.tags().await? };
-        let mut claims = Vec::new();
-        for tag in candidates.into_iter().filter(|tag| tag.version().is_some()) {
-            if remote.digest_of(&Selector::Tag(tag.clone())).await?.as_ref()
-                == Some(subject.digest())
-            {
-                claims.push(claim_of(repository, Some(&tag)));
-            }
-        }
+        candidates.retain(|tag| tag.version().is_some());
+        let versions = remote.pointing_to(candidates, subject.digest()).await?;
+        let mut claims: Vec<_> =
+            versions.iter().map(|tag| claim_of(repository, Some(tag))).collect();
         if claims.is_empty() {
             let mismatch = |tag| {
                 Err(PublishError::Invalid(format!(
