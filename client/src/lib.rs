@@ -23,6 +23,7 @@
 )]
 
 mod account;
+mod audit;
 mod cache;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

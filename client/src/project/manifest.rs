@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use mcpdepot_manifests::connector::WrittenPermissions;
-use mcpdepot_manifests::signature::PublicKey;
 use mcpdepot_manifests::text::{Diagnostic, TextFile};
 use mcpdepot_manifests::version::Requirement;
 use mcpdepot_manifests::{Limits, Namespace, Reference, Registry};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::error::{ProjectError, Result};
+use super::error::Result;
 use super::{MANIFEST, Setup};
+use crate::audit::Acceptance;
 use crate::config::ConfigFileError;
 use crate::runtime::{Language, RuntimeSpec};
-use crate::trust::{TrustRule, TrustedKey, read_public_key};
+use crate::trust::{TrustRule, listed_key};
 
 pub(super) const FORMAT: u32 = 1;
 
@@ -26,6 +26,7 @@ pub(super) struct Manifest {
     pub trust: BTreeMap<Namespace, TrustRule>,
     pub connectors: BTreeMap<String, ConnectorSpec>,
     pub runtimes: BTreeMap<Language, RuntimeSpec>,
+    pub accepted_findings: BTreeMap<String, Acceptance>,
 }
 
 #[derive(Clone)]
@@ -55,6 +56,8 @@ struct WrittenManifest {
     connectors: BTreeMap<Spanned<String>, WrittenConnector>,
     #[serde(default)]
     runtimes: BTreeMap<Language, Spanned<String>>,
+    #[serde(default)]
+    accepted_findings: BTreeMap<String, Acceptance>,
 }
 
 #[derive(Deserialize)]
@@ -110,21 +113,18 @@ impl Manifest {
             return Ok(Self::default());
         };
         let WrittenManifest {
-            registry, require_sandbox, mirrors, trust, connectors, runtimes, ..
+            registry,
+            require_sandbox,
+            mirrors,
+            trust,
+            connectors,
+            runtimes,
+            accepted_findings,
+            ..
         } = file.toml()?;
-        let key = |written: &Spanned<String>| {
-            let (key, path) = match written.get_ref() {
-                pem if pem.contains("-----") => (
-                    PublicKey::from_pem(pem).map_err(|why| file.diagnostic(written.span(), why))?,
-                    None,
-                ),
-                path => (read_public_key(&folder.join(path))?, Some(path.clone())),
-            };
-            Ok::<_, ProjectError>(TrustedKey { key, allow_unnamed: false, path })
-        };
-        let mut manifest = Self { registry, mirrors, ..Self::default() };
+        let mut manifest = Self { registry, mirrors, accepted_findings, ..Self::default() };
         for (namespace, keys) in trust {
-            let keys = keys.iter().map(key).collect::<Result<_>>()?;
+            let keys = keys.iter().map(|key| listed_key(&file, key)).collect::<Result<_, _>>()?;
             manifest.trust.insert(namespace, TrustRule { keys, file: file.path.clone() });
         }
         for (language, version) in runtimes {

@@ -3,6 +3,7 @@
 
 mod access;
 mod add;
+mod audit;
 mod consent;
 mod dialog;
 mod edit;
@@ -91,6 +92,11 @@ pub(crate) struct Projects {
 impl Projects {
     pub(crate) fn new(config: &Arc<Config>, puller: &Puller, launcher: &Launcher) -> Self {
         Self { config: Arc::clone(config), puller: puller.clone(), launcher: launcher.clone() }
+    }
+
+    /// Returns a copy for one operation, which connects to each registry only once.
+    fn reusing(self) -> Self {
+        Self { puller: self.puller.reusing(), ..self }
     }
 
     /// Opens the user's personal project if `global` is set, and otherwise the nearest project in
