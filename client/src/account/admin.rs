@@ -1,10 +1,10 @@
 //! Operations that only a registry's administrators may perform.
 
-use mcpdepot_manifests::Username;
 use mcpdepot_manifests::api::{
-    Change, ChangeFilter, Collect, Collected, IssuedToken, Key, KeyChoice, NewUser, Scrubbed, User,
-    UserChange,
+    Change, ChangeFilter, Collect, Collected, IssuedToken, Key, KeyChoice, NewUser, Pulls,
+    Scrubbed, User, UserChange,
 };
+use mcpdepot_manifests::{Reference, Username};
 use reqwest::Method;
 
 use super::Account;
@@ -48,6 +48,13 @@ impl Account {
 
     pub(crate) async fn audit_log(&self, filter: &ChangeFilter) -> Result<Vec<Change>> {
         Ok(self.connection.get("admin/audit", filter).await?)
+    }
+
+    /// Lists who has fetched the digest that `reference` stands for.
+    pub(crate) async fn pulls(&self, reference: &Reference) -> Result<Pulls> {
+        let path =
+            format!("admin/pulls/{}/{}", reference.repository, self.digest_of(reference).await?);
+        Ok(self.connection.get(&path, &()).await?)
     }
 
     pub(crate) async fn collect_garbage(&self, options: &Collect) -> Result<Collected> {

@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use mcpdepot_manifests::Registry;
+use mcpdepot_manifests::text::Diagnostic;
 
 use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
 use crate::oci::OciError;
@@ -18,6 +19,10 @@ pub(crate) enum AccountError {
     NotLoggedIn(Registry),
     #[error("the backup did not complete")]
     BackupIncomplete(#[source] io::Error),
+    #[error("a decision needs a version or a digest, because any other tag can move")]
+    NotExact,
+    #[error(transparent)]
+    Diagnostic(#[from] Diagnostic),
     #[error(transparent)]
     Oci(#[from] OciError),
     #[error(transparent)]
@@ -35,6 +40,10 @@ impl Explain for AccountError {
             ),
             Self::NotLoggedIn(registry) => ErrorKind::Unauthorized
                 .hint(format!("log in with `mcpdepot login {registry} --username NAME`")),
+            Self::NotExact => {
+                ErrorKind::InvalidInput.hint("`mcpdepot review` shows the reference to use")
+            }
+            Self::Diagnostic(error) => error.explain(),
             Self::File(error) => error.explain(),
             Self::Oci(error) => error.explain(),
             Self::Io(error) => error.explain(),

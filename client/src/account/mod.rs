@@ -3,20 +3,23 @@
 //! Except for logging in, all of this uses `/api/v1/`, so it needs an mcpdepot registry.
 
 mod admin;
+mod advisories;
+mod approvals;
 mod backup;
 mod error;
 mod login;
 mod namespaces;
 mod tokens;
+mod webhooks;
 
-use mcpdepot_manifests::Registry;
-use mcpdepot_manifests::api::{Found, Search};
+use mcpdepot_manifests::api::{Dependents, DependentsQuery, Found, Search};
+use mcpdepot_manifests::{Digest, Reference, Registry};
 
 pub(crate) use self::backup::Backup;
 pub(crate) use self::error::AccountError;
 use self::error::Result;
 pub(crate) use self::login::{CurrentUser, LoggedIn, LoginMethod, log_in, log_out};
-use crate::oci::{Connection, Registries};
+use crate::oci::{Connection, Registries, RemoteRepository, RepositoryAccess};
 
 /// A search query is truncated to this many characters before it is sent.
 const MAX_QUERY_LENGTH: usize = 1000;
@@ -38,5 +41,20 @@ impl Account {
             .connection
             .get("search", &Search { q, limit: Some(limit.into()), offset: 0 })
             .await?)
+    }
+
+    /// Lists the connectors that contain a package, among those that this user may see.
+    pub(crate) async fn dependents(&self, package: String) -> Result<Dependents> {
+        Ok(self.connection.get("dependents", &DependentsQuery { package }).await?)
+    }
+
+    /// The digest that `reference` stands for at this registry, even if that has been deleted.
+    async fn digest_of(&self, reference: &Reference) -> Result<Digest> {
+        let remote = RemoteRepository::new(
+            self.connection.clone(),
+            &reference.repository,
+            RepositoryAccess::Pull,
+        )?;
+        Ok(remote.known_digest(&reference.selector()).await?)
     }
 }

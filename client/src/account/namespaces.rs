@@ -1,6 +1,8 @@
-//! Reading, changing and sharing namespaces.
+//! Reading, changing, sharing and deleting namespaces.
 
-use mcpdepot_manifests::api::{MemberChange, NamespaceChange, NamespaceDetails, Role};
+use mcpdepot_manifests::api::{
+    Count, MemberChange, NamespaceChange, NamespaceDeletion, NamespaceDetails, Role,
+};
 use mcpdepot_manifests::{Namespace, Username};
 use reqwest::Method;
 
@@ -23,6 +25,12 @@ impl Account {
         change: &NamespaceChange,
     ) -> Result<NamespaceDetails> {
         Ok(self.connection.set_namespace(name, change).await?)
+    }
+
+    /// Deletes a namespace, and returns how many of its repositories had content.
+    pub(crate) async fn delete_namespace(&self, name: &Namespace, force: bool) -> Result<u64> {
+        let (path, body) = (format!("namespaces/{name}"), NamespaceDeletion { force });
+        Ok(self.connection.call::<Count>(Method::DELETE, &path, &body).await?.count)
     }
 
     /// Gives `user` a role in a namespace. `None` removes the user from it.

@@ -32,7 +32,7 @@ impl Diff {
         };
         let (before, after) = (fetch(&self.before).await?, fetch(&self.after).await?);
         let cache = Cache::open(&client.config).await?;
-        let changes = compare_unpacked(&cache, &before, &after)?;
+        let changes = compare_unpacked(&cache, Some(&before), &after)?;
         if changes.is_empty() {
             terminal.note("The connectors do not differ.");
         }
@@ -43,7 +43,7 @@ impl Diff {
             let patch = unified_diff(
                 &cache,
                 client.config.settings.limits.document_size(),
-                &before,
+                Some(&before),
                 &after,
             )?;
             lines.extend(patch.split_terminator('\n').map(str::to_owned));

@@ -4,6 +4,7 @@ use clap::CommandFactory;
 use mcpdepot_manifests::text::Diagnostic;
 
 use crate::account::AccountError;
+use crate::audit::AuditError;
 use crate::cache::CacheError;
 use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
 use crate::error::Error;
@@ -25,6 +26,7 @@ pub(super) fn explain(error: &anyhow::Error) -> Option<Explanation> {
     }
     let types = [
         explain_as::<AccountError>,
+        explain_as::<AuditError>,
         explain_as::<CacheError>,
         explain_as::<ConfigFileError>,
         explain_as::<Diagnostic>,

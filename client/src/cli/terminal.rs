@@ -63,6 +63,11 @@ impl Terminal {
         if self.json { self.print_stderr(line) } else { drop(self.result(&(), [line.to_owned()])) }
     }
 
+    /// Prints a result that is JSON with or without `--json`.
+    pub(super) fn document(&self, value: &impl Serialize) -> anyhow::Result<()> {
+        Self { json: true, ..self.clone() }.result(value, [])
+    }
+
     pub(super) fn is_quiet(&self) -> bool {
         self.quiet
     }

@@ -64,18 +64,26 @@ fn show_consents(terminal: &Terminal, project: &Project, consents: &[Consent]) {
     consents.iter().for_each(|Consent(words)| terminal.print_stderr(&format!("  {words}")));
 }
 
+/// Formats the differences between two versions. Many changed files are only counted.
+pub(super) fn change_lines(changes: &[diff::Change]) -> Vec<String> {
+    let (others, files) =
+        changes.split_at(changes.iter().take_while(|change| change.kind != "file").count());
+    let mut lines = diff::lines(others);
+    match files.len() > MAX_FILES {
+        true => lines.push(format!("~ {}", count(files.len(), "file"))),
+        false => lines.extend(diff::lines(files)),
+    }
+    lines
+}
+
 fn show_steps(terminal: &Terminal, steps: &[LockChange]) {
     for LockChange { name, from, to, changes, .. } in steps {
         let Some(from) = from.as_ref().filter(|from| *from != to) else { continue };
-        let (others, files) =
-            changes.split_at(changes.iter().take_while(|change| change.kind != "file").count());
-        let mut lines = diff::lines(others);
-        match files.len() > MAX_FILES {
-            true => lines.push(format!("~ {}", count(files.len(), "file"))),
-            false => lines.extend(diff::lines(files)),
-        }
+        let mut lines = change_lines(changes);
         lines.extend(
-            (!files.is_empty())
+            changes
+                .iter()
+                .any(|change| change.kind == "file")
                 .then(|| format!("`mcpdepot diff --patch {from} {to}` shows the changed lines.")),
         );
         terminal.preview(&format!("{name} {} -> {}", version(from), version(to)));

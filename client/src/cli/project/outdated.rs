@@ -5,7 +5,8 @@ use crate::cli::Context;
 use crate::cli::terminal::{or_blank, table};
 use crate::project::Outdated as Row;
 
-/// List the project's connectors that have a newer version, or whose locked version was yanked
+/// List the project's connectors that have a newer version, or whose locked version was yanked or
+/// revoked
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot outdated")]
 pub(in crate::cli) struct Outdated {
@@ -24,7 +25,7 @@ impl Outdated {
         if found.is_empty() {
             terminal.note("All connectors are up to date.");
         }
-        let row = |Row { name, locked, matching, newest, yanked }: &Row| {
+        let row = |Row { name, locked, matching, newest, yanked, revoked }: &Row| {
             let note = yanked
                 .as_ref()
                 .map(|why| format!("yanked: {why}").trim_end_matches(": ").to_owned());
@@ -33,7 +34,7 @@ impl Outdated {
                 version(locked),
                 matching.as_ref().map_or("none".to_owned(), version),
                 or_blank(newest),
-                or_blank(&note),
+                if *revoked { "revoked".to_owned() } else { or_blank(&note) },
             ]
         };
         terminal.result(
