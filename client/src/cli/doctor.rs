@@ -1,5 +1,7 @@
 //! `mcpdepot doctor`.
 
+use std::time::Duration;
+
 use anyhow::{bail, ensure};
 use mcpdepot_manifests::diff;
 
@@ -7,12 +9,14 @@ use super::Context;
 use super::allow::describe_grants;
 use super::start::{ConnectorArg, LaunchFlags};
 use super::terminal::{count, quoted};
+use crate::config::short;
 use crate::run::{Health, Refused, Report, ValueSource};
 use crate::sandbox::SandboxStatus;
+use crate::trust::{Policy, PolicyFile, TrustedKey};
 
 /// Start each cached connector, and report whether it is ready or what it is missing
 ///
-/// This also tests whether the sandbox works on this machine.
+/// This also tests whether the sandbox works on this machine, and shows the company's policy.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot doctor acme/mcp/wiki")]
 pub(super) struct Doctor {
@@ -25,6 +29,7 @@ pub(super) struct Doctor {
 
 impl Doctor {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+        let Policy(policy) = Policy::load()?;
         let subjects = match self.subject {
             Some(subject) => vec![subject],
             None => client
@@ -60,9 +65,16 @@ impl Doctor {
                         .await
                 }
             };
-            reports.push(Report { sandbox: Some(sandbox.clone()), ..report });
+            reports.push(Report {
+                sandbox: Some(sandbox.clone()),
+                policy: policy.clone(),
+                ..report
+            });
         }
-        terminal.result(&reports, reports.iter().flat_map(lines))?;
+        terminal.result(
+            &reports,
+            policy.iter().flat_map(policy_lines).chain(reports.iter().flat_map(lines)),
+        )?;
         if let SandboxStatus::Broken { problem } = sandbox {
             bail!("the sandbox does not work on this machine: {problem}");
         }
@@ -74,6 +86,38 @@ impl Doctor {
         );
         Ok(())
     }
+}
+
+fn policy_lines(policy: &PolicyFile) -> Vec<String> {
+    let list =
+        |items: Vec<String>| if items.is_empty() { "none".to_owned() } else { items.join(", ") };
+    let key = |TrustedKey { key, path, .. }: &TrustedKey| {
+        path.clone().unwrap_or(short(&key.fingerprint()).into())
+    };
+    let flag = |is_set: bool| is_set.then(|| "true".to_owned());
+    let age = |age: Option<Duration>| age.map(|age| humantime::format_duration(age).to_string());
+    let rules = [
+        (
+            "allowed_registries",
+            policy
+                .allowed_registries
+                .as_ref()
+                .map(|all| list(all.iter().map(ToString::to_string).collect())),
+        ),
+        (
+            "require_signature",
+            (!policy.keys.is_empty()).then(|| list(policy.keys.iter().map(key).collect())),
+        ),
+        ("require_confinement", flag(policy.require_confinement)),
+        ("min_release_age", age(policy.min_release_age)),
+        ("max_revocation_age", age(policy.max_revocation_age)),
+        ("allow_folders", flag(policy.allow_folders)),
+    ];
+    let rules = rules.into_iter().filter_map(|(name, value)| Some(format!("  {name}: {}", value?)));
+    [format!("The policy in {} is in force.", policy.file.display())]
+        .into_iter()
+        .chain(rules)
+        .collect()
 }
 
 fn lines(report: &Report) -> Vec<String> {

@@ -4,7 +4,7 @@ use clap::{Command, CommandFactory};
 
 use super::Cli;
 
-const GROUPS: [(&str, &[&str]); 7] = [
+const GROUPS: [(&str, &[&str]); 8] = [
     (
         "Find and run connectors",
         &["search", "show", "diff", "pull", "run", "call", "doctor", "list", "remove", "cache"],
@@ -18,6 +18,10 @@ const GROUPS: [(&str, &[&str]); 7] = [
         &["add", "sync", "update", "outdated", "drop", "enable", "disable"],
     ),
     ("Publish connectors", &["init", "publish", "recipes", "yank", "keygen", "sign", "export"]),
+    (
+        "Vet connectors, and stop bad ones",
+        &["sbom", "audit", "review", "approve", "reject", "revoke", "delete"],
+    ),
     ("Manage your account", &["login", "logout", "whoami", "token", "namespace"]),
     ("Run a registry", &["serve", "mirror", "runtime", "admin"]),
     ("Set up your shell", &["completions"]),

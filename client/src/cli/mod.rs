@@ -3,10 +3,13 @@
 
 mod admin;
 mod allow;
+mod approve;
+mod audit;
 mod authorize;
 mod cache;
 mod call;
 mod completions;
+mod delete;
 mod diff;
 mod doctor;
 mod error;
@@ -26,8 +29,11 @@ mod publish;
 mod pull;
 mod recipes;
 mod remove;
+mod review;
+mod revoke;
 mod run;
 mod runtime;
+mod sbom;
 mod search;
 mod secret;
 #[cfg(feature = "server")]
@@ -102,6 +108,13 @@ enum Command {
     Publish(Box<publish::Publish>),
     Recipes(recipes::Recipes),
     Yank(yank::Yank),
+    Sbom(sbom::Sbom),
+    Audit(audit::Audit),
+    Review(review::Review),
+    Approve(approve::Approve),
+    Reject(approve::Reject),
+    Revoke(revoke::Revoke),
+    Delete(delete::Delete),
     Keygen(keygen::Keygen),
     Sign(sign::Sign),
     Export(export::Export),
@@ -162,7 +175,12 @@ struct Context {
 impl Context {
     /// Connects to the default registry with the user's login, if there is one.
     async fn account(&self) -> Result<Account, AccountError> {
-        Account::at(&self.client.registries, &self.client.config.default_registry).await
+        self.account_at(None).await
+    }
+
+    /// Like [`Self::account`], but for `registry` if one is given.
+    async fn account_at(&self, registry: Option<&Registry>) -> Result<Account, AccountError> {
+        Account::at(&self.client.registries, &self.client.config.registry(registry)).await
     }
 }
 
@@ -239,6 +257,13 @@ impl Command {
             Self::Publish(command) => command.run(context).await,
             Self::Recipes(command) => command.run(context),
             Self::Yank(command) => command.run(context).await,
+            Self::Sbom(command) => command.run(context).await,
+            Self::Audit(command) => command.run(context).await,
+            Self::Review(command) => command.run(context).await,
+            Self::Approve(command) => command.run(context).await,
+            Self::Reject(command) => command.run(context).await,
+            Self::Revoke(command) => command.run(context).await,
+            Self::Delete(command) => command.run(context).await,
             Self::Pull(command) => command.run(context).await,
             Self::Run(command) => command.run(context).await,
             Self::Call(command) => command.run(context).await,

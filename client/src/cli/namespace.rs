@@ -3,11 +3,12 @@
 use bytesize::ByteSize;
 use mcpdepot_manifests::api::{NamespaceChange, NamespaceDetails, Quota, Role, Storage};
 use mcpdepot_manifests::{Namespace as Name, Username};
+use serde_json::json;
 
 use super::Context;
-use super::terminal::{or_blank, table};
+use super::terminal::{count, or_blank, table};
 
-/// Manage the visibility, members and quotas of namespaces
+/// Manage the visibility, members, approvals and quotas of namespaces
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot namespace set acme --private")]
 pub(super) enum Namespace {
@@ -20,7 +21,8 @@ pub(super) enum Namespace {
         /// The namespace
         name: Name,
     },
-    /// Change a namespace's visibility or quota. The namespace is created if it does not exist
+    /// Change a namespace's visibility, approval or quota. The namespace is created if it does not
+    /// exist
     #[command(after_help = "Example: mcpdepot namespace set acme --private")]
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
     Set {
@@ -36,6 +38,25 @@ pub(super) enum Namespace {
         /// only)
         #[arg(long, group = "change", value_name = "SIZE", value_parser = quota)]
         quota: Option<Quota>,
+        /// Make each new version wait until an owner or an administrator approves it
+        #[arg(long, group = "change", conflicts_with = "no_require_approval")]
+        require_approval: bool,
+        /// Stop requiring approval for new versions (administrators only)
+        #[arg(long, group = "change")]
+        no_require_approval: bool,
+        /// Make this registry the origin of what was mirrored into the namespace, as after moving
+        /// to it
+        #[arg(long, group = "change")]
+        make_origin: bool,
+    },
+    /// Delete a namespace. Only an administrator can create it again
+    #[command(after_help = "Example: mcpdepot namespace delete acme")]
+    Delete {
+        /// The namespace
+        name: Name,
+        /// Also delete all the connectors in it
+        #[arg(long)]
+        force: bool,
     },
     /// Give a user a role in a namespace
     #[command(after_help = "Example: mcpdepot namespace share acme alice --role publisher")]
@@ -45,7 +66,7 @@ pub(super) enum Namespace {
         /// The user who gets the role
         user: Username,
         /// The role: reader (can pull), publisher (can also push and yank) or owner (can also
-        /// delete and manage the namespace)
+        /// approve, revoke, delete and manage the namespace)
         #[arg(long, default_value = "reader")]
         role: Role,
     },
@@ -76,9 +97,30 @@ impl Namespace {
                 return context.terminal.result(&all, lines(&all));
             }
             Self::Show { name } => account.namespace(&name).await?,
-            Self::Set { name, private, public, quota } => {
-                let change =
-                    NamespaceChange { private: (private || public).then_some(private), quota };
+            Self::Delete { name, force } => {
+                let emptied = account.delete_namespace(&name, force).await?;
+                let line =
+                    format!("Deleted the namespace {name}, with {}", count(emptied, "connector"));
+                return context
+                    .terminal
+                    .result(&json!({ "name": name, "repositories": emptied }), [line]);
+            }
+            Self::Set {
+                name,
+                private,
+                public,
+                quota,
+                require_approval,
+                no_require_approval,
+                make_origin,
+            } => {
+                let change = NamespaceChange {
+                    private: (private || public).then_some(private),
+                    quota,
+                    require_approval: (require_approval || no_require_approval)
+                        .then_some(require_approval),
+                    make_origin,
+                };
                 account.set_namespace(&name, &change).await?
             }
             Self::Share { name, user, role } => account.set_role(&name, &user, Some(role)).await?,
@@ -99,7 +141,7 @@ fn lines(namespaces: &[NamespaceDetails]) -> Vec<String> {
         let access = if details.private { "private" } else { "public" };
         [
             details.name.to_string(),
-            access.into(),
+            format!("{access}{}", if details.require_approval { ", needs approval" } else { "" }),
             or_blank(&details.storage.map(storage)),
             members.join(", "),
         ]

@@ -6,8 +6,8 @@ use crate::project::unescape;
 
 /// Start a connector on standard input and output. This is the command that editors run
 ///
-/// If the connector is already cached, the registry is not contacted. To update a tag such as
-/// `latest`, use `pull`.
+/// If the connector is already cached, the registry is only asked now and then whether it has been
+/// revoked. To update a tag such as `latest`, use `pull`.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot run acme/mcp/files:1.2.0 -- /home/me/notes")]
 pub(super) struct Run {
@@ -32,8 +32,8 @@ impl Run {
         let projects = self.pins.apply(client);
         let pulled = match (&self.subject, &self.project) {
             // Only `sync` writes `--project`, and only after the user has accepted the version.
-            (ConnectorArg::Published(reference), Some(_)) => {
-                projects.pull_accepted(reference).await?
+            (ConnectorArg::Published(reference), Some(folder)) => {
+                projects.pull_accepted(reference, unescape(folder).into()).await?
             }
             (subject, _) => subject.pull_with(client, &projects).await?,
         };

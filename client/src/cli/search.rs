@@ -1,10 +1,13 @@
 //! `mcpdepot search`.
 
 use anyhow::Context as _;
-use mcpdepot_manifests::api::{Found, Listing};
+use mcpdepot_manifests::api::{Dependent, Dependents, Found, Listing};
+use mcpdepot_manifests::packages::PackageQuery;
 use serde_json::{Value, json};
 
 use super::Context;
+use super::terminal::table;
+use crate::config::short;
 
 /// The maximum number of characters of a description that are shown.
 const WIDTH: usize = 110;
@@ -15,13 +18,23 @@ const WIDTH: usize = 110;
 pub(super) struct Search {
     /// The words to search for. If you give none, connectors are listed by name
     words: Vec<String>,
+    /// List every version that contains this npm or PyPI package, such as zod or zod@4.1.12
+    #[arg(long, value_name = "PACKAGE", value_parser = package, conflicts_with_all = ["words", "limit"])]
+    depends_on: Option<String>,
     /// The maximum number of results, up to 100
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=100))]
     limit: u8,
 }
 
+fn package(text: &str) -> Result<String, &'static str> {
+    text.parse::<PackageQuery>().map(|_| text.to_owned())
+}
+
 impl Search {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        if let Some(package) = self.depends_on {
+            return list_dependents(context, package).await;
+        }
         let (registry, terminal) = (&context.client.config.default_registry, &context.terminal);
         let text = self.words.join(" ");
         let found = async { context.account().await?.search(&text, self.limit).await }.await;
@@ -45,6 +58,37 @@ impl Search {
     }
 }
 
+async fn list_dependents(context: &Context, package: String) -> anyhow::Result<()> {
+    let (registry, terminal) = (&context.client.config.default_registry, &context.terminal);
+    let found = async { context.account().await?.dependents(package).await }.await;
+    let Dependents { results, more, incomplete } =
+        found.with_context(|| format!("cannot search {registry}"))?;
+    let row = |Dependent { repository, digest, tags, package, revoked }: &Dependent| {
+        let tags: Vec<_> = tags.iter().map(ToString::to_string).collect();
+        let state = if *revoked { "revoked" } else { "" };
+        [
+            repository.to_string(),
+            tags.join(", "),
+            short(digest).into(),
+            package.to_string(),
+            state.into(),
+        ]
+    };
+    terminal.result(
+        &results,
+        table(["CONNECTOR", "TAGS", "DIGEST", "CONTAINS", ""], results.iter().map(row)),
+    )?;
+    if incomplete {
+        terminal.warn("the registry is still examining connectors, so the list may lack some; try again later");
+    } else if results.is_empty() {
+        terminal.note("No connector that you can see contains that package.");
+    }
+    if more {
+        terminal.warn("the list was cut short; give a version to narrow it");
+    }
+    Ok(())
+}
+
 fn lines(listing: &Listing) -> Vec<String> {
     let one_line = |text: &str| {
         let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -52,7 +96,11 @@ fn lines(listing: &Listing) -> Vec<String> {
             .nth(WIDTH)
             .map_or(format!("  {line}"), |(at, _)| format!("  {}…", &line[..at]))
     };
-    let marks = [(listing.private, " (private)"), (listing.yanked, " (yanked)")];
+    let marks = [
+        (listing.private, " (private)"),
+        (listing.yanked, " (yanked)"),
+        (listing.revoked, " (revoked)"),
+    ];
     let marks: String = marks.iter().filter(|(is, _)| *is).map(|(_, mark)| *mark).collect();
     let mut lines = vec![format!("{}:{}{marks}", listing.repository, listing.tag)];
     lines.extend((!listing.description.is_empty()).then(|| one_line(&listing.description)));

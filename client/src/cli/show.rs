@@ -45,11 +45,13 @@ impl Show {
         let size = manifest.blobs().fold(0, |size: u64, blob| size.saturating_add(blob.size));
         let version = connector.version.clone().or_else(|| asked.tag.as_ref()?.version());
 
-        let Provenance { release, signers, mut versions } =
+        let Provenance { release, signers, mut versions, revoked } =
             puller.provenance(&asked, &digest).await?;
         let own = version.clone().or_else(|| release.as_ref()?.tag.version());
-        let yanked =
-            versions.0.extract_if(.., |tag, _| tag.version() == own).find_map(|(_, reason)| reason);
+        let yanked = versions
+            .all
+            .extract_if(.., |tag, _| tag.version() == own)
+            .find_map(|(_, reason)| reason);
         let others = versions.newest_first();
         let platforms: Vec<String> = platforms.iter().map(ToString::to_string).collect();
 
@@ -61,6 +63,7 @@ impl Show {
                 "Yanked",
                 or_blank(&yanked.as_ref().map(|why| if why.is_empty() { "yes" } else { why })),
             ),
+            ("Revoked", or_blank(&revoked)),
             ("Size", ByteSize(size).to_string()),
             ("Platforms", platforms.join(", ")),
             (
@@ -80,9 +83,10 @@ impl Show {
             (json!(size), json!(platforms), json!(manifest.layers()));
         result["publisher"] = json!(release.as_ref().map(|release| &release.publisher));
         result["yanked"] = json!(yanked);
+        result["revoked"] = json!(revoked);
         result["signers"] = json!(signers);
         result["other_versions"] = versions
-            .0
+            .all
             .iter()
             .map(|(tag, yanked)| json!({ "tag": tag, "yanked": yanked }))
             .collect();

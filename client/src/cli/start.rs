@@ -49,8 +49,7 @@ impl ConnectorArg {
         })
     }
 
-    /// Pulls the connector, or packs the folder, so that it can be started. No request is made to a
-    /// registry if the connector is already cached.
+    /// Pulls the connector, or packs the folder, so that it can be started.
     pub(super) async fn pull_to_start(&self, client: &Client) -> anyhow::Result<Pulled> {
         self.pull_with(client, &client.projects).await
     }

@@ -65,11 +65,11 @@ impl Limits {
     }
 }
 
-/// Checks that `text` looks like a token ID. The ID becomes part of a URL and so appears in logs,
-/// which would leak a token that was given here by mistake.
-fn id(text: &str) -> Result<String, &'static str> {
+/// Checks that `text` looks like the ID of a token or a webhook. The ID becomes part of a URL and
+/// so appears in logs, which would leak a token that was given here by mistake.
+pub(super) fn id(text: &str) -> Result<String, &'static str> {
     let valid = text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    valid.then(|| text.to_owned()).ok_or("expected a token ID, as `token list` shows it")
+    valid.then(|| text.to_owned()).ok_or("expected an ID, as the `list` command shows it")
 }
 
 impl Token {

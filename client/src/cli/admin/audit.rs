@@ -31,14 +31,15 @@ impl Audit {
         let Self { user: actor, namespace, before, limit } = self;
         let filter = ChangeFilter { actor, namespace, before, limit: Some(limit) };
         let changes = account.audit_log(&filter).await?;
-        let heading = ["NUMBER", "TIME", "WHO", "ACTION", "SUBJECT", "DIGEST", "DETAIL"];
+        let heading =
+            ["NUMBER", "TIME", "WHO", "ACTION", "SUBJECT", "DIGEST", "TOKEN", "ADDRESS", "DETAIL"];
         context.terminal.result(&changes, table(heading, changes.iter().map(row)))
     }
 }
 
 fn row(
-    Change { sequence, at, actor, action, subject, tag, digest, detail }: &Change,
-) -> [String; 7] {
+    Change { sequence, at, actor, token, address, action, subject, tag, digest, detail }: &Change,
+) -> [String; 9] {
     let subject = tag.as_ref().map_or_else(|| subject.clone(), |tag| format!("{subject}:{tag}"));
     let digest = or_blank(&digest.as_ref().map(short));
     [
@@ -48,6 +49,8 @@ fn row(
         action.clone(),
         subject,
         digest,
+        or_blank(token),
+        or_blank(address),
         or_blank(detail),
     ]
 }

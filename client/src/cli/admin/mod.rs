@@ -1,14 +1,17 @@
 //! `mcpdepot admin`. Every subcommand except `migrate` uses the registry's HTTP API, so it can be
 //! run from any machine.
 
+mod advisories;
 mod audit;
 mod key;
+mod pulls;
 mod store;
 mod user;
+mod webhook;
 
 use super::Context;
 
-/// Manage a registry's users, keys and storage, and read its audit log
+/// Manage a registry's users, keys, advisories, webhooks and storage, and read its logs
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot admin user add ada")]
 pub(super) enum Admin {
@@ -17,6 +20,11 @@ pub(super) enum Admin {
     #[command(subcommand)]
     Key(key::Key),
     Audit(audit::Audit),
+    Pulls(pulls::Pulls),
+    #[command(subcommand)]
+    Advisories(advisories::Advisories),
+    #[command(subcommand)]
+    Webhook(webhook::Webhook),
     #[cfg(feature = "server")]
     Migrate(super::serve::migrate::Migrate),
     #[command(flatten)]
@@ -31,6 +39,9 @@ impl Admin {
             #[cfg(feature = "server")]
             Self::Migrate(command) => command.run(context).await,
             Self::Audit(command) => command.run(context, &context.account().await?).await,
+            Self::Pulls(command) => command.run(context).await,
+            Self::Advisories(command) => command.run(context, &context.account().await?).await,
+            Self::Webhook(command) => command.run(context, &context.account().await?).await,
             Self::Store(command) => command.run(context, &context.account().await?).await,
         }
     }
