@@ -10,7 +10,9 @@ const FIRST_RELEASE: &[u8] = include_bytes!("../releases/db41b15.tar.gz");
 
 /// Returns a user whose home contains the earlier release's files, and who works in its project.
 fn upgraded() -> User {
-    let user = User::new().probing().working_in("project");
+    // The files name a registry that does not exist. The proxy keeps requests to it on loopback.
+    let nowhere = format!("http://{}", free_address());
+    let user = User::new().probing().working_in("project").with("HTTPS_PROXY", &nowhere);
     let archive = flate2::read::GzDecoder::new(FIRST_RELEASE);
     ::tar::Archive::new(archive).unpack(user.home.path()).unwrap();
     let projects = read(&user, "state/projects.json").replace("@HOME@", user.home.arg());
@@ -73,4 +75,21 @@ fn a_data_folder_opens_whole_and_pull_still_compares_with_what_was_cached() {
     user.run(&["trust", "remove", "acme"]).ok();
     admin.publish(&Folder::server(""), "acme/local:2.0.0");
     user.run(&["pull", "acme/local"]).ok().says("no longer runs confined");
+}
+
+#[test]
+fn what_the_first_release_stored_has_its_times_and_packages_and_can_be_revoked() {
+    let server = Server::by(upgraded().working_in(""), "", &["--data", "data"]);
+    let admin = server.admin();
+    admin.home.write("policy.toml", "min_release_age = '1s'");
+    let admin = admin.with("MCPDEPOT_POLICY", "policy.toml");
+    admin.pull("acme/local:1.0.0");
+    let layers = server.api().manifest("acme/mcp/local", "1.0.0").json()["layers"].take();
+    let path = format!(
+        "/api/v1/repositories/acme/mcp/local/layers/{}/packages",
+        layers[0]["digest"].as_str().unwrap()
+    );
+    eventually("its layer is examined", || server.api().get(&path).status == 200);
+    admin.run(&["revoke", "acme/local:1.0.0", "--reason", "bad"]).ok();
+    server.anonymous().manifest("acme/mcp/local", "1.0.0").refused(403, "REVOKED");
 }

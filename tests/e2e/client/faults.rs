@@ -139,7 +139,9 @@ fn retries_are_few_and_only_for_faults_that_may_pass() {
             }
         });
         user.run(&["pull", "acme/a"]).fails(&status.to_string());
-        assert_eq!(front.take_requests().len() - 1, tries, "{status}");
+        let requests = front.take_requests();
+        let asked = requests.iter().filter(|request| request.path.ends_with("/latest"));
+        assert_eq!(asked.count(), tries, "{status}");
     }
 }
 
@@ -173,8 +175,10 @@ fn a_list_of_tags_or_repositories_that_never_ends_is_refused_at_the_limit() {
     }));
     let user = User::of(&front.host);
     user.home.write("state/settings.toml", "registry_list_size = '1 MiB'");
+    let is_for_list =
+        |asked: &&Request| asked.path != "/v2/" && !asked.path.contains("/manifests/");
     for command in [&["add", "acme/a"][..], &["mirror", &front.host, "oci:copy"]] {
         user.run(command).fails("`registry_list_size`");
-        assert_eq!(front.take_requests().iter().filter(|asked| asked.path != "/v2/").count(), 3);
+        assert_eq!(front.take_requests().iter().filter(is_for_list).count(), 3);
     }
 }

@@ -100,7 +100,8 @@ fn a_challenge_is_answered_even_if_the_registry_did_not_ask_for_a_login_at_first
     assert_eq!(snapshot(user.pull("acme/a")), snapshot(folder.path()));
     let mut asked: Vec<_> = front.take_requests().into_iter().map(|request| request.path).collect();
     asked.retain(|path| path.starts_with("/token"));
-    assert_eq!(asked, ["/token?service=depot&scope=repository%3Aacme%2Fmcp%2Fa%3Apull"]);
+    // One token is for the list of revocations, and the other for all the content.
+    assert_eq!(asked, ["/token?service=depot&scope=repository%3Aacme%2Fmcp%2Fa%3Apull"; 2]);
 }
 
 #[test]

@@ -10,9 +10,11 @@ fn a_cached_digest_needs_no_network_and_offline_serves_a_cached_tag() {
     let user = User::of(&front.host);
     user.run(&["pull", "acme/a", "--offline"]).fails("not in the cache");
     let path = user.pull("acme/a");
+    front.inject(|_, reply| *reply = Reply::new(503, ""));
+    assert_eq!(user.pull(&format!("acme/a@{digest}")), path);
+    front.inject(|_, _| {});
     front.take_requests();
 
-    assert_eq!(user.pull(&format!("acme/a@{digest}")), path);
     assert_eq!(user.text(&["pull", "acme/a", "--offline"], "digest"), digest);
     assert_eq!(user.text(&["show", "acme/a", "--offline"], "digest"), digest);
     assert_eq!(front.take_requests().len(), 0);

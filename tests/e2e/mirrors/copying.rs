@@ -88,7 +88,7 @@ fn referrers_become_tags_on_a_registry_without_the_api_and_referrers_again_after
 }
 
 #[test]
-fn with_a_thousand_connectors_a_second_run_makes_four_requests_and_a_third_only_what_is_new() {
+fn with_a_thousand_connectors_a_second_run_makes_six_requests_and_a_third_only_what_is_new() {
     let (source, target) = (Server::start(), Server::start());
     let (api, image) = (source.api(), Image::index(&[]));
     std::thread::scope(|scope| {
@@ -120,7 +120,7 @@ fn with_a_thousand_connectors_a_second_run_makes_four_requests_and_a_third_only_
         (changes.as_object().unwrap().len(), requests() - before)
     };
     assert_eq!(mirror().0, 1000);
-    assert_eq!(mirror(), (0, 4));
+    assert_eq!(mirror(), (0, 6));
     api.push("acme/mcp/c0-0", "1.0.0", &Image::connector("")).is(201);
     target.api().delete("/v2/acme/mcp/c1-1/manifests/dev").is(202);
     let (changes, requests) = mirror();

@@ -70,6 +70,15 @@ const ROUTES: &str = "
     DELETE ~/repositories/acme/mcp/a/versions/1.0.0/yank 401 403 200 200 403 200
     GET    ~/repositories/acme/mcp/a/releases          R 200 200 200   R 200
     GET    ~/repositories/acme/mcp/a/contents          R 200 200 200   R 200
+    GET    @/manifests/_mcpdepot-status                R 200 200 200   R 200
+    GET    ~/repositories/acme/mcp/a/tags/1.0.0/digest R 200 200 200   R 200
+    GET    ~/repositories/acme/mcp/a/layers/LAYER/packages R 200 200 200 R 200
+    PUT    ~/repositories/acme/mcp/a/manifests/LAYER/approval {\"approved\":true} 401 403 403 404 403 404
+    GET    ~/reviews                                 401 200 200 200 200 200
+    GET    ~/dependents?package=zod                  200 200 200 200 200 200
+    POST   ~/advisories/query                        200 200 200 200 200 200
+    GET    ~/freshness                               200 200 200 200 200 200
+    POST   ~/freshness {\"as_of\":{}}                401 200 200 200 200 200
     GET    ~/changes                                 200 200 200 200 200 200
     GET    ~/whoami                                  401 200 200 200 200 200
     GET    ~/tokens                                  401 200 200 200 200 200
@@ -80,6 +89,7 @@ const ROUTES: &str = "
     GET    ~/namespaces/acme                         401 200 200 200   R 200
     PUT    ~/namespaces/acme                         401 403 403 200 403 200
     PUT    ~/namespaces/acme {\"quota\":\"default\"} 401 403 403 403 403 200
+    DELETE ~/namespaces/acme                         401 403 403 409 403 409
     PUT    ~/namespaces/acme/members/reader {\"role\":\"reader\"} 401 403 403 200 403 200
     DELETE ~/namespaces/acme/members/stranger        401 403 403 200 403 200
     GET    ~/admin/users                             401 403 403 403 403 200
@@ -89,6 +99,11 @@ const ROUTES: &str = "
     POST   ~/admin/keys/approve {\"fingerprint\":\"\"} 401 403 403 403 403 404
     POST   ~/admin/keys/remove {\"fingerprint\":\"\"} 401 403 403 403 403 404
     GET    ~/admin/audit                             401 403 403 403 403 200
+    POST   ~/admin/advisories {\"advisories\":[]}    401 403 403 403 403 200
+    GET    ~/admin/pulls/acme/mcp/a/LAYER            401 403 403 403 403 200
+    GET    ~/admin/webhooks                          401 403 403 403 403 200
+    POST   ~/admin/webhooks {\"url\":\"\"}           401 403 403 403 403 400
+    DELETE ~/admin/webhooks/absent                   401 403 403 403 403 404
     POST   ~/admin/gc                                401 403 403 403 403 200
     POST   ~/admin/scrub                             401 403 403 403 403 200
     GET    ~/admin/backup                            401 403 403 403 403 200

@@ -32,7 +32,10 @@ fn the_entry_for_each_host_starts_the_connector_with_its_settings() {
     assert!(!read(&user, "project/mcpdepot.toml").contains(user.home.arg()));
     let files = || {
         let mut files = snapshot(user.home.path());
-        files.retain(|path, what| what != "folder" && !path.starts_with("state/tmp/"));
+        let may_change = ["state/tmp/", "state/revocations/"];
+        files.retain(|path, what| {
+            what != "folder" && !may_change.iter().any(|p| path.starts_with(p))
+        });
         files
     };
     let before = files();
