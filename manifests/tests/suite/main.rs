@@ -5,6 +5,7 @@ mod descriptions;
 mod graph;
 mod hosts;
 mod ordinary_archives;
+mod packages;
 mod packing;
 mod portability;
 mod raw_tar;
