@@ -73,3 +73,4 @@ mod registry {
 mod compatibility;
 mod embedding;
 mod teams;
+mod vetting;
