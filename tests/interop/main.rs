@@ -22,6 +22,7 @@ mod real_servers;
 mod runtimes;
 mod samples;
 mod team;
+mod vetting;
 mod workspaces;
 
 use std::path::PathBuf;

@@ -1,9 +1,10 @@
-//! Public descriptions and schemas, from the folder `MCPDEPOT_SAMPLES`.
+//! Public descriptions, schemas and advisories, from the folder `MCPDEPOT_SAMPLES`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use crate::support::*;
-use crate::{node, with_indexes};
+use crate::{cut_off, node, with_indexes};
 
 fn samples(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("MCPDEPOT_SAMPLES").unwrap()).join(path)
@@ -93,4 +94,84 @@ fn what_is_published_from_them_starts_and_is_served_as_the_official_schemas_ask(
         "",
     );
     assert_eq!(checked.ok().stdout.trim(), "3");
+}
+
+/// Returns a layer with every version that the records name, and the next version up from each.
+fn with_every_named_version(records: &[Value]) -> Vec<u8> {
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let mut files = BTreeMap::new();
+    for entry in records.iter().flat_map(|record| list(&record["affected"])) {
+        let ranges = list(&entry["ranges"]).into_iter().filter(|range| range["type"] != "GIT");
+        let events = ranges.flat_map(|range| list(&range["events"]));
+        let ends = events.map(|event| event.as_object().unwrap().values().next().unwrap().clone());
+        let (name, ecosystem) =
+            (entry["package"]["name"].as_str().unwrap(), &entry["package"]["ecosystem"]);
+        for named in ends.chain(list(&entry["versions"])) {
+            let named = named.as_str().filter(|named| *named != "0").unwrap_or("0.0.1");
+            let next = named.rsplit_once('.').and_then(|(start, last)| {
+                Some(format!("{start}.{}", last.parse::<u32>().ok()? + 1))
+            });
+            for version in next.into_iter().chain([named.to_owned()]) {
+                let folder = files.len();
+                if ecosystem == "npm" {
+                    let metadata = json!({ "name": name, "version": version }).to_string();
+                    files.entry(metadata).or_insert(format!("node_modules/p{folder}/package.json"));
+                } else if ecosystem == "PyPI" {
+                    let metadata = format!("Name: {name}\nVersion: {version}\n");
+                    files
+                        .entry(metadata)
+                        .or_insert(format!(".pydeps/p{folder}.dist-info/METADATA"));
+                }
+            }
+        }
+    }
+    files.iter().fold(tar(), |layer, (content, path)| layer.file(path, content)).gz()
+}
+
+#[test]
+fn an_audit_finds_what_osv_scanner_finds_at_every_edge_of_the_records() {
+    let (server, folder) = (Server::start(), samples("osv"));
+    let names = snapshot(&folder).into_keys().filter(|name| name.ends_with(".json"));
+    let read = |name| serde_json::from_slice(&std::fs::read(folder.join(name)).unwrap()).unwrap();
+    let records: Vec<Value> = names.map(read).collect();
+    let image = Image::with_code(with_every_named_version(&records));
+    server.api().push("acme/mcp/a", "1.0.0", &image).is(201);
+
+    let user = server.admin().with("OSV_SCANNER_LOCAL_DB_CACHE_DIRECTORY", "db");
+    for zip in ["db/osv-scanner/npm/all.zip", "db/osv-scanner/PyPI/all.zip"] {
+        user.home.write(zip, "");
+        let mut pack = user.program("python3");
+        Outcome::of(pack.args(["-m", "zipfile", "-c", zip]).arg(&folder), "").ok();
+    }
+    let audit = |more: &[&str]| {
+        let outcome =
+            user.run(&[&["audit", "acme/a", "--json"], more].concat()).fails("did not pass");
+        serde_json::from_str::<Value>(&outcome.stdout).unwrap()["connectors"][0]["findings"].take()
+    };
+    let ours = audit(&["--advisories", folder.to_str().unwrap()]);
+    assert_eq!(audit(&["--advisories", "db/osv-scanner/npm/all.zip"]), ours);
+    user.run(&["admin", "advisories", "import", "db/osv-scanner/npm/all.zip"]).ok();
+    assert_eq!(audit(&[]), ours);
+
+    user.home.write("a.cdx.json", user.run(&["sbom", "acme/a"]).ok().stdout);
+    let mut scanner = cut_off(&user, "osv-scanner");
+    scanner.args(["scan", "source", "--offline", "--format", "json", "--lockfile", "a.cdx.json"]);
+    let theirs: Value =
+        serde_json::from_str(&Outcome::of(&mut scanner, "").fails("").stdout).unwrap();
+
+    let line = |package: &Value, id: &Value| {
+        format!("{} {} {id}", package["name"], package["version"]).replace('"', "").to_lowercase()
+    };
+    let ours = ours.as_array().unwrap().iter().map(|found| line(&found["package"], &found["id"]));
+    let theirs = theirs["results"][0]["packages"].as_array().unwrap().iter().flat_map(|found| {
+        let groups = found["groups"].as_array().unwrap().iter();
+        groups.map(|group| line(&found["package"], &group["ids"][0]))
+    });
+    let (ours, theirs): (BTreeSet<_>, BTreeSet<_>) = (ours.collect(), theirs.collect());
+    println!("{} findings of ours, and {} of osv-scanner's", ours.len(), theirs.len());
+    assert!(ours.is_subset(&theirs), "{:?}", &ours - &theirs);
+    // One range of this record states its end only in a field of GitHub's, which we read.
+    let expected =
+        ["3.5.3", "3.5.4"].map(|version| format!("formidable {version} ghsa-75v8-2h7p-7m2m"));
+    assert_eq!(Vec::from_iter(&theirs - &ours), expected);
 }
