@@ -10,12 +10,14 @@ mod measure;
 mod memory;
 mod network;
 mod serving;
+mod vetting;
 mod wire;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("serving", serving::run),
     ("client", client::run),
     ("network", network::run),
+    ("vetting", vetting::run),
     ("growth", growth::run),
     ("large", memory::large),
     ("limits", memory::limits),

@@ -12,7 +12,7 @@ use crate::wire::Wire;
 const SOAK: Duration = Duration::from_mins(10);
 
 /// Runs an mcpdepot command, and returns its peak memory use in MiB.
-fn peak(user: &User, args: &[&str]) -> f64 {
+pub fn peak(user: &User, args: &[&str]) -> f64 {
     let mut time = user.program("/usr/bin/time");
     time.args(["--format=%M", "--output=peak"]).arg(&user.binary).args(args);
     Outcome::of(&mut time, "").ok();
