@@ -6,7 +6,7 @@
 //! - A `text` block lists lines that the `sh` block before it must print, in that order. Other
 //!   lines may come between them. `…` matches any text, and the amount of space does not matter.
 //!
-//! A guide starts its own registry at [`EXAMPLE_ADDRESS`], or continues from one that does. To add
+//! A guide starts its own registry at the first of [`EXAMPLE_ADDRESSES`], or continues from one that does. To add
 //! a guide, write a test that passes its name to [`Reader::follow`] and checks what was stored.
 
 use std::fs;
@@ -19,8 +19,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::support::*;
 
-/// The registry's address in the guides. A free port is substituted for it.
-const EXAMPLE_ADDRESS: &str = "127.0.0.1:5750";
+/// The registries' addresses in the guides. A free port is substituted for each.
+const EXAMPLE_ADDRESSES: [&str; 3] = ["127.0.0.1:5750", "127.0.0.1:5751", "127.0.0.1:5752"];
 const GUIDE_TIMEOUT: Duration = Duration::from_secs(180);
 
 #[test]
@@ -79,6 +79,17 @@ fn the_registrys_backup_is_private_and_holds_only_what_was_published_before_it()
 }
 
 #[test]
+fn the_isolated_site_keeps_refusing_the_bad_version_and_serving_the_good_one() {
+    let mut reader = Reader::new();
+    reader.follow("responding-to-a-bad-version");
+
+    let data = reader.user.home.join("mcpdepot-incident/isolated/registry");
+    let isolated = Server::with("", &["--data", data.to_str().unwrap()]);
+    isolated.anonymous().manifest("acme/mcp/wiki", "1.1.0").refused(403, "REVOKED");
+    isolated.anonymous().manifest("acme/mcp/wiki", "1.0.0").is(200);
+}
+
+#[test]
 fn every_guide_has_a_test() {
     for guide in pages_under(&in_repository("docs/guides")) {
         let call = format!(".follow({:?})", guide.file_stem().unwrap());
@@ -108,28 +119,29 @@ fn every_relative_link_and_anchor_in_the_manual_resolves() {
     assert!(broken.is_empty(), "these links are broken:\n{}", broken.join("\n"));
 }
 
-/// Someone who follows guides, with a scratch home and a free port for the registry.
+/// Someone who follows guides, with a scratch home and free ports for the registries.
 struct Reader {
     /// The shell of each guide. Its process group holds any registry that it left running.
     shells: Vec<Running>,
     user: User,
-    address: String,
+    addresses: [String; 3],
 }
 
 impl Reader {
     fn new() -> Self {
-        let (user, address) = (User::new(), free_address());
+        let (user, addresses) = (User::new(), EXAMPLE_ADDRESSES.map(|_| free_address()));
         let programs = user.binary.parent().unwrap().display();
         let path = format!("{programs}:{}", std::env::var("PATH").unwrap());
         user.home.write(".gitconfig", "[user]\nname = Reader\nemail = reader@example.com\n");
         // With these two variables, a command that names no address avoids the default port too.
-        let user = user.with("MCPDEPOT_LISTEN", &address).with("MCPDEPOT_REGISTRY", &address);
-        Self { shells: Vec::new(), user: user.with("PATH", &path), address }
+        let user =
+            user.with("MCPDEPOT_LISTEN", &addresses[0]).with("MCPDEPOT_REGISTRY", &addresses[0]);
+        Self { shells: Vec::new(), user: user.with("PATH", &path), addresses }
     }
 
     /// Runs all the commands of `docs/guides/NAME.md`, and checks what they print.
     fn follow(&mut self, name: &str) -> &mut Self {
-        let steps = steps_of(name, &self.address);
+        let steps = steps_of(name, &self.addresses);
         // Output goes to files, since a registry in the background would keep a pipe open.
         let logs = Folder::empty();
         let log = |step: &Step| logs.join(&step.line.to_string());
@@ -164,7 +176,7 @@ impl Reader {
     }
 
     fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("http://{}", self.addresses[0])
     }
 
     fn anonymous(&self) -> Api {
@@ -192,18 +204,20 @@ struct Step {
     expected: String,
 }
 
-/// The steps of a guide, with `address` in place of the example address.
-fn steps_of(name: &str, address: &str) -> Vec<Step> {
+/// The steps of a guide, with `addresses` in place of the examples.
+fn steps_of(name: &str, addresses: &[String; 3]) -> Vec<Step> {
     let page = Page::read(&in_repository(&format!("docs/guides/{name}.md")));
     let unfenced = page.prose.iter().find(|line| line.starts_with("    "));
     assert_eq!(unfenced, None, "{name}.md has indented code, which would not be run");
 
-    let default_port = EXAMPLE_ADDRESS.trim_start_matches("127.0.0.1");
+    let [example, ..] = EXAMPLE_ADDRESSES;
+    let default_port = example.trim_start_matches("127.0.0.1");
     let mut steps: Vec<Step> = Vec::new();
     for CodeBlock { line, language, text } in page.blocks {
-        let has_default_port = text.replace(EXAMPLE_ADDRESS, "").contains(default_port);
-        assert!(!has_default_port, "{name}.md:{line}: write the address as {EXAMPLE_ADDRESS}");
-        let text = text.replace(EXAMPLE_ADDRESS, address);
+        let has_default_port = text.replace(example, "").contains(default_port);
+        assert!(!has_default_port, "{name}.md:{line}: write the address as {example}");
+        let pairs = EXAMPLE_ADDRESSES.iter().zip(addresses);
+        let text = pairs.fold(text, |text, (example, own)| text.replace(example, own));
         match (language.as_str(), steps.last_mut()) {
             ("sh", _) => steps.push(Step { line, commands: text, expected: String::new() }),
             ("text", Some(step)) if step.expected.is_empty() => step.expected = text,
