@@ -22,6 +22,8 @@ pub const ANNOTATION: &str = "vnd.mcpdepot.status";
 /// The response header that holds [`Status::as_of`] in milliseconds since 1970. An mcpdepot
 /// registry also sends it with a 304, so an unchanged status is renewed without being sent again.
 pub const AS_OF_HEADER: &str = "mcpdepot-as-of";
+/// The response header that is present if [`Status::mirrored`] is set, also in a 304.
+pub const MIRRORED_HEADER: &str = "mcpdepot-mirrored";
 /// The `Prefer` header of a client that cannot wait. A pull-through cache then answers with what it
 /// knows, and adds `Retry-After` if it is still asking its upstream.
 pub const NO_WAIT: &str = "wait=0";
@@ -33,8 +35,8 @@ pub fn tag() -> Tag {
 }
 
 /// Whether `tag` is the tag of a repository's status.
-pub fn is_tag(tag: &Tag) -> bool {
-    tag.as_str() == TAG
+pub fn is_tag(tag: impl AsRef<str>) -> bool {
+    tag.as_ref() == TAG
 }
 
 /// What a repository's origin says about its connectors. The origin is the registry that they were
@@ -45,6 +47,9 @@ pub struct Status {
     /// The time at which the origin had no revocations but these. Mirrors carry it unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub as_of: Option<Time>,
+    /// Whether this is a copy of another registry's status.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub mirrored: bool,
     /// The newest record for each digest that was ever revoked.
     pub revocations: BTreeMap<Digest, Revocation>,
     /// When each digest first got a tag at the origin.
@@ -164,7 +169,7 @@ impl Status {
 
     /// Merges in the status of a mirror's source. Returns the digests whose records changed.
     pub fn merge(&mut self, source: &Self) -> Vec<Digest> {
-        self.as_of = self.as_of.max(source.as_of);
+        (self.as_of, self.mirrored) = (self.as_of.max(source.as_of), true);
         self.published.extend(source.published.clone());
         self.take_revocations(source, |_, _| true)
     }

@@ -10,6 +10,7 @@ CREATE TABLE revocations (
     repository TEXT COLLATE "C" NOT NULL REFERENCES repositories,
     digest     TEXT COLLATE "C" NOT NULL,
     record     TEXT COLLATE "C" NOT NULL,
+    own        BIGINT NOT NULL,
     PRIMARY KEY (repository, digest)
 );
 
@@ -46,6 +47,7 @@ CREATE TABLE publications (
     carried      BIGINT NOT NULL,
     PRIMARY KEY (repository, digest)
 );
+CREATE INDEX own_publications ON publications (repository) WHERE carried = 0;
 INSERT INTO publications
 SELECT m.repository, m.digest, MIN(c.at), 0 FROM changes c
 JOIN manifests m ON m.repository = c.subject AND m.digest = c.digest
@@ -138,3 +140,4 @@ CREATE TABLE deliveries (
     due_at   BIGINT NOT NULL,
     PRIMARY KEY (webhook, sequence)
 );
+CREATE INDEX deliveries_in_order ON deliveries (webhook, attempts, sequence);

@@ -10,6 +10,7 @@ CREATE TABLE revocations (
     repository TEXT NOT NULL REFERENCES repositories,
     digest     TEXT NOT NULL,
     record     TEXT NOT NULL, -- JSON
+    own        BIGINT NOT NULL, -- it was revoked here, so an undo that a mirror brings does not count
     PRIMARY KEY (repository, digest)
 );
 
@@ -50,6 +51,7 @@ CREATE TABLE publications (
     carried      BIGINT NOT NULL, -- the time is from the origin, and a mirror brought it
     PRIMARY KEY (repository, digest)
 );
+CREATE INDEX own_publications ON publications (repository) WHERE carried = 0;
 INSERT INTO publications
 SELECT m.repository, m.digest, MIN(c.at), 0 FROM changes c
 JOIN manifests m ON m.repository = c.subject AND m.digest = c.digest
@@ -147,3 +149,4 @@ CREATE TABLE deliveries (
     due_at   BIGINT NOT NULL,
     PRIMARY KEY (webhook, sequence)
 );
+CREATE INDEX deliveries_in_order ON deliveries (webhook, attempts, sequence);

@@ -59,7 +59,7 @@ impl Revoke {
         terminal.result(&result, [outcome, format!("Digest {digest}")])?;
         terminal.note(match (self.undo, key) {
             (false, _) => "Other machines refuse it from their next check, by default within 15 minutes. Copies that are running are not stopped.",
-            (true, None) => "A machine that reaches only a mirror keeps refusing it, unless the undo is signed with --key.",
+            (true, None) => "A machine that reaches this registry only through its `[mirrors]` setting keeps refusing it, unless the undo is signed with --key.",
             (true, Some(_)) => "Machines that trust this key also accept the undo from a mirror.",
         });
         Ok(())

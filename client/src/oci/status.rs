@@ -35,16 +35,24 @@ pub(crate) struct StatusQuery<'a> {
 }
 
 impl Connection {
-    /// Asks once for a repository's status, unless that is unchanged. A repository that has no
-    /// status gives an empty one.
+    /// Asks once for a repository's status, unless that is unchanged. A repository that has never
+    /// had a status gives an empty one.
     pub(crate) async fn status(
         &self,
         repository: &Repository,
         query: StatusQuery<'_>,
     ) -> Result<StatusAnswer> {
         let tokens = RepositoryAccess::Pull.tokens(&self.image(repository.as_str()));
-        match self.request_status(repository, query, &tokens).await {
-            Err(Failure::Status { status: 404, .. }) => Ok(StatusAnswer::default()),
+        let mut answer = self.request_status(repository, query, &tokens).await;
+        // A login that has expired must not hide the revocations of a public repository.
+        if self.credential.is_some() && matches!(answer, Err(Failure::Status { status: 401, .. })) {
+            let anonymous = self.clone().with_credential(None);
+            answer = anonymous.request_status(repository, query, &tokens).await.or(answer);
+        }
+        match answer {
+            Err(Failure::Status { status: 404, .. }) if query.etag.is_none() => {
+                Ok(StatusAnswer::default())
+            }
             answer => answer.map_err(|failure| self.error(failure)),
         }
     }
@@ -69,7 +77,8 @@ impl Connection {
         let as_of = exact.and_then(|millis| millis.parse().ok()).map(Time::from_millis);
         let is_provisional = response.headers().contains_key(header::RETRY_AFTER);
         if response.status() == StatusCode::NOT_MODIFIED {
-            let status = Status { as_of, ..Status::default() };
+            let mirrored = response.headers().contains_key(status::MIRRORED_HEADER);
+            let status = Status { as_of, mirrored, ..Status::default() };
             return Ok(StatusAnswer { status, etag: etag.map(str::to_owned), is_provisional });
         }
 

@@ -94,9 +94,9 @@ impl Publisher {
             root => unless_absent(root)?,
         };
         if root.is_none() {
-            self.config
-                .reporter
-                .warn("the registry does not have that digest, but copies of it are revoked");
+            self.config.reporter.warn(
+                "the registry does not have that digest; a revocation still stops cached copies",
+            );
         }
         let mut pending = Vec::from_iter(root.map(|root| (root, 1)));
         while let Some((manifest, depth)) = pending.pop() {

@@ -89,9 +89,11 @@ impl Knowledge {
                     || keys.iter().any(|key| undo.is_signed_by(key, &connector.repository, digest))
             };
             self.status.take_revocations(status, may_undo);
-            self.status.as_of =
-                self.status.as_of.max(status.as_of.map(|time| time.min(Time::now())));
-            for (digest, time) in &status.published {
+            // A mirror that takes itself for the origin gives its own times, which say nothing.
+            let has_origins_times = is_own || status.mirrored;
+            let as_of = status.as_of.filter(|_| has_origins_times);
+            self.status.as_of = self.status.as_of.max(as_of.map(|time| time.min(Time::now())));
+            for (digest, time) in status.published.iter().filter(|_| has_origins_times) {
                 if is_own || !self.status.published.contains_key(digest) {
                     self.status.published.insert(digest.clone(), *time);
                 }

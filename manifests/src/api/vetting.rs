@@ -16,6 +16,8 @@ pub const REVOKED: &str = "REVOKED";
 pub const NOT_APPROVED: &str = "NOT_APPROVED";
 /// The error code for a connector that is refused because it contains known malware.
 pub const MALWARE: &str = "MALWARE";
+/// The error code for a change to a namespace that has been deleted.
+pub const NAMESPACE_DELETED: &str = "NAMESPACE_DELETED";
 /// The response header on a manifest that only some callers may read. Its value is [`REVOKED`] or
 /// [`NOT_APPROVED`].
 pub const WITHHELD_HEADER: &str = "mcpdepot-withheld";

@@ -14,6 +14,16 @@ use super::withheld::is_approved;
 use super::{NamespaceAccess, Sql, Viewer, Withholding};
 use crate::error::Result;
 
+/// Joins a repository `r` to its row `d` in `mirrored`. A repository with a publication of its own is
+/// its own origin, unless its time is unknown: a publisher's `mirror` makes such publications.
+macro_rules! join_mirrored {
+    () => {
+        " LEFT JOIN mirrored d ON d.repository = r.name AND (d.as_of IS NULL
+          OR EXISTS (SELECT 1 FROM namespaces WHERE name = r.namespace AND cached = 1)
+          OR NOT EXISTS (SELECT 1 FROM publications WHERE repository = r.name AND carried = 0)) "
+    };
+}
+
 impl Sql<'_> {
     pub(crate) async fn revocations(
         &mut self,
@@ -24,20 +34,32 @@ impl Sql<'_> {
         rows.iter().map(|(digest, record)| Ok((parse(digest)?, from_json(record)?))).collect()
     }
 
+    /// Whether `digest` is revoked by a decision that was made here.
+    pub(crate) async fn is_own_revocation(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<bool> {
+        let query = "SELECT 1 FROM revocations WHERE repository = $1 AND digest = $2 AND own = 1";
+        self.exists(query, &[repository, digest]).await
+    }
+
     /// Stores the newest record for `digest`, and withholds or releases the manifests that it
-    /// names.
+    /// names. `is_own` says that the record was made here, and not brought by a mirror.
     pub(crate) async fn set_revocation(
         &mut self,
         repository: &Repository,
         digest: &Digest,
         record: &Revocation,
+        is_own: bool,
     ) -> Result<()> {
         let action = if record.revoked { "version.revoke" } else { "version.unrevoke" };
         let change = self.change_to_version(action, repository, digest).await?;
         self.record(change.detail(&record.reason).narrowing(record.revoked));
-        let upsert = "INSERT INTO revocations VALUES ($1, $2, $3)
-                      ON CONFLICT (repository, digest) DO UPDATE SET record = $3";
-        self.send(upsert, &[repository, digest, &to_json(record)?]).await?;
+        let upsert = "INSERT INTO revocations VALUES ($1, $2, $3, $4)
+                      ON CONFLICT (repository, digest) DO UPDATE SET record = $3, own = $4";
+        let is_own = is_own && record.revoked;
+        self.send(upsert, &[repository, digest, &to_json(record)?, &is_own]).await?;
         let release = "DELETE FROM withheld WHERE repository = $1 AND cause = $2";
         self.send(release, &[repository, digest]).await?;
         let cause = Withholding::Revocation(digest.clone());
@@ -90,9 +112,11 @@ impl Sql<'_> {
         &mut self,
         repository: &Repository,
     ) -> Result<Option<Option<Time>>> {
-        let query = "SELECT d.as_of FROM repositories r JOIN namespaces n ON n.name = r.namespace
-                     LEFT JOIN mirrored d ON d.repository = r.name
-                     WHERE r.name = $1 AND (n.cached = 1 OR d.repository IS NOT NULL)";
+        let query = concat!(
+            "SELECT d.as_of FROM repositories r JOIN namespaces n ON n.name = r.namespace",
+            join_mirrored!(),
+            "WHERE r.name = $1 AND (n.cached = 1 OR d.repository IS NOT NULL)"
+        );
         let row: Option<(Option<i64>,)> = self.first(query, &[repository]).await?;
         Ok(row.map(|(as_of,)| as_of.map(Time::from_millis)))
     }
@@ -104,7 +128,7 @@ impl Sql<'_> {
     ) -> Result<Vec<((Repository, Option<Option<Time>>), NamespaceAccess)>> {
         let query = visible!(
             "r.name, d.repository, d.as_of",
-            "repositories r LEFT JOIN mirrored d ON d.repository = r.name",
+            concat!("repositories r", join_mirrored!()),
             "r.namespace",
             "TRUE"
         );

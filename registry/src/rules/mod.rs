@@ -26,6 +26,7 @@ mod webhooks;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::{Digest, Repository, Selector};
 use tokio::sync::Semaphore;
 
@@ -55,6 +56,9 @@ pub(crate) struct Depot {
     folder: DataFolder,
     manifest_cache: ReadCache<(Repository, Selector), Arc<ServedManifest>>,
     blob_cache: ReadCache<(Repository, Digest), ServedBlob>,
+    /// The last few status manifests that were pushed. They are not stored, but `oras` reads a
+    /// manifest back after it has pushed it, and may do that without its login.
+    pub pushed_statuses: quick_cache::sync::Cache<(Repository, String), Manifest>,
     /// Who has fetched which manifest since the catalogue last saved that.
     pulls: Mutex<HashMap<Puller, PullCount>>,
     /// Held while this server examines connectors.
@@ -84,6 +88,7 @@ impl Depot {
             blob_cache: ReadCache::new(8 << 20, |blob| {
                 blob.content.as_ref().map_or(0, |all| all.len())
             }),
+            pushed_statuses: quick_cache::sync::Cache::new(4),
             pulls: Default::default(),
             examining: Default::default(),
             maintenance: Default::default(),

@@ -44,8 +44,10 @@ impl Depot {
             if !sql.has_repository(repository).await? {
                 return Err(Error::RepositoryUnknown);
             }
+            let carried = sql.mirrored_as_of(repository).await?;
             Ok(Status {
-                as_of: sql.mirrored_as_of(repository).await?.unwrap_or(Some(now)),
+                as_of: carried.unwrap_or(Some(now)),
+                mirrored: carried.is_some(),
                 revocations: records(sql, repository).await?,
                 published: sql.publications(repository, MAX_PUBLICATIONS).await?,
             })
@@ -60,15 +62,19 @@ impl Depot {
         let merge = async |sql: &mut Sql<'_>| {
             let (manages, known) =
                 (self.access.manages(sql, permit).await?, sql.revocations(repository).await?);
+            let is_carried = status.mirrored || status.as_of.is_some() || permit.is_for_caching();
             for (digest, record) in &status.revocations {
-                if !record.supersedes(known.get(digest)) {
+                // A mirror's source does not get to change what was revoked here.
+                if !record.supersedes(known.get(digest))
+                    || (is_carried && sql.is_own_revocation(repository, digest).await?)
+                {
                     continue;
                 } else if !manages {
                     let why = "revoking needs the role of owner, and a token that allows `manage`";
                     let (action, namespace) = (Action::Manage, repository.namespace());
                     return Err(Error::NotAllowed { action, namespace, why: why.to_owned() });
                 }
-                store_record(sql, permit, digest, record.clone()).await?;
+                store_record(sql, permit, digest, record.clone(), !is_carried).await?;
             }
             take_times(sql, permit, status, manages).await
         };
@@ -98,7 +104,9 @@ impl Depot {
                 accesses.insert(namespace, access);
             }
             for (repository, time) in as_of {
-                if account.manages(repository, accesses[&repository.namespace()]) {
+                if account.manages(repository, accesses[&repository.namespace()])
+                    && !sql.has_own_publication(repository).await?
+                {
                     sql.set_mirrored(repository, Some(Time::now().min(*time))).await?;
                     count += 1;
                 }
@@ -115,6 +123,7 @@ async fn store_record(
     permit: &Writable,
     digest: &Digest,
     mut record: Revocation,
+    is_own: bool,
 ) -> Result<()> {
     let repository = &permit.repository;
     check_label("the reason", &record.reason)?;
@@ -124,7 +133,7 @@ async fn store_record(
             record.variants.extend((manifest != *digest).then_some(manifest));
         }
     }
-    sql.set_revocation(repository, digest, &record).await?;
+    sql.set_revocation(repository, digest, &record, is_own).await?;
     // In a pull-through cache, `latest` is the upstream's to move.
     if !permit.is_for_caching() {
         versions::move_latest(sql, repository, Some(digest).filter(|_| record.revoked)).await?;
@@ -162,10 +171,11 @@ async fn take_times(
     if may_date {
         sql.carry_publications(repository, &status.published).await?;
     }
-    // A publisher's mirror leaves the time unknown, so that a stale copy does not look fresh.
-    if manages || is_only_mirror {
+    let is_mirror = permit.is_for_caching() || !sql.has_own_publication(repository).await?;
+    if is_mirror {
+        // A publisher's mirror leaves the time unknown, so that a stale copy does not look fresh.
         let as_of = status.as_of.filter(|_| manages).map(|time| time.min(Time::now()));
         sql.set_mirrored(repository, as_of).await?;
     }
-    Ok(may_date)
+    Ok(may_date && is_mirror)
 }

@@ -117,3 +117,35 @@ fn a_pull_through_cache_stops_serving_its_copy_and_remembers_why_with_no_upstrea
     cache.anonymous().manifest(NAME, "1.1.0").refused(403, "REVOKED");
     user.run(&["run", "acme/a:1.1.0"]).fails(REFUSAL);
 }
+
+#[test]
+fn what_a_mirror_or_a_cache_has_revoked_itself_is_not_undone_by_its_source() {
+    let ((origin, _), copy) = (stage(), Server::start());
+    let cache = Server::with("upstream_recheck = '0s'", &["--upstream", &origin.host]);
+    mirror(&origin, &copy, &[]);
+    cache.visitor().pull("acme/a:1.1.0");
+    for own in [&copy, &cache] {
+        revoke(own);
+    }
+    mirror(&origin, &copy, &[]);
+    assert_eq!(copy.contents(NAME)["tags"]["latest"], origin.contents(NAME)["tags"]["1.0.0"]);
+
+    revoke(&origin);
+    undo(&origin, &[]);
+    mirror(&origin, &copy, &[]).says("the target keeps its own");
+    for own in [&copy, &cache] {
+        own.visitor().run(&["pull", "acme/a:1.1.0"]).fails("steals tokens");
+        undo(own, &[]);
+        own.visitor().pull("acme/a:1.1.0");
+    }
+}
+
+#[test]
+fn a_repository_with_publications_of_its_own_stays_its_own_origin() {
+    let ((origin, _), copy) = (stage(), Server::start());
+    mirror(&origin, &copy, &[]);
+    assert_eq!(status(&copy)["mirrored"], true);
+    copy.admin().publish(&version("direct"), "acme/a:2.0.0");
+    mirror(&origin, &copy, &[]).says("has not taken the origin's times");
+    assert_eq!(status(&copy)["mirrored"], Value::Null);
+}

@@ -10,7 +10,7 @@ use crate::mirror::error::{MirrorError, Result};
 use crate::oci::{FromRegistry, RegistryError};
 
 const TIMES_NOT_TAKEN: &str = "the target has not taken the origin's times, which a policy's ages count from; \
-                               that needs an owner's or an administrator's token that allows `manage`";
+                               that needs an owner's token, and a repository that has only mirrored content";
 
 impl RepositoryPair<'_> {
     /// Whether the source has revoked `digest`. Revoked content is not copied, but what is already
@@ -32,6 +32,7 @@ impl RepositoryPair<'_> {
         let Some(mut status) = self.status.clone() else { return Ok(()) };
         let tagged = self.wanted.values().map(|(_, digest)| digest);
         let copied: BTreeSet<_> = tagged.chain(&self.from.contents.untagged).collect();
+        status.mirrored = true;
         status.published.retain(|digest, _| copied.contains(digest));
         if status.revocations.is_empty() && copied.is_empty() {
             return Ok(());
@@ -65,8 +66,18 @@ impl RepositoryPair<'_> {
                 self.failed = true;
             }
         }
+        let is_undo = |digest: &Digest| !status.revocations[digest].revoked;
+        let mut kept = Status::default();
+        if changed.iter().any(is_undo) && !self.run.stats.dry_run {
+            kept = self.to.endpoint.status().await?.unwrap_or_default();
+        }
         for digest in changed {
             let record = &status.revocations[&digest];
+            if !record.revoked && kept.revocation_of(&digest).is_some() {
+                self.run
+                    .warn_once("the source has undone a revocation, but the target keeps its own");
+                continue;
+            }
             let name =
                 record.versions.first().cloned().map_or(Selector::Digest(digest), Selector::Tag);
             self.record_change(&name, if record.revoked { "revoked" } else { "restored" });

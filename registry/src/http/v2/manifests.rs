@@ -35,7 +35,7 @@ pub(super) async fn get(
     name: &str,
 ) -> Result<HttpResponse> {
     let selector = existing(name);
-    if matches!(&selector, Ok(Selector::Tag(tag)) if is_status_tag(tag)) {
+    if matches!(&selector, Ok(Selector::Tag(tag)) if is_status_tag(tag.as_str())) {
         return Box::pin(status::get(call, repository)).await;
     }
     if let (Some(fetch), Ok(selector)) = (call.fetch(&repository).await?, &selector) {
@@ -95,7 +95,7 @@ pub(super) async fn put(
         }
     };
     let manifest = Manifest::parse(bytes, Some(call.request.content_type()), algorithm)?;
-    let remark = if tag.is_some_and(is_status_tag) || manifest.artifact_type() == Some(STATUS) {
+    let remark = if is_status_tag(name) || manifest.artifact_type() == Some(STATUS) {
         status::put(call, permit, &manifest).await?
     } else {
         call.depot.put_manifest(permit, &manifest, tag).await?.map(|why| why.message)

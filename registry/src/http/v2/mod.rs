@@ -72,13 +72,19 @@ async fn dispatch_other(
     resource: Resource,
     body: web::Payload,
 ) -> Result<HttpResponse> {
-    let push =
-        async || call.depot.access.writable(call.caller, Action::Push, repository.clone()).await;
-    let delete =
-        async || call.depot.access.writable(call.caller, Action::Delete, repository.clone()).await;
+    let permit = |action| call.depot.access.writable(call.caller, action, repository.clone());
+    let (push, delete) = (|| permit(Action::Push), || permit(Action::Delete));
 
     use Resource::{Blob, Manifest, Referrers, Tags, Upload, Uploads};
     match (call.request.method().as_str(), resource) {
+        // Nobody may push to a pull-through cache's namespace, but its administrator may revoke.
+        ("PUT", Manifest(name)) if mcpdepot_manifests::status::is_tag(&name) => {
+            let permit = match push().await {
+                Err(_) => permit(Action::Manage).await,
+                allowed => allowed,
+            };
+            manifests::put(call, &permit?, &name, body).await
+        }
         ("PUT", Manifest(name)) => manifests::put(call, &push().await?, &name, body).await,
         ("DELETE", Manifest(name)) => manifests::delete(call, &delete().await?, &name).await,
         ("DELETE", Blob(digest)) => blobs::delete(call, &delete().await?, &digest).await,

@@ -7,7 +7,7 @@ use actix_web::HttpResponse;
 use actix_web::http::header;
 use mcpdepot_manifests::api::Time;
 use mcpdepot_manifests::oci::Manifest;
-use mcpdepot_manifests::status::{AS_OF_HEADER, NO_WAIT, Status};
+use mcpdepot_manifests::status::{AS_OF_HEADER, MIRRORED_HEADER, NO_WAIT, Status};
 use mcpdepot_manifests::{Digest, Repository, artifact};
 
 use super::{CONTENT_DIGEST, Call};
@@ -52,6 +52,9 @@ pub(super) async fn get(call: &Call<'_>, repository: Repository) -> Result<HttpR
     };
     let headers = response.headers_mut();
     headers.insert(header::ETAG, etag.try_into().map_err(std::io::Error::other)?);
+    if status.mirrored {
+        headers.insert(const { header::HeaderName::from_static(MIRRORED_HEADER) }, 1.into());
+    }
     if is_provisional {
         headers.insert(header::RETRY_AFTER, 60.into());
     }
@@ -62,12 +65,17 @@ pub(super) async fn get(call: &Call<'_>, repository: Repository) -> Result<HttpR
     Ok(response)
 }
 
-/// Answers a request for `digest`, if that is the digest which the tag has had lately.
+/// Answers a request for `digest`, if the tag has had that digest lately, or it has just been
+/// pushed.
 pub(super) async fn get_by_digest(
     call: &Call<'_>,
     permit: &Readable,
     digest: &str,
 ) -> Result<Option<HttpResponse>> {
+    let key = (permit.repository.clone(), digest.to_owned());
+    if let Some(pushed) = call.depot.pushed_statuses.get(&key) {
+        return Ok(Some(respond(&pushed)));
+    }
     let status = call.depot.status(permit).await?;
     let mut recent = (0..2).map(|minutes_ago| manifest(&status, minutes_ago));
     Ok(recent.find(|manifest| manifest.digest().as_str() == digest).as_ref().map(respond))
@@ -87,6 +95,8 @@ pub(super) async fn put(
     manifest: &Manifest,
 ) -> Result<Option<String>> {
     let took_times = call.depot.put_status(permit, &Status::from_manifest(manifest)?).await?;
-    let warning = "the origin's times were not taken, because that needs a login with more rights";
+    let key = (permit.repository.clone(), manifest.digest().to_string());
+    call.depot.pushed_statuses.insert(key, manifest.clone());
+    let warning = "the origin's times were not taken";
     Ok((!took_times).then(|| warning.to_owned()))
 }
