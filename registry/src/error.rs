@@ -95,6 +95,11 @@ pub(crate) enum Error {
     InUse { part: Digest, parent: Digest },
     #[error("{0}")]
     Conflict(String),
+    #[error(
+        "the namespace {0} has been deleted; an administrator can create it again with \
+         `mcpdepot namespace set {0} --private`, or `--public`"
+    )]
+    NamespaceDeleted(Namespace),
     #[error("that would take the namespace {namespace} past its quota of {quota}")]
     Quota { namespace: Namespace, quota: ByteSize },
 

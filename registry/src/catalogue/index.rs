@@ -94,7 +94,11 @@ impl Catalogue {
             }
             Ok(())
         };
-        self.refresh(&Vec::from_iter(fetched), save).await
+        let saved = self.refresh(&Vec::from_iter(fetched), save).await;
+        if saved.is_err() {
+            pulls.into_iter().for_each(|(who, counted)| self.depot.add_pull_count(who, counted));
+        }
+        saved
     }
 
     /// Reads `repositories` again and updates their rows. Then runs `also` in the final

@@ -6,7 +6,7 @@ use mcpdepot_manifests::{Digest, Repository, Tag, Username};
 use super::catalogue::visible;
 use super::namespaces::namespace_access;
 use super::query::parse;
-use super::{NamespaceAccess, Sql, Viewer, Withholding};
+use super::{Change, NamespaceAccess, Sql, Viewer, Withholding};
 use crate::error::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,6 +136,7 @@ impl Sql<'_> {
         let delete = "DELETE FROM deferred_tags WHERE repository = $1 AND name = $2";
         self.send(delete, &[repository, tag]).await?;
         let Some(digest) = digest else { return Ok(()) };
+        self.record(Change::to_content("tag.defer", repository, digest).tag(tag));
         self.send("INSERT INTO deferred_tags VALUES ($1, $2, $3)", &[repository, tag, digest]).await
     }
 

@@ -30,7 +30,8 @@ impl Sql<'_> {
     pub(crate) async fn log_pulls(&mut self, who: &Puller, pulls: &PullCount) -> Result<()> {
         let upsert = "INSERT INTO pull_log VALUES ($1, $2, COALESCE($3, ''), COALESCE($4, ''), $5, $6, $7, $8)
                       ON CONFLICT (repository, digest, username, token, address)
-                      DO UPDATE SET last_at = $7, count = pull_log.count + $8";
+                      DO UPDATE SET count = pull_log.count + $8,
+                      last_at = CASE WHEN pull_log.last_at > $7 THEN pull_log.last_at ELSE $7 END";
         let (
             Puller { repository, digest, user, token, address },
             PullCount { first_at, last_at, count },

@@ -82,9 +82,13 @@ impl Sql<'_> {
         Ok(())
     }
 
-    /// Takes the next delivery that is due for each webhook, and hides it from other servers until
+    /// Takes the next delivery that is due for each webhook that is not `busy`, and hides it from other servers until
     /// `until`. First attempts come before retries.
-    pub(crate) async fn claim_deliveries(&mut self, until: Time) -> Result<Vec<Delivery>> {
+    pub(crate) async fn claim_deliveries(
+        &mut self,
+        until: Time,
+        busy: &BTreeSet<String>,
+    ) -> Result<Vec<Delivery>> {
         let query = "SELECT id, url, secret, d.sequence, attempts FROM webhooks JOIN deliveries d
                      ON d.webhook = id AND d.sequence = (SELECT e.sequence FROM deliveries e
                      WHERE e.webhook = id AND e.due_at <= $1 ORDER BY e.attempts, e.sequence LIMIT 1)";
@@ -92,6 +96,9 @@ impl Sql<'_> {
         for (webhook, url, secret, sequence, attempts) in
             self.all::<(String, String, String, i64, i64)>(query, &[&Time::now()]).await?
         {
+            if busy.contains(&webhook) {
+                continue;
+            }
             let claim = "UPDATE deliveries SET due_at = $3 WHERE webhook = $1 AND sequence = $2";
             self.send(claim, &[&webhook, &sequence, &until]).await?;
             let filter = ChangeFilter { before: Some(sequence + 1), ..ChangeFilter::default() };

@@ -3,7 +3,7 @@
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
-use mcpdepot_manifests::api::{MALWARE, WITHHELD_HEADER};
+use mcpdepot_manifests::api::{MALWARE, NAMESPACE_DELETED, WITHHELD_HEADER};
 use serde_json::json;
 
 use super::peer;
@@ -38,6 +38,7 @@ impl Error {
             Self::ChunkOutOfOrder { .. } | Self::UploadBusy => (416, "BLOB_UPLOAD_INVALID"),
             Self::Range { .. } => (416, "SIZE_INVALID"),
             Self::VersionTaken { .. } | Self::InUse { .. } | Self::Conflict(_) => (409, "DENIED"),
+            Self::NamespaceDeleted(_) => (409, NAMESPACE_DELETED),
             Self::Upstream => (502, "UNKNOWN"),
             Self::DiskFull => (507, "UNKNOWN"),
             Self::Unavailable(_) => (503, "UNKNOWN"),

@@ -1,10 +1,12 @@
 //! Sends events to webhooks, signed as the Standard Webhooks specification describes.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use futures_util::future::try_join_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use hmac::{Hmac, KeyInit, Mac};
 use mcpdepot_manifests::api::{Change, Time};
 use reqwest::Client;
@@ -13,7 +15,7 @@ use serde_json::json;
 use sha2::Sha256;
 use tokio::sync::OnceCell;
 
-use super::{describe, http_client};
+use super::{POLL_INTERVAL, describe, http_client};
 use crate::db::Delivery;
 use crate::error::Result;
 use crate::rules::Depot;
@@ -22,16 +24,21 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends every event that is due. `http` is created on first use, since most registries need none.
 pub(super) async fn send_due(depot: &Depot, http: &OnceCell<Client>) -> Result<()> {
-    let attempt = async |delivery: &Delivery| {
-        let error = send(http, delivery).await.err();
-        depot.finish_delivery(delivery, error.as_deref()).await
-    };
+    // Each webhook has one request under way at a time, so a slow one does not hold up the others.
+    let (mut busy, mut sending) = (BTreeSet::new(), FuturesUnordered::new());
     loop {
-        let due = depot.next_deliveries().await?;
-        if due.is_empty() {
-            return Ok(());
+        for delivery in depot.next_deliveries(&busy).await? {
+            busy.insert(delivery.webhook.clone());
+            sending.push(async move { (send(http, &delivery).await.err(), delivery) });
         }
-        try_join_all(due.iter().map(attempt)).await?;
+        match tokio::time::timeout(POLL_INTERVAL, sending.next()).await {
+            Ok(Some((error, delivery))) => {
+                busy.remove(&delivery.webhook);
+                depot.finish_delivery(&delivery, error.as_deref()).await?;
+            }
+            Ok(None) => return Ok(()),
+            Err(_) => {}
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use mcpdepot_manifests::api::Withheld;
 use mcpdepot_manifests::connector::{ConfigError, Connector};
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::packages::{self, Package, Scan};
-use mcpdepot_manifests::{Digest, Repository, artifact};
+use mcpdepot_manifests::{Digest, Repository, Tag, artifact};
 
 use super::revoking;
 use crate::access::{Readable, Writable};
@@ -138,6 +138,7 @@ impl Depot {
         permit: &Writable,
         manifest: &Manifest,
         connector: bool,
+        tag: Option<&Tag>,
     ) -> Result<()> {
         let (repository, digest) = (&permit.repository, manifest.digest());
         let rules = super::namespaces::require_undeleted(sql, &repository.namespace()).await?;
@@ -150,20 +151,34 @@ impl Depot {
         for related in named.map(|descriptor| &descriptor.digest).chain([digest]) {
             if let Some(Restriction { why, .. }) = Restriction::of(sql, repository, related).await?
                 && why.is_revoked
-                && !self.access.manages(sql, permit).await?
+                && (tag == Some(&Tag::latest()) || !self.access.manages(sql, permit).await?)
+                && !permit.is_for_caching()
             {
                 return Err(why.into());
             }
         }
-        let has_rule = rules.require_approval || self.settings.refuse_malware;
-        if !has_rule || sql.manifest_summary(repository, digest).await?.is_some() {
+        if !rules.require_approval && !self.settings.refuse_malware {
             return Ok(());
         }
-        if self.settings.refuse_malware {
+        let is_new = sql.manifest_summary(repository, digest).await?.is_none();
+        let is_retagged = match tag {
+            Some(tag) => !is_new && sql.tagged(repository, tag).await?.as_ref() != Some(digest),
+            None => false,
+        };
+        if self.settings.refuse_malware && (is_new || is_retagged) {
             refuse_malware(sql, repository, manifest).await?;
         }
-        if rules.require_approval {
+        if rules.require_approval && is_new {
             sql.await_approval(repository, digest, &permit.account.user).await?;
+        } else if rules.require_approval
+            && is_retagged
+            && sql.withholding(repository, digest).await?.is_none()
+            && !self.access.manages(sql, permit).await?
+        {
+            // Otherwise a publisher could release an old version with a known hole as the newest.
+            let why = "this namespace requires approval, so only an owner can give a new tag to \
+                       content that is already available";
+            return Err(Error::Denied(why.to_owned()));
         }
         Ok(())
     }

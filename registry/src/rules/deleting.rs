@@ -30,10 +30,17 @@ impl Depot {
             while let Some(tag) = sql.tags_of(repository, &digest).await?.pop() {
                 versions::untag(sql, repository, &tag).await?;
             }
-            for part in sql.parts(repository, &digest).await? {
-                sql.touch(repository, &part).await?;
+            let is_withheld = sql.withholding(repository, &digest).await?.is_some();
+            let parts = sql.parts(repository, &digest).await?;
+            sql.remove_manifest(repository, &digest).await?;
+            for part in &parts {
+                // A blob that no manifest names is served to anyone until it is collected.
+                if is_withheld && sql.parents(repository, PartKind::Blob, part).await?.is_empty() {
+                    sql.remove_link(repository, part).await?;
+                }
+                sql.touch(repository, part).await?;
             }
-            sql.remove_manifest(repository, &digest).await
+            Ok(())
         };
         self.with_disk_reserve(async || self.access.write(permit, delete).await).await
     }

@@ -13,7 +13,9 @@ const START: &str = "start";
 
 impl Depot {
     pub(crate) async fn contents(&self, permit: &Readable) -> Result<Contents> {
-        self.db.read(async |sql| sql.contents(&permit.repository).await).await
+        let mut contents = self.db.read(async |sql| sql.contents(&permit.repository).await).await?;
+        contents.unapproved.retain(|_, _| permit.by_publisher);
+        Ok(contents)
     }
 
     /// The changes after `cursor` that the caller may see.

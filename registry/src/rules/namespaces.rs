@@ -35,9 +35,7 @@ pub(super) async fn require_undeleted(
     name: &Namespace,
 ) -> Result<NamespaceRules> {
     match sql.namespace_rules(name).await? {
-        rules if rules.deleted => Err(Error::Conflict(format!(
-            "the namespace {name} has been deleted; an administrator can create it again with `mcpdepot namespace set`"
-        ))),
+        rules if rules.deleted => Err(Error::NamespaceDeleted(name.clone())),
         rules => Ok(rules),
     }
 }

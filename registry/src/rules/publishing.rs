@@ -39,7 +39,7 @@ impl Depot {
                 sql.mark_checked(layer).await?;
                 sql.add_scan(layer, scan).await?;
             }
-            self.admit(sql, permit, manifest, connector).await?;
+            self.admit(sql, permit, manifest, connector, tag).await?;
             let add =
                 async |sql: &mut Sql<'_>| sql.add_manifest(repository, manifest, connector).await;
             self.within_quota(sql, &repository.namespace(), add).await?;

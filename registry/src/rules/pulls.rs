@@ -28,10 +28,17 @@ impl Depot {
         let (user, token) = (caller.user().cloned(), token.map(|token| token.id.clone()));
         let (who, now) =
             (Puller { repository, digest: digest.clone(), user, token, address }, Time::now());
+        self.add_pull_count(who, PullCount { first_at: now, last_at: now, count: 1 });
+    }
+
+    pub(crate) fn add_pull_count(&self, who: Puller, new: PullCount) {
+        let add = |known: &mut PullCount| {
+            known.first_at = known.first_at.min(new.first_at);
+            known.last_at = known.last_at.max(new.last_at);
+            known.count += new.count;
+        };
         let mut pulls = self.pulls.lock().unwrap_or_else(PoisonError::into_inner);
-        let counted =
-            pulls.entry(who).or_insert(PullCount { first_at: now, last_at: now, count: 0 });
-        (counted.last_at, counted.count) = (now, counted.count + 1);
+        pulls.entry(who).and_modify(add).or_insert(new);
     }
 
     /// Returns the pulls that have been counted since the last call.

@@ -1,5 +1,6 @@
 //! Managing webhooks, and their queue of deliveries.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use base64::Engine;
@@ -20,7 +21,8 @@ const MAX_PAUSE: Duration = Duration::from_hours(1);
 const CLAIM_LIFETIME: Duration = Duration::from_secs(30);
 
 /// Each action in the change log that webhooks report, with its kind and the event's type.
-const EVENTS: [(&str, EventKind, &str); 6] = [
+const EVENTS: [(&str, EventKind, &str); 7] = [
+    ("tag.defer", EventKind::Publish, "version.published"),
     ("tag.set", EventKind::Publish, "version.published"),
     ("version.approve", EventKind::Approval, "version.approved"),
     ("version.reject", EventKind::Approval, "version.rejected"),
@@ -76,14 +78,14 @@ impl Depot {
         self.db.write(caller.admin()?.actor(), remove).await
     }
 
-    /// Claims the next event that is due for each webhook.
-    pub(crate) async fn next_deliveries(&self) -> Result<Vec<Delivery>> {
+    /// Claims the next event that is due for each webhook, except those that are `busy`.
+    pub(crate) async fn next_deliveries(&self, busy: &BTreeSet<String>) -> Result<Vec<Delivery>> {
         if !self.db.read(async |sql| sql.has_webhook_work().await).await? {
             return Ok(Vec::new());
         }
         let claim = async |sql: &mut Sql<'_>| {
             sql.queue_deliveries(|action| event_of(action).map(|(kind, _)| kind)).await?;
-            sql.claim_deliveries(Time::now().plus(CLAIM_LIFETIME)).await
+            sql.claim_deliveries(Time::now().plus(CLAIM_LIFETIME), busy).await
         };
         self.db.write("(server)", claim).await
     }

@@ -69,6 +69,8 @@ fn a_raw_push_waits_with_its_variants_and_a_rejection_survives_a_second_push() {
     push();
     server.anonymous().manifest(NAME, &variant.digest()).refused(403, "NOT_APPROVED");
     server.anonymous().blob(NAME, &variant.layer()).refused(403, "NOT_APPROVED");
+    let contents = server.anonymous().get(&format!("/api/v1/repositories/{NAME}/contents")).json();
+    assert!(!contents.to_string().contains("1.1.0"), "{contents}");
     let owner = server.user_with(&owner);
     assert_eq!(owner.json(&["review"]).as_array().unwrap().len(), 1);
 
@@ -95,6 +97,11 @@ fn a_moving_tag_keeps_its_content_until_the_digest_that_replaces_it_is_approved(
     server.anonymous().has_intact(NAME, "dev", &old);
     approve(&new);
     server.anonymous().has_intact(NAME, "dev", &new);
+
+    for tag in ["9.0.0", "latest", "dev"] {
+        assert!(api.put_manifest(NAME, tag, &old).refused(403, "DENIED").contains("only an owner"));
+    }
+    api.put_manifest(NAME, "dev", &new).is(201);
 }
 
 #[test]

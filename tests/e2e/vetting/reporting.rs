@@ -82,3 +82,21 @@ fn a_webhook_gets_each_event_once_and_a_failed_one_again_after_a_restart() {
     assert_eq!(state(&server), Value::Null);
     server.admin().run(&["admin", "webhook", "add", "ftp://127.0.0.1/"]).fails("https://");
 }
+
+#[test]
+fn a_webhook_that_hangs_does_not_hold_up_another() {
+    let (server, hook) = (Server::start(), Front::new(Box::new(|_| Reply::new(204, ""))));
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    for host in [&silent.local_addr().unwrap().to_string(), &hook.host] {
+        server.admin().run(&["admin", "webhook", "add", &format!("http://{host}")]).ok();
+    }
+    // In turn with the other's timeouts, these would take longer than `eventually` waits.
+    for patch in 0..10 {
+        server.api().push(NAME, &format!("1.0.{patch}"), &Image::connector("")).is(201);
+    }
+    let mut received = 0;
+    eventually("all have arrived", || {
+        received += hook.take_requests().len();
+        received == 10
+    });
+}
