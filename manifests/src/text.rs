@@ -146,6 +146,7 @@ fn suggestion(message: &str, fallback: &str) -> String {
         ("invalid type", _) => match message.rsplit_once("expected ").map(|(_, kind)| kind) {
             Some("a string") => "put the value in quotes".to_owned(),
             Some("a sequence") => r#"write a list, such as ["one", "two"]"#.to_owned(),
+            Some("a duration") => r#"write a time in quotes, such as "30s" or "3d""#.to_owned(),
             Some("a boolean") => "write true or false, without quotes".to_owned(),
             Some("u32" | "u64") => "write a whole number, without quotes".to_owned(),
             kind => format!("write {} here", kind.unwrap_or("another kind of value")),

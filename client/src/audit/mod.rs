@@ -69,12 +69,15 @@ pub(crate) struct Judged {
 }
 
 impl Audited {
-    /// A connector passes only if it was compared with advisories.
+    /// A connector passes only if there were advisories for each of its ecosystems.
     pub(crate) fn passes(&self) -> bool {
-        self.advisories.is_some() && !self.has_problem()
+        let covers = |coverage: &Coverage| {
+            self.contents.iter().all(|package| coverage.ecosystems.contains(&package.ecosystem))
+        };
+        self.advisories.as_ref().is_some_and(covers) && !self.has_problem()
     }
 
-    pub(crate) fn has_problem(&self) -> bool {
+    fn has_problem(&self) -> bool {
         [&self.revoked, &self.yanked, &self.error].into_iter().any(Option::is_some)
             || self.findings.iter().any(|judged| judged.fails)
     }

@@ -79,11 +79,7 @@ impl Doctor {
             bail!("the sandbox does not work on this machine: {problem}");
         }
         let unready = reports.iter().filter(|report| report.status != Health::Ready).count();
-        ensure!(
-            unready == 0,
-            "{unready} of {} cannot be used yet",
-            count(reports.len(), "connector")
-        );
+        ensure!(unready == 0, "{unready} of {} cannot be used", count(reports.len(), "connector"));
         Ok(())
     }
 }
@@ -111,7 +107,7 @@ fn policy_lines(policy: &PolicyFile) -> Vec<String> {
         ("require_confinement", flag(policy.require_confinement)),
         ("min_release_age", age(policy.min_release_age)),
         ("max_revocation_age", age(policy.max_revocation_age)),
-        ("allow_folders", flag(policy.allow_folders)),
+        ("allow_folders", policy.allow_folders.map(|allowed| allowed.to_string())),
     ];
     let rules = rules.into_iter().filter_map(|(name, value)| Some(format!("  {name}: {}", value?)));
     [format!("The policy in {} is in force.", policy.file.display())]

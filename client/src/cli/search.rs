@@ -60,7 +60,7 @@ impl Search {
 
 async fn list_dependents(context: &Context, package: String) -> anyhow::Result<()> {
     let (registry, terminal) = (&context.client.config.default_registry, &context.terminal);
-    let found = async { context.account().await?.dependents(package).await }.await;
+    let found = async { context.account().await?.dependents(package.clone()).await }.await;
     let Dependents { results, more, incomplete } =
         found.with_context(|| format!("cannot search {registry}"))?;
     let row = |Dependent { repository, digest, tags, package, revoked }: &Dependent| {
@@ -81,7 +81,7 @@ async fn list_dependents(context: &Context, package: String) -> anyhow::Result<(
     if incomplete {
         terminal.warn("the registry is still examining connectors, so the list may lack some; try again later");
     } else if results.is_empty() {
-        terminal.note("No connector that you can see contains that package.");
+        terminal.note(format!("No connector that you can see contains exactly {package}."));
     }
     if more {
         terminal.warn("the list was cut short; give a version to narrow it");

@@ -102,8 +102,8 @@ pub(crate) trait Explain: Error + Send + Sync + 'static {
 pub(crate) const UPGRADE: &str = "upgrade mcpdepot";
 
 /// The hint for a version that has been revoked.
-pub(crate) const REPLACE_REVOKED: &str =
-    "use another version; in a project, `mcpdepot update` and then `mcpdepot sync` move to one";
+pub(crate) const REPLACE_REVOKED: &str = "use another version. `mcpdepot pull` brings a tag such as `latest` up to date. \
+     In a project, run `mcpdepot update`, or `mcpdepot add NAME:VERSION` for an older version, and then `mcpdepot sync`";
 
 impl Explain for io::Error {
     fn explain(&self) -> Explanation {

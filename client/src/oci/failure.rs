@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use mcpdepot_manifests::Registry;
-use mcpdepot_manifests::api::{MALWARE, REVOKED, Withheld};
+use mcpdepot_manifests::api::{MALWARE, NAMESPACE_DELETED, REVOKED, Withheld};
 use oci_distribution::errors::{OciDistributionError, OciEnvelope, OciErrorCode};
 
 use crate::config::{ErrorKind, REPLACE_REVOKED};
@@ -158,6 +158,10 @@ impl RegistryError {
 
     pub(crate) fn is_conflict(&self) -> bool {
         matches!(self.failure, Failure::Status { status: 409, .. })
+    }
+
+    pub(crate) fn is_namespace_deleted(&self) -> bool {
+        matches!(&self.failure, Failure::Status { code, .. } if code == NAMESPACE_DELETED)
     }
 
     /// Whether the registry itself reported that the repository does not exist. A plain 404 does

@@ -69,7 +69,8 @@ impl Explain for ProjectError {
                 suggestion.as_ref().map(|suggestion| format!("did you mean {suggestion}?")),
             ),
             Self::NameTaken { .. } => ErrorKind::Conflict.hint("choose another name with --name"),
-            Self::NoVersion { .. } => ErrorKind::NotFound.no_hint(),
+            Self::NoVersion { reference, .. } => ErrorKind::NotFound
+                .hint(format!("to use one of those, run `mcpdepot add {reference}:VERSION`")),
             Self::Stale(_) => ErrorKind::Conflict
                 .hint("run `mcpdepot sync` without --locked, and commit the lockfile"),
             Self::Secret(name) => ErrorKind::InvalidInput.hint(format!(

@@ -55,7 +55,7 @@ pub(crate) enum PublishError {
     #[error("the reference has no tag and no digest")]
     NoTagOrDigest,
     /// This holds the digest of an index, if the digest is revoked only as one of its variants.
-    #[error("it has not been revoked itself")]
+    #[error("there is no revocation of it to undo")]
     NotRevoked(Option<Digest>),
     #[error("the registry runs a release of mcpdepot that cannot revoke")]
     RegistryTooOld,

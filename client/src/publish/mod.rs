@@ -111,7 +111,9 @@ impl Publisher {
     pub(crate) async fn push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
         let file = push.package.and_then(|package| package.variants[0].findings.newly_followed);
         self.try_push(push, reference).await.map_err(|error| match error {
-            PublishError::Oci(OciError::Registry(refusal)) if refusal.is_conflict() => {
+            PublishError::Oci(OciError::Registry(refusal))
+                if refusal.is_conflict() && !refusal.is_namespace_deleted() =>
+            {
                 PublishError::VersionTaken { refusal, file }
             }
             error => error,

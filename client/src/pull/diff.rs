@@ -84,6 +84,7 @@ pub(crate) fn compare_unpacked(
         (Some(vec![]), Some(vec![]), Some(vec![]));
     let mut changes =
         connectors(before.map_or(&nothing, |before| &before.connector), &after.connector);
+    changes.retain(|change| before.is_some() || change.after.is_some());
     changes.extend(compare("dependency", &old.dependencies, &new.dependencies));
     changes.extend(compare("file", &old.files, &new.files));
     // List the files inside dependencies only if all the versions are equal, because a difference

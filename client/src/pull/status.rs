@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::Puller;
 use super::error::Result;
 use crate::config::Explain;
-use crate::oci::{StatusAnswer, StatusQuery};
+use crate::oci::{FromRegistry, RegistryError, StatusAnswer, StatusQuery};
 use crate::trust::{Attempt, Heard, Knowledge, Policy, TrustStore};
 
 /// How long a start waits for answers, for the connector and its runtime together.
@@ -87,16 +87,26 @@ impl Puller {
                 let query = StatusQuery { etag: known.etag(source), is_hurried };
                 connection.status(&connector.repository, query).await
             };
+            let mut has_lost_access = false;
             let (attempt, answer) = match tokio::time::timeout_at(deadline, request).await {
                 // Take what it knows, and ask again soon.
                 Ok(Ok(answer)) if answer.is_provisional => (Attempt::Failed, Ok(answer)),
                 Ok(Ok(answer)) => (Attempt::Answered, Ok(answer)),
-                Ok(Err(error)) => (Attempt::Failed, Err(error.full_message())),
+                Ok(Err(error)) => {
+                    // Unlike an outage, this will not pass by itself.
+                    has_lost_access = known.etag(source).is_some()
+                        && error
+                            .registry_error()
+                            .is_some_and(RegistryError::is_missing_or_forbidden);
+                    (Attempt::Failed, Err(error.full_message()))
+                }
                 Err(_) => {
                     (Attempt::TimedOut(timeout), Err(format!("{source} did not answer in time")))
                 }
             };
-            if let (Err(cause), Refresh::From(_)) = (&answer, how) {
+            if let Err(cause) = &answer
+                && (has_lost_access || matches!(how, Refresh::From(_)))
+            {
                 self.config
                     .reporter
                     .warn(&format!("cannot check whether the connector has been revoked: {cause}"));

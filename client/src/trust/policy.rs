@@ -41,8 +41,8 @@ pub(crate) struct PolicyFile {
     pub min_release_age: Option<Duration>,
     #[serde(with = "humantime_serde")]
     pub max_revocation_age: Option<Duration>,
-    /// Whether a local folder may be started although registries or signatures are restricted.
-    pub allow_folders: bool,
+    /// Whether a local folder may be started. By default it may, unless registries or signatures are restricted.
+    pub allow_folders: Option<bool>,
 }
 
 impl PolicyFile {
@@ -105,7 +105,7 @@ impl Policy {
         self.enforce(|file| {
             let is_restricted = file.allowed_registries.is_some() || !file.keys.is_empty();
             let why = "a connector must come from a registry, and not from a folder";
-            (is_restricted && !file.allow_folders).then(|| why.to_owned())
+            (!file.allow_folders.unwrap_or(!is_restricted)).then(|| why.to_owned())
         })
     }
 
@@ -119,7 +119,7 @@ impl Policy {
                     Some(format!("{rule}, and the time when this one was published is unknown"))
                 }
                 Some(at) => (at.plus(age) > Time::now())
-                    .then(|| format!("{rule}, and this one will be at {}", at.plus(age))),
+                    .then(|| format!("{rule}, and this one is too new until {}", at.plus(age))),
             }
         })
     }

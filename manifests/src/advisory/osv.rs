@@ -90,12 +90,15 @@ pub(super) fn parse(text: &str) -> Result<Advisory, String> {
     let malware = aliases.iter().chain([&record.id]).any(|id| id.starts_with("MAL-"))
         || specific.cwe_ids.as_array().is_some_and(|ids| ids.iter().any(|id| id == MALICIOUS_CODE));
     let text = record.summary.or(record.details).unwrap_or_default();
-    let summary = text.trim().lines().next().unwrap_or_default();
+    let line = text.trim().lines().next().unwrap_or_default();
+    let mut characters = line.chars().filter(|c| !c.is_control());
+    let mut summary: String = characters.by_ref().take(MAX_SUMMARY_LENGTH).collect();
+    summary.extend(characters.next().map(|_| '…'));
     Ok(Advisory {
         id: record.id,
         modified: Time::from_millis(modified.as_millisecond()),
         aliases,
-        summary: summary.chars().filter(|c| !c.is_control()).take(MAX_SUMMARY_LENGTH).collect(),
+        summary,
         severity,
         malware,
         affected: entries.into_iter().filter_map(Entry::affected).collect(),

@@ -99,7 +99,8 @@ fn a_word_that_very_many_tools_have_does_not_hide_the_best_of_them() {
 
     let user = server.visitor();
     assert_eq!(found(&user, "query")[0], "acme/mcp/titled#query");
-    assert!(found(&user, "query table")[..2].contains(&"acme/mcp/both#sql".to_owned()));
+    // Only the two matches in a title may come before it.
+    assert!(found(&user, "query table")[..3].contains(&"acme/mcp/both#sql".to_owned()));
     assert!(found(&user, "table").contains(&"acme/mcp/tableau".to_owned()));
     assert!(found(&user, "query postgres").contains(&"acme/mcp/rare#connect".to_owned()));
 }

@@ -151,5 +151,5 @@ fn the_probe_fills_in_placeholders_and_doctor_takes_a_folder_even_behind_a_link(
     symlink(user.home.join("real"), user.home.join("state")).unwrap();
     user.run(&["publish", folder.arg(), "--dry-run", "--probe-arg", "${data}"]).ok();
     user.run(&["doctor", folder.arg(), "--", "/"]).ok().prints("ready, with 1 tool");
-    user.run(&["doctor", folder.arg()]).fails("cannot be used yet");
+    user.run(&["doctor", folder.arg()]).fails("cannot be used");
 }

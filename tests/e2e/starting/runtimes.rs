@@ -114,7 +114,7 @@ fn a_connector_that_must_be_signed_needs_a_runtime_that_is_signed_or_pinned() {
     admin.run(&["add", "acme/a"]).ok();
     admin.run(&["runtime", "pin", "node@99"]).ok();
     admin.run(&["trust", "add", "acme", "--key", &public]).ok();
-    admin.run(&["doctor", "acme/a"]).fails("cannot be used yet");
+    admin.run(&["doctor", "acme/a"]).fails("cannot be used");
     admin.run(&["sync", "--host", "claude-code"]).fails("whose signature is not checked");
     admin.run(&["sync", "--host", "claude-code", "--accept-changes"]).ok();
     admin.run(&["doctor", "acme/a"]).ok();

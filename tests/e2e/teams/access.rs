@@ -68,7 +68,7 @@ fn sync_asks_when_a_teammate_locks_a_version_that_reaches_further() {
         // The teammate's commit also changes the editor's file, which the editor reads by itself.
         other.home.write("project/.mcp.json", read(&user, "project/.mcp.json"));
         Outcome::of(&mut other.entry("project/.mcp.json", "b"), "").fails("mcpdepot sync");
-        other.run(&["doctor", "b"]).fails("cannot be used yet").prints("mcpdepot sync");
+        other.run(&["doctor", "b"]).fails("cannot be used").prints("mcpdepot sync");
         assert_eq!(other.json(&["list"]), listed);
 
         sync(&other, &["--locked", "--accept-changes"]).ok();

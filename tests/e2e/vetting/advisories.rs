@@ -62,6 +62,10 @@ fn with_no_advisories_an_audit_says_so_and_does_not_pass() {
         let audit = user.run(&[&["audit", "acme/a"], more].concat());
         audit.fails("there are no advisories").prints("not checked against advisories");
     }
+    let python =
+        Folder::with(&[("a.json", &record("A-1", "zod", "9", "LOW").replace("npm", "PyPI"))]);
+    let audit = user.run(&["audit", "acme/a", "--advisories", python.arg()]);
+    audit.fails("did not pass").prints("no advisories for its npm packages");
     let broken =
         Folder::with(&[("a.json", &record("A-1", "left-pad", "9.0.0", "LOW")), ("b.json", "{")]);
     user.run(&["audit", "acme/a", "--advisories", broken.arg()]).fails("b.json");

@@ -26,7 +26,9 @@ fn a_registry_that_is_not_allowed_is_not_contacted_and_its_cached_connectors_sto
     user.run(&["add", "acme/a:1.0.0"]).fails("is not among the allowed registries");
     user.run(&["run", &format!("{}/{NAME}", server.host)]).ok();
     user.run(&["run", folder.arg()]).fails("not from a folder");
-    under(user, &format!("{allowed}\nallow_folders = true")).run(&["run", folder.arg()]).ok();
+    let user = under(user, &format!("{allowed}\nallow_folders = true"));
+    user.run(&["run", folder.arg()]).ok();
+    under(user, "allow_folders = false").run(&["run", folder.arg()]).fails("not from a folder");
 }
 
 #[test]
@@ -119,6 +121,10 @@ fn a_mirror_that_answers_does_not_make_an_old_list_of_revocations_fresh() {
     let user = under(user, "max_revocation_age = '1ms'");
     user.run(&RUN).fails("the origin registry last confirmed it at");
     user.run(&["run", "acme/a:1.1.0", "--offline"]).fails("must be at most 1ms old");
+
+    // This one was filled by other means, so it takes itself for the origin.
+    let (unmarked, _) = stage();
+    under(behind(&unmarked), "max_revocation_age = '1h'").run(&RUN).fails("its age is unknown");
 }
 
 #[test]

@@ -61,6 +61,7 @@ fn a_project_stops_at_sync_and_at_its_entry_and_update_moves_it_to_a_good_versio
     user.run(&["sync", "--host", "claude-code"]).fails(REFUSAL);
     user.run(&["outdated"]).prints("revoked");
 
+    user.run(&["add", "acme/a:1.0.0", "--accept-changes"]).ok();
     let fixed = server.admin().publish(&version("fixed"), "acme/a:1.1.1");
     user.run(&["update", "--accept-changes"]).ok();
     user.run(&["sync", "--host", "claude-code"]).ok();
@@ -97,8 +98,15 @@ fn the_registry_withholds_every_variant_under_every_tag_from_all_but_its_owners(
     owner.has_intact(NAME, "alone", &variant);
     assert!(owner.blob(NAME, &variant.layer()).header("cache-control").starts_with("private"));
     server.visitor().pull("other/a");
+    owner.put_manifest(NAME, "latest", &index).refused(403, "REVOKED");
     let page = server.anonymous().get("/connectors/acme/mcp/a").is(200).body;
     assert!(String::from_utf8(page).unwrap().contains("revoked"));
+
+    for image in [&index, &variant] {
+        owner.delete(&format!("/v2/{NAME}/manifests/{}", image.digest())).is(202);
+    }
+    server.anonymous().blob(NAME, &variant.layer()).is(404);
+    server.anonymous().has_intact(NAME, "1.0.0", &good);
 }
 
 #[test]
@@ -197,8 +205,21 @@ fn a_mistaken_command_changes_nothing_and_says_why() {
     let admin = server.admin();
     admin.run(&["revoke", "acme/a", "--reason", "bad"]).fails("no tag and no digest");
     admin.run(&["revoke", "acme/a:9.0.0", "--reason", "bad"]).fails("9.0.0");
-    admin.run(&["revoke", "acme/a:1.1.0", "--undo"]).fails("has not been revoked");
+    admin.run(&["revoke", "acme/a:1.1.0", "--undo"]).fails("no revocation of it");
     admin.run(&["revoke", "acme/a:1.1.0", "--reason", "a\u{1b}[2J"]).fails("the reason");
     assert_eq!(admin.run(&["revoke", "acme/a:1.1.0", "--reason", " "]).code, Some(2));
     assert_eq!(status(&server)["revocations"], json!({}));
+}
+
+#[test]
+fn a_login_that_has_ended_hides_no_public_revocation_and_is_reported_for_a_private_one() {
+    let (server, _) = stage();
+    let token = member(&server, "ada", "reader");
+    let users = [(); 2].map(|()| always_asking(server.user_with(&token), ""));
+    users.iter().for_each(|user| drop(user.pull("acme/a:1.1.0")));
+    server.admin().run(&["admin", "user", "disable", "ada"]).ok();
+    revoke(&server);
+    users[0].run(&["run", "acme/a:1.1.0"]).fails(REFUSAL);
+    server.admin().run(&["namespace", "set", "acme", "--private"]).ok();
+    users[1].run(&["run", "acme/a:1.1.0"]).ok().says("cannot check whether").says("disabled");
 }

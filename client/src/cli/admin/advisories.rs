@@ -30,10 +30,7 @@ impl Advisories {
         let Self::Import { path } = self;
         let (report, changed) =
             account.import_advisories(&path, client.config.settings.limits).await?;
-        let line = format!(
-            "Read {}, of which {changed} were new or changed",
-            count(report.records, "record")
-        );
+        let line = format!("Read {}; new or changed: {changed}", count(report.records, "record"));
         terminal.result(
             &json!({ "records": report.records, "changed": changed, "invalid": report.invalid }),
             [line],

@@ -17,6 +17,9 @@ pub(in crate::cli) struct Pulls {
 
 impl Pulls {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        // After a revocation, `latest` is the good version, which is not the one that is meant.
+        let is_exact = self.reference.tag.is_some() || self.reference.digest.is_some();
+        anyhow::ensure!(is_exact, "name the version, as in {}:1.2.0", self.reference);
         let (account, terminal) =
             (context.account_at(self.reference.registry.as_ref()).await?, &context.terminal);
         let found = account.pulls(&self.reference).await?;
