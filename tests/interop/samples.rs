@@ -138,10 +138,19 @@ fn an_audit_finds_what_osv_scanner_finds_at_every_edge_of_the_records() {
     server.api().push("acme/mcp/a", "1.0.0", &image).is(201);
 
     let user = server.admin().with("OSV_SCANNER_LOCAL_DB_CACHE_DIRECTORY", "db");
+    // osv-scanner 2.2 ignores the ranges that follow a range of commits, so leave those out for it.
+    for (number, mut record) in records.into_iter().enumerate() {
+        for entry in record["affected"].as_array_mut().unwrap() {
+            if let Some(Value::Array(ranges)) = entry.get_mut("ranges") {
+                ranges.retain(|range| range["type"] != "GIT");
+            }
+        }
+        user.home.write(&format!("records/{number}.json"), record.to_string());
+    }
     for zip in ["db/osv-scanner/npm/all.zip", "db/osv-scanner/PyPI/all.zip"] {
         user.home.write(zip, "");
         let mut pack = user.program("python3");
-        Outcome::of(pack.args(["-m", "zipfile", "-c", zip]).arg(&folder), "").ok();
+        Outcome::of(pack.args(["-m", "zipfile", "-c", zip, "records"]), "").ok();
     }
     let audit = |more: &[&str]| {
         let outcome =
@@ -163,7 +172,8 @@ fn an_audit_finds_what_osv_scanner_finds_at_every_edge_of_the_records() {
         format!("{} {} {id}", package["name"], package["version"]).replace('"', "").to_lowercase()
     };
     let ours = ours.as_array().unwrap().iter().map(|found| line(&found["package"], &found["id"]));
-    let theirs = theirs["results"][0]["packages"].as_array().unwrap().iter().flat_map(|found| {
+    let files = theirs["results"].as_array().unwrap().iter();
+    let theirs = files.flat_map(|file| file["packages"].as_array().unwrap()).flat_map(|found| {
         let groups = found["groups"].as_array().unwrap().iter();
         groups.map(|group| line(&found["package"], &group["ids"][0]))
     });

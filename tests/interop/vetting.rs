@@ -18,6 +18,17 @@ fn purls(sbom: &Value) -> BTreeSet<&str> {
     components.filter_map(|component| component["purl"].as_str()).collect()
 }
 
+/// Whether syft found a `package.json` that is marked private, such as one for a package's own
+/// benchmarks. That is not the package which has its name on npm, so we leave it out.
+fn is_private(root: &std::path::Path, component: &Value) -> bool {
+    let mut properties = component["properties"].as_array().into_iter().flatten();
+    let Some(path) = properties.find(|found| found["name"] == "syft:location:0:path") else {
+        return false;
+    };
+    let text = std::fs::read(root.join(path["value"].as_str().unwrap().trim_start_matches('/')));
+    serde_json::from_slice::<Value>(&text.unwrap()).is_ok_and(|file| file["private"] == true)
+}
+
 #[test]
 fn the_bills_of_real_servers_are_valid_and_list_the_packages_that_syft_finds() {
     let server = Server::start();
@@ -37,11 +48,16 @@ fn the_bills_of_real_servers_are_valid_and_list_the_packages_that_syft_finds() {
         assert_eq!(validate(&ours), Value::Null, "{source}");
         assert_ne!(validate(&json!({ "bomFormat": "CycloneDX" })), Value::Null);
 
+        // The dependencies are in a tree of their own, beside the connector's.
+        let fresh = server.visitor();
+        fresh.pull(&reference);
         let mut syft = cut_off(&user, "syft");
-        syft.arg("scan").arg(user.pull(&reference)).args(["--output", "cyclonedx-json"]);
+        syft.arg("scan").arg(fresh.state("cache/v1/trees")).args(["--output", "cyclonedx-json"]);
         syft.arg("--override-default-catalogers");
         syft.arg("javascript-package-cataloger,python-installed-package-cataloger");
-        let theirs = Outcome::of(&mut syft, "").json();
+        let mut theirs = Outcome::of(&mut syft, "").json();
+        let trees = fresh.state("cache/v1/trees");
+        theirs["components"].as_array_mut().unwrap().retain(|found| !is_private(&trees, found));
         // syft also lists a `package.json` that has no version, such as one for a subfolder.
         let versioned = purls(&theirs).into_iter().filter(|purl| purl.contains('@')).collect();
         assert_eq!(purls(&ours), versioned, "{source}");

@@ -125,6 +125,7 @@ fn the_servers_own_tests_pass() {
         "registry::",
         "catalogue::",
         "mirrors::",
+        "vetting::",
     ]);
     tests.args(NEED_A_DISK.iter().flat_map(|test| ["--skip", test]));
     let Backends { postgres, s3 } = &cluster.backends;
