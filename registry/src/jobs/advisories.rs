@@ -8,8 +8,9 @@ use reqwest::StatusCode;
 use reqwest::header::{ETAG, HeaderValue, IF_NONE_MATCH};
 use url::Url;
 
-use super::{POLL_INTERVAL, describe, http_client};
+use super::POLL_INTERVAL;
 use crate::error::{Error, Result};
+use crate::outbound::{describe, http_client};
 use crate::rules::Depot;
 
 const READ_TIMEOUT: Duration = Duration::from_mins(1);

@@ -15,9 +15,10 @@ use serde_json::json;
 use sha2::Sha256;
 use tokio::sync::OnceCell;
 
-use super::{POLL_INTERVAL, describe, http_client};
+use super::POLL_INTERVAL;
 use crate::db::Delivery;
 use crate::error::Result;
+use crate::outbound::{describe, http_client};
 use crate::rules::Depot;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
