@@ -7,8 +7,8 @@ use mcpdepot_manifests::Reference;
 use serde_json::json;
 
 use super::Context;
+use super::prompt::read_private_key;
 use crate::publish::RevokeAction;
-use crate::trust::read_private_key;
 
 /// Stop a bad version from being pulled or started, even where it is cached
 ///

@@ -6,10 +6,10 @@ use anyhow::Context as _;
 use serde_json::json;
 
 use super::project::{ConfirmFlags, ProjectFlags, suggest_sync};
+use super::prompt::read_private_key;
 use super::{Context, wrong_usage};
 use crate::publish::{Published, Push, RuntimeSource, Target, Targets};
 use crate::runtime::RuntimeSpec;
-use crate::trust::read_private_key;
 
 /// Store Node or Python in a registry, for machines that have none that fits
 #[derive(clap::Subcommand)]

@@ -7,7 +7,8 @@ use mcpdepot_manifests::Reference;
 use serde_json::json;
 
 use super::Context;
-use crate::trust::{describe_claim, read_private_key};
+use super::prompt::read_private_key;
+use crate::trust::describe_claim;
 
 /// Sign a connector that is already published
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ mod rules;
 mod signatures;
 
 pub(crate) use self::error::TrustError;
-pub(crate) use self::keys::{generate_keys, listed_key, read_private_key, read_public_key};
+pub(crate) use self::keys::{PrivateKeyFile, generate_keys, listed_key, read_public_key};
 pub(crate) use self::policy::{Policy, PolicyFile};
 pub(crate) use self::revocations::{Attempt, Heard, Knowledge};
 pub(crate) use self::rules::{

@@ -2,13 +2,19 @@
 
 use p256::ecdsa::signature::{Signer, Verifier};
 use p256::ecdsa::{DerSignature, Signature, SigningKey, VerifyingKey};
-use p256::elliptic_curve::rand_core::OsRng;
+use p256::elliptic_curve::rand_core::{OsRng, RngCore};
 use p256::pkcs8::{
     DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding,
 };
+use pkcs8::PrivateKeyInfo;
+use pkcs8::pkcs5::pbes2;
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
+
+const ENCRYPTED_LABEL: &str = "ENCRYPTED PRIVATE KEY";
+/// The number of PBKDF2-SHA256 iterations that OWASP recommends for passwords.
+const KDF_ITERATIONS: u32 = 600_000;
 
 /// Text that is not a key of the expected kind.
 #[derive(Debug, thiserror::Error)]
@@ -43,10 +49,37 @@ impl PrivateKey {
         key.map(Self).ok_or(KeyError(match () {
             () if pem.contains("PUBLIC KEY") => "this is a public key; use the private key to sign",
             () if pem.contains("ENCRYPTED") => {
-                "this key is encrypted; use an unencrypted key, or sign with cosign"
+                "this key is encrypted in a form other than PKCS #8; if it is cosign's, sign with cosign"
             }
             () => "this is not a P-256 private key in PEM form",
         }))
+    }
+
+    /// Whether `text` is a key for [`Self::from_encrypted_pem`].
+    pub fn needs_passphrase(text: &str) -> bool {
+        text.contains(&format!("BEGIN {ENCRYPTED_LABEL}"))
+    }
+
+    /// Parses a key in PKCS #8 format that has a passphrase.
+    pub fn from_encrypted_pem(text: &str, passphrase: &str) -> Result<Self, KeyError> {
+        SigningKey::from_pkcs8_encrypted_pem(&normalize_pem(text), passphrase).map(Self).map_err(
+            |_| KeyError("the passphrase is wrong, or this is not a P-256 key encrypted with AES"),
+        )
+    }
+
+    /// Encodes the key as PKCS #8, encrypted with AES-256 in the way that OpenSSL does by default.
+    pub fn to_encrypted_pem(&self, passphrase: &str) -> String {
+        let (mut salt, mut iv) = ([0; 16], [0; 16]);
+        OsRng.fill_bytes(&mut salt);
+        OsRng.fill_bytes(&mut iv);
+        let encrypt = || -> pkcs8::Result<String> {
+            let scheme = pbes2::Parameters::pbkdf2_sha256_aes256cbc(KDF_ITERATIONS, &salt, &iv)?;
+            let plain = self.0.to_pkcs8_der()?;
+            let sealed = PrivateKeyInfo::try_from(plain.as_bytes())?
+                .encrypt_with_params(scheme, passphrase)?;
+            Ok(sealed.to_pem(ENCRYPTED_LABEL, LineEnding::LF)?.to_string())
+        };
+        encrypt().expect("a key can be encoded")
     }
 
     /// Encodes the key as PKCS #8, with no passphrase.

@@ -155,3 +155,21 @@ fn a_rule_holds_for_what_is_cached_already_and_works_offline() {
     user.home.write("state/trust.json", "{");
     user.run(&["run", "acme/unsigned"]).fails("damaged");
 }
+
+#[test]
+fn a_key_with_a_passphrase_signs_only_with_that_passphrase() {
+    let server = Server::start();
+    let author = server.admin();
+    author.publish(&Folder::connector(""), "acme/a:1.0.0");
+    author.run(&["keygen", "--passphrase", "--out", "k"]).fails("MCPDEPOT_KEY_PASSPHRASE");
+    author.run_with_input(&["keygen", "--passphrase", "--out", "k"], "pässword \r\n").ok();
+    let key = std::fs::read_to_string(author.home.join("k.key")).unwrap();
+    assert!(key.starts_with("-----BEGIN ENCRYPTED PRIVATE KEY"));
+
+    let sign = ["sign", "acme/a:1.0.0", "--key", "k.key"];
+    author.run(&sign).fails("none was given");
+    author.run_with_input(&sign, "pässword").fails("passphrase is wrong");
+    let author = author.with("MCPDEPOT_KEY_PASSPHRASE", "pässword ");
+    author.run(&sign).ok();
+    author.run(&["verify", "acme/a:1.0.0", "--key", "k.pub"]).ok();
+}
