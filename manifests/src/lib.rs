@@ -30,6 +30,6 @@ pub mod version;
 pub use access::Access;
 pub use digest::{Algorithm, Digest, Hasher};
 pub use limits::{Exceeded, Limit, Limits};
-pub use name::{Namespace, Repository, Selector, Tag, Username};
+pub use name::{Group, Namespace, Repository, Selector, Tag, Username};
 pub use reference::{Reference, ReferenceError, Registry, reference_to};
 pub use validated::NameError;

@@ -20,6 +20,12 @@ name! {
 }
 
 name! {
+    /// The name of a group of users. It is free text, because identity providers choose it.
+    Group, "group name", r"[^\s\p{Cc}](?:\P{Cc}*[^\s\p{Cc}])?", 255,
+    "use one line of up to 255 bytes, with no space at either end"
+}
+
+name! {
     /// The path of a repository within a registry, such as `acme/mcp/git`.
     Repository, "repository name", format!("{PART}(?:/{PART})*"), 255,
     "each part is lower-case letters and digits, joined by `.`, `_` or `-`, 255 characters in all"

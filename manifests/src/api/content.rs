@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Time;
+use super::{Build, Time};
 use crate::{Digest, Namespace, Repository, Tag};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -79,6 +79,9 @@ pub struct Release {
     pub digest: Digest,
     pub publisher: String,
     pub published_at: Time,
+    /// The CI job that published it, if a trusted publisher did.
+    #[serde(default)]
+    pub build: Option<Build>,
 }
 
 /// One page of the change feed.

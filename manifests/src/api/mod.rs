@@ -3,6 +3,7 @@
 #![allow(missing_docs, reason = "docs/reference/api.md describes the fields")]
 
 mod content;
+mod identity;
 mod vetting;
 
 use std::collections::BTreeSet;
@@ -15,8 +16,9 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
 pub use self::content::*;
+pub use self::identity::*;
 pub use self::vetting::*;
-use crate::{Digest, Namespace, Registry, Repository, Tag, Username};
+use crate::{Digest, Group, Namespace, Registry, Repository, Tag, Username};
 
 /// A header that an mcpdepot registry sends on every response, so that a client can tell it from
 /// other OCI registries.
@@ -125,7 +127,7 @@ macro_rules! impl_text_via_serde {
         }
     )*};
 }
-impl_text_via_serde!(Action, Role, EventKind);
+impl_text_via_serde!(Action, Role, EventKind, TokenKind);
 
 /// The namespaces and actions that a token is restricted to. An empty set means no restriction.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -168,6 +170,8 @@ pub struct Whoami {
     /// For a token from `/token`, the scopes that it was granted.
     pub scopes: Option<Vec<String>>,
     pub namespaces: Vec<Membership>,
+    #[serde(default)]
+    pub groups: BTreeSet<Group>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -188,6 +192,57 @@ pub struct Token {
     pub revoked: bool,
     /// The fingerprint of the SSH key, if the token was issued by logging in with a key.
     pub key: Option<String>,
+    #[serde(default)]
+    pub kind: TokenKind,
+    /// The id of the token that created this one, or of the trusted publisher that a job matched.
+    #[serde(default)]
+    pub parent: Option<String>,
+    #[serde(default)]
+    pub last_used_at: Option<Time>,
+    /// Whether the token does not work because its user is disabled or suspended.
+    #[serde(default)]
+    pub suspended: bool,
+    /// The CI job that the token was issued to, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<Box<Build>>,
+}
+
+impl Token {
+    pub fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|end| end <= Time::now())
+    }
+}
+
+/// How a token was issued.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TokenKind {
+    /// By `token create`, along with a new account, or for a key.
+    #[default]
+    Token,
+    /// For a client that logged in through the identity provider. It can only be exchanged for
+    /// access tokens.
+    Login,
+    /// For a browser that signed in through the identity provider.
+    Browser,
+    /// In exchange for a CI job's ID token.
+    Job,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TokenRevocation {
+    /// Whether to also revoke the tokens that it created, and those that they created.
+    pub with_children: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RevokedToken {
+    #[serde(flatten)]
+    pub token: Token,
+    /// The tokens that were made from it, directly or not, and that still worked until now.
+    #[serde(default)]
+    pub children: Vec<Token>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -223,7 +278,45 @@ pub struct User {
     pub admin: bool,
     pub disabled: bool,
     pub created_at: Time,
+    #[serde(default)]
+    pub groups: BTreeSet<Group>,
+    /// The person's identity at the identity provider, if the account is linked to one.
+    #[serde(default)]
+    pub identity: Option<Identity>,
+    /// For a robot, the namespace that it belongs to.
+    #[serde(default)]
+    pub robot_of: Option<Namespace>,
 }
+
+impl User {
+    /// Whether the identity provider has refused the person, or has not confirmed them in time.
+    pub fn is_suspended(&self) -> bool {
+        let until = self.identity.as_ref().and_then(|identity| identity.confirmed_until);
+        until.is_some_and(|until| until <= Time::now())
+    }
+
+    pub fn is_active(&self) -> bool {
+        !self.disabled && !self.is_suspended()
+    }
+}
+
+/// A user after a change, and what disabling them has affected.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ChangedUser {
+    #[serde(flatten)]
+    pub user: User,
+    /// The user's namespaces that have no other active owner.
+    #[serde(default)]
+    pub orphaned_namespaces: Vec<Namespace>,
+    #[serde(default)]
+    pub stopped_tokens: Vec<Token>,
+    /// The tokens that the user made for other accounts, such as robots. They keep working.
+    #[serde(default)]
+    pub tokens_for_others: Vec<Token>,
+}
+
+/// The message with which a registry refuses a disabled account. Logging in again would not help.
+pub const ACCOUNT_DISABLED: &str = "the account has been disabled";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -241,6 +334,11 @@ pub struct NamespaceDetails {
     /// Absent for a caller who is not a member.
     pub storage: Option<Storage>,
     pub members: Vec<Membership>,
+    #[serde(default)]
+    pub groups: Vec<GroupRole>,
+    /// Whether only a trusted publisher's job can publish a version.
+    #[serde(default)]
+    pub require_trusted_publishing: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
@@ -254,9 +352,11 @@ pub struct Storage {
 pub struct NamespaceChange {
     pub private: Option<bool>,
     pub quota: Option<Quota>,
-    // This and the next field are left out when unset, because an older registry refuses them.
+    // The remaining fields are left out when unset, because an older registry refuses them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub require_approval: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub require_trusted_publishing: Option<bool>,
     /// Makes this registry the origin of the repositories that were mirrored into the namespace.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub make_origin: bool,
@@ -430,4 +530,4 @@ macro_rules! impl_string_schema {
         }
     )*};
 }
-impl_string_schema!(Digest, Namespace, Registry, Repository, Tag, Username);
+impl_string_schema!(Digest, Group, Namespace, Registry, Repository, Tag, Username);
