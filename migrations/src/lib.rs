@@ -12,11 +12,13 @@ type Scripts = &'static [(i64, &'static str, &'static str)];
 const SQLITE: Scripts = &[
     (1, "registry", include_str!("../sqlite/0001_registry.sql")),
     (2, "vetting", include_str!("../sqlite/0002_vetting.sql")),
+    (3, "identity", include_str!("../sqlite/0003_identity.sql")),
 ];
 
 const POSTGRES: Scripts = &[
     (1, "registry", include_str!("../postgres/0001_registry.sql")),
     (2, "vetting", include_str!("../postgres/0002_vetting.sql")),
+    (3, "identity", include_str!("../postgres/0003_identity.sql")),
 ];
 
 /// Brings a SQLite database up to date.

@@ -7,8 +7,8 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
-use mcpdepot_manifests::api::Time;
-use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username};
+use mcpdepot_manifests::api::{IssuerUrl, Time};
+use mcpdepot_manifests::{Digest, Group, Namespace, Repository, Tag, Username};
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Executor, FromRow};
@@ -53,6 +53,8 @@ bind! { Text:
     String => String::as_str,
     &str => std::ops::Deref::deref,
     Digest => Digest::as_str,
+    Group => Group::as_str,
+    IssuerUrl => IssuerUrl::as_str,
     Namespace => Namespace::as_str,
     Repository => Repository::as_str,
     Tag => Tag::as_str,

@@ -8,9 +8,9 @@ use sqlx::{Arguments, AssertSqlSafe, Row};
 use super::Sql;
 use crate::error::{Error, Result};
 
-/// The tables to copy, each after the tables that it refers to. Open uploads, holds and leases are
-/// not copied.
-const TABLES: [&str; 36] = [
+/// The tables to copy, each after the tables that it refers to. Open uploads, unconfirmed logins,
+/// holds and leases are not copied.
+const TABLES: [&str; 42] = [
     "secrets",
     "users",
     "tokens",
@@ -47,6 +47,12 @@ const TABLES: [&str; 36] = [
     "pull_log",
     "webhooks",
     "deliveries",
+    "identities",
+    "group_members",
+    "group_roles",
+    "roles",
+    "trusted_publishers",
+    "builds",
 ];
 const BATCH: usize = 100;
 
