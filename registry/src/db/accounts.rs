@@ -1,41 +1,39 @@
-//! Users and their tokens.
+//! Users, and the secrets that all servers share.
 
-use mcpdepot_manifests::Username;
-use mcpdepot_manifests::api::{Time, Token, User};
+use mcpdepot_manifests::api::{Identity, Time, User};
+use mcpdepot_manifests::{Namespace, Username};
 
-use super::query::{parse, undecodable};
+use super::query::{parse, parse_optional};
 use super::{Change, Sql};
 use crate::error::Result;
-use crate::token::HashedToken;
 
-type UserRow = (String, i64, i64, i64);
-type TokenRow = (String, String, String, String, i64, Option<i64>, i64, Option<String>);
+type Text = Option<String>;
+type UserRow = (String, i64, i64, i64, Text, Text, Text, Option<i64>);
 
-macro_rules! select_tokens {
-    ($condition:literal) => {
+macro_rules! select_users {
+    ($rest:literal) => {
         concat!(
-            "SELECT id, username, name, scope, created_at, expires_at, revoked, fingerprint
-             FROM tokens WHERE ",
-            $condition
+            "SELECT name, admin, disabled, created_at, robot_of, issuer, subject, confirmed_until
+             FROM users LEFT JOIN identities ON username = name ",
+            $rest
         )
     };
 }
 
-fn user((name, admin, disabled, created_at): UserRow) -> Result<User> {
-    let created_at = Time::from_millis(created_at);
-    Ok(User { name: parse(&name)?, admin: admin != 0, disabled: disabled != 0, created_at })
-}
-
-fn token((id, user, name, scope, created_at, expires_at, revoked, key): TokenRow) -> Result<Token> {
-    Ok(Token {
-        id,
-        user: parse(&user)?,
-        name,
-        scope: serde_json::from_str(&scope).map_err(undecodable)?,
+/// A user, without their groups.
+fn user(
+    (name, admin, disabled, created_at, robot_of, issuer, subject, until): UserRow,
+) -> Result<User> {
+    let confirmed_until = until.map(Time::from_millis);
+    let identity = parse_optional(issuer)?.zip(subject);
+    Ok(User {
+        name: parse(&name)?,
+        admin: admin != 0,
+        disabled: disabled != 0,
         created_at: Time::from_millis(created_at),
-        expires_at: expires_at.map(Time::from_millis),
-        revoked: revoked != 0,
-        key,
+        groups: Default::default(),
+        identity: identity.map(|(issuer, subject)| Identity { issuer, subject, confirmed_until }),
+        robot_of: parse_optional(robot_of)?,
     })
 }
 
@@ -59,13 +57,43 @@ impl Sql<'_> {
     }
 
     pub(crate) async fn user(&mut self, name: &Username) -> Result<Option<User>> {
-        let query = "SELECT name, admin, disabled, created_at FROM users WHERE name = $1";
-        self.first(query, &[name]).await?.map(user).transpose()
+        let Some(row) = self.first(select_users!("WHERE name = $1"), &[name]).await? else {
+            return Ok(None);
+        };
+        Ok(Some(User { groups: self.groups_of(name).await?, ..user(row)? }))
     }
 
     pub(crate) async fn users(&mut self) -> Result<Vec<User>> {
-        let query = "SELECT name, admin, disabled, created_at FROM users ORDER BY name";
-        self.all(query, &[]).await?.into_iter().map(user).collect()
+        let rows = self.all(select_users!("ORDER BY name"), &[]).await?;
+        let mut users = rows.into_iter().map(user).collect::<Result<Vec<_>>>()?;
+        for member in self.group_members().await? {
+            if let Ok(at) = users.binary_search_by(|user| user.name.cmp(&member.user)) {
+                users[at].groups.insert(member.group);
+            }
+        }
+        Ok(users)
+    }
+
+    /// A namespace's robots, without those that have been removed.
+    pub(crate) async fn robots(&mut self, namespace: &Namespace) -> Result<Vec<Username>> {
+        let query = "SELECT name FROM users WHERE robot_of = $1 AND disabled = 0 ORDER BY name";
+        self.column(query, &[namespace]).await
+    }
+
+    /// Makes `name` an enabled robot of `namespace`. Returns false if another account has the name.
+    pub(crate) async fn ensure_robot(
+        &mut self,
+        name: &Username,
+        namespace: &Namespace,
+    ) -> Result<bool> {
+        if self.add_user(name, false).await? {
+            self.send("UPDATE users SET robot_of = $2 WHERE name = $1", &[name, namespace]).await?;
+        }
+        let query = "SELECT 1 FROM users WHERE name = $1 AND robot_of = $2";
+        if !self.exists(query, &[name, namespace]).await? {
+            return Ok(false);
+        }
+        self.set_disabled(name, false).await.map(|()| true)
     }
 
     /// Returns false if the name is taken.
@@ -84,40 +112,6 @@ impl Sql<'_> {
         if self.execute(update, &[name, &disabled]).await? {
             let action = if disabled { "user.disable" } else { "user.enable" };
             self.record(Change::new(action, name).narrowing(disabled));
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn token_by_hash(&mut self, hash: &HashedToken) -> Result<Option<Token>> {
-        self.first(select_tokens!("hash = $1"), &[&hash.as_str()]).await?.map(token).transpose()
-    }
-
-    pub(crate) async fn token(&mut self, id: &str) -> Result<Option<Token>> {
-        self.first(select_tokens!("id = $1"), &[&id]).await?.map(token).transpose()
-    }
-
-    pub(crate) async fn tokens(&mut self, user: &Username) -> Result<Vec<Token>> {
-        let query = select_tokens!("username = $1 ORDER BY created_at, id");
-        self.all(query, &[user]).await?.into_iter().map(token).collect()
-    }
-
-    /// Returns false if there already is a token with that hash.
-    pub(crate) async fn add_token(&mut self, token: &Token, hash: &HashedToken) -> Result<bool> {
-        let Token { id, user, name, scope, created_at, expires_at, key, .. } = token;
-        let json = serde_json::to_string(scope).map_err(undecodable)?;
-        self.record(Change::new("token.create", id).detail(format!("for {user}: {scope}")));
-        self.execute(
-            "INSERT INTO tokens (id, hash, username, name, scope, created_at, expires_at, fingerprint)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
-            &[id, &hash.as_str(), user, name, &json, created_at, expires_at, key],
-        )
-        .await
-    }
-
-    pub(crate) async fn revoke_token(&mut self, id: &str) -> Result<()> {
-        let update = "UPDATE tokens SET revoked = 1 WHERE id = $1 AND revoked = 0";
-        if self.execute(update, &[&id]).await? {
-            self.record(Change::new("token.revoke", id).narrowing(true));
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Login keys, and the nonces that they have used up.
+//! Login keys, and the values that can be used only once.
 
 use mcpdepot_manifests::Username;
 use mcpdepot_manifests::api::{Key, Time};
@@ -60,11 +60,8 @@ impl Sql<'_> {
         self.send("DELETE FROM login_keys WHERE fingerprint = $1", &[&fingerprint]).await
     }
 
-    /// Deletes a user's expired tokens that were issued for key logins.
-    pub(crate) async fn forget_expired_logins(&mut self, user: &Username) -> Result<()> {
-        let delete = "DELETE FROM tokens
-                      WHERE username = $1 AND fingerprint IS NOT NULL AND expires_at < $2";
-        self.send(delete, &[user, &Time::now()]).await
+    pub(crate) async fn is_nonce_used(&mut self, nonce: &str) -> Result<bool> {
+        self.exists("SELECT 1 FROM used_nonces WHERE nonce = $1", &[&nonce]).await
     }
 
     /// Returns false if the nonce was used before, or has expired.
