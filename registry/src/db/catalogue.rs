@@ -65,7 +65,7 @@ macro_rules! visible {
             $from,
             " JOIN namespaces n ON n.name = ",
             $namespace,
-            " LEFT JOIN members m ON m.namespace = n.name AND m.username = $1
+            " LEFT JOIN roles m ON m.namespace = n.name AND m.username = $1
               WHERE (n.private = 0 OR n.cached = 1 OR m.role IS NOT NULL OR $2 = 1) AND ",
             $rest
         )

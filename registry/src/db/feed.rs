@@ -25,7 +25,7 @@ macro_rules! select_feed {
             "SELECT c.sequence, c.at, c.action, c.subject, c.namespace, c.tag, c.digest,
                     n.private, n.cached, m.role
              FROM changes c JOIN namespaces n ON n.name = c.namespace
-             LEFT JOIN members m ON m.namespace = n.name AND m.username = $1
+             LEFT JOIN roles m ON m.namespace = n.name AND m.username = $1
              WHERE (n.private = 0 OR n.cached = 1 OR m.role IS NOT NULL OR $2 = 1)
              AND (c.action IN ('manifest.push', 'manifest.delete', 'tag.set', 'tag.delete',
                                'version.yank', 'version.unyank', 'version.revoke', 'version.unrevoke',

@@ -1,6 +1,6 @@
 //! Namespaces, their members and their repositories.
 
-use mcpdepot_manifests::api::{Membership, Quota, Role};
+use mcpdepot_manifests::api::{Membership, Quota, Role, Time};
 use mcpdepot_manifests::{Namespace, Repository, Username};
 
 use super::query::{parse, parse_optional, unsigned};
@@ -19,6 +19,7 @@ pub(crate) struct NamespaceAccess {
 /// What decides whether a namespace takes a new manifest, and how.
 pub(crate) struct NamespaceRules {
     pub require_approval: bool,
+    pub require_trusted_publishing: bool,
     pub deleted: bool,
 }
 
@@ -42,7 +43,7 @@ impl Sql<'_> {
         user: Option<&Username>,
     ) -> Result<Option<NamespaceAccess>> {
         let query = "SELECT private, cached, role FROM namespaces
-                     LEFT JOIN members ON namespace = name AND username = $2 WHERE name = $1";
+                     LEFT JOIN roles ON namespace = name AND username = $2 WHERE name = $1";
         let row = self.first(query, &[namespace, &user.map(Username::as_str)]).await?;
         row.map(|(private, cached, role)| namespace_access(private, cached, role)).transpose()
     }
@@ -82,9 +83,30 @@ impl Sql<'_> {
     }
 
     pub(crate) async fn namespace_rules(&mut self, name: &Namespace) -> Result<NamespaceRules> {
-        let query = "SELECT require_approval, deleted FROM namespaces WHERE name = $1";
-        let (approval, deleted): (i64, i64) = self.first(query, &[name]).await?.unwrap_or_default();
-        Ok(NamespaceRules { require_approval: approval != 0, deleted: deleted != 0 })
+        let query = "SELECT require_approval, require_trusted_publishing, deleted FROM namespaces
+                     WHERE name = $1";
+        let flags: (i64, i64, i64) = self.first(query, &[name]).await?.unwrap_or_default();
+        let [require_approval, require_trusted_publishing, deleted] =
+            <[i64; 3]>::from(flags).map(|flag| flag != 0);
+        Ok(NamespaceRules { require_approval, require_trusted_publishing, deleted })
+    }
+
+    pub(crate) async fn set_require_trusted_publishing(
+        &mut self,
+        name: &Namespace,
+        required: bool,
+    ) -> Result<()> {
+        let update = "UPDATE namespaces SET require_trusted_publishing = $2
+                      WHERE name = $1 AND require_trusted_publishing <> $2";
+        if self.execute(update, &[name, &required]).await? {
+            self.record_requirement("namespace.trusted_publishing", name, required);
+        }
+        Ok(())
+    }
+
+    fn record_requirement(&mut self, action: &'static str, name: &Namespace, required: bool) {
+        let detail = if required { "required" } else { "not required" };
+        self.record(Change::to_namespace(action, name).detail(detail));
     }
 
     pub(crate) async fn set_require_approval(
@@ -94,8 +116,7 @@ impl Sql<'_> {
     ) -> Result<()> {
         let update = "UPDATE namespaces SET require_approval = $2 WHERE name = $1 AND require_approval <> $2";
         if self.execute(update, &[name, &required]).await? {
-            let detail = if required { "required" } else { "not required" };
-            self.record(Change::to_namespace("namespace.approval", name).detail(detail));
+            self.record_requirement("namespace.approval", name, required);
         }
         Ok(())
     }
@@ -113,6 +134,11 @@ impl Sql<'_> {
     pub(crate) async fn mark_deleted(&mut self, name: &Namespace) -> Result<()> {
         self.record(Change::to_namespace("namespace.delete", name).narrowing(true));
         self.send("UPDATE members SET role = 'reader' WHERE namespace = $1", &[name]).await?;
+        self.send("UPDATE group_roles SET role = 'reader' WHERE namespace = $1", &[name]).await?;
+        self.derive_roles_in(name).await?;
+        for publisher in self.publishers(name).await? {
+            self.remove_publisher(&publisher).await?;
+        }
         self.send("UPDATE namespaces SET deleted = 1 WHERE name = $1 AND cached = 0", &[name]).await
     }
 
@@ -125,6 +151,8 @@ impl Sql<'_> {
         self.record(Change::to_namespace("namespace.create", name).narrowing(true));
         self.send("UPDATE namespaces SET deleted = 0 WHERE name = $1", &[name]).await?;
         self.send("DELETE FROM members WHERE namespace = $1", &[name]).await?;
+        self.send("DELETE FROM group_roles WHERE namespace = $1", &[name]).await?;
+        self.derive_roles_in(name).await?;
         self.set_member(name, owner, Some(Role::Owner)).await
     }
 
@@ -165,9 +193,32 @@ impl Sql<'_> {
         self.all(query, &[namespace]).await?.into_iter().map(membership).collect()
     }
 
+    /// The namespaces in which a user is a member in their own name.
+    pub(crate) async fn own_memberships(&mut self, user: &Username) -> Result<Vec<Membership>> {
+        let query = "SELECT namespace, username, role FROM members WHERE username = $1";
+        self.all(query, &[user]).await?.into_iter().map(membership).collect()
+    }
+
+    pub(crate) async fn has_owner(&mut self, namespace: &Namespace) -> Result<bool> {
+        let query = "SELECT 1 FROM roles WHERE namespace = $1 AND role = 'owner' LIMIT 1";
+        self.exists(query, &[namespace]).await
+    }
+
+    /// The namespaces that `user` owns, and in which no owner is both enabled and not suspended.
+    pub(crate) async fn orphaned_namespaces(&mut self, user: &Username) -> Result<Vec<Namespace>> {
+        let query = "SELECT namespace FROM roles r WHERE username = $1 AND role = 'owner'
+                     AND NOT EXISTS (SELECT 1 FROM roles o JOIN users u ON u.name = o.username
+                         LEFT JOIN identities i ON i.username = o.username
+                         WHERE o.namespace = r.namespace AND o.role = 'owner' AND u.disabled = 0
+                         AND (i.confirmed_until IS NULL OR i.confirmed_until > $2))
+                     ORDER BY namespace";
+        self.column(query, &[user, &Time::now()]).await
+    }
+
+    /// A user's role in each namespace, whether it is their own or a group's.
     pub(crate) async fn memberships(&mut self, user: &Username) -> Result<Vec<Membership>> {
         let query =
-            "SELECT namespace, username, role FROM members JOIN namespaces ON name = namespace
+            "SELECT namespace, username, role FROM roles JOIN namespaces ON name = namespace
                      WHERE username = $1 AND deleted = 0 ORDER BY namespace";
         self.all(query, &[user]).await?.into_iter().map(membership).collect()
     }
@@ -184,14 +235,25 @@ impl Sql<'_> {
         if let Some(role) = role {
             let insert = "INSERT INTO members (namespace, username, role) VALUES ($1, $2, $3)";
             self.send(insert, &[namespace, user, &role.to_string()]).await?;
-            let change = Change::to_namespace("member.set", namespace).narrowing(was_member);
-            self.record(change.detail(format!("{user} as {role}")));
-        } else if was_member {
-            self.record(
-                Change::to_namespace("member.remove", namespace).narrowing(true).detail(user),
-            );
         }
-        Ok(())
+        self.record_role(namespace, user.to_string(), was_member, role);
+        self.derive_roles_of(user).await
+    }
+
+    /// Logs that `who`, a user or a group, now has `role`.
+    pub(super) fn record_role(
+        &mut self,
+        namespace: &Namespace,
+        who: String,
+        had_role: bool,
+        role: Option<Role>,
+    ) {
+        let (action, detail) = match role {
+            Some(role) => ("member.set", format!("{who} as {role}")),
+            None if had_role => ("member.remove", who),
+            None => return,
+        };
+        self.record(Change::to_namespace(action, namespace).narrowing(had_role).detail(detail));
     }
 
     pub(crate) async fn ensure_repository(&mut self, repository: &Repository) -> Result<()> {
@@ -214,7 +276,7 @@ impl Sql<'_> {
     ) -> Result<Vec<(Repository, NamespaceAccess)>> {
         let query = "SELECT r.name, n.private, n.cached, m.role FROM repositories r
                      JOIN namespaces n ON n.name = r.namespace
-                     LEFT JOIN members m ON m.namespace = n.name AND m.username = $1
+                     LEFT JOIN roles m ON m.namespace = n.name AND m.username = $1
                      WHERE r.name > $2 AND (EXISTS (SELECT 1 FROM manifests WHERE repository = r.name)
                      OR EXISTS (SELECT 1 FROM revocations WHERE repository = r.name))
                      ORDER BY r.name LIMIT $3";

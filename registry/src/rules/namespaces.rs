@@ -2,13 +2,21 @@
 
 use bytesize::ByteSize;
 use mcpdepot_manifests::api::{Action, NamespaceChange, NamespaceDetails, Quota, Role, Storage};
-use mcpdepot_manifests::{Digest, Namespace, Username};
+use mcpdepot_manifests::{Digest, Group, Namespace, Username};
 
 use super::accounts::existing_user;
+use super::robots;
 use crate::access::Caller;
 use crate::db::{NamespaceRules, Sql};
 use crate::error::{Error, Result};
 use crate::rules::Depot;
+
+/// Someone who can have a role in a namespace.
+#[derive(Clone, Copy)]
+pub(crate) enum Member<'a> {
+    User(&'a Username),
+    Group(&'a Group),
+}
 
 /// What a namespace has left of its quota.
 #[derive(Clone)]
@@ -94,23 +102,10 @@ impl Depot {
         let access = self.access.namespace_access(caller, &name).await?;
         let visible = access
             .filter(|_| self.access.denial_reason(caller, Action::Pull, &name, access).is_none());
-        let rules = self.db.read(async |sql| sql.namespace_rules(&name).await).await?;
-        let access = visible.filter(|_| !rules.deleted);
-        let access = access.ok_or_else(|| Error::NotFound("such namespace".to_owned()))?;
+        let role = visible.ok_or_else(no_such_namespace)?.role;
         let in_scope = account.token.as_ref().is_none_or(|t| t.scope.allows(Action::Pull, &name));
-
-        let (mut storage, mut members) = (None, Vec::new());
-        if in_scope && (account.admin || access.role.is_some()) {
-            storage = Some(
-                self.db
-                    .read(async |sql| self.remaining_quota(sql, &name, None).await)
-                    .await?
-                    .storage,
-            );
-            members = self.db.read(async |sql| sql.members(&name).await).await?;
-        }
-        let (private, require_approval) = (access.private, rules.require_approval);
-        Ok(NamespaceDetails { name, private, require_approval, storage, members })
+        let for_member = in_scope && (account.admin || role.is_some());
+        self.db.read(async |sql| self.details(sql, &name, for_member).await).await
     }
 
     /// The caller's namespaces; for an administrator, all of them.
@@ -136,8 +131,15 @@ impl Depot {
         &self,
         caller: &Caller,
         name: Namespace,
-        NamespaceChange { private, quota, require_approval, make_origin }: NamespaceChange,
+        change: NamespaceChange,
     ) -> Result<NamespaceDetails> {
+        let NamespaceChange {
+            private,
+            quota,
+            require_approval,
+            require_trusted_publishing,
+            make_origin,
+        } = change;
         // An owner who could turn approval off could get their own publish past it.
         let needs_admin = quota.is_some() || require_approval == Some(false);
         let account = if needs_admin { caller.admin()? } else { caller.account_token()? };
@@ -149,10 +151,16 @@ impl Depot {
             let action = if !exists && can_push { Action::Push } else { Action::Manage };
             self.access.claim(sql, caller, action, &name).await?;
             if sql.namespace_rules(&name).await?.deleted {
+                for robot in sql.robots(&name).await? {
+                    robots::retire(sql, &robot).await?;
+                }
                 sql.recreate_namespace(&name, &account.user).await?;
             }
             if let Some(required) = require_approval {
                 sql.set_require_approval(&name, required).await?;
+            }
+            if let Some(required) = require_trusted_publishing {
+                sql.set_require_trusted_publishing(&name, required).await?;
             }
             if make_origin {
                 sql.make_origin(&name).await?;
@@ -169,36 +177,85 @@ impl Depot {
         self.namespace(caller, name).await
     }
 
-    /// Gives a user a role, or with `None` takes it away.
+    /// Fails unless the namespace exists and the caller may manage it. Returns its rules.
+    pub(super) async fn require_manager(
+        &self,
+        sql: &mut Sql<'_>,
+        caller: &Caller,
+        namespace: &Namespace,
+    ) -> Result<NamespaceRules> {
+        // A mistyped name must not quietly become a new, public namespace.
+        if sql.namespace_access(namespace, None).await?.is_none() {
+            return Err(Error::NotFound(format!("namespace {namespace}")));
+        }
+        self.access.claim(sql, caller, Action::Manage, namespace).await?;
+        require_undeleted(sql, namespace).await
+    }
+
+    /// Gives a user or a group a role, or with `None` takes it away.
     pub(crate) async fn set_member(
         &self,
         caller: &Caller,
         namespace: &Namespace,
-        user: &Username,
+        member: Member<'_>,
         role: Option<Role>,
     ) -> Result<NamespaceDetails> {
         let change = async |sql: &mut Sql<'_>| {
-            // A mistyped name must not quietly become a new, public namespace.
-            let unknown = || Error::NotFound(format!("namespace {namespace}"));
-            let private = sql.namespace_access(namespace, None).await?.ok_or_else(unknown)?.private;
-            self.access.claim(sql, caller, Action::Manage, namespace).await?;
-            let require_approval = require_undeleted(sql, namespace).await?.require_approval;
-            existing_user(sql, user).await?;
-            sql.set_member(namespace, user, role).await?;
-            let members = sql.members(namespace).await?;
-            if !members.iter().any(|member| member.role == Role::Owner) {
-                let why = format!("{user} is the last owner of {namespace}; name another first");
+            self.require_manager(sql, caller, namespace).await?;
+            let had_owner = sql.has_owner(namespace).await?;
+            let who = match member {
+                Member::User(name) => {
+                    let user = existing_user(sql, name).await?;
+                    robots::check_role(&user, namespace, role)?;
+                    if user.robot_of.is_some() && role > Some(Role::Reader) {
+                        self.require_right_to_automate(sql, caller, namespace).await?;
+                    }
+                    sql.set_member(namespace, name, role).await.map(|()| name.to_string())?
+                }
+                Member::Group(group) => {
+                    sql.set_group_role(namespace, group, role).await?;
+                    format!("the group {group}")
+                }
+            };
+            if had_owner && !sql.has_owner(namespace).await? {
+                let why = format!("{who} is the last owner of {namespace}; name another first");
                 return Err(Error::Conflict(why));
             }
-            let storage = Some(self.remaining_quota(sql, namespace, None).await?.storage);
-            Ok(NamespaceDetails {
-                name: namespace.clone(),
-                private,
-                require_approval,
-                storage,
-                members,
-            })
+            self.details(sql, namespace, true).await
         };
         self.db.write(caller.account_token()?.actor(), change).await
     }
+
+    /// Describes a namespace. Only the description `for_member` has its storage and its members.
+    async fn details(
+        &self,
+        sql: &mut Sql<'_>,
+        name: &Namespace,
+        for_member: bool,
+    ) -> Result<NamespaceDetails> {
+        let (access, rules) =
+            (sql.namespace_access(name, None).await?, sql.namespace_rules(name).await?);
+        let access = access.filter(|_| !rules.deleted).ok_or_else(no_such_namespace)?;
+        let (storage, members, groups) = match for_member {
+            true => (
+                Some(self.remaining_quota(sql, name, None).await?.storage),
+                sql.members(name).await?,
+                sql.group_roles(name).await?,
+            ),
+            false => Default::default(),
+        };
+        Ok(NamespaceDetails {
+            name: name.clone(),
+            private: access.private,
+            require_approval: rules.require_approval,
+            require_trusted_publishing: rules.require_trusted_publishing,
+            storage,
+            members,
+            groups,
+        })
+    }
+}
+
+fn no_such_namespace() -> Error {
+    Error::NotFound("such namespace".to_owned())
 }
