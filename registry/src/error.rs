@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use mcpdepot_manifests::api::{Action, Withheld};
+use mcpdepot_manifests::api::{Action, IssuerUrl, Withheld};
 use mcpdepot_manifests::archive::ArchiveError;
 use mcpdepot_manifests::connector::ConfigError;
 use mcpdepot_manifests::oci::ManifestError;
@@ -25,6 +25,8 @@ pub(crate) enum Error {
     /// `scope` is the scope that the client should request from `/token`.
     #[error("{why}")]
     Unauthorized { why: &'static str, scope: Option<String> },
+    #[error("the ID token is refused: {0}")]
+    BadIdToken(String),
     #[error("you may not {action} in the namespace {namespace}: {why}")]
     NotAllowed { action: Action, namespace: Namespace, why: String },
     #[error("{0}")]
@@ -107,6 +109,8 @@ pub(crate) enum Error {
         "the upstream registry failed or sent invalid content; this registry's log has the cause"
     )]
     Upstream,
+    #[error("cannot use the issuer {issuer}: {cause}")]
+    Issuer { issuer: IssuerUrl, cause: String },
     #[error(
         "the registry's disk is full; reads still work, and writes will work again once space is freed"
     )]
@@ -119,6 +123,18 @@ pub(crate) enum Error {
     Database(sqlx::Error),
     #[error(transparent)]
     Io(io::Error),
+}
+
+impl Error {
+    pub(crate) fn unauthorized(why: &'static str) -> Self {
+        Self::Unauthorized { why, scope: None }
+    }
+
+    /// Whether the server or something that it depends on failed, as opposed to a refusal.
+    pub(crate) fn is_failure(&self) -> bool {
+        use Error::{Database, DiskFull, Io, Issuer, Unavailable};
+        matches!(self, Database(_) | Io(_) | DiskFull | Unavailable(_) | Issuer { .. })
+    }
 }
 
 impl From<io::Error> for Error {
@@ -172,6 +188,10 @@ pub enum StartError {
     NoAuthAndPrivate,
     #[error("an `idle_timeout` of zero would close every connection at once")]
     NoIdleTime,
+    #[error("`{0}` must be at least one second")]
+    TooShort(&'static str),
+    #[error("[oidc] needs `client_secret`, or the variable MCPDEPOT_OIDC_CLIENT_SECRET")]
+    NoClientSecret,
     #[error("a registry cannot be its own upstream")]
     OwnUpstream,
     #[error("another server is using the data folder {}", .0.display())]

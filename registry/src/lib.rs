@@ -6,16 +6,17 @@
 //! |---|---|
 //! | `server`, `migrate` | Open the other layers, and serve or migrate a registry. |
 //! | `http` | Read a request, call one operation, and render its result. |
-//! | `jobs` | Run on a schedule: collection, examining, fetching advisories and sending webhooks. |
+//! | `jobs` | Run on a schedule: collection, examining, advisories, webhooks and rechecking people. |
 //! | `catalogue`, `pull_through` | Index connectors for search; fetch from an upstream. |
 //! | `rules` | The operations on content and accounts, as methods of `Depot`. |
 //! | `access` | Authenticate callers, and decide what they may do. |
+//! | `oidc` | Talk to identity providers and CI systems, and verify their ID tokens. |
 //! | `read_cache` | Keep the results of queries for half a second. |
 //! | `db` | All SQL, for SQLite and PostgreSQL. |
 //! | `folder` | The data folder's lock and format. |
 //! | `store` | Blobs, on disk or in S3. |
 //! | `token` | A token and its hashes. |
-//! | `error`, `settings`, `sys` | Errors, settings, and calls to the operating system. |
+//! | `error`, `settings`, `outbound`, `sys` | Errors, settings, an HTTP client, and calls to the operating system. |
 //!
 //! This crate is internal to `mcpdepot`. Depend on that crate instead.
 
@@ -27,6 +28,8 @@ mod folder;
 mod http;
 mod jobs;
 mod migrate;
+mod oidc;
+mod outbound;
 mod pull_through;
 mod read_cache;
 mod rules;
@@ -39,4 +42,4 @@ mod token;
 pub use crate::error::StartError;
 pub use crate::migrate::{MigrationReport, migrate};
 pub use crate::server::Server;
-pub use crate::settings::{Creators, DatabaseUrl, LogFormat, Settings, Tls};
+pub use crate::settings::{Creators, DatabaseUrl, LogFormat, Oidc, Settings, Tls};

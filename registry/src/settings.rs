@@ -1,12 +1,14 @@
 //! What an operator can set. The settings file has exactly these keys.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use ipnet::IpNet;
-use mcpdepot_manifests::{Limits, Registry};
+use mcpdepot_manifests::api::IssuerUrl;
+use mcpdepot_manifests::{Group, Limits, Registry};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer};
 use url::Url;
@@ -74,6 +76,15 @@ pub struct Settings {
     pub pending_keys: u32,
     /// Who may create a namespace.
     pub namespace_creators: Creators,
+    /// The identity provider through which people sign in.
+    pub oidc: Option<Oidc>,
+    /// The group whose members are administrators.
+    pub admin_group: Option<Group>,
+    /// The issuers whose ID tokens a CI job may publish with.
+    pub ci_issuers: Vec<IssuerUrl>,
+    /// How long after its creation any token expires at the latest.
+    #[serde(with = "humantime_serde")]
+    pub max_token_lifetime: Option<Duration>,
     /// The addresses of zips of OSV records to import.
     #[serde(deserialize_with = "web_addresses")]
     pub advisory_urls: Vec<Url>,
@@ -87,6 +98,55 @@ pub struct Settings {
     pub pull_retention: Duration,
     /// The limits on an artifact's size and contents.
     pub limits: Limits,
+}
+
+/// An OpenID Connect provider, and how this registry uses it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Oidc {
+    /// The provider's URL.
+    pub issuer: IssuerUrl,
+    /// The id under which this registry is registered there.
+    pub client_id: String,
+    /// The secret that goes with the id.
+    pub client_secret: Option<SecretString>,
+    /// The scopes to request besides `openid`, if not the usual ones that the provider supports.
+    pub scopes: Option<Vec<String>>,
+    /// The parameters to add to an authorization request, if not the usual ones.
+    pub parameters: Option<BTreeMap<String, String>>,
+    /// The claim that lists a person's groups.
+    #[serde(default = "Oidc::groups_claim")]
+    pub groups_claim: String,
+    /// The claim from which a new account gets its name.
+    #[serde(default = "Oidc::username_claim")]
+    pub username_claim: String,
+    /// How often the provider is asked whether each person is still there, and in which groups.
+    #[serde(default = "minutes::<10>", with = "humantime_serde")]
+    pub recheck: Duration,
+    /// How much longer a person keeps their access while the provider gives no answer.
+    #[serde(default = "minutes::<{ 4 * 60 }>", with = "humantime_serde")]
+    pub outage_grace: Duration,
+    /// How long a client stays logged in.
+    #[serde(default = "minutes::<{ 30 * 24 * 60 }>", with = "humantime_serde")]
+    pub login_lifetime: Duration,
+    /// How long each of a client's access tokens lasts.
+    #[serde(default = "minutes::<60>", with = "humantime_serde")]
+    pub access_token_lifetime: Duration,
+}
+
+impl Oidc {
+    fn groups_claim() -> String {
+        "groups".to_owned()
+    }
+
+    fn username_claim() -> String {
+        "preferred_username".to_owned()
+    }
+}
+
+fn minutes<const COUNT: u64>() -> Duration {
+    Duration::from_mins(COUNT)
 }
 
 /// Who may create a namespace.
@@ -167,6 +227,10 @@ impl Default for Settings {
             failed_logins: 20,
             pending_keys: 100,
             namespace_creators: Creators::Anyone,
+            oidc: None,
+            admin_group: None,
+            ci_issuers: Vec::new(),
+            max_token_lifetime: None,
             advisory_urls: Vec::new(),
             advisory_interval: Duration::from_hours(1),
             refuse_malware: false,
@@ -179,6 +243,12 @@ impl Default for Settings {
 impl Settings {
     pub(crate) fn is_private(&self) -> bool {
         self.private == Some(true)
+    }
+
+    /// The address that a key's signature or an ID token has to name. It never comes from the
+    /// request, because another registry could be relaying a login that was meant for it.
+    pub(crate) fn own_url(&self) -> Registry {
+        self.public_url.clone().unwrap_or_else(|| self.local_url())
     }
 
     /// The address at which this machine reaches the server directly.

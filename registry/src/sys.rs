@@ -20,9 +20,13 @@ pub(crate) fn blocking<T: Send + 'static>(
     }
 }
 
-/// `N` random bytes in hexadecimal.
-pub(crate) fn random_hex<const N: usize>() -> String {
+pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
-    hex::encode(bytes)
+    bytes
+}
+
+/// `N` random bytes in hexadecimal.
+pub(crate) fn random_hex<const N: usize>() -> String {
+    hex::encode(random_bytes::<N>())
 }

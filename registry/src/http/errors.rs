@@ -12,7 +12,7 @@ use crate::error::Error;
 impl Error {
     fn answer(&self) -> (u16, &'static str) {
         match self {
-            Self::Unauthorized { .. } => (401, "UNAUTHORIZED"),
+            Self::Unauthorized { .. } | Self::BadIdToken(_) => (401, "UNAUTHORIZED"),
             Self::NotAllowed { .. } | Self::Denied(_) | Self::Quota { .. } => (403, "DENIED"),
             Self::Malware(_) => (403, MALWARE),
             Self::Withheld(withheld) => (403, withheld.code()),
@@ -39,7 +39,7 @@ impl Error {
             Self::Range { .. } => (416, "SIZE_INVALID"),
             Self::VersionTaken { .. } | Self::InUse { .. } | Self::Conflict(_) => (409, "DENIED"),
             Self::NamespaceDeleted(_) => (409, NAMESPACE_DELETED),
-            Self::Upstream => (502, "UNKNOWN"),
+            Self::Upstream | Self::Issuer { .. } => (502, "UNKNOWN"),
             Self::DiskFull => (507, "UNKNOWN"),
             Self::Unavailable(_) => (503, "UNKNOWN"),
             Self::Database(_) | Self::Io(_) => (500, "UNKNOWN"),
