@@ -17,7 +17,7 @@ use crate::error::StartError;
 use crate::folder::DataFolder;
 use crate::pull_through::PullThrough;
 use crate::rules::Depot;
-use crate::settings::{Settings, Tls};
+use crate::settings::{Oidc, Settings, Tls};
 use crate::store::Store;
 use crate::sys::random_hex;
 use crate::token::PlainToken;
@@ -119,6 +119,12 @@ impl Server {
         Ok(self.depot.replace_admin_token(PlainToken::new(token)).await?)
     }
 
+    /// Makes the server explain, to whoever sends `token`, that it was not taken as the
+    /// administrator's token.
+    pub fn explain_ignored_token(&self, token: &str) {
+        self.depot.access.explain_ignored_token(&PlainToken::new(token));
+    }
+
     /// Answers requests until `stop` resolves, then lets those under way finish.
     pub async fn run(
         self,
@@ -144,6 +150,9 @@ impl Server {
         }
         // Save the pulls that have been counted since the indexer last ran.
         self.catalogue.catch_up().await;
+        if let Err(error) = self.depot.save_token_use().await {
+            tracing::warn!(%error, "cannot save the use of tokens");
+        }
         self.db.close().await;
         Ok(())
     }
@@ -197,7 +206,22 @@ async fn check_store(
 }
 
 fn check(settings: &Settings) -> Result<(), StartError> {
+    let oidc = settings.oidc.as_ref();
+    for (name, time) in [
+        ("max_token_lifetime", settings.max_token_lifetime),
+        ("recheck", oidc.map(|oidc| oidc.recheck)),
+        ("outage_grace", oidc.map(|oidc| oidc.outage_grace)),
+        ("login_lifetime", oidc.map(|oidc| oidc.login_lifetime)),
+        ("access_token_lifetime", oidc.map(|oidc| oidc.access_token_lifetime)),
+    ] {
+        if time.is_some_and(|time| time.as_secs() == 0) {
+            return Err(StartError::TooShort(name));
+        }
+    }
     match settings {
+        Settings { oidc: Some(Oidc { client_secret: None, .. }), .. } => {
+            Err(StartError::NoClientSecret)
+        }
         Settings { idle_timeout, .. } if idle_timeout.is_zero() => Err(StartError::NoIdleTime),
         Settings { redirect: true, storage: None, .. } => Err(StartError::NothingToRedirectTo),
         Settings { no_auth: false, .. } => Ok(()),

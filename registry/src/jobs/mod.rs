@@ -11,8 +11,10 @@ use tokio::sync::OnceCell;
 use crate::error::{Error, Result};
 use crate::rules::Depot;
 
-/// How often the database is asked for connectors to examine, and for events to deliver.
+/// How often the database is asked for connectors to examine, events to deliver and people to
+/// recheck.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const SAVE_INTERVAL: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 /// Runs every job, and never returns.
@@ -23,6 +25,8 @@ pub(crate) async fn run(depot: &Depot) {
         advisories::fetch_on_schedule(depot),
         repeat("examine connectors", POLL_INTERVAL, async || depot.examine_all().await),
         repeat("send webhooks", POLL_INTERVAL, async || webhooks::send_due(depot, http).await),
+        repeat("recheck people", POLL_INTERVAL, async || depot.recheck_people().await),
+        repeat("save the use of tokens", SAVE_INTERVAL, async || depot.save_token_use().await),
         repeat("forget old pulls", Duration::from_mins(10), async || depot
             .forget_old_pulls()
             .await),
@@ -39,19 +43,6 @@ async fn repeat(what: &str, interval: Duration, work: impl AsyncFn() -> Result<(
             tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
         }
     }
-}
-
-/// A client for the addresses that the operator has set.
-fn http_client() -> reqwest::ClientBuilder {
-    reqwest::Client::builder().user_agent(concat!("mcpdepot/", env!("CARGO_PKG_VERSION")))
-}
-
-/// Says why a request failed. The URL is left out, because it may contain a secret.
-fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes =
-        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
 }
 
 /// Collects garbage at regular intervals, and never returns. The first run comes early, so that a
