@@ -47,7 +47,14 @@ enum Right {
 impl Writable {
     pub(crate) fn for_caching(repository: Repository, with_login: bool) -> Self {
         let user = "upstream".parse().expect("the name is a constant");
-        let account = Account { user, admin: false, token: None, proof: None, address: None };
+        let account = Account {
+            user,
+            admin: false,
+            is_robot: false,
+            token: None,
+            proof: None,
+            address: None,
+        };
         Self { repository, account, has_namespace: false, right: Right::Caching { with_login } }
     }
 
@@ -207,6 +214,9 @@ impl AccessControl {
             _ if role(account, access) >= Some(action.role()) => true,
             Some(NamespaceAccess { private, cached, .. }) => {
                 action == Action::Pull && (!private || cached)
+            }
+            None if action != Action::Pull && account.is_robot => {
+                return Some("it does not exist, and a robot may not create one".to_owned());
             }
             None if action != Action::Pull
                 && self.settings.namespace_creators == Creators::Admins =>

@@ -1,23 +1,27 @@
 //! Who is calling, and what they may do.
 
+mod access_token;
 mod authenticate;
 mod authorize;
 mod grant;
 mod session;
 mod signer;
 mod throttle;
+mod token_use;
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use mcpdepot_manifests::api::{Token, User};
+use mcpdepot_manifests::api::{Build, Token, User};
 use mcpdepot_manifests::{Namespace, Username};
 
+pub(crate) use self::authenticate::require_active;
 pub(crate) use self::authorize::{Readable, Writable};
 pub(crate) use self::grant::{GRANT_LIFETIME, Grant};
 pub(crate) use self::session::SESSION_LIFETIME;
 pub(crate) use self::signer::Signer;
 use self::throttle::Throttle;
+use self::token_use::TokenUse;
 use crate::db::{Actor, Database, NamespaceAccess, Viewer};
 use crate::error::{Error, Result};
 use crate::read_cache::ReadCache;
@@ -30,6 +34,9 @@ pub(crate) struct AccessControl {
     db: Arc<Database>,
     pub signer: Signer,
     pub throttle: Throttle,
+    pub token_use: TokenUse,
+    /// The value of `MCPDEPOT_ADMIN_TOKEN`, if it came too late to become a token.
+    ignored_token: OnceLock<Proof>,
     /// Whether this is a pull-through cache that can log in to its upstream. Such a cache may have
     /// private content to offer before it has any private namespace.
     upstream_has_login: bool,
@@ -46,6 +53,8 @@ impl AccessControl {
         Ok(Self {
             signer: Signer::load(&db).await?,
             throttle: Throttle::new(settings.failed_logins),
+            token_use: TokenUse::default(),
+            ignored_token: OnceLock::new(),
             upstream_has_login,
             tokens: ReadCache::new(1 << 20, |_| 0),
             namespaces: ReadCache::new(1 << 20, |_| 0),
@@ -70,6 +79,7 @@ pub(crate) struct Caller {
 pub(crate) struct Account {
     pub user: Username,
     pub admin: bool,
+    pub is_robot: bool,
     /// `None` only under `--no-auth`.
     pub token: Option<Token>,
     /// The token's hash, which identifies the token inside a [`Grant`] or a session.
@@ -77,6 +87,9 @@ pub(crate) struct Account {
     /// Where the request came from, for the audit log.
     address: Option<IpAddr>,
 }
+
+/// The name of the token that the first start creates.
+pub(crate) const FIRST_TOKEN: &str = "administrator";
 
 /// The user that the first start creates.
 pub(crate) fn first_admin() -> Username {
@@ -86,8 +99,7 @@ pub(crate) fn first_admin() -> Username {
 impl Caller {
     /// Refuses an anonymous caller.
     pub(crate) fn signed_in(&self) -> Result<&Account> {
-        let why = "you need to log in";
-        self.account.as_ref().ok_or(Error::Unauthorized { why, scope: None })
+        self.account.as_ref().ok_or(Error::unauthorized("you need to log in"))
     }
 
     /// Refuses anonymous callers and grants. A grant is valid only for the repositories that it
@@ -111,6 +123,16 @@ impl Caller {
         Ok(account)
     }
 
+    /// Like [`Self::unlimited`], but also refuses a robot.
+    pub(crate) fn person(&self) -> Result<&Account> {
+        match self.unlimited()? {
+            Account { is_robot: true, .. } => Err(Error::Denied(
+                "a robot may not do this, but an owner of its namespace may".to_owned(),
+            )),
+            account => Ok(account),
+        }
+    }
+
     /// Refuses anyone but an administrator.
     pub(crate) fn admin(&self) -> Result<&Account> {
         if !self.signed_in()?.admin {
@@ -131,7 +153,15 @@ impl Caller {
 impl Account {
     /// What this caller's changes are logged under.
     pub(crate) fn actor(&self) -> Actor<'_> {
-        let token = self.token.as_ref().map(|token| token.id.as_str());
-        Actor { name: self.user.as_str(), token, address: self.address }
+        Actor { name: self.user.as_str(), token: self.token_id(), address: self.address }
+    }
+
+    pub(crate) fn token_id(&self) -> Option<&str> {
+        self.token.as_ref().map(|token| token.id.as_str())
+    }
+
+    /// The CI job that is calling, if a trusted publisher is.
+    pub(crate) fn build(&self) -> Option<&Build> {
+        self.token.as_ref()?.build.as_deref()
     }
 }

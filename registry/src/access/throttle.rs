@@ -58,6 +58,11 @@ impl Throttle {
         limited.unwrap_or(error)
     }
 
+    /// Counts `result` as a failure if it is a refusal.
+    pub(crate) fn count<T>(&self, address: IpAddr, result: Result<T>) -> Result<T> {
+        result.map_err(|error| if error.is_failure() { error } else { self.fail(address, error) })
+    }
+
     /// Decides whether to accept a valid token that a person chose. It is refused if the address
     /// has reached its limit and has not logged in this way before, since this may be a lucky
     /// guess.
