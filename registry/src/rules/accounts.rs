@@ -1,52 +1,17 @@
-//! Users and tokens.
+//! Users.
 
 use mcpdepot_manifests::Username;
-use mcpdepot_manifests::api::{IssuedToken, NewToken, NewUser, Time, Token, User, Whoami};
+use mcpdepot_manifests::api::{ChangedUser, IssuedToken, NewUser, User, Whoami};
 
-use super::check_label;
-use crate::access::{Account, Caller, Grant, first_admin};
+use super::tokens::{child_token, new_token};
+use crate::access::{Account, Caller, FIRST_TOKEN, Grant, first_admin};
 use crate::db::Sql;
 use crate::error::{Error, Result};
 use crate::rules::Depot;
-use crate::sys::random_hex;
 use crate::token::PlainToken;
 
 pub(super) async fn existing_user(sql: &mut Sql<'_>, name: &Username) -> Result<User> {
     sql.user(name).await?.ok_or_else(|| Error::NotFound(format!("user {name}")))
-}
-
-/// An unlimited token that never expires.
-pub(super) fn new_token(user: &Username, name: &str) -> Token {
-    Token {
-        id: random_hex::<6>(),
-        user: user.clone(),
-        name: name.to_owned(),
-        scope: Default::default(),
-        created_at: Time::now(),
-        expires_at: None,
-        revoked: false,
-        key: None,
-    }
-}
-
-pub(super) async fn issue(
-    sql: &mut Sql<'_>,
-    details: Token,
-    secret: PlainToken,
-) -> Result<IssuedToken> {
-    if !sql.add_token(&details, &secret.hashed()).await? {
-        return Err(Error::Conflict("that token has been used before; choose another".to_owned()));
-    }
-    Ok(IssuedToken { token: secret.expose(), details })
-}
-
-/// The user that a request is about: the caller, unless an administrator names another.
-fn subject(caller: &Caller, named: Option<Username>) -> Result<(&Account, Username)> {
-    let account = caller.unlimited()?;
-    match named.filter(|named| *named != account.user) {
-        Some(other) => Ok((caller.admin()?, other)),
-        None => Ok((account, account.user.clone())),
-    }
 }
 
 impl Depot {
@@ -80,27 +45,32 @@ impl Depot {
             for key in sql.keys().await?.iter().filter(|key| key.user.as_ref() == Some(&admin)) {
                 sql.remove_key(&key.fingerprint).await?;
             }
-            issue(sql, new_token(&admin, "administrator"), secret).await.map(drop)
+            self.issue(sql, new_token(&admin, FIRST_TOKEN), secret).await.map(drop)
         };
         self.db.write("(server)", replace).await
     }
 
     pub(crate) async fn whoami(&self, caller: &Caller) -> Result<Whoami> {
         let Account { user, admin, token, .. } = caller.signed_in()?.clone();
-        let mut namespaces = self.db.read(async |sql| sql.memberships(&user).await).await?;
-        // A limited token or a grant must not reveal the user's other namespaces.
+        let read = async |sql: &mut Sql<'_>| {
+            Ok((sql.memberships(&user).await?, existing_user(sql, &user).await?.groups))
+        };
+        let (mut namespaces, mut groups) = self.db.read(read).await?;
+        // A limited token or a grant must not reveal the user's other namespaces, or their groups.
         let limit =
             token.as_ref().map(|token| &token.scope.namespaces).filter(|set| !set.is_empty());
         namespaces
             .retain(|m| caller.grant.is_none() && limit.is_none_or(|l| l.contains(&m.namespace)));
+        groups.retain(|_| caller.unlimited().is_ok());
         let scopes = caller.grant.as_ref().map(Grant::scopes);
-        Ok(Whoami { user, admin, token, scopes, namespaces })
+        Ok(Whoami { user, admin, token, scopes, namespaces, groups })
     }
 
     /// Lists all users, for an administrator.
     pub(crate) async fn users(&self, caller: &Caller) -> Result<Vec<User>> {
         caller.admin()?;
-        self.db.read(async |sql| sql.users().await).await
+        let stored = self.db.read(async |sql| sql.users().await).await?;
+        Ok(stored.into_iter().map(|user| self.access.effective_user(user)).collect())
     }
 
     /// Adds a user, and returns their first token.
@@ -110,66 +80,40 @@ impl Depot {
             if !sql.add_user(&new.name, new.admin).await? {
                 return Err(Error::Conflict(format!("there already is a user {}", new.name)));
             }
-            issue(sql, new_token(&new.name, "first"), PlainToken::generate()).await
+            self.issue(sql, child_token(admin, &new.name, "first"), PlainToken::generate()).await
         };
         self.db.write(admin.actor(), add).await
     }
 
+    /// Disables or enables a user. For disabling, the result says what that affects.
     pub(crate) async fn set_disabled(
         &self,
         caller: &Caller,
         name: &Username,
         disabled: bool,
-    ) -> Result<User> {
+    ) -> Result<ChangedUser> {
         let admin = caller.admin()?;
         if disabled && *name == admin.user {
             return Err(Error::Conflict("you cannot disable your own account".to_owned()));
         }
         let change = async |sql: &mut Sql<'_>| {
             sql.set_disabled(name, disabled).await?;
-            existing_user(sql, name).await
+            let user = self.access.effective_user(existing_user(sql, name).await?);
+            let (orphaned_namespaces, own, for_others) = match disabled {
+                true => (
+                    sql.orphaned_namespaces(name).await?,
+                    sql.tokens(name).await?,
+                    sql.tokens_made_by(name).await?,
+                ),
+                false => Default::default(),
+            };
+            Ok(ChangedUser {
+                user,
+                orphaned_namespaces,
+                stopped_tokens: self.unended(sql, own).await?,
+                tokens_for_others: self.unended(sql, for_others).await?,
+            })
         };
         self.db.write(admin.actor(), change).await
-    }
-
-    pub(crate) async fn create_token(&self, caller: &Caller, new: NewToken) -> Result<IssuedToken> {
-        let (account, user) = subject(caller, new.user)?;
-        check_label("a token's name", &new.name)?;
-        // A new token expires no later than the token that created it. The exception is a token
-        // from a key login, since the key could always log in again.
-        let own_end = account.token.as_ref().filter(|t| t.key.is_none()).and_then(|t| t.expires_at);
-        let asked_end = new.expires_in.map(|lifetime| Time::now().plus(lifetime));
-        let expires_at = own_end.into_iter().chain(asked_end).min();
-        let details = Token { scope: new.scope, expires_at, ..new_token(&user, &new.name) };
-        let create = async |sql: &mut Sql<'_>| {
-            existing_user(sql, &user).await?;
-            issue(sql, details, PlainToken::generate()).await
-        };
-        self.db.write(account.actor(), create).await
-    }
-
-    pub(crate) async fn tokens(&self, caller: &Caller, of: Option<Username>) -> Result<Vec<Token>> {
-        let (_, user) = subject(caller, of)?;
-        let list = async |sql: &mut Sql<'_>| {
-            existing_user(sql, &user).await?;
-            sql.tokens(&user).await
-        };
-        self.db.read(list).await
-    }
-
-    /// Revokes a token. Any token may revoke itself, but revoking another requires an unlimited
-    /// token.
-    pub(crate) async fn revoke_token(&self, caller: &Caller, id: &str) -> Result<Token> {
-        let account = caller.account_token()?;
-        if account.token.as_ref().is_none_or(|own| own.id != id) {
-            caller.unlimited()?;
-        }
-        let revoke = async |sql: &mut Sql<'_>| {
-            let token = sql.token(id).await?.filter(|t| account.admin || t.user == account.user);
-            let token = token.ok_or_else(|| Error::NotFound("such token".to_owned()))?;
-            sql.revoke_token(id).await?;
-            Ok(Token { revoked: true, ..token })
-        };
-        self.db.write(account.actor(), revoke).await
     }
 }

@@ -7,8 +7,9 @@ use mcpdepot_manifests::Username;
 use mcpdepot_manifests::api::{Challenge, IssuedToken, Key, KeyChoice, KeyLogin, Time, Token};
 use ssh_key::{Algorithm, HashAlg, PublicKey, SshSig};
 
-use super::accounts::{existing_user, issue, new_token};
-use crate::access::Caller;
+use super::accounts::existing_user;
+use super::tokens::{ends_after, new_token};
+use crate::access::{Caller, require_active};
 use crate::db::{Actor, Sql};
 use crate::error::{Error, Result};
 use crate::rules::Depot;
@@ -19,10 +20,6 @@ const NONCE_PREFIX: &str = "nonce_";
 const NONCE_LIFETIME: Duration = Duration::from_mins(2);
 const LOGIN_LIFETIME: Duration = Duration::from_hours(12);
 const PENDING_LIFETIME: Duration = Duration::from_hours(7 * 24);
-
-fn refused(why: &'static str) -> Error {
-    Error::Unauthorized { why, scope: None }
-}
 
 impl Depot {
     /// Issues a nonce. It is signed instead of stored, so that requests for nonces use no storage.
@@ -38,17 +35,12 @@ impl Depot {
         login: &KeyLogin,
         from: IpAddr,
     ) -> Result<IssuedToken> {
-        self.try_key(login, from).await.map_err(|error| match error {
-            Error::Database(_) | Error::Io(_) | Error::DiskFull | Error::Unavailable(_) => error,
-            refusal => self.access.throttle.fail(from, refusal),
-        })
+        self.access.throttle.count(from, self.try_key(login, from).await)
     }
 
     async fn try_key(&self, login: &KeyLogin, from: IpAddr) -> Result<IssuedToken> {
         let (fingerprint, challenge) = verify(login)?;
-        // Take our address from the settings, never from the request. Another registry could be
-        // relaying a login that was meant for it.
-        let here = self.settings.public_url.clone().unwrap_or_else(|| self.settings.local_url());
+        let here = self.settings.own_url();
         if challenge.registry.canonical() != here.canonical() {
             return Err(Error::Denied(format!(
                 "the key signed for {}, but this registry's address is {here}; if both are \
@@ -57,7 +49,7 @@ impl Depot {
             )));
         }
         let stale = || {
-            refused(
+            Error::unauthorized(
                 "the nonce was not issued by this registry, has expired or has already been used",
             )
         };
@@ -79,7 +71,9 @@ impl Depot {
             }
             match sql.key(&fingerprint).await? {
                 Some(Key { approved: true, user: Some(user), .. }) => {
-                    token_for_key(sql, &user, &fingerprint, challenge).await.map(Some)
+                    require_active(&existing_user(sql, &user).await?)?;
+                    let token = token_for_key(&user, &fingerprint, challenge);
+                    self.issue(sql, token, PlainToken::generate()).await.map(Some)
                 }
                 Some(_) => Ok(None),
                 None => self.enqueue(sql, &fingerprint, &login.user, from).await.map(|()| None),
@@ -151,7 +145,8 @@ impl Depot {
 
 /// The fingerprint of the key that made the signature, and what it signed.
 fn verify(login: &KeyLogin) -> Result<(String, Challenge)> {
-    let forged = || refused("the signature is not an ed25519 signature of the challenge");
+    let forged =
+        || Error::unauthorized("the signature is not an ed25519 signature of the challenge");
     let signature: SshSig = login.signature.parse().map_err(|_| forged())?;
     let key = PublicKey::from(signature.public_key().clone());
     let verified = key.verify(Challenge::PURPOSE, login.challenge.as_bytes(), &signature);
@@ -163,23 +158,13 @@ fn verify(login: &KeyLogin) -> Result<(String, Challenge)> {
     Ok((key.fingerprint(HashAlg::Sha256).to_string(), challenge))
 }
 
-async fn token_for_key(
-    sql: &mut Sql<'_>,
-    user: &Username,
-    fingerprint: &str,
-    challenge: Challenge,
-) -> Result<IssuedToken> {
-    if existing_user(sql, user).await?.disabled {
-        return Err(refused("the account has been disabled"));
-    }
-    sql.forget_expired_logins(user).await?;
-    let token = Token {
+fn token_for_key(user: &Username, fingerprint: &str, challenge: Challenge) -> Token {
+    Token {
         scope: challenge.scope,
-        expires_at: Some(Time::now().plus(LOGIN_LIFETIME)),
+        expires_at: ends_after(LOGIN_LIFETIME),
         key: Some(fingerprint.to_owned()),
         ..new_token(user, "key login")
-    };
-    issue(sql, token, PlainToken::generate()).await
+    }
 }
 
 async fn existing_key(sql: &mut Sql<'_>, fingerprint: &str) -> Result<Key> {

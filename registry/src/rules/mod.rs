@@ -6,9 +6,12 @@ mod advisories;
 mod approving;
 mod backup;
 mod deleting;
+mod device_login;
 mod examining;
 mod feed;
 mod gc;
+mod groups;
+mod identities;
 mod keys;
 mod lease;
 mod linking;
@@ -17,8 +20,11 @@ mod publishing;
 mod pulls;
 pub(crate) mod reading;
 mod revoking;
+mod robots;
 mod scrub;
 mod status;
+mod tokens;
+mod trusted_publishing;
 pub(crate) mod uploads;
 mod versions;
 mod webhooks;
@@ -30,11 +36,13 @@ use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::{Digest, Repository, Selector};
 use tokio::sync::Semaphore;
 
+pub(crate) use self::namespaces::Member;
 use self::reading::{ServedBlob, ServedManifest};
 use crate::access::AccessControl;
 use crate::db::{Database, PullCount, Puller};
 use crate::error::{Error, Result};
 use crate::folder::DataFolder;
+use crate::oidc::{Issuer, Provider};
 use crate::read_cache::ReadCache;
 use crate::settings::Settings;
 use crate::store::Store;
@@ -51,6 +59,8 @@ pub(crate) struct Depot {
     pub access: AccessControl,
     /// Limits how many archives are read at once, and with that the memory and cores they use.
     pub archive_checks: Semaphore,
+    provider: Option<Provider>,
+    ci_issuers: Vec<Issuer>,
     db: Arc<Database>,
     store: Store,
     folder: DataFolder,
@@ -78,6 +88,8 @@ impl Depot {
     ) -> Self {
         Self {
             id,
+            provider: settings.oidc.clone().filter(|_| !settings.no_auth).map(Provider::new),
+            ci_issuers: settings.ci_issuers.iter().cloned().map(Issuer::new).collect(),
             settings,
             access,
             archive_checks: Semaphore::new(CONCURRENT_ARCHIVE_CHECKS),
