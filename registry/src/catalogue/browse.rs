@@ -1,6 +1,6 @@
 //! Listing connectors and their versions, and loading the details of one version.
 
-use mcpdepot_manifests::api::{Found, Listing};
+use mcpdepot_manifests::api::{Build, Found, Listing};
 use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::signature::BUNDLE;
@@ -28,6 +28,7 @@ pub(crate) struct Details {
     pub platforms: Vec<Platform>,
     pub layers: Vec<Descriptor>,
     pub signatures: usize,
+    pub build: Option<Build>,
     pub bundles: Vec<Bundle>,
 }
 
@@ -98,7 +99,8 @@ impl Catalogue {
             .count();
         let bundles = self.bundles(repository, &referrers).await?;
         let (layers, platforms) = (artifact.manifest.layers().to_vec(), artifact.platforms);
-        Ok(Details { release, connector, readme, platforms, layers, signatures, bundles })
+        let build = self.db.read(async |sql| sql.build(repository, digest).await).await?;
+        Ok(Details { release, connector, readme, platforms, layers, signatures, build, bundles })
     }
 
     /// The icon of a version, with its path.

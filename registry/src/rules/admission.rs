@@ -157,7 +157,8 @@ impl Depot {
                 return Err(why.into());
             }
         }
-        if !rules.require_approval && !self.settings.refuse_malware {
+        let needs_job = rules.require_trusted_publishing && !permit.is_for_caching();
+        if !rules.require_approval && !self.settings.refuse_malware && !needs_job {
             return Ok(());
         }
         let is_new = sql.manifest_summary(repository, digest).await?.is_none();
@@ -165,6 +166,9 @@ impl Depot {
             Some(tag) => !is_new && sql.tagged(repository, tag).await?.as_ref() != Some(digest),
             None => false,
         };
+        if needs_job && (is_new || is_retagged) {
+            require_job(sql, permit, manifest, is_new).await?;
+        }
         if self.settings.refuse_malware && (is_new || is_retagged) {
             refuse_malware(sql, repository, manifest).await?;
         }
@@ -198,6 +202,29 @@ pub(super) async fn all_archives(
         }
     }
     Ok(archives)
+}
+
+/// Refuses a manifest unless a trusted publisher's job pushes it, and jobs pushed all its variants.
+async fn require_job(
+    sql: &mut Sql<'_>,
+    Writable { repository, account, .. }: &Writable,
+    manifest: &Manifest,
+    is_new: bool,
+) -> Result<()> {
+    let refuse = |why: &str| {
+        let namespace = repository.namespace();
+        Err(Error::Denied(format!("{namespace} requires trusted publishing, {why}")))
+    };
+    if account.build().is_none() {
+        return refuse("so only a CI job that `namespace publisher list` shows can publish there");
+    }
+    let stored = manifest.children().iter().map(|child| &child.digest);
+    for digest in stored.chain((!is_new).then(|| manifest.digest())) {
+        if sql.build(repository, digest).await?.is_none() {
+            return refuse(&format!("but {digest} was not published that way"));
+        }
+    }
+    Ok(())
 }
 
 async fn refuse_malware(

@@ -43,6 +43,9 @@ impl Depot {
             let add =
                 async |sql: &mut Sql<'_>| sql.add_manifest(repository, manifest, connector).await;
             self.within_quota(sql, &repository.namespace(), add).await?;
+            if let Some(build) = permit.account.build().filter(|_| connector) {
+                sql.add_build(repository, digest, build).await?;
+            }
             let Some(tag) = tag else { return Ok(None) };
             let withheld = Restriction::of(sql, repository, digest).await?.map(|found| found.why);
             // A tag that is in use keeps its content until the new content is approved.
