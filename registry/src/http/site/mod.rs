@@ -2,8 +2,11 @@
 //! anywhere else.
 
 mod connector;
+mod cookies;
+mod device;
 mod display;
 mod files;
+mod forms;
 mod lists;
 mod readme;
 mod sign_in;
@@ -11,6 +14,7 @@ mod sign_in;
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use askama::Template;
+use mcpdepot_manifests::api::DEVICE_PAGE;
 use mcpdepot_manifests::{Repository, Tag};
 
 pub(super) use self::files::bundle_path;
@@ -31,6 +35,9 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
         )
         .service(resource("/assets/{name}").get(files::asset).head(files::asset))
         .service(resource("/login").get(sign_in::form).head(sign_in::form).post(sign_in::submit))
+        .service(resource(sign_in::PROVIDER_PATH).get(sign_in::to_provider))
+        .service(resource(sign_in::CALLBACK_PATH).get(sign_in::from_provider))
+        .service(resource(DEVICE_PAGE).get(device::form).post(device::confirm))
         .service(resource("/logout").post(sign_in::sign_out));
 }
 
@@ -84,8 +91,8 @@ async fn show(
     caller: Result<Caller>,
     make: impl AsyncFnOnce(&Caller, &mut Frame) -> Result<String>,
 ) -> HttpResponse {
-    let here = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
-    let mut frame = Frame { host: peer::registry(request).to_string(), here, ..Frame::default() };
+    let host = peer::registry(request).to_string();
+    let mut frame = Frame { host, here: here(request), ..Frame::default() };
     let made = async {
         let caller = sign_in::visitor(request, caller).await?;
         frame.user = caller.user().map(ToString::to_string);
@@ -96,7 +103,7 @@ async fn show(
         Err(Error::Unauthorized { .. })
             if peer::depot(request).settings.is_private() && frame.user.is_none() =>
         {
-            sign_in::page(&frame, "This registry is private.", StatusCode::UNAUTHORIZED)
+            sign_in::private_page(request, &frame)
         }
         Err(error) => {
             let error = error.hide_as_not_found();
@@ -107,6 +114,10 @@ async fn show(
             respond(status, ErrorPage { frame: &frame, status, message }.to_string())
         }
     }
+}
+
+fn here(request: &HttpRequest) -> String {
+    request.uri().path_and_query().map(ToString::to_string).unwrap_or_default()
 }
 
 fn respond(status: StatusCode, html: String) -> HttpResponse {

@@ -1,21 +1,34 @@
-//! Signing in to the web pages with a token. The session cookie is valid only for reading these
-//! pages.
+//! Signing in to the web pages, with a token or through the identity provider, and signing out. The
+//! session cookie is valid only for these pages.
+
+use std::time::Duration;
 
 use actix_web::http::{StatusCode, header};
-use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, ResponseError, web};
 use askama::Template;
+use mcpdepot_manifests::api::DEVICE_PAGE;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::{Frame, display, respond, show};
+use super::cookies::Cookie;
+use super::{Frame, display, forms, respond, show};
 use crate::access::{Caller, SESSION_LIFETIME};
 use crate::error::{Error, Result};
-use crate::http::{Shared, bad_request, body, header, peer, query};
+use crate::http::{Shared, bad_request, peer, query};
+use crate::oidc::Attempt;
+
+pub(super) const PROVIDER_PATH: &str = "/login/provider";
+pub(super) const CALLBACK_PATH: &str = "/login/callback";
+const ATTEMPT_PREFIX: &str = "attempt_";
+const ATTEMPT_LIFETIME: Duration = Duration::from_mins(15);
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
 struct SignIn<'a> {
     frame: &'a Frame,
     problem: &'a str,
+    /// Where signing in through the identity provider begins, if there is one.
+    provider_url: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -28,44 +41,63 @@ struct Form {
 impl Form {
     /// Where to redirect after signing in. It is always one of our own pages.
     fn next(&self) -> String {
-        let is_ours = self.next.starts_with("/connectors/") || self.next.starts_with("/?");
-        if is_ours && self.next.bytes().all(|byte| byte.is_ascii_graphic()) {
-            self.next.clone()
-        } else {
-            "/".to_owned()
-        }
+        let is_ours = ["/connectors/", "/?", DEVICE_PAGE].iter().any(|s| self.next.starts_with(s));
+        let is_plain = self.next.len() < 1000 && self.next.bytes().all(|b| b.is_ascii_graphic());
+        if is_ours && is_plain { self.next.clone() } else { "/".to_owned() }
     }
 }
 
-/// A browser sends a host's cookies to all its ports. The cookie's name therefore includes the
-/// port, so that registries on one host do not overwrite each other's sessions.
-fn cookie_name(request: &HttpRequest) -> String {
-    format!(
-        "mcpdepot_{}",
-        peer::registry(request).authority().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-    )
+/// The query with which the provider sends the browser back.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Callback {
+    state: String,
+    code: Option<String>,
+    error: String,
+    error_description: Option<String>,
 }
 
 /// Identifies the visitor by the `Authorization` header, or otherwise by the session cookie.
 pub(super) async fn visitor(request: &HttpRequest, caller: Result<Caller>) -> Result<Caller> {
-    let (caller, start) = (caller?, cookie_name(request) + "=");
-    let mut cookies = header(request, "cookie").unwrap_or_default().split(';');
-    match cookies.find_map(|cookie| cookie.trim().strip_prefix(&start)) {
-        Some(session) if caller.account.is_none() => {
-            peer::depot(request).access.resume_session(session).await
+    match (caller?, Cookie::Session.read(request)) {
+        (Caller { account: None, .. }, Some(session)) => {
+            peer::depot(request).access.resume_session(session, peer::address(request)).await
         }
-        _ => Ok(caller),
+        (caller, _) => Ok(caller),
     }
 }
 
-pub(super) fn page(frame: &Frame, problem: &str, status: StatusCode) -> HttpResponse {
-    respond(status, SignIn { frame, problem }.to_string())
+/// The URL is absolute, so that the attempt's cookie is set for the host that the provider sends
+/// the browser back to.
+pub(super) fn provider_url(request: &HttpRequest, next: &str) -> String {
+    let next = utf8_percent_encode(next, NON_ALPHANUMERIC);
+    peer::url(request, &format!("{PROVIDER_PATH}?next={next}"))
+}
+
+fn render(request: &HttpRequest, frame: &Frame, problem: &str) -> String {
+    let has_provider = peer::depot(request).has_provider();
+    let provider_url = has_provider.then(|| provider_url(request, &frame.here));
+    SignIn { frame, problem, provider_url }.to_string()
+}
+
+pub(super) fn private_page(request: &HttpRequest, frame: &Frame) -> HttpResponse {
+    respond(StatusCode::UNAUTHORIZED, render(request, frame, "This registry is private."))
+}
+
+/// The sign-in page again, with what went wrong.
+fn failed(request: &HttpRequest, next: String, error: &Error) -> HttpResponse {
+    if error.is_failure() {
+        tracing::error!(%error, "cannot sign someone in");
+    }
+    let frame = Frame { host: peer::registry(request).to_string(), here: next, ..Frame::default() };
+    let problem = display::sentence(&error.public_message());
+    respond(error.status_code(), render(request, &frame, &problem))
 }
 
 pub(super) async fn form(request: HttpRequest, caller: Result<Caller>) -> HttpResponse {
     show(&request, caller, async |_, frame| {
         frame.here = query::<Form>(&request)?.next();
-        Ok(SignIn { frame, problem: "" }.to_string())
+        Ok(render(&request, frame, ""))
     })
     .await
 }
@@ -75,47 +107,65 @@ pub(super) async fn submit(
     request: HttpRequest,
     body: web::Payload,
 ) -> Result<HttpResponse> {
-    refuse_other_sites(&request)?;
-    let bytes = body::read_all(&depot, body, 8192)
-        .await?
-        .ok_or_else(|| bad_request("the form is too long"))?;
-    let form =
-        web::Query::<Form>::from_query(&String::from_utf8_lossy(&bytes)).map_err(bad_request)?;
+    let form: Form = forms::read(&request, body).await?;
     Ok(match depot.access.open_session(form.token.trim(), peer::address(&request)).await {
-        Ok(session) => redirect(&request, &form.next(), &session, SESSION_LIFETIME.as_secs()),
-        Err(error) => {
-            let frame = Frame {
-                host: peer::registry(&request).to_string(),
-                here: form.next(),
-                ..Frame::default()
-            };
-            page(&frame, &display::sentence(&error.public_message()), error.status_code())
-        }
+        Ok(session) => signed_in(&request, &form.next(), &session).finish(),
+        Err(error) => failed(&request, form.next(), &error),
     })
 }
 
-pub(super) async fn sign_out(request: HttpRequest) -> Result<HttpResponse> {
-    refuse_other_sites(&request).map(|()| redirect(&request, "/", "", 0))
+pub(super) async fn to_provider(depot: Shared, request: HttpRequest) -> Result<HttpResponse> {
+    let next = query::<Form>(&request)?.next();
+    Ok(match depot.begin_sign_in(peer::url(&request, CALLBACK_PATH)).await {
+        Ok((url, attempt)) => {
+            let sealed = depot.access.signer.seal(ATTEMPT_PREFIX, &(attempt, next));
+            let cookie = Cookie::Attempt.set(&request, &sealed, ATTEMPT_LIFETIME);
+            redirect(url.as_str()).append_header(cookie).finish()
+        }
+        Err(error) => failed(&request, next, &error),
+    })
 }
 
-fn refuse_other_sites(request: &HttpRequest) -> Result<()> {
-    let is_ours = match header(request, "sec-fetch-site") {
-        Some(site) => site == "same-origin",
-        None => header(request, "origin").is_none_or(|origin| origin == peer::url(request, "")),
+pub(super) async fn from_provider(depot: Shared, request: HttpRequest) -> Result<HttpResponse> {
+    let Callback { state, code, error, error_description } = query(&request)?;
+    let open = |sealed| depot.access.signer.open::<(Attempt, String)>(ATTEMPT_PREFIX, sealed);
+    let kept = Cookie::Attempt.read(&request).and_then(open);
+    let Some((attempt, next)) = kept.filter(|(attempt, _)| attempt.has_state(&state)) else {
+        let why = "this sign-in took too long, or began in another browser or tab; try again";
+        return Ok(failed(&request, "/".to_owned(), &bad_request(why)));
     };
-    is_ours
-        .then_some(())
-        .ok_or_else(|| Error::Denied("this form came from another site".to_owned()))
+    let refusal = || {
+        let why = error_description.unwrap_or(error);
+        Error::Denied(format!("the identity provider did not sign you in: {why}"))
+    };
+    let session = async {
+        depot.finish_sign_in(attempt, code.ok_or_else(refusal)?, peer::address(&request)).await
+    };
+    Ok(match session.await {
+        Ok(session) => {
+            let cleared = Cookie::Attempt.clear(&request);
+            signed_in(&request, &next, &session).append_header(cleared).finish()
+        }
+        Err(error) => failed(&request, next, &error),
+    })
 }
 
-fn redirect(request: &HttpRequest, to: &str, session: &str, seconds: u64) -> HttpResponse {
-    let secure = if peer::registry(request).scheme() == "https" { "; Secure" } else { "" };
-    let cookie = format!(
-        "{}={session}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
-        cookie_name(request)
-    );
-    HttpResponse::SeeOther()
-        .insert_header((header::LOCATION, to))
-        .insert_header((header::SET_COOKIE, cookie))
-        .finish()
+pub(super) async fn sign_out(depot: Shared, request: HttpRequest) -> Result<HttpResponse> {
+    forms::refuse_other_sites(&request)?;
+    if let Some(session) = Cookie::Session.read(&request) {
+        depot.access.end_session(session, peer::address(&request)).await?;
+    }
+    Ok(redirect("/").append_header(Cookie::Session.clear(&request)).finish())
+}
+
+fn signed_in(request: &HttpRequest, next: &str, session: &str) -> HttpResponseBuilder {
+    let mut response = redirect(next);
+    response.append_header(Cookie::Session.set(request, session, SESSION_LIFETIME));
+    response
+}
+
+pub(super) fn redirect(to: &str) -> HttpResponseBuilder {
+    let mut response = HttpResponse::SeeOther();
+    response.insert_header((header::LOCATION, to));
+    response
 }
