@@ -1,14 +1,14 @@
-//! A caller's own account: who they are, their tokens, and signing in with a key.
+//! A caller's own account: who they are, and their tokens.
 
 use actix_web::HttpRequest;
 use actix_web::web::{Json, Path, Payload};
 use mcpdepot_manifests::Username;
-use mcpdepot_manifests::api::{IssuedToken, Nonce, Token, Whoami};
+use mcpdepot_manifests::api::{IssuedToken, RevokedToken, Token, Whoami};
 use serde::Deserialize;
 
 use crate::access::Caller;
 use crate::error::Result;
-use crate::http::{Shared, body, peer, query};
+use crate::http::{Shared, body, query};
 
 pub(super) async fn whoami(depot: Shared, caller: Caller) -> Result<Json<Whoami>> {
     depot.whoami(&caller).await.map(Json)
@@ -40,19 +40,9 @@ pub(super) async fn revoke_token(
     depot: Shared,
     caller: Caller,
     id: Path<String>,
-) -> Result<Json<Token>> {
-    depot.revoke_token(&caller, &id).await.map(Json)
-}
-
-pub(super) async fn nonce(depot: Shared) -> Result<Json<Nonce>> {
-    Ok(Json(Nonce { nonce: depot.nonce() }))
-}
-
-pub(super) async fn log_in_with_key(
-    depot: Shared,
-    request: HttpRequest,
     body: Payload,
-) -> Result<Json<IssuedToken>> {
-    let login = body::json(&depot, body).await?;
-    depot.log_in_with_key(&login, peer::address(&request)).await.map(Json)
+) -> Result<Json<RevokedToken>> {
+    caller.signed_in()?;
+    let options: Option<_> = body::json(&depot, body).await?;
+    depot.revoke_token(&caller, &id, options.unwrap_or_default()).await.map(Json)
 }

@@ -6,7 +6,8 @@
 use actix_web::web::{Json, Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use mcpdepot_manifests::api::{
-    Change, Collected, IssuedToken, Key, KeyChoice, Pulls, Scrubbed, User, UserChange, Webhook,
+    Change, ChangedUser, Collected, GroupMember, IssuedToken, Key, KeyChoice, Pulls, Scrubbed,
+    User, UserChange, Webhook,
 };
 use mcpdepot_manifests::{Digest, Repository, Username};
 
@@ -32,10 +33,41 @@ pub(super) async fn change_user(
     caller: Caller,
     name: Path<Username>,
     body: Payload,
-) -> Result<Json<User>> {
+) -> Result<Json<ChangedUser>> {
     caller.admin()?;
     let UserChange { disabled } = body::json(&depot, body).await?;
     depot.set_disabled(&caller, &name, disabled).await.map(Json)
+}
+
+pub(super) async fn link_user(
+    depot: Shared,
+    caller: Caller,
+    name: Path<Username>,
+    body: Payload,
+) -> Result<Json<User>> {
+    caller.admin()?;
+    depot.link_user(&caller, &name, body::json(&depot, body).await?).await.map(Json)
+}
+
+pub(super) async fn unlink_user(
+    depot: Shared,
+    caller: Caller,
+    name: Path<Username>,
+) -> Result<Json<User>> {
+    depot.unlink_user(&caller, &name).await.map(Json)
+}
+
+pub(super) async fn groups(depot: Shared, caller: Caller) -> Result<Json<Vec<GroupMember>>> {
+    depot.group_members(&caller).await.map(Json)
+}
+
+pub(super) async fn change_group<const JOIN: bool>(
+    depot: Shared,
+    caller: Caller,
+    body: Payload,
+) -> Result<Json<Vec<GroupMember>>> {
+    caller.admin()?;
+    depot.change_group(&caller, body::json(&depot, body).await?, JOIN).await.map(Json)
 }
 
 pub(super) async fn keys(depot: Shared, caller: Caller) -> Result<Json<Vec<Key>>> {

@@ -64,10 +64,12 @@ pub(super) async fn releases(
     caller: Caller,
     name: Path<Repository>,
 ) -> Result<Json<Vec<Release>>> {
-    let (_, releases) =
-        catalogue.releases(&depot.access.readable(&caller, name.into_inner()).await?).await?;
+    let permit = depot.access.readable(&caller, name.into_inner()).await?;
+    let ((_, releases), builds) =
+        (catalogue.releases(&permit).await?, depot.builds(&permit).await?);
     let current =
         releases.into_iter().filter(|release| !release.is_deleted).map(|release| Release {
+            build: builds.get(&release.digest).cloned(),
             tag: release.tag,
             digest: release.digest,
             publisher: release.publisher,

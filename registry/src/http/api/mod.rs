@@ -2,16 +2,19 @@
 
 mod accounts;
 mod admin;
+mod automation;
 mod content;
+mod login;
 mod namespaces;
 mod operation;
 mod vetting;
 
 use actix_web::web;
 use mcpdepot_manifests::api::{
-    AdvisoryBatch, AdvisoryQuery, ChangeFilter, Collect, Decision, DependentsQuery, KeyChoice,
-    KeyLogin, MemberChange, NamespaceChange, NamespaceDeletion, NewToken, NewUser, NewWebhook,
-    Renewal, Search, UserChange, Yank,
+    AdvisoryBatch, AdvisoryQuery, ChangeFilter, Collect, Decision, DependentsQuery, DeviceCode,
+    GroupChange, GroupRoleChange, IdentityChoice, JobLogin, KeyChoice, KeyLogin, MemberChange,
+    NamespaceChange, NamespaceDeletion, NewRobot, NewToken, NewUser, NewWebhook, PublisherRule,
+    RefreshToken, Renewal, Search, TokenRevocation, UserChange, Yank,
 };
 
 use self::operation::{Operation, delete, get, patch, post, put};
@@ -27,9 +30,13 @@ fn table() -> Vec<(&'static str, Vec<Operation>)> {
             get(accounts::tokens, "List tokens").query::<accounts::UserFilter>(),
             post(accounts::create_token, "Make a token").body::<NewToken>(),
         ]),
-        ("/tokens/{id}", vec![delete(accounts::revoke_token, "Revoke a token")]),
-        ("/login/nonce", vec![post(accounts::nonce, "A nonce for a key to sign")]),
-        ("/login/key", vec![post(accounts::log_in_with_key, "Sign in with a key").body::<KeyLogin>()]),
+        ("/tokens/{id}", vec![delete(accounts::revoke_token, "Revoke a token").body::<TokenRevocation>()]),
+        ("/login/nonce", vec![post(login::nonce, "A nonce for a key to sign")]),
+        ("/login/key", vec![post(login::with_key, "Sign in with a key").body::<KeyLogin>()]),
+        ("/login/device", vec![post(login::begin_device, "Ask to log in through a browser")]),
+        ("/login/device/token", vec![post(login::collect_device, "Collect that login, once it is confirmed").body::<DeviceCode>()]),
+        ("/login/renew", vec![post(login::renew, "Get an access token for a login").body::<RefreshToken>()]),
+        ("/login/job", vec![post(login::as_job, "Exchange a CI job's ID token").body::<JobLogin>()]),
         ("/namespaces", vec![get(namespaces::list, "List the caller's namespaces")]),
         ("/namespaces/{name}", vec![
             get(namespaces::get, "A namespace"),
@@ -40,6 +47,17 @@ fn table() -> Vec<(&'static str, Vec<Operation>)> {
             put(namespaces::set_member, "Give a user a role").body::<MemberChange>(),
             delete(namespaces::remove_member, "Take a user's role away"),
         ]),
+        ("/namespaces/{name}/groups", vec![put(namespaces::set_group_role, "Set a group's role").body::<GroupRoleChange>()]),
+        ("/namespaces/{name}/robots", vec![
+            get(automation::robots, "List robots"),
+            post(automation::add_robot, "Add a robot, with a first token").body::<NewRobot>(),
+        ]),
+        ("/namespaces/{name}/robots/{robot}", vec![delete(automation::remove_robot, "Remove a robot")]),
+        ("/namespaces/{name}/publishers", vec![
+            get(automation::publishers, "List trusted publishers"),
+            post(automation::add_publisher, "Add a trusted publisher").body::<PublisherRule>(),
+        ]),
+        ("/namespaces/{name}/publishers/{id}", vec![delete(automation::remove_publisher, "Remove a trusted publisher")]),
         ("/repositories/{name:.+}/versions/{tag}/yank", vec![
             put(namespaces::yank, "Yank a version").body::<Yank>(),
             delete(namespaces::unyank, "Undo a yank"),
@@ -62,6 +80,13 @@ fn table() -> Vec<(&'static str, Vec<Operation>)> {
             post(admin::add_user, "Add a user, with a first token").body::<NewUser>(),
         ]),
         ("/admin/users/{name}", vec![patch(admin::change_user, "Disable or enable a user").body::<UserChange>()]),
+        ("/admin/users/{name}/identity", vec![
+            put(admin::link_user, "Link a user to a person at the identity provider").body::<IdentityChoice>(),
+            delete(admin::unlink_user, "Remove that link"),
+        ]),
+        ("/admin/groups", vec![get(admin::groups, "List the members of all groups")]),
+        ("/admin/groups/add", vec![post(admin::change_group::<true>, "Put users in a group").body::<GroupChange>()]),
+        ("/admin/groups/remove", vec![post(admin::change_group::<false>, "Take users out of a group").body::<GroupChange>()]),
         ("/admin/keys", vec![get(admin::keys, "List login keys")]),
         ("/admin/keys/approve", vec![post(admin::approve_key, "Approve a key").body::<KeyChoice>()]),
         ("/admin/keys/remove", vec![post(admin::remove_key, "Remove a key").body::<KeyChoice>()]),

@@ -2,13 +2,14 @@
 
 use actix_web::web::{Json, Path, Payload};
 use mcpdepot_manifests::api::{
-    Action, Count, MemberChange, NamespaceDeletion, NamespaceDetails, Yank, Yanked,
+    Action, Count, GroupRoleChange, MemberChange, NamespaceDeletion, NamespaceDetails, Yank, Yanked,
 };
 use mcpdepot_manifests::{Namespace, Repository, Tag, Username};
 
 use crate::access::Caller;
 use crate::error::Result;
 use crate::http::{Shared, body};
+use crate::rules::Member;
 
 pub(super) async fn list(depot: Shared, caller: Caller) -> Result<Json<Vec<NamespaceDetails>>> {
     depot.namespaces(&caller).await.map(Json)
@@ -52,7 +53,7 @@ pub(super) async fn set_member(
 ) -> Result<Json<NamespaceDetails>> {
     caller.signed_in()?;
     let MemberChange { role } = body::json(&depot, body).await?;
-    depot.set_member(&caller, &path.0, &path.1, Some(role)).await.map(Json)
+    depot.set_member(&caller, &path.0, Member::User(&path.1), Some(role)).await.map(Json)
 }
 
 pub(super) async fn remove_member(
@@ -60,7 +61,19 @@ pub(super) async fn remove_member(
     caller: Caller,
     path: Path<(Namespace, Username)>,
 ) -> Result<Json<NamespaceDetails>> {
-    depot.set_member(&caller, &path.0, &path.1, None).await.map(Json)
+    depot.set_member(&caller, &path.0, Member::User(&path.1), None).await.map(Json)
+}
+
+/// The group's name is in the body, because it may have any characters, including `/`.
+pub(super) async fn set_group_role(
+    depot: Shared,
+    caller: Caller,
+    name: Path<Namespace>,
+    body: Payload,
+) -> Result<Json<NamespaceDetails>> {
+    caller.signed_in()?;
+    let GroupRoleChange { group, role } = body::json(&depot, body).await?;
+    depot.set_member(&caller, &name, Member::Group(&group), role).await.map(Json)
 }
 
 pub(super) async fn yank(
