@@ -72,9 +72,11 @@ impl Show {
                     &release.as_ref().map(|r| format!("{}, at {}", r.publisher, r.published_at)),
                 ),
             ),
-            ("Signed by", signers.iter().map(signer).collect::<Vec<_>>().join(", ")),
-            ("Other versions", version_list(&others)),
         ];
+        let build = release.as_ref().and_then(|release| release.build.as_ref());
+        facts.extend(build.iter().flat_map(|build| build.facts()));
+        facts.push(("Signed by", signers.iter().map(signer).collect::<Vec<_>>().join(", ")));
+        facts.push(("Other versions", version_list(&others)));
         facts.extend(describe(&connector));
         let mut result = to_json(&connector)?;
         (result["reference"], result["digest"], result["version"]) =
@@ -82,6 +84,7 @@ impl Show {
         (result["size"], result["platforms"], result["layers"]) =
             (json!(size), json!(platforms), json!(manifest.layers()));
         result["publisher"] = json!(release.as_ref().map(|release| &release.publisher));
+        result["build"] = json!(build);
         result["yanked"] = json!(yanked);
         result["revoked"] = json!(revoked);
         result["signers"] = json!(signers);

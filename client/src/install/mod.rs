@@ -137,7 +137,7 @@ impl<'a> Installer<'a> {
         for time in self.options.before.iter().map(Cutoff::timestamp) {
             command.env("npm_config_before", &time).env("UV_EXCLUDE_NEWER", time);
         }
-        for name in environment::current().keys().filter(|name| name.starts_with("MCPDEPOT_")) {
+        for name in environment::current().keys().filter(|name| environment::is_ours(name)) {
             command.env_remove(name);
         }
         Ok(command)

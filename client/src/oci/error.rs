@@ -25,6 +25,10 @@ pub(crate) enum OciError {
     NamespaceIsPublic(Namespace),
     #[error("{} is not a usable ed25519 key in OpenSSH's format: {cause}", .file.display())]
     Key { file: PathBuf, cause: String },
+    #[error("cannot get this job's ID token from GitHub Actions: {0}")]
+    NoIdToken(String),
+    #[error("{refusal}")]
+    JobRefused { refusal: Box<RegistryError>, namespace: Namespace },
     #[error(transparent)]
     Verify(#[from] VerifyError),
     #[error(transparent)]
@@ -50,6 +54,16 @@ impl Explain for OciError {
             Self::Key { .. } => ErrorKind::InvalidInput.hint(
                 "create a key with `ssh-keygen -t ed25519`, or run `login --key` without a file",
             ),
+            Self::NoIdToken(_) => ErrorKind::Unavailable.no_hint(),
+            Self::JobRefused { refusal, namespace } if refusal.is_forbidden() => {
+                ErrorKind::Unauthorized.hint(format!(
+                    "an owner can see which jobs may publish with `mcpdepot namespace publisher \
+                     list {namespace}`"
+                ))
+            }
+            Self::JobRefused { refusal, .. } if refusal.is_not_found() => ErrorKind::Unsupported
+                .hint("this registry is too old for trusted publishing; set MCPDEPOT_TOKEN"),
+            Self::JobRefused { .. } => ErrorKind::Unauthorized.no_hint(),
             Self::Verify(error) => error.explain(),
             Self::Manifest(error) => error.explain(),
             Self::TooLarge(error) => error.explain(),

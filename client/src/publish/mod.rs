@@ -108,6 +108,16 @@ impl Publisher {
         Self::new(&config, &self.registries, &Launcher::new(&config))
     }
 
+    /// Returns a publisher that acts as this CI job, if that is the only way in which it can push to
+    /// `reference`. Call this once, and just before the push: an ID token can be exchanged only
+    /// once, and the result is short-lived.
+    pub(crate) async fn as_job(&self, reference: &Reference) -> Result<Option<Self>> {
+        let registry = self.config.registry(reference.registry.as_ref());
+        let registries =
+            self.registries.as_job(&registry, reference.repository.namespace()).await?;
+        Ok(registries.map(|registries| Self { registries, ..self.clone() }))
+    }
+
     pub(crate) async fn push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
         let file = push.package.and_then(|package| package.variants[0].findings.newly_followed);
         self.try_push(push, reference).await.map_err(|error| match error {

@@ -68,3 +68,9 @@ pub(crate) fn system_program_folders() -> Vec<PathBuf> {
     let windows = super::variable("SYSTEMROOT").unwrap_or(r"C:\Windows".into());
     vec![Path::new(&windows).join("System32"), windows.into()]
 }
+
+/// Whether a variable is meant for mcpdepot alone. Such a variable can hold a credential, or the
+/// means to get a CI job's ID token, so no program that mcpdepot starts may see it.
+pub(crate) fn is_ours(name: &str) -> bool {
+    ["MCPDEPOT_", "ACTIONS_ID_TOKEN_REQUEST_"].iter().any(|start| name.starts_with(start))
+}

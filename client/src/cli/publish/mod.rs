@@ -14,11 +14,11 @@ use mcpdepot_manifests::{Access, Digest, Reference};
 use serde_json::{Value, json};
 
 use self::flags::PackFlags;
+use super::prompt::read_private_key;
 use super::terminal::count;
 use super::{Context, hinted, wrong_usage};
 use crate::config::{Explain, short};
 use crate::publish::{Advice, Input, PackOptions, Package, PublishError, Published, Push, Variant};
-use crate::trust::read_private_key;
 
 /// Pack an MCP server with its dependencies, check that it starts, and upload it to a registry
 #[derive(clap::Args)]
@@ -87,9 +87,17 @@ impl Publish {
 
         let failed = || format!("cannot publish {}", client.config.qualify(&reference));
         let namespace = reference.repository.namespace();
+        let job = match self.dry_run {
+            true => None,
+            false => client.publisher.as_job(&reference).await.with_context(failed)?,
+        };
+        if job.is_some() {
+            terminal.note(format!("Logged in as a trusted publisher of {namespace}."));
+        }
+        let publisher = job.as_ref().unwrap_or(&client.publisher);
         if self.private
             && !self.dry_run
-            && client.publisher.ensure_private(&reference).await.with_context(failed)?
+            && publisher.ensure_private(&reference).await.with_context(failed)?
         {
             terminal.note(format!("Created the private namespace {namespace}."));
         }
@@ -101,8 +109,7 @@ impl Publish {
             sign_with: key.as_ref(),
             with_bundles: self.mcpb,
         };
-        let Published { reference, digest, copied, made_namespace } = client
-            .publisher
+        let Published { reference, digest, copied, made_namespace } = publisher
             .push(push, &reference)
             .await
             .map_err(|error| explain_library(error, &reference))

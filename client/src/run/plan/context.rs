@@ -169,11 +169,11 @@ impl Launcher {
         }
         let options = under_policy(options, connector)?;
         let mut environment = environment::current();
-        // `MCPDEPOT_*` variables can hold the user's credentials, so a connector does not get them
-        // even if it declares them.
+        // Our own variables can hold the user's credentials, so a connector does not get them even
+        // if it declares them.
         environment.retain(|name, value| {
             let is_kept = !options.bare || is_among(name, REQUIRED);
-            !name.starts_with("MCPDEPOT_") && !value.is_empty() && is_kept
+            !environment::is_ours(name) && !value.is_empty() && is_kept
         });
         let mut base = environment.clone();
         base.retain(|name, _| {
