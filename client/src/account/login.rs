@@ -5,12 +5,14 @@ use mcpdepot_manifests::{Registry, Username};
 
 use super::Account;
 use super::error::{AccountError, Result};
-use crate::config::{Config, Settings};
-use crate::oci::{Credential, LoginKey, Registries};
+use crate::config::{Config, Explain, Settings};
+use crate::oci::{BrowserLogin, Credential, FromRegistry, LoginKey, Registries, RegistryError};
 
 pub(crate) enum LoginMethod {
     /// A token, or a name and a password.
     Credential(Credential),
+    /// A login that the user is confirming in a browser.
+    Browser(Box<BrowserLogin>),
     /// An SSH key, which is used to get a token for `scope`. If the key is new to the registry,
     /// `user` is the username to request for it.
     Key { key: Box<LoginKey>, scope: Scope, user: Option<Username> },
@@ -40,6 +42,7 @@ pub(crate) async fn log_in(
 ) -> Result<LoggedIn> {
     let whoami = match method {
         LoginMethod::Credential(credential) => registries.login(registry, credential).await?,
+        LoginMethod::Browser(login) => registries.finish_browser_login(&login).await?,
         LoginMethod::Key { key, scope, user } => {
             registries.login_with_key(registry, &key, scope, user).await?
         }
@@ -52,9 +55,32 @@ pub(crate) async fn log_in(
     Ok(LoggedIn { user: whoami.map(|whoami| whoami.user), is_new_default })
 }
 
-/// Deletes the saved login for a registry, and returns whether there was one.
-pub(crate) fn log_out(config: &Config, registry: &Registry) -> Result<bool> {
-    Ok(Credential::replace(&config.home, registry, None)?.is_some())
+/// Deletes the saved login for a registry, and returns whether there was one. A login through the
+/// identity provider is also ended at the registry.
+pub(crate) async fn log_out(
+    config: &Config,
+    registries: &Registries,
+    registry: &Registry,
+) -> Result<bool> {
+    let Some(saved) = Credential::replace(&config.home, registry, None)? else { return Ok(false) };
+    let Some(id) = saved.refresh.as_ref().map(|refresh| refresh.id.clone()) else {
+        return Ok(true);
+    };
+    let revoke = async {
+        let connection = registries.connect_with(registry, Some(saved)).await?;
+        Account { connection: registries.renewed(connection).await? }.revoke_token(&id, false).await
+    };
+    match revoke.await {
+        Err(AccountError::Oci(error))
+            if error.registry_error().is_some_and(RegistryError::is_missing_or_forbidden) => {}
+        Err(error) => config.reporter.warn(&format!(
+            "the login is gone from this machine, but was not ended at the registry ({}); to end \
+             it, run `mcpdepot token revoke {id}`",
+            error.full_message()
+        )),
+        Ok(_) => {}
+    }
+    Ok(true)
 }
 
 impl Account {

@@ -8,9 +8,9 @@ use reqwest::Url;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::Context;
 use super::start::{ConnectorArg, Variables};
 use super::terminal::Terminal;
+use super::{Context, browser};
 use crate::config::Secret;
 use crate::run::{Callback, OAuthError, Request};
 use crate::sys::variable;
@@ -82,9 +82,9 @@ impl Authorize {
              copy the address that it ends up at and paste it here.",
         );
         terminal.print_stderr(pending.url.as_str());
-        if !self.no_browser && io::stdin().is_terminal() && variable("SSH_CONNECTION").is_none() {
+        if !self.no_browser && io::stdin().is_terminal() {
             // A failure is ignored, because the user can still open the printed address.
-            drop(open::that_detached(pending.url.as_str()));
+            browser::open(pending.url.as_str());
         }
         let answer = tokio::select! {
             answer = callback.answer() => answer?,

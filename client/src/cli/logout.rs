@@ -8,7 +8,8 @@ use crate::account::log_out;
 
 /// Remove the saved login for a registry
 ///
-/// The token itself stays valid. To revoke it, use `token revoke`.
+/// A login through the browser is also ended at the registry. A token stays valid until you revoke
+/// it with `token revoke`.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot logout depot.example.com")]
 pub(super) struct Logout {
@@ -18,9 +19,9 @@ pub(super) struct Logout {
 }
 
 impl Logout {
-    pub(super) fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
+    pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let registry = client.config.registry(self.host.as_ref());
-        let removed = log_out(&client.config, &registry)?;
+        let removed = log_out(&client.config, &client.registries, &registry).await?;
         let outcome = if removed { "Logged out of" } else { "There was no saved login for" };
         terminal.result(
             &json!({ "registry": registry, "removed": removed }),

@@ -6,6 +6,7 @@ mod allow;
 mod approve;
 mod audit;
 mod authorize;
+mod browser;
 mod cache;
 mod call;
 mod completions;
@@ -274,7 +275,7 @@ impl Command {
             Self::Remove(command) => command.run(context).await,
             Self::Cache(command) => command.run(context).await,
             Self::Login(command) => command.run(context).await,
-            Self::Logout(command) => command.run(context),
+            Self::Logout(command) => command.run(context).await,
             Self::Whoami(command) => command.run(context).await,
             Self::Token(command) => command.run(context).await,
             Self::Namespace(command) => command.run(context).await,

@@ -197,7 +197,7 @@ impl<'a> Mirror<'a> {
                     config.settings.limits,
                 )?)));
             }
-            (_, Some(existing)) => existing,
+            (_, Some(existing)) => self.registries.renewed(existing).await?,
             (Location::Registry(registry, _), None) if login.is_some() => {
                 self.registries
                     .connect_with(&config.registry(Some(registry)), login.clone())

@@ -37,7 +37,7 @@ impl Run<'_> {
     fn progress_file(&self) -> PathBuf {
         let login = match &self.source {
             Store::Registry(connection) => {
-                connection.credential().map(|login| login.secret.expose())
+                connection.credential().map(|login| login.lasting_secret())
             }
             Store::Layout(_) => None,
         };

@@ -37,11 +37,24 @@ impl Connection {
         path: &str,
         query: &(impl Serialize + Sync),
     ) -> Result<T> {
-        let get = || async {
-            self.json(self.send(self.api(Method::GET, path)?.query(query), self.timeout()).await?)
-                .await
-        };
-        retry(get).await.map_err(|failure| self.error(failure))
+        self.read_retrying(|| Ok(self.api(Method::GET, path)?.query(query))).await
+    }
+
+    /// Sends a POST request that changes nothing, and so can be retried.
+    pub(super) async fn ask<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &(impl Serialize + Sync),
+    ) -> Result<T> {
+        self.read_retrying(|| Ok(self.api(Method::POST, path)?.json(body))).await
+    }
+
+    async fn read_retrying<T: DeserializeOwned>(
+        &self,
+        request: impl Fn() -> Result<RequestBuilder, Failure> + Sync,
+    ) -> Result<T> {
+        let read = || async { self.json(self.send(request()?, self.timeout()).await?).await };
+        retry(read).await.map_err(|failure| self.error(failure))
     }
 
     /// Sends a request that changes something. Such a request is never retried.

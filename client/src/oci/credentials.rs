@@ -22,6 +22,18 @@ pub(crate) struct Credential {
     /// Set if the token came from a login with an SSH key. The same key can renew the token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renewal: Option<Renewal>,
+    /// Set if `secret` is an access token from a login through the identity provider.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refresh: Option<Refresh>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Refresh {
+    /// The login's id at the registry.
+    pub id: String,
+    pub token: Secret,
+    /// When to get a new access token, by this machine's clock.
+    pub due_at: Time,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,8 +56,7 @@ impl RegistryCredentials {
 
     /// A username and password, as other OCI registries require.
     pub fn basic(username: &str, password: &str) -> Self {
-        let (username, secret) = (Some(username.to_owned()), password.to_owned().into());
-        Self(Credential { username, secret, renewal: None })
+        Self(Credential::basic(username.to_owned(), password.to_owned()))
     }
 }
 
@@ -67,7 +78,16 @@ struct CredentialsFile {
 
 impl Credential {
     pub(crate) fn token(token: &str) -> Self {
-        Self { username: None, secret: Secret::trimmed(token), renewal: None }
+        Self { username: None, secret: Secret::trimmed(token), renewal: None, refresh: None }
+    }
+
+    fn basic(username: String, password: String) -> Self {
+        Self { username: Some(username), secret: password.into(), ..Self::token("") }
+    }
+
+    /// The secret that stays the same for as long as this login lasts.
+    pub(crate) fn lasting_secret(&self) -> &str {
+        self.refresh.as_ref().map_or(&self.secret, |refresh| &refresh.token).expose()
     }
 
     /// Reads a file that holds a token, or `USER:PASSWORD`.
@@ -106,6 +126,17 @@ impl Credential {
         })?)
     }
 
+    /// Saves a login's new access token, unless the user has logged out or in meanwhile.
+    pub(super) fn save_renewed(&self, home: &Home, registry: &Registry) -> Result<()> {
+        Ok(state_file::update(&home.credentials(), |saved: &mut CredentialsFile| {
+            if let Some(old) = saved.registries.get_mut(&registry.canonical())
+                && old.lasting_secret() == self.lasting_secret()
+            {
+                *old = self.clone();
+            }
+        })?)
+    }
+
     /// Returns the login that `docker login` saved. If there is one but it cannot be used, the
     /// error gives the reason.
     pub(crate) fn from_docker(registry: &Registry) -> Result<Option<Self>, String> {
@@ -115,11 +146,9 @@ impl Credential {
             other => other,
         };
         match docker_credential::get_credential(&server) {
-            Ok(DockerCredential::UsernamePassword(username, password)) => Ok(Some(Self {
-                username: Some(username),
-                secret: Secret::from(password),
-                renewal: None,
-            })),
+            Ok(DockerCredential::UsernamePassword(username, password)) => {
+                Ok(Some(Self::basic(username, password)))
+            }
             Ok(DockerCredential::IdentityToken(_)) => {
                 Err("identity tokens are not supported".to_owned())
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use mcpdepot_manifests::Registry;
-use mcpdepot_manifests::api::{MALWARE, NAMESPACE_DELETED, REVOKED, Withheld};
+use mcpdepot_manifests::api::{ACCOUNT_DISABLED, MALWARE, NAMESPACE_DELETED, REVOKED, Withheld};
 use oci_distribution::errors::{OciDistributionError, OciEnvelope, OciErrorCode};
 
 use crate::config::{ErrorKind, REPLACE_REVOKED};
@@ -225,6 +225,9 @@ impl RegistryError {
                     "ask an administrator to run `mcpdepot admin key approve {key}`, \
                      then log in again"
                 )
+            }
+            Failure::Status { status: 401, message, .. } if message == ACCOUNT_DISABLED => {
+                "logging in again will not help; ask an administrator of the registry".into()
             }
             Failure::Status { status: 401, .. } => {
                 format!("log in with `mcpdepot login {registry}`")

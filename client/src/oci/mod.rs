@@ -7,11 +7,12 @@
 mod api;
 mod auth;
 mod blobs;
-
+mod browser_login;
 mod connection;
 mod credentials;
 mod error;
 mod failure;
+mod job_login;
 mod lists;
 mod login_key;
 mod namespaces;
@@ -21,12 +22,12 @@ mod retry;
 mod status;
 mod upstream;
 
+pub(crate) use self::browser_login::BrowserLogin;
 pub(crate) use self::connection::{Connection, USER_AGENT};
 pub use self::credentials::RegistryCredentials;
 pub(crate) use self::credentials::{Credential, CredentialProvider};
 pub(crate) use self::error::{FromRegistry, OciError, unless_absent};
 pub(crate) use self::failure::RegistryError;
-
 pub(crate) use self::login_key::LoginKey;
 pub(crate) use self::registries::Registries;
 pub(crate) use self::repository::{RemoteRepository, RepositoryAccess};

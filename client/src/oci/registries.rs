@@ -5,13 +5,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use mcpdepot_manifests::api::{Challenge, IssuedToken, KeyLogin, Nonce, Scope, Time, Whoami};
-use mcpdepot_manifests::{Reference, Registry, Username};
+use mcpdepot_manifests::{Namespace, Reference, Registry, Username};
 use reqwest::Method;
 use tokio::sync::OnceCell;
 
+use super::browser_login::BrowserLogin;
 use super::connection::{Connection, HttpSlot};
 use super::credentials::{Credential, CredentialProvider, Renewal};
 use super::error::{OciError, Result};
+use super::job_login::JobIdentity;
 use super::login_key::LoginKey;
 use super::{RemoteRepository, RepositoryAccess};
 use crate::config::Config;
@@ -26,6 +28,8 @@ const RENEW_EARLY: Duration = Duration::from_hours(1);
 pub(crate) struct Registries {
     config: Arc<Config>,
     provider: Option<CredentialProvider>,
+    /// The token that a CI job got for one registry.
+    job: Option<Arc<(Registry, Credential)>>,
     /// The connections so far, if they are being reused.
     reused: Option<Arc<Mutex<Connections>>>,
 }
@@ -40,7 +44,7 @@ struct Reused {
 
 impl Registries {
     pub(crate) fn new(config: &Arc<Config>, provider: Option<CredentialProvider>) -> Self {
-        Self { config: Arc::clone(config), provider, reused: None }
+        Self { config: Arc::clone(config), provider, job: None, reused: None }
     }
 
     /// Returns a copy that connects to each registry only once. Keep it for one operation, because
@@ -101,11 +105,14 @@ impl Registries {
         RemoteRepository::new(connection, &reference.repository, access)
     }
 
-    /// Returns the first of these logins that exists: the one from the MCP host that embeds the
-    /// client, `MCPDEPOT_TOKEN` (for the default registry only), mcpdepot's saved login, and
+    /// Returns the first of these logins that exists: a CI job's, the one from the MCP host that
+    /// embeds the client, `MCPDEPOT_TOKEN` (for the default registry only), mcpdepot's saved login, and
     /// Docker's saved login.
     async fn credential(&self, anonymous: &Connection) -> Result<Option<Credential>> {
         let registry = anonymous.registry().clone();
+        if let Some((_, token)) = self.job.as_deref().filter(|(only, _)| *only == registry) {
+            return Ok(Some(token.clone()));
+        }
         // A project's file can name a registry with `http://`, and neither an MCP host nor Docker
         // is likely to check the scheme. So do not send their logins over plain HTTP, except to a
         // loopback address or with `--insecure`.
@@ -137,9 +144,27 @@ impl Registries {
         }))
     }
 
-    /// Renews a key login that is about to expire, unless the key needs a passphrase. Any other
-    /// login is returned unchanged.
+    /// Renews the credential of a connection that is kept for a long time, if that is due.
+    pub(crate) async fn renewed(&self, connection: Connection) -> Result<Connection> {
+        let Some(old) = connection.credential().cloned() else { return Ok(connection) };
+        let anonymous = connection.clone().with_credential(None);
+        let new = self.renew_if_due(&anonymous, old.clone()).await?;
+        let is_same = new.secret.expose() == old.secret.expose();
+        Ok(if is_same { connection } else { anonymous.with_credential(Some(new)) })
+    }
+
+    /// Renews a login through a browser or with a key, if it is about to expire and the key needs no
+    /// passphrase. Any other login is returned unchanged.
     async fn renew_if_due(&self, anonymous: &Connection, saved: Credential) -> Result<Credential> {
+        if let Some(refresh) = &saved.refresh {
+            let Some(new) = anonymous.known_as_ours().refresh_if_due(refresh).await? else {
+                return Ok(saved);
+            };
+            if let Err(error) = new.save_renewed(&self.config.home, anonymous.registry()) {
+                self.config.reporter.warn(&format!("cannot save the renewed login: {error}"));
+            }
+            return Ok(new);
+        }
         let soon = Time::now().plus(RENEW_EARLY);
         let due = |renewal: &&Renewal| renewal.expires_at.is_some_and(|end| end <= soon);
         let Some(renewal) = saved.renewal.as_ref().filter(due) else { return Ok(saved) };
@@ -162,6 +187,50 @@ impl Registries {
         let whoami = connection.with_credential(Some(credential.clone())).check_login().await?;
         Credential::replace(&self.config.home, registry, Some(credential))?;
         Ok(whoami)
+    }
+
+    /// Asks to log in through a browser. Returns `None` if the registry has no identity provider.
+    pub(crate) async fn begin_browser_login(
+        &self,
+        registry: &Registry,
+    ) -> Result<Option<BrowserLogin>> {
+        BrowserLogin::begin(self.connect_with(registry, None).await?).await
+    }
+
+    /// Waits until the user has confirmed a login, and saves it.
+    pub(crate) async fn finish_browser_login(
+        &self,
+        login: &BrowserLogin,
+    ) -> Result<Option<Whoami>> {
+        self.login(login.anonymous.registry(), login.wait().await?).await
+    }
+
+    /// If this is a CI job that has an identity and no credential for `registry`, returns a copy
+    /// that uses that identity to push to `namespace`.
+    pub(crate) async fn as_job(
+        &self,
+        registry: &Registry,
+        namespace: Namespace,
+    ) -> Result<Option<Self>> {
+        let identity = JobIdentity::find();
+        if identity.is_none() && variable("GITHUB_ACTIONS").is_none() {
+            return Ok(None);
+        }
+        let connection = self.connect(registry).await?;
+        // A registry that runs with `--no-auth` accepts an anonymous caller.
+        if connection.credential().is_some()
+            || !connection.is_ours()
+            || connection.check_login().await.is_ok()
+        {
+            return Ok(None);
+        }
+        let Some(identity) = identity else {
+            let why = "the job needs `permissions: id-token: write`, or a token in MCPDEPOT_TOKEN";
+            return Err(OciError::NoIdToken(why.to_owned()));
+        };
+        let (credential, only) =
+            (identity.exchange(&connection, namespace).await?, registry.clone());
+        Ok(Some(Self { job: Some(Arc::new((only, credential))), reused: None, ..self.clone() }))
     }
 
     /// Logs in with an SSH key, and saves the token that the registry issues.
