@@ -1,8 +1,8 @@
 //! Operations that only a registry's administrators may perform.
 
 use mcpdepot_manifests::api::{
-    Change, ChangeFilter, Collect, Collected, IssuedToken, Key, KeyChoice, NewUser, Pulls,
-    Scrubbed, User, UserChange,
+    Change, ChangeFilter, ChangedUser, Collect, Collected, GroupChange, GroupMember,
+    IdentityChoice, IssuedToken, Key, KeyChoice, NewUser, Pulls, Scrubbed, User, UserChange,
 };
 use mcpdepot_manifests::{Reference, Username};
 use reqwest::Method;
@@ -20,9 +20,37 @@ impl Account {
         Ok(self.connection.call(Method::POST, "admin/users", &NewUser { name, admin }).await?)
     }
 
-    pub(crate) async fn set_user_disabled(&self, name: &Username, disabled: bool) -> Result<User> {
+    pub(crate) async fn set_user_disabled(
+        &self,
+        name: &Username,
+        disabled: bool,
+    ) -> Result<ChangedUser> {
         let path = format!("admin/users/{name}");
         Ok(self.connection.call(Method::PATCH, &path, &UserChange { disabled }).await?)
+    }
+
+    /// Links a user to a person at the identity provider. `None` removes the link.
+    pub(crate) async fn set_identity(
+        &self,
+        name: &Username,
+        choice: Option<IdentityChoice>,
+    ) -> Result<User> {
+        let method = if choice.is_some() { Method::PUT } else { Method::DELETE };
+        Ok(self.connection.call(method, &format!("admin/users/{name}/identity"), &choice).await?)
+    }
+
+    pub(crate) async fn group_members(&self) -> Result<Vec<GroupMember>> {
+        Ok(self.connection.get("admin/groups", &()).await?)
+    }
+
+    /// Puts users in a local group or takes them out of it, and returns the group's members.
+    pub(crate) async fn change_group(
+        &self,
+        change: &GroupChange,
+        join: bool,
+    ) -> Result<Vec<GroupMember>> {
+        let path = if join { "admin/groups/add" } else { "admin/groups/remove" };
+        Ok(self.connection.call(Method::POST, path, change).await?)
     }
 
     /// Lists the SSH keys for `login --key`, both approved and pending.

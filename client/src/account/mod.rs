@@ -5,6 +5,7 @@
 mod admin;
 mod advisories;
 mod approvals;
+mod automation;
 mod backup;
 mod error;
 mod login;
@@ -15,6 +16,7 @@ mod webhooks;
 use mcpdepot_manifests::api::{Dependents, DependentsQuery, Found, Search};
 use mcpdepot_manifests::{Digest, Reference, Registry};
 
+pub(crate) use self::automation::{github_rule, gitlab_rule};
 pub(crate) use self::backup::Backup;
 pub(crate) use self::error::AccountError;
 use self::error::Result;

@@ -1,9 +1,10 @@
 //! Reading, changing, sharing and deleting namespaces.
 
 use mcpdepot_manifests::api::{
-    Count, MemberChange, NamespaceChange, NamespaceDeletion, NamespaceDetails, Role,
+    Count, GroupRoleChange, MemberChange, NamespaceChange, NamespaceDeletion, NamespaceDetails,
+    Role,
 };
-use mcpdepot_manifests::{Namespace, Username};
+use mcpdepot_manifests::{Group, Namespace, Username};
 use reqwest::Method;
 
 use super::Account;
@@ -31,6 +32,17 @@ impl Account {
     pub(crate) async fn delete_namespace(&self, name: &Namespace, force: bool) -> Result<u64> {
         let (path, body) = (format!("namespaces/{name}"), NamespaceDeletion { force });
         Ok(self.connection.call::<Count>(Method::DELETE, &path, &body).await?.count)
+    }
+
+    /// Gives `group` a role in a namespace. `None` takes its role away.
+    pub(crate) async fn set_group_role(
+        &self,
+        name: &Namespace,
+        group: Group,
+        role: Option<Role>,
+    ) -> Result<NamespaceDetails> {
+        let (path, change) = (format!("namespaces/{name}/groups"), GroupRoleChange { group, role });
+        Ok(self.connection.call(Method::PUT, &path, &change).await?)
     }
 
     /// Gives `user` a role in a namespace. `None` removes the user from it.

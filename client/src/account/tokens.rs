@@ -1,7 +1,7 @@
 //! Creating, listing and revoking access tokens.
 
 use mcpdepot_manifests::Username;
-use mcpdepot_manifests::api::{IssuedToken, NewToken, Token};
+use mcpdepot_manifests::api::{IssuedToken, NewToken, RevokedToken, Token, TokenRevocation};
 use reqwest::Method;
 
 use super::Account;
@@ -17,7 +17,8 @@ impl Account {
         Ok(self.connection.get("tokens", &[("user", user)]).await?)
     }
 
-    pub(crate) async fn revoke_token(&self, id: &str) -> Result<Token> {
-        Ok(self.connection.call(Method::DELETE, &format!("tokens/{id}"), &()).await?)
+    pub(crate) async fn revoke_token(&self, id: &str, with_children: bool) -> Result<RevokedToken> {
+        let (path, body) = (format!("tokens/{id}"), TokenRevocation { with_children });
+        Ok(self.connection.call(Method::DELETE, &path, &body).await?)
     }
 }

@@ -35,6 +35,7 @@ impl Whoami {
             ("Scope", or_blank(&token.map(|token| &token.scope))),
             ("Expires", or_blank(&token.and_then(|token| token.expires_at))),
         ];
+        facts.extend(whoami.groups.iter().map(|group| ("Group", group.to_string())));
         facts.extend(whoami.scopes.iter().flatten().map(|scope| ("Granted", scope.clone())));
         facts.extend(
             whoami

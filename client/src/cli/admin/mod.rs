@@ -3,6 +3,7 @@
 
 mod advisories;
 mod audit;
+mod group;
 mod key;
 mod pulls;
 mod store;
@@ -11,12 +12,14 @@ mod webhook;
 
 use super::Context;
 
-/// Manage a registry's users, keys, advisories, webhooks and storage, and read its logs
+/// Manage a registry's users, groups, keys, advisories, webhooks and storage, and read its logs
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot admin user add ada")]
 pub(super) enum Admin {
     #[command(subcommand)]
     User(user::User),
+    #[command(subcommand)]
+    Group(group::Group),
     #[command(subcommand)]
     Key(key::Key),
     Audit(audit::Audit),
@@ -35,6 +38,7 @@ impl Admin {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         match self {
             Self::User(command) => command.run(context, &context.account().await?).await,
+            Self::Group(command) => command.run(context, &context.account().await?).await,
             Self::Key(command) => command.run(context, &context.account().await?).await,
             #[cfg(feature = "server")]
             Self::Migrate(command) => command.run(context).await,
