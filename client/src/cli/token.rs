@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use mcpdepot_manifests::api::{self, Action, IssuedToken, NewToken, Scope, Time};
+use mcpdepot_manifests::api::{self, Action, IssuedToken, NewToken, RevokedToken, Scope};
 use mcpdepot_manifests::{Namespace, Username};
 
 use super::Context;
-use super::terminal::{or_blank, table};
+use super::terminal::{count, or_blank, table};
 
 /// Create, list and revoke registry tokens
 #[derive(clap::Subcommand)]
@@ -21,18 +21,18 @@ pub(super) enum Token {
         name: String,
         #[command(flatten)]
         limits: Limits,
-        /// How long the token is valid, such as 12h or 90d. It cannot outlast the token that you
-        /// are logged in with, unless you logged in with --key [default: as long as possible]
+        /// How long the token is valid, such as 12h or 90d. It cannot outlast a token that you
+        /// logged in with, or the registry's maximum [default: as long as possible]
         #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
         expires: Option<Duration>,
-        /// Create the token for another user (administrators only)
+        /// Create the token for one of your robots, or as an administrator for any user
         #[arg(long)]
         user: Option<Username>,
     },
     /// List your tokens
     #[command(after_help = "Example: mcpdepot token list")]
     List {
-        /// List another user's tokens (administrators only)
+        /// List the tokens of one of your robots, or as an administrator those of any user
         #[arg(long)]
         user: Option<Username>,
     },
@@ -42,6 +42,9 @@ pub(super) enum Token {
         /// The token's ID, as `token list` shows it
         #[arg(value_parser = id)]
         id: String,
+        /// Also revoke the tokens that were created with it, and those created with them
+        #[arg(long)]
+        with_children: bool,
     },
 }
 
@@ -57,16 +60,16 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn scope(self) -> Scope {
+    pub(super) fn scope(&self) -> Scope {
         Scope {
-            namespaces: self.namespaces.into_iter().collect(),
-            actions: self.actions.into_iter().collect(),
+            namespaces: self.namespaces.iter().cloned().collect(),
+            actions: self.actions.iter().copied().collect(),
         }
     }
 }
 
-/// Checks that `text` looks like the ID of a token or a webhook. The ID becomes part of a URL and
-/// so appears in logs, which would leak a token that was given here by mistake.
+/// Checks that `text` looks like the ID of a token, a publisher or a webhook. The ID becomes part of
+/// a URL and so appears in logs, which would leak a token that was given here by mistake.
 pub(super) fn id(text: &str) -> Result<String, &'static str> {
     let valid = text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     valid.then(|| text.to_owned()).ok_or("expected an ID, as the `list` command shows it")
@@ -82,14 +85,24 @@ impl Token {
             }
             Self::List { user } => {
                 let tokens = account.tokens(user).await?;
-                terminal.result(
-                    &tokens,
-                    table(["ID", "NAME", "SCOPE", "EXPIRES", "STATE"], tokens.iter().map(row)),
-                )
+                let heading = ["ID", "NAME", "SCOPE", "EXPIRES", "STATE", "LAST USED"];
+                terminal.result(&tokens, table(heading, tokens.iter().map(row)))
             }
-            Self::Revoke { id } => {
-                let token = account.revoke_token(&id).await?;
-                terminal.result(&token, [format!("Revoked {id}")])
+            Self::Revoke { id, with_children } => {
+                let revoked = account.revoke_token(&id, with_children).await?;
+                let RevokedToken { children, .. } = &revoked;
+                let mut lines = vec![format!("Revoked {id}")];
+                if with_children {
+                    lines.extend(
+                        children.iter().map(|child| format!("Revoked {}", describe(child))),
+                    );
+                } else if !children.is_empty() {
+                    terminal.note(format!(
+                        "This leaves {} made from it; to end those too, add --with-children.",
+                        count(children.len(), "token")
+                    ));
+                }
+                terminal.result(&revoked, lines)
             }
         }
     }
@@ -106,10 +119,17 @@ pub(super) fn show_issued(
     terminal.result(issued, [issued.token.clone()])
 }
 
-fn row(token: &api::Token) -> [String; 5] {
+/// Names a token in a few words, as in `1a2b3c "backup" of ada`.
+pub(super) fn describe(api::Token { id, name, user, .. }: &api::Token) -> String {
+    let name = if name.is_empty() { String::new() } else { format!(" \"{name}\"") };
+    format!("{id}{name} of {user}")
+}
+
+fn row(token: &api::Token) -> [String; 6] {
     let state = match token {
         api::Token { revoked: true, .. } => "revoked",
-        api::Token { expires_at: Some(end), .. } if *end <= Time::now() => "expired",
+        token if token.has_expired() => "expired",
+        api::Token { suspended: true, .. } => "suspended",
         _ => "active",
     };
     [
@@ -118,5 +138,6 @@ fn row(token: &api::Token) -> [String; 5] {
         token.scope.to_string(),
         or_blank(&token.expires_at),
         state.to_owned(),
+        or_blank(&token.last_used_at),
     ]
 }

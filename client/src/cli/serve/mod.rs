@@ -112,12 +112,22 @@ impl Serve {
                 format!("Data is kept in PostgreSQL and {blobs}; a second server needs --storage")
             }
         }];
+        if let Some(oidc) = &settings.oidc {
+            let public = settings.public_url.as_ref().unwrap_or(&local);
+            notes.push(format!(
+                "People sign in through {}, where the redirect URI must be {}://{}/login/callback",
+                oidc.issuer,
+                public.scheme(),
+                public.authority()
+            ));
+        }
         if reset || !server.has_admin_token().await? {
             let registries = std::iter::once(&local).chain(&settings.public_url);
             notes.push(set_admin_token(context, &server, registries).await?);
         } else if let Some(chosen) = admin_token_from_env()
             && !server.knows_token(chosen.expose()).await?
         {
+            server.explain_ignored_token(chosen.expose());
             client.config.reporter.warn(
                 "MCPDEPOT_ADMIN_TOKEN is ignored, because the administrator already has \
                  another token; to replace that token, start with --reset-admin-token",
@@ -166,6 +176,11 @@ impl Serve {
         settings.gc_grace = self.gc_grace.unwrap_or(settings.gc_grace);
         if let Some((certificate, key)) = self.tls_cert.zip(self.tls_key) {
             settings.tls = Some(Tls { certificate, key });
+        }
+        if let Some((oidc, secret)) =
+            settings.oidc.as_mut().zip(variable("MCPDEPOT_OIDC_CLIENT_SECRET"))
+        {
+            oidc.client_secret = Some(secret.trim().into());
         }
         if !self.trusted_proxy.is_empty() {
             let networks = self.trusted_proxy.iter().map(|text| Settings::network(text.trim()));
