@@ -234,6 +234,14 @@ impl Answer {
         serde_json::from_slice(&self.body).unwrap()
     }
 
+    /// Asserts that the body has `needle` in it.
+    #[track_caller]
+    pub fn shows(self, needle: &str) -> Self {
+        let body = String::from_utf8_lossy(&self.body);
+        assert!(body.contains(needle), "{needle:?} is not in:\n{body}");
+        self
+    }
+
     pub fn text(&self, key: &str) -> String {
         self.json()[key].as_str().unwrap().to_owned()
     }

@@ -21,6 +21,14 @@ impl Request {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
+    /// Returns a parameter from the query or from a form, or an empty string.
+    pub fn parameter(&self, name: &str) -> String {
+        let query = self.path.split_once('?').unwrap_or_default().1;
+        let both = format!("http://host/?{query}&{}", String::from_utf8_lossy(&self.body));
+        let url = reqwest::Url::parse(&both).unwrap();
+        url.query_pairs().find(|(key, _)| key == name).unwrap_or_default().1.into()
+    }
+
     pub fn is_for_blob(&self, digest: &str) -> bool {
         self.method == "GET" && self.path.ends_with(&format!("/blobs/{digest}"))
     }

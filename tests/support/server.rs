@@ -36,7 +36,9 @@ impl Server {
         operator.home.write("server.toml", settings);
         let serve =
             [operator.binary.to_str().unwrap(), "serve", "--json", "--config", "server.toml"];
-        let args = [wrapper, &serve, &["--listen", "127.0.0.1:0"], flags].concat();
+        let any_port =
+            if flags.contains(&"--listen") { &[][..] } else { &["--listen", "127.0.0.1:0"] };
+        let args = [wrapper, &serve, any_port, flags].concat();
         let args: Vec<String> = args.into_iter().map(str::to_owned).collect();
         let (process, host, url) = spawn(&operator, &args);
         Self { process, operator, host, url, args }
