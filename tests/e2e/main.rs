@@ -32,6 +32,15 @@ mod guarding {
     mod secrets;
 }
 
+mod identity {
+    mod groups;
+    mod jobs;
+    mod leaving;
+    mod robots;
+    mod signing_in;
+    mod tokens;
+}
+
 mod mirrors {
     mod copying;
     mod layouts;

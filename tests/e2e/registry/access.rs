@@ -14,7 +14,11 @@ struct Stage {
 }
 
 fn stage(private: bool) -> Stage {
-    let server = Server::start();
+    stage_with(private, "")
+}
+
+fn stage_with(private: bool, settings: &str) -> Stage {
+    let server = Server::with(settings, &[]);
     let [reader, publisher, owner, stranger] = ["reader", "publisher", "owner", "stranger"]
         .map(|name| server.api_as(&server.add_user(name)));
     owner.put("/api/v1/namespaces/acme", json!({ "private": private })).is(200);
@@ -92,6 +96,18 @@ const ROUTES: &str = "
     DELETE ~/namespaces/acme                         401 403 403 409 403 409
     PUT    ~/namespaces/acme/members/reader {\"role\":\"reader\"} 401 403 403 200 403 200
     DELETE ~/namespaces/acme/members/stranger        401 403 403 200 403 200
+    PUT    ~/namespaces/acme/groups {\"group\":\"g\"}  401 403 403 200 403 200
+    GET    ~/namespaces/acme/robots                  401 403 403 200 403 200
+    POST   ~/namespaces/acme/robots {\"name\":\"r\",\"role\":\"owner\"} 401 403 403 400 403 400
+    DELETE ~/namespaces/acme/robots/absent           401 403 403 404 403 404
+    GET    ~/namespaces/acme/publishers              401 403 403 200 403 200
+    POST   ~/namespaces/acme/publishers {\"issuer\":\"github\",\"claims\":{}} 401 403 403 400 403 400
+    DELETE ~/namespaces/acme/publishers/absent       401 403 403 404 403 404
+    GET    ~/admin/groups                            401 403 403 403 403 200
+    POST   ~/admin/groups/add {\"group\":\"g\",\"users\":[]} 401 403 403 403 403 200
+    POST   ~/admin/groups/remove {\"group\":\"g\",\"users\":[]} 401 403 403 403 403 200
+    PUT    ~/admin/users/owner/identity {\"subject\":\"1\"} 401 403 403 403 403 404
+    DELETE ~/admin/users/owner/identity              401 403 403 403 403 409
     GET    ~/admin/users                             401 403 403 403 403 200
     POST   ~/admin/users {\"name\":\"owner\"}        401 403 403 403 403 409
     PATCH  ~/admin/users/owner {\"disabled\":false}  401 403 403 403 403 200
@@ -147,6 +163,52 @@ fn every_route_answers_every_caller_as_the_table_says() {
                 expected.collect::<Vec<u16>>(),
                 "{method} {path}, private: {private}"
             );
+        }
+    }
+}
+
+#[test]
+fn a_group_a_robot_and_a_job_get_the_answers_of_the_role_that_they_stand_for() {
+    let issuer = FakeIssuer::start();
+    let Stage { server, callers: [_, reader, publisher, owner, ..] } =
+        stage_with(true, &format!("ci_issuers = ['{}']", issuer.url));
+    let admin = server.admin();
+    let in_group = |role: &str| {
+        let name = format!("group-{role}");
+        let api = server.api_as(&server.add_user(&name));
+        admin.run(&["admin", "group", "add", role, &name]).ok();
+        admin.run(&["namespace", "share", "acme", "--group", role, "--role", role]).ok();
+        api
+    };
+    let robot =
+        admin.text(&["namespace", "robot", "add", "acme", "r", "--role", "publisher"], "token");
+    admin
+        .run(&[
+            "namespace",
+            "publisher",
+            "add",
+            "acme",
+            "--issuer",
+            &issuer.url,
+            "--claim",
+            "sub=a",
+        ])
+        .ok();
+    let id_token = issuer.token(&json!({ "sub": "a", "aud": server.host }));
+    let login = json!({ "id_token": id_token, "namespace": "acme" });
+    let job = server.anonymous().post("/api/v1/login/job", login).is(200).text("token");
+
+    for (name, caller, peer) in [
+        ("group of readers", in_group("reader"), &reader),
+        ("group of owners", in_group("owner"), &owner),
+        ("robot", server.api_as(&robot), &publisher),
+        ("job", server.api_as(&job), &publisher),
+    ] {
+        // The routes for tokens depend on the account itself, and have their own tests.
+        for (method, path, body, _) in routes().filter(|route| !route.1.contains("/tokens")) {
+            let [actual, expected] =
+                [&caller, peer].map(|api| api.send(method, &path, body.clone()).status);
+            assert_eq!(actual, expected, "{name}: {method} {path}");
         }
     }
 }

@@ -104,7 +104,8 @@ fn a_chosen_token_counts_on_the_first_start_and_on_a_reset() {
     Server::by(operator("first"), "", &plain).api_as("first").get("/v2/").is(200);
 
     let changed = Server::by(operator("second"), "", &plain);
-    changed.api_as("second").get("/v2/").is(401);
+    changed.api_as("second").get("/v2/").is(401).shows("--reset-admin-token");
+    changed.api_as("third").get("/v2/").is(401).shows("not known here");
     assert!(changed.log().contains("MCPDEPOT_ADMIN_TOKEN is ignored"));
     drop(changed);
     operator("first").run(&[&ANY_PORT[..], &reset].concat()).fails("used here before");
