@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use regex::Regex;
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::sign_on::{CLIENT_SECRET, Provider};
 use crate::support::*;
 
 /// The registries' addresses in the guides. A free port is substituted for each.
@@ -40,15 +41,43 @@ fn the_ci_job_publishes_a_signed_version_with_a_token_that_cannot_delete() {
     let mut reader = Reader::new();
     reader.follow("first-connector").follow("publishing-from-ci");
 
-    let contents = reader.anonymous().get("/api/v1/repositories/acme/mcp/hello/contents");
+    let server = reader.serve("mcpdepot-tutorial/ci-registry");
+    let contents = server.anonymous().get("/api/v1/repositories/acme/mcp/hello/contents");
     let contents = contents.is(200).json();
     let released = contents["tags"]["1.2.0"].as_str().unwrap();
     assert!(contents["referrers"][released].is_array(), "{contents}");
-    assert_eq!(contents["yanked"]["1.2.0"], "Greets the wrong person");
-    assert_eq!(contents["tags"]["latest"], contents["tags"]["1.1.0"]);
+    assert_eq!(contents["yanked"], json!({ "1.2.0": "Greets the wrong person" }));
 
-    let ci = Api::new(&reader.url(), Some(reader.read("mcpdepot-tutorial/ci.token").trim()));
-    ci.send("DELETE", &format!("/v2/acme/mcp/hello/manifests/{released}"), Vec::new()).is(403);
+    let ci = server.api_as(reader.read("mcpdepot-tutorial/ci.token").trim());
+    ci.delete(&format!("/v2/acme/mcp/hello/manifests/{released}")).is(403);
+}
+
+#[test]
+fn the_colleague_signs_in_with_a_real_provider_and_is_never_handed_a_token() {
+    let mut reader = Reader::new();
+    let provider = Provider::for_registry(&reader.addresses[0]);
+    let user = std::mem::replace(&mut reader.user, User::new());
+    reader.user = (user.with("ISSUER", &provider.url).with("BROWSER", &provider.browser()))
+        .with("CLIENT_ID", "depot")
+        .with("CLIENT_SECRET", CLIENT_SECRET);
+    reader.follow("setting-up-single-sign-on");
+
+    assert!(reader.read("mcpdepot-sso/colleague/credentials.json").contains("refresh"));
+    assert_eq!(files_holding(CLIENT_SECRET, reader.user.home.path()), [""; 0]);
+}
+
+#[test]
+fn after_offboarding_only_the_new_owner_and_the_robots_new_token_work() {
+    let mut reader = Reader::new();
+    reader.follow("offboarding");
+
+    let server = reader.serve("mcpdepot-offboarding/home/registry");
+    for (name, status) in
+        [("ada", 401), ("script", 401), ("robot", 401), ("new-robot", 201), ("bob", 201)]
+    {
+        let token = reader.read(&format!("mcpdepot-offboarding/{name}.token"));
+        server.api_as(token.trim()).put_blob("acme/a", "x").is(status);
+    }
 }
 
 #[test]
@@ -70,8 +99,7 @@ fn the_registrys_backup_is_private_and_holds_only_what_was_published_before_it()
     let mut reader = Reader::new();
     reader.follow("running-a-registry");
 
-    let backup = reader.user.home.join("mcpdepot-registry/backups/monday");
-    let server = Server::with("", &["--data", backup.to_str().unwrap()]);
+    let server = reader.serve("mcpdepot-registry/backups/monday");
     let alice = server.api_as(reader.read("mcpdepot-registry/alice.token").trim());
     alice.get("/v2/acme/mcp/wiki/manifests/1.0.0").is(200);
     alice.get("/v2/acme/mcp/wiki/manifests/1.1.0").is(404);
@@ -83,8 +111,7 @@ fn the_isolated_site_keeps_refusing_the_bad_version_and_serving_the_good_one() {
     let mut reader = Reader::new();
     reader.follow("responding-to-a-bad-version");
 
-    let data = reader.user.home.join("mcpdepot-incident/isolated/registry");
-    let isolated = Server::with("", &["--data", data.to_str().unwrap()]);
+    let isolated = reader.serve("mcpdepot-incident/isolated/registry");
     isolated.anonymous().manifest("acme/mcp/wiki", "1.1.0").refused(403, "REVOKED");
     isolated.anonymous().manifest("acme/mcp/wiki", "1.0.0").is(200);
 }
@@ -175,12 +202,13 @@ impl Reader {
         self
     }
 
-    fn url(&self) -> String {
-        format!("http://{}", self.addresses[0])
+    fn anonymous(&self) -> Api {
+        Api::new(&format!("http://{}", self.addresses[0]), None)
     }
 
-    fn anonymous(&self) -> Api {
-        Api::new(&self.url(), None)
+    /// Starts a server on a data folder in the reader's home.
+    fn serve(&self, data: &str) -> Server {
+        Server::with("", &["--data", self.user.home.join(data).to_str().unwrap()])
     }
 
     /// A file in the reader's home.

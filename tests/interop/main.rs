@@ -21,6 +21,7 @@ mod real_files;
 mod real_servers;
 mod runtimes;
 mod samples;
+mod sign_on;
 mod team;
 mod vetting;
 mod workspaces;

@@ -36,8 +36,8 @@ fn the_bills_of_real_servers_are_valid_and_list_the_packages_that_syft_finds() {
     let sources = [
         "npm:@modelcontextprotocol/server-filesystem@2026.8.31",
         "npm:@upstash/context7-mcp@2.0.2",
-        "pypi:mcp-server-fetch",
-        "pypi:mcp-server-git",
+        "pypi:mcp-server-time==2026.10.19",
+        "pypi:mcp-server-git==2026.10.19",
     ];
     for (number, source) in sources.iter().enumerate() {
         let reference = format!("acme/real{number}");

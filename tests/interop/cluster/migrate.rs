@@ -21,10 +21,14 @@ fn a_registry_migrates_intact_even_when_the_first_attempt_is_interrupted() {
     old.api().push("acme/large", "dev", &large).is(201);
     old.admin().run(&["yank", "acme/w1:1.0.1"]).ok();
     old.api().delete("/v2/acme/mcp/w2/manifests/1.0.2").is(202);
+    old.admin().run(&["admin", "group", "add", "eng", "carol"]).ok();
+    old.admin().run(&["namespace", "share", "acme", "--group", "eng", "--role", "owner"]).ok();
+    author.run(&["namespace", "robot", "add", "acme", "ci"]).ok();
     let view = |server: &Server| {
         let routes = [
             "/api/v1/admin/audit?limit=1000",
             "/api/v1/admin/users",
+            "/api/v1/namespaces",
             "/api/v1/search?q=wiki",
             "/v2/_catalog",
         ];

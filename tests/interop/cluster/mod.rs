@@ -126,6 +126,7 @@ fn the_servers_own_tests_pass() {
         "catalogue::",
         "mirrors::",
         "vetting::",
+        "identity::",
     ]);
     tests.args(NEED_A_DISK.iter().flat_map(|test| ["--skip", test]));
     let Backends { postgres, s3 } = &cluster.backends;

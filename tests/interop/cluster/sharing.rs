@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use ssh_key::HashAlg;
 
 use super::{Cluster, TOKEN};
+use crate::sign_on::Provider;
 use crate::support::keys::{log_in, new_key, signed};
 use crate::support::*;
 
@@ -193,4 +194,39 @@ fn a_scrub_finds_an_object_that_the_bucket_has_lost_and_a_push_to_any_node_heals
     at_a.push("acme/a", "1.0.0", &image).is(201);
     assert_eq!(damaged(), json!([]));
     at_b.has_intact("acme/a", "1.0.0", &image);
+}
+
+#[test]
+fn single_sign_on_and_trusted_publishing_work_when_each_request_goes_to_another_node() {
+    let (cluster, addresses, proxy) =
+        (Cluster::start(), [(); 2].map(|()| free_address()), User::new());
+    let upstream = format!(
+        "upstream depot {{ zone depot 64k; server {}; server {}; }}",
+        addresses[0], addresses[1]
+    );
+    let (_nginx, host) = nginx(&proxy, &upstream, "location / { proxy_pass http://depot; }");
+    let provider = Provider::for_registry(&host);
+    let nodes =
+        addresses.map(|address| cluster.node(&provider.settings(&host), &["--listen", &address]).0);
+    let admin = User::of(&host).with("MCPDEPOT_TOKEN", TOKEN);
+    provider.follow_ada(&host, &admin);
+    assert!(nodes.iter().all(|node| node.log().contains("/login/")));
+
+    admin
+        .run(&[
+            "namespace",
+            "publisher",
+            "add",
+            "acme",
+            "--issuer",
+            &provider.url,
+            "--claim",
+            "sub=a",
+        ])
+        .ok();
+    let login = json!({ "id_token": provider.job_token(json!({ "sub": "a", "aud": host })), "namespace": "acme" });
+    let mut statuses =
+        at_once(4, |n| nodes[n % 2].anonymous().post("/api/v1/login/job", login.clone()).status);
+    statuses.sort_unstable();
+    assert_eq!(statuses, [200, 401, 401, 401]);
 }
