@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpdepot_manifests::api::{self, Action, IssuedToken, NewToken, RevokedToken, Scope};
+use mcpdepot_manifests::api::{self, Action, IssuedToken, NewToken, Scope};
 use mcpdepot_manifests::{Namespace, Username};
 
 use super::Context;
@@ -90,16 +90,22 @@ impl Token {
             }
             Self::Revoke { id, with_children } => {
                 let revoked = account.revoke_token(&id, with_children).await?;
-                let RevokedToken { children, .. } = &revoked;
+                anyhow::ensure!(
+                    revoked.children.is_some() || !with_children,
+                    "revoked {id}, but none of its children: the registry is too old to know them"
+                );
+                let (ended, left): (Vec<_>, Vec<_>) =
+                    revoked.children.iter().flatten().partition(|child| child.revoked);
                 let mut lines = vec![format!("Revoked {id}")];
+                lines.extend(ended.iter().map(|child| format!("Revoked {}", describe(child))));
                 if with_children {
-                    lines.extend(
-                        children.iter().map(|child| format!("Revoked {}", describe(child))),
-                    );
-                } else if !children.is_empty() {
+                    for child in left {
+                        terminal.warn(&format!("you may not revoke {}", describe(child)));
+                    }
+                } else if !left.is_empty() {
                     terminal.note(format!(
                         "This leaves {} made from it; to end those too, add --with-children.",
-                        count(children.len(), "token")
+                        count(left.len(), "token")
                     ));
                 }
                 terminal.result(&revoked, lines)
@@ -115,6 +121,10 @@ pub(super) fn show_issued(
 ) -> anyhow::Result<()> {
     let api::Token { id, user, scope, expires_at, .. } = &issued.details;
     let until = expires_at.map(|end| format!(", until {end}")).unwrap_or_default();
+    let scope = match scope.is_unlimited() {
+        true => "whatever that account may do".to_owned(),
+        false => scope.to_string(),
+    };
     terminal.note(format!("Token {id} of {user}: {scope}{until}. It is not shown again."));
     terminal.result(issued, [issued.token.clone()])
 }

@@ -240,9 +240,9 @@ pub struct TokenRevocation {
 pub struct RevokedToken {
     #[serde(flatten)]
     pub token: Token,
-    /// The tokens that were made from it, directly or not, and that still worked until now.
-    #[serde(default)]
-    pub children: Vec<Token>,
+    /// The tokens that were made from it, directly or not, and that still worked until now. A
+    /// registry that does not record this leaves it out.
+    pub children: Option<Vec<Token>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -293,6 +293,12 @@ impl User {
     pub fn is_suspended(&self) -> bool {
         let until = self.identity.as_ref().and_then(|identity| identity.confirmed_until);
         until.is_some_and(|until| until <= Time::now())
+    }
+
+    /// Whether the provider has refused the person, as opposed to not answering.
+    pub fn is_refused(&self) -> bool {
+        let until = self.identity.as_ref().and_then(|identity| identity.confirmed_until);
+        until == Some(Time::from_millis(0))
     }
 
     pub fn is_active(&self) -> bool {

@@ -67,11 +67,13 @@ impl Sql<'_> {
         self.all(query, &[&parent]).await?.into_iter().map(token).collect()
     }
 
-    /// The tokens that `user` made for other accounts.
+    /// The tokens of other accounts that `user` made, and those that were made from them in turn.
     pub(crate) async fn tokens_made_by(&mut self, user: &Username) -> Result<Vec<Token>> {
         let query = select_tokens!(
-            "username <> $1 AND parent IN (SELECT id FROM tokens WHERE username = $1)
-             ORDER BY created_at, id"
+            "username <> $1 AND id IN (WITH RECURSIVE family (id) AS (
+                 SELECT id FROM tokens WHERE username = $1
+                 UNION SELECT t.id FROM tokens t JOIN family f ON t.parent = f.id
+             ) SELECT id FROM family) ORDER BY created_at, id"
         );
         self.all(query, &[user]).await?.into_iter().map(token).collect()
     }

@@ -27,6 +27,14 @@ pub(super) fn job_robot(namespace: &Namespace) -> Result<Username> {
     account_name(namespace, JOB_ROBOT)
 }
 
+/// Refuses the robot of a namespace's trusted publishers, which has only the tokens of its jobs.
+pub(super) fn refuse_job_robot(namespace: &Namespace, robot: &Username) -> Result<()> {
+    match job_robot(namespace).is_ok_and(|reserved| reserved == *robot) {
+        true => Err(Error::Conflict(format!("{robot} is reserved for trusted publishers"))),
+        false => Ok(()),
+    }
+}
+
 /// Refuses a role that a robot cannot have. It can publish only in its own namespace.
 pub(super) fn check_role(user: &User, namespace: &Namespace, role: Option<Role>) -> Result<()> {
     let Some(own) = &user.robot_of else { return Ok(()) };
@@ -45,6 +53,11 @@ pub(super) async fn enlist(
     robot: &Username,
     role: Role,
 ) -> Result<()> {
+    // An administrator may have disabled it because a token leaked, so none of those come back.
+    let old = sql.user(robot).await?;
+    if old.is_some_and(|old| old.disabled && old.robot_of.as_ref() == Some(namespace)) {
+        retire(sql, robot).await?;
+    }
     if !sql.ensure_robot(robot, namespace).await? {
         return Err(Error::Conflict(format!("there already is a user {robot}")));
     }
@@ -92,9 +105,8 @@ impl Depot {
         let (account, robot) = (caller.person()?, account_name(namespace, new.name.as_str())?);
         let add = async |sql: &mut Sql<'_>| {
             self.require_right_to_automate(sql, caller, namespace).await?;
-            if job_robot(namespace).is_ok_and(|reserved| reserved == robot) {
-                return Err(Error::Conflict(format!("{robot} is reserved for trusted publishers")));
-            } else if sql.robots(namespace).await?.contains(&robot) {
+            refuse_job_robot(namespace, &robot)?;
+            if sql.robots(namespace).await?.contains(&robot) {
                 return Err(Error::Conflict(format!(
                     "there already is a robot {robot}; for another token, run `mcpdepot token \
                      create --user {robot}`"

@@ -9,6 +9,7 @@ use mcpdepot_manifests::api::{
 
 use super::accounts::existing_user;
 use super::check_label;
+use super::robots::refuse_job_robot;
 use crate::access::{Account, Caller};
 use crate::db::Sql;
 use crate::error::{Error, Result};
@@ -93,6 +94,7 @@ impl Depot {
             let user = self.token_holder(sql, caller, name).await?;
             if let Some(namespace) = &user.robot_of {
                 self.require_right_to_automate(sql, caller, namespace).await?;
+                refuse_job_robot(namespace, name)?;
                 if user.disabled {
                     return Err(Error::Conflict(format!("the robot {name} has been removed")));
                 }
@@ -166,12 +168,16 @@ impl Depot {
             let descendants = sql.descendants(id).await?;
             let mut children = self.unended(sql, descendants).await?;
             for child in children.iter_mut().filter(|_| with_children) {
-                sql.revoke_token(&child.id).await?;
-                child.revoked = true;
+                // Someone who no longer owns a namespace must not be able to stop its robots.
+                match self.token_holder(sql, caller, &child.user).await {
+                    Ok(_) => sql.revoke_token(&child.id).await.map(|()| child.revoked = true)?,
+                    Err(error) if error.is_failure() => return Err(error),
+                    Err(_) => {}
+                }
             }
             sql.revoke_token(id).await?;
             let token = Token { revoked: true, ..self.access.effective_token(token, &holder) };
-            Ok(RevokedToken { token, children })
+            Ok(RevokedToken { token, children: Some(children) })
         };
         self.db.write(account.actor(), revoke).await
     }

@@ -72,6 +72,25 @@ fn owners_rotate_a_robots_tokens_and_removing_it_ends_them_for_good() {
 }
 
 #[test]
+fn adding_a_disabled_robot_again_does_not_bring_back_its_tokens() {
+    let (server, ada, robot) = stage();
+    server.admin().run(&["admin", "user", "disable", "acme__ci"]).ok();
+    ada.run(&["namespace", "robot", "add", "acme", "ci"]).ok();
+    robot.run(&["whoami"]).fails("revoked");
+}
+
+#[test]
+fn a_former_owner_cannot_stop_the_robot_that_she_made() {
+    let (server, ada, robot) = stage();
+    server.admin().run(&["namespace", "share", "acme", "admin", "--role", "owner"]).ok();
+    server.admin().run(&["namespace", "unshare", "acme", "ada"]).ok();
+    let own = ada.json(&["token", "list"])[0]["id"].take();
+    let revoke = ["token", "revoke", own.as_str().unwrap(), "--with-children"];
+    ada.run(&revoke).ok().says("you may not revoke");
+    robot.run(&["whoami"]).ok();
+}
+
+#[test]
 fn an_owner_cannot_make_a_robot_whose_versions_they_could_then_approve() {
     let (server, ada, _) = stage();
     ada.run(&["namespace", "set", "acme", "--require-approval"]).ok();
