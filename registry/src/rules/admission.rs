@@ -221,7 +221,10 @@ async fn require_job(
     let stored = manifest.children().iter().map(|child| &child.digest);
     for digest in stored.chain((!is_new).then(|| manifest.digest())) {
         if sql.build(repository, digest).await?.is_none() {
-            return refuse(&format!("but {digest} was not published that way"));
+            return refuse(&format!(
+                "but {digest} was not published that way: a person has already pushed the same \
+                 files, so change something in them"
+            ));
         }
     }
     Ok(())

@@ -196,6 +196,17 @@ fn the_first_job_pins_the_owner_and_a_new_key_of_the_issuer_is_picked_up() {
 }
 
 #[test]
+fn rules_that_overlap_are_all_pinned() {
+    let stage = Stage::new();
+    let by_new_owner = || stage.exchange(&stage.token(json!({ "repository_owner_id": "8" })));
+    stage.add("--github acme/wiki --workflow release.yml --owner-id 7").ok();
+    by_new_owner().is(403);
+    stage.add("--github acme/wiki --workflow release.yml --claim event_name=push").ok();
+    stage.exchange(&stage.token(json!({}))).is(200);
+    by_new_owner().is(403);
+}
+
+#[test]
 fn a_jobs_token_can_only_push_there_and_ends_with_its_publisher() {
     let stage = Stage::new();
     let issued = stage.exchange(&stage.token(json!({}))).is(200);
@@ -226,6 +237,10 @@ fn a_rule_that_would_admit_strangers_is_refused() {
         stage.server.admin().run(&format!("{public} {rest}").split(' ').collect::<Vec<_>>())
     };
     run("github --claim ref=refs/heads/main repository_visibility=private").fails("any job");
+    for claim in ["sub=repo:*", "repository=acme*", "repository_owner_id=1*"] {
+        run(&format!("github --claim {claim}")).fails("any job");
+    }
+    stage.server.admin().run(&["token", "create", "--user", "acme__trusted"]).fails("reserved");
     run("gitlab --claim project_path=a/b").fails("ci_issuers");
     let all = stage.server.admin().json(&["namespace", "publisher", "list", "acme"]);
     assert_eq!(all.as_array().unwrap().len(), 1);

@@ -50,21 +50,27 @@ pub(super) fn check_rule(rule: &PublisherRule) -> Result<()> {
     }
     check_label("the claim to pin", rule.pin.as_deref().unwrap_or_default())?;
     let is_public = [IssuerUrl::github(), IssuerUrl::gitlab()].contains(&rule.issuer);
-    let names_owner = |name: &str| {
-        OWNER_CLAIMS.iter().any(|start| name.starts_with(start)) && !name.ends_with("_visibility")
-    };
-    let narrows = |name: &String| match is_public {
-        true => names_owner(name),
+    let narrows = |(name, value): (&String, &String)| match is_public {
+        true => names_owner(name, value),
         false => !COMMON_CLAIMS.contains(&&**name),
     };
-    if !rule.claims.keys().any(narrows) {
+    if !rule.claims.iter().any(narrows) {
         return Err(Error::BadRequest(format!(
             "this would let any job of {} publish; add a claim that says whose job it is, such as \
-             `repository`, `project_path` or `sub`",
+             `repository`, `project_path` or `sub`, with the whole name of the owner",
             rule.issuer
         )));
     }
     Ok(())
+}
+
+/// Whether a claim of GitHub or GitLab holds for only one owner. A `*` must come after the `/` that
+/// ends the owner's name.
+fn names_owner(name: &str, value: &str) -> bool {
+    let path = value.strip_prefix("gitlab.com/").unwrap_or(value);
+    OWNER_CLAIMS.iter().any(|start| name.starts_with(start))
+        && !name.ends_with("_visibility")
+        && (!path.ends_with('*') || path.contains('/'))
 }
 
 /// Whether `old` is the rule `new`, perhaps after a job has pinned it.
@@ -113,7 +119,9 @@ pub(super) fn refuse_pull_request(claims: &Claims) -> Result<()> {
 /// The error for a job that no publisher accepts. It repeats only the job's own claims, since the
 /// caller may be anyone.
 pub(super) fn mismatch(namespace: &Namespace, claims: &Claims) -> Error {
-    let names = [&REPOSITORY[..], &OWNER_ID, &WORKFLOW, &["sub"]].concat();
+    let names =
+        [&REPOSITORY[..], &OWNER_ID, &WORKFLOW, &["ref", "ref_protected", "environment", "sub"]]
+            .concat();
     let shown: Vec<String> =
         names.iter().filter_map(|name| Some(format!("{name}={}", claims.text(name)?))).collect();
     Error::Denied(format!(

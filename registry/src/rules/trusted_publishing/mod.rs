@@ -56,6 +56,11 @@ impl Depot {
             // A second, unpinned copy of a rule would undo its pin.
             if let Some(same) = existing.iter().find(|old| matching::is_same(&old.rule, &rule)) {
                 return Ok(same.clone());
+            } else if let Some(old) =
+                existing.iter().find(|old| matching::is_same(&rule, &old.rule))
+            {
+                let pinned = TrustedPublisher { rule, ..old.clone() };
+                return sql.set_publisher(&pinned).await.map(|()| pinned);
             } else if existing.len() >= MAX_PUBLISHERS {
                 let why = format!("a namespace can have at most {MAX_PUBLISHERS} publishers");
                 return Err(Error::Conflict(why));
@@ -104,17 +109,19 @@ impl Depot {
         let usable_until = claims.time("exp").unwrap_or(Time::now()).plus(CLOCK_LEEWAY);
 
         let exchange = async |sql: &mut Sql<'_>| {
-            let mut publishers = sql.publishers(namespace).await?.into_iter();
-            let mut publisher = publishers
-                .find(|publisher| matching::accepts(&publisher.rule, issuer, &claims))
-                .ok_or_else(|| matching::mismatch(namespace, &claims))?;
+            let mut accepting = sql.publishers(namespace).await?;
+            accepting.retain(|publisher| matching::accepts(&publisher.rule, issuer, &claims));
+            let first = accepting.first().ok_or_else(|| matching::mismatch(namespace, &claims))?;
+            let parent = Some(first.id.clone());
             if !sql.use_nonce(&nonce, usable_until).await? {
                 let why = "it has been used before, and each publish needs a new one";
                 return Err(Error::BadIdToken(why.to_owned()));
             }
-            if let Some(claim) = publisher.rule.pin.take() {
-                publisher.rule.claims.extend(claims.text(&claim).map(|value| (claim, value)));
-                sql.set_publisher(&publisher).await?;
+            for mut publisher in accepting {
+                if let Some(claim) = publisher.rule.pin.take() {
+                    publisher.rule.claims.extend(claims.text(&claim).map(|value| (claim, value)));
+                    sql.set_publisher(&publisher).await?;
+                }
             }
             let token = Token {
                 kind: TokenKind::Job,
@@ -123,7 +130,7 @@ impl Depot {
                     actions: [Action::Push].into(),
                 },
                 expires_at: ends_after(JOB_TOKEN_LIFETIME),
-                parent: Some(publisher.id),
+                parent,
                 build: Some(matching::build(issuer, &claims).into()),
                 ..new_token(&job_robot(namespace)?, "CI job")
             };
