@@ -144,7 +144,7 @@ impl Server {
             stop,
         )?;
         tokio::select! {
-            served = serving => served?,
+            (served, _paused) = async { (serving.await, self.depot.pause_rechecks().await) } => served?,
             () = jobs::run(&self.depot) => {}
             () = self.catalogue.index_on_schedule() => {}
         }

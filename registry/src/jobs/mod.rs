@@ -21,6 +21,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 pub(crate) async fn run(depot: &Depot) {
     let http = &OnceCell::new();
     tokio::join!(
+        depot.check_provider(),
         collect_on_schedule(depot),
         advisories::fetch_on_schedule(depot),
         repeat("examine connectors", POLL_INTERVAL, async || depot.examine_all().await),

@@ -1,11 +1,11 @@
 //! The identity provider through which people sign in, with the authorization code flow and PKCE.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mcpdepot_manifests::Group;
-use openidconnect::core::{
-    CoreAuthenticationFlow, CoreClient, CoreErrorResponseType, CoreGenderClaim, CoreTokenResponse,
-};
+use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreTokenResponse};
 use openidconnect::{
     AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointNotSet,
     EndpointSet, Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl,
@@ -30,6 +30,7 @@ type Client = CoreClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNo
 pub(crate) struct Provider {
     pub settings: Oidc,
     issuer: Issuer,
+    has_missed_groups: AtomicBool,
 }
 
 /// What the browser keeps while the person is at the provider.
@@ -71,7 +72,13 @@ pub(crate) enum Recheck {
 
 impl Provider {
     pub(crate) fn new(settings: Oidc) -> Self {
-        Self { issuer: Issuer::new(settings.issuer.clone()), settings }
+        let issuer = Issuer::new(settings.issuer.clone());
+        Self { issuer, settings, has_missed_groups: false.into() }
+    }
+
+    /// Checks that the provider answers, and can sign people in.
+    pub(crate) async fn check(&self) -> Result<()> {
+        self.client(&*self.issuer.published().await?).map(drop)
     }
 
     /// Returns the address at which a person signs in, and is then sent back to `callback`.
@@ -85,10 +92,9 @@ impl Provider {
             usual.retain(|scope| supported.as_ref().is_none_or(|all| all.contains(scope)));
             usual
         });
-        // A provider may ignore `offline_access` without this (OpenID Connect Core, section 11).
         let parameters = self.settings.parameters.clone().unwrap_or_else(|| {
-            let is_offline = scopes.iter().any(|scope| scope == OFFLINE_ACCESS);
-            is_offline.then(|| ("prompt".to_owned(), "consent".to_owned())).into_iter().collect()
+            let usual = usual_parameters(&published.metadata.issuer, &scopes).iter();
+            usual.map(|&(name, value)| (name.to_owned(), value.to_owned())).collect()
         });
 
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
@@ -147,8 +153,7 @@ impl Provider {
         let send = |request| self.issuer.send(request);
         match client.exchange_refresh_token(&token).request_async(&send).await {
             Err(RequestTokenError::ServerResponse(refusal))
-                if *refusal.error() == CoreErrorResponseType::InvalidGrant
-                    || refusal.error().as_ref() == "access_denied" =>
+                if ends_access(refusal.error().as_ref(), refusal.error_description()) =>
             {
                 Ok(None)
             }
@@ -178,6 +183,12 @@ impl Provider {
                 .request_async::<Claims, _, CoreGenderClaim>(&send)
                 .await;
             claims.fill_from(Claims::of(&answer.map_err(|error| self.failure(&error))?));
+        }
+        if claims.get(groups_claim).is_none() && !self.has_missed_groups.swap(true, Relaxed) {
+            tracing::warn!(
+                "the identity provider sent no claim `{groups_claim}` for a person; unless they \
+                 are in no group, check the setting `groups_claim`"
+            );
         }
         let names = [username_claim.as_str(), "email", "name"];
         Ok(Person {
@@ -213,4 +224,56 @@ impl Provider {
 
 fn new_refresh_token(tokens: &CoreTokenResponse) -> Option<String> {
     tokens.refresh_token().map(|token| token.secret().clone())
+}
+
+/// The parameters with which a provider issues a refresh token.
+fn usual_parameters(issuer: &str, scopes: &[String]) -> &'static [(&'static str, &'static str)] {
+    if issuer == "https://accounts.google.com" {
+        &[("access_type", "offline"), ("prompt", "consent")]
+    } else if issuer.starts_with("https://login.microsoftonline.") {
+        // Entra ID needs none, and would ask for a consent that only its administrators may give.
+        &[]
+    } else if scopes.iter().any(|scope| scope == OFFLINE_ACCESS) {
+        // A provider may ignore `offline_access` without this (OpenID Connect Core, section 11).
+        &[("prompt", "consent")]
+    } else {
+        &[]
+    }
+}
+
+/// Whether the error that answers a refresh is about the person, and not about this registry.
+fn ends_access(code: &str, description: Option<&String>) -> bool {
+    // Dex calls a dead refresh token an invalid request.
+    let blames_token = description.is_some_and(|text| text.starts_with("Refresh token"));
+    matches!(code, "invalid_grant" | "access_denied") || (code == "invalid_request" && blames_token)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_provider_is_asked_for_a_refresh_token_in_its_own_way() {
+        for (issuer, scope, expected) in [
+            ("https://id.example.com", OFFLINE_ACCESS, &["prompt"][..]),
+            ("https://id.example.com", "email", &[]),
+            ("https://login.microsoftonline.com/1/v2.0", OFFLINE_ACCESS, &[]),
+            ("https://accounts.google.com", "email", &["access_type", "prompt"]),
+        ] {
+            let parameters = usual_parameters(issuer, &[scope.to_owned()]);
+            assert!(parameters.iter().map(|(name, _)| name).eq(expected), "{issuer}");
+        }
+    }
+
+    #[test]
+    fn only_an_error_about_the_person_ends_their_access() {
+        for (code, description, expected) in [
+            ("invalid_grant", "", true),
+            ("invalid_request", "Refresh token is invalid or has already been claimed", true),
+            ("invalid_request", "Missing parameter", false),
+            ("invalid_client", "Refresh token", false),
+        ] {
+            assert_eq!(ends_access(code, Some(&description.to_owned())), expected, "{description}");
+        }
+    }
 }

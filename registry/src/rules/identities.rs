@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use mcpdepot_manifests::Username;
 use mcpdepot_manifests::api::{IdentityChoice, Time, Token, TokenKind, User};
+use tokio::sync::MutexGuard;
 use url::Url;
 
 use super::accounts::existing_user;
@@ -89,11 +90,27 @@ impl Depot {
             Ok(due)
         };
         while !self.db.read(async |sql| sql.due_checks(issuer, 1).await).await?.is_empty() {
+            let _busy = self.pause_rechecks().await;
             let due = self.db.write(ACTOR, &claim).await?;
             let checks = due.iter().map(|check| self.recheck(provider, check));
             join_all(checks).await.into_iter().collect::<Result<()>>()?;
         }
         Ok(())
+    }
+
+    /// Waits for the checks that are under way, and keeps others from starting. To cut one off would
+    /// lose the person's new refresh token, and so suspend them.
+    pub(crate) async fn pause_rechecks(&self) -> MutexGuard<'_, ()> {
+        self.rechecking.lock().await
+    }
+
+    /// Logs a warning if nobody could sign in now.
+    pub(crate) async fn check_provider(&self) {
+        if let Some(provider) = &self.provider
+            && let Err(error) = provider.check().await
+        {
+            tracing::warn!(%error, "nobody can sign in yet; check `issuer` in [oidc]");
+        }
     }
 
     async fn recheck(&self, provider: &Provider, check: &DueCheck) -> Result<()> {
@@ -135,7 +152,10 @@ impl Depot {
                 let why = format!("{name} is not a person's account, so it cannot be linked");
                 return Err(Error::Conflict(why));
             } else if user.identity.is_some() {
-                let why = format!("{name} is already linked; run `admin user unlink {name}` first");
+                let why = format!(
+                    "{name} is already linked; name the older account first and this one after \
+                     --from, or run `admin user unlink {name}`"
+                );
                 return Err(Error::Conflict(why));
             }
             match &choice {

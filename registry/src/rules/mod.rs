@@ -60,6 +60,8 @@ pub(crate) struct Depot {
     /// Limits how many archives are read at once, and with that the memory and cores they use.
     pub archive_checks: Semaphore,
     provider: Option<Provider>,
+    /// Held while a refresh token is in use, until the one that replaces it has been stored.
+    rechecking: tokio::sync::Mutex<()>,
     ci_issuers: Vec<Issuer>,
     db: Arc<Database>,
     store: Store,
@@ -89,6 +91,7 @@ impl Depot {
         Self {
             id,
             provider: settings.oidc.clone().filter(|_| !settings.no_auth).map(Provider::new),
+            rechecking: Default::default(),
             ci_issuers: settings.ci_issuers.iter().cloned().map(Issuer::new).collect(),
             settings,
             access,
