@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::Context;
 use super::prompt::new_passphrase;
+use crate::sys::variable;
 use crate::trust::generate_keys;
 
 /// Generate a key pair for signing connectors
@@ -24,6 +25,9 @@ pub(super) struct Keygen {
 impl Keygen {
     pub(super) fn run(self, Context { terminal, .. }: &Context) -> anyhow::Result<()> {
         let passphrase = self.passphrase.then(new_passphrase).transpose()?;
+        if passphrase.is_none() && variable("MCPDEPOT_KEY_PASSPHRASE").is_some() {
+            terminal.warn("this key is not encrypted; for that, add --passphrase");
+        }
         let (paths, key) = generate_keys(&self.out, passphrase.as_deref())?;
         let [private, public] = paths.map(|path| path.display().to_string());
         let result = json!({

@@ -14,8 +14,8 @@ use crate::account::{LoggedIn, LoginMethod, log_in};
 use crate::oci::{Credential, LoginKey};
 use crate::sys::{blocking, variable};
 
-/// How long `--no-browser` waits for a piped token. Standard input may be a pipe that stays open
-/// and empty, as under `ssh HOST mcpdepot login`.
+/// How long to wait for a piped token with `--no-browser` or over SSH, where standard input may be
+/// a pipe that stays open and empty.
 const PIPE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Log in to a registry, and make it your default registry
@@ -104,7 +104,8 @@ impl Login {
         if self.with_token || self.username.is_some() {
             return ask();
         }
-        let timeout = if self.no_browser { PIPE_TIMEOUT } else { Duration::MAX };
+        let may_be_idle = self.no_browser || browser::is_over_ssh();
+        let timeout = if may_be_idle { PIPE_TIMEOUT } else { Duration::MAX };
         let mut piped = std::pin::pin!(blocking(read_piped_secret));
         let early = tokio::time::timeout(timeout, &mut piped).await.ok().transpose()?;
         if let Some(Some(secret)) = early {

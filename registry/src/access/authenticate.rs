@@ -15,6 +15,8 @@ const IGNORED_TOKEN: &str = "this is the value of MCPDEPOT_ADMIN_TOKEN, which co
     registry's first start; use the earlier token, or start the server once with --reset-admin-token";
 const SUSPENDED: &str = "the identity provider no longer confirms this account; if that is a \
     mistake, signing in through it again restores the account";
+const UNCONFIRMED: &str = "the identity provider has not confirmed this account for too long; if \
+    the provider is down, wait for it to come back, and otherwise sign in through it again";
 
 impl AccessControl {
     /// Identifies the caller. An invalid credential is an error, and is never treated as anonymous.
@@ -139,7 +141,8 @@ impl AccessControl {
 pub(crate) fn require_active(user: &User) -> Result<()> {
     match user {
         User { disabled: true, .. } => Err(Error::unauthorized(ACCOUNT_DISABLED)),
-        user if user.is_suspended() => Err(Error::unauthorized(SUSPENDED)),
+        user if user.is_refused() => Err(Error::unauthorized(SUSPENDED)),
+        user if user.is_suspended() => Err(Error::unauthorized(UNCONFIRMED)),
         _ => Ok(()),
     }
 }

@@ -29,7 +29,13 @@ fn end_mark(sealed: &str) -> String {
 
 impl AccessControl {
     pub(crate) async fn open_session(&self, token: &str, from: IpAddr) -> Result<String> {
-        let proof = self.authenticate(Some(token), from).await?.account_token()?.proof.clone();
+        let caller = self.authenticate(Some(token), from).await?;
+        let account = caller.account_token()?;
+        if account.has_token_of_kind(TokenKind::Login) {
+            // The session would outlast it.
+            return Err(Error::unauthorized("a client's access token cannot open a session"));
+        }
+        let proof = account.proof.clone();
         Ok(self
             .signer
             .seal(PREFIX, &Session { proof, expires_at: Time::now().plus(SESSION_LIFETIME) }))

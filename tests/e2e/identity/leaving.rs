@@ -80,6 +80,7 @@ fn an_outage_is_borne_for_the_grace_period_and_never_stops_a_cached_connector() 
     eventually("a recheck has failed", || server.log().contains("cannot recheck"));
     assert_eq!(read(&token), 200);
     eventually("the grace period is over", || read(&token) == 401);
+    ada.run(&["whoami"]).fails("wait for it to come back");
     assert!(!Host::of(ada.command(&["run", "acme/a:1.0.0"])).tools().is_empty());
 
     issuer.front.inject(|_, _| {});

@@ -54,7 +54,7 @@ fn a_matching_name_takes_over_no_account_until_an_administrator_links_the_two() 
     admin.run(&["admin", "user", "unlink", "ada"]).ok();
     linked.run(&["whoami"]).fails("revoked");
     assert_eq!(old.json(&["whoami"])["groups"], json!([]));
-    admin.run(&["admin", "user", "link", "ada", "--subject", "1"]).ok();
+    admin.run(&["admin", "user", "link", "ada", "--subject", "1"]).ok().prints("never signed in");
     assert_eq!(issuer.log_in(&server, "1").text(&["whoami"], "user"), "ada");
 }
 
@@ -71,8 +71,11 @@ fn the_browser_is_used_only_when_there_is_a_provider_and_no_other_way_is_chosen(
     Server::start().visitor().run(&["login", "--no-browser"]).fails("no secret was given");
 
     // Over SSH, standard input is often a pipe that stays open.
-    let mut over_ssh = user.command(&["login", "--no-browser"]);
-    over_ssh.stdin(Stdio::piped());
+    let mut over_ssh = user.command(&["login"]);
+    over_ssh
+        .env("SSH_CONNECTION", "192.0.2.1 1 192.0.2.2 22")
+        .env_remove("BROWSER")
+        .stdin(Stdio::piped());
     let login = PendingLogin::of(over_ssh);
     assert_eq!(login.page, format!("{}/login/device", server.url));
     Browser::signed_in(&server, "1").confirm(&login.code.to_lowercase().replace('-', "+")).is(200);
@@ -146,6 +149,7 @@ fn an_access_token_is_short_lived_and_the_client_renews_it_until_it_logs_out() {
     let renew = |token: &str| {
         server.anonymous().post("/api/v1/login/renew", json!({ "refresh_token": token }))
     };
+    server.anonymous().send("POST", "/login", format!("token={access}")).is(401);
     renew(access).is(401);
     renew(&server.token()).is(401);
 
@@ -211,4 +215,5 @@ fn a_mistake_in_the_providers_settings_is_named() {
     browser.0.get(&callback).is(502).shows("invalid_client");
     let server = Server::with(&good.replace("127.0.0.1", "localhost"), &[]);
     server.anonymous().get("/login/provider").is(502).shows("it calls itself");
+    eventually("the log has a warning", || server.log().contains("nobody can sign in"));
 }

@@ -98,7 +98,11 @@ fn row(user: &api::User) -> [String; 5] {
     };
     let state = match user {
         api::User { disabled: true, .. } => "disabled",
-        user if user.is_suspended() => "suspended",
+        user if user.is_refused() => "suspended",
+        user if user.is_suspended() => "suspended (no answer)",
+        api::User { identity: Some(api::Identity { confirmed_until: None, .. }), .. } => {
+            "active (never signed in)"
+        }
         _ => "active",
     };
     let subject = or_blank(&user.identity.as_ref().map(|identity| &identity.subject));
