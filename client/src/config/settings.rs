@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -13,7 +13,9 @@ use serde::Deserialize;
 use super::budget::ListBudget;
 use super::config_edit::{EditableFile, set_value};
 use super::error::Result;
+use super::user_home;
 use crate::sys::Readers;
+use crate::sys::certificates::Roots;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,6 +28,8 @@ pub(crate) struct Settings {
     /// connection.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
+    /// A PEM file of certificate authorities to trust, besides the system's.
+    pub ca_file: Option<PathBuf>,
     /// How old the knowledge of a connector's revocations may be before a start refreshes it.
     #[serde(with = "humantime_serde")]
     pub revocation_refresh: Duration,
@@ -77,6 +81,7 @@ impl Default for Settings {
             registry: None,
             mirrors: BTreeMap::new(),
             timeout: Duration::from_secs(20),
+            ca_file: None,
             revocation_refresh: Duration::from_mins(15),
             install_timeout: Duration::from_secs(300),
             probe_timeout: Duration::from_secs(30),
@@ -100,7 +105,19 @@ fn read(path: &Path) -> Result<Option<TextFile>> {
 
 impl Settings {
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        Ok(read(path)?.map(|file| file.toml()).transpose()?.unwrap_or_default())
+        let mut settings: Self =
+            read(path)?.map(|file| file.toml()).transpose()?.unwrap_or_default();
+        if let Some(file) = &mut settings.ca_file {
+            *file = match file.strip_prefix("~") {
+                Ok(rest) => user_home()?.join(rest),
+                Err(_) => path.with_file_name("").join(&file),
+            };
+        }
+        Ok(settings)
+    }
+
+    pub(crate) fn roots(&self) -> std::io::Result<Roots> {
+        Roots::load(self.ca_file.as_deref())
     }
 
     pub(crate) fn stderr_size(&self) -> usize {

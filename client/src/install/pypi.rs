@@ -18,7 +18,7 @@ use super::python::{PYLOCK, REQUIREMENTS, RESOLVE_HINT, UV_LOCK};
 use super::requirements::parse_spec;
 use super::{Cutoff, Installer};
 use crate::runtime::{Interpreter, Language, RuntimeRequirement};
-use crate::sys::{certificates, tree};
+use crate::sys::tree;
 
 /// A Python version newer than any release requires. Resolving for this version stops uv from
 /// skipping a release that needs a recent Python and choosing an older one.
@@ -129,7 +129,14 @@ impl Installer<'_> {
         };
         let strip_url = |error: reqwest::Error| io::Error::other(error.without_url());
         let url = reqwest::Url::parse(&url).map_err(io::Error::other)?;
-        let mut request = certificates::http_client().build().map_err(strip_url)?.get(url.clone());
+        let mut request = self
+            .config
+            .settings
+            .roots()?
+            .http_client()
+            .build()
+            .map_err(strip_url)?
+            .get(url.clone());
         if let Some((user, password)) = login_for(&url).filter(|_| url.password().is_none()) {
             request = request.basic_auth(user, Some(password));
         }

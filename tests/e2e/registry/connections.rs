@@ -124,6 +124,13 @@ fn tls_is_served_directly_and_the_client_checks_the_certificate() {
     let user = trusting("cert.pem");
     assert_eq!(snapshot(user.pull("acme/a")), snapshot(folder.path()));
     trusting("other.pem").run(&["pull", "acme/a"]).fails("certificate").says("SSL_CERT_FILE");
+
+    let user = server.admin();
+    user.home.write("state/settings.toml", "ca_file = 'ca.pem'");
+    user.run(&["pull", "acme/a"]).fails("`ca_file`").says("ca.pem");
+    user.home.write("state/ca.pem", ours.cert.pem());
+    user.publish(&Folder::connector("b"), "acme/b:1.0.0");
+    user.pull("acme/b");
 }
 
 #[test]

@@ -16,7 +16,6 @@ use tokio::io::AsyncWriteExt;
 use crate::config::Config;
 use crate::publish::error::{PublishError, Result};
 use crate::runtime::{Language, RuntimeSpec};
-use crate::sys::certificates;
 
 /// The name of the file that lists the checksums of a release.
 fn checksum_file(language: Language) -> &'static str {
@@ -129,8 +128,13 @@ pub(super) struct Site<'a> {
 impl<'a> Site<'a> {
     pub(super) fn new(config: &'a Config, spec: &'a RuntimeSpec, base: &'a str) -> Result<Self> {
         let timeout = config.settings.timeout;
-        let http =
-            certificates::http_client().connect_timeout(timeout).read_timeout(timeout).build();
+        let http = config
+            .settings
+            .roots()?
+            .http_client()
+            .connect_timeout(timeout)
+            .read_timeout(timeout)
+            .build();
         Ok(Self {
             config,
             spec,

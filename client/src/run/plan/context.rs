@@ -183,6 +183,11 @@ impl Launcher {
                     .any(|names| is_among(name, names))
         });
 
+        if let Some(file) = &self.config.settings.ca_file {
+            // Of the variables for certificates, only this one adds to the system's.
+            base.entry("NODE_EXTRA_CA_CERTS".into()).or_insert(file.into());
+        }
+
         let (mut vault, mut files) = (Variables::new(), Variables::new());
         let is_set = |name: &String| {
             environment.contains_key(&environment::key(name))
