@@ -40,3 +40,24 @@ fn publishing_there_uses_its_login_and_moves_latest() {
         .ok();
     assert_eq!(reader.text(&["pull", &reference], "digest"), digests[1]);
 }
+
+#[test]
+fn the_hint_for_a_certificate_from_plain_openssl_leads_to_one_that_works() {
+    let flags = "-addext basicConstraints=critical,CA:FALSE -addext subjectAltName=IP:127.0.0.1";
+    for (more, hint) in [
+        ("-nodes", "CA:FALSE"),
+        (flags.split(" -addext s").next().unwrap(), "subjectAltName"),
+        (flags, ""),
+    ] {
+        let operator = User::new();
+        let line = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=127.0.0.1";
+        crate::tool(&operator, &format!("{line} {more}")).ok();
+        let server = Server::by(operator, "[tls]\ncertificate = 'cert.pem'\nkey = 'key.pem'", &[]);
+        let user = server
+            .admin()
+            .with("SSL_CERT_FILE", &format!("{}/cert.pem", server.operator.home.arg()));
+        let outcome = user.run(&["whoami"]);
+        let outcome = if hint.is_empty() { outcome.ok() } else { outcome.fails(hint) };
+        assert!(!outcome.stderr.contains("SSL_CERT_FILE"));
+    }
+}

@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, stream};
-use mcpdepot_manifests::api::Whoami;
 use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::auth::TokenCache;
-use super::connection::{Connection, RegistryKind};
+use super::connection::Connection;
 use super::error::Result;
 use super::failure::Failure;
 use super::retry::retry;
@@ -82,20 +80,5 @@ impl Connection {
             let chunk = tokio::time::timeout(JOB_TIMEOUT, response.chunk()).await?;
             Ok(chunk.map_err(io::Error::other)?.map(|chunk| (chunk, response)))
         }))
-    }
-
-    /// Fails unless the registry accepts the credential. An mcpdepot registry also returns the user
-    /// that the credential belongs to.
-    pub(crate) async fn check_login(&self) -> Result<Option<Whoami>> {
-        if self.kind == RegistryKind::Mcpdepot {
-            return self.get("whoami", &()).await.map(Some);
-        }
-        // Some token services refuse a request that has no scope, so this names an arbitrary one.
-        let tokens = TokenCache::for_scope("repository:library/mcp:pull".to_owned());
-        let request = || self.http.get(self.url("/v2/"));
-        let check = || async {
-            self.accept(self.send_authorized(request, &tokens, self.timeout()).await?).await
-        };
-        retry(check).await.map(|_| None).map_err(|failure| self.error(failure))
     }
 }

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::connection::Connection;
+use super::credentials::Credential;
 use super::failure::Failure;
 use super::retry::with_timeout;
 
@@ -148,19 +149,48 @@ impl Connection {
                 "its token service, {realm}, does not use HTTPS"
             )));
         }
-        let service = service.iter().map(|service| ("service", service));
-        let query: Vec<_> = service.chain(scopes.iter().map(|scope| ("scope", scope))).collect();
-        let request = self.with_basic_auth(self.http.get(realm.clone()).query(&query));
+        let request = match self.credential.as_ref().filter(|login| login.is_identity_token()) {
+            // A redirect would take the form along, so this follows none.
+            Some(login) => self.without_redirects()?.post(realm.clone()).form(&[
+                ("grant_type", "refresh_token"),
+                ("client_id", "mcpdepot"),
+                ("refresh_token", login.secret.expose()),
+                ("service", service.as_deref().unwrap_or_default()),
+                ("scope", &Vec::from_iter(scopes.clone()).join(" ")),
+            ]),
+            None => {
+                let service = service.iter().map(|service| ("service", service));
+                let query = service.chain(scopes.iter().map(|scope| ("scope", scope)));
+                self.with_basic_auth(self.http.get(realm.clone()).query(&Vec::from_iter(query)))
+            }
+        };
         let response =
             self.send(request, self.timeout()).await.map_err(Failure::into_unauthorized)?;
         let Issued { token, access_token } = self.json(response).await?;
         let missing = || Failure::Protocol("its token service sent no token".to_owned());
-        let value = header_safe(token.or(access_token).ok_or_else(missing)?)?;
+        let value = header_safe(
+            token.filter(|token| !token.is_empty()).or(access_token).ok_or_else(missing)?,
+        )?;
         Ok(Token { value, fetched: Instant::now(), challenge })
     }
 
-    fn with_basic_auth(&self, request: RequestBuilder) -> RequestBuilder {
-        match &self.credential {
+    /// Asks the token service that `challenge` names for a token with no scope, as Docker does to
+    /// check a login. Some services refuse a scope that names no real repository.
+    pub(super) async fn check_at_token_service(
+        &self,
+        challenge: &BearerChallenge,
+    ) -> Result<String, Failure> {
+        let unscoped = BearerChallenge { scopes: BTreeSet::new(), ..challenge.clone() };
+        Ok(self.fetch_token(unscoped).await?.value)
+    }
+
+    /// Returns the credential, if it is one for Basic authentication.
+    pub(super) fn password_login(&self) -> Option<&Credential> {
+        self.credential.as_ref().filter(|login| !login.is_identity_token())
+    }
+
+    pub(super) fn with_basic_auth(&self, request: RequestBuilder) -> RequestBuilder {
+        match self.password_login() {
             Some(login) => request.basic_auth(login.username(), Some(login.secret.expose())),
             None => request,
         }

@@ -6,12 +6,11 @@ use mcpdepot_manifests::graph::{Blob, Chunks};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::verify::{Verifier, VerifyError};
 use oci_distribution::RegistryOperation;
-use oci_distribution::client::{BlobResponse, SizedStream};
 use oci_distribution::secrets::RegistryAuth;
-use reqwest::Method;
+use oci_distribution::token_cache::{RegistryToken, RegistryTokenType};
+use reqwest::{Response, StatusCode, header};
 use tokio::sync::mpsc;
 
-use super::connection::RegistryKind;
 use super::error::{OciError, Result};
 use super::failure::Failure;
 use super::repository::{RemoteRepository, WRITE_TIMEOUT_FACTOR};
@@ -26,7 +25,7 @@ struct Download {
     /// The number of bytes of the blob that the caller already has.
     position: u64,
     /// The response body that is being read, and the offset in the blob of its next byte.
-    body: Option<(SizedStream, u64)>,
+    body: Option<(Response, u64)>,
     retries: Retries,
     last_failure_at: u64,
 }
@@ -59,15 +58,7 @@ impl Download {
             none => none.insert(self.remote.open(&self.blob, self.position).await?),
         };
         loop {
-            let next =
-                async { body.try_next().await.map_err(|error| Failure::Network(error.into())) };
-            let next = match with_timeout(timeout, next).await {
-                // The body was read to its end, so this error comes from oci-distribution's own
-                // digest check, and not from a broken connection.
-                Err(Failure::Network(_)) if body.content_length == Some(*offset) => None,
-                next => next?,
-            };
-            let Some(chunk) = next else { return Ok(None) };
+            let Some(chunk) = with_timeout(timeout, body.chunk()).await? else { return Ok(None) };
             // A registry that ignores `Range` starts again from the beginning.
             let already_read =
                 self.position.saturating_sub(*offset).min(chunk.len() as u64) as usize;
@@ -100,64 +91,43 @@ impl RemoteRepository {
         chunks.boxed()
     }
 
-    /// Gives oci-distribution the credentials for its next requests. If that crate fetched a token
-    /// itself, it would hide a refusal and continue without a token.
-    async fn authorize_transfer(&self) -> Result<(), Failure> {
-        let connection = &self.connection;
-        let token = connection.bearer_token(&self.tokens).await?;
-        if !connection.is_ours()
-            && (token.is_some() || connection.kind == RegistryKind::RequiresAuth)
-        {
-            let login = connection.credential().map_or(RegistryAuth::Anonymous, |login| {
-                RegistryAuth::Basic(login.username().into(), login.secret.expose().into())
-            });
-            self.oci.store_auth_if_needed(self.image.resolve_registry(), &login).await;
-        }
-        if let Some(token) = token.map(RegistryAuth::Bearer) {
-            // These calls make no request. They only put the token in oci-distribution's cache.
-            self.oci.auth(&self.image, &token, RegistryOperation::Pull).await?;
-            self.oci.auth(&self.image, &token, RegistryOperation::Push).await?;
-        }
-        Ok(())
+    /// Starts a download at `offset`, and returns the response with the offset at which its body
+    /// really starts.
+    async fn open(&self, blob: &Descriptor, offset: u64) -> Result<(Response, u64), Failure> {
+        let (connection, url) = (&self.connection, self.url(&format!("blobs/{}", blob.digest)));
+        let get = async |offset| {
+            let request = || match offset {
+                0 => connection.http.get(&url),
+                _ => connection.http.get(&url).header(header::RANGE, format!("bytes={offset}-")),
+            };
+            let response = connection.send_authorized(request, &self.tokens, connection.timeout());
+            connection.successful(response.await?).await
+        };
+        let response = match get(offset).await {
+            // Some of Nexus's repositories answer any range with 500.
+            Err(Failure::Status { status: 416 | 500, .. }) if offset > 0 => get(0).await?,
+            response => response?,
+        };
+        let is_partial = response.status() == StatusCode::PARTIAL_CONTENT;
+        Ok((response, if is_partial { offset } else { 0 }))
     }
 
-    /// Starts a download at `offset`, and returns the body with the offset at which it really
-    /// starts. oci-distribution gets only the digest, because it would follow the `urls` in a
-    /// descriptor.
-    async fn open(&self, blob: &Descriptor, offset: u64) -> Result<(SizedStream, u64), Failure> {
-        match self.try_open(blob, offset).await {
-            Err(failure) if self.may_be_challenge(&failure) => {
-                self.read(Method::HEAD, &format!("blobs/{}", blob.digest)).await?;
-                self.try_open(blob, offset).await
-            }
-            opened => opened,
-        }
-    }
-
-    /// Whether `failure` may have come with a challenge. oci-distribution hides the header, so the
-    /// caller makes a small request of its own, whose challenge is answered, and then tries again.
-    fn may_be_challenge(&self, failure: &Failure) -> bool {
-        failure.is_unauthorized() && !self.connection.is_ours()
-    }
-
-    async fn try_open(
-        &self,
-        blob: &Descriptor,
-        offset: u64,
-    ) -> Result<(SizedStream, u64), Failure> {
-        self.authorize_transfer().await?;
-        let (timeout, digest) = (self.connection.timeout(), blob.digest.as_str());
-        if offset == 0 {
-            return Ok((
-                with_timeout(timeout, self.oci.pull_blob_stream(&self.image, digest)).await?,
-                0,
-            ));
-        }
-        let rest = self.oci.pull_blob_stream_partial(&self.image, digest, offset, None);
-        Ok(match with_timeout(timeout, rest).await? {
-            BlobResponse::Partial(body) => (body, offset),
-            BlobResponse::Full(body) => (body, 0),
-        })
+    /// Returns oci-distribution's client, with the credentials for its next upload. That crate
+    /// would look for a challenge only at `/v2/`, and hide a token service's refusal.
+    async fn uploader(&self) -> Result<oci_distribution::Client, Failure> {
+        let (connection, oci) = (&self.connection, self.connection.oci_client()?);
+        let token =
+            match (connection.bearer_token(&self.tokens).await?, connection.password_login()) {
+                (Some(token), _) => RegistryTokenType::Bearer(RegistryToken::Token { token }),
+                (None, Some(login)) => {
+                    RegistryTokenType::Basic(login.username().into(), login.secret.expose().into())
+                }
+                (None, None) => return Ok(oci),
+            };
+        // It consults its cache of tokens only for a registry that it has been told about.
+        oci.store_auth_if_needed(self.image.resolve_registry(), &RegistryAuth::Anonymous).await;
+        oci.tokens.insert(&self.image, RegistryOperation::Push, token).await;
+        Ok(oci)
     }
 
     pub(super) async fn upload<E>(&self, blob: &Blob<'_, E>) -> Result<(), E>
@@ -166,7 +136,9 @@ impl RemoteRepository {
     {
         let (mut retries, mut has_answered) = (Retries::default(), false);
         while let Err(failure) = self.try_upload(blob).await? {
-            let ready = if self.may_be_challenge(&failure) && !has_answered {
+            // oci-distribution hides a challenge, so draw it again with a small request of our own.
+            let ready = if failure.is_unauthorized() && !self.connection.is_ours() && !has_answered
+            {
                 has_answered = true;
                 self.authorize_uploads().await
             } else {
@@ -188,9 +160,8 @@ impl RemoteRepository {
         let (sender, mut receiver) = mpsc::channel(1);
         let body = stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok);
         let push = async {
-            self.authorize_transfer().await?;
             let (digest, size) = (descriptor.digest.as_str(), Some(descriptor.size));
-            self.oci.push_blob_stream(&self.image, body, digest, size).await?;
+            self.uploader().await?.push_blob_stream(&self.image, body, digest, size).await?;
             Ok(())
         };
         // An upload may take any length of time, so the timeout applies to each chunk, and then to

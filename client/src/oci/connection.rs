@@ -1,8 +1,7 @@
 //! A connection to one registry: the kind of registry, the user's credential for it, and basic HTTP
 //! requests.
 
-use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use mcpdepot_manifests::{Registry, api};
@@ -15,9 +14,9 @@ use super::auth::BearerChallenge;
 use super::credentials::Credential;
 use super::error::{OciError, Result};
 use super::failure::{Failure, RegistryError};
-use super::retry::{Retries, with_timeout};
+use super::retry::{Retries, retry_after, with_timeout};
 use crate::config::{Config, ListBudget};
-use crate::sys::certificates;
+use crate::sys::certificates::Roots;
 
 pub(crate) const USER_AGENT: &str = concat!("mcpdepot/", env!("CARGO_PKG_VERSION"));
 const MAX_ERROR_SIZE: u64 = 64 * 1024;
@@ -31,12 +30,9 @@ pub(crate) struct Connection {
     /// The Bearer challenge in the registry's response to `GET /v2/`, if there was one.
     pub(super) challenge: Option<BearerChallenge>,
     registry: Registry,
-    /// The oci-distribution client, which all repositories share. Creating a client reads all the
+    /// The oci-distribution client, which all repositories share for uploads. Creating a client reads all the
     /// system's certificates, and a mirror opens thousands of repositories.
     oci: Arc<OnceLock<oci_distribution::Client>>,
-    /// The first oci-distribution client, which a background thread creates. It has not been given
-    /// any credential yet.
-    pending_oci: Arc<Mutex<Option<JoinHandle<OciClient>>>>,
 }
 
 /// Holds an HTTP client once it has been built, which means reading all the system's certificates.
@@ -49,10 +45,8 @@ type OciClient = oci_distribution::errors::Result<oci_distribution::Client>;
 pub(super) enum RegistryKind {
     /// An mcpdepot registry, which accepts the user's token directly.
     Mcpdepot,
-    /// Another kind of registry, which asks for credentials.
-    RequiresAuth,
-    /// Another kind of registry, which does not ask for credentials.
-    Open,
+    /// Another kind of registry, or one that has not been asked yet.
+    Other,
 }
 
 impl Connection {
@@ -65,10 +59,7 @@ impl Connection {
         if config.offline {
             return Err(OciError::Offline);
         }
-        let for_thread = registry.clone();
-        let pending_oci = thread::Builder::new().spawn(move || new_oci_client(&for_thread))?;
         let mut connection = Self::undetected(config, registry, http)?;
-        connection.pending_oci = Arc::new(Mutex::new(Some(pending_oci)));
         let detected = connection.ping().await.map_err(|failure| connection.error(failure))?;
         (connection.kind, connection.challenge) = detected;
         Ok(connection)
@@ -81,25 +72,29 @@ impl Connection {
         registry: &Registry,
         http: &HttpSlot,
     ) -> Result<Self> {
-        let build = || {
-            let builder = certificates::http_client().user_agent(USER_AGENT);
-            let built = if registry.is_loopback() { builder.no_proxy() } else { builder }.build();
+        let build = || -> Result<_> {
+            let built = http_builder(config, registry)?.build();
             let failed = |error: reqwest::Error| RegistryError {
                 registry: registry.clone(),
                 failure: Failure::Network(error.into()),
+                is_foreign: true,
             };
-            built.map(|new| http.get_or_init(|| new)).map_err(failed)
+            Ok(built.map(|new| http.get_or_init(|| new)).map_err(failed)?)
         };
         Ok(Self {
             config: Arc::clone(config),
             http: http.get().map_or_else(build, Ok)?.clone(),
             credential: None,
-            kind: RegistryKind::Open,
+            kind: RegistryKind::Other,
             challenge: None,
             registry: registry.clone(),
             oci: Arc::default(),
-            pending_oci: Arc::default(),
         })
+    }
+
+    pub(super) fn without_redirects(&self) -> Result<reqwest::Client, Failure> {
+        let builder = http_builder(&self.config, &self.registry).map_err(unusable_roots)?;
+        Ok(builder.redirect(reqwest::redirect::Policy::none()).build()?)
     }
 
     /// Returns the same connection, for a registry that is known to be an mcpdepot registry.
@@ -110,29 +105,25 @@ impl Connection {
     async fn ping(&self) -> Result<(RegistryKind, Option<BearerChallenge>), Failure> {
         let mut retries = Retries::default();
         loop {
-            let failure = match with_timeout(self.timeout(), self.http.get(self.url("/v2/")).send())
-                .await
-            {
-                Ok(response) => {
-                    let is_direct = self.is_source_of(&response);
-                    let kind = match response.headers() {
-                        headers if headers.contains_key(api::HEADER) => RegistryKind::Mcpdepot,
-                        headers if is_direct && headers.contains_key(header::WWW_AUTHENTICATE) => {
-                            RegistryKind::RequiresAuth
+            let failure =
+                match with_timeout(self.timeout(), self.http.get(self.url("/v2/")).send()).await {
+                    Ok(response) => {
+                        let is_direct = self.is_source_of(&response);
+                        let kind = match response.headers().contains_key(api::HEADER) {
+                            true => RegistryKind::Mcpdepot,
+                            false => RegistryKind::Other,
+                        };
+                        let challenge = BearerChallenge::of(&response).filter(|_| is_direct);
+                        match self.successful(response).await {
+                            Err(failure) if failure.is_retryable() => failure,
+                            _ => return Ok((kind, challenge)),
                         }
-                        _ => RegistryKind::Open,
-                    };
-                    let challenge = BearerChallenge::of(&response).filter(|_| is_direct);
-                    match self.successful(response).await {
-                        Err(failure) if failure.is_retryable() => failure,
-                        _ => return Ok((kind, challenge)),
                     }
-                }
-                // Do not retry. If the first connection fails, a mistyped address is more
-                // likely than a restart.
-                Err(failure) if failure.is_unreachable() => return Err(failure),
-                Err(failure) => failure,
-            };
+                    // Do not retry. If the first connection fails, a mistyped address is more
+                    // likely than a restart.
+                    Err(failure) if failure.is_unreachable() => return Err(failure),
+                    Err(failure) => failure,
+                };
             retries.pause(failure).await?;
         }
     }
@@ -162,7 +153,8 @@ impl Connection {
     }
 
     pub(super) fn error(&self, failure: Failure) -> OciError {
-        RegistryError { registry: self.registry.clone(), failure }.into()
+        RegistryError { registry: self.registry.clone(), failure, is_foreign: !self.is_ours() }
+            .into()
     }
 
     /// Builds oci-distribution's reference to a repository on this registry. This avoids that
@@ -180,9 +172,8 @@ impl Connection {
         if let Some(client) = self.oci.get() {
             return Ok(client.clone());
         }
-        let pending =
-            self.pending_oci.lock().ok().and_then(|mut thread| thread.take()?.join().ok());
-        let new = pending.unwrap_or_else(|| new_oci_client(&self.registry))?;
+        let roots = self.config.settings.roots().map_err(unusable_roots)?;
+        let new = new_oci_client(&self.registry, roots)?;
         Ok(self.oci.get_or_init(|| new).clone())
     }
 
@@ -207,14 +198,14 @@ impl Connection {
             return Ok(response);
         }
         let status = response.status().as_u16();
-        let seconds = header_text(&response, header::RETRY_AFTER).and_then(|s| s.parse().ok());
+        let wait = header_text(&response, header::RETRY_AFTER).and_then(retry_after);
         let withheld = withheld(&response);
         let body = self.body(response, MAX_ERROR_SIZE).await.ok().flatten().unwrap_or_default();
         // The answer to a HEAD request has no body.
         if let Some(why) = withheld.filter(|_| body.is_empty()) {
             return Err(Failure::withheld(why));
         }
-        Err(Failure::from_response(status, &body, seconds.map(Duration::from_secs)))
+        Err(Failure::from_response(status, &body, wait))
     }
 
     /// Reads the response's body. Returns `None` as soon as the body exceeds `max_size` bytes.
@@ -257,14 +248,26 @@ impl Connection {
     }
 }
 
-fn new_oci_client(registry: &Registry) -> OciClient {
+fn http_builder(config: &Config, registry: &Registry) -> std::io::Result<reqwest::ClientBuilder> {
+    let builder = config.settings.roots()?.http_client().user_agent(USER_AGENT);
+    Ok(if registry.is_loopback() { builder.no_proxy() } else { builder })
+}
+
+fn unusable_roots(error: std::io::Error) -> Failure {
+    Failure::Protocol(error.to_string())
+}
+
+fn new_oci_client(registry: &Registry, roots: Roots) -> OciClient {
     let plain = registry.scheme() == "http";
     // The only way to turn off the system's proxy is to configure another one, and then exclude
     // every address from it.
     let direct = |value: &str| registry.is_loopback().then(|| value.to_owned());
     let root = |data| Certificate { encoding: CertificateEncoding::Der, data };
+    let (tls_certs_only, extra_root_certificates) =
+        roots.certificates.into_iter().map(root).partition(|_| roots.are_all);
     oci_distribution::Client::try_from(ClientConfig {
-        tls_certs_only: certificates::chosen_roots().into_iter().map(root).collect(),
+        tls_certs_only,
+        extra_root_certificates,
         protocol: if plain { ClientProtocol::Http } else { ClientProtocol::Https },
         use_monolithic_push: true,
         user_agent: USER_AGENT,

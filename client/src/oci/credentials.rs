@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::error::Result;
 use crate::config::{Home, Secret, state_file};
 
+/// The user name with which Docker marks a secret as an identity token.
+const IDENTITY_TOKEN: &str = "<token>";
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Credential {
     /// Other registries require a username. An mcpdepot registry needs only the token.
@@ -108,6 +111,11 @@ impl Credential {
         self.username.as_deref().unwrap_or("token")
     }
 
+    /// Whether the secret is an OAuth refresh token, which only the token service takes.
+    pub(super) fn is_identity_token(&self) -> bool {
+        self.username() == IDENTITY_TOKEN
+    }
+
     pub(crate) fn load(home: &Home, registry: &Registry) -> Result<Option<Self>> {
         let mut saved: CredentialsFile = state_file::read(&home.credentials())?.unwrap_or_default();
         Ok(saved.registries.remove(&registry.canonical()))
@@ -149,8 +157,8 @@ impl Credential {
             Ok(DockerCredential::UsernamePassword(username, password)) => {
                 Ok(Some(Self::basic(username, password)))
             }
-            Ok(DockerCredential::IdentityToken(_)) => {
-                Err("identity tokens are not supported".to_owned())
+            Ok(DockerCredential::IdentityToken(token)) => {
+                Ok(Some(Self::basic(IDENTITY_TOKEN.to_owned(), token)))
             }
             Err(Failure::ConfigNotFound | Failure::NoCredentialConfigured) => Ok(None),
             // docker_credential reports a missing config file as one that cannot be read.

@@ -3,12 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 
-use mcpdepot_manifests::Namespace;
 use mcpdepot_manifests::api::Withheld;
 use mcpdepot_manifests::graph::TooLarge;
 use mcpdepot_manifests::oci::ManifestError;
 use mcpdepot_manifests::text::Diagnostic;
 use mcpdepot_manifests::verify::VerifyError;
+use mcpdepot_manifests::{Namespace, Repository};
 
 use super::RegistryError;
 use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
@@ -21,6 +21,8 @@ pub(crate) enum OciError {
     Registry(Box<RegistryError>),
     #[error("this command needs the registry, but --offline is set")]
     Offline,
+    #[error("Docker Hub has only names with two parts, so it cannot hold {0}")]
+    DockerHubName(Repository),
     #[error("the namespace {0} is public, so nothing was uploaded")]
     NamespaceIsPublic(Namespace),
     #[error("{} is not a usable ed25519 key in OpenSSH's format: {cause}", .file.display())]
@@ -48,6 +50,11 @@ impl Explain for OciError {
         match self {
             Self::Registry(error) => error.kind().optional_hint(error.hint()),
             Self::Offline => ErrorKind::Offline.no_hint(),
+            Self::DockerHubName(name) => ErrorKind::InvalidInput.hint(format!(
+                "write docker.io/{}/{}",
+                name.namespace(),
+                name.name()
+            )),
             Self::NamespaceIsPublic(name) => ErrorKind::Conflict.hint(format!(
                 "run `mcpdepot namespace set {name} --private` to make everything in it private"
             )),

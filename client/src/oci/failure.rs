@@ -7,7 +7,9 @@ use std::{fmt, io};
 use mcpdepot_manifests::Registry;
 use mcpdepot_manifests::api::{ACCOUNT_DISABLED, MALWARE, NAMESPACE_DELETED, REVOKED, Withheld};
 use oci_distribution::errors::{OciDistributionError, OciEnvelope, OciErrorCode};
+use serde_json::{Value, json};
 
+use super::hints;
 use crate::config::{ErrorKind, REPLACE_REVOKED};
 
 type Source = Box<dyn Error + Send + Sync>;
@@ -16,6 +18,8 @@ type Source = Box<dyn Error + Send + Sync>;
 pub(crate) struct RegistryError {
     pub(super) registry: Registry,
     pub(super) failure: Failure,
+    /// Whether this may be another kind of registry than mcpdepot's.
+    pub(super) is_foreign: bool,
 }
 
 #[derive(Debug)]
@@ -36,9 +40,17 @@ impl Failure {
     /// Builds a failure from an error response. The body need not be in the OCI specification's
     /// error format.
     pub(super) fn from_response(status: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
-        let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+        let json: Value = serde_json::from_slice(body).unwrap_or_default();
         let field = |name: &str| json["errors"][0][name].as_str().unwrap_or_default().to_owned();
         let mut message = field("message");
+        // GitLab's message is only "manifest invalid", and its detail has the cause.
+        match &json["errors"][0]["detail"] {
+            Value::String(detail) if !message.contains(detail) => message += &format!(": {detail}"),
+            Value::Object(detail) if !detail.is_empty() => {
+                message += &format!(": {}", json!(detail))
+            }
+            _ => {}
+        }
         message.truncate(message.floor_char_boundary(2000));
         Self::Status { status, code: field("code"), message, retry_after }
     }
@@ -56,8 +68,9 @@ impl Failure {
     /// a 404 would otherwise mean that the connector does not exist.
     pub(super) fn into_unauthorized(mut self) -> Self {
         let is_final = !self.is_retryable();
-        if let Self::Status { status: status @ 400..500, .. } = &mut self
+        if let Self::Status { status: status @ 400..500, code, .. } = &mut self
             && is_final
+            && code != "NAME_INVALID"
         {
             *status = 401;
         }
@@ -156,6 +169,17 @@ impl RegistryError {
         matches!(&self.failure, Failure::Status { status: 403, code, .. } if ![REVOKED, MALWARE].contains(&&**code))
     }
 
+    /// Whether the registry understood the request, and will never allow it.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self.failure, Failure::Status { status: 400..500, .. })
+            && !self.failure.is_retryable()
+    }
+
+    /// Whether this is one of the ways in which registries say that they do not have a route.
+    pub(super) fn is_unsupported(&self) -> bool {
+        matches!(self.failure, Failure::Status { status: 400 | 404 | 405 | 406 | 501, .. })
+    }
+
     pub(crate) fn is_conflict(&self) -> bool {
         matches!(self.failure, Failure::Status { status: 409, .. })
     }
@@ -206,9 +230,13 @@ impl RegistryError {
         Some(match &self.failure {
             _ if self.withheld().is_some_and(|why| why.is_revoked) => REPLACE_REVOKED.into(),
             Failure::Network(source) if causes(&**source).any(is_tls) => {
-                "if the registry uses plain HTTP, pass --insecure; \
-                 for a private CA, set SSL_CERT_FILE"
-                    .into()
+                hints::for_tls(&causes(&**source).last()?.to_string()).into()
+            }
+            Failure::Status { code, message, .. }
+                if let Some(hint) = hints::for_refusal(code, message)
+                    && self.is_foreign =>
+            {
+                hint.into()
             }
             failure if failure.is_unreachable() && registry.is_loopback() => {
                 "start the registry with `mcpdepot serve`, choose another with --registry, \

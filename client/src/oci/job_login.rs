@@ -68,6 +68,8 @@ async fn ask_github(connection: &Connection, url: &str, bearer: &Secret) -> Resu
             connection.http.get(url.clone()).query(&audience).bearer_auth(bearer.expose());
         connection.json::<Issued>(connection.send(request, connection.timeout()).await?).await
     };
-    let failed = |failure: Failure| RegistryError { registry: service, failure }.to_string();
+    let failed = |failure: Failure| {
+        RegistryError { registry: service, failure, is_foreign: false }.to_string()
+    };
     Ok(retry(ask).await.map_err(failed).map_err(OciError::NoIdToken)?.value)
 }

@@ -10,11 +10,12 @@ use serde::Deserialize;
 use super::auth::TokenCache;
 use super::connection::{Connection, header_text};
 use super::error::{FromRegistry, Result, unless_absent};
-use super::failure::Failure;
+use super::failure::{Failure, RegistryError};
 use super::repository::{RemoteRepository, claimed_digest};
 use super::retry::retry;
 
 const MAX_PAGES: usize = 10_000;
+const PAGE_TYPES: &str = "application/json, application/vnd.oci.image.index.v1+json, */*";
 
 /// One page of repositories, tags or referrers. Registries written in Go send an empty list as
 /// `null`.
@@ -37,9 +38,10 @@ impl Connection {
         let mut budget = self.list_budget();
         for _ in 0..MAX_PAGES {
             let fetch = || async {
-                let response = self.send_authorized(|| self.http.get(&url), tokens, self.timeout());
+                let request = || self.http.get(&url).header(header::ACCEPT, PAGE_TYPES);
+                let response = self.send_authorized(request, tokens, self.timeout());
                 let response = self.accept(response.await?).await?;
-                let next = header_text(&response, header::LINK).map(|link| next_page(&url, link));
+                let next = next_link(&response).map(|link| next_page(&url, link));
                 let mut remaining = budget;
                 Ok((
                     next.transpose()?,
@@ -150,7 +152,12 @@ impl RemoteRepository {
         subject: &Digest,
     ) -> Result<Option<Vec<Descriptor>>> {
         let pages = self.connection.pages(self.url(&format!("referrers/{subject}")), &self.tokens);
-        Ok(unless_absent(pages.await)?.map(|(_, referrers)| referrers))
+        match pages.await {
+            Err(error) if error.registry_error().is_some_and(RegistryError::is_unsupported) => {
+                Ok(None)
+            }
+            pages => Ok(Some(pages?.1)),
+        }
     }
 
     async fn tagged_referrers(&self, subject: &Digest) -> Result<Vec<Descriptor>> {
@@ -185,12 +192,20 @@ impl RemoteRepository {
     }
 }
 
-/// Returns the URL in a `Link` header. The URL must be on the same registry, because the user's
+/// Finds the link to the next page among a response's links.
+fn next_link(response: &Response) -> Option<&str> {
+    let headers =
+        response.headers().get_all(header::LINK).into_iter().flat_map(|value| value.to_str());
+    let is_next = |link: &&str| link.split_once('>').is_some_and(|(_, rest)| rest.contains("next"));
+    headers.flat_map(|links| links.split('<')).find(is_next)
+}
+
+/// Returns the URL in what [`next_link`] found. The URL must be on the same registry, because the user's
 /// credential is sent to it.
 fn next_page(current: &str, link: &str) -> Result<String, Failure> {
     let resolve = || {
         let current = Url::parse(current).ok()?;
-        let next = current.join(link.split_once('<')?.1.split_once('>')?.0).ok()?;
+        let next = current.join(link.split_once('>')?.0).ok()?;
         (next.origin() == current.origin()).then(|| next.into())
     };
     resolve().ok_or_else(|| {

@@ -1,8 +1,8 @@
 //! The client for OCI registries, both mcpdepot's and others.
 //!
-//! The oci-distribution crate transfers blobs. Manifests, lists and tokens go through reqwest
-//! instead, because that crate reads them into memory with no size limit, and hides the headers
-//! that we need: `Content-Type`, `Link`, `Retry-After` and `Warning`.
+//! The oci-distribution crate uploads blobs. Downloads, manifests, lists and tokens go through
+//! reqwest instead, because that crate reads documents into memory with no size limit, and hides
+//! the headers that we need: `Content-Type`, `Link`, `Retry-After` and `Warning`.
 
 mod api;
 mod auth;
@@ -12,8 +12,10 @@ mod connection;
 mod credentials;
 mod error;
 mod failure;
+mod hints;
 mod job_login;
 mod lists;
+mod login_check;
 mod login_key;
 mod namespaces;
 mod registries;

@@ -13,6 +13,7 @@ use super::browser_login::BrowserLogin;
 use super::connection::{Connection, HttpSlot};
 use super::credentials::{Credential, CredentialProvider, Renewal};
 use super::error::{OciError, Result};
+use super::hints::check_name;
 use super::job_login::JobIdentity;
 use super::login_key::LoginKey;
 use super::{RemoteRepository, RepositoryAccess};
@@ -101,8 +102,9 @@ impl Registries {
         reference: &Reference,
         access: RepositoryAccess,
     ) -> Result<RemoteRepository> {
-        let connection = self.connect(&self.config.registry(reference.registry.as_ref())).await?;
-        RemoteRepository::new(connection, &reference.repository, access)
+        let registry = self.config.registry(reference.registry.as_ref());
+        check_name(&registry, &reference.repository)?;
+        RemoteRepository::new(self.connect(&registry).await?, &reference.repository, access)
     }
 
     /// Returns the first of these logins that exists: a CI job's, the one from the MCP host that

@@ -13,6 +13,7 @@ use super::auth::TokenCache;
 use super::connection::{Connection, header_text, warnings};
 use super::error::{OciError, Result};
 use super::failure::Failure;
+use super::hints::check_name;
 use super::retry::retry;
 
 /// The timeout for a write is this many times the usual one, because a registry may hash, sync or
@@ -38,7 +39,6 @@ impl RepositoryAccess {
 pub(crate) struct RemoteRepository {
     pub connection: Connection,
     pub repository: Repository,
-    pub(super) oci: oci_distribution::Client,
     pub(super) image: oci_distribution::Reference,
     pub(super) tokens: TokenCache,
 }
@@ -49,10 +49,10 @@ impl RemoteRepository {
         repository: &Repository,
         access: RepositoryAccess,
     ) -> Result<Self> {
-        let oci = connection.oci_client().map_err(|failure| connection.error(failure))?;
+        check_name(connection.registry(), repository)?;
         let image = connection.image(repository.as_str());
         let tokens = access.tokens(&image);
-        Ok(Self { connection, repository: repository.clone(), oci, image, tokens })
+        Ok(Self { connection, repository: repository.clone(), image, tokens })
     }
 
     pub(super) fn url(&self, rest: &str) -> String {

@@ -43,6 +43,15 @@ impl Retries {
     }
 }
 
+/// Reads a `Retry-After` header, which holds either a number of seconds or a date.
+pub(super) fn retry_after(header: &str) -> Option<Duration> {
+    header.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok()?;
+        let seconds = date.as_second() - jiff::Timestamp::now().as_second();
+        Some(Duration::from_secs(seconds.try_into().unwrap_or(0)))
+    })
+}
+
 /// Runs `attempt` until it succeeds, fails in a way that is not retryable, or has no retries left.
 pub(super) async fn retry<T, F>(attempt: impl Fn() -> F) -> Result<T, Failure>
 where

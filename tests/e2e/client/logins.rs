@@ -97,6 +97,7 @@ fn a_challenge_is_answered_even_if_the_registry_did_not_ask_for_a_login_at_first
     });
     let user = User::of(&front.host);
     user.run_with_input(&["login", "--username", "me"], &server.token()).ok();
+    front.take_requests();
     assert_eq!(snapshot(user.pull("acme/a")), snapshot(folder.path()));
     let mut asked: Vec<_> = front.take_requests().into_iter().map(|request| request.path).collect();
     asked.retain(|path| path.starts_with("/token"));
