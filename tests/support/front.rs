@@ -23,10 +23,14 @@ impl Request {
 
     /// Returns a parameter from the query or from a form, or an empty string.
     pub fn parameter(&self, name: &str) -> String {
+        self.parameters(name).into_iter().next().unwrap_or_default()
+    }
+
+    pub fn parameters(&self, name: &str) -> Vec<String> {
         let query = self.path.split_once('?').unwrap_or_default().1;
         let both = format!("http://host/?{query}&{}", String::from_utf8_lossy(&self.body));
         let url = reqwest::Url::parse(&both).unwrap();
-        url.query_pairs().find(|(key, _)| key == name).unwrap_or_default().1.into()
+        url.query_pairs().filter(|(key, _)| key == name).map(|(_, value)| value.into()).collect()
     }
 
     pub fn is_for_blob(&self, digest: &str) -> bool {
@@ -73,8 +77,12 @@ struct Shared {
 impl Front {
     /// Starts a proxy that forwards every request to `server`.
     pub fn of(server: &Server) -> Self {
+        Self::new(Self::forwarding(server))
+    }
+
+    pub fn forwarding(server: &Server) -> Answerer {
         let upstream = server.anonymous();
-        Self::new(Box::new(move |request| {
+        Box::new(move |request| {
             let api = request
                 .headers
                 .iter()
@@ -87,7 +95,7 @@ impl Front {
             let headers =
                 names.map(|name| (name.to_string(), answer.header(name.as_str()))).collect();
             Reply { headers, ..Reply::new(answer.status, answer.body) }
-        }))
+        })
     }
 
     /// A registry that checks nothing, and serves `image` under every name.

@@ -11,7 +11,7 @@ use mcpdepot_manifests::text::Diagnostic;
 use crate::cache::CacheError;
 use crate::config::{ErrorKind, Explain, Explanation, explain_packing};
 use crate::install::InstallError;
-use crate::oci::{OciError, RegistryError};
+use crate::oci::OciError;
 use crate::pull::PullError;
 use crate::run::{McpError, RunError};
 use crate::trust::TrustError;
@@ -65,8 +65,8 @@ pub(crate) enum PublishError {
     RecordLost,
     /// The registry already has this version with a different digest. The cause may be that `file`
     /// is now followed.
-    #[error("{refusal}")]
-    VersionTaken { refusal: Box<RegistryError>, file: Option<&'static str> },
+    #[error("{cause}")]
+    VersionTaken { cause: String, file: Option<&'static str> },
     #[error(transparent)]
     Oci(#[from] OciError),
     #[error(transparent)]

@@ -8,6 +8,7 @@ mod delete;
 mod discover;
 mod draft;
 mod error;
+mod foreign;
 mod ignore_files;
 mod init;
 mod install_files;
@@ -121,10 +122,11 @@ impl Publisher {
     pub(crate) async fn push(&self, push: Push<'_>, reference: &Reference) -> Result<Published> {
         let file = push.package.and_then(|package| package.variants[0].findings.newly_followed);
         self.try_push(push, reference).await.map_err(|error| match error {
+            PublishError::VersionTaken { cause, .. } => PublishError::VersionTaken { cause, file },
             PublishError::Oci(OciError::Registry(refusal))
                 if refusal.is_conflict() && !refusal.is_namespace_deleted() =>
             {
-                PublishError::VersionTaken { refusal, file }
+                PublishError::VersionTaken { cause: refusal.to_string(), file }
             }
             error => error,
         })
@@ -157,6 +159,7 @@ impl Publisher {
             (&remote.connection, published.reference.repository.namespace());
         published.made_namespace =
             connection.is_ours() && connection.find_namespace(&namespace).await?.is_none();
+        let tag = foreign::tag_to_set(&remote, tag, &root).await?;
         // If there is anything to join or attach, set the tag last, so that nobody can pull the tag
         // before its signature exists.
         let tag_during_copy =
@@ -183,21 +186,15 @@ impl Publisher {
                 &remote,
                 &root,
                 key,
-                &claim_of(&published.reference.repository, tag),
+                &claim_of(&published.reference.repository, published.reference.tag.as_ref()),
             )
             .await?;
         }
         if !tag_during_copy {
             remote.put_manifest(&root, tag).await?;
         }
-
-        // An mcpdepot registry moves `latest` itself, in the transaction that sets the tag. On any
-        // other registry, the client has to move it.
-        if let Some(tag) = tag.filter(|tag| !connection.is_ours() && tag.stable_rank().is_some()) {
-            let tags = remote.tags().await?;
-            if Tag::highest_stable(tags.iter().chain([tag])) == Some(tag) {
-                remote.put_manifest(&root, Some(&Tag::latest())).await?;
-            }
+        if let Some(tag) = &published.reference.tag {
+            foreign::move_latest(&remote, tag, &root, &self.config.reporter).await?;
         }
         Ok(published)
     }

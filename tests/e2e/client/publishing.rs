@@ -101,7 +101,13 @@ fn blobs_that_the_registry_has_are_not_sent_again() {
 fn on_another_kind_of_registry_publish_moves_latest_itself() {
     let server = Server::start();
     let front = Front::of(&server);
-    front.inject(|_, reply| reply.headers.retain(|(name, _)| !name.starts_with("mcpdepot")));
+    front.inject(|request, reply| {
+        reply.headers.retain(|(name, _)| !name.starts_with("mcpdepot"));
+        // The server behind the proxy has moved it already.
+        if request.method == "HEAD" && request.path.ends_with("/latest") {
+            *reply = Reply::new(404, "");
+        }
+    });
     let author = User::of(&front.host).with("MCPDEPOT_TOKEN", &server.token());
     for (tag, moves) in
         [("1.9.0", true), ("1.10.0", true), ("1.2.0", false), ("2.0.0-rc.1", false), ("dev", false)]
