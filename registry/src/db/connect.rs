@@ -67,7 +67,13 @@ impl Database {
         sqlx::any::install_default_drivers();
         let failed = |error: sqlx::Error| {
             let reported = error.as_database_error().map(|error| error.message().to_owned());
-            StartError::Database(reported.unwrap_or_else(|| error.to_string()).into())
+            let mut message = reported.unwrap_or_else(|| error.to_string());
+            // sqlx's `Any` driver always sends this parameter.
+            if message.contains("extra_float_digits") {
+                message +=
+                    "; in pgbouncer.ini, set `ignore_startup_parameters = extra_float_digits`";
+            }
+            StartError::Database(message.into())
         };
         // Connect once without a pool first, because a pool reports only a timeout and hides the
         // cause.

@@ -60,6 +60,8 @@ impl Bucket {
             .ok_or_else(|| wrong(&"write it as s3://BUCKET/PREFIX"))?;
         let builder = AmazonS3Builder::from_env()
             .with_bucket_name(name)
+            // Google Cloud Storage does not have S3's call for deleting several objects.
+            .with_disable_bulk_delete(true)
             .with_retry(RetryConfig { max_retries: 3, ..RetryConfig::default() })
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "1day")
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::ReadTimeout), "60s");
