@@ -99,6 +99,13 @@ fn a_remote_is_a_remote_and_a_bundle_is_offered_with_its_hash() {
         (&json!("mcpdepot"), &json!("mcpb"))
     );
     user.pull(packages[0]["identifier"].as_str().unwrap());
+    // VS Code runs the type as a command, with only these arguments.
+    let arguments = packages[0]["packageArguments"].as_array().unwrap().iter();
+    assert!(
+        arguments
+            .map(|argument| &argument["value"])
+            .eq([&json!("run"), &packages[0]["identifier"]])
+    );
     let path = packages[1]["identifier"].as_str().unwrap().strip_prefix(&server.url).unwrap();
     server.anonymous().send("HEAD", path, "").is(200);
     let hash = digest(server.anonymous().get(path).is(200).body);

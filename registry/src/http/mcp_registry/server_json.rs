@@ -64,12 +64,19 @@ pub(super) fn of(
     });
     if let Some(remote) = &connector.remote {
         server["remotes"] = json!([as_remote(remote, connector)]);
-    } else {
+    }
+    // VS Code has left the variables in a remote's URL unexpanded, so such a one is a package too.
+    if connector.remote.as_ref().is_none_or(|remote| remote.url.variables().next().is_some()) {
+        let identifier = format!("{}/{repository}:{tag}@{digest}", peer::registry(request));
+        // For a type that it does not know, VS Code runs the type's name with these arguments.
+        let arguments =
+            ["run", &identifier].map(|value| json!({ "type": "positional", "value": value }));
         let named = |(name, variable): (&String, &Variable)| with_name(input(variable), name);
         let own = json!({
             "registryType": "mcpdepot",
             "registryBaseUrl": peer::url(request, ""),
-            "identifier": format!("{}/{repository}:{tag}@{digest}", peer::registry(request)),
+            "identifier": identifier,
+            "packageArguments": arguments,
             "version": version,
             "transport": { "type": "stdio" },
             "environmentVariables": connector.env.iter().filter(|(_, variable)| !variable.fixed).map(named).collect::<Value>(),
@@ -110,6 +117,10 @@ fn input(variable: &Variable) -> Value {
 
 fn with_name(mut input: Value, name: &str) -> Value {
     input["name"] = name.into();
+    // VS Code asks only for an input that has a description, and sets any other to "".
+    if input["isRequired"] == true && input["description"].is_null() {
+        input["description"] = name.into();
+    }
     input
 }
 
