@@ -86,6 +86,10 @@ impl Call {
                 ))
             }
             (Status::ToolError, None) => bail!("{tool} failed"),
+            (Status::InputRequired, _) => Err(hinted(
+                format!("{tool} did not finish, because it needs more input"),
+                "`call` cannot answer a connector's questions, so use this tool from an editor",
+            )),
             (Status::Timeout, _) => Err(hinted(
                 format!("{tool} did not answer within {}", format_duration(limit)),
                 "use --timeout to wait longer",

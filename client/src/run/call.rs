@@ -11,12 +11,16 @@ use super::mcp::{McpError, McpSession, SessionOptions, SessionOutcome};
 use super::plan::LaunchOptions;
 use crate::pull::Pulled;
 
+const REPEAT_INTERVAL: Duration = Duration::from_millis(250);
+
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Status {
     Result,
     /// The tool failed, or the connector refused the call.
     ToolError,
+    /// The tool has not run, because it wants answers that only an editor can give.
+    InputRequired,
     Timeout,
 }
 
@@ -48,7 +52,19 @@ impl Launcher {
         let session_options =
             SessionOptions { strict: false, stderr_size, ..SessionOptions::within(limit) };
         let call = |server: McpSession| async move {
-            server.request("tools/call", json!({ "name": tool, "arguments": arguments })).await
+            let mut params = json!({ "name": tool, "arguments": arguments });
+            loop {
+                let result = server.request("tools/call", params.clone()).await?;
+                // A result that asks no question only wants the call repeated, with its state.
+                if !needs_input(&result)
+                    || !questions(&result).is_empty()
+                    || result["requestState"].is_null()
+                {
+                    return Ok(result);
+                }
+                params["requestState"] = result["requestState"].clone();
+                tokio::time::sleep(REPEAT_INTERVAL).await;
+            }
         };
         let SessionOutcome { outcome, stderr, .. } =
             self.with_session(&launch, session_options, call).await?;
@@ -57,6 +73,16 @@ impl Launcher {
             Ok(mut result) if result["isError"] == true => {
                 launch.secrets().redact_json(&mut result);
                 (Status::ToolError, text_of(&result), Some(result))
+            }
+            Ok(result) if needs_input(&result) => {
+                (Status::InputRequired, questions(&result).join("\n"), Some(result))
+            }
+            Ok(result) if result["resultType"].as_str().is_some_and(|kind| kind != "complete") => {
+                let error = McpError::Malformed(format!(
+                    "its result has the type {}",
+                    result["resultType"]
+                ));
+                return Err(RunError::Connector { error, stderr: stderr.text });
             }
             Ok(result) => (Status::Result, text_of(&result), Some(result)),
             Err(McpError::Refused { message, .. }) => (Status::ToolError, message, None),
@@ -76,6 +102,19 @@ impl Launcher {
             stderr_truncated: stderr.cut,
         })
     }
+}
+
+fn needs_input(result: &Value) -> bool {
+    result["resultType"] == "input_required"
+}
+
+/// Describes each thing that a result asks the editor for.
+fn questions(result: &Value) -> Vec<String> {
+    let describe = |request: &Value| {
+        let parts = [&request["method"], &request["params"]["message"], &request["params"]["url"]];
+        parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(": ")
+    };
+    result["inputRequests"].as_object().into_iter().flat_map(Map::values).map(describe).collect()
 }
 
 /// Renders a tool's result as text. An item that is not text is shown as its type, MIME type and

@@ -4,16 +4,18 @@ mod bridge;
 mod call;
 mod doctor;
 mod error;
+mod json;
 mod mcp;
 mod network_log;
 mod oauth;
+mod paging;
 mod plan;
 mod start;
 mod tool_review;
 
 use std::sync::Arc;
 
-pub(crate) use self::bridge::BridgeError;
+pub(crate) use self::bridge::{BridgeError, is_loopback};
 pub(crate) use self::call::Status;
 pub(crate) use self::doctor::{Health, Report};
 pub(crate) use self::error::RunError;

@@ -2,19 +2,19 @@
 
 use crate::support::*;
 
-fn tool(name: &str, description: &str) -> Value {
+pub fn tool(name: &str, description: &str) -> Value {
     json!({ "name": name, "description": description, "inputSchema": { "type": "object" } })
 }
 
-fn answer(request: &Request, result: Value) -> String {
+pub fn answer(request: &Request, result: Value) -> String {
     json!({ "jsonrpc": "2.0", "id": request.json()["id"], "result": result }).to_string()
 }
 
-fn events(lines: String) -> Reply {
+pub fn events(lines: String) -> Reply {
     Reply::new(200, lines).with("content-type", "text/event-stream")
 }
 
-fn is(request: &Request, method: &str) -> bool {
+pub fn is(request: &Request, method: &str) -> bool {
     request.json()["method"] == method
 }
 
@@ -42,7 +42,7 @@ pub fn connector(at: &Front, more: &str) -> Folder {
     )])
 }
 
-fn count(front: &Front, method: &str) -> usize {
+pub fn count(front: &Front, method: &str) -> usize {
     front.take_requests().iter().filter(|request| is(request, method)).count()
 }
 

@@ -1,6 +1,9 @@
 //! A JSON-RPC message that passes through the bridge.
 
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
+
+use crate::run::json;
 
 #[derive(Clone)]
 pub(super) struct Message {
@@ -20,13 +23,17 @@ impl Message {
     /// Parses a single message or a batch. Returns an empty list if `bytes` is blank, and `None` if
     /// it is not JSON-RPC.
     pub(super) fn parse(bytes: &[u8]) -> Option<Vec<Self>> {
-        let text = str::from_utf8(bytes).ok()?.trim();
+        let text = String::from_utf8_lossy(bytes);
+        let text = text.trim();
         if text.is_empty() {
             return Some(Vec::new());
         }
-        let messages = match serde_json::from_str(text).ok()? {
-            Value::Array(batch) => batch.into_iter().map(Self::from).collect(),
-            value => vec![Self { value, text: text.replace(['\r', '\n'], " ") }],
+        let one = |text: &str| {
+            Some(Self { value: json::parse(text).ok()?, text: text.replace(['\r', '\n'], " ") })
+        };
+        let messages = match serde_json::from_str::<Vec<&RawValue>>(text) {
+            Ok(batch) => batch.into_iter().map(|raw| one(raw.get())).collect::<Option<_>>()?,
+            Err(_) => vec![one(text)?],
         };
         messages.iter().all(|message| message.value["jsonrpc"] == "2.0").then_some(messages)
     }

@@ -78,6 +78,8 @@ struct State {
     /// Whether the last page of a list has been seen since the server last reported that its tools
     /// changed.
     is_current: bool,
+    /// How many times the tools may have changed.
+    changes: u64,
     /// The hidden tools by name, as the server currently lists them.
     hidden: BTreeMap<String, Listed>,
 }
@@ -97,8 +99,13 @@ fn by_name(tools: &[Listed]) -> BTreeMap<&str, &Listed> {
 impl<'a> ToolFilter<'a> {
     pub(super) fn new(config: &'a Config, record: &'a ToolRecord, secrets: &'a Secrets) -> Self {
         let budget = config.settings.list_budget();
-        let state =
-            State { budget, is_first_list: false, is_current: false, hidden: BTreeMap::new() };
+        let state = State {
+            budget,
+            is_first_list: false,
+            is_current: false,
+            changes: 0,
+            hidden: BTreeMap::new(),
+        };
         Self { config, record, secrets, state: Mutex::new(state), listing: Default::default() }
     }
 
@@ -108,6 +115,28 @@ impl<'a> ToolFilter<'a> {
 
     pub(super) fn is_current(&self) -> bool {
         self.state().is_current
+    }
+
+    pub(super) fn changes(&self) -> u64 {
+        self.state().changes
+    }
+
+    /// Makes the next call fetch the list again.
+    pub(super) fn expire(&self) {
+        let mut state = self.state();
+        (state.is_current, state.changes) = (false, state.changes + 1);
+    }
+
+    /// A report of a change can overtake the list that it makes stale.
+    pub(super) fn expire_if_changed_since(&self, changes: u64) {
+        let mut state = self.state();
+        state.is_current &= state.changes == changes;
+    }
+
+    /// Marks the end of a list whose pages went through [`Self::hide_in_page`].
+    pub(super) fn end_list(&self) {
+        let mut state = self.state();
+        (state.is_current, state.is_first_list) = (true, false);
     }
 
     fn need(&self) -> MissingRequirement {
@@ -145,10 +174,17 @@ impl<'a> ToolFilter<'a> {
     /// loosely than the bridge does, so such a check could let a list through unfiltered.
     pub(super) fn hide_unaccepted(&self, message: &mut Message) -> Result<()> {
         if message.method() == Some("notifications/tools/list_changed") {
-            self.state().is_current = false;
+            self.expire();
         }
-        let has_more =
-            message.value["result"]["nextCursor"].as_str().is_some_and(|cursor| !cursor.is_empty());
+        // An editor follows an empty cursor only in the revision whose results have a type.
+        let result = &message.value["result"];
+        let has_more = result["nextCursor"]
+            .as_str()
+            .is_some_and(|cursor| !cursor.is_empty() || result.get("resultType").is_some());
+        self.hide_in_page(message, has_more)
+    }
+
+    pub(super) fn hide_in_page(&self, message: &mut Message, has_more: bool) -> Result<()> {
         let Some(Value::Array(listed)) = message.value.pointer_mut("/result/tools") else {
             return Ok(());
         };

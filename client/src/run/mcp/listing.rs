@@ -4,10 +4,9 @@ use mcpdepot_manifests::connector::Listed;
 use serde_json::{Value, json};
 
 use super::{McpError, McpSession};
+use crate::run::paging::{MAX_PAGES, Paging};
 
 const METHOD_NOT_FOUND: i32 = -32601;
-/// Stops an endless list of small pages, which would take a long time to reach the size limit.
-pub(crate) const MAX_PAGES: usize = 1000;
 
 /// A connector's tools, prompts and resources. Each list is sorted by name.
 pub(crate) struct Listing {
@@ -39,6 +38,7 @@ impl Listing {
 impl McpSession {
     async fn list(&self, kind: &str, offered: bool) -> Result<Vec<Listed>, McpError> {
         let (mut all, mut params) = (Vec::<Listed>::new(), offered.then(|| json!({})));
+        let mut paging = Paging::default();
         for _ in 0..MAX_PAGES {
             let Some(page_params) = params else {
                 all.sort_by_cached_key(|item| (item.name.clone(), json!(item).to_string()));
@@ -46,17 +46,19 @@ impl McpSession {
             };
             let mut page = match self.request(&format!("{kind}/list"), page_params).await {
                 Err(McpError::Refused { code: METHOD_NOT_FOUND, .. }) => json!({ kind: [] }),
+                Err(McpError::Refused { .. }) if paging.is_in_doubt => json!({}),
                 page => page?,
             };
+            if paging.is_repetition(&page[kind]) {
+                params = None;
+                continue;
+            }
             let items =
                 serde_json::from_value(page.get_mut(kind).map(Value::take).unwrap_or_default());
             let items: Vec<Listed> =
                 items.map_err(|e| McpError::Malformed(format!("in `{kind}`: {e}")))?;
             all.extend(items);
-            params = page["nextCursor"]
-                .as_str()
-                .filter(|c| !c.is_empty())
-                .map(|c| json!({ "cursor": c }));
+            params = paging.next(&page).map(|cursor| json!({ "cursor": cursor }));
         }
         Err(McpError::Malformed(format!("its list of {kind} has more than {MAX_PAGES} pages")))
     }

@@ -18,7 +18,7 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
 
-pub(crate) use self::listing::{Listing, MAX_PAGES};
+pub(crate) use self::listing::Listing;
 pub(crate) use self::transport::lines;
 use super::Launcher;
 use super::error::{Result, RunError};

@@ -14,6 +14,7 @@ use rmcp::model::{
     ServerResult,
 };
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::sync::Mutex;
@@ -21,6 +22,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::McpError;
 use crate::config::{ListBudget, Settings};
+use crate::run::json;
 use crate::run::start::{Input, Output};
 
 /// Splits `stream` into lines. A line longer than `max_size` bytes is an error.
@@ -58,9 +60,19 @@ impl Stdio {
         if self.is_listing {
             self.budget.spend(line)?;
         }
-        let message = serde_json::from_slice::<Value>(line).ok().filter(|v| v["jsonrpc"] == "2.0");
+        let text = String::from_utf8_lossy(line);
+        let message = match json::parse(&text) {
+            // Skipping JSON that is nested too deeply, say, would leave its request unanswered.
+            Err(error)
+                if text.contains("\"jsonrpc\"")
+                    && serde_json::from_str::<IgnoredAny>(&text).is_ok() =>
+            {
+                return Err(McpError::Malformed(error.to_string()));
+            }
+            message => message.ok().filter(|message| message["jsonrpc"] == "2.0"),
+        };
         let Some(mut message) = message else {
-            let text = String::from_utf8_lossy(&line[..line.len().min(4096)]).trim().to_owned();
+            let text = text[..text.floor_char_boundary(4096)].trim().to_owned();
             return if self.strict && !text.is_empty() {
                 Err(McpError::Text(text))
             } else {
