@@ -27,7 +27,7 @@ const EXPECTED: &str = "
     server-json/context7.json              npm:@upstash/context7-mcp@2.0.2
     server-json/desktop-commander.json     npm:@wonderwhy-er/desktop-commander@0.2.46
     server-json/docker-testdata-gadget.json !a container image
-    server-json/docker-testdata-remote.json !HTTP+SSE
+    server-json/docker-testdata-remote.json http://mcp-fs.anonymous.modelcontextprotocol.io/sse
     server-json/github.json                https://api.githubcopilot.com/mcp/
     server-json/grafana.json               https://mcp.grafana.com/mcp
     server-json/kubernetes.json            npm:kubernetes-mcp-server@0.0.0

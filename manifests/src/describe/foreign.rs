@@ -172,18 +172,10 @@ impl Description {
     pub(super) fn set_remote(
         &mut self,
         file: &TextFile,
-        transport: &str,
         url: Template,
         headers: Vec<(String, Template)>,
     ) -> Result<(), Diagnostic> {
-        if transport == "sse" {
-            let old = file.diagnostic_near(
-                "sse",
-                "the server uses the old HTTP+SSE transport, which mcpdepot does not support",
-            );
-            return Err(old.suggest("use its streamable HTTP address, if it has one"));
-        } else if !["https://", "http://"].iter().any(|scheme| url.to_string().starts_with(scheme))
-        {
+        if !["https://", "http://"].iter().any(|scheme| url.to_string().starts_with(scheme)) {
             return Err(file.diagnostic_near("url", "the remote server has no HTTP address"));
         }
         let is_literal_credential = |(name, value): &&(String, Template)| {

@@ -59,12 +59,7 @@ pub(super) fn read(
         let in_table = pairs(&transport["headers"]).map(|(name, value)| (name.as_str(), value));
         let headers =
             in_lines.chain(in_table).map(|(name, value)| (name.to_owned(), parse_template(&value)));
-        return into.set_remote(
-            file,
-            transport["type"].as_str().unwrap_or_default(),
-            parse_template(&url),
-            headers.collect(),
-        );
+        return into.set_remote(file, parse_template(&url), headers.collect());
     }
     let command = text(&transport["command"]).ok_or_else(|| {
         file.diagnostic_near("[transport]", "[transport] has no `command` or `url`")

@@ -87,7 +87,7 @@ pub(super) fn read(
             };
             let headers = items(&remote["headers"]).filter_map(header).collect();
             let url = inputs.parse_template(&text(&remote["url"]).unwrap_or_default(), remote);
-            into.set_remote(file, &transport(remote), url, headers)
+            into.set_remote(file, url, headers)
         }
         _ => Err(file
             .diagnostic_near(

@@ -56,7 +56,7 @@ pub(super) fn read(
             .map(|(name, value)| (name.clone(), parse_template(&value, into)))
             .collect();
         let url = parse_template(&text(&config["url"]).unwrap_or_default(), into);
-        into.set_remote(file, config["transport"].as_str().unwrap_or_default(), url, headers)?;
+        into.set_remote(file, url, headers)?;
         into.connector
             .remote
             .iter_mut()

@@ -155,7 +155,7 @@ fn show_tells_how_a_description_was_understood_or_why_it_cannot_be_run() {
     show("server.json", r#"{"name":"a/b","packages":[{"registryType":"oci"}]}"#)
         .fails("a container image");
     show("server.json", r#"{"name":"a/b","remotes":[{"type":"sse","url":"https://example.com"}]}"#)
-        .fails("SSE");
+        .ok();
     show("other.json", "{}").fails("not in a format that mcpdepot can read");
 }
 

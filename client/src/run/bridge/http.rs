@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, WWW_AUTHENTICATE};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, WWW_AUTHENTICATE};
 use reqwest::redirect::Policy;
-use reqwest::{Method, Response, StatusCode};
+use reqwest::{Method, Response, StatusCode, Url};
 use rmcp::transport::auth::WWWAuthenticateParams;
+use serde_json::json;
 use sse_stream::{Sse, SseStream};
 
 use super::{BridgeError, Endpoint, is_loopback};
@@ -19,7 +20,6 @@ use crate::oci::USER_AGENT;
 use crate::run::error::{Result, RunError};
 use crate::run::oauth::Tokens;
 use crate::run::plan::MissingRequirement;
-use crate::sys::certificates;
 
 /// How long an idle connection is kept for reuse. This is shorter than any server's idle timeout,
 /// because a request that is sent just as the server closes the connection looks the same as a
@@ -36,17 +36,14 @@ pub(super) struct HttpTransport<'a> {
 
 impl<'a> HttpTransport<'a> {
     pub(super) fn new(config: &Config, endpoint: &'a Endpoint) -> Result<Self> {
-        let origin = endpoint.url.origin();
-        // Follow only 307 and 308 redirects within the same origin. After a redirect with any other
-        // status, the server may already have carried out the request.
-        let redirects = Policy::custom(move |to| {
-            let is_harmless =
-                matches!(to.status().as_u16(), 307 | 308) && to.url().origin() == origin;
-            if is_harmless && to.previous().len() < 5 { to.follow() } else { to.stop() }
-        });
-        let builder = certificates::http_client()
+        let builder = config
+            .settings
+            .roots()?
+            .http_client()
+            // A load balancer may use a cookie to keep a session on one server.
+            .cookie_store(true)
             .user_agent(USER_AGENT)
-            .redirect(redirects)
+            .redirect(within_origin())
             .connect_timeout(config.settings.timeout)
             .pool_idle_timeout(IDLE_TIMEOUT);
         let http = if is_loopback(&endpoint.url) { builder.no_proxy() } else { builder }.build();
@@ -60,7 +57,7 @@ impl<'a> HttpTransport<'a> {
         })
     }
 
-    /// Sends a request. If the server responds with 401 and a different token can be obtained,
+    /// Sends a request. If the server responds with 401 or 403 and a different token can be obtained,
     /// sends the request once more with that token.
     pub(super) async fn send(
         &self,
@@ -68,8 +65,19 @@ impl<'a> HttpTransport<'a> {
         headers: HeaderMap,
         body: &str,
     ) -> Result<Response> {
+        self.send_to(&self.endpoint.url, method, headers, body).await
+    }
+
+    /// Like [`Self::send`], for another `url` of the same origin.
+    pub(super) async fn send_to(
+        &self,
+        url: &Url,
+        method: Method,
+        headers: HeaderMap,
+        body: &str,
+    ) -> Result<Response> {
         let attempt = async |token: &Option<String>| {
-            let request = self.http.request(method.clone(), self.endpoint.url.clone());
+            let request = self.http.request(method.clone(), url.clone());
             let mut request =
                 request.headers(self.endpoint.headers.clone()).headers(headers.clone());
             if let Some(token) = token {
@@ -78,17 +86,20 @@ impl<'a> HttpTransport<'a> {
             if !body.is_empty() {
                 request = request.body(body.to_owned());
             }
-            request.send().await.map_err(|error| match error.is_connect() {
-                true => BridgeError::Unreachable(root_cause(&error.without_url())),
-                false => lost(error),
-            })
+            request.send().await.map_err(failed)
         };
         let token = self.token(None).await?;
         let mut response = attempt(&token).await?;
-        if response.status() == StatusCode::UNAUTHORIZED
-            && let fresh @ Some(_) = self.token(token.as_deref()).await?
-            && fresh != token
-        {
+        let fresh = match (response.status(), &self.tokens) {
+            (StatusCode::UNAUTHORIZED, _) => self.token(token.as_deref()).await?,
+            // A refresh gives no more scopes, but the user may have logged in again with more.
+            (StatusCode::FORBIDDEN, Some(tokens)) => {
+                tokens.forget().await;
+                tokens.access(None).await?
+            }
+            _ => None,
+        };
+        if fresh.is_some() && fresh != token {
             response = attempt(&fresh).await?;
         }
         self.check_status(response)
@@ -106,6 +117,9 @@ impl<'a> HttpTransport<'a> {
         );
         let (status, owner) =
             (response.status(), self.tokens.as_ref().and(self.endpoint.owner.as_ref()));
+        // If a connector with a key gets no challenge, the key is more likely wrong than not enough.
+        let has_key = !self.endpoint.secrets.is_empty();
+        let owner = owner.filter(|_| !has_key || response.headers().contains_key(WWW_AUTHENTICATE));
         let scopes = challenge.is_insufficient_scope().then_some(challenge.scope).flatten();
         match (
             status == StatusCode::UNAUTHORIZED
@@ -154,14 +168,50 @@ impl<'a> HttpTransport<'a> {
     }
 }
 
+/// Follows only 307 and 308 redirects within the same origin. After a redirect with any other
+/// status, the server may already have carried out the request.
+pub(crate) fn within_origin() -> Policy {
+    Policy::custom(|to| {
+        let is_same = to.previous().iter().all(|earlier| earlier.origin() == to.url().origin());
+        let is_harmless = is_same && matches!(to.status().as_u16(), 307 | 308);
+        if is_harmless && to.previous().len() < 5 { to.follow() } else { to.stop() }
+    })
+}
+
+/// Begins a handshake with no token, and returns the challenge that the server refuses it with.
+/// Many servers send theirs only in answer to a POST.
+pub(crate) async fn challenge(config: &Config, endpoint: &Endpoint) -> Result<Option<String>> {
+    let client = json!({ "name": "mcpdepot", "version": env!("CARGO_PKG_VERSION") });
+    let params =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+    let request = HttpTransport::new(config, endpoint)?
+        .http
+        .post(endpoint.url.clone())
+        .timeout(config.settings.timeout)
+        .headers(endpoint.headers.clone())
+        .header(ACCEPT, "application/json, text/event-stream")
+        .json(&json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params }));
+    let response = request.send().await.map_err(failed)?;
+    let challenges = response.headers().get_all(WWW_AUTHENTICATE).into_iter();
+    let challenges: Vec<_> = challenges.flat_map(|value| value.to_str()).collect();
+    Ok((response.status() == StatusCode::UNAUTHORIZED).then(|| challenges.join(", ")))
+}
+
 /// Returns a header's value, or an empty string if the header is missing or is not text.
 pub(super) fn header<'a>(response: &'a Response, name: &str) -> &'a str {
     response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-pub(super) fn is_stream(response: &Response) -> bool {
+pub(crate) fn is_stream(response: &Response) -> bool {
     response.status().is_success()
         && header(response, CONTENT_TYPE.as_str()).starts_with("text/event-stream")
+}
+
+fn failed(error: reqwest::Error) -> BridgeError {
+    match error.is_connect() {
+        true => BridgeError::Unreachable(root_cause(&error.without_url())),
+        false => lost(error),
+    }
 }
 
 fn lost(error: reqwest::Error) -> BridgeError {

@@ -1,5 +1,5 @@
 //! The bridge, which relays MCP messages between a pair of streams and a remote server that uses
-//! the streamable HTTP transport.
+//! the streamable HTTP transport, or the older HTTP+SSE transport.
 //!
 //! Messages are relayed as raw JSON, so unknown methods work too. rmcp's own client is unsuitable,
 //! because it parses messages into its own types, and resends requests that must not be repeated.
@@ -7,12 +7,14 @@
 mod endpoint;
 mod headers;
 mod http;
+mod legacy;
 mod message;
 mod session;
 mod tools;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::{FuturesUnordered, StreamExt};
@@ -22,18 +24,23 @@ use tokio::sync::{RwLock, mpsc};
 
 pub(crate) use self::endpoint::{Endpoint, TokenOwner, is_loopback};
 use self::http::HttpTransport;
+pub(crate) use self::http::{challenge, is_stream, within_origin};
+use self::legacy::Streams;
 use self::message::Message;
 use self::session::Sessions;
 use self::tools::ToolFilter;
 pub(crate) use self::tools::ToolRecord;
 use super::error::{Result, RunError};
-use super::mcp::{MAX_PAGES, lines};
+use super::mcp::lines;
+use super::paging::{MAX_PAGES, Paging};
 use super::plan::MissingRequirement;
 use crate::config::{Config, ErrorKind, Explain, Explanation, ListTooLarge};
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_PARAMS: i32 = -32602;
 const SERVER_ERROR: i32 = -32000;
+/// How long to keep asking for a page that the server may not have meant to offer.
+const DOUBTFUL_PAGE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BridgeError {
@@ -69,12 +76,31 @@ pub(crate) enum BridgeError {
          status is not 307 or 308"
     )]
     Redirect,
-    #[error("the remote server's response is not MCP over streamable HTTP")]
+    #[error("the remote server's response is not MCP over HTTP")]
     NotMcp,
+    #[error("the remote server wants its messages to be sent to another origin")]
+    ForeignEndpoint,
     #[error("a message is too large (raise the setting `message_size` to allow it)")]
     TooLong,
     #[error(transparent)]
     ListTooLarge(#[from] ListTooLarge),
+}
+
+impl BridgeError {
+    fn stream_ended() -> Self {
+        Self::Lost("the event stream ended before the response arrived".to_owned())
+    }
+
+    /// The error for a response that has no JSON-RPC message to pass on.
+    fn of_status(status: reqwest::StatusCode) -> Self {
+        match status {
+            _ if status.is_server_error() => {
+                Self::Lost(format!("the server responded with {status}"))
+            }
+            _ if status.is_success() => Self::NotMcp,
+            _ => Self::Status(status),
+        }
+    }
 }
 
 impl Explain for BridgeError {
@@ -98,6 +124,7 @@ pub(crate) struct Bridge<'a> {
     endpoint: &'a Endpoint,
     http: HttpTransport<'a>,
     sessions: Sessions,
+    streams: Streams,
     filter: Option<ToolFilter<'a>>,
     /// The handshake holds this lock for writing, so that messages that the editor sends early wait
     /// until the handshake is done.
@@ -123,6 +150,7 @@ impl<'a> Bridge<'a> {
             endpoint,
             http: HttpTransport::new(config, endpoint)?,
             sessions: Sessions::default(),
+            streams: Streams::default(),
             filter: endpoint
                 .record
                 .as_ref()
@@ -151,6 +179,7 @@ impl<'a> Bridge<'a> {
             tokio::select! {
                 relayed = self.relay(input, &outbox) => relayed,
                 never = self.listen(&outbox) => match never {},
+                never = self.read_streams(&outbox) => match never {},
             }
         };
         tokio::try_join!(work, write).map(drop)
@@ -230,12 +259,16 @@ impl<'a> Bridge<'a> {
                 }
                 _ => None,
             };
+            let changes = self.filter.as_ref().map(|filter| (filter, filter.changes()));
             let answer = self.deliver(&message, tool.as_ref(), outbox).await?;
             match answer {
                 Some(answer) if message.method() != Some("tools/list") => {
                     self.send(answer, outbox).await
                 }
-                answer => self.filter_and_send(answer, outbox).await?,
+                answer => {
+                    self.filter_and_send(answer, outbox).await?;
+                    changes.iter().for_each(|(filter, seen)| filter.expire_if_changed_since(*seen));
+                }
             }
             Ok(())
         };
@@ -283,26 +316,46 @@ impl<'a> Bridge<'a> {
         outbox: &Outbox,
     ) -> Result<()> {
         let (_lock, mut params) = (filter.listing.lock().await, json!({}));
+        if filter.is_current() {
+            return Ok(());
+        }
         if let Some(meta) = call.value["params"]["_meta"].as_object() {
             params["_meta"] =
                 meta.clone().into_iter().filter(|(key, _)| key != "progressToken").collect();
         }
-        let mut budget = self.config.settings.list_budget();
-        for page in (0..MAX_PAGES).take_while(|_| !filter.is_current()) {
+        let (mut budget, mut paging) = (self.config.settings.list_budget(), Paging::default());
+        let changes = filter.changes();
+        for page in 0..MAX_PAGES {
             let list = json!({
                 "jsonrpc": "2.0",
                 "id": format!("mcpdepot-{page}"),
                 "method": "tools/list",
                 "params": params
             });
-            let Some(mut answer) = self.deliver(&list.into(), None, outbox).await? else { break };
+            let list = list.into();
+            let asked = self.deliver(&list, None, outbox);
+            let answer = match paging.is_in_doubt {
+                true => tokio::time::timeout(DOUBTFUL_PAGE_TIMEOUT, asked)
+                    .await
+                    .ok()
+                    .and_then(|answer| answer.ok()?),
+                false => asked.await?,
+            };
+            let Some(mut answer) = answer else { break };
             budget.spend(answer.text.as_bytes()).map_err(|error| filter.abandon_list(error))?;
-            filter.hide_unaccepted(&mut answer)?;
-            match answer.value["result"].get("nextCursor") {
-                Some(cursor) => params["cursor"] = cursor.clone(),
-                None => break,
+            let result = &answer.value["result"];
+            if paging.is_repetition(&result["tools"]) {
+                break;
+            } else if !result["tools"].is_array() {
+                return Ok(());
             }
+            let next = paging.next(result);
+            filter.hide_in_page(&mut answer, true)?;
+            let Some(cursor) = next else { break };
+            params["cursor"] = cursor;
         }
+        filter.end_list();
+        filter.expire_if_changed_since(changes);
         Ok(())
     }
 

@@ -14,8 +14,9 @@ use serde_json::json;
 use tokio::sync::{Mutex, watch};
 
 use super::http::{header, is_stream};
+use super::legacy::{Channel, ENDPOINT_EVENT};
 use super::message::Message;
-use super::{Bridge, BridgeError, Outbox, headers};
+use super::{Bridge, BridgeError, Outbox, SERVER_ERROR, headers};
 use crate::run::error::{Result, RunError};
 
 const SESSION: &str = "mcp-session-id";
@@ -37,6 +38,8 @@ struct Session {
     initialize: Option<Message>,
     /// Whether the handshake is complete.
     ready: bool,
+    /// Set if the server uses the HTTP+SSE transport.
+    channel: Option<Channel>,
 }
 
 #[derive(Default)]
@@ -144,12 +147,27 @@ impl Bridge<'_> {
         initialize: &Message,
         outbox: &Outbox,
     ) -> Result<(Session, Option<Message>)> {
-        let (id, answer) = self.exchange(initialize, None, &Session::default(), outbox).await?;
+        let mut outcome = self.exchange(initialize, None, &Session::default(), outbox).await;
+        let mut channel = None;
+        if may_be_older_transport(&outcome) {
+            channel = self.open_channel().await?;
+        }
+        if let Some(channel) = &channel {
+            outcome = self.post(channel, initialize).await.map(|answer| (String::new(), answer));
+        }
+        let (id, answer) = outcome?;
         let version =
             answer.as_ref().and_then(|answer| answer.value["result"]["protocolVersion"].as_str());
         let (number, version) = (self.session().number + 1, version.unwrap_or_default().to_owned());
         Ok((
-            Session { number, id, version, initialize: Some(initialize.clone()), ready: false },
+            Session {
+                number,
+                id,
+                version,
+                initialize: Some(initialize.clone()),
+                ready: false,
+                channel,
+            },
             answer,
         ))
     }
@@ -164,6 +182,7 @@ impl Bridge<'_> {
             let (session, _) = self.open(initialize, outbox).await?;
             let done = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
             self.exchange(&done.into(), None, &session, outbox).await?;
+            self.filter.iter().for_each(|filter| filter.expire());
             self.sessions.current.send_replace(Session { ready: true, ..session });
         }
         Ok(())
@@ -178,6 +197,9 @@ impl Bridge<'_> {
         session: &Session,
         outbox: &Outbox,
     ) -> Result<(String, Option<Message>)> {
+        if let Some(channel) = &session.channel {
+            return Ok((String::new(), self.post(channel, message).await?));
+        }
         let mut all = session.headers("");
         all.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         all.extend(headers::of(message, tool));
@@ -202,7 +224,7 @@ impl Bridge<'_> {
         } else if answer.is_some() {
             self.filter_and_send(messages, outbox).await.map(|()| (id, answer))
         } else if status.is_server_error() {
-            Err(BridgeError::Lost(format!("the server responded with {status}")).into())
+            Err(BridgeError::of_status(status).into())
         } else if let Some((mut refusal, request_id)) =
             messages.pop().filter(|m| m.value["error"].is_object()).zip(message.request_id())
         {
@@ -210,8 +232,7 @@ impl Bridge<'_> {
             refusal.value["id"] = request_id.clone();
             Ok((id, Some(refusal.value.into())))
         } else {
-            Err(if status.is_success() { BridgeError::NotMcp } else { BridgeError::Status(status) }
-                .into())
+            Err(BridgeError::of_status(status).into())
         }
     }
 
@@ -248,10 +269,7 @@ impl Bridge<'_> {
             {
                 return Ok(answer);
             }
-            let lost = || {
-                BridgeError::Lost("the event stream ended before the response arrived".to_owned())
-                    .into()
-            };
+            let lost = || BridgeError::stream_ended().into();
             if position.last_event.is_empty()
                 || !position.backoff.pause(self.config.settings.timeout).await
             {
@@ -284,7 +302,11 @@ impl Bridge<'_> {
                 Err(BridgeError::Lost(_)) => break,
                 event => event?,
             };
-            if let Some(id) = event.id {
+            if event.event.as_deref() == Some(ENDPOINT_EVENT)
+                && request.and_then(Message::method) == Some("initialize")
+            {
+                return Err(BridgeError::NotMcp.into());
+            } else if let Some(id) = event.id {
                 (position.last_event, position.backoff) = (id, Backoff::default());
             }
             if let Some(retry) = event.retry {
@@ -321,6 +343,14 @@ impl Bridge<'_> {
     /// or if the server does not offer that stream.
     async fn listen_in(&self, session: &Session, outbox: &Outbox) {
         let (mut position, mut has_worked) = (Position::default(), false);
+        if let Some(channel) = &session.channel {
+            channel.closed().await;
+            tokio::time::sleep(FIRST_CONNECT_TIMEOUT).await;
+            while self.reopen(session, outbox).await.is_err() {
+                position.backoff.pause(Duration::MAX).await;
+            }
+            return;
+        }
         loop {
             match self.resume(session, &position).await {
                 Ok(stream) if is_stream(&stream) => {
@@ -361,6 +391,17 @@ impl Bridge<'_> {
             let ending = self.http.send(Method::DELETE, session.headers(""), "");
             drop(tokio::time::timeout(FIRST_CONNECT_TIMEOUT, ending).await);
         }
+    }
+}
+
+/// Whether a server has answered the POST of `initialize` as one with the HTTP+SSE transport may.
+fn may_be_older_transport(outcome: &Result<(String, Option<Message>)>) -> bool {
+    match outcome {
+        Ok((_, answer)) => {
+            answer.as_ref().is_some_and(|answer| answer.value["error"]["code"] == SERVER_ERROR)
+        }
+        Err(RunError::Bridge(BridgeError::Status(status))) => status.is_client_error(),
+        Err(error) => matches!(error, RunError::Bridge(BridgeError::NotMcp)),
     }
 }
 

@@ -26,6 +26,10 @@ impl FromIterator<String> for Secrets {
 }
 
 impl Secrets {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn redact(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
     }
