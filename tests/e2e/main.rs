@@ -15,6 +15,7 @@ mod client {
     mod cache;
     mod faults;
     mod logins;
+    mod other_registries;
     mod portability;
     mod publishing;
     mod pulling;
@@ -28,7 +29,9 @@ mod guarding {
     mod confinement;
     #[cfg(unix)]
     mod network;
+    mod providers;
     pub mod remote;
+    mod remote_quirks;
     mod secrets;
 }
 

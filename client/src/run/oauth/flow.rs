@@ -3,15 +3,18 @@
 
 use reqwest::Url;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationRequest, AuthorizationSession, CredentialStore,
-    InMemoryCredentialStore, StoredCredentials,
+    AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationMetadataResolution,
+    AuthorizationRequest, AuthorizationSession, CredentialStore, InMemoryCredentialStore,
+    StoredCredentials,
 };
 
-use super::{OAuthError, client_config, manager, parameter};
+use super::http::manager;
+use super::quirks::Alias;
+use super::{OAuthError, client_config, parameter, quirks};
 use crate::config::Secret;
 use crate::pull::Pulled;
 use crate::run::Launcher;
-use crate::run::bridge::is_loopback;
+use crate::run::bridge::{challenge, is_loopback};
 use crate::run::error::{Result, RunError};
 use crate::run::plan::{LaunchOptions, LaunchPlan};
 use crate::vault::{Authorization, SecretOwner};
@@ -55,27 +58,56 @@ impl Launcher {
         if request.scopes.is_empty() {
             request.scopes.clone_from(&remote.scopes);
         }
+        let challenge = challenge(&self.config, &endpoint).await?;
         // Remove the query, because it may contain a secret that the browser would show.
         let mut url = endpoint.url;
         url.set_query(None);
-        Ok(self.begin_at(&url, SecretOwner::of(identity, connector), request).await?)
+        Ok(self.begin_at(&url, challenge, SecretOwner::of(identity, connector), request).await?)
+    }
+
+    /// Finds the authorization server of the MCP server at `url`.
+    async fn discover(
+        &self,
+        url: &Url,
+        challenge: Option<&str>,
+        is_private: bool,
+    ) -> Result<(AuthorizationManager, AuthorizationMetadataResolution), AuthError> {
+        let resolve = async |manager: AuthorizationManager| {
+            manager.resolve_metadata_from_challenge(challenge).await.map(|found| (manager, found))
+        };
+        let with = |alias| manager(&self.config.settings, url.as_str(), is_private, alias);
+        match resolve(with(None).await?).await {
+            Err(error) if let Some(alias) = Alias::in_error(&error) => {
+                resolve(with(Some(alias)).await?).await
+            }
+            // rmcp takes a server that is named by a private IP address only with its own client.
+            outcome
+                if is_private
+                    && !outcome.as_ref().is_ok_and(|(_, found)| found.source.is_discovered()) =>
+            {
+                resolve(AuthorizationManager::new_allowing_private_addresses(url.as_str()).await?)
+                    .await
+            }
+            outcome => outcome,
+        }
     }
 
     async fn begin_at(
         &self,
         url: &Url,
+        challenge: Option<String>,
         owner: SecretOwner,
         request: Request,
     ) -> Result<Pending, OAuthError> {
         let Request { redirect_uri, client_id, client_secret, mut scopes, is_private } = request;
-        let (mut manager, store) =
-            (manager(url.as_str(), is_private).await?, InMemoryCredentialStore::new());
+        let (mut manager, found) = self.discover(url, challenge.as_deref(), is_private).await?;
+        let store = InMemoryCredentialStore::new();
         manager.set_credential_store(store.clone());
-        let found = manager.resolve_metadata().await?;
-        if !found.source.is_discovered() {
+        // A server of MCP revision 2025-03-26 may have no metadata, but only the usual endpoints.
+        let (server, is_guessed) = (found.metadata, !found.source.is_discovered());
+        if is_guessed && challenge.is_none() {
             return Err(OAuthError::NotOffered);
         }
-        let server = found.metadata;
         for endpoint in [&server.authorization_endpoint, &server.token_endpoint] {
             let url = Url::parse(endpoint).map_err(AuthError::from)?;
             let is_allowed = url.scheme() == "http" && (is_loopback(&url) || self.config.insecure);
@@ -93,9 +125,18 @@ impl Launcher {
             Some(id) => client_config(&id, client_secret.as_ref(), &redirect_uri),
             None => {
                 let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
-                manager.register_client("mcpdepot", &redirect_uri, &scopes).await?
+                let client = manager.register_client("mcpdepot", &redirect_uri, &scopes).await;
+                client.map_err(
+                    |error| if is_guessed { OAuthError::NotOffered } else { error.into() },
+                )?
             }
         };
+        if server.code_challenge_methods_supported.is_none() {
+            self.config.reporter.warn(
+                "the authorization server does not declare that it supports PKCE; if it ignores \
+                 that, someone who intercepts this login can use it",
+            );
+        }
         let mut auth_request = AuthorizationRequest::new(&redirect_uri)
             .with_initial_scope_selection()
             .with_scopes(scopes)
@@ -126,6 +167,9 @@ impl Launcher {
         let Pending { url, session, store, owner, mut authorization } = pending;
         if parameter(answer, "state") != parameter(&url, "state") {
             return Err(OAuthError::WrongState.into());
+        } else if !is_from(&authorization.server, answer) {
+            // Even an error from another server is not shown, because it could say anything.
+            return Err(OAuthError::WrongIssuer.into());
         } else if let Some(error) = parameter(answer, "error") {
             return Err(OAuthError::Denied(
                 parameter(answer, "error_description").unwrap_or(error),
@@ -133,7 +177,10 @@ impl Launcher {
             .into());
         }
         let exchanged = async {
-            session.handle_callback_url(answer.as_str()).await?;
+            let [code, state] =
+                ["code", "state"].map(|name| parameter(answer, name).unwrap_or_default());
+            let issuer = authorization.server.issuer.as_deref();
+            session.handle_callback_with_issuer(&code, &state, issuer).await?;
             store.load().await?.ok_or(AuthError::AuthorizationRequired)
         };
         authorization.credentials = exchanged.await.map_err(OAuthError::from)?;
@@ -142,5 +189,14 @@ impl Launcher {
             .change(|entries| entries.entry(owner).or_default().authorization = Some(authorization))
             .await?;
         Ok(scopes)
+    }
+}
+
+/// Checks the `iss` of an authorization response, as RFC 9207 describes.
+fn is_from(server: &AuthorizationMetadata, answer: &Url) -> bool {
+    let promised = server.additional_fields.get("authorization_response_iss_parameter_supported");
+    match parameter(answer, "iss") {
+        Some(iss) => quirks::is_issuer(server, &iss),
+        None => promised.is_none_or(|promised| promised != true),
     }
 }

@@ -3,10 +3,12 @@
 
 mod callback;
 mod flow;
+mod http;
+mod quirks;
 mod tokens;
 
 use reqwest::Url;
-use rmcp::transport::auth::{AuthError, AuthorizationManager, OAuthClientConfig};
+use rmcp::transport::auth::{AuthError, OAuthClientConfig};
 
 pub(crate) use self::callback::Callback;
 pub(crate) use self::flow::Request;
@@ -27,6 +29,10 @@ pub(crate) enum OAuthError {
     Listen(String, #[source] std::io::Error),
     #[error("the response does not belong to this authorization request: its `state` is wrong")]
     WrongState,
+    #[error("the response does not name the issuer that the request was sent to, so it is ignored")]
+    WrongIssuer,
+    #[error("cannot renew the login: {0}")]
+    Refresh(String),
     #[error("authorization was refused: {0}")]
     Denied(String),
     #[error("timed out waiting for the login in the browser")]
@@ -46,6 +52,7 @@ impl Explain for OAuthError {
             Self::WrongState => {
                 "nothing was stored; run the command again, and open the new address that it prints"
             }
+            Self::Refresh(_) => "try again later; if this goes on, run `mcpdepot authorize` again",
             Self::NoAnswer => {
                 "if the browser is on another machine, run the command again, log in, and paste \
                  the address that the browser ends up at into this terminal"
@@ -60,16 +67,15 @@ impl From<AuthError> for OAuthError {
         match error {
             AuthError::RegistrationFailed(why) => Self::Registration(why),
             AuthError::NoAuthorizationSupport => Self::NotOffered,
-            other => Self::Failed(other.to_string()),
+            other => Self::Failed(with_causes(&other)),
         }
     }
 }
 
-async fn manager(url: &str, is_private: bool) -> Result<AuthorizationManager, AuthError> {
-    match is_private {
-        true => AuthorizationManager::new_allowing_private_addresses(url).await,
-        false => AuthorizationManager::new(url).await,
-    }
+fn with_causes(error: &AuthError) -> String {
+    let causes =
+        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 fn client_config(id: &str, secret: Option<&Secret>, redirect_uri: &str) -> OAuthClientConfig {

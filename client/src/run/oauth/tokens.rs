@@ -3,7 +3,6 @@
 //! A refresh token can often be used only once. So a process takes a lock before it refreshes, and
 //! then reads the vault again in case another process has already refreshed the token.
 
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use mcpdepot_manifests::Digest;
@@ -12,7 +11,8 @@ use rmcp::transport::auth::{AuthError, CredentialStore, InMemoryCredentialStore}
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::{OAuthError, client_config, manager};
+use super::http::manager;
+use super::{OAuthError, client_config, with_causes};
 use crate::config::Config;
 use crate::run::error::Result;
 use crate::sys::{atomic, lock_exclusive};
@@ -31,8 +31,7 @@ pub(crate) struct Tokens {
 #[derive(Clone)]
 struct TokenStore {
     vault: Vault,
-    /// The folder of the lock files that allow only one process at a time to refresh a token.
-    locks: PathBuf,
+    config: Config,
     owner: SecretOwner,
     origin: String,
 }
@@ -69,12 +68,17 @@ impl Tokens {
         Self {
             store: TokenStore {
                 vault: Vault::new(&config.home, &config.reporter),
-                locks: config.home.locks(),
+                config: config.clone(),
                 owner: owner.clone(),
                 origin,
             },
             cached: Mutex::default(),
         }
+    }
+
+    /// Makes the next [`Self::access`] read the vault, where there may be a newer login.
+    pub(crate) async fn forget(&self) {
+        self.cached.lock().await.take();
     }
 
     /// Returns the access token to send, if there is one. `refused` is a token that the server has
@@ -110,7 +114,7 @@ impl TokenStore {
                 return self.refresh(stored).await;
             }
             let name = Digest::of(self.owner.connector.as_bytes());
-            let lock = atomic::lock_file(&self.locks.join(name.hex()))?;
+            let lock = atomic::lock_file(&self.config.home.locks().join(name.hex()))?;
             held_lock = Some(lock_exclusive(lock).await?);
         }
     }
@@ -119,7 +123,8 @@ impl TokenStore {
         let store = InMemoryCredentialStore::new();
         let refreshed = async {
             store.save(stored.credentials.clone()).await?;
-            let mut manager = manager(&stored.resource, stored.is_private).await?;
+            let mut manager =
+                manager(&self.config.settings, &stored.resource, stored.is_private, None).await?;
             manager.set_credential_store(store.clone());
             manager.set_metadata(stored.server.clone());
             manager.configure_client(client_config(
@@ -133,10 +138,17 @@ impl TokenStore {
         stored.credentials = match refreshed.await {
             // The token cannot be refreshed. Keep sending it, and let the server decide whether it
             // is still valid.
-            Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => {
+            Err(
+                error @ (AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)),
+            ) => {
+                if let AuthError::TokenRefreshRejected(why) = error {
+                    self.config
+                        .reporter
+                        .warn(&format!("the provider will not renew the login: {why}"));
+                }
                 return Ok(Token::of(&stored).map(|token| Token { refresh_at: None, ..token }));
             }
-            outcome => outcome.map_err(OAuthError::from)?,
+            outcome => outcome.map_err(|error| OAuthError::Refresh(with_causes(&error)))?,
         };
         let token = Token::of(&stored);
         let owner = self.owner.clone();
