@@ -8,8 +8,10 @@ mod support;
 mod catalogue;
 mod clients;
 mod cluster;
+mod conformance;
 mod dependencies;
 mod disk;
+mod editors;
 mod guides;
 mod installing;
 mod mirrors;
@@ -41,6 +43,18 @@ fn prepared(path: &str) -> PathBuf {
 fn cut_off(user: &User, program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = user.program("unshare");
     command.args(["--map-root-user", "--net"]).arg(program);
+    command
+}
+
+/// Like [`cut_off`], but the program has a loopback interface of its own. It gets Node 24, and finds
+/// `mcpdepot` by name.
+fn on_loopback(user: &User, program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let (mut command, ours) = (cut_off(user, "sh"), user.binary.parent().unwrap().display());
+    let path = format!("{}:{ours}:/usr/bin:/usr/sbin", prepared("network/node24/bin").display());
+    command
+        .args(["-c", r#"ip link set lo up && exec timeout 120 "$0" "$@""#])
+        .arg(program)
+        .env("PATH", path);
     command
 }
 
