@@ -159,24 +159,21 @@ impl LaunchFlags {
     /// Builds the launch options from flags that `sync` wrote with `--escaped`. This removes the
     /// escaping and fills in the placeholders.
     pub(super) fn unescaped(self, folders: &Placeholders) -> anyhow::Result<LaunchOptions> {
-        let typed = LaunchOptions::from(self.variables);
+        // A value from the environment is not escaped, so only the assignments are in the setup.
+        let Variables { mut env, env_file } = self.variables;
+        let assigned = env.extract_if(.., |(_, value)| value.is_some());
+        let assigned = assigned.map(|(name, value)| (name, value.unwrap_or_default())).collect();
         let text = |text: &OsString| text.to_string_lossy().into_owned();
         let mut setup = Setup {
             args: self.args.iter().map(text).collect(),
-            env: typed.variables.iter().map(|(name, value)| (name.clone(), text(value))).collect(),
+            env: assigned,
             permissions: self.allow.as_typed(self.sandbox || self.require_sandbox),
             require_sandbox: self.require_sandbox,
         };
         setup.texts().for_each(|text| *text = unescape(text));
         setup.hosts().for_each(|text| *text = unescape(text));
-        let LaunchOptions { args, variables, grants, .. } = setup.launch_options(folders)?;
-        Ok(LaunchOptions {
-            args,
-            variables,
-            grants,
-            require_sandbox: self.require_sandbox,
-            ..typed
-        })
+        let typed = LaunchOptions::from(Variables { env, env_file });
+        Ok(typed.on_top_of(setup.launch_options(folders)?))
     }
 
     pub(super) fn launch_options(self, client: &Client) -> anyhow::Result<LaunchOptions> {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use mcpdepot_manifests::Access;
 use mcpdepot_manifests::connector::{
-    HostError, HostPattern, Permissions, Template, Token, Variable, WrittenNetwork,
+    HostError, HostPattern, Part, Permissions, Template, Token, Variable, WrittenNetwork,
     WrittenPermissions, tokens,
 };
 use mcpdepot_manifests::text::is_absolute_path;
@@ -36,26 +37,35 @@ pub(crate) struct Placeholders {
 impl Placeholders {
     const NAMES: [&str; 3] = ["project", "home", "data"];
 
-    /// Replaces the placeholders in `text`. Anything that is not one of them stays as it is.
-    fn expand(&self, text: &str) -> Result<String, ProjectError> {
-        let expand = |token| {
+    /// Replaces the folders' placeholders in `text`. Anything else stays as it is, except that
+    /// `${env.NAME}` becomes a variable.
+    fn fill(&self, text: &str) -> Result<Template, ProjectError> {
+        let fill = |token| {
             let folder = match token {
-                Token::Text(text) | Token::Unclosed(text) => return Ok(text.to_owned()),
+                Token::Text(text) | Token::Unclosed(text) => {
+                    return Ok(Part::Text(text.to_owned()));
+                }
                 Token::Placeholder("project") => {
                     self.project.as_ref().ok_or(ProjectError::NoProject)?
                 }
                 Token::Placeholder("home") => &self.home,
                 Token::Placeholder("data") => &self.data,
-                Token::Placeholder(other) => return Ok(format!("${{{other}}}")),
+                Token::Placeholder(other) => {
+                    let variable =
+                        variable_in(other).map(|name| Part::Variable { env: name.to_owned() });
+                    return Ok(variable.unwrap_or_else(|| Part::Text(format!("${{{other}}}"))));
+                }
             };
-            Ok(folder.display().to_string())
+            Ok(Part::Text(folder.display().to_string()))
         };
-        tokens(text).into_iter().map(expand).collect()
+        tokens(text).into_iter().map(fill).collect()
     }
 
-    /// Returns the first unknown or unclosed placeholder in `text`.
-    fn unknown_in(text: &str) -> Option<String> {
+    /// Returns the first unknown or unclosed placeholder in `text`. Only an argument can use a
+    /// variable.
+    fn unknown_in(text: &str, is_argument: bool) -> Option<String> {
         tokens(text).into_iter().find_map(|token| match token {
+            Token::Placeholder(name) if is_argument && variable_in(name).is_some() => None,
             Token::Placeholder(name) if !Self::NAMES.contains(&name) => {
                 Some(format!("${{{name}}}"))
             }
@@ -63,6 +73,10 @@ impl Placeholders {
             _ => None,
         })
     }
+}
+
+fn variable_in(placeholder: &str) -> Option<&str> {
+    placeholder.strip_prefix("env.").filter(|name| Variable::is_name(name))
 }
 
 impl Setup {
@@ -82,7 +96,7 @@ impl Setup {
         self.permissions.iter_mut().flat_map(|grants| grants.network.hosts_mut())
     }
 
-    /// Returns each text that can use the [`Placeholders`].
+    /// Returns each text that can use the [`Placeholders`], starting with the arguments.
     pub(crate) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
         self.args
             .iter_mut()
@@ -102,14 +116,15 @@ impl Setup {
             };
             *host = HostPattern::template(host).map_err(invalid)?.to_string();
         }
-        for text in self.texts() {
+        let arguments = self.args.len();
+        for (index, text) in self.texts().enumerate() {
             if cfg!(windows) && text.starts_with(r"~\") {
                 *text = text.replace('\\', "/");
             }
             if text == "~" || text.starts_with("~/") {
                 text.replace_range(..1, "${home}");
             }
-            if let Some(unknown) = Placeholders::unknown_in(text) {
+            if let Some(unknown) = Placeholders::unknown_in(text, index < arguments) {
                 return Err(format!(
                     "`{unknown}` is not a known placeholder; use `${{project}}`, `${{home}}` or \
                      `${{data}}`, or write `$${{` for a literal `${{`"
@@ -201,13 +216,14 @@ impl Setup {
         mut self,
         folders: &Placeholders,
     ) -> Result<LaunchOptions, ProjectError> {
+        let args = std::mem::take(&mut self.args);
         for text in self.texts() {
-            *text = folders.expand(text)?;
+            *text = folders.fill(text)?.expand(|_| OsString::new()).to_string_lossy().into_owned();
         }
         Ok(LaunchOptions {
             grants: self.grants(),
             require_sandbox: self.require_sandbox,
-            args: self.args.into_iter().map(Into::into).collect(),
+            project_args: args.iter().map(|text| folders.fill(text)).collect::<Result<_, _>>()?,
             variables: self.env.into_iter().map(|(name, value)| (name, value.into())).collect(),
             ..LaunchOptions::default()
         })

@@ -132,10 +132,7 @@ fn a_mistake_in_either_file_is_named_with_its_line() {
         ("[connectors.a]\nref = 'a'\nversion = 'latest'", "toml:3: "),
         ("[connectors.a]\nref = 'a:dev'\nversion = '1'", "toml:3: `ref` has a tag"),
         ("\n[connectors.'a b']\nref = 'a'", "toml:2: some editors do not accept"),
-        (
-            "[connectors.a]\nref = 'a'\nargs = ['${env.KEY}']",
-            "`${env.KEY}` is not a known placeholder",
-        ),
+        ("[connectors.a]\nref = 'a'\nargs = ['${KEY}']", "`${KEY}` is not a known placeholder"),
         ("\n<<<<<<< HEAD\n", "toml:2: this is an unfinished merge"),
         ("format = 2\nnew = true", "newer mcpdepot"),
     ] {

@@ -108,6 +108,8 @@ impl Launcher {
         }
         let run = connector.run.as_ref().ok_or(RunError::NotStartable)?;
         let mut program = self.program(run, connector, root, context).await?;
+        let values = Values::resolve(root, context);
+        program.args.extend(context.options.project_args().iter().map(|word| values.expand(word)));
         program.args.extend(context.options.args.iter().cloned());
         Ok(LaunchPlan::Program(Box::new(program)))
     }
@@ -123,7 +125,7 @@ impl Launcher {
         let needs = values.missing(connector);
         if !needs.is_empty() {
             return Err(RunError::Needs(needs));
-        } else if !context.options.args.is_empty() {
+        } else if context.options.args.len() + context.options.project_args.len() > 0 {
             return Err(RunError::ArgumentsForRemote);
         }
         // Omit a header that uses an optional variable with no value.

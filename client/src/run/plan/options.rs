@@ -17,6 +17,9 @@ use crate::sys::tree;
 #[must_use]
 pub struct LaunchOptions {
     pub(crate) args: Vec<OsString>,
+    /// The arguments from a project, which can use the connector's variables. They are passed only
+    /// if `args` is empty.
+    pub(crate) project_args: Vec<Template>,
     /// Variables to set, whether or not the connector declares them.
     pub(crate) variables: BTreeMap<String, OsString>,
     /// Names of variables to look up in the environment and the vault, as if the connector declared
@@ -82,14 +85,24 @@ impl LaunchOptions {
         self
     }
 
+    /// Returns the arguments from the project, unless these options have their own.
+    pub(crate) fn project_args(&self) -> &[Template] {
+        if self.args.is_empty() { &self.project_args } else { &[] }
+    }
+
     /// Merges these options with a project's. If these options have any arguments, they replace the
     /// project's arguments.
     pub(crate) fn on_top_of(mut self, mut project: Self) -> Self {
         project.variables.append(&mut self.variables);
         self.grants.iter().for_each(|more| project.grants.get_or_insert_default().add(more));
-        let args = if self.args.is_empty() { project.args } else { self.args };
         let require_sandbox = self.require_sandbox || project.require_sandbox;
-        Self { args, variables: project.variables, grants: project.grants, require_sandbox, ..self }
+        Self {
+            project_args: project.project_args,
+            variables: project.variables,
+            grants: project.grants,
+            require_sandbox,
+            ..self
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! The values of a connector's variables and placeholders.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
 
-use mcpdepot_manifests::connector::{Argument, Connector, Folder, Part, Template, Variable};
+use mcpdepot_manifests::connector::{Argument, Connector, Folder, Part, Template};
 use serde::Serialize;
 
 use super::redact::encode_for_query;
@@ -88,18 +88,29 @@ impl<'a> Values<'a> {
         template.variables().all(|name| self.variables.contains_key(name))
     }
 
-    /// Returns the required variables that have no value.
+    /// Returns the variables that have no value, though the connector requires them or the project's
+    /// arguments use them.
     pub(super) fn missing(&self, connector: &Connector) -> Vec<MissingRequirement> {
-        let missing = connector
-            .env
-            .iter()
-            .filter(|(name, variable)| variable.required && self.get(name).is_none());
-        let need = |(name, variable): (&String, &Variable)| MissingRequirement::Variable {
-            name: name.clone(),
-            description: variable.description.clone(),
-            connector: self.context.identity.clone().filter(|_| variable.secret),
+        let required = connector.env.iter().filter(|(_, variable)| variable.required);
+        let used = self.context.options.project_args().iter().flat_map(Template::variables);
+        let names: BTreeSet<&str> = required.map(|(name, _)| name.as_str()).chain(used).collect();
+        let need = |name: &str| {
+            let (variable, undeclared) = (
+                connector.env.get(name),
+                "the project uses it, but the connector does not declare it",
+            );
+            MissingRequirement::Variable {
+                name: name.to_owned(),
+                description: variable
+                    .map_or(Some(undeclared.to_owned()), |own| own.description.clone()),
+                connector: self
+                    .context
+                    .identity
+                    .clone()
+                    .filter(|_| variable.is_some_and(|own| own.secret)),
+            }
         };
-        missing.map(need).collect()
+        names.into_iter().filter(|name| self.get(name).is_none()).map(need).collect()
     }
 
     /// Returns the values to redact: those that are declared secret, and those from the vault.
