@@ -6,6 +6,7 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use mcpdepot_manifests::text::Diagnostic;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use super::ServerEntry;
 use super::file::Servers;
@@ -30,14 +31,15 @@ pub(super) struct Json {
     servers: CstObject,
     /// The values that [`PLACEHOLDER`] replaces in the syntax tree, in the order of the file.
     set_aside: Vec<String>,
+    restored: Option<String>,
 }
 
 impl Json {
     pub(super) fn parse(
         EditableFile { file, .. }: &EditableFile,
-        key: &str,
+        keys: &[&str],
     ) -> Result<Self, Diagnostic> {
-        let (text, set_aside) = without_other_values(&file.text, key);
+        let (text, set_aside) = without_other_values(&file.text, keys);
         let root = CstRootNode::parse(&text, &JSONC).map_err(|error| {
             Diagnostic::new(&file.path, error.kind()).on_line(error.line_display())
         })?;
@@ -46,34 +48,38 @@ impl Json {
         };
         let top = root.object_value_or_create();
         let top = top.ok_or_else(|| file.diagnostic(0..0, "this is not a JSON object"))?;
-        let servers =
-            top.object_value_or_create(key).ok_or_else(|| near(key, "is not an object"))?;
         // Refuse duplicate keys, because we would edit the first and the editor would read the
         // last.
-        let mut seen = BTreeSet::new();
         let names = |object: &CstObject| {
             object.properties().into_iter().filter_map(|property| property.decoded_name())
         };
-        let duplicate = names(&top).filter(|name| name == key).nth(1);
-        match duplicate.or_else(|| names(&servers).find(|name| !seen.insert(name.clone()))) {
+        let servers = keys.iter().try_fold(top, |object, key| {
+            match names(&object).filter(|name| name == key).nth(1) {
+                Some(_) => Err(near(key, "appears twice")),
+                None => {
+                    object.object_value_or_create(key).ok_or_else(|| near(key, "is not an object"))
+                }
+            }
+        })?;
+        let mut seen = BTreeSet::new();
+        match names(&servers).find(|name| !seen.insert(name.clone())) {
             Some(name) => Err(near(&name, "appears twice")),
-            None => Ok(Self { root, servers, set_aside }),
+            None => Ok(Self { root, servers, set_aside, restored: None }),
         }
     }
 }
 
+/// Stands in the syntax tree for the text of an entry that is being restored.
+const RESTORED: &str = "the entry that mcpdepot is restoring";
 const PLACEHOLDER: &str = r#""\u0000set aside by mcpdepot""#;
 
-/// Replaces every top-level value except that of `key` with [`PLACEHOLDER`]. Returns the new text
+/// Replaces every value that is not on the path `keys` with [`PLACEHOLDER`]. Returns the new text
 /// and the replaced values. Text that is not plain JSON is returned unchanged.
 ///
 /// `~/.claude.json` holds megabytes of history, including strings that are cut off in the middle of
 /// a character. A syntax tree of the whole file would need forty times the file's size in memory.
-fn without_other_values(text: &str, key: &str) -> (String, Vec<String>) {
-    let values: BTreeMap<String, &RawValue> =
-        serde_json::from_str(text).ok().filter(|_| !text.contains(PLACEHOLDER)).unwrap_or_default();
-    let mut others: Vec<&str> =
-        values.iter().filter(|(name, _)| *name != key).map(|(_, value)| value.get()).collect();
+fn without_other_values(text: &str, keys: &[&str]) -> (String, Vec<String>) {
+    let mut others = if text.contains(PLACEHOLDER) { Vec::new() } else { other_values(text, keys) };
     others.sort_by_key(|value| value.as_ptr());
     let (mut rest, mut from) = (String::new(), 0);
     for value in &others {
@@ -84,6 +90,16 @@ fn without_other_values(text: &str, key: &str) -> (String, Vec<String>) {
     (rest + &text[from..], others.into_iter().map(str::to_owned).collect())
 }
 
+fn other_values<'a>(text: &'a str, keys: &[&str]) -> Vec<&'a str> {
+    let [key, deeper @ ..] = keys else { return Vec::new() };
+    let values: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
+    let within = |(name, value): (String, &'a RawValue)| match name == *key {
+        true => other_values(value.get(), deeper),
+        false => vec![value.get()],
+    };
+    values.into_iter().flat_map(within).collect()
+}
+
 fn put(object: &CstObject, name: &str, value: impl Into<CstInputValue>) {
     match object.get(name) {
         Some(property) => property.set_value(value.into()),
@@ -92,15 +108,23 @@ fn put(object: &CstObject, name: &str, value: impl Into<CstInputValue>) {
 }
 
 impl Servers for Json {
-    fn entries(&self) -> BTreeMap<String, ServerEntry> {
-        let all = self
-            .servers
-            .to_serde_value()
-            .and_then(|all| all.as_object().cloned())
-            .unwrap_or_default();
-        all.into_iter()
-            .map(|(name, entry)| (name, serde_json::from_value(entry).unwrap_or_default()))
-            .collect()
+    fn entries(&self) -> Map<String, Value> {
+        self.servers.to_serde_value().and_then(|all| all.as_object().cloned()).unwrap_or_default()
+    }
+
+    fn source(&self, name: &str) -> String {
+        let value = self.servers.get(name).and_then(|property| property.value());
+        value.map(|value| value.to_string()).unwrap_or_default()
+    }
+
+    fn restore(&mut self, name: &str, source: &str) {
+        put(&self.servers, name, RESTORED);
+        self.restored = Some(source.to_owned());
+    }
+
+    fn remove_key(&mut self, name: &str, key: &str) {
+        let property = self.servers.object_value(name).and_then(|server| server.get(key));
+        property.into_iter().for_each(|property| property.remove());
     }
 
     fn set(&mut self, name: &str, entry: &ServerEntry, needs_type: bool) {
@@ -120,7 +144,10 @@ impl Servers for Json {
     }
 
     fn text(&self) -> String {
-        let (text, values) = (self.root.to_string(), self.set_aside.iter().map(String::as_str));
+        let (mut text, values) = (self.root.to_string(), self.set_aside.iter().map(String::as_str));
+        if let Some(source) = &self.restored {
+            text = text.replace(&format!("\"{RESTORED}\""), source);
+        }
         text.split(PLACEHOLDER).zip(values.chain([""])).flat_map(<[&str; 2]>::from).collect()
     }
 }
