@@ -1,4 +1,4 @@
-//! A team workflow with two users, three real servers and eight editors.
+//! A team workflow with two users, three real servers and nine editors.
 
 use crate::support::*;
 use crate::{tool, with_indexes};

@@ -9,7 +9,7 @@ use super::{Running, Value, json};
 
 /// Each editor, and the file that `sync` writes for it when run in `project`. The paths are
 /// relative to the user's home.
-pub const HOSTS: [(&str, &str); 8] = [
+pub const HOSTS: [(&str, &str); 9] = [
     (
         "claude-desktop",
         if cfg!(windows) {
@@ -34,6 +34,7 @@ pub const HOSTS: [(&str, &str); 8] = [
         },
     ),
     ("windsurf", ".codeium/windsurf/mcp_config.json"),
+    ("devin", "project/.devin/mcp_config.json"),
 ];
 
 pub struct Host {

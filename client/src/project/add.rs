@@ -1,7 +1,6 @@
 //! Adding connectors to a project.
 
-use std::path::Path;
-
+use mcpdepot_manifests::Reference;
 use mcpdepot_manifests::connector::Connector;
 
 use super::error::{ProjectError, Result};
@@ -10,6 +9,14 @@ use super::resolve::with_name;
 use super::{Addition, Consent, Dialog, LockChange, Project, Projects, Setup};
 use crate::config::{Identity, user_home};
 use crate::pull::PullOptions;
+
+impl Project {
+    /// Validates a setup that the user has typed, and returns it as the manifest would hold it.
+    pub(crate) fn portable(&self, mut setup: Setup) -> Result<Setup> {
+        setup.make_portable(self.shared_folder(), &user_home()?);
+        setup.checked().map_err(ProjectError::Setup)
+    }
+}
 
 impl Projects {
     /// Resolves the connectors, asks the user to accept any changes, and then pulls the connectors
@@ -37,12 +44,17 @@ impl Projects {
         Ok(steps)
     }
 
-    /// Validates one addition and resolves its version. This does not change the project.
-    async fn prepare(&self, project: &Project, addition: &mut Addition) -> Result<LockChange> {
-        let Addition { reference, requirement, name, setup } = addition;
+    /// Gives `reference` the project's registry, unless the user has named another.
+    pub(crate) fn use_registry_of(&self, project: &Project, reference: &mut Reference) {
         if reference.registry.is_none() && !self.config.has_registry_flag {
             reference.registry.clone_from(&project.manifest.registry);
         }
+    }
+
+    /// Validates one addition and resolves its version. This does not change the project.
+    async fn prepare(&self, project: &Project, addition: &mut Addition) -> Result<LockChange> {
+        let Addition { reference, requirement, name, setup } = addition;
+        self.use_registry_of(project, reference);
         let default_name = || reference.repository.name().replace('.', "-");
         let name = name.clone().unwrap_or_else(default_name);
         if !is_valid_name(&name) {
@@ -50,10 +62,7 @@ impl Projects {
                 "a name can contain only letters, digits, `-` and `_`".to_owned(),
             ));
         }
-        let home = user_home()?;
-        setup.make_portable(Some(Path::new(&project.folder)).filter(|_| !project.is_global), &home);
-        *setup = setup.clone().checked().map_err(ProjectError::Setup)?;
-
+        *setup = project.portable(setup.clone())?;
         if project.is_global && setup.texts().any(|text| text.contains("${project}")) {
             return Err(ProjectError::Setup(
                 "`${project}` cannot be used in your personal (--global) list of connectors"

@@ -1,6 +1,7 @@
 //! Records what the user has accepted for each project. The records also serve as the list of
 //! projects on this machine, which is how their lockfiles are found.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -8,10 +9,11 @@ use mcpdepot_manifests::{Digest, Reference};
 use serde::{Deserialize, Serialize};
 
 use super::access::AcceptedAccess;
+use super::editors::variables;
 use super::error::Result;
 use super::{LOCK, Lock, MANIFEST, Project, Projects, Setup, projects_above};
 use crate::config::{Identity, followed, state_file};
-use crate::sys::shell_word;
+use crate::sys::{canonicalize, shell_word, variable};
 
 /// Something that a project's files ask for, in the exact words that the user is shown. The hash of
 /// this text is stored, so changing the wording makes every user accept it again.
@@ -25,6 +27,9 @@ pub(super) struct ProjectRecords {
     /// The access that was accepted last, keyed by project folder and then by connector name.
     #[serde(default)]
     pub access: BTreeMap<PathBuf, BTreeMap<String, AcceptedAccess>>,
+    /// The projects' folders, with the one that was synced last at the end.
+    #[serde(default)]
+    sync_order: Vec<PathBuf>,
 }
 
 impl Consent {
@@ -121,6 +126,14 @@ impl Projects {
         })?)
     }
 
+    pub(super) fn mark_synced(&self, project: &Project) -> Result<()> {
+        Ok(state_file::update(&self.config.home.projects(), |records: &mut ProjectRecords| {
+            let ProjectRecords { projects, sync_order, .. } = records;
+            sync_order.retain(|folder| *folder != project.folder && projects.contains_key(folder));
+            sync_order.push(project.folder.clone());
+        })?)
+    }
+
     /// Returns the digests in the lockfiles of all known projects.
     pub(crate) fn locked_digests(&self) -> Result<BTreeSet<Digest>> {
         let mut all = BTreeSet::new();
@@ -136,26 +149,44 @@ impl Projects {
         Ok(all)
     }
 
-    /// Returns the folders of the known projects whose lockfile has `digest`.
+    /// Returns the folders of the known projects whose lockfile has `digest`, starting with the one
+    /// that was synced last.
     pub(super) fn known_projects_locking(&self, digest: &Digest) -> Result<Vec<PathBuf>> {
-        Ok(self.records()?.projects.into_keys().filter(|folder| locks(folder, digest)).collect())
+        let ProjectRecords { projects, sync_order, .. } = self.records()?;
+        let mut found: Vec<_> =
+            projects.into_keys().filter(|folder| locks(folder, digest)).collect();
+        found.sort_by_key(|folder| Reverse(sync_order.iter().position(|synced| synced == folder)));
+        Ok(found)
     }
 
     /// Finds the projects that a committed editor entry for `digest` may belong to.
     ///
-    /// This is the nearest project in or above the current folder that locks the digest. Some
-    /// editors start their servers in another folder, so the fallback is every known project that
-    /// locks it.
+    /// This is the nearest project that locks the digest, in or above the folder that the editor
+    /// names or else the current one. Some editors start their servers elsewhere and name none, so
+    /// the fallback is every known project that locks it.
     pub(super) fn projects_locking(&self, digest: &Digest) -> Result<Vec<PathBuf>> {
-        match projects_above(&std::env::current_dir()?).find(|folder| locks(folder, digest)) {
+        let named = variable(variables::PROJECT).and_then(|folder| canonicalize(folder).ok());
+        let here = std::env::current_dir()?;
+        let mut nearby = named.iter().chain([&here]).flat_map(|folder| projects_above(folder));
+        match nearby.find(|folder| locks(folder, digest)) {
             Some(enclosing) => Ok(vec![enclosing.to_owned()]),
             None => self.known_projects_locking(digest),
         }
     }
 
-    /// Returns the project that an entry for `digest` belongs to, if there is only one candidate.
+    /// Returns the project that an entry for `digest` belongs to. If that is in doubt, this warns,
+    /// and takes the one that was synced last.
     pub(crate) fn project_locking(&self, digest: &Digest) -> Result<Option<PathBuf>> {
-        Ok(<[PathBuf; 1]>::try_from(self.projects_locking(digest)?).ok().map(|[only]| only))
+        let candidates = self.projects_locking(digest)?;
+        if let [chosen, _, ..] = &candidates[..] {
+            self.config.reporter.warn(&format!(
+                "several projects lock this version, so using {}, which was synced last; to use \
+                 another, run `mcpdepot sync` there, or set {} to its folder",
+                chosen.display(),
+                variables::PROJECT
+            ));
+        }
+        Ok(candidates.into_iter().next())
     }
 }
 

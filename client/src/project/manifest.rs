@@ -103,7 +103,7 @@ pub(super) fn read_versioned(path: &Path) -> Result<Option<TextFile>> {
 }
 
 /// Whether every editor accepts `name` as the name of a server.
-pub(super) fn is_valid_name(name: &str) -> bool {
+pub(crate) fn is_valid_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
 }
 

@@ -29,11 +29,14 @@ pub(crate) use self::access::Review;
 pub(crate) use self::consent::Consent;
 pub(crate) use self::dialog::{Dialog, Proposal};
 pub(crate) use self::edit::{Addition, EntryAction};
-pub(crate) use self::editors::{EDITORS, Edit, EditKind, Editor};
+pub(crate) use self::editors::{
+    EDITORS, Edit, EditKind, Editor, EditorFile, Expansion, Scope, ServerEntry,
+};
 pub(crate) use self::error::ProjectError;
 use self::error::Result;
 pub(crate) use self::lock::Lock;
 use self::manifest::Manifest;
+pub(crate) use self::manifest::is_valid_name;
 pub(crate) use self::own_path::update_editors_copy;
 pub(crate) use self::resolve::LockChange;
 pub(crate) use self::setup::{Placeholders, Setup, unescape};
@@ -67,8 +70,12 @@ impl Project {
     }
 
     /// Returns the arguments, variables and grants that the project gives the connector `name`.
-    fn setup(&self, name: &str) -> Setup {
+    pub(crate) fn setup(&self, name: &str) -> Setup {
         self.manifest.connectors.get(name).map(|spec| spec.setup.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.manifest.connectors.contains_key(name)
     }
 
     pub(crate) fn manifest_path(&self) -> PathBuf {
@@ -78,6 +85,12 @@ impl Project {
 
 fn projects_above(folder: &Path) -> impl Iterator<Item = &Path> {
     folder.ancestors().filter(|folder| folder.join(MANIFEST).exists())
+}
+
+/// Returns the folder of the nearest project, or else the current folder.
+pub(crate) fn folder_here() -> std::io::Result<PathBuf> {
+    let here = std::env::current_dir()?;
+    Ok(projects_above(&here).next().unwrap_or(&here).to_owned())
 }
 
 /// Operations on projects. It resolves their lockfiles, and records what the user has accepted for

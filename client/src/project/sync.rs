@@ -8,11 +8,14 @@ use mcpdepot_manifests::Reference;
 use serde::Serialize;
 
 use super::add::refuse_secrets;
-use super::editors::{Edit, Editor, EditorFile};
+use super::editors::{Edit, Editor};
+use super::entries::Target;
 use super::error::Result;
 use super::own_path;
 use super::resolve::{CONCURRENCY, with_name};
-use super::{Consent, Dialog, Lock, Placeholders, Project, Projects, Proposal, Review, Setup};
+use super::{
+    Consent, Dialog, Lock, MANIFEST, Placeholders, Project, Projects, Proposal, Review, Setup,
+};
 use crate::config::{Config, ErrorKind, Explain, user_home};
 use crate::pull::{PullOptions, Pulled};
 use crate::run::{LaunchOptions, MissingRequirement, RunError};
@@ -45,6 +48,8 @@ pub(crate) struct SyncedFile {
     pub file: String,
     pub edits: Vec<Edit>,
     pub error: Option<String>,
+    /// What the user has to do, once, before the editor starts these connectors.
+    pub next_step: Option<&'static str>,
 }
 
 impl Project {
@@ -57,7 +62,7 @@ impl Project {
     }
 
     /// Returns every consent that a sync to `files` requires.
-    fn consents(&self, config: &Config, files: &[EditorFile]) -> Vec<Consent> {
+    fn consents(&self, config: &Config, files: &[Target]) -> Vec<Consent> {
         let enabled = self.manifest.connectors.iter().filter(|(_, spec)| spec.enabled);
         let setups = enabled.filter_map(|(name, spec)| {
             let locked =
@@ -65,7 +70,8 @@ impl Project {
             let reference = locked.or_else(|| Some(config.qualify(&self.spec(name)?.reference)))?;
             Consent::to_setup(name, &reference, &spec.setup)
         });
-        let committed = files.iter().filter(|file| file.is_committed).map(|file| file.path.clone());
+        let committed = files.iter().map(|target| &target.file).filter(|file| file.is_committed());
+        let committed = committed.map(|file| file.path.clone());
         setups.chain(self.transport_consents()).chain(self.link_consents(committed)).collect()
     }
 }
@@ -83,7 +89,7 @@ impl Projects {
         if *locked {
             project.require_fresh()?;
         }
-        let files = project.editor_files(editors, *user_files_only)?;
+        let files = project.targets(editors, *user_files_only)?;
         let ask = |project: &Project, requested| {
             let consents = self.unaccepted(project, requested)?;
             if !dry_run {
@@ -132,17 +138,25 @@ impl Projects {
             needs = projects.fetch_locked(project, &lock).await?;
             project.save_lock(lock.clone())?;
             projects.accept_access(project, &reviews)?;
+            projects.mark_synced(project)?;
         }
 
-        if files.iter().any(|file| file.is_committed) && !own_path::is_found_by_name() {
+        if files.iter().any(|target| target.file.is_committed()) && !own_path::is_found_by_name() {
             self.config.reporter.warn(
                 "the project's editor settings start `mcpdepot` by name, and editors will not find \
                  it; install it with uv or from an archive, or pass --user to write only your own \
                  settings",
             );
         }
-        let write = |file: &EditorFile| {
-            let (edits, error) = match project.write(&self.config.home, file, &lock, *dry_run) {
+        let write = |target @ Target { file, .. }: &Target| {
+            for (name, ..) in project.enabled(&lock) {
+                if let Some(objection) = file.editor.objection_to(name) {
+                    self.config
+                        .reporter
+                        .warn(&format!("{objection}, so rename {name} in {MANIFEST}"));
+                }
+            }
+            let (edits, error) = match project.write(&self.config.home, target, &lock, *dry_run) {
                 Ok(edits) => (edits, None),
                 Err(error) => (Vec::new(), Some(error.full_message())),
             };
@@ -150,6 +164,9 @@ impl Projects {
                 editor: file.editor.name,
                 file: file.path.display().to_string(),
                 edits,
+                next_step: file
+                    .next_step()
+                    .filter(|_| error.is_none() && project.enabled(&lock).next().is_some()),
                 error,
             }
         };

@@ -22,7 +22,7 @@ fn the_entry_for_each_host_starts_the_connector_with_its_settings() {
         assert_eq!(answer["result"]["content"][0]["text"], expected, "{name}");
         let text = read(&user, file);
         assert!(
-            !text.contains('$')
+            !text.replace("${workspaceFolder}", "").contains('$')
                 && text.replace(r"\\", r"\").contains(user.home.arg())
                     != file.starts_with("project/"),
             "{text}"
@@ -39,7 +39,7 @@ fn the_entry_for_each_host_starts_the_connector_with_its_settings() {
         files
     };
     let before = files();
-    assert_eq!(user.run(&["sync"]).ok().stdout.matches("is up to date").count(), 8);
+    assert_eq!(user.run(&["sync"]).ok().stdout.matches("is up to date").count(), HOSTS.len());
     assert_eq!(files(), before);
 }
 

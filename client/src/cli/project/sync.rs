@@ -35,9 +35,9 @@ pub(in crate::cli) struct Sync {
     confirm_flags: ConfirmFlags,
 }
 
-fn editor_parser() -> impl TypedValueParser<Value = &'static Editor> {
+pub(super) fn editor_parser() -> impl TypedValueParser<Value = &'static Editor> {
     let names = PossibleValuesParser::new(EDITORS.iter().map(|editor| editor.name));
-    names.try_map(|name| EDITORS.iter().find(|editor| editor.name == name).ok_or("unknown editor"))
+    names.try_map(|name| Editor::named(&name).ok_or("unknown editor"))
 }
 
 impl Sync {
@@ -112,7 +112,8 @@ fn file_lines(synced: &SyncedFile, with_commands: bool) -> Vec<String> {
     let unchanged =
         if synced.edits.is_empty() && synced.error.is_none() { " is up to date" } else { "" };
     let heading = format!("{}: {}{unchanged}", synced.editor, synced.file);
-    std::iter::once(heading).chain(synced.edits.iter().filter_map(line)).collect()
+    let step = synced.next_step.map(|step| format!("  If you have not yet, {step}."));
+    std::iter::once(heading).chain(synced.edits.iter().filter_map(line)).chain(step).collect()
 }
 
 fn problems(synced: &SyncedFile) -> Vec<String> {
