@@ -33,28 +33,19 @@ impl Package {
             ..Self::npm(&spec.trim().trim_end_matches("@latest").replace('@', "=="))
         }
     }
-}
 
-impl fmt::Display for Package {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", if self.is_python { "pypi" } else { "npm" }, self.spec)
-    }
-}
-
-impl Description {
-    /// If the start command is `npx`, `bunx` or `uvx`, replaces it with the package that it runs.
-    /// `Err` explains why the command is not supported, for example because it runs a container.
-    pub(super) fn recognize_runner(&mut self) -> Result<(), String> {
-        let Some(run) = &self.connector.run else { return Ok(()) };
-        let (runner, mut args) = (run.command.to_string(), run.args.iter());
-        let package = match &*runner {
-            "npx" | "bunx" => Package::npm,
-            "uvx" => Package::pypi,
+    /// Returns the package that a command runs, if `runner` is `npx`, `bunx` or `uvx`. `Err` explains
+    /// why the command is not supported, for example because it runs a container.
+    pub fn run_by(runner: &str, args: &[Argument]) -> Result<Option<Self>, String> {
+        let mut args = args.iter();
+        let package = match runner {
+            "npx" | "bunx" => Self::npm,
+            "uvx" => Self::pypi,
             "docker" | "podman" => {
                 return Err("the command runs a container image, which mcpdepot does not support"
                     .to_owned());
             }
-            _ => return Ok(()),
+            _ => return Ok(None),
         };
         let mut next = || match args.next() {
             Some(Argument::Plain(word)) if word.variables().next().is_none() => {
@@ -81,8 +72,23 @@ impl Description {
             }
         };
         let (spec, bin) = from.map_or((named.clone(), None), |from| (from, Some(named)));
-        self.package = Some(Package { bin, args: args.cloned().collect(), ..package(&spec) });
-        self.connector.run = None;
+        Ok(Some(Self { bin, args: args.cloned().collect(), ..package(&spec) }))
+    }
+}
+
+impl fmt::Display for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", if self.is_python { "pypi" } else { "npm" }, self.spec)
+    }
+}
+
+impl Description {
+    /// If the start command only runs a package, replaces it with that package.
+    pub(super) fn recognize_runner(&mut self) -> Result<(), String> {
+        let Some(run) = &self.connector.run else { return Ok(()) };
+        if let Some(package) = Package::run_by(&run.command.to_string(), &run.args)? {
+            (self.package, self.connector.run) = (Some(package), None);
+        }
         Ok(())
     }
 
