@@ -31,6 +31,7 @@ pub mod cli;
 mod client;
 mod config;
 mod error;
+mod import;
 mod install;
 mod mirror;
 mod oci;

@@ -76,6 +76,8 @@ pub struct PackOptions {
     pub no_deps: bool,
     /// Skip the probe (the test start), which leaves the connector's tools unknown.
     pub no_probe: bool,
+    /// Publish the connector with its tools unknown if the probe fails.
+    pub(crate) probe_may_fail: bool,
     pub(crate) no_lock: bool,
     pub(crate) no_network: bool,
     /// Whether the folder is packed only to be started here, as by `call .`.

@@ -180,6 +180,12 @@ impl Publisher {
         let probe = Probe { config, launcher, source: packed, manifest, options: &options.probe };
         let recorded;
         (recorded, *tried_hosts) = probe.record(&packed.cache, connector).await?;
+        if recorded.is_err() && options.probe_may_fail {
+            self.config
+                .reporter
+                .note("It does not start without its settings, so its tools are not recorded.");
+            return Ok(());
+        }
         recorded.map_err(|cause| PublishError::Probe(cause.into()))?;
         *manifest = self.build_manifest(connector, manifest.layers(), packed)?;
         Ok(())

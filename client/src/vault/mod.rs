@@ -39,6 +39,11 @@ impl SecretOwner {
         Self { connector: identity.to_string(), origin: connector.origin() }
     }
 
+    /// The owner of the editors' entries that `import` has replaced. No connector has this name.
+    pub(crate) fn import() -> Self {
+        Self { connector: "(import)".to_owned(), origin: None }
+    }
+
     /// Returns this owner with its origin normalized. Vaults that the first release wrote have each
     /// origin as the publisher spelled it.
     fn normalized(&self) -> Self {

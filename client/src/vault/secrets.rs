@@ -83,7 +83,7 @@ impl Vault {
 
 fn names(entries: &VaultEntries) -> Vec<SecretName> {
     let mut all = Vec::new();
-    for (owner, entry) in entries {
+    for (owner, entry) in entries.iter().filter(|(owner, _)| **owner != SecretOwner::import()) {
         let login = entry.authorization.as_ref().map(|_| OAUTH_LOGIN.to_owned());
         let names = entry.secrets.keys().cloned().chain(login);
         all.extend(names.map(|name| SecretName { owner: owner.clone(), name }));

@@ -115,6 +115,7 @@ impl TryFrom<PackFlags> for PackOptions {
             },
             platforms: flags.platform.concat(),
             is_partial: false,
+            probe_may_fail: false,
             strict: flags.strict,
             bin: flags.bin,
             variables: flags.env,
