@@ -7,6 +7,7 @@ use mcpdepot_manifests::diff;
 
 use super::Context;
 use super::allow::describe_grants;
+use super::project::import::unmanaged_lines;
 use super::start::{ConnectorArg, LaunchFlags};
 use super::terminal::{count, quoted};
 use crate::config::short;
@@ -16,7 +17,8 @@ use crate::trust::{Policy, PolicyFile, TrustedKey};
 
 /// Start each cached connector, and report whether it is ready or what it is missing
 ///
-/// This also tests whether the sandbox works on this machine, and shows the company's policy.
+/// This also tests whether the sandbox works on this machine, shows the company's policy, and lists
+/// the entries in your editors that mcpdepot does not manage or that hold keys in plain text.
 #[derive(clap::Args)]
 #[command(after_help = "Example: mcpdepot doctor acme/mcp/wiki")]
 pub(super) struct Doctor {
@@ -30,6 +32,7 @@ pub(super) struct Doctor {
 impl Doctor {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let Policy(policy) = Policy::load()?;
+        let unmanaged = if self.subject.is_none() { unmanaged_lines(client)? } else { Vec::new() };
         let subjects = match self.subject {
             Some(subject) => vec![subject],
             None => client
@@ -75,6 +78,7 @@ impl Doctor {
             &reports,
             policy.iter().flat_map(policy_lines).chain(reports.iter().flat_map(lines)),
         )?;
+        unmanaged.iter().for_each(|line| terminal.preview(line));
         if let SandboxStatus::Broken { problem } = sandbox {
             bail!("the sandbox does not work on this machine: {problem}");
         }

@@ -8,6 +8,7 @@ use crate::audit::AuditError;
 use crate::cache::CacheError;
 use crate::config::{ConfigFileError, ErrorKind, Explain, Explanation};
 use crate::error::Error;
+use crate::import::ImportError;
 use crate::mirror::MirrorError;
 use crate::oci::OciError;
 use crate::project::ProjectError;
@@ -32,6 +33,7 @@ pub(super) fn explain(error: &anyhow::Error) -> Option<Explanation> {
         explain_as::<Diagnostic>,
         explain_as::<Error>,
         explain_as::<Hinted>,
+        explain_as::<ImportError>,
         explain_as::<MirrorError>,
         explain_as::<OAuthError>,
         explain_as::<OciError>,

@@ -15,7 +15,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ),
     (
         "Share connectors with a team",
-        &["add", "sync", "update", "outdated", "drop", "enable", "disable"],
+        &["add", "import", "sync", "update", "outdated", "drop", "enable", "disable"],
     ),
     ("Publish connectors", &["init", "publish", "recipes", "yank", "keygen", "sign", "export"]),
     (

@@ -142,6 +142,7 @@ enum Command {
     #[command(after_help = "Example: mcpdepot drop wiki")]
     Drop(project::change::Change),
     Sync(project::sync::Sync),
+    Import(project::import::Import),
     Update(project::update::Update),
     Outdated(project::outdated::Outdated),
     /// Enable connectors that were disabled, so that `sync` adds them to your editors again
@@ -249,6 +250,7 @@ impl Command {
                 | Self::Export(_)
                 | Self::Add(_)
                 | Self::Sync(_)
+                | Self::Import(_)
         )
     }
 
@@ -286,6 +288,7 @@ impl Command {
             Self::Enable(command) => command.run(EntryAction::Enable, context).await,
             Self::Disable(command) => command.run(EntryAction::Disable, context).await,
             Self::Sync(command) => command.run(context).await,
+            Self::Import(command) => command.run(context).await,
             Self::Update(command) => command.run(context).await,
             Self::Outdated(command) => command.run(context).await,
             Self::Completions(command) => command.run(),

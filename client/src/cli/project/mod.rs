@@ -2,6 +2,7 @@
 
 pub(super) mod add;
 pub(super) mod change;
+pub(super) mod import;
 pub(super) mod outdated;
 pub(super) mod sync;
 pub(super) mod update;
@@ -31,6 +32,10 @@ pub(super) struct ConfirmFlags {
 }
 
 impl ConfirmFlags {
+    fn ask(&self, question: &str) -> std::io::Result<bool> {
+        Ok(self.accept_changes || confirm(question)? == Some(true))
+    }
+
     pub(super) fn dialog<'a>(&'a self, terminal: &'a Terminal) -> Dialog<'a> {
         Dialog {
             show: Box::new(|proposal| match proposal {
@@ -47,7 +52,7 @@ impl ConfirmFlags {
                     Proposal::Consents { .. } => "Accept this?",
                     Proposal::Changes { .. } => "Accept these changes?",
                 };
-                Ok(self.accept_changes || confirm(question)? == Some(true))
+                self.ask(question)
             }),
         }
     }
