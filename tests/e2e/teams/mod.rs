@@ -1,7 +1,9 @@
 //! `mcpdepot.toml`, its lockfile, and the editors' settings.
 
 mod access;
+mod host_quirks;
 mod hosts;
+mod importing;
 mod locking;
 mod strangers;
 mod versions;
