@@ -22,6 +22,7 @@ pub mod signature;
 pub mod status;
 pub mod sys;
 pub mod text;
+mod time;
 pub mod upstream;
 mod validated;
 pub mod verify;

@@ -10,9 +10,9 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::Time;
 use crate::oci::{self, Document, Manifest, ManifestError};
 use crate::signature::{PrivateKey, PublicKey};
+use crate::time::Time;
 use crate::{Digest, Repository, Tag, artifact};
 
 /// The `artifactType` of a status manifest.

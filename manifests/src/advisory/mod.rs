@@ -13,8 +13,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::files::{ReadReport, read_all, read_in_batches};
-use crate::api::Time;
 use crate::packages::{Ecosystem, Package};
+use crate::time::Time;
 
 /// The parts of an OSV record that mcpdepot uses.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use super::{Advisory, Affected, Event, Severity};
-use crate::api::Time;
 use crate::packages::{Ecosystem, is_field};
+use crate::time::Time;
 
 const MAX_SUMMARY_LENGTH: usize = 200;
 /// The weakness "Embedded Malicious Code", which GitHub gives its advisories about malware.

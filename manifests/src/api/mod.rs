@@ -9,7 +9,7 @@ mod vetting;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
@@ -18,57 +18,12 @@ use serde::{Deserialize, Serialize};
 pub use self::content::*;
 pub use self::identity::*;
 pub use self::vetting::*;
+pub use crate::time::Time;
 use crate::{Digest, Group, Namespace, Registry, Repository, Tag, Username};
 
 /// A header that an mcpdepot registry sends on every response, so that a client can tell it from
 /// other OCI registries.
 pub const HEADER: &str = "mcpdepot-api-version";
-
-/// A timestamp in RFC 3339 format.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-pub struct Time(
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "String")]
-    SystemTime,
-);
-
-impl Time {
-    /// The latest time that RFC 3339 can represent, which is the end of the year 9999.
-    const MAX_MILLIS: i64 = 253_402_300_799_999;
-
-    pub fn now() -> Self {
-        Self::from_millis(Self(SystemTime::now()).millis())
-    }
-
-    pub fn from_millis(millis: i64) -> Self {
-        Self(UNIX_EPOCH + Duration::from_millis(millis.clamp(0, Self::MAX_MILLIS).unsigned_abs()))
-    }
-
-    /// Milliseconds since 1970.
-    pub fn millis(self) -> i64 {
-        self.0.duration_since(UNIX_EPOCH).map_or(0, millis)
-    }
-
-    pub fn plus(self, duration: Duration) -> Self {
-        Self::from_millis(self.millis().saturating_add(millis(duration)))
-    }
-
-    pub fn minus(self, duration: Duration) -> Self {
-        Self::from_millis(self.millis().saturating_sub(millis(duration)))
-    }
-}
-
-fn millis(duration: Duration) -> i64 {
-    duration.as_millis().try_into().unwrap_or(i64::MAX)
-}
-
-impl fmt::Display for Time {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime_serde::re::humantime::format_rfc3339_seconds(self.0).fmt(f)
-    }
-}
 
 /// Something that may be done in a namespace.
 #[derive(
