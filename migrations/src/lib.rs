@@ -13,12 +13,14 @@ const SQLITE: Scripts = &[
     (1, "registry", include_str!("../sqlite/0001_registry.sql")),
     (2, "vetting", include_str!("../sqlite/0002_vetting.sql")),
     (3, "identity", include_str!("../sqlite/0003_identity.sql")),
+    (4, "scale", include_str!("../sqlite/0004_scale.sql")),
 ];
 
 const POSTGRES: Scripts = &[
     (1, "registry", include_str!("../postgres/0001_registry.sql")),
     (2, "vetting", include_str!("../postgres/0002_vetting.sql")),
     (3, "identity", include_str!("../postgres/0003_identity.sql")),
+    (4, "scale", include_str!("../postgres/0004_scale.sql")),
 ];
 
 /// Brings a SQLite database up to date.

@@ -45,12 +45,14 @@ impl Sql<'_> {
         for (action, subject, tag, digest, actor, at) in changes {
             match &*action {
                 "tag.set" => {
-                    let insert = "INSERT INTO releases VALUES ($1, $2, $3, $4, $5, $5, $6)
+                    let insert = "INSERT INTO releases VALUES ($1, $2, $3, $4, $5, $5, $6, $7)
                                   ON CONFLICT (repository, tag) DO UPDATE
                                   SET digest = $3, publisher = $4, published_at = $5, updated_at = $5";
-                    let is_version =
-                        parse::<Tag>(tag.as_deref().unwrap_or_default())?.version().is_some();
-                    self.send(insert, &[&subject, &tag, &digest, &actor, &at, &is_version]).await?
+                    let tag: Tag = parse(tag.as_deref().unwrap_or_default())?;
+                    let (is_version, rank) =
+                        (tag.version().is_some(), tag.stable_rank().unwrap_or_default());
+                    self.send(insert, &[&subject, &tag, &digest, &actor, &at, &is_version, &rank])
+                        .await?
                 }
                 "tag.delete" | "version.yank" | "version.unyank" => {
                     let update =
