@@ -105,22 +105,42 @@ impl AccessControl {
         permit: &Writable,
         work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (repository, namespace) = (&permit.repository, permit.repository.namespace());
         let transaction = async |sql: &mut Sql<'_>| {
-            match &permit.right {
-                Right::Caller(caller, action) => {
-                    self.claim(sql, caller, *action, &namespace).await?
-                }
-                Right::Caching { .. } if !sql.ensure_cached_namespace(&namespace).await? => {
-                    return Err(Error::RepositoryUnknown);
-                }
-                Right::Caching { with_login: true } => sql.set_private(&namespace, true).await?,
-                Right::Caching { with_login: false } => {}
-            }
-            sql.ensure_repository(repository).await?;
+            self.enter(sql, permit).await?;
             work(sql).await
         };
         self.db.write(permit.actor(), transaction).await
+    }
+
+    /// Like [`Self::write`], for a push that conflicts only with those that have the same `lock`.
+    pub(crate) async fn write_under<T>(
+        &self,
+        lock: &str,
+        permit: &Writable,
+        work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
+    ) -> Result<T> {
+        // Creating the namespace conflicts with every other push to it.
+        if !permit.has_namespace {
+            return Box::pin(self.write(permit, work)).await;
+        }
+        let transaction = async |sql: &mut Sql<'_>| {
+            self.enter(sql, permit).await?;
+            work(sql).await
+        };
+        self.db.write_under(lock, permit.actor(), transaction).await
+    }
+
+    async fn enter(&self, sql: &mut Sql<'_>, permit: &Writable) -> Result<()> {
+        let namespace = permit.repository.namespace();
+        match &permit.right {
+            Right::Caller(caller, action) => self.claim(sql, caller, *action, &namespace).await?,
+            Right::Caching { .. } if !sql.ensure_cached_namespace(&namespace).await? => {
+                return Err(Error::RepositoryUnknown);
+            }
+            Right::Caching { with_login: true } => sql.set_private(&namespace, true).await?,
+            Right::Caching { with_login: false } => {}
+        }
+        sql.ensure_repository(&permit.repository).await
     }
 
     /// Whether the holder of `permit` may also approve and revoke in its repository.

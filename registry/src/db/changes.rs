@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use mcpdepot_manifests::api::{self, ChangeFilter, Time};
 use mcpdepot_manifests::{Digest, Namespace, Repository, Tag};
 
-use super::Sql;
 use super::query::parse_optional;
+use super::{Dialect, Sql};
 use crate::error::Result;
 
 /// Who a write is logged under.
@@ -104,12 +104,34 @@ impl Sql<'_> {
     pub(super) async fn append_changes(&mut self, actor: Actor<'_>) -> Result<()> {
         let (changes, address) =
             (std::mem::take(&mut self.changes), actor.address.map(|a| a.to_string()));
+        macro_rules! insert_as {
+            ($sequence:literal) => {
+                concat!(
+                    "INSERT INTO changes
+                         (sequence, at, actor, action, subject, namespace, tag, digest, detail, token, address)
+                     VALUES (", $sequence, ", $1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
+                )
+            };
+        }
+        let insert = match self.dialect {
+            Dialect::Sqlite => insert_as!("(SELECT COALESCE(MAX(sequence), 0) + 1 FROM changes)"),
+            Dialect::Postgres => insert_as!("next_change()"),
+        };
         for Change { action, subject, namespace, tag, digest, detail, .. } in &changes {
             self.send(
-                "INSERT INTO changes
-                     (sequence, at, actor, action, subject, namespace, tag, digest, detail, token, address)
-                 SELECT COALESCE(MAX(sequence), 0) + 1, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10 FROM changes",
-                &[&Time::now(), &actor.name, action, subject, namespace, tag, digest, detail, &actor.token, &address],
+                insert,
+                &[
+                    &Time::now(),
+                    &actor.name,
+                    action,
+                    subject,
+                    namespace,
+                    tag,
+                    digest,
+                    detail,
+                    &actor.token,
+                    &address,
+                ],
             )
             .await?;
         }

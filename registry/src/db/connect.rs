@@ -7,7 +7,7 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{AnyPool, Connection};
 
-use super::write::WriteQueue;
+use super::write::{CONCURRENT_WRITES, WriteQueue};
 use super::{Database, Generations};
 use crate::error::{Error, Result, StartError};
 use crate::folder::DataFolder;
@@ -18,6 +18,8 @@ const SQLITE_READER: &str = "PRAGMA query_only = ON";
 const SQLITE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY";
 
 const POSTGRES_READERS: u32 = 16;
+/// One is for the queue of writers, and the spare ones stand in for those that the pool is checking.
+const POSTGRES_WRITERS: u32 = CONCURRENT_WRITES + 4;
 /// The settings of each PostgreSQL connection.
 /// - The timeouts keep a server that freezes in a transaction from blocking other writers for long.
 /// - `read committed` lets a write see everything that was committed while it waited for the lock.
@@ -98,7 +100,7 @@ impl Database {
                 .after_release(|connection, _| Box::pin(ping_with_timeout(connection)));
             options.connect_lazy(url.expose()).map_err(failed)
         };
-        Ok(Self::of(Dialect::Postgres, postgres(POSTGRES_READERS)?, postgres(2)?))
+        Ok(Self::of(Dialect::Postgres, postgres(POSTGRES_READERS)?, postgres(POSTGRES_WRITERS)?))
     }
 
     /// Writes a consistent copy of a SQLite database to the empty file `to`, and opens it for reading.

@@ -1,13 +1,17 @@
 //! Write transactions, with group commit. Writers run one at a time. Committing is the slow step,
 //! so writers that were waiting together share one commit. Each has its own savepoint, so that a
 //! failed write is rolled back without affecting the others.
+//!
+//! On PostgreSQL each statement is a round trip, so taking turns is slow. There, pushes and the
+//! jobs that follow them run side by side, through [`Database::write_under`].
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
-use sqlx::{Any, Transaction};
+use mcpdepot_manifests::Digest;
+use sqlx::{Any, AssertSqlSafe, Transaction};
 use tokio::runtime::Handle;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Semaphore, watch};
 
 use super::{Actor, Change, Database, Dialect, Generations, MAX_STALENESS, Sql};
 use crate::error::{Error, Result};
@@ -19,12 +23,14 @@ macro_rules! with_savepoint {
     };
 }
 
+/// How many calls of [`Database::write_under`] run at once on one server.
+pub(super) const CONCURRENT_WRITES: u32 = 12;
 const SAVE: &str = with_savepoint!("SAVEPOINT");
 const UNDO: &str = with_savepoint!("ROLLBACK TO");
 
-/// The SQL that begins a write transaction. It takes a lock, so that only one transaction
-/// writes at a time, even across servers. Each rule therefore sees all earlier writes, and the
-/// change log is in commit order. It also sets the savepoint for the first write of the batch.
+/// The SQL that begins a write transaction. It takes a lock, so that no other transaction
+/// writes at the same time, even on another server. Each rule therefore sees all earlier writes. It
+/// also sets the savepoint for the first write of the batch.
 fn begin_sql(dialect: Dialect) -> &'static str {
     match dialect {
         Dialect::Sqlite => with_savepoint!("BEGIN IMMEDIATE; SAVEPOINT"),
@@ -33,6 +39,15 @@ fn begin_sql(dialect: Dialect) -> &'static str {
              SAVEPOINT"
         ),
     }
+}
+
+/// Like [`begin_sql`] for PostgreSQL, but shares that lock, and takes the one named `name` too.
+fn begin_shared_sql(name: &str) -> AssertSqlSafe<String> {
+    let key = u32::from_str_radix(&Digest::of(name.as_bytes()).hex()[..7], 16).unwrap_or_default();
+    AssertSqlSafe(format!(
+        "BEGIN; SELECT pg_advisory_xact_lock_shared(hashtext('mcpdepot'), hashtext(current_schema())); \
+         SELECT pg_advisory_xact_lock(hashtext(current_schema()), {key}); {SAVE}"
+    ))
 }
 
 type Outcome = Option<Result<(), Arc<Error>>>;
@@ -44,6 +59,10 @@ pub(super) struct WriteQueue {
     /// The runtime that commits run on. It outlives the runtimes that serve requests, so a commit
     /// is never cancelled.
     runtime: Handle,
+    concurrent: Semaphore,
+    /// When the database was last found to be unreachable. Writers that were already waiting at
+    /// that time fail at once, instead of each waiting for its own timeout.
+    outage: std::sync::Mutex<Option<(Instant, Arc<Error>)>>,
 }
 
 #[derive(Default)]
@@ -53,23 +72,6 @@ struct State {
     /// [`Database::first_reader`]. It stays wrapped in a `Transaction`, so that dropping it rolls
     /// back anything that is open.
     idle: Option<Transaction<'static, Any>>,
-    /// When the database was last found to be unreachable. Writers that were already waiting at
-    /// that time fail at once, instead of each waiting for its own timeout.
-    outage: Option<(Instant, Arc<Error>)>,
-}
-
-impl State {
-    /// Abandons the batch, and reports `failure` to all its writers.
-    fn fail(&mut self, failure: Error) -> Error {
-        let failure = Arc::new(failure);
-        if let Some(batch) = self.batch.take() {
-            batch.outcome.send_replace(Some(Err(Arc::clone(&failure))));
-        }
-        if matches!(*failure, Error::Unavailable(_)) {
-            self.outage = Some((Instant::now(), Arc::clone(&failure)));
-        }
-        shared(&failure)
-    }
 }
 
 struct Batch {
@@ -91,7 +93,32 @@ enum SinceSavepoint {
 
 impl WriteQueue {
     pub(super) fn new() -> Self {
-        Self { state: Arc::default(), runtime: Handle::current() }
+        Self {
+            state: Arc::default(),
+            runtime: Handle::current(),
+            concurrent: Semaphore::new(CONCURRENT_WRITES as usize),
+            outage: Default::default(),
+        }
+    }
+
+    fn require_no_outage_since(&self, asked_at: Instant) -> Result<()> {
+        match &*self.outage.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some((at, failure)) if *at > asked_at => Err(shared(failure)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Abandons `batch`, and reports `failure` to all its writers.
+    fn fail(&self, batch: Option<Batch>, failure: Error) -> Error {
+        let failure = Arc::new(failure);
+        if let Some(batch) = batch {
+            batch.outcome.send_replace(Some(Err(Arc::clone(&failure))));
+        }
+        if matches!(*failure, Error::Unavailable(_)) {
+            *self.outage.lock().unwrap_or_else(PoisonError::into_inner) =
+                Some((Instant::now(), Arc::clone(&failure)));
+        }
+        shared(&failure)
     }
 
     /// Waits for the last commit, and gives the connection back.
@@ -101,7 +128,7 @@ impl WriteQueue {
 }
 
 impl Database {
-    /// Runs `work` atomically. Every write goes through this function. The changes that `work`
+    /// Runs `work` atomically. No other write runs at the same time. The changes that `work`
     /// records are logged under the name `actor`. Once this returns, the write survives a crash.
     pub(crate) async fn write<'a, T>(
         &self,
@@ -110,9 +137,7 @@ impl Database {
     ) -> Result<T> {
         let asked_at = Instant::now();
         let mut state = self.write_queue.state.lock().await;
-        if let Some((_, failure)) = state.outage.as_ref().filter(|(at, _)| *at > asked_at) {
-            return Err(shared(failure));
-        }
+        self.write_queue.require_no_outage_since(asked_at)?;
         let added = async {
             let State { batch, idle, .. } = &mut *state;
             let batch = match batch {
@@ -124,22 +149,48 @@ impl Database {
             let narrows = batch.changes[earlier..].iter().any(|change| change.narrows_access);
             Ok((batch.outcome.subscribe(), value, narrows))
         };
-        let (mut outcome, value, narrows) = added.await.map_err(|failure| state.fail(failure))?;
+        let (outcome, value, narrows) =
+            added.await.map_err(|failure| self.write_queue.fail(state.batch.take(), failure))?;
         drop(state);
         // Wait for the commit even if `work` failed, since its error may depend on an earlier write
         // in the same batch.
-        match outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone()) {
-            // A permission was taken away, but other servers may still have it cached. Wait until
-            // those caches expire, so that nothing pushed after this returns can be read with the
-            // old permission.
-            Some(Ok(())) if narrows && self.dialect == Dialect::Postgres => {
-                tokio::time::sleep(MAX_STALENESS).await;
-                value
-            }
-            Some(Ok(())) => value,
-            Some(Err(failure)) => Err(shared(&failure)),
-            None => Err(Error::Unavailable("the server is stopping".into())),
+        committed(outcome).await?;
+        // A permission was taken away, but other servers may still have it cached. Wait until those
+        // caches expire, so that nothing pushed after this returns can be read with the old
+        // permission.
+        if narrows && self.dialect == Dialect::Postgres {
+            tokio::time::sleep(MAX_STALENESS).await;
         }
+        value
+    }
+
+    /// Like [`Self::write`], but on PostgreSQL it runs at the same time as other calls of this
+    /// function, unless they have the same `lock`.
+    ///
+    /// `work` must not delete content or change permissions. Rows that it shares with those other
+    /// calls must be locked in this order, so that there is no deadlock: blobs by digest, and then
+    /// the namespace.
+    pub(crate) async fn write_under<'a, T>(
+        &self,
+        lock: &str,
+        actor: impl Into<Actor<'a>>,
+        work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (queue, dialect, asked_at) = (&self.write_queue, self.dialect, Instant::now());
+        if dialect == Dialect::Sqlite {
+            return self.write(actor, work).await;
+        }
+        let _slot = queue.concurrent.acquire().await;
+        queue.require_no_outage_since(asked_at)?;
+        let added = async {
+            let transaction = dialect.wait(self.writer.begin_with(begin_shared_sql(lock))).await?;
+            let mut batch = Batch::new(transaction, dialect);
+            Ok((batch.add(actor.into(), work).await?, batch))
+        };
+        let (value, batch) = added.await.map_err(|failure| queue.fail(None, failure))?;
+        let (outcome, generations) = (batch.outcome.subscribe(), Arc::clone(&self.generations));
+        queue.runtime.spawn(async move { drop(batch.commit(&generations).await) });
+        committed(outcome).await.and(value)
     }
 
     async fn begin(&self, idle: Option<Transaction<'static, Any>>) -> Result<Batch> {
@@ -159,12 +210,16 @@ impl Database {
                 state.idle = batch.commit(&generations).await;
             }
         });
-        let (since_savepoint, outcome) = (SinceSavepoint::Nothing, watch::Sender::new(None));
-        Ok(Batch { transaction, dialect, since_savepoint, changes: Vec::new(), outcome })
+        Ok(Batch::new(transaction, dialect))
     }
 }
 
 impl Batch {
+    fn new(transaction: Transaction<'static, Any>, dialect: Dialect) -> Self {
+        let (since_savepoint, outcome) = (SinceSavepoint::Nothing, watch::Sender::new(None));
+        Self { transaction, dialect, since_savepoint, changes: Vec::new(), outcome }
+    }
+
     /// Adds one write to the batch. The outer error fails the whole batch, and the inner error
     /// fails only this write.
     async fn add<T>(
@@ -218,6 +273,13 @@ impl Batch {
         changes.iter().for_each(|change| generations.advance(change.repository()));
         outcome.send_replace(Some(committed));
         kept
+    }
+}
+
+async fn committed(mut outcome: watch::Receiver<Outcome>) -> Result<()> {
+    match outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone()) {
+        Some(committed) => committed.map_err(|failure| shared(&failure)),
+        None => Err(Error::Unavailable("the server is stopping".into())),
     }
 }
 

@@ -49,7 +49,7 @@ impl Depot {
                 }
                 Ok(())
             };
-            self.db.write("(advisories)", write).await?;
+            self.db.write_under("(examining)", "(advisories)", write).await?;
         }
     }
 

@@ -58,7 +58,7 @@ impl Depot {
             }
             Ok(withheld)
         };
-        self.access.write(permit, store).await
+        self.access.write_under(repository.as_str(), permit, store).await
     }
 }
 

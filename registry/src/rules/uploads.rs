@@ -273,7 +273,7 @@ impl Depot {
         // the link is made.
         let pin = async |sql: &mut Sql<'_>| sql.pin(id, digest, open.size).await;
         let deadline = Instant::now() + GC_WAIT_TIMEOUT;
-        while !self.db.write(permit.actor(), &pin).await? {
+        while !self.db.write_under(digest.as_str(), permit.actor(), &pin).await? {
             if Instant::now() > deadline {
                 return Err(Error::Unavailable(
                     "garbage collection is deleting an earlier copy of this blob".into(),
@@ -292,7 +292,7 @@ impl Depot {
             sql.mark_stored(digest).await?;
             self.link_within_quota(sql, permit, digest).await
         };
-        self.access.write(permit, link).await?;
+        self.access.write_under(digest.as_str(), permit, link).await?;
         if open.start > 0
             && let Err(error) = self.store.delete_parts(id).await
         {
