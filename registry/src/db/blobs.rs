@@ -3,8 +3,9 @@
 use mcpdepot_manifests::api::Time;
 use mcpdepot_manifests::{Digest, Namespace, Repository};
 
+use super::namespaces::usage;
 use super::query::{parse, unsigned};
-use super::{Change, Sql};
+use super::{Change, Sql, Usage};
 use crate::error::Result;
 
 /// A blob's link to one repository.
@@ -62,19 +63,19 @@ impl Sql<'_> {
     }
 
     /// Links a blob to a repository. The blob counts once against the namespace's quota, however
-    /// many of its repositories link to it.
+    /// many of its repositories link to it. Returns the namespace's usage if that has grown.
     pub(crate) async fn add_link(
         &mut self,
         repository: &Repository,
         digest: &Digest,
-    ) -> Result<()> {
-        self.charge_for_blob(repository, digest, 1).await?;
+    ) -> Result<Option<Usage>> {
+        let usage = self.charge_for_blob(repository, digest, 1).await?;
         self.record(Change::to_content("blob.push", repository, digest));
         let insert = "INSERT INTO links (repository, digest, namespace, touched_at)
                       VALUES ($1, $2, $3, $4)
                       ON CONFLICT (repository, digest) DO UPDATE SET touched_at = $4";
         let namespace = repository.namespace();
-        self.send(insert, &[repository, digest, &namespace, &Time::now()]).await
+        self.send(insert, &[repository, digest, &namespace, &Time::now()]).await.map(|()| usage)
     }
 
     /// Returns false if the repository did not have the blob.
@@ -99,10 +100,11 @@ impl Sql<'_> {
         repository: &Repository,
         digest: &Digest,
         sign: i64,
-    ) -> Result<()> {
+    ) -> Result<Option<Usage>> {
         let update = "UPDATE namespaces SET used_bytes = used_bytes + $3 * (SELECT size FROM blobs WHERE digest = $2)
-                      WHERE name = $1 AND NOT EXISTS (SELECT 1 FROM links WHERE digest = $2 AND namespace = $1)";
-        self.send(update, &[&repository.namespace(), digest, &sign]).await
+                      WHERE name = $1 AND NOT EXISTS (SELECT 1 FROM links WHERE digest = $2 AND namespace = $1)
+                      RETURNING used_bytes, quota_bytes";
+        Ok(self.first(update, &[&repository.namespace(), digest, &sign]).await?.map(usage))
     }
 
     /// Restarts the grace period during which garbage collection keeps an unreferenced blob or

@@ -70,19 +70,20 @@ impl Sql<'_> {
     }
 
     /// Stores a manifest and the list of its parts. Storing it again restarts its grace period, and
-    /// repairs its content if that was damaged.
+    /// repairs its content if that was damaged. Returns whether it is new, in which case the caller
+    /// must charge the namespace for it.
     pub(crate) async fn add_manifest(
         &mut self,
         repository: &Repository,
         manifest: &Manifest,
         connector: bool,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let (digest, content, now) = (manifest.digest(), manifest.as_str(), Time::now());
         self.record(Change::to_content("manifest.push", repository, digest));
         let update = "UPDATE manifests SET content = $3, touched_at = $4
                       WHERE repository = $1 AND digest = $2";
         if self.execute(update, &[repository, digest, &content, &now]).await? {
-            return Ok(());
+            return Ok(false);
         }
 
         let (media_type, size) = (manifest.media_type(), content.len() as i64);
@@ -116,7 +117,7 @@ impl Sql<'_> {
                           VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
             self.send(insert, &[repository, digest, &kind.as_str(), &part.digest]).await?;
         }
-        self.charge(&repository.namespace(), size).await
+        Ok(true)
     }
 
     /// Removes a manifest that no tag points at.
@@ -128,7 +129,7 @@ impl Sql<'_> {
         let delete = "DELETE FROM manifests WHERE repository = $1 AND digest = $2 RETURNING size";
         let size = self.number(delete, &[repository, digest]).await?;
         self.record(Change::to_content("manifest.delete", repository, digest));
-        self.charge(&repository.namespace(), -size.cast_signed()).await
+        self.charge(&repository.namespace(), -size.cast_signed()).await.map(drop)
     }
 
     /// The blobs and manifests that a manifest names.

@@ -52,7 +52,7 @@ pub(crate) use self::generations::MAX_STALENESS;
 pub(crate) use self::identities::{Confirmation, DueCheck};
 pub(crate) use self::indexing::Passage;
 pub(crate) use self::manifests::PartKind;
-pub(crate) use self::namespaces::{NamespaceAccess, NamespaceRules};
+pub(crate) use self::namespaces::{NamespaceAccess, NamespaceRules, Usage};
 pub(crate) use self::pulls::{PullCount, Puller};
 use self::script::Script;
 pub(crate) use self::search::{Hit, SearchScope, Word};

@@ -23,6 +23,14 @@ pub(crate) struct NamespaceRules {
     pub deleted: bool,
 }
 
+/// The bytes that a namespace uses, and its quota.
+pub(crate) type Usage = (u64, Quota);
+
+pub(super) fn usage((used, quota): (i64, Option<i64>)) -> Usage {
+    let quota = quota.map(|bytes| bytes.try_into().map_or(Quota::Unlimited, Quota::Bytes));
+    (unsigned(used), quota.unwrap_or(Quota::Default))
+}
+
 pub(super) fn namespace_access(
     private: i64,
     cached: i64,
@@ -172,19 +180,17 @@ impl Sql<'_> {
         self.send(update, &[name, &bytes]).await
     }
 
-    /// The bytes that a namespace uses, and its quota.
-    pub(crate) async fn storage(&mut self, name: &Namespace) -> Result<(u64, Quota)> {
+    pub(crate) async fn usage(&mut self, name: &Namespace) -> Result<Usage> {
         let query = "SELECT used_bytes, quota_bytes FROM namespaces WHERE name = $1";
-        let (used, quota): (i64, Option<i64>) =
-            self.first(query, &[name]).await?.unwrap_or_default();
-        let quota = quota.map(|bytes| bytes.try_into().map_or(Quota::Unlimited, Quota::Bytes));
-        Ok((unsigned(used), quota.unwrap_or(Quota::Default)))
+        Ok(usage(self.first(query, &[name]).await?.unwrap_or_default()))
     }
 
-    /// Adds `bytes`, which may be negative, to what a namespace uses.
-    pub(super) async fn charge(&mut self, name: &Namespace, bytes: i64) -> Result<()> {
-        let update = "UPDATE namespaces SET used_bytes = used_bytes + $2 WHERE name = $1";
-        self.send(update, &[name, &bytes]).await
+    /// Adds `bytes`, which may be negative, to what a namespace uses, and returns its new usage.
+    /// Every other push to the namespace then waits for this commit, so do it as late as possible.
+    pub(crate) async fn charge(&mut self, name: &Namespace, bytes: i64) -> Result<Usage> {
+        let update = "UPDATE namespaces SET used_bytes = used_bytes + $2 WHERE name = $1
+                      RETURNING used_bytes, quota_bytes";
+        Ok(usage(self.first(update, &[name, &bytes]).await?.unwrap_or_default()))
     }
 
     pub(crate) async fn members(&mut self, namespace: &Namespace) -> Result<Vec<Membership>> {

@@ -84,10 +84,11 @@ impl Fetch<'_> {
                 .any(|child| child.artifact_type.is_some() && is_variant(child));
         let store = async |sql: &mut Sql<'_>| {
             if sql.manifest_summary(repository, digest).await?.is_none() {
-                let add = async |sql: &mut Sql<'_>| {
-                    sql.add_manifest(repository, manifest, connector).await
-                };
-                self.cache.depot.within_quota(sql, &repository.namespace(), add).await?;
+                sql.add_manifest(repository, manifest, connector).await?;
+                self.cache
+                    .depot
+                    .charge_for_manifest(sql, &repository.namespace(), manifest)
+                    .await?;
             }
             let Some((tag, yanked)) = &named else { return Ok(()) };
             if let Some(kept) = sql.version(repository, tag).await?.filter(|kept| kept != digest) {

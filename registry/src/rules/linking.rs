@@ -52,7 +52,7 @@ impl Depot {
         if permit.is_for_caching() {
             sql.reexamine(&permit.repository).await?;
         }
-        let link = async |sql: &mut Sql<'_>| sql.add_link(&permit.repository, digest).await;
-        self.within_quota(sql, &permit.repository.namespace(), link).await
+        let usage = sql.add_link(&permit.repository, digest).await?;
+        usage.map_or(Ok(()), |usage| self.quota_at(&permit.repository.namespace(), usage).check(0))
     }
 }

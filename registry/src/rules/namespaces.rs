@@ -2,12 +2,13 @@
 
 use bytesize::ByteSize;
 use mcpdepot_manifests::api::{Action, NamespaceChange, NamespaceDetails, Quota, Role, Storage};
+use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::{Digest, Group, Namespace, Username};
 
 use super::accounts::existing_user;
 use super::robots;
 use crate::access::Caller;
-use crate::db::{NamespaceRules, Sql};
+use crate::db::{NamespaceRules, Sql, Usage};
 use crate::error::{Error, Result};
 use crate::rules::Depot;
 
@@ -57,39 +58,40 @@ impl Depot {
         namespace: &Namespace,
         blob: Option<&Digest>,
     ) -> Result<RemainingQuota> {
-        let (used_bytes, quota) = sql.storage(namespace).await?;
-        let mut quota_bytes = match quota {
+        let mut remaining = self.quota_at(namespace, sql.usage(namespace).await?);
+        if let Some(digest) = blob.filter(|_| remaining.storage.quota_bytes.is_some())
+            && sql.namespace_has_blob(namespace, digest).await?
+        {
+            remaining.storage.quota_bytes = None;
+        }
+        Ok(remaining)
+    }
+
+    pub(super) fn quota_at(
+        &self,
+        namespace: &Namespace,
+        (used_bytes, quota): Usage,
+    ) -> RemainingQuota {
+        let quota_bytes = match quota {
             Quota::Default => self.settings.default_quota.map(|size| size.as_u64()),
             Quota::Unlimited => None,
             Quota::Bytes(bytes) => Some(bytes),
         };
-        if let Some(digest) = blob.filter(|_| quota_bytes.is_some())
-            && sql.namespace_has_blob(namespace, digest).await?
-        {
-            quota_bytes = None;
-        }
-        Ok(RemainingQuota {
+        RemainingQuota {
             namespace: namespace.clone(),
             storage: Storage { used_bytes, quota_bytes },
-        })
+        }
     }
 
-    /// Runs `add`, and fails the transaction if that made the namespace grow past its quota.
-    pub(crate) async fn within_quota(
+    /// Counts a new manifest against the namespace's quota, and fails if it does not fit.
+    pub(crate) async fn charge_for_manifest(
         &self,
         sql: &mut Sql<'_>,
         namespace: &Namespace,
-        add: impl AsyncFnOnce(&mut Sql<'_>) -> Result<()>,
+        manifest: &Manifest,
     ) -> Result<()> {
-        let remaining = self.remaining_quota(sql, namespace, None).await?;
-        add(sql).await?;
-        if remaining.storage.quota_bytes.is_none() {
-            return Ok(());
-        }
-        match sql.storage(namespace).await?.0.saturating_sub(remaining.storage.used_bytes) {
-            0 => Ok(()),
-            added => remaining.check(added),
-        }
+        let usage = sql.charge(namespace, manifest.as_str().len() as i64).await?;
+        self.quota_at(namespace, usage).check(0)
     }
 
     /// A namespace as the caller may see it.

@@ -40,26 +40,41 @@ impl Depot {
                 sql.add_scan(layer, scan).await?;
             }
             self.admit(sql, permit, manifest, connector, tag).await?;
-            let add =
-                async |sql: &mut Sql<'_>| sql.add_manifest(repository, manifest, connector).await;
-            self.within_quota(sql, &repository.namespace(), add).await?;
+            let is_new = sql.add_manifest(repository, manifest, connector).await?;
             if let Some(build) = permit.account.build().filter(|_| connector) {
                 sql.add_build(repository, digest, build).await?;
             }
-            let Some(tag) = tag else { return Ok(None) };
-            let withheld = Restriction::of(sql, repository, digest).await?.map(|found| found.why);
-            // A tag that is in use keeps its content until the new content is approved.
-            let is_deferred = withheld.as_ref().is_some_and(|why| !why.is_revoked)
-                && tag.version().is_none()
-                && sql.tagged(repository, tag).await?.is_some_and(|current| current != *digest);
-            sql.defer_tag(repository, tag, Some(digest).filter(|_| is_deferred)).await?;
-            if !is_deferred {
-                versions::tag(sql, repository, tag, digest, connector).await?;
+            let withheld = match tag {
+                Some(tag) => set_or_defer_tag(sql, repository, tag, digest, connector).await?,
+                None => None,
+            };
+            if is_new {
+                self.charge_for_manifest(sql, &repository.namespace(), manifest).await?;
             }
             Ok(withheld)
         };
         self.access.write_under(repository.as_str(), permit, store).await
     }
+}
+
+/// Tags a manifest, and returns why it is withheld, if it is. A tag that is in use keeps its content
+/// until the new content is approved.
+async fn set_or_defer_tag(
+    sql: &mut Sql<'_>,
+    repository: &Repository,
+    tag: &Tag,
+    digest: &Digest,
+    connector: bool,
+) -> Result<Option<Withheld>> {
+    let withheld = Restriction::of(sql, repository, digest).await?.map(|found| found.why);
+    let is_deferred = withheld.as_ref().is_some_and(|why| !why.is_revoked)
+        && tag.version().is_none()
+        && sql.tagged(repository, tag).await?.is_some_and(|current| current != *digest);
+    sql.defer_tag(repository, tag, Some(digest).filter(|_| is_deferred)).await?;
+    if !is_deferred {
+        versions::tag(sql, repository, tag, digest, connector).await?;
+    }
+    Ok(withheld)
 }
 
 /// The manifest's archives that have not been checked and scanned yet, with their sizes.
