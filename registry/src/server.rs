@@ -153,6 +153,9 @@ impl Server {
         if let Err(error) = self.depot.save_token_use().await {
             tracing::warn!(%error, "cannot save the use of tokens");
         }
+        if let Err(error) = self.depot.save_uploads().await {
+            tracing::warn!(%error, "cannot save the uploads that have just been opened");
+        }
         self.db.close().await;
         Ok(())
     }

@@ -12,18 +12,17 @@ use crate::error::{Error, Result};
 use crate::store::UploadId;
 
 impl Sql<'_> {
-    /// Returns false if the user has `max` open already.
+    /// Adds an upload's row, unless it has one.
     pub(crate) async fn add_upload(
         &mut self,
         id: &UploadId,
         repository: &Repository,
         user: &Username,
-        max: u64,
-    ) -> Result<bool> {
-        let insert =
-            "INSERT INTO uploads (id, repository, username, touched_at) SELECT $1, $2, $3, $4
-                      WHERE (SELECT COUNT(*) FROM uploads WHERE username = $3) < $5";
-        self.execute(insert, &[id, repository, user, &Time::now(), &max]).await
+    ) -> Result<()> {
+        self.ensure_repository(repository).await?;
+        let insert = "INSERT INTO uploads (id, repository, username, touched_at)
+                      VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+        self.send(insert, &[id, repository, user, &Time::now()]).await
     }
 
     /// The acknowledged size of the user's upload, while it can still be written to.
@@ -91,9 +90,17 @@ impl Sql<'_> {
         self.execute("DELETE FROM uploads WHERE id = $1", &[id]).await
     }
 
-    /// Every upload, with the time it was last written to.
-    pub(crate) async fn uploads(&mut self) -> Result<Vec<(UploadId, Time)>> {
-        let rows: Vec<(String, i64)> = self.all("SELECT id, touched_at FROM uploads", &[]).await?;
+    /// The uploads of one user or of all, each with the time when it was last written to.
+    pub(crate) async fn uploads(
+        &mut self,
+        user: Option<&Username>,
+    ) -> Result<Vec<(UploadId, Time)>> {
+        let rows: Vec<(String, i64)> = match user {
+            Some(user) => {
+                self.all("SELECT id, touched_at FROM uploads WHERE username = $1", &[user]).await?
+            }
+            None => self.all("SELECT id, touched_at FROM uploads", &[]).await?,
+        };
         let upload = |(id, at): (String, i64)| Some((UploadId::parse(&id)?, Time::from_millis(at)));
         Ok(rows.into_iter().filter_map(upload).collect())
     }

@@ -19,6 +19,9 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 /// Runs every job, and never returns.
 pub(crate) async fn run(depot: &Depot) {
+    if let Err(error) = depot.remove_leftover_files().await {
+        tracing::warn!(%error, "cannot remove leftover temporary files");
+    }
     let http = &OnceCell::new();
     tokio::join!(
         depot.check_provider(),

@@ -156,7 +156,7 @@ impl Fetch<'_> {
         let id = self
             .cache
             .depot
-            .start_upload(&Writable::for_caching(self.repository.clone(), false))
+            .start_upload(&Writable::for_caching(self.repository.clone(), false), false)
             .await?;
         let (file, (tell, progress)) =
             (self.cache.store.watch_upload(&id).await?, watch::channel(None));

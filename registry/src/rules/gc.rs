@@ -104,35 +104,6 @@ impl Depot {
         }
     }
 
-    /// Removes the uploads last written to before `cutoff`, and files that no upload owns.
-    async fn clear_uploads(&self, actor: Actor<'_>, cutoff: Time, dry_run: bool) -> Result<u64> {
-        // List the files before the rows. An upload's row is created before its file, so a listed
-        // file that has no row is a leftover.
-        let mut stale: HashSet<_> = self.store.uploads().await?.into_iter().collect();
-        let rows: HashMap<_, _> =
-            self.db.read(async |sql| sql.uploads().await).await?.into_iter().collect();
-        stale.extend(rows.keys().cloned());
-        stale.retain(|id| rows.get(id).is_none_or(|touched_at| *touched_at <= cutoff));
-        if dry_run {
-            return Ok(stale.len() as u64);
-        }
-
-        let mut cleared = 0;
-        for id in stale {
-            let file = match self.store.lock_upload(&id).await {
-                Err(Error::UploadBusy) => continue,
-                lock => lock?,
-            };
-            let forget = async |sql: &mut Sql<'_>| sql.remove_stale_upload(&id, cutoff).await;
-            if !rows.contains_key(&id) || self.db.write(actor, forget).await? {
-                file.delete().await?;
-                self.store.delete_parts(&id).await?;
-                cleared += 1;
-            }
-        }
-        Ok(cleared)
-    }
-
     /// Deletes the files of blobs that no repository has.
     async fn sweep(&self, actor: Actor<'_>, report: &mut Collected) -> Result<()> {
         let mut after = String::new();

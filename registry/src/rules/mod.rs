@@ -16,6 +16,7 @@ mod keys;
 mod lease;
 mod linking;
 mod namespaces;
+mod open_uploads;
 mod publishing;
 mod pulls;
 pub(crate) mod reading;
@@ -73,6 +74,7 @@ pub(crate) struct Depot {
     pub pushed_statuses: quick_cache::sync::Cache<(Repository, String), Manifest>,
     /// Who has fetched which manifest since the catalogue last saved that.
     pulls: Mutex<HashMap<Puller, PullCount>>,
+    unsaved_uploads: open_uploads::UnsavedUploads,
     /// Held while this server examines connectors.
     examining: tokio::sync::Mutex<()>,
     /// Held during garbage collection or a scrub.
@@ -105,6 +107,7 @@ impl Depot {
             }),
             pushed_statuses: quick_cache::sync::Cache::new(4),
             pulls: Default::default(),
+            unsaved_uploads: Default::default(),
             examining: Default::default(),
             maintenance: Default::default(),
         }

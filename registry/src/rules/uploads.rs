@@ -9,6 +9,7 @@ use mcpdepot_manifests::Digest;
 use mcpdepot_manifests::verify::Verifier;
 
 use super::namespaces::RemainingQuota;
+use super::open_uploads;
 use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::{Error, Result};
@@ -56,37 +57,39 @@ impl OpenUpload {
 }
 
 impl Depot {
-    pub(crate) async fn start_upload(&self, permit: &Writable) -> Result<UploadId> {
-        let (id, user, max) =
-            (UploadId::random(), &permit.account.user, self.settings.open_uploads);
-        let allowed = if permit.is_for_caching() { u64::MAX } else { max.into() };
-        let start = async |sql: &mut Sql<'_>| {
-            sql.ensure_repository(&permit.repository).await?;
-            if !sql.add_upload(&id, &permit.repository, user, allowed).await? {
-                return Err(Error::TooMany {
-                    why: format!(
-                        "you have {max} uploads open, which is the limit (the setting \
-                         `open_uploads` raises it; `admin gc --grace 1h` clears abandoned ones)"
-                    ),
-                    retry_after: Duration::from_secs(5),
-                });
-            }
-            Ok(())
-        };
-        // Opening an upload adds no content to the repository. So the caller's right is checked
-        // again only if the namespace has to be created.
-        match permit.has_namespace {
-            true => self.db.write(permit.actor(), start).await?,
-            false => self.access.write(permit, start).await?,
-        }
-        Ok(id)
-    }
-
     /// How many bytes an upload holds.
     pub(crate) async fn upload_size(&self, permit: &Writable, id: &UploadId) -> Result<u64> {
-        let (repository, user) = (&permit.repository, &permit.account.user);
-        let size = self.db.read(async |sql| sql.upload_size(id, repository, user).await).await?;
-        size.ok_or(Error::UploadUnknown)
+        self.db.read(async |sql| self.acknowledged_size(sql, permit, id).await).await
+    }
+
+    async fn acknowledged_size(
+        &self,
+        sql: &mut Sql<'_>,
+        permit: &Writable,
+        id: &UploadId,
+    ) -> Result<u64> {
+        let unsaved = self.unsaved_uploads.has(id, permit).then_some(0);
+        let saved = sql.upload_size(id, &permit.repository, &permit.account.user).await?;
+        saved.or(unsaved).ok_or(Error::UploadUnknown)
+    }
+
+    /// Runs `work` in a transaction in which the upload has its row.
+    async fn write_upload<T>(
+        &self,
+        permit: &Writable,
+        id: &UploadId,
+        work: impl AsyncFnOnce(&mut Sql<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let write = async |sql: &mut Sql<'_>| {
+            if self.unsaved_uploads.has(id, permit) {
+                open_uploads::save(sql, id, permit).await?;
+            }
+            work(sql).await
+        };
+        // Nothing is added to the repository yet, so the caller's right is not checked again.
+        let value = self.db.write_under(id.as_str(), permit.actor(), write).await?;
+        self.unsaved_uploads.remove(id);
+        Ok(value)
     }
 
     /// Adds a chunk durably, and returns the upload's new size.
@@ -156,8 +159,7 @@ impl Depot {
         // turned this file into a blob.
         let file = self.lock_with_retry(id).await?;
         let read = async |sql: &mut Sql<'_>| {
-            let size = sql.upload_size(id, &permit.repository, &permit.account.user).await?;
-            let size = size.ok_or(Error::UploadUnknown)?;
+            let size = self.acknowledged_size(sql, permit, id).await?;
             Ok((size, self.remaining_quota(sql, &permit.repository.namespace(), digest).await?))
         };
         let (size, remaining) = match self.db.read(read).await {
@@ -246,11 +248,9 @@ impl Depot {
             return Ok(());
         }
         let part = self.store.persist_chunk(id, &open.file).await?;
-        if self
-            .access
-            .write(permit, async |sql| sql.advance_upload(id, open.start..open.size, part).await)
-            .await?
-        {
+        let advance =
+            async |sql: &mut Sql<'_>| sql.advance_upload(id, open.start..open.size, part).await;
+        if self.write_upload(permit, id, advance).await? {
             return Ok(());
         }
         Err(Error::ChunkOutOfOrder { size: self.upload_size(permit, id).await? })
@@ -269,11 +269,9 @@ impl Depot {
         digest: &Digest,
     ) -> Result<()> {
         open.verifier.map(Verifier::finish).transpose()?;
-        // A pin adds no content to the repository, so the caller's right is checked again only when
-        // the link is made.
         let pin = async |sql: &mut Sql<'_>| sql.pin(id, digest, open.size).await;
         let deadline = Instant::now() + GC_WAIT_TIMEOUT;
-        while !self.db.write_under(digest.as_str(), permit.actor(), &pin).await? {
+        while !self.write_upload(permit, id, &pin).await? {
             if Instant::now() > deadline {
                 return Err(Error::Unavailable(
                     "garbage collection is deleting an earlier copy of this blob".into(),
@@ -321,6 +319,9 @@ impl Depot {
     /// deleted before the row, since on a full disk the database may need that space.
     async fn discard(&self, permit: &Writable, id: &UploadId) -> Result<()> {
         self.lock_with_retry(id).await?.delete().await?;
+        if self.unsaved_uploads.remove(id) {
+            return Ok(());
+        }
         let forget = async |sql: &mut Sql<'_>| {
             let had_parts = !sql.upload_parts(id, u64::MAX).await?.is_empty();
             sql.remove_upload(id).await.map(|_| had_parts)

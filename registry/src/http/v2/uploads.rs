@@ -36,7 +36,7 @@ pub(super) async fn start(
     }
     let digest = digest.as_deref().map(parse_digest).transpose()?;
     let chunk = chunk(call, body)?;
-    let id = call.depot.start_upload(permit).await?;
+    let id = call.depot.start_upload(permit, digest.is_none()).await?;
     match digest {
         Some(digest) => {
             call.depot.finish_upload(permit, &id, chunk, &digest).await?;
