@@ -14,12 +14,8 @@ use crate::access::Writable;
 use crate::db::Sql;
 use crate::error::{Error, Result};
 use crate::rules::Depot;
-use crate::store::{Batches, UploadFile, UploadId};
-use crate::sys::blocking;
+use crate::store::{Batches, UploadFile, UploadId, stage};
 
-/// Up to this many bytes are hashed in place, because that is faster than handing them to another
-/// thread.
-const MAX_INLINE_HASH_SIZE: usize = 128 << 10;
 const GC_WAIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The body of one request to an upload.
@@ -42,18 +38,45 @@ struct OpenUpload {
 }
 
 impl OpenUpload {
-    /// Writes on one thread, and hashes on another.
+    /// Hashes one batch while another thread writes it.
     async fn add(&mut self, batch: Bytes) -> Result<()> {
-        let (written, length) = (self.file.append(batch.clone()), batch.len());
-        if let Some(mut verifier) = self.verifier.take() {
-            let hash = move || verifier.update(&batch).map(|()| verifier);
-            self.verifier =
-                Some(if length > MAX_INLINE_HASH_SIZE { blocking(hash).await } else { hash() }?);
-        }
+        let written = self.file.append(batch.clone());
+        let hashed = hash(&mut self.verifier, &batch);
         written.await?;
-        self.size += length as u64;
+        self.size += batch.len() as u64;
+        hashed
+    }
+
+    /// Adds `first` and the rest of the `batches`. Receiving, hashing and writing overlap.
+    async fn add_all(
+        &mut self,
+        first: Bytes,
+        batches: &mut Batches<impl Stream<Item = Result<Bytes>> + Unpin>,
+    ) -> Result<()> {
+        let (to_write, written) = stage(self.file.writer(), |file, batch| Ok(file.append(batch)?));
+        let (to_hash, hashed) = stage(self.verifier.take(), hash);
+        let feed = async move {
+            let (mut next, mut size) = (Some(first), 0);
+            while let Some(batch) = next {
+                size += batch.len() as u64;
+                // A stage that has failed has closed its queue, and reports its own error.
+                if to_hash.send(batch.clone()).await.is_err() || to_write.send(batch).await.is_err()
+                {
+                    break;
+                }
+                next = batches.next().await;
+            }
+            size
+        };
+        let (size, written, hashed) = tokio::join!(feed, written, hashed);
+        self.verifier = written.and(hashed)?;
+        self.size += size;
         Ok(())
     }
+}
+
+fn hash(verifier: &mut Option<Verifier>, batch: &[u8]) -> Result<()> {
+    Ok(verifier.as_mut().map_or(Ok(()), |verifier| verifier.update(batch))?)
 }
 
 impl Depot {
@@ -225,11 +248,13 @@ impl Depot {
         // written as soon as it arrives.
         let is_watched = permit.is_for_caching();
         let mut batches = Batches::new(checked, start, is_watched);
-        let (mut added, mut next) = (Ok(()), batches.next().await);
-        while let Some(batch) = next.filter(|_| added.is_ok()) {
-            (added, next) = match is_watched {
-                true => (open.add(batch).await, batches.next().await),
-                false => tokio::join!(open.add(batch), batches.next()),
+        let mut added = Ok(());
+        while added.is_ok()
+            && let Some(batch) = batches.next().await
+        {
+            added = match is_watched || batches.has_ended() {
+                true => open.add(batch).await,
+                false => Box::pin(open.add_all(batch, &mut batches)).await,
             };
         }
         // Read the rest of the body even after a failure. Otherwise the sender would see a
@@ -269,17 +294,10 @@ impl Depot {
         digest: &Digest,
     ) -> Result<()> {
         open.verifier.map(Verifier::finish).transpose()?;
-        let pin = async |sql: &mut Sql<'_>| sql.pin(id, digest, open.size).await;
-        let deadline = Instant::now() + GC_WAIT_TIMEOUT;
-        while !self.write_upload(permit, id, &pin).await? {
-            if Instant::now() > deadline {
-                return Err(Error::Unavailable(
-                    "garbage collection is deleting an earlier copy of this blob".into(),
-                ));
-            }
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-        if let Err(error) = self.store.commit(open.file, digest).await {
+        let (pinned, synced) =
+            tokio::join!(self.pin(permit, id, digest, open.size), open.file.finish());
+        pinned?;
+        if let Err(error) = async { self.store.commit(synced?, digest).await }.await {
             // Unpin the blob so that the request can be retried. If this fails too, garbage
             // collection removes the upload.
             drop(self.db.write(permit.actor(), async |sql| sql.unpin(id).await).await);
@@ -295,6 +313,25 @@ impl Depot {
             && let Err(error) = self.store.delete_parts(id).await
         {
             tracing::warn!(%error, "an upload's parts are left for garbage collection");
+        }
+        Ok(())
+    }
+
+    async fn pin(
+        &self,
+        permit: &Writable,
+        id: &UploadId,
+        digest: &Digest,
+        size: u64,
+    ) -> Result<()> {
+        let deadline = Instant::now() + GC_WAIT_TIMEOUT;
+        while !self.write_upload(permit, id, async |sql| sql.pin(id, digest, size).await).await? {
+            if Instant::now() > deadline {
+                return Err(Error::Unavailable(
+                    "garbage collection is deleting an earlier copy of this blob".into(),
+                ));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! Grouping incoming bytes into batches that can be written to disk efficiently.
 
+use std::collections::VecDeque;
+
 use bytes::{Buf, Bytes, BytesMut};
 use futures_util::{Stream, StreamExt};
 
@@ -17,25 +19,49 @@ pub(crate) struct Batches<S> {
     is_eager: bool,
     left_over: Bytes,
     ending: Option<Result<()>>,
+    /// The full batches that have been returned, oldest first. Their memory is used again, because
+    /// a new megabyte costs more in page faults than it does to fill.
+    lent: VecDeque<Bytes>,
 }
 
 impl<S: Stream<Item = Result<Bytes>> + Unpin> Batches<S> {
     /// If `is_eager` is set, each piece is returned as soon as it arrives, without waiting for a
     /// full batch.
     pub(crate) fn new(source: S, offset: u64, is_eager: bool) -> Self {
-        Self { source, offset, is_eager, left_over: Bytes::new(), ending: None }
+        Self {
+            source,
+            offset,
+            is_eager,
+            left_over: Bytes::new(),
+            ending: None,
+            lent: VecDeque::new(),
+        }
+    }
+
+    /// Whether the batches that have been returned are all that there will be.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// Returns an empty buffer for a full batch, which starts on a page boundary.
+    fn aligned_buffer(&mut self) -> BytesMut {
+        let returned = self.lent.pop_front_if(|oldest| oldest.is_unique());
+        if let Some(Ok(mut buffer)) = returned.map(Bytes::try_into_mut) {
+            buffer.clear();
+            return buffer;
+        }
+        let mut buffer = BytesMut::with_capacity(PAGE + BATCH);
+        buffer.resize(buffer.as_ptr().align_offset(PAGE), 0);
+        buffer.advance(buffer.len());
+        buffer
     }
 
     /// Returns the next batch. Returns `None` once the source has ended or failed, and everything
     /// received before that has been returned.
     pub(crate) async fn next(&mut self) -> Option<Bytes> {
-        let (mut batch, remaining) =
-            (BytesMut::new(), BATCH - (self.offset % BATCH as u64) as usize);
-        if remaining == BATCH && self.offset > 0 {
-            batch.reserve(PAGE + BATCH);
-            batch.resize(batch.as_ptr().align_offset(PAGE), 0);
-            batch.advance(batch.len());
-        }
+        let remaining = BATCH - (self.offset % BATCH as u64) as usize;
+        let is_aligned = remaining == BATCH && self.offset > 0;
+        let mut batch = if is_aligned { self.aligned_buffer() } else { BytesMut::new() };
         while batch.len() < remaining && self.ending.is_none() {
             if !self.left_over.is_empty() {
                 let fits = self.left_over.len().min(remaining - batch.len());
@@ -50,7 +76,9 @@ impl<S: Stream<Item = Result<Bytes>> + Unpin> Batches<S> {
             }
         }
         self.offset += batch.len() as u64;
-        (!batch.is_empty()).then(|| batch.freeze())
+        let batch = batch.freeze();
+        self.lent.extend(is_aligned.then(|| batch.clone()));
+        (!batch.is_empty()).then_some(batch)
     }
 
     /// Reads and discards the rest of the source, and returns its error if it failed.
@@ -66,6 +94,17 @@ mod tests {
 
     use super::*;
     use crate::error::Error;
+
+    #[tokio::test]
+    async fn a_batch_that_has_been_dropped_lends_its_memory_to_a_later_one() {
+        let pieces = (0..4).map(|number| Ok(Bytes::from(vec![number; BATCH])));
+        let (mut batches, mut seen) = (Batches::new(stream::iter(pieces), 0, false), Vec::new());
+        while let Some(batch) = batches.next().await {
+            assert!(batch == vec![seen.len() as u8; BATCH]);
+            seen.push(batch.as_ptr().addr());
+        }
+        assert!(seen[1].is_multiple_of(PAGE) && seen[1..] == [seen[1]; 3]);
+    }
 
     #[tokio::test]
     async fn full_batches_are_aligned_and_what_came_before_a_failure_is_not_lost() {

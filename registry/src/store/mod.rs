@@ -7,6 +7,7 @@
 mod batches;
 mod blob;
 mod bucket;
+mod pipeline;
 mod upload;
 
 use std::collections::HashSet;
@@ -22,6 +23,8 @@ use mcpdepot_manifests::verify::Verifier;
 pub(crate) use self::batches::Batches;
 pub(crate) use self::blob::StoredBlob;
 use self::bucket::Bucket;
+pub(crate) use self::pipeline::stage;
+use self::upload::SyncedFile;
 pub(crate) use self::upload::{GrowingBlob, UploadFile};
 use crate::error::{Error, Result, StartError};
 use crate::settings::Settings;
@@ -261,15 +264,18 @@ impl Store {
             .await
     }
 
-    /// Durably stores a verified upload as the blob `digest`. On disk, this syncs the file, renames
-    /// it, and syncs its folders.
-    pub(crate) async fn commit(&self, upload: UploadFile, digest: &Digest) -> io::Result<()> {
+    /// Durably stores a verified upload as the blob `digest`. On disk, this renames the file and
+    /// syncs its folders.
+    pub(crate) async fn commit(
+        &self,
+        SyncedFile(upload): SyncedFile,
+        digest: &Digest,
+    ) -> io::Result<()> {
         if self.bucket.is_some() {
             return self.copy_in(upload.path(), digest).await;
         }
         let (to, durable) = (self.blob_path(digest), Arc::clone(&self.durable));
         blocking(move || {
-            upload.file.sync_all()?;
             let (folder, durable) = (to.parent().unwrap_or(&to), || {
                 durable.lock().unwrap_or_else(PoisonError::into_inner)
             });

@@ -44,6 +44,24 @@ pub(crate) struct UploadFile {
     pub was_empty: bool,
 }
 
+/// An upload's file that is ready to become a blob.
+pub(crate) struct SyncedFile(pub(super) UploadFile);
+
+pub(crate) struct Writer {
+    file: Arc<fs_err::File>,
+    is_kept: bool,
+}
+
+impl Writer {
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut file = &*self.file;
+        let bypass_cache =
+            self.is_kept && bytes.len() == BATCH && file.stream_position()? >= MAX_CACHED_BYTES;
+        let written = if bypass_cache { write_uncached(file, bytes)? } else { 0 };
+        file.write_all(&bytes[written..])
+    }
+}
+
 impl Drop for UploadFile {
     fn drop(&mut self) {
         if self.is_temporary {
@@ -94,13 +112,21 @@ impl UploadFile {
     /// Appends `bytes`. The write starts before the future is awaited, so that the caller can hash
     /// the bytes meanwhile.
     pub(crate) fn append(&self, bytes: Bytes) -> impl Future<Output = io::Result<()>> + use<> {
-        let (file, is_kept) = (Arc::clone(&self.file), !self.is_temporary);
-        blocking(move || {
-            let bypass_cache =
-                is_kept && bytes.len() == BATCH && (&*file).stream_position()? >= MAX_CACHED_BYTES;
-            let written = if bypass_cache { write_uncached(&file, &bytes)? } else { 0 };
-            (&*file).write_all(&bytes[written..])
-        })
+        let mut writer = self.writer();
+        blocking(move || writer.append(&bytes))
+    }
+
+    /// Returns a handle through which another thread can append to the file.
+    pub(crate) fn writer(&self) -> Writer {
+        Writer { file: Arc::clone(&self.file), is_kept: !self.is_temporary }
+    }
+
+    /// Syncs the finished file's content, unless it is only on its way to a bucket.
+    pub(crate) async fn finish(self) -> io::Result<SyncedFile> {
+        if !self.is_temporary {
+            self.with(fs_err::File::sync_all).await?;
+        }
+        Ok(SyncedFile(self))
     }
 
     /// Makes what was appended survive a crash.
