@@ -13,6 +13,7 @@ pub mod describe;
 pub mod diff;
 mod digest;
 pub mod graph;
+pub mod json;
 mod limits;
 mod name;
 pub mod oci;
