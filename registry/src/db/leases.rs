@@ -16,6 +16,17 @@ impl Sql<'_> {
         self.execute(upsert, &[&name, &holder, &Time::now().plus(time), &Time::now()]).await
     }
 
+    /// Returns false if another server has taken the lease since, even if that has ended it again.
+    pub(crate) async fn renew_lease(
+        &mut self,
+        name: &str,
+        holder: &str,
+        time: Duration,
+    ) -> Result<bool> {
+        let update = "UPDATE leases SET expires_at = $3 WHERE name = $1 AND holder = $2";
+        self.execute(update, &[&name, &holder, &Time::now().plus(time)]).await
+    }
+
     pub(crate) async fn end_lease(&mut self, name: &str, holder: &str) -> Result<()> {
         self.send("DELETE FROM leases WHERE name = $1 AND holder = $2", &[&name, &holder]).await
     }

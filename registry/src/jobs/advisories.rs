@@ -22,7 +22,8 @@ pub(super) async fn fetch_on_schedule(depot: &Depot) {
     while !urls.is_empty() {
         let mut pause = depot.settings.advisory_interval.max(POLL_INTERVAL);
         for url in urls {
-            if let Err(error) = fetch(depot, url, etags.entry(url).or_default()).await {
+            let import = fetch(depot, url, etags.entry(url).or_default());
+            if let Err(error) = depot.with_lease("(importing)", import).await {
                 let (host, path) = (url.host_str(), url.path());
                 tracing::error!(%error, host, path, "cannot import advisories");
                 pause = pause.min(RETRY_INTERVAL);
