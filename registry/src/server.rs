@@ -141,15 +141,19 @@ impl Server {
             self.pull_through,
             self.listener,
             self.tls,
-            stop,
+            Box::pin(stop),
         )?;
+        let serve = async {
+            let served = serving.await;
+            // The indexer saves the pulls that have been counted since it last ran.
+            self.catalogue.catch_up().await;
+            (served, self.depot.pause_rechecks().await)
+        };
         tokio::select! {
-            (served, _paused) = async { (serving.await, self.depot.pause_rechecks().await) } => served?,
+            stopped = serve => stopped.0?,
             () = jobs::run(&self.depot) => {}
             () = self.catalogue.index_on_schedule() => {}
         }
-        // Save the pulls that have been counted since the indexer last ran.
-        self.catalogue.catch_up().await;
         if let Err(error) = self.depot.save_token_use().await {
             tracing::warn!(%error, "cannot save the use of tokens");
         }

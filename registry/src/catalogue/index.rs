@@ -4,193 +4,207 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mcpdepot_manifests::artifact::is_runtime;
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::{Digest, Repository, Tag};
 
+use super::artifact::Config;
 use super::{Catalogue, shortened};
-use crate::db::{Passage, Release, Sql};
-use crate::error::{Error, Result};
+use crate::db::{Description, ListingUpdate, Passage, Release, Sql};
+use crate::error::Result;
 
-const ACTOR: &str = "(catalogue)";
+const LEASE: &str = "(catalogue)";
 const INTERVAL: Duration = Duration::from_secs(5);
 /// How long a request waits for the indexer. After that, it is answered from the tables as they
 /// are.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
-const LEASE_LIFETIME: Duration = Duration::from_secs(20);
+/// How many descriptions or listings are written in one transaction. That is also the most work
+/// that an interruption can lose.
+const GROUP: usize = 32;
+/// How many connectors are read at once, which matters if the blob store is far away.
+const CONCURRENT_READS: usize = 4;
 const MAX_TOOLS: usize = 500;
 const MAX_TEXT_LENGTH: usize = 2000;
 
-/// What the indexer has read from one repository and has yet to write to the tables.
-#[derive(Default)]
-struct RepositoryUpdate {
-    described: Vec<(Digest, Connector, String)>,
-    listing: Option<(Release, Connector)>,
-    is_gone: bool,
-}
-
 impl Catalogue {
-    /// Runs the indexer at regular intervals. Never returns.
+    /// Runs the indexer at regular intervals, and whenever a request asks for it. Never returns.
     pub(crate) async fn index_on_schedule(&self) {
+        let mut asked = self.asked.subscribe();
+        asked.mark_changed();
         loop {
-            tokio::time::sleep(INTERVAL).await;
-            self.index().await;
+            drop(tokio::time::timeout(INTERVAL, asked.changed()).await);
+            let asked = *asked.borrow_and_update();
+            // A failure is only logged, because the next run resumes from the same place.
+            if let Err(error) = self.index().await {
+                tracing::warn!(%error, "cannot bring the catalogue up to date");
+            }
+            self.answered.send_replace(asked);
         }
     }
 
-    /// Runs the indexer now, so that a request sees what was published a moment ago.
+    /// Waits for the indexer, so that a request sees what was published a moment ago. If the wait
+    /// is too long, the indexer goes on alone.
     pub(crate) async fn catch_up(&self) {
-        drop(tokio::time::timeout(CATCH_UP_TIMEOUT, self.index()).await);
+        let mut ticket = 0;
+        self.asked.send_modify(|asked| {
+            *asked += 1;
+            ticket = *asked;
+        });
+        let mut answered = self.answered.subscribe();
+        drop(
+            tokio::time::timeout(CATCH_UP_TIMEOUT, answered.wait_for(|up_to| *up_to >= ticket))
+                .await,
+        );
     }
 
-    /// Brings the tables up to date. A failure is only logged, because the next call resumes from
-    /// the same place.
-    async fn index(&self) {
-        let _guard = self.indexing.lock().await;
-        let work = async {
-            while !self.db.read(async |sql| sql.is_indexed().await).await? {
-                self.index_next_batch().await?;
+    /// Brings the tables up to the last change that has been made so far.
+    async fn index(&self) -> Result<()> {
+        let progress = async || self.db.read(async |sql| sql.indexing_progress().await).await;
+        let (mut indexed, target) = progress().await?;
+        while indexed < target {
+            if self.depot.with_lease(LEASE, self.index_next_batch()).await?.is_none() {
+                tokio::time::sleep(Duration::from_millis(200)).await;
             }
-            self.save_pulls().await
-        };
-        if let Err(error) = work.await {
-            tracing::warn!(%error, "cannot bring the catalogue up to date");
-        }
-    }
-
-    /// Indexes the next batch of changes. If another server is indexing, this only waits briefly.
-    async fn index_next_batch(&self) -> Result<()> {
-        let begin = async |sql: &mut Sql<'_>| {
-            if !sql.lease(ACTOR, &self.depot.id, LEASE_LIFETIME).await? {
-                return Ok(None);
-            }
-            let (batch, changed) = sql.unindexed().await?;
-            sql.record_releases(batch).await.map(|()| Some((batch[1], changed)))
-        };
-        let Some((last, changed)) = self.db.write(ACTOR, begin).await? else {
-            tokio::time::sleep(Duration::from_millis(200)).await;
-            return Ok(());
-        };
-        self.refresh(&changed, async |sql| sql.set_indexed(last).await).await
-    }
-
-    async fn save_pulls(&self) -> Result<()> {
-        let pulls = self.depot.take_pull_counts();
-        if pulls.is_empty() {
-            return Ok(());
+            indexed = progress().await?.0;
         }
         // A pull-through cache fetches a connector's config only when a client pulls it, and the
         // change log does not announce that. So repositories that were pulled are read again.
-        let fetched: BTreeSet<_> = pulls
-            .keys()
-            .filter(|_| self.is_pull_through)
-            .map(|who| who.repository.clone())
-            .collect();
-        let save = async |sql: &mut Sql<'_>| {
-            for (who, counted) in &pulls {
-                sql.add_pulls(&who.repository, &who.digest, counted.count).await?;
-                if !self.depot.settings.pull_retention.is_zero() {
-                    sql.log_pulls(who, counted).await?;
-                }
-            }
-            Ok(())
-        };
-        let saved = self.refresh(&Vec::from_iter(fetched), save).await;
-        if saved.is_err() {
-            pulls.into_iter().for_each(|(who, counted)| self.depot.add_pull_count(who, counted));
+        let pulled = self.depot.save_pulls().await?;
+        if self.is_pull_through && !pulled.is_empty() {
+            self.depot.with_lease(LEASE, self.refresh(pulled, Vec::new())).await?;
         }
-        saved
+        Ok(())
     }
 
-    /// Reads `repositories` again and updates their rows. Then runs `also` in the final
-    /// transaction.
+    async fn index_next_batch(&self) -> Result<()> {
+        let begin = async |sql: &mut Sql<'_>| {
+            let (batch, changed) = sql.unindexed().await?;
+            sql.record_releases(batch).await?;
+            Ok((batch[1], changed, sql.undescribed_in(batch).await?))
+        };
+        let (last, changed, undescribed) = self.depot.write_with_lease(LEASE, begin).await?;
+        self.refresh(changed, undescribed).await?;
+        self.depot.write_with_lease(LEASE, async |sql| sql.set_indexed(last).await).await
+    }
+
+    /// Describes the connectors that are `undescribed`, and updates the listings of `repositories`.
     async fn refresh(
         &self,
-        repositories: &[Repository],
-        also: impl AsyncFnOnce(&mut Sql<'_>) -> Result<()>,
+        mut repositories: Vec<Repository>,
+        undescribed: Vec<(Repository, Digest)>,
     ) -> Result<()> {
-        // Working in small groups limits both the memory used and the number of commits.
-        for some in repositories.chunks(16) {
-            let mut all = Vec::new();
-            for repository in some {
-                all.push((repository, self.read_repository(repository).await?));
-            }
-            let write = async |sql: &mut Sql<'_>| {
-                if !sql.lease(ACTOR, &self.depot.id, LEASE_LIFETIME).await? {
-                    return Err(Error::Conflict(
-                        "another server has taken over the indexing".to_owned(),
-                    ));
-                }
-                for (repository, update) in &all {
-                    update.write(sql, repository).await?;
+        let mut undescribed = BTreeSet::from_iter(undescribed);
+        for repository in repositories.iter().filter(|_| self.is_pull_through) {
+            let digests = self.db.read(async |sql| sql.undescribed(repository).await).await?;
+            undescribed.extend(digests.into_iter().map(|digest| (repository.clone(), digest)));
+        }
+        undescribed.retain(|(repository, _)| !is_runtime(repository));
+        repositories.retain(|repository| !is_runtime(repository));
+
+        let describe = async |connector| self.describe(connector).await;
+        let add = async |sql: &mut Sql<'_>, found: &Description| sql.add_description(found).await;
+        self.read_and_write(undescribed.iter(), describe, add).await?;
+        let relist = async |repository| self.relist(repository, &undescribed).await;
+        let list =
+            async |sql: &mut Sql<'_>, update: &ListingUpdate| sql.update_listing(update).await;
+        self.read_and_write(repositories.iter(), relist, list).await
+    }
+
+    /// Calls `read` for each item, and writes what it finds in groups.
+    async fn read_and_write<I, T>(
+        &self,
+        items: impl Iterator<Item = I>,
+        read: impl AsyncFn(I) -> Result<Option<T>>,
+        write: impl AsyncFn(&mut Sql<'_>, &T) -> Result<()>,
+    ) -> Result<()> {
+        let mut items = items.peekable();
+        while items.peek().is_some() {
+            let reads = stream::iter(items.by_ref().take(GROUP)).map(|item| read(item));
+            let found: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
+            let write_all = async |sql: &mut Sql<'_>| {
+                for one in found.iter().flatten() {
+                    write(sql, one).await?;
                 }
                 Ok(())
             };
-            self.db.write(ACTOR, write).await?;
+            if found.iter().any(Option::is_some) {
+                self.depot.write_with_lease(LEASE, write_all).await?;
+            }
         }
-        let end = async |sql: &mut Sql<'_>| {
-            also(sql).await?;
-            sql.end_lease(ACTOR, &self.depot.id).await
-        };
-        self.db.write(ACTOR, end).await
+        Ok(())
     }
 
-    async fn read_repository(&self, repository: &Repository) -> Result<RepositoryUpdate> {
-        if mcpdepot_manifests::artifact::is_runtime(repository) {
-            return Ok(RepositoryUpdate::default());
-        }
-        let read = async |sql: &mut Sql<'_>| {
-            Ok((
-                sql.undescribed(repository).await?,
-                sql.releases(repository).await?,
-                sql.listed_as(repository).await?,
-            ))
-        };
-        let (undescribed, releases, listed) = self.db.read(read).await?;
-        let mut update = RepositoryUpdate::default();
-        for digest in undescribed {
-            let Some(artifact) = self.artifact(repository, &digest).await? else { continue };
-            let Some(mut connector) = artifact.connector().await? else { continue };
-            let readme = artifact.readme(&mut connector).await?;
-            (connector.tools, connector.prompts, connector.resources) = (None, None, None);
-            connector.description =
-                connector.description.map(|text| shortened(&text, MAX_TEXT_LENGTH));
-            update.described.push((digest, connector, readme));
-        }
+    async fn describe(
+        &self,
+        (repository, digest): &(Repository, Digest),
+    ) -> Result<Option<Description>> {
+        let Some(artifact) = self.artifact(repository, digest).await? else { return Ok(None) };
+        let _memory = self.reserve_memory([&artifact]).await;
+        let Some(Config { mut connector, .. }) = artifact.config().await? else { return Ok(None) };
+        (connector.tools, connector.prompts, connector.resources) = (None, None, None);
+        let readme = artifact.readme(&mut connector).await?;
+        connector.description = connector.description.map(|text| shortened(&text, MAX_TEXT_LENGTH));
+        let config = String::from_utf8_lossy(&connector.to_config()).into_owned();
+        Ok(Some(Description {
+            repository: repository.clone(),
+            digest: digest.clone(),
+            config,
+            readme,
+        }))
+    }
 
-        let Some(shown) = release_to_list(releases) else {
-            return Ok(RepositoryUpdate { is_gone: listed.is_some(), ..update });
+    /// Returns the change to a repository's listing, if it needs one. `described` holds the
+    /// connectors whose descriptions may have just been added.
+    async fn relist(
+        &self,
+        repository: &Repository,
+        described: &BTreeSet<(Repository, Digest)>,
+    ) -> Result<Option<ListingUpdate>> {
+        let read = async |sql: &mut Sql<'_>| {
+            Ok((release_to_list(sql, repository).await?, sql.listed_as(repository).await?))
         };
-        let fresh = update.described.iter().find(|(digest, ..)| *digest == shown.digest);
-        if (fresh.is_some() || listed != Some((shown.tag.clone(), shown.digest.clone())))
-            && let Some(artifact) = self.artifact(repository, &shown.digest).await?
+        let (release, listed) = self.db.read(read).await?;
+        let Some(release) = release else {
+            return Ok(listed.map(|_| ListingUpdate::Remove(repository.clone())));
+        };
+        let digest = &release.digest;
+        if listed == Some((release.tag.clone(), digest.clone()))
+            && !described.contains(&(repository.clone(), digest.clone()))
         {
-            let mut connector = artifact
-                .connector()
-                .await?
-                .unwrap_or_else(|| artifact.connector_from_annotations());
-            let known =
-                self.db.read(async |sql| sql.description(repository, &shown.digest).await).await?;
-            let described = fresh
-                .map(|(_, connector, _)| connector)
-                .or(known.as_ref().map(|(connector, _)| connector));
-            let description =
-                described.map_or(connector.description, |described| described.description.clone());
-            connector.description = description.map(|text| shortened(&text, MAX_TEXT_LENGTH));
-            update.listing = Some((shown, connector));
+            return Ok(None);
         }
-        Ok(update)
+        let Some(artifact) = self.artifact(repository, digest).await? else { return Ok(None) };
+        let _memory = self.reserve_memory([&artifact]).await;
+        let mut connector = artifact.config_or_annotations().await?.connector;
+        let known = self.db.read(async |sql| sql.description(repository, digest).await).await?;
+        let description = known.map_or(connector.description, |(known, _)| known.description);
+        connector.description = description.map(|text| shortened(&text, MAX_TEXT_LENGTH));
+        Ok(Some(ListingUpdate::Set {
+            passages: passages(repository, &connector),
+            description: connector.description.unwrap_or_default(),
+            has_icon: connector.icon.is_some(),
+            tools: connector.tools.map(|tools| tools.len() as u64),
+            release: Box::new(release),
+        }))
     }
 }
 
 /// Chooses the release that represents a repository in lists. In order, it prefers: a release that
 /// is not revoked, the manifest that `latest` points to, a release that is not yanked, a stable
 /// version, a higher version, and a later publication.
-fn release_to_list(releases: Vec<Release>) -> Option<Release> {
-    let latest = releases
-        .iter()
-        .find(|release| release.tag == Tag::latest())
-        .map(|latest| latest.digest.clone());
-    releases.into_iter().max_by_key(|release| {
+///
+/// It considers only the highest and the newest releases, so it costs the same with any number.
+async fn release_to_list(sql: &mut Sql<'_>, repository: &Repository) -> Result<Option<Release>> {
+    let latest = sql.release(repository, &Tag::latest()).await?.map(|latest| latest.digest);
+    let mut releases = match &latest {
+        Some(digest) => sql.highest_releases_of(repository, digest).await?,
+        None => Vec::new(),
+    };
+    if releases.iter().all(|release| release.revoked.is_some()) {
+        releases.extend(sql.page_of_releases(repository, 0).await?.0);
+    }
+    Ok(releases.into_iter().max_by_key(|release| {
         (
             release.revoked.is_none(),
             Some(&release.digest) == latest.as_ref(),
@@ -199,22 +213,7 @@ fn release_to_list(releases: Vec<Release>) -> Option<Release> {
             release.tag.version(),
             release.published_at,
         )
-    })
-}
-
-impl RepositoryUpdate {
-    async fn write(&self, sql: &mut Sql<'_>, repository: &Repository) -> Result<()> {
-        for (digest, connector, readme) in &self.described {
-            sql.add_description((repository, digest), connector, readme).await?;
-        }
-        match &self.listing {
-            Some((release, connector)) => {
-                sql.list(release, connector, &passages(repository, connector)).await
-            }
-            None if self.is_gone => sql.unlist(repository).await,
-            None => Ok(()),
-        }
-    }
+    }))
 }
 
 fn passages(repository: &Repository, connector: &Connector) -> Vec<Passage> {

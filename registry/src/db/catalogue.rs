@@ -3,10 +3,10 @@
 use mcpdepot_manifests::api::{Listing, Time};
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::status::Revocation;
-use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username};
+use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username, json};
 
 use super::namespaces::namespace_access;
-use super::query::{Bind, from_json, parse, unsigned};
+use super::query::{Bind, Values, from_json, parse, unsigned};
 use super::withheld::is_approved;
 use super::{NamespaceAccess, Sql};
 use crate::error::Result;
@@ -14,6 +14,11 @@ use crate::error::Result;
 /// Who a query is made for: the user, if any, and whether they are an administrator.
 pub(crate) type Viewer<'a> = (Option<&'a Username>, bool);
 type Text = Option<String>;
+
+/// A page has this many stable versions, and as many other tags.
+const PAGE_OF_RELEASES: usize = 50;
+/// The most memory that a stored description may take once it is parsed.
+const MAX_DESCRIPTION_TREE: usize = 1 << 20;
 
 /// A tag of a connector.
 #[derive(Clone)]
@@ -89,7 +94,7 @@ macro_rules! listings {
 }
 
 macro_rules! releases {
-    ($rest:literal) => {
+    ($rest:expr) => {
         visible!(
             "r.repository, r.tag, r.digest, r.publisher, r.published_at, r.updated_at,
              v.yank_reason, t.name, l.tag,
@@ -103,6 +108,17 @@ macro_rules! releases {
             "o.namespace",
             concat!(is_approved!("r.repository", "r.digest"), "AND ", $rest)
         )
+    };
+}
+
+/// Selects among the tags of the repository `$3` that point to a connector, whoever may see them.
+/// `COALESCE` keeps the joins from being reordered, so that an index on `releases` gives the order.
+macro_rules! releases_in {
+    ($rest:literal) => {
+        releases!(concat!(
+            "r.repository = $3 AND COALESCE(t.name, '') <> '' AND COALESCE(f.connector, 0) = 1 ",
+            $rest
+        ))
     };
 }
 
@@ -211,11 +227,61 @@ impl Sql<'_> {
         Ok(row.map(listing).transpose()?.map(|(listing, _)| listing))
     }
 
-    /// The tags of a repository that point to a connector. This does not check access.
+    /// Runs a query from `releases_in!`, whose own values start at `$4`. This does not check access.
+    async fn releases_in(
+        &mut self,
+        repository: &Repository,
+        query: &'static str,
+        values: Values<'_>,
+    ) -> Result<Vec<Release>> {
+        let values = [&[&None::<&str> as &dyn Bind, &true, repository], values].concat();
+        self.all(query, &values).await?.into_iter().map(|row| Ok(release(row)?.0)).collect()
+    }
+
+    /// All the tags of a repository that point to a connector.
     pub(crate) async fn releases(&mut self, repository: &Repository) -> Result<Vec<Release>> {
-        let query = releases!("r.repository = $3 AND t.name IS NOT NULL AND f.connector = 1");
-        let rows = self.all(query, &[&None::<&str>, &true, repository]).await?;
-        rows.into_iter().map(|row| Ok(release(row)?.0)).collect()
+        self.releases_in(repository, releases_in!(""), &[]).await
+    }
+
+    pub(crate) async fn release(
+        &mut self,
+        repository: &Repository,
+        tag: &Tag,
+    ) -> Result<Option<Release>> {
+        Ok(self.releases_in(repository, releases_in!("AND r.tag = $4"), &[tag]).await?.pop())
+    }
+
+    /// The highest few of a manifest's tags.
+    pub(crate) async fn highest_releases_of(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Result<Vec<Release>> {
+        let query = releases_in!(
+            "AND r.digest = $4 ORDER BY r.stable_rank DESC, r.published_at DESC LIMIT $5"
+        );
+        self.releases_in(repository, query, &[digest, &(PAGE_OF_RELEASES as u64)]).await
+    }
+
+    /// The highest stable versions and the newest other tags, after those on the `earlier` pages.
+    /// Also returns whether there is another page.
+    pub(crate) async fn page_of_releases(
+        &mut self,
+        repository: &Repository,
+        earlier: usize,
+    ) -> Result<(Vec<Release>, bool)> {
+        let (limit, offset) =
+            (PAGE_OF_RELEASES as u64 + 1, earlier.saturating_mul(PAGE_OF_RELEASES) as u64);
+        let (mut page, mut has_more) = (Vec::new(), false);
+        for query in [
+            releases_in!("AND r.stable_rank > '' ORDER BY r.stable_rank DESC LIMIT $4 OFFSET $5"),
+            releases_in!("AND r.stable_rank = '' ORDER BY r.published_at DESC LIMIT $4 OFFSET $5"),
+        ] {
+            let found = self.releases_in(repository, query, &[&limit, &offset]).await?;
+            has_more |= found.len() > PAGE_OF_RELEASES;
+            page.extend(found.into_iter().take(PAGE_OF_RELEASES));
+        }
+        Ok((page, has_more))
     }
 
     /// The next page of versions across all connectors, in order of repository and tag.
@@ -253,6 +319,9 @@ impl Sql<'_> {
         let query =
             "SELECT connector, readme FROM descriptions WHERE repository = $1 AND digest = $2";
         let row: Option<(String, String)> = self.first(query, &[repository, digest]).await?;
-        Ok(row.map(|(json, readme)| (serde_json::from_str(&json).unwrap_or_default(), readme)))
+        let connector = |config: &str| {
+            serde_json::from_value(json::abridged(config, MAX_DESCRIPTION_TREE)?.value)
+        };
+        Ok(row.map(|(config, readme)| (connector(&config).unwrap_or_default(), readme)))
     }
 }

@@ -1,6 +1,5 @@
 //! Writing the catalogue's tables.
 
-use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::{Digest, Repository, Tag};
 
 use super::query::parse;
@@ -16,10 +15,32 @@ pub(crate) struct Passage {
     pub body: String,
 }
 
+/// A connector's config, without its tools, prompts and resources, and its README.
+pub(crate) struct Description {
+    pub repository: Repository,
+    pub digest: Digest,
+    pub config: String,
+    pub readme: String,
+}
+
+/// A change to how a repository appears in lists and in search.
+pub(crate) enum ListingUpdate {
+    Set {
+        release: Box<Release>,
+        description: String,
+        has_icon: bool,
+        tools: Option<u64>,
+        passages: Vec<Passage>,
+    },
+    Remove(Repository),
+}
+
 impl Sql<'_> {
-    pub(crate) async fn is_indexed(&mut self) -> Result<bool> {
-        let behind = "SELECT 1 FROM indexed WHERE sequence < (SELECT MAX(sequence) FROM changes)";
-        Ok(!self.exists(behind, &[]).await?)
+    /// The sequence numbers of the last change that has been indexed, and of the last of all.
+    pub(crate) async fn indexing_progress(&mut self) -> Result<(i64, i64)> {
+        let query =
+            "SELECT sequence, (SELECT COALESCE(MAX(sequence), 0) FROM changes) FROM indexed";
+        Ok(self.first(query, &[]).await?.unwrap_or_default())
     }
 
     /// The next batch of changes to index. Returns the sequence numbers of the last indexed change
@@ -95,16 +116,25 @@ impl Sql<'_> {
         self.column(query, &[repository]).await
     }
 
-    pub(crate) async fn add_description(
+    /// Like [`Self::undescribed`], among the manifests that a batch of changes pushed or tagged.
+    pub(crate) async fn undescribed_in(
         &mut self,
-        (repository, digest): (&Repository, &Digest),
-        connector: &Connector,
-        readme: &str,
-    ) -> Result<()> {
+        [from, to]: [u64; 2],
+    ) -> Result<Vec<(Repository, Digest)>> {
+        let query = "SELECT DISTINCT subject, digest FROM changes c
+                     WHERE sequence > $1 AND sequence <= $2 AND action IN ('manifest.push', 'tag.set')
+                     AND (SELECT connector FROM manifests m WHERE m.repository = c.subject AND m.digest = c.digest) = 1
+                     AND EXISTS (SELECT 1 FROM tags t WHERE t.repository = c.subject AND t.digest = c.digest)
+                     AND NOT EXISTS (SELECT 1 FROM descriptions d WHERE d.repository = c.subject AND d.digest = c.digest)";
+        let rows: Vec<(String, String)> = self.all(query, &[&from, &to]).await?;
+        rows.iter().map(|(repository, digest)| Ok((parse(repository)?, parse(digest)?))).collect()
+    }
+
+    pub(crate) async fn add_description(&mut self, description: &Description) -> Result<()> {
+        let Description { repository, digest, config, readme } = description;
         let insert = "INSERT INTO descriptions SELECT repository, digest, $3, $4 FROM manifests
                       WHERE repository = $1 AND digest = $2 ON CONFLICT DO NOTHING";
-        let json = String::from_utf8_lossy(&connector.to_config()).into_owned();
-        self.send(insert, &[repository, digest, &json, &readme]).await
+        self.send(insert, &[repository, digest, config, readme]).await
     }
 
     /// The tag and digest of the release that represents a repository in lists.
@@ -117,27 +147,25 @@ impl Sql<'_> {
         row.map(|(tag, digest)| Ok((parse(&tag)?, parse(&digest)?))).transpose()
     }
 
-    pub(crate) async fn unlist(&mut self, repository: &Repository) -> Result<()> {
+    async fn unlist(&mut self, repository: &Repository) -> Result<()> {
         self.send("DELETE FROM listings WHERE repository = $1", &[repository]).await
     }
 
-    pub(crate) async fn list(
-        &mut self,
-        release: &Release,
-        connector: &Connector,
-        passages: &[Passage],
-    ) -> Result<()> {
-        let Release { repository, tag, digest, published_at, .. } = release;
+    pub(crate) async fn update_listing(&mut self, update: &ListingUpdate) -> Result<()> {
+        let (release, description, has_icon, tools, passages) = match update {
+            ListingUpdate::Set { release, description, has_icon, tools, passages } => {
+                (release, description, has_icon, tools, passages)
+            }
+            ListingUpdate::Remove(repository) => return self.unlist(repository).await,
+        };
+        let Release { repository, tag, digest, published_at, .. } = &**release;
         // If the listed tag changes, `isLatest` changes for both the old release and the new one,
         // so both count as updated.
-        let touch = "UPDATE releases SET updated_at = (SELECT MAX(updated_at) FROM releases WHERE repository = $1)
-                     WHERE repository = $1 AND EXISTS (SELECT 1 FROM listings l
-                     WHERE l.repository = $1 AND l.tag <> $2 AND releases.tag IN (l.tag, $2))";
+        let touch = "UPDATE releases SET updated_at = (SELECT at FROM changes ORDER BY sequence DESC LIMIT 1)
+                     WHERE repository = $1 AND tag IN ($2, (SELECT tag FROM listings WHERE repository = $1))
+                     AND EXISTS (SELECT 1 FROM listings l WHERE l.repository = $1 AND l.tag <> $2)";
         self.send(touch, &[repository, tag]).await?;
         self.unlist(repository).await?;
-        let (description, has_icon) =
-            (connector.description.as_deref().unwrap_or_default(), connector.icon.is_some());
-        let tools = connector.tools.as_ref().map(|tools| tools.len() as u64);
         self.send(
             "INSERT INTO listings VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
             &[
@@ -145,9 +173,9 @@ impl Sql<'_> {
                 &repository.namespace(),
                 tag,
                 digest,
-                &description,
-                &has_icon,
-                &tools,
+                description,
+                has_icon,
+                tools,
                 published_at,
             ],
         )

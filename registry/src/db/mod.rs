@@ -50,7 +50,7 @@ pub(crate) use self::feed::FeedRow;
 use self::generations::Generations;
 pub(crate) use self::generations::MAX_STALENESS;
 pub(crate) use self::identities::{Confirmation, DueCheck};
-pub(crate) use self::indexing::Passage;
+pub(crate) use self::indexing::{Description, ListingUpdate, Passage};
 pub(crate) use self::manifests::PartKind;
 pub(crate) use self::namespaces::{NamespaceAccess, NamespaceRules, Usage};
 pub(crate) use self::pulls::{PullCount, Puller};

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use actix_web::dev::Server;
 use actix_web::middleware::from_fn;
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, Resource, web};
+use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
 use crate::catalogue::Catalogue;
@@ -41,7 +42,7 @@ pub(crate) fn serve(
     pull_through: Option<PullThrough>,
     listener: TcpListener,
     tls: Option<rustls::ServerConfig>,
-    stop: impl Future<Output = ()> + Send + 'static,
+    stop: BoxFuture<'static, ()>,
 ) -> io::Result<Server> {
     let (idle, drain) = (depot.settings.idle_timeout, depot.settings.drain_timeout);
     let (depot, metrics) = (Shared::from(depot), web::Data::new(metrics::Metrics::new()));

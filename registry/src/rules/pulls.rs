@@ -1,7 +1,7 @@
 //! Who fetched which manifest. A request only adds to a table in memory, which the catalogue's
 //! indexer saves every few seconds.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::PoisonError;
 
@@ -10,7 +10,7 @@ use mcpdepot_manifests::{Digest, Repository};
 
 use super::reading::Page;
 use crate::access::Caller;
-use crate::db::{PullCount, Puller};
+use crate::db::{PullCount, Puller, Sql};
 use crate::error::Result;
 use crate::rules::Depot;
 
@@ -31,7 +31,7 @@ impl Depot {
         self.add_pull_count(who, PullCount { first_at: now, last_at: now, count: 1 });
     }
 
-    pub(crate) fn add_pull_count(&self, who: Puller, new: PullCount) {
+    fn add_pull_count(&self, who: Puller, new: PullCount) {
         let add = |known: &mut PullCount| {
             known.first_at = known.first_at.min(new.first_at);
             known.last_at = known.last_at.max(new.last_at);
@@ -41,9 +41,27 @@ impl Depot {
         pulls.entry(who).and_modify(add).or_insert(new);
     }
 
-    /// Returns the pulls that have been counted since the last call.
-    pub(crate) fn take_pull_counts(&self) -> HashMap<Puller, PullCount> {
-        std::mem::take(&mut self.pulls.lock().unwrap_or_else(PoisonError::into_inner))
+    /// Saves the pulls that have been counted since the last call, and returns their repositories.
+    pub(crate) async fn save_pulls(&self) -> Result<Vec<Repository>> {
+        let pulls = std::mem::take(&mut *self.pulls.lock().unwrap_or_else(PoisonError::into_inner));
+        if pulls.is_empty() {
+            return Ok(Vec::new());
+        }
+        let save = async |sql: &mut Sql<'_>| {
+            for (who, counted) in &pulls {
+                sql.add_pulls(&who.repository, &who.digest, counted.count).await?;
+                if !self.settings.pull_retention.is_zero() {
+                    sql.log_pulls(who, counted).await?;
+                }
+            }
+            Ok(())
+        };
+        if let Err(error) = self.db.write_under("(pulls)", "(server)", save).await {
+            pulls.into_iter().for_each(|(who, counted)| self.add_pull_count(who, counted));
+            return Err(error);
+        }
+        let repositories: BTreeSet<_> = pulls.into_keys().map(|who| who.repository).collect();
+        Ok(repositories.into_iter().collect())
     }
 
     /// Lists who has fetched a manifest, for an administrator.
