@@ -3,14 +3,21 @@
 use std::collections::BTreeMap;
 
 use mcpdepot_manifests::connector::{Connector, Platform};
+use mcpdepot_manifests::json::{self, Abridged};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
 use mcpdepot_manifests::{Digest, Repository, archive, artifact};
 use serde_json::Value;
+use tokio::sync::SemaphorePermit;
 
 use super::Catalogue;
 use crate::error::Result;
+use crate::rules::MAX_CONFIG_TREE;
 use crate::store::StoredBlob;
 
+/// The most memory that the configs which are being read take together. A comparison needs two.
+pub(super) const CONFIG_MEMORY: usize = 2 * MAX_CONFIG_TREE;
+/// How many times the memory of its text a parsed config may take.
+const CONFIG_EXPANSION: u64 = 64;
 const MAX_README_SIZE: u64 = 256 * 1024;
 const MAX_ICON_SIZE: u64 = 1 << 20;
 /// A layer larger than this is not searched for a README.
@@ -32,6 +39,13 @@ pub(super) struct Artifact<'a> {
     pub platforms: Vec<Platform>,
 }
 
+/// What a connector's config says.
+pub(super) struct Config {
+    pub connector: Connector,
+    /// Whether the config was small enough for all of it to be read.
+    pub is_whole: bool,
+}
+
 /// An MCPB bundle that is attached to a connector.
 pub(crate) struct Bundle {
     pub digest: Digest,
@@ -40,6 +54,19 @@ pub(crate) struct Bundle {
 }
 
 impl Catalogue {
+    /// Waits until there is memory for the configs of one or two connectors. Keep the permit for as
+    /// long as those are in use, and do not ask for another meanwhile.
+    pub(super) async fn reserve_memory<'a>(
+        &self,
+        artifacts: impl IntoIterator<Item = &'a Artifact<'a>>,
+    ) -> Option<SemaphorePermit<'_>> {
+        let configs = artifacts.into_iter().filter_map(|artifact| artifact.manifest.config());
+        let sizes = configs.map(|config| {
+            config.size.saturating_mul(CONFIG_EXPANSION).min(MAX_CONFIG_TREE as u64) as u32
+        });
+        self.config_memory.acquire_many(sizes.sum()).await.ok()
+    }
+
     async fn parsed_manifest(
         &self,
         repository: &Repository,
@@ -136,7 +163,9 @@ impl Artifact<'_> {
 
     /// Reads the connector's config, or returns `None` if it is not stored here. If another tool
     /// published the connector, only the description is filled in.
-    pub(super) async fn connector(&self) -> Result<Option<Connector>> {
+    ///
+    /// Call [`Catalogue::reserve_memory`] first.
+    pub(super) async fn config(&self) -> Result<Option<Config>> {
         let Some(config) = self.manifest.config() else { return Ok(None) };
         let Some(blob) =
             self.blob(config, self.catalogue.depot.settings.limits.document_size().max()).await?
@@ -144,22 +173,27 @@ impl Artifact<'_> {
             return Ok(None);
         };
         let text = blob.read_with(|text| std::io::read_to_string(text)).await?.unwrap_or_default();
+        let Abridged { value, is_whole } = json::abridged(&text, MAX_CONFIG_TREE)
+            .unwrap_or(Abridged { value: Value::Null, is_whole: true });
+        let reported =
+            value["description"].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let own =
-            artifact::own_config(&self.manifest).and_then(|_| serde_json::from_str(&text).ok());
-        Ok(Some(own.unwrap_or_else(|| {
+            artifact::own_config(&self.manifest).and_then(|_| serde_json::from_value(value).ok());
+        let connector = own.unwrap_or_else(|| {
             let mut connector = self.connector_from_annotations();
-            let reported = serde_json::from_str::<Value>(&text).unwrap_or_default();
-            connector.description = reported["description"]
-                .as_str()
-                .filter(|text| !text.is_empty())
-                .map(Into::into)
-                .or(connector.description);
+            connector.description = reported.or(connector.description);
             connector
-        })))
+        });
+        Ok(Some(Config { connector, is_whole }))
+    }
+
+    pub(super) async fn config_or_annotations(&self) -> Result<Config> {
+        let annotated = || Config { connector: self.connector_from_annotations(), is_whole: true };
+        Ok(self.config().await?.unwrap_or_else(annotated))
     }
 
     /// Describes the connector from its manifest's annotations alone.
-    pub(super) fn connector_from_annotations(&self) -> Connector {
+    fn connector_from_annotations(&self) -> Connector {
         let (mut labels, mut connector) =
             (self.manifest.descriptor().annotations, Connector::default());
         connector.description = labels.remove("org.opencontainers.image.description");

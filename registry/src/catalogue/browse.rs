@@ -6,6 +6,7 @@ use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::signature::BUNDLE;
 use mcpdepot_manifests::{Digest, Tag};
 
+use super::artifact::{Artifact, Config};
 use super::{Bundle, Catalogue};
 use crate::access::{Caller, Readable};
 use crate::db::{Order, Release, Sql, VersionFilter};
@@ -24,6 +25,8 @@ pub(crate) struct Version {
 pub(crate) struct Details {
     pub release: Release,
     pub connector: Connector,
+    /// Whether `connector` has all that its config says.
+    pub is_whole: bool,
     pub readme: String,
     pub platforms: Vec<Platform>,
     pub layers: Vec<Descriptor>,
@@ -60,32 +63,73 @@ impl Catalogue {
         Ok(Found { results: items, more })
     }
 
-    /// A connector's listing and its tags, the highest version first.
-    pub(crate) async fn releases(&self, permit: &Readable) -> Result<(Listing, Vec<Release>)> {
+    pub(crate) async fn listing(&self, permit: &Readable) -> Result<Listing> {
         self.catch_up().await;
-        let read = async |sql: &mut Sql<'_>| {
-            Ok((sql.listing(&permit.repository).await?, sql.releases(&permit.repository).await?))
-        };
-        let (listing, mut releases) = self.db.read(read).await?;
-        releases.sort_by_cached_key(|release| {
-            std::cmp::Reverse((release.tag.version(), release.published_at))
-        });
-        Ok((listing.ok_or(Error::RepositoryUnknown)?, releases))
+        let listing = self.db.read(async |sql| sql.listing(&permit.repository).await).await?;
+        listing.ok_or(Error::RepositoryUnknown)
     }
 
-    pub(crate) async fn details(
+    /// All of a connector's tags, the highest version first.
+    pub(crate) async fn releases(&self, permit: &Readable) -> Result<Vec<Release>> {
+        self.listing(permit).await?;
+        let mut releases = self.db.read(async |sql| sql.releases(&permit.repository).await).await?;
+        sort(&mut releases);
+        Ok(releases)
+    }
+
+    /// One page of a connector's tags, the highest version first. The tags of `shown` are added.
+    pub(crate) async fn page_of_releases(
+        &self,
+        permit: &Readable,
+        earlier_pages: usize,
+        shown: &[Release],
+    ) -> Result<Page<Release>> {
+        let read =
+            async |sql: &mut Sql<'_>| sql.page_of_releases(&permit.repository, earlier_pages).await;
+        let (mut items, more) = self.db.read(read).await?;
+        for release in shown {
+            if !items.iter().any(|listed| listed.tag == release.tag) {
+                items.push(release.clone());
+            }
+        }
+        sort(&mut items);
+        Ok(Page { items, more })
+    }
+
+    pub(crate) async fn release(&self, permit: &Readable, tag: &Tag) -> Result<Release> {
+        let release = self.db.read(async |sql| sql.release(&permit.repository, tag).await).await?;
+        release.ok_or_else(|| no_such_version(tag))
+    }
+
+    /// Passes the details of one or two releases to `render`. They may take much memory, so only
+    /// so many exist at once.
+    pub(crate) async fn with_details<T>(
         &self,
         permit: &Readable,
         releases: &[Release],
-        tag: &Tag,
+        render: impl AsyncFnOnce(Vec<Details>) -> T,
+    ) -> Result<T> {
+        let (mut artifacts, mut details) = (Vec::new(), Vec::new());
+        for Release { repository, tag, digest, .. } in releases {
+            artifacts.push(
+                self.artifact(repository, digest).await?.ok_or_else(|| no_such_version(tag))?,
+            );
+        }
+        let _memory = self.reserve_memory(&artifacts).await;
+        for (release, artifact) in releases.iter().zip(artifacts) {
+            details.push(self.details(permit, release.clone(), artifact).await?);
+        }
+        Ok(render(details).await)
+    }
+
+    async fn details(
+        &self,
+        permit: &Readable,
+        release: Release,
+        artifact: Artifact<'_>,
     ) -> Result<Details> {
-        let unknown = || Error::NotFound(format!("version {tag} of this connector"));
-        let release =
-            releases.iter().find(|release| release.tag == *tag).ok_or_else(unknown)?.clone();
         let Release { repository, digest, .. } = &release;
-        let artifact = self.artifact(repository, digest).await?.ok_or_else(unknown)?;
-        let mut connector =
-            artifact.connector().await?.unwrap_or_else(|| artifact.connector_from_annotations());
+        let Config { mut connector, is_whole } = artifact.config_or_annotations().await?;
         let (described, readme) = self
             .db
             .read(async |sql| sql.description(repository, digest).await)
@@ -100,7 +144,17 @@ impl Catalogue {
         let bundles = self.bundles(repository, &referrers).await?;
         let (layers, platforms) = (artifact.manifest.layers().to_vec(), artifact.platforms);
         let build = self.db.read(async |sql| sql.build(repository, digest).await).await?;
-        Ok(Details { release, connector, readme, platforms, layers, signatures, build, bundles })
+        Ok(Details {
+            release,
+            connector,
+            is_whole,
+            readme,
+            platforms,
+            layers,
+            signatures,
+            build,
+            bundles,
+        })
     }
 
     /// The icon of a version, with its path.
@@ -159,4 +213,14 @@ impl Catalogue {
         let bundles = self.bundles(repository, &referrers).await?;
         Ok(Version { release, connector: described.unwrap_or_default().0, bundles })
     }
+}
+
+fn no_such_version(tag: &Tag) -> Error {
+    Error::NotFound(format!("version {tag} of this connector"))
+}
+
+fn sort(releases: &mut [Release]) {
+    releases.sort_by_cached_key(|release| {
+        std::cmp::Reverse((release.tag.version(), release.published_at))
+    });
 }

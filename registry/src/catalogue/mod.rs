@@ -9,6 +9,8 @@ mod search;
 
 use std::sync::Arc;
 
+use tokio::sync::{Semaphore, watch};
+
 pub(crate) use self::artifact::Bundle;
 pub(crate) use self::browse::{Details, Version};
 use crate::db::Database;
@@ -22,8 +24,12 @@ pub(crate) struct Catalogue {
     store: Store,
     /// Whether this registry is a pull-through cache.
     is_pull_through: bool,
-    /// Held while this server updates the tables.
-    indexing: tokio::sync::Mutex<()>,
+    /// Has a permit for each byte that parsed configs may take.
+    config_memory: Semaphore,
+    /// How many times a request has asked the indexer to catch up.
+    asked: watch::Sender<u64>,
+    /// How many of those it has answered.
+    answered: watch::Sender<u64>,
 }
 
 impl Catalogue {
@@ -33,7 +39,15 @@ impl Catalogue {
         store: Store,
         is_pull_through: bool,
     ) -> Self {
-        Self { depot, db, store, is_pull_through, indexing: Default::default() }
+        Self {
+            depot,
+            db,
+            store,
+            is_pull_through,
+            config_memory: Semaphore::new(artifact::CONFIG_MEMORY),
+            asked: Default::default(),
+            answered: Default::default(),
+        }
     }
 }
 

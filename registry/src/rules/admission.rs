@@ -7,9 +7,10 @@ use mcpdepot_manifests::api::Withheld;
 use mcpdepot_manifests::connector::{ConfigError, Connector};
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::packages::{self, Package, Scan};
-use mcpdepot_manifests::{Digest, Repository, Tag, artifact};
+use mcpdepot_manifests::{Digest, Repository, Tag, artifact, json};
+use serde_json::value::RawValue;
 
-use super::revoking;
+use super::{MAX_CONFIG_TREE, revoking};
 use crate::access::{Readable, Writable};
 use crate::db::{ApprovalState, Sql, Withholding};
 use crate::error::{Error, Result};
@@ -95,7 +96,7 @@ impl Depot {
         if let Some(config) = artifact::own_config(manifest) {
             let read = |content: &mut dyn std::io::Read| {
                 let mut bytes = Vec::new();
-                content.read_to_end(&mut bytes).map(|_| Connector::from_config(&bytes).err())
+                content.read_to_end(&mut bytes).map(|_| check_config(&bytes).err())
             };
             // A config that needs an unknown feature is accepted, so that this registry can mirror
             // connectors that are newer than it is.
@@ -186,6 +187,17 @@ impl Depot {
         }
         Ok(())
     }
+}
+
+/// Checks that a config can be read. Of one that would take too much memory, this checks the part
+/// that the catalogue reads.
+fn check_config(config: &[u8]) -> Result<(), ConfigError> {
+    if json::tree_size(config) <= MAX_CONFIG_TREE {
+        return Connector::from_config(config).map(drop);
+    }
+    let abridged = serde_json::from_slice::<&RawValue>(config)
+        .and_then(|text| serde_json::to_vec(&json::abridged(text.get(), MAX_CONFIG_TREE)?.value));
+    Connector::from_config(&abridged.map_err(ConfigError::Malformed)?).map(drop)
 }
 
 /// The archives of a manifest and of all the variants that it lists.

@@ -49,6 +49,8 @@ use crate::settings::Settings;
 use crate::store::Store;
 
 const CONCURRENT_ARCHIVE_CHECKS: usize = 2;
+/// The most memory that one connector's config may take here once it is parsed.
+pub(crate) const MAX_CONFIG_TREE: usize = 16 << 20;
 
 /// The registry's content and accounts, with the operations on them.
 ///

@@ -65,8 +65,7 @@ pub(super) async fn releases(
     name: Path<Repository>,
 ) -> Result<Json<Vec<Release>>> {
     let permit = depot.access.readable(&caller, name.into_inner()).await?;
-    let ((_, releases), builds) =
-        (catalogue.releases(&permit).await?, depot.builds(&permit).await?);
+    let (releases, builds) = (catalogue.releases(&permit).await?, depot.builds(&permit).await?);
     let current =
         releases.into_iter().filter(|release| !release.is_deleted).map(|release| Release {
             build: builds.get(&release.digest).cloned(),

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use self::server_json::{name_of, repository_of};
 use super::{Shared, SharedCatalogue, bad_request, query, resource};
-use crate::access::Caller;
+use crate::access::{Caller, Readable};
 use crate::catalogue::Catalogue;
 use crate::db::{Release, VersionFilter};
 use crate::error::{Error, Result};
@@ -142,20 +142,11 @@ async fn render(
     Ok(json!({ "metadata": { "count": servers.len() }, "servers": servers }))
 }
 
-async fn releases(
-    depot: &Shared,
-    catalogue: &Catalogue,
-    caller: Result<Caller>,
-    name: &str,
-) -> Result<Vec<Release>> {
+async fn readable(depot: &Shared, caller: Result<Caller>, name: &str) -> Result<Readable> {
     let repository = repository_of(name).ok_or(Error::RepositoryUnknown)?;
     let caller = anonymous_if_denied(caller)?;
     depot.access.require_login_if_private(&caller)?;
-    let permit =
-        depot.access.readable(&caller, repository).await.map_err(Error::hide_as_not_found)?;
-    let (_, mut releases) = catalogue.releases(&permit).await?;
-    releases.retain(|release| release.tag.version().is_some());
-    if releases.is_empty() { Err(Error::RepositoryUnknown) } else { Ok(releases) }
+    depot.access.readable(&caller, repository).await.map_err(Error::hide_as_not_found)
 }
 
 async fn versions(
@@ -165,7 +156,11 @@ async fn versions(
     name: Path<String>,
     request: HttpRequest,
 ) -> Result<Json<Value>> {
-    let mut releases = releases(&depot, &catalogue, caller, &name).await?;
+    let mut releases = catalogue.releases(&readable(&depot, caller, &name).await?).await?;
+    releases.retain(|release| release.tag.version().is_some());
+    if releases.is_empty() {
+        return Err(Error::RepositoryUnknown);
+    }
     releases.sort_by_key(|release| std::cmp::Reverse(release.published_at));
     render(&catalogue, &request, releases).await.map(Json)
 }
@@ -178,11 +173,11 @@ async fn one(
     request: HttpRequest,
 ) -> Result<Json<Value>> {
     let (name, version) = path.into_inner();
-    let tag = Tag::from_typed(&version).ok();
-    let is_it = |release: &Release| {
-        if version == "latest" { release.is_latest } else { Some(&release.tag) == tag.as_ref() }
-    };
-    let release = releases(&depot, &catalogue, caller, &name).await?.into_iter().find(is_it);
-    let release = release.ok_or_else(|| Error::NotFound("such version".to_owned()))?;
+    let permit = readable(&depot, caller, &name).await?;
+    let listed = catalogue.listing(&permit).await?.tag;
+    let tag = if version == "latest" { Some(listed) } else { Tag::from_typed(&version).ok() };
+    let tag = tag.filter(|tag| tag.version().is_some());
+    let tag = tag.ok_or_else(|| Error::NotFound("such version".to_owned()))?;
+    let release = catalogue.release(&permit, &tag).await?;
     Ok(Json(server_json::of(&catalogue.version(release).await?, &request)))
 }

@@ -17,6 +17,8 @@ use crate::error::{Error, Result};
 use crate::http::{Shared, SharedCatalogue, query};
 use crate::sys::blocking;
 
+const MAX_TOOLS_SHOWN: usize = 1000;
+
 #[derive(Deserialize)]
 struct Parameters {
     version: Option<String>,
@@ -31,6 +33,9 @@ struct Page<'a> {
     frame: &'a Frame,
     listing: Listing,
     releases: Vec<Release>,
+    /// Which page of the connector's tags `releases` is, counting from 1.
+    page: usize,
+    has_older: bool,
     shown: Details,
     access: Access,
     /// The README as sanitized HTML.
@@ -45,6 +50,8 @@ struct Difference<'a> {
     from: Release,
     to: Release,
     lines: Vec<String>,
+    /// Whether all of both configs was compared.
+    is_whole: bool,
 }
 
 struct Parameter<'a> {
@@ -72,31 +79,28 @@ pub(super) async fn page(
             .access
             .readable(caller, name.parse().map_err(|_| Error::RepositoryUnknown)?)
             .await?;
-        let (listing, releases) = catalogue.releases(&permit).await?;
-        let details = async |typed: Option<String>| {
-            let tag = typed
-                .filter(|typed| !typed.is_empty())
-                .map(|typed| Tag::from_typed(&typed))
-                .transpose();
-            catalogue
-                .details(
-                    &permit,
-                    &releases,
-                    &tag.map_err(Error::BadTag)?.unwrap_or(listing.tag.clone()),
-                )
-                .await
-        };
-        let mut shown = details(version).await?;
-        if from.is_some() {
-            let old = details(from).await?;
-            let lines = differences(&old, &shown);
-            return Ok(Difference { frame, releases, from: old.release, to: shown.release, lines }
-                .to_string());
+        let (listing, mut wanted) = (catalogue.listing(&permit).await?, Vec::new());
+        for typed in from.into_iter().chain([version.unwrap_or_default()]) {
+            let tag =
+                if typed.is_empty() { Ok(listing.tag.clone()) } else { Tag::from_typed(&typed) };
+            wanted.push(catalogue.release(&permit, &tag.map_err(Error::BadTag)?).await?);
         }
-        let markdown = std::mem::take(&mut shown.readme);
-        let readme = blocking(move || readme::to_html(&markdown)).await;
-        let access = Access::of(&shown.connector);
-        Ok(Page { frame, listing, releases, shown, access, readme }.to_string())
+        let page = page.unwrap_or(1).max(1);
+        let listed = catalogue.page_of_releases(&permit, page - 1, &wanted).await?;
+        let (releases, has_older) = (listed.items, listed.more);
+        let render = async |mut details: Vec<Details>| {
+            let mut shown = details.remove(details.len() - 1);
+            if let Some(old) = details.pop() {
+                let (lines, is_whole) = (differences(&old, &shown), old.is_whole && shown.is_whole);
+                let (from, to) = (old.release, shown.release);
+                return Difference { frame, releases, from, to, lines, is_whole }.to_string();
+            }
+            let markdown = std::mem::take(&mut shown.readme);
+            let readme = blocking(move || readme::to_html(&markdown)).await;
+            let access = Access::of(&shown.connector);
+            Page { frame, listing, releases, page, has_older, shown, access, readme }.to_string()
+        };
+        catalogue.with_details(&permit, &wanted, render).await
     })
     .await
 }
@@ -134,6 +138,11 @@ impl Page<'_> {
             ("Store its secret", format!("mcpdepot secret set {name}:{tag} {secret}"))
         }));
         commands
+    }
+
+    fn is_abridged(&self) -> bool {
+        let tools = self.shown.connector.tools.as_ref();
+        !self.shown.is_whole || tools.is_some_and(|tools| tools.len() > MAX_TOOLS_SHOWN)
     }
 
     fn variables(&self) -> Vec<(&String, &Variable)> {
