@@ -67,6 +67,8 @@ impl Server {
             check(&settings)?;
         }
         let store = Store::open(folder.path(), &settings)?;
+        // Opening SQLite takes a little space. The reserve is filled again below.
+        store.release_reserve_if_full().await?;
         let db = match &settings.database {
             Some(url) => Database::connect(url).await?,
             None => Database::open(&folder).await?,

@@ -115,6 +115,23 @@ impl Database {
         Ok(Self::of(Dialect::Sqlite, readers.clone(), readers))
     }
 
+    /// Moves SQLite's write-ahead log into the database's `file`, unless that file would grow by more
+    /// than `max_growth`. The next write then starts at the beginning of the log.
+    pub(crate) async fn checkpoint(&self, file: &Path, max_growth: u64) -> Result<()> {
+        if self.dialect != Dialect::Sqlite {
+            return Ok(());
+        }
+        let stored = fs_err::metadata(file)?.len();
+        self.read(async |sql| {
+            let size = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()";
+            if sql.number(size, &[]).await?.saturating_sub(stored) <= max_growth {
+                sql.execute("PRAGMA wal_checkpoint(RESTART)", &[]).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
     fn of(dialect: Dialect, readers: AnyPool, writer: AnyPool) -> Self {
         let (write_queue, generations) = (WriteQueue::new(), Generations::new().into());
         Self {

@@ -3,9 +3,33 @@
 use mcpdepot_manifests::api::Time;
 use mcpdepot_manifests::{Digest, Repository};
 
-use super::query::{parse, unsigned};
+use super::query::{parse, parse_optional, unsigned};
 use super::{PartKind, Sql};
 use crate::error::Result;
+
+/// A condition that holds if the manifest `m`, in the repository `$1` of the namespace `$3`, is a
+/// root. A root must be kept: it has or waits for a tag, was ever published as a version, or was
+/// touched after `$2`.
+///
+/// Copies of the upstream's manifests are roots too, because the upstream may be unreachable when
+/// they are next needed.
+macro_rules! is_root {
+    () => {
+        "(touched_at > $2
+          OR (subject IS NULL AND EXISTS (SELECT 1 FROM namespaces WHERE name = $3 AND cached = 1))
+          OR EXISTS (SELECT 1 FROM tags WHERE repository = $1 AND digest = m.digest)
+          OR EXISTS (SELECT 1 FROM deferred_tags WHERE repository = $1 AND digest = m.digest)
+          OR EXISTS (SELECT 1 FROM versions WHERE repository = $1 AND digest = m.digest))"
+    };
+}
+
+/// A condition that holds if no repository links to a row of `blobs`, and no upload has pinned it.
+macro_rules! is_unlinked {
+    () => {
+        " NOT EXISTS (SELECT 1 FROM links WHERE links.digest = blobs.digest)
+          AND NOT EXISTS (SELECT 1 FROM uploads WHERE uploads.digest = blobs.digest) "
+    };
+}
 
 type Pairs = Vec<(String, String)>;
 
@@ -44,22 +68,31 @@ impl Sql<'_> {
             .collect()
     }
 
-    /// The manifests that must be kept: those that have or wait for a tag, were ever published as a
-    /// version, or were touched after `cutoff`.
-    ///
-    /// Copies of the upstream's manifests are kept too, because the
-    /// upstream may be unreachable when they are next needed.
     pub(crate) async fn roots(
         &mut self,
         repository: &Repository,
         cutoff: Time,
     ) -> Result<Vec<Digest>> {
-        let query = "SELECT digest FROM manifests m WHERE repository = $1 AND (touched_at > $2
-                     OR (subject IS NULL AND EXISTS (SELECT 1 FROM namespaces WHERE name = $3 AND cached = 1))
-                     OR EXISTS (SELECT 1 FROM tags WHERE repository = $1 AND digest = m.digest)
-                     OR EXISTS (SELECT 1 FROM deferred_tags WHERE repository = $1 AND digest = m.digest)
-                     OR EXISTS (SELECT 1 FROM versions WHERE repository = $1 AND digest = m.digest))";
+        let query =
+            concat!("SELECT digest FROM manifests m WHERE repository = $1 AND ", is_root!());
         self.column(query, &[repository, &cutoff, &repository.namespace()]).await
+    }
+
+    /// Whether a manifest is a root, and its subject. Returns `None` if there is no such manifest.
+    pub(crate) async fn root_and_subject(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+        cutoff: Time,
+    ) -> Result<Option<(bool, Option<Digest>)>> {
+        let query = concat!(
+            "SELECT CAST(CASE WHEN ",
+            is_root!(),
+            " THEN 1 ELSE 0 END AS BIGINT), subject FROM manifests m WHERE repository = $1 AND digest = $4"
+        );
+        let row: Option<(i64, Option<String>)> =
+            self.first(query, &[repository, &cutoff, &repository.namespace(), digest]).await?;
+        row.map(|(is_root, subject)| Ok((is_root != 0, parse_optional(subject)?))).transpose()
     }
 
     /// All pairs of a manifest and one of its parts of the given kind.
@@ -92,6 +125,18 @@ impl Sql<'_> {
         self.column(query, &[repository, &cutoff]).await
     }
 
+    /// Whether a link's grace period is over, and no manifest of the repository names its blob.
+    pub(crate) async fn is_unused_link(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+        cutoff: Time,
+    ) -> Result<bool> {
+        let query = "SELECT 1 FROM links WHERE repository = $1 AND digest = $2 AND touched_at <= $3
+                     AND NOT EXISTS (SELECT 1 FROM manifest_parts WHERE repository = $1 AND part = $2 AND kind = 'blob')";
+        self.exists(query, &[repository, digest, &cutoff]).await
+    }
+
     /// A blob's size, if it has exactly `links` links.
     pub(crate) async fn size_if_linked(
         &mut self,
@@ -106,17 +151,23 @@ impl Sql<'_> {
     /// The next page of blobs that no repository links to and no upload has pinned, with their
     /// sizes.
     pub(crate) async fn unlinked_blobs(&mut self, after: &str) -> Result<Vec<(Digest, u64)>> {
-        let query = "SELECT digest, size FROM blobs b WHERE digest > $1
-                     AND NOT EXISTS (SELECT 1 FROM links WHERE digest = b.digest)
-                     AND NOT EXISTS (SELECT 1 FROM uploads WHERE digest = b.digest)
-                     ORDER BY digest LIMIT 200";
+        let query = concat!(
+            "SELECT digest, size FROM blobs WHERE digest > $1 AND",
+            is_unlinked!(),
+            "ORDER BY digest LIMIT 200"
+        );
         sized(self.all(query, &[&after]).await?)
     }
 
-    /// Marks a blob for deletion. Uploads of it wait while the mark lasts, so its file can be
-    /// deleted safely.
-    pub(crate) async fn mark_for_deletion(&mut self, digest: &Digest, until: Time) -> Result<()> {
-        self.send("UPDATE blobs SET doomed_until = $2 WHERE digest = $1", &[digest, &until]).await
+    /// Marks a blob for deletion, unless it is in use or a backup is running. Uploads of it wait
+    /// while the mark lasts, so its file can be deleted safely.
+    pub(crate) async fn mark_for_deletion(&mut self, digest: &Digest, until: Time) -> Result<bool> {
+        let update = concat!(
+            "UPDATE blobs SET doomed_until = $2 WHERE digest = $1 AND",
+            is_unlinked!(),
+            "AND NOT EXISTS (SELECT 1 FROM holds WHERE expires_at > $3)"
+        );
+        self.execute(update, &[digest, &until, &Time::now()]).await
     }
 
     /// Removes a blob's row, provided that its deletion mark is still `until` and has not expired.

@@ -9,6 +9,7 @@ mod deleting;
 mod device_login;
 mod examining;
 mod feed;
+mod full_disk;
 mod gc;
 mod groups;
 mod identities;

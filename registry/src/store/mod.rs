@@ -38,7 +38,7 @@ const DAMAGED: &str = "damaged";
 /// The object that records which registry owns the bucket.
 const OWNER: &str = "registry";
 const RESERVE: &str = "reserve";
-const RESERVE_SIZE: usize = 1 << 20;
+pub(crate) const RESERVE_SIZE: usize = 1 << 20;
 const READ_SIZE: u64 = 256 * 1024;
 
 /// Names an upload. It is random, and safe as a file's name.
@@ -164,7 +164,9 @@ impl Store {
     pub(crate) async fn delete_blob(&self, digest: &Digest) -> io::Result<()> {
         match &self.bucket {
             Some(bucket) => bucket.delete(&Self::blob_name(digest)).await,
-            None => remove(self.blob_path(digest)).await,
+            None => {
+                unless_missing(fs_err::tokio::remove_file(self.blob_path(digest)).await).map(drop)
+            }
         }
     }
 
@@ -313,19 +315,25 @@ impl Store {
     /// space for the database to record a deletion.
     pub(crate) async fn fill_reserve(&self) {
         let path = self.root.join(RESERVE);
-        if !path.metadata().is_ok_and(|file| file.len() == RESERVE_SIZE as u64) {
-            // The bytes are random, so that they take up their full size on a compressing file
-            // system too.
-            let mut padding = vec![0; RESERVE_SIZE];
-            getrandom::fill(&mut padding).expect("the operating system gives random bytes");
-            if let Err(error) = fs_err::tokio::write(path, padding).await {
-                tracing::warn!(%error, "cannot create the file that reserves disk space for deletions");
-            }
+        if !path.metadata().is_ok_and(|file| file.len() == RESERVE_SIZE as u64)
+            && let Err(error) = fs_err::tokio::write(path, padding()).await
+        {
+            tracing::warn!(%error, "cannot create the file that reserves disk space for deletions");
         }
     }
 
-    pub(crate) async fn release_reserve(&self) -> io::Result<()> {
-        remove(self.root.join(RESERVE)).await
+    /// Deletes the reserve file if the disk has no room for another one.
+    pub(crate) async fn release_reserve_if_full(&self) -> io::Result<()> {
+        let trial = tempfile::tempfile_in(&self.root);
+        if trial.and_then(|mut file| io::Write::write_all(&mut file, &padding())).is_err() {
+            self.release_reserve().await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the reserve file, and returns whether there was one.
+    pub(crate) async fn release_reserve(&self) -> io::Result<bool> {
+        Ok(unless_missing(fs_err::tokio::remove_file(self.root.join(RESERVE)).await)?.is_some())
     }
 
     /// Fails if the store's folder or bucket is gone.
@@ -337,8 +345,12 @@ impl Store {
     }
 }
 
-async fn remove(path: PathBuf) -> io::Result<()> {
-    unless_missing(fs_err::tokio::remove_file(path).await).map(drop)
+/// The reserve's bytes. They are random, so that they take up their full size on a compressing file
+/// system too.
+fn padding() -> Vec<u8> {
+    let mut padding = vec![0; RESERVE_SIZE];
+    getrandom::fill(&mut padding).expect("the operating system gives random bytes");
+    padding
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
