@@ -40,6 +40,8 @@ pub struct Settings {
     /// How long a cached tag is served before the upstream is asked about it again.
     #[serde(with = "humantime_serde")]
     pub upstream_recheck: Duration,
+    /// How much content from the upstream is kept.
+    pub upstream_cache_size: ByteSize,
     /// Whether even reading needs a login. If the operator does not say, only the backup of a
     /// private registry is private.
     pub private: Option<bool>,
@@ -213,6 +215,7 @@ impl Default for Settings {
             upstream: None,
             upstream_token_file: None,
             upstream_recheck: Duration::from_mins(1),
+            upstream_cache_size: ByteSize::gib(50),
             private: None,
             no_auth: false,
             trusted_proxies: Vec::new(),

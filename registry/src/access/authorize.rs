@@ -18,6 +18,8 @@ pub(crate) struct Readable {
     pub repository: Repository,
     /// Whether an anonymous caller could read it too.
     pub public: bool,
+    /// Whether it holds a pull-through cache's copies.
+    pub is_cached: bool,
     /// Whether the caller has a role that lets them push there.
     pub by_publisher: bool,
     /// Whether the caller may approve and revoke there, and so may read what is withheld.
@@ -81,6 +83,7 @@ impl AccessControl {
             user: caller.user().cloned(),
             repository,
             public: self.is_public(access),
+            is_cached: access.is_some_and(|access| access.cached),
             by_publisher: caller.account.as_ref().is_some_and(publishes),
             _private: (),
         })

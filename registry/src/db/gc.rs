@@ -137,6 +137,34 @@ impl Sql<'_> {
         self.exists(query, &[repository, digest, &cutoff]).await
     }
 
+    /// The next few links that pull-through caching has made, which must go for the rest to fit in
+    /// `limit` bytes. They are the least recently used of those that were last used before `cutoff`.
+    pub(crate) async fn links_to_evict(
+        &mut self,
+        limit: u64,
+        cutoff: Time,
+    ) -> Result<Vec<(Repository, Digest)>> {
+        let used =
+            "SELECT CAST(COALESCE(SUM(used_bytes), 0) AS BIGINT) FROM namespaces WHERE cached = 1";
+        let (mut excess, mut links) =
+            (self.number(used, &[]).await?.saturating_sub(limit), Vec::new());
+        if excess == 0 {
+            return Ok(links);
+        }
+        let query = "SELECT repository, digest, size FROM links l JOIN blobs USING (digest)
+                     JOIN namespaces n ON n.name = l.namespace
+                     WHERE n.cached = 1 AND touched_at <= $1 ORDER BY touched_at LIMIT 1000";
+        for (repository, digest, size) in
+            self.all::<(String, String, i64)>(query, &[&cutoff]).await?
+        {
+            if excess > 0 {
+                links.push((parse(&repository)?, parse(&digest)?));
+                excess = excess.saturating_sub(unsigned(size));
+            }
+        }
+        Ok(links)
+    }
+
     /// A blob's size, if it has exactly `links` links.
     pub(crate) async fn size_if_linked(
         &mut self,

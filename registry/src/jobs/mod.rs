@@ -28,6 +28,7 @@ pub(crate) async fn run(depot: &Depot) {
         collect_on_schedule(depot),
         advisories::fetch_on_schedule(depot),
         repeat("examine connectors", POLL_INTERVAL, async || depot.examine_all().await),
+        repeat("evict cached blobs", POLL_INTERVAL, async || depot.evict().await),
         repeat("send webhooks", POLL_INTERVAL, async || webhooks::send_due(depot, http).await),
         repeat("recheck people", POLL_INTERVAL, async || depot.recheck_people().await),
         repeat("save the use of tokens", SAVE_INTERVAL, async || depot.save_token_use().await),

@@ -7,6 +7,7 @@ mod approving;
 mod backup;
 mod deleting;
 mod device_login;
+mod eviction;
 mod examining;
 mod feed;
 mod full_disk;

@@ -136,9 +136,10 @@ impl Depot {
             None => Err(missing(sql, &permit.repository, Error::BlobUnknown(digest.clone())).await),
         });
         let ((link, restrictions), mut content) = (link.await?, None);
-        if existence_only {
+        if existence_only || permit.is_cached {
             self.extend_grace_period(permit, digest, link.touched_at).await;
-        } else if link.size <= MAX_CACHED_BLOB_SIZE && !self.settings.redirect {
+        }
+        if !existence_only && link.size <= MAX_CACHED_BLOB_SIZE && !self.settings.redirect {
             let chunks = self.stored(digest, link.size).await?.stream(0..link.size);
             content = Some(chunks.try_collect::<Vec<_>>().await?.concat().into());
         }
@@ -156,11 +157,13 @@ impl Depot {
     /// checked. The publisher will skip uploading it and will soon name it in a manifest, so
     /// garbage collection must not delete it meanwhile. The write is skipped if the period started
     /// only recently.
+    ///
+    /// In a pull-through cache, the same time says when anyone last used a blob.
     async fn extend_grace_period(&self, permit: &Readable, digest: &Digest, touched_at: Time) {
         let recently = (self.settings.gc_grace / 10).min(Duration::from_mins(1));
-        if permit.by_publisher && touched_at.plus(recently) <= Time::now() {
+        if (permit.by_publisher || permit.is_cached) && touched_at.plus(recently) <= Time::now() {
             let touch = async |sql: &mut Sql<'_>| sql.touch(&permit.repository, digest).await;
-            if let Err(error) = self.db.write("(server)", touch).await {
+            if let Err(error) = self.db.write_under(digest.as_str(), "(server)", touch).await {
                 tracing::warn!(%digest, %error, "cannot extend a grace period");
             }
         }

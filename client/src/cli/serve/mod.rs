@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use bytesize::ByteSize;
 use mcpdepot_manifests::Registry;
 use mcpdepot_registry::{Server, Settings, Tls};
 use serde_json::json;
@@ -49,6 +50,10 @@ pub(super) struct Serve {
     #[arg(long, env = "MCPDEPOT_UPSTREAM_RECHECK", value_name = "TIME")]
     #[arg(value_parser = humantime::parse_duration)]
     upstream_recheck: Option<Duration>,
+    /// How much of the upstream's content to keep. The least recently used blobs are deleted first
+    /// [default: 50 GiB]
+    #[arg(long, env = "MCPDEPOT_UPSTREAM_CACHE_SIZE", value_name = "SIZE")]
+    upstream_cache_size: Option<ByteSize>,
     /// Require a login for everything, including pulls
     #[arg(long, env = "MCPDEPOT_PRIVATE", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
@@ -172,6 +177,8 @@ impl Serve {
         settings.upstream = self.upstream.or(settings.upstream);
         settings.upstream_token_file = self.upstream_token_file.or(settings.upstream_token_file);
         settings.upstream_recheck = self.upstream_recheck.unwrap_or(settings.upstream_recheck);
+        settings.upstream_cache_size =
+            self.upstream_cache_size.unwrap_or(settings.upstream_cache_size);
         settings.no_auth = self.no_auth;
         settings.gc_grace = self.gc_grace.unwrap_or(settings.gc_grace);
         if let Some((certificate, key)) = self.tls_cert.zip(self.tls_key) {
