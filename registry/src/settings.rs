@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -59,6 +60,12 @@ pub struct Settings {
     /// How long a connection may go without progress.
     #[serde(with = "humantime_serde")]
     pub idle_timeout: Duration,
+    /// How many connections may be open at once.
+    pub max_connections: NonZeroU32,
+    /// How many of those may be from one address, unless that is a trusted proxy's.
+    pub connections_per_address: Option<NonZeroU32>,
+    /// How many requests one address may make in a second.
+    pub requests_per_second: Option<NonZeroU32>,
     /// How long requests under way get to finish after SIGTERM.
     #[serde(with = "humantime_serde")]
     pub drain_timeout: Duration,
@@ -222,6 +229,9 @@ impl Default for Settings {
             tls: None,
             log_format: LogFormat::Text,
             idle_timeout: Duration::from_secs(30),
+            max_connections: const { NonZeroU32::new(10_000).expect("this is not zero") },
+            connections_per_address: None,
+            requests_per_second: None,
             drain_timeout: Duration::from_secs(30),
             gc_interval: Duration::from_hours(6),
             gc_grace: Duration::from_hours(24),
@@ -246,6 +256,10 @@ impl Default for Settings {
 impl Settings {
     pub(crate) fn is_private(&self) -> bool {
         self.private == Some(true)
+    }
+
+    pub(crate) fn is_proxy(&self, address: IpAddr) -> bool {
+        self.trusted_proxies.iter().any(|network| network.contains(&address))
     }
 
     /// The address that a key's signature or an ID token has to name. It never comes from the

@@ -30,3 +30,25 @@ pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
 pub(crate) fn random_hex<const N: usize>() -> String {
     hex::encode(random_bytes::<N>())
 }
+
+/// Raises the soft limit on open files towards `wanted`, and returns the limit that then applies.
+#[cfg(unix)]
+pub(crate) fn raise_file_limit(wanted: u64) -> u64 {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    /// macOS refuses more than this unless it has been told otherwise, whatever the hard limit is.
+    const OPEN_MAX: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let [now, hard] = [current, maximum].map(|limit| limit.unwrap_or(u64::MAX));
+    let attempts = [wanted, wanted.min(OPEN_MAX)].map(|files| files.min(hard));
+    let is_raised = |files: &u64| {
+        *files > now
+            && setrlimit(Resource::Nofile, Rlimit { current: Some(*files), maximum }).is_ok()
+    };
+    attempts.into_iter().find(is_raised).unwrap_or(now)
+}
+
+/// Windows has no such limit.
+#[cfg(windows)]
+pub(crate) fn raise_file_limit(wanted: u64) -> u64 {
+    wanted
+}

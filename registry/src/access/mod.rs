@@ -34,6 +34,7 @@ pub(crate) struct AccessControl {
     db: Arc<Database>,
     pub signer: Signer,
     pub throttle: Throttle,
+    pub request_rate: Option<Throttle>,
     pub token_use: TokenUse,
     /// The value of `MCPDEPOT_ADMIN_TOKEN`, if it came too late to become a token.
     ignored_token: OnceLock<Proof>,
@@ -52,7 +53,8 @@ impl AccessControl {
     ) -> Result<Self> {
         Ok(Self {
             signer: Signer::load(&db).await?,
-            throttle: Throttle::new(settings.failed_logins),
+            throttle: Throttle::of_failed_logins(settings.failed_logins),
+            request_rate: settings.requests_per_second.map(Throttle::of_requests),
             token_use: TokenUse::default(),
             ignored_token: OnceLock::new(),
             upstream_has_login,

@@ -5,10 +5,8 @@
 //! a response.
 
 use std::any::Any;
-use std::cell::Cell;
-use std::net::Shutdown;
 use std::pin::Pin;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -18,36 +16,38 @@ use actix_web::dev::{Extensions, ServiceRequest, ServiceResponse};
 use actix_web::middleware::Next;
 use actix_web::rt::net::TcpStream;
 use bytes::Bytes;
-use socket2::{SockRef, Socket};
+use socket2::SockRef;
 use tokio::time::Instant;
 
-struct Watched {
-    socket: Socket,
-    /// Since when we have been waiting for the client; `None` while it is waiting for us.
-    waiting_since: Cell<Option<Instant>>,
-}
+use super::connections::{Activity, Admitted, Connection, Connections};
 
-/// Shuts a new connection down once it has kept us waiting for `limit`.
-pub(super) fn watch(stream: &dyn Any, data: &mut Extensions, limit: Duration) {
+/// Admits a new connection, and closes it once it has kept us waiting for `limit`.
+pub(super) fn watch(
+    all: &Arc<Connections>,
+    stream: &dyn Any,
+    data: &mut Extensions,
+    limit: Duration,
+) {
     let secure = || Some(stream.downcast_ref::<TlsStream<TcpStream>>()?.get_ref().0);
     let Some(stream) = stream.downcast_ref::<TcpStream>().or_else(secure) else { return };
-    let socket = match SockRef::from(stream).try_clone() {
-        Ok(socket) => socket,
+    // A connection has no peer if the client has closed it already.
+    let Ok(peer) = stream.peer_addr() else { return };
+    let admitted = match SockRef::from(stream).try_clone() {
+        Ok(socket) => all.admit(socket, peer.ip().to_canonical()),
         Err(error) => {
             return tracing::warn!(%error, "cannot apply the idle timeout to a connection");
         }
     };
-    let watched = Rc::new(Watched { socket, waiting_since: Cell::new(Some(Instant::now())) });
-    let weak = Rc::downgrade(&watched);
-    data.insert(watched);
+    let Some(admitted) = admitted else { return };
+    let weak = Arc::downgrade(&admitted.connection);
+    data.insert(admitted);
     actix_web::rt::spawn(async move {
-        while let Some(watched) = weak.upgrade() {
-            let deadline = watched.waiting_since.get().unwrap_or_else(Instant::now) + limit;
+        while let Some(connection) = weak.upgrade() {
+            let deadline = connection.activity().waiting_since.unwrap_or_else(Instant::now) + limit;
             if deadline <= Instant::now() {
-                // This fails only if the client has just closed the connection itself.
-                return drop(watched.socket.shutdown(Shutdown::Both));
+                return connection.close();
             }
-            drop(watched);
+            drop(connection);
             tokio::time::sleep_until(deadline).await;
         }
     });
@@ -58,22 +58,35 @@ pub(super) async fn pause_while_handling(
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
-    let watched = request.conn_data::<Rc<Watched>>().cloned();
-    set_waiting(&watched, false);
+    let exchange =
+        Exchange(request.conn_data::<Admitted>().map(|open| Arc::clone(&open.connection)));
+    exchange.set_waiting(false);
     let response = next.call(request).await;
-    set_waiting(&watched, true);
-    Ok(response?.map_body(|_, body| Timed { body: body.boxed(), watched }))
+    exchange.set_waiting(true);
+    Ok(response?.map_body(|_, body| Timed { body: body.boxed(), exchange }))
 }
 
-fn set_waiting(watched: &Option<Rc<Watched>>, waiting: bool) {
-    if let Some(watched) = watched {
-        watched.waiting_since.set(waiting.then(Instant::now));
+/// One request and its response. The connection is idle again when this is dropped.
+struct Exchange(Option<Arc<Connection>>);
+
+impl Exchange {
+    fn set_waiting(&self, is_waiting: bool) {
+        if let Some(connection) = &self.0 {
+            *connection.activity() =
+                Activity { waiting_since: is_waiting.then(Instant::now), has_request: true };
+        }
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|connection| connection.activity().has_request = false);
     }
 }
 
 struct Timed {
     body: BoxBody,
-    watched: Option<Rc<Watched>>,
+    exchange: Exchange,
 }
 
 impl MessageBody for Timed {
@@ -88,7 +101,7 @@ impl MessageBody for Timed {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Bytes, Self::Error>>> {
         let next = Pin::new(&mut self.body).poll_next(context);
-        set_waiting(&self.watched, next.is_ready());
+        self.exchange.set_waiting(next.is_ready());
         next
     }
 }

@@ -3,6 +3,7 @@
 mod api;
 mod body;
 mod caller;
+mod connections;
 mod errors;
 mod health;
 mod idle;
@@ -10,6 +11,7 @@ mod mcp_registry;
 mod metrics;
 mod observe;
 mod peer;
+mod rate;
 mod site;
 mod token;
 mod v2;
@@ -19,11 +21,12 @@ use std::net::TcpListener;
 use std::sync::Arc;
 
 use actix_web::dev::Server;
-use actix_web::middleware::from_fn;
+use actix_web::middleware::{Condition, from_fn};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, Resource, web};
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
+use self::connections::Connections;
 use crate::catalogue::Catalogue;
 use crate::error::{Error, Result};
 use crate::pull_through::PullThrough;
@@ -45,6 +48,12 @@ pub(crate) fn serve(
     stop: BoxFuture<'static, ()>,
 ) -> io::Result<Server> {
     let (idle, drain) = (depot.settings.idle_timeout, depot.settings.drain_timeout);
+    let connections = Arc::new(Connections::new(Arc::clone(&depot.settings)));
+    // actix stops accepting at its own limit. That one is higher than ours, so that a new connection
+    // gets the chance to replace an idle one.
+    let workers = std::thread::available_parallelism().map_or(1, usize::from);
+    let per_worker = (connections.max + connections.max / 4) / workers + 1;
+    let limits_rate = depot.settings.requests_per_second.is_some();
     let (depot, metrics) = (Shared::from(depot), web::Data::new(metrics::Metrics::new()));
     let catalogue = SharedCatalogue::from(catalogue);
     let pull_through = SharedPullThrough::new(pull_through.map(Arc::new));
@@ -57,13 +66,16 @@ pub(crate) fn serve(
             .app_data(
                 web::PathConfig::default().error_handler(|error, _| bad_request(error).into()),
             )
+            .wrap(Condition::new(limits_rate, from_fn(rate::limit)))
             .wrap(from_fn(observe::observe))
             .wrap(from_fn(idle::pause_while_handling))
             .configure(routes)
             .default_service(web::to(site::not_found))
     };
     let server = HttpServer::new(app)
-        .on_connect(move |stream, data| idle::watch(stream, data, idle))
+        .workers(workers)
+        .max_connections(per_worker)
+        .on_connect(move |stream, data| idle::watch(&connections, stream, data, idle))
         .client_request_timeout(idle)
         .keep_alive(idle)
         .tcp_nodelay(true)

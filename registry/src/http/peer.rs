@@ -14,7 +14,7 @@ pub(super) fn depot(request: &HttpRequest) -> &Depot {
 }
 
 fn is_proxy(request: &HttpRequest, address: IpAddr) -> bool {
-    depot(request).settings.trusted_proxies.iter().any(|network| network.contains(&address))
+    depot(request).settings.is_proxy(address)
 }
 
 fn direct(request: &HttpRequest) -> IpAddr {
