@@ -1,42 +1,40 @@
-//! The server's log, on stderr.
+//! The server's log, on stderr. A request only appends to a buffer, and one thread writes that. So
+//! a reader of stderr that is slow or stuck cannot hold up the server. It loses lines instead.
 //!
-//! This buffers lines itself instead of using `tracing-appender`, which can lose lines at a clean
-//! exit. Its guard waits only about a second for a slow reader of stderr, and if its queue is full
-//! it prints a complaint to stdout, where `--json` output goes. It also allocates each line and
-//! sends it to another thread, where this only appends to a buffer.
+//! `tracing-appender` is not used, because it can lose lines at a clean exit, prints complaints to
+//! stdout, where `--json` output goes, and allocates and sends each line separately.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use mcpdepot_registry::LogFormat;
 use tracing_subscriber::EnvFilter;
 
 use crate::sys::variable;
 
-/// A line that comes sooner than this after the last write is buffered, because writing to stderr
-/// takes as long as serving a request.
-const MIN_WRITE_INTERVAL: Duration = Duration::from_millis(1);
-/// The longest that a line stays in the buffer.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
+/// The pause after each write, in which lines gather. A write takes as long as serving a request.
+const WRITE_INTERVAL: Duration = Duration::from_millis(5);
+/// While this many bytes wait to be written, further lines are dropped.
+const MAX_BUFFER_SIZE: usize = 4 << 20;
+/// How long the last lines may take to be written when the server stops.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
-static BUFFER: Mutex<Buffer> = Mutex::new(Buffer { text: Vec::new(), written_at: None });
+static BUFFER: Mutex<Buffer> = Mutex::new(Buffer { text: Vec::new(), dropped: 0, is_idle: true });
+/// Signals each change of [`Buffer::is_idle`].
+static CHANGED: Condvar = Condvar::new();
 
 struct Buffer {
     text: Vec<u8>,
-    written_at: Option<Instant>,
+    /// How many lines have been dropped since that was last reported.
+    dropped: u64,
+    /// Whether everything has been written.
+    is_idle: bool,
 }
 
 impl Buffer {
     fn lock() -> MutexGuard<'static, Self> {
         BUFFER.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn flush(&mut self) {
-        // A log that cannot be written, as on a full disk, must not make requests fail.
-        drop(io::stderr().write_all(&self.text));
-        self.text.clear();
-        self.written_at = Some(Instant::now());
     }
 }
 
@@ -45,9 +43,12 @@ struct Writer;
 impl Write for Writer {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let mut buffer = Buffer::lock();
-        buffer.text.extend(line);
-        if buffer.written_at.is_none_or(|then| then.elapsed() > MIN_WRITE_INTERVAL) {
-            buffer.flush();
+        match buffer.text.len() < MAX_BUFFER_SIZE {
+            true => buffer.text.extend(line),
+            false => buffer.dropped += 1,
+        }
+        if std::mem::take(&mut buffer.is_idle) {
+            CHANGED.notify_all();
         }
         Ok(line.len())
     }
@@ -57,7 +58,34 @@ impl Write for Writer {
     }
 }
 
-/// The running log. Dropping it writes the lines that are still buffered.
+fn write_to_stderr() -> ! {
+    let mut text = Vec::new();
+    loop {
+        let mut buffer = Buffer::lock();
+        if buffer.text.is_empty() {
+            buffer.is_idle = true;
+            CHANGED.notify_all();
+            buffer = CHANGED
+                .wait_while(buffer, |buffer| buffer.is_idle)
+                .unwrap_or_else(PoisonError::into_inner);
+        }
+        std::mem::swap(&mut text, &mut buffer.text);
+        let dropped = std::mem::take(&mut buffer.dropped);
+        drop(buffer);
+        if dropped > 0 {
+            tracing::warn!(
+                dropped,
+                "lines are missing from this log, because it was not read fast enough"
+            );
+        }
+        // A log that cannot be written, as on a full disk, must not stop the server.
+        drop(io::stderr().write_all(&text));
+        text.clear();
+        std::thread::sleep(WRITE_INTERVAL);
+    }
+}
+
+/// The running log. Dropping it waits for the lines that are still buffered.
 pub(super) struct Log;
 
 impl Log {
@@ -70,18 +98,13 @@ impl Log {
             LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
             LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
         }
-        std::thread::spawn(|| {
-            loop {
-                std::thread::sleep(FLUSH_INTERVAL);
-                Buffer::lock().flush();
-            }
-        });
+        std::thread::spawn(write_to_stderr);
         Self
     }
 }
 
 impl Drop for Log {
     fn drop(&mut self) {
-        Buffer::lock().flush();
+        drop(CHANGED.wait_timeout_while(Buffer::lock(), EXIT_TIMEOUT, |buffer| !buffer.is_idle));
     }
 }
