@@ -39,6 +39,9 @@ pub trait Target<E>: Sync {
     /// Stores a manifest and points `tag` at it. Everything that the manifest refers to has already
     /// been stored.
     async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<(), E>;
+
+    /// Cleans up after a blob has failed to transfer, and the other transfers have been dropped.
+    async fn clean_up(&self) {}
 }
 
 /// A callback that receives the number of bytes of a blob transferred so far. The count restarts if
@@ -62,6 +65,11 @@ impl<'a, E: From<VerifyError> + Send + 'static> Blob<'a, E> {
             offset => self.source.blob(self.descriptor, offset).await?,
         };
         Ok(verifier.stream(rest).boxed())
+    }
+
+    /// Opens the blob at `offset`, for a target that verifies the whole blob itself.
+    pub async fn open_unverified(&self, offset: u64) -> Result<Chunks<E>, E> {
+        self.source.blob(self.descriptor, offset).await
     }
 
     /// Reports that the target has received `position` bytes of the blob.
@@ -137,7 +145,10 @@ impl<E: From<VerifyError> + From<TooLarge> + Send + 'static> Copier<'_, E> {
                     path.push((child(self.source, &listed, depth, self.limits).await?, 0));
                 }
             } else {
-                self.copy_blobs(&manifest, &mut seen_blobs, &mut copied).await?;
+                if let Err(error) = self.copy_blobs(&manifest, &mut seen_blobs, &mut copied).await {
+                    self.target.clean_up().await;
+                    return Err(error);
+                }
                 self.target.put_manifest(&manifest, tag.filter(|_| path.is_empty())).await?;
             }
         }

@@ -105,4 +105,8 @@ impl Target<MirrorError> for CountingTarget<'_> {
     async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<()> {
         if self.stats.dry_run { Ok(()) } else { self.endpoint.put_manifest(manifest, tag).await }
     }
+
+    async fn clean_up(&self) {
+        self.endpoint.clean_up().await;
+    }
 }

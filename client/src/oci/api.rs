@@ -23,11 +23,7 @@ impl Connection {
         if !self.is_ours() {
             return Err(Failure::NotMcpdepot);
         }
-        let request = self.http.request(method, self.url(&format!("/api/v1/{path}")));
-        Ok(match self.own_token()? {
-            Some(token) => request.bearer_auth(token),
-            None => request,
-        })
+        self.with_own_token(self.http.request(method, self.url(&format!("/api/v1/{path}"))))
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(

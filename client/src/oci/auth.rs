@@ -121,6 +121,16 @@ impl Connection {
         self.credential.as_ref().map(|login| header_safe(login.secret.expose().into())).transpose()
     }
 
+    pub(super) fn with_own_token(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<RequestBuilder, Failure> {
+        Ok(match self.own_token()? {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        })
+    }
+
     /// Whether `response` comes from the registry itself, and not from the target of a redirect. A
     /// challenge decides where the user's password is sent, so only the registry's own counts.
     pub(super) fn is_source_of(&self, response: &Response) -> bool {

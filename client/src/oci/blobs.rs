@@ -1,7 +1,7 @@
-//! Blob transfers. Downloads resume after an error, and uploads detect a stall.
+//! Downloads, which resume after an error, and uploads to other kinds of registry.
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use mcpdepot_manifests::graph::{Blob, Chunks};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::verify::{Verifier, VerifyError};
@@ -9,12 +9,12 @@ use oci_distribution::RegistryOperation;
 use oci_distribution::secrets::RegistryAuth;
 use oci_distribution::token_cache::{RegistryToken, RegistryTokenType};
 use reqwest::{Response, StatusCode, header};
-use tokio::sync::mpsc;
 
 use super::error::{OciError, Result};
 use super::failure::Failure;
-use super::repository::{RemoteRepository, WRITE_TIMEOUT_FACTOR};
+use super::repository::RemoteRepository;
 use super::retry::{Retries, with_timeout};
+use super::upload_body;
 
 /// A download's retries are reset if it has received this many bytes since its last error.
 const PROGRESS_THAT_RESETS_RETRIES: u64 = 1 << 20;
@@ -130,15 +130,15 @@ impl RemoteRepository {
         Ok(oci)
     }
 
-    pub(super) async fn upload<E>(&self, blob: &Blob<'_, E>) -> Result<(), E>
+    /// Uploads a blob in one request, since registries differ in which chunks they accept.
+    pub(super) async fn upload_whole<E>(&self, blob: &Blob<'_, E>) -> Result<(), E>
     where
         E: From<OciError> + From<VerifyError> + Send + 'static,
     {
         let (mut retries, mut has_answered) = (Retries::default(), false);
         while let Err(failure) = self.try_upload(blob).await? {
             // oci-distribution hides a challenge, so draw it again with a small request of our own.
-            let ready = if failure.is_unauthorized() && !self.connection.is_ours() && !has_answered
-            {
+            let ready = if failure.is_unauthorized() && !has_answered {
                 has_answered = true;
                 self.authorize_uploads().await
             } else {
@@ -156,33 +156,23 @@ impl RemoteRepository {
         E: From<VerifyError> + Send + 'static,
     {
         let (descriptor, timeout) = (blob.descriptor, self.connection.timeout());
-        let mut chunks = blob.open(Verifier::new(descriptor)).await?;
-        let (sender, mut receiver) = mpsc::channel(1);
-        let body = stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok);
+        let chunks = blob.open(Verifier::new(descriptor)).await?;
+        let ((feeder, body), mut position) = (upload_body::channel(), 0);
         let push = async {
             let (digest, size) = (descriptor.digest.as_str(), Some(descriptor.size));
-            self.uploader().await?.push_blob_stream(&self.image, body, digest, size).await?;
+            self.uploader()
+                .await?
+                .push_blob_stream(&self.image, body.map(Ok), digest, size)
+                .await?;
             Ok(())
         };
-        // An upload may take any length of time, so the timeout applies to each chunk, and then to
-        // the wait for the response.
-        let watch = async {
-            let mut position = 0;
-            while let Some(chunk) = chunks.try_next().await? {
-                position += chunk.len() as u64;
-                match tokio::time::timeout(timeout, sender.send(chunk)).await {
-                    Ok(Ok(())) => blob.advance_to(position),
-                    Ok(Err(_)) => break,
-                    Err(_) => return Ok(Failure::Timeout(timeout)),
-                }
-            }
-            drop(sender);
-            tokio::time::sleep(timeout * WRITE_TIMEOUT_FACTOR).await;
-            Ok(Failure::Timeout(timeout * WRITE_TIMEOUT_FACTOR))
+        let on_sent = |piece| {
+            position += piece;
+            blob.advance_to(position);
         };
         tokio::select! {
             pushed = push => Ok(pushed),
-            stalled = watch => stalled.map(Err),
+            stalled = feeder.feed(chunks, timeout, on_sent) => stalled.map(Err),
         }
     }
 }

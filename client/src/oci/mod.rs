@@ -1,8 +1,8 @@
 //! The client for OCI registries, both mcpdepot's and others.
 //!
-//! The oci-distribution crate uploads blobs. Downloads, manifests, lists and tokens go through
-//! reqwest instead, because that crate reads documents into memory with no size limit, and hides
-//! the headers that we need: `Content-Type`, `Link`, `Retry-After` and `Warning`.
+//! The oci-distribution crate uploads blobs to other kinds of registry. Everything else goes through
+//! reqwest, because that crate cannot resume an upload, reads documents into memory with no size
+//! limit, and hides the headers that we need: `Content-Type`, `Link`, `Retry-After` and `Warning`.
 
 mod api;
 mod auth;
@@ -20,8 +20,10 @@ mod login_key;
 mod namespaces;
 mod registries;
 mod repository;
+mod resumable;
 mod retry;
 mod status;
+mod upload_body;
 mod upstream;
 
 pub(crate) use self::browser_login::BrowserLogin;

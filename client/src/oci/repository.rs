@@ -14,6 +14,7 @@ use super::connection::{Connection, header_text, warnings};
 use super::error::{OciError, Result};
 use super::failure::Failure;
 use super::hints::check_name;
+use super::resumable::Abandoned;
 use super::retry::retry;
 
 /// The timeout for a write is this many times the usual one, because a registry may hash, sync or
@@ -41,6 +42,7 @@ pub(crate) struct RemoteRepository {
     pub repository: Repository,
     pub(super) image: oci_distribution::Reference,
     pub(super) tokens: TokenCache,
+    pub(super) abandoned: Abandoned,
 }
 
 impl RemoteRepository {
@@ -52,7 +54,13 @@ impl RemoteRepository {
         check_name(connection.registry(), repository)?;
         let image = connection.image(repository.as_str());
         let tokens = access.tokens(&image);
-        Ok(Self { connection, repository: repository.clone(), image, tokens })
+        Ok(Self {
+            connection,
+            repository: repository.clone(),
+            image,
+            tokens,
+            abandoned: Abandoned::default(),
+        })
     }
 
     pub(super) fn url(&self, rest: &str) -> String {
@@ -71,7 +79,7 @@ impl RemoteRepository {
     }
 
     /// Sends a request that has no body, and fails unless it is a success.
-    async fn send_empty(
+    pub(super) async fn send_empty(
         &self,
         method: Method,
         url: &str,
@@ -258,7 +266,14 @@ impl<E: From<OciError> + From<VerifyError> + Send + 'static> Target<E> for Remot
     }
 
     async fn put_blob(&self, blob: &Blob<'_, E>) -> Result<(), E> {
-        self.upload(blob).await
+        match self.connection.is_ours() {
+            true => self.upload_resumably(blob).await,
+            false => self.upload_whole(blob).await,
+        }
+    }
+
+    async fn clean_up(&self) {
+        self.cancel_abandoned_uploads().await;
     }
 
     async fn put_manifest(&self, manifest: &Manifest, tag: Option<&Tag>) -> Result<(), E> {
