@@ -17,7 +17,7 @@ use super::retry::{Retries, with_timeout};
 use super::upload_body;
 
 /// A download's retries are reset if it has received this many bytes since its last error.
-const PROGRESS_THAT_RESETS_RETRIES: u64 = 1 << 20;
+const PROGRESS_THAT_RESETS_RETRIES: u64 = 4 << 10;
 
 struct Download {
     remote: RemoteRepository,
