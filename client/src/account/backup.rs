@@ -8,8 +8,11 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::Account;
 use super::error::{AccountError, Result};
-
+use crate::sys::scratch::{self, Scratch};
 use crate::sys::{self, blocking, tree};
+
+/// How the name of the folder that a backup is downloaded into starts.
+const UNFINISHED: &str = ".mcpdepot-unfinished-backup-";
 
 #[derive(Default)]
 pub(crate) struct Backup {
@@ -33,7 +36,8 @@ impl Account {
         blocking(move || {
             let parent = folder.parent().unwrap_or(&folder);
             fs_err::create_dir_all(parent)?;
-            let work = tempfile::Builder::new().prefix(".backup").tempdir_in(parent)?;
+            scratch::remove_abandoned(parent, UNFINISHED);
+            let work = Scratch::new(parent, UNFINISHED)?;
             let new = work.path().join("new");
             sys::create_private_folder(&new)?;
             let backup = unpack(tar, &new).map_err(AccountError::BackupIncomplete)?;

@@ -3,6 +3,8 @@
 use std::io::{self, Read};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
@@ -15,7 +17,8 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 
 use super::error::{CacheError, Result};
-use super::{BLOBS, Cache, TMP};
+use super::temporary::DOWNLOAD;
+use super::{BLOBS, Cache};
 use crate::config::{ErrorKind, Explain};
 use crate::sys::{blocking, rename, rename_temporary, tree, unless_missing};
 
@@ -68,7 +71,7 @@ impl Cache {
         folder: &Path,
         entries: &[Entry],
     ) -> Result<(Digest, u64, TempPath)> {
-        let mut file = NamedTempFile::new_in(self.tmp())?;
+        let mut file = NamedTempFile::new_in(self.tmp()?)?;
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let packed = archive::pack(&tree::open(folder)?, entries, &mut file, threads, &self.limits);
         let (digest, size) = packed.map_err(CacheError::Pack)?;
@@ -92,23 +95,28 @@ impl Cache {
         let mut file = fs_err::tokio::File::from_std(file);
         let mut position = verifier.seen();
         let mut chunks = blob.open(verifier).await?;
+        let note_if_full = |error: &io::Error| {
+            let is_full =
+                matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+            self.is_disk_full.fetch_or(is_full, Ordering::Relaxed);
+        };
         let written = async {
             while let Some(chunk) = chunks.try_next().await? {
-                file.write_all(&chunk).await?;
+                file.write_all(&chunk).await.inspect_err(note_if_full)?;
                 position += chunk.len() as u64;
                 blob.advance_to(position);
             }
             Ok(())
         };
         let written = written.await;
-        file.flush().await?;
+        file.flush().await.inspect_err(note_if_full)?;
         written
     }
 
     /// Stores a manifest. Its name is recorded separately, once the connector is unpacked.
     pub(crate) fn save_manifest(&self, manifest: &Manifest) -> Result<()> {
         if self.document(manifest.digest())?.is_none() {
-            let file = tempfile::NamedTempFile::new_in(self.tmp())?;
+            let file = tempfile::NamedTempFile::new_in(self.tmp()?)?;
             fs_err::write(file.path(), manifest.as_str())?;
             rename_temporary(file.into_temp_path(), self.blob_path(manifest.digest()))?;
         }
@@ -130,11 +138,11 @@ where
     /// kept, and the next download resumes from it.
     async fn put_blob(&self, blob: &Blob<'_, E>) -> Result<(), E> {
         let digest = &blob.descriptor.digest;
-        let _lock = self.lock_job(digest, "download").await?;
+        let _lock = self.lock_job(digest, DOWNLOAD).await?;
         if Target::<E>::has_blob(self, blob.descriptor).await? {
             return Ok(());
         }
-        let partial = self.path(TMP, digest).with_extension("partial");
+        let partial = self.partial_path(digest);
         loop {
             let resumed = partial.metadata().is_ok_and(|file| file.len() > 0);
             match self.download(blob, &partial).await {
@@ -154,5 +162,12 @@ where
 
     async fn put_manifest(&self, manifest: &Manifest, _: Option<&Tag>) -> Result<(), E> {
         Ok(self.save_manifest(manifest)?)
+    }
+
+    /// On a full disk, the space matters more than being able to resume.
+    async fn clean_up(&self) {
+        if self.is_disk_full.swap(false, Ordering::Relaxed) {
+            self.remove_leftovers(Duration::ZERO, 0);
+        }
     }
 }

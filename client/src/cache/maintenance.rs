@@ -54,9 +54,10 @@ impl Cache {
                     fs_err::remove_file(cache.record_path(&record.reference))?;
                 }
             }
+            let leftovers = cache.entries(TMP)?;
             let mut pruned = cache.sweep(|_| true)?;
             cache.forget_pruned_installs()?;
-            for leftover in cache.entries(TMP)? {
+            for leftover in leftovers {
                 pruned.bytes += remove(&leftover)?;
             }
             for lock in cache.entries(LOCKS)? {
@@ -180,7 +181,7 @@ impl Cache {
                 Some(key) => {
                     // Move the tree before deleting it, so that an interruption never leaves a
                     // partly deleted tree at its usual path.
-                    let trash = tempfile::tempdir_in(self.tmp())?.keep();
+                    let trash = tempfile::tempdir_in(self.tmp()?)?.keep();
                     self.move_aside(&key, &trash)?;
                     pruned.trees += 1;
                     pruned.bytes += remove(&trash)?;

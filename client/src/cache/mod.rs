@@ -19,12 +19,14 @@ mod maintenance;
 mod names;
 mod packages;
 mod signatures;
+mod temporary;
 mod trees;
 
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use mcpdepot_manifests::{Digest, Limits};
 
@@ -32,7 +34,8 @@ pub(crate) use self::error::CacheError;
 use self::error::Result;
 pub(crate) use self::names::NameRecord;
 pub(crate) use self::trees::{IntegrityCheck, Tree};
-use crate::config::{Config, Reporter};
+use crate::config::{Config, Reporter, Settings};
+use crate::sys::scratch::Scratch;
 use crate::sys::{atomic, blocking, lock_exclusive, real};
 
 const LAYOUT: &str = "v1";
@@ -54,6 +57,9 @@ pub(crate) struct Cache {
     rescued: PathBuf,
     limits: Limits,
     reporter: Reporter,
+    scratch: Arc<OnceLock<Scratch>>,
+    /// Whether a download has filled the disk.
+    is_disk_full: Arc<AtomicBool>,
     _lock: Arc<File>,
 }
 
@@ -89,6 +95,7 @@ impl Cache {
         // Some servers start only if their own path has no link in it.
         let (root, rescued) = (real(folder).join(LAYOUT), config.home.rescued());
         let (limits, reporter) = (config.settings.limits, config.reporter.clone());
+        let Settings { partial_download_age, partial_download_size, .. } = config.settings;
         blocking(move || {
             let file = atomic::lock_file(&root.join("lock"))?;
             lock(&reporter, &file)?;
@@ -100,14 +107,12 @@ impl Cache {
             if !root.join("package.json").exists() {
                 atomic::write(&root.join("package.json"), b"{}")?;
             }
-            Ok(Self { root, rescued, limits, reporter, _lock: Arc::new(file) })
+            let (scratch, is_disk_full, _lock) = (Arc::default(), Arc::default(), Arc::new(file));
+            let cache = Self { root, rescued, limits, reporter, scratch, is_disk_full, _lock };
+            cache.remove_leftovers(partial_download_age, partial_download_size.0);
+            Ok(cache)
         })
         .await
-    }
-
-    /// The folder for temporary files. It is on the same file system as the rest of the cache.
-    pub(crate) fn tmp(&self) -> PathBuf {
-        self.root.join(TMP)
     }
 
     fn path(&self, folder: &str, digest: &Digest) -> PathBuf {
@@ -121,11 +126,14 @@ impl Cache {
         Ok(paths)
     }
 
+    fn job_lock(&self, key: &Digest, job: &str) -> io::Result<File> {
+        atomic::lock_file(&self.path(LOCKS, key).with_extension(job))
+    }
+
     /// Takes the exclusive lock for doing `job`, such as a download, on `key`. This waits if
     /// another task or process holds that lock.
     pub(crate) async fn lock_job(&self, key: &Digest, job: &str) -> Result<File> {
-        let lock = atomic::lock_file(&self.path(LOCKS, key).with_extension(job))?;
-        Ok(lock_exclusive(lock).await?)
+        Ok(lock_exclusive(self.job_lock(key, job)?).await?)
     }
 
     /// Runs blocking work on the cache.

@@ -239,7 +239,7 @@ impl Cache {
     /// Unpacks a tree into a temporary folder, and renames it into place. The dependencies are
     /// unpacked only after the tree's own layers have been unpacked without error.
     fn unpack(&self, tree: &Tree, unpack_deps: impl FnOnce() -> Result<()>) -> Result<()> {
-        let work = tempfile::tempdir_in(self.tmp())?;
+        let work = tempfile::tempdir_in(self.tmp()?)?;
         let (new, limits) = (work.path().join("new"), &self.limits);
         fs_err::create_dir_all(new.join(FILES))?;
         let open = |layer| fs_err::File::open(self.blob_path(layer));

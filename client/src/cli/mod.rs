@@ -61,7 +61,7 @@ use self::terminal::Terminal;
 use crate::account::{Account, AccountError};
 use crate::client::{Client, Options};
 use crate::project::update_editors_copy;
-use crate::sys::stop_signal;
+use crate::sys::{scratch, stop_signal};
 
 const STACK_SIZE: usize = 8 << 20;
 
@@ -222,11 +222,11 @@ fn run(flags: Flags, command: Command, terminal: Terminal) -> anyhow::Result<()>
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
-        if !command.starts_programs() {
+        if !command.must_clean_up() {
             return command.run(context).await;
         }
         // The programs that the command starts are in their own process groups, so they do not
-        // receive our signals. Dropping the command's future kills them.
+        // receive our signals. Dropping the command's future kills them, and removes temporary files.
         let stop = stop_signal()?;
         tokio::select! {
             result = command.run(context) => result,
@@ -235,11 +235,13 @@ fn run(flags: Flags, command: Command, terminal: Terminal) -> anyhow::Result<()>
     });
     // After a failure, a thread may still be waiting for a lock that nobody needs any more.
     runtime.shutdown_background();
+    scratch::remove_all();
     result
 }
 
 impl Command {
-    fn starts_programs(&self) -> bool {
+    /// Whether the command starts programs or makes large temporary files.
+    fn must_clean_up(&self) -> bool {
         matches!(
             self,
             Self::Publish(_)
@@ -251,7 +253,13 @@ impl Command {
                 | Self::Add(_)
                 | Self::Sync(_)
                 | Self::Import(_)
-        )
+                | Self::Diff(_)
+                | Self::Show(_)
+                | Self::Sbom(_)
+                | Self::Audit(_)
+                | Self::Review(_)
+                | Self::Runtime(_)
+        ) || matches!(self, Self::Admin(admin) if admin.is_backup())
     }
 
     async fn run(self, context: &Context) -> anyhow::Result<()> {

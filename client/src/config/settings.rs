@@ -33,6 +33,11 @@ pub(crate) struct Settings {
     /// How old the knowledge of a connector's revocations may be before a start refreshes it.
     #[serde(with = "humantime_serde")]
     pub revocation_refresh: Duration,
+    /// How long an interrupted download is kept, so that the next pull can resume it.
+    #[serde(with = "humantime_serde")]
+    pub partial_download_age: Duration,
+    /// The maximum total size of those downloads.
+    pub partial_download_size: ByteSize,
     /// How long npm or uv may take to install one connector's dependencies.
     #[serde(with = "humantime_serde")]
     pub install_timeout: Duration,
@@ -83,6 +88,8 @@ impl Default for Settings {
             timeout: Duration::from_secs(20),
             ca_file: None,
             revocation_refresh: Duration::from_mins(15),
+            partial_download_age: Duration::from_hours(7 * 24),
+            partial_download_size: ByteSize::gib(4),
             install_timeout: Duration::from_secs(300),
             probe_timeout: Duration::from_secs(30),
             call_timeout: Duration::from_secs(90),

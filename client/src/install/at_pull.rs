@@ -64,7 +64,7 @@ pub(crate) async fn install_missing(
         .note("Installing the connector's dependencies, because it was published without them.");
     // Create a new installer, so that the wait for the lock does not count against the deadline.
     let installer = Installer::new(config, unpacked.platform, options)?;
-    let stage = tempfile::tempdir_in(cache.tmp())?;
+    let stage = tempfile::tempdir_in(cache.tmp()?)?;
     let mut entries = tree::entries(root)?;
     entries.retain(|entry| !entry.path.ends_with(".npmrc") && !entry.path.ends_with("uv.toml"));
     tree::copy(root, &entries, stage.path())?;

@@ -38,7 +38,7 @@ impl Packed {
     }
 
     pub(crate) fn add_bytes(&mut self, media_type: &str, bytes: &[u8]) -> Result<Descriptor> {
-        let mut file = NamedTempFile::new_in(self.cache.tmp())?;
+        let mut file = NamedTempFile::new_in(self.cache.tmp()?)?;
         file.write_all(bytes)?;
         Ok(self
             .add_file(media_type, (Digest::of(bytes), bytes.len() as u64, file.into_temp_path())))

@@ -72,7 +72,7 @@ impl<'a> Drafter<'a> {
         options: &'a PackOptions,
         target: Option<&Platform>,
     ) -> Result<Self> {
-        let work = tempfile::tempdir_in(cache.tmp())?;
+        let work = tempfile::tempdir_in(cache.tmp()?)?;
         let installer = Installer::new(config, target, &options.install)?;
         Ok(Self {
             config,

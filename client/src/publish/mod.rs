@@ -225,7 +225,7 @@ impl Publisher {
                 package.digest().clone(),
                 Identity::of(reference),
             );
-            let file = self.bundle(&pulled, &cache.tmp()).await?;
+            let file = self.bundle(&pulled, cache.tmp()?).await?;
             let ((digest, size), mut packed) =
                 (Hasher::copy(file.reopen()?, std::io::sink())?, Packed::new(cache));
             let layer = packed.add_file(artifact::MCPB, (digest, size, file.into_temp_path()));

@@ -71,7 +71,7 @@ impl Probe<'_> {
         cache: &Cache,
         connector: &mut Connector,
     ) -> Result<(Result<()>, Vec<String>)> {
-        let scratch = tempfile::tempdir_in(cache.tmp())?;
+        let scratch = tempfile::tempdir_in(cache.tmp()?)?;
         let mut recorded = self.record_in(scratch.path(), connector, false).await;
         let has_network = self.options.grants.as_ref().is_some_and(|grants| grants.network);
         let has_list = connector.permissions.as_ref().is_some_and(|all| !all.hosts.is_empty());
@@ -84,7 +84,7 @@ impl Probe<'_> {
             if let Ok(start) = self.observe(last, limit).await {
                 // Some servers keep retrying a name that does not resolve, but go on when refused.
                 if recorded.is_err() && start.tools.is_some() && !start.hosts.is_empty() {
-                    let again = tempfile::tempdir_in(cache.tmp())?;
+                    let again = tempfile::tempdir_in(cache.tmp()?)?;
                     recorded = self.record_in(again.path(), connector, true).await;
                 }
                 hosts = start.hosts;

@@ -10,6 +10,7 @@ pub(crate) mod environment;
 #[cfg_attr(windows, path = "windows.rs")]
 mod native;
 pub(crate) mod process;
+pub(crate) mod scratch;
 pub(crate) mod tree;
 
 pub(crate) use mcpdepot_manifests::sys::{

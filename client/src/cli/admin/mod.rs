@@ -35,6 +35,10 @@ pub(super) enum Admin {
 }
 
 impl Admin {
+    pub(super) fn is_backup(&self) -> bool {
+        matches!(self, Self::Store(store::Store::Backup { .. }))
+    }
+
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<()> {
         match self {
             Self::User(command) => command.run(context, &context.account().await?).await,

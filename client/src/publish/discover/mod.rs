@@ -144,7 +144,7 @@ impl Publisher {
         attempt: &Attempt,
         variant: &Variant,
     ) -> Result<(Advice, Vec<Remedy>)> {
-        let (config, scratch) = (&*self.config, tempfile::tempdir_in(attempt.packed.cache.tmp())?);
+        let (config, scratch) = (&*self.config, tempfile::tempdir_in(attempt.packed.cache.tmp()?)?);
         let probe = Probe {
             config,
             launcher: &self.launcher,

@@ -37,7 +37,7 @@ impl Publisher {
     ) -> Result<Package> {
         let mut packed = Packed::new(Cache::open(&self.config).await?);
         let (work, sources) =
-            (tempfile::tempdir_in(packed.cache.tmp())?, &self.config.settings.runtime_sources);
+            (tempfile::tempdir_in(packed.cache.tmp()?)?, &self.config.settings.runtime_sources);
         let base = match (source, spec.language) {
             (RuntimeSource::Site(Some(url), _), _) => url,
             (_, Language::Node) => &sources.node,
@@ -62,7 +62,7 @@ impl Publisher {
             let same = packed_before.find(|other| other.version.as_ref() == Some(&build.version));
             build.platform.abi =
                 build.platform.abi.or(same.and_then(|other| other.platform.clone()?.abi));
-            let archive = NamedTempFile::new_in(packed.cache.tmp())?.into_temp_path();
+            let archive = NamedTempFile::new_in(packed.cache.tmp()?)?.into_temp_path();
             match &build.local {
                 Some(file) => fs_err::copy(file, &archive).map(drop)?,
                 None => site.download_build(&build, &archive).await?,

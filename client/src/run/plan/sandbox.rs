@@ -12,7 +12,7 @@ use crate::run::Launcher;
 use crate::run::error::{Result, RunError};
 use crate::sandbox::{SandboxError, SandboxRequest};
 use crate::sys::environment::{NULL_DEVICE, TEMPORARY};
-use crate::sys::{create_private_folder, folder_lock, tree};
+use crate::sys::{create_private_folder, scratch};
 
 impl Launcher {
     /// Confines `program`. `request` lists what its runtime and required programs need, and
@@ -98,16 +98,6 @@ impl Launcher {
 /// up afterwards. Instead, each start removes the folders that are no longer locked.
 fn private_folder(parent: &Path) -> Result<(PathBuf, File)> {
     create_private_folder(parent)?;
-    let parent_lock = folder_lock(parent)?;
-    parent_lock.lock()?;
-    for old in fs_err::read_dir(parent)?.flatten().map(|entry| entry.path()) {
-        if folder_lock(&old).is_ok_and(|folder| folder.try_lock().is_ok()) {
-            // A failure to remove an old folder must not prevent the start.
-            drop(tree::remove(&old));
-        }
-    }
-    let folder = tempfile::Builder::new().prefix("").tempdir_in(parent)?.keep();
-    let lock = folder_lock(&folder)?;
-    lock.lock()?;
-    Ok((folder, lock))
+    scratch::remove_abandoned(parent, "");
+    Ok(scratch::create_locked(parent, "")?)
 }
