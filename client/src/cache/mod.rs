@@ -15,6 +15,7 @@
 mod blobs;
 mod error;
 mod installs;
+mod locks;
 mod maintenance;
 mod names;
 mod packages;
@@ -22,7 +23,7 @@ mod signatures;
 mod temporary;
 mod trees;
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -32,11 +33,12 @@ use mcpdepot_manifests::{Digest, Limits};
 
 pub(crate) use self::error::CacheError;
 use self::error::Result;
+use self::locks::Sharing;
 pub(crate) use self::names::NameRecord;
 pub(crate) use self::trees::{IntegrityCheck, Tree};
 use crate::config::{Config, Reporter, Settings};
 use crate::sys::scratch::Scratch;
-use crate::sys::{atomic, blocking, lock_exclusive, real};
+use crate::sys::{atomic, blocking, real};
 
 const LAYOUT: &str = "v1";
 const BLOBS: &str = "blobs";
@@ -71,34 +73,22 @@ impl Cache {
 
     /// Opens the cache in `folder` with a shared lock. This need not be the user's cache.
     pub(crate) async fn open_in(folder: &Path, config: &Config) -> Result<Self> {
-        Self::open_with(folder, config, |_, lock| lock.lock_shared()).await
+        Self::open_with(folder, config, Sharing::Shared).await
     }
 
     /// Opens the user's cache with an exclusive lock. This waits for running pulls to finish, and
     /// blocks new ones.
     async fn open_exclusive(config: &Config) -> Result<Self> {
-        let lock = |reporter: &Reporter, lock: &File| match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                reporter.note("Waiting for another mcpdepot to finish with the cache.");
-                lock.lock()
-            }
-            locked => Ok(locked?),
-        };
-        Self::open_with(config.home.cache(), config, lock).await
+        Self::open_with(config.home.cache(), config, Sharing::Exclusive).await
     }
 
-    async fn open_with(
-        folder: &Path,
-        config: &Config,
-        lock: fn(&Reporter, &File) -> io::Result<()>,
-    ) -> Result<Self> {
+    async fn open_with(folder: &Path, config: &Config, sharing: Sharing) -> Result<Self> {
         // Some servers start only if their own path has no link in it.
         let (root, rescued) = (real(folder).join(LAYOUT), config.home.rescued());
         let (limits, reporter) = (config.settings.limits, config.reporter.clone());
         let Settings { partial_download_age, partial_download_size, .. } = config.settings;
         blocking(move || {
-            let file = atomic::lock_file(&root.join("lock"))?;
-            lock(&reporter, &file)?;
+            let file = locks::lock(atomic::lock_file(&root.join("lock"))?, sharing, &reporter)?;
             for folder in [BLOBS, TREES, NAMES, SIGNATURES, PACKAGES, INSTALLS, LOCKS, TMP] {
                 fs_err::create_dir_all(root.join(folder))?;
             }
@@ -124,16 +114,6 @@ impl Cache {
         let mut paths = entries.collect::<io::Result<Vec<_>>>()?;
         paths.sort();
         Ok(paths)
-    }
-
-    fn job_lock(&self, key: &Digest, job: &str) -> io::Result<File> {
-        atomic::lock_file(&self.path(LOCKS, key).with_extension(job))
-    }
-
-    /// Takes the exclusive lock for doing `job`, such as a download, on `key`. This waits if
-    /// another task or process holds that lock.
-    pub(crate) async fn lock_job(&self, key: &Digest, job: &str) -> Result<File> {
-        Ok(lock_exclusive(self.job_lock(key, job)?).await?)
     }
 
     /// Runs blocking work on the cache.

@@ -47,8 +47,7 @@ impl Cache {
             match digest_of(&path).filter(|_| is_partial) {
                 Some(_) if age < max_age && size <= max_size => max_size -= size,
                 Some(blob) => {
-                    let lock = self.job_lock(&blob, DOWNLOAD).ok();
-                    if let Some(_unused) = lock.filter(|lock| lock.try_lock().is_ok()) {
+                    if let Ok(Some(_unused)) = self.try_lock_job(&blob, DOWNLOAD) {
                         drop(tree::remove(&path));
                     }
                 }

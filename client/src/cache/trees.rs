@@ -8,7 +8,7 @@
 //! A tree that is in use is never replaced, because a running connector may be writing in it. If
 //! such a tree has changed, a clean copy is unpacked beside it, as the tree's next generation.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -19,9 +19,9 @@ use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
 use serde::{Deserialize, Serialize};
 
 use super::error::{CacheError, Result};
-use super::{Cache, LOCKS, TREES, file_name};
+use super::{Cache, TREES, file_name};
 use crate::config::{ConfigFileError, state_file};
-use crate::sys::{self, HAS_UNIX_FILES, atomic, boot_id, tree, unless_missing};
+use crate::sys::{self, HAS_UNIX_FILES, boot_id, tree, unless_missing};
 
 const FILES: &str = "files";
 const INVENTORY: &str = "inventory.json";
@@ -92,18 +92,6 @@ impl Cache {
         self.path(TREES, key).join(FILES)
     }
 
-    /// Opens the lock file on which every user of a tree holds a shared lock. This does not lock
-    /// it.
-    pub(crate) fn use_lock(&self, key: &Digest) -> io::Result<File> {
-        atomic::lock_file(&self.path(LOCKS, key).with_extension("use"))
-    }
-
-    /// Takes the exclusive lock for checking or replacing a tree, and waits for it if necessary.
-    pub(crate) fn lock_tree(&self, key: &Digest) -> io::Result<File> {
-        let lock = atomic::lock_file(&self.path(LOCKS, key).with_extension("unpack"))?;
-        lock.lock().map(|()| lock)
-    }
-
     /// Reads a tree's inventory. Returns `None` if the tree is missing or its inventory is damaged.
     pub(crate) fn inventory(&self, key: &Digest) -> Result<Option<Inventory>> {
         match state_file::read::<InventoryFile>(&self.path(TREES, key).join(INVENTORY)) {
@@ -135,18 +123,23 @@ impl Cache {
 
     /// Whether a tree can be used as it is.
     pub(crate) fn is_intact(&self, key: &Digest, check: IntegrityCheck) -> Result<bool> {
-        let _lock = self.lock_tree(key)?;
-        self.is_intact_while_locked(key, check)
-    }
-
-    fn is_intact_while_locked(&self, key: &Digest, check: IntegrityCheck) -> Result<bool> {
-        let stamp = self.path(TREES, key).join(STAMP);
-        let this_boot = boot_id().is_some() && std::fs::read_to_string(&stamp).ok() == boot_id();
-        if this_boot && check == IntegrityCheck::Stamp {
+        // This needs no lock, so a start does not wait for a pull that is checking the same tree.
+        if check == IntegrityCheck::Stamp && self.verified_at(key).is_some() {
             return Ok(self.files(key).exists());
         }
-        let verified_at = if this_boot { Some(stamp.metadata()?.modified()?) } else { None };
-        Ok(self.differences(key, verified_at)?.is_empty())
+        let _lock = self.lock_tree(key)?;
+        self.is_intact_while_locked(key)
+    }
+
+    fn is_intact_while_locked(&self, key: &Digest) -> Result<bool> {
+        Ok(self.differences(key, self.verified_at(key))?.is_empty())
+    }
+
+    /// When the tree was found intact, if that was in this boot.
+    fn verified_at(&self, key: &Digest) -> Option<SystemTime> {
+        let stamp = self.path(TREES, key).join(STAMP);
+        let is_this_boot = std::fs::read_to_string(&stamp).ok()? == boot_id()?;
+        stamp.metadata().and_then(|stamp| stamp.modified()).ok().filter(|_| is_this_boot)
     }
 
     /// Lists the ways in which a tree differs from its inventory, and updates its stamp. A file
@@ -216,23 +209,12 @@ impl Cache {
         loop {
             let key = tree.key();
             let unpacking = self.lock_tree(&key)?;
-            if tree.is_checked || self.is_intact_while_locked(&key, IntegrityCheck::Files)? {
+            if tree.is_checked || self.is_intact_while_locked(&key)? {
                 return Ok(None);
             } else if let Some(unused) = self.lock_if_unused(&key)? {
                 return Ok(Some([unused, unpacking]));
             }
             tree.generation += 1;
-        }
-    }
-
-    /// Takes an exclusive lock that stops anyone from using a tree. Returns `None` if the tree is
-    /// in use.
-    pub(super) fn lock_if_unused(&self, key: &Digest) -> io::Result<Option<File>> {
-        let lock = self.use_lock(key)?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Some(lock)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
         }
     }
 

@@ -54,9 +54,12 @@ pub(crate) async fn install_missing(
     let machine = format!("{} {} {dependencies:?}", installer.target, runtime.abi);
     let key = key(unpacked, &machine)?;
 
-    let _lock = cache.lock_job(&key, "install").await?;
-    let lookup_key = key.clone();
-    if let Some(layer) = cache.with(move |cache| cache.installed(&lookup_key, check)).await? {
+    let installed = |key: Digest| cache.with(move |cache| cache.installed(&key, check));
+    if let Some(layer) = installed(key.clone()).await? {
+        return Ok(Some(layer));
+    }
+    let _lock = cache.lock_job((&key, "install"), config.settings.install_timeout, || 0).await?;
+    if let Some(layer) = installed(key.clone()).await? {
         return Ok(Some(layer));
     }
     config

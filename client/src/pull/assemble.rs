@@ -143,11 +143,7 @@ impl Assembler<'_> {
     }
 
     fn use_locks(&self, tree: &Tree) -> Result<Vec<File>> {
-        let lock = |key: &Digest| {
-            let lock = self.cache.use_lock(key)?;
-            Ok(lock.lock_shared().map(|()| lock)?)
-        };
-        tree.keys().iter().map(lock).collect()
+        tree.keys().iter().map(|key| Ok(self.cache.lock_for_use(key)?)).collect()
     }
 
     /// Describes an artifact that another tool made. Such an artifact has no mcpdepot config, so

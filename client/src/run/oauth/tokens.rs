@@ -115,7 +115,14 @@ impl TokenStore {
             }
             let name = Digest::of(self.owner.connector.as_bytes());
             let lock = atomic::lock_file(&self.config.home.locks().join(name.hex()))?;
-            held_lock = Some(lock_exclusive(lock).await?);
+            // Do not wait in turn behind others whose requests to the provider all stall.
+            match tokio::time::timeout(2 * self.config.settings.timeout, lock_exclusive(lock)).await
+            {
+                Ok(lock) => held_lock = Some(lock?),
+                Err(_) => Err(OAuthError::Refresh(
+                    "another mcpdepot has stalled while renewing it".to_owned(),
+                ))?,
+            }
         }
     }
 
