@@ -1,4 +1,5 @@
-//! Cached blobs. They are verified whenever they are used, so they need not be synced to disk.
+//! Cached blobs. They are verified whenever they are used. They are also synced to disk, so that
+//! after a power cut a connector's tree can be unpacked again without the registry.
 
 use std::io::{self, Read};
 use std::num::NonZeroUsize;
@@ -20,7 +21,7 @@ use super::error::{CacheError, Result};
 use super::temporary::DOWNLOAD;
 use super::{BLOBS, Cache};
 use crate::config::{ErrorKind, Explain};
-use crate::sys::{blocking, rename, rename_temporary, tree, unless_missing};
+use crate::sys::{blocking, rename, sync_folder, tree, unless_missing};
 
 /// A pull stops waiting for another one's download if that has received nothing for this long.
 const STALL_TIME: Duration = Duration::from_secs(5);
@@ -61,6 +62,22 @@ impl Cache {
     pub(crate) fn cached_manifest(&self, digest: &Digest) -> Result<Option<Manifest>> {
         let parse = |bytes| Manifest::parse(bytes, None, digest.algorithm());
         Ok(self.document(digest)?.map(parse).transpose()?)
+    }
+
+    pub(super) fn keep_temporary_blob(&self, file: TempPath, digest: &Digest) -> io::Result<()> {
+        // On Windows, `keep` clears the attribute that makes backup programs skip a temporary file.
+        self.keep_blob(&file.keep()?, digest)
+    }
+
+    /// Moves a verified `file` into place as the blob `digest`.
+    fn keep_blob(&self, file: &Path, digest: &Digest) -> io::Result<()> {
+        if !self.is_durable {
+            return rename(file, self.blob_path(digest));
+        }
+        // Windows syncs only a file that is open for writing.
+        fs_err::File::options().write(true).open(file)?.sync_all()?;
+        rename(file, self.blob_path(digest))?;
+        sync_folder(&self.root.join(BLOBS))
     }
 
     pub(crate) fn remove_blob(&self, digest: &Digest) -> io::Result<()> {
@@ -121,7 +138,7 @@ impl Cache {
         if self.document(manifest.digest())?.is_none() {
             let file = tempfile::NamedTempFile::new_in(self.tmp()?)?;
             fs_err::write(file.path(), manifest.as_str())?;
-            rename_temporary(file.into_temp_path(), self.blob_path(manifest.digest()))?;
+            self.keep_temporary_blob(file.into_temp_path(), manifest.digest())?;
         }
         Ok(())
     }
@@ -152,7 +169,10 @@ where
         loop {
             let resumed = partial.metadata().is_ok_and(|file| file.len() > 0);
             match self.download(blob, &partial).await {
-                Ok(()) => return Ok(rename(&partial, self.blob_path(digest))?),
+                Ok(()) => {
+                    let digest = digest.clone();
+                    return Ok(self.with(move |cache| cache.keep_blob(&partial, &digest)).await?);
+                }
                 Err(mismatch) if mismatch.explain().kind == ErrorKind::Integrity => {
                     fs_err::remove_file(&partial)?;
                     // If this download was resumed, the earlier part may have been corrupt, so try

@@ -9,7 +9,7 @@ use tempfile::TempPath;
 use super::error::Result;
 use super::{BLOBS, Cache, INSTALLS, IntegrityCheck, TREES, Tree, digest_of};
 use crate::config::state_file;
-use crate::sys::{atomic, rename_temporary};
+use crate::sys::atomic;
 
 #[derive(Serialize, Deserialize)]
 struct Installed {
@@ -32,7 +32,7 @@ impl Cache {
 
     /// Records that the install `key` succeeded, and stores `file` as the blob `layer`.
     pub(crate) fn save_install(&self, key: &Digest, layer: Digest, file: TempPath) -> Result<()> {
-        rename_temporary(file, self.blob_path(&layer))?;
+        self.keep_temporary_blob(file, &layer)?;
         Ok(atomic::write(&self.path(INSTALLS, key), &state_file::encode(&Installed { layer })?)?)
     }
 

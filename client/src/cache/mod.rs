@@ -59,6 +59,8 @@ pub(crate) struct Cache {
     rescued: PathBuf,
     limits: Limits,
     reporter: Reporter,
+    /// Whether this is the user's cache, and not one that is about to be thrown away.
+    is_durable: bool,
     scratch: Arc<OnceLock<Scratch>>,
     /// Whether a download has filled the disk.
     is_disk_full: Arc<AtomicBool>,
@@ -86,6 +88,7 @@ impl Cache {
         // Some servers start only if their own path has no link in it.
         let (root, rescued) = (real(folder).join(LAYOUT), config.home.rescued());
         let (limits, reporter) = (config.settings.limits, config.reporter.clone());
+        let is_durable = folder == config.home.cache();
         let Settings { partial_download_age, partial_download_size, .. } = config.settings;
         blocking(move || {
             let file = locks::lock(atomic::lock_file(&root.join("lock"))?, sharing, &reporter)?;
@@ -98,7 +101,8 @@ impl Cache {
                 atomic::write(&root.join("package.json"), b"{}")?;
             }
             let (scratch, is_disk_full, _lock) = (Arc::default(), Arc::default(), Arc::new(file));
-            let cache = Self { root, rescued, limits, reporter, scratch, is_disk_full, _lock };
+            let cache =
+                Self { root, rescued, limits, reporter, is_durable, scratch, is_disk_full, _lock };
             cache.remove_leftovers(partial_download_age, partial_download_size.0);
             Ok(cache)
         })
