@@ -38,7 +38,7 @@ pub(crate) use self::names::NameRecord;
 pub(crate) use self::trees::{IntegrityCheck, Tree};
 use crate::config::{Config, Reporter, Settings};
 use crate::sys::scratch::Scratch;
-use crate::sys::{atomic, blocking, real};
+use crate::sys::{atomic, blocking, real, unless_read_only};
 
 const LAYOUT: &str = "v1";
 const BLOBS: &str = "blobs";
@@ -93,7 +93,7 @@ impl Cache {
         blocking(move || {
             let file = locks::lock(atomic::lock_file(&root.join("lock"))?, sharing, &reporter)?;
             for folder in [BLOBS, TREES, NAMES, SIGNATURES, PACKAGES, INSTALLS, LOCKS, TMP] {
-                fs_err::create_dir_all(root.join(folder))?;
+                unless_read_only(fs_err::create_dir_all(root.join(folder)))?;
             }
             // Node searches parent folders for the nearest package.json. This empty one stops the
             // search before it reaches a package.json of the user's.

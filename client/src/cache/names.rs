@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::error::Result;
 use super::{Cache, NAMES};
 use crate::config::{ConfigFileError, state_file};
-use crate::sys::atomic;
+use crate::sys::{atomic, unless_read_only};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct NameRecord {
@@ -67,10 +67,14 @@ impl Cache {
     }
 
     pub(crate) fn save_record(&self, record: &NameRecord) -> Result<()> {
-        if self.record(&record.reference)?.as_ref() != Some(record) {
-            atomic::write(&self.record_path(&record.reference), &state_file::encode(record)?)?;
-        }
-        Ok(())
+        let save =
+            || atomic::write(&self.record_path(&record.reference), &state_file::encode(record)?);
+        Ok(match self.record(&record.reference)? {
+            Some(known) if known == *record => Ok(()),
+            // If a name has not moved to other content, a start can do without its new record.
+            Some(known) if known.digest != record.digest => save(),
+            _ => unless_read_only(save()),
+        }?)
     }
 
     /// Returns every record, sorted by reference.

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{CacheError, Result};
 use super::{Cache, TREES, file_name};
 use crate::config::{ConfigFileError, state_file};
-use crate::sys::{self, HAS_UNIX_FILES, boot_id, tree, unless_missing};
+use crate::sys::{self, HAS_UNIX_FILES, boot_id, tree, unless_missing, unless_read_only};
 
 const FILES: &str = "files";
 const INVENTORY: &str = "inventory.json";
@@ -173,7 +173,7 @@ impl Cache {
         if !differences.is_empty() {
             unless_missing(fs_err::remove_file(stamp))?;
         } else if verified_at.is_none() {
-            fs_err::write(stamp, boot_id().unwrap_or_default())?;
+            unless_read_only(fs_err::write(stamp, boot_id().unwrap_or_default()))?;
         }
         Ok(differences)
     }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use super::read_only::is_read_only;
 use super::{Readers, canonicalize, create_file, native, rename_temporary, sync_folder};
 
 /// The prefix of a temporary file's name, while the file is being written.
@@ -50,10 +51,14 @@ pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> 
     }
 }
 
-/// Opens or creates a lock file. This does not take the lock.
+/// Opens or creates a lock file. This does not take the lock. In a read-only folder the file must
+/// exist, and can be locked all the same.
 pub(crate) fn lock_file(path: &Path) -> io::Result<std::fs::File> {
     path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-    Ok(fs_err::File::options().read(true).write(true).create(true).open(path)?.into_parts().0)
+    match fs_err::File::options().read(true).write(true).create(true).open(path) {
+        Err(error) if is_read_only(&error) => std::fs::File::open(path).map_err(|_| error),
+        opened => Ok(opened?.into_parts().0),
+    }
 }
 
 /// Waits for an exclusive lock on `file` without blocking the runtime. The lock lasts until the

@@ -10,6 +10,7 @@ pub(crate) mod environment;
 #[cfg_attr(windows, path = "windows.rs")]
 mod native;
 pub(crate) mod process;
+mod read_only;
 pub(crate) mod scratch;
 pub(crate) mod tree;
 
@@ -25,6 +26,7 @@ pub(crate) use self::native::{
     discard_typed_input, find_program, fingerprint, stop_signal, symlink, system_settings,
 };
 pub(crate) use self::process::{ProcessGroup, Tail, TailReader};
+pub(crate) use self::read_only::{substitutes, unless_read_only, writable_or_substitute};
 pub(crate) use self::tree::real;
 
 /// Runs `work` on tokio's pool of blocking threads, so that it does not stall async tasks.

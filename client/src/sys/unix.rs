@@ -155,6 +155,29 @@ pub(crate) fn find_program(path: &Path) -> Option<PathBuf> {
     which::which_global(path).ok()
 }
 
+pub(super) fn is_writable(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
+}
+
+/// The path of this user's folder among the system's temporary files.
+pub(super) fn own_temporary_folder() -> PathBuf {
+    super::real(&std::env::temp_dir())
+        .join(format!("mcpdepot-{}", rustix::process::geteuid().as_raw()))
+}
+
+/// Creates a private folder where other users can write too, and fails if one of them was first.
+pub(super) fn claim_folder(path: &Path) -> io::Result<()> {
+    super::create_private_folder(path)?;
+    let found = path.symlink_metadata()?;
+    match found.is_dir()
+        && found.uid() == rustix::process::geteuid().as_raw()
+        && found.mode() & 0o077 == 0
+    {
+        true => Ok(()),
+        false => Err(io::Error::other("it is not a private folder of yours")),
+    }
+}
+
 pub(crate) fn symlink(target: impl AsRef<Path>, path: &Path) -> io::Result<()> {
     fs_err::os::unix::fs::symlink(target, path)
 }

@@ -109,6 +109,18 @@ pub(crate) fn find_program(path: &Path) -> Option<PathBuf> {
     named.into_iter().chain(extended).find(|file| file.is_file())
 }
 
+/// Windows has no simple way to ask this, so it tries.
+pub(super) fn is_writable(path: &Path) -> bool {
+    !tempfile::tempfile_in(path).is_err_and(|error| super::read_only::is_read_only(&error))
+}
+
+/// The path of mcpdepot's folder among the temporary files, which are this user's own.
+pub(super) fn own_temporary_folder() -> PathBuf {
+    std::env::temp_dir().join("mcpdepot")
+}
+
+pub(super) use super::create_private_folder as claim_folder;
+
 /// Always fails. Callers check [`HAS_UNIX_FILES`](super::HAS_UNIX_FILES) first.
 pub(crate) fn symlink(_target: impl AsRef<Path>, _path: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())

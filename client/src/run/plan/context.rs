@@ -19,6 +19,7 @@ use crate::run::error::Result;
 use crate::run::{Launcher, NetworkLog};
 use crate::sandbox::GrantStore;
 use crate::sys::environment::{self, INSIDE_HOME, REQUIRED, TEMPORARY, USER};
+use crate::sys::writable_or_substitute;
 use crate::trust::Policy;
 use crate::vault::SecretOwner;
 
@@ -157,6 +158,21 @@ impl LaunchContext {
 }
 
 impl Launcher {
+    /// Returns a connector's `usual` data folder, unless that is both empty and read-only.
+    fn data_folder(&self, usual: PathBuf) -> Result<PathBuf> {
+        if usual.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            return Ok(usual);
+        }
+        let folder = writable_or_substitute(&usual)?;
+        if folder != usual {
+            let (usual, folder) = (usual.display(), folder.display());
+            self.config.reporter.warn(&format!(
+                "{usual} is read-only, so the connector's data goes to the temporary folder {folder}"
+            ));
+        }
+        Ok(folder)
+    }
+
     /// Returns the current user's launch context for a pulled connector.
     pub(crate) async fn launch_context(
         &self,
@@ -203,6 +219,7 @@ impl Launcher {
             );
         }
 
+        let data = self.config.home.data_of(identity);
         let saved = GrantStore(&self.config.home).all()?.remove(&identity.to_string());
         let mut access = Access::of(connector);
         let grants = saved.iter().chain(&options.grants);
@@ -211,7 +228,7 @@ impl Launcher {
         Ok(LaunchContext {
             identity: Some(identity.clone()),
             home: user_home()?,
-            data: self.config.home.data_of(identity),
+            data: if connector.remote.is_some() { data } else { self.data_folder(data)? },
             temporary: self.config.home.temporary_of(identity),
             options,
             sources: vec![

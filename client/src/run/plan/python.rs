@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use super::LaunchContext;
 use crate::runtime::{Interpreter, python_version};
-use crate::sys::{HAS_UNIX_FILES, atomic, process, rename, symlink};
+use crate::sys::{HAS_UNIX_FILES, atomic, process, rename, symlink, writable_or_substitute};
 
 const VENV_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -29,15 +29,18 @@ impl Environment {
     /// Returns the environment for the connector at `root` and this interpreter, creating it on
     /// first use.
     pub(super) async fn of(root: &Path, python: &Interpreter) -> io::Result<Self> {
-        let folder = root.with_file_name(format!("python-{}", &python.identity.hex()[..16]));
+        let usual = root.with_file_name(format!("python-{}", &python.identity.hex()[..16]));
+        let folder = if usual.exists() { usual.clone() } else { writable_or_substitute(&usual)? };
         if !folder.exists() {
-            let new = tempfile::tempdir_in(root.parent().unwrap_or(root))?;
+            let new = tempfile::tempdir_in(folder.parent().unwrap_or(&folder))?;
             let packages = if HAS_UNIX_FILES {
                 link_python(new.path(), python)?
             } else {
                 run_venv(new.path(), python).await?
             };
-            add_connector_paths(&packages, root)?;
+            // Use a relative path where that is possible, so that the cache can be moved.
+            let beside = Path::new("..").join(root.file_name().unwrap_or_default());
+            add_connector_paths(&packages, if folder == usual { &beside } else { root })?;
             // Another process may have created the environment in the meantime.
             rename(&new, &folder).or_else(|e| if folder.exists() { Ok(()) } else { Err(e) })?;
         }
@@ -53,6 +56,7 @@ impl Environment {
     pub(super) fn bytecode(&self, context: &LaunchContext) -> io::Result<PathBuf> {
         let owner = context.access.permissions.as_ref().and(context.data.file_name());
         let folder = self.folder.join("bytecode").join(owner.unwrap_or("unconfined".as_ref()));
+        let folder = writable_or_substitute(&folder)?;
         fs_err::create_dir_all(&folder)?;
         // Python appends each source file's whole path to this one. On Windows that makes more than
         // 260 characters, which works only with the `\\?\` prefix that this adds.
@@ -86,12 +90,13 @@ async fn run_venv(folder: &Path, python: &Interpreter) -> io::Result<PathBuf> {
     Ok(folder.join("Lib/site-packages"))
 }
 
-/// Makes the environment find the files and the dependencies of the connector at `root`.
+/// Makes the environment find the files and the dependencies of the connector at `root`, which
+/// may be relative to the environment.
 fn add_connector_paths(packages: &Path, root: &Path) -> io::Result<()> {
-    // Use a relative path, so that the cache can be moved.
-    let files = root.file_name().unwrap_or_default().display();
+    // A JSON string is a Python string too.
+    let root = json!(root.to_string_lossy());
     let paths = format!(
-        "import os, site, sys; root = os.path.abspath(sys.prefix + '/../{files}'); \
+        "import os, site, sys; root = os.path.abspath(os.path.join(sys.prefix, {root})); \
          site.addsitedir(os.path.realpath(root + '/{PYDEPS}')); sys.path.append(root)\n"
     );
     atomic::write(&packages.join("connector.pth"), paths.as_bytes())

@@ -12,7 +12,7 @@ use crate::run::Launcher;
 use crate::run::error::{Result, RunError};
 use crate::sandbox::{SandboxError, SandboxRequest};
 use crate::sys::environment::{NULL_DEVICE, TEMPORARY};
-use crate::sys::{create_private_folder, scratch};
+use crate::sys::{create_private_folder, scratch, substitutes, writable_or_substitute};
 
 impl Launcher {
     /// Confines `program`. `request` lists what its runtime and required programs need, and
@@ -25,7 +25,7 @@ impl Launcher {
         values: &Values<'_>,
     ) -> Result<()> {
         let (context, root) = (values.context, values.root);
-        let (tmp, lock) = private_folder(&context.temporary)?;
+        let (tmp, lock) = private_folder(&writable_or_substitute(&context.temporary)?)?;
         let paths = |templates: &[Template]| -> Vec<PathBuf> {
             let resolvable = templates.iter().filter(|path| values.can_fill(path));
             let paths = resolvable.map(|path| PathBuf::from(values.expand(path)));
@@ -37,6 +37,7 @@ impl Launcher {
         request.sockets = paths(&permissions.sockets);
         request.network = self.network(permissions, values, &program.secrets)?;
         (request.ours, request.home) = (self.config.home.private(), context.home.clone());
+        request.ours.extend(substitutes());
         request.own_read.extend(DEPENDENCY_FOLDERS.map(|name| root.join(name)));
         request.own_read.push(root.to_owned());
         request.own_write.extend([context.data.clone(), tmp.clone()]);
