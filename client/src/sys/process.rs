@@ -21,9 +21,11 @@ const GRACE_PERIOD: Duration = Duration::from_secs(1);
 /// The number of bytes of a program's output that are kept to show with an error.
 pub(crate) const MAX_OUTPUT_SHOWN: usize = 16 * 1024;
 
-/// A program and all the processes that it starts. Dropping this kills them.
+/// A program and all the processes that it starts. Dropping this kills them, and so does the end
+/// of this process.
 pub(crate) struct ProcessGroup {
     pub child: Box<dyn ChildWrapper>,
+    _watchdog: native::Watchdog,
 }
 
 impl ProcessGroup {
@@ -31,7 +33,8 @@ impl ProcessGroup {
     pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let add_program_path = cannot_start(command.as_std());
-        Ok(Self { child: native::spawn_group(command).map_err(add_program_path)? })
+        let child = native::spawn_group(command).map_err(add_program_path)?;
+        Ok(Self { _watchdog: native::Watchdog::of(&*child), child })
     }
 
     /// Waits for the program itself, and not for the processes that it has started.

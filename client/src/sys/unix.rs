@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Stdio};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessGroup};
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -16,6 +16,28 @@ use tokio::signal::unix::{SignalKind, signal};
 /// Starts `command` as the leader of a new process group.
 pub(super) fn spawn_group(command: tokio::process::Command) -> io::Result<Box<dyn ChildWrapper>> {
     CommandWrap::from(command).wrap(ProcessGroup::leader()).spawn()
+}
+
+/// A shell in a program's process group, which kills the group when its input is closed. Only this
+/// process has the other end, so that happens even if this process is killed with SIGKILL.
+pub(super) struct Watchdog(
+    #[expect(dead_code, reason = "it holds the pipe")] Option<tokio::process::ChildStdin>,
+);
+
+impl Watchdog {
+    /// On a system with no shell, the group goes without one.
+    pub(super) fn of(group: &dyn ChildWrapper) -> Self {
+        let start = |leader: u32| {
+            let mut shell = tokio::process::Command::new("/bin/sh");
+            shell
+                .args(["-c", "trap '' TERM HUP; read -r _; kill -s KILL 0"])
+                .env_clear()
+                .current_dir("/");
+            shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+            shell.process_group(leader.cast_signed()).spawn().ok()?.stdin
+        };
+        Self(group.id().and_then(start))
+    }
 }
 
 /// Asks a group to exit. Returns false if the request could not be sent.

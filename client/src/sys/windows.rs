@@ -29,6 +29,15 @@ pub(super) fn spawn_group(command: tokio::process::Command) -> io::Result<Box<dy
     spawn_in_job(command, CREATE_NO_WINDOW)
 }
 
+/// Does nothing, because the job object ends a group when this process is killed.
+pub(super) struct Watchdog;
+
+impl Watchdog {
+    pub(super) fn of(_: &dyn ChildWrapper) -> Self {
+        Self
+    }
+}
+
 /// Returns false, because Windows has no signal that asks a process to exit.
 pub(super) fn ask_to_exit(_: &dyn ChildWrapper) -> bool {
     false
