@@ -167,7 +167,7 @@ impl Bridge<'_> {
                 Err(_) => return,
             };
             let data = data.unwrap_or_default();
-            let Some(messages) = Message::parse(data.as_bytes()) else {
+            let Some(messages) = Message::parse(data.as_bytes(), &self.config.settings) else {
                 stream.fail_request_of(&data);
                 continue;
             };

@@ -1,12 +1,19 @@
 //! A JSON-RPC message that passes through the bridge.
 
+use mcpdepot_manifests::json::Abridged;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::config::Settings;
 use crate::run::json;
+
+/// The most messages in one batch.
+const MAX_BATCH: usize = 1000;
 
 #[derive(Clone)]
 pub(super) struct Message {
+    /// The message as a tree. Large parts are left out, except in a list of tools.
     pub value: Value,
     /// The original text, joined into one line. Forwarding this text preserves the exact numbers
     /// and the order of keys.
@@ -21,16 +28,27 @@ impl From<Value> for Message {
 
 impl Message {
     /// Parses a single message or a batch. Returns an empty list if `bytes` is blank, and `None` if
-    /// it is not JSON-RPC.
-    pub(super) fn parse(bytes: &[u8]) -> Option<Vec<Self>> {
+    /// it is not JSON-RPC or exceeds a limit.
+    pub(super) fn parse(bytes: &[u8], settings: &Settings) -> Option<Vec<Self>> {
         let text = String::from_utf8_lossy(bytes);
         let text = text.trim();
         if text.is_empty() {
             return Some(Vec::new());
         }
         let one = |text: &str| {
-            Some(Self { value: json::parse(text).ok()?, text: text.replace(['\r', '\n'], " ") })
+            let Abridged { mut value, is_whole } = json::parse_message(text).ok()?;
+            // The filter on tools has to see all that the editor will.
+            if !is_whole && lists_tools(text)? {
+                settings.list_budget().spend(text.as_bytes()).ok()?;
+                value = json::parse(text).ok()?;
+            }
+            Some(Self { value, text: text.replace(['\r', '\n'], " ") })
         };
+        // Counting the messages takes no memory.
+        if serde_json::from_str::<Vec<IgnoredAny>>(text).is_ok_and(|batch| batch.len() > MAX_BATCH)
+        {
+            return None;
+        }
         let messages = match serde_json::from_str::<Vec<&RawValue>>(text) {
             Ok(batch) => batch.into_iter().map(|raw| one(raw.get())).collect::<Option<_>>()?,
             Err(_) => vec![one(text)?],
@@ -65,6 +83,16 @@ impl Message {
             "resources/read",
         ];
         self.method().is_some_and(|method| REPEATABLE.contains(&method))
+    }
+}
+
+/// Whether a message's result has a list of tools. Returns `None` if that cannot be told.
+fn lists_tools(message: &str) -> Option<bool> {
+    match json::fields(message, ["result"]).ok()? {
+        [Some(result)] if result.starts_with('{') => {
+            Some(json::fields(result, ["tools"]).ok()?[0].is_some())
+        }
+        _ => Some(false),
     }
 }
 

@@ -36,6 +36,8 @@ use super::paging::{MAX_PAGES, Paging};
 use super::plan::MissingRequirement;
 use crate::config::{Config, ErrorKind, Explain, Explanation, ListTooLarge};
 
+/// While this many of the editor's messages are on their way, no more are read.
+const MAX_UNDER_WAY: usize = 500;
 const PARSE_ERROR: i32 = -32700;
 const INVALID_PARAMS: i32 = -32602;
 const SERVER_ERROR: i32 = -32000;
@@ -204,10 +206,11 @@ impl<'a> Bridge<'a> {
                     }
                     continue;
                 }
-                line = lines.next() => line,
+                line = lines.next(), if running.len() < MAX_UNDER_WAY => line,
             };
             let Some(line) = line else { break };
-            let Some(messages) = Message::parse(&line.map_err(|_| BridgeError::TooLong)?) else {
+            let line = line.map_err(|_| BridgeError::TooLong)?;
+            let Some(messages) = Message::parse(&line, &self.config.settings) else {
                 drop(
                     outbox
                         .send(message::error(

@@ -246,7 +246,7 @@ impl Bridge<'_> {
         if request.and_then(Message::method).is_some_and(|method| method.ends_with("/list")) {
             self.config.settings.list_budget().spend(json)?;
         }
-        Ok(Message::parse(json).unwrap_or_default())
+        Ok(Message::parse(json, &self.config.settings).unwrap_or_default())
     }
 
     /// Reads a request's event stream until the response arrives, and resumes the stream if it is

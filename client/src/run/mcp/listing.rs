@@ -4,6 +4,7 @@ use mcpdepot_manifests::connector::Listed;
 use serde_json::{Value, json};
 
 use super::{McpError, McpSession};
+use crate::run::json;
 use crate::run::paging::{MAX_PAGES, Paging};
 
 const METHOD_NOT_FOUND: i32 = -32601;
@@ -47,7 +48,7 @@ impl McpSession {
             let mut page = match self.request(&format!("{kind}/list"), page_params).await {
                 Err(McpError::Refused { code: METHOD_NOT_FOUND, .. }) => json!({ kind: [] }),
                 Err(McpError::Refused { .. }) if paging.is_in_doubt => json!({}),
-                page => page?,
+                page => json::parse(&page?)?,
             };
             if paging.is_repetition(&page[kind]) {
                 params = None;

@@ -61,6 +61,12 @@ pub(crate) enum McpError {
     Refused { code: i32, message: String },
 }
 
+impl From<serde_json::Error> for McpError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
 /// Options for an MCP session.
 #[derive(Clone, Copy)]
 pub(crate) struct SessionOptions {
@@ -97,11 +103,11 @@ impl<T> SessionOutcome<T> {
 pub(crate) struct McpSession(Peer<RoleClient>);
 
 impl McpSession {
-    /// Sends a request, and returns the result exactly as the connector sent it.
-    pub(crate) async fn request(&self, method: &str, params: Value) -> Result<Value, McpError> {
+    /// Sends a request, and returns the JSON of its result, exactly as the connector sent it.
+    pub(crate) async fn request(&self, method: &str, params: Value) -> Result<String, McpError> {
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         match self.0.send_request(request).await {
-            Ok(ServerResult::CustomResult(CustomResult(result))) => Ok(result),
+            Ok(ServerResult::CustomResult(CustomResult(Value::String(result)))) => Ok(result),
             Ok(_) => Err(McpError::Malformed("it answered the handshake twice".to_owned())),
             Err(ServiceError::McpError(error)) => {
                 Err(McpError::Refused { code: error.code.0, message: error.message.into() })

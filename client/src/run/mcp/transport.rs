@@ -5,6 +5,7 @@
 //! must not depend on the version of rmcp.
 
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::StreamExt;
@@ -15,7 +16,6 @@ use rmcp::model::{
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::sync::Mutex;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
@@ -24,6 +24,9 @@ use super::McpError;
 use crate::config::{ListBudget, Settings};
 use crate::run::json;
 use crate::run::start::{Input, Output};
+
+const MAX_UNANSWERED: usize = 64;
+const MAX_REQUEST_SIZE: usize = 128 << 10;
 
 /// Splits `stream` into lines. A line longer than `max_size` bytes is an error.
 pub(crate) fn lines<R: AsyncRead>(stream: R, max_size: u64) -> FramedRead<R, AnyDelimiterCodec> {
@@ -39,11 +42,13 @@ pub(super) struct Stdio {
     output: FramedRead<Output, AnyDelimiterCodec>,
     /// Whether non-MCP text ends the session with an error.
     strict: bool,
-    /// Whether results are passed on as raw JSON, which they are after the handshake.
+    /// Whether results are passed on as the text of their JSON, which they are after the handshake.
     raw: bool,
     /// Whether the last request was for a page of a list. Only those count against `budget`.
     is_listing: bool,
     budget: ListBudget,
+    /// How many of the connector's own requests have answers that it has not been sent yet.
+    unanswered: Arc<AtomicUsize>,
     /// The error that made the transport stop reading, if the transport itself chose to stop.
     pub error: Arc<OnceLock<McpError>>,
 }
@@ -52,7 +57,15 @@ impl Stdio {
     pub(super) fn new(input: Input, output: Output, settings: &Settings, strict: bool) -> Self {
         let (max_size, budget) = (settings.message_size.0, settings.list_budget());
         let (input, output) = (Arc::new(Mutex::new(Some(input))), lines(output, max_size));
-        Self { input, output, strict, raw: false, is_listing: false, budget, error: Arc::default() }
+        let (unanswered, error) = Default::default();
+        Self { input, output, strict, raw: false, is_listing: false, budget, unanswered, error }
+    }
+
+    /// Whether to take a request from the connector. The answers to one that does not read its input
+    /// would pile up.
+    fn has_room_for(&self, request: &[u8]) -> bool {
+        request.len() <= MAX_REQUEST_SIZE
+            && self.unanswered.load(Ordering::Relaxed) < MAX_UNANSWERED
     }
 
     /// Parses one line of output. Returns `Ok(None)` for a line that should be skipped.
@@ -61,7 +74,7 @@ impl Stdio {
             self.budget.spend(line)?;
         }
         let text = String::from_utf8_lossy(line);
-        let message = match json::parse(&text) {
+        let message = match json::parse_message(&text).map(|parsed| parsed.value) {
             // Skipping JSON that is nested too deeply, say, would leave its request unanswered.
             Err(error)
                 if text.contains("\"jsonrpc\"")
@@ -71,7 +84,7 @@ impl Stdio {
             }
             message => message.ok().filter(|message| message["jsonrpc"] == "2.0"),
         };
-        let Some(mut message) = message else {
+        let Some(message) = message else {
             let text = text[..text.floor_char_boundary(4096)].trim().to_owned();
             return if self.strict && !text.is_empty() {
                 Err(McpError::Text(text))
@@ -79,12 +92,25 @@ impl Stdio {
                 Ok(None)
             };
         };
-        let parsed = match message.get_mut("result").filter(|_| self.raw).map(Value::take) {
+        // No notification matters to us. A request that is ignored only goes without its answer.
+        if message.get("method").is_some()
+            && (message.get("id").is_none() || !self.has_room_for(line))
+        {
+            return Ok(None);
+        }
+        let result = json::fields(&text, ["result"]).ok().and_then(|[result]| result);
+        let parsed = match result.filter(|_| self.raw) {
             Some(result) => Deserialize::deserialize(&message["id"]).map(|id| {
-                JsonRpcMessage::response(ServerResult::CustomResult(CustomResult(result)), id)
+                JsonRpcMessage::response(
+                    ServerResult::CustomResult(CustomResult(result.into())),
+                    id,
+                )
             }),
             None => Deserialize::deserialize(&message),
         };
+        if let Ok(JsonRpcMessage::Request(_)) = parsed {
+            self.unanswered.fetch_add(1, Ordering::Relaxed);
+        }
         match parsed {
             Err(_) if message.get("method").is_some() => Ok(None),
             parsed => parsed.map(Some).map_err(|error| McpError::Malformed(error.to_string())),
@@ -103,7 +129,7 @@ impl rmcp::transport::Transport<RoleClient> for Stdio {
             self.raw = matches!(request.request, ClientRequest::CustomRequest(_));
             self.is_listing = request.request.method().ends_with("/list");
         }
-        let input = Arc::clone(&self.input);
+        let (input, unanswered) = (Arc::clone(&self.input), Arc::clone(&self.unanswered));
         async move {
             let line = serde_json::to_string(&message)? + "\n";
             let mut input = input.lock().await;
@@ -111,6 +137,10 @@ impl rmcp::transport::Transport<RoleClient> for Stdio {
             // Ignore a write error. If the server has exited, its output may say why, and that
             // output is read next.
             drop(input.write_all(line.as_bytes()).await);
+            if matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)) {
+                unanswered
+                    .update(Ordering::Relaxed, Ordering::Relaxed, |count| count.saturating_sub(1));
+            }
             Ok(())
         }
     }
