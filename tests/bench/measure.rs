@@ -48,14 +48,6 @@ pub fn settle() {
     Outcome::of(&mut Command::new("sync"), "").ok();
 }
 
-/// Returns a process's memory use in MiB. `field` is `VmRSS` for current use, or `VmHWM` for the
-/// peak.
-pub fn memory(id: u32, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
-}
-
 pub enum Target {
     AtLeast(f64),
     AtMost(f64),

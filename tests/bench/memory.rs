@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use crate::measure::Target::AtMost;
-use crate::measure::{heading, memory, millis, row};
+use crate::measure::{heading, millis, row};
 use crate::support::*;
 use crate::wire::Wire;
 
@@ -37,7 +37,7 @@ pub fn large() {
             ),
             ("`pull`", peak(&user, &["pull", "acme/a"])),
             ("`pull` again", peak(&user, &["pull", "acme/a"])),
-            ("the server", memory(server.pid(), "VmHWM")),
+            ("the server", memory(server.pid(), "VmHWM").unwrap()),
         ] {
             row(&format!("{name}: {who}"), " MiB", peak, ("", 128.0), AtMost(1.0));
         }
@@ -104,7 +104,7 @@ pub fn limits() {
     let took =
         millis(|| drop(server.visitor().run(&["pull", "acme/deep:dev"]).fails("index_depth")));
     row("`index_depth`, at `pull`", " ms", took, ("", 1000.0), AtMost(1.0));
-    println!("\nThe server's peak was {:.0} MiB.", memory(server.pid(), "VmHWM"));
+    println!("\nThe server's peak was {:.0} MiB.", memory(server.pid(), "VmHWM").unwrap());
 }
 
 /// Measures memory use under continuous pushes, pulls, searches, deletions and garbage collection,
@@ -129,7 +129,7 @@ pub fn soak() {
     let sample = |minute: u64| {
         std::thread::sleep(Duration::from_secs(minute * 60 - 1).saturating_sub(start.elapsed()));
         let files = std::fs::read_dir(format!("/proc/{}/fd", server.pid())).unwrap().count();
-        let used = memory(server.pid(), "VmRSS");
+        let used = memory(server.pid(), "VmRSS").unwrap();
         println!("| {minute} | {used:.0} MiB | {files} |");
         [used, files as f64]
     };

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use crate::measure::Target::{self, AtMost};
-use crate::measure::{heading, medians, memory, row};
+use crate::measure::{heading, medians, row};
 use crate::support::*;
 
 /// Runs `timed_requests.py`, and returns its median time and the resident memory of its first
@@ -14,7 +14,7 @@ fn timed(mut command: Command) -> (f64, f64) {
     let mut running =
         Running(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
     let median = BufReader::new(running.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    (median.parse().unwrap(), memory(running.0.id(), "VmRSS"))
+    (median.parse().unwrap(), memory(running.0.id(), "VmRSS").unwrap())
 }
 
 pub fn run() {

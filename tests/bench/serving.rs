@@ -6,7 +6,7 @@ use std::io::Write;
 use std::process::Command;
 
 use crate::measure::Target::{AtLeast, AtMost};
-use crate::measure::{MIB, heading, medians, memory, millis, row, settle};
+use crate::measure::{MIB, heading, medians, millis, row, settle};
 use crate::support::*;
 use crate::wire::Wire;
 
@@ -158,7 +158,7 @@ pub fn run() {
     row(
         "peak memory under all that",
         " MiB",
-        memory(server.pid(), "VmHWM"),
+        memory(server.pid(), "VmHWM").unwrap(),
         ("limit", 64.0),
         AtMost(1.0),
     );

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use crate::measure::Target::AtMost;
-use crate::measure::{heading, medians, memory, millis, row};
+use crate::measure::{heading, medians, millis, row};
 use crate::memory::peak;
 use crate::support::*;
 
@@ -58,7 +58,7 @@ pub fn run() {
     let mut client = 0.0;
     let took = millis(|| client = peak(&user, &["admin", "advisories", "import", "all.zip"]));
     row("import 300,000 advisories", " s", took / 1000.0, ("", 60.0), AtMost(1.0));
-    for (who, peak) in [("client", client), ("server", memory(server.pid(), "VmHWM"))] {
+    for (who, peak) in [("client", client), ("server", memory(server.pid(), "VmHWM").unwrap())] {
         row(&format!("the same: the {who}'s peak memory"), " MiB", peak, ("", 256.0), AtMost(1.0));
     }
     let audit = |more: &[&str]| {

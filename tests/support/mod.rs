@@ -9,6 +9,7 @@ mod front;
 mod host;
 mod issuer;
 pub mod keys;
+mod link;
 pub mod load;
 mod peers;
 #[path = "../../manifests/tests/suite/raw_tar.rs"]
@@ -27,6 +28,7 @@ pub use self::files::{Folder, NODE_SERVER, files_holding, noise, snapshot};
 pub use self::front::{Front, Reply, Request};
 pub use self::host::{HOSTS, Host};
 pub use self::issuer::{Browser, FakeIssuer, PendingLogin};
+pub use self::link::Link;
 pub use self::peers::{daemon, docker_registry, free_address, listening, nginx, with_indexes};
 pub use self::raw_tar::{RawTar, tar};
 pub use self::server::Server;
@@ -48,6 +50,14 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 pub fn ends(file: &std::path::Path) {
     let id = std::fs::read_to_string(file).unwrap().trim().parse().unwrap();
     eventually("the process has ended", || has_ended(id));
+}
+
+/// Returns a process's memory use in MiB, or `None` once it has ended. `field` is `VmRSS` for current
+/// use, or `VmHWM` for the peak. Only Linux has this.
+pub fn memory(id: u32, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+    let line = status.lines().find(|line| line.starts_with(field))?;
+    Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
 }
 
 /// Runs `work` for every number in `0..count`, each on its own thread.

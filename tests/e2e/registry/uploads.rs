@@ -183,7 +183,6 @@ fn memory_does_not_grow_with_a_blobs_size() {
     server.api().send("POST", &format!("/v2/a/b/blobs/uploads/?digest={blob}"), body).is(201);
     assert_eq!(digest(server.anonymous().blob("a/b", blob.as_str()).body), blob.as_str());
 
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    assert!(peak.trim().trim_end_matches(" kB").parse::<u64>().unwrap() < 96 << 10, "{peak}");
+    let peak = memory(server.pid(), "VmHWM").unwrap();
+    assert!(peak < 96.0, "{peak}");
 }
