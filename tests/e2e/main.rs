@@ -6,6 +6,7 @@ mod support;
 
 mod catalogue {
     mod formats;
+    mod large;
     mod mcp_registry;
     mod pages;
     mod search;
@@ -14,6 +15,7 @@ mod catalogue {
 mod client {
     mod cache;
     mod faults;
+    mod interruptions;
     mod logins;
     mod other_registries;
     mod portability;
@@ -21,6 +23,7 @@ mod client {
     mod pulling;
     mod selection;
     mod standalone;
+    mod uploading;
 }
 
 mod guarding {
@@ -59,6 +62,9 @@ mod starting {
     #[cfg(unix)]
     mod discovering;
     mod examining;
+    // This reads the peak memory from /proc.
+    #[cfg(target_os = "linux")]
+    mod flooding;
     mod platforms;
     mod probing;
     mod running;

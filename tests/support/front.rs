@@ -88,10 +88,9 @@ impl Front {
                 .iter()
                 .fold(upstream.clone(), |api, (name, value)| api.header(name, value));
             let answer = api.send(&request.method, &request.path, request.body.clone());
-            let names = answer
-                .headers
-                .keys()
-                .filter(|name| !["content-length", "connection"].contains(&name.as_str()));
+            let names = answer.headers.keys().filter(|name| {
+                !["content-length", "transfer-encoding", "connection"].contains(&name.as_str())
+            });
             let headers =
                 names.map(|name| (name.to_string(), answer.header(name.as_str()))).collect();
             Reply { headers, ..Reply::new(answer.status, answer.body) }

@@ -38,6 +38,28 @@ fn a_broken_download_goes_on_from_where_it_stopped() {
 }
 
 #[test]
+fn a_download_that_makes_progress_goes_on_however_often_it_breaks() {
+    let (_server, front, user, layer) = stage();
+    front.inject(|_, reply| reply.cut_at = Some(64_000));
+    pulls_whole(&user);
+    let size = big().blobs.iter().map(Vec::len).max().unwrap();
+    assert_eq!(ranges(&front, &layer).len(), size.div_ceil(64_000));
+}
+
+#[test]
+fn pulls_do_not_wait_in_turn_behind_a_stalled_download() {
+    let (_server, front, user, layer) = stage();
+    user.home.write("state/settings.toml", "timeout = '1h'");
+    front.inject(|_, reply| (reply.cut_at, reply.stall) = (Some(200_000), reply.body.len() > 200_000));
+    let _stalled = Running(user.command(&["pull", "acme/a"]).spawn().unwrap());
+    eventually("the first download has begun", || !ranges(&front, &layer).is_empty());
+    front.inject(|_, _| {});
+    let outcomes = at_once(3, |_| user.run(&["pull", "acme/a"]).ok().says("Waiting for another mcpdepot"));
+    assert!(outcomes.iter().any(|outcome| outcome.stderr.contains("has stalled")));
+    pulls_whole(&user);
+}
+
+#[test]
 fn a_registry_that_ignores_ranges_still_gives_the_right_bytes() {
     let front = Front::serving(&big());
     front.inject(|request, reply| {

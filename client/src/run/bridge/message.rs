@@ -99,3 +99,20 @@ fn lists_tools(message: &str) -> Option<bool> {
 pub(super) fn error(id: &Value, code: i32, message: &str) -> String {
     json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }).to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn padding_is_passed_on_as_text_and_cannot_hide_a_list_of_tools() {
+        let padding = format!("[{}]", ["{}"; 1500].join(","));
+        let padding: String = (0..20).map(|number| format!(r#""p{number}":{padding},"#)).collect();
+        for (last, is_whole) in [(r#""tools":[{"name":"new"}]"#, true), (r#""other":1"#, false)] {
+            let text = format!(r#"{{"result":{{{padding}{last}}},"id":7,"jsonrpc":"2.0"}}"#);
+            let message = Message::parse(text.as_bytes(), &Settings::default()).unwrap().remove(0);
+            assert!(message.text == text && message.value["id"] == 7);
+            assert_eq!(message.value == serde_json::from_str::<Value>(&text).unwrap(), is_whole);
+        }
+    }
+}
