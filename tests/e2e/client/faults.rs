@@ -50,11 +50,14 @@ fn a_download_that_makes_progress_goes_on_however_often_it_breaks() {
 fn pulls_do_not_wait_in_turn_behind_a_stalled_download() {
     let (_server, front, user, layer) = stage();
     user.home.write("state/settings.toml", "timeout = '1h'");
-    front.inject(|_, reply| (reply.cut_at, reply.stall) = (Some(200_000), reply.body.len() > 200_000));
+    front.inject(|_, reply| {
+        (reply.cut_at, reply.stall) = (Some(200_000), reply.body.len() > 200_000)
+    });
     let _stalled = Running(user.command(&["pull", "acme/a"]).spawn().unwrap());
     eventually("the first download has begun", || !ranges(&front, &layer).is_empty());
     front.inject(|_, _| {});
-    let outcomes = at_once(3, |_| user.run(&["pull", "acme/a"]).ok().says("Waiting for another mcpdepot"));
+    let outcomes =
+        at_once(3, |_| user.run(&["pull", "acme/a"]).ok().says("Waiting for another mcpdepot"));
     assert!(outcomes.iter().any(|outcome| outcome.stderr.contains("has stalled")));
     pulls_whole(&user);
 }

@@ -26,7 +26,8 @@ fn an_upload_resumes_over_a_link_that_keeps_breaking_also_behind_a_proxy_that_bu
         let server = Server::start();
         let front = Front::of(&server);
         let link = Link { breaks_after: Some(1 << 20), ..Link::default() };
-        let user = publisher(&server, &link.to(if is_buffered { &front.host } else { &server.host }));
+        let user =
+            publisher(&server, &link.to(if is_buffered { &front.host } else { &server.host }));
         arrives_whole(&server, &user, &folder, "acme/a:1.0.0");
     }
 }
@@ -53,7 +54,8 @@ fn a_small_blob_takes_one_request_and_a_lost_last_answer_is_not_sent_again() {
     });
     let user = publisher(&server, &front.host);
     arrives_whole(&server, &user, &large(300 << 10), "acme/a:1.0.0");
-    let uploads = front.take_requests().into_iter().filter(|request| request.path.contains("/uploads/"));
+    let uploads =
+        front.take_requests().into_iter().filter(|request| request.path.contains("/uploads/"));
     let mut methods: Vec<_> = uploads.map(|request| request.method).collect();
     methods.sort();
     assert_eq!(methods, ["PATCH", "PATCH", "POST", "POST", "PUT"]);
@@ -67,7 +69,9 @@ fn a_publish_that_fails_cancels_its_uploads() {
         "PUT" => Reply::new(502, ""),
         _ => forward(request),
     }));
-    publisher(&server, &front.host).run(&["publish", large(300 << 10).arg(), "acme/a:1.0.0"]).fails("502");
+    publisher(&server, &front.host)
+        .run(&["publish", large(300 << 10).arg(), "acme/a:1.0.0"])
+        .fails("502");
     assert!(front.take_requests().iter().any(|request| request.method == "DELETE"));
     assert_eq!((server.upload_files(), &server.collect()["uploads"]), (0, &json!(0)));
 }

@@ -256,3 +256,37 @@ fn a_new_local_namespace_takes_a_push_while_the_upstream_fails() {
     front.inject(|_, reply| *reply = Reply::new(400, ""));
     cache.admin().publish(&Folder::connector(""), "mine/a:1.0.0");
 }
+
+#[test]
+fn past_its_size_a_cache_evicts_the_least_recently_used_blobs_and_fetches_them_again() {
+    let (upstream, front, cache) = stage("upstream_cache_size = '250 kB'\ngc_grace = '0s'");
+    let [first, second, third, local] = [1, 2, 3, 4].map(|seed| Image::plain(noise(seed, 100_000)));
+    cache.api().push("local/a", "kept", &local).is(201);
+    for (tag, image) in
+        [("first", &first), ("second", &second), ("first", &first), ("third", &third)]
+    {
+        upstream.api().push("acme/a", tag, image).is(201);
+        cache.anonymous().has_intact("acme/a", tag, image);
+        let is_stored = || {
+            cache
+                .api()
+                .get("/api/v1/admin/audit?namespace=acme")
+                .json()
+                .to_string()
+                .contains(&image.layer())
+        };
+        eventually("the layer is stored", is_stored);
+    }
+    let is_counted =
+        || cache.api().get("/api/v1/admin/audit").json().to_string().contains("blob.collect");
+    eventually("something has been evicted", is_counted);
+    front.take_requests();
+    cache.anonymous().has_intact("local/a", "kept", &local);
+    for (image, is_fetched) in [(&third, false), (&first, false), (&second, true)] {
+        assert!(cache.anonymous().blob("acme/a", &image.layer()).is(200).body == image.blobs[1]);
+        assert_eq!(
+            front.take_requests().iter().any(|request| request.is_for_blob(&image.layer())),
+            is_fetched
+        );
+    }
+}

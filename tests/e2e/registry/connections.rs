@@ -1,7 +1,8 @@
-//! Time-outs, rate limits, proxies, TLS and stopping.
+//! Time-outs, limits, the log, proxies, TLS and stopping.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::process::Stdio;
 use std::time::Duration;
 
 use crate::support::*;
@@ -150,4 +151,68 @@ fn sigterm_lets_an_upload_under_way_finish() {
     assert!(server.wait().success() && stopping.elapsed() < Duration::from_secs(10));
     server.restart();
     server.api().blob("a/b", &digest("ab")).is(200);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "Windows has no limit on open files")]
+fn idle_connections_keep_nobody_out_whether_or_not_the_file_limit_can_be_raised() {
+    for (limit, are_all_kept) in [("-Sn", true), ("-n", false)] {
+        let limited = format!(r#"ulimit {limit} 200 && exec "$@""#);
+        let server = Server::under(&["sh", "-c", &limited, "sh"], User::new(), "", &[]);
+        let image = Image::connector("x");
+        server.api().push("a/b", "1.0.0", &image).is(201);
+        let mut idle: Vec<_> = (0..120).map(|_| connect(&server, "")).collect();
+        server.anonymous().has_intact("a/b", "1.0.0", &image);
+        assert_eq!(answers(&mut idle[0]), are_all_kept);
+    }
+}
+
+fn answers(stream: &mut TcpStream) -> bool {
+    let mut status = [0; 12];
+    let asked = stream.write_all(b"GET /healthz HTTP/1.1\r\nhost: x\r\n\r\n");
+    asked.and_then(|()| stream.read_exact(&mut status)).is_ok() && &status == b"HTTP/1.1 200"
+}
+
+#[test]
+fn a_connection_is_refused_at_a_limit_only_if_all_the_others_are_busy() {
+    for setting in ["max_connections", "connections_per_address"] {
+        let server = Server::with(&format!("{setting} = 1"), &[]);
+        let mut busy = connect(&server, &(upload_head(&server, "ab") + "a"));
+        eventually("the upload has begun", || server.upload_files() == 1);
+        assert!(!answers(&mut connect(&server, "")));
+        eventually("the log names the setting", || server.log().contains(setting));
+        busy.write_all(b"b").unwrap();
+        busy.read_exact(&mut [0; 12]).unwrap();
+        eventually("the idle one makes room", || answers(&mut connect(&server, "")));
+    }
+}
+
+#[test]
+fn the_rate_of_requests_is_limited_for_each_address_but_not_for_health_checks() {
+    let server = Server::with("requests_per_second = 2\ntrusted_proxies = ['127.0.0.1']", &[]);
+    let from = |address: &str| server.api().header("x-forwarded-for", address);
+    eventually("a request is refused", || {
+        let answer = from("192.0.2.1").get("/v2/");
+        answer.status == 429
+            && answer.header("retry-after") == "1"
+            && answer.refused(429, "TOOMANYREQUESTS").contains("requests_per_second")
+    });
+    from("192.0.2.2").get("/v2/").is(200);
+    (0..5).for_each(|_| drop(from("192.0.2.1").get("/healthz").is(200)));
+    eventually("it is served again", || from("192.0.2.1").get("/v2/").status == 200);
+}
+
+#[test]
+fn a_log_that_nobody_reads_loses_lines_and_holds_up_no_request() {
+    let user = User::new();
+    let mut serve = user.command(&["serve", "--listen", "127.0.0.1:0"]);
+    let mut server = Running(serve.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+    let first = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let api = Api::new(first.strip_prefix("Listening on ").unwrap(), None);
+    for _ in 0..300 {
+        api.get(&format!("/{}", "x".repeat(30_000))).is(404);
+    }
+    api.get("/healthz").is(200);
+    let mut log = BufReader::new(server.0.stderr.take().unwrap()).lines();
+    assert!(log.any(|line| line.unwrap().contains("lines are missing from this log")));
 }

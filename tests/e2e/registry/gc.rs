@@ -42,6 +42,17 @@ fn garbage_is_found_in_any_of_very_many_repositories() {
 }
 
 #[test]
+fn nested_indexes_go_in_one_run_even_if_they_keep_each_other() {
+    let (server, child) = (Server::start(), Image::plain("child"));
+    let inner = Image::index(&[child.descriptor()]).set("subject", child.descriptor());
+    for image in [&child, &inner, &Image::index(&[inner.descriptor()])] {
+        server.api().push("a/b", "", image).is(201);
+    }
+    let report = server.collect();
+    assert_eq!([&report["manifests"], &report["blobs"]], [3, 2]);
+}
+
+#[test]
 fn an_indexs_children_their_referrers_and_former_versions_all_stay() {
     let server = Server::start();
     let (api, child, version) = (server.api(), Image::plain("child"), Image::connector("v"));

@@ -165,11 +165,31 @@ fn the_size_of_a_blob_and_the_number_of_open_uploads_are_limited() {
     let unannounced = reqwest::blocking::Body::new(&b"12345"[..]);
     api.send("PATCH", &api.start_upload("a/b"), unannounced).is(413);
 
-    let [first, _] = [api.start_upload("a/b"), api.start_upload("a/c")];
-    assert_ne!(api.put_blob("a/b", "1").is(429).header("retry-after"), "");
+    let [first, second] = [api.start_upload("a/b"), api.start_upload("a/c")];
+    let is_refused = || {
+        [&first, &second].iter().for_each(|upload| drop(api.send("PATCH", upload, "1").is(202)));
+        let answer = api.put_blob("a/b", "1");
+        answer.status == 429 && !answer.header("retry-after").is_empty()
+    };
+    assert!(is_refused());
     server.api_as(&server.add_user("other")).start_upload("other/a");
-    api.delete(&first).is(204);
-    api.start_upload("a/b");
+    eventually("the idlest upload makes room", || api.put_blob("a/b", "1").status == 201);
+    assert_eq!([&first, &second].map(|upload| api.get(upload).status), [404, 204]);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs SIGTERM")]
+fn an_upload_that_has_no_bytes_yet_outlives_an_orderly_restart_and_is_collected_like_any_other() {
+    let mut server = Server::start();
+    let [_, upload] = [(); 2].map(|()| server.api().start_upload("a/b").replace(&server.url, ""));
+    server.terminate();
+    server.wait();
+    server.restart();
+    let api = server.api();
+    api.send("PUT", &format!("{upload}?digest={}", digest("x")), "x").is(201);
+    let unused = api.start_upload("a/b");
+    assert_eq!(server.collect()["uploads"], 2);
+    api.get(&unused).is(404);
 }
 
 #[test]

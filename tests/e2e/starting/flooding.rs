@@ -44,12 +44,25 @@ fn a_message_of_tiny_objects_and_a_flood_of_requests_take_little_memory() {
     let (_, usual) = call(&user, answering("{}").arg(), "60");
     let flood = r#"yes '{"jsonrpc":"2.0","id":1,"method":"ping"}'"#;
     for (folder, timeout, status, text) in [
-        (answering(&format!(r#"{{"structuredContent":{{"all":{many}}}}}"#)), "60", "result", r#"{"all":[{"a":0},"#),
-        (answering(&format!(r#"{{"content":{many},"isError":true}}"#)), "60", "tool_error", "[]\n[]"),
+        (
+            answering(&format!(r#"{{"structuredContent":{{"all":{many}}}}}"#)),
+            "60",
+            "result",
+            r#"{"all":[{"a":0},"#,
+        ),
+        (
+            answering(&format!(r#"{{"content":{many},"isError":true}}"#)),
+            "60",
+            "tool_error",
+            "[]\n[]",
+        ),
         (connector(flood), "3", "timeout", ""),
     ] {
         let (called, peak) = call(&user, folder.arg(), timeout);
-        assert_eq!((&called["status"], &called["truncated"]), (&json!(status), &json!(status != "timeout")));
+        assert_eq!(
+            (&called["status"], &called["truncated"]),
+            (&json!(status), &json!(status != "timeout"))
+        );
         assert!(called["text"].as_str().unwrap().starts_with(text));
         println!("{status}: {peak:.0} MiB, and {usual:.0} MiB for a small result");
         assert!(peak < usual + 4.0 * MESSAGE_MIB + 15.0, "{status}: {peak} MiB, from {usual}");
@@ -58,7 +71,11 @@ fn a_message_of_tiny_objects_and_a_flood_of_requests_take_little_memory() {
 
 #[test]
 fn a_result_within_the_limit_is_whole_however_many_objects_it_has() {
-    let result = format!(r#"{{"content":[{{"type":"text","text":"hi"}}],{}"structuredContent":{}}}"#, '\t', tiny_objects(200 << 10));
+    let result = format!(
+        r#"{{"content":[{{"type":"text","text":"hi"}}],{}"structuredContent":{}}}"#,
+        '\t',
+        tiny_objects(200 << 10)
+    );
     let (called, _) = call(&User::new(), answering(&result).arg(), "60");
     assert_eq!((&called["text"], &called["truncated"]), (&json!("hi"), &json!(false)));
     assert!(called["result"] == serde_json::from_str::<Value>(&result).unwrap());
