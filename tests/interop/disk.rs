@@ -1,7 +1,8 @@
-//! The server on a real disk: what it syncs, and what it does when the disk is full.
+//! Real disks: what the server syncs, and what happens when a disk is full or read-only.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
 
 use crate::support::*;
 
@@ -65,4 +66,134 @@ fn on_a_full_disk_writes_fail_clearly_reads_go_on_and_all_recovers() {
     api.push("a/b", "1.1.0", &after).is(201);
     api.has_intact("a/b", "latest", &after);
     assert_eq!(api.post("/api/v1/admin/scrub", json!({})).json()["damaged"], json!([]));
+}
+
+/// A small file system, in namespaces that last until this is dropped.
+struct SmallDisk {
+    folder: Folder,
+    holder: Running,
+}
+
+impl SmallDisk {
+    fn new(size: &str) -> Self {
+        let folder = Folder::empty();
+        let script = format!(
+            "mount -t tmpfs -o size={size} tmpfs {} && echo && exec sleep 600",
+            folder.arg()
+        );
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--map-root-user", "--mount", "sh", "-c", &script]).stdout(Stdio::piped());
+        let mut holder = Running(unshare.spawn().unwrap());
+        holder.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        Self { folder, holder }
+    }
+
+    /// The start of a command that can see the disk.
+    fn enter(&self) -> [String; 6] {
+        let target = format!("--target={}", self.holder.0.id());
+        ["nsenter", &target, "--user", "--mount", "--preserve-credentials", "--wd=."]
+            .map(str::to_owned)
+    }
+
+    fn serve(&self) -> Server {
+        let enter = self.enter();
+        Server::under(
+            &enter.each_ref().map(String::as_str),
+            User::new(),
+            "",
+            &["--quiet", "--data", self.folder.arg()],
+        )
+    }
+
+    fn path_from_outside(&self) -> String {
+        format!("/proc/{}/root{}", self.holder.0.id(), self.folder.arg())
+    }
+}
+
+#[test]
+fn a_server_whose_disk_is_full_of_one_tags_history_restarts_and_collects_it() {
+    for (size, is_killed) in [("16m", false), ("12m", true)] {
+        let disk = SmallDisk::new(size);
+        let mut server = disk.serve();
+        let push = |api: &Api, seed: usize| {
+            let image = Image::connector(&seed.to_string());
+            image.blobs.iter().all(|blob| api.put_blob("a/b", blob).status == 201)
+                && api.put_manifest("a/b", "dev", &image).status == 201
+        };
+        let api = server.api();
+        let pushed =
+            at_once(4, |writer| (writer..).step_by(4).take_while(|seed| push(&api, *seed)).count());
+        let pushed: usize = pushed.iter().sum();
+        assert!(pushed > 500, "{pushed}");
+        for _ in 0..2 {
+            if !is_killed {
+                server.terminate();
+                server.wait();
+            }
+            let filler = fs::File::options()
+                .append(true)
+                .create(true)
+                .open(disk.path_from_outside() + "/filler");
+            assert!(filler.unwrap().write_all(&vec![1; 24 << 20]).is_err());
+            server.restart();
+        }
+        server.anonymous().manifest("a/b", "dev").is(200);
+        assert_eq!(server.collect()["manifests"], pushed - 1);
+        assert!(push(&server.api(), usize::MAX));
+    }
+}
+
+#[test]
+fn a_pull_that_fills_the_disk_keeps_no_partial_file() {
+    let (server, disk, folder) = (Server::start(), SmallDisk::new("2m"), Folder::connector(""));
+    folder.write("large", noise(1, 4 << 20));
+    server.admin().publish(&folder, "acme/a:1.0.0");
+    let (user, [nsenter, flags @ ..]) =
+        (server.visitor().with("MCPDEPOT_HOME", disk.folder.arg()), disk.enter());
+    Outcome::of(user.program(nsenter).args(flags).arg(&user.binary).args(["pull", "acme/a"]), "")
+        .fails("No space left");
+    assert_eq!(fs::read_dir(disk.path_from_outside() + "/cache/v1/tmp").unwrap().count(), 0);
+}
+
+#[test]
+fn a_connector_that_was_only_pulled_starts_from_a_read_only_home_on_another_machine() {
+    let (server, temporary) = (Server::start(), Folder::empty());
+    let python = |more: &str| {
+        let folder = Folder::server("");
+        folder.write(
+            "connector.toml",
+            format!("{more}\n[run]\ncommand = 'python3'\nargs = ['-m', 'start']"),
+        );
+        folder.write(
+            "start.py",
+            "import os\nos.execvp('sh', ['sh', os.path.dirname(__file__) + '/mcp.sh'])",
+        );
+        folder
+    };
+    let about = "[env.KEY]\nsecret = true\nrequired = true";
+    let confined = format!("{about}\n[permissions]");
+    let folders =
+        [Folder::server(about), Folder::server(&confined), python(about), python(&confined)];
+    let user = server.visitor().with("TMPDIR", temporary.arg());
+    for (number, folder) in folders.iter().enumerate() {
+        let name = format!("acme/c{number}:1.0.0");
+        server.admin().publish(folder, &name);
+        user.pull(&name);
+        user.set_secret(&name, "KEY", "hush");
+    }
+    user.run(&["cache", "prune"]).ok();
+    user.cached("trees")
+        .iter()
+        .for_each(|tree| fs::write(tree.join("checked"), "another boot").unwrap());
+
+    let (before, read_only) =
+        (snapshot(user.home.path()), r#"mount --bind -o ro "$HOME" "$HOME" && exec "$@""#);
+    for number in 0..folders.len() {
+        let mut command = user.program("unshare");
+        command.args(["--map-root-user", "--mount", "sh", "-c", read_only, "sh"]).arg(&user.binary);
+        let run = json!({ "run": "echo $KEY > data && cat data" }).to_string();
+        command.args(["call", &format!("acme/c{number}:1.0.0"), "sh", &run]);
+        Outcome::of(&mut command, "").ok().prints("hush").says("is read-only");
+    }
+    assert_eq!(snapshot(user.home.path()), before);
 }

@@ -19,6 +19,7 @@ mod network;
 mod oauth;
 mod other_registry;
 mod popular;
+mod power_cuts;
 mod real_files;
 mod real_servers;
 mod runtimes;

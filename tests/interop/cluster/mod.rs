@@ -1,5 +1,6 @@
 //! Servers that use a real PostgreSQL and MinIO.
 
+mod distance;
 mod hosted;
 mod migrate;
 mod outages;
