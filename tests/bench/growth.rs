@@ -1,4 +1,4 @@
-//! Compares a registry of 10,000 versions with one of 100,000.
+//! Compares a registry with one that holds ten times as much.
 
 use crate::measure::Target::AtMost;
 use crate::measure::{heading, medians, millis, row, settle};
@@ -108,4 +108,41 @@ pub fn run() {
     let [at_large, at_small] =
         medians(5, [&|_| collection(large, SIZES[0]), &|_| collection(small, SIZES[1])]);
     row("collection", " ms", at_large, ("", at_small), AtMost(12.0));
+}
+
+/// Compares a repository of 11,000 versions with one of 1,100.
+pub fn tags() {
+    let image = connector(0);
+    let version =
+        |patch: usize| image.clone().set("annotations", json!({ "patch": patch.to_string() }));
+    let [large, small] = &[11_000, 1_100].map(|count| {
+        let server = Server::with("gc_interval = '0s'", &["--quiet"]);
+        server.api().push("acme/mcp/a", "1.0.0", &image).is(201);
+        at_once(WRITERS, |writer| {
+            let mut wire = Wire::to(&server.host, Some(&server.token()));
+            for patch in (1 + writer..count).step_by(WRITERS) {
+                wire.tag("acme/mcp/a", &format!("1.0.{patch}"), &version(patch));
+            }
+        });
+        server.api().push("acme/mcp/last", "1.0.0", &image).is(201);
+        while server.api().get("/api/v1/search?q=last").is(200).json()["results"] == json!([]) {}
+        server
+    });
+    heading("11,000 tags", "1,100");
+    for (work, path, pushes_first) in [
+        ("the connector's page", "/connectors/acme/mcp/a", false),
+        ("`/v0.1/…/versions/latest`", "/v0.1/servers/acme%2Fa/versions/latest", false),
+        ("indexing after a push", "/api/v1/search", true),
+    ] {
+        let request = |server: &Server, round: usize| {
+            let mut wire = Wire::to(&server.host, Some(&server.token()));
+            if pushes_first {
+                wire.tag("acme/mcp/a", &format!("2.0.{round}"), &version(100_000 + round));
+            }
+            millis(|| drop(wire.send("GET", path, b"")))
+        };
+        let [at_large, at_small] =
+            medians(21, [&|round| request(large, round), &|round| request(small, round)]);
+        row(work, " ms", at_large, ("", at_small), AtMost(2.0));
+    }
 }

@@ -13,12 +13,13 @@ mod serving;
 mod vetting;
 mod wire;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("serving", serving::run),
     ("client", client::run),
     ("network", network::run),
     ("vetting", vetting::run),
     ("growth", growth::run),
+    ("tags", growth::tags),
     ("large", memory::large),
     ("limits", memory::limits),
     ("soak", memory::soak),

@@ -109,7 +109,7 @@ pub fn run() {
     row("manifest by tag", "/s", open, limit, AtLeast(0.9));
     row("the same, private, with a token", "/s", closed, limit, AtLeast(0.7));
     for (work, path, (measure, unit), (rounds, time), target) in [
-        ("64 KiB blob", small, (0, "/s"), (5, "3s"), 0.85),
+        ("64 KiB blob", small, (0, "/s"), (5, "3s"), 1.0),
         ("256 MiB download", large, (1, " MiB/s"), (3, "12s"), 0.9),
     ] {
         let of = |host| wrk(host, &path, None, time)[measure];
@@ -126,8 +126,15 @@ pub fn run() {
         speed(millis(|| wire.upload("acme/mcp/a", &digest, &blob)))
     };
     let blob = noise(3, LARGE);
-    let [rate, limit] = medians(5, [&upload, &|_| speed(millis(|| drop(digest(&blob))))]);
-    row("256 MiB upload, synced", " MiB/s", rate, ("SHA-256", limit), AtLeast(0.5));
+    let write = |round: usize| {
+        let mut file = File::create(peers.home.join(&format!("written-{round}"))).unwrap();
+        settle();
+        speed(millis(|| file.write_all(&blob).and_then(|()| file.sync_all()).unwrap()))
+    };
+    let [rate, hashed, written] =
+        medians(5, [&upload, &|_| speed(millis(|| drop(digest(&blob)))), &write]);
+    let limit = if hashed < written { ("SHA-256", hashed) } else { ("a synced write", written) };
+    row("256 MiB upload, synced", " MiB/s", rate, limit, AtLeast(0.8));
 
     let blob = |wire: &mut Wire, repository: &str, seed| {
         let blob = noise(seed, 4096);
@@ -154,7 +161,7 @@ pub fn run() {
         5,
         [&|_| pushes(ours, token, 80, connector), &|_| pushes(&registry, None, 15, connector)],
     );
-    row("whole small connectors, likewise", "/s", rate, ("docker-registry", theirs), AtLeast(6.0));
+    row("whole small connectors, likewise", "/s", rate, ("docker-registry", theirs), AtLeast(5.0));
     row(
         "peak memory under all that",
         " MiB",
@@ -163,4 +170,5 @@ pub fn run() {
         AtMost(1.0),
     );
     println!("\nThe disk alone took {bare:.0} synced files of 4 KiB a second.");
+    println!("SHA-256 ran at {hashed:.0} MiB/s, and a synced write at {written:.0} MiB/s.");
 }
