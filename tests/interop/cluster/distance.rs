@@ -42,6 +42,35 @@ fn indexing_that_outlasts_a_lease_finishes_while_requests_come_to_both_nodes() {
     assert!(nodes.iter().all(|(node, _)| !node.log().contains("taken over")));
 }
 
+/// The variable `MCPDEPOT_TEST_BINARY` names the build to measure, which should be optimized.
+#[test]
+#[ignore = "it is a benchmark"]
+fn the_rate_of_pushes_to_a_distant_database() {
+    const WRITERS: usize = 16;
+    const EACH: usize = 15;
+    let mut cluster = Cluster::start();
+    cluster.backends.postgres = away(&cluster.backends.postgres, 2);
+    let mut operator = cluster.operator_of("").with("MCPDEPOT_ADMIN_TOKEN", super::TOKEN);
+    operator.binary = std::env::var_os("MCPDEPOT_TEST_BINARY").expect("it names a build").into();
+    let node = Server::by(operator, "", &["--quiet"]);
+    let api = node.api_as(super::TOKEN);
+    api.put_blob("acme/first", "").is(201);
+    for round in 0..3 {
+        let started = Instant::now();
+        at_once(WRITERS, |writer| {
+            for patch in 0..EACH {
+                let image = Image::connector(&format!("{round} {writer} {patch}"));
+                api.push(&format!("acme/mcp/w{writer}"), &format!("{round}.0.{patch}"), &image)
+                    .is(201);
+            }
+        });
+        println!(
+            "{:.1} connectors a second",
+            (WRITERS * EACH) as f64 / started.elapsed().as_secs_f64()
+        );
+    }
+}
+
 #[test]
 fn pushes_to_different_repositories_overlap_and_the_change_log_stays_in_order() {
     let mut cluster = Cluster::start();
