@@ -156,7 +156,8 @@ impl Sql<'_> {
 
     /// How many blobs there are, and their total size.
     pub(crate) async fn blob_totals(&mut self) -> Result<(i64, i64)> {
-        let query = "SELECT COUNT(*), CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM blobs";
+        let query = "SELECT COUNT(*), CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM blobs
+                     WHERE size > 0 OR damaged = 0";
         Ok(self.first(query, &[]).await?.unwrap_or_default())
     }
 }

@@ -139,6 +139,7 @@ impl Sql<'_> {
 
     /// The next few links that pull-through caching has made, which must go for the rest to fit in
     /// `limit` bytes. They are the least recently used of those that were last used before `cutoff`.
+    /// One that could never fit goes first. Small blobs stay, so that signatures can be checked while the upstream is down.
     pub(crate) async fn links_to_evict(
         &mut self,
         limit: u64,
@@ -153,9 +154,10 @@ impl Sql<'_> {
         }
         let query = "SELECT repository, digest, size FROM links l JOIN blobs USING (digest)
                      JOIN namespaces n ON n.name = l.namespace
-                     WHERE n.cached = 1 AND touched_at <= $1 ORDER BY touched_at LIMIT 1000";
+                     WHERE n.cached = 1 AND size > 16384 AND touched_at <= $1 
+                     ORDER BY size > $2 DESC, touched_at LIMIT 1000";
         for (repository, digest, size) in
-            self.all::<(String, String, i64)>(query, &[&cutoff]).await?
+            self.all::<(String, String, i64)>(query, &[&cutoff, &limit]).await?
         {
             if excess > 0 {
                 links.push((parse(&repository)?, parse(&digest)?));
@@ -182,6 +184,7 @@ impl Sql<'_> {
         let query = concat!(
             "SELECT digest, size FROM blobs WHERE digest > $1 AND",
             is_unlinked!(),
+            "AND NOT (size = 0 AND damaged = 1 AND EXISTS (SELECT 1 FROM release_layers WHERE layer = blobs.digest))",
             "ORDER BY digest LIMIT 200"
         );
         sized(self.all(query, &[&after]).await?)
@@ -199,7 +202,14 @@ impl Sql<'_> {
     }
 
     /// Removes a blob's row, provided that its deletion mark is still `until` and has not expired.
+    ///
+    /// An evicted layer keeps its row, as a damaged blob of size 0, for as long as a version has that
+    /// layer. The row holds the list of its packages, which new advisories are compared with.
     pub(crate) async fn remove_blob(&mut self, digest: &Digest, until: Time) -> Result<()> {
+        let keep = "UPDATE blobs SET size = 0, damaged = 1, doomed_until = 0
+                    WHERE digest = $1 AND doomed_until = $2 AND doomed_until > $3
+                    AND EXISTS (SELECT 1 FROM release_layers WHERE layer = $1)";
+        self.send(keep, &[digest, &until, &Time::now()]).await?;
         let delete =
             "DELETE FROM blobs WHERE digest = $1 AND doomed_until = $2 AND doomed_until > $3";
         self.send(delete, &[digest, &until, &Time::now()]).await

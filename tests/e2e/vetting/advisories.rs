@@ -164,3 +164,21 @@ fn a_review_says_which_findings_are_new() {
     server.api().push(NAME, "1.1.0", &containing(&["zod@3.0.0", "extra@1.0.0"])).is(201);
     server.admin().run(&["review"]).ok().prints("new: GHSA-2").prints("as before: GHSA-1");
 }
+
+#[test]
+fn a_cache_still_knows_the_packages_of_a_layer_that_it_has_evicted() {
+    let upstream = Server::start();
+    let layer = tar().file("node_modules/zod/package.json", r#"{"name":"zod","version":"3.0.0"}"#);
+    let image =
+        Image::with_code(layer.entry(tar::EntryType::Regular, 0o644, "a", &noise(1, 50_000)).gz());
+    upstream.api().push(NAME, "1.0.0", &image).is(201);
+    let cache = Server::with("upstream_cache_size = 1", &["--upstream", &upstream.host]);
+    let is_found = || cache.admin().json(&["search", "--depends-on", "zod"]) != json!([]);
+    cache.visitor().pull("acme/a:1.0.0");
+    eventually("the layer has been examined", is_found);
+    let log = || cache.api().get("/api/v1/admin/audit").json().to_string();
+    eventually("the layer has been evicted", || log().contains("blob.collect"));
+    assert!(is_found());
+    assert_eq!(cache.collect()["blobs"], 0);
+    cache.anonymous().has_intact(NAME, "1.0.0", &image);
+}
