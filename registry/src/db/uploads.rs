@@ -56,6 +56,10 @@ impl Sql<'_> {
         Ok(advanced)
     }
 
+    pub(crate) async fn touch_upload(&mut self, id: &UploadId) -> Result<()> {
+        self.send("UPDATE uploads SET touched_at = $2 WHERE id = $1", &[id, &Time::now()]).await
+    }
+
     /// The parts that hold an upload's first `size` bytes, in order.
     pub(crate) async fn upload_parts(&mut self, id: &UploadId, size: u64) -> Result<Vec<String>> {
         self.column(

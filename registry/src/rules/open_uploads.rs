@@ -17,7 +17,7 @@ use crate::rules::Depot;
 use crate::store::UploadId;
 
 /// An upload that has been idle for this long may be dropped to make room for a new one.
-const MIN_IDLE_TIME: Duration = Duration::from_secs(2);
+const MIN_IDLE_TIME: Duration = Duration::from_secs(3);
 
 /// The uploads that have no row yet.
 #[derive(Default)]
@@ -75,6 +75,30 @@ impl Depot {
             self.unsaved_uploads.lock().insert(id.clone(), upload);
         }
         Ok(id)
+    }
+
+    /// Runs `receive`. Other servers cannot see the lock on this upload's file, so meanwhile this
+    /// keeps its row from looking idle.
+    pub(super) async fn while_receiving<T>(
+        &self,
+        id: &UploadId,
+        receive: impl Future<Output = T>,
+    ) -> T {
+        let keep_touching = async || {
+            loop {
+                tokio::time::sleep(MIN_IDLE_TIME / 3).await;
+                let touch = async |sql: &mut Sql<'_>| sql.touch_upload(id).await;
+                // If the database is down, the request finds that out by itself.
+                drop(self.db.write_under(id.as_str(), "(server)", touch).await);
+            }
+        };
+        match self.db.dialect {
+            Dialect::Sqlite => receive.await,
+            Dialect::Postgres => tokio::select! {
+                received = receive => received,
+                never = Box::pin(keep_touching()) => never,
+            },
+        }
     }
 
     /// Saves every upload that has no row, so that it can go on after a restart.

@@ -123,7 +123,7 @@ impl Depot {
         chunk: Chunk<impl Stream<Item = Result<Bytes>> + Unpin>,
     ) -> Result<u64> {
         let mut open = self.open_upload(permit, id, &chunk, None).await?;
-        let received = self.receive(permit, &mut open, chunk).await;
+        let received = self.while_receiving(id, self.receive(permit, &mut open, chunk)).await;
         let size = open.size;
         // Keep the bytes that arrived before a connection broke, so that the sender can resume from
         // there.
@@ -149,7 +149,8 @@ impl Depot {
     ) -> Result<()> {
         let mut open = self.open_upload(permit, id, &chunk, Some(digest)).await?;
         let had_chunks = open.size > 0;
-        let finished = match self.receive(permit, &mut open, chunk).await {
+        let finished = match self.while_receiving(id, self.receive(permit, &mut open, chunk)).await
+        {
             Ok(()) => self.commit(permit, id, open, digest).await,
             Err(error) => {
                 drop(open);

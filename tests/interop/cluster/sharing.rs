@@ -57,6 +57,24 @@ fn an_upload_goes_on_at_another_node_in_chunks_of_any_size() {
 }
 
 #[test]
+fn an_upload_that_another_node_is_receiving_is_not_dropped_as_idle() {
+    let cluster = Cluster::start();
+    let [(a, at_a), (_b, at_b)] = [(); 2].map(|()| cluster.node("open_uploads = 1", &[]));
+    let (blob, upload) = (noise(1, 200_000), at_a.start_upload("acme/a").replace(&a.url, ""));
+    let slow = Link { bytes_per_second: Some(30_000), ..Link::default() }.to(&a.host);
+    let slow = Api::new(&format!("http://{slow}"), Some(TOKEN));
+    std::thread::scope(|scope| {
+        let path = format!("{upload}?digest={}", digest(&blob));
+        let sending = scope.spawn(move || slow.send("PUT", &path, blob));
+        while !sending.is_finished() {
+            at_b.put_blob("acme/b", "x");
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        sending.join().unwrap().is(201);
+    });
+}
+
+#[test]
 fn of_two_nodes_that_are_asked_to_finish_one_upload_one_does() {
     let cluster = Cluster::start();
     let nodes = [(); 2].map(|()| cluster.node("", &[]));
