@@ -188,12 +188,19 @@ fn a_connector_that_was_only_pulled_starts_from_a_read_only_home_on_another_mach
 
     let (before, read_only) =
         (snapshot(user.home.path()), r#"mount --bind -o ro "$HOME" "$HOME" && exec "$@""#);
-    for number in 0..folders.len() {
+    let run_read_only = |args: &[&str]| {
         let mut command = user.program("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-c", read_only, "sh"]).arg(&user.binary);
-        let run = json!({ "run": "echo $KEY > data && cat data" }).to_string();
-        command.args(["call", &format!("acme/c{number}:1.0.0"), "sh", &run]);
-        Outcome::of(&mut command, "").ok().prints("hush").says("is read-only");
+        Outcome::of(command.args(args), "")
+    };
+    let run = json!({ "run": "echo $KEY > data && cat data" }).to_string();
+    for number in 0..folders.len() {
+        let name = format!("acme/c{number}:1.0.0");
+        run_read_only(&["call", &name, "sh", &run]).ok().prints("hush").says("is read-only");
     }
+    run_read_only(&["doctor", "acme/c1:1.0.0"]).ok();
+    server.admin().run(&["revoke", "acme/c0:1.0.0", "--reason", "it is bad"]).ok();
+    run_read_only(&["pull", "acme/c0:1.0.0"]).fails("it is bad");
+    run_read_only(&["run", "--offline", "acme/c0:1.0.0"]).fails("it is bad");
     assert_eq!(snapshot(user.home.path()), before);
 }

@@ -15,7 +15,7 @@ use super::{Launcher, Refused};
 use crate::config::Explain;
 use crate::pull::Pulled;
 use crate::sandbox::{Prepared, SandboxStatus, self_test};
-use crate::sys::{create_private_folder, process};
+use crate::sys::{create_private_folder, process, writable_or_substitute};
 use crate::trust::PolicyFile;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -86,7 +86,7 @@ impl Report {
 impl Launcher {
     /// Tries the sandbox on this machine.
     pub(crate) async fn test_sandbox(&self) -> Result<SandboxStatus> {
-        let scratch = self.config.home.temporary();
+        let scratch = writable_or_substitute(&self.config.home.temporary())?;
         create_private_folder(&scratch)?;
         Ok(self_test(&scratch).await?)
     }

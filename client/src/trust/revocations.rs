@@ -3,7 +3,8 @@
 //! Knowledge only grows. A source that lacks a record cannot make the machine forget it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpdepot_manifests::api::Time;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Result;
 use crate::config::{Home, Identity, state_file};
+use crate::sys::writable_or_substitute;
 
 /// After a source has failed at once, a start leaves it alone for at most this long.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_mins(1);
@@ -57,10 +59,23 @@ fn path(home: &Home, connector: &Reference) -> PathBuf {
     home.status_of(&Identity::of(connector))
 }
 
+/// Where new knowledge is stored, which is among the temporary files if the home is read-only.
+fn writable_path(usual: &Path) -> io::Result<PathBuf> {
+    let folder = writable_or_substitute(usual.parent().unwrap_or(usual))?;
+    Ok(folder.join(usual.file_name().unwrap_or_default()))
+}
+
 impl Knowledge {
     /// A file that cannot be read is an error, because it may have held a revocation.
     pub(crate) fn load(home: &Home, connector: &Reference) -> Result<Self> {
-        Ok(state_file::read(&path(home, connector))?.unwrap_or_default())
+        let usual = path(home, connector);
+        let stored: Self = state_file::read(&usual)?.unwrap_or_default();
+        let Some(substitute) = writable_path(&usual).ok().filter(|path| *path != usual) else {
+            return Ok(stored);
+        };
+        let Some(mut newer) = state_file::read::<Self>(&substitute)? else { return Ok(stored) };
+        newer.status.take_revocations(&stored.status, |_, _| true);
+        Ok(newer)
     }
 
     /// Adds what was `heard` to the stored knowledge, and returns the result.
@@ -70,7 +85,13 @@ impl Knowledge {
         heard: &[Heard],
         keys: &[PublicKey],
     ) -> Result<Self> {
-        Ok(state_file::update(&path(home, connector), |known: &mut Self| {
+        let earlier = Self::load(home, connector)?;
+        Ok(state_file::update(&writable_path(&path(home, connector))?, |known: &mut Self| {
+            // The file may be a new substitute, or lack what the home has learnt since.
+            if known.sources.is_empty() {
+                known.clone_from(&earlier);
+            }
+            known.status.take_revocations(&earlier.status, |_, _| true);
             known.add(connector, heard, keys);
             known.clone()
         })?)
