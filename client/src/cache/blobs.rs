@@ -18,13 +18,9 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 
 use super::error::{CacheError, Result};
-use super::temporary::DOWNLOAD;
 use super::{BLOBS, Cache};
 use crate::config::{ErrorKind, Explain};
 use crate::sys::{blocking, rename, sync_folder, tree, unless_missing};
-
-/// A pull stops waiting for another one's download if that has received nothing for this long.
-const STALL_TIME: Duration = Duration::from_secs(5);
 
 impl Cache {
     pub(super) fn blob_path(&self, digest: &Digest) -> PathBuf {
@@ -158,14 +154,10 @@ where
     /// kept, and the next download resumes from it.
     async fn put_blob(&self, blob: &Blob<'_, E>) -> Result<(), E> {
         let digest = &blob.descriptor.digest;
-        let shared = self.partial_path(digest);
-        let progress = || shared.metadata().map_or(0, |file| file.len());
-        let lock = self.lock_job((digest, DOWNLOAD), STALL_TIME, progress).await?;
+        let (partial, _lock) = self.claim_download(digest).await?;
         if Target::<E>::has_blob(self, blob.descriptor).await? {
             return Ok(());
         }
-        // Only the holder of the lock may write to the file that a later pull resumes.
-        let partial = if lock.is_some() { shared } else { self.tmp()?.join(digest.hex()) };
         loop {
             let resumed = partial.metadata().is_ok_and(|file| file.len() > 0);
             match self.download(blob, &partial).await {

@@ -94,7 +94,7 @@ impl Cache {
                 (seen, seen_at) = (now, Instant::now());
             } else if seen_at.elapsed() > patience {
                 self.reporter.note(&format!(
-                    "Another mcpdepot's {job} has stalled, so this one starts its own."
+                    "Another mcpdepot's {job} has stalled, so this one goes on without it."
                 ));
                 return Ok(None);
             }

@@ -1,6 +1,7 @@
 //! The cache's temporary files: each process's scratch folder, and the partial downloads that the
 //! next pull resumes.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,7 +15,9 @@ use crate::sys::tree;
 const SCRATCH_PREFIX: &str = "own-";
 const PARTIAL: &str = "partial";
 /// The name of the job of downloading a blob.
-pub(super) const DOWNLOAD: &str = "download";
+const DOWNLOAD: &str = "download";
+/// A pull stops waiting for another one's download if that has received nothing for this long.
+const STALL_TIME: Duration = Duration::from_secs(5);
 
 impl Cache {
     /// The folder for temporary files. It is on the same file system as the rest of the cache, and
@@ -27,8 +30,22 @@ impl Cache {
         Ok(self.scratch.get_or_init(|| new).path())
     }
 
-    pub(super) fn partial_path(&self, blob: &Digest) -> PathBuf {
-        self.path(TMP, blob).with_extension(PARTIAL)
+    /// Waits for the right to download `blob`, and returns the file to write to, with its lock.
+    ///
+    /// If the holder has stalled, those who wait move on to a second file, which one of them gets.
+    /// If that one stalls too, each uses a file of its own.
+    pub(super) async fn claim_download(
+        &self,
+        blob: &Digest,
+    ) -> io::Result<(PathBuf, Option<File>)> {
+        for key in [blob.clone(), Digest::of(format!("second {blob}").as_bytes())] {
+            let partial = self.path(TMP, &key).with_extension(PARTIAL);
+            let progress = || partial.metadata().map_or(0, |file| file.len());
+            if let Some(lock) = self.lock_job((&key, DOWNLOAD), STALL_TIME, progress).await? {
+                return Ok((partial, Some(lock)));
+            }
+        }
+        Ok((self.tmp()?.join(blob.hex()), None))
     }
 
     /// Removes what interrupted commands have left. Partial downloads are kept if they are younger

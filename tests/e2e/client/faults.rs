@@ -59,6 +59,7 @@ fn pulls_do_not_wait_in_turn_behind_a_stalled_download() {
     let outcomes =
         at_once(3, |_| user.run(&["pull", "acme/a"]).ok().says("Waiting for another mcpdepot"));
     assert!(outcomes.iter().any(|outcome| outcome.stderr.contains("has stalled")));
+    assert_eq!(ranges(&front, &layer).len(), 1);
     pulls_whole(&user);
 }
 
