@@ -136,6 +136,9 @@ impl TextFile {
 /// Suggests a fix for a serde error message, or returns `fallback` if the message is not of a known
 /// kind. This relies on serde quoting names in backticks.
 fn suggestion(message: &str, fallback: &str) -> String {
+    if message.ends_with("expected a nonzero u32") {
+        return "write a whole number of 1 or more, or leave the key out".to_owned();
+    }
     let mut quoted = message.split('`').skip(1).step_by(2);
     match (message.split(['`', ':']).next().unwrap_or_default(), quoted.next()) {
         ("unknown field " | "unknown variant ", Some(typed)) => match closest(typed, quoted) {
