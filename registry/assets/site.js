@@ -1,4 +1,4 @@
-// What a page does better with a script: buttons that copy a command, and "/" for the search box.
+// What a page does better with a script: buttons that copy a command, "/" for the search box, and a safe Back.
 
 for (const command of navigator.clipboard ? document.querySelectorAll(".command") : []) {
   const text = command.textContent;
@@ -20,3 +20,7 @@ document.addEventListener("keydown", (event) => {
     search.focus();
   }
 });
+
+// Chromium keeps even a `no-store` page in its back/forward cache, so Back would show a private page after signing out.
+addEventListener("pagehide", (event) => (document.documentElement.hidden = event.persisted));
+addEventListener("pageshow", (event) => event.persisted && location.reload());

@@ -7,6 +7,7 @@ const [url, token, shots] = process.argv.slice(2);
 const browser = await chromium.launch({
   executablePath: "/usr/bin/chromium",
   args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+  ignoreDefaultArgs: ["--disable-back-forward-cache"],
 });
 const devices = {
   desktop: { viewport: { width: 1280, height: 860 }, permissions: ["clipboard-read", "clipboard-write"] },
@@ -59,5 +60,10 @@ for (const [device, options] of Object.entries(devices)) {
   await page.getByRole("button", { name: "Sign out" }).click();
   await page.getByRole("link", { name: "Sign in", exact: true }).waitFor();
   assert.equal(await page.getByText("hr/mcp/memory").count(), 0);
+  if (device === "plain") continue;
+  // Playwright cannot follow a page that comes from the back/forward cache, so this waits for the request.
+  const reloaded = page.waitForResponse(`${url}/connectors/hr/mcp/memory`);
+  await page.evaluate(() => history.back());
+  assert.equal((await reloaded).status(), 404);
 }
 await browser.close();
