@@ -51,7 +51,9 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
         "yanked",
         "2 times",
     ];
-    page(&web, "/connectors/acme/mcp/wiki", &has);
+    let html = page(&web, "/connectors/acme/mcp/wiki", &has);
+    let selected: Vec<_> = html.split("<option selected>").skip(1).map(|rest| &rest[..5]).collect();
+    assert_eq!(selected, ["1.0.0", "1.1.0"]);
     page(&web, "/connectors/acme/mcp/wiki?version=1.0.0", &["Finds a page", "leaks"]);
     page(
         &web,
