@@ -46,7 +46,7 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
         "<code>title</code>",
         "read ${home}/notes",
         "/arm64</div>",
-        "signed",
+        "signed, unverified",
         "by admin",
         "yanked",
         "2 times",
