@@ -72,11 +72,21 @@ impl Catalogue {
         let is_named = |repository: &Repository| repository.name().eq_ignore_ascii_case(q.trim());
         found.sort_by_key(|(repository, (score, _))| Reverse((is_named(repository), *score)));
 
-        let (more, mut results) = (found.len() > offset.saturating_add(limit), Vec::new());
-        for (repository, (_, tool)) in found.into_iter().skip(*offset).take(limit) {
-            let listing = self.db.read(async |sql| sql.listing(&repository).await).await?;
-            results.extend(listing.map(|listing| Listing { tool, ..listing }));
+        // Yanked and revoked connectors come after all the others.
+        let (end, mut usable, mut withdrawn) =
+            (offset.saturating_add(limit), Vec::new(), Vec::new());
+        let more = found.len() > end;
+        for (repository, (_, tool)) in found {
+            if usable.len() >= end {
+                break;
+            }
+            if let Some(listing) = self.db.read(async |sql| sql.listing(&repository).await).await? {
+                let list =
+                    if listing.yanked || listing.revoked { &mut withdrawn } else { &mut usable };
+                list.push(Listing { tool, ..listing });
+            }
         }
+        let results = usable.into_iter().chain(withdrawn).skip(*offset).take(limit).collect();
         Ok(Found { results, more })
     }
 

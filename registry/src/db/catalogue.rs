@@ -29,7 +29,7 @@ pub(crate) struct Release {
     pub publisher: String,
     pub published_at: Time,
     pub updated_at: Time,
-    /// The reason, if it is yanked.
+    /// The reason, if it is yanked. A tag that is no version is yanked if all its content's versions are.
     pub yanked: Option<String>,
     /// The reason, if it is revoked.
     pub revoked: Option<String>,
@@ -42,6 +42,7 @@ pub(crate) struct Release {
 pub(crate) enum Order<'a> {
     Name,
     NameWithin(&'a Namespace),
+    /// Leaves out the connectors that are yanked or revoked.
     Newest,
     MostPulled,
 }
@@ -97,7 +98,10 @@ macro_rules! releases {
     ($rest:expr) => {
         visible!(
             "r.repository, r.tag, r.digest, r.publisher, r.published_at, r.updated_at,
-             v.yank_reason, t.name, l.tag,
+             CASE WHEN v.tag IS NOT NULL THEN v.yank_reason ELSE
+                 (SELECT CASE WHEN COUNT(*) = COUNT(yank_reason) THEN MAX(yank_reason) END
+                  FROM versions y WHERE y.repository = r.repository AND y.digest = r.digest) END,
+             t.name, l.tag,
              (SELECT MAX(record) FROM withheld w JOIN revocations k ON k.repository = w.repository
               AND k.digest = w.cause WHERE w.repository = r.repository AND w.digest = r.digest)",
             "releases r JOIN repositories o ON o.name = r.repository
@@ -211,7 +215,11 @@ impl Sql<'_> {
                 listings!("l.namespace = $5 ORDER BY l.repository LIMIT $3 OFFSET $4")
             }
             Order::Newest => {
-                listings!("TRUE ORDER BY l.updated_at DESC, l.repository LIMIT $3 OFFSET $4")
+                listings!(
+                    "v.yank_reason IS NULL
+                     AND NOT EXISTS (SELECT 1 FROM withheld h WHERE h.repository = l.repository AND h.digest = l.digest)
+                     ORDER BY l.updated_at DESC, l.repository LIMIT $3 OFFSET $4"
+                )
             }
             Order::MostPulled => {
                 listings!("p.count > 0 ORDER BY p.count DESC, p.repository LIMIT $3 OFFSET $4")

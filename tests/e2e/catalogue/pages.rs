@@ -58,7 +58,7 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
     page(
         &web,
         "/connectors/acme/mcp/wiki?from=1.0.0&version=1.1.0",
-        &["- Finds a page", "+ Finds anything", "its own files"],
+        &["- Finds a page", "+ Finds anything", "its own files", "1.0.0 has been yanked"],
     );
     page(&web, "/", &["Just published", "Most pulled", "2 pulls"]);
     page(&web, "/connectors/acme", &["The wiki"]);
@@ -130,4 +130,25 @@ fn a_sign_in_shows_private_pages_until_its_token_ends_and_is_good_for_nothing_el
     }
     server.api().delete(&format!("/api/v1/tokens/{}", token.text("id"))).is(200);
     browser.get("/").is(401);
+}
+
+#[test]
+fn yanked_content_is_marked_under_any_tag_is_not_new_and_is_found_last() {
+    let server = Server::start();
+    let (user, web, bad) =
+        (server.admin(), server.anonymous(), Folder::server("description = 'wiki'"));
+    user.publish(&Folder::server("description = 'Notes in a wiki'"), "acme/notes:1.0.0");
+    let digest = user.publish(&bad, "acme/wiki:1.0.0");
+    let manifest = server.api().manifest("acme/mcp/wiki", &digest).is(200);
+    let kind = server.api().header("content-type", &manifest.header("content-type"));
+    kind.send("PUT", "/v2/acme/mcp/wiki/manifests/dev", manifest.body).is(201);
+    user.run(&["yank", "acme/wiki:1.0.0", "--reason", "leaks"]).ok();
+
+    page(&web, "/connectors/acme/mcp/wiki?version=dev", &["has been yanked", "leaks"]);
+    let front = page(&web, "/", &["acme/mcp/notes"]);
+    assert!(!front.split("Most pulled").next().unwrap().contains("acme/mcp/wiki"));
+    for (offset, name) in ["acme/mcp/notes", "acme/mcp/wiki"].into_iter().enumerate() {
+        let found = web.get(&format!("/api/v1/search?q=wiki&limit=1&offset={offset}")).json();
+        assert_eq!(found["results"][0]["repository"], name);
+    }
 }

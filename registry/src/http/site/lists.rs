@@ -20,6 +20,7 @@ const PAGE_SIZE: usize = 30;
 #[template(path = "front.html")]
 struct Front<'a> {
     frame: &'a Frame,
+    is_empty: bool,
     newest: Vec<Listing>,
     most_pulled: Vec<Listing>,
 }
@@ -61,7 +62,8 @@ pub(super) async fn front(
             };
             let (newest, most_pulled) =
                 (first(Order::Newest).await?, first(Order::MostPulled).await?);
-            return Ok(Front { frame, newest, most_pulled }.to_string());
+            let is_empty = newest.is_empty() && first(Order::Name).await?.is_empty();
+            return Ok(Front { frame, is_empty, newest, most_pulled }.to_string());
         };
         frame.query.clone_from(&q);
         let title = if q.trim().is_empty() {
