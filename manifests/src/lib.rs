@@ -21,6 +21,7 @@ pub mod packages;
 mod reference;
 pub mod signature;
 pub mod status;
+pub mod summary;
 pub mod sys;
 pub mod text;
 mod time;

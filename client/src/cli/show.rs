@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::Context as _;
 use bytesize::ByteSize;
-use mcpdepot_manifests::connector::{Argument, Command, Connector, Listed, Variable};
+use mcpdepot_manifests::connector::{Argument, Command, Connector};
 use mcpdepot_manifests::describe::ReadOptions;
+use mcpdepot_manifests::summary::{self, usage_line};
 use mcpdepot_manifests::{Access, Reference, ReferenceError};
 use serde_json::{Value, json};
 
@@ -42,7 +43,7 @@ impl Show {
         let shown = puller.show(&asked, &PullOptions::default()).await;
         let ConnectorInfo { reference, digest, manifest, connector, platforms, .. } =
             shown.with_context(|| format!("cannot show {}", client.config.qualify(&asked)))?;
-        let size = manifest.blobs().fold(0, |size: u64, blob| size.saturating_add(blob.size));
+        let size = summary::size(&manifest);
         let version = connector.version.clone().or_else(|| asked.tag.as_ref()?.version());
 
         let Provenance { release, signers, mut versions, revoked } =
@@ -77,7 +78,7 @@ impl Show {
         facts.extend(build.iter().flat_map(|build| build.facts()));
         facts.push(("Signed by", signers.iter().map(signer).collect::<Vec<_>>().join(", ")));
         facts.push(("Other versions", version_list(&others)));
-        facts.extend(describe(&connector));
+        facts.extend(summary::facts(&connector));
         let mut result = to_json(&connector)?;
         (result["reference"], result["digest"], result["version"]) =
             (json!(reference), json!(digest), json!(version));
@@ -121,7 +122,7 @@ fn show_path(Context { client, terminal }: &Context, path: &Path) -> anyhow::Res
         ("Package", or_blank(&package)),
         ("Arguments", or_blank(&package.map(|package| usage_line(&package.args)))),
     ];
-    facts.extend(describe(connector).into_iter().filter(|(label, _)| *label != "Tools"));
+    facts.extend(summary::facts(connector).into_iter().filter(|(label, _)| *label != "Tools"));
     let mut result = to_json(connector)?;
     (result["package"], result["arguments"]) =
         (json!(package.map(ToString::to_string)), json!(args));
@@ -140,67 +141,4 @@ fn to_json(connector: &Connector) -> serde_json::Result<Value> {
         "tools_known": connector.tools.is_some(),
         "config": serde_json::from_slice::<Value>(&connector.to_config())?,
     }))
-}
-
-fn describe(connector: &Connector) -> Vec<(&'static str, String)> {
-    let runtime =
-        connector.runtime.as_ref().map(|r| format!("{} {}", r.name, or_blank(&r.version)));
-    let starts = |run: &Command| {
-        usage_line(&[&[Argument::Plain(run.command.clone())], &run.args[..]].concat())
-    };
-    let names =
-        |list: &Vec<Listed>| list.iter().map(|item| &*item.name).collect::<Vec<_>>().join(", ");
-    let mut facts = vec![
-        ("Name", or_blank(&connector.name)),
-        ("Description", or_blank(&connector.description)),
-        ("Licence", or_blank(&connector.license)),
-        ("Homepage", or_blank(&connector.homepage)),
-        ("Starts", or_blank(&connector.run.as_ref().map(starts))),
-        ("Remote", or_blank(&connector.remote.as_ref().map(|remote| &remote.url))),
-        (
-            "Requires",
-            runtime.iter().chain(&connector.requires).cloned().collect::<Vec<_>>().join(", "),
-        ),
-    ];
-    facts.extend(connector.env.iter().map(|(name, details)| ("Variable", variable(name, details))));
-    let unconfined = connector
-        .run
-        .as_ref()
-        .map(|_| "all your files and the network, unless it is run with --sandbox".to_owned());
-    let confined = Access::of(connector).grants_in_words();
-    facts.push(("Permissions", or_blank(&confined.or(unconfined))));
-    facts.push((
-        "Tools",
-        connector.tools.as_ref().map_or("unknown: it was not probed".into(), names),
-    ));
-    facts.push(("Prompts", or_blank(&connector.prompts.as_ref().map(names))));
-    facts.push(("Resources", or_blank(&connector.resources.as_ref().map(names))));
-    facts
-}
-
-/// Formats arguments as in a usage line: `[optional] repeated…`.
-fn usage_line(args: &[Argument]) -> String {
-    let quote = |word: String| {
-        if word.is_empty() || word.contains(' ') { format!("{word:?}") } else { word }
-    };
-    let group = |argument: &Argument| {
-        let words = Argument::words(std::slice::from_ref(argument));
-        let words = words.into_iter().map(quote).collect::<Vec<_>>().join(" ");
-        match argument {
-            Argument::Optional { .. } => format!("[{words}]"),
-            Argument::Repeated { .. } => format!("{words}…"),
-            _ => words,
-        }
-    };
-    args.iter().map(group).collect::<Vec<_>>().join(" ")
-}
-
-fn variable(name: &str, variable: &Variable) -> String {
-    if variable.fixed {
-        return format!("{name} = {}", or_blank(&variable.default));
-    }
-    let mut notes = vec![if variable.required { "required" } else { "optional" }.to_owned()];
-    notes.extend(variable.secret.then(|| "secret".to_owned()));
-    notes.extend(variable.default.as_ref().map(|default| format!("default {default}")));
-    format!("{name} ({}) {}", notes.join(", "), or_blank(&variable.description))
 }

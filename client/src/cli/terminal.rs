@@ -4,6 +4,7 @@
 //! Much of the text comes from a publisher or a registry. Every line is escaped here before it is
 //! printed, so that it cannot move the cursor or forge another line of output.
 
+pub(super) use mcpdepot_manifests::summary::or_blank;
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -185,9 +186,4 @@ pub(super) fn table<const N: usize>(
 pub(super) fn labelled(facts: Vec<(&str, String)>) -> Vec<String> {
     let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
     columns(known.map(|(label, value)| [label.to_owned(), value]))
-}
-
-/// Formats an optional value, with an empty string for `None`.
-pub(super) fn or_blank(value: &Option<impl ToString>) -> String {
-    value.as_ref().map(ToString::to_string).unwrap_or_default()
 }
