@@ -4,7 +4,7 @@ use mcpdepot_manifests::api::{Build, Found, Listing};
 use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::signature::BUNDLE;
-use mcpdepot_manifests::{Digest, Tag};
+use mcpdepot_manifests::{Digest, Tag, summary};
 
 use super::artifact::{Artifact, Config};
 use super::{Bundle, Catalogue};
@@ -30,6 +30,7 @@ pub(crate) struct Details {
     pub readme: String,
     pub platforms: Vec<Platform>,
     pub layers: Vec<Descriptor>,
+    pub size: u64,
     pub signatures: usize,
     pub build: Option<Build>,
     pub bundles: Vec<Bundle>,
@@ -142,6 +143,7 @@ impl Catalogue {
             .filter(|referrer| referrer.artifact_type.as_deref() == Some(BUNDLE))
             .count();
         let bundles = self.bundles(repository, &referrers).await?;
+        let size = summary::size(&artifact.manifest);
         let (layers, platforms) = (artifact.manifest.layers().to_vec(), artifact.platforms);
         let build = self.db.read(async |sql| sql.build(repository, digest).await).await?;
         Ok(Details {
@@ -151,6 +153,7 @@ impl Catalogue {
             readme,
             platforms,
             layers,
+            size,
             signatures,
             build,
             bundles,

@@ -152,3 +152,32 @@ fn yanked_content_is_marked_under_any_tag_is_not_new_and_is_found_last() {
         assert_eq!(found["results"][0]["repository"], name);
     }
 }
+
+fn configured(config: &Value) -> Image {
+    let code = ("application/vnd.mcpdepot.code.v1.mcp", tar().file("a", "").gz());
+    Image::new(("application/vnd.mcpdepot.config.v1+json", &config.to_string()), code)
+}
+
+#[test]
+fn the_page_agrees_with_show_and_claims_no_more_than_was_recorded() {
+    let server = Server::start();
+    let config = json!({
+        "run": { "command": "wiki", "args": ["--stdio"] },
+        "prompts": [{ "name": "summarize" }],
+        "resources": [{ "name": "pages" }],
+        "tools": [
+            { "name": "named" },
+            { "name": "either", "inputSchema": { "oneOf": [{ "required": ["path"] }] } },
+            { "name": "plain", "inputSchema": { "type": "object" } },
+        ],
+    });
+    server.api().push("acme/mcp/a", "1.0.0", &configured(&config)).is(201);
+    let has = ["were not recorded", "follow this schema"];
+    let html = page(&server.anonymous(), "/connectors/acme/mcp/a", &has);
+    assert_eq!(html.matches("It takes no parameters").count(), 1);
+    let shown = server.visitor().run(&["show", "acme/a"]).ok().stdout;
+    for label in ["Size", "Starts", "Prompts", "Resources"] {
+        let value = shown.lines().find_map(|line| line.strip_prefix(label)).unwrap().trim();
+        assert!(html.contains(&format!("<dt>{label}</dt><dd>{value}</dd>")), "{label} {value}");
+    }
+}

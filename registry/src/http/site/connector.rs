@@ -4,12 +4,11 @@ use actix_web::web::Path;
 use actix_web::{HttpRequest, HttpResponse};
 use askama::Template;
 use mcpdepot_manifests::api::Listing;
-use mcpdepot_manifests::connector::{Listed, Variable};
-use mcpdepot_manifests::{Access, Tag, artifact, diff};
+use mcpdepot_manifests::connector::Variable;
+use mcpdepot_manifests::{Access, Tag, artifact, diff, summary};
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::{Frame, display, lists, readme, show};
+use super::{Frame, display, lists, parameters, readme, show};
 use crate::access::Caller;
 use crate::catalogue::Details;
 use crate::db::Release;
@@ -52,13 +51,6 @@ struct Difference<'a> {
     lines: Vec<String>,
     /// Whether all of both configs was compared.
     is_whole: bool,
-}
-
-struct Parameter<'a> {
-    name: &'a str,
-    kind: String,
-    required: bool,
-    description: &'a str,
 }
 
 pub(super) async fn page(
@@ -157,8 +149,13 @@ impl Page<'_> {
             .filter(|url| url.starts_with("https://") || url.starts_with("http://"))
     }
 
-    fn size(&self) -> u64 {
-        self.shown.layers.iter().fold(0, |size, layer| size.saturating_add(layer.size))
+    /// The facts from `mcpdepot show` that have no place of their own on the page.
+    fn other_facts(&self) -> Vec<(&'static str, String)> {
+        const PLACED: [&str; 7] =
+            ["Name", "Description", "Licence", "Homepage", "Variable", "Permissions", "Tools"];
+        let mut facts = summary::facts(&self.shown.connector);
+        facts.retain(|(label, value)| !value.is_empty() && !PLACED.contains(label));
+        facts
     }
 
     /// The version before `release`, to compare it with.
@@ -166,38 +163,5 @@ impl Page<'_> {
         let mut after_it =
             self.releases.iter().skip_while(|other| other.tag != release.tag).skip(1);
         after_it.next().filter(|older| older.tag.version().is_some())
-    }
-}
-
-fn parameters(tool: &Listed) -> Vec<Parameter<'_>> {
-    let schema = tool.details.get("inputSchema").unwrap_or(&Value::Null);
-    let required: std::collections::HashSet<&str> =
-        schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    let mut all: Vec<_> = (schema["properties"].as_object().into_iter().flatten())
-        .map(|(name, about)| Parameter {
-            name,
-            kind: kind(about),
-            required: required.contains(name.as_str()),
-            description: about["description"].as_str().unwrap_or_default(),
-        })
-        .collect();
-    all.sort_by_key(|parameter| !parameter.required);
-    all
-}
-
-/// A short description of a JSON schema's type, such as `string[]`.
-fn kind(schema: &Value) -> String {
-    let either = |kinds: &Vec<Value>, each: fn(&Value) -> String| {
-        kinds.iter().map(each).collect::<Vec<_>>().join(" | ")
-    };
-    match (&schema["enum"], &schema["anyOf"], &schema["type"]) {
-        (Value::Array(values), ..) => either(values, Value::to_string),
-        (_, Value::Array(kinds), _) => either(kinds, kind),
-        (.., Value::Array(names)) => {
-            either(names, |name| name.as_str().unwrap_or_default().to_owned())
-        }
-        (.., Value::String(name)) if name == "array" => format!("{}[]", kind(&schema["items"])),
-        (.., Value::String(name)) => name.clone(),
-        _ => "any".to_owned(),
     }
 }

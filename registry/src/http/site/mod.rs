@@ -8,6 +8,7 @@ mod display;
 mod files;
 mod forms;
 mod lists;
+mod parameters;
 mod readme;
 mod sign_in;
 
