@@ -1,6 +1,7 @@
 //! Reading a stored connector's config, README and icon. Any of them may be malformed.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use mcpdepot_manifests::connector::{Connector, Platform};
 use mcpdepot_manifests::json::{self, Abridged};
@@ -18,6 +19,8 @@ use crate::store::StoredBlob;
 pub(super) const CONFIG_MEMORY: usize = 2 * MAX_CONFIG_TREE;
 /// How many times the memory of its text a parsed config may take.
 const CONFIG_EXPANSION: u64 = 64;
+/// The most manifests that are read to find a connector's variants.
+const MAX_VARIANTS: usize = 32;
 const MAX_README_SIZE: u64 = 256 * 1024;
 const MAX_ICON_SIZE: u64 = 1 << 20;
 /// A layer larger than this is not searched for a README.
@@ -31,12 +34,12 @@ const DESCRIPTION_FILES: [(&str, &str); 4] = [
     ("pyproject.toml", "/project/description"),
 ];
 
-/// A connector's manifest. If the connector has variants, this is the first variant's manifest.
+/// The manifest of a connector, or of one of its variants.
 pub(super) struct Artifact<'a> {
     catalogue: &'a Catalogue,
     repository: &'a Repository,
     pub manifest: Manifest,
-    pub platforms: Vec<Platform>,
+    pub platform: Option<Platform>,
 }
 
 /// What a connector's config says.
@@ -75,27 +78,50 @@ impl Catalogue {
         self.db.read(async |sql| sql.parsed_manifest(repository, digest).await).await
     }
 
-    /// Loads the connector at `digest`. Returns `None` if it has been deleted, or if a pull-through
-    /// cache has fetched only part of it.
+    /// Loads the first variant of the connector at `digest`. Returns `None` if it has been deleted,
+    /// or if a pull-through cache has fetched only part of it.
     pub(super) async fn artifact<'a>(
         &'a self,
         repository: &'a Repository,
         digest: &Digest,
     ) -> Result<Option<Artifact<'a>>> {
-        let (mut pending, mut platforms) = (vec![digest.clone()], Vec::new());
-        for _ in 0..32 {
-            let Some(digest) = pending.pop() else { break };
-            let Some(manifest) = self.parsed_manifest(repository, &digest).await? else { continue };
+        let mut first = None;
+        self.each_variant(repository, digest, async |artifact| {
+            first = Some(artifact);
+            Ok(ControlFlow::Break(()))
+        })
+        .await?;
+        Ok(first)
+    }
+
+    /// Calls `visit` for each variant of the connector at `digest`, until that breaks. Returns
+    /// whether it has seen them all, since some may not be stored here.
+    pub(super) async fn each_variant<'a>(
+        &'a self,
+        repository: &'a Repository,
+        digest: &Digest,
+        mut visit: impl AsyncFnMut(Artifact<'a>) -> Result<ControlFlow<()>>,
+    ) -> Result<bool> {
+        let (mut pending, mut has_all) = (vec![(digest.clone(), None)], true);
+        for _ in 0..MAX_VARIANTS {
+            let Some((digest, platform)) = pending.pop() else { break };
+            let Some(manifest) = self.parsed_manifest(repository, &digest).await? else {
+                has_all = false;
+                continue;
+            };
+            let children = manifest.children().iter().rev();
+            pending.extend(children.map(|child| (child.digest.clone(), artifact::platform(child))));
             if artifact::is_connector(&manifest) {
-                platforms.extend(
-                    artifact::platform(&manifest.descriptor()).filter(|_| platforms.is_empty()),
-                );
-                return Ok(Some(Artifact { catalogue: self, repository, manifest, platforms }));
+                let platform = platform.or_else(|| artifact::platform(&manifest.descriptor()));
+                if visit(Artifact { catalogue: self, repository, manifest, platform })
+                    .await?
+                    .is_break()
+                {
+                    break;
+                }
             }
-            platforms.extend(manifest.children().iter().filter_map(artifact::platform));
-            pending.extend(manifest.children().iter().rev().map(|child| child.digest.clone()));
         }
-        Ok(None)
+        Ok(has_all && pending.is_empty())
     }
 
     pub(super) async fn bundles(

@@ -1,12 +1,12 @@
 //! Listing connectors and their versions, and loading the details of one version.
 
 use mcpdepot_manifests::api::{Build, Found, Listing};
-use mcpdepot_manifests::connector::{Connector, Platform};
-use mcpdepot_manifests::oci::Descriptor;
+use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::signature::BUNDLE;
 use mcpdepot_manifests::{Digest, Tag, summary};
 
 use super::artifact::{Artifact, Config};
+use super::variants::{Variant, no_such_version};
 use super::{Bundle, Catalogue};
 use crate::access::{Caller, Readable};
 use crate::db::{Order, Release, Sql, VersionFilter};
@@ -28,8 +28,6 @@ pub(crate) struct Details {
     /// Whether `connector` has all that its config says.
     pub is_whole: bool,
     pub readme: String,
-    pub platforms: Vec<Platform>,
-    pub layers: Vec<Descriptor>,
     pub size: u64,
     pub signatures: usize,
     pub build: Option<Build>,
@@ -102,25 +100,17 @@ impl Catalogue {
         release.ok_or_else(|| no_such_version(tag))
     }
 
-    /// Passes the details of one or two releases to `render`. They may take much memory, so only
-    /// so many exist at once.
+    /// Passes the details of one variant to `render`. They may take much memory, so only so many
+    /// exist at once.
     pub(crate) async fn with_details<T>(
         &self,
         permit: &Readable,
-        releases: &[Release],
-        render: impl AsyncFnOnce(Vec<Details>) -> T,
+        (release, variant): (&Release, &Variant),
+        render: impl AsyncFnOnce(Details) -> T,
     ) -> Result<T> {
-        let (mut artifacts, mut details) = (Vec::new(), Vec::new());
-        for Release { repository, tag, digest, .. } in releases {
-            artifacts.push(
-                self.artifact(repository, digest).await?.ok_or_else(|| no_such_version(tag))?,
-            );
-        }
-        let _memory = self.reserve_memory(&artifacts).await;
-        for (release, artifact) in releases.iter().zip(artifacts) {
-            details.push(self.details(permit, release.clone(), artifact).await?);
-        }
-        Ok(render(details).await)
+        let artifact = self.variant(release, variant).await?;
+        let _memory = self.reserve_memory([&artifact]).await;
+        Ok(render(self.details(permit, release.clone(), artifact).await?).await)
     }
 
     async fn details(
@@ -144,20 +134,8 @@ impl Catalogue {
             .count();
         let bundles = self.bundles(repository, &referrers).await?;
         let size = summary::size(&artifact.manifest);
-        let (layers, platforms) = (artifact.manifest.layers().to_vec(), artifact.platforms);
         let build = self.db.read(async |sql| sql.build(repository, digest).await).await?;
-        Ok(Details {
-            release,
-            connector,
-            is_whole,
-            readme,
-            platforms,
-            layers,
-            size,
-            signatures,
-            build,
-            bundles,
-        })
+        Ok(Details { release, connector, is_whole, readme, size, signatures, build, bundles })
     }
 
     /// The icon of a version, with its path.
@@ -216,10 +194,6 @@ impl Catalogue {
         let bundles = self.bundles(repository, &referrers).await?;
         Ok(Version { release, connector: described.unwrap_or_default().0, bundles })
     }
-}
-
-fn no_such_version(tag: &Tag) -> Error {
-    Error::NotFound(format!("version {tag} of this connector"))
 }
 
 fn sort(releases: &mut [Release]) {

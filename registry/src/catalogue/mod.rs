@@ -6,6 +6,7 @@ mod artifact;
 mod browse;
 mod index;
 mod search;
+mod variants;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use tokio::sync::{Semaphore, watch};
 
 pub(crate) use self::artifact::Bundle;
 pub(crate) use self::browse::{Details, Version};
+pub(crate) use self::variants::{Comparison, Variants};
 use crate::db::Database;
 use crate::rules::Depot;
 use crate::store::Store;

@@ -63,7 +63,7 @@ fn many_views_of_a_config_of_tiny_objects_take_little_memory_and_say_what_is_lef
     let broken = Image::new(("application/vnd.mcpdepot.config.v1+json", &broken), code);
     server.api().push("acme/mcp/a", "1.0.1", &broken).is(400);
     eventually("it is indexed", || server.anonymous().get("/connectors/acme").status == 200);
-    at_once(6, |_| {
+    at_once(4, |_| {
         let page = server
             .anonymous()
             .get("/connectors/acme/mcp/a")

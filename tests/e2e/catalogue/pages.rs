@@ -162,7 +162,7 @@ fn configured(config: &Value) -> Image {
 fn the_page_agrees_with_show_and_claims_no_more_than_was_recorded() {
     let server = Server::start();
     let config = json!({
-        "run": { "command": "wiki", "args": ["--stdio"] },
+        "run": { "command": ["wiki"], "args": [["--stdio"]] },
         "prompts": [{ "name": "summarize" }],
         "resources": [{ "name": "pages" }],
         "tools": [
@@ -180,4 +180,34 @@ fn the_page_agrees_with_show_and_claims_no_more_than_was_recorded() {
         let value = shown.lines().find_map(|line| line.strip_prefix(label)).unwrap().trim();
         assert!(html.contains(&format!("<dt>{label}</dt><dd>{value}</dd>")), "{label} {value}");
     }
+}
+
+#[test]
+fn every_variant_counts_for_the_badge_and_in_a_comparison_and_can_be_chosen() {
+    let server = Server::start();
+    let (api, web) = (server.api(), server.anonymous());
+    let variant = |os: &str, config: Value| {
+        let image = configured(&config);
+        api.push("acme/mcp/a", &image.digest(), &image).is(201);
+        let mut descriptor = image.descriptor();
+        descriptor["platform"] = json!({ "os": os, "architecture": "arm64" });
+        descriptor
+    };
+    let (run, tools) = (json!({ "command": ["a"] }), json!([{ "name": "find" }]));
+    let unprobed = variant("darwin", json!({ "run": run, "permissions": {} }));
+    let confined = variant("linux", json!({ "run": run, "permissions": {}, "tools": tools }));
+    let unconfined = variant("linux", json!({ "run": run, "tools": tools }));
+    api.push("acme/mcp/a", "1.0.0", &Image::index(&[unprobed.clone(), confined])).is(201);
+    api.push("acme/mcp/a", "1.1.0", &Image::index(&[unprobed, unconfined])).is(201);
+
+    let (path, badge) = ("/connectors/acme/mcp/a?version=", ">confined</span>");
+    page(&web, &format!("{path}1.0.0"), &[badge, "<code>find</code>"]);
+    let warning = "On linux/arm64, it runs unconfined";
+    let chosen =
+        page(&web, &format!("{path}1.1.0&platform=darwin/arm64"), &[warning, "was not recorded"]);
+    assert!(!chosen.contains(badge));
+    let has =
+        ["On linux/arm64</h2>", "it no longer runs confined", r#""warn">+ permission unconfined"#];
+    assert!(!page(&web, &format!("{path}1.1.0&from=1.0.0"), &has).contains("darwin"));
+    web.get(&format!("{path}1.1.0&platform=plan9")).is(404);
 }

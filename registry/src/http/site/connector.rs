@@ -5,12 +5,12 @@ use actix_web::{HttpRequest, HttpResponse};
 use askama::Template;
 use mcpdepot_manifests::api::Listing;
 use mcpdepot_manifests::connector::Variable;
-use mcpdepot_manifests::{Access, Tag, artifact, diff, summary};
+use mcpdepot_manifests::{Access, Tag, summary};
 use serde::Deserialize;
 
 use super::{Frame, display, lists, parameters, readme, show};
 use crate::access::Caller;
-use crate::catalogue::Details;
+use crate::catalogue::{Comparison, Details, Variants};
 use crate::db::Release;
 use crate::error::{Error, Result};
 use crate::http::{Shared, SharedCatalogue, query};
@@ -23,6 +23,8 @@ struct Parameters {
     version: Option<String>,
     /// If given, the page compares this version with `version`.
     from: Option<String>,
+    /// The variant to show.
+    platform: Option<String>,
     page: Option<usize>,
 }
 
@@ -35,6 +37,9 @@ struct Page<'a> {
     /// Which page of the connector's tags `releases` is, counting from 1.
     page: usize,
     has_older: bool,
+    variants: &'a Variants,
+    /// The platform of the variant that is shown.
+    platform: &'a str,
     shown: Details,
     access: Access,
     /// The README as sanitized HTML.
@@ -46,11 +51,9 @@ struct Page<'a> {
 struct Difference<'a> {
     frame: &'a Frame,
     releases: Vec<Release>,
-    from: Release,
-    to: Release,
-    lines: Vec<String>,
-    /// Whether all of both configs was compared.
-    is_whole: bool,
+    from: &'a Release,
+    to: &'a Release,
+    comparison: Comparison,
 }
 
 pub(super) async fn page(
@@ -61,7 +64,7 @@ pub(super) async fn page(
     request: HttpRequest,
 ) -> HttpResponse {
     show(&request, caller, async |caller, frame| {
-        let (Parameters { version, from, page }, name) =
+        let (Parameters { version, from, platform, page }, name) =
             (query(&request)?, name.trim_end_matches('/'));
         depot.access.require_login_if_private(caller)?;
         if let (Ok(namespace), None) = (name.parse(), &version) {
@@ -80,32 +83,38 @@ pub(super) async fn page(
         let page = page.unwrap_or(1).max(1);
         let listed = catalogue.page_of_releases(&permit, page - 1, &wanted).await?;
         let (releases, has_older) = (listed.items, listed.more);
-        let render = async |mut details: Vec<Details>| {
-            let mut shown = details.remove(details.len() - 1);
-            if let Some(old) = details.pop() {
-                let (lines, is_whole) = (differences(&old, &shown), old.is_whole && shown.is_whole);
-                let (from, to) = (old.release, shown.release);
-                return Difference { frame, releases, from, to, lines, is_whole }.to_string();
-            }
+        if let [from, to] = &wanted[..] {
+            let comparison = catalogue.compare(from, to).await?;
+            return Ok(Difference { frame, releases, from, to, comparison }.to_string());
+        }
+        let variants = &catalogue.variants(&wanted[0]).await?;
+        let variant = match platform {
+            None => variants.usual(),
+            Some(platform) => (variants.named(&platform)).ok_or_else(|| {
+                Error::NotFound(format!("variant of this version for {platform}"))
+            })?,
+        };
+        let render = async |mut shown: Details| {
             let markdown = std::mem::take(&mut shown.readme);
             let readme = blocking(move || readme::to_html(&markdown)).await;
-            let access = Access::of(&shown.connector);
-            Page { frame, listing, releases, page, has_older, shown, access, readme }.to_string()
+            let (access, platform) = (Access::of(&shown.connector), &variant.platform);
+            Page {
+                frame,
+                listing,
+                releases,
+                page,
+                has_older,
+                variants,
+                platform,
+                shown,
+                access,
+                readme,
+            }
+            .to_string()
         };
-        catalogue.with_details(&permit, &wanted, render).await
+        catalogue.with_details(&permit, (&wanted[0], variant), render).await
     })
     .await
-}
-
-fn differences(old: &Details, new: &Details) -> Vec<String> {
-    let mut lines = diff::lines(&diff::connectors(&old.connector, &new.connector));
-    for (kind, what) in [(artifact::CODE, "its own files"), (artifact::DEPS, "its dependencies")] {
-        let [before, after] = [old, new].map(|version| {
-            version.layers.iter().find(|layer| layer.media_type == kind).map(|layer| &layer.digest)
-        });
-        lines.extend((before != after).then(|| format!("~ {what}")));
-    }
-    lines
 }
 
 impl Page<'_> {
