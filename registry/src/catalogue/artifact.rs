@@ -21,7 +21,7 @@ pub(super) const CONFIG_MEMORY: usize = 2 * MAX_CONFIG_TREE;
 const CONFIG_EXPANSION: u64 = 64;
 /// The most manifests that are read to find a connector's variants.
 const MAX_VARIANTS: usize = 32;
-const MAX_README_SIZE: u64 = 256 * 1024;
+pub(super) const MAX_README_SIZE: u64 = 256 * 1024;
 const MAX_ICON_SIZE: u64 = 1 << 20;
 /// A layer larger than this is not searched for a README.
 const MAX_LAYER_SIZE: u64 = 64 << 20;

@@ -5,7 +5,7 @@ use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::signature::BUNDLE;
 use mcpdepot_manifests::{Digest, Tag, summary};
 
-use super::artifact::{Artifact, Config};
+use super::artifact::{Artifact, Config, MAX_README_SIZE};
 use super::variants::{Variant, no_such_version};
 use super::{Bundle, Catalogue};
 use crate::access::{Caller, Readable};
@@ -28,6 +28,7 @@ pub(crate) struct Details {
     /// Whether `connector` has all that its config says.
     pub is_whole: bool,
     pub readme: String,
+    pub is_readme_cut: bool,
     pub size: u64,
     pub signatures: usize,
     pub build: Option<Build>,
@@ -133,9 +134,21 @@ impl Catalogue {
             .filter(|referrer| referrer.artifact_type.as_deref() == Some(BUNDLE))
             .count();
         let bundles = self.bundles(repository, &referrers).await?;
+        // A byte order mark has been removed since the README was cut.
+        let is_readme_cut = readme.len() as u64 + 3 >= MAX_README_SIZE;
         let size = summary::size(&artifact.manifest);
         let build = self.db.read(async |sql| sql.build(repository, digest).await).await?;
-        Ok(Details { release, connector, is_whole, readme, size, signatures, build, bundles })
+        Ok(Details {
+            release,
+            connector,
+            is_whole,
+            readme,
+            is_readme_cut,
+            size,
+            signatures,
+            build,
+            bundles,
+        })
     }
 
     /// The icon of a version, with its path.

@@ -211,3 +211,21 @@ fn every_variant_counts_for_the_badge_and_in_a_comparison_and_can_be_chosen() {
     assert!(!page(&web, &format!("{path}1.1.0&from=1.0.0"), &has).contains("darwin"));
     web.get(&format!("{path}1.1.0&platform=plan9")).is(404);
 }
+
+#[test]
+fn a_readme_keeps_its_links_tasks_and_alerts_and_shows_what_is_missing() {
+    let (server, folder) = (Server::start(), Folder::server(""));
+    let readme = "[Go](#set-up-it) ![Logo](a.png) <img src=b.png>\n\n## Set up `it`!\n\n- [x] done\n\n\
+                  > [!WARNING]\n> Careful\n\n<h2 id=tools>Forged</h2>\n\n";
+    folder.write("README.md", readme.to_owned() + &"word ".repeat(60_000));
+    server.admin().publish(&folder, "acme/a:1.0.0");
+    let has = [
+        r##"href="#readme-set-up-it""##,
+        r#"<h4 id="readme-set-up-it">"#,
+        "[image: Logo] [image]",
+        "☑ done",
+        "<strong>Warning</strong>",
+        "The README is cut off",
+    ];
+    assert!(!page(&server.anonymous(), "/connectors/acme/mcp/a", &has).contains("Forged</h2>"));
+}
