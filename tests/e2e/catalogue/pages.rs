@@ -229,3 +229,23 @@ fn a_readme_keeps_its_links_tasks_and_alerts_and_shows_what_is_missing() {
     ];
     assert!(!page(&server.anonymous(), "/connectors/acme/mcp/a", &has).contains("Forged</h2>"));
 }
+
+#[test]
+fn an_address_as_people_type_it_leads_to_its_page_or_to_an_error_that_fits() {
+    let server = Server::start();
+    server.api().push("acme/mcp/files", "1.0.0", &Image::connector("x")).is(201);
+    let web = server.anonymous();
+    page(&web, "/connectors/Acme", &["acme/mcp/files", "1 connector<"]);
+    page(&web, "/connectors/Acme/Files", &["mcpdepot pull"]);
+    for (path, status, says, may_be_private) in [
+        ("/?q=&page=abc", 400, "has to be a number", false),
+        ("/?q=&page=2", 404, "no page 2", false),
+        ("/connectors/acme?page=2", 404, "no page 2", false),
+        ("/connectors/acme/files?version=2.0.0", 404, "no version 2.0.0", false),
+        ("/connectors/other", 404, "no such namespace", true),
+        ("/connectors/acme/other", 404, "404", true),
+    ] {
+        let html = String::from_utf8(web.get(path).is(status).shows(says).body).unwrap();
+        assert_eq!(html.contains("If it is private"), may_be_private, "{path}");
+    }
+}

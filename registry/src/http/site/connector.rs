@@ -25,7 +25,7 @@ struct Parameters {
     from: Option<String>,
     /// The variant to show.
     platform: Option<String>,
-    page: Option<usize>,
+    page: Option<String>,
 }
 
 #[derive(Template)]
@@ -64,23 +64,30 @@ pub(super) async fn page(
     request: HttpRequest,
 ) -> HttpResponse {
     show(&request, caller, async |caller, frame| {
-        let (Parameters { version, from, platform, page }, name) =
-            (query(&request)?, name.trim_end_matches('/'));
+        let Parameters { version, from, platform, page } = query(&request)?;
+        let (name, page) = (name.trim_end_matches('/').to_lowercase(), lists::page_number(page)?);
         depot.access.require_login_if_private(caller)?;
         if let (Ok(namespace), None) = (name.parse(), &version) {
             return lists::namespace(&catalogue, caller, frame, &namespace, page).await;
         }
-        let permit = depot
-            .access
-            .readable(caller, name.parse().map_err(|_| Error::RepositoryUnknown)?)
-            .await?;
-        let (listing, mut wanted) = (catalogue.listing(&permit).await?, Vec::new());
+        let find = async |name: &str| {
+            let name = name.parse().map_err(|_| Error::RepositoryUnknown)?;
+            let permit = depot.access.readable(caller, name).await?;
+            Ok::<_, Error>((catalogue.listing(&permit).await?, permit))
+        };
+        // As in a reference, `acme/files` can stand for `acme/mcp/files`.
+        let (listing, permit) = match find(&name).await {
+            Err(Error::RepositoryUnknown) if name.matches('/').count() == 1 => {
+                find(&name.replace('/', "/mcp/")).await?
+            }
+            found => found?,
+        };
+        let mut wanted = Vec::new();
         for typed in from.into_iter().chain([version.unwrap_or_default()]) {
             let tag =
                 if typed.is_empty() { Ok(listing.tag.clone()) } else { Tag::from_typed(&typed) };
             wanted.push(catalogue.release(&permit, &tag.map_err(Error::BadTag)?).await?);
         }
-        let page = page.unwrap_or(1).max(1);
         let listed = catalogue.page_of_releases(&permit, page - 1, &wanted).await?;
         let (releases, has_older) = (listed.items, listed.more);
         if let [from, to] = &wanted[..] {

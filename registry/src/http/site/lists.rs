@@ -11,10 +11,11 @@ use crate::access::Caller;
 use crate::catalogue::Catalogue;
 use crate::db::Order;
 use crate::error::{Error, Result};
-use crate::http::{SharedCatalogue, query};
+use crate::http::{SharedCatalogue, bad_request, query};
 
 const FRONT_PAGE_SIZE: usize = 8;
 const PAGE_SIZE: usize = 30;
+pub(super) const NO_NAMESPACE: &str = "such namespace, or it has no connector that you may see";
 
 #[derive(Template)]
 #[template(path = "front.html")]
@@ -33,18 +34,29 @@ struct List<'a> {
     found: Found,
     /// The page's number, starting at 1.
     page: usize,
+    /// The position of its first connector in the whole list.
+    first: usize,
 }
 
 #[derive(Deserialize)]
 struct Parameters {
     q: Option<String>,
-    page: Option<usize>,
+    page: Option<String>,
 }
 
-/// Returns the page's number, and how many results come before that page.
-fn paging(page: Option<usize>) -> (usize, usize) {
-    let page = page.unwrap_or(1).clamp(1, 1_000_000);
-    (page, (page - 1) * PAGE_SIZE)
+/// Reads a page's number, which starts at 1.
+pub(super) fn page_number(typed: Option<String>) -> Result<usize> {
+    let number = typed.map_or(Ok(1), |typed| typed.parse::<usize>());
+    let number = number.map_err(|_| bad_request("the page has to be a number, such as 2"))?;
+    Ok(number.clamp(1, 1_000_000))
+}
+
+/// Renders one page of a list. Only the first may be empty.
+fn render(frame: &Frame, title: String, found: Found, page: usize) -> Result<String> {
+    if page > 1 && found.results.is_empty() {
+        return Err(Error::NotFound(format!("page {page}, because the list is shorter than that")));
+    }
+    Ok(List { frame, title, found, page, first: (page - 1) * PAGE_SIZE + 1 }.to_string())
 }
 
 pub(super) async fn front(
@@ -71,9 +83,10 @@ pub(super) async fn front(
         } else {
             format!("Results for “{}”", q.trim())
         };
-        let (page, offset) = paging(page);
+        let page = page_number(page)?;
+        let offset = (page - 1) * PAGE_SIZE;
         let found = catalogue.search(caller, &Search { q, limit: Some(PAGE_SIZE), offset }).await?;
-        Ok(List { frame, title, found, page }.to_string())
+        render(frame, title, found, page)
     })
     .await
 }
@@ -85,14 +98,12 @@ pub(super) async fn namespace(
     caller: &Caller,
     frame: &Frame,
     name: &Namespace,
-    page: Option<usize>,
+    page: usize,
 ) -> Result<String> {
-    let (page, offset) = paging(page);
-    let found = catalogue.listings(caller, Order::NameWithin(name), [offset, PAGE_SIZE]).await?;
-    if found.results.is_empty() {
-        return Err(Error::NotFound(
-            "such namespace, or it has no connector that you may see".to_owned(),
-        ));
+    let range = [(page - 1) * PAGE_SIZE, PAGE_SIZE];
+    let found = catalogue.listings(caller, Order::NameWithin(name), range).await?;
+    if page == 1 && found.results.is_empty() {
+        return Err(Error::NotFound(NO_NAMESPACE.to_owned()));
     }
-    Ok(List { frame, title: name.to_string(), found, page }.to_string())
+    render(frame, name.to_string(), found, page)
 }

@@ -83,6 +83,7 @@ struct ErrorPage<'a> {
     frame: &'a Frame,
     status: StatusCode,
     message: String,
+    may_be_private: bool,
 }
 
 /// Identifies the visitor, and responds with the page that `make` renders. If that fails, responds
@@ -112,7 +113,12 @@ async fn show(
             if status.is_server_error() {
                 tracing::error!(%error, "cannot render a page");
             }
-            respond(status, ErrorPage { frame: &frame, status, message }.to_string())
+            let may_be_private = matches!(&error, Error::RepositoryUnknown)
+                || matches!(&error, Error::NotFound(what) if what == lists::NO_NAMESPACE);
+            respond(
+                status,
+                ErrorPage { frame: &frame, status, message, may_be_private }.to_string(),
+            )
         }
     }
 }
