@@ -72,7 +72,7 @@ const STACK_SIZE: usize = 8 << 20;
     version,
     after_help = "Examples:
   mcpdepot serve
-  mcpdepot publish npm:@modelcontextprotocol/server-memory acme/mcp/memory
+  mcpdepot publish recipe:memory acme/mcp/memory
   mcpdepot add acme/mcp/memory && mcpdepot sync"
 )]
 struct Cli {

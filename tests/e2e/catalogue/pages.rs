@@ -99,7 +99,10 @@ fn what_a_publisher_wrote_stays_text() {
 #[test]
 fn a_sign_in_shows_private_pages_until_its_token_ends_and_is_good_for_nothing_else() {
     let server = Server::with("", &["--private"]);
-    server.admin().publish(&Folder::server("description = 'Payroll'"), "hr/pay:1.0.0");
+    server.admin().publish(
+        &Folder::server("description = 'Payroll'\nenv.TEAM.required = true"),
+        "hr/pay:1.0.0",
+    );
     let token = server.api().post("/api/v1/tokens", json!({})).is(200);
     let sign_in = |api: &Api, token: &str| {
         api.send("POST", "/login", format!("token=+{token}&next=//evil.example").into_bytes())
@@ -122,7 +125,11 @@ fn a_sign_in_shows_private_pages_until_its_token_ends_and_is_good_for_nothing_el
     );
     let pair = cookie.split(';').next().unwrap();
     let browser = web.header("cookie", &format!("other=1; {pair}"));
-    page(&browser, "/connectors/hr/mcp/pay", &["Payroll", "Sign out"]);
+    page(
+        &browser,
+        "/connectors/hr/mcp/pay",
+        &["Payroll", "Sign out", "mcpdepot login", "1.0.0 --env TEAM=VALUE"],
+    );
     for api in [&browser, &server.api_as(pair.split_once('=').unwrap().1)] {
         for path in ["/api/v1/whoami", "/v2/hr/mcp/pay/tags/list", "/v0.1/servers"] {
             api.get(path).is(401);

@@ -33,6 +33,7 @@ struct Parameters {
 struct Page<'a> {
     frame: &'a Frame,
     listing: Listing,
+    needs_login: bool,
     releases: Vec<Release>,
     /// Which page of the connector's tags `releases` is, counting from 1.
     page: usize,
@@ -101,6 +102,7 @@ pub(super) async fn page(
                 Error::NotFound(format!("variant of this version for {platform}"))
             })?,
         };
+        let needs_login = listing.private || depot.settings.is_private();
         let render = async |mut shown: Details| {
             let markdown = std::mem::take(&mut shown.readme);
             let readme = blocking(move || readme::to_html(&markdown)).await;
@@ -108,6 +110,7 @@ pub(super) async fn page(
             Page {
                 frame,
                 listing,
+                needs_login,
                 releases,
                 page,
                 has_older,
@@ -132,20 +135,32 @@ impl Page<'_> {
     /// The commands to show, each after a label that says what it does.
     fn commands(&self) -> Vec<(&'static str, String)> {
         let (name, tag) = (self.name(), &self.shown.release.tag);
-        let mut commands = vec![
-            ("Add it to your editors", format!("mcpdepot add {name}:{tag} && mcpdepot sync")),
-            ("Or run it from any host", format!("mcpdepot run {name}:{tag}")),
-            ("Or only fetch it", format!("mcpdepot pull {name}:{tag}")),
-        ];
         // Check each variable's name, because anyone could have written the config, and visitors
         // paste these commands into a shell.
-        let secrets = self.variables().into_iter().filter(|(name, variable)| {
-            variable.secret && variable.required && Variable::is_name(name)
+        let required = self.variables().into_iter().filter(|(name, variable)| {
+            variable.required && variable.default.is_none() && Variable::is_name(name)
         });
-        commands.extend(secrets.map(|(secret, _)| {
+        let (secrets, plain): (Vec<_>, Vec<_>) =
+            required.partition(|(_, variable)| variable.secret);
+        let env: String = plain.iter().map(|(name, _)| format!(" --env {name}=VALUE")).collect();
+        let login = (self.needs_login)
+            .then(|| ("Log in first", format!("mcpdepot login {}", self.frame.host)));
+        let uses = [
+            (
+                "In your project's folder, add it to your editors",
+                format!("mcpdepot add {name}:{tag}{env} && mcpdepot sync"),
+            ),
+            (
+                "Or add it for all your projects",
+                format!("mcpdepot add --global {name}:{tag}{env} && mcpdepot sync --global"),
+            ),
+            ("Or run it from any MCP host", format!("mcpdepot run {name}:{tag}{env}")),
+            ("Or only fetch it", format!("mcpdepot pull {name}:{tag}")),
+        ];
+        let secrets = secrets.into_iter().map(|(secret, _)| {
             ("Store its secret", format!("mcpdepot secret set {name}:{tag} {secret}"))
-        }));
-        commands
+        });
+        login.into_iter().chain(uses).chain(secrets).collect()
     }
 
     fn is_abridged(&self) -> bool {
