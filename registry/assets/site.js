@@ -13,6 +13,12 @@ for (const command of navigator.clipboard ? document.querySelectorAll(".command"
   });
 }
 
+// Let a long reference wrap after a slash, so that it does not wrap inside its version.
+for (const code of document.querySelectorAll(".command code")) {
+  const parts = (code.textContent ?? "").split(/(?<=\/)/);
+  code.replaceChildren(...parts.flatMap((part) => [part, document.createElement("wbr")]));
+}
+
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
   if (event.key === "/" && search instanceof HTMLElement && !(event.target instanceof HTMLInputElement)) {

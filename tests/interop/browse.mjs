@@ -11,7 +11,7 @@ const browser = await chromium.launch({
 });
 const devices = {
   desktop: { viewport: { width: 1280, height: 860 }, permissions: ["clipboard-read", "clipboard-write"] },
-  phone: { viewport: { width: 375, height: 1400 }, colorScheme: "dark" },
+  phone: { viewport: { width: 320, height: 1400 }, colorScheme: "dark" },
   plain: { javaScriptEnabled: false },
 };
 
