@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::Access;
 use crate::connector::{Command, Connector, Listed, Template};
@@ -161,6 +161,9 @@ pub fn lines(changes: &[Change]) -> Vec<String> {
         for (sign, value) in [('-', before), ('+', after)].into_iter().filter(|_| *kind != "file") {
             let text = match value {
                 Some(Value::String(text)) => text.clone(),
+                Some(Value::Object(fields)) if ["tool", "prompt", "resource"].contains(kind) => {
+                    outline(fields, "")
+                }
                 Some(other) if *other != json!({}) => other.to_string(),
                 _ => continue,
             };
@@ -168,4 +171,18 @@ pub fn lines(changes: &[Change]) -> Vec<String> {
         }
     }
     lines
+}
+
+/// Writes each field on a line of its own, and indents those inside it. Nothing is left out, because
+/// any text in a tool can instruct a model.
+fn outline(fields: &Map<String, Value>, indent: &str) -> String {
+    let deeper = format!("{indent}  ");
+    let line = |(name, value): (&String, &Value)| match value {
+        Value::Object(inner) if !inner.is_empty() => {
+            format!("{indent}{name}:\n{}", outline(inner, &deeper))
+        }
+        Value::String(text) => format!("{indent}{name}: {text}\n"),
+        other => format!("{indent}{name}: {other}\n"),
+    };
+    fields.iter().map(line).collect()
 }

@@ -18,8 +18,8 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
     page(&web, "/", &["Nothing has been published", "mcpdepot publish recipe:github"]);
     let about = "description = 'The wiki'\nenv.KEY = { secret = true, required = true }\npermissions.read = ['~/notes']";
     user.publish(&Folder::with_tools(about, &[("find", "Finds a page")]), "acme/wiki:1.0.0");
-    let (newer, [key, _]) =
-        (Folder::with_tools(about, &[("find", "Finds anything")]), user.keygen("k"));
+    let tools = [("find", "Finds anything"), ("wipe", "Deletes all")];
+    let (newer, [key, _]) = (Folder::with_tools(about, &tools), user.keygen("k"));
     newer.write("README.md", "# Wiki\n\n| a |\n|---|\n| **b** |");
     user.run(&[
         "publish",
@@ -58,7 +58,13 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
     page(
         &web,
         "/connectors/acme/mcp/wiki?from=1.0.0&version=1.1.0",
-        &["- Finds a page", "+ Finds anything", "its own files", "1.0.0 has been yanked"],
+        &[
+            "- Finds a page",
+            "+ Finds anything",
+            "+ description: Deletes all",
+            "its own files",
+            "1.0.0 has been yanked",
+        ],
     );
     page(&web, "/", &["Just published", "Most pulled", "2 pulls"]);
     page(&web, "/connectors/acme", &["The wiki"]);
