@@ -59,8 +59,8 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
         &web,
         "/connectors/acme/mcp/wiki?from=1.0.0&version=1.1.0",
         &[
-            "- Finds a page",
-            "+ Finds anything",
+            "- Finds <mark>a page</mark>",
+            "+ Finds <mark>anything</mark>",
             "+ description: Deletes all",
             "its own files",
             "1.0.0 has been yanked",

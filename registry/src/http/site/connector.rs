@@ -8,7 +8,7 @@ use mcpdepot_manifests::connector::Variable;
 use mcpdepot_manifests::{Access, Tag, summary};
 use serde::Deserialize;
 
-use super::{Frame, display, lists, parameters, readme, show};
+use super::{Frame, display, highlight, lists, parameters, readme, show};
 use crate::access::Caller;
 use crate::catalogue::{Comparison, Details, Variants};
 use crate::db::Release;

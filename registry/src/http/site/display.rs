@@ -32,14 +32,3 @@ pub(super) fn sentence(message: &str) -> String {
     let mut chars = message.chars();
     format!("{}{}.", chars.next().unwrap_or_default().to_uppercase(), chars.as_str())
 }
-
-/// The CSS class for a line of a diff.
-pub(super) fn diff_class(line: &str) -> &'static str {
-    match line.trim_start().chars().next() {
-        Some('+') if line.starts_with("+ permission") => "warn",
-        Some('-') if line.starts_with("- permission") => "changed",
-        Some('+') => "added",
-        Some('-') => "removed",
-        _ => "changed",
-    }
-}

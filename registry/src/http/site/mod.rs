@@ -7,6 +7,7 @@ mod device;
 mod display;
 mod files;
 mod forms;
+mod highlight;
 mod lists;
 mod parameters;
 mod readme;
