@@ -177,12 +177,13 @@ pub fn lines(changes: &[Change]) -> Vec<String> {
 /// any text in a tool can instruct a model.
 fn outline(fields: &Map<String, Value>, indent: &str) -> String {
     let deeper = format!("{indent}  ");
-    let line = |(name, value): (&String, &Value)| match value {
-        Value::Object(inner) if !inner.is_empty() => {
+    let line = |(name, value): (&String, &Value)| match (name.escape_debug(), value) {
+        (name, Value::Object(inner)) if !inner.is_empty() => {
             format!("{indent}{name}:\n{}", outline(inner, &deeper))
         }
-        Value::String(text) => format!("{indent}{name}: {text}\n"),
-        other => format!("{indent}{name}: {other}\n"),
+        // The mark keeps a text's later lines from passing for fields.
+        (name, Value::String(text)) => format!("{indent}{name}: {}\n", text.replace('\n', "\n| ")),
+        (name, other) => format!("{indent}{name}: {other}\n"),
     };
     fields.iter().map(line).collect()
 }

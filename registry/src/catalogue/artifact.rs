@@ -45,7 +45,7 @@ pub(super) struct Artifact<'a> {
 /// What a connector's config says.
 pub(super) struct Config {
     pub connector: Connector,
-    /// Whether the config was small enough for all of it to be read.
+    /// Whether the config is stored here, and is small enough for all of it to be read.
     pub is_whole: bool,
 }
 
@@ -94,15 +94,15 @@ impl Catalogue {
         Ok(first)
     }
 
-    /// Calls `visit` for each variant of the connector at `digest`, until that breaks. Returns
+    /// Calls `visit` for each variant of the connector at `root`, until that breaks. Returns
     /// whether it has seen them all, since some may not be stored here.
     pub(super) async fn each_variant<'a>(
         &'a self,
         repository: &'a Repository,
-        digest: &Digest,
+        root: &Digest,
         mut visit: impl AsyncFnMut(Artifact<'a>) -> Result<ControlFlow<()>>,
     ) -> Result<bool> {
-        let (mut pending, mut has_all) = (vec![(digest.clone(), None)], true);
+        let (mut pending, mut has_all) = (vec![(root.clone(), None)], true);
         for _ in 0..MAX_VARIANTS {
             let Some((digest, platform)) = pending.pop() else { break };
             let Some(manifest) = self.parsed_manifest(repository, &digest).await? else {
@@ -112,7 +112,12 @@ impl Catalogue {
             let children = manifest.children().iter().rev();
             pending.extend(children.map(|child| (child.digest.clone(), artifact::platform(child))));
             if artifact::is_connector(&manifest) {
-                let platform = platform.or_else(|| artifact::platform(&manifest.descriptor()));
+                // Like a client, this takes a variant's platform only from its index.
+                let platform = if digest == *root {
+                    artifact::platform(&manifest.descriptor())
+                } else {
+                    platform
+                };
                 if visit(Artifact { catalogue: self, repository, manifest, platform })
                     .await?
                     .is_break()
@@ -183,6 +188,10 @@ impl Artifact<'_> {
             .unwrap_or_default())
     }
 
+    pub(super) fn config_size(&self) -> u64 {
+        self.manifest.config().map_or(0, |config| config.size)
+    }
+
     fn docs(&self) -> Option<&Descriptor> {
         self.manifest.layers().iter().find(|layer| layer.media_type == artifact::DOCS)
     }
@@ -214,7 +223,7 @@ impl Artifact<'_> {
     }
 
     pub(super) async fn config_or_annotations(&self) -> Result<Config> {
-        let annotated = || Config { connector: self.connector_from_annotations(), is_whole: true };
+        let annotated = || Config { connector: self.connector_from_annotations(), is_whole: false };
         Ok(self.config().await?.unwrap_or_else(annotated))
     }
 

@@ -4,6 +4,7 @@
 
 mod artifact;
 mod browse;
+mod comparison;
 mod index;
 mod search;
 mod variants;
@@ -14,7 +15,8 @@ use tokio::sync::{Semaphore, watch};
 
 pub(crate) use self::artifact::Bundle;
 pub(crate) use self::browse::{Details, Version};
-pub(crate) use self::variants::{Comparison, Variants};
+pub(crate) use self::comparison::Comparison;
+pub(crate) use self::variants::Variants;
 use crate::db::Database;
 use crate::rules::Depot;
 use crate::store::Store;

@@ -13,6 +13,7 @@ use crate::db::{Hit, Order, SearchScope, Sql, Word};
 use crate::error::{Error, Result};
 
 const MAX_WORDS: usize = 24;
+const MAX_RESULTS: usize = 1000;
 /// The most passages that are read for one word. Ranking every passage that contains a common word
 /// would take seconds.
 const MAX_HITS: u64 = 1000;
@@ -72,12 +73,13 @@ impl Catalogue {
         let is_named = |repository: &Repository| repository.name().eq_ignore_ascii_case(q.trim());
         found.sort_by_key(|(repository, (score, _))| Reverse((is_named(repository), *score)));
 
-        // Yanked and revoked connectors come after all the others.
+        // Yanked and revoked connectors come last. Each costs a query, so only the best are sorted.
+        found.truncate(MAX_RESULTS);
         let (end, mut usable, mut withdrawn) =
             (offset.saturating_add(limit), Vec::new(), Vec::new());
-        let more = found.len() > end;
+        let (more, is_past_the_end) = (found.len() > end, found.len() <= *offset);
         for (repository, (_, tool)) in found {
-            if usable.len() >= end {
+            if usable.len() >= end || is_past_the_end {
                 break;
             }
             if let Some(listing) = self.db.read(async |sql| sql.listing(&repository).await).await? {

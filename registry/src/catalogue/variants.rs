@@ -1,103 +1,120 @@
-//! A version's variants, each of which may have its own access and tools, and how those of two
-//! versions differ.
+//! A version's variants, each of which may have its own access and tools.
 
 use std::ops::ControlFlow;
 
-use mcpdepot_manifests::{Access, Digest, Tag, artifact, diff};
+use mcpdepot_manifests::connector::Platform;
+use mcpdepot_manifests::{Access, Digest, Tag};
 
-use super::artifact::{Artifact, Config};
+use super::artifact::Artifact;
 use super::{Catalogue, shortened};
 use crate::db::Release;
 use crate::error::{Error, Result};
 
-/// The name of a variant that is not for one platform.
-const ANY_PLATFORM: &str = "any";
-/// The most bytes of text that a comparison has.
-const MAX_COMPARISON_SIZE: usize = 1 << 20;
+/// Once a request has read this many bytes of one version's configs, it reads no more of them.
+pub(super) const MAX_CONFIG_BYTES: u64 = 8 << 20;
+/// The most characters in a description of access.
+pub(super) const MAX_PHRASE_LENGTH: usize = 10_000;
 
-/// The fields after `digest` tell variants apart. So they are not read for a version that has no index.
 pub(crate) struct Variant {
-    pub platform: String,
+    pub(super) platform: Option<Platform>,
     pub digest: Digest,
-    /// What it may access, in a phrase that follows its name.
-    pub access: String,
-    is_unconfined: bool,
+    /// This is `None` for a version that has no index, since there is nothing to tell apart.
+    traits: Option<Traits>,
+}
+
+struct Traits {
+    access: String,
+    /// The hash of `access` before it was shortened.
+    access_hash: Digest,
+    is_confined: bool,
     has_tools: bool,
 }
 
+impl Variant {
+    pub(crate) fn name(&self) -> String {
+        self.platform.as_ref().map_or("any".to_owned(), ToString::to_string)
+    }
+
+    /// What it may access, in a phrase such as `runs confined: no network`.
+    pub(crate) fn access(&self) -> &str {
+        self.traits.as_ref().map_or("", |traits| &traits.access)
+    }
+}
+
 pub(crate) struct Variants {
-    /// This is never empty.
+    /// In the order of the index. This is never empty.
     pub known: Vec<Variant>,
     /// Whether there are no others, which could not be read.
     pub is_complete: bool,
 }
 
 impl Variants {
+    fn traits(&self) -> impl Iterator<Item = &Traits> {
+        self.known.iter().filter_map(|variant| variant.traits.as_ref())
+    }
+
     /// Whether a variant other than the one that is shown might run unconfined.
     pub(crate) fn may_have_unconfined(&self) -> bool {
-        !self.is_complete || self.known.iter().any(|variant| variant.is_unconfined)
+        !self.is_complete || self.traits().any(|traits| !traits.is_confined)
     }
 
     pub(crate) fn differ_in_access(&self) -> bool {
-        self.known.windows(2).any(|pair| pair[0].access != pair[1].access)
+        self.traits().zip(self.traits().skip(1)).any(|(a, b)| a.access_hash != b.access_hash)
     }
 
-    pub(crate) fn named(&self, platform: &str) -> Option<&Variant> {
-        self.known.iter().find(|variant| variant.platform == platform)
+    pub(crate) fn named(&self, name: &str) -> Option<&Variant> {
+        self.known.iter().find(|variant| variant.name() == name)
     }
 
     /// The variant to show if the reader has chosen none, which is one with tools if there is any.
     pub(crate) fn usual(&self) -> &Variant {
-        self.known.iter().find(|variant| variant.has_tools).unwrap_or(&self.known[0])
+        let has_tools = |variant: &&Variant| variant.traits.as_ref().is_some_and(|it| it.has_tools);
+        self.known.iter().find(has_tools).unwrap_or(&self.known[0])
     }
-}
 
-/// How some variants differ from those of an earlier version.
-pub(crate) struct Difference {
-    pub platforms: Vec<String>,
-    /// The ways in which the access has grown.
-    pub wider: Vec<String>,
-    pub lines: Vec<String>,
-}
-
-pub(crate) struct Comparison {
-    pub differences: Vec<Difference>,
-    pub has_variants: bool,
-    /// Whether all of both versions' configs was compared, and every difference is listed.
-    pub is_whole: bool,
+    /// The variant that a client gets on `platform`. `None` stands for all other platforms.
+    pub(super) fn on(&self, platform: Option<&Platform>) -> Option<&Variant> {
+        let first = |suits: fn(&Platform, &Platform) -> bool| {
+            self.known.iter().find(|variant| {
+                variant.platform.as_ref().zip(platform).is_some_and(|(a, b)| suits(a, b))
+            })
+        };
+        let for_any = self.known.iter().find(|variant| variant.platform.is_none());
+        first(Platform::fits).or(for_any).or(first(Platform::same_machine))
+    }
 }
 
 impl Catalogue {
     pub(crate) async fn variants(&self, release: &Release) -> Result<Variants> {
-        let mut known = Vec::new();
+        let (mut known, mut bytes, mut has_read_all) = (Vec::new(), 0_u64, true);
         let note = async |artifact: Artifact<'_>| {
-            let mut variant = Variant {
-                platform: artifact
-                    .platform
-                    .as_ref()
-                    .map_or(ANY_PLATFORM.to_owned(), ToString::to_string),
-                digest: artifact.manifest.digest().clone(),
-                access: String::new(),
-                is_unconfined: false,
-                has_tools: false,
-            };
-            if variant.digest != release.digest {
+            let (digest, mut traits) = (artifact.manifest.digest().clone(), None);
+            if digest != release.digest {
                 let _memory = self.reserve_memory([&artifact]).await;
-                let connector = artifact.config_or_annotations().await?.connector;
-                let access = Access::of(&connector);
-                variant.access = shortened(&access.summary(), 10_000);
-                variant.is_unconfined = access.permissions.is_none();
-                variant.has_tools = connector.tools.is_some();
+                let config = artifact.config_or_annotations().await?;
+                let access = Access::of(&config.connector);
+                let summary = access.summary();
+                traits = Some(Traits {
+                    access: shortened(&summary, MAX_PHRASE_LENGTH),
+                    access_hash: Digest::of(summary.as_bytes()),
+                    is_confined: access.permissions.is_some(),
+                    has_tools: config.connector.tools.is_some(),
+                });
+                has_read_all &= config.is_whole;
             }
-            known.push(variant);
-            Ok(ControlFlow::Continue(()))
+            bytes = bytes.saturating_add(artifact.config_size());
+            known.push(Variant { platform: artifact.platform, digest, traits });
+            Ok(if bytes < MAX_CONFIG_BYTES {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
         };
-        let is_complete = self.each_variant(&release.repository, &release.digest, note).await?;
+        let has_seen_all = self.each_variant(&release.repository, &release.digest, note).await?;
         if known.is_empty() {
-            Err(no_such_version(&release.tag))
-        } else {
-            Ok(Variants { known, is_complete })
+            return Err(no_such_version(&release.tag));
         }
+        Ok(Variants { known, is_complete: has_seen_all && has_read_all })
     }
 
     pub(super) async fn variant<'a>(
@@ -105,69 +122,9 @@ impl Catalogue {
         release: &'a Release,
         variant: &Variant,
     ) -> Result<Artifact<'a>> {
-        self.artifact(&release.repository, &variant.digest)
-            .await?
-            .ok_or_else(|| no_such_version(&release.tag))
+        let artifact = self.artifact(&release.repository, &variant.digest).await?;
+        artifact.ok_or_else(|| no_such_version(&release.tag))
     }
-
-    /// Compares each variant of `to` with the one that its platform got from `from`.
-    pub(crate) async fn compare(&self, from: &Release, to: &Release) -> Result<Comparison> {
-        let (old, new) = (self.variants(from).await?, self.variants(to).await?);
-        let (mut differences, mut size) = (Vec::<Difference>::new(), 0);
-        let mut is_whole = old.is_complete && new.is_complete;
-        for after in &new.known {
-            let before =
-                old.named(&after.platform).or(old.named(ANY_PLATFORM)).unwrap_or(old.usual());
-            let pair = [self.variant(from, before).await?, self.variant(to, after).await?];
-            let _memory = self.reserve_memory(&pair).await;
-            let Config { connector: was, is_whole: was_whole } =
-                pair[0].config_or_annotations().await?;
-            let Config { connector: is, is_whole: is_read } =
-                pair[1].config_or_annotations().await?;
-            let mut wider = Access::of(&is).beyond(&Access::of(&was));
-            let mut lines = diff::lines(&diff::connectors(&was, &is));
-            lines.extend(changed_layers(&pair));
-            if let Some(same) =
-                differences.iter_mut().find(|other| other.lines == lines && other.wider == wider)
-            {
-                same.platforms.push(after.platform.clone());
-                continue;
-            }
-            wider.iter_mut().for_each(|phrase| *phrase = shortened(phrase, 10_000));
-            lines.retain(|line| {
-                size += line.len();
-                size <= MAX_COMPARISON_SIZE
-            });
-            is_whole &= was_whole && is_read && size <= MAX_COMPARISON_SIZE;
-            differences.push(Difference { platforms: vec![after.platform.clone()], wider, lines });
-        }
-        for gone in old.known.iter().filter(|variant| new.named(&variant.platform).is_none()) {
-            let (platforms, lines) =
-                (vec![gone.platform.clone()], vec!["- this variant".to_owned()]);
-            differences.push(Difference { platforms, wider: Vec::new(), lines });
-        }
-        differences
-            .retain(|difference| !difference.lines.is_empty() || !difference.wider.is_empty());
-        Ok(Comparison {
-            differences,
-            has_variants: old.known.len().max(new.known.len()) > 1,
-            is_whole,
-        })
-    }
-}
-
-fn changed_layers(pair: &[Artifact<'_>; 2]) -> impl Iterator<Item = String> {
-    let kinds = [(artifact::CODE, "its own files"), (artifact::DEPS, "its dependencies")];
-    kinds.into_iter().filter_map(|(kind, what)| {
-        let [before, after] = pair.each_ref().map(|one| {
-            one.manifest
-                .layers()
-                .iter()
-                .filter(move |layer| layer.media_type == kind)
-                .map(|layer| &layer.digest)
-        });
-        before.ne(after).then(|| format!("~ {what}"))
-    })
 }
 
 pub(super) fn no_such_version(tag: &Tag) -> Error {

@@ -18,7 +18,7 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
     page(&web, "/", &["Nothing has been published", "mcpdepot publish recipe:github"]);
     let about = "description = 'The wiki'\nenv.KEY = { secret = true, required = true }\npermissions.read = ['~/notes']";
     user.publish(&Folder::with_tools(about, &[("find", "Finds a page")]), "acme/wiki:1.0.0");
-    let tools = [("find", "Finds anything"), ("wipe", "Deletes all")];
+    let tools = [("find", "Finds anything"), ("wipe", "Deletes all\nsafe: true")];
     let (newer, [key, _]) = (Folder::with_tools(about, &tools), user.keygen("k"));
     newer.write("README.md", "# Wiki\n\n| a |\n|---|\n| **b** |");
     user.run(&[
@@ -62,6 +62,7 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
             "- Finds <mark>a page</mark>",
             "+ Finds <mark>anything</mark>",
             "+ description: Deletes all",
+            "+ | safe: true",
             "its own files",
             "1.0.0 has been yanked",
         ],
@@ -223,6 +224,12 @@ fn every_variant_counts_for_the_badge_and_in_a_comparison_and_can_be_chosen() {
         ["On linux/arm64</h2>", "it no longer runs confined", r#""warn">+ permission unconfined"#];
     assert!(!page(&web, &format!("{path}1.1.0&from=1.0.0"), &has).contains("darwin"));
     web.get(&format!("{path}1.1.0&platform=plan9")).is(404);
+
+    // With no variant of its own, a platform gets the one for any platform.
+    let for_any = configured(&json!({ "run": run, "tools": tools }));
+    api.push("acme/mcp/a", "1.2.0", &for_any).is(201);
+    let html = page(&web, &format!("{path}1.2.0&from=1.0.0"), &["linux/arm64</h2>"]);
+    assert!(html.split("linux/arm64</h2>").nth(1).unwrap().contains("it no longer runs confined"));
 }
 
 #[test]

@@ -40,7 +40,7 @@ struct Page<'a> {
     has_older: bool,
     variants: &'a Variants,
     /// The platform of the variant that is shown.
-    platform: &'a str,
+    platform: String,
     shown: Details,
     access: Access,
     /// The README as sanitized HTML.
@@ -106,7 +106,7 @@ pub(super) async fn page(
         let render = async |mut shown: Details| {
             let markdown = std::mem::take(&mut shown.readme);
             let readme = blocking(move || readme::to_html(&markdown)).await;
-            let (access, platform) = (Access::of(&shown.connector), &variant.platform);
+            let (access, platform) = (Access::of(&shown.connector), variant.name());
             Page {
                 frame,
                 listing,
@@ -135,14 +135,8 @@ impl Page<'_> {
     /// The commands to show, each after a label that says what it does.
     fn commands(&self) -> Vec<(&'static str, String)> {
         let (name, tag) = (self.name(), &self.shown.release.tag);
-        // Check each variable's name, because anyone could have written the config, and visitors
-        // paste these commands into a shell.
-        let required = self.variables().into_iter().filter(|(name, variable)| {
-            variable.required && variable.default.is_none() && Variable::is_name(name)
-        });
-        let (secrets, plain): (Vec<_>, Vec<_>) =
-            required.partition(|(_, variable)| variable.secret);
-        let env: String = plain.iter().map(|(name, _)| format!(" --env {name}=VALUE")).collect();
+        let plain = self.required_variables(false).into_iter();
+        let env: String = plain.map(|name| format!(" --env {name}=VALUE")).collect();
         let login = (self.needs_login)
             .then(|| ("Log in first", format!("mcpdepot login {}", self.frame.host)));
         let uses = [
@@ -157,7 +151,7 @@ impl Page<'_> {
             ("Or run it from any MCP host", format!("mcpdepot run {name}:{tag}{env}")),
             ("Or only fetch it", format!("mcpdepot pull {name}:{tag}")),
         ];
-        let secrets = secrets.into_iter().map(|(secret, _)| {
+        let secrets = self.required_variables(true).into_iter().map(|secret| {
             ("Store its secret", format!("mcpdepot secret set {name}:{tag} {secret}"))
         });
         login.into_iter().chain(uses).chain(secrets).collect()
@@ -168,8 +162,16 @@ impl Page<'_> {
         !self.shown.is_whole || tools.is_some_and(|tools| tools.len() > MAX_TOOLS_SHOWN)
     }
 
-    fn variables(&self) -> Vec<(&String, &Variable)> {
-        self.shown.connector.env.iter().filter(|(_, variable)| !variable.fixed).collect()
+    /// The secrets, or the other variables, that the user has to give. Their names are checked,
+    /// because anyone could have written the config, and visitors paste them into a shell.
+    fn required_variables(&self, are_secret: bool) -> Vec<&String> {
+        let required = self.access.inputs().filter(|(name, variable)| {
+            variable.required
+                && variable.default.is_none()
+                && variable.secret == are_secret
+                && Variable::is_name(name)
+        });
+        required.map(|(name, _)| name).collect()
     }
 
     fn homepage(&self) -> Option<&str> {

@@ -60,7 +60,7 @@ pub(super) fn to_html(markdown: &str) -> String {
         Event::Start(Tag::Image { .. }) => Event::Text("[image: ".into()),
         Event::End(TagEnd::Image) => Event::Text("]".into()),
         Event::Html(html) | Event::InlineHtml(html) => {
-            Event::Html(html.replace("<img", "[image]<img").into())
+            Event::Html(html.replace("<img", "[image]<img").replace("<IMG", "[image]<img").into())
         }
         Event::TaskListMarker(is_done) => Event::Text(if is_done { "☑ " } else { "☐ " }.into()),
         Event::Start(Tag::BlockQuote(Some(alert))) => {
