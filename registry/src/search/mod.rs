@@ -1,0 +1,12 @@
+//! The search engine: an index of connectors in memory, and the ranking of them for a query. It
+//! knows nothing of the database or of permissions, so it ranks in the same way on every database.
+
+mod document;
+mod index;
+mod synonyms;
+mod text;
+mod words;
+
+pub(crate) use self::document::{Document, Traits};
+pub(crate) use self::index::{Index, Query};
+pub(crate) use self::text::shortened;
