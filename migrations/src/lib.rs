@@ -14,6 +14,7 @@ const SQLITE: Scripts = &[
     (2, "vetting", include_str!("../sqlite/0002_vetting.sql")),
     (3, "identity", include_str!("../sqlite/0003_identity.sql")),
     (4, "scale", include_str!("../sqlite/0004_scale.sql")),
+    (5, "search", include_str!("../sqlite/0005_search.sql")),
 ];
 
 const POSTGRES: Scripts = &[
@@ -21,6 +22,7 @@ const POSTGRES: Scripts = &[
     (2, "vetting", include_str!("../postgres/0002_vetting.sql")),
     (3, "identity", include_str!("../postgres/0003_identity.sql")),
     (4, "scale", include_str!("../postgres/0004_scale.sql")),
+    (5, "search", include_str!("../postgres/0005_search.sql")),
 ];
 
 /// Brings a SQLite database up to date.

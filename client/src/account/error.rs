@@ -21,6 +21,8 @@ pub(crate) enum AccountError {
     BackupIncomplete(#[source] io::Error),
     #[error("a decision needs a version or a digest, because any other tag can move")]
     NotExact,
+    #[error("this registry runs an older mcpdepot, whose search has no filters")]
+    NoSearchFilters,
     #[error(transparent)]
     Diagnostic(#[from] Diagnostic),
     #[error(transparent)]
@@ -43,6 +45,7 @@ impl Explain for AccountError {
             Self::NotExact => {
                 ErrorKind::InvalidInput.hint("`mcpdepot review` shows the reference to use")
             }
+            Self::NoSearchFilters => ErrorKind::InvalidInput.hint("search without them"),
             Self::Diagnostic(error) => error.explain(),
             Self::File(error) => error.explain(),
             Self::Oci(error) => error.explain(),

@@ -37,12 +37,12 @@ impl Account {
     }
 
     /// Searches the connectors that this user may see.
-    pub(crate) async fn search(&self, text: &str, limit: u8) -> Result<Found> {
-        let q = text.chars().take(MAX_QUERY_LENGTH).collect();
-        Ok(self
-            .connection
-            .get("search", &Search { q, limit: Some(limit.into()), offset: 0 })
-            .await?)
+    pub(crate) async fn search(&self, mut search: Search) -> Result<Found> {
+        search.q = search.q.chars().take(MAX_QUERY_LENGTH).collect();
+        match self.connection.get("search", &search).await? {
+            Found { total: None, .. } if search.has_filter() => Err(AccountError::NoSearchFilters),
+            found => Ok(found),
+        }
     }
 
     /// Lists the connectors that contain a package, among those that this user may see.

@@ -1,7 +1,8 @@
 //! `mcpdepot search`.
 
 use anyhow::Context as _;
-use mcpdepot_manifests::api::{Dependent, Dependents, Found, Listing};
+use mcpdepot_manifests::Namespace;
+use mcpdepot_manifests::api::{self, Dependent, Dependents, Found, Kind, Listing};
 use mcpdepot_manifests::packages::PackageQuery;
 use serde_json::{Value, json};
 
@@ -19,8 +20,21 @@ pub(super) struct Search {
     /// The words to search for. If you give none, connectors are listed by name
     words: Vec<String>,
     /// List every version that contains this npm or PyPI package, such as zod or zod@4.1.12
-    #[arg(long, value_name = "PACKAGE", value_parser = package, conflicts_with_all = ["words", "limit"])]
+    #[arg(long, value_name = "PACKAGE", value_parser = package)]
+    #[arg(conflicts_with_all = ["words", "limit", "namespace", "local", "remote", "confined"])]
     depends_on: Option<String>,
+    /// Find only the connectors in this namespace
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<Namespace>,
+    /// Find only connectors that run on your machine
+    #[arg(long, conflicts_with = "remote")]
+    local: bool,
+    /// Find only connectors that connect to a remote server
+    #[arg(long)]
+    remote: bool,
+    /// Find only connectors that run confined on every platform
+    #[arg(long)]
+    confined: bool,
     /// The maximum number of results, up to 100
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=100))]
     limit: u8,
@@ -36,9 +50,17 @@ impl Search {
             return list_dependents(context, package).await;
         }
         let (registry, terminal) = (&context.client.config.default_registry, &context.terminal);
-        let text = self.words.join(" ");
-        let found = async { context.account().await?.search(&text, self.limit).await }.await;
-        let Found { results, more } = found.with_context(|| format!("cannot search {registry}"))?;
+        let search = api::Search {
+            q: self.words.join(" "),
+            limit: Some(self.limit.into()),
+            namespace: self.namespace,
+            kind: self.local.then_some(Kind::Local).or(self.remote.then_some(Kind::Remote)),
+            confined: self.confined,
+            ..Default::default()
+        };
+        let found = async { context.account().await?.search(search).await }.await;
+        let Found { results, more, .. } =
+            found.with_context(|| format!("cannot search {registry}"))?;
         let with_reference = |listing: &Listing| {
             let mut value = json!(listing);
             value["reference"] =
@@ -104,11 +126,11 @@ fn lines(listing: &Listing) -> Vec<String> {
     let marks: String = marks.iter().filter(|(is, _)| *is).map(|(_, mark)| *mark).collect();
     let mut lines = vec![format!("{}:{}{marks}", listing.repository, listing.tag)];
     lines.extend((!listing.description.is_empty()).then(|| one_line(&listing.description)));
-    lines.extend(
-        listing
-            .tool
-            .iter()
-            .map(|tool| one_line(&format!("tool {}: {}", tool.name, tool.description))),
-    );
+    // An older registry names only the best tool.
+    let others = listing.matching_tools.iter().skip(1);
+    lines.extend(listing.tool.iter().chain(others).map(|tool| {
+        let mark = if tool.deprecated { " (deprecated)" } else { "" };
+        one_line(&format!("tool {}{mark}: {}", tool.name, tool.description))
+    }));
     lines
 }

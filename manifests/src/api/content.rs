@@ -16,6 +16,30 @@ pub struct Search {
     /// The maximum number of results, up to 100.
     pub limit: Option<usize>,
     pub offset: usize,
+    /// Asks for the results that follow this connector. If it is no longer among the results of a
+    /// search, `offset` is used.
+    pub after: Option<Repository>,
+    /// Like `after`, for the results that come before this connector.
+    pub before: Option<Repository>,
+    pub namespace: Option<Namespace>,
+    pub kind: Option<Kind>,
+    /// Whether to find only connectors that run confined on every platform.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub confined: bool,
+}
+
+impl Search {
+    pub fn has_filter(&self) -> bool {
+        self.namespace.is_some() || self.kind.is_some() || self.confined
+    }
+}
+
+/// Whether a connector runs on the user's machine, or is a service that it connects to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Local,
+    Remote,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +47,11 @@ pub struct Found {
     /// The matching connectors, best match first.
     pub results: Vec<Listing>,
     pub more: bool,
+    /// How many matches come before these.
+    #[serde(default)]
+    pub offset: usize,
+    /// How many matches there are. A registry that has no filters leaves this out.
+    pub total: Option<usize>,
 }
 
 /// A summary of a connector, taken from its newest version.
@@ -43,12 +72,18 @@ pub struct Listing {
     pub updated_at: Time,
     /// The tool that matched a search best, if one did.
     pub tool: Option<FoundTool>,
+    /// That tool, and up to two more that matched nearly as well.
+    #[serde(default)]
+    pub matching_tools: Vec<FoundTool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FoundTool {
     pub name: String,
     pub description: String,
+    /// Whether its description says that it is deprecated.
+    #[serde(default)]
+    pub deprecated: bool,
 }
 
 /// The tags and digests of everything in a repository.

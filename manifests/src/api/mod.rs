@@ -82,7 +82,7 @@ macro_rules! impl_text_via_serde {
         }
     )*};
 }
-impl_text_via_serde!(Action, Role, EventKind, TokenKind);
+impl_text_via_serde!(Action, Role, EventKind, Kind, TokenKind);
 
 /// The namespaces and actions that a token is restricted to. An empty set means no restriction.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,6 @@
 //! Listing connectors and their versions, and loading the details of one version.
 
-use mcpdepot_manifests::api::{Build, Found, Listing};
+use mcpdepot_manifests::api::{Build, Listing};
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::signature::BUNDLE;
 use mcpdepot_manifests::{Digest, Tag, summary};
@@ -36,31 +36,32 @@ pub(crate) struct Details {
 }
 
 impl Catalogue {
+    /// The first `limit` connectors in that order, among those that the caller may read.
     pub(crate) async fn listings(
         &self,
         caller: &Caller,
-        order: Order<'_>,
-        [offset, limit]: [usize; 2],
-    ) -> Result<Found> {
+        order: Order,
+        limit: usize,
+    ) -> Result<Vec<Listing>> {
+        const BATCH: usize = 50;
         self.depot.access.require_catalog(caller)?;
         self.catch_up().await;
         let mut readable = Vec::new();
-        let batch = offset.saturating_add(limit).saturating_add(1).clamp(50, 5000);
-        for from in (0..).step_by(batch) {
+        for from in (0..).step_by(BATCH) {
             let rows = self
                 .db
-                .read(async |sql| sql.listings(caller.viewer(), order, [from, batch as u64]).await)
+                .read(async |sql| sql.listings(caller.viewer(), order, [from, BATCH as u64]).await)
                 .await?;
-            let is_last = rows.len() < batch;
+            let is_last = rows.len() < BATCH;
             readable.extend(
                 self.depot.access.readable_among(caller, rows, |listing| &listing.repository),
             );
-            if is_last || readable.len() > offset.saturating_add(limit) {
+            if is_last || readable.len() >= limit {
                 break;
             }
         }
-        let Page { items, more } = Page::cut(readable.into_iter().skip(offset).collect(), limit);
-        Ok(Found { results: items, more })
+        readable.truncate(limit);
+        Ok(readable)
     }
 
     pub(crate) async fn listing(&self, permit: &Readable) -> Result<Listing> {

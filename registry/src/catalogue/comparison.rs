@@ -3,11 +3,12 @@
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::{Access, Digest, artifact, diff};
 
+use super::Catalogue;
 use super::artifact::Artifact;
 use super::variants::{MAX_CONFIG_BYTES, MAX_PHRASE_LENGTH};
-use super::{Catalogue, shortened};
 use crate::db::Release;
 use crate::error::Result;
+use crate::search::shortened;
 
 /// The most bytes of text that a comparison has.
 const MAX_TEXT_SIZE: usize = 1 << 20;

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mcpdepot_manifests::artifact::is_runtime;
-use mcpdepot_manifests::connector::Connector;
-use mcpdepot_manifests::{Digest, Repository, Tag};
+use mcpdepot_manifests::{Access, Digest, Repository, Tag};
 
+use super::Catalogue;
 use super::artifact::Config;
-use super::{Catalogue, shortened};
-use crate::db::{Description, ListingUpdate, Passage, Release, Sql};
+use crate::db::{Description, ListingUpdate, Release, Sql};
 use crate::error::Result;
+use crate::search::{Document, Traits, shortened};
 
 const LEASE: &str = "(catalogue)";
 const INTERVAL: Duration = Duration::from_secs(5);
@@ -24,7 +24,6 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
 const GROUP: usize = 32;
 /// How many connectors are read at once, which matters if the blob store is far away.
 const CONCURRENT_READS: usize = 4;
-const MAX_TOOLS: usize = 500;
 const MAX_TEXT_LENGTH: usize = 2000;
 
 impl Catalogue {
@@ -32,11 +31,16 @@ impl Catalogue {
     pub(crate) async fn index_on_schedule(&self) {
         let mut asked = self.asked.subscribe();
         asked.mark_changed();
+        let mut is_upgraded = false;
         loop {
             drop(tokio::time::timeout(INTERVAL, asked.changed()).await);
             let asked = *asked.borrow_and_update();
             // A failure is only logged, because the next run resumes from the same place.
-            if let Err(error) = self.index().await {
+            let run = async {
+                is_upgraded = is_upgraded || self.add_missing_documents().await?;
+                self.index().await
+            };
+            if let Err(error) = run.await {
                 tracing::warn!(%error, "cannot bring the catalogue up to date");
             }
             self.answered.send_replace(asked);
@@ -56,6 +60,13 @@ impl Catalogue {
             tokio::time::timeout(CATCH_UP_TIMEOUT, answered.wait_for(|up_to| *up_to >= ticket))
                 .await,
         );
+    }
+
+    /// Makes searchable what an earlier release listed. Returns false if another server is indexing.
+    async fn add_missing_documents(&self) -> Result<bool> {
+        let missing = self.db.read(async |sql| sql.without_search_document().await).await?;
+        Ok(missing.is_empty()
+            || self.depot.with_lease(LEASE, self.refresh(missing, Vec::new())).await?.is_some())
     }
 
     /// Brings the tables up to the last change that has been made so far.
@@ -169,19 +180,26 @@ impl Catalogue {
             return Ok(listed.map(|_| ListingUpdate::Remove(repository.clone())));
         };
         let digest = &release.digest;
-        if listed == Some((release.tag.clone(), digest.clone()))
+        let is_withdrawn = release.yanked.is_some() || release.revoked.is_some();
+        if listed == Some((release.tag.clone(), digest.clone(), Some(is_withdrawn)))
             && !described.contains(&(repository.clone(), digest.clone()))
         {
             return Ok(None);
         }
         let Some(artifact) = self.artifact(repository, digest).await? else { return Ok(None) };
+        let may_have_unconfined = self.variants(&release).await?.may_have_unconfined();
         let _memory = self.reserve_memory([&artifact]).await;
         let mut connector = artifact.config_or_annotations().await?.connector;
         let known = self.db.read(async |sql| sql.description(repository, digest).await).await?;
         let description = known.map_or(connector.description, |(known, _)| known.description);
         connector.description = description.map(|text| shortened(&text, MAX_TEXT_LENGTH));
         Ok(Some(ListingUpdate::Set {
-            passages: passages(repository, &connector),
+            document: Document::of(&connector),
+            traits: Traits {
+                is_withdrawn,
+                is_remote: connector.remote.is_some(),
+                is_confined: Access::of(&connector).permissions.is_some() && !may_have_unconfined,
+            },
             description: connector.description.unwrap_or_default(),
             has_icon: connector.icon.is_some(),
             tools: connector.tools.map(|tools| tools.len() as u64),
@@ -214,38 +232,4 @@ async fn release_to_list(sql: &mut Sql<'_>, repository: &Repository) -> Result<O
             release.published_at,
         )
     }))
-}
-
-fn passages(repository: &Repository, connector: &Connector) -> Vec<Passage> {
-    let about = connector.description.iter().chain(&connector.name).chain(&connector.tags);
-    let own = Passage {
-        tool: None,
-        title: words_of(&repository.as_str().replace("/mcp/", " ")),
-        body: shortened(
-            &about.map(String::as_str).collect::<Vec<_>>().join(" "),
-            2 * MAX_TEXT_LENGTH,
-        ),
-    };
-    let tools = connector.tools.iter().flatten().take(MAX_TOOLS).map(|tool| {
-        let name = shortened(&tool.name, 200);
-        Passage {
-            title: words_of(&name),
-            tool: Some(name),
-            body: shortened(tool.description(), MAX_TEXT_LENGTH),
-        }
-    });
-    std::iter::once(own).chain(tools).collect()
-}
-
-/// Splits a name into words: `create_issue` becomes "create issue", and `createIssue` becomes
-/// "create Issue".
-pub(super) fn words_of(name: &str) -> String {
-    let mut words = String::new();
-    for c in name.chars() {
-        if c.is_uppercase() && words.ends_with(char::is_lowercase) {
-            words.push(' ');
-        }
-        words.push(if c.is_alphanumeric() { c } else { ' ' });
-    }
-    words
 }

@@ -11,7 +11,7 @@ mod variants;
 
 use std::sync::Arc;
 
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Mutex, RwLock, Semaphore, watch};
 
 pub(crate) use self::artifact::Bundle;
 pub(crate) use self::browse::{Details, Version};
@@ -30,6 +30,9 @@ pub(crate) struct Catalogue {
     is_pull_through: bool,
     /// Has a permit for each byte that parsed configs may take.
     config_memory: Semaphore,
+    search_index: Arc<RwLock<search::LoadedIndex>>,
+    /// Held while changes are read into `search_index`, so that each is read once.
+    loading: Mutex<()>,
     /// How many times a request has asked the indexer to catch up.
     asked: watch::Sender<u64>,
     /// How many of those it has answered.
@@ -49,19 +52,10 @@ impl Catalogue {
             store,
             is_pull_through,
             config_memory: Semaphore::new(artifact::CONFIG_MEMORY),
+            search_index: Default::default(),
+            loading: Default::default(),
             asked: Default::default(),
             answered: Default::default(),
         }
     }
-}
-
-/// Shortens `text` to at most `max` characters. It also removes NULs, which a database may refuse.
-pub(crate) fn shortened(text: &str, max: usize) -> String {
-    let mut chars = text.trim().chars().filter(|c| *c != '\0');
-    let mut short: String = chars.by_ref().take(max).collect();
-    if chars.next().is_some() {
-        short.pop();
-        short.push('…');
-    }
-    short
 }

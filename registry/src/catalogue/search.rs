@@ -1,139 +1,141 @@
-//! Searching for connectors by name, description and tools.
+//! Searching for connectors: keeping this server's index in step with the database, and turning a
+//! ranking into a page of results.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
 
-use mcpdepot_manifests::Repository;
-use mcpdepot_manifests::api::{Found, Listing, Search};
+use mcpdepot_manifests::api::{Action, Found, FoundTool, Kind, Listing, Search};
+use mcpdepot_manifests::{Namespace, Repository};
 
 use super::Catalogue;
-use super::index::words_of;
 use crate::access::Caller;
-use crate::db::{Hit, Order, SearchScope, Sql, Word};
-use crate::error::{Error, Result};
+use crate::db::{SearchRow, Sql};
+use crate::error::Result;
+use crate::search::{Index, Query, Traits, shortened};
+use crate::sys::blocking;
 
-const MAX_WORDS: usize = 24;
-const MAX_RESULTS: usize = 1000;
-/// The most passages that are read for one word. Ranking every passage that contains a common word
-/// would take seconds.
-const MAX_HITS: u64 = 1000;
-/// Words that are common in questions and would match nearly every connector. They are ignored
-/// unless the query has no other words.
-#[rustfmt::skip]
-const STOP_WORDS: [&str; 32] = [
-    "a", "an", "and", "are", "can", "connector", "connectors", "do", "does", "for", "from", "how",
-    "i", "in", "is", "it", "let", "lets", "mcp", "me", "my", "of", "on", "or", "server", "that",
-    "the", "to", "tool", "what", "which", "with",
-];
+const MAX_QUERY_LENGTH: usize = 1000;
 
-/// Splits a query into the words to search for. No character has a special meaning, so any text is
-/// a valid query.
-fn words(query: &str) -> Vec<String> {
-    // `GitHub` should be one word and `createIssue` two, so both ways of splitting are searched
-    // for.
-    let both = format!("{} {}", words_of(&query.to_lowercase()), words_of(query).to_lowercase());
-    let mut seen = BTreeSet::new();
-    let (stop_words, significant): (Vec<_>, Vec<_>) = both
-        .split_whitespace()
-        .filter(|word| seen.insert(*word))
-        // Skip words that consist only of combining accents. Some of those count as letters, but
-        // the index drops accents.
-        .filter(|word| word.contains(|c| !('\u{300}'..='\u{36f}').contains(&c)))
-        .partition(|word| STOP_WORDS.contains(word));
-    if significant.is_empty() { stop_words } else { significant }
-        .into_iter()
-        .take(MAX_WORDS)
-        .map(str::to_owned)
-        .collect()
+/// The index, with every row of the database up to `revision`.
+#[derive(Default)]
+pub(super) struct LoadedIndex {
+    index: Index,
+    revision: u64,
+}
+
+impl LoadedIndex {
+    fn apply(&mut self, SearchRow { repository, revision, document, traits }: SearchRow) {
+        match document {
+            Some(document) => self.index.set(repository, &document, traits),
+            None => self.index.remove(&repository),
+        }
+        self.revision = revision;
+    }
 }
 
 impl Catalogue {
-    /// Searches the connectors that the caller may read. A connector's score is that of its own
-    /// passage plus that of its best tool, so having many tools gives no advantage.
-    pub(crate) async fn search(
+    /// Searches the connectors that the caller may read.
+    pub(crate) async fn search(&self, caller: &Caller, mut search: Search) -> Result<Found> {
+        self.depot.access.require_catalog(caller)?;
+        search.q = shortened(&search.q, MAX_QUERY_LENGTH);
+        self.catch_up().await;
+        self.load_index().await?;
+        let namespaces = self.searched_namespaces(caller, &search).await?;
+        let loaded = Arc::clone(&self.search_index).read_owned().await;
+        let rank = move || {
+            let filter = &|traits| passes(&search, traits);
+            let ranking =
+                loaded.index.rank(&Query { text: &search.q, namespaces: &namespaces, filter });
+            let all: Vec<_> = ranking.repositories().collect();
+            let page = page_of(&all, &search);
+            let hits = page.clone().map(|at| (all[at].clone(), ranking.best_tools(at)));
+            (hits.collect::<Vec<_>>(), page, all.len())
+        };
+        let (hits, page, total) = blocking(rank).await;
+        let read = async |sql: &mut Sql<'_>| {
+            let mut results = Vec::new();
+            for (repository, tools) in &hits {
+                results.extend(result(sql, repository, tools).await?);
+            }
+            Ok(results)
+        };
+        let results = self.db.read(read).await?;
+        Ok(Found { results, more: page.end < total, offset: page.start, total: Some(total) })
+    }
+
+    /// Applies the rows that have changed. The first call reads them all, so a server that is never
+    /// searched spends no memory on the index.
+    async fn load_index(&self) -> Result<()> {
+        let _loading = self.loading.lock().await;
+        loop {
+            let revision = self.search_index.read().await.revision;
+            let rows = self.db.read(async |sql| sql.search_rows(revision).await).await?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            let mut loaded = Arc::clone(&self.search_index).write_owned().await;
+            blocking(move || rows.into_iter().for_each(|row| loaded.apply(row))).await;
+        }
+    }
+
+    async fn searched_namespaces(
         &self,
         caller: &Caller,
-        Search { q, limit, offset }: &Search,
-    ) -> Result<Found> {
-        let limit = limit.unwrap_or(20).min(100);
-        if q.trim().is_empty() {
-            return self.listings(caller, Order::Name, [*offset, limit]).await;
-        }
-        self.depot.access.require_catalog(caller)?;
-        self.catch_up().await;
-        let mut found: BTreeMap<Repository, (i64, Option<_>)> = BTreeMap::new();
-        for Hit { repository, tool, score, .. } in self.hits(caller, words(q)).await? {
-            let (total, best) = found.entry(repository).or_default();
-            if tool.is_none() || best.is_none() {
-                *total += score;
-            }
-            *best = best.take().or(tool);
-        }
-        let mut found = Vec::from_iter(found);
-        let is_named = |repository: &Repository| repository.name().eq_ignore_ascii_case(q.trim());
-        found.sort_by_key(|(repository, (score, _))| Reverse((is_named(repository), *score)));
-
-        // Yanked and revoked connectors come last. Each costs a query, so only the best are sorted.
-        found.truncate(MAX_RESULTS);
-        let (end, mut usable, mut withdrawn) =
-            (offset.saturating_add(limit), Vec::new(), Vec::new());
-        let (more, is_past_the_end) = (found.len() > end, found.len() <= *offset);
-        for (repository, (_, tool)) in found {
-            if usable.len() >= end || is_past_the_end {
-                break;
-            }
-            if let Some(listing) = self.db.read(async |sql| sql.listing(&repository).await).await? {
-                let list =
-                    if listing.yanked || listing.revoked { &mut withdrawn } else { &mut usable };
-                list.push(Listing { tool, ..listing });
-            }
-        }
-        let results = usable.into_iter().chain(withdrawn).skip(*offset).take(limit).collect();
-        Ok(Found { results, more })
+        search: &Search,
+    ) -> Result<Vec<Namespace>> {
+        let mut rows =
+            self.db.read(async |sql| sql.visible_namespaces(caller.viewer()).await).await?;
+        rows.retain(|(name, access)| {
+            search.namespace.as_ref().is_none_or(|wanted| wanted == name)
+                && self
+                    .depot
+                    .access
+                    .denial_reason(caller, Action::Pull, name, Some(*access))
+                    .is_none()
+        });
+        Ok(rows.into_iter().map(|(name, _)| name).collect())
     }
+}
 
-    /// Finds passages that contain any of the words, best first. At most [`MAX_HITS`] are read for
-    /// each word. If that limit cuts a result short, further queries look for the passages most
-    /// likely to rank well: those that contain all the words.
-    async fn hits(&self, caller: &Caller, texts: Vec<String>) -> Result<Vec<Hit>> {
-        let mut words = Vec::new();
-        for text in texts {
-            words.push(
-                self.db.read(async |sql| sql.word(caller.viewer(), text, MAX_HITS).await).await?,
-            );
-        }
-        let ask = async |words: &[Word], within| {
-            let read =
-                async |sql: &mut Sql<'_>| sql.hits(caller.viewer(), words, within, MAX_HITS).await;
-            let hits = self.db.read(read).await?;
-            let is_truncated = hits.len() as u64 == MAX_HITS;
-            Ok::<_, Error>((
-                self.depot.access.readable_among(caller, hits, |hit| &hit.repository),
-                is_truncated,
-            ))
-        };
-        let (mut found, mut any_truncated) = (BTreeMap::<i64, Hit>::new(), false);
-        let mut note = |hits: Vec<Hit>, combine: fn(i64, i64) -> i64| {
-            for hit in hits {
-                let known = found.entry(hit.passage);
-                known
-                    .and_modify(|known| known.score = combine(known.score, hit.score))
-                    .or_insert(hit);
-            }
-        };
-        for word in words.chunks(1) {
-            let (hits, is_truncated) = ask(word, SearchScope::Anywhere).await?;
-            any_truncated |= is_truncated;
-            note(hits, i64::saturating_add);
-        }
-        if any_truncated && words.len() > 1 {
-            note(ask(&words, SearchScope::Anywhere).await?.0, i64::max);
-        }
-        if any_truncated {
-            note(ask(&words, SearchScope::Title).await?.0, i64::max);
-        }
-        let mut hits = Vec::from_iter(found.into_values());
-        hits.sort_by_key(|hit| Reverse(hit.score));
-        Ok(hits)
+fn passes(search: &Search, traits: Traits) -> bool {
+    search.kind.is_none_or(|kind| (kind == Kind::Remote) == traits.is_remote)
+        && (traits.is_confined || !search.confined)
+}
+
+/// The positions in `all` that were asked for. A page continues from a connector, not from a number,
+/// so that it neither repeats nor skips one when others are added or removed.
+fn page_of(all: &[&Repository], search: &Search) -> Range<usize> {
+    let limit = search.limit.unwrap_or(20).min(100);
+    let position_of = |wanted: &Repository| match search.q.is_empty() {
+        true => Some(all.binary_search(&wanted)),
+        false => all.iter().position(|other| *other == wanted).map(Ok),
+    };
+    let position = |name: &Option<Repository>| name.as_ref().and_then(position_of);
+    let start = match (position(&search.after), position(&search.before)) {
+        (Some(Ok(at)), _) => at + 1,
+        (Some(Err(next)), _) => next,
+        (None, Some(Ok(at) | Err(at))) => at.saturating_sub(limit),
+        (None, None) => search.offset.min(all.len()),
+    };
+    start..all.len().min(start + limit)
+}
+
+/// A connector's listing with the `tools` that matched, or `None` if it has just been removed.
+async fn result(
+    sql: &mut Sql<'_>,
+    repository: &Repository,
+    tools: &[usize],
+) -> Result<Option<Listing>> {
+    let Some(mut listing) = sql.listing(repository).await? else { return Ok(None) };
+    if !tools.is_empty() {
+        let document = sql.search_document(repository).await?;
+        let matching = tools.iter().filter_map(|at| document.tools.get(*at));
+        listing.matching_tools = Vec::from_iter(matching.map(|tool| FoundTool {
+            name: tool.name.clone(),
+            description: tool.description.clone(),
+            deprecated: tool.is_deprecated,
+        }));
+        listing.tool = listing.matching_tools.first().cloned();
     }
+    Ok(Some(listing))
 }

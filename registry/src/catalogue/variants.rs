@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::{Access, Digest, Tag};
 
+use super::Catalogue;
 use super::artifact::Artifact;
-use super::{Catalogue, shortened};
 use crate::db::Release;
 use crate::error::{Error, Result};
+use crate::search::shortened;
 
 /// Once a request has read this many bytes of one version's configs, it reads no more of them.
 pub(super) const MAX_CONFIG_BYTES: u64 = 8 << 20;

@@ -3,7 +3,7 @@
 use mcpdepot_manifests::api::{Listing, Time};
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::status::Revocation;
-use mcpdepot_manifests::{Digest, Namespace, Repository, Tag, Username, json};
+use mcpdepot_manifests::{Digest, Repository, Tag, Username, json};
 
 use super::namespaces::namespace_access;
 use super::query::{Bind, Values, from_json, parse, unsigned};
@@ -39,9 +39,7 @@ pub(crate) struct Release {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Order<'a> {
-    Name,
-    NameWithin(&'a Namespace),
+pub(crate) enum Order {
     /// Leaves out the connectors that are yanked or revoked.
     Newest,
     MostPulled,
@@ -160,6 +158,7 @@ fn listing(row: ListingRow) -> Result<(Listing, NamespaceAccess)> {
         pulls: unsigned(pulls),
         updated_at: Time::from_millis(at),
         tool: None,
+        matching_tools: Vec::new(),
     };
     Ok((listing, namespace_access(private, cached, role)?))
 }
@@ -202,18 +201,12 @@ impl Sql<'_> {
     pub(crate) async fn listings(
         &mut self,
         (user, admin): Viewer<'_>,
-        order: Order<'_>,
+        order: Order,
         [offset, limit]: [u64; 2],
     ) -> Result<Vec<(Listing, NamespaceAccess)>> {
         let user = user.map(Username::as_str);
-        let mut values: Vec<&dyn Bind> = vec![&user, &admin, &limit, &offset];
         // Each ordering matches an index, so a query reads only the rows of its page.
         let query = match order {
-            Order::Name => listings!("TRUE ORDER BY l.repository LIMIT $3 OFFSET $4"),
-            Order::NameWithin(namespace) => {
-                values.push(namespace);
-                listings!("l.namespace = $5 ORDER BY l.repository LIMIT $3 OFFSET $4")
-            }
             Order::Newest => {
                 listings!(
                     "v.yank_reason IS NULL
@@ -225,7 +218,7 @@ impl Sql<'_> {
                 listings!("p.count > 0 ORDER BY p.count DESC, p.repository LIMIT $3 OFFSET $4")
             }
         };
-        self.all(query, &values).await?.into_iter().map(listing).collect()
+        self.all(query, &[&user, &admin, &limit, &offset]).await?.into_iter().map(listing).collect()
     }
 
     /// One repository's listing. This does not check access, so the caller must have done so.

@@ -5,15 +5,9 @@ use mcpdepot_manifests::{Digest, Repository, Tag};
 use super::query::parse;
 use super::{Release, Sql};
 use crate::error::Result;
+use crate::search::{Document, Traits};
 
 const BATCH: u64 = 500;
-
-/// Searchable text that describes a connector, or one of its tools.
-pub(crate) struct Passage {
-    pub tool: Option<String>,
-    pub title: String,
-    pub body: String,
-}
 
 /// A connector's config, without its tools, prompts and resources, and its README.
 pub(crate) struct Description {
@@ -30,7 +24,8 @@ pub(crate) enum ListingUpdate {
         description: String,
         has_icon: bool,
         tools: Option<u64>,
-        passages: Vec<Passage>,
+        document: Document,
+        traits: Traits,
     },
     Remove(Repository),
 }
@@ -137,14 +132,17 @@ impl Sql<'_> {
         self.send(insert, &[repository, digest, config, readme]).await
     }
 
-    /// The tag and digest of the release that represents a repository in lists.
+    /// The tag and digest of the release that represents a repository in lists, and whether search
+    /// has it as withdrawn. That is `None` if search does not have it yet.
     pub(crate) async fn listed_as(
         &mut self,
         repository: &Repository,
-    ) -> Result<Option<(Tag, Digest)>> {
-        let query = "SELECT tag, digest FROM listings WHERE repository = $1";
-        let row: Option<(String, String)> = self.first(query, &[repository]).await?;
-        row.map(|(tag, digest)| Ok((parse(&tag)?, parse(&digest)?))).transpose()
+    ) -> Result<Option<(Tag, Digest, Option<bool>)>> {
+        let query = "SELECT tag, digest, (SELECT withdrawn FROM search_documents WHERE repository = $1 AND revision > 0)
+                     FROM listings WHERE repository = $1";
+        let row: Option<(String, String, Option<i64>)> = self.first(query, &[repository]).await?;
+        let Some((tag, digest, withdrawn)) = row else { return Ok(None) };
+        Ok(Some((parse(&tag)?, parse(&digest)?, withdrawn.map(|flag| flag != 0))))
     }
 
     async fn unlist(&mut self, repository: &Repository) -> Result<()> {
@@ -152,11 +150,14 @@ impl Sql<'_> {
     }
 
     pub(crate) async fn update_listing(&mut self, update: &ListingUpdate) -> Result<()> {
-        let (release, description, has_icon, tools, passages) = match update {
-            ListingUpdate::Set { release, description, has_icon, tools, passages } => {
-                (release, description, has_icon, tools, passages)
+        let (release, description, has_icon, tools, document, traits) = match update {
+            ListingUpdate::Set { release, description, has_icon, tools, document, traits } => {
+                (release, description, has_icon, tools, document, traits)
             }
-            ListingUpdate::Remove(repository) => return self.unlist(repository).await,
+            ListingUpdate::Remove(repository) => {
+                self.set_search_document(repository, None, &Traits::default()).await?;
+                return self.unlist(repository).await;
+            }
         };
         let Release { repository, tag, digest, published_at, .. } = &**release;
         // If the listed tag changes, `isLatest` changes for both the old release and the new one,
@@ -180,11 +181,7 @@ impl Sql<'_> {
             ],
         )
         .await?;
-        for Passage { tool, title, body } in passages {
-            let insert = "INSERT INTO passages (repository, namespace, tool, title, body) VALUES ($1, $2, $3, $4, $5)";
-            self.send(insert, &[repository, &repository.namespace(), tool, title, body]).await?;
-        }
-        Ok(())
+        self.set_search_document(repository, Some(document), traits).await
     }
 
     /// Adds `count` to a repository's pulls, if a tag points or once pointed to the manifest.

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 /// The tables to copy, each after the tables that it refers to. Open uploads, unconfirmed logins,
 /// holds and leases are not copied.
-const TABLES: [&str; 42] = [
+const TABLES: [&str; 43] = [
     "secrets",
     "users",
     "tokens",
@@ -30,7 +30,8 @@ const TABLES: [&str; 42] = [
     "descriptions",
     "listings",
     "pulls",
-    "passages",
+    "search_documents",
+    "embeddings",
     "revocations",
     "approvals",
     "withheld",

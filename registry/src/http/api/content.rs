@@ -21,7 +21,7 @@ pub(super) async fn search(
     caller: Caller,
     request: HttpRequest,
 ) -> Result<Json<Found>> {
-    catalogue.search(&caller, &query(&request)?).await.map(Json)
+    catalogue.search(&caller, query(&request)?).await.map(Json)
 }
 
 pub(super) async fn changes(

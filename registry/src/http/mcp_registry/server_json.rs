@@ -5,9 +5,10 @@ use mcpdepot_manifests::connector::{Connector, Part, Remote, Template, Variable}
 use mcpdepot_manifests::{Algorithm, Repository};
 use serde_json::{Map, Value, json};
 
-use crate::catalogue::{Version, shortened};
+use crate::catalogue::Version;
 use crate::db::Release;
 use crate::http::{peer, site};
+use crate::search::shortened;
 
 const SCHEMA: &str = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json";
 

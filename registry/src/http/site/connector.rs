@@ -69,7 +69,7 @@ pub(super) async fn page(
         let (name, page) = (name.trim_end_matches('/').to_lowercase(), lists::page_number(page)?);
         depot.access.require_login_if_private(caller)?;
         if let (Ok(namespace), None) = (name.parse(), &version) {
-            return lists::namespace(&catalogue, caller, frame, &namespace, page).await;
+            return lists::namespace(&catalogue, (&request, caller), frame, &namespace).await;
         }
         let find = async |name: &str| {
             let name = name.parse().map_err(|_| Error::RepositoryUnknown)?;

@@ -4,7 +4,7 @@ use mcpdepot_manifests::Repository;
 use mcpdepot_manifests::api::Time;
 
 pub(super) use super::{bundle_path, page_path};
-pub(super) use crate::catalogue::shortened;
+pub(super) use crate::search::shortened;
 
 /// A number with its noun, such as "1 tool" or "1,200 pulls".
 pub(super) fn count(number: &impl ToString, noun: &str) -> String {

@@ -1,5 +1,8 @@
 //! Reading the forms that our own pages submit.
 
+use std::fmt::Display;
+use std::str::FromStr;
+
 use actix_web::{HttpRequest, web};
 use serde::de::DeserializeOwned;
 
@@ -27,4 +30,14 @@ pub(super) fn refuse_other_sites(request: &HttpRequest) -> Result<()> {
     is_ours
         .then_some(())
         .ok_or_else(|| Error::Denied("this form came from another site".to_owned()))
+}
+
+/// Parses what was typed into the field that `label` describes.
+pub(super) fn required<T: FromStr<Err: Display>>(label: &str, typed: &str) -> Result<T> {
+    typed.trim().parse().map_err(|error| bad_request(format!("{label} is not valid: {error}")))
+}
+
+/// Like [`required`], for a field that may be left blank.
+pub(super) fn optional<T: FromStr<Err: Display>>(label: &str, typed: &str) -> Result<Option<T>> {
+    (!typed.trim().is_empty()).then(|| required(label, typed)).transpose()
 }

@@ -3,10 +3,11 @@
 use actix_web::{HttpRequest, HttpResponse};
 use askama::Template;
 use mcpdepot_manifests::Namespace;
-use mcpdepot_manifests::api::{Found, Listing, Search};
+use mcpdepot_manifests::api::{Found, Kind, Listing, Search};
 use serde::Deserialize;
+use url::form_urlencoded;
 
-use super::{Frame, display, show};
+use super::{Frame, display, forms, show};
 use crate::access::Caller;
 use crate::catalogue::Catalogue;
 use crate::db::Order;
@@ -31,17 +32,38 @@ struct Front<'a> {
 struct List<'a> {
     frame: &'a Frame,
     title: String,
+    search: Search,
     found: Found,
-    /// The page's number, starting at 1.
-    page: usize,
-    /// The position of its first connector in the whole list.
-    first: usize,
+    /// The namespace whose page this is, if it is one.
+    home: Option<&'a Namespace>,
 }
 
-#[derive(Deserialize)]
+/// The query of a list's page. A form sends an empty value for a field that was left blank.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Parameters {
     q: Option<String>,
     page: Option<String>,
+    after: String,
+    before: String,
+    namespace: String,
+    kind: String,
+    confined: String,
+}
+
+impl Parameters {
+    fn search(self) -> Result<Search> {
+        Ok(Search {
+            q: self.q.unwrap_or_default(),
+            limit: Some(PAGE_SIZE),
+            offset: (page_number(self.page)? - 1) * PAGE_SIZE,
+            after: forms::optional("after", &self.after)?,
+            before: forms::optional("before", &self.before)?,
+            namespace: forms::optional("the namespace", &self.namespace.to_lowercase())?,
+            kind: forms::optional("the kind", &self.kind)?,
+            confined: forms::optional("confined", &self.confined)?.unwrap_or_default(),
+        })
+    }
 }
 
 /// Reads a page's number, which starts at 1.
@@ -51,12 +73,42 @@ pub(super) fn page_number(typed: Option<String>) -> Result<usize> {
     Ok(number.clamp(1, 1_000_000))
 }
 
-/// Renders one page of a list. Only the first may be empty.
-fn render(frame: &Frame, title: String, found: Found, page: usize) -> Result<String> {
-    if page > 1 && found.results.is_empty() {
-        return Err(Error::NotFound(format!("page {page}, because the list is shorter than that")));
+impl List<'_> {
+    fn total(&self) -> usize {
+        self.found.total.unwrap_or_default()
     }
-    Ok(List { frame, title, found, page, first: (page - 1) * PAGE_SIZE + 1 }.to_string())
+
+    fn render_page(&self) -> Result<String> {
+        if self.found.results.is_empty() && self.total() > 0 {
+            let total = display::count(&self.total(), "connector");
+            return Err(Error::NotFound(format!("such page, because the list has only {total}")));
+        }
+        Ok(self.to_string())
+    }
+
+    /// The query of the page that begins near `offset`, and that is `side` ("after" or "before") of
+    /// `listing`.
+    fn link(&self, side: &str, listing: &Listing, offset: usize) -> String {
+        let Search { q, namespace, kind, confined, .. } = &self.search;
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.append_pair("q", q);
+        query.extend_pairs(namespace.iter().map(|name| ("namespace", name.as_str())));
+        query.extend_pairs(kind.map(|kind| ("kind", kind.to_string())));
+        query.extend_pairs(confined.then_some(("confined", "true")));
+        query.append_pair(side, listing.repository.as_str());
+        query.append_pair("page", &(offset / PAGE_SIZE + 1).to_string()).finish()
+    }
+
+    fn previous(&self) -> Option<String> {
+        let Found { results, offset, .. } = &self.found;
+        let first = results.first().filter(|_| *offset > 0)?;
+        Some(self.link("before", first, offset.saturating_sub(PAGE_SIZE)))
+    }
+
+    fn next(&self) -> Option<String> {
+        let Found { results, offset, more, .. } = &self.found;
+        Some(self.link("after", results.last().filter(|_| *more)?, offset + PAGE_SIZE))
+    }
 }
 
 pub(super) async fn front(
@@ -65,28 +117,23 @@ pub(super) async fn front(
     request: HttpRequest,
 ) -> HttpResponse {
     show(&request, caller, async |caller, frame| {
-        let Parameters { q, page } = query(&request)?;
-        let Some(q) = q else {
-            let first = async |order| {
-                Ok::<_, Error>(
-                    catalogue.listings(caller, order, [0, FRONT_PAGE_SIZE]).await?.results,
-                )
-            };
+        let parameters: Parameters = query(&request)?;
+        if parameters.q.is_none() {
+            let first = async |order| catalogue.listings(caller, order, FRONT_PAGE_SIZE).await;
             let (newest, most_pulled) =
                 (first(Order::Newest).await?, first(Order::MostPulled).await?);
-            let is_empty = newest.is_empty() && first(Order::Name).await?.is_empty();
+            let is_empty = newest.is_empty()
+                && catalogue.search(caller, Search::default()).await?.results.is_empty();
             return Ok(Front { frame, is_empty, newest, most_pulled }.to_string());
+        }
+        let search = parameters.search()?;
+        frame.query.clone_from(&search.q);
+        let title = match search.q.trim() {
+            "" => "All connectors".to_owned(),
+            words => format!("Results for “{words}”"),
         };
-        frame.query.clone_from(&q);
-        let title = if q.trim().is_empty() {
-            "All connectors".to_owned()
-        } else {
-            format!("Results for “{}”", q.trim())
-        };
-        let page = page_number(page)?;
-        let offset = (page - 1) * PAGE_SIZE;
-        let found = catalogue.search(caller, &Search { q, limit: Some(PAGE_SIZE), offset }).await?;
-        render(frame, title, found, page)
+        let found = catalogue.search(caller, search.clone()).await?;
+        List { frame, title, search, found, home: None }.render_page()
     })
     .await
 }
@@ -95,15 +142,16 @@ pub(super) async fn front(
 /// found.
 pub(super) async fn namespace(
     catalogue: &Catalogue,
-    caller: &Caller,
+    (request, caller): (&HttpRequest, &Caller),
     frame: &Frame,
     name: &Namespace,
-    page: usize,
 ) -> Result<String> {
-    let range = [(page - 1) * PAGE_SIZE, PAGE_SIZE];
-    let found = catalogue.listings(caller, Order::NameWithin(name), range).await?;
-    if page == 1 && found.results.is_empty() {
+    let Search { limit, offset, after, before, .. } = query::<Parameters>(request)?.search()?;
+    let namespace = Some(name.clone());
+    let search = Search { limit, offset, after, before, namespace, ..Search::default() };
+    let found = catalogue.search(caller, search.clone()).await?;
+    if found.total == Some(0) {
         return Err(Error::NotFound(NO_NAMESPACE.to_owned()));
     }
-    render(frame, name.to_string(), found, page)
+    List { frame, title: name.to_string(), search, found, home: Some(name) }.render_page()
 }
