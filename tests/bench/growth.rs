@@ -19,12 +19,8 @@ fn connector(seed: usize) -> Image {
     let random = &mut fastrand::Rng::with_seed(seed as u64);
     let tool = |_| json!({ "name": text(random, 2, "_"), "description": text(random, 15, " ") });
     let tools: Value = (0..10).map(tool).collect();
-    let config = json!({ "description": text(random, 10, " "), "tools": tools }).to_string();
-    let code = tar().file("server.py", &seed.to_string()).gz();
-    Image::new(
-        ("application/vnd.mcpdepot.config.v1+json", &config),
-        ("application/vnd.mcpdepot.code.v1.mcp", code),
-    )
+    let config = json!({ "description": text(random, 10, " "), "tools": tools });
+    Image::with_config(&config, &seed.to_string())
 }
 
 fn repository(n: usize) -> String {

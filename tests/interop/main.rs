@@ -22,6 +22,7 @@ mod popular;
 mod power_cuts;
 mod real_files;
 mod real_servers;
+mod retrieval;
 mod runtimes;
 mod samples;
 mod sign_on;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::support::*;
 use crate::{cut_off, node, with_indexes};
 
-fn samples(path: &str) -> PathBuf {
+pub fn samples(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("MCPDEPOT_SAMPLES").unwrap()).join(path)
 }
 

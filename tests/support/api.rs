@@ -58,6 +58,15 @@ impl Image {
         Self::with_code(tar().file("server.py", marker).gz())
     }
 
+    /// A connector with this config, and with a file that holds `marker`.
+    pub fn with_config(config: &Value, marker: &str) -> Self {
+        let code = tar().file("server.py", marker).gz();
+        Self::new(
+            ("application/vnd.mcpdepot.config.v1+json", &config.to_string()),
+            ("application/vnd.mcpdepot.code.v1.mcp", code),
+        )
+    }
+
     pub fn index(children: &[Value]) -> Self {
         let media_type = "application/vnd.oci.image.index.v1+json";
         Self {

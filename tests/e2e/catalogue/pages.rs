@@ -259,8 +259,8 @@ fn an_address_as_people_type_it_leads_to_its_page_or_to_an_error_that_fits() {
     page(&web, "/connectors/Acme/Files", &["mcpdepot pull"]);
     for (path, status, says, may_be_private) in [
         ("/?q=&page=abc", 400, "has to be a number", false),
-        ("/?q=&page=2", 404, "no page 2", false),
-        ("/connectors/acme?page=2", 404, "no page 2", false),
+        ("/?q=&page=2", 404, "the list has only 1 connector", false),
+        ("/connectors/acme?page=2", 404, "the list has only 1 connector", false),
         ("/connectors/acme/files?version=2.0.0", 404, "no version 2.0.0", false),
         ("/connectors/other", 404, "no such namespace", true),
         ("/connectors/acme/other", 404, "404", true),

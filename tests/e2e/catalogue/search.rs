@@ -71,15 +71,140 @@ fn a_question_finds_the_tool_that_answers_it_and_any_text_is_a_query() {
     assert_eq!(found(&user, "storage"), [""; 0]);
 }
 
+/// Publishes a connector that has this description and these tools.
+fn publish(server: &Server, name: &str, description: &str, tools: &[(&str, &str)]) {
+    let tools = tools.iter().map(|(name, text)| json!({ "name": name, "description": text }));
+    let config = json!({ "description": description, "tools": Vec::from_iter(tools) });
+    server.api().push(name, "1.0.0", &Image::with_config(&config, "")).is(201);
+}
+
+#[test]
+fn words_are_found_as_people_type_them() {
+    let server = Server::start();
+    let files = [("create_directory", "Creates a directory"), ("read_file", "Reads a file")];
+    publish(&server, "acme/mcp/disk", "Works with the filesystem", &files);
+    publish(&server, "acme/mcp/video", "Transcripts from YouTube", &[]);
+    publish(&server, "acme/mcp/cloud", "Tells you about buckets", &[("s3Upload", "")]);
+    publish(&server, "acme/mcp/notes", "A memory for a calendar", &[("find", "使用必应搜索网页")]);
+    let user = server.visitor();
+    for (words, expected) in [
+        ("filesytem", "acme/mcp/disk"),
+        ("vilesystem", "acme/mcp/disk"),
+        ("calender", "acme/mcp/notes"),
+        ("trnascripts", "acme/mcp/video"),
+        ("transcr", "acme/mcp/video"),
+        ("YouTube", "acme/mcp/video"),
+        ("youtube", "acme/mcp/video"),
+        ("upload", "acme/mcp/cloud#s3Upload"),
+        ("readFile", "acme/mcp/disk#read_file"),
+        ("make a folder", "acme/mcp/disk#create_directory"),
+        ("remember things about me", "acme/mcp/notes"),
+        ("搜索", "acme/mcp/notes#find"),
+    ] {
+        assert_eq!(found(&user, words), [expected], "{words}");
+    }
+    for words in ["you", "s4", "reed"] {
+        assert_eq!(found(&user, words), [""; 0], "{words}");
+    }
+}
+
+#[test]
+fn a_result_has_its_three_best_tools_and_deprecated_ones_come_last() {
+    let server = Server::start();
+    let tools = [
+        ("read_file", "Reads a file. DEPRECATED: use read_text_file."),
+        ("list", "Lists a directory"),
+        ("read_text_file", "Reads a file as text"),
+        ("read_media_file", "Reads an image file or an audio file, and returns it in base64"),
+    ];
+    publish(&server, "acme/mcp/files", "", &tools);
+    let results = server.visitor().json(&["search", "read", "a", "file"]);
+    let tools = results[0]["matching_tools"].as_array().unwrap().iter();
+    assert_eq!(
+        Value::from_iter(tools.map(|tool| json!([tool["name"], tool["deprecated"]]))),
+        json!([["read_text_file", false], ["read_media_file", false], ["read_file", true]])
+    );
+    server.visitor().run(&["search", "read"]).ok().prints("tool read_file (deprecated): Reads");
+    server.anonymous().get("/?q=read").shows("read_media_file").shows(">deprecated<");
+}
+
+#[test]
+fn filters_narrow_a_search_and_a_list() {
+    let server = Server::start();
+    let user = server.admin();
+    user.publish(&Folder::server("description = 'Wiki'"), "acme/open:1.0.0");
+    user.publish(&Folder::server("description = 'Wiki'\n[permissions]"), "acme/shut:1.0.0");
+    let remote =
+        json!({ "description": "Wiki", "remote": { "url": ["https://wiki.example/mcp"] } });
+    server.api().push("other/mcp/far", "1.0.0", &Image::with_config(&remote, "")).is(201);
+    for (flags, query, expected) in [
+        (&["--namespace", "other"][..], "namespace=Other", &["other/mcp/far"][..]),
+        (&["--remote"], "kind=remote", &["other/mcp/far"]),
+        (&["--local"], "kind=local&namespace=", &["acme/mcp/open", "acme/mcp/shut"]),
+        (&["--confined"], "confined=true&kind=", &["acme/mcp/shut"]),
+        (&["--confined", "--namespace", "other"], "confined=true&namespace=other", &[]),
+    ] {
+        for words in ["", "wiki"] {
+            let results = user.json(&[&["search", words], flags].concat());
+            let names = results.as_array().unwrap().iter().map(|found| &found["repository"]);
+            assert_eq!(Vec::from_iter(names), expected, "{flags:?}");
+            assert_eq!(page(&server, &format!("/?q={words}&{query}")).0, expected, "{query}");
+        }
+    }
+    server.anonymous().get("/?q=&kind=far").is(400).shows("The kind is not valid");
+}
+
+/// The connectors on a list's page, and the paths of the previous page and the next one.
+fn page(server: &Server, path: &str) -> (Vec<String>, [Option<String>; 2]) {
+    let html = String::from_utf8(server.anonymous().get(path).is(200).body).unwrap();
+    let links = |start: &str| {
+        let target = |rest: &str| rest.split('"').next().unwrap().replace("&#38;", "&");
+        Vec::from_iter(html.split(start).skip(1).map(target))
+    };
+    let link =
+        |rel| links(&format!(r#"rel="{rel}" href=""#)).pop().map(|query| format!("/{query}"));
+    (links(r#"<a href="/connectors/"#), ["prev", "next"].map(link))
+}
+
+#[test]
+fn the_next_page_neither_repeats_nor_skips_a_connector_when_the_list_changes() {
+    let server = Server::start();
+    let name = |number: usize| format!("acme/mcp/c{number}");
+    (20..55).for_each(|number| publish(&server, &name(number), "Wiki", &[]));
+    for (words, added) in [("", 11), ("wiki", 10)] {
+        let (first, [_, next]) = page(&server, &format!("/?q={words}"));
+        publish(&server, &name(added), "Wiki", &[]);
+        let (second, [previous, last]) = page(&server, &next.unwrap());
+        let total = first.len() + second.len();
+        assert_eq!(
+            [&first[..], &second].concat()[total - 35..],
+            Vec::from_iter((20..55).map(name))
+        );
+        assert_eq!((page(&server, &previous.unwrap()).0, last), (first, None));
+    }
+    let next = page(&server, "/?q=").1[1].clone().unwrap();
+    server.anonymous().get(&next).shows("Connectors 31 to 37 of 37");
+    server.api().delete(&format!("/v2/{}/manifests/1.0.0", name(47))).is(202);
+    assert_eq!(page(&server, &next).0[0], name(48));
+}
+
+#[test]
+fn a_private_connector_has_no_effect_on_what_a_stranger_finds() {
+    let server = Server::start();
+    publish(&server, "acme/mcp/git", "Finds a merge", &[]);
+    server.admin().run(&["namespace", "set", "hr", "--private"]).ok();
+    publish(&server, "hr/mcp/plans", "The mergo project", &[]);
+    assert_eq!(found(&server.admin(), "mergo"), ["hr/mcp/plans"]);
+    // If the word counted as known, it would not be corrected, and that would give it away.
+    assert_eq!(found(&server.visitor(), "mergo"), ["acme/mcp/git"]);
+    assert_eq!(server.anonymous().get("/api/v1/search").json()["total"], 1);
+}
+
 #[test]
 fn a_word_that_very_many_tools_have_does_not_hide_the_best_of_them() {
     let server = Server::start();
     let publish = |name: &str, tools: Vec<Value>| {
-        let config = json!({ "tools": tools }).to_string();
-        let image = Image::new(
-            ("application/vnd.mcpdepot.config.v1+json", &config),
-            ("application/vnd.mcpdepot.code.v1.mcp", tar().file("server.py", "").gz()),
-        );
+        let image = Image::with_config(&json!({ "tools": tools }), "");
         server.api().push(&format!("acme/mcp/{name}"), "1.0.0", &image).is(201);
         server.api().get("/api/v1/search").is(200);
     };

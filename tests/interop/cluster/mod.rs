@@ -4,6 +4,7 @@ mod distance;
 mod hosted;
 mod migrate;
 mod outages;
+mod samples;
 mod sharing;
 
 use rustix::process::{Pid, Signal, kill_process};
