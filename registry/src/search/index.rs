@@ -1,8 +1,4 @@
-//! The index of connectors, and their ranking for a query.
-//!
-//! A connector has one passage of its own, and one for each tool. Its score for words is BM25, half
-//! over all its text as one document, and half over its own passage and its best tool. The first
-//! half suits a task that needs several tools. The second rewards words that occur together.
+//! The index of connectors. Each has one passage of its own, and one for each tool.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -12,31 +8,22 @@ use mcpdepot_manifests::{Namespace, Repository};
 use super::words::WordIndex;
 use super::{Document, Traits};
 
-/// BM25's `k1` for a passage, and for a whole connector, in which words are repeated more.
-const PASSAGE_SATURATION: f32 = 1.2;
-const CONNECTOR_SATURATION: f32 = 2.0;
-/// BM25's `b`.
-const LENGTH_PENALTY: f32 = 0.75;
-const MAX_MATCHING_TOOLS: usize = 3;
-/// A tool is shown only if its score is at least this share of the best tool's.
-const MIN_SHARE_OF_BEST_TOOL: f32 = 0.6;
-
-struct Entry {
-    repository: Repository,
+pub(super) struct Entry {
+    pub(super) repository: Repository,
     /// An index into [`Index::namespaces`].
-    namespace: usize,
-    traits: Traits,
-    passages: Range<usize>,
+    pub(super) namespace: usize,
+    pub(super) traits: Traits,
+    pub(super) passages: Range<usize>,
     /// The number of words in its own passage, and in all its tools' passages.
-    lengths: [f32; 2],
+    pub(super) lengths: [f32; 2],
 }
 
 #[derive(Clone, Copy)]
-struct Passage {
-    entry: u32,
-    length: f32,
-    is_tool: bool,
-    is_deprecated: bool,
+pub(super) struct Passage {
+    pub(super) entry: u32,
+    pub(super) length: f32,
+    pub(super) is_tool: bool,
+    pub(super) is_deprecated: bool,
 }
 
 /// Entries and passages are only appended. Those of a connector that has changed stay, unused,
@@ -44,28 +31,12 @@ struct Passage {
 #[derive(Default)]
 pub(crate) struct Index {
     /// Each connector's current entry.
-    current: BTreeMap<Repository, usize>,
-    entries: Vec<Entry>,
-    passages: Vec<Passage>,
+    pub(super) current: BTreeMap<Repository, usize>,
+    pub(super) entries: Vec<Entry>,
+    pub(super) passages: Vec<Passage>,
     unused_passages: usize,
-    namespaces: HashMap<Namespace, usize>,
-    words: WordIndex,
-}
-
-pub(crate) struct Query<'a> {
-    /// If this is blank, every connector matches, in the order of their names.
-    pub text: &'a str,
-    pub namespaces: &'a [Namespace],
-    pub filter: &'a dyn Fn(Traits) -> bool,
-}
-
-/// The connectors that match a query.
-pub(crate) struct Ranking<'a> {
-    index: &'a Index,
-    /// Entries, the best first.
-    order: Vec<usize>,
-    /// Each passage's score, which is zero if it does not match.
-    passage_scores: Vec<f32>,
+    pub(super) namespaces: HashMap<Namespace, usize>,
+    pub(super) words: WordIndex,
 }
 
 impl Index {
@@ -120,139 +91,5 @@ impl Index {
         }
         self.words.renumber(&numbers);
         self.unused_passages = 0;
-    }
-
-    pub(crate) fn rank(&self, query: &Query) -> Ranking<'_> {
-        let mut order = self.candidates(query);
-        let text = query.text.trim();
-        if text.is_empty() {
-            return Ranking { index: self, order, passage_scores: Vec::new() };
-        }
-        let (scores, passage_scores) = self.score_words(text, &order);
-        order.retain(|entry| scores[*entry] > 0.0);
-        // The sort is stable, so connectors with the same score stay in the order of their names.
-        order.sort_by_cached_key(|at| {
-            let Entry { repository, traits, .. } = &self.entries[*at];
-            let is_named = repository.name().eq_ignore_ascii_case(text);
-            // Positive floats have the same order as their bits.
-            (traits.is_withdrawn, !is_named, std::cmp::Reverse(scores[*at].to_bits()))
-        });
-        Ranking { index: self, order, passage_scores }
-    }
-
-    /// The entries that pass the query's filters, in the order of their names.
-    fn candidates(&self, query: &Query) -> Vec<usize> {
-        let mut is_wanted = vec![false; self.namespaces.len()];
-        for number in query.namespaces.iter().filter_map(|name| self.namespaces.get(name)) {
-            is_wanted[*number] = true;
-        }
-        let passes = |at: &usize| {
-            let Entry { namespace, traits, .. } = self.entries[*at];
-            is_wanted[namespace] && (query.filter)(traits)
-        };
-        self.current.values().copied().filter(passes).collect()
-    }
-
-    /// Returns the score of each entry, and of each passage. All statistics are taken from the
-    /// `candidates` alone, so that connectors which the caller cannot see have no effect.
-    fn score_words(&self, text: &str, candidates: &[usize]) -> (Vec<f32>, Vec<f32>) {
-        let mut is_candidate = vec![false; self.entries.len()];
-        let (mut total_lengths, mut passage_count) = ([0.0; 2], 0);
-        for at in candidates {
-            let Entry { lengths: [own, tools], passages, .. } = &self.entries[*at];
-            is_candidate[*at] = true;
-            total_lengths = [total_lengths[0] + own, total_lengths[1] + tools];
-            passage_count += passages.len();
-        }
-        let usual_lengths = total_lengths.map(|total| total / candidates.len() as f32);
-        let usual_passage = (total_lengths[0] + total_lengths[1]) / passage_count as f32;
-        let is_visible = |at: u32| is_candidate[self.passages[at as usize].entry as usize];
-
-        let (mut scores, mut passage_scores) =
-            (vec![0.0; self.entries.len()], vec![0.0; self.passages.len()]);
-        let (mut in_entries, mut in_passages) =
-            (Counts::new(&scores), Counts::new(&passage_scores));
-        for alternatives in self.words.interpret(text, is_visible) {
-            for alternative in &alternatives {
-                for posting in alternative.postings().filter(|it| is_visible(it.passage)) {
-                    let at = posting.passage as usize;
-                    let Passage { entry, length, is_tool, .. } = self.passages[at];
-                    let (entry, field) = (entry as usize, usize::from(is_tool));
-                    let count = alternative.weight * f32::from(posting.count);
-                    let field_length = self.entries[entry].lengths[field];
-                    in_entries.add(entry, count / dilution(field_length, usual_lengths[field]));
-                    in_passages.add(at, count / dilution(length, usual_passage));
-                }
-            }
-            let rarity = rarity(in_entries.nonzero.len(), candidates.len());
-            in_entries.move_to(&mut scores, rarity, CONNECTOR_SATURATION);
-            in_passages.move_to(&mut passage_scores, rarity, PASSAGE_SATURATION);
-        }
-        for (score, entry) in scores.iter_mut().zip(&self.entries).filter(|(s, _)| **s > 0.0) {
-            let passages = &passage_scores[entry.passages.clone()];
-            let best_tool = passages[1..].iter().copied().fold(0.0, f32::max);
-            *score = (*score + passages[0] + best_tool) / 2.0;
-        }
-        (scores, passage_scores)
-    }
-}
-
-/// By how much a word counts less in a text of this length.
-fn dilution(length: f32, usual: f32) -> f32 {
-    1.0 - LENGTH_PENALTY + LENGTH_PENALTY * length / usual
-}
-
-/// The inverse document frequency of a word that `count` of `total` connectors have.
-fn rarity(count: usize, total: usize) -> f32 {
-    (((total - count) as f32 + 0.5) / (count as f32 + 0.5)).ln_1p()
-}
-
-/// How often one word of a query occurs in each entry, or in each passage.
-struct Counts {
-    counts: Vec<f32>,
-    nonzero: Vec<usize>,
-}
-
-impl Counts {
-    fn new(scores: &[f32]) -> Self {
-        Self { counts: vec![0.0; scores.len()], nonzero: Vec::new() }
-    }
-
-    fn add(&mut self, at: usize, count: f32) {
-        if self.counts[at] == 0.0 {
-            self.nonzero.push(at);
-        }
-        self.counts[at] += count;
-    }
-
-    /// Adds the word's BM25 scores to `scores`, and clears the counts for the next word.
-    fn move_to(&mut self, scores: &mut [f32], rarity: f32, saturation: f32) {
-        for at in self.nonzero.drain(..) {
-            let count = std::mem::take(&mut self.counts[at]);
-            scores[at] += rarity * count * (saturation + 1.0) / (count + saturation);
-        }
-    }
-}
-
-impl Ranking<'_> {
-    pub(crate) fn repositories(&self) -> impl ExactSizeIterator<Item = &Repository> {
-        self.order.iter().map(|at| &self.index.entries[*at].repository)
-    }
-
-    /// The tools of the result at `position` that match best, as indexes into [`Document::tools`].
-    /// Deprecated tools come last.
-    pub(crate) fn best_tools(&self, position: usize) -> Vec<usize> {
-        let passages = &self.index.entries[self.order[position]].passages;
-        let tools = passages.start + 1..passages.end;
-        let Some(scores) = self.passage_scores.get(tools.clone()) else { return Vec::new() };
-        let is_deprecated = |tool: usize| self.index.passages[tools.start + tool].is_deprecated;
-        let mut best: Vec<_> = (0..scores.len()).filter(|tool| scores[*tool] > 0.0).collect();
-        best.sort_by(|a, b| {
-            is_deprecated(*a).cmp(&is_deprecated(*b)).then(scores[*b].total_cmp(&scores[*a]))
-        });
-        best.truncate(MAX_MATCHING_TOOLS);
-        let least = best.first().map_or(0.0, |first| MIN_SHARE_OF_BEST_TOOL * scores[*first]);
-        best.retain(|tool| scores[*tool] >= least);
-        best
     }
 }

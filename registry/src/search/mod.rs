@@ -3,10 +3,12 @@
 
 mod document;
 mod index;
+mod ranking;
 mod synonyms;
 mod text;
 mod words;
 
 pub(crate) use self::document::{Document, Traits};
-pub(crate) use self::index::{Index, Query};
+pub(crate) use self::index::Index;
+pub(crate) use self::ranking::Query;
 pub(crate) use self::text::shortened;
