@@ -2,13 +2,18 @@
 //! knows nothing of the database or of permissions, so it ranks in the same way on every database.
 
 mod document;
+pub(crate) mod hub;
 mod index;
+mod model;
 mod ranking;
 mod synonyms;
 mod text;
+mod vectors;
 mod words;
 
 pub(crate) use self::document::{Document, Traits};
 pub(crate) use self::index::Index;
+pub(crate) use self::model::{Model, ModelError};
 pub(crate) use self::ranking::Query;
 pub(crate) use self::text::shortened;
+pub(crate) use self::vectors::{Vector, Vectors};

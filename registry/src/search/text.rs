@@ -82,6 +82,13 @@ fn camel_case_parts(chars: &[char]) -> Vec<&[char]> {
     ends.map(|end| &chars[std::mem::replace(&mut start, end)..end]).collect()
 }
 
+/// Writes a name as a phrase: `create_issue` becomes "create issue".
+pub(super) fn spaced(name: &str) -> String {
+    let chars = Vec::from_iter(name.chars());
+    let runs = chars.split(|c| !c.is_alphanumeric()).filter(|run| !run.is_empty());
+    Vec::from_iter(runs.flat_map(camel_case_parts).map(String::from_iter)).join(" ")
+}
+
 /// Shortens `text` to at most `max` characters. It also removes NULs, which a database may refuse.
 pub(crate) fn shortened(text: &str, max: usize) -> String {
     let mut chars = text.trim().chars().filter(|c| *c != '\0');
