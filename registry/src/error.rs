@@ -214,6 +214,8 @@ pub enum StartError {
     BlobsInBucket,
     #[error("`redirect` needs blobs to be in an object store; name one with --storage")]
     NothingToRedirectTo,
+    #[error("cannot use the search model {name}: {cause}")]
+    SearchModel { name: String, cause: Box<dyn std::error::Error + Send + Sync> },
     #[error("cannot migrate: {0}")]
     Migration(String),
     #[error("cannot use the database")]

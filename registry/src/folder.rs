@@ -72,6 +72,11 @@ impl DataFolder {
         self.path.join(PRIVATE_FILE).try_exists()
     }
 
+    /// Where search models are downloaded to.
+    pub(crate) fn models(&self) -> PathBuf {
+        self.path.join("models")
+    }
+
     pub(crate) fn database(&self) -> PathBuf {
         self.path.join(DATABASE_FILE)
     }

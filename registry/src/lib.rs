@@ -13,7 +13,7 @@
 //! | `oidc` | Talk to identity providers and CI systems, and verify their ID tokens. |
 //! | `read_cache` | Keep the results of queries for half a second. |
 //! | `db` | All SQL, for SQLite and PostgreSQL. |
-//! | `search` | The search index and its ranking, in memory. |
+//! | `search` | The search index in memory, its ranking, and the embedding model. |
 //! | `folder` | The data folder's lock and format. |
 //! | `store` | Blobs, on disk or in S3. |
 //! | `token` | A token and its hashes. |

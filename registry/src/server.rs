@@ -17,9 +17,10 @@ use crate::error::StartError;
 use crate::folder::DataFolder;
 use crate::pull_through::PullThrough;
 use crate::rules::Depot;
+use crate::search::{Model, hub};
 use crate::settings::{Oidc, Settings, Tls};
 use crate::store::Store;
-use crate::sys::random_hex;
+use crate::sys::{blocking, random_hex};
 use crate::token::PlainToken;
 use crate::{http, jobs};
 
@@ -66,6 +67,10 @@ impl Server {
             settings.private = Some(true);
             check(&settings)?;
         }
+        let model = match &settings.search_model {
+            Some(name) => Some(load_model(name, &folder).await?),
+            None => None,
+        };
         let store = Store::open(folder.path(), &settings)?;
         // Opening SQLite takes a little space. The reserve is filled again below.
         store.release_reserve_if_full().await?;
@@ -83,8 +88,13 @@ impl Server {
         depot.ensure_admin().await?;
         store.fill_reserve().await;
 
-        let catalogue =
-            Arc::new(Catalogue::new(depot.clone(), db.clone(), store.clone(), upstream.is_some()));
+        let catalogue = Arc::new(Catalogue::new(
+            depot.clone(),
+            db.clone(),
+            store.clone(),
+            upstream.is_some(),
+            model,
+        ));
         let pull_through =
             upstream.map(|upstream| PullThrough::new(depot.clone(), db.clone(), store, upstream));
         Ok(Self { db, depot, catalogue, pull_through, listener, tls })
@@ -155,6 +165,7 @@ impl Server {
             stopped = serve => stopped.0?,
             () = jobs::run(&self.depot) => {}
             () = self.catalogue.index_on_schedule() => {}
+            () = self.catalogue.embed_on_schedule() => {}
         }
         if let Err(error) = self.depot.save_token_use().await {
             tracing::warn!(%error, "cannot save the use of tokens");
@@ -165,6 +176,15 @@ impl Server {
         self.db.close().await;
         Ok(())
     }
+}
+
+async fn load_model(name: &str, data: &DataFolder) -> Result<Model, StartError> {
+    let load = async {
+        let folder = hub::locate(name, &data.models()).await?;
+        blocking(move || Model::load(&folder)).await
+    };
+    let failed = |cause| StartError::SearchModel { name: name.to_owned(), cause };
+    load.await.map_err(failed)
 }
 
 /// Waits until no other server is starting, so that only one creates the signing key and the first

@@ -105,6 +105,9 @@ pub struct Settings {
     /// How long the record of who fetched a manifest is kept; zero keeps no record.
     #[serde(with = "humantime_serde")]
     pub pull_retention: Duration,
+    /// The embedding model with which search also ranks by meaning: a folder, or a name on a model
+    /// hub.
+    pub search_model: Option<String>,
     /// The limits on an artifact's size and contents.
     pub limits: Limits,
 }
@@ -248,6 +251,7 @@ impl Default for Settings {
             advisory_interval: Duration::from_hours(1),
             refuse_malware: false,
             pull_retention: Duration::from_hours(90 * 24),
+            search_model: None,
             limits: Limits::default(),
         }
     }

@@ -12,6 +12,8 @@ use crate::config::short;
 
 /// The maximum number of characters of a description that are shown.
 const WIDTH: usize = 110;
+const STILL_EMBEDDING: &str =
+    "The search model has not read every connector yet, so some are found only by their words.";
 
 /// Search the registry for connectors by name, description or what their tools do
 #[derive(clap::Args)]
@@ -59,7 +61,7 @@ impl Search {
             ..Default::default()
         };
         let found = async { context.account().await?.search(search).await }.await;
-        let Found { results, more, .. } =
+        let Found { results, more, embedding, .. } =
             found.with_context(|| format!("cannot search {registry}"))?;
         let with_reference = |listing: &Listing| {
             let mut value = json!(listing);
@@ -71,6 +73,9 @@ impl Search {
             &results.iter().map(with_reference).collect::<Value>(),
             results.iter().flat_map(lines),
         )?;
+        if embedding {
+            terminal.note(STILL_EMBEDDING);
+        }
         if results.is_empty() {
             terminal.note("No connector matches.");
         } else if more {

@@ -52,6 +52,10 @@ pub struct Found {
     pub offset: usize,
     /// How many matches there are. A registry that has no filters leaves this out.
     pub total: Option<usize>,
+    /// Whether the registry's search model has yet to read some connectors. Until then, those are
+    /// found only by their words.
+    #[serde(default)]
+    pub embedding: bool,
 }
 
 /// A summary of a connector, taken from its newest version.

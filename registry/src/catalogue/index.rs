@@ -14,7 +14,7 @@ use crate::db::{Description, ListingUpdate, Release, Sql};
 use crate::error::Result;
 use crate::search::{Document, Traits, shortened};
 
-const LEASE: &str = "(catalogue)";
+pub(super) const LEASE: &str = "(catalogue)";
 const INTERVAL: Duration = Duration::from_secs(5);
 /// How long a request waits for the indexer. After that, it is answered from the tables as they
 /// are.

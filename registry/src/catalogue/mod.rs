@@ -5,6 +5,7 @@
 mod artifact;
 mod browse;
 mod comparison;
+mod embedding;
 mod index;
 mod search;
 mod variants;
@@ -19,6 +20,7 @@ pub(crate) use self::comparison::Comparison;
 pub(crate) use self::variants::Variants;
 use crate::db::Database;
 use crate::rules::Depot;
+use crate::search::Model;
 use crate::store::Store;
 
 /// Keeps the catalogue's tables up to date, and answers questions from them.
@@ -30,6 +32,7 @@ pub(crate) struct Catalogue {
     is_pull_through: bool,
     /// Has a permit for each byte that parsed configs may take.
     config_memory: Semaphore,
+    embedder: Option<embedding::Embedder>,
     search_index: Arc<RwLock<search::LoadedIndex>>,
     /// Held while changes are read into `search_index`, so that each is read once.
     loading: Mutex<()>,
@@ -45,6 +48,7 @@ impl Catalogue {
         db: Arc<Database>,
         store: Store,
         is_pull_through: bool,
+        model: Option<Model>,
     ) -> Self {
         Self {
             depot,
@@ -52,6 +56,7 @@ impl Catalogue {
             store,
             is_pull_through,
             config_memory: Semaphore::new(artifact::CONFIG_MEMORY),
+            embedder: model.map(embedding::Embedder::new),
             search_index: Default::default(),
             loading: Default::default(),
             asked: Default::default(),

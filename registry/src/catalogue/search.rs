@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use mcpdepot_manifests::api::{Action, Found, FoundTool, Kind, Listing, Search};
 use mcpdepot_manifests::{Namespace, Repository};
@@ -15,6 +16,10 @@ use crate::search::{Index, Query, Traits, shortened};
 use crate::sys::blocking;
 
 const MAX_QUERY_LENGTH: usize = 1000;
+/// A search waits this long for connectors to be embedded, if only a few are left. So one that has
+/// just been published is ranked by meaning too.
+const EMBEDDING_TIMEOUT: Duration = Duration::from_secs(2);
+const FEW_CONNECTORS: usize = 16;
 
 /// The index, with every row of the database up to `revision`.
 #[derive(Default)]
@@ -24,9 +29,9 @@ pub(super) struct LoadedIndex {
 }
 
 impl LoadedIndex {
-    fn apply(&mut self, SearchRow { repository, revision, document, traits }: SearchRow) {
+    fn apply(&mut self, SearchRow { repository, revision, document, traits, vectors }: SearchRow) {
         match document {
-            Some(document) => self.index.set(repository, &document, traits),
+            Some(document) => self.index.set(repository, &document, traits, vectors),
             None => self.index.remove(&repository),
         }
         self.revision = revision;
@@ -40,18 +45,27 @@ impl Catalogue {
         search.q = shortened(&search.q, MAX_QUERY_LENGTH);
         self.catch_up().await;
         self.load_index().await?;
+        let meaning = match self.embedder.as_ref().filter(|_| !search.q.is_empty()) {
+            Some(embedder) => {
+                self.wait_for_vectors().await?;
+                Some(embedder.embed_query(search.q.clone()).await?)
+            }
+            None => None,
+        };
+        let has_model = self.embedder.is_some();
         let namespaces = self.searched_namespaces(caller, &search).await?;
         let loaded = Arc::clone(&self.search_index).read_owned().await;
         let rank = move || {
-            let filter = &|traits| passes(&search, traits);
+            let (text, meaning, filter) = (&search.q, meaning.as_ref(), &|it| passes(&search, it));
             let ranking =
-                loaded.index.rank(&Query { text: &search.q, namespaces: &namespaces, filter });
+                loaded.index.rank(&Query { text, meaning, namespaces: &namespaces, filter });
             let all: Vec<_> = ranking.repositories().collect();
             let page = page_of(&all, &search);
             let hits = page.clone().map(|at| (all[at].clone(), ranking.best_tools(at)));
-            (hits.collect::<Vec<_>>(), page, all.len())
+            let is_embedding = has_model && loaded.index.count_without_vectors() > 0;
+            (hits.collect::<Vec<_>>(), page, all.len(), is_embedding)
         };
-        let (hits, page, total) = blocking(rank).await;
+        let (hits, page, total, embedding) = blocking(rank).await;
         let read = async |sql: &mut Sql<'_>| {
             let mut results = Vec::new();
             for (repository, tools) in &hits {
@@ -60,7 +74,13 @@ impl Catalogue {
             Ok(results)
         };
         let results = self.db.read(read).await?;
-        Ok(Found { results, more: page.end < total, offset: page.start, total: Some(total) })
+        Ok(Found {
+            results,
+            more: page.end < total,
+            offset: page.start,
+            total: Some(total),
+            embedding,
+        })
     }
 
     /// Applies the rows that have changed. The first call reads them all, so a server that is never
@@ -69,13 +89,29 @@ impl Catalogue {
         let _loading = self.loading.lock().await;
         loop {
             let revision = self.search_index.read().await.revision;
-            let rows = self.db.read(async |sql| sql.search_rows(revision).await).await?;
+            let rows = self.search_rows(revision).await?;
             if rows.is_empty() {
                 return Ok(());
             }
             let mut loaded = Arc::clone(&self.search_index).write_owned().await;
             blocking(move || rows.into_iter().for_each(|row| loaded.apply(row))).await;
         }
+    }
+
+    pub(super) async fn search_rows(&self, revision: u64) -> Result<Vec<SearchRow>> {
+        let model = self.embedder.as_ref().map(|embedder| embedder.model.id.clone());
+        self.db.read(async |sql| sql.search_rows(revision, model).await).await
+    }
+
+    async fn wait_for_vectors(&self) -> Result<()> {
+        let start = Instant::now();
+        let missing = async || self.search_index.read().await.index.count_without_vectors();
+        while (1..=FEW_CONNECTORS).contains(&missing().await) && start.elapsed() < EMBEDDING_TIMEOUT
+        {
+            tokio::time::sleep(Duration::from_millis(25)).await;
+            self.load_index().await?;
+        }
+        Ok(())
     }
 
     async fn searched_namespaces(

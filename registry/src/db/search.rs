@@ -1,13 +1,13 @@
-//! The documents from which each server builds its search index.
+//! The documents and vectors from which each server builds its search index.
 
-use mcpdepot_manifests::{Namespace, Repository, Username};
+use mcpdepot_manifests::{Digest, Namespace, Repository, Username};
 
 use super::catalogue::{Viewer, visible};
 use super::namespaces::namespace_access;
 use super::query::{from_json, parse, to_json, unsigned};
 use super::{NamespaceAccess, Sql};
 use crate::error::Result;
-use crate::search::{Document, Traits};
+use crate::search::{Document, Traits, Vectors};
 
 /// A row of `search_documents`.
 pub(crate) struct SearchRow {
@@ -16,11 +16,18 @@ pub(crate) struct SearchRow {
     /// `None` if the repository is no longer listed.
     pub document: Option<Document>,
     pub traits: Traits,
+    pub vectors: Option<Vectors>,
+}
+
+/// Writers of `search_documents` must exclude each other, so that revisions become visible in order.
+macro_rules! next_revision {
+    () => {
+        "(SELECT COALESCE(MAX(revision), 0) + 1 FROM search_documents)"
+    };
 }
 
 impl Sql<'_> {
-    /// Replaces a repository's document. Writers of this table must exclude each other, so that its
-    /// revisions become visible in order.
+    /// Replaces a repository's document. Its vectors are kept if the text is the same.
     pub(super) async fn set_search_document(
         &mut self,
         repository: &Repository,
@@ -28,29 +35,62 @@ impl Sql<'_> {
         Traits { is_withdrawn, is_remote, is_confined }: &Traits,
     ) -> Result<()> {
         let json = document.map(to_json).transpose()?;
-        let set = "INSERT INTO search_documents
-                   VALUES ($1, (SELECT COALESCE(MAX(revision), 0) + 1 FROM search_documents), $2, $3, $4, $5)
-                   ON CONFLICT (repository) DO UPDATE
-                   SET revision = excluded.revision, document = $2, withdrawn = $3, remote = $4, confined = $5";
+        let forget = "DELETE FROM embeddings WHERE repository = $1 AND NOT EXISTS
+                      (SELECT 1 FROM search_documents WHERE repository = $1 AND document = $2)";
+        self.send(forget, &[repository, &json]).await?;
+        let set = concat!(
+            "INSERT INTO search_documents VALUES ($1, ",
+            next_revision!(),
+            ", $2, $3, $4, $5) ON CONFLICT (repository) DO UPDATE
+             SET revision = excluded.revision, document = $2, withdrawn = $3, remote = $4, confined = $5"
+        );
         self.send(set, &[repository, &json, is_withdrawn, is_remote, is_confined]).await
     }
 
-    /// The next few rows that have changed since `revision`.
-    pub(crate) async fn search_rows(&mut self, revision: u64) -> Result<Vec<SearchRow>> {
-        let query = "SELECT repository, revision, document, withdrawn, remote, confined
-                     FROM search_documents WHERE revision > $1 ORDER BY revision LIMIT 64";
-        type Row = (String, i64, Option<String>, i64, i64, i64);
-        let row = |(repository, revision, document, withdrawn, remote, confined): Row| {
+    /// Stores the vectors of a document, unless that has changed since `revision`.
+    pub(crate) async fn set_vectors(
+        &mut self,
+        (repository, revision): (&Repository, u64),
+        model: &Digest,
+        vectors: &Vectors,
+    ) -> Result<()> {
+        let announce = concat!(
+            "UPDATE search_documents SET revision = ",
+            next_revision!(),
+            " WHERE repository = $1 AND revision = $2"
+        );
+        if self.execute(announce, &[repository, &revision]).await? {
+            let set = "INSERT INTO embeddings VALUES ($1, $2, $3)
+                       ON CONFLICT (repository, model) DO UPDATE SET vectors = $3";
+            self.send(set, &[repository, model, &vectors.to_base64()]).await?;
+        }
+        Ok(())
+    }
+
+    /// The next few rows that have changed since `revision`, with the vectors that `model` made.
+    pub(crate) async fn search_rows(
+        &mut self,
+        revision: u64,
+        model: Option<Digest>,
+    ) -> Result<Vec<SearchRow>> {
+        let query = "SELECT d.repository, revision, document, withdrawn, remote, confined, vectors
+                     FROM search_documents d LEFT JOIN embeddings e ON e.repository = d.repository AND model = $2
+                     WHERE revision > $1 ORDER BY revision LIMIT 32";
+        type Row = (String, i64, Option<String>, i64, i64, i64, Option<String>);
+        let row = |(repository, revision, document, withdrawn, remote, confined, vectors): Row| {
             let [is_withdrawn, is_remote, is_confined] =
                 [withdrawn, remote, confined].map(|n| n != 0);
+            let document: Option<Document> = document.as_deref().map(from_json).transpose()?;
+            let tools = document.as_ref().map_or(0, |document| document.tools.len());
             Ok(SearchRow {
                 repository: parse(&repository)?,
                 revision: unsigned(revision),
-                document: document.as_deref().map(from_json).transpose()?,
+                document,
                 traits: Traits { is_withdrawn, is_remote, is_confined },
+                vectors: vectors.and_then(|text| Vectors::from_base64(&text, tools)),
             })
         };
-        self.all(query, &[&revision]).await?.into_iter().map(row).collect()
+        self.all(query, &[&revision, &model]).await?.into_iter().map(row).collect()
     }
 
     pub(crate) async fn search_document(&mut self, repository: &Repository) -> Result<Document> {

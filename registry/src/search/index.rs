@@ -6,7 +6,7 @@ use std::ops::Range;
 use mcpdepot_manifests::{Namespace, Repository};
 
 use super::words::WordIndex;
-use super::{Document, Traits};
+use super::{Document, Traits, Vectors};
 
 pub(super) struct Entry {
     pub(super) repository: Repository,
@@ -16,6 +16,7 @@ pub(super) struct Entry {
     pub(super) passages: Range<usize>,
     /// The number of words in its own passage, and in all its tools' passages.
     pub(super) lengths: [f32; 2],
+    pub(super) vectors: Option<Vectors>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,7 +41,13 @@ pub(crate) struct Index {
 }
 
 impl Index {
-    pub(crate) fn set(&mut self, repository: Repository, document: &Document, traits: Traits) {
+    pub(crate) fn set(
+        &mut self,
+        repository: Repository,
+        document: &Document,
+        traits: Traits,
+        vectors: Option<Vectors>,
+    ) {
         self.remove(&repository);
         let (entry, first, mut lengths) = (self.entries.len(), self.passages.len(), [0.0; 2]);
         for (at, [name, text]) in document.passages(repository.name()).enumerate() {
@@ -60,16 +67,21 @@ impl Index {
         let namespace = *self.namespaces.entry(repository.namespace()).or_insert(unseen);
         self.current.insert(repository.clone(), entry);
         let passages = first..self.passages.len();
-        self.entries.push(Entry { repository, namespace, traits, passages, lengths });
+        self.entries.push(Entry { repository, namespace, traits, passages, lengths, vectors });
     }
 
     pub(crate) fn remove(&mut self, repository: &Repository) {
         if let Some(entry) = self.current.remove(repository) {
+            self.entries[entry].vectors = None;
             self.unused_passages += self.entries[entry].passages.len();
         }
         if self.unused_passages > self.passages.len() / 4 {
             self.compact();
         }
+    }
+
+    pub(crate) fn count_without_vectors(&self) -> usize {
+        self.current.values().filter(|at| self.entries[**at].vectors.is_none()).count()
     }
 
     fn compact(&mut self) {

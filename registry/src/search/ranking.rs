@@ -3,17 +3,24 @@
 //! A connector's score for words is BM25, half over all its text as one document, and half over its
 //! own passage and its best tool. The first half suits a task that needs several tools. The second
 //! rewards words that occur together.
+//!
+//! With an embedding model, its score for meaning has the same two halves: the query's similarity
+//! to the whole connector, and to its nearest passage. The score for words is added to that.
 
 use mcpdepot_manifests::{Namespace, Repository};
 
-use super::Traits;
 use super::index::{Entry, Index, Passage};
+use super::{Traits, Vector, Vectors};
 
 /// BM25's `k1` for a passage, and for a whole connector, in which words are repeated more.
 const PASSAGE_SATURATION: f32 = 1.2;
 const CONNECTOR_SATURATION: f32 = 2.0;
 /// BM25's `b`.
 const LENGTH_PENALTY: f32 = 0.75;
+/// How much similarity one point of BM25 is worth.
+const WEIGHT_OF_WORDS: f32 = 0.02;
+/// The similarity from which something matches although it has none of the query's words.
+const MIN_SIMILARITY: f32 = 0.22;
 const MAX_MATCHING_TOOLS: usize = 3;
 /// A tool is shown only if its score is at least this share of the best tool's.
 const MIN_SHARE_OF_BEST_TOOL: f32 = 0.6;
@@ -21,6 +28,8 @@ const MIN_SHARE_OF_BEST_TOOL: f32 = 0.6;
 pub(crate) struct Query<'a> {
     /// If this is blank, every connector matches, in the order of their names.
     pub text: &'a str,
+    /// The text's vector, if there is a model.
+    pub meaning: Option<&'a Vector>,
     pub namespaces: &'a [Namespace],
     pub filter: &'a dyn Fn(Traits) -> bool,
 }
@@ -30,19 +39,24 @@ pub(crate) struct Ranking<'a> {
     index: &'a Index,
     /// Entries, the best first.
     order: Vec<usize>,
-    /// Each passage's score, which is zero if it does not match.
+    /// Each passage's score for words.
     passage_scores: Vec<f32>,
+    meaning: Option<&'a Vector>,
 }
 
 impl Index {
-    pub(crate) fn rank(&self, query: &Query) -> Ranking<'_> {
+    pub(crate) fn rank<'a>(&'a self, query: &Query<'a>) -> Ranking<'a> {
         let mut order = self.candidates(query);
-        let text = query.text.trim();
+        let (text, meaning) = (query.text.trim(), query.meaning);
         if text.is_empty() {
-            return Ranking { index: self, order, passage_scores: Vec::new() };
+            return Ranking { index: self, order, passage_scores: Vec::new(), meaning };
         }
-        let (scores, passage_scores) = self.score_words(text, &order);
-        order.retain(|entry| scores[*entry] > 0.0);
+        let (mut scores, passage_scores) = self.score_words(text, &order);
+        order.retain(|at| {
+            let vectors = meaning.zip(self.entries[*at].vectors.as_ref());
+            scores[*at] = combined(scores[*at], vectors.map(similarity_to_connector), meaning);
+            scores[*at] > 0.0
+        });
         // The sort is stable, so connectors with the same score stay in the order of their names.
         order.sort_by_cached_key(|at| {
             let Entry { repository, traits, .. } = &self.entries[*at];
@@ -50,7 +64,7 @@ impl Index {
             // Positive floats have the same order as their bits.
             (traits.is_withdrawn, !is_named, std::cmp::Reverse(scores[*at].to_bits()))
         });
-        Ranking { index: self, order, passage_scores }
+        Ranking { index: self, order, passage_scores, meaning }
     }
 
     /// The entries that pass the query's filters, in the order of their names.
@@ -110,6 +124,21 @@ impl Index {
     }
 }
 
+fn similarity_to_connector((query, vectors): (&Vector, &Vectors)) -> f32 {
+    let nearest = vectors.passages.iter().map(|it| query.similarity(it)).fold(-1.0, f32::max);
+    (query.similarity(&vectors.overall) + nearest) / 2.0
+}
+
+/// The score of a connector or a tool, which is zero if it does not match. `similarity` is `None`
+/// if the query has no `meaning`, or if the connector has not been embedded yet.
+fn combined(for_words: f32, similarity: Option<f32>, meaning: Option<&Vector>) -> f32 {
+    if for_words == 0.0 {
+        return similarity.filter(|similarity| *similarity >= MIN_SIMILARITY).unwrap_or(0.0);
+    }
+    let assumed = meaning.map_or(0.0, |_| MIN_SIMILARITY);
+    similarity.unwrap_or(assumed).max(0.0) + WEIGHT_OF_WORDS * for_words
+}
+
 /// By how much a word counts less in a text of this length.
 fn dilution(length: f32, usual: f32) -> f32 {
     1.0 - LENGTH_PENALTY + LENGTH_PENALTY * length / usual
@@ -155,9 +184,15 @@ impl Ranking<'_> {
     /// The tools of the result at `position` that match best, as indexes into [`Document::tools`].
     /// Deprecated tools come last.
     pub(crate) fn best_tools(&self, position: usize) -> Vec<usize> {
-        let passages = &self.index.entries[self.order[position]].passages;
+        let Entry { passages, vectors, .. } = &self.index.entries[self.order[position]];
         let tools = passages.start + 1..passages.end;
         let Some(scores) = self.passage_scores.get(tools.clone()) else { return Vec::new() };
+        let score = |(tool, for_words): (usize, &f32)| {
+            let vectors = self.meaning.zip(vectors.as_ref());
+            let similarity = vectors.map(|(query, it)| query.similarity(&it.passages[tool + 1]));
+            combined(*for_words, similarity, self.meaning)
+        };
+        let scores = Vec::from_iter(scores.iter().enumerate().map(score));
         let is_deprecated = |tool: usize| self.index.passages[tools.start + tool].is_deprecated;
         let mut best: Vec<_> = (0..scores.len()).filter(|tool| scores[*tool] > 0.0).collect();
         best.sort_by(|a, b| {

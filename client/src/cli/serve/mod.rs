@@ -76,6 +76,10 @@ pub(super) struct Serve {
     #[arg(long, env = "MCPDEPOT_GC_GRACE", value_name = "TIME")]
     #[arg(value_parser = humantime::parse_duration)]
     gc_grace: Option<Duration>,
+    /// Rank search results by meaning too, with this embedding model: a folder, or a name on
+    /// Hugging Face such as sentence-transformers/all-MiniLM-L6-v2
+    #[arg(long, env = "MCPDEPOT_SEARCH_MODEL", value_name = "MODEL")]
+    search_model: Option<String>,
     /// Revoke all tokens and keys of the user `admin`, and create a new token in the same way as on
     /// the first start
     #[arg(long)]
@@ -179,6 +183,7 @@ impl Serve {
         settings.upstream_recheck = self.upstream_recheck.unwrap_or(settings.upstream_recheck);
         settings.upstream_cache_size =
             self.upstream_cache_size.unwrap_or(settings.upstream_cache_size);
+        settings.search_model = self.search_model.or(settings.search_model);
         settings.no_auth = self.no_auth;
         settings.gc_grace = self.gc_grace.unwrap_or(settings.gc_grace);
         if let Some((certificate, key)) = self.tls_cert.zip(self.tls_key) {
