@@ -25,6 +25,7 @@ mod real_servers;
 mod retrieval;
 mod runtimes;
 mod samples;
+mod search_model;
 mod sign_on;
 mod team;
 mod vetting;

@@ -28,7 +28,7 @@ fn publish(api: &Api, repository: &str, config: Value) {
 fn wait_until_indexed(api: &Api, namespace: &str, count: usize) {
     eventually("every connector is indexed", || {
         let found = api.get(&format!("/api/v1/search?namespace={namespace}&limit=0")).json();
-        found["total"] == count
+        found["total"] == count && found["embedding"] == false
     });
 }
 

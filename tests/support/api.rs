@@ -67,6 +67,13 @@ impl Image {
         )
     }
 
+    /// A connector with this description, and with tools that have these names and descriptions.
+    pub fn with_tools(description: &str, tools: &[(&str, &str)]) -> Self {
+        let tools = tools.iter().map(|(name, text)| json!({ "name": name, "description": text }));
+        let config = json!({ "description": description, "tools": Vec::from_iter(tools) });
+        Self::with_config(&config, "")
+    }
+
     pub fn index(children: &[Value]) -> Self {
         let media_type = "application/vnd.oci.image.index.v1+json";
         Self {

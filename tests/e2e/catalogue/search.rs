@@ -73,9 +73,7 @@ fn a_question_finds_the_tool_that_answers_it_and_any_text_is_a_query() {
 
 /// Publishes a connector that has this description and these tools.
 fn publish(server: &Server, name: &str, description: &str, tools: &[(&str, &str)]) {
-    let tools = tools.iter().map(|(name, text)| json!({ "name": name, "description": text }));
-    let config = json!({ "description": description, "tools": Vec::from_iter(tools) });
-    server.api().push(name, "1.0.0", &Image::with_config(&config, "")).is(201);
+    server.api().push(name, "1.0.0", &Image::with_tools(description, tools)).is(201);
 }
 
 #[test]
@@ -302,4 +300,27 @@ fn what_is_private_shows_only_to_its_readers() {
             assert_eq!(hidden == absent, !sees);
         }
     }
+}
+
+#[test]
+fn a_search_model_that_cannot_be_used_stops_the_start_and_says_why() {
+    let operator = User::new().with("HF_ENDPOINT", &format!("http://{}", free_address()));
+    for (folder, config) in [("roberta", r#"{"model_type":"roberta"}"#), ("broken", "{")] {
+        for file in ["config.json", "tokenizer.json", "model.safetensors"] {
+            operator.home.write(&format!("{folder}/{file}"), config);
+        }
+    }
+    operator.home.write("onnx/config.json", "{}");
+    for (model, cause) in [
+        ("./missing", "there is no such folder, and it is not a name such as OWNER/MODEL"),
+        ("acme/model@../..", "it is not a name such as OWNER/MODEL"),
+        ("acme/model", "it cannot be downloaded from http://127."),
+        ("roberta", r#"its type is "roberta", and only "bert" is supported"#),
+        ("broken", "its config.json is not valid"),
+        ("onnx", "tokenizer.json"),
+    ] {
+        let serve = ["serve", "--listen", "127.0.0.1:0", "--data", "data", "--search-model", model];
+        operator.run(&serve).fails(&format!("cannot use the search model {model}")).says(cause);
+    }
+    assert_eq!(std::fs::read_dir(operator.home.join("data/models")).unwrap().count(), 0);
 }

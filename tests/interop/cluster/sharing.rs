@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use ssh_key::HashAlg;
 
 use super::{Cluster, TOKEN};
+use crate::search_model;
 use crate::sign_on::Provider;
 use crate::support::keys::{log_in, new_key, signed};
 use crate::support::*;
@@ -247,4 +248,14 @@ fn single_sign_on_and_trusted_publishing_work_when_each_request_goes_to_another_
         at_once(4, |n| nodes[n % 2].anonymous().post("/api/v1/login/job", login.clone()).status);
     statuses.sort_unstable();
     assert_eq!(statuses, [200, 401, 401, 401]);
+}
+
+#[test]
+fn nodes_share_the_vectors_of_a_search_model() {
+    let (cluster, flags) = (Cluster::start(), ["--search-model", &search_model::model_folder()]);
+    let [(_one, first), (_other, second)] = [(); 2].map(|()| cluster.node("", &flags));
+    search_model::publish_examples(&first);
+    assert_eq!(search_model::best(&second, "will it rain tomorrow")[0], "acme/mcp/weather");
+    let (_plain, by_words) = cluster.node("", &[]);
+    assert_eq!(search_model::best(&by_words, "will it rain tomorrow")[0], Value::Null);
 }
