@@ -30,7 +30,7 @@ fn repository(n: usize) -> String {
 /// Starts a server and fills it with connectors that have ten versions and ten tools each. Every
 /// third connector has a referrer, as a signed one would. One more repository, `acme/tags`, gets a
 /// tag for each connector.
-fn filled(versions: usize) -> Server {
+pub fn filled(versions: usize) -> Server {
     let server = Server::with("gc_interval = '0s'", &["--quiet"]);
     let plain = Image::plain("x");
     server.api().push("acme/tags", "first", &plain).is(201);
@@ -52,7 +52,8 @@ fn filled(versions: usize) -> Server {
         }
     });
     server.api().push("acme/mcp/last", "1.0.0", &connector(0)).is(201);
-    while server.api().get("/api/v1/search?q=last").is(200).json()["results"] == json!([]) {}
+    let indexed = || server.api().get("/api/v1/search").is(200).json()["total"].clone();
+    while indexed() != versions / VERSIONS_EACH + 1 {}
     server
 }
 

@@ -9,16 +9,18 @@ mod growth;
 mod measure;
 mod memory;
 mod network;
+mod search;
 mod serving;
 mod vetting;
 mod wire;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("serving", serving::run),
     ("client", client::run),
     ("network", network::run),
     ("vetting", vetting::run),
     ("growth", growth::run),
+    ("search", search::run),
     ("tags", growth::tags),
     ("large", memory::large),
     ("limits", memory::limits),
