@@ -102,6 +102,29 @@ pub fn connectors(before: &Connector, after: &Connector) -> Vec<Change> {
     changes
 }
 
+/// All that the config of a first version has, as additions.
+pub fn additions(first: &Connector) -> Vec<Change> {
+    let nothing = Connector {
+        tools: Some(Vec::new()),
+        prompts: Some(Vec::new()),
+        resources: Some(Vec::new()),
+        ..Connector::default()
+    };
+    let mut changes = connectors(&nothing, first);
+    changes.retain(|change| change.after.is_some());
+    changes
+}
+
+/// Turns the names and versions of dependencies into items to [`compare`].
+pub fn versions_by_name(packages: impl IntoIterator<Item = (String, String)>) -> Named {
+    let mut versions: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for (name, version) in packages {
+        versions.entry(name).or_default().insert(version);
+    }
+    let joined = |(name, all): (_, BTreeSet<_>)| (name, json!(Vec::from_iter(all).join(", ")));
+    versions.into_iter().map(joined).collect()
+}
+
 fn variables(connector: &Connector) -> Named {
     let declared = connector.env.iter().map(|(name, variable)| {
         let fields = json!({

@@ -1,34 +1,11 @@
 //! A namespace's robots and trusted publishers.
 
-use mcpdepot_manifests::api::{
-    IssuedToken, IssuerUrl, NewRobot, PublisherRule, Robot, TrustedPublisher,
-};
+use mcpdepot_manifests::api::{IssuedToken, NewRobot, PublisherRule, Robot, TrustedPublisher};
 use mcpdepot_manifests::{Namespace, Username};
 use reqwest::Method;
 
 use super::Account;
 use super::error::Result;
-
-/// The rule for the runs of one workflow file in a GitHub repository, on any branch or tag. It pins
-/// the owner's id, because someone else can take a name that its owner has given up.
-pub(crate) fn github_rule(repository: &str, workflow: &str) -> PublisherRule {
-    let workflow = format!("{repository}/.github/workflows/{workflow}@refs/*");
-    PublisherRule {
-        issuer: IssuerUrl::github(),
-        claims: [("repository".into(), repository.into()), ("workflow_ref".into(), workflow)]
-            .into(),
-        pin: Some("repository_owner_id".to_owned()),
-    }
-}
-
-/// Like [`github_rule`], for the pipelines of a GitLab project.
-pub(crate) fn gitlab_rule(project: &str) -> PublisherRule {
-    PublisherRule {
-        issuer: IssuerUrl::gitlab(),
-        claims: [("project_path".into(), project.into())].into(),
-        pin: Some("namespace_id".to_owned()),
-    }
-}
 
 impl Account {
     pub(crate) async fn robots(&self, name: &Namespace) -> Result<Vec<Robot>> {

@@ -16,7 +16,6 @@ mod webhooks;
 use mcpdepot_manifests::api::{Dependents, DependentsQuery, Found, Search};
 use mcpdepot_manifests::{Digest, Reference, Registry};
 
-pub(crate) use self::automation::{github_rule, gitlab_rule};
 pub(crate) use self::backup::Backup;
 pub(crate) use self::error::AccountError;
 use self::error::Result;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use mcpdepot_manifests::advisory::{self, Finding, Severity};
-use mcpdepot_manifests::packages::Package;
+use mcpdepot_manifests::packages::{Package, without_advisories};
 use mcpdepot_manifests::{Digest, Reference};
 use serde::Serialize;
 
@@ -190,11 +190,7 @@ impl Auditor {
         Advisories { coverage, records }: &Advisories,
         fail_on: Option<Severity>,
     ) {
-        let ecosystems = audited.contents.iter().map(|package| package.ecosystem);
-        let uncovered = ecosystems.filter(|ecosystem| !coverage.ecosystems.contains(ecosystem));
-        audited.unchecked.extend(
-            uncovered.map(|name| format!("there are no advisories for its {name} packages")),
-        );
+        audited.unchecked.extend(without_advisories(&audited.contents, &coverage.ecosystems));
         let judge = |finding: Finding| {
             let is_for_it =
                 |(id, _): &(&String, _)| finding.ids().any(|own| own.eq_ignore_ascii_case(id));

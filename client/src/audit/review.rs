@@ -100,10 +100,7 @@ impl Auditor {
         let (Some(audited), baseline) = (audits.next(), audits.next()) else { return Ok(()) };
         let known = baseline.map(|baseline| baseline.findings).unwrap_or_default();
         let reviewed = audited.findings.into_iter().map(|judged| ReviewedFinding {
-            is_new: !known.iter().any(|old| {
-                old.finding.id == judged.finding.id
-                    && old.finding.package.name == judged.finding.package.name
-            }),
+            is_new: !known.iter().any(|old| old.finding.is_same_problem(&judged.finding)),
             finding: judged.finding,
         });
         review.findings = audited.advisories.map(|_| reviewed.collect());

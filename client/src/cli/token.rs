@@ -136,18 +136,12 @@ pub(super) fn describe(api::Token { id, name, user, .. }: &api::Token) -> String
 }
 
 fn row(token: &api::Token) -> [String; 6] {
-    let state = match token {
-        api::Token { revoked: true, .. } => "revoked",
-        token if token.has_expired() => "expired",
-        api::Token { suspended: true, .. } => "suspended",
-        _ => "active",
-    };
     [
         token.id.clone(),
         token.name.clone(),
         token.scope.to_string(),
         or_blank(&token.expires_at),
-        state.to_owned(),
+        token.state().to_owned(),
         or_blank(&token.last_used_at),
     ]
 }

@@ -32,6 +32,7 @@ use std::sync::Arc;
 
 use mcpdepot_manifests::graph::{Copied, Copier};
 use mcpdepot_manifests::oci::{Annotations, Descriptor, Manifest};
+use mcpdepot_manifests::signature::Claim;
 use mcpdepot_manifests::signature::PrivateKey;
 use mcpdepot_manifests::{Digest, Hasher, Reference, Tag, artifact};
 
@@ -54,7 +55,6 @@ use crate::config::{Config, Identity, Reporter};
 use crate::oci::{OciError, Registries, RemoteRepository, RepositoryAccess};
 use crate::pull::{Assembler, PullOptions};
 use crate::run::Launcher;
-use crate::trust::claim_of;
 
 /// A connector that a registry has accepted.
 #[derive(Debug)]
@@ -186,7 +186,7 @@ impl Publisher {
                 &remote,
                 &root,
                 key,
-                &claim_of(&published.reference.repository, published.reference.tag.as_ref()),
+                &Claim::of(&published.reference.repository, published.reference.tag.as_ref()),
             )
             .await?;
         }

@@ -9,7 +9,6 @@ use super::blobs::Packed;
 use super::error::{PublishError, Result};
 use crate::cache::Cache;
 use crate::oci::{RemoteRepository, RepositoryAccess};
-use crate::trust::claim_of;
 
 impl Publisher {
     /// Signs the manifest that `reference` points to, and returns its digest and the signed claims.
@@ -32,14 +31,14 @@ impl Publisher {
         candidates.retain(|tag| tag.version().is_some());
         let versions = remote.pointing_to(candidates, subject.digest()).await?;
         let mut claims: Vec<_> =
-            versions.iter().map(|tag| claim_of(repository, Some(tag))).collect();
+            versions.iter().map(|tag| Claim::of(repository, Some(tag))).collect();
         if claims.is_empty() {
             let mismatch = |tag| {
                 Err(PublishError::Invalid(format!(
                     "the version {tag} does not point to that digest"
                 )))
             };
-            claims.push(named.map_or(Ok(claim_of(repository, None)), mismatch)?);
+            claims.push(named.map_or(Ok(Claim::of(repository, None)), mismatch)?);
         }
         for claim in &claims {
             self.attach_signature(&remote, &subject, key, claim).await?;

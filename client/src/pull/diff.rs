@@ -1,13 +1,10 @@
 //! Compares two unpacked connectors, including their dependencies and files.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use mcpdepot_manifests::archive::{Inventory, Item};
 use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
-use mcpdepot_manifests::connector::Connector;
-use mcpdepot_manifests::diff::{Change, Named, compare, connectors};
-use serde_json::json;
+use mcpdepot_manifests::diff::{Change, Named, additions, compare, connectors, versions_by_name};
 
 use super::Pulled;
 use super::error::Result;
@@ -26,12 +23,10 @@ struct Contents {
 impl Contents {
     fn of(root: &Path, inventory: Inventory) -> Self {
         let (mut files, mut dependency_files) = (Named::new(), Named::new());
-        let mut versions: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        let mut packages = Vec::new();
         for (path, item) in inventory {
             let is_dependency = is_in_dependencies(&path);
-            if let Some((name, version)) = package_at(root, &path).filter(|_| is_dependency) {
-                versions.entry(name).or_default().insert(version);
-            }
+            packages.extend(package_at(root, &path).filter(|_| is_dependency));
             let what = match item {
                 Item::Folder => continue,
                 Item::Link { target } => format!("a link to {target}"),
@@ -41,8 +36,7 @@ impl Contents {
             if is_dependency { &mut dependency_files } else { &mut files }
                 .insert(path, what.into());
         }
-        let joined = |(name, all): (_, BTreeSet<_>)| (name, json!(Vec::from_iter(all).join(", ")));
-        Self { files, dependencies: versions.into_iter().map(joined).collect(), dependency_files }
+        Self { files, dependencies: versions_by_name(packages), dependency_files }
     }
 }
 
@@ -79,12 +73,10 @@ pub(crate) fn compare_unpacked(
         cache.merged_inventory(&pulled.trees).map(|all| Contents::of(&pulled.path, all))
     };
     let (old, new) = (before.map(contents).transpose()?.unwrap_or_default(), contents(after)?);
-    let mut nothing = Connector::default();
-    (nothing.tools, nothing.prompts, nothing.resources) =
-        (Some(vec![]), Some(vec![]), Some(vec![]));
-    let mut changes =
-        connectors(before.map_or(&nothing, |before| &before.connector), &after.connector);
-    changes.retain(|change| before.is_some() || change.after.is_some());
+    let mut changes = match before {
+        Some(before) => connectors(&before.connector, &after.connector),
+        None => additions(&after.connector),
+    };
     changes.extend(compare("dependency", &old.dependencies, &new.dependencies));
     changes.extend(compare("file", &old.files, &new.files));
     // List the files inside dependencies only if all the versions are equal, because a difference

@@ -20,7 +20,7 @@ use crate::cache::{Cache, NameRecord};
 use crate::config::{Explain, Identity};
 use crate::oci::{FromRegistry, RemoteRepository, RepositoryAccess};
 use crate::trust::{
-    Policy, TrustRule, TrustStore, TrustedKey, claim_of, fetch_signatures, find_valid_signature,
+    Policy, TrustRule, TrustStore, TrustedKey, fetch_signatures, find_valid_signature,
 };
 
 pub(super) struct PullSource<'a> {
@@ -88,7 +88,7 @@ impl Puller {
             puller: self,
             cache: Cache::open(&self.config).await?,
             reference: NameRecord::name(&self.config.qualify(reference)),
-            claim: claim_of(&reference.repository, reference.tag.as_ref()),
+            claim: Claim::of(&reference.repository, reference.tag.as_ref()),
             via: self.config.registry(reference.registry.as_ref()),
             remote: OnceCell::new(),
         })

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::graph::{self, Copier};
 use mcpdepot_manifests::oci::{Descriptor, Manifest};
-use mcpdepot_manifests::packages::{Installed, Package, Scan};
+use mcpdepot_manifests::packages::{Installed, Package, PackageInventory, Scan};
 use mcpdepot_manifests::{Digest, Reference, artifact};
 
 use super::error::{PullError, Result};
@@ -41,23 +41,18 @@ impl Puller {
         from: PackageSource,
     ) -> Result<PackageList> {
         self.via_mirrors(reference, |origin| async move {
-            let (digest, variants, gaps) = origin.variants().await?;
-            let (reference, packages) = (origin.reference.clone(), BTreeMap::new());
-            let mut list = PackageList { reference, digest, variants: Vec::new(), packages, gaps };
-            let mut seen = HashSet::new();
+            let (digest, variants, mut gaps) = origin.variants().await?;
+            let mut inventory = PackageInventory::default();
             for variant in &variants {
-                let (mut declares, mut has) = (false, false);
-                for layer in artifact::archives(variant).filter(|layer| layer.media_type != artifact::DOCS) {
-                    let scan = origin.scan(variant, layer, from).await?;
-                    (declares, has) = (declares || scan.declares_dependencies, has || scan.has_dependencies);
-                    if seen.insert(&layer.digest) {
-                        list.add(scan);
-                    }
+                let mut scans = Vec::new();
+                for layer in PackageInventory::layers_of(variant) {
+                    scans.push((layer.digest.clone(), origin.scan(variant, layer, from).await?));
                 }
-                let later = "its dependencies are installed when it is pulled, so they are not in its layers";
-                list.gaps.extend((declares && !has).then(|| later.to_owned()));
+                inventory.add_variant(scans);
             }
-            Ok(PackageList { variants, ..list })
+            gaps.extend(inventory.gaps);
+            let (reference, packages) = (origin.reference.clone(), inventory.packages);
+            Ok(PackageList { reference, digest, variants, packages, gaps })
         })
         .await
     }
@@ -74,16 +69,6 @@ impl Puller {
             Ok(origin.variants().await?.1.iter().map(label).collect())
         })
         .await
-    }
-}
-
-impl PackageList {
-    fn add(&mut self, Scan { packages, unreadable, .. }: Scan) {
-        self.gaps
-            .extend(unreadable.iter().map(|path| format!("{path} gives no name or no version")));
-        for installed in packages {
-            self.packages.entry(installed.package.clone()).or_default().push(installed);
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use mcpdepot_manifests::api::Release;
+use mcpdepot_manifests::signature::Claim;
 use mcpdepot_manifests::signature::Signatures;
 use mcpdepot_manifests::status::Status;
 use mcpdepot_manifests::version::Versions;
@@ -14,7 +15,7 @@ use super::error::Result;
 use super::origin::PullSource;
 use crate::cache::Cache;
 use crate::oci::unless_absent;
-use crate::trust::{TrustStore, claim_of, fetch_signatures, find_valid_signature};
+use crate::trust::{TrustStore, fetch_signatures, find_valid_signature};
 
 #[derive(Default)]
 pub(crate) struct Provenance {
@@ -63,7 +64,7 @@ impl Puller {
         keys.extend(
             self.project_rules.get(&namespace).into_iter().flat_map(|rule| rule.keys.clone()),
         );
-        let claim = claim_of(&reference.repository, reference.tag.as_ref());
+        let claim = Claim::of(&reference.repository, reference.tag.as_ref());
         let claimed = signatures.values().filter_map(|bundle| Some((bundle.claimed_key()?, false)));
         let verified = keys.chunks(1).filter_map(|key| {
             Some((

@@ -16,4 +16,4 @@ pub(crate) use self::rules::{
     RuleViolation, TrustRule, TrustStore, TrustedKey, Unsigned, describe_claim,
     find_valid_signature,
 };
-pub(crate) use self::signatures::{claim_of, fetch_signatures};
+pub(crate) use self::signatures::fetch_signatures;

@@ -1,21 +1,15 @@
 //! Fetching signatures from a registry.
 
 use futures_util::TryStreamExt;
-use mcpdepot_manifests::signature::{self, BUNDLE, Bundle, Claim, Signatures};
+use mcpdepot_manifests::signature::{self, BUNDLE, Bundle, Signatures};
 use mcpdepot_manifests::verify::Verifier;
-use mcpdepot_manifests::{Digest, Repository, Tag, artifact};
+use mcpdepot_manifests::{Digest, artifact};
 
 use crate::oci::{OciError, RemoteRepository};
 
 /// Limits on how much a registry can make us fetch for one digest.
 const MAX_SIGNATURES: usize = 256;
 const MAX_BUNDLE_SIZE: u64 = 256 * 1024;
-
-/// Returns the claim that a signature must make for this repository and tag. The tag is part of the
-/// claim only if it is a version.
-pub(crate) fn claim_of(repository: &Repository, tag: Option<&Tag>) -> Claim {
-    Claim::new(repository, tag.filter(|tag| tag.version().is_some()))
-}
 
 /// Adds the registry's signatures of `subject` to `known`. They are not verified here, and anyone
 /// may have made them.

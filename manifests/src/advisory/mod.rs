@@ -117,6 +117,11 @@ impl Finding {
         std::iter::once(&self.id).chain(&self.aliases)
     }
 
+    /// Whether both are the same advisory about the same package, in whatever versions.
+    pub fn is_same_problem(&self, other: &Self) -> bool {
+        self.id == other.id && self.package.name == other.package.name
+    }
+
     /// `malware`, the severity, or `unrated`.
     pub fn rating(&self) -> String {
         match self.severity {

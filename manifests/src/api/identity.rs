@@ -193,6 +193,55 @@ pub struct PublisherRule {
     pub pin: Option<String>,
 }
 
+impl PublisherRule {
+    /// The rule for the runs of one workflow file in a GitHub repository, on any branch or tag. It
+    /// pins the owner's id, because someone else can take a name that its owner has given up.
+    pub fn github(repository: &str, workflow: &str) -> Self {
+        let workflow = format!("{repository}/.github/workflows/{workflow}@refs/*");
+        Self {
+            issuer: IssuerUrl::github(),
+            claims: [("repository".into(), repository.into()), ("workflow_ref".into(), workflow)]
+                .into(),
+            pin: Some("repository_owner_id".to_owned()),
+        }
+    }
+
+    /// Like [`Self::github`], for the pipelines of a GitLab project.
+    pub fn gitlab(project: &str) -> Self {
+        Self {
+            issuer: IssuerUrl::gitlab(),
+            claims: [("project_path".into(), project.into())].into(),
+            pin: Some("namespace_id".to_owned()),
+        }
+    }
+
+    /// Each claim that a job must have, as `KEY=VALUE`.
+    pub fn conditions(&self) -> Vec<String> {
+        let claims = self.claims.iter().map(|(name, value)| format!("{name}={value}"));
+        claims.chain(self.pin.iter().map(|name| format!("{name}=(as in the first job)"))).collect()
+    }
+
+    /// Reads the path of a GitHub repository or of a GitLab project.
+    pub fn parse_path(text: &str) -> Result<String, &'static str> {
+        let is_name = |part: &str| {
+            !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        };
+        let is_path = text.contains('/') && text.split('/').all(is_name);
+        is_path.then(|| text.to_owned()).ok_or("expected a path such as acme/wiki, with no host")
+    }
+
+    pub fn parse_workflow(text: &str) -> Result<String, &'static str> {
+        let file = text.strip_prefix(".github/workflows/").unwrap_or(text);
+        let is_file = (file.ends_with(".yml") || file.ends_with(".yaml")) && !file.contains('/');
+        is_file.then(|| file.to_owned()).ok_or("expected the name of a file, such as release.yml")
+    }
+
+    pub fn parse_claim(text: &str) -> Result<(String, String), &'static str> {
+        let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+        Ok((name.to_owned(), value.to_owned()))
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TrustedPublisher {
     pub id: String,

@@ -166,6 +166,16 @@ impl Token {
     pub fn has_expired(&self) -> bool {
         self.expires_at.is_some_and(|end| end <= Time::now())
     }
+
+    /// `active`, or why it does not work.
+    pub fn state(&self) -> &'static str {
+        match self {
+            Self { revoked: true, .. } => "revoked",
+            token if token.has_expired() => "expired",
+            Self { suspended: true, .. } => "suspended",
+            _ => "active",
+        }
+    }
 }
 
 /// How a token was issued.

@@ -1,5 +1,6 @@
 //! The npm and PyPI packages that a connector contains.
 
+mod inventory;
 mod scan;
 
 use std::cmp::Ordering;
@@ -9,6 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::inventory::{PackageInventory, without_advisories};
 pub use self::scan::{Installed, Scan, scan};
 
 /// The characters that a package URL escapes within a name or a version.

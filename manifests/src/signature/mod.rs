@@ -41,6 +41,12 @@ impl Claim {
         Self { repository: Some(repository.to_string()), version: version.map(Tag::to_string) }
     }
 
+    /// Returns the claim that a signature must make for this repository and tag. The tag is part of
+    /// the claim only if it is a version.
+    pub fn of(repository: &Repository, tag: Option<&Tag>) -> Self {
+        Self::new(repository, tag.filter(|tag| tag.version().is_some()))
+    }
+
     /// Whether this claim satisfies `asked`. The repositories must be equal. The versions must be
     /// equal too, unless `asked` has no version.
     pub fn covers(&self, asked: &Self) -> bool {

@@ -3,7 +3,7 @@
 use mcpdepot_manifests::Namespace;
 use mcpdepot_manifests::api::{IssuerUrl, PublisherRule, TrustedPublisher};
 
-use crate::account::{Account, github_rule, gitlab_rule};
+use crate::account::Account;
 use crate::cli::terminal::table;
 use crate::cli::{Context, token, wrong_usage};
 
@@ -42,13 +42,13 @@ pub(in crate::cli) enum Publisher {
 #[derive(clap::Args)]
 pub(in crate::cli) struct RuleFlags {
     /// Trust a workflow of this repository on GitHub
-    #[arg(long, value_name = "OWNER/REPO", value_parser = path, requires = "workflow", group = "preset")]
+    #[arg(long, value_name = "OWNER/REPO", value_parser = PublisherRule::parse_path, requires = "workflow", group = "preset")]
     github: Option<String>,
     /// The workflow's file in .github/workflows/, such as release.yml
-    #[arg(long, value_name = "FILE", value_parser = workflow, requires = "github")]
+    #[arg(long, value_name = "FILE", value_parser = PublisherRule::parse_workflow, requires = "github")]
     workflow: Option<String>,
     /// Trust the pipelines of this project on GitLab, such as acme/tools/wiki
-    #[arg(long, value_name = "PROJECT", value_parser = path, group = "preset")]
+    #[arg(long, value_name = "PROJECT", value_parser = PublisherRule::parse_path, group = "preset")]
     gitlab: Option<String>,
     /// The numeric id of the repository's owner, or of the project's group [default: the id that
     /// the first job to publish has]
@@ -58,41 +58,24 @@ pub(in crate::cli) struct RuleFlags {
     #[arg(long, value_name = "URL", required_unless_present = "preset")]
     issuer: Option<IssuerUrl>,
     /// A claim that the job must have. A value that ends in * matches any ending
-    #[arg(long = "claim", value_name = "KEY=VALUE", value_parser = claim, num_args = 1..)]
+    #[arg(long = "claim", value_name = "KEY=VALUE", value_parser = PublisherRule::parse_claim, num_args = 1..)]
     claims: Vec<(String, String)>,
-}
-
-fn path(text: &str) -> Result<String, &'static str> {
-    let is_name = |part: &str| {
-        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    };
-    let is_path = text.contains('/') && text.split('/').all(is_name);
-    is_path.then(|| text.to_owned()).ok_or("expected a path such as acme/wiki, with no host")
-}
-
-fn workflow(text: &str) -> Result<String, &'static str> {
-    let file = text.strip_prefix(".github/workflows/").unwrap_or(text);
-    let is_file = (file.ends_with(".yml") || file.ends_with(".yaml")) && !file.contains('/');
-    is_file.then(|| file.to_owned()).ok_or("expected the name of a file, such as release.yml")
-}
-
-fn claim(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
 }
 
 impl RuleFlags {
     fn rule(self) -> PublisherRule {
-        let github = self.github.zip(self.workflow).map(|(path, file)| github_rule(&path, &file));
-        let mut rule = match (github.or(self.gitlab.as_deref().map(gitlab_rule)), self.issuer) {
-            (Some(preset), None) => preset,
-            (Some(preset), Some(issuer)) => PublisherRule { issuer, ..preset },
-            (None, issuer) => PublisherRule {
-                issuer: issuer.expect("clap requires an issuer or a preset"),
-                claims: Default::default(),
-                pin: None,
-            },
-        };
+        let github =
+            self.github.zip(self.workflow).map(|(path, file)| PublisherRule::github(&path, &file));
+        let mut rule =
+            match (github.or(self.gitlab.as_deref().map(PublisherRule::gitlab)), self.issuer) {
+                (Some(preset), None) => preset,
+                (Some(preset), Some(issuer)) => PublisherRule { issuer, ..preset },
+                (None, issuer) => PublisherRule {
+                    issuer: issuer.expect("clap requires an issuer or a preset"),
+                    claims: Default::default(),
+                    pin: None,
+                },
+            };
         let owner = rule.pin.clone().zip(self.owner_id.map(|id| id.to_string()));
         for (name, value) in self.claims.into_iter().chain(owner) {
             rule.pin.take_if(|pin| *pin == name);
@@ -131,9 +114,7 @@ impl Publisher {
 
 fn lines<'a>(publishers: impl IntoIterator<Item = &'a TrustedPublisher>) -> Vec<String> {
     let row = |TrustedPublisher { id, rule, .. }: &TrustedPublisher| {
-        let claims = rule.claims.iter().map(|(name, value)| format!("{name}={value}"));
-        let pin = rule.pin.iter().map(|name| format!("{name}=(as in the first job)"));
-        [id.clone(), rule.issuer.to_string(), claims.chain(pin).collect::<Vec<_>>().join(" ")]
+        [id.clone(), rule.issuer.to_string(), rule.conditions().join(" ")]
     };
     table(["ID", "ISSUER", "CLAIMS"], publishers.into_iter().map(row))
 }
