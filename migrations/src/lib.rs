@@ -15,6 +15,7 @@ const SQLITE: Scripts = &[
     (3, "identity", include_str!("../sqlite/0003_identity.sql")),
     (4, "scale", include_str!("../sqlite/0004_scale.sql")),
     (5, "search", include_str!("../sqlite/0005_search.sql")),
+    (6, "signing keys", include_str!("../sqlite/0006_signing_keys.sql")),
 ];
 
 const POSTGRES: Scripts = &[
@@ -23,6 +24,7 @@ const POSTGRES: Scripts = &[
     (3, "identity", include_str!("../postgres/0003_identity.sql")),
     (4, "scale", include_str!("../postgres/0004_scale.sql")),
     (5, "search", include_str!("../postgres/0005_search.sql")),
+    (6, "signing keys", include_str!("../postgres/0006_signing_keys.sql")),
 ];
 
 /// Brings a SQLite database up to date.

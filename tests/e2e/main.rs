@@ -10,6 +10,7 @@ mod catalogue {
     mod mcp_registry;
     mod pages;
     mod search;
+    mod signatures;
 }
 
 mod client {

@@ -2,7 +2,7 @@
 
 use mcpdepot_manifests::api::{
     Count, GroupRoleChange, MemberChange, NamespaceChange, NamespaceDeletion, NamespaceDetails,
-    Role,
+    NewSigningKey, Role, SigningKey,
 };
 use mcpdepot_manifests::{Group, Namespace, Username};
 use reqwest::Method;
@@ -57,5 +57,28 @@ impl Account {
             Some(role) => self.connection.call(Method::PUT, &path, &MemberChange { role }).await?,
             None => self.connection.call(Method::DELETE, &path, &()).await?,
         })
+    }
+
+    pub(crate) async fn signing_keys(&self, name: &Namespace) -> Result<Vec<SigningKey>> {
+        Ok(self.connection.get(&format!("namespaces/{name}/keys"), &()).await?)
+    }
+
+    pub(crate) async fn add_signing_key(
+        &self,
+        name: &Namespace,
+        new: &NewSigningKey,
+    ) -> Result<SigningKey> {
+        Ok(self.connection.call(Method::POST, &format!("namespaces/{name}/keys"), new).await?)
+    }
+
+    pub(crate) async fn remove_signing_key(
+        &self,
+        name: &Namespace,
+        key: &str,
+    ) -> Result<SigningKey> {
+        Ok(self
+            .connection
+            .call(Method::DELETE, &format!("namespaces/{name}/keys/{key}"), &())
+            .await?)
     }
 }

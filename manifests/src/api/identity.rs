@@ -1,4 +1,4 @@
-//! The API types for single sign-on, groups, robots and trusted publishing.
+//! The API types for single sign-on, groups, robots, trusted publishing and signing keys.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use super::{Role, Time};
-use crate::{Group, Namespace, Username};
+use crate::signature::PublicKey;
+use crate::{Digest, Group, Namespace, Username};
 
 /// The URL of an OpenID Connect issuer, without a final slash.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -248,6 +249,40 @@ pub struct TrustedPublisher {
     pub namespace: Namespace,
     #[serde(flatten)]
     pub rule: PublisherRule,
+}
+
+/// A public key with which a namespace says that it signs.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SigningKey {
+    pub name: String,
+    pub fingerprint: Digest,
+    /// The key in PEM form.
+    #[schemars(with = "String")]
+    pub key: PublicKey,
+}
+
+impl SigningKey {
+    pub fn new(name: String, key: PublicKey) -> Self {
+        Self { name, fingerprint: key.fingerprint(), key }
+    }
+
+    /// Reads a key's name. Pages show it as the signer, so it may not be able to imitate other text.
+    pub fn parse_name(text: &str) -> Result<String, &'static str> {
+        let is_name = text.len() <= 40
+            && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        let why = "a key's name has up to 40 letters, digits, dots, dashes and underscores, and starts with a letter or a digit";
+        is_name.then(|| text.to_owned()).ok_or(why)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSigningKey {
+    pub name: String,
+    /// The key in PEM form.
+    #[schemars(with = "String")]
+    pub key: PublicKey,
 }
 
 /// A CI job's request for a token.

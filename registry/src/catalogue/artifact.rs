@@ -70,6 +70,21 @@ impl Catalogue {
         self.config_memory.acquire_many(sizes.sum()).await.ok()
     }
 
+    /// Opens a blob of at most `max` bytes. A manifest can name any digest, so the blob must be
+    /// linked to the repository.
+    pub(super) async fn blob(
+        &self,
+        repository: &Repository,
+        blob: &Descriptor,
+        max: u64,
+    ) -> Result<Option<StoredBlob>> {
+        let link = self.db.read(async |sql| sql.link(repository, &blob.digest).await).await?;
+        match link.filter(|link| link.size <= max) {
+            Some(link) => Ok(self.store.blob(&blob.digest, link.size).await?),
+            None => Ok(None),
+        }
+    }
+
     async fn parsed_manifest(
         &self,
         repository: &Repository,
@@ -154,20 +169,6 @@ impl Catalogue {
 }
 
 impl Artifact<'_> {
-    /// Opens a blob of at most `max` bytes. A manifest can name any digest, so the blob must be
-    /// linked to this repository.
-    async fn blob(&self, blob: &Descriptor, max: u64) -> Result<Option<StoredBlob>> {
-        let link = self
-            .catalogue
-            .db
-            .read(async |sql| sql.link(self.repository, &blob.digest).await)
-            .await?;
-        match link.filter(|link| link.size <= max) {
-            Some(link) => Ok(self.catalogue.store.blob(&blob.digest, link.size).await?),
-            None => Ok(None),
-        }
-    }
-
     async fn files(
         &self,
         layer: Option<&Descriptor>,
@@ -175,7 +176,7 @@ impl Artifact<'_> {
         wanted: impl Fn(&str) -> bool + Send + 'static,
     ) -> Result<BTreeMap<String, Vec<u8>>> {
         let Some(layer) = layer else { return Ok(BTreeMap::new()) };
-        let Some(blob) = self.blob(layer, MAX_LAYER_SIZE).await? else {
+        let Some(blob) = self.catalogue.blob(self.repository, layer, MAX_LAYER_SIZE).await? else {
             return Ok(BTreeMap::new());
         };
         let (_slot, limits) = (
@@ -202,8 +203,14 @@ impl Artifact<'_> {
     /// Call [`Catalogue::reserve_memory`] first.
     pub(super) async fn config(&self) -> Result<Option<Config>> {
         let Some(config) = self.manifest.config() else { return Ok(None) };
-        let Some(blob) =
-            self.blob(config, self.catalogue.depot.settings.limits.document_size().max()).await?
+        let Some(blob) = self
+            .catalogue
+            .blob(
+                self.repository,
+                config,
+                self.catalogue.depot.settings.limits.document_size().max(),
+            )
+            .await?
         else {
             return Ok(None);
         };

@@ -2,10 +2,10 @@
 
 use mcpdepot_manifests::api::{Build, Listing};
 use mcpdepot_manifests::connector::Connector;
-use mcpdepot_manifests::signature::BUNDLE;
 use mcpdepot_manifests::{Digest, Tag, summary};
 
 use super::artifact::{Artifact, Config, MAX_README_SIZE};
+use super::signatures::Signatures;
 use super::variants::{Variant, no_such_version};
 use super::{Bundle, Catalogue};
 use crate::access::{Caller, Readable};
@@ -30,7 +30,7 @@ pub(crate) struct Details {
     pub readme: String,
     pub is_readme_cut: bool,
     pub size: u64,
-    pub signatures: usize,
+    pub signatures: Signatures,
     pub build: Option<Build>,
     pub bundles: Vec<Bundle>,
 }
@@ -130,10 +130,7 @@ impl Catalogue {
             .unwrap_or_default();
         connector.description = described.description.or(connector.description);
         let referrers = self.depot.referrers(permit, digest, None, "").await?.items;
-        let signatures = referrers
-            .iter()
-            .filter(|referrer| referrer.artifact_type.as_deref() == Some(BUNDLE))
-            .count();
+        let signatures = self.signatures(&release, &referrers).await?;
         let bundles = self.bundles(repository, &referrers).await?;
         // A byte order mark has been removed since the README was cut.
         let is_readme_cut = readme.len() as u64 + 3 >= MAX_README_SIZE;

@@ -8,6 +8,7 @@ mod comparison;
 mod embedding;
 mod index;
 mod search;
+mod signatures;
 mod variants;
 
 use std::sync::Arc;

@@ -26,6 +26,7 @@ mod query;
 mod revocations;
 mod script;
 mod search;
+mod signing_keys;
 mod tags;
 mod tokens;
 mod transfer;

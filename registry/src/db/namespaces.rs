@@ -147,6 +147,7 @@ impl Sql<'_> {
         for publisher in self.publishers(name).await? {
             self.remove_publisher(&publisher).await?;
         }
+        self.send("DELETE FROM signing_keys WHERE namespace = $1", &[name]).await?;
         self.send("UPDATE namespaces SET deleted = 1 WHERE name = $1 AND cached = 0", &[name]).await
     }
 

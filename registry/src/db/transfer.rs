@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 /// The tables to copy, each after the tables that it refers to. Open uploads, unconfirmed logins,
 /// holds and leases are not copied.
-const TABLES: [&str; 43] = [
+const TABLES: [&str; 44] = [
     "secrets",
     "users",
     "tokens",
@@ -54,6 +54,7 @@ const TABLES: [&str; 43] = [
     "roles",
     "trusted_publishers",
     "builds",
+    "signing_keys",
 ];
 const BATCH: usize = 100;
 

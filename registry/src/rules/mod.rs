@@ -25,6 +25,7 @@ pub(crate) mod reading;
 mod revoking;
 mod robots;
 mod scrub;
+mod signing_keys;
 mod status;
 mod tokens;
 mod trusted_publishing;

@@ -103,6 +103,9 @@ const ROUTES: &str = "
     GET    ~/namespaces/acme/publishers              401 403 403 200 403 200
     POST   ~/namespaces/acme/publishers {\"issuer\":\"github\",\"claims\":{}} 401 403 403 400 403 400
     DELETE ~/namespaces/acme/publishers/absent       401 403 403 404 403 404
+    GET    ~/namespaces/acme/keys                    401 200 200 200   R 200
+    POST   ~/namespaces/acme/keys NEW_KEY            401 403 403 200 403 200
+    DELETE ~/namespaces/acme/keys/absent             401 403 403 404 403 404
     GET    ~/admin/groups                            401 403 403 403 403 200
     POST   ~/admin/groups/add {\"group\":\"g\",\"users\":[]} 401 403 403 403 403 200
     POST   ~/admin/groups/remove {\"group\":\"g\",\"users\":[]} 401 403 403 403 403 200
@@ -127,7 +130,9 @@ const ROUTES: &str = "
 
 /// Returns the method, path, body and statuses of each row in `ROUTES`.
 fn routes() -> impl Iterator<Item = (&'static str, String, String, Vec<&'static str>)> {
-    let image = Image::connector("");
+    let (image, user) = (Image::connector(""), User::new());
+    let key = std::fs::read_to_string(user.home.join(&user.keygen("k")[1])).unwrap();
+    let new_key = json!({ "name": "release", "key": key }).to_string();
     ROUTES.trim().lines().map(move |row| {
         let mut words: Vec<&str> = row.split_whitespace().collect();
         let statuses = words.split_off(words.len() - 6);
@@ -135,7 +140,8 @@ fn routes() -> impl Iterator<Item = (&'static str, String, String, Vec<&'static 
             .replace('@', &format!("/v2/{NAME}"))
             .replace('~', "/api/v1")
             .replace("LAYER", &image.layer());
-        (words[0], path, words.get(2).unwrap_or(&"").replace("MANIFEST", &image.bytes()), statuses)
+        let body = words.get(2).unwrap_or(&"").replace("MANIFEST", &image.bytes());
+        (words[0], path, body.replace("NEW_KEY", &new_key), statuses)
     })
 }
 

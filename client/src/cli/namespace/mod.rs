@@ -1,5 +1,6 @@
 //! `mcpdepot namespace`.
 
+mod key;
 mod publisher;
 mod robot;
 
@@ -12,7 +13,7 @@ use super::Context;
 use super::terminal::{count, or_blank, table};
 use crate::account::Account;
 
-/// Manage the visibility, members, robots, publishers and quotas of namespaces
+/// Manage the visibility, members, robots, publishers, keys and quotas of namespaces
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example: mcpdepot namespace set acme --private")]
 pub(super) enum Namespace {
@@ -87,6 +88,8 @@ pub(super) enum Namespace {
     Robot(robot::Robot),
     #[command(subcommand)]
     Publisher(publisher::Publisher),
+    #[command(subcommand)]
+    Key(key::Key),
 }
 
 #[derive(clap::Args)]
@@ -175,6 +178,7 @@ impl Namespace {
             Self::Share { member, role } => member.set_role(context, &account, Some(role)).await?,
             Self::Unshare(member) => member.set_role(context, &account, None).await?,
             Self::Robot(command) => return command.run(context, &account).await,
+            Self::Key(command) => return command.run(context, &account).await,
             Self::Publisher(command) => return command.run(context, &account).await,
         };
         context.terminal.result(&details, lines(std::slice::from_ref(&details)))

@@ -13,8 +13,8 @@ use actix_web::web;
 use mcpdepot_manifests::api::{
     AdvisoryBatch, AdvisoryQuery, ChangeFilter, Collect, Decision, DependentsQuery, DeviceCode,
     GroupChange, GroupRoleChange, IdentityChoice, JobLogin, KeyChoice, KeyLogin, MemberChange,
-    NamespaceChange, NamespaceDeletion, NewRobot, NewToken, NewUser, NewWebhook, PublisherRule,
-    RefreshToken, Renewal, Search, TokenRevocation, UserChange, Yank,
+    NamespaceChange, NamespaceDeletion, NewRobot, NewSigningKey, NewToken, NewUser, NewWebhook,
+    PublisherRule, RefreshToken, Renewal, Search, TokenRevocation, UserChange, Yank,
 };
 
 use self::operation::{Operation, delete, get, patch, post, put};
@@ -58,6 +58,11 @@ fn table() -> Vec<(&'static str, Vec<Operation>)> {
             post(automation::add_publisher, "Add a trusted publisher").body::<PublisherRule>(),
         ]),
         ("/namespaces/{name}/publishers/{id}", vec![delete(automation::remove_publisher, "Remove a trusted publisher")]),
+        ("/namespaces/{name}/keys", vec![
+            get(namespaces::signing_keys, "List signing keys"),
+            post(namespaces::add_signing_key, "Register a signing key").body::<NewSigningKey>(),
+        ]),
+        ("/namespaces/{name}/keys/{key}", vec![delete(namespaces::remove_signing_key, "Remove a signing key")]),
         ("/repositories/{name:.+}/versions/{tag}/yank", vec![
             put(namespaces::yank, "Yank a version").body::<Yank>(),
             delete(namespaces::unyank, "Undo a yank"),

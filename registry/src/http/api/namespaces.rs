@@ -1,8 +1,9 @@
-//! Namespaces, their members, and yanking versions in them.
+//! Namespaces, their members and signing keys, and yanking versions in them.
 
 use actix_web::web::{Json, Path, Payload};
 use mcpdepot_manifests::api::{
-    Action, Count, GroupRoleChange, MemberChange, NamespaceDeletion, NamespaceDetails, Yank, Yanked,
+    Action, Count, GroupRoleChange, MemberChange, NamespaceDeletion, NamespaceDetails, SigningKey,
+    Yank, Yanked,
 };
 use mcpdepot_manifests::{Namespace, Repository, Tag, Username};
 
@@ -74,6 +75,32 @@ pub(super) async fn set_group_role(
     caller.signed_in()?;
     let GroupRoleChange { group, role } = body::json(&depot, body).await?;
     depot.set_member(&caller, &name, Member::Group(&group), role).await.map(Json)
+}
+
+pub(super) async fn signing_keys(
+    depot: Shared,
+    caller: Caller,
+    name: Path<Namespace>,
+) -> Result<Json<Vec<SigningKey>>> {
+    depot.signing_keys(&caller, &name).await.map(Json)
+}
+
+pub(super) async fn add_signing_key(
+    depot: Shared,
+    caller: Caller,
+    name: Path<Namespace>,
+    body: Payload,
+) -> Result<Json<SigningKey>> {
+    caller.signed_in()?;
+    depot.add_signing_key(&caller, &name, body::json(&depot, body).await?).await.map(Json)
+}
+
+pub(super) async fn remove_signing_key(
+    depot: Shared,
+    caller: Caller,
+    path: Path<(Namespace, String)>,
+) -> Result<Json<SigningKey>> {
+    depot.remove_signing_key(&caller, &path.0, &path.1).await.map(Json)
 }
 
 pub(super) async fn yank(
