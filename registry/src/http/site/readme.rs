@@ -26,6 +26,10 @@ static CLEANER: LazyLock<Builder<'static>> = LazyLock::new(|| {
     for heading in ["h3", "h4", "h5", "h6"] {
         cleaner.add_tag_attributes(heading, ["id"]);
     }
+    // These scroll sideways, which the keyboard must be able to do too.
+    for tag in ["pre", "table"] {
+        cleaner.set_tag_attribute_value(tag, "tabindex", "0");
+    }
     cleaner
 });
 
