@@ -128,6 +128,14 @@ impl Projects {
         if !may_create && !folder.join(MANIFEST).exists() {
             return Err(ProjectError::NoManifest);
         }
+        let is_home =
+            std::env::home_dir().is_some_and(|home| tree::real(&home) == tree::real(&folder));
+        if is_home && !folder.join(MANIFEST).exists() {
+            self.config.reporter.warn(&format!(
+                "this makes your home folder a project; for all your projects, delete {MANIFEST} \
+                 and its lockfile there, and pass --global"
+            ));
+        }
         Project::read(folder.clone(), folder == global_folder, Some(file_lock))
     }
 }
