@@ -145,3 +145,8 @@ pub fn referrer(layer: Descriptor, subject: &Manifest, annotations: Annotations)
         ..Document::default()
     })
 }
+
+/// Whether a path within a connector leads into an installed dependency.
+pub fn is_in_dependencies(path: &str) -> bool {
+    path.split('/').any(|part| DEPENDENCY_FOLDERS.contains(&part))
+}

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use mcpdepot_manifests::archive::{Inventory, Item};
-use mcpdepot_manifests::artifact::DEPENDENCY_FOLDERS;
+use mcpdepot_manifests::artifact::is_in_dependencies;
 use mcpdepot_manifests::diff::{Change, Named, additions, compare, connectors, versions_by_name};
 
 use super::Pulled;
@@ -38,10 +38,6 @@ impl Contents {
         }
         Self { files, dependencies: versions_by_name(packages), dependency_files }
     }
-}
-
-pub(crate) fn is_in_dependencies(path: &str) -> bool {
-    path.split('/').any(|part| DEPENDENCY_FOLDERS.contains(&part))
 }
 
 /// Returns the name and version of an installed package, if `path` is that package's `.dist-info`

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use mcpdepot_manifests::Limit;
 use mcpdepot_manifests::archive::{Inventory, Item};
+use mcpdepot_manifests::artifact::is_in_dependencies;
 use similar::TextDiff;
 
 use super::Pulled;
-use super::diff::is_in_dependencies;
 use super::error::Result;
 use crate::cache::Cache;
 

@@ -216,6 +216,17 @@ impl PublisherRule {
         }
     }
 
+    /// Adds a claim, which takes the place of a pin of the same name.
+    pub fn add_claim(&mut self, name: &str, value: &str) -> Result<(), String> {
+        self.pin.take_if(|pin| pin == name);
+        match self.claims.insert(name.to_owned(), value.to_owned()) {
+            Some(_) => {
+                Err(format!("the claim {name} is set twice; add one publisher for each value"))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Each claim that a job must have, as `KEY=VALUE`.
     pub fn conditions(&self) -> Vec<String> {
         let claims = self.claims.iter().map(|(name, value)| format!("{name}={value}"));

@@ -78,12 +78,7 @@ impl RuleFlags {
             };
         let owner = rule.pin.clone().zip(self.owner_id.map(|id| id.to_string()));
         for (name, value) in self.claims.into_iter().chain(owner) {
-            rule.pin.take_if(|pin| *pin == name);
-            if rule.claims.insert(name.clone(), value).is_some() {
-                wrong_usage(format!(
-                    "the claim {name} is set twice; add one publisher for each value"
-                ));
-            }
+            rule.add_claim(&name, &value).unwrap_or_else(|why| wrong_usage(why));
         }
         rule
     }
