@@ -37,7 +37,7 @@ const DESCRIPTION_FILES: [(&str, &str); 4] = [
 /// The manifest of a connector, or of one of its variants.
 pub(super) struct Artifact<'a> {
     catalogue: &'a Catalogue,
-    repository: &'a Repository,
+    pub repository: &'a Repository,
     pub manifest: Manifest,
     pub platform: Option<Platform>,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use mcpdepot_manifests::advisory::{Finding, findings};
 use mcpdepot_manifests::packages::{Package, Scan};
 use mcpdepot_manifests::{Digest, Repository, Username};
 
@@ -20,6 +21,18 @@ impl Sql<'_> {
     pub(crate) async fn scan(&mut self, layer: &Digest) -> Result<Option<Scan>> {
         let found = self.first("SELECT result FROM scans WHERE layer = $1", &[layer]).await?;
         found.map(|(json,): (String,)| from_json(&json)).transpose()
+    }
+
+    /// Like [`Self::scan`], but only if the repository has the layer. A manifest can name any digest.
+    pub(crate) async fn linked_scan(
+        &mut self,
+        repository: &Repository,
+        layer: &Digest,
+    ) -> Result<Option<Scan>> {
+        match self.link(repository, layer).await? {
+            Some(_) => self.scan(layer).await,
+            None => Ok(None),
+        }
     }
 
     /// Stores what a layer contains. This does nothing if the layer has been collected meanwhile.
@@ -75,17 +88,22 @@ impl Sql<'_> {
         self.insert_rows(insert, &rows).await.map(|()| true)
     }
 
-    /// The packages of a connector that any advisory mentions, in whatever version.
-    pub(crate) async fn packages_with_advisories(
+    /// What the advisories say about a connector that has been examined.
+    pub(crate) async fn findings_in(
         &mut self,
         (repository, digest): &(Repository, Digest),
-    ) -> Result<Vec<Package>> {
+    ) -> Result<Vec<Finding>> {
         let query =
             "SELECT DISTINCT package, version FROM release_layers JOIN packages p USING (layer)
                      WHERE repository = $1 AND digest = $2
                      AND EXISTS (SELECT 1 FROM advisory_packages a WHERE a.package = p.package)";
         let rows: Vec<(String, String)> = self.all(query, &[repository, digest]).await?;
-        Ok(rows.iter().filter_map(|(key, version)| Package::from_key(key, version)).collect())
+        let packages = Vec::from_iter(
+            rows.iter().filter_map(|(key, version)| Package::from_key(key, version)),
+        );
+        let advisories =
+            self.advisories_about(&packages.iter().map(Package::key).collect()).await?;
+        Ok(findings(&packages, &advisories))
     }
 
     /// The versions of a package that any layer contains.

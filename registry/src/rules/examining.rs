@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use mcpdepot_manifests::advisory::findings;
 use mcpdepot_manifests::api::{Dependent, Dependents};
 use mcpdepot_manifests::packages::{Package, PackageQuery, Scan};
 use mcpdepot_manifests::{Digest, Repository};
@@ -92,10 +91,7 @@ impl Depot {
     /// What a layer contains, if it has been scanned.
     pub(crate) async fn layer_scan(&self, permit: &Readable, layer: &Digest) -> Result<Scan> {
         self.require_blob_served(permit, layer).await?;
-        let find = async |sql: &mut Sql<'_>| match sql.link(&permit.repository, layer).await? {
-            Some(_) => sql.scan(layer).await,
-            None => Ok(None),
-        };
+        let find = async |sql: &mut Sql<'_>| sql.linked_scan(&permit.repository, layer).await;
         self.db
             .read(find)
             .await?
@@ -167,9 +163,7 @@ async fn record_findings(
         }
     }
     if sql.set_examined(connector, &layers.stored).await? {
-        let packages = sql.packages_with_advisories(connector).await?;
-        let advisories = sql.advisories_about(&packages.iter().map(Package::key).collect()).await?;
-        for finding in findings(&packages, &advisories) {
+        for finding in sql.findings_in(connector).await? {
             sql.announce(connector, &finding).await?;
         }
     }

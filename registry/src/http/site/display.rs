@@ -6,6 +6,9 @@ use mcpdepot_manifests::api::Time;
 pub(super) use super::{bundle_path, page_path};
 pub(super) use crate::search::shortened;
 
+/// The most rows in a list that has no pages.
+pub(super) const MAX_ROWS: usize = 500;
+
 /// A number with its noun, such as "1 tool" or "1,200 pulls".
 pub(super) fn count(number: &impl ToString, noun: &str) -> String {
     let mut digits = number.to_string();
@@ -20,6 +23,12 @@ pub(super) fn size(bytes: &u64) -> String {
 
 pub(super) fn day(time: &Time) -> String {
     time.to_string().chars().take("2026-01-01".len()).collect()
+}
+
+/// A time to the minute, such as "2026-01-01 09:30 UTC".
+pub(super) fn minute(time: &Time) -> String {
+    let text: String = time.to_string().chars().take("2026-01-01T09:30".len()).collect();
+    format!("{} UTC", text.replace('T', " "))
 }
 
 /// Picks one of six colours for a placeholder icon. The same name always gets the same colour.
