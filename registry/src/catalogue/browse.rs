@@ -1,5 +1,6 @@
 //! Listing connectors and their versions, and loading the details of one version.
 
+use mcpdepot_manifests::advisory::Finding;
 use mcpdepot_manifests::api::{Build, Listing};
 use mcpdepot_manifests::connector::Connector;
 use mcpdepot_manifests::{Digest, Tag, summary};
@@ -31,6 +32,7 @@ pub(crate) struct Details {
     pub is_readme_cut: bool,
     pub size: u64,
     pub signatures: Signatures,
+    pub findings: Vec<Finding>,
     pub build: Option<Build>,
     pub bundles: Vec<Bundle>,
 }
@@ -136,7 +138,9 @@ impl Catalogue {
         let is_readme_cut = readme.len() as u64 + 3 >= MAX_README_SIZE;
         let size = summary::size(&artifact.manifest);
         let build = self.db.read(async |sql| sql.build(repository, digest).await).await?;
+        let findings = self.known_findings(&release).await?;
         Ok(Details {
+            findings,
             release,
             connector,
             is_whole,

@@ -1,6 +1,8 @@
 //! How two versions differ, on each platform.
 
+use mcpdepot_manifests::diff::Named;
 use mcpdepot_manifests::oci::Manifest;
+use mcpdepot_manifests::packages::PackageInventory;
 use mcpdepot_manifests::{Access, Digest, artifact, diff};
 
 use super::Catalogue;
@@ -12,13 +14,15 @@ use crate::search::shortened;
 
 /// The most bytes of text that a comparison has.
 const MAX_TEXT_SIZE: usize = 1 << 20;
+/// Roughly how much is read to learn of one package.
+const BYTES_FOR_EACH_PACKAGE: u64 = 200;
 
 /// What has changed on some platforms.
 #[derive(Default)]
 pub(crate) struct Difference {
     pub platforms: Vec<String>,
-    /// The ways in which the access has grown.
-    pub wider: Vec<String>,
+    /// The ways in which the access has grown. For a first version, all its access.
+    pub warnings: Vec<String>,
     pub lines: Vec<String>,
 }
 
@@ -28,16 +32,21 @@ pub(crate) struct Comparison {
     /// Whether all of both versions' configs was compared, and every difference is listed.
     pub is_whole: bool,
     text_size: usize,
-    config_bytes: u64,
+    bytes_read: u64,
 }
 
 impl Comparison {
+    fn new(platforms: usize, is_whole: bool) -> Self {
+        let (differences, has_variants) = (Vec::new(), platforms > 1);
+        Self { differences, has_variants, is_whole, text_size: 0, bytes_read: 0 }
+    }
+
     fn add(&mut self, platform: String, mut new: Difference) {
         let is_same =
-            |other: &&mut Difference| other.lines == new.lines && other.wider == new.wider;
+            |other: &&mut Difference| other.lines == new.lines && other.warnings == new.warnings;
         if let Some(same) = self.differences.iter_mut().find(is_same) {
             same.platforms.push(platform);
-        } else if !new.lines.is_empty() || !new.wider.is_empty() {
+        } else if !new.lines.is_empty() || !new.warnings.is_empty() {
             new.lines.retain(|line| {
                 self.text_size += line.len();
                 self.text_size <= MAX_TEXT_SIZE
@@ -54,22 +63,16 @@ impl Catalogue {
         let (old, new) = (self.variants(from).await?, self.variants(to).await?);
         let dropped = old.known.iter().filter(|variant| new.named(&variant.name()).is_none());
         let named: Vec<_> = new.known.iter().chain(dropped).collect();
-        let mut comparison = Comparison {
-            differences: Vec::new(),
-            has_variants: named.len() > 1,
-            is_whole: old.is_complete && new.is_complete,
-            text_size: 0,
-            config_bytes: 0,
-        };
+        let mut comparison = Comparison::new(named.len(), old.is_complete && new.is_complete);
         for variant in named {
             let (platform, mut difference) = (variant.platform.as_ref(), Difference::default());
             let before = old.on(platform);
             match new.on(platform) {
                 None => difference.lines.push("- this platform".to_owned()),
                 Some(after) => {
-                    let nearest = before.unwrap_or(old.usual());
-                    let pair = [self.variant(from, nearest).await?, self.variant(to, after).await?];
-                    difference = self.difference(&pair, &mut comparison).await?;
+                    let nearest = self.variant(from, before.unwrap_or(old.usual())).await?;
+                    let after = self.variant(to, after).await?;
+                    difference = self.difference(Some(&nearest), &after, &mut comparison).await?;
                     difference.lines.extend(before.is_none().then(|| "+ this platform".to_owned()));
                 }
             }
@@ -78,37 +81,87 @@ impl Catalogue {
         Ok(comparison)
     }
 
+    /// Lists all that a connector's first version has, as additions.
+    pub(crate) async fn additions(&self, first: &Release) -> Result<Comparison> {
+        let variants = self.variants(first).await?;
+        let mut comparison = Comparison::new(variants.known.len(), variants.is_complete);
+        for variant in &variants.known {
+            let artifact = self.variant(first, variant).await?;
+            let difference = self.difference(None, &artifact, &mut comparison).await?;
+            comparison.add(variant.name(), difference);
+        }
+        Ok(comparison)
+    }
+
     async fn difference(
         &self,
-        pair: &[Artifact<'_>; 2],
+        before: Option<&Artifact<'_>>,
+        after: &Artifact<'_>,
         comparison: &mut Comparison,
     ) -> Result<Difference> {
-        let [before, after] = pair;
-        if comparison.config_bytes >= 2 * MAX_CONFIG_BYTES {
+        if comparison.bytes_read >= 2 * MAX_CONFIG_BYTES {
             comparison.is_whole = false;
             return Ok(Difference::default());
         }
-        let sizes = pair.iter().map(Artifact::config_size);
-        comparison.config_bytes = sizes.fold(comparison.config_bytes, u64::saturating_add);
-        let _memory = self.reserve_memory(pair).await;
-        let (old, new) =
-            (before.config_or_annotations().await?, after.config_or_annotations().await?);
-        comparison.is_whole &= old.is_whole && new.is_whole;
+        let both = || before.into_iter().chain([after]);
+        comparison.bytes_read =
+            both().map(Artifact::config_size).fold(comparison.bytes_read, u64::saturating_add);
+        let old_packages = self.dependencies(before, comparison).await?;
+        let new_packages = self.dependencies(Some(after), comparison).await?;
+        let _memory = self.reserve_memory(both()).await;
+        let new = after.config_or_annotations().await?;
+        comparison.is_whole &= new.is_whole;
+        let access = Access::of(&new.connector);
+        let (mut changes, warnings) = match before {
+            None => (diff::additions(&new.connector), vec![format!("It {}", access.summary())]),
+            Some(before) => {
+                let old = before.config_or_annotations().await?;
+                comparison.is_whole &= old.is_whole;
+                let wider = access.beyond(&Access::of(&old.connector));
+                let warnings =
+                    wider.iter().map(|phrase| format!("Its access is wider: it {phrase}"));
+                (diff::connectors(&old.connector, &new.connector), warnings.collect())
+            }
+        };
+        changes.extend(diff::compare("dependency", &old_packages, &new_packages));
 
-        let mut lines = diff::lines(&diff::connectors(&old.connector, &new.connector));
-        let parts = layers(&before.manifest).into_iter().zip(layers(&after.manifest));
-        lines.extend(
-            parts.filter(|(old, new)| old != new).map(|((what, _), _)| format!("~ {what}")),
-        );
-        let wider = Access::of(&new.connector).beyond(&Access::of(&old.connector));
-        let wider = wider.iter().map(|phrase| shortened(phrase, MAX_PHRASE_LENGTH)).collect();
-        Ok(Difference { platforms: Vec::new(), wider, lines })
+        let mut lines = diff::lines(&changes);
+        if let Some(before) = before {
+            let [old, new] = [before, after].map(|variant| layers(&variant.manifest));
+            lines.extend((old.own != new.own).then(|| "~ its own files".to_owned()));
+            let is_unexplained =
+                old.dependencies != new.dependencies && old_packages == new_packages;
+            lines.extend(is_unexplained.then(|| "~ the files of its dependencies".to_owned()));
+        }
+        let warnings = warnings.iter().map(|text| shortened(text, MAX_PHRASE_LENGTH)).collect();
+        Ok(Difference { platforms: Vec::new(), warnings, lines })
+    }
+
+    /// The versions of each package that a variant has installed.
+    async fn dependencies(
+        &self,
+        variant: Option<&Artifact<'_>>,
+        comparison: &mut Comparison,
+    ) -> Result<Named> {
+        let Some(variant) = variant else { return Ok(Named::new()) };
+        let (_slot, mut inventory) =
+            (self.inventories.acquire().await, PackageInventory::default());
+        self.add_packages(variant, &mut inventory).await?;
+        comparison.bytes_read += inventory.packages.len() as u64 * BYTES_FOR_EACH_PACKAGE;
+        let copies = inventory.packages.into_values().flatten();
+        let installed = copies.filter(|copy| artifact::is_in_dependencies(&copy.path));
+        Ok(diff::versions_by_name(installed.map(|it| (it.package.name, it.package.version))))
     }
 }
 
-fn layers(manifest: &Manifest) -> [(&'static str, Vec<&Digest>); 2] {
-    [
-        ("its own files", artifact::code_layers(manifest).map(|layer| &layer.digest).collect()),
-        ("its dependencies", artifact::deps_layers(manifest).map(|layer| &layer.digest).collect()),
-    ]
+struct Layers<'a> {
+    own: Vec<&'a Digest>,
+    dependencies: Vec<&'a Digest>,
+}
+
+fn layers(manifest: &Manifest) -> Layers<'_> {
+    Layers {
+        own: artifact::code_layers(manifest).map(|layer| &layer.digest).collect(),
+        dependencies: artifact::deps_layers(manifest).map(|layer| &layer.digest).collect(),
+    }
 }

@@ -5,8 +5,10 @@
 mod artifact;
 mod browse;
 mod comparison;
+mod dependencies;
 mod embedding;
 mod index;
+mod review;
 mod search;
 mod signatures;
 mod variants;
@@ -18,6 +20,8 @@ use tokio::sync::{Mutex, RwLock, Semaphore, watch};
 pub(crate) use self::artifact::Bundle;
 pub(crate) use self::browse::{Details, Version};
 pub(crate) use self::comparison::Comparison;
+pub(crate) use self::dependencies::Audit;
+pub(crate) use self::review::Review;
 pub(crate) use self::variants::Variants;
 use crate::db::Database;
 use crate::rules::Depot;
@@ -33,6 +37,7 @@ pub(crate) struct Catalogue {
     is_pull_through: bool,
     /// Has a permit for each byte that parsed configs may take.
     config_memory: Semaphore,
+    inventories: Semaphore,
     embedder: Option<embedding::Embedder>,
     search_index: Arc<RwLock<search::LoadedIndex>>,
     /// Held while changes are read into `search_index`, so that each is read once.
@@ -57,6 +62,7 @@ impl Catalogue {
             store,
             is_pull_through,
             config_memory: Semaphore::new(artifact::CONFIG_MEMORY),
+            inventories: Semaphore::new(dependencies::CONCURRENT_INVENTORIES),
             embedder: model.map(embedding::Embedder::new),
             search_index: Default::default(),
             loading: Default::default(),
