@@ -81,6 +81,27 @@ impl Depot {
         self.with_disk_reserve(async || self.access.write(permit, &merge).await).await
     }
 
+    /// Revokes a digest for `reason`, or with `None` undoes that. The record is made here, whereas
+    /// the command line makes its own and pushes it.
+    pub(crate) async fn revoke(
+        &self,
+        permit: &Writable,
+        digest: &Digest,
+        reason: Option<&str>,
+    ) -> Result<()> {
+        let known = self.db.read(async |sql| sql.revocations(&permit.repository).await).await?;
+        let previous = known.get(digest);
+        if reason == Some("") {
+            return Err(Error::BadRequest("a revocation needs a reason".to_owned()));
+        } else if reason.is_none() && !previous.is_some_and(|record| record.revoked) {
+            let why = "this digest has no revocation of its own to undo";
+            return Err(Error::Conflict(why.to_owned()));
+        }
+        let record = Revocation::after(previous.map(|record| record.number), reason);
+        let revocations = [(digest.clone(), record)].into();
+        self.put_status(permit, &Status { revocations, ..Status::default() }).await.map(drop)
+    }
+
     /// Tells a mirror up to which time this registry knows each repository's revocations.
     pub(crate) async fn freshness(&self, caller: &Caller) -> Result<Freshness> {
         self.access.require_catalog(caller)?;

@@ -1,19 +1,21 @@
 //! A connector's page, and the page that compares two of its versions.
 
-use actix_web::web::Path;
+use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use askama::Template;
-use mcpdepot_manifests::api::Listing;
-use mcpdepot_manifests::connector::Variable;
-use mcpdepot_manifests::{Access, Tag, summary};
+use mcpdepot_manifests::api::{Action, Listing};
+use mcpdepot_manifests::{Access, Repository, Tag, summary};
 use serde::Deserialize;
 
-use super::{Frame, display, highlight, lists, parameters, readme, show};
-use crate::access::Caller;
-use crate::catalogue::{Comparison, Details, Variants};
+use super::commands::{Commands, EDITORS};
+use super::forms::{self, Fields};
+use super::{Done, Frame, dependencies, display, highlight, lists, parameters, readme, show};
+use crate::access::{Caller, Readable};
+use crate::catalogue::{Catalogue, Comparison, Details, Variants};
 use crate::db::Release;
 use crate::error::{Error, Result};
 use crate::http::{Shared, SharedCatalogue, query};
+use crate::rules::Depot;
 use crate::sys::blocking;
 
 const MAX_TOOLS_SHOWN: usize = 1000;
@@ -26,6 +28,8 @@ struct Parameters {
     /// The variant to show.
     platform: Option<String>,
     page: Option<String>,
+    /// `dependencies`, for the page that lists those.
+    view: Option<String>,
 }
 
 #[derive(Template)]
@@ -33,7 +37,9 @@ struct Parameters {
 struct Page<'a> {
     frame: &'a Frame,
     listing: Listing,
-    needs_login: bool,
+    commands: Commands,
+    may_yank: bool,
+    may_revoke: bool,
     releases: Vec<Release>,
     /// Which page of the connector's tags `releases` is, counting from 1.
     page: usize,
@@ -58,36 +64,73 @@ struct Difference<'a> {
 }
 
 pub(super) async fn page(
-    depot: Shared,
-    catalogue: SharedCatalogue,
+    (depot, catalogue): (Shared, SharedCatalogue),
     caller: Result<Caller>,
     name: Path<String>,
     request: HttpRequest,
 ) -> HttpResponse {
-    show(&request, caller, async |caller, frame| {
-        let Parameters { version, from, platform, page } = query(&request)?;
+    let visit = Visit { depot: &depot, catalogue: &catalogue, request: &request, name: &name };
+    show(&request, caller, async |caller, frame| visit.render(caller, frame).await).await
+}
+
+/// Yanks or revokes the version that the page showed, or undoes that.
+pub(super) async fn submit(
+    (depot, catalogue): (Shared, SharedCatalogue),
+    form: (Result<Caller>, Payload),
+    name: Path<String>,
+    request: HttpRequest,
+) -> HttpResponse {
+    let act = async |caller: &Caller, _: &Frame, fields: &Fields| {
+        let repository: Repository = name.parse().map_err(Error::BadName)?;
+        let permit = async |action| depot.access.writable(caller, action, repository.clone()).await;
+        let tag = forms::required("the version", fields.get("tag"))?;
+        let (action, reason) = (fields.get("action"), fields.get("reason"));
+        match action {
+            "yank" | "unyank" => {
+                let reason = (action == "yank").then_some(reason);
+                depot.yank(&permit(Action::Push).await?, &tag, reason).await?;
+            }
+            "revoke" | "unrevoke" => {
+                let digest = forms::required("the digest", fields.get("digest"))?;
+                let reason = (action == "revoke").then_some(reason);
+                depot.revoke(&permit(Action::Manage).await?, &digest, reason).await?;
+            }
+            _ => return Err(forms::unknown_action()),
+        }
+        // `latest` moves away from what is revoked, and may no longer exist.
+        Ok(Done::GoTo(display::page_path(&repository, Some(&tag).filter(|_| tag != Tag::latest()))))
+    };
+    let visit = Visit { depot: &depot, catalogue: &catalogue, request: &request, name: &name };
+    super::submit(&request, form, act, async |caller, frame| visit.render(caller, frame).await)
+        .await
+}
+
+/// A request for one of the pages under `/connectors/`.
+struct Visit<'a> {
+    depot: &'a Depot,
+    catalogue: &'a Catalogue,
+    request: &'a HttpRequest,
+    name: &'a str,
+}
+
+impl Visit<'_> {
+    async fn render(&self, caller: &Caller, frame: &Frame) -> Result<String> {
+        let Self { depot, catalogue, request, name } = *self;
+        let Parameters { version, from, platform, page, view } = query(request)?;
         let (name, page) = (name.trim_end_matches('/').to_lowercase(), lists::page_number(page)?);
         depot.access.require_login_if_private(caller)?;
         if let (Ok(namespace), None) = (name.parse(), &version) {
-            return lists::namespace(&catalogue, (&request, caller), frame, &namespace).await;
+            return lists::namespace(catalogue, (request, caller), frame, &namespace).await;
         }
-        let find = async |name: &str| {
-            let name = name.parse().map_err(|_| Error::RepositoryUnknown)?;
-            let permit = depot.access.readable(caller, name).await?;
-            Ok::<_, Error>((catalogue.listing(&permit).await?, permit))
-        };
-        // As in a reference, `acme/files` can stand for `acme/mcp/files`.
-        let (listing, permit) = match find(&name).await {
-            Err(Error::RepositoryUnknown) if name.matches('/').count() == 1 => {
-                find(&name.replace('/', "/mcp/")).await?
-            }
-            found => found?,
-        };
+        let (listing, permit) = self.find(caller, &name).await?;
         let mut wanted = Vec::new();
         for typed in from.into_iter().chain([version.unwrap_or_default()]) {
             let tag =
                 if typed.is_empty() { Ok(listing.tag.clone()) } else { Tag::from_typed(&typed) };
             wanted.push(catalogue.release(&permit, &tag.map_err(Error::BadTag)?).await?);
+        }
+        if let ([release], Some("dependencies")) = (&wanted[..], view.as_deref()) {
+            return dependencies::render(catalogue, frame, release).await;
         }
         let listed = catalogue.page_of_releases(&permit, page - 1, &wanted).await?;
         let (releases, has_older) = (listed.items, listed.more);
@@ -102,15 +145,24 @@ pub(super) async fn page(
                 Error::NotFound(format!("variant of this version for {platform}"))
             })?,
         };
-        let needs_login = listing.private || depot.settings.is_private();
+        let Release { repository, tag, .. } = &wanted[0];
+        let may =
+            async |action| depot.access.writable(caller, action, repository.clone()).await.is_ok();
+        let may_yank = permit.by_publisher && tag.version().is_some() && may(Action::Push).await;
+        let may_revoke = permit.by_manager && may(Action::Manage).await;
+        let login = (listing.private || depot.settings.is_private()).then(|| frame.host.clone());
         let render = async |mut shown: Details| {
             let markdown = std::mem::take(&mut shown.readme);
             let readme = blocking(move || readme::to_html(&markdown)).await;
             let (access, platform) = (Access::of(&shown.connector), variant.name());
+            let reference = format!("{}/{repository}:{tag}", frame.host);
+            let commands = Commands::new(login, repository.name(), reference, &access);
             Page {
                 frame,
                 listing,
-                needs_login,
+                commands,
+                may_yank,
+                may_revoke,
                 releases,
                 page,
                 has_older,
@@ -123,55 +175,28 @@ pub(super) async fn page(
             .to_string()
         };
         catalogue.with_details(&permit, (&wanted[0], variant), render).await
-    })
-    .await
+    }
+
+    async fn find(&self, caller: &Caller, name: &str) -> Result<(Listing, Readable)> {
+        let find = async |name: &str| {
+            let name = name.parse().map_err(|_| Error::RepositoryUnknown)?;
+            let permit = self.depot.access.readable(caller, name).await?;
+            Ok((self.catalogue.listing(&permit).await?, permit))
+        };
+        // As in a reference, `acme/files` can stand for `acme/mcp/files`.
+        match find(name).await {
+            Err(Error::RepositoryUnknown) if name.matches('/').count() == 1 => {
+                find(&name.replace('/', "/mcp/")).await
+            }
+            found => found,
+        }
+    }
 }
 
 impl Page<'_> {
-    fn name(&self) -> String {
-        format!("{}/{}", self.frame.host, self.listing.repository)
-    }
-
-    /// The commands to show, each after a label that says what it does.
-    fn commands(&self) -> Vec<(&'static str, String)> {
-        let (name, tag) = (self.name(), &self.shown.release.tag);
-        let plain = self.required_variables(false).into_iter();
-        let env: String = plain.map(|name| format!(" --env {name}=VALUE")).collect();
-        let login = (self.needs_login)
-            .then(|| ("Log in first", format!("mcpdepot login {}", self.frame.host)));
-        let uses = [
-            (
-                "In your project's folder, add it to your editors",
-                format!("mcpdepot add {name}:{tag}{env} && mcpdepot sync"),
-            ),
-            (
-                "Or add it for all your projects",
-                format!("mcpdepot add --global {name}:{tag}{env} && mcpdepot sync --global"),
-            ),
-            ("Or run it from any MCP host", format!("mcpdepot run {name}:{tag}{env}")),
-            ("Or only fetch it", format!("mcpdepot pull {name}:{tag}")),
-        ];
-        let secrets = self.required_variables(true).into_iter().map(|secret| {
-            ("Store its secret", format!("mcpdepot secret set {name}:{tag} {secret}"))
-        });
-        login.into_iter().chain(uses).chain(secrets).collect()
-    }
-
     fn is_abridged(&self) -> bool {
         let tools = self.shown.connector.tools.as_ref();
         !self.shown.is_whole || tools.is_some_and(|tools| tools.len() > MAX_TOOLS_SHOWN)
-    }
-
-    /// The secrets, or the other variables, that the user has to give. Their names are checked,
-    /// because anyone could have written the config, and visitors paste them into a shell.
-    fn required_variables(&self, are_secret: bool) -> Vec<&String> {
-        let required = self.access.inputs().filter(|(name, variable)| {
-            variable.required
-                && variable.default.is_none()
-                && variable.secret == are_secret
-                && Variable::is_name(name)
-        });
-        required.map(|(name, _)| name).collect()
     }
 
     fn homepage(&self) -> Option<&str> {
