@@ -21,7 +21,8 @@ for (const code of document.querySelectorAll(".command code")) {
 
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
-  if (event.key === "/" && search instanceof HTMLElement && !(event.target instanceof HTMLInputElement)) {
+  const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLTextAreaElement;
+  if (event.key === "/" && search instanceof HTMLElement && !isTyping) {
     event.preventDefault();
     search.focus();
   }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use actix_web::{HttpRequest, web};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
@@ -11,6 +12,32 @@ use crate::http::{bad_request, body, header, peer};
 
 const MAX_FORM_SIZE: u64 = 8192;
 
+/// A form's fields, by name. A name may be repeated.
+#[derive(Clone, Default, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.trim())
+    }
+
+    /// The value of a field, which is empty if the form does not have it.
+    pub(super) fn get(&self, name: &str) -> &str {
+        self.all(name).next().unwrap_or_default()
+    }
+
+    pub(super) fn has(&self, name: &str, value: &str) -> bool {
+        self.all(name).any(|given| given == value)
+    }
+}
+
+/// The error for a form whose field `action` is not one that its page has.
+pub(super) fn unknown_action() -> Error {
+    bad_request("the form does not say what to do")
+}
+
+/// Reads a form, unless another site has made the browser send it.
 pub(super) async fn read<T: DeserializeOwned>(
     request: &HttpRequest,
     body: web::Payload,

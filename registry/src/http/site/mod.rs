@@ -1,17 +1,23 @@
 //! The web catalogue. Its pages are rendered here, work without JavaScript, and load nothing from
 //! anywhere else.
 
+mod audit_log;
+mod commands;
 mod connector;
 mod cookies;
+mod dependencies;
 mod device;
 mod display;
 mod files;
 mod forms;
 mod highlight;
 mod lists;
+mod namespaces;
 mod parameters;
 mod readme;
+mod reviews;
 mod sign_in;
+mod tokens;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
@@ -20,6 +26,7 @@ use mcpdepot_manifests::api::DEVICE_PAGE;
 use mcpdepot_manifests::{Repository, Tag};
 
 pub(super) use self::files::bundle_path;
+use self::forms::Fields;
 use super::{peer, resource};
 use crate::access::Caller;
 use crate::error::{Error, Result};
@@ -30,7 +37,18 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; i
 pub(super) fn routes(config: &mut web::ServiceConfig) {
     config
         .service(resource("/").get(lists::front).head(lists::front))
-        .service(resource("/connectors/{name:.+}").get(connector::page).head(connector::page))
+        .service(
+            resource("/connectors/{name:.+}")
+                .get(connector::page)
+                .head(connector::page)
+                .post(connector::submit),
+        )
+        .service(resource("/reviews").get(reviews::queue))
+        .service(resource("/reviews/{name:.+}/{digest}").get(reviews::page).post(reviews::submit))
+        .service(resource("/namespaces").get(namespaces::list))
+        .service(resource("/namespaces/{name}").get(namespaces::page).post(namespaces::submit))
+        .service(resource("/tokens").get(tokens::page).post(tokens::submit))
+        .service(resource("/audit").get(audit_log::page))
         .service(resource("/icons/{name:.+}/{digest}").get(files::icon).head(files::icon))
         .service(
             resource("/bundles/{name:.+}/{digest}/{file}").get(files::bundle).head(files::bundle),
@@ -73,9 +91,14 @@ struct Frame {
     /// The registry's address, for commands.
     host: String,
     user: Option<String>,
+    is_admin: bool,
     query: String,
     /// Where to come back to after signing in.
     here: String,
+    /// Why the form that was just sent has been refused, if it has.
+    problem: String,
+    /// That form's fields, so that nobody has to type them again.
+    typed: Fields,
 }
 
 #[derive(Template)]
@@ -99,6 +122,7 @@ async fn show(
     let made = async {
         let caller = sign_in::visitor(request, caller).await?;
         frame.user = caller.user().map(ToString::to_string);
+        frame.is_admin = caller.admin().is_ok();
         make(&caller, &mut frame).await
     };
     match made.await {
@@ -106,7 +130,10 @@ async fn show(
         Err(Error::Unauthorized { .. })
             if peer::depot(request).settings.is_private() && frame.user.is_none() =>
         {
-            sign_in::private_page(request, &frame)
+            sign_in::required(request, &frame, "This registry is private.")
+        }
+        Err(Error::Unauthorized { scope: None, .. }) if frame.user.is_none() => {
+            sign_in::required(request, &frame, "You have to sign in for this.")
         }
         Err(error) => {
             let error = error.hide_as_not_found();
@@ -122,6 +149,44 @@ async fn show(
             )
         }
     }
+}
+
+/// What follows a form that has been accepted.
+enum Done {
+    GoTo(String),
+    /// A page that cannot be requested again, such as one with a new token.
+    Show(String),
+}
+
+/// Handles a form that changes something. If `act` refuses it, the form's own `page` is shown again,
+/// with the reason.
+async fn submit(
+    request: &HttpRequest,
+    (caller, body): (Result<Caller>, web::Payload),
+    act: impl AsyncFnOnce(&Caller, &Frame, &Fields) -> Result<Done>,
+    page: impl AsyncFnOnce(&Caller, &mut Frame) -> Result<String>,
+) -> HttpResponse {
+    let (mut next, mut status) = (None, None);
+    let mut response = show(request, caller, async |caller, frame| {
+        let fields = forms::read(request, body).await?;
+        caller.signed_in()?;
+        let refusal = match act(caller, frame, &fields).await {
+            Ok(Done::Show(html)) => return Ok(html),
+            Ok(Done::GoTo(path)) => {
+                next = Some(path);
+                return Ok(String::new());
+            }
+            Err(error) if error.is_failure() => return Err(error),
+            Err(refusal) => refusal,
+        };
+        (frame.problem, frame.typed) = (display::sentence(&refusal.public_message()), fields);
+        status = Some(refusal.status_code());
+        // If the page is not there for this caller either, the refusal says more.
+        page(caller, frame).await.map_err(|_| refusal)
+    })
+    .await;
+    *response.status_mut() = status.unwrap_or(response.status());
+    next.map_or(response, |path| sign_in::redirect(&path).finish())
 }
 
 fn here(request: &HttpRequest) -> String {

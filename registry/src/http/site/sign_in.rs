@@ -41,7 +41,9 @@ struct Form {
 impl Form {
     /// Where to redirect after signing in. It is always one of our own pages.
     fn next(&self) -> String {
-        let is_ours = ["/connectors/", "/?", DEVICE_PAGE].iter().any(|s| self.next.starts_with(s));
+        let pages =
+            ["/connectors/", "/?", "/reviews", "/namespaces", "/tokens", "/audit", DEVICE_PAGE];
+        let is_ours = pages.iter().any(|s| self.next.starts_with(s));
         let is_plain = self.next.len() < 1000 && self.next.bytes().all(|b| b.is_ascii_graphic());
         if is_ours && is_plain { self.next.clone() } else { "/".to_owned() }
     }
@@ -80,8 +82,9 @@ fn render(request: &HttpRequest, frame: &Frame, problem: &str) -> String {
     SignIn { frame, problem, provider_url }.to_string()
 }
 
-pub(super) fn private_page(request: &HttpRequest, frame: &Frame) -> HttpResponse {
-    respond(StatusCode::UNAUTHORIZED, render(request, frame, "This registry is private."))
+/// The sign-in page, in place of a page that needs a login.
+pub(super) fn required(request: &HttpRequest, frame: &Frame, why: &str) -> HttpResponse {
+    respond(StatusCode::UNAUTHORIZED, render(request, frame, why))
 }
 
 /// The sign-in page again, with what went wrong.
