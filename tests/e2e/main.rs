@@ -5,6 +5,7 @@
 mod support;
 
 mod catalogue {
+    mod administration;
     mod formats;
     mod large;
     mod mcp_registry;

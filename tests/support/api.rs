@@ -161,6 +161,19 @@ impl Api {
         self.send("PUT", path, body.to_string())
     }
 
+    /// Sends a form.
+    pub fn submit(&self, path: &str, fields: &[(&str, &str)]) -> Answer {
+        let form =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        self.send("POST", path, form)
+    }
+
+    /// Returns a browser that has signed in to the web pages with `token`.
+    pub fn signed_in(&self, token: &str) -> Self {
+        let cookie = self.submit("/login", &[("token", token)]).is(303).header("set-cookie");
+        self.header("cookie", cookie.split(';').next().unwrap())
+    }
+
     pub fn manifest(&self, repository: &str, name: &str) -> Answer {
         self.get(&format!("/v2/{repository}/manifests/{name}"))
     }
@@ -255,6 +268,13 @@ impl Answer {
     pub fn shows(self, needle: &str) -> Self {
         let body = String::from_utf8_lossy(&self.body);
         assert!(body.contains(needle), "{needle:?} is not in:\n{body}");
+        self
+    }
+
+    #[track_caller]
+    pub fn lacks(self, needle: &str) -> Self {
+        let body = String::from_utf8_lossy(&self.body);
+        assert!(!body.contains(needle), "{needle:?} is in:\n{body}");
         self
     }
 

@@ -4,6 +4,7 @@ mod advisories;
 mod approving;
 mod carrying;
 mod deleting;
+mod pages;
 mod policy;
 mod reporting;
 mod revoking;

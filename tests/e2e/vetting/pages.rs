@@ -1,0 +1,141 @@
+//! Vetting on the web pages: dependencies, reviews, yanks and revocations.
+
+use super::advisories::{containing, import, record};
+use super::*;
+
+const PAGE: &str = "/connectors/acme/mcp/a";
+
+#[test]
+fn a_page_lists_packages_licences_and_findings_and_never_calls_the_unchecked_clean() {
+    let server = Server::start();
+    server
+        .api()
+        .push(NAME, "1.0.0", &containing(&["zod@4.1.12", "a/node_modules/zod@3.0.0"]))
+        .is(201);
+    let (web, path) = (server.anonymous(), format!("{PAGE}?version=1.0.0&view=dependencies"));
+    web.get(&path)
+        .is(200)
+        .shows("2 packages")
+        .shows("MIT")
+        .shows("has not been checked")
+        .lacks("No advisory");
+
+    import(&server, &record("GHSA-other", "left-pad", "2.0.0", "LOW"));
+    web.get(&path).shows("No advisory concerns").lacks("has not been checked");
+    import(&server, &record("GHSA-hole", "zod", "4.0.0", "HIGH"));
+    web.get(&path).shows("1 finding").shows("GHSA-hole").shows("zod@3.0.0").shows("fixed in 4.0.0");
+    eventually("the connector's page warns", || {
+        String::from_utf8_lossy(&web.get(PAGE).body).contains("1 known problem")
+    });
+
+    let later = tar().file("package.json", r#"{"dependencies":{"zod":"3"}}"#).gz();
+    server.api().push(NAME, "2.0.0", &Image::with_code(later)).is(201);
+    web.get(&format!("{PAGE}?view=dependencies"))
+        .shows("Not checked: its dependencies are installed when");
+}
+
+#[test]
+fn the_comparison_page_has_every_line_of_diff_except_those_for_files() {
+    let server = Server::start();
+    let admin = server.admin().probing();
+    for (tag, access, tool, zod) in
+        [("1.0.0", "read", "find", "3.0.0"), ("1.1.0", "write", "wipe", "4.0.0")]
+    {
+        let folder = Folder::with_tools(
+            &format!("permissions.{access} = ['~/notes']"),
+            &[(tool, "Does it")],
+        );
+        folder.write(
+            "node_modules/zod/package.json",
+            json!({ "name": "zod", "version": zod }).to_string(),
+        );
+        admin.publish(&folder, &format!("acme/a:{tag}"));
+    }
+    let html =
+        String::from_utf8(server.anonymous().get(&format!("{PAGE}?from=1.0.0&version=1.1.0")).body)
+            .unwrap();
+    let text: String = html.split('<').filter_map(|part| Some(part.split_once('>')?.1)).collect();
+    let diff = admin.run(&["diff", "acme/a:1.0.0", "acme/a:1.1.0"]).ok().prints("~ dependency zod");
+    for line in diff.stdout.lines().filter(|line| !line.starts_with("~ file")) {
+        assert!(text.replace("&#34;", "\"").contains(line), "{line:?} is not in:\n{text}");
+    }
+}
+
+#[test]
+fn an_owner_reviews_and_decides_on_what_someone_else_published() {
+    let server = Server::start();
+    server.api().push(NAME, "1.0.0", &containing(&["old@1.0.0"])).is(201);
+    server.admin().run(&["namespace", "set", "acme", "--require-approval"]).ok();
+    for package in ["old", "new"] {
+        import(&server, &record(&format!("GHSA-{package}"), package, "2.0.0", "HIGH"));
+    }
+    let [author, owner, reader] = [("author", "owner"), ("owner", "owner"), ("reader", "reader")]
+        .map(|(name, role)| member(&server, name, role));
+    let [good, bad] = [containing(&["old@1.0.1"]), containing(&["old@1.0.0", "new@1.0.0"])];
+    server.api_as(&author).push(NAME, "1.1.0", &good).is(201);
+    server.api_as(&author).push("acme/mcp/first", "1.0.0", &good).is(201);
+    server.api_as(&author).push(NAME, "1.2.0", &bad).is(201);
+    let [author, owner, reader] =
+        [author, owner, reader].map(|token| server.anonymous().signed_in(&token));
+    let [good_page, bad_page] =
+        [&good, &bad].map(|image| format!("/reviews/{NAME}/{}", image.digest()));
+
+    owner.get("/reviews").shows("3 versions").shows(&bad_page);
+    let page = owner
+        .get(&bad_page)
+        .is(200)
+        .shows("+ dependency new")
+        .shows("2 findings")
+        .shows(">Approve<");
+    assert_eq!(String::from_utf8_lossy(&page.body).matches(">new</span>").count(), 1);
+    owner
+        .get(&format!("/reviews/acme/mcp/first/{}", good.digest()))
+        .shows("no earlier version")
+        .shows("It runs unconfined");
+    reader.get("/reviews").shows("No version waits");
+    reader.get(&bad_page).is(404).lacks("GHSA");
+    author.get(&bad_page).shows("another owner").lacks(">Approve<");
+    for browser in [&author, &reader] {
+        browser.submit(&bad_page, &[("action", "approve")]).is(403);
+    }
+
+    owner.submit(&bad_page, &[("action", "reject"), ("reason", "has a hole")]).is(303);
+    owner.submit(&good_page, &[("action", "approve")]).is(303);
+    server.anonymous().manifest(NAME, &good.digest()).is(200);
+    server.anonymous().manifest(NAME, &bad.digest()).is(403).shows("has a hole");
+    owner.submit(&good_page, &[("action", "reject")]).is(409).shows("does not wait for approval");
+    owner.get("/reviews").shows("1 version");
+}
+
+#[test]
+fn a_publisher_yanks_and_an_owner_revokes_on_a_versions_page() {
+    let (server, bad) = stage();
+    let user = always_asking(server.visitor(), "");
+    user.pull("acme/a:1.1.0");
+    let [reader, publisher, owner] = ["reader", "publisher", "owner"]
+        .map(|role| server.anonymous().signed_in(&member(&server, role, role)));
+    let page = format!("{PAGE}?version=1.1.0");
+    let send = |browser: &Api, action, reason| {
+        browser.submit(
+            &page,
+            &[("action", action), ("tag", "1.1.0"), ("digest", &bad), ("reason", reason)],
+        )
+    };
+    reader.get(&page).lacks("Withdraw");
+    publisher.get(&page).shows(">Yank<").lacks(">Revoke<");
+    send(&reader, "yank", "old").is(403);
+    send(&publisher, "revoke", "bad").is(403);
+    send(&owner, "revoke", " ").is(400).shows("needs a reason");
+    send(&owner, "unrevoke", "").is(409);
+
+    assert_eq!(send(&publisher, "yank", "too <b>old").is(303).header("location"), page);
+    reader.get(&page).shows("has been yanked").lacks("<b>old");
+    send(&publisher, "unyank", "").is(303);
+    reader.get(&page).lacks("has been yanked");
+
+    send(&owner, "revoke", "steals tokens").is(303);
+    user.run(&["pull", "acme/a:1.1.0"]).fails(REFUSAL);
+    owner.get(&page).shows("Undo the revocation");
+    send(&owner, "unrevoke", "").is(303);
+    user.pull("acme/a:1.1.0");
+}
