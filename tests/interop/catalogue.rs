@@ -4,10 +4,10 @@ use crate::support::*;
 use crate::{node, prepared, with_indexes};
 
 #[test]
-fn chromium_searches_opens_a_connector_and_signs_in() {
+fn chromium_searches_signs_in_and_does_an_owners_work_on_accessible_pages() {
     let server = Server::start();
     let author = with_indexes(server.admin());
-    let [key, _] = author.keygen("k");
+    let [key, public] = author.keygen("k");
     for line in [
         "npm:@modelcontextprotocol/server-memory@2026.8.31 hr/memory --private",
         "pypi:mcp-server-git==2026.10.19 acme/git --requires git",
@@ -19,12 +19,43 @@ fn chromium_searches_opens_a_connector_and_signs_in() {
     }
     author.publish(&Folder::hostile(), "evil/x:1.0.0");
     author.pull("acme/files");
+    author.run(&["namespace", "key", "add", "acme", "release", "--key", &public]).ok();
+    queue_reviews(&server);
+    let public = std::fs::read_to_string(author.home.join(&public)).unwrap();
     let shots = prepared("screenshots");
     Outcome::of(
-        node(&author, include_str!("browse.mjs")).args([&server.url, &server.token()]).arg(shots),
+        node(&author, include_str!("browse.mjs"))
+            .args([&server.url, &server.token()])
+            .arg(shots)
+            .arg(format!("\n{public}")),
         "",
     )
     .ok();
+}
+
+/// Gives each of the script's devices a user, and a version that waits for approval.
+fn queue_reviews(server: &Server) {
+    let devices = ["desktop", "phone", "plain"];
+    let (author, admin) = (server.user_with(&server.add_user("author")).probing(), server.admin());
+    let publish = |device: &str, tag: &str, access: &str, tools: &[(&str, &str)]| {
+        let folder = Folder::with_tools(&format!("permissions.{access} = ['~/notes']"), tools);
+        let zod = json!({ "name": "zod", "version": tag, "license": "MIT" });
+        folder.write("node_modules/zod/package.json", zod.to_string());
+        author.publish(&folder, &format!("team/{device}:{tag}"));
+    };
+    for device in devices {
+        server.add_user(device);
+        publish(device, "1.0.0", "read", &[("find", "Finds a page")]);
+    }
+    admin.run(&["namespace", "set", "team", "--require-approval"]).ok();
+    for device in devices {
+        publish(device, "1.1.0", "write", &[("find", "Finds any page"), ("wipe", "Deletes all")]);
+    }
+    let affected =
+        json!({ "package": { "ecosystem": "npm", "name": "zod" }, "versions": ["1.1.0"] });
+    let record = json!({ "id": "GHSA-hole", "modified": "2026-01-02T03:04:05Z", "summary": "It has a hole", "affected": [affected] });
+    admin.home.write("advisories/hole.json", record.to_string());
+    admin.run(&["admin", "advisories", "import", "advisories"]).ok();
 }
 
 fn mcpb(user: &User, args: &[&str]) -> Outcome {
