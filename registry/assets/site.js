@@ -13,10 +13,11 @@ for (const command of navigator.clipboard ? document.querySelectorAll(".command"
   });
 }
 
-// Let a long reference wrap after a slash, so that it does not wrap inside its version.
+// Let a command wrap only at a space or after a slash, so that it does not wrap inside a version or a flag.
 for (const code of document.querySelectorAll(".command code")) {
-  const parts = (code.textContent ?? "").split(/(?<=\/)/);
-  code.replaceChildren(...parts.flatMap((part) => [part, document.createElement("wbr")]));
+  const parts = (code.textContent ?? "").split(/(\s+)|(?<=\/)/).filter(Boolean);
+  const unbroken = (textContent) => Object.assign(document.createElement("span"), { textContent });
+  code.replaceChildren(...parts.map((part) => (part.trim() ? unbroken(part) : part)));
 }
 
 document.addEventListener("keydown", (event) => {
