@@ -50,11 +50,12 @@ impl Index {
     ) {
         self.remove(&repository);
         let (entry, first, mut lengths) = (self.entries.len(), self.passages.len(), [0.0; 2]);
-        for (at, [name, text]) in document.passages(repository.name()).enumerate() {
+        let mut passages = Vec::from_iter(document.passages(repository.name()));
+        let path = repository.as_str().strip_suffix(repository.name()).unwrap_or_default();
+        let about = format!("{path} {}", document.about);
+        passages[0][1] = &about;
+        for (at, length) in self.words.add(first as u32, &passages).into_iter().enumerate() {
             let tool = at.checked_sub(1).map(|at| &document.tools[at]);
-            let path = repository.as_str().strip_suffix(name).filter(|_| tool.is_none());
-            let text = format!("{} {text}", path.unwrap_or_default());
-            let length = self.words.add(self.passages.len() as u32, [name, &text]);
             lengths[usize::from(tool.is_some())] += length;
             self.passages.push(Passage {
                 entry: entry as u32,

@@ -1,12 +1,14 @@
 //! An inverted index, which says in which passages a word occurs, and finds the words that a
 //! query's word may stand for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Bound;
 
 use super::synonyms;
 use super::text::{Word, is_stop_word, stem, words};
 
+/// The most different terms in one connector. A term takes far more memory than its text.
+const MAX_TERMS: usize = 4000;
 const MAX_QUERY_WORDS: usize = 64;
 /// The most words that one of a query's words stands for as a prefix, or as a typo.
 const MAX_EXPANSIONS: usize = 50;
@@ -26,56 +28,60 @@ pub(super) struct Posting {
     is_in_name: bool,
 }
 
-/// All the words that have one stem.
-struct Term {
-    /// One of those words, to compare typos with.
-    spelling: Box<str>,
-    postings: Vec<Posting>,
-}
-
 /// A term that a query's word stands for.
 pub(super) struct Alternative<'a> {
-    term: &'a Term,
+    postings: &'a [Posting],
     pub weight: f32,
     only_in_names: bool,
 }
 
 impl Alternative<'_> {
     pub(super) fn postings(&self) -> impl Iterator<Item = &Posting> {
-        self.term.postings.iter().filter(|posting| posting.is_in_name || !self.only_in_names)
+        self.postings.iter().filter(|posting| posting.is_in_name || !self.only_in_names)
     }
 }
 
 #[derive(Default)]
 pub(super) struct WordIndex {
-    /// Keyed by stem.
-    terms: BTreeMap<Box<str>, Term>,
+    /// A term is a word's stem.
+    terms: BTreeMap<Box<str>, Vec<Posting>>,
 }
 
 impl WordIndex {
-    /// Adds a passage whose number is higher than all before it. Returns its length in words.
-    pub(super) fn add(&mut self, passage: u32, [name, text]: [&str; 2]) -> f32 {
-        let mut length = 0.0;
-        for (field, is_in_name, count) in [(name, true, NAME_WEIGHT), (text, false, 1)] {
-            let all = words(field).into_iter().flat_map(|w| w.parts.into_iter().chain([w.whole]));
-            // A name may be all stop words, and must still be found.
-            for word in all.filter(|word| is_in_name || !is_stop_word(word)) {
-                length += f32::from(count);
-                let entry = self.terms.entry(stem(&word).into());
-                let Term { postings, .. } =
-                    entry.or_insert_with(|| Term { spelling: word.into(), postings: Vec::new() });
-                match postings.last_mut().filter(|last| last.passage == passage) {
-                    Some(last) => last.count = last.count.saturating_add(count),
-                    None => postings.push(Posting { passage, count, is_in_name }),
+    /// Adds a connector's passages, numbered from `first`. Returns the length of each in words.
+    pub(super) fn add(&mut self, first: u32, passages: &[[&str; 2]]) -> Vec<f32> {
+        let (mut lengths, mut seen) = (vec![0.0; passages.len()], HashSet::new());
+        // All names go first, so that long descriptions cannot use up the terms that they need.
+        for (field, is_in_name, count) in [(0, true, NAME_WEIGHT), (1, false, 1)] {
+            for ((passage, fields), length) in (first..).zip(passages).zip(&mut lengths) {
+                let all = words(fields[field])
+                    .into_iter()
+                    .flat_map(|w| w.parts.into_iter().chain([w.whole]));
+                // A name may be all stop words, and must still be found.
+                for word in all.filter(|word| is_in_name || !is_stop_word(word)) {
+                    *length += f32::from(count);
+                    let term = stem(&word);
+                    if seen.contains(&term) || (seen.len() < MAX_TERMS && seen.insert(term.clone()))
+                    {
+                        self.count(term, Posting { passage, count, is_in_name });
+                    }
                 }
             }
         }
-        length
+        lengths
+    }
+
+    fn count(&mut self, term: String, new: Posting) {
+        let postings = self.terms.entry(term.into()).or_default();
+        match postings.binary_search_by_key(&new.passage, |posting| posting.passage) {
+            Ok(at) => postings[at].count = postings[at].count.saturating_add(new.count),
+            Err(at) => postings.insert(at, new),
+        }
     }
 
     /// Gives each passage its new number, and forgets those that have none.
     pub(super) fn renumber(&mut self, numbers: &[Option<u32>]) {
-        self.terms.retain(|_, Term { postings, .. }| {
+        self.terms.retain(|_, postings| {
             postings.retain_mut(|posting| {
                 numbers[posting.passage as usize].map(|new| posting.passage = new).is_some()
             });
@@ -91,47 +97,37 @@ impl WordIndex {
         query: &str,
         is_visible: impl Fn(u32) -> bool,
     ) -> Vec<Vec<Alternative<'_>>> {
-        let occurs = |term: &Term| term.postings.iter().any(|posting| is_visible(posting.passage));
-        let find = |stem: &str| self.terms.get(stem).filter(|term| occurs(term));
+        let occurs = |postings: &[Posting]| postings.iter().any(|it| is_visible(it.passage));
+        let find = |term: &str| self.terms.get(term).map(Vec::as_slice).filter(|it| occurs(it));
         let wanted = significant_words(query, |word| find(&stem(word)).is_some());
         let mut corrections = 0..MAX_CORRECTIONS;
         let interpret = |word: &String| {
             let stem = stem(word);
-            let anywhere = |term, weight| Alternative { term, weight, only_in_names: false };
-            let mut found = Vec::from_iter(find(&stem).map(|term| anywhere(term, 1.0)));
+            let anywhere =
+                |postings, weight| Alternative { postings, weight, only_in_names: false };
+            let mut found = Vec::from_iter(find(&stem).map(|it| anywhere(it, 1.0)));
             if is_stop_word(word) {
                 return found;
             }
-            found.extend(synonyms::of(&stem).filter_map(find).map(|t| anywhere(t, INEXACT_WEIGHT)));
-            // A short prefix would match too many unrelated words of a sentence.
+            found.extend(
+                synonyms::of(&stem).filter_map(find).map(|it| anywhere(it, INEXACT_WEIGHT)),
+            );
+            // A prefix would match too many unrelated words of a sentence.
             let only_in_names = wanted.len() > 1 && !found.is_empty();
-            let longer = self.starting_with(&stem).filter(|term| occurs(term));
-            found.extend(longer.take(MAX_EXPANSIONS).map(|term| Alternative {
-                term,
-                weight: INEXACT_WEIGHT * word.len() as f32
-                    / term.spelling.len().max(word.len()) as f32,
-                only_in_names,
-            }));
+            let later = self.terms.range::<str, _>((Bound::Excluded(&*stem), Bound::Unbounded));
+            let longer = later.take_while(|(term, _)| stem.len() >= 3 && term.starts_with(&stem));
+            for (term, postings) in longer.filter(|(_, it)| occurs(it)).take(MAX_EXPANSIONS) {
+                let weight = INEXACT_WEIGHT * stem.len() as f32 / term.len() as f32;
+                found.push(Alternative { postings, weight, only_in_names });
+            }
             if found.is_empty() && allowed_typos(word) > 0 && corrections.next().is_some() {
-                let similar = self.similar_to(word, &stem).filter(|term| occurs(term));
-                found.extend(similar.take(MAX_EXPANSIONS).map(|t| anywhere(t, INEXACT_WEIGHT)));
+                let similar = self.terms.iter().filter(|(term, _)| may_mean([word, &stem], term));
+                let similar = similar.filter(|(_, it)| occurs(it)).take(MAX_EXPANSIONS);
+                found.extend(similar.map(|(_, it)| anywhere(it, INEXACT_WEIGHT)));
             }
             found
         };
         wanted.iter().map(interpret).collect()
-    }
-
-    fn starting_with<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Term> {
-        let later = self.terms.range::<str, _>((Bound::Excluded(prefix), Bound::Unbounded));
-        let is_long_enough = prefix.len() >= 3;
-        later.take_while(move |(stem, _)| is_long_enough && stem.starts_with(prefix)).map(|t| t.1)
-    }
-
-    fn similar_to<'a>(&'a self, word: &str, stem: &str) -> impl Iterator<Item = &'a Term> {
-        let similar = self.terms.iter().filter(move |(other, term)| {
-            is_typo_of(word, &term.spelling) || is_typo_of(stem, other)
-        });
-        similar.map(|(_, term)| term)
     }
 }
 
@@ -160,6 +156,14 @@ fn allowed_typos(word: &str) -> usize {
         5..9 => 1,
         _ => 2,
     }
+}
+
+/// Whether a mistyped word may be one whose stem is `term`.
+fn may_mean([word, stem]: [&str; 2], term: &str) -> bool {
+    // A typo in the ending, as in "navigaton", keeps that ending from being removed.
+    let has_other_ending =
+        term.len() >= 5 && word.strip_prefix(term).is_some_and(|it| it.len() <= 6);
+    has_other_ending || is_typo_of(word, term) || is_typo_of(stem, term)
 }
 
 fn is_typo_of(typed: &str, meant: &str) -> bool {
