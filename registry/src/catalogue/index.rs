@@ -11,7 +11,7 @@ use mcpdepot_manifests::{Access, Digest, Repository, Tag};
 use super::Catalogue;
 use super::artifact::Config;
 use crate::db::{Description, ListingUpdate, Release, Sql};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::search::{Document, Traits, shortened};
 
 pub(super) const LEASE: &str = "(catalogue)";
@@ -186,8 +186,13 @@ impl Catalogue {
         {
             return Ok(None);
         }
-        let Some(artifact) = self.artifact(repository, digest).await? else { return Ok(None) };
-        let may_have_unconfined = self.variants(&release).await?.may_have_unconfined();
+        let variants = match self.variants(&release).await {
+            Err(Error::NotFound(_)) => return Ok(None),
+            variants => variants?,
+        };
+        let Some(artifact) = self.artifact(repository, &variants.usual().digest).await? else {
+            return Ok(None);
+        };
         let _memory = self.reserve_memory([&artifact]).await;
         let mut connector = artifact.config_or_annotations().await?.connector;
         let known = self.db.read(async |sql| sql.description(repository, digest).await).await?;
@@ -198,7 +203,8 @@ impl Catalogue {
             traits: Traits {
                 is_withdrawn,
                 is_remote: connector.remote.is_some(),
-                is_confined: Access::of(&connector).permissions.is_some() && !may_have_unconfined,
+                is_confined: Access::of(&connector).permissions.is_some()
+                    && !variants.may_have_unconfined(),
             },
             description: connector.description.unwrap_or_default(),
             has_icon: connector.icon.is_some(),

@@ -150,7 +150,7 @@ fn page_of(all: &[&Repository], search: &Search) -> Range<usize> {
     let start = match (position(&search.after), position(&search.before)) {
         (Some(Ok(at)), _) => at + 1,
         (Some(Err(next)), _) => next,
-        (None, Some(Ok(at) | Err(at))) => at.saturating_sub(limit),
+        (None, Some(Ok(at) | Err(at))) => return at.saturating_sub(limit)..at,
         (None, None) => search.offset.min(all.len()),
     };
     start..all.len().min(start + limit)

@@ -90,6 +90,7 @@ fn words_are_found_as_people_type_them() {
         ("vilesystem", "acme/mcp/disk"),
         ("calender", "acme/mcp/notes"),
         ("trnascripts", "acme/mcp/video"),
+        ("directoreis", "acme/mcp/disk#create_directory"),
         ("transcr", "acme/mcp/video"),
         ("YouTube", "acme/mcp/video"),
         ("youtube", "acme/mcp/video"),
@@ -180,6 +181,8 @@ fn the_next_page_neither_repeats_nor_skips_a_connector_when_the_list_changes() {
         );
         assert_eq!((page(&server, &previous.unwrap()).0, last), (first, None));
     }
+    let before = server.anonymous().get(&format!("/api/v1/search?before={}", name(11))).json();
+    assert_eq!(before["results"].as_array().unwrap().len(), 1);
     let next = page(&server, "/?q=").1[1].clone().unwrap();
     server.anonymous().get(&next).shows("Connectors 31 to 37 of 37");
     server.api().delete(&format!("/v2/{}/manifests/1.0.0", name(47))).is(202);
@@ -196,6 +199,34 @@ fn a_private_connector_has_no_effect_on_what_a_stranger_finds() {
     // If the word counted as known, it would not be corrected, and that would give it away.
     assert_eq!(found(&server.visitor(), "mergo"), ["acme/mcp/git"]);
     assert_eq!(server.anonymous().get("/api/v1/search").json()["total"], 1);
+}
+
+#[test]
+fn only_so_many_different_words_of_a_connector_are_indexed_and_names_come_first() {
+    let server = Server::start();
+    let text =
+        |tool: usize| Vec::from_iter((0..250).map(|word| format!("t{tool}x{word}"))).join(" ");
+    let tools = Vec::from_iter((10..30).map(|tool| (format!("name{tool}"), text(tool))));
+    publish(&server, "acme/mcp/a", "", &Vec::from_iter(tools.iter().map(|(a, b)| (&**a, &**b))));
+    let counts = ["t10x249", "t29x249", "name29"].map(|word| found(&server.visitor(), word).len());
+    assert_eq!(counts, [1, 0, 1]);
+}
+
+#[test]
+fn the_tools_of_a_later_variant_are_found_if_the_first_was_not_probed() {
+    let server = Server::start();
+    let variants = [
+        ("darwin", Image::with_config(&json!({}), "")),
+        ("linux", Image::with_tools("", &[("zebra", "")])),
+    ];
+    let children = variants.map(|(os, image)| {
+        server.api().push("acme/mcp/a", &image.digest(), &image).is(201);
+        let mut child = image.descriptor();
+        child["platform"] = json!({ "os": os, "architecture": "amd64" });
+        child
+    });
+    server.api().push("acme/mcp/a", "1.0.0", &Image::index(&children)).is(201);
+    assert_eq!(found(&server.visitor(), "zebra"), ["acme/mcp/a#zebra"]);
 }
 
 #[test]
