@@ -1,46 +1,18 @@
-//! Running the embedding model: in the background for each connector, and for each query.
+//! Embedding each connector in the background, so that search can rank it by meaning.
 
 use std::sync::Arc;
-
-use tokio::sync::Semaphore;
 
 use super::Catalogue;
 use super::index::LEASE as INDEXER_LEASE;
 use crate::db::{SearchRow, Sql};
-use crate::error::{Error, Result};
-use crate::search::{Model, ModelError, Vector};
+use crate::error::Result;
+use crate::search::Model;
 use crate::sys::blocking;
-
-/// How many queries are embedded at once. Each takes processor time and memory, and anyone may send
-/// one.
-const CONCURRENT_QUERIES: usize = 2;
-
-pub(super) struct Embedder {
-    pub model: Arc<Model>,
-    queries: Arc<Semaphore>,
-}
-
-impl Embedder {
-    pub(super) fn new(model: Model) -> Self {
-        Self { model: Arc::new(model), queries: Arc::new(Semaphore::new(CONCURRENT_QUERIES)) }
-    }
-
-    pub(super) async fn embed_query(&self, text: String) -> Result<Vector> {
-        let (model, slot) =
-            (Arc::clone(&self.model), Arc::clone(&self.queries).acquire_owned().await);
-        // The thread keeps the slot, since it goes on even if the request is cancelled.
-        blocking(move || (model.embed_query(&text), slot).0).await.map_err(failed)
-    }
-}
-
-fn failed(cause: ModelError) -> Error {
-    Error::Io(std::io::Error::other(format!("the search model failed: {cause}")))
-}
 
 impl Catalogue {
     /// Embeds what each run of the indexer has changed. Never returns.
     pub(crate) async fn embed_on_schedule(&self) {
-        let Some(Embedder { model, .. }) = &self.embedder else {
+        let Some(model) = &self.model else {
             return std::future::pending().await;
         };
         let (mut indexed, mut revision) = (self.answered.subscribe(), 0);
@@ -74,7 +46,13 @@ impl Catalogue {
         for SearchRow { repository, revision, document, .. } in rows {
             let (shared, name) = (Arc::clone(model), repository.name().to_owned());
             let embed = move || shared.embed_document(&name, &document.unwrap_or_default());
-            let vectors = blocking(embed).await.map_err(failed)?;
+            let vectors = match blocking(embed).await {
+                Ok(vectors) => vectors,
+                Err(error) => {
+                    tracing::warn!(%repository, %error, "the search model cannot read a connector");
+                    continue;
+                }
+            };
             let store = async |sql: &mut Sql<'_>| {
                 sql.set_vectors((&repository, revision), &model.id, &vectors).await
             };

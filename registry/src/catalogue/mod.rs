@@ -38,7 +38,8 @@ pub(crate) struct Catalogue {
     /// Has a permit for each byte that parsed configs may take.
     config_memory: Semaphore,
     inventories: Semaphore,
-    embedder: Option<embedding::Embedder>,
+    model: Option<Arc<Model>>,
+    searches: Arc<Semaphore>,
     search_index: Arc<RwLock<search::LoadedIndex>>,
     /// Held while changes are read into `search_index`, so that each is read once.
     loading: Mutex<()>,
@@ -63,7 +64,8 @@ impl Catalogue {
             is_pull_through,
             config_memory: Semaphore::new(artifact::CONFIG_MEMORY),
             inventories: Semaphore::new(dependencies::CONCURRENT_INVENTORIES),
-            embedder: model.map(embedding::Embedder::new),
+            model: model.map(Arc::new),
+            searches: Arc::new(Semaphore::new(search::CONCURRENT_SEARCHES)),
             search_index: Default::default(),
             loading: Default::default(),
             asked: Default::default(),

@@ -11,13 +11,14 @@ use mcpdepot_manifests::{Namespace, Repository};
 use super::Catalogue;
 use crate::access::Caller;
 use crate::db::{SearchRow, Sql};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::search::{Index, Query, Traits, shortened};
 use crate::sys::blocking;
 
 const MAX_QUERY_LENGTH: usize = 1000;
-/// A search waits this long for connectors to be embedded, if only a few are left. So one that has
-/// just been published is ranked by meaning too.
+/// How many searches are ranked at once. Each takes processor time, and anyone may send one.
+pub(super) const CONCURRENT_SEARCHES: usize = 4;
+/// How long after a connector is added a search still waits for its vectors.
 const EMBEDDING_TIMEOUT: Duration = Duration::from_secs(2);
 const FEW_CONNECTORS: usize = 16;
 
@@ -45,27 +46,26 @@ impl Catalogue {
         search.q = shortened(&search.q, MAX_QUERY_LENGTH);
         self.catch_up().await;
         self.load_index().await?;
-        let meaning = match self.embedder.as_ref().filter(|_| !search.q.is_empty()) {
-            Some(embedder) => {
-                self.wait_for_vectors().await?;
-                Some(embedder.embed_query(search.q.clone()).await?)
-            }
-            None => None,
-        };
-        let has_model = self.embedder.is_some();
         let namespaces = self.searched_namespaces(caller, &search).await?;
-        let loaded = Arc::clone(&self.search_index).read_owned().await;
+        let embedding = self.model.is_some() && self.wait_for_vectors(&namespaces).await?;
+        let model = self.model.clone().filter(|_| !search.q.is_empty());
+        let (loaded, slot) =
+            (Arc::clone(&self.search_index), Arc::clone(&self.searches).acquire_owned().await);
         let rank = move || {
+            // The thread keeps the slot, since it goes on even if the request is cancelled.
+            let _slot = slot;
+            let meaning = model.map(|model| model.embed_query(&search.q)).transpose();
+            let meaning = meaning.map_err(std::io::Error::other)?;
             let (text, meaning, filter) = (&search.q, meaning.as_ref(), &|it| passes(&search, it));
+            let loaded = loaded.blocking_read();
             let ranking =
                 loaded.index.rank(&Query { text, meaning, namespaces: &namespaces, filter });
             let all: Vec<_> = ranking.repositories().collect();
             let page = page_of(&all, &search);
             let hits = page.clone().map(|at| (all[at].clone(), ranking.best_tools(at)));
-            let is_embedding = has_model && loaded.index.count_without_vectors() > 0;
-            (hits.collect::<Vec<_>>(), page, all.len(), is_embedding)
+            Ok::<_, Error>((hits.collect::<Vec<_>>(), page, all.len()))
         };
-        let (hits, page, total, embedding) = blocking(rank).await;
+        let (hits, page, total) = blocking(rank).await?;
         let read = async |sql: &mut Sql<'_>| {
             let mut results = Vec::new();
             for (repository, tools) in &hits {
@@ -99,19 +99,23 @@ impl Catalogue {
     }
 
     pub(super) async fn search_rows(&self, revision: u64) -> Result<Vec<SearchRow>> {
-        let model = self.embedder.as_ref().map(|embedder| embedder.model.id.clone());
+        let model = self.model.as_ref().map(|model| model.id.clone());
         self.db.read(async |sql| sql.search_rows(revision, model).await).await
     }
 
-    async fn wait_for_vectors(&self) -> Result<()> {
+    /// Waits a little if a few connectors have just been added, so that they are ranked by meaning
+    /// too. Returns whether any still has no vectors.
+    async fn wait_for_vectors(&self, namespaces: &[Namespace]) -> Result<bool> {
         let start = Instant::now();
-        let missing = async || self.search_index.read().await.index.count_without_vectors();
-        while (1..=FEW_CONNECTORS).contains(&missing().await) && start.elapsed() < EMBEDDING_TIMEOUT
-        {
+        loop {
+            let missing = self.search_index.read().await.index.without_vectors(namespaces);
+            let is_recent = |added: &Instant| start.min(*added).elapsed() < EMBEDDING_TIMEOUT;
+            if missing.len() > FEW_CONNECTORS || !missing.iter().any(is_recent) {
+                return Ok(!missing.is_empty());
+            }
             tokio::time::sleep(Duration::from_millis(25)).await;
             self.load_index().await?;
         }
-        Ok(())
     }
 
     async fn searched_namespaces(

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::time::Instant;
 
 use mcpdepot_manifests::{Namespace, Repository};
 
@@ -11,12 +12,13 @@ use super::{Document, Traits, Vectors};
 pub(super) struct Entry {
     pub(super) repository: Repository,
     /// An index into [`Index::namespaces`].
-    pub(super) namespace: usize,
+    namespace: usize,
     pub(super) traits: Traits,
     pub(super) passages: Range<usize>,
     /// The number of words in its own passage, and in all its tools' passages.
     pub(super) lengths: [f32; 2],
     pub(super) vectors: Option<Vectors>,
+    added_at: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -32,11 +34,11 @@ pub(super) struct Passage {
 #[derive(Default)]
 pub(crate) struct Index {
     /// Each connector's current entry.
-    pub(super) current: BTreeMap<Repository, usize>,
+    current: BTreeMap<Repository, usize>,
     pub(super) entries: Vec<Entry>,
     pub(super) passages: Vec<Passage>,
     unused_passages: usize,
-    pub(super) namespaces: HashMap<Namespace, usize>,
+    namespaces: HashMap<Namespace, usize>,
     pub(super) words: WordIndex,
 }
 
@@ -68,7 +70,15 @@ impl Index {
         let namespace = *self.namespaces.entry(repository.namespace()).or_insert(unseen);
         self.current.insert(repository.clone(), entry);
         let passages = first..self.passages.len();
-        self.entries.push(Entry { repository, namespace, traits, passages, lengths, vectors });
+        self.entries.push(Entry {
+            repository,
+            namespace,
+            traits,
+            passages,
+            lengths,
+            vectors,
+            added_at: Instant::now(),
+        });
     }
 
     pub(crate) fn remove(&mut self, repository: &Repository) {
@@ -81,8 +91,19 @@ impl Index {
         }
     }
 
-    pub(crate) fn count_without_vectors(&self) -> usize {
-        self.current.values().filter(|at| self.entries[**at].vectors.is_none()).count()
+    /// The current entries in these namespaces, in the order of their names.
+    pub(super) fn entries_in(&self, namespaces: &[Namespace]) -> impl Iterator<Item = usize> {
+        let mut is_wanted = vec![false; self.namespaces.len()];
+        for number in namespaces.iter().filter_map(|name| self.namespaces.get(name)) {
+            is_wanted[*number] = true;
+        }
+        self.current.values().copied().filter(move |at| is_wanted[self.entries[*at].namespace])
+    }
+
+    /// For each connector in these namespaces that has no vectors, the time when it was added.
+    pub(crate) fn without_vectors(&self, namespaces: &[Namespace]) -> Vec<Instant> {
+        let entries = self.entries_in(namespaces).map(|at| &self.entries[at]);
+        entries.filter(|entry| entry.vectors.is_none()).map(|entry| entry.added_at).collect()
     }
 
     fn compact(&mut self) {

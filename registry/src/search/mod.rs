@@ -13,7 +13,7 @@ mod words;
 
 pub(crate) use self::document::{Document, Traits};
 pub(crate) use self::index::Index;
-pub(crate) use self::model::{Model, ModelError};
+pub(crate) use self::model::Model;
 pub(crate) use self::ranking::Query;
 pub(crate) use self::text::shortened;
 pub(crate) use self::vectors::{Vector, Vectors};

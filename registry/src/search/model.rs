@@ -49,8 +49,7 @@ const NEUTRAL_TEXTS: [&str; 20] = [
     "Returns the details of a request",
 ];
 
-pub(crate) type ModelError = Box<dyn Error + Send + Sync>;
-type Result<T> = std::result::Result<T, ModelError>;
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 pub(crate) struct Model {
     /// Vectors can be compared only if they come from models with the same id.

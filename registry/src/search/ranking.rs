@@ -46,7 +46,8 @@ pub(crate) struct Ranking<'a> {
 
 impl Index {
     pub(crate) fn rank<'a>(&'a self, query: &Query<'a>) -> Ranking<'a> {
-        let mut order = self.candidates(query);
+        let passes = |at: &usize| (query.filter)(self.entries[*at].traits);
+        let mut order = Vec::from_iter(self.entries_in(query.namespaces).filter(passes));
         let (text, meaning) = (query.text.trim(), query.meaning);
         if text.is_empty() {
             return Ranking { index: self, order, passage_scores: Vec::new(), meaning };
@@ -65,19 +66,6 @@ impl Index {
             (traits.is_withdrawn, !is_named, std::cmp::Reverse(scores[*at].to_bits()))
         });
         Ranking { index: self, order, passage_scores, meaning }
-    }
-
-    /// The entries that pass the query's filters, in the order of their names.
-    fn candidates(&self, query: &Query) -> Vec<usize> {
-        let mut is_wanted = vec![false; self.namespaces.len()];
-        for number in query.namespaces.iter().filter_map(|name| self.namespaces.get(name)) {
-            is_wanted[*number] = true;
-        }
-        let passes = |at: &usize| {
-            let Entry { namespace, traits, .. } = self.entries[*at];
-            is_wanted[namespace] && (query.filter)(traits)
-        };
-        self.current.values().copied().filter(passes).collect()
     }
 
     /// Returns the score of each entry, and of each passage. All statistics are taken from the
