@@ -92,8 +92,13 @@ pub fn connectors(before: &Connector, after: &Connector) -> Vec<Change> {
     ];
     let mut changes = Vec::new();
     for (kind, old, new) in lists {
-        if let (Some(old), Some(new)) = (old, new) {
-            changes.extend(compare(kind, &listed(old), &listed(new)));
+        // If only the old list is unknown, any item may be new, so a reviewer has to see them all.
+        if let Some(new) = new {
+            changes.extend(compare(
+                kind,
+                &listed(old.as_deref().unwrap_or_default()),
+                &listed(new),
+            ));
         }
     }
     changes.extend(compare("variable", &variables(before), &variables(after)));
@@ -104,12 +109,7 @@ pub fn connectors(before: &Connector, after: &Connector) -> Vec<Change> {
 
 /// All that the config of a first version has, as additions.
 pub fn additions(first: &Connector) -> Vec<Change> {
-    let nothing = Connector {
-        tools: Some(Vec::new()),
-        prompts: Some(Vec::new()),
-        resources: Some(Vec::new()),
-        ..Connector::default()
-    };
+    let nothing = Connector { tools: Some(Vec::new()), ..Connector::default() };
     let mut changes = connectors(&nothing, first);
     changes.retain(|change| change.after.is_some());
     changes

@@ -123,34 +123,39 @@ impl Catalogue {
                 (diff::connectors(&old.connector, &new.connector), warnings.collect())
             }
         };
-        changes.extend(diff::compare("dependency", &old_packages, &new_packages));
+        let packages = old_packages.zip(new_packages);
+        comparison.is_whole &= packages.is_some();
+        let dependencies = packages.map(|(old, new)| diff::compare("dependency", &old, &new));
+        let has_other_versions = dependencies.as_ref().is_some_and(|changes| !changes.is_empty());
+        changes.extend(dependencies.into_iter().flatten());
 
         let mut lines = diff::lines(&changes);
         if let Some(before) = before {
             let [old, new] = [before, after].map(|variant| layers(&variant.manifest));
             lines.extend((old.own != new.own).then(|| "~ its own files".to_owned()));
-            let is_unexplained =
-                old.dependencies != new.dependencies && old_packages == new_packages;
+            let is_unexplained = old.dependencies != new.dependencies && !has_other_versions;
             lines.extend(is_unexplained.then(|| "~ the files of its dependencies".to_owned()));
         }
         let warnings = warnings.iter().map(|text| shortened(text, MAX_PHRASE_LENGTH)).collect();
         Ok(Difference { platforms: Vec::new(), warnings, lines })
     }
 
-    /// The versions of each package that a variant has installed.
+    /// The versions of each package that a variant has installed, if they are all known.
     async fn dependencies(
         &self,
         variant: Option<&Artifact<'_>>,
         comparison: &mut Comparison,
-    ) -> Result<Named> {
-        let Some(variant) = variant else { return Ok(Named::new()) };
+    ) -> Result<Option<Named>> {
+        let Some(variant) = variant else { return Ok(Some(Named::new())) };
         let (_slot, mut inventory) =
             (self.inventories.acquire().await, PackageInventory::default());
-        self.add_packages(variant, &mut inventory).await?;
+        if !self.add_packages(variant, &mut inventory).await? {
+            return Ok(None);
+        }
         comparison.bytes_read += inventory.packages.len() as u64 * BYTES_FOR_EACH_PACKAGE;
         let copies = inventory.packages.into_values().flatten();
         let installed = copies.filter(|copy| artifact::is_in_dependencies(&copy.path));
-        Ok(diff::versions_by_name(installed.map(|it| (it.package.name, it.package.version))))
+        Ok(Some(diff::versions_by_name(installed.map(|it| (it.package.name, it.package.version)))))
     }
 }
 

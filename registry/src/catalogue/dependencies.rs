@@ -55,7 +55,7 @@ impl Catalogue {
         let (_slot, mut inventory) =
             (self.inventories.acquire().await, PackageInventory::default());
         let add = async |artifact: Artifact<'_>| {
-            self.add_packages(&artifact, &mut inventory).await.map(ControlFlow::Continue)
+            self.add_packages(&artifact, &mut inventory).await.map(|_| ControlFlow::Continue(()))
         };
         if !self.each_variant(repository, digest, add).await? {
             inventory.gaps.insert("some of its variants could not be read".to_owned());
@@ -73,27 +73,26 @@ impl Catalogue {
         ))
     }
 
-    /// Adds the packages of one variant to `inventory`.
+    /// Adds the packages of one variant to `inventory`. Returns false if some of its layers have not
+    /// been examined, as in a pull-through cache that has not fetched them.
     pub(super) async fn add_packages(
         &self,
         variant: &Artifact<'_>,
         inventory: &mut PackageInventory,
-    ) -> Result<()> {
-        let mut scans = Vec::new();
+    ) -> Result<bool> {
+        let (mut scans, mut has_all) = (Vec::new(), true);
         for layer in PackageInventory::layers_of(&variant.manifest) {
-            match self
-                .db
-                .read(async |sql| sql.linked_scan(variant.repository, &layer.digest).await)
-                .await?
-            {
-                Some(scan) => scans.push((layer.digest.clone(), scan)),
-                None => {
-                    inventory.gaps.insert("not all its layers have been examined".to_owned());
-                }
-            }
+            let read =
+                async |sql: &mut Sql<'_>| sql.linked_scan(variant.repository, &layer.digest).await;
+            let scan = self.db.read(read).await?;
+            has_all &= scan.is_some();
+            scans.extend(scan.map(|scan| (layer.digest.clone(), scan)));
         }
         inventory.add_variant(scans);
-        Ok(())
+        inventory
+            .gaps
+            .extend((!has_all).then(|| "not all its layers have been examined".to_owned()));
+        Ok(has_all)
     }
 
     /// The findings in a version that has been examined. This is much cheaper than an [`Audit`], but

@@ -139,3 +139,26 @@ fn a_publisher_yanks_and_an_owner_revokes_on_a_versions_page() {
     send(&owner, "unrevoke", "").is(303);
     user.pull("acme/a:1.1.0");
 }
+
+#[test]
+fn a_comparison_shows_tools_after_an_unprobed_version_and_does_not_guess_at_unfetched_layers() {
+    let upstream = Server::start();
+    upstream.api().push(NAME, "1.0.0", &containing(&["zod@3.0.0"])).is(201);
+    upstream.api().push(NAME, "1.1.0", &Image::with_tools("", &[("wipe", "Deletes all")])).is(201);
+    let path = format!("{PAGE}?from=1.0.0&version=1.1.0");
+    upstream
+        .anonymous()
+        .get(&path)
+        .shows("+ tool wipe")
+        .shows("- dependency zod")
+        .lacks("not complete");
+
+    let cache = Server::with("", &["--upstream", &upstream.host]);
+    cache.visitor().pull("acme/a:1.0.0");
+    cache.anonymous().manifest(NAME, "1.1.0").is(200);
+    eventually("the old layer is examined", || {
+        let page = cache.anonymous().get(&format!("{PAGE}?version=1.0.0&view=dependencies"));
+        String::from_utf8_lossy(&page.body).contains("<code>zod")
+    });
+    cache.anonymous().get(&path).is(200).shows("This list is not complete").lacks("dependency zod");
+}
