@@ -99,12 +99,16 @@ fn an_owner_reviews_and_decides_on_what_someone_else_published() {
         browser.submit(&bad_page, &[("action", "approve")]).is(403);
     }
 
-    owner.submit(&bad_page, &[("action", "reject"), ("reason", "has a hole")]).is(303);
-    owner.submit(&good_page, &[("action", "approve")]).is(303);
+    owner
+        .submit(&bad_page, &[("action", "reject"), ("reason", "has a hole")])
+        .is(200)
+        .shows("has been rejected");
+    owner.submit(&good_page, &[("action", "approve")]).is(200).shows("has been approved");
     server.anonymous().manifest(NAME, &good.digest()).is(200);
     server.anonymous().manifest(NAME, &bad.digest()).is(403).shows("has a hole");
     owner.submit(&good_page, &[("action", "reject")]).is(409).shows("does not wait for approval");
     owner.get("/reviews").shows("1 version");
+    owner.get(&good_page[..40]).is(400).shows("<h1>").lacks("deserialize");
 }
 
 #[test]

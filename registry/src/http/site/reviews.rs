@@ -5,13 +5,12 @@ use actix_web::{HttpRequest, HttpResponse};
 use askama::Template;
 use mcpdepot_manifests::api::{Action, Decision, Waiting};
 use mcpdepot_manifests::{Digest, Repository};
-use serde::Deserialize;
 
 use super::{Done, Frame, display, forms, highlight, show};
 use crate::access::Caller;
 use crate::catalogue::{Catalogue, Review};
-use crate::error::Result;
-use crate::http::{Shared, SharedCatalogue, query};
+use crate::error::{Error, Result};
+use crate::http::{Shared, SharedCatalogue};
 
 #[derive(Template)]
 #[template(path = "reviews.html")]
@@ -29,11 +28,6 @@ struct Page<'a> {
     review: Review,
 }
 
-#[derive(Deserialize)]
-struct Parameters {
-    approved: Option<bool>,
-}
-
 /// The tags of a version that waits, or failing that the start of its digest.
 fn tags(waiting: &Waiting) -> String {
     match waiting.tags.is_empty() {
@@ -48,25 +42,29 @@ pub(super) async fn queue(
     request: HttpRequest,
 ) -> HttpResponse {
     show(&request, caller, async |caller, frame| {
-        let Parameters { approved } = query(&request)?;
-        Ok(Queue { frame, waiting: depot.waiting(caller).await?, approved }.to_string())
+        Ok(Queue { frame, waiting: depot.waiting(caller).await?, approved: None }.to_string())
     })
     .await
+}
+
+fn parse((name, digest): &(String, String)) -> Result<(Repository, Digest)> {
+    Ok((name.parse().map_err(Error::BadName)?, digest.parse().map_err(Error::BadDigest)?))
 }
 
 async fn render(
     catalogue: &Catalogue,
     caller: &Caller,
     frame: &Frame,
-    (repository, digest): &(Repository, Digest),
+    path: &(String, String),
 ) -> Result<String> {
-    Ok(Page { frame, review: catalogue.review(caller, repository, digest).await? }.to_string())
+    let (repository, digest) = parse(path)?;
+    Ok(Page { frame, review: catalogue.review(caller, &repository, &digest).await? }.to_string())
 }
 
 pub(super) async fn page(
     catalogue: SharedCatalogue,
     caller: Result<Caller>,
-    path: Path<(Repository, Digest)>,
+    path: Path<(String, String)>,
     request: HttpRequest,
 ) -> HttpResponse {
     show(&request, caller, async |caller, frame| render(&catalogue, caller, frame, &path).await)
@@ -76,19 +74,21 @@ pub(super) async fn page(
 pub(super) async fn submit(
     (depot, catalogue): (Shared, SharedCatalogue),
     form: (Result<Caller>, Payload),
-    path: Path<(Repository, Digest)>,
+    path: Path<(String, String)>,
     request: HttpRequest,
 ) -> HttpResponse {
-    let decide = async |caller: &Caller, _: &Frame, fields: &forms::Fields| {
+    let decide = async |caller: &Caller, frame: &Frame, fields: &forms::Fields| {
         let approved = match fields.get("action") {
             "approve" => true,
             "reject" => false,
             _ => return Err(forms::unknown_action()),
         };
-        let permit = depot.access.writable(caller, Action::Manage, path.0.clone()).await?;
+        let (repository, digest) = parse(&path)?;
+        let permit = depot.access.writable(caller, Action::Manage, repository).await?;
         let decision = Decision { approved, reason: fields.get("reason").to_owned() };
-        depot.decide(&permit, path.1.clone(), decision).await?;
-        Ok(Done::GoTo(format!("/reviews?approved={approved}")))
+        depot.decide(&permit, digest, decision).await?;
+        let waiting = depot.waiting(caller).await?;
+        Ok(Done::Show(Queue { frame, waiting, approved: Some(approved) }.to_string()))
     };
     super::submit(&request, form, decide, async |caller, frame| {
         render(&catalogue, caller, frame, &path).await
