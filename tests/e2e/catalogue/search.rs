@@ -353,5 +353,9 @@ fn a_search_model_that_cannot_be_used_stops_the_start_and_says_why() {
         let serve = ["serve", "--listen", "127.0.0.1:0", "--data", "data", "--search-model", model];
         operator.run(&serve).fails(&format!("cannot use the search model {model}")).says(cause);
     }
+    operator
+        .home
+        .write("broken/server.toml", "listen = '127.0.0.1:0'\nsearch_model = '../roberta'");
+    operator.run(&["serve", "--config", "broken/server.toml"]).fails("its type is");
     assert_eq!(std::fs::read_dir(operator.home.join("data/models")).unwrap().count(), 0);
 }

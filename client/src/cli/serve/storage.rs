@@ -63,6 +63,13 @@ fn read_settings(path: &Path) -> Result<Settings, Diagnostic> {
         }
         *setting = path.parent().unwrap_or(path).join(&setting);
     }
+    // A model that is not a folder there is a name on a hub.
+    if let Some(model) = &mut settings.search_model {
+        let folder = path.parent().unwrap_or(path).join(&model);
+        if folder.is_dir() {
+            *model = folder.to_string_lossy().into_owned();
+        }
+    }
     Ok(settings)
 }
 
