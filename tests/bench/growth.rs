@@ -30,7 +30,7 @@ fn repository(n: usize) -> String {
 /// Starts a server and fills it with connectors that have ten versions and ten tools each. Every
 /// third connector has a referrer, as a signed one would. One more repository, `acme/tags`, gets a
 /// tag for each connector.
-pub fn filled(versions: usize) -> Server {
+fn filled(versions: usize) -> Server {
     let server = Server::with("gc_interval = '0s'", &["--quiet"]);
     let plain = Image::plain("x");
     server.api().push("acme/tags", "first", &plain).is(201);
@@ -77,7 +77,8 @@ fn collection(server: &Server, versions: usize) -> f64 {
 }
 
 pub fn run() {
-    let [large, small] = &SIZES.map(filled);
+    let servers = SIZES.map(filled);
+    let [large, small] = &servers;
     heading("100,000 versions", "10,000");
     for (work, path) in [
         ("100 tags", "/v2/acme/tags/tags/list?n=100&last=t5"),
@@ -105,6 +106,8 @@ pub fn run() {
     let [at_large, at_small] =
         medians(5, [&|_| collection(large, SIZES[0]), &|_| collection(small, SIZES[1])]);
     row("collection", " ms", at_large, ("", at_small), AtMost(12.0));
+    let [large, _] = servers;
+    crate::search::run(large);
 }
 
 /// Compares a repository of 11,000 versions with one of 1,100.

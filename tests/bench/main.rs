@@ -14,13 +14,12 @@ mod serving;
 mod vetting;
 mod wire;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 9] = [
     ("serving", serving::run),
     ("client", client::run),
     ("network", network::run),
     ("vetting", vetting::run),
     ("growth", growth::run),
-    ("search", search::run),
     ("tags", growth::tags),
     ("large", memory::large),
     ("limits", memory::limits),

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use sqlx::{Connection, SqliteConnection};
 
-use crate::growth::filled;
 use crate::measure::{medians, millis};
 use crate::support::*;
 use crate::wire::Wire;
@@ -48,9 +47,8 @@ fn embedded_after(database: &Path, statement: &'static str) -> i64 {
     })
 }
 
-pub fn run() {
+pub fn run(mut server: Server) {
     let model = format!("search_model = '{}'", std::env::var("MCPDEPOT_BENCH_MODEL").unwrap());
-    let mut server = filled(100_000);
     let by_words = measure(&mut server, "");
 
     // Embedding everything would take long. The cost of a search does not depend on the values in
@@ -66,7 +64,7 @@ pub fn run() {
                 FROM search_documents d, (SELECT * FROM embeddings LIMIT 1)";
     assert!(embedded_after(&database, copy) > 10_000);
 
-    println!("| Work | By words | With a model |\n|---|---|---|");
+    println!("\n| Work | By words | With a model |\n|---|---|---|");
     for ((name, words), (_, meaning)) in by_words.iter().zip(measure(&mut server, &model)) {
         println!("| {name} | {words} | {meaning} |");
     }

@@ -26,10 +26,13 @@ fn publish(api: &Api, repository: &str, config: Value) {
 }
 
 fn wait_until_indexed(api: &Api, namespace: &str, count: usize) {
-    eventually("every connector is indexed", || {
+    // Embedding can take longer than `eventually` waits.
+    let is_done = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(500));
         let found = api.get(&format!("/api/v1/search?namespace={namespace}&limit=0")).json();
         found["total"] == count && found["embedding"] == false
-    });
+    };
+    assert!((0..600).any(is_done), "not every connector was indexed");
 }
 
 fn first_five(api: &Api, namespace: &str, question: &Value) -> Vec<String> {
