@@ -48,6 +48,14 @@ impl Server {
         self.process.0.id()
     }
 
+    /// The most memory that the server has used, in MiB. Its own code is left out, because a debug
+    /// build has over 80 MiB of that.
+    pub fn peak_memory(&self) -> f64 {
+        let [peak, code] =
+            ["VmHWM", "RssFile"].map(|field| super::memory(self.pid(), field).unwrap());
+        peak - code
+    }
+
     /// Kills the server, as `kill -9` does, and waits for it to exit.
     pub fn kill(&mut self) {
         self.process.0.kill().unwrap();

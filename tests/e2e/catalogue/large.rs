@@ -75,6 +75,6 @@ fn many_views_of_a_config_of_tiny_objects_take_little_memory_and_say_what_is_lef
         .anonymous()
         .get("/connectors/acme/mcp/a?from=1.0.0")
         .shows("too large to compare in full");
-    let peak = memory(server.pid(), "VmHWM").unwrap();
-    assert!(peak < 128.0, "{peak}");
+    let peak = server.peak_memory();
+    assert!(peak < 64.0, "{peak}");
 }

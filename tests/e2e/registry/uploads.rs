@@ -203,6 +203,6 @@ fn memory_does_not_grow_with_a_blobs_size() {
     server.api().send("POST", &format!("/v2/a/b/blobs/uploads/?digest={blob}"), body).is(201);
     assert_eq!(digest(server.anonymous().blob("a/b", blob.as_str()).body), blob.as_str());
 
-    let peak = memory(server.pid(), "VmHWM").unwrap();
-    assert!(peak < 96.0, "{peak}");
+    let peak = server.peak_memory();
+    assert!(peak < 48.0, "{peak}");
 }
