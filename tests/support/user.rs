@@ -49,8 +49,11 @@ pub struct User {
 }
 
 impl User {
+    /// The variable `MCPDEPOT_TEST_BINARY` can name another build to test, such as an optimized one.
     pub fn new() -> Self {
-        let (home, binary) = (Folder::empty(), env!("CARGO_BIN_EXE_mcpdepot").into());
+        let own = env!("CARGO_BIN_EXE_mcpdepot").into();
+        let binary = std::env::var_os("MCPDEPOT_TEST_BINARY").unwrap_or(own).into();
+        let home = Folder::empty();
         let state = home.join("state").display().to_string();
         Self {
             home,

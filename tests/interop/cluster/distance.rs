@@ -50,8 +50,7 @@ fn the_rate_of_pushes_to_a_distant_database() {
     const EACH: usize = 15;
     let mut cluster = Cluster::start();
     cluster.backends.postgres = away(&cluster.backends.postgres, 2);
-    let mut operator = cluster.operator_of("").with("MCPDEPOT_ADMIN_TOKEN", super::TOKEN);
-    operator.binary = std::env::var_os("MCPDEPOT_TEST_BINARY").expect("it names a build").into();
+    let operator = cluster.operator_of("").with("MCPDEPOT_ADMIN_TOKEN", super::TOKEN);
     let node = Server::by(operator, "", &["--quiet"]);
     let api = node.api_as(super::TOKEN);
     api.put_blob("acme/first", "").is(201);
