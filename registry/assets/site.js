@@ -32,3 +32,6 @@ document.addEventListener("keydown", (event) => {
 // Chromium keeps even a `no-store` page in its back/forward cache, so Back would show a private page after signing out.
 addEventListener("pagehide", (event) => (document.documentElement.hidden = event.persisted));
 addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+// Reloading the answer to a form must not send the form again, which could create a second token.
+history.replaceState(history.state, "", location.href);

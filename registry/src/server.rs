@@ -181,6 +181,7 @@ impl Server {
 async fn load_model(name: &str, data: &DataFolder) -> Result<Model, StartError> {
     let load = async {
         let folder = hub::locate(name, &data.models()).await?;
+        tracing::info!(folder = %folder.display(), "loading the search model");
         blocking(move || Model::load(&folder)).await
     };
     let failed = |cause| StartError::SearchModel { name: name.to_owned(), cause };

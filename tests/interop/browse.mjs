@@ -56,6 +56,7 @@ async function work(page, device, look) {
   await page.goto(`${url}/connectors/team/${device}?from=1.0.0&version=1.1.0`);
   await look("comparison");
   await link(`team/mcp/${device}`);
+  await press(page.getByText("Revoke…"));
   await type("The reason for the revocation", "steals tokens");
   await button("Revoke");
   await sees("has been revoked");
@@ -69,6 +70,8 @@ async function work(page, device, look) {
   await button("Create the token");
   await sees("Your new token");
   await look("tokens");
+  if (device !== "plain") await page.reload();
+  assert.equal(await page.locator("li", { hasText: device }).count(), 1);
   await press(page.getByLabel(new RegExp(`^Revoke \\w+ ${device}$`)));
   await button("Revoke it for good");
   await page.locator("li", { hasText: device }).getByText("revoked").waitFor();

@@ -1,5 +1,7 @@
 //! How two versions differ, on each platform.
 
+use std::collections::BTreeSet;
+
 use mcpdepot_manifests::diff::Named;
 use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::packages::PackageInventory;
@@ -21,13 +23,15 @@ const BYTES_FOR_EACH_PACKAGE: u64 = 200;
 #[derive(Default)]
 pub(crate) struct Difference {
     pub platforms: Vec<String>,
-    /// The ways in which the access has grown. For a first version, all its access.
-    pub warnings: Vec<String>,
+    /// The ways in which the access has grown.
+    pub wider: Vec<String>,
     pub lines: Vec<String>,
 }
 
 pub(crate) struct Comparison {
     pub differences: Vec<Difference>,
+    /// What the newer version may access, with one phrase for each way in which its variants differ.
+    pub access: BTreeSet<String>,
     pub has_variants: bool,
     /// Whether all of both versions' configs was compared, and every difference is listed.
     pub is_whole: bool,
@@ -38,15 +42,22 @@ pub(crate) struct Comparison {
 impl Comparison {
     fn new(platforms: usize, is_whole: bool) -> Self {
         let (differences, has_variants) = (Vec::new(), platforms > 1);
-        Self { differences, has_variants, is_whole, text_size: 0, bytes_read: 0 }
+        Self {
+            differences,
+            access: BTreeSet::new(),
+            has_variants,
+            is_whole,
+            text_size: 0,
+            bytes_read: 0,
+        }
     }
 
     fn add(&mut self, platform: String, mut new: Difference) {
         let is_same =
-            |other: &&mut Difference| other.lines == new.lines && other.warnings == new.warnings;
+            |other: &&mut Difference| other.lines == new.lines && other.wider == new.wider;
         if let Some(same) = self.differences.iter_mut().find(is_same) {
             same.platforms.push(platform);
-        } else if !new.lines.is_empty() || !new.warnings.is_empty() {
+        } else if !new.lines.is_empty() || !new.wider.is_empty() {
             new.lines.retain(|line| {
                 self.text_size += line.len();
                 self.text_size <= MAX_TEXT_SIZE
@@ -112,15 +123,14 @@ impl Catalogue {
         let new = after.config_or_annotations().await?;
         comparison.is_whole &= new.is_whole;
         let access = Access::of(&new.connector);
-        let (mut changes, warnings) = match before {
-            None => (diff::additions(&new.connector), vec![format!("It {}", access.summary())]),
+        comparison.access.insert(shortened(&access.summary(), MAX_PHRASE_LENGTH));
+        let (mut changes, wider) = match before {
+            None => (diff::additions(&new.connector), Vec::new()),
             Some(before) => {
                 let old = before.config_or_annotations().await?;
                 comparison.is_whole &= old.is_whole;
                 let wider = access.beyond(&Access::of(&old.connector));
-                let warnings =
-                    wider.iter().map(|phrase| format!("Its access is wider: it {phrase}"));
-                (diff::connectors(&old.connector, &new.connector), warnings.collect())
+                (diff::connectors(&old.connector, &new.connector), wider)
             }
         };
         let packages = old_packages.zip(new_packages);
@@ -132,12 +142,16 @@ impl Catalogue {
         let mut lines = diff::lines(&changes);
         if let Some(before) = before {
             let [old, new] = [before, after].map(|variant| layers(&variant.manifest));
-            lines.extend((old.own != new.own).then(|| "~ its own files".to_owned()));
+            lines.extend(
+                (old.own != new.own).then(|| "~ some of its own files have changed".to_owned()),
+            );
             let is_unexplained = old.dependencies != new.dependencies && !has_other_versions;
-            lines.extend(is_unexplained.then(|| "~ the files of its dependencies".to_owned()));
+            lines.extend(
+                is_unexplained.then(|| "~ files in its dependencies have changed".to_owned()),
+            );
         }
-        let warnings = warnings.iter().map(|text| shortened(text, MAX_PHRASE_LENGTH)).collect();
-        Ok(Difference { platforms: Vec::new(), warnings, lines })
+        let wider = wider.iter().map(|text| shortened(text, MAX_PHRASE_LENGTH)).collect();
+        Ok(Difference { platforms: Vec::new(), wider, lines })
     }
 
     /// The versions of each package that a variant has installed, if they are all known.

@@ -3,6 +3,7 @@
 use mcpdepot_manifests::api::{Build, Waiting};
 use mcpdepot_manifests::{Digest, Repository, Tag};
 
+use super::signatures::Signatures;
 use super::{Audit, Catalogue, Comparison};
 use crate::access::{Caller, Readable};
 use crate::db::Release;
@@ -13,6 +14,7 @@ pub(crate) struct Review {
     /// How it differs from its baseline, and its advisories. This is `None` if it cannot be
     /// compared, as a bundle cannot.
     pub content: Option<(Comparison, Audit)>,
+    pub signatures: Signatures,
     pub build: Option<Build>,
     pub may_decide: bool,
 }
@@ -36,8 +38,16 @@ impl Catalogue {
             Err(Error::NotFound(_)) => None,
             content => Some(content?),
         };
+        let referrers = self.depot.referrers(&permit, digest, None, "").await?.items;
+        let signatures = self.signatures(&unreleased(&waiting), &referrers).await?;
         let build = self.db.read(async |sql| sql.build(repository, digest).await).await?;
-        Ok(Review { waiting, content, build, may_decide: permit.by_manager && !is_publisher })
+        Ok(Review {
+            waiting,
+            content,
+            signatures,
+            build,
+            may_decide: permit.by_manager && !is_publisher,
+        })
     }
 
     /// Fails with [`Error::NotFound`] if what waits, or its baseline, is not a connector.
@@ -56,7 +66,12 @@ impl Catalogue {
 fn unreleased(waiting: &Waiting) -> Release {
     Release {
         repository: waiting.repository.clone(),
-        tag: waiting.tags.first().cloned().unwrap_or_else(Tag::latest),
+        tag: waiting
+            .tags
+            .iter()
+            .max_by_key(|tag| tag.version())
+            .cloned()
+            .unwrap_or_else(Tag::latest),
         digest: waiting.digest.clone(),
         publisher: waiting.publisher.clone(),
         published_at: waiting.pushed_at,

@@ -84,6 +84,7 @@ fn an_owner_reviews_and_decides_on_what_someone_else_published() {
     let page = owner
         .get(&bad_page)
         .is(200)
+        .shows("It runs unconfined")
         .shows("+ dependency new")
         .shows("2 findings")
         .shows(">Approve<");
@@ -139,7 +140,7 @@ fn a_publisher_yanks_and_an_owner_revokes_on_a_versions_page() {
 
     send(&owner, "revoke", "steals tokens").is(303);
     user.run(&["pull", "acme/a:1.1.0"]).fails(REFUSAL);
-    owner.get(&page).shows("Undo the revocation");
+    owner.get(&page).shows("Undo the revocation").lacks("mcpdepot pull ");
     send(&owner, "unrevoke", "").is(303);
     user.pull("acme/a:1.1.0");
 }

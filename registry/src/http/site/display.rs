@@ -38,6 +38,8 @@ pub(super) fn tint(repository: &Repository) -> usize {
 
 /// Turns an error message into a sentence, with a capital and a full stop.
 pub(super) fn sentence(message: &str) -> String {
-    let mut chars = message.chars();
-    format!("{}{}.", chars.next().unwrap_or_default().to_uppercase(), chars.as_str())
+    let starts_with_url = message.starts_with("http");
+    let (first, rest) =
+        message.split_at_checked(usize::from(!starts_with_url)).unwrap_or(("", message));
+    format!("{}{rest}.", first.to_uppercase())
 }
