@@ -1,7 +1,7 @@
 //! Numbers, times and names as the pages show them.
 
-use mcpdepot_manifests::Repository;
 use mcpdepot_manifests::api::Time;
+use mcpdepot_manifests::{Digest, Repository};
 
 pub(super) use super::{bundle_path, page_path};
 pub(super) use crate::search::shortened;
@@ -29,6 +29,11 @@ pub(super) fn day(time: &Time) -> String {
 pub(super) fn minute(time: &Time) -> String {
     let text: String = time.to_string().chars().take("2026-01-01T09:30".len()).collect();
     format!("{} UTC", text.replace('T', " "))
+}
+
+/// The start of a digest, which is enough to tell it from others.
+pub(super) fn short(digest: &Digest) -> &str {
+    &digest.hex()[..12]
 }
 
 /// Picks one of six colours for a placeholder icon. The same name always gets the same colour.

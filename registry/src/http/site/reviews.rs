@@ -31,7 +31,7 @@ struct Page<'a> {
 /// The tags of a version that waits, or failing that the start of its digest.
 fn tags(waiting: &Waiting) -> String {
     match waiting.tags.is_empty() {
-        true => waiting.digest.hex()[..12].to_owned(),
+        true => display::short(&waiting.digest).to_owned(),
         false => Vec::from_iter(waiting.tags.iter().map(|tag| tag.as_str())).join(", "),
     }
 }
