@@ -203,15 +203,8 @@ impl Artifact<'_> {
     /// Call [`Catalogue::reserve_memory`] first.
     pub(super) async fn config(&self) -> Result<Option<Config>> {
         let Some(config) = self.manifest.config() else { return Ok(None) };
-        let Some(blob) = self
-            .catalogue
-            .blob(
-                self.repository,
-                config,
-                self.catalogue.depot.settings.limits.document_size().max(),
-            )
-            .await?
-        else {
+        let max = self.catalogue.depot.settings.limits.document_size().max();
+        let Some(blob) = self.catalogue.blob(self.repository, config, max).await? else {
             return Ok(None);
         };
         let text = blob.read_with(|text| std::io::read_to_string(text)).await?.unwrap_or_default();
