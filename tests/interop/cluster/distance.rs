@@ -48,6 +48,7 @@ fn indexing_that_outlasts_a_lease_finishes_while_requests_come_to_both_nodes() {
 fn the_rate_of_pushes_to_a_distant_database() {
     const WRITERS: usize = 16;
     const EACH: usize = 15;
+    assert!(std::env::var_os("MCPDEPOT_TEST_BINARY").is_some(), "it has to name a build");
     let mut cluster = Cluster::start();
     cluster.backends.postgres = away(&cluster.backends.postgres, 2);
     let operator = cluster.operator_of("").with("MCPDEPOT_ADMIN_TOKEN", super::TOKEN);
