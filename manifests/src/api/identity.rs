@@ -132,23 +132,6 @@ pub struct AccessToken {
     pub expires_in: u64,
 }
 
-/// The role that a group has in a namespace.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct GroupRole {
-    pub group: Group,
-    pub role: Role,
-    /// How many users are known to be in the group.
-    pub members: u64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct GroupRoleChange {
-    pub group: Group,
-    /// `null` takes the group's role away.
-    pub role: Option<Role>,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GroupMember {
     pub group: Group,

@@ -1,4 +1,5 @@
-//! The API types for vetting connectors: revocations, approvals, advisories, pulls and webhooks.
+//! The API types for vetting connectors: yanks, revocations, approvals, advisories, pulls and
+//! webhooks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -215,4 +216,19 @@ pub struct Webhook {
     /// The signing secret. It is present only in the answer that creates the webhook.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Yank {
+    pub reason: String,
+}
+
+/// The result of yanking a version or undoing a yank, including the version that `latest` now
+/// points to.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Yanked {
+    pub digest: Digest,
+    pub yanked: bool,
+    pub latest: Option<Tag>,
 }
