@@ -10,6 +10,7 @@ use mcpdepot_manifests::oci::Descriptor;
 use mcpdepot_manifests::{Digest, Repository, Selector, Tag};
 
 use super::admission::{Restriction, require_served};
+use super::revoking;
 use crate::access::{Caller, Readable};
 use crate::db::Sql;
 use crate::error::{Error, Result};
@@ -251,18 +252,10 @@ async fn served(
     selector: &Selector,
 ) -> Result<Arc<ServedManifest>> {
     let Some(stored) = sql.manifest(repository, selector).await? else {
-        // A revocation outlives the manifest, and probably explains why it was deleted.
-        let deleted = match selector {
-            Selector::Tag(tag) => sql.version(repository, tag).await?,
-            Selector::Digest(digest) => Some(digest.clone()),
+        let name = match revocation_behind(sql, repository, selector).await? {
+            Some(why) => format!("{selector}; {why}"),
+            None => selector.to_string(),
         };
-        let mut name = selector.to_string();
-        if let Some(digest) = deleted
-            && let Some(Restriction { why, .. }) = Restriction::of(sql, repository, &digest).await?
-            && why.is_revoked
-        {
-            name = format!("{name}; {why}");
-        }
         return Err(missing(sql, repository, Error::ManifestUnknown(name)).await);
     };
     Ok(Arc::new(ServedManifest {
@@ -273,6 +266,30 @@ async fn served(
         content: stored.content.into(),
         touched_at: stored.touched_at,
     }))
+}
+
+/// Describes the revocation that probably explains why a manifest is missing, if there is one.
+async fn revocation_behind(
+    sql: &mut Sql<'_>,
+    repository: &Repository,
+    selector: &Selector,
+) -> Result<Option<String>> {
+    let digest = match selector {
+        Selector::Digest(digest) => Some(digest.clone()),
+        // `latest` is removed when no good version is left.
+        Selector::Tag(tag) if *tag == Tag::latest() => {
+            let records = revoking::records(sql, repository).await?;
+            let revoked = records.iter().filter(|(_, record)| record.revoked);
+            let ranked = revoked.filter_map(|(digest, record)| {
+                Some((Tag::highest_stable(&record.versions)?.stable_rank(), digest))
+            });
+            return Ok(ranked.max().map(|(_, digest)| records[digest].describe(digest)));
+        }
+        Selector::Tag(tag) => sql.version(repository, tag).await?,
+    };
+    let Some(digest) = digest else { return Ok(None) };
+    let restriction = Restriction::of(sql, repository, &digest).await?;
+    Ok(restriction.filter(|it| it.why.is_revoked).map(|it| it.why.message))
 }
 
 /// The warning to send with a yanked manifest. A request by version gets it if that version is

@@ -51,6 +51,21 @@ async fn the_library_refuses_it_even_for_an_administrator() {
 }
 
 #[test]
+fn a_name_whose_versions_are_all_revoked_is_refused_with_the_reason() {
+    let (server, _) = stage();
+    revoke(&server);
+    server.admin().run(&["revoke", "acme/a:1.0.0", "--reason", "has a hole"]).ok();
+    let cache = Server::with("", &["--upstream", &server.host]);
+    for registry in [&server, &cache] {
+        for command in ["pull", "run", "show", "add"] {
+            let user = registry.visitor().working_in("project");
+            user.run(&[command, "acme/a"])
+                .fails("1.1.0 has been revoked: steals tokens (no good version is known)");
+        }
+    }
+}
+
+#[test]
 fn a_project_stops_at_sync_and_at_its_entry_and_update_moves_it_to_a_good_version() {
     let (server, _) = stage();
     let user = always_asking(server.visitor(), "").working_in("project");
