@@ -1,4 +1,4 @@
-//! Compares the configs of two connectors.
+//! Compares the configs, the dependencies and the files of two connectors.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,6 +6,8 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::Access;
+use crate::archive::{Inventory, Item};
+use crate::artifact::is_in_dependencies;
 use crate::connector::{Command, Connector, Listed, Template};
 
 /// Whether an item was added, removed or changed.
@@ -123,6 +125,34 @@ pub fn versions_by_name(packages: impl IntoIterator<Item = (String, String)>) ->
     }
     let joined = |(name, all): (_, BTreeSet<_>)| (name, json!(Vec::from_iter(all).join(", ")));
     versions.into_iter().map(joined).collect()
+}
+
+/// The differences between the files of two connectors, with their own files first.
+///
+/// Files inside dependencies are listed only if those have the `same_versions`, because a
+/// difference in them is then unexpected.
+pub fn files(before: &Inventory, after: &Inventory, same_versions: bool) -> Vec<Change> {
+    let differences = |in_dependencies: bool| {
+        let [old, new] = [before, after].map(|inventory| {
+            let wanted = inventory.iter().filter(|it| is_in_dependencies(it.0) == in_dependencies);
+            wanted.filter_map(|(path, item)| Some((path.clone(), content(item)?.into()))).collect()
+        });
+        compare("file", &old, &new)
+    };
+    let mut changes = differences(false);
+    if same_versions {
+        changes.extend(differences(true));
+    }
+    changes
+}
+
+fn content(item: &Item) -> Option<String> {
+    match item {
+        Item::Folder => None,
+        Item::Link { target } => Some(format!("a link to {target}")),
+        Item::File { digest, executable: true, .. } => Some(format!("{digest}, executable")),
+        Item::File { digest, .. } => Some(digest.to_string()),
+    }
 }
 
 fn variables(connector: &Connector) -> Named {

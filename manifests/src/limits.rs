@@ -36,6 +36,17 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// Returns these limits, lowered so that a layer may have at most this many entries, and this
+    /// many bytes in its files and in its paths.
+    pub fn lowered_to(self, entries: u64, unpacked_size: u64, names_size: u64) -> Self {
+        Self {
+            entries: self.entries.min(entries),
+            unpacked_size: self.unpacked_size.min(ByteSize(unpacked_size)),
+            names_size: self.names_size.min(ByteSize(names_size)),
+            ..self
+        }
+    }
+
     /// The maximum size of a manifest, a config or a description file.
     pub fn document_size(&self) -> Limit {
         Limit::bytes("document_size", self.document_size)

@@ -2,41 +2,26 @@
 
 use std::path::Path;
 
-use mcpdepot_manifests::archive::{Inventory, Item};
+use mcpdepot_manifests::archive::Inventory;
 use mcpdepot_manifests::artifact::is_in_dependencies;
-use mcpdepot_manifests::diff::{Change, Named, additions, compare, connectors, versions_by_name};
+use mcpdepot_manifests::diff::{self, Change, Named, additions, connectors, versions_by_name};
 
 use super::Pulled;
 use super::error::Result;
 use crate::cache::Cache;
 
-/// The parts of a connector that are compared: the content of its own files, and the versions and
-/// content of its dependencies.
+/// The parts of a connector that are compared, besides its config.
 #[derive(Default)]
 struct Contents {
-    files: Named,
+    files: Inventory,
     dependencies: Named,
-    /// The files inside the dependencies.
-    dependency_files: Named,
 }
 
 impl Contents {
-    fn of(root: &Path, inventory: Inventory) -> Self {
-        let (mut files, mut dependency_files) = (Named::new(), Named::new());
-        let mut packages = Vec::new();
-        for (path, item) in inventory {
-            let is_dependency = is_in_dependencies(&path);
-            packages.extend(package_at(root, &path).filter(|_| is_dependency));
-            let what = match item {
-                Item::Folder => continue,
-                Item::Link { target } => format!("a link to {target}"),
-                Item::File { digest, executable: true, .. } => format!("{digest}, executable"),
-                Item::File { digest, .. } => digest.to_string(),
-            };
-            if is_dependency { &mut dependency_files } else { &mut files }
-                .insert(path, what.into());
-        }
-        Self { files, dependencies: versions_by_name(packages), dependency_files }
+    fn of(root: &Path, files: Inventory) -> Self {
+        let installed = files.keys().filter(|path| is_in_dependencies(path));
+        let dependencies = versions_by_name(installed.filter_map(|path| package_at(root, path)));
+        Self { files, dependencies }
     }
 }
 
@@ -73,12 +58,7 @@ pub(crate) fn compare_unpacked(
         Some(before) => connectors(&before.connector, &after.connector),
         None => additions(&after.connector),
     };
-    changes.extend(compare("dependency", &old.dependencies, &new.dependencies));
-    changes.extend(compare("file", &old.files, &new.files));
-    // List the files inside dependencies only if all the versions are equal, because a difference
-    // in those files is then unexpected.
-    if old.dependencies == new.dependencies {
-        changes.extend(compare("file", &old.dependency_files, &new.dependency_files));
-    }
+    changes.extend(diff::compare("dependency", &old.dependencies, &new.dependencies));
+    changes.extend(diff::files(&old.files, &new.files, old.dependencies == new.dependencies));
     Ok(changes)
 }

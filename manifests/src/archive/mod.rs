@@ -21,7 +21,7 @@ pub use self::links::{as_stored, create_links};
 pub use self::names::System;
 pub use self::pack::{Entry, pack};
 pub(crate) use self::read::{Admitted, check_and_visit};
-pub use self::read::{check, extract};
+pub use self::read::{check, extract, list};
 pub use self::unpack::unpack;
 use crate::{Digest, Limits};
 

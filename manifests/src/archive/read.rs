@@ -8,8 +8,8 @@ use flate2::read::MultiGzDecoder;
 use tar::EntryType;
 
 use super::rules::Rules;
-use super::{ArchiveError, Kind, Violation};
-use crate::{Exceeded, Limit, Limits};
+use super::{ArchiveError, Inventory, Item, Kind, Violation};
+use crate::{Exceeded, Hasher, Limit, Limits};
 
 /// The number of bytes allowed for padding and ordinary headers between the contents of two
 /// entries.
@@ -59,6 +59,26 @@ pub fn extract(
         Ok(())
     })?;
     Ok(files)
+}
+
+/// Lists the files and links that unpacking a layer would create, without writing anything.
+pub fn list(layer: impl Read, limits: &Limits) -> Result<Inventory, ArchiveError> {
+    let mut inventory = Inventory::new();
+    check_and_visit(layer, limits, |Admitted { path, kind, hard_link_to, content }| {
+        let item = match (kind, hard_link_to) {
+            (Kind::Folder, _) => return Ok(()),
+            (Kind::Link { target }, _) => Item::Link { target },
+            (Kind::File { .. }, Some(earlier)) => inventory[&earlier].clone(),
+            (Kind::File { executable, .. }, None) => {
+                let hashed = Hasher::copy(content, io::sink());
+                let (digest, size) = hashed.map_err(ArchiveError::Malformed)?;
+                Item::File { size, executable, digest }
+            }
+        };
+        inventory.insert(path, item);
+        Ok(())
+    })?;
+    Ok(inventory)
 }
 
 /// Calls `visit` for each entry of `layer`, after `rules` has accepted the entry.

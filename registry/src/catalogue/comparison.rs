@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use mcpdepot_manifests::diff::Named;
-use mcpdepot_manifests::oci::Manifest;
 use mcpdepot_manifests::packages::PackageInventory;
-use mcpdepot_manifests::{Access, Digest, artifact, diff};
+use mcpdepot_manifests::{Access, artifact, diff};
 
 use super::Catalogue;
 use super::artifact::Artifact;
+use super::files::FileComparison;
 use super::variants::{MAX_CONFIG_BYTES, MAX_PHRASE_LENGTH};
 use crate::db::Release;
 use crate::error::Result;
@@ -18,6 +18,7 @@ use crate::search::shortened;
 const MAX_TEXT_SIZE: usize = 1 << 20;
 /// Roughly how much is read to learn of one package.
 const BYTES_FOR_EACH_PACKAGE: u64 = 200;
+const UNLISTED_FILES: &str = "~ its layers differ, but their files cannot be listed here";
 
 /// What has changed on some platforms.
 #[derive(Default)]
@@ -33,10 +34,11 @@ pub(crate) struct Comparison {
     /// What the newer version may access, with one phrase for each way in which its variants differ.
     pub access: BTreeSet<String>,
     pub has_variants: bool,
-    /// Whether all of both versions' configs was compared, and every difference is listed.
+    /// Whether all of both versions was compared, and every difference is listed.
     pub is_whole: bool,
     text_size: usize,
     bytes_read: u64,
+    files: FileComparison,
 }
 
 impl Comparison {
@@ -49,6 +51,7 @@ impl Comparison {
             is_whole,
             text_size: 0,
             bytes_read: 0,
+            files: FileComparison::new(),
         }
     }
 
@@ -119,6 +122,11 @@ impl Catalogue {
             both().map(Artifact::config_size).fold(comparison.bytes_read, u64::saturating_add);
         let old_packages = self.dependencies(before, comparison).await?;
         let new_packages = self.dependencies(Some(after), comparison).await?;
+        let packages = old_packages.zip(new_packages);
+        let same_versions = packages.as_ref().is_none_or(|(old, new)| old == new);
+        let files = comparison.files.lines(self, (before, after), same_versions).await?;
+        comparison.is_whole &= packages.is_some() && files.is_some();
+
         let _memory = self.reserve_memory(both()).await;
         let new = after.config_or_annotations().await?;
         comparison.is_whole &= new.is_whole;
@@ -133,23 +141,10 @@ impl Catalogue {
                 (diff::connectors(&old.connector, &new.connector), wider)
             }
         };
-        let packages = old_packages.zip(new_packages);
-        comparison.is_whole &= packages.is_some();
-        let dependencies = packages.map(|(old, new)| diff::compare("dependency", &old, &new));
-        let has_other_versions = dependencies.as_ref().is_some_and(|changes| !changes.is_empty());
-        changes.extend(dependencies.into_iter().flatten());
-
+        changes
+            .extend(packages.iter().flat_map(|(old, new)| diff::compare("dependency", old, new)));
         let mut lines = diff::lines(&changes);
-        if let Some(before) = before {
-            let [old, new] = [before, after].map(|variant| layers(&variant.manifest));
-            lines.extend(
-                (old.own != new.own).then(|| "~ some of its own files have changed".to_owned()),
-            );
-            let is_unexplained = old.dependencies != new.dependencies && !has_other_versions;
-            lines.extend(
-                is_unexplained.then(|| "~ files in its dependencies have changed".to_owned()),
-            );
-        }
+        lines.extend(files.unwrap_or_else(|| vec![UNLISTED_FILES.to_owned()]));
         let wider = wider.iter().map(|text| shortened(text, MAX_PHRASE_LENGTH)).collect();
         Ok(Difference { platforms: Vec::new(), wider, lines })
     }
@@ -170,17 +165,5 @@ impl Catalogue {
         let copies = inventory.packages.into_values().flatten();
         let installed = copies.filter(|copy| artifact::is_in_dependencies(&copy.path));
         Ok(Some(diff::versions_by_name(installed.map(|it| (it.package.name, it.package.version)))))
-    }
-}
-
-struct Layers<'a> {
-    own: Vec<&'a Digest>,
-    dependencies: Vec<&'a Digest>,
-}
-
-fn layers(manifest: &Manifest) -> Layers<'_> {
-    Layers {
-        own: artifact::code_layers(manifest).map(|layer| &layer.digest).collect(),
-        dependencies: artifact::deps_layers(manifest).map(|layer| &layer.digest).collect(),
     }
 }

@@ -7,6 +7,7 @@ mod browse;
 mod comparison;
 mod dependencies;
 mod embedding;
+mod files;
 mod index;
 mod review;
 mod search;

@@ -63,7 +63,7 @@ fn a_connectors_page_tells_all_that_there_is_to_know() {
             "+ Finds <mark>anything</mark>",
             "+ description: Deletes all",
             "+ | safe: true",
-            "its own files",
+            "+ file README.md",
             "1.0.0 has been yanked",
         ],
     );

@@ -34,31 +34,62 @@ fn a_page_lists_packages_licences_and_findings_and_never_calls_the_unchecked_cle
         .shows("Not checked: its dependencies are installed when");
 }
 
+/// The lines that the page for comparing `acme/a` 1.0.0 with `version` lists.
+fn compared_lines(server: &Server, version: &str) -> Vec<String> {
+    let page = server.anonymous().get(&format!("{PAGE}?from=1.0.0&version={version}")).is(200);
+    let html = String::from_utf8(page.lacks("not complete").body).unwrap();
+    let list = html.split(r#"<div class="diff">"#).nth(1).unwrap().split("</div></div>").next();
+    let text = |line: &str| {
+        let text: String = line.split('<').filter_map(|it| Some(it.split_once('>')?.1)).collect();
+        text.replace("&#34;", "\"")
+    };
+    list.unwrap().split("</div>").map(text).collect()
+}
+
 #[test]
-fn the_comparison_page_has_every_line_of_diff_except_those_for_files() {
+fn the_comparison_page_and_diff_list_the_same_lines() {
     let server = Server::start();
     let admin = server.admin().probing();
-    for (tag, access, tool, zod) in
-        [("1.0.0", "read", "find", "3.0.0"), ("1.1.0", "write", "wipe", "4.0.0")]
-    {
+    for (tag, access, tool, zod) in [
+        ("1.0.0", "read", "find", "3.0.0"),
+        ("1.1.0", "write", "wipe", "4.0.0"),
+        ("1.2.0", "read", "find", "3.0.0"),
+    ] {
         let folder = Folder::with_tools(
             &format!("permissions.{access} = ['~/notes']"),
             &[(tool, "Does it")],
         );
-        folder.write(
-            "node_modules/zod/package.json",
-            json!({ "name": "zod", "version": zod }).to_string(),
-        );
+        let package = json!({ "name": "zod", "version": zod });
+        folder.write("node_modules/zod/package.json", package.to_string());
+        folder.write("node_modules/zod/index.js", tag);
+        folder.write(&format!("lib/{tool}.js"), "");
+        folder.write("same.js", "");
         admin.publish(&folder, &format!("acme/a:{tag}"));
     }
-    let html =
-        String::from_utf8(server.anonymous().get(&format!("{PAGE}?from=1.0.0&version=1.1.0")).body)
-            .unwrap();
-    let text: String = html.split('<').filter_map(|part| Some(part.split_once('>')?.1)).collect();
-    let diff = admin.run(&["diff", "acme/a:1.0.0", "acme/a:1.1.0"]).ok().prints("~ dependency zod");
-    for line in diff.stdout.lines().filter(|line| !line.starts_with("~ file")) {
-        assert!(text.replace("&#34;", "\"").contains(line), "{line:?} is not in:\n{text}");
+    for (version, line) in
+        [("1.1.0", "+ file lib/wipe.js"), ("1.2.0", "~ file node_modules/zod/index.js")]
+    {
+        let diff = admin.run(&["diff", "acme/a:1.0.0", &format!("acme/a:{version}")]).ok();
+        let diff = diff.prints(line).stdout;
+        assert_eq!(compared_lines(&server, version), Vec::from_iter(diff.lines()));
     }
+}
+
+#[test]
+fn a_comparison_follows_links_and_modes_and_says_when_there_are_too_many_files() {
+    let server = Server::start();
+    let push = |tag, layer: RawTar| server.api().push(NAME, tag, &Image::with_code(layer.gz()));
+    let start = || tar().file("a", "1").file("b", "2");
+    push("1.0.0", start().file("copy", "1").link("link", "a").file("run", "")).is(201);
+    let changed = start().hard_link("copy", "a").link("link", "b").folder("empty");
+    push("1.1.0", changed.entry(::tar::EntryType::Regular, 0o755, "run", b"")).is(201);
+    let diff = server.visitor().run(&["diff", "acme/a:1.0.0", "acme/a:1.1.0"]).ok().stdout;
+    assert_eq!(diff, "~ file link\n~ file run\n");
+    assert_eq!(compared_lines(&server, "1.1.0"), Vec::from_iter(diff.lines()));
+
+    push("2.0.0", (0..20_000).fold(tar(), |layer, n| layer.file(&format!("f{n}"), ""))).is(201);
+    let page = server.anonymous().get(&format!("{PAGE}?from=1.0.0&version=2.0.0")).is(200);
+    page.shows("This list is not complete").shows("cannot be listed here").lacks("file f1");
 }
 
 #[test]
