@@ -34,6 +34,8 @@ pub struct ChangeFilter {
     pub before: Option<i64>,
     pub limit: Option<u32>,
     pub actor: Option<String>,
+    /// An action such as `version.revoke`, or `version` for all actions that start with that word.
+    pub action: Option<String>,
     pub namespace: Option<Namespace>,
 }
 

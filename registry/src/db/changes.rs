@@ -149,8 +149,9 @@ impl Sql<'_> {
             .all(
                 "SELECT sequence, at, actor, action, subject, tag, digest, detail, token, address FROM changes
              WHERE sequence < $1 AND ($2 IS NULL OR actor = $2) AND ($3 IS NULL OR namespace = $3)
+             AND ($5 IS NULL OR action = $5 OR substr(action, 1, length($5) + 1) = $5 || '.')
              ORDER BY sequence DESC LIMIT $4",
-                &[&filter.before.unwrap_or(i64::MAX), &filter.actor, &filter.namespace, &limit],
+                &[&filter.before.unwrap_or(i64::MAX), &filter.actor, &filter.namespace, &limit, &filter.action],
             )
             .await?;
         let change =

@@ -172,7 +172,7 @@ fn an_administrator_pages_through_the_audit_log_and_filters_it() {
     let older = html.split(r#"rel="next" href=""#).nth(1).unwrap().split('"').next().unwrap();
     let older = older.replace("&#38;", "&").replace("&amp;", "&");
     browser.get(&format!("/audit{older}")).shows("early/mcp/a").lacks("user50");
-    for filter in ["user=ada&namespace=", "namespace=early"] {
+    for filter in ["user=ada&namespace=", "namespace=early", "action=tag"] {
         browser.get(&format!("/audit?{filter}")).shows("early/mcp/a").lacks("user50");
     }
     server.anonymous().signed_in(&ada).get("/audit").is(403).lacks("Audit log</a>");

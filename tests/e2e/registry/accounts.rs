@@ -122,5 +122,9 @@ fn the_audit_log_has_every_write_with_its_author() {
     let expected = "namespace.create member.set blob.push blob.push manifest.push tag.set tag.set \
                     version.yank tag.delete namespace.private tag.delete manifest.delete";
     assert_eq!(actions.join(" "), expected);
+    for (action, count) in [("tag.set", 2), ("tag", 4), ("ta", 0), ("%", 0)] {
+        let log = server.admin().json(&["admin", "audit", "--action", action]);
+        assert_eq!(log.as_array().unwrap().len(), count, "{action}");
+    }
     server.admin().run(&["admin", "audit"]).ok().prints("user.add").prints("acme/a:1.0.0");
 }

@@ -15,6 +15,9 @@ pub(in crate::cli) struct Audit {
     /// Show only the changes that this user made
     #[arg(long)]
     user: Option<String>,
+    /// Show only this action, such as version.revoke, or all that start with a word, such as version
+    #[arg(long)]
+    action: Option<String>,
     /// Show only the changes in this namespace
     #[arg(long)]
     namespace: Option<Namespace>,
@@ -28,8 +31,8 @@ pub(in crate::cli) struct Audit {
 
 impl Audit {
     pub(super) async fn run(self, context: &Context, account: &Account) -> anyhow::Result<()> {
-        let Self { user: actor, namespace, before, limit } = self;
-        let filter = ChangeFilter { actor, namespace, before, limit: Some(limit) };
+        let Self { user: actor, action, namespace, before, limit } = self;
+        let filter = ChangeFilter { actor, action, namespace, before, limit: Some(limit) };
         let changes = account.audit_log(&filter).await?;
         let heading =
             ["NUMBER", "TIME", "WHO", "ACTION", "SUBJECT", "DIGEST", "TOKEN", "ADDRESS", "DETAIL"];

@@ -32,6 +32,7 @@ pub(super) async fn page(
             before: forms::optional("before", asked.get("before"))?,
             limit: Some(PAGE_SIZE + 1),
             actor: forms::optional("the user", asked.get("user"))?,
+            action: forms::optional("the action", asked.get("action"))?,
             namespace: forms::optional("the namespace", asked.get("namespace"))?,
         };
         let changes = Rows::cut(depot.audit_log(caller, &filter).await?, PAGE_SIZE as usize);
