@@ -9,9 +9,11 @@ use tokio::io::AsyncWriteExt;
 
 use super::model::{FILES, POOLING_FILE};
 use crate::outbound::{describe, http_client};
-use crate::sys::rename;
+use crate::sys::{blocking, folder_lock, rename};
 
 const DEFAULT_HUB: &str = "https://huggingface.co";
+/// The folder for a download in progress. If a crash leaves it behind, the next download removes it.
+const PARTIAL: &str = "partial";
 const STALL_TIMEOUT: Duration = Duration::from_mins(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -37,9 +39,18 @@ pub(crate) async fn locate(model: &str, downloads: &Path) -> Result<PathBuf, Hub
     if folder.is_dir() {
         return Ok(folder);
     }
-    tracing::info!(model, "downloading the search model");
     fs_err::create_dir_all(downloads)?;
-    let partial = tempfile::tempdir_in(downloads)?;
+    // Servers may share a data folder. One of them downloads, and the others wait for it.
+    let lock = folder_lock(downloads)?;
+    let _lock = blocking(move || lock.lock().map(|()| lock)).await?;
+    if folder.is_dir() {
+        return Ok(folder);
+    }
+    tracing::info!(model, "downloading the search model");
+    if downloads.join(PARTIAL).exists() {
+        fs_err::remove_dir_all(downloads.join(PARTIAL))?;
+    }
+    let partial = tempfile::Builder::new().prefix(PARTIAL).rand_bytes(0).tempdir_in(downloads)?;
     for file in FILES {
         match download(&format!("{name}/resolve/{revision}"), file, partial.path()).await {
             Err(HubError::Refused { status: StatusCode::NOT_FOUND, .. })
@@ -47,11 +58,8 @@ pub(crate) async fn locate(model: &str, downloads: &Path) -> Result<PathBuf, Hub
             done => done?,
         }
     }
-    match rename(partial.path(), &folder) {
-        // Servers may share a data folder, and another one was faster.
-        Err(_) if folder.is_dir() => Ok(folder),
-        renamed => Ok(renamed.map(|()| folder)?),
-    }
+    rename(partial.path(), &folder)?;
+    Ok(folder)
 }
 
 fn parse_name(model: &str) -> Option<(&str, &str)> {

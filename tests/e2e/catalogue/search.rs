@@ -342,6 +342,7 @@ fn a_search_model_that_cannot_be_used_stops_the_start_and_says_why() {
         }
     }
     operator.home.write("onnx/config.json", "{}");
+    operator.home.write("data/models/partial/model.safetensors", "left by a crash");
     for (model, cause) in [
         ("./missing", "there is no such folder, and it is not a name such as OWNER/MODEL"),
         ("acme/model@../..", "it is not a name such as OWNER/MODEL"),
@@ -357,5 +358,6 @@ fn a_search_model_that_cannot_be_used_stops_the_start_and_says_why() {
         .home
         .write("broken/server.toml", "listen = '127.0.0.1:0'\nsearch_model = '../roberta'");
     operator.run(&["serve", "--config", "broken/server.toml"]).fails("its type is");
-    assert_eq!(std::fs::read_dir(operator.home.join("data/models")).unwrap().count(), 0);
+    let entries = std::fs::read_dir(operator.home.join("data/models")).unwrap();
+    assert_eq!(entries.filter(|entry| entry.as_ref().unwrap().path().is_dir()).count(), 0);
 }
