@@ -101,7 +101,7 @@ fn a_code_is_confirmed_once_on_our_own_page_by_someone_whom_the_provider_signed_
 
     let with_token = web.send("POST", "/login", format!("token={}", server.token())).is(303);
     Browser::with_cookie_of(&server, &with_token).confirm(&code).is(403);
-    Browser(web.clone()).confirm(&code).is(403);
+    Browser(web.clone()).confirm(&code).is(401).shows("You have to sign in");
     Browser(browser.0.header("origin", "http://evil.example")).confirm(&code).is(403);
     browser.confirm("BBBB-BBBB").is(400).shows("code is wrong");
     assert_eq!(collect().is(200).json(), Value::Null);
