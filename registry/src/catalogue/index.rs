@@ -12,7 +12,7 @@ use super::Catalogue;
 use super::artifact::Config;
 use crate::db::{Description, ListingUpdate, Release, Sql};
 use crate::error::{Error, Result};
-use crate::search::{Document, Traits, shortened};
+use crate::search::{Document, MAX_TEXT_LENGTH, Traits, shortened};
 
 pub(super) const LEASE: &str = "(catalogue)";
 const INTERVAL: Duration = Duration::from_secs(5);
@@ -24,7 +24,6 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
 const GROUP: usize = 32;
 /// How many connectors are read at once, which matters if the blob store is far away.
 const CONCURRENT_READS: usize = 4;
-const MAX_TEXT_LENGTH: usize = 2000;
 
 impl Catalogue {
     /// Runs the indexer at regular intervals, and whenever a request asks for it. Never returns.

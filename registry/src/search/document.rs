@@ -7,7 +7,8 @@ use super::shortened;
 
 const MAX_TOOLS: usize = 500;
 const MAX_NAME_LENGTH: usize = 128;
-const MAX_TEXT_LENGTH: usize = 2000;
+/// The most characters that are kept of one description.
+pub(crate) const MAX_TEXT_LENGTH: usize = 2000;
 /// The most characters in all of a connector's tool descriptions. This limits its share of the
 /// index's memory.
 const MAX_TOOLS_LENGTH: usize = 64_000;

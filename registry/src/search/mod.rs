@@ -11,7 +11,7 @@ mod text;
 mod vectors;
 mod words;
 
-pub(crate) use self::document::{Document, Traits};
+pub(crate) use self::document::{Document, MAX_TEXT_LENGTH, Traits};
 pub(crate) use self::index::Index;
 pub(crate) use self::model::Model;
 pub(crate) use self::ranking::Query;
