@@ -1,6 +1,6 @@
 // Uses Chromium to search, open a connector, sign in and do an owner's work by keyboard, at two widths
 // and without JavaScript. axe checks each page's accessibility.
-// Arguments: the registry's URL, a token, a folder for screenshots, and a public key.
+// Arguments: the registry's URL, a token, a folder for screenshots or an empty string, and a public key.
 import assert from "node:assert/strict";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
@@ -109,7 +109,7 @@ for (const [device, options] of Object.entries(devices)) {
     await page.waitForLoadState();
     const [wide, window] = await page.evaluate(() => [document.documentElement.scrollWidth, innerWidth]);
     assert(wide <= window, `${name} scrolls sideways on ${device}`);
-    await page.screenshot({ path: `${shots}/${name}-${device}.png` });
+    if (shots) await page.screenshot({ path: `${shots}/${name}-${device}.png` });
     if (device === "plain") return;
     await page.evaluate(axe.source);
     const { violations } = await page.evaluate(() => globalThis.axe.run());

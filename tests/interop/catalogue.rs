@@ -1,7 +1,7 @@
 //! The catalogue in Chromium, and bundles with the official `mcpb` tool.
 
 use crate::support::*;
-use crate::{node, prepared, with_indexes};
+use crate::{node, prepared, screenshots, with_indexes};
 
 #[test]
 fn chromium_searches_signs_in_and_does_an_owners_work_on_accessible_pages() {
@@ -22,11 +22,9 @@ fn chromium_searches_signs_in_and_does_an_owners_work_on_accessible_pages() {
     author.run(&["namespace", "key", "add", "acme", "release", "--key", &public]).ok();
     queue_reviews(&server);
     let public = std::fs::read_to_string(author.home.join(&public)).unwrap();
-    let shots = prepared("screenshots");
     Outcome::of(
         node(&author, include_str!("browse.mjs"))
-            .args([&server.url, &server.token()])
-            .arg(shots)
+            .args([&server.url, &server.token(), &screenshots()])
             .arg(format!("\n{public}")),
         "",
     )

@@ -42,6 +42,12 @@ fn prepared(path: &str) -> PathBuf {
     PathBuf::from(folder).join(path)
 }
 
+/// The folder in which the browser tests save screenshots, or an empty string if nobody has asked
+/// for them. No test depends on one, because Chromium sometimes refuses to capture a new page.
+fn screenshots() -> String {
+    std::env::var("MCPDEPOT_SCREENSHOTS").unwrap_or_default()
+}
+
 /// Returns a command that runs `program` as `user`, in a network namespace with no route.
 fn cut_off(user: &User, program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = user.program("unshare");

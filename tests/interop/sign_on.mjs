@@ -1,5 +1,6 @@
 // Uses Chromium as a person does who is sent to the registry's page for logging in a terminal.
-// Arguments: a folder for screenshots, the person, the page's URL, and the code if it has to be typed.
+// Arguments: a folder for screenshots or an empty string, the person, the page's URL, and the code if
+// it has to be typed.
 // Afterwards it signs out, and then signs in again with the button.
 import assert from "node:assert/strict";
 import { chromium } from "playwright-core";
@@ -25,7 +26,7 @@ if (code) {
   assert.equal(await field.inputValue(), "");
   await field.fill(code.toLowerCase());
 }
-await page.screenshot({ path: `${shots}/device.png` });
+if (shots) await page.screenshot({ path: `${shots}/device.png` });
 await page.getByRole("button", { name: "Confirm" }).click();
 await page.getByText("You are logged in").waitFor();
 
@@ -35,8 +36,10 @@ await page.getByRole("link", { name: "Sign in", exact: true }).waitFor();
 await context.addCookies(cookies);
 await page.reload();
 await page.getByRole("link", { name: "Sign in", exact: true }).click();
-await page.screenshot({ path: `${shots}/single-sign-on.png` });
-await page.getByRole("link", { name: "Sign in with your company account" }).click();
+const toProvider = page.getByRole("link", { name: "Sign in with your company account" });
+await toProvider.hover();
+if (shots) await page.screenshot({ path: `${shots}/single-sign-on.png` });
+await toProvider.click();
 await page.getByRole("button", { name: "Continue" }).click();
 await page.getByRole("button", { name: "Sign out" }).waitFor();
 await browser.close();

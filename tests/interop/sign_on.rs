@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use crate::support::*;
-use crate::{node, prepared, tool, tool_with_input};
+use crate::{node, prepared, screenshots, tool, tool_with_input};
 
 pub const CLIENT_SECRET: &str = "a secret/with+symbols";
 
@@ -45,9 +45,9 @@ impl Provider {
     /// Writes a program for `BROWSER`, in which Ada signs in, and returns its path. A second
     /// argument is a code that she types. It ends by writing what it printed to the file `done`.
     pub fn browser(&self) -> String {
-        let (home, npm, shots) = (&self.owner.home, prepared("npm"), prepared("screenshots"));
+        let (home, npm, shots) = (&self.owner.home, prepared("npm"), screenshots());
         home.write("sign_on.mjs", include_str!("sign_on.mjs"));
-        let (at, npm, shots) = (home.arg(), npm.display(), shots.display());
+        let (at, npm) = (home.arg(), npm.display());
         home.write(
             "browser",
             format!(
