@@ -47,6 +47,15 @@ impl Limits {
         }
     }
 
+    /// Returns what is left of these limits once that much has been used.
+    pub(crate) fn minus(self, entries: u64, unpacked_size: u64, names_size: u64) -> Self {
+        self.lowered_to(
+            self.entries.saturating_sub(entries),
+            self.unpacked_size.as_u64().saturating_sub(unpacked_size),
+            self.names_size.as_u64().saturating_sub(names_size),
+        )
+    }
+
     /// The maximum size of a manifest, a config or a description file.
     pub fn document_size(&self) -> Limit {
         Limit::bytes("document_size", self.document_size)

@@ -61,10 +61,11 @@ pub fn extract(
     Ok(files)
 }
 
-/// Lists the files and links that unpacking a layer would create, without writing anything.
-pub fn list(layer: impl Read, limits: &Limits) -> Result<Inventory, ArchiveError> {
-    let mut inventory = Inventory::new();
-    check_and_visit(layer, limits, |Admitted { path, kind, hard_link_to, content }| {
+/// Lists the files and links that unpacking a layer would create, without writing anything. Also
+/// returns what is left of `limits`, so that several layers can share them.
+pub fn list(layer: impl Read, limits: &Limits) -> Result<(Inventory, Limits), ArchiveError> {
+    let (mut inventory, mut rules) = (Inventory::new(), Rules::new(limits));
+    walk(layer, limits, &mut rules, |Admitted { path, kind, hard_link_to, content }| {
         let item = match (kind, hard_link_to) {
             (Kind::Folder, _) => return Ok(()),
             (Kind::Link { target }, _) => Item::Link { target },
@@ -78,7 +79,7 @@ pub fn list(layer: impl Read, limits: &Limits) -> Result<Inventory, ArchiveError
         inventory.insert(path, item);
         Ok(())
     })?;
-    Ok(inventory)
+    Ok((inventory, rules.remaining()))
 }
 
 /// Calls `visit` for each entry of `layer`, after `rules` has accepted the entry.

@@ -112,6 +112,11 @@ impl Rules {
         self.count_name_bytes(path_length)
     }
 
+    /// What is left of the limits after the entries so far.
+    pub(super) fn remaining(&self) -> Limits {
+        self.limits.minus(self.entries, self.size, self.names_size)
+    }
+
     /// Checks the targets of all symbolic links. They can be resolved only after every entry has
     /// been added.
     pub(super) fn finish(self) -> Result<(), ArchiveError> {

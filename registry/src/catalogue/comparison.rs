@@ -18,7 +18,7 @@ use crate::search::shortened;
 const MAX_TEXT_SIZE: usize = 1 << 20;
 /// Roughly how much is read to learn of one package.
 const BYTES_FOR_EACH_PACKAGE: u64 = 200;
-const UNLISTED_FILES: &str = "~ its layers differ, but their files cannot be listed here";
+const UNLISTED_FILES: &str = "(some of its files could not be compared here)";
 
 /// What has changed on some platforms.
 #[derive(Default)]
@@ -38,7 +38,6 @@ pub(crate) struct Comparison {
     pub is_whole: bool,
     text_size: usize,
     bytes_read: u64,
-    files: FileComparison,
 }
 
 impl Comparison {
@@ -51,7 +50,6 @@ impl Comparison {
             is_whole,
             text_size: 0,
             bytes_read: 0,
-            files: FileComparison::new(),
         }
     }
 
@@ -78,6 +76,7 @@ impl Catalogue {
         let dropped = old.known.iter().filter(|variant| new.named(&variant.name()).is_none());
         let named: Vec<_> = new.known.iter().chain(dropped).collect();
         let mut comparison = Comparison::new(named.len(), old.is_complete && new.is_complete);
+        let mut files = FileComparison::new(self, &to.repository);
         for variant in named {
             let (platform, mut difference) = (variant.platform.as_ref(), Difference::default());
             let before = old.on(platform);
@@ -86,7 +85,9 @@ impl Catalogue {
                 Some(after) => {
                     let nearest = self.variant(from, before.unwrap_or(old.usual())).await?;
                     let after = self.variant(to, after).await?;
-                    difference = self.difference(Some(&nearest), &after, &mut comparison).await?;
+                    difference = self
+                        .difference(Some(&nearest), &after, &mut comparison, &mut files)
+                        .await?;
                     difference.lines.extend(before.is_none().then(|| "+ this platform".to_owned()));
                 }
             }
@@ -99,9 +100,10 @@ impl Catalogue {
     pub(crate) async fn additions(&self, first: &Release) -> Result<Comparison> {
         let variants = self.variants(first).await?;
         let mut comparison = Comparison::new(variants.known.len(), variants.is_complete);
+        let mut files = FileComparison::new(self, &first.repository);
         for variant in &variants.known {
             let artifact = self.variant(first, variant).await?;
-            let difference = self.difference(None, &artifact, &mut comparison).await?;
+            let difference = self.difference(None, &artifact, &mut comparison, &mut files).await?;
             comparison.add(variant.name(), difference);
         }
         Ok(comparison)
@@ -112,6 +114,7 @@ impl Catalogue {
         before: Option<&Artifact<'_>>,
         after: &Artifact<'_>,
         comparison: &mut Comparison,
+        files: &mut FileComparison<'_>,
     ) -> Result<Difference> {
         if comparison.bytes_read >= 2 * MAX_CONFIG_BYTES {
             comparison.is_whole = false;
@@ -124,8 +127,8 @@ impl Catalogue {
         let new_packages = self.dependencies(Some(after), comparison).await?;
         let packages = old_packages.zip(new_packages);
         let same_versions = packages.as_ref().is_none_or(|(old, new)| old == new);
-        let files = comparison.files.lines(self, (before, after), same_versions).await?;
-        comparison.is_whole &= packages.is_some() && files.is_some();
+        let files = files.compare([before, Some(after)], same_versions).await?;
+        comparison.is_whole &= packages.is_some() && files.is_whole;
 
         let _memory = self.reserve_memory(both()).await;
         let new = after.config_or_annotations().await?;
@@ -143,8 +146,9 @@ impl Catalogue {
         };
         changes
             .extend(packages.iter().flat_map(|(old, new)| diff::compare("dependency", old, new)));
+        changes.extend(files.changes);
         let mut lines = diff::lines(&changes);
-        lines.extend(files.unwrap_or_else(|| vec![UNLISTED_FILES.to_owned()]));
+        lines.extend((!files.is_whole).then(|| UNLISTED_FILES.to_owned()));
         let wider = wider.iter().map(|text| shortened(text, MAX_PHRASE_LENGTH)).collect();
         Ok(Difference { platforms: Vec::new(), wider, lines })
     }

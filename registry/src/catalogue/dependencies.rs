@@ -11,7 +11,7 @@ use super::artifact::Artifact;
 use crate::db::{Release, Sql};
 use crate::error::Result;
 
-/// How many versions' packages or files are in memory at once. A version may have tens of thousands.
+/// How many versions' packages are in memory at once. A version may have tens of thousands.
 pub(super) const CONCURRENT_INVENTORIES: usize = 2;
 
 pub(crate) struct Audit {

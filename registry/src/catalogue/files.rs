@@ -2,121 +2,127 @@
 //! share.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use mcpdepot_manifests::archive::{self, Inventory, Item};
+use mcpdepot_manifests::archive::{self, Inventory};
 use mcpdepot_manifests::oci::Descriptor;
-use mcpdepot_manifests::{Digest, Repository, artifact, diff};
+use mcpdepot_manifests::{Digest, Limits, Repository, artifact, diff};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::Catalogue;
 use super::artifact::Artifact;
 use crate::error::Result;
 
+/// How many comparisons read layers at once.
+pub(super) const CONCURRENT_FILE_COMPARISONS: usize = 2;
+
 // Anyone may ask for a comparison, so these limit what it reads, in all layers together.
 const MAX_LAYERS: usize = 64;
-const MAX_FILES: u64 = 20_000;
+const MAX_ENTRIES: u64 = 20_000;
 const MAX_BYTES: u64 = 128 << 20;
 const MAX_NAMES_SIZE: u64 = 2 << 20;
 
-/// The layers that only the old variant has, those that only the new one has, and whether their
-/// dependencies have the same versions.
-type Question = ([Vec<Digest>; 2], bool);
-
-/// The work on files for one comparison.
-pub(super) struct FileComparison {
-    /// A version's variants usually share the layer with its own files, which is read only once.
-    answers: HashMap<Question, Option<Vec<String>>>,
-    layers_left: usize,
-    files_left: u64,
-    bytes_left: u64,
-    names_left: u64,
+/// Compares the files of the variants of two versions, which are in one repository.
+pub(super) struct FileComparison<'a> {
+    catalogue: &'a Catalogue,
+    repository: &'a Repository,
+    /// The layers that have been read. Variants usually share some.
+    inventories: HashMap<Digest, Inventory>,
+    /// What is left for further layers. This is `None` once a layer has exceeded it.
+    limits: Option<Limits>,
+    compressed_bytes_left: u64,
+    slot: Option<Arc<OwnedSemaphorePermit>>,
 }
 
-impl FileComparison {
-    pub(super) fn new() -> Self {
+/// The files that differ.
+pub(super) struct FileChanges {
+    pub changes: Vec<diff::Change>,
+    /// This is false if a layer is too large, or is not stored here.
+    pub is_whole: bool,
+}
+
+impl<'a> FileComparison<'a> {
+    pub(super) fn new(catalogue: &'a Catalogue, repository: &'a Repository) -> Self {
+        let limits = catalogue.depot.settings.limits;
         Self {
-            answers: HashMap::new(),
-            layers_left: MAX_LAYERS,
-            files_left: MAX_FILES,
-            bytes_left: MAX_BYTES,
-            names_left: MAX_NAMES_SIZE,
+            catalogue,
+            repository,
+            inventories: HashMap::new(),
+            limits: Some(limits.lowered_to(MAX_ENTRIES, MAX_BYTES, MAX_NAMES_SIZE)),
+            compressed_bytes_left: MAX_BYTES,
+            slot: None,
         }
     }
 
-    /// Returns a line for each file that differs. Returns `None` if a layer is too large, or is not
-    /// stored here. `same_versions` is as for [`diff::files`].
-    pub(super) async fn lines(
+    /// Compares an old variant, if there is one, with a new one. `same_versions` is as for
+    /// [`diff::files`].
+    pub(super) async fn compare(
         &mut self,
-        catalogue: &Catalogue,
-        (before, after): (Option<&Artifact<'_>>, &Artifact<'_>),
+        variants: [Option<&Artifact<'_>>; 2],
         same_versions: bool,
-    ) -> Result<Option<Vec<String>>> {
-        let [old, new] = [before, Some(after)].map(|variant| layers(variant, same_versions));
-        let unshared = [only_in(&old, &new), only_in(&new, &old)];
-        let digests =
-            unshared.each_ref().map(|all| all.iter().map(|it| it.digest.clone()).collect());
-        if let Some(known) = self.answers.get(&(digests.clone(), same_versions)) {
-            return Ok(known.clone());
+    ) -> Result<FileChanges> {
+        let Some([old, new]) = self.unshared_files(variants, false).await? else {
+            return Ok(FileChanges { changes: Vec::new(), is_whole: false });
+        };
+        if same_versions && let Some([old, new]) = self.unshared_files(variants, true).await? {
+            return Ok(FileChanges { changes: diff::files(&old, &new, true), is_whole: true });
         }
-        let _slot = catalogue.inventories.acquire().await;
-        let mut lines = None;
-        if let Some(old) = self.list(catalogue, after.repository, &unshared[0]).await?
-            && let Some(new) = self.list(catalogue, after.repository, &unshared[1]).await?
-        {
-            lines = Some(diff::lines(&diff::files(&old, &new, same_versions)));
-        }
-        self.answers.insert((digests, same_versions), lines.clone());
-        Ok(lines)
+        Ok(FileChanges { changes: diff::files(&old, &new, false), is_whole: !same_versions })
     }
 
-    async fn list(
+    /// For each variant, the files in the layers that the other does not have.
+    async fn unshared_files(
         &mut self,
-        catalogue: &Catalogue,
-        repository: &Repository,
-        layers: &[&Descriptor],
-    ) -> Result<Option<Inventory>> {
-        let Some(left) = self.layers_left.checked_sub(layers.len()) else { return Ok(None) };
-        self.layers_left = left;
-        let mut all = Inventory::new();
-        for layer in layers {
-            let Some(blob) = catalogue.blob(repository, layer, self.bytes_left).await? else {
-                return Ok(None);
-            };
-            let limits = catalogue.depot.settings.limits;
-            let limits = limits.lowered_to(self.files_left, self.bytes_left, self.names_left);
-            let Ok(files) = blob.read_with(move |it| archive::list(it, &limits)).await? else {
-                self.layers_left = 0;
-                return Ok(None);
-            };
-            self.spend_on(layer, &files);
-            all.extend(files);
-        }
-        Ok(Some(all))
-    }
-
-    fn spend_on(&mut self, layer: &Descriptor, files: &Inventory) {
-        let (mut bytes, mut names) = (0, 0);
-        for (path, item) in files {
-            names += path.len() as u64;
-            match item {
-                Item::File { size, .. } => bytes += size,
-                Item::Link { target } => names += target.len() as u64,
-                Item::Folder => {}
+        variants: [Option<&Artifact<'_>>; 2],
+        with_dependencies: bool,
+    ) -> Result<Option<[Inventory; 2]>> {
+        let [old, new] = variants.map(|variant| layers(variant, with_dependencies));
+        let mut files = [Inventory::new(), Inventory::new()];
+        for (files, (own, other)) in files.iter_mut().zip([(&old, &new), (&new, &old)]) {
+            for layer in own.values().filter(|layer| !other.contains_key(&layer.digest)) {
+                let Some(inventory) = self.inventory(layer).await? else { return Ok(None) };
+                files.extend(inventory.clone());
             }
         }
-        self.files_left = self.files_left.saturating_sub(files.len() as u64);
-        self.bytes_left = self.bytes_left.saturating_sub(bytes.max(layer.size));
-        self.names_left = self.names_left.saturating_sub(names);
+        Ok(Some(files))
+    }
+
+    async fn inventory(&mut self, layer: &Descriptor) -> Result<Option<&Inventory>> {
+        if !self.inventories.contains_key(&layer.digest)
+            && self.inventories.len() < MAX_LAYERS
+            && let Some(limits) = self.limits
+        {
+            self.read(layer, limits).await?;
+        }
+        Ok(self.inventories.get(&layer.digest))
+    }
+
+    async fn read(&mut self, layer: &Descriptor, limits: Limits) -> Result<()> {
+        if self.slot.is_none() {
+            let slots = Arc::clone(&self.catalogue.file_comparisons);
+            self.slot = slots.acquire_owned().await.ok().map(Arc::new);
+        }
+        let blob = self.catalogue.blob(self.repository, layer, self.compressed_bytes_left).await?;
+        let Some(blob) = blob else { return Ok(()) };
+        self.compressed_bytes_left = self.compressed_bytes_left.saturating_sub(layer.size);
+        let slot = self.slot.clone();
+        let list = move |layer: &mut dyn std::io::Read| {
+            // The thread keeps the slot, since it goes on even if the request is cancelled.
+            let _slot = slot;
+            archive::list(layer, &limits)
+        };
+        let (inventory, left) = blob.read_with(list).await?.ok().unzip();
+        self.limits = left;
+        self.inventories.extend(inventory.map(|files| (layer.digest.clone(), files)));
+        Ok(())
     }
 }
 
-type Layers<'a> = BTreeMap<&'a Digest, &'a Descriptor>;
-
-fn layers<'a>(variant: Option<&'a Artifact<'_>>, with_dependencies: bool) -> Layers<'a> {
-    let Some(Artifact { manifest, .. }) = variant else { return Layers::new() };
+fn layers<'a>(
+    variant: Option<&'a Artifact<'_>>,
+    with_dependencies: bool,
+) -> BTreeMap<&'a Digest, &'a Descriptor> {
+    let Some(Artifact { manifest, .. }) = variant else { return BTreeMap::new() };
     let dependencies = artifact::deps_layers(manifest).filter(|_| with_dependencies);
     artifact::code_layers(manifest).chain(dependencies).map(|it| (&it.digest, it)).collect()
-}
-
-fn only_in<'a>(these: &Layers<'a>, others: &Layers<'_>) -> Vec<&'a Descriptor> {
-    these.values().copied().filter(|layer| !others.contains_key(&layer.digest)).collect()
 }

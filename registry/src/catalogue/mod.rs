@@ -39,6 +39,7 @@ pub(crate) struct Catalogue {
     /// Has a permit for each byte that parsed configs may take.
     config_memory: Semaphore,
     inventories: Semaphore,
+    file_comparisons: Arc<Semaphore>,
     model: Option<Arc<Model>>,
     searches: Arc<Semaphore>,
     search_index: Arc<RwLock<search::LoadedIndex>>,
@@ -65,6 +66,7 @@ impl Catalogue {
             is_pull_through,
             config_memory: Semaphore::new(artifact::CONFIG_MEMORY),
             inventories: Semaphore::new(dependencies::CONCURRENT_INVENTORIES),
+            file_comparisons: Arc::new(Semaphore::new(files::CONCURRENT_FILE_COMPARISONS)),
             model: model.map(Arc::new),
             searches: Arc::new(Semaphore::new(search::CONCURRENT_SEARCHES)),
             search_index: Default::default(),

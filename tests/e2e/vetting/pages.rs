@@ -87,9 +87,15 @@ fn a_comparison_follows_links_and_modes_and_says_when_there_are_too_many_files()
     assert_eq!(diff, "~ file link\n~ file run\n");
     assert_eq!(compared_lines(&server, "1.1.0"), Vec::from_iter(diff.lines()));
 
-    push("2.0.0", (0..20_000).fold(tar(), |layer, n| layer.file(&format!("f{n}"), ""))).is(201);
+    // Neither layer is too large alone. The connector's own files are still listed.
+    let folders = |at| (0..10_001).fold(tar(), |layer, n| layer.folder(&format!("{at}/{n}")));
+    let (mut large, deps) = (Image::with_code(folders("lib").gz()), folders("node_modules").gz());
+    let layers = large.manifest["layers"].as_array_mut().unwrap();
+    layers.push(descriptor("application/vnd.mcpdepot.deps.v1.mcp", &deps));
+    large.blobs.push(deps);
+    server.api().push(NAME, "2.0.0", &large).is(201);
     let page = server.anonymous().get(&format!("{PAGE}?from=1.0.0&version=2.0.0")).is(200);
-    page.shows("This list is not complete").shows("cannot be listed here").lacks("file f1");
+    page.shows("This list is not complete").shows("could not be compared").shows("- file run");
 }
 
 #[test]
