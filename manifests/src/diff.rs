@@ -117,6 +117,23 @@ pub fn additions(first: &Connector) -> Vec<Change> {
     changes
 }
 
+/// Returns the name and version of a dependency, if `path` is the file that describes it: its
+/// top-level `package.json`, or the `METADATA` in its `.dist-info` folder. It is named as its folder
+/// is, which for an npm alias is not the package's own name.
+pub fn dependency_at(
+    path: &str,
+    version_in_package_json: impl FnOnce() -> Option<String>,
+) -> Option<(String, String)> {
+    if let Some(info) = path.strip_suffix(".dist-info/METADATA") {
+        let (name, version) = info.rsplit('/').next()?.rsplit_once('-')?;
+        return is_in_dependencies(path).then(|| (name.replace('_', "-"), version.to_owned()));
+    }
+    let name = path.strip_suffix("/package.json")?.rsplit_once("node_modules/")?.1;
+    let is_top = name.matches('/').count() == usize::from(name.starts_with('@'));
+    let version = (is_top && is_in_dependencies(path)).then(version_in_package_json)??;
+    Some((name.to_owned(), version))
+}
+
 /// Turns the names and versions of dependencies into items to [`compare`].
 pub fn versions_by_name(packages: impl IntoIterator<Item = (String, String)>) -> Named {
     let mut versions: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use mcpdepot_manifests::archive::Inventory;
-use mcpdepot_manifests::artifact::is_in_dependencies;
 use mcpdepot_manifests::diff::{self, Change, Named, additions, connectors, versions_by_name};
 
 use super::Pulled;
@@ -19,28 +18,19 @@ struct Contents {
 
 impl Contents {
     fn of(root: &Path, files: Inventory) -> Self {
-        let installed = files.keys().filter(|path| is_in_dependencies(path));
-        let dependencies = versions_by_name(installed.filter_map(|path| package_at(root, path)));
+        let dependency = |path: &String| diff::dependency_at(path, || version_in(&root.join(path)));
+        let dependencies = versions_by_name(files.keys().filter_map(dependency));
         Self { files, dependencies }
     }
 }
 
-/// Returns the name and version of an installed package, if `path` is that package's `.dist-info`
-/// folder or its top-level `package.json`.
-fn package_at(root: &Path, path: &str) -> Option<(String, String)> {
+fn version_in(package_json: &Path) -> Option<String> {
     #[derive(serde::Deserialize)]
     struct Package {
         version: String,
     }
-    if let Some(info) = path.strip_suffix(".dist-info") {
-        let (name, version) = info.rsplit('/').next()?.rsplit_once('-')?;
-        return Some((name.replace('_', "-"), version.to_owned()));
-    }
-    let name = path.strip_suffix("/package.json")?.rsplit_once("node_modules/")?.1;
-    let is_top = name.matches('/').count() == usize::from(name.starts_with('@'));
-    let file = std::fs::File::open(root.join(path)).ok().filter(|_| is_top)?;
-    let Package { version } = serde_json::from_reader(std::io::BufReader::new(file)).ok()?;
-    Some((name.to_owned(), version))
+    let file = std::io::BufReader::new(std::fs::File::open(package_json).ok()?);
+    serde_json::from_reader(file).ok().map(|Package { version }| version)
 }
 
 /// Returns every difference between two unpacked connectors. With no `before`, all that `after` has

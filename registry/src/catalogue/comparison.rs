@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use mcpdepot_manifests::diff::Named;
 use mcpdepot_manifests::packages::PackageInventory;
-use mcpdepot_manifests::{Access, artifact, diff};
+use mcpdepot_manifests::{Access, diff};
 
 use super::Catalogue;
 use super::artifact::Artifact;
@@ -167,7 +167,8 @@ impl Catalogue {
         }
         comparison.bytes_read += inventory.packages.len() as u64 * BYTES_FOR_EACH_PACKAGE;
         let copies = inventory.packages.into_values().flatten();
-        let installed = copies.filter(|copy| artifact::is_in_dependencies(&copy.path));
-        Ok(Some(diff::versions_by_name(installed.map(|it| (it.package.name, it.package.version)))))
+        let named =
+            copies.filter_map(|it| diff::dependency_at(&it.path, || Some(it.package.version)));
+        Ok(Some(diff::versions_by_name(named)))
     }
 }

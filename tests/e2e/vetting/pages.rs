@@ -61,14 +61,20 @@ fn the_comparison_page_and_diff_list_the_same_lines() {
         );
         let package = json!({ "name": "zod", "version": zod });
         folder.write("node_modules/zod/package.json", package.to_string());
+        folder.write("node_modules/alias/package.json", package.to_string());
+        let metadata = format!("Name: Py_Thing\nVersion: {zod}\n");
+        folder.write(&format!("lib/.pydeps/py_thing-{zod}.dist-info/METADATA"), metadata);
         folder.write("node_modules/zod/index.js", tag);
         folder.write(&format!("lib/{tool}.js"), "");
         folder.write("same.js", "");
         admin.publish(&folder, &format!("acme/a:{tag}"));
     }
-    for (version, line) in
-        [("1.1.0", "+ file lib/wipe.js"), ("1.2.0", "~ file node_modules/zod/index.js")]
-    {
+    for (version, line) in [
+        ("1.1.0", "+ file lib/wipe.js"),
+        ("1.1.0", "~ dependency alias"),
+        ("1.1.0", "~ dependency py-thing"),
+        ("1.2.0", "~ file node_modules/zod/index.js"),
+    ] {
         let diff = admin.run(&["diff", "acme/a:1.0.0", &format!("acme/a:{version}")]).ok();
         let diff = diff.prints(line).stdout;
         assert_eq!(compared_lines(&server, version), Vec::from_iter(diff.lines()));
