@@ -240,6 +240,11 @@ pub fn lines(changes: &[Change]) -> Vec<String> {
             lines.extend(text.lines().map(|line| format!("    {sign} {line}")));
         }
     }
+    if changes.iter().any(|change| change.kind == "dependency") {
+        lines.push(
+            "(a dependency has changed, so files inside dependencies are not compared)".into(),
+        );
+    }
     lines
 }
 

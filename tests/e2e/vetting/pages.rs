@@ -72,6 +72,7 @@ fn the_comparison_page_and_diff_list_the_same_lines() {
     for (version, line) in [
         ("1.1.0", "+ file lib/wipe.js"),
         ("1.1.0", "~ dependency alias"),
+        ("1.1.0", "files inside dependencies are not compared"),
         ("1.1.0", "~ dependency py-thing"),
         ("1.2.0", "~ file node_modules/zod/index.js"),
     ] {
