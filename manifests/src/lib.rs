@@ -12,6 +12,7 @@ pub mod connector;
 pub mod describe;
 pub mod diff;
 mod digest;
+pub mod escape;
 pub mod graph;
 pub mod json;
 mod limits;

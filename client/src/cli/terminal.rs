@@ -4,13 +4,14 @@
 //! Much of the text comes from a publisher or a registry. Every line is escaped here before it is
 //! printed, so that it cannot move the cursor or forge another line of output.
 
-pub(super) use mcpdepot_manifests::summary::or_blank;
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use mcpdepot_manifests::Digest;
+use mcpdepot_manifests::escape::{escaped, printable};
+pub(super) use mcpdepot_manifests::summary::or_blank;
 use serde::Serialize;
 
 use crate::Event;
@@ -128,25 +129,6 @@ impl Terminal {
         // If writing to stderr fails, there is nowhere to report the failure.
         drop(self.progress.suspend(|| writeln!(io::stderr(), "{}", printable(line))));
     }
-}
-
-fn printable(line: &str) -> String {
-    escaped(line, |c| c.escape_default().to_string())
-}
-
-/// Returns `line` with `escape` applied to control characters other than tab, to Unicode line
-/// separators, and to characters that change the direction of text.
-fn escaped(line: &str, escape: impl Fn(char) -> String) -> String {
-    let mut safe = String::with_capacity(line.len());
-    for c in line.chars() {
-        match (c.is_control() && c != '\t')
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        {
-            true => safe.push_str(&escape(c)),
-            false => safe.push(c),
-        }
-    }
-    safe
 }
 
 /// Returns an excerpt of another program's output, with `|` before each line.
