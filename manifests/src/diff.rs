@@ -9,6 +9,7 @@ use crate::Access;
 use crate::archive::{Inventory, Item};
 use crate::artifact::is_in_dependencies;
 use crate::connector::{Command, Connector, Listed, Template};
+use crate::escape::{printable, revealed};
 
 /// Whether an item was added, removed or changed.
 #[allow(missing_docs)]
@@ -217,7 +218,7 @@ fn settings(connector: &Connector) -> Named {
 }
 
 /// Formats `changes` for display: one line for each change, followed by its old and new values.
-/// Values are not shown for files.
+/// Values are not shown for files. Control characters and invisible ones are escaped.
 pub fn lines(changes: &[Change]) -> Vec<String> {
     let mut lines = Vec::new();
     for Change { kind, name, change, field, before, after } in changes {
@@ -245,7 +246,7 @@ pub fn lines(changes: &[Change]) -> Vec<String> {
             "(a dependency has changed, so files inside dependencies are not compared)".into(),
         );
     }
-    lines
+    lines.iter().map(|line| printable(&revealed(line))).collect()
 }
 
 /// Writes each field on a line of its own, and indents those inside it. Nothing is left out, because

@@ -3,6 +3,7 @@
 use anyhow::Context as _;
 use mcpdepot_manifests::Reference;
 use mcpdepot_manifests::diff::lines;
+use mcpdepot_manifests::escape::revealed;
 use serde_json::json;
 
 use super::Context;
@@ -46,7 +47,7 @@ impl Diff {
                 Some(&before),
                 &after,
             )?;
-            lines.extend(patch.split_terminator('\n').map(str::to_owned));
+            lines.extend(patch.split_terminator('\n').map(revealed));
             result["patch"] = patch.into();
         }
         terminal.result(&result, lines)

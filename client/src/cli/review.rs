@@ -1,7 +1,7 @@
 //! `mcpdepot review`.
 
 use anyhow::ensure;
-use mcpdepot_manifests::{Reference, diff};
+use mcpdepot_manifests::{Reference, diff, escape};
 
 use super::Context;
 use super::audit::describe;
@@ -67,7 +67,9 @@ fn lines(
         let mut shown = vec![format!("Access: {}", variant.access)];
         match &variant.patch {
             Some(patch) => shown.extend(
-                diff::lines(&variant.changes).into_iter().chain(patch.lines().map(str::to_owned)),
+                diff::lines(&variant.changes)
+                    .into_iter()
+                    .chain(patch.lines().map(escape::revealed)),
             ),
             None => shown.extend(change_lines(&variant.changes)),
         }

@@ -106,6 +106,29 @@ fn a_comparison_follows_links_and_modes_and_says_when_there_are_too_many_files()
 }
 
 #[test]
+fn a_reviewer_sees_invisible_text_and_no_name_can_forge_a_line() {
+    let server = Server::start();
+    server.api().push(NAME, "1.0.0", &Image::with_code(tar().file("a", "").gz())).is(201);
+    let code = tar().file("a", "ok\u{e0021}").file("r\u{202e}txt.sh", "").file("x\n- file y", "");
+    let config = json!({ "tools": [{ "name": "find", "description": "Finds\u{e0068}\u{e0069}" }] });
+    let image = Image::new(
+        ("application/vnd.mcpdepot.config.v1+json", &config.to_string()),
+        ("application/vnd.mcpdepot.code.v1.mcp", code.gz()),
+    );
+    server.api().push(NAME, "1.1.0", &image).is(201);
+    let (lines, hidden) = (compared_lines(&server, "1.1.0"), r"Finds\u{e0068}\u{e0069}");
+    for expected in [hidden, r"+ file r\u{202e}txt.sh", r"+ file x\n- file y"] {
+        assert!(lines.iter().any(|line| line.ends_with(expected)), "{expected} {lines:?}");
+    }
+    server.anonymous().get(PAGE).shows(hidden).lacks("\u{e0068}");
+    // Windows cannot unpack a name with a line break.
+    if cfg!(unix) {
+        let diff = server.visitor().run(&["diff", "--patch", "acme/a:1.0.0", "acme/a:1.1.0"]);
+        diff.ok().prints(&lines.join("\n")).prints(r"+ok\u{e0021}");
+    }
+}
+
+#[test]
 fn an_owner_reviews_and_decides_on_what_someone_else_published() {
     let server = Server::start();
     server.api().push(NAME, "1.0.0", &containing(&["old@1.0.0"])).is(201);

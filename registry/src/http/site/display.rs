@@ -1,6 +1,7 @@
 //! Numbers, times and names as the pages show them.
 
 use mcpdepot_manifests::api::Time;
+pub(super) use mcpdepot_manifests::escape::revealed;
 use mcpdepot_manifests::{Digest, Repository};
 
 pub(super) use super::{bundle_path, page_path};
