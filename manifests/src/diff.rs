@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::Access;
 use crate::archive::{Inventory, Item};
 use crate::artifact::is_in_dependencies;
-use crate::connector::{Command, Connector, Listed, Template};
+use crate::connector::{Command, Connector, Listed, Platform, Template};
 use crate::escape::{printable, revealed};
 
 /// Whether an item was added, removed or changed.
@@ -108,6 +108,20 @@ pub fn connectors(before: &Connector, after: &Connector) -> Vec<Change> {
     changes.extend(compare("permission", &permissions(before), &permissions(after)));
     changes.extend(compare("setting", &settings(before), &settings(after)));
     changes
+}
+
+/// Finds the variant that a client gets on `platform`, where `None` stands for all platforms that
+/// no variant names. Two versions are compared by these variants.
+pub fn variant_on<'a, V>(
+    platform: Option<&Platform>,
+    variants: &'a [V],
+    label: impl Fn(&V) -> Option<&Platform>,
+) -> Option<&'a V> {
+    let first = |suits: fn(&Platform, &Platform) -> bool| {
+        variants.iter().find(|it| label(it).zip(platform).is_some_and(|(a, b)| suits(a, b)))
+    };
+    let for_any = variants.iter().find(|variant| label(variant).is_none());
+    first(Platform::fits).or(for_any).or(first(Platform::same_machine))
 }
 
 /// All that the config of a first version has, as additions.

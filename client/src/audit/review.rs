@@ -3,7 +3,7 @@
 use mcpdepot_manifests::advisory::Finding;
 use mcpdepot_manifests::api::Waiting;
 use mcpdepot_manifests::connector::Platform;
-use mcpdepot_manifests::diff::Change;
+use mcpdepot_manifests::diff::{self, Change};
 use mcpdepot_manifests::{Access, Digest, Reference, Registry, reference_to};
 use serde::Serialize;
 
@@ -86,8 +86,8 @@ impl Auditor {
         };
         for (platform, digest) in self.puller.variants(new).await? {
             let same =
-                old_variants.iter().find(|(other, _)| *other == platform).or(old_variants.first());
-            let before = same.map(|(_, digest)| with_digest(new, digest));
+                diff::variant_on(platform.as_ref(), &old_variants, |(label, _)| label.as_ref());
+            let before = same.or(old_variants.first()).map(|(_, digest)| with_digest(new, digest));
             review.variants.push(
                 self.compare_variant(before, with_digest(new, &digest), platform, with_patch)
                     .await?,

@@ -81,14 +81,19 @@ impl Catalogue {
             let (platform, mut difference) = (variant.platform.as_ref(), Difference::default());
             let before = old.on(platform);
             match new.on(platform) {
-                None => difference.lines.push("- this platform".to_owned()),
+                None => difference.lines.push("- this platform is no longer supported".to_owned()),
                 Some(after) => {
-                    let nearest = self.variant(from, before.unwrap_or(old.usual())).await?;
+                    let nearest = self.variant(from, before.unwrap_or(&old.known[0])).await?;
                     let after = self.variant(to, after).await?;
                     difference = self
                         .difference(Some(&nearest), &after, &mut comparison, &mut files)
                         .await?;
-                    difference.lines.extend(before.is_none().then(|| "+ this platform".to_owned()));
+                    if before.is_none() {
+                        let other = old.known[0].name();
+                        let line =
+                            format!("+ this platform is new, so it is compared with {other}");
+                        difference.lines.insert(0, line);
+                    }
                 }
             }
             comparison.add(variant.name(), difference);

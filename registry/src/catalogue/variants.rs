@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use mcpdepot_manifests::connector::Platform;
-use mcpdepot_manifests::{Access, Digest, Tag};
+use mcpdepot_manifests::{Access, Digest, Tag, diff};
 
 use super::Catalogue;
 use super::artifact::Artifact;
@@ -75,13 +75,7 @@ impl Variants {
 
     /// The variant that a client gets on `platform`. `None` stands for all other platforms.
     pub(super) fn on(&self, platform: Option<&Platform>) -> Option<&Variant> {
-        let first = |suits: fn(&Platform, &Platform) -> bool| {
-            self.known.iter().find(|variant| {
-                variant.platform.as_ref().zip(platform).is_some_and(|(a, b)| suits(a, b))
-            })
-        };
-        let for_any = self.known.iter().find(|variant| variant.platform.is_none());
-        first(Platform::fits).or(for_any).or(first(Platform::same_machine))
+        diff::variant_on(platform, &self.known, |variant| variant.platform.as_ref())
     }
 }
 
