@@ -2,6 +2,7 @@
 
 use anyhow::Context as _;
 use mcpdepot_manifests::Reference;
+use mcpdepot_manifests::connector::Platform;
 use mcpdepot_manifests::diff::lines;
 use mcpdepot_manifests::escape::revealed;
 use serde_json::json;
@@ -23,15 +24,23 @@ pub(super) struct Diff {
     /// Also show the changed lines of the connector's own text files, as a unified diff
     #[arg(long)]
     patch: bool,
+    /// Compare the variants for another platform, such as darwin/arm64
+    #[arg(long)]
+    platform: Option<Platform>,
 }
 
 impl Diff {
     pub(super) async fn run(self, Context { client, terminal }: &Context) -> anyhow::Result<()> {
         let fetch = async |reference| {
-            let pulled = client.puller.inspect(reference).await;
+            let pulled = client.puller.inspect_variant(reference, self.platform.as_ref()).await;
             pulled.with_context(|| format!("cannot pull {}", client.config.qualify(reference)))
         };
-        let (before, after) = (fetch(&self.before).await?, fetch(&self.after).await?);
+        let (before, had_variants) = fetch(&self.before).await?;
+        let (after, has_variants) = fetch(&self.after).await?;
+        if (had_variants || has_variants) && self.platform.is_none() {
+            terminal
+                .note("This compares the variants for one platform. `--platform` chooses another.");
+        }
         let cache = Cache::open(&client.config).await?;
         let changes = compare_unpacked(&cache, Some(&before), &after)?;
         if changes.is_empty() {

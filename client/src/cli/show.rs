@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Context as _;
 use bytesize::ByteSize;
-use mcpdepot_manifests::connector::{Argument, Command, Connector};
+use mcpdepot_manifests::connector::{Argument, Command, Connector, Platform};
 use mcpdepot_manifests::describe::ReadOptions;
 use mcpdepot_manifests::summary::{self, usage_line};
 use mcpdepot_manifests::{Access, Reference, ReferenceError};
@@ -24,6 +24,9 @@ pub(super) struct Show {
     /// see how mcpdepot reads it
     #[arg(value_name = "REF|FILE")]
     subject: String,
+    /// Show the variant for another platform, such as darwin/arm64
+    #[arg(long)]
+    platform: Option<Platform>,
 }
 
 impl Show {
@@ -40,9 +43,17 @@ impl Show {
             _ => return show_path(context, path),
         };
         let (puller, asked) = client.projects.in_project(&asked)?;
-        let shown = puller.show(&asked, &PullOptions::default()).await;
-        let ConnectorInfo { reference, digest, manifest, connector, platforms, .. } =
-            shown.with_context(|| format!("cannot show {}", client.config.qualify(&asked)))?;
+        let options = PullOptions { platform: self.platform, ..PullOptions::default() };
+        let shown = puller.show(&asked, &options).await;
+        let ConnectorInfo {
+            reference,
+            digest,
+            manifest,
+            connector,
+            platforms,
+            has_other_variants,
+            ..
+        } = shown.with_context(|| format!("cannot show {}", client.config.qualify(&asked)))?;
         let size = summary::size(&manifest);
         let version = connector.version.clone().or_else(|| asked.tag.as_ref()?.version());
 
@@ -94,7 +105,14 @@ impl Show {
             .iter()
             .map(|(tag, yanked)| json!({ "tag": tag, "yanked": yanked }))
             .collect();
-        terminal.result(&result, labelled(facts))
+        terminal.result(&result, labelled(facts))?;
+        if has_other_variants && options.platform.is_none() {
+            terminal.note(
+                "This is the variant for one platform, and the others may have other permissions \
+                 and tools. `--platform` chooses another.",
+            );
+        }
+        Ok(())
     }
 }
 

@@ -101,6 +101,7 @@ pub(crate) struct ConnectorInfo {
     pub platforms: Vec<Platform>,
     /// The desktop platforms on which no variant runs.
     pub lacks: Vec<Platform>,
+    pub has_other_variants: bool,
 }
 
 /// A signature that was verified with a trusted key.
@@ -226,12 +227,23 @@ impl Puller {
     /// Unpacks a connector for inspection. Does not install its dependencies, or add it to the
     /// cache's list.
     pub(crate) async fn inspect(&self, reference: &Reference) -> Result<Pulled> {
+        Ok(self.inspect_variant(reference, None).await?.0)
+    }
+
+    /// Like [`Self::inspect`], for `platform` if there is one. Also returns whether the connector has
+    /// other variants.
+    pub(crate) async fn inspect_variant(
+        &self,
+        reference: &Reference,
+        platform: Option<&Platform>,
+    ) -> Result<(Pulled, bool)> {
         self.via_mirrors(reference, |origin| async move {
             let resolved =
-                origin.resolve(Choice::ThisMachineOrAny, &PullOptions::default()).await?;
+                origin.resolve(Choice::to_inspect(platform), &PullOptions::default()).await?;
             let assembled = origin.unpack(&resolved.manifest).await?;
             let identity = Identity::of(&origin.reference);
-            Ok(assembled.named(origin.reference, resolved.digest, identity))
+            let pulled = assembled.named(origin.reference, resolved.digest, identity);
+            Ok((pulled, resolved.has_other_variants))
         })
         .await
     }
@@ -244,8 +256,8 @@ impl Puller {
         options: &PullOptions,
     ) -> Result<ConnectorInfo> {
         self.via_mirrors(reference, |origin| async move {
-            let Resolved { digest, manifest, platforms, lacks, .. } =
-                origin.resolve(Choice::ThisMachineOrAny, options).await?;
+            let Resolved { digest, manifest, platforms, lacks, has_other_variants, .. } =
+                origin.resolve(Choice::to_inspect(options.platform.as_ref()), options).await?;
             let connector = match artifact::own_config(&manifest) {
                 Some(config) => Connector::from_config(&origin.document(config).await?)?,
                 None => origin.unpack(&manifest).await?.connector,
@@ -257,6 +269,7 @@ impl Puller {
                 connector,
                 platforms,
                 lacks,
+                has_other_variants,
             })
         })
         .await

@@ -43,6 +43,7 @@ pub(super) struct Resolved {
     pub platforms: Vec<Platform>,
     /// The desktop platforms on which no variant runs.
     pub lacks: Vec<Platform>,
+    pub has_other_variants: bool,
 }
 
 impl Puller {
@@ -251,6 +252,7 @@ impl PullSource<'_> {
         lacks.retain(|machine| {
             !labels.iter().any(|label| label.as_ref().is_none_or(|own| own.same_machine(machine)))
         });
+        let has_other_variants = labels.len() > 1;
         let platforms = labels.into_iter().flatten().collect();
         if !artifact::is_connector(&manifest) {
             return Err(PullError::NotConnector(digest));
@@ -258,7 +260,7 @@ impl PullSource<'_> {
         if let Some(Descriptor { digest, size, .. }) = manifest.config().cloned() {
             limits.document_size().check(size).map_err(|exceeded| TooLarge { digest, exceeded })?;
         }
-        Ok(Resolved { digest, indexes, manifest, platforms, lacks })
+        Ok(Resolved { digest, indexes, manifest, platforms, lacks, has_other_variants })
     }
 
     /// Returns the bytes of a config blob, from the cache if possible.

@@ -17,7 +17,12 @@ pub(super) enum Choice<'a> {
     ThisMachineOrAny,
 }
 
-impl Choice<'_> {
+impl<'a> Choice<'a> {
+    /// The choice for looking at a connector, which does not have to run on this machine.
+    pub(super) fn to_inspect(platform: Option<&'a Platform>) -> Self {
+        platform.map_or(Self::ThisMachineOrAny, Self::For)
+    }
+
     /// Chooses one of `variants`, in this order of preference:
     ///
     /// 1. A variant that is labelled for the platform. When choosing for this machine, its runtime

@@ -225,6 +225,17 @@ fn every_variant_counts_for_the_badge_and_in_a_comparison_and_can_be_chosen() {
     assert!(!page(&web, &format!("{path}1.1.0&from=1.0.0"), &has).contains("darwin"));
     web.get(&format!("{path}1.1.0&platform=plan9")).is(404);
 
+    let (user, diff) = (server.visitor(), ["diff", "acme/a:1.0.0", "acme/a:1.1.0"]);
+    let on = |platform, command: &[&str]| user.run(&[command, &["--platform", platform]].concat());
+    for command in [&diff[..], &["show", "acme/a:1.1.0"]] {
+        user.run(command).ok().says("`--platform` chooses another");
+        on("windows/amd64", command).fails("no variant for windows/amd64");
+    }
+    on("linux/arm64", &diff).ok().prints("+ permission unconfined");
+    on("darwin/arm64", &diff).ok().says("do not differ");
+    on("linux/arm64", &["show", "acme/a:1.1.0"]).ok().prints("all your files");
+    on("darwin/arm64", &["show", "acme/a:1.1.0"]).ok().prints("no network");
+
     // With no variant of its own, a platform gets the one for any platform.
     let for_any = configured(&json!({ "run": run, "tools": tools }));
     api.push("acme/mcp/a", "1.2.0", &for_any).is(201);
