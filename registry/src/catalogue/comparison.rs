@@ -33,6 +33,8 @@ pub(crate) struct Comparison {
     pub differences: Vec<Difference>,
     /// What the newer version may access, with one phrase for each way in which its variants differ.
     pub access: BTreeSet<String>,
+    /// Whether `access` covers every variant.
+    pub knows_all_access: bool,
     pub has_variants: bool,
     /// Whether all of both versions was compared, and every difference is listed.
     pub is_whole: bool,
@@ -46,6 +48,7 @@ impl Comparison {
         Self {
             differences,
             access: BTreeSet::new(),
+            knows_all_access: is_whole,
             has_variants,
             is_whole,
             text_size: 0,
@@ -122,7 +125,7 @@ impl Catalogue {
         files: &mut FileComparison<'_>,
     ) -> Result<Difference> {
         if comparison.bytes_read >= 2 * MAX_CONFIG_BYTES {
-            comparison.is_whole = false;
+            (comparison.is_whole, comparison.knows_all_access) = (false, false);
             return Ok(Difference::default());
         }
         let both = || before.into_iter().chain([after]);
@@ -138,6 +141,7 @@ impl Catalogue {
         let _memory = self.reserve_memory(both()).await;
         let new = after.config_or_annotations().await?;
         comparison.is_whole &= new.is_whole;
+        comparison.knows_all_access &= new.is_whole;
         let access = Access::of(&new.connector);
         comparison.access.insert(shortened(&access.summary(), MAX_PHRASE_LENGTH));
         let (mut changes, wider) = match before {

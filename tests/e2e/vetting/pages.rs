@@ -180,6 +180,28 @@ fn an_owner_reviews_and_decides_on_what_someone_else_published() {
 }
 
 #[test]
+fn a_review_warns_if_it_has_not_read_the_access_of_every_variant() {
+    let (server, _) = stage();
+    server.admin().run(&["namespace", "set", "acme", "--require-approval"]).ok();
+    let api = server.api();
+    let variant = |number: usize| {
+        let config = json!({ "run": { "command": ["a"] }, "permissions": {} });
+        let image = Image::with_config(&config, &number.to_string());
+        api.push(NAME, &image.digest(), &image).is(201);
+        image.descriptor()
+    };
+    let (variants, browser) =
+        (Vec::from_iter((0..33).map(variant)), api.signed_in(&server.token()));
+    let review = |tag, variants| {
+        let index = Image::index(variants);
+        api.push(NAME, tag, &index).is(201);
+        browser.get(&format!("/reviews/{NAME}/{}", index.digest())).is(200).shows("runs confined")
+    };
+    review("2.0.0", &variants[..2]).lacks("may have wider access");
+    review("3.0.0", &variants).shows("may have wider access");
+}
+
+#[test]
 fn a_publisher_yanks_and_an_owner_revokes_on_a_versions_page() {
     let (server, bad) = stage();
     let user = always_asking(server.visitor(), "");
