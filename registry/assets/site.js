@@ -34,4 +34,5 @@ addEventListener("pagehide", (event) => (document.documentElement.hidden = event
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 // Reloading the answer to a form must not send the form again, which could create a second token.
-history.replaceState(history.state, "", location.href);
+// If the answer is another page than the form's, it says which.
+history.replaceState(history.state, "", document.querySelector("[data-page]")?.getAttribute("data-page") ?? location.href);

@@ -52,6 +52,7 @@ async function work(page, device, look) {
   await look("review");
   await button("Approve");
   await sees("has been approved");
+  if (device !== "plain") await page.waitForURL(`${url}/reviews`);
 
   await page.goto(`${url}/connectors/team/${device}?from=1.0.0&version=1.1.0`);
   await look("comparison");

@@ -58,7 +58,7 @@ fn lines(
             "This is an MCPB bundle, whose content mcpdepot cannot compare.".to_owned()
         }
         Some(tag) => format!("Compared with {tag}."),
-        None => "There is no earlier version to compare it with.".to_owned(),
+        None => "There is no earlier good version to compare it with.".to_owned(),
     }];
 
     // Variants with the same changes are shown once.

@@ -39,6 +39,7 @@ pub(crate) async fn locate(model: &str, downloads: &Path) -> Result<PathBuf, Hub
     if folder.is_dir() {
         return Ok(folder);
     }
+    tracing::info!(model, "downloading the search model");
     fs_err::create_dir_all(downloads)?;
     // Servers may share a data folder. One of them downloads, and the others wait for it.
     let lock = folder_lock(downloads)?;
@@ -46,7 +47,6 @@ pub(crate) async fn locate(model: &str, downloads: &Path) -> Result<PathBuf, Hub
     if folder.is_dir() {
         return Ok(folder);
     }
-    tracing::info!(model, "downloading the search model");
     if downloads.join(PARTIAL).exists() {
         fs_err::remove_dir_all(downloads.join(PARTIAL))?;
     }

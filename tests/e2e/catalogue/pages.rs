@@ -221,7 +221,7 @@ fn every_variant_counts_for_the_badge_and_in_a_comparison_and_can_be_chosen() {
         page(&web, &format!("{path}1.1.0&platform=darwin/arm64"), &[warning, "was not recorded"]);
     assert!(!chosen.contains(badge));
     let has =
-        ["On linux/arm64</h2>", "it no longer runs confined", r#""warn">+ permission unconfined"#];
+        ["On linux/arm64</h2>", "It no longer runs confined", r#""warn">+ permission unconfined"#];
     assert!(!page(&web, &format!("{path}1.1.0&from=1.0.0"), &has).contains("darwin"));
     web.get(&format!("{path}1.1.0&platform=plan9")).is(404);
 
@@ -240,7 +240,7 @@ fn every_variant_counts_for_the_badge_and_in_a_comparison_and_can_be_chosen() {
     let for_any = configured(&json!({ "run": run, "tools": tools }));
     api.push("acme/mcp/a", "1.2.0", &for_any).is(201);
     let html = page(&web, &format!("{path}1.2.0&from=1.0.0"), &["linux/arm64</h2>"]);
-    assert!(html.split("linux/arm64</h2>").nth(1).unwrap().contains("it no longer runs confined"));
+    assert!(html.split("linux/arm64</h2>").nth(1).unwrap().contains("It no longer runs confined"));
 }
 
 #[test]

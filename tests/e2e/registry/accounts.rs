@@ -126,5 +126,6 @@ fn the_audit_log_has_every_write_with_its_author() {
         let log = server.admin().json(&["admin", "audit", "--action", action]);
         assert_eq!(log.as_array().unwrap().len(), count, "{action}");
     }
+    server.admin().run(&["admin", "audit", "--action", "yank"]).ok().says("No change matches");
     server.admin().run(&["admin", "audit"]).ok().prints("user.add").prints("acme/a:1.0.0");
 }

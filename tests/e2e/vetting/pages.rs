@@ -158,7 +158,7 @@ fn an_owner_reviews_and_decides_on_what_someone_else_published() {
     assert_eq!(String::from_utf8_lossy(&page.body).matches(">new</span>").count(), 1);
     owner
         .get(&format!("/reviews/acme/mcp/first/{}", good.digest()))
-        .shows("no earlier version")
+        .shows("no earlier good version")
         .shows("It runs unconfined");
     reader.get("/reviews").shows("No version waits");
     reader.get(&bad_page).is(404).lacks("GHSA");

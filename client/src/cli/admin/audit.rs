@@ -34,6 +34,9 @@ impl Audit {
         let Self { user: actor, action, namespace, before, limit } = self;
         let filter = ChangeFilter { actor, action, namespace, before, limit: Some(limit) };
         let changes = account.audit_log(&filter).await?;
+        if changes.is_empty() {
+            context.terminal.note("No change matches.");
+        }
         let heading =
             ["NUMBER", "TIME", "WHO", "ACTION", "SUBJECT", "DIGEST", "TOKEN", "ADDRESS", "DETAIL"];
         context.terminal.result(&changes, table(heading, changes.iter().map(row)))
