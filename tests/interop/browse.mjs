@@ -63,6 +63,7 @@ async function work(page, device, look) {
   await sees("has been revoked");
   await look("revoked");
   await link("Dependencies and advisories");
+  await page.waitForURL(/view=dependencies/);
   await sees("GHSA-hole");
   await look("dependencies");
 
@@ -93,7 +94,10 @@ async function work(page, device, look) {
   await type("The text of the public key file", publicKey);
   await look("namespace");
   await button("Add the key");
-  await page.getByLabel("Remove release").waitFor();
+  await press(page.getByLabel("Remove release"));
+  await button("Remove it");
+  await page.getByLabel("Remove release").waitFor({ state: "detached" });
+  await page.getByText("Add a key").waitFor();
   await page.goto(`${url}/audit`);
   await sees("version.revoke");
   await look("audit");
@@ -130,6 +134,7 @@ for (const [device, options] of Object.entries(devices)) {
   await look("connector");
   if (device === "desktop") {
     await page.getByRole("button", { name: "Copy" }).first().click();
+    await page.getByRole("button", { name: "Copied" }).waitFor();
     assert.match(await page.evaluate(() => navigator.clipboard.readText()), /^mcpdepot add --global \S+ && mcpdepot sync --global$/);
   }
 

@@ -11,7 +11,6 @@ const browser = await chromium.launch({
   args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
 });
 const context = await browser.newContext({ viewport: { width: 900, height: 640 } });
-context.setDefaultTimeout(15_000);
 const page = await context.newPage();
 
 await page.goto(url);
@@ -37,7 +36,7 @@ await context.addCookies(cookies);
 await page.reload();
 await page.getByRole("link", { name: "Sign in", exact: true }).click();
 const toProvider = page.getByRole("link", { name: "Sign in with your company account" });
-await toProvider.hover();
+await toProvider.waitFor();
 if (shots) await page.screenshot({ path: `${shots}/single-sign-on.png` });
 await toProvider.click();
 await page.getByRole("button", { name: "Continue" }).click();
