@@ -8,6 +8,7 @@ mod batches;
 mod blob;
 mod bucket;
 mod pipeline;
+mod reserve;
 mod upload;
 
 use std::collections::HashSet;
@@ -24,6 +25,7 @@ pub(crate) use self::batches::Batches;
 pub(crate) use self::blob::StoredBlob;
 use self::bucket::Bucket;
 pub(crate) use self::pipeline::stage;
+pub(crate) use self::reserve::RESERVE_SIZE;
 use self::upload::SyncedFile;
 pub(crate) use self::upload::{GrowingBlob, UploadFile};
 use crate::error::{Error, Result, StartError};
@@ -37,8 +39,6 @@ const UPLOADS: &str = "uploads";
 const DAMAGED: &str = "damaged";
 /// The object that records which registry owns the bucket.
 const OWNER: &str = "registry";
-const RESERVE: &str = "reserve";
-pub(crate) const RESERVE_SIZE: usize = 1 << 20;
 const READ_SIZE: u64 = 256 * 1024;
 
 /// Names an upload. It is random, and safe as a file's name.
@@ -311,31 +311,6 @@ impl Store {
         .await
     }
 
-    /// Creates the reserve file if it is missing. On a full disk, deleting that file frees enough
-    /// space for the database to record a deletion.
-    pub(crate) async fn fill_reserve(&self) {
-        let path = self.root.join(RESERVE);
-        if !path.metadata().is_ok_and(|file| file.len() == RESERVE_SIZE as u64)
-            && let Err(error) = fs_err::tokio::write(path, padding()).await
-        {
-            tracing::warn!(%error, "cannot create the file that reserves disk space for deletions");
-        }
-    }
-
-    /// Deletes the reserve file if the disk has no room for another one.
-    pub(crate) async fn release_reserve_if_full(&self) -> io::Result<()> {
-        let trial = tempfile::tempfile_in(&self.root);
-        if trial.and_then(|mut file| io::Write::write_all(&mut file, &padding())).is_err() {
-            self.release_reserve().await?;
-        }
-        Ok(())
-    }
-
-    /// Deletes the reserve file, and returns whether there was one.
-    pub(crate) async fn release_reserve(&self) -> io::Result<bool> {
-        Ok(unless_missing(fs_err::tokio::remove_file(self.root.join(RESERVE)).await)?.is_some())
-    }
-
     /// Fails if the store's folder or bucket is gone.
     pub(crate) async fn ping(&self) -> io::Result<()> {
         if let Some(bucket) = &self.bucket {
@@ -343,14 +318,6 @@ impl Store {
         }
         fs_err::tokio::metadata(self.root.join(BLOBS)).await.map(drop)
     }
-}
-
-/// The reserve's bytes. They are random, so that they take up their full size on a compressing file
-/// system too.
-fn padding() -> Vec<u8> {
-    let mut padding = vec![0; RESERVE_SIZE];
-    getrandom::fill(&mut padding).expect("the operating system gives random bytes");
-    padding
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
