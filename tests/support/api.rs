@@ -14,6 +14,7 @@ static HTTP: LazyLock<Client> = LazyLock::new(|| {
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .pool_max_idle_per_host(0)
+        .timeout(std::time::Duration::from_mins(2))
         .build()
         .unwrap()
 });
