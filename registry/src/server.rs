@@ -73,7 +73,7 @@ impl Server {
         };
         let store = Store::open(folder.path(), &settings)?;
         // Opening SQLite takes a little space. The reserve is filled again below.
-        store.release_reserve_if_full().await?;
+        store.release_reserve_if_full()?;
         let db = match &settings.database {
             Some(url) => Database::connect(url).await?,
             None => Database::open(&folder).await?,

@@ -112,8 +112,10 @@ impl SmallDisk {
 
 #[test]
 fn a_server_whose_disk_is_full_of_one_tags_history_restarts_and_collects_it() {
-    for (size, is_killed) in [("16m", false), ("12m", true)] {
+    for (size, is_killed) in [("16m", false), ("13m", true)] {
         let disk = SmallDisk::new(size);
+        let spare = disk.path_from_outside() + "/spare";
+        fs::write(&spare, vec![1; usize::from(!is_killed) << 20]).unwrap();
         let mut server = disk.serve();
         let push = |api: &Api, seed: usize| {
             let image = Image::connector(&seed.to_string());
@@ -125,6 +127,8 @@ fn a_server_whose_disk_is_full_of_one_tags_history_restarts_and_collects_it() {
             at_once(4, |writer| (writer..).step_by(4).take_while(|seed| push(&api, *seed)).count());
         let pushed: usize = pushed.iter().sum();
         assert!(pushed > 500, "{pushed}");
+        // With a little room, a clean stop removes SQLite's log. The filler then takes its space too.
+        fs::remove_file(spare).unwrap();
         for _ in 0..2 {
             if !is_killed {
                 server.terminate();
@@ -138,6 +142,13 @@ fn a_server_whose_disk_is_full_of_one_tags_history_restarts_and_collects_it() {
             server.restart();
         }
         server.anonymous().manifest("a/b", "dev").is(200);
+        if !is_killed {
+            // The log grows until the disk is full, and a later write makes the database grow.
+            server.admin().run(&["namespace", "delete", "a", "--force"]).fails("disk is full");
+            let large = Image::index(&[]).set("padding", json!("x".repeat(200_000)));
+            let put = || server.api().put_manifest("a/b", "large", &large).status;
+            eventually("the log has room", || put() == 201);
+        }
         assert_eq!(server.collect()["manifests"], pushed - 1);
         assert!(push(&server.api(), usize::MAX));
     }

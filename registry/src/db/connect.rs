@@ -49,6 +49,13 @@ impl Dialect {
     }
 }
 
+pub(crate) struct LogState {
+    /// The size of the log's file.
+    pub size: u64,
+    /// How much the database's file grows at the next checkpoint.
+    pub growth: u64,
+}
+
 impl Database {
     /// Opens the folder's database and brings its schema up to date.
     pub(crate) async fn open(folder: &DataFolder) -> Result<Self, StartError> {
@@ -115,21 +122,22 @@ impl Database {
         Ok(Self::of(Dialect::Sqlite, readers.clone(), readers))
     }
 
-    /// Moves SQLite's write-ahead log into the database's `file`, unless that file would grow by more
-    /// than `max_growth`. The next write then starts at the beginning of the log.
-    pub(crate) async fn checkpoint(&self, file: &Path, max_growth: u64) -> Result<()> {
+    /// The state of the write-ahead log of SQLite's `file`. Returns `None` for PostgreSQL.
+    pub(crate) async fn log_state(&self, file: &Path) -> Result<Option<LogState>> {
         if self.dialect != Dialect::Sqlite {
-            return Ok(());
+            return Ok(None);
         }
-        let stored = fs_err::metadata(file)?.len();
-        self.read(async |sql| {
-            let size = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()";
-            if sql.number(size, &[]).await?.saturating_sub(stored) <= max_growth {
-                sql.execute("PRAGMA wal_checkpoint(RESTART)", &[]).await?;
-            }
-            Ok(())
-        })
-        .await
+        let query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()";
+        let needed = self.read(async |sql| sql.number(query, &[]).await).await?;
+        let size = file.with_extension("db-wal").metadata().map_or(0, |log| log.len());
+        Ok(Some(LogState { size, growth: needed.saturating_sub(fs_err::metadata(file)?.len()) }))
+    }
+
+    /// Moves SQLite's write-ahead log into the database's file. The next write then starts at the
+    /// beginning of the log.
+    pub(crate) async fn checkpoint(&self) -> Result<()> {
+        self.read(async |sql| sql.execute("PRAGMA wal_checkpoint(RESTART)", &[]).await.map(drop))
+            .await
     }
 
     fn of(dialect: Dialect, readers: AnyPool, writer: AnyPool) -> Self {

@@ -6,8 +6,11 @@ use crate::error::{Error, Result};
 use crate::rules::Depot;
 use crate::store::RESERVE_SIZE;
 
-/// How many items one transaction handles. Each time that the disk is full, the next is tried.
-const BATCH_SIZES: [usize; 5] = [100, 100, 20, 5, 1];
+/// How many items one transaction handles. If it fails although room has just been made, the next
+/// size is used from then on.
+const BATCH_SIZES: [usize; 4] = [100, 20, 5, 1];
+/// The part of the reserve that is not given to SQLite's log, so that the database can still grow.
+const KEPT_FOR_GROWTH: u64 = RESERVE_SIZE / 2;
 
 impl Depot {
     /// Runs work that frees disk space. If the disk is full, this makes room and tries again.
@@ -32,9 +35,9 @@ impl Depot {
         mut items: &'a [I],
         write: impl AsyncFn(&mut Sql<'_>, &I) -> Result<bool>,
     ) -> Result<Vec<&'a I>> {
-        let (mut done, mut failures) = (Vec::new(), 0);
+        let (mut done, mut level, mut is_retry) = (Vec::new(), 0, false);
         while !items.is_empty() {
-            let (batch, rest) = items.split_at(BATCH_SIZES[failures].min(items.len()));
+            let (batch, rest) = items.split_at(BATCH_SIZES[level].min(items.len()));
             let write_batch = async |sql: &mut Sql<'_>| {
                 let mut written = Vec::new();
                 for item in batch {
@@ -43,29 +46,38 @@ impl Depot {
                 Ok(written)
             };
             match self.db.write(actor, write_batch).await {
-                Err(Error::DiskFull) if failures + 1 < BATCH_SIZES.len() => {
-                    failures += 1;
+                Err(Error::DiskFull) if !is_retry || level + 1 < BATCH_SIZES.len() => {
+                    (level, is_retry) = (level + usize::from(is_retry), true);
                     self.make_room().await?;
                 }
                 written => {
                     done.extend(written?);
-                    (items, failures) = (rest, 0);
+                    (items, is_retry) = (rest, false);
                 }
             }
         }
         Ok(done)
     }
 
-    /// Deletes the reserve file, and has SQLite empty its log so that the log's space is reused.
+    /// Has SQLite empty its log so that the log's space is reused, and frees a part of the reserve.
     ///
-    /// Emptying the log makes the database's file grow. If that would take most of the reserve, the
-    /// reserve is left for the next write instead.
+    /// The log takes all the space that it is given, and emptying it makes the database's file grow.
+    /// If the log got the whole reserve, it could therefore never be emptied again.
     async fn make_room(&self) -> Result<()> {
-        let had_reserve = self.store.release_reserve().await?;
-        let max_growth = if had_reserve { RESERVE_SIZE as u64 / 2 } else { u64::MAX };
-        match self.db.checkpoint(&self.folder.database(), max_growth).await {
-            Err(Error::DiskFull) => Ok(()),
-            done => done,
+        let (log, reserve) =
+            (self.db.log_state(&self.folder.database()).await?, self.store.reserve_size());
+        // If the reserve is too small for emptying the log, the next write gets it instead.
+        let Some(log) = log.filter(|log| log.growth <= reserve || reserve == 0) else {
+            return Ok(self.store.shrink_reserve_to(0)?);
+        };
+        let left = reserve.saturating_sub(log.growth);
+        self.store.shrink_reserve_to(left)?;
+        match self.db.checkpoint().await {
+            Err(Error::DiskFull) => {}
+            done => done?,
         }
+        // A reserve that could not be filled completely has to be shared with a log that is small.
+        let kept = if log.size < left / 2 { left / 2 } else { left };
+        Ok(self.store.shrink_reserve_to(kept.min(KEPT_FOR_GROWTH))?)
     }
 }
