@@ -155,6 +155,27 @@ fn a_server_whose_disk_is_full_of_one_tags_history_restarts_and_collects_it() {
 }
 
 #[test]
+fn large_writes_that_fill_the_disk_leave_room_to_restart_and_to_collect() {
+    for manifest_size in [300_000, 3_000_000] {
+        let disk = SmallDisk::new("24m");
+        let mut server = disk.serve();
+        server.api().put_blob("a/b", noise(1, 4 << 20)).is(201);
+        let filler = fs::File::create(disk.path_from_outside() + "/filler").unwrap();
+        assert!((&filler).write_all(&vec![1; 24 << 20]).is_err());
+        filler.set_len(filler.metadata().unwrap().len() - (4 << 20)).unwrap();
+
+        let push = |number: usize| {
+            let padding = number.to_string() + &"x".repeat(manifest_size);
+            let index = Image::index(&[]).set("padding", json!(padding));
+            server.api().put_manifest("a/b", &format!("t{number}"), &index).status
+        };
+        assert_eq!((0..20).map(push).find(|status| *status != 201), Some(507));
+        server.restart();
+        assert_eq!(server.collect()["bytes"], 4 << 20);
+    }
+}
+
+#[test]
 fn a_pull_that_fills_the_disk_keeps_no_partial_file() {
     let (server, disk, folder) = (Server::start(), SmallDisk::new("2m"), Folder::connector(""));
     folder.write("large", noise(1, 4 << 20));

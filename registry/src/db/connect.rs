@@ -7,6 +7,7 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{AnyPool, Connection};
 
+use super::wal::Wal;
 use super::write::{CONCURRENT_WRITES, WriteQueue};
 use super::{Database, Generations};
 use crate::error::{Error, Result, StartError};
@@ -49,13 +50,6 @@ impl Dialect {
     }
 }
 
-pub(crate) struct LogState {
-    /// The size of the log's file.
-    pub size: u64,
-    /// How much the database's file grows at the next checkpoint.
-    pub growth: u64,
-}
-
 impl Database {
     /// Opens the folder's database and brings its schema up to date.
     pub(crate) async fn open(folder: &DataFolder) -> Result<Self, StartError> {
@@ -64,11 +58,9 @@ impl Database {
             StartError::Newer(folder.path().to_owned())
         })
         .await?;
-        Ok(Self::of(
-            Dialect::Sqlite,
-            sqlite(&folder.database(), SQLITE_READERS, SQLITE_READER)?,
-            writer,
-        ))
+        let readers = sqlite(&folder.database(), SQLITE_READERS, SQLITE_READER)?;
+        let wal = Some(Wal::of(folder.database()).into());
+        Ok(Self { wal, ..Self::of(Dialect::Sqlite, readers, writer) })
     }
 
     /// Connects to PostgreSQL and brings its schema up to date.
@@ -122,24 +114,6 @@ impl Database {
         Ok(Self::of(Dialect::Sqlite, readers.clone(), readers))
     }
 
-    /// The state of the write-ahead log of SQLite's `file`. Returns `None` for PostgreSQL.
-    pub(crate) async fn log_state(&self, file: &Path) -> Result<Option<LogState>> {
-        if self.dialect != Dialect::Sqlite {
-            return Ok(None);
-        }
-        let query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()";
-        let needed = self.read(async |sql| sql.number(query, &[]).await).await?;
-        let size = file.with_extension("db-wal").metadata().map_or(0, |log| log.len());
-        Ok(Some(LogState { size, growth: needed.saturating_sub(fs_err::metadata(file)?.len()) }))
-    }
-
-    /// Moves SQLite's write-ahead log into the database's file. The next write then starts at the
-    /// beginning of the log.
-    pub(crate) async fn checkpoint(&self) -> Result<()> {
-        self.read(async |sql| sql.execute("PRAGMA wal_checkpoint(RESTART)", &[]).await.map(drop))
-            .await
-    }
-
     fn of(dialect: Dialect, readers: AnyPool, writer: AnyPool) -> Self {
         let (write_queue, generations) = (WriteQueue::new(), Generations::new().into());
         Self {
@@ -149,6 +123,7 @@ impl Database {
             writer,
             write_queue,
             generations,
+            wal: None,
         }
     }
 }

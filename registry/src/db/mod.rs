@@ -31,6 +31,7 @@ mod tags;
 mod tokens;
 mod transfer;
 mod uploads;
+mod wal;
 mod webhooks;
 mod withheld;
 mod write;
@@ -71,6 +72,8 @@ pub(crate) struct Database {
     /// This server's writers wait here, so that they do not compete for the database's lock.
     write_queue: write::WriteQueue,
     pub generations: Arc<Generations>,
+    /// This is `None` for PostgreSQL, and for a snapshot.
+    wal: Option<Arc<wal::Wal>>,
 }
 
 impl Database {

@@ -13,6 +13,7 @@ use sqlx::{Any, AssertSqlSafe, Transaction};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Semaphore, watch};
 
+use super::wal::Wal;
 use super::{Actor, Change, Database, Dialect, Generations, MAX_STALENESS, Sql};
 use crate::error::{Error, Result};
 
@@ -189,7 +190,7 @@ impl Database {
         };
         let (value, batch) = added.await.map_err(|failure| queue.fail(None, failure))?;
         let (outcome, generations) = (batch.outcome.subscribe(), Arc::clone(&self.generations));
-        queue.runtime.spawn(async move { drop(batch.commit(&generations).await) });
+        queue.runtime.spawn(async move { drop(batch.commit(&generations, None).await) });
         committed(outcome).await.and(value)
     }
 
@@ -204,10 +205,11 @@ impl Database {
         };
         let (state, generations) =
             (Arc::clone(&self.write_queue.state), Arc::clone(&self.generations));
+        let wal = self.wal.clone();
         self.write_queue.runtime.spawn(async move {
             let mut state = state.lock().await;
             if let Some(batch) = state.batch.take() {
-                state.idle = batch.commit(&generations).await;
+                state.idle = batch.commit(&generations, wal.as_deref()).await;
             }
         });
         Ok(Batch::new(transaction, dialect))
@@ -252,18 +254,22 @@ impl Batch {
         }
     }
 
-    /// Commits the batch and reports the outcome to its writers. On SQLite, returns the connection
-    /// for the next batch to reuse.
-    async fn commit(self, generations: &Generations) -> Option<Transaction<'static, Any>> {
+    /// Commits the batch and reports the outcome to its writers. On SQLite, which has a `wal`, returns
+    /// the connection for the next batch to reuse.
+    async fn commit(
+        self,
+        generations: &Generations,
+        wal: Option<&Wal>,
+    ) -> Option<Transaction<'static, Any>> {
         let Self { mut transaction, dialect, since_savepoint, changes, outcome } = self;
         let committed = async {
             if since_savepoint == SinceSavepoint::PartialWrite {
                 Sql::for_writer(&mut transaction, dialect).execute(UNDO, &[]).await?;
             }
-            if dialect == Dialect::Postgres {
+            let Some(wal) = wal else {
                 return dialect.wait(transaction.commit()).await.map(|()| None);
-            }
-            Sql::new(&mut transaction, dialect).execute("COMMIT", &[]).await?;
+            };
+            wal.commit(&mut Sql::new(&mut transaction, dialect)).await?;
             Ok(Some(transaction))
         };
         let (kept, committed) = match committed.await {

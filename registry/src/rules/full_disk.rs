@@ -64,19 +64,16 @@ impl Depot {
     /// The log takes all the space that it is given, and emptying it makes the database's file grow.
     /// If the log got the whole reserve, it could therefore never be emptied again.
     async fn make_room(&self) -> Result<()> {
-        let (log, reserve) =
-            (self.db.log_state(&self.folder.database()).await?, self.store.reserve_size());
-        // If the reserve is too small for emptying the log, the next write gets it instead.
-        let Some(log) = log.filter(|log| log.growth <= reserve || reserve == 0) else {
+        let Some(log) = self.db.wal_state().await? else {
             return Ok(self.store.shrink_reserve_to(0)?);
         };
-        let left = reserve.saturating_sub(log.growth);
+        let left = self.store.reserve_size().saturating_sub(log.growth);
         self.store.shrink_reserve_to(left)?;
         match self.db.checkpoint().await {
             Err(Error::DiskFull) => {}
             done => done?,
         }
-        // A reserve that could not be filled completely has to be shared with a log that is small.
+        // The reserve may not have been full. A log that is small still gets half of what is left.
         let kept = if log.size < left / 2 { left / 2 } else { left };
         Ok(self.store.shrink_reserve_to(kept.min(KEPT_FOR_GROWTH))?)
     }
