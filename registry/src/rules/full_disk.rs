@@ -18,12 +18,17 @@ impl Depot {
         &self,
         work: impl AsyncFn() -> Result<T>,
     ) -> Result<T> {
+        let in_use = self.reserve_users.read().await;
         let mut done = work().await;
         if let Err(Error::DiskFull) = done {
             self.make_room().await?;
             done = work().await;
         }
-        self.store.fill_reserve().await;
+        drop(in_use);
+        // Only the last to finish fills the reserve, which would take the room that the others need.
+        if let Ok(_alone) = self.reserve_users.try_write() {
+            self.store.fill_reserve().await;
+        }
         done
     }
 

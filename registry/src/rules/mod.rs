@@ -84,6 +84,8 @@ pub(crate) struct Depot {
     examining: tokio::sync::Mutex<()>,
     /// Held during garbage collection or a scrub.
     maintenance: tokio::sync::Mutex<()>,
+    /// Shared by the work that may use the disk reserve, and held exclusively to fill it.
+    reserve_users: tokio::sync::RwLock<()>,
 }
 
 impl Depot {
@@ -115,6 +117,7 @@ impl Depot {
             unsaved_uploads: Default::default(),
             examining: Default::default(),
             maintenance: Default::default(),
+            reserve_users: Default::default(),
         }
     }
 }
