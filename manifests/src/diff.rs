@@ -110,8 +110,8 @@ pub fn connectors(before: &Connector, after: &Connector) -> Vec<Change> {
     changes
 }
 
-/// Finds the variant that a client gets on `platform`, where `None` stands for all platforms that
-/// no variant names. Two versions are compared by these variants.
+/// Finds the variant with the label `platform`, or else the one that a client gets there. `None`
+/// stands for all platforms that no variant names. Two versions are compared by these variants.
 pub fn variant_on<'a, V>(
     platform: Option<&Platform>,
     variants: &'a [V],
@@ -121,7 +121,7 @@ pub fn variant_on<'a, V>(
         variants.iter().find(|it| label(it).zip(platform).is_some_and(|(a, b)| suits(a, b)))
     };
     let for_any = variants.iter().find(|variant| label(variant).is_none());
-    first(Platform::fits).or(for_any).or(first(Platform::same_machine))
+    first(Platform::eq).or(first(Platform::fits)).or(for_any).or(first(Platform::same_machine))
 }
 
 /// All that the config of a first version has, as additions.

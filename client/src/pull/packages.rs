@@ -42,6 +42,7 @@ impl Puller {
     ) -> Result<PackageList> {
         self.via_mirrors(reference, |origin| async move {
             let (digest, variants, mut gaps) = origin.variants().await?;
+            let variants: Vec<_> = variants.into_iter().map(|(_, variant)| variant).collect();
             let mut inventory = PackageInventory::default();
             for variant in &variants {
                 let mut scans = Vec::new();
@@ -62,26 +63,27 @@ impl Puller {
         &self,
         reference: &Reference,
     ) -> Result<Vec<(Option<Platform>, Digest)>> {
-        let label = |variant: &Manifest| {
-            (artifact::platform(&variant.descriptor()), variant.digest().clone())
-        };
+        let label = |(platform, variant): Labelled| (platform, variant.digest().clone());
         self.via_mirrors(reference, |origin| async move {
-            Ok(origin.variants().await?.1.iter().map(label).collect())
+            Ok(origin.variants().await?.1.into_iter().map(label).collect())
         })
         .await
     }
 }
 
+/// A variant, with the platform that its index gives it.
+type Labelled = (Option<Platform>, Manifest);
+
 impl PullSource<'_> {
     /// Returns the reference's digest and all its variants. Offline, a variant that is not cached
     /// is left out, and named in the last value.
-    async fn variants(&self) -> Result<(Digest, Vec<Manifest>, BTreeSet<String>)> {
+    async fn variants(&self) -> Result<(Digest, Vec<Labelled>, BTreeSet<String>)> {
         let root =
             self.root(&PullOptions { hide_warnings: true, ..PullOptions::default() }).await?;
         let (digest, limits) = (root.digest().clone(), &self.puller.config.settings.limits);
         let (mut variants, mut gaps, mut seen) = (Vec::new(), BTreeSet::new(), HashSet::new());
-        let mut pending = vec![(root, 1)];
-        while let Some((manifest, depth)) = pending.pop() {
+        let mut pending = vec![(artifact::platform(&root.descriptor()), root, 1)];
+        while let Some((platform, manifest, depth)) = pending.pop() {
             for child in
                 manifest.children().iter().rev().filter(|child| seen.insert(child.digest.clone()))
             {
@@ -91,10 +93,10 @@ impl PullSource<'_> {
                             .map_or(child.digest.to_string(), |p| p.to_string());
                         gaps.insert(format!("its variant {name} is not in the cache"));
                     }
-                    found => pending.push((found?, depth + 1)),
+                    found => pending.push((artifact::platform(child), found?, depth + 1)),
                 }
             }
-            variants.extend(Some(manifest).filter(artifact::is_connector));
+            variants.extend(artifact::is_connector(&manifest).then_some((platform, manifest)));
         }
         if variants.is_empty() {
             return Err(PullError::NotConnector(digest));

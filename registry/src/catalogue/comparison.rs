@@ -73,17 +73,21 @@ impl Comparison {
 }
 
 impl Catalogue {
-    /// For each platform that either version names, compares the variants that a client gets there.
+    /// Compares each new variant with the old one for its platform. If a platform has lost its
+    /// variant, this compares that with the one that a client now gets there.
     pub(crate) async fn compare(&self, from: &Release, to: &Release) -> Result<Comparison> {
         let (old, new) = (self.variants(from).await?, self.variants(to).await?);
         let dropped = old.known.iter().filter(|variant| new.named(&variant.name()).is_none());
-        let named: Vec<_> = new.known.iter().chain(dropped).collect();
+        let own = new.known.iter().map(|variant| (variant, Some(variant)));
+        let named: Vec<_> = own
+            .chain(dropped.map(|variant| (variant, new.on(variant.platform.as_ref()))))
+            .collect();
         let mut comparison = Comparison::new(named.len(), old.is_complete && new.is_complete);
         let mut files = FileComparison::new(self, &to.repository);
-        for variant in named {
+        for (variant, after) in named {
             let (platform, mut difference) = (variant.platform.as_ref(), Difference::default());
             let before = old.on(platform);
-            match new.on(platform) {
+            match after {
                 None => difference.lines.push("- this platform is no longer supported".to_owned()),
                 Some(after) => {
                     let nearest = self.variant(from, before.unwrap_or(&old.known[0])).await?;

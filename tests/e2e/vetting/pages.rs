@@ -180,6 +180,33 @@ fn an_owner_reviews_and_decides_on_what_someone_else_published() {
 }
 
 #[test]
+fn a_review_compares_each_variant_with_its_own_predecessor_even_if_another_fits_its_platform() {
+    let server = Server::start();
+    let api = server.api();
+    let variant = |platform: &str, is_confined: bool| {
+        let mut config = json!({ "run": { "command": ["a"] } });
+        config["permissions"] = if is_confined { json!({}) } else { Value::Null };
+        let image = Image::with_config(&config, platform);
+        api.push(NAME, &image.digest(), &image).is(201);
+        let mut descriptor = image.descriptor();
+        descriptor["annotations"] = json!({ "vnd.mcpdepot.platform": platform });
+        descriptor
+    };
+    let index = |is_confined| {
+        Image::index(&[variant("linux/amd64/musl", false), variant("linux/amd64", is_confined)])
+    };
+    let (old, new) = (index(true), index(false));
+    api.push(NAME, "1.0.0", &old).is(201);
+    server.admin().run(&["namespace", "set", "acme", "--require-approval"]).ok();
+    api.push(NAME, "1.1.0", &new).is(201);
+
+    let page = api.signed_in(&server.token()).get(&format!("/reviews/{NAME}/{}", new.digest()));
+    page.shows("On linux/amd64</h2>").shows("+ permission unconfined").lacks("~ file");
+    let review = server.admin().run(&["review"]).ok().prints("For linux/amd64:");
+    assert!(!review.prints("+ permission unconfined").stdout.contains("~ file"));
+}
+
+#[test]
 fn a_review_warns_if_it_has_not_read_the_access_of_every_variant() {
     let (server, _) = stage();
     server.admin().run(&["namespace", "set", "acme", "--require-approval"]).ok();
