@@ -256,9 +256,8 @@ pub fn lines(changes: &[Change]) -> Vec<String> {
         }
     }
     if changes.iter().any(|change| change.kind == "dependency") {
-        lines.push(
-            "(a dependency has changed, so files inside dependencies are not compared)".into(),
-        );
+        lines
+            .push("(files inside dependencies are not compared when their versions differ)".into());
     }
     lines.iter().map(|line| printable(&revealed(line))).collect()
 }

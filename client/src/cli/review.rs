@@ -64,7 +64,7 @@ fn lines(
     // Variants with the same changes are shown once.
     let mut groups: Vec<(Vec<String>, Vec<String>)> = Vec::new();
     for variant in variants {
-        let mut shown = vec![format!("Access: {}", variant.access)];
+        let mut shown = vec![format!("Access: {}", escape::revealed(&variant.access))];
         match &variant.patch {
             Some(patch) => shown.extend(
                 diff::lines(&variant.changes)

@@ -40,6 +40,7 @@ impl Show {
             Err(error) if !is_file && !matches!(error, ReferenceError::Path(_)) => {
                 wrong_usage(error)
             }
+            _ if self.platform.is_some() => wrong_usage("--platform needs a published connector"),
             _ => return show_path(context, path),
         };
         let (puller, asked) = client.projects.in_project(&asked)?;

@@ -79,7 +79,8 @@ pub fn list(layer: impl Read, limits: &Limits) -> Result<(Inventory, Limits), Ar
         inventory.insert(path, item);
         Ok(())
     })?;
-    Ok((inventory, rules.remaining()))
+    let remaining = rules.remaining();
+    rules.finish().map(|()| (inventory, remaining))
 }
 
 /// Calls `visit` for each entry of `layer`, after `rules` has accepted the entry.

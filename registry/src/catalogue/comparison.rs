@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use mcpdepot_manifests::diff::Named;
+use mcpdepot_manifests::escape::revealed;
 use mcpdepot_manifests::packages::PackageInventory;
 use mcpdepot_manifests::{Access, diff};
 
@@ -147,7 +148,7 @@ impl Catalogue {
         comparison.is_whole &= new.is_whole;
         comparison.knows_all_access &= new.is_whole;
         let access = Access::of(&new.connector);
-        comparison.access.insert(shortened(&access.summary(), MAX_PHRASE_LENGTH));
+        comparison.access.insert(shortened(&revealed(&access.summary()), MAX_PHRASE_LENGTH));
         let (mut changes, wider) = match before {
             None => (diff::additions(&new.connector), Vec::new()),
             Some(before) => {
@@ -162,7 +163,8 @@ impl Catalogue {
         changes.extend(files.changes);
         let mut lines = diff::lines(&changes);
         lines.extend((!files.is_whole).then(|| UNLISTED_FILES.to_owned()));
-        let wider = wider.iter().map(|text| shortened(text, MAX_PHRASE_LENGTH)).collect();
+        let wider =
+            wider.iter().map(|text| shortened(&revealed(text), MAX_PHRASE_LENGTH)).collect();
         Ok(Difference { platforms: Vec::new(), wider, lines })
     }
 

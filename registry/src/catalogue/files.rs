@@ -21,6 +21,8 @@ const MAX_LAYERS: usize = 64;
 const MAX_ENTRIES: u64 = 20_000;
 const MAX_BYTES: u64 = 128 << 20;
 const MAX_NAMES_SIZE: u64 = 2 << 20;
+/// A layer that several variants share counts for each of them here.
+const MAX_COMPARED_FILES: usize = 200_000;
 
 /// Compares the files of the variants of two versions, which are in one repository.
 pub(super) struct FileComparison<'a> {
@@ -31,6 +33,7 @@ pub(super) struct FileComparison<'a> {
     /// What is left for further layers. This is `None` once a layer has exceeded it.
     limits: Option<Limits>,
     compressed_bytes_left: u64,
+    compared_files: usize,
     slot: Option<Arc<OwnedSemaphorePermit>>,
 }
 
@@ -50,6 +53,7 @@ impl<'a> FileComparison<'a> {
             inventories: HashMap::new(),
             limits: Some(limits.lowered_to(MAX_ENTRIES, MAX_BYTES, MAX_NAMES_SIZE)),
             compressed_bytes_left: MAX_BYTES,
+            compared_files: 0,
             slot: None,
         }
     }
@@ -76,6 +80,9 @@ impl<'a> FileComparison<'a> {
         variants: [Option<&Artifact<'_>>; 2],
         with_dependencies: bool,
     ) -> Result<Option<[Inventory; 2]>> {
+        if self.compared_files >= MAX_COMPARED_FILES {
+            return Ok(None);
+        }
         let [old, new] = variants.map(|variant| layers(variant, with_dependencies));
         let mut files = [Inventory::new(), Inventory::new()];
         for (files, (own, other)) in files.iter_mut().zip([(&old, &new), (&new, &old)]) {
@@ -84,6 +91,7 @@ impl<'a> FileComparison<'a> {
                 files.extend(inventory.clone());
             }
         }
+        self.compared_files += files.iter().map(Inventory::len).sum::<usize>();
         Ok(Some(files))
     }
 
