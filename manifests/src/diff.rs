@@ -132,14 +132,14 @@ pub fn additions(first: &Connector) -> Vec<Change> {
     changes
 }
 
-/// Returns the name and version of a dependency, if `path` is the file that describes it: its
-/// top-level `package.json`, or the `METADATA` in its `.dist-info` folder. It is named as its folder
-/// is, which for an npm alias is not the package's own name.
+/// Returns the name and version of a dependency, if `path` is its top-level `package.json`, its
+/// `.dist-info` folder or the `METADATA` in that. It is named as its folder is, which for an npm
+/// alias is not the package's own name.
 pub fn dependency_at(
     path: &str,
     version_in_package_json: impl FnOnce() -> Option<String>,
 ) -> Option<(String, String)> {
-    if let Some(info) = path.strip_suffix(".dist-info/METADATA") {
+    if let Some(info) = path.strip_suffix("/METADATA").unwrap_or(path).strip_suffix(".dist-info") {
         let (name, version) = info.rsplit('/').next()?.rsplit_once('-')?;
         return is_in_dependencies(path).then(|| (name.replace('_', "-"), version.to_owned()));
     }
